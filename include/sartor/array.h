@@ -1,0 +1,102 @@
+#pragma once
+
+#include "sartor/dtype.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <initializer_list>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace sartor {
+
+/// Where an array's elements live.
+enum class Device : uint8_t { cpu = 0 };
+
+/// A dense row-major array. Copies of an `Array` share its elements; `copy()` does not.
+class SARTOR_API Array {
+public:
+  /// An empty float32 array of shape [0].
+  Array();
+
+  /// Allocates, and leaves the elements unset.
+  static Array empty(DType dtype, std::vector<int64_t> shape);
+  static Array zeros(DType dtype, std::vector<int64_t> shape);
+  /// Uses the caller's memory, which must outlive the array unless `owner` keeps it alive.
+  static Array view(DType dtype, std::vector<int64_t> shape, const void *data,
+                    const std::shared_ptr<const void> &owner = nullptr);
+
+  /// Copies `values`, which must fill `shape` exactly.
+  template <typename T>
+  static Array from(const std::vector<T> &values, std::vector<int64_t> shape) {
+    Array array = empty(dtype_of<T>(), std::move(shape));
+    array.expect_size(static_cast<int64_t>(values.size()));
+    std::copy(values.begin(), values.end(), array.values<T>().begin());
+    return array;
+  }
+  template <typename T>
+  static Array from(const std::vector<T> &values) {
+    return from(values, {static_cast<int64_t>(values.size())});
+  }
+  template <typename T>
+  static Array scalar(T value) {
+    return from(std::vector<T>{value}, {});
+  }
+
+  DType dtype() const { return dtype_; }
+  Device device() const { return device_; }
+  const std::vector<int64_t> &shape() const { return shape_; }
+  int64_t rank() const { return static_cast<int64_t>(shape_.size()); }
+  /// The number of elements.
+  int64_t size() const { return size_; }
+  int64_t byte_size() const { return size_ * dtype_size(dtype_); }
+  std::byte *bytes() const { return data_.get(); }
+
+  /// The elements; `T` must be the array's element type.
+  template <typename T>
+  std::span<T> values() const {
+    expect_dtype(dtype_of<T>());
+    return {reinterpret_cast<T *>(bytes()), static_cast<size_t>(size_)};
+  }
+
+  Array copy() const;
+  /// The same elements under another shape.
+  Array reshaped(std::vector<int64_t> shape) const;
+
+private:
+  void expect_dtype(DType dtype) const;
+  void expect_size(int64_t size) const;
+
+  DType dtype_ = DType::float32;
+  Device device_ = Device::cpu;
+  std::vector<int64_t> shape_;
+  int64_t size_ = 0;
+  std::shared_ptr<std::byte> data_;
+};
+
+/// Arrays by name, in the order in which they were added.
+class SARTOR_API NamedArrays {
+public:
+  using Entry = std::pair<std::string, Array>;
+
+  NamedArrays() = default;
+  NamedArrays(std::initializer_list<Entry> entries);
+
+  /// Adds an array, or replaces the one of that name.
+  void set(std::string name, Array array);
+  const Array &at(std::string_view name) const;
+  /// Null where there is no such array.
+  const Array *find(std::string_view name) const;
+
+  size_t size() const { return entries_.size(); }
+  auto begin() const { return entries_.begin(); }
+  auto end() const { return entries_.end(); }
+
+private:
+  std::vector<Entry> entries_;
+};
+
+} // namespace sartor

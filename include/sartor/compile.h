@@ -1,0 +1,26 @@
+#pragma once
+
+#include "sartor/graph.h"
+#include "sartor/program.h"
+
+namespace sartor {
+
+struct CompileOptions {
+  /// 0 uses every CPU that the process's affinity mask and cgroup allow.
+  int threads = 0;
+  /// "cpu", or "reference" for the plain interpreter.
+  std::string device = "cpu";
+  /// Pins symbols to values.
+  std::map<std::string, int64_t> dims = {};
+  /// Turns inputs into constants.
+  NamedArrays constants = {};
+  /// 0 turns off stitching and the rewrites that change rounding.
+  int optimize = 1;
+  /// The instruction set: "native", "x86-64-v3" (AVX2), "x86-64-v4" (AVX-512) or "aarch64".
+  std::string cpu = "native";
+};
+
+/// Compiles `graph`, and leaves it unchanged.
+SARTOR_API Program compile(const Graph &graph, const CompileOptions &options = {});
+
+} // namespace sartor

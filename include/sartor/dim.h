@@ -1,0 +1,75 @@
+#pragma once
+
+#include "sartor/dtype.h"
+
+#include <concepts>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace sartor {
+
+struct DimTerm;
+
+/// The size of an axis: a constant, or an expression over symbols such as `(height + 1) / 2`.
+///
+/// Symbols stand for sizes, so they are never negative. Expressions are kept in a normal form:
+/// `==` holds where two sizes are equal for every value of the symbols, as far as that form shows.
+class SARTOR_API Dim {
+public:
+  Dim() = default;
+  template <std::integral T>
+  Dim(T value) : constant_(static_cast<int64_t>(value)) {}
+  /// A symbol. The name is any text, and is never read as an expression.
+  Dim(const std::string &symbol);
+  Dim(const char *symbol) : Dim(std::string(symbol)) {}
+
+  static Dim min(const Dim &a, const Dim &b);
+  static Dim max(const Dim &a, const Dim &b);
+  /// The size that `a` and `b` broadcast to: `b` where `a` is 1, and otherwise `a`.
+  static Dim broadcast(const Dim &a, const Dim &b);
+
+  bool is_constant() const { return terms_ == nullptr; }
+  /// The value of a constant; an error for any other size.
+  int64_t value() const;
+  /// The name of a plain symbol; empty for any other size.
+  std::string symbol() const;
+  /// Replaces the symbols that `values` names.
+  Dim substitute(const std::map<std::string, int64_t> &values) const;
+  std::string str() const;
+
+  friend SARTOR_API Dim operator+(const Dim &a, const Dim &b);
+  friend SARTOR_API Dim operator-(const Dim &a, const Dim &b);
+  friend SARTOR_API Dim operator*(const Dim &a, const Dim &b);
+  /// Rounds down.
+  friend SARTOR_API Dim operator/(const Dim &a, const Dim &b);
+  /// Has the sign of `b`.
+  friend SARTOR_API Dim operator%(const Dim &a, const Dim &b);
+  friend SARTOR_API bool operator==(const Dim &a, const Dim &b);
+
+private:
+  friend struct Polynomial;
+
+  int64_t constant_ = 0;
+  std::shared_ptr<const std::vector<DimTerm>> terms_;
+};
+
+using Shape = std::vector<Dim>;
+
+struct SARTOR_API TensorType {
+  DType dtype = DType::float32;
+  Shape shape;
+
+  /// For example "float32[batch, 784]".
+  std::string str() const;
+  bool operator==(const TensorType &) const = default;
+};
+
+/// An input or an output of a graph or a program.
+struct Port {
+  std::string name;
+  TensorType type;
+};
+
+} // namespace sartor

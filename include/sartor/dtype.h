@@ -1,0 +1,48 @@
+#pragma once
+
+#include "sartor/error.h"
+
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+
+namespace sartor {
+
+/// An element type. The numbers are fixed, and are those of ONNX.
+enum class DType : uint8_t {
+  float32 = 1,
+  uint8 = 2,
+  int8 = 3,
+  uint16 = 4,
+  int16 = 5,
+  int32 = 6,
+  int64 = 7,
+  boolean = 9,
+  float64 = 11,
+  uint32 = 12,
+  uint64 = 13,
+};
+
+/// NumPy's name for the type, such as "float32" or "bool".
+SARTOR_API std::string_view dtype_name(DType dtype);
+SARTOR_API DType parse_dtype(std::string_view name);
+/// Bytes per element.
+SARTOR_API int64_t dtype_size(DType dtype);
+SARTOR_API bool is_float(DType dtype);
+SARTOR_API bool is_signed_integer(DType dtype);
+SARTOR_API bool is_integer(DType dtype);
+
+/// The element type that holds a C++ `T`.
+template <typename T>
+  requires std::is_arithmetic_v<T> && (sizeof(T) <= 8)
+constexpr DType dtype_of() {
+  constexpr bool is_signed = std::is_signed_v<T>;
+  if (std::is_same_v<std::remove_cv_t<T>, bool>) return DType::boolean;
+  if (std::is_floating_point_v<T>) return sizeof(T) == 4 ? DType::float32 : DType::float64;
+  if (sizeof(T) == 1) return is_signed ? DType::int8 : DType::uint8;
+  if (sizeof(T) == 2) return is_signed ? DType::int16 : DType::uint16;
+  if (sizeof(T) == 4) return is_signed ? DType::int32 : DType::uint32;
+  return is_signed ? DType::int64 : DType::uint64;
+}
+
+} // namespace sartor

@@ -1,0 +1,7 @@
+#pragma once
+
+#include "sartor/array_files.h"
+#include "sartor/compile.h"
+#include "sartor/graph.h"
+#include "sartor/ops.h"
+#include "sartor/program.h"

@@ -1,0 +1,133 @@
+#include "base/dim_parser.h"
+
+#include "base/message.h"
+
+#include <cctype>
+#include <charconv>
+
+namespace sartor {
+namespace {
+
+class DimParser {
+public:
+  explicit DimParser(std::string_view text) : rest_(text) {}
+
+  Shape whole_shape() {
+    expect('[');
+    Shape shape = list(']');
+    if (!rest_.empty()) fail("expected the end of the shape, got ", quote(rest_));
+    return shape;
+  }
+
+private:
+  static constexpr int max_depth = 256;
+
+  bool accept(char c) {
+    while (rest_.starts_with(' ')) rest_.remove_prefix(1);
+    if (!rest_.starts_with(c)) return false;
+    rest_.remove_prefix(1);
+    return true;
+  }
+
+  void expect(char c) {
+    if (!accept(c)) fail("expected '", c, "' in a shape, got ", quote(rest_));
+  }
+
+  Shape list(char close) {
+    Shape items;
+    if (accept(close)) return items;
+    do items.push_back(sum());
+    while (accept(','));
+    expect(close);
+    return items;
+  }
+
+  Dim sum() {
+    if (++depth_ > max_depth) fail("a size may nest ", max_depth, " deep, got more");
+    Dim total = accept('-') ? 0 - product() : product();
+    for (;;) {
+      if (accept('+'))
+        total = total + product();
+      else if (accept('-'))
+        total = total - product();
+      else
+        break;
+    }
+    --depth_;
+    return total;
+  }
+
+  Dim product() {
+    Dim total = factor();
+    for (;;) {
+      if (accept('*'))
+        total = total * factor();
+      else if (accept('/'))
+        total = total / factor();
+      else if (accept('%'))
+        total = total % factor();
+      else
+        return total;
+    }
+  }
+
+  Dim factor() {
+    if (accept('"')) return quoted_name();
+    if (accept('(')) {
+      Dim inner = sum();
+      expect(')');
+      return inner;
+    }
+    std::string word;
+    for (;
+         !rest_.empty() && (std::isalnum(static_cast<unsigned char>(rest_[0])) || rest_[0] == '_');
+         rest_.remove_prefix(1))
+      word += rest_[0];
+    if (word.empty()) fail("expected a size, got ", quote(rest_));
+    if (std::isdigit(static_cast<unsigned char>(word[0]))) return number(word, 10);
+    return accept('(') ? call(word) : Dim(word);
+  }
+
+  static int64_t number(std::string_view digits, int base) {
+    int64_t value = 0;
+    auto [end, error] = std::from_chars(digits.begin(), digits.end(), value, base);
+    if (error != std::errc() || end != digits.end()) fail("expected a number, got ", quote(digits));
+    return value;
+  }
+
+  Dim call(const std::string &name) {
+    Shape operands = list(')');
+    if (operands.empty() || (name != "min" && name != "max" && name != "broadcast"))
+      fail("expected min, max or broadcast of some sizes, got ", name, operands);
+    auto combine = name == "min" ? Dim::min : name == "max" ? Dim::max : Dim::broadcast;
+    Dim result = operands[0];
+    for (const Dim &operand : operands) result = combine(result, operand);
+    return result;
+  }
+
+  std::string quoted_name() {
+    std::string name;
+    while (!rest_.empty() && rest_[0] != '"') {
+      size_t length = rest_.starts_with("\\x") ? 4 : rest_[0] == '\\' ? 2 : 1;
+      if (rest_.size() < length) break;
+      name += length == 4 ? static_cast<char>(number(rest_.substr(2, 2), 16)) : rest_[length - 1];
+      rest_.remove_prefix(length);
+    }
+    expect('"');
+    return name;
+  }
+
+  std::string_view rest_;
+  int depth_ = 0;
+};
+
+} // namespace
+
+Shape parse_shape(std::string_view text) { return DimParser(text).whole_shape(); }
+
+TensorType parse_tensor_type(std::string_view text) {
+  size_t bracket = std::min(text.find('['), text.size());
+  return {parse_dtype(text.substr(0, bracket)), parse_shape(text.substr(bracket))};
+}
+
+} // namespace sartor

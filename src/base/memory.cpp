@@ -1,0 +1,74 @@
+#include "base/memory.h"
+
+#include "base/integer.h"
+
+#include <cerrno>
+#include <cstdlib>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <system_error>
+#include <unistd.h>
+
+namespace sartor {
+namespace {
+
+constexpr int64_t huge_page_bytes = 2 << 20;
+
+std::string last_error() { return std::generic_category().message(errno); }
+
+struct OpenFile {
+  explicit OpenFile(const std::filesystem::path &path)
+      : descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+    if (descriptor < 0) fail("expected a readable file, got: ", last_error());
+  }
+  OpenFile(const OpenFile &) = delete;
+  OpenFile &operator=(const OpenFile &) = delete;
+  ~OpenFile() { close(descriptor); }
+
+  int descriptor;
+};
+
+} // namespace
+
+std::shared_ptr<std::byte> allocate(int64_t bytes) {
+  int64_t padded = checked_add(bytes, cache_line_bytes) / cache_line_bytes * cache_line_bytes;
+  void *memory = std::aligned_alloc(cache_line_bytes, padded);
+  if (!memory) fail("cannot allocate ", bytes, " bytes");
+  return {static_cast<std::byte *>(memory), [](std::byte *block) { std::free(block); }};
+}
+
+std::shared_ptr<std::byte> allocate_pages(int64_t bytes) {
+  bool huge = bytes >= huge_page_bytes / 2;
+  // One spare huge page to align the start, and one to round up the end.
+  int64_t mapped = checked_add(bytes, huge ? 2 * huge_page_bytes : 1);
+  void *memory = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) fail("cannot allocate ", bytes, " bytes: ", last_error());
+  auto *start = static_cast<std::byte *>(memory);
+  if (huge) {
+    start += -reinterpret_cast<uintptr_t>(start) % huge_page_bytes;
+    madvise(start, round_up(bytes, huge_page_bytes), MADV_HUGEPAGE);
+  }
+  return {start, [memory, mapped](std::byte *) { munmap(memory, mapped); }};
+}
+
+SharedBytes map_file(const std::filesystem::path &path) {
+  OpenFile file(path);
+  struct stat status{};
+  if (fstat(file.descriptor, &status) != 0) fail("expected a readable file, got: ", last_error());
+  if (!S_ISREG(status.st_mode))
+    fail("expected a file, got ", S_ISDIR(status.st_mode) ? "a folder" : "a device or a pipe");
+  auto size = static_cast<size_t>(status.st_size);
+  if (size == 0) return {};
+  void *memory = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor, 0);
+  if (memory == MAP_FAILED) fail("cannot map ", size, " bytes: ", last_error());
+  return {{static_cast<const char *>(memory), size},
+          std::shared_ptr<void>(memory, [size](void *block) { munmap(block, size); })};
+}
+
+SharedBytes copy_bytes(std::string_view bytes) {
+  auto copy = std::make_shared<const std::string>(bytes);
+  return {*copy, copy};
+}
+
+} // namespace sartor

@@ -1,0 +1,72 @@
+// Builds the text of errors.
+#pragma once
+
+#include "sartor/dim.h"
+#include "sartor/error.h"
+
+#include <ranges>
+#include <string>
+#include <string_view>
+
+namespace sartor {
+
+/// In double quotes, with control characters escaped: names from a model may hold anything.
+std::string quote(std::string_view name);
+std::string to_text(double number);
+
+template <typename T>
+std::string to_text(const T &part);
+
+template <std::ranges::range Range>
+std::string join(const Range &parts, std::string_view separator = ", ") {
+  std::string joined;
+  bool first = true;
+  for (const auto &part : parts) {
+    if (!first) joined += separator;
+    joined += to_text(part);
+    first = false;
+  }
+  return joined;
+}
+
+template <typename T>
+std::string to_text(const T &part) {
+  if constexpr (std::is_convertible_v<T, std::string_view>)
+    return std::string(part);
+  else if constexpr (std::is_same_v<T, char>)
+    return {part};
+  else if constexpr (std::is_same_v<T, DType>)
+    return std::string(dtype_name(part));
+  else if constexpr (std::is_integral_v<T>)
+    return std::to_string(part);
+  else if constexpr (std::is_floating_point_v<T>)
+    return to_text(static_cast<double>(part));
+  else if constexpr (std::ranges::range<T>)
+    return "[" + join(part) + "]";
+  else
+    return part.str();
+}
+
+template <typename... Parts>
+std::string message(const Parts &...parts) {
+  std::string text;
+  ((text += to_text(parts)), ...);
+  return text;
+}
+
+template <typename... Parts>
+[[noreturn]] void fail(const Parts &...parts) {
+  throw Error(message(parts...));
+}
+
+/// Runs `action`, and puts `context` in front of any error from it.
+template <typename Action>
+decltype(auto) in_context(std::string_view context, Action &&action) {
+  try {
+    return action();
+  } catch (const Error &error) {
+    fail(context, ": ", error.what());
+  }
+}
+
+} // namespace sartor

@@ -1,0 +1,156 @@
+#include "base/polynomial.h"
+
+#include "base/integer.h"
+
+#include <algorithm>
+#include <cctype>
+
+namespace sartor {
+namespace {
+
+using Kind = DimAtom::Kind;
+
+// Bounds on one expression, so that a model cannot make it grow exponentially.
+constexpr size_t max_terms = 256;
+constexpr size_t max_atom_text = 16384;
+constexpr size_t max_factors = 64;
+
+const std::string &text_of(const std::shared_ptr<const DimAtom> &atom) { return atom->text; }
+
+bool same_factors(const DimTerm &a, const DimTerm &b) {
+  return std::ranges::equal(a.factors, b.factors, {}, text_of, text_of);
+}
+
+bool is_identifier(const std::string &name) {
+  auto is_word = [](unsigned char c) { return c < 128 && (std::isalnum(c) || c == '_'); };
+  return std::ranges::all_of(name, is_word) && !std::isdigit(static_cast<unsigned char>(name[0]));
+}
+
+std::string grouped(const Dim &dim) {
+  bool is_plain = dim.is_constant() ? dim.value() >= 0 : Polynomial::as_atom(dim) != nullptr;
+  return is_plain ? dim.str() : "(" + dim.str() + ")";
+}
+
+std::string atom_text(const DimAtom &atom) {
+  switch (atom.kind) {
+  case Kind::symbol: return is_identifier(atom.symbol) ? atom.symbol : quote(atom.symbol);
+  case Kind::quotient:
+    return "(" + grouped(atom.operands[0]) + " / " + grouped(atom.operands[1]) + ")";
+  case Kind::min: return "min(" + join(atom.operands) + ")";
+  case Kind::max: return "max(" + join(atom.operands) + ")";
+  case Kind::broadcast: return "broadcast(" + join(atom.operands) + ")";
+  }
+  return {};
+}
+
+bool provably_nonnegative(const Dim &dim, int depth);
+
+bool atom_is_nonnegative(const DimAtom &atom, int depth) {
+  auto holds = [&](const Dim &operand) { return provably_nonnegative(operand, depth); };
+  if (atom.kind == Kind::broadcast) return true;
+  return atom.kind == Kind::max ? std::ranges::any_of(atom.operands, holds)
+                                : std::ranges::all_of(atom.operands, holds);
+}
+
+bool provably_nonnegative(const Dim &dim, int depth) {
+  if (dim.is_constant()) return dim.value() >= 0;
+  if (depth == 0) return false;
+  Polynomial sum = Polynomial::of(dim);
+  auto nonnegative = [&](const DimTerm &term) {
+    return term.coefficient > 0 && std::ranges::all_of(term.factors, [&](const auto &atom) {
+             return atom_is_nonnegative(*atom, depth - 1);
+           });
+  };
+  if (sum.constant >= 0 && std::ranges::all_of(sum.terms, nonnegative)) return true;
+
+  // A min or a max equals one of its operands, and lies on one side of them all.
+  auto term = std::ranges::find_if(sum.terms, [](const DimTerm &candidate) {
+    Kind kind = candidate.factors[0]->kind;
+    return candidate.factors.size() == 1 && (kind == Kind::min || kind == Kind::max);
+  });
+  if (term == sum.terms.end()) return false;
+  DimTerm extremum = *term;
+  sum.terms.erase(term);
+  Dim rest = std::move(sum).normalized();
+  auto holds = [&](const Dim &operand) {
+    return provably_nonnegative(rest + operand * extremum.coefficient, depth - 1);
+  };
+  const DimAtom &atom = *extremum.factors[0];
+  return (atom.kind == Kind::max) == (extremum.coefficient > 0)
+             ? std::ranges::any_of(atom.operands, holds)
+             : std::ranges::all_of(atom.operands, holds);
+}
+
+} // namespace
+
+Polynomial Polynomial::of(const Dim &dim) {
+  return {dim.constant_, dim.terms_ ? *dim.terms_ : std::vector<DimTerm>{}};
+}
+
+Dim Polynomial::make_atom(Kind kind, std::vector<Dim> operands, std::string symbol) {
+  DimAtom atom{kind, std::move(symbol), std::move(operands), {}};
+  atom.text = atom_text(atom);
+  if (atom.text.size() > max_atom_text)
+    fail("a size expression may have ", max_atom_text, " characters, got ", atom.text.size());
+  return Polynomial{0, {{1, {std::make_shared<const DimAtom>(std::move(atom))}}}}.normalized();
+}
+
+const DimAtom *Polynomial::as_atom(const Dim &dim) {
+  if (dim.constant_ != 0 || !dim.terms_ || dim.terms_->size() != 1) return nullptr;
+  const DimTerm &term = dim.terms_->front();
+  return term.coefficient == 1 && term.factors.size() == 1 ? term.factors[0].get() : nullptr;
+}
+
+Dim Polynomial::normalized() && {
+  for (DimTerm &term : terms) {
+    if (term.factors.size() > max_factors)
+      fail("a size expression may have ", max_factors, " factors, got ", term.factors.size());
+    std::ranges::sort(term.factors, {}, text_of);
+  }
+  std::ranges::sort(terms, [](const DimTerm &a, const DimTerm &b) {
+    return std::ranges::lexicographical_compare(a.factors, b.factors, {}, text_of, text_of);
+  });
+  std::vector<DimTerm> merged;
+  for (DimTerm &term : terms) {
+    if (term.factors.empty())
+      constant = checked_add(constant, term.coefficient);
+    else if (merged.empty() || !same_factors(merged.back(), term))
+      merged.push_back(std::move(term));
+    else
+      merged.back().coefficient = checked_add(merged.back().coefficient, term.coefficient);
+  }
+  std::erase_if(merged, [](const DimTerm &term) { return term.coefficient == 0; });
+  if (merged.size() > max_terms)
+    fail("a size expression may have ", max_terms, " terms, got ", merged.size());
+  Dim dim = constant;
+  if (!merged.empty()) dim.terms_ = std::make_shared<const std::vector<DimTerm>>(std::move(merged));
+  return dim;
+}
+
+bool operator==(const Dim &a, const Dim &b) {
+  if (a.constant_ != b.constant_) return false;
+  if (a.terms_ == b.terms_) return true;
+  return a.terms_ && b.terms_ &&
+         std::ranges::equal(*a.terms_, *b.terms_, [](const DimTerm &x, const DimTerm &y) {
+           return x.coefficient == y.coefficient && same_factors(x, y);
+         });
+}
+
+bool provably_at_most(const Dim &a, const Dim &b) {
+  if (a.is_constant() && b.is_constant()) return a.value() <= b.value();
+  constexpr int search_depth = 5;
+  return provably_nonnegative(b - a, search_depth);
+}
+
+std::vector<std::string> symbols_in(const Dim &dim) {
+  std::vector<std::string> names;
+  for (const DimTerm &term : Polynomial::of(dim).terms)
+    for (const auto &atom : term.factors) {
+      if (atom->kind == Kind::symbol) names.push_back(atom->symbol);
+      for (const Dim &operand : atom->operands)
+        std::ranges::move(symbols_in(operand), std::back_inserter(names));
+    }
+  return names;
+}
+
+} // namespace sartor

@@ -1,0 +1,43 @@
+// The normal form of a `Dim`: a constant plus a sorted sum of products of atoms.
+#pragma once
+
+#include "sartor/dim.h"
+
+namespace sartor {
+
+/// A factor that sums and products cannot take apart.
+struct DimAtom {
+  enum class Kind : uint8_t { symbol, quotient, min, max, broadcast };
+
+  Kind kind;
+  std::string symbol;
+  /// Dividend and divisor of a quotient; two or more sorted sizes for the other kinds.
+  std::vector<Dim> operands;
+  /// How the atom prints, which also orders and identifies it.
+  std::string text;
+};
+
+struct DimTerm {
+  int64_t coefficient;
+  std::vector<std::shared_ptr<const DimAtom>> factors;
+};
+
+struct Polynomial {
+  int64_t constant = 0;
+  std::vector<DimTerm> terms;
+
+  static Polynomial of(const Dim &dim);
+  static Dim make_atom(DimAtom::Kind kind, std::vector<Dim> operands, std::string symbol = "");
+  /// The atom that `dim` consists of, if it is one.
+  static const DimAtom *as_atom(const Dim &dim);
+  /// Sorts and merges the terms.
+  Dim normalized() &&;
+};
+
+/// True only where `a <= b` for every value of the symbols.
+bool provably_at_most(const Dim &a, const Dim &b);
+
+/// The names of the symbols in `dim`, with repeats.
+std::vector<std::string> symbols_in(const Dim &dim);
+
+} // namespace sartor

@@ -1,0 +1,49 @@
+#include "base/requirement.h"
+
+#include "base/polynomial.h"
+
+namespace sartor {
+
+bool holds(Relation relation, int64_t a, int64_t b) {
+  switch (relation) {
+  case Relation::equal: return a == b;
+  case Relation::at_most: return a <= b;
+  case Relation::broadcastable: return a == b || a == 1 || b == 1;
+  case Relation::equal_or_one: return a == b || a == 1;
+  }
+  return false;
+}
+
+std::string fill_rule(std::string_view rule, const std::string &a, const std::string &b) {
+  std::string text;
+  for (const std::string *value : {&a, &b}) {
+    size_t gap = rule.find("{}");
+    if (gap == std::string_view::npos) break;
+    text.append(rule.substr(0, gap)).append(*value);
+    rule.remove_prefix(gap + 2);
+  }
+  return text.append(rule);
+}
+
+std::optional<bool> Requirement::decide() const {
+  if (a.is_constant() && b.is_constant()) return holds(relation, a.value(), b.value());
+  if (a == b) return true;
+  switch (relation) {
+  case Relation::equal:
+    if ((a - b).is_constant()) return false;
+    break;
+  case Relation::at_most:
+    if (provably_at_most(a, b)) return true;
+    if (provably_at_most(b + 1, a)) return false;
+    break;
+  case Relation::broadcastable:
+    if (a == 1 || b == 1) return true;
+    break;
+  case Relation::equal_or_one:
+    if (a == 1) return true;
+    break;
+  }
+  return std::nullopt;
+}
+
+} // namespace sartor

@@ -1,0 +1,30 @@
+// What an op needs of its operands' sizes. The compiler proves it, or leaves it to each run.
+#pragma once
+
+#include "sartor/dim.h"
+
+#include <optional>
+
+namespace sartor {
+
+/// The numbers are part of the plan format.
+enum class Relation : uint8_t { equal = 0, at_most = 1, broadcastable = 2, equal_or_one = 3 };
+
+bool holds(Relation relation, int64_t a, int64_t b);
+
+/// Puts `a` and `b` in place of the first two "{}" of `rule`.
+std::string fill_rule(std::string_view rule, const std::string &a, const std::string &b);
+
+struct Requirement {
+  Relation relation;
+  Dim a;
+  Dim b;
+  /// For example "input channels ({}) must equal weight channels ({})".
+  std::string rule;
+
+  /// Empty where the answer depends on the symbols.
+  std::optional<bool> decide() const;
+  std::string str() const { return fill_rule(rule, a.str(), b.str()); }
+};
+
+} // namespace sartor

@@ -1,0 +1,80 @@
+#include "runtime/machine.h"
+
+#include "base/integer.h"
+
+#include <algorithm>
+#include <fstream>
+#include <sched.h>
+#include <thread>
+
+namespace sartor {
+namespace {
+
+#if defined(__x86_64__)
+constexpr uint64_t standard_float_mode = 0x1f80;
+uint64_t float_mode() { return __builtin_ia32_stmxcsr(); }
+void set_float_mode(uint64_t mode) { __builtin_ia32_ldmxcsr(static_cast<unsigned>(mode)); }
+#else
+constexpr uint64_t standard_float_mode = 0;
+uint64_t float_mode() { return __builtin_arm_rsr64("fpcr"); }
+void set_float_mode(uint64_t mode) { __builtin_arm_wsr64("fpcr", mode); }
+#endif
+
+std::optional<int> quota_in(const std::filesystem::path &group) {
+  int64_t quota = 0;
+  int64_t period = 0;
+  // Version 2 writes "max" for no quota, which reads as 0; version 1 writes -1.
+  if (std::ifstream file(group / "cpu.max"); file) {
+    file >> quota >> period;
+  } else {
+    std::ifstream(group / "cpu.cfs_quota_us") >> quota;
+    std::ifstream(group / "cpu.cfs_period_us") >> period;
+  }
+  if (quota <= 0 || period <= 0) return std::nullopt;
+  return static_cast<int>(std::min<int64_t>(ceil_divide(quota, period), 1 << 20));
+}
+
+} // namespace
+
+std::optional<int> cgroup_cpu_limit(const std::filesystem::path &root) {
+  std::optional<int> limit;
+  std::ifstream memberships(root / "proc/self/cgroup");
+  // Each line is "id:controllers:path"; version 2 lists no controllers.
+  for (std::string id, controllers, path; std::getline(memberships, id, ':') &&
+                                          std::getline(memberships, controllers, ':') &&
+                                          std::getline(memberships, path);) {
+    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos)
+      continue;
+    std::filesystem::path mount = root / "sys/fs/cgroup" / controllers;
+    for (auto group = std::filesystem::path(path).relative_path();; group = group.parent_path()) {
+      if (auto quota = quota_in(mount / group)) limit = std::min(*quota, limit.value_or(*quota));
+      if (group.empty()) break;
+    }
+  }
+  return limit;
+}
+
+int available_cpus() {
+  cpu_set_t allowed;
+  int cpus = sched_getaffinity(0, sizeof(allowed), &allowed) == 0
+                 ? CPU_COUNT(&allowed)
+                 : static_cast<int>(std::thread::hardware_concurrency());
+  return std::max(1, std::min(cpus, cgroup_cpu_limit("/").value_or(cpus)));
+}
+
+bool machine_has(std::string_view feature) {
+#if defined(__x86_64__)
+  if (feature == "avx2") return __builtin_cpu_supports("x86-64-v3");
+  return feature == "avx512" && __builtin_cpu_supports("x86-64-v4");
+#else
+  return feature == "neon";
+#endif
+}
+
+StandardFloatMode::StandardFloatMode() : saved_(float_mode()) {
+  set_float_mode(standard_float_mode);
+}
+
+StandardFloatMode::~StandardFloatMode() { set_float_mode(saved_); }
+
+} // namespace sartor
