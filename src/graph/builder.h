@@ -1,0 +1,53 @@
+// Adds ops to a graph. The generated builders of sartor/ops.h come through here.
+#pragma once
+
+#include "graph/node.h"
+
+namespace sartor {
+
+struct BuilderCall {
+  const OpDef &def;
+  std::vector<std::vector<Operand>> operands;
+  std::vector<Attribute> attributes;
+  std::vector<Block> regions = {};
+  /// Needed where no operand is a tensor.
+  std::optional<Graph> graph = {};
+  /// The caller's file and line; by default, those of the first operand.
+  std::string site = {};
+};
+
+/// Turns numbers and arrays into constants, and builds the op.
+std::vector<Tensor> call_builder(const BuilderCall &call);
+
+/// Verifies the op, and only then adds it, after a `check` for each requirement that is left open.
+std::vector<Tensor> build(const Graph &graph, const OpDef &def, const OpArgs &args);
+
+using BlockBuilder = std::function<std::vector<Tensor>(const std::vector<Tensor> &)>;
+/// Builds a block that belongs to no op, until `build` takes it as a region.
+Block trace_block(const Graph &graph, const std::vector<TensorType> &arguments,
+                  const BlockBuilder &fill);
+
+/// What a composite decomposes into, built in a block that is part of no op.
+Block expand_composite(const Node &node);
+
+std::string describe_site(const std::source_location &site);
+
+/// While it lives, new ops of the graph take this origin, and not their caller's file and line.
+class OriginScope {
+public:
+  OriginScope(const Graph &graph, std::string origin);
+  OriginScope(const OriginScope &) = delete;
+  OriginScope &operator=(const OriginScope &) = delete;
+  ~OriginScope();
+
+  static bool is_open(const Graph &graph);
+
+private:
+  Graph graph_;
+  std::string outer_;
+};
+
+/// Lets `Graph::tensor` find the tensor.
+void name_tensor(const std::string &name, const Tensor &tensor);
+
+} // namespace sartor

@@ -1,0 +1,119 @@
+// How attributes are held in MLIR.
+#include "graph/ir/dialect.h"
+
+#include "base/dim_parser.h"
+#include "base/element.h"
+#include "base/message.h"
+
+namespace sartor {
+namespace {
+
+// Up to this many elements, a constant is held in the IR, where equal ones are merged.
+constexpr int64_t most_inline_elements = 64;
+
+mlir::Type element_type(mlir::MLIRContext *context, DType dtype) {
+  if (dtype == DType::float32) return mlir::Float32Type::get(context);
+  if (dtype == DType::float64) return mlir::Float64Type::get(context);
+  if (dtype == DType::boolean) return mlir::IntegerType::get(context, 1);
+  return mlir::IntegerType::get(context, dtype_size(dtype) * 8,
+                                is_signed_integer(dtype) ? mlir::IntegerType::Signless
+                                                         : mlir::IntegerType::Unsigned);
+}
+
+mlir::Attribute inline_constant(mlir::MLIRContext *context, const Array &array) {
+  auto type = mlir::RankedTensorType::get(array.shape(), element_type(context, array.dtype()));
+  if (array.dtype() == DType::boolean)
+    return mlir::DenseElementsAttr::get(type, llvm::to_vector_of<bool>(get_elements<bool>(array)));
+  return mlir::DenseElementsAttr::getFromRawBuffer(
+      type,
+      {reinterpret_cast<const char *>(array.bytes()), static_cast<size_t>(array.byte_size())});
+}
+
+Array read_inline_constant(mlir::DenseElementsAttr elements) {
+  auto dtype = std::ranges::find(all_dtypes(), elements.getElementType(), [&](DType candidate) {
+    return element_type(elements.getContext(), candidate);
+  });
+  if (dtype == all_dtypes().end()) fail("expected a constant of one of ", join(all_dtypes()));
+  Array array = Array::empty(*dtype, elements.getType().getShape().vec());
+  int64_t size = dtype_size(*dtype);
+  for (int64_t i = 0; i < array.size(); ++i) {
+    if (*dtype == DType::boolean)
+      set_element<bool>(array, i, elements.getValues<bool>()[i]);
+    else
+      std::memcpy(array.bytes() + i * size,
+                  elements.getRawData().data() + (elements.isSplat() ? 0 : i * size), size);
+  }
+  return array;
+}
+
+template <typename Kind>
+Kind expect(mlir::Attribute attribute, const AttributeDef &def) {
+  auto typed = mlir::dyn_cast_if_present<Kind>(attribute);
+  if (!typed) fail("the attribute ", def.name, attribute ? " has the wrong kind" : " is missing");
+  return typed;
+}
+
+} // namespace
+
+mlir::Attribute GraphState::encode(const Attribute &attribute) {
+  auto encode_shape = [&](const Shape &shape) {
+    mlir::Attribute text = builder.getStringAttr(to_text(shape));
+    shapes_.try_emplace(text, shape);
+    return text;
+  };
+  switch (static_cast<AttributeKind>(attribute.index())) {
+  case AttributeKind::flag: return builder.getBoolAttr(std::get<bool>(attribute));
+  case AttributeKind::integer: return builder.getI64IntegerAttr(std::get<int64_t>(attribute));
+  case AttributeKind::real: return builder.getF64FloatAttr(std::get<double>(attribute));
+  case AttributeKind::text: return builder.getStringAttr(std::get<std::string>(attribute));
+  case AttributeKind::integers: return builder.getDenseI64ArrayAttr(std::get<Ints>(attribute));
+  case AttributeKind::axes:
+    if (const auto &list = std::get<Axes>(attribute).list)
+      return builder.getDenseI64ArrayAttr(*list);
+    return builder.getUnitAttr();
+  case AttributeKind::size: return encode_shape({std::get<Dim>(attribute)});
+  case AttributeKind::sizes: return encode_shape(std::get<Shape>(attribute));
+  case AttributeKind::dtype: return builder.getStringAttr(dtype_name(std::get<DType>(attribute)));
+  case AttributeKind::array: break;
+  }
+  const auto &array = std::get<Array>(attribute);
+  if (array.size() <= most_inline_elements) return inline_constant(&context, array);
+  weights_.push_back(array);
+  return builder.getIndexAttr(std::ssize(weights_) - 1);
+}
+
+Attribute GraphState::decode(mlir::Attribute attribute, const AttributeDef &def) const {
+  auto text = [&] { return expect<mlir::StringAttr>(attribute, def).str(); };
+  auto integer = [&] {
+    return expect<mlir::IntegerAttr>(attribute, def).getValue().getSExtValue();
+  };
+  auto integers = [&] {
+    return expect<mlir::DenseI64ArrayAttr>(attribute, def).asArrayRef().vec();
+  };
+  auto shape = [&] {
+    auto known = shapes_.find(attribute);
+    return known == shapes_.end() ? parse_shape(text()) : known->second;
+  };
+  switch (def.kind) {
+  case AttributeKind::flag: return expect<mlir::BoolAttr>(attribute, def).getValue();
+  case AttributeKind::integer: return integer();
+  case AttributeKind::real: return expect<mlir::FloatAttr>(attribute, def).getValueAsDouble();
+  case AttributeKind::text: return text();
+  case AttributeKind::integers: return integers();
+  case AttributeKind::axes:
+    return mlir::isa_and_present<mlir::UnitAttr>(attribute) ? Axes() : Axes(integers());
+  case AttributeKind::size:
+    if (Shape one = shape(); one.size() == 1) return one[0];
+    fail("the attribute ", def.name, " must be one size, got ", shape());
+  case AttributeKind::sizes: return shape();
+  case AttributeKind::dtype: return parse_dtype(text());
+  case AttributeKind::array: break;
+  }
+  if (auto elements = mlir::dyn_cast_if_present<mlir::DenseElementsAttr>(attribute))
+    return read_inline_constant(elements);
+  if (integer() < 0 || integer() >= std::ssize(weights_))
+    fail("the graph has ", weights_.size(), " large constants, got number ", integer());
+  return weights_[integer()];
+}
+
+} // namespace sartor

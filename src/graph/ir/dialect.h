@@ -1,0 +1,84 @@
+// The `sartor` MLIR dialect, and the state behind a `Graph`.
+#pragma once
+
+#include "graph/ir/mlir.h"
+#include "graph/node.h"
+
+namespace sartor {
+
+struct GraphTensorTypeStorage;
+
+/// `!sartor.tensor<"float32[batch, 784]">`: each axis holds a `Dim`, where MLIR's own has `?`.
+class GraphTensorType
+    : public mlir::Type::TypeBase<GraphTensorType, mlir::Type, GraphTensorTypeStorage> {
+public:
+  using Base::Base;
+  static constexpr llvm::StringLiteral name = "sartor.tensor";
+
+  static GraphTensorType of(mlir::MLIRContext *context, const TensorType &type);
+  const TensorType &type() const;
+};
+
+/// One graph, with an MLIR context of its own, so that graphs share nothing.
+class GraphState : public std::enable_shared_from_this<GraphState> {
+public:
+  GraphState();
+  GraphState(const GraphState &) = delete;
+  GraphState &operator=(const GraphState &) = delete;
+  ~GraphState();
+
+  mlir::OperationName op_name(const OpDef &def) const { return names_.find(&def)->second; }
+  /// Null for an op of another dialect.
+  const OpDef *def_of(mlir::Operation *op) const { return defs_.lookup(op->getName()); }
+  mlir::Block &body() const { return function.get()->getRegion(0).front(); }
+  mlir::Location location();
+  /// The block whose values `block` may use too; null for the function's body.
+  mlir::Block *enclosing(mlir::Block *block) const;
+
+  mlir::Attribute encode(const Attribute &attribute);
+  Attribute decode(mlir::Attribute attribute, const AttributeDef &def) const;
+
+  mlir::MLIRContext context{mlir::MLIRContext::Threading::DISABLED};
+  mlir::OwningOpRef<mlir::Operation *> function;
+  /// Where the next op goes.
+  mlir::OpBuilder builder{&context};
+  /// Traced blocks that no op has taken, each with the block in which it was traced. The graph owns
+  /// them to its end, since a caller may still hold their tensors.
+  llvm::DenseMap<mlir::Block *, mlir::Block *> loose_blocks;
+  std::string origin;
+  llvm::StringMap<mlir::Value> named_values;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+
+private:
+  llvm::DenseMap<const OpDef *, mlir::OperationName> names_;
+  llvm::DenseMap<mlir::OperationName, const OpDef *> defs_;
+  /// Large constants. The IR holds only their numbers.
+  std::vector<Array> weights_;
+  /// Spares the parsing of sizes, which the IR holds as text.
+  llvm::DenseMap<mlir::Attribute, Shape> shapes_;
+};
+
+/// Where an op has several operands in its schema, how many tensors each one has.
+constexpr llvm::StringLiteral operand_counts_name = "operand_counts";
+
+/// Converts between the MLIR-free handles and what they stand for.
+struct Handles {
+  static GraphState &state(const Graph &graph) { return *graph.state_; }
+  static GraphState &state(const Tensor &tensor) { return *tensor.graph_; }
+  static Graph graph(GraphState &state) { return Graph(state.shared_from_this()); }
+
+  static mlir::Value value(const Tensor &tensor);
+  static mlir::Operation *op(const Node &node) { return static_cast<mlir::Operation *>(node.op_); }
+  static mlir::Block *block(const Block &block) { return static_cast<mlir::Block *>(block.block_); }
+
+  static Tensor tensor(GraphState &state, mlir::Value value);
+  static std::vector<Tensor> tensors(GraphState &state, mlir::ValueRange values);
+  static Node node(GraphState &state, mlir::Operation *op);
+  static Block block(GraphState &state, mlir::Block *block);
+};
+
+/// Refuses an op that does not fit its schema and its type rule.
+void verify_op(GraphState &state, mlir::Operation *op);
+
+} // namespace sartor

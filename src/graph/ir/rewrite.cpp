@@ -1,0 +1,138 @@
+#include "graph/rewrite.h"
+
+#include "graph/ir/dialect.h"
+#include "graph/rules.h"
+
+namespace sartor {
+namespace {
+
+bool is_dead(const GraphState &state, mlir::Operation *op) {
+  return op->use_empty() && !state.def_of(op)->traits.effect;
+}
+
+class Rewriter {
+public:
+  Rewriter(const Graph &graph, const RewriteRule &rule)
+      : graph_(graph), state_(Handles::state(graph)), rule_(rule) {}
+
+  void visit(mlir::Block &block) {
+    for (mlir::Operation *op = &block.front(); op != &block.back();) {
+      if (state_.def_of(op) != &ops::Stitched::def)
+        for (mlir::Region &region : op->getRegions()) visit(region.front());
+      mlir::Operation *previous = op->getPrevNode();
+      if (!offer(op)) {
+        op = op->getNextNode();
+        continue;
+      }
+      mlir::Operation *first_new = previous ? previous->getNextNode() : &block.front();
+      op = erase_with_inputs(op, first_new);
+    }
+  }
+
+private:
+  /// Whether the rule replaced `op`.
+  bool offer(mlir::Operation *op) {
+    Node node = Handles::node(state_, op);
+    mlir::OpBuilder::InsertionGuard restore_position(state_.builder);
+    state_.builder.setInsertionPoint(op);
+    OriginScope origin(graph_, node.origin());
+    return in_context(node.origin(), [&] {
+      Replacement replacement = rule_(node);
+      if (!replacement.tensors) return false;
+      for (auto [old, tensor] : llvm::zip_equal(node.results(), *replacement.tensors))
+        Handles::value(old).replaceAllUsesWith(Handles::value(conform(tensor, old.type())));
+      return true;
+    });
+  }
+
+  /// Two ways to a size may give expressions that are equal and do not look it.
+  static Tensor conform(const Tensor &tensor, const TensorType &type) {
+    if (tensor.type() == type) return tensor;
+    if (tensor.dtype() != type.dtype || tensor.shape().size() != type.shape.size() ||
+        (to_static(tensor.shape()) && to_static(type.shape)))
+      fail("internal error: a rewrite must keep the type ", type, ", got ", tensor.type());
+    return reshape(tensor, type.shape);
+  }
+
+  /// Erases `op` and what only it used. Gives the first op from `cursor` on that is left.
+  mlir::Operation *erase_with_inputs(mlir::Operation *op, mlir::Operation *cursor) {
+    for (std::vector<mlir::Operation *> doomed{op}; !doomed.empty();) {
+      mlir::Operation *next = doomed.back();
+      doomed.pop_back();
+      llvm::SmallSetVector<mlir::Operation *, 4> inputs;
+      for (mlir::Value operand : next->getOperands())
+        if (mlir::Operation *input = operand.getDefiningOp();
+            input && input->getBlock() == next->getBlock())
+          inputs.insert(input);
+      if (next == cursor) cursor = next->getNextNode();
+      next->erase();
+      for (mlir::Operation *input : inputs)
+        if (is_dead(state_, input)) doomed.push_back(input);
+    }
+    return cursor;
+  }
+
+  const Graph &graph_;
+  GraphState &state_;
+  const RewriteRule &rule_;
+};
+
+void remove_dead_code(const GraphState &state, mlir::Block &block) {
+  for (mlir::Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
+    if (is_dead(state, &op))
+      op.erase();
+    else
+      for (mlir::Region &region : op.getRegions()) remove_dead_code(state, region.front());
+  }
+}
+
+using Signature = std::vector<const void *>;
+
+Signature signature_of(const GraphState &state, mlir::Operation &op) {
+  Signature signature{op.getName().getAsOpaquePointer()};
+  for (mlir::Value operand : op.getOperands()) signature.push_back(operand.getAsOpaquePointer());
+  // Checks that differ only in their wording are the same check.
+  for (mlir::NamedAttribute attribute : op.getAttrs())
+    if (state.def_of(&op) != &ops::Check::def || attribute.getName() != "rule")
+      signature.push_back(attribute.getValue().getAsOpaquePointer());
+  return signature;
+}
+
+void merge_equal_ops(const GraphState &state, mlir::Block &block,
+                     std::map<Signature, mlir::Operation *> &visible) {
+  std::vector<std::map<Signature, mlir::Operation *>::iterator> added;
+  for (mlir::Operation &op : llvm::make_early_inc_range(block.without_terminator())) {
+    for (mlir::Region &region : op.getRegions()) merge_equal_ops(state, region.front(), visible);
+    // A stitched body must not come to use a value from outside.
+    bool is_isolated = state.def_of(block.getParentOp()) == &ops::Stitched::def;
+    if (op.getNumRegions() > 0 || (is_isolated && op.getNumResults() > 0)) continue;
+    auto [entry, is_new] = visible.try_emplace(signature_of(state, op), &op);
+    if (is_new) {
+      added.push_back(entry);
+    } else {
+      op.replaceAllUsesWith(entry->second);
+      op.erase();
+    }
+  }
+  for (auto entry : added) visible.erase(entry);
+}
+
+} // namespace
+
+void rewrite(const Graph &graph, const RewriteRule &rule) {
+  Rewriter(graph, rule).visit(Handles::state(graph).body());
+  remove_dead_code(graph);
+}
+
+void remove_dead_code(const Graph &graph) {
+  GraphState &state = Handles::state(graph);
+  remove_dead_code(state, state.body());
+}
+
+void remove_common_subexpressions(const Graph &graph) {
+  GraphState &state = Handles::state(graph);
+  std::map<Signature, mlir::Operation *> visible;
+  merge_equal_ops(state, state.body(), visible);
+}
+
+} // namespace sartor

@@ -1,0 +1,66 @@
+// An op's schema and rules, as generated from its record.
+#pragma once
+
+#include "base/shape.h"
+#include "sartor/graph.h"
+
+namespace sartor {
+
+enum class Elements : uint8_t { any, number, floating, integer, boolean, index, mixed };
+enum class Arity : uint8_t { one, optional, many };
+
+struct OperandDef {
+  std::string_view name;
+  Elements elements;
+  Arity arity;
+
+  /// All of an op's data operands have one element type.
+  bool is_data() const { return elements < Elements::boolean; }
+};
+
+using Attribute =
+    std::variant<bool, int64_t, double, std::string, Ints, Axes, Dim, Shape, DType, Array>;
+/// In the order of `Attribute`'s alternatives.
+enum class AttributeKind : uint8_t {
+  flag,
+  integer,
+  real,
+  text,
+  integers,
+  axes,
+  size,
+  sizes,
+  dtype,
+  array
+};
+
+struct AttributeDef {
+  std::string_view name;
+  AttributeKind kind;
+};
+
+/// See ops/schema.td.
+struct OpTraits {
+  bool composite = false;
+  bool elementwise = false;
+  bool view = false;
+  bool effect = false;
+  bool internal = false;
+};
+
+struct OpArgs;
+
+struct OpDef {
+  std::string_view name;
+  std::vector<OperandDef> operands;
+  std::vector<AttributeDef> attributes;
+  int regions;
+  OpTraits traits;
+  std::vector<TensorType> (*infer)(const OpDef &, const OpArgs &);
+  /// Null for a primitive.
+  std::vector<Tensor> (*decompose)(const OpArgs &);
+};
+
+const std::vector<const OpDef *> &all_ops();
+
+} // namespace sartor

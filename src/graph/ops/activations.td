@@ -1,0 +1,27 @@
+def Relu : Unary<"relu", Numbers, "max(x, 0).", [Composite]>;
+def Sigmoid : Unary<"sigmoid", Floats, "1 / (1 + exp(-x)).", [Composite]>;
+
+def LeakyRelu : Pointwise<"leaky_relu", "alpha * x where x is negative, and x elsewhere.",
+                          [Composite]> {
+  let arguments = (ins Floats:$x, Default<Real, "0.01">:$alpha);
+}
+
+def HardSigmoid : Pointwise<"hard_sigmoid", "alpha * x + beta, limited to the range from 0 to 1.",
+                            [Composite]> {
+  let arguments = (ins Floats:$x, Default<Real, "0.2">:$alpha, Default<Real, "0.5">:$beta);
+}
+
+def Gelu : Pointwise<"gelu", "x times the standard normal distribution function of x.",
+                     [Composite]> {
+  let description = [{ `approximate` is "none" or "tanh". }];
+  let arguments = (ins Floats:$x, Default<Text, "\"none\"">:$approximate);
+  let typeRule = "own";
+}
+
+class AlongAxis<string mnemonic, string summary_> : GraphOp<mnemonic, [Composite]> {
+  let summary = summary_;
+  let arguments = (ins Floats:$x, Default<Int, "-1">:$axis);
+}
+
+def Softmax : AlongAxis<"softmax", "Rescales exp(x) to sum to one along an axis.">;
+def LogSoftmax : AlongAxis<"log_softmax", "The logarithm of softmax, without its underflow.">;

@@ -1,0 +1,12 @@
+include "schema.td"
+
+include "activations.td"
+include "control.td"
+include "elementwise.td"
+include "indexing.td"
+include "linalg.td"
+include "normalize.td"
+include "reduce.td"
+include "shape.td"
+include "structure.td"
+include "window.td"

@@ -1,0 +1,52 @@
+def Negative : Unary<"negative", Numbers, "-x.">;
+def Abs : Unary<"abs", Numbers, "The absolute value.">;
+def Sqrt : Unary<"sqrt", Floats, "The square root.">;
+def Exp : Unary<"exp", Floats, "e to the power x.">;
+def Log : Unary<"log", Floats, "The natural logarithm.">;
+def Tanh : Unary<"tanh", Floats, "The hyperbolic tangent.">;
+def Erf : Unary<"erf", Floats, "The error function.">;
+def Floor : Unary<"floor", Floats, "Rounds down.">;
+def Ceil : Unary<"ceil", Floats, "Rounds up.">;
+def Square : Unary<"square", Numbers, "x * x.", [Composite]>;
+def Log1p : Unary<"log1p", Floats, "log(1 + x), accurate near 0.", [Composite]>;
+def Reciprocal : Unary<"reciprocal", Floats, "1 / x.", [Composite]>;
+
+def Add : Binary<"add", Numbers, "x1 + x2. Integers wrap.">;
+def Subtract : Binary<"subtract", Numbers, "x1 - x2. Integers wrap.">;
+def Multiply : Binary<"multiply", Numbers, "x1 * x2. Integers wrap.">;
+def Divide : Binary<"divide", Floats, "x1 / x2.">;
+def TruncateDivide : Binary<"truncate_divide", Integers,
+                            "x1 / x2, rounded towards zero. A zero divisor fails the run.">;
+def Power : Binary<"power", Floats, "x1 to the power x2.">;
+def Minimum : Binary<"minimum", Numbers, "The smaller of x1 and x2, or NaN where either is.">;
+def Maximum : Binary<"maximum", Numbers, "The larger of x1 and x2, or NaN where either is.">;
+
+let typeRule = "compare" in {
+def Equal : Binary<"equal", AnyData, "x1 == x2.">;
+def NotEqual : Binary<"not_equal", AnyData, "x1 != x2.", [Composite]>;
+def Less : Binary<"less", Numbers, "x1 < x2.">;
+def LessEqual : Binary<"less_equal", Numbers, "x1 <= x2.">;
+def Greater : Binary<"greater", Numbers, "x1 > x2.", [Composite]>;
+def GreaterEqual : Binary<"greater_equal", Numbers, "x1 >= x2.", [Composite]>;
+
+def LogicalNot : Unary<"logical_not", Bools, "Not x.", [Composite]>;
+def LogicalAnd : Binary<"logical_and", Bools, "x1 and x2.", [Composite]>;
+def LogicalOr : Binary<"logical_or", Bools, "x1 or x2.", [Composite]>;
+}
+
+def Where : Pointwise<"where", "x where the condition is true, and y elsewhere."> {
+  let arguments = (ins Bools:$condition, AnyData:$x, AnyData:$y);
+}
+
+def Clip : Pointwise<"clip", "Limits x to the range from min to max.", [Composite]> {
+  let arguments = (ins Numbers:$x, Maybe<Numbers>:$min, Maybe<Numbers>:$max);
+}
+
+def Astype : Pointwise<"astype", "Converts to another element type."> {
+  let description = [{
+    A float becomes an integer by rounding towards zero and saturating, and NaN becomes 0. Integers
+    wrap. Whatever is not zero becomes true.
+  }];
+  let arguments = (ins AnyData:$x, ElementType:$dtype);
+  let typeRule = "own";
+}

@@ -1,0 +1,24 @@
+def Extract : GraphOp<"extract", [Internal, View]> {
+  let summary = "Along each axis, `sizes` elements from `starts` on, `steps` apart. All are in range.";
+  let arguments = (ins AnyData:$x, SizeList:$starts, SizeList:$sizes, IntList:$steps);
+}
+
+def Slice : GraphOp<"slice", [Composite]> {
+  let summary = "x[start:end:step] along each of `axes`, with Python's rules for the bounds.";
+  let description = [{ By default the axes are the leading ones and the steps are 1. }];
+  let arguments = (ins AnyData:$x, SizeList:$starts, SizeList:$ends,
+                   Default<IntList, "[]">:$axes, Default<IntList, "[]">:$steps);
+}
+
+def Split : GraphOp<"split", [Composite]> {
+  let summary = "Cuts x into `sections` equal parts, as NumPy does, or into parts of given `sizes`.";
+  let arguments = (ins AnyData:$x, Default<Int, "0">:$sections, Default<Int, "0">:$axis,
+                   Default<SizeList, "[]">:$sizes);
+  let results = (outs Many<Mixed>:$parts);
+}
+
+def Take : GraphOp<"take"> {
+  let summary = "Picks entries along an axis. Negative indices count from the end.";
+  let description = [{ An index out of range fails the run. }];
+  let arguments = (ins AnyData:$x, Indices:$indices, Int:$axis);
+}

@@ -1,0 +1,38 @@
+// Changes a graph in place. Only the compiler's own copy of a graph is ever changed.
+#pragma once
+
+#include "graph/builder.h"
+
+#include <unordered_map>
+
+namespace sartor {
+
+/// What stands in for a node's results. The default leaves the node as it is.
+struct Replacement {
+  Replacement() = default;
+  Replacement(const Tensor &tensor) : tensors(std::vector{tensor}) {}
+  Replacement(std::vector<Tensor> results) : tensors(std::move(results)) {}
+
+  std::optional<std::vector<Tensor>> tensors;
+};
+
+/// Ops that a rule builds go before its node, and take that node's origin.
+using RewriteRule = std::function<Replacement(const Node &)>;
+
+/// Offers each node to `rule` in order, those of nested blocks and those that rules build included.
+/// Nodes that a replacement leaves unused are erased at once.
+void rewrite(const Graph &graph, const RewriteRule &rule);
+
+void remove_dead_code(const Graph &graph);
+/// Keeps the first of each set of equal nodes.
+void remove_common_subexpressions(const Graph &graph);
+
+/// Maps tensors of one graph or block to their counterparts in another.
+using TensorMap = std::unordered_map<const void *, Tensor>;
+
+/// Builds `node` again in `target`, on the mapped operands, with the given symbols pinned. Its
+/// results are added to `map`.
+std::vector<Tensor> replay(const Node &node, const Graph &target, TensorMap &map,
+                           const Bindings &pinned = {});
+
+} // namespace sartor

@@ -1,0 +1,55 @@
+// The vocabulary of type rules and decompositions. It shows no MLIR, so rule files compile fast.
+#pragma once
+
+#include "base/message.h"
+#include "base/requirement.h"
+#include "graph/builder.h"
+#include "graph/ops.h"
+
+namespace sartor {
+
+/// Refuses the op where `requirement` cannot hold, and has each run check it where it may not.
+void require(const Requirement &requirement);
+/// Gives whichever of the two says more.
+Dim require_equal(const Dim &a, const Dim &b, std::string rule);
+void require_size(const Dim &size);
+void require_broadcasts_to(const Shape &shape, const Shape &target);
+Shape broadcast_shapes(const Shape &a, const Shape &b);
+
+/// Sorted and counted from 0; refuses repeats.
+Ints resolve_axes(const Axes &axes, int64_t rank);
+void expect_choice(std::string_view name, const std::string &value,
+                   std::initializer_list<std::string_view> choices);
+void expect_types(std::string_view what, const std::vector<Tensor> &actual,
+                  const std::vector<Tensor> &expected);
+
+template <typename T>
+void expect_length(std::string_view name, const std::vector<T> &values, int64_t length) {
+  if (std::ssize(values) != length) fail(name, " must have ", length, " entries, got ", values);
+}
+
+struct Inference {
+  std::vector<TensorType> types;
+  /// What is left for each run to check.
+  std::vector<Requirement> requirements;
+};
+
+/// Checks `args` against the op's schema and type rule.
+Inference infer_op(const OpDef &def, const OpArgs &args);
+/// The type rules that elementwise ops share.
+std::vector<TensorType> infer_broadcast(const OpDef &def, const OpArgs &args);
+std::vector<TensorType> infer_compare(const OpDef &def, const OpArgs &args);
+
+/// A scalar constant with the element type of `x`, in the graph of `x`.
+Tensor scalar_like(const Tensor &x, double value);
+
+// Defined with their op families.
+Ints permutation_of(const ops::Transpose &transpose);
+/// The permutation that moves axis 1 to the end.
+Ints channels_last_order(int64_t rank);
+/// The spatial sizes of a convolution's weights.
+Ints kernel_of(const Tensor &weights);
+std::vector<Tensor> build_while_loop(const LoopCondition &condition, const LoopBody &body,
+                                     const std::vector<Tensor> &initial, const std::string &site);
+
+} // namespace sartor

@@ -1,0 +1,17 @@
+// The oracle against which every pass and back end is tested.
+#pragma once
+
+#include "graph/node.h"
+
+namespace sartor {
+
+class Engine;
+
+/// For a primitive with one result and no regions.
+Array evaluate_primitive(const Node &node, const std::vector<Array> &operands,
+                         const Bindings &bindings = {});
+
+/// Runs a graph at any stage of compilation. Nothing else may use the graph afterwards.
+std::shared_ptr<Engine> make_interpreter(const Graph &graph);
+
+} // namespace sartor
