@@ -1,0 +1,46 @@
+#include "import/onnx/rules.h"
+
+namespace sartor::onnx {
+namespace {
+
+using AlongAxis = Tensor (*)(const Operand &, int64_t);
+
+template <AlongAxis op>
+Results along_axis(Node &n) {
+  return op(n.input(0), n.integer("axis", -1));
+}
+
+/// Before opset 13, the op spans its axis and all later ones.
+template <AlongAxis op>
+Results from_axis_on(Node &n) {
+  Tensor x = n.input(0);
+  int64_t axis = normalize_axis(n.integer("axis", 1), x.rank());
+  Shape rows = sublist(x.shape(), 0, axis);
+  rows.push_back(element_count(sublist(x.shape(), axis, x.rank())));
+  return reshape(op(reshape(x, rows), -1), x.shape());
+}
+
+} // namespace
+
+std::vector<Rule> activation_rules() {
+  return {
+      {"Gelu", 20,
+       [](Node &n) -> Results { return gelu(n.input(0), n.text("approximate", "none")); }},
+      {"HardSigmoid", 6,
+       [](Node &n) -> Results {
+         return hard_sigmoid(n.input(0), n.real("alpha", 0.2), n.real("beta", 0.5));
+       }},
+      {"HardSwish", 14,
+       [](Node &n) -> Results { return n.input(0) * hard_sigmoid(n.input(0), 1.0 / 6, 0.5); }},
+      {"LeakyRelu", 6,
+       [](Node &n) -> Results { return leaky_relu(n.input(0), n.real("alpha", 0.01)); }},
+      {"LogSoftmax", 1, from_axis_on<log_softmax>},
+      {"LogSoftmax", 13, along_axis<log_softmax>},
+      {"Relu", 6, unary<relu>},
+      {"Sigmoid", 6, unary<sigmoid>},
+      {"Softmax", 1, from_axis_on<softmax>},
+      {"Softmax", 13, along_axis<softmax>},
+  };
+}
+
+} // namespace sartor::onnx

@@ -1,0 +1,81 @@
+#include "import/onnx/rules.h"
+
+namespace sartor::onnx {
+namespace {
+
+using BinaryOp = Tensor (*)(const Operand &, const Operand &);
+
+template <BinaryOp op>
+Results binary(Node &n) {
+  Tensor first = n.input(0);
+  return op(first, n.input(1));
+}
+
+template <BinaryOp op>
+Results variadic(Node &n) {
+  Tensor total;
+  for (const Tensor &next : n.inputs()) total = total ? op(total, next) : next;
+  return total;
+}
+
+Results cast(Node &n, DType dtype) {
+  // Both apply to 8-bit floats alone.
+  n.ignore("saturate");
+  n.ignore("round_mode");
+  return astype(n.input(0), dtype);
+}
+
+Results clip_by_attributes(Node &n) {
+  constexpr double largest = std::numeric_limits<float>::max();
+  return clip(n.input(0), n.real("min", -largest), n.real("max", largest));
+}
+
+} // namespace
+
+std::vector<Rule> elementwise_rules() {
+  return {
+      {"Abs", 6, unary<abs>},
+      {"Add", 7, binary<add>},
+      {"And", 7, binary<logical_and>},
+      {"Cast", 6, [](Node &n) { return cast(n, element_type(n.attribute<int64_t>("to"))); }},
+      {"CastLike", 15, [](Node &n) { return cast(n, n.input(1).dtype()); }},
+      {"Ceil", 6, unary<ceil>},
+      {"Clip", 6, clip_by_attributes},
+      {"Clip", 11,
+       [](Node &n) -> Results {
+         return clip(n.input(0), n.optional_input(1), n.optional_input(2));
+       }},
+      {"Div", 7,
+       [](Node &n) {
+         return is_float(n.input(0).dtype()) ? binary<divide>(n) : binary<truncate_divide>(n);
+       }},
+      {"Equal", 7, binary<equal>},
+      {"Erf", 9, unary<erf>},
+      {"Exp", 6, unary<exp>},
+      {"Floor", 6, unary<floor>},
+      {"Greater", 7, binary<greater>},
+      {"GreaterOrEqual", 12, binary<greater_equal>},
+      {"Identity", 1, [](Node &n) -> Results { return n.input(0); }},
+      {"Less", 7, binary<less>},
+      {"LessOrEqual", 12, binary<less_equal>},
+      {"Log", 6, unary<log>},
+      {"Max", 6, variadic<maximum>},
+      {"Min", 6, variadic<minimum>},
+      {"Mul", 7, binary<multiply>},
+      {"Neg", 6, unary<negative>},
+      {"Not", 1, unary<logical_not>},
+      {"Or", 7, binary<logical_or>},
+      {"Pow", 7,
+       [](Node &n) -> Results {
+         return power(n.input(0), astype(n.input(1), n.input(0).dtype()));
+       }},
+      {"Reciprocal", 6, unary<reciprocal>},
+      {"Sqrt", 6, unary<sqrt>},
+      {"Sub", 7, binary<subtract>},
+      {"Sum", 6, variadic<add>},
+      {"Tanh", 6, unary<tanh>},
+      {"Where", 9, [](Node &n) -> Results { return where(n.input(0), n.input(1), n.input(2)); }},
+  };
+}
+
+} // namespace sartor::onnx

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "base/memory.h"
+#include "sartor/graph.h"
+
+namespace sartor::onnx {
+
+/// `path` says where external data lies, and is empty for a model in memory. One error lists every
+/// node that cannot be imported.
+Graph import_model(const SharedBytes &bytes, const std::filesystem::path &path);
+
+} // namespace sartor::onnx

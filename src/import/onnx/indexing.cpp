@@ -1,0 +1,57 @@
+#include "import/onnx/rules.h"
+
+#include "base/integer.h"
+
+namespace sartor::onnx {
+namespace {
+
+Results slice_by_attributes(Node &n) {
+  return slice(n.input(0), to_shape(n.attribute<Ints>("starts")),
+               to_shape(n.attribute<Ints>("ends")), n.list("axes"));
+}
+
+Results slice_by_inputs(Node &n) {
+  Tensor x = n.input(0);
+  Shape starts = n.sizes(1);
+  Ints axes = n.optional_input(3) ? n.integers(3) : axis_range(0, std::ssize(starts));
+  Ints steps = n.optional_input(4) ? n.integers(4) : Ints(starts.size(), 1);
+  expect_length("axes", axes, std::ssize(starts));
+  expect_length("steps", steps, std::ssize(starts));
+  // Going backwards from before the first element, Python takes nothing and ONNX takes that
+  // element.
+  for (size_t i = 0; i < starts.size(); ++i)
+    if (steps[i] < 0 && starts[i] != -1)
+      starts[i] = Dim::max(Dim::max(starts[i], -(int64_t{1} << 61)), 0 - x.dim(axes[i]));
+  return slice(x, starts, n.sizes(2), axes, steps);
+}
+
+Results split_into(Node &n, Shape parts) {
+  Tensor x = n.input(0);
+  int64_t axis = n.integer("axis", 0);
+  auto count = static_cast<int64_t>(n.output_count());
+  if (n.has("num_outputs")) {
+    if (n.integer("num_outputs", 0) != count || count == 0 || !parts.empty())
+      fail("expected num_outputs of ", count, " and no sizes, got ", n.integer("num_outputs", 0),
+           " and ", parts);
+    parts.assign(count, ceil_divide(x.dim(axis), count));
+    parts.back() = x.dim(axis) - parts[0] * (count - 1);
+  }
+  if (!parts.empty()) expect_length("split", parts, count);
+  return split(x, parts.empty() ? count : 0, axis, parts);
+}
+
+} // namespace
+
+std::vector<Rule> indexing_rules() {
+  return {
+      {"Gather", 1,
+       [](Node &n) -> Results { return take(n.input(0), n.input(1), n.integer("axis", 0)); }},
+      {"Slice", 1, slice_by_attributes},
+      {"Slice", 10, slice_by_inputs},
+      {"Split", 2, [](Node &n) { return split_into(n, to_shape(n.list("split"))); }},
+      {"Split", 13,
+       [](Node &n) { return split_into(n, n.optional_input(1) ? n.sizes(1) : Shape{}); }},
+  };
+}
+
+} // namespace sartor::onnx

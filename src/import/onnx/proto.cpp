@@ -1,0 +1,248 @@
+#include "import/onnx/proto.h"
+
+#include "base/message.h"
+
+#include <cstring>
+#include <protozero/pbf_reader.hpp>
+
+namespace sartor::onnx {
+namespace {
+
+using Wire = protozero::pbf_wire_type;
+
+constexpr int max_graph_depth = 64;
+
+/// The current field of a message. protozero only asserts wire types, so they are checked here.
+class Field {
+public:
+  explicit Field(std::string_view message) : reader_(message.data(), message.size()) {}
+
+  bool next() {
+    if (is_unread_) skip();
+    is_unread_ = reader_.next();
+    number_ = reader_.tag();
+    return is_unread_;
+  }
+  uint32_t number() const { return number_; }
+
+  int64_t integer() { return expect(Wire::varint).get_int64(); }
+  float real() { return expect(Wire::fixed32).get_float(); }
+  std::string text() { return std::string(bytes()); }
+
+  std::string_view bytes() {
+    protozero::data_view rest = expect(Wire::length_delimited).data();
+    const char *start = rest.data();
+    const char *end = start + rest.size();
+    uint64_t length = protozero::decode_varint(&start, end);
+    if (length > static_cast<uint64_t>(end - start))
+      fail("the file is cut short or is no ONNX model: expected ", length, " bytes in field ",
+           number(), ", got ", end - start);
+    // protozero reads lengths as 32 bits, which a file past 4 GB would wrap.
+    reader_ = {start + length, static_cast<size_t>(end - start) - length};
+    return {start, length};
+  }
+
+  // A repeated field comes packed, or one element at a time.
+  void append(Ints &list) {
+    if (reader_.wire_type() != Wire::length_delimited) return list.push_back(integer());
+    for (int64_t value : expect(Wire::length_delimited).get_packed_int64()) list.push_back(value);
+  }
+
+  template <typename Real>
+  void append_reals(std::vector<double> &list) {
+    if (reader_.wire_type() != Wire::length_delimited)
+      return list.push_back(sizeof(Real) == 4 ? real() : expect(Wire::fixed64).get_double());
+    std::string_view packed = bytes();
+    for (Real value; packed.size() >= sizeof(Real); packed.remove_prefix(sizeof(Real))) {
+      std::memcpy(&value, packed.data(), sizeof(Real));
+      list.push_back(value);
+    }
+  }
+
+private:
+  protozero::pbf_reader &expect(Wire type) {
+    if (reader_.wire_type() != type)
+      fail("the file is damaged or is no ONNX model: expected wire type ", static_cast<int>(type),
+           " in field ", number(), ", got ", static_cast<int>(reader_.wire_type()));
+    is_unread_ = false;
+    return reader_;
+  }
+
+  void skip() {
+    if (reader_.wire_type() == Wire::length_delimited)
+      bytes();
+    else
+      reader_.skip();
+  }
+
+  protozero::pbf_reader reader_;
+  uint32_t number_ = 0;
+  bool is_unread_ = false;
+};
+
+std::string domain_name(std::string name) { return name == "ai.onnx" ? "" : std::move(name); }
+
+void parse_entry(std::string_view bytes, std::map<std::string, std::string> &entries) {
+  std::string key;
+  std::string value;
+  for (Field field(bytes); field.next();) {
+    if (field.number() == 1)
+      key = field.text();
+    else if (field.number() == 2)
+      value = field.text();
+  }
+  entries[key] = value;
+}
+
+TensorProto parse_tensor(std::string_view bytes) {
+  TensorProto tensor;
+  for (Field field(bytes); field.next();) {
+    switch (field.number()) {
+    case 1: field.append(tensor.dims); break;
+    case 2: tensor.data_type = field.integer(); break;
+    case 4: field.append_reals<float>(tensor.reals); break;
+    case 5:
+    case 7:
+    case 11: field.append(tensor.integers); break;
+    case 8: tensor.name = field.text(); break;
+    case 9: tensor.raw_data = field.bytes(); break;
+    case 10: field.append_reals<double>(tensor.reals); break;
+    case 13: parse_entry(field.bytes(), tensor.external_data); break;
+    case 14: tensor.is_external = field.integer() == 1; break;
+    default: break;
+    }
+  }
+  return tensor;
+}
+
+std::vector<ValueInfoProto::Axis> parse_shape(std::string_view bytes) {
+  std::vector<ValueInfoProto::Axis> shape;
+  for (Field list(bytes); list.next();) {
+    if (list.number() != 1) continue;
+    ValueInfoProto::Axis &axis = shape.emplace_back();
+    for (Field field(list.bytes()); field.next();) {
+      if (field.number() == 1)
+        axis.value = field.integer();
+      else if (field.number() == 2)
+        axis.name = field.text();
+    }
+  }
+  return shape;
+}
+
+void parse_type(std::string_view bytes, ValueInfoProto &value) {
+  for (Field kind(bytes); kind.next();) {
+    if (kind.number() != 1) continue;
+    value.is_tensor = true;
+    for (Field field(kind.bytes()); field.next();) {
+      if (field.number() == 1)
+        value.data_type = field.integer();
+      else if (field.number() == 2)
+        value.shape = parse_shape(field.bytes());
+    }
+  }
+}
+
+ValueInfoProto parse_value_info(std::string_view bytes) {
+  ValueInfoProto value;
+  for (Field field(bytes); field.next();) {
+    if (field.number() == 1)
+      value.name = field.text();
+    else if (field.number() == 2)
+      parse_type(field.bytes(), value);
+  }
+  return value;
+}
+
+GraphProto parse_graph(std::string_view bytes, int depth);
+
+AttributeProto parse_attribute(std::string_view bytes, int depth) {
+  AttributeProto attribute;
+  for (Field field(bytes); field.next();) {
+    switch (field.number()) {
+    case 1: attribute.name = field.text(); break;
+    case 2: attribute.real = field.real(); break;
+    case 3: attribute.integer = field.integer(); break;
+    case 4: attribute.text = field.text(); break;
+    case 5: attribute.tensor = parse_tensor(field.bytes()); break;
+    case 6:
+    case 11: attribute.graphs.push_back(parse_graph(field.bytes(), depth + 1)); break;
+    case 7: field.append_reals<float>(attribute.reals); break;
+    case 8: field.append(attribute.integers); break;
+    case 20:
+      attribute.type =
+          static_cast<AttributeProto::Type>(std::clamp<int64_t>(field.integer(), 0, 255));
+      break;
+    default: break;
+    }
+  }
+  return attribute;
+}
+
+NodeProto parse_node(std::string_view bytes, int depth) {
+  NodeProto node;
+  for (Field field(bytes); field.next();) {
+    switch (field.number()) {
+    case 1: node.inputs.push_back(field.text()); break;
+    case 2: node.outputs.push_back(field.text()); break;
+    case 3: node.name = field.text(); break;
+    case 4: node.op_type = field.text(); break;
+    case 5: node.attributes.push_back(parse_attribute(field.bytes(), depth)); break;
+    case 7: node.domain = domain_name(field.text()); break;
+    default: break;
+    }
+  }
+  return node;
+}
+
+GraphProto parse_graph(std::string_view bytes, int depth) {
+  if (depth > max_graph_depth) fail("graphs may nest ", max_graph_depth, " deep, got more");
+  GraphProto graph;
+  for (Field field(bytes); field.next();) {
+    switch (field.number()) {
+    case 1: graph.nodes.push_back(parse_node(field.bytes(), depth)); break;
+    case 5: graph.initializers.push_back(parse_tensor(field.bytes())); break;
+    case 11: graph.inputs.push_back(parse_value_info(field.bytes())); break;
+    case 12: graph.outputs.push_back(parse_value_info(field.bytes())); break;
+    case 15: ++graph.sparse_initializers; break;
+    default: break;
+    }
+  }
+  return graph;
+}
+
+void parse_opset(std::string_view bytes, ModelProto &model) {
+  std::string domain;
+  int64_t version = 0;
+  for (Field field(bytes); field.next();) {
+    if (field.number() == 1)
+      domain = domain_name(field.text());
+    else if (field.number() == 2)
+      version = field.integer();
+  }
+  model.opsets[domain] = version;
+}
+
+} // namespace
+
+ModelProto parse_model(std::string_view bytes) {
+  ModelProto model;
+  bool has_graph = false;
+  try {
+    for (Field field(bytes); field.next();) {
+      if (field.number() == 8) parse_opset(field.bytes(), model);
+      if (field.number() != 7) continue;
+      model.graph = parse_graph(field.bytes(), 0);
+      has_graph = true;
+    }
+  } catch (const protozero::exception &error) {
+    fail("expected an ONNX model, got ", bytes.size(), " bytes that are cut short or no protobuf (",
+         error.what(), ")");
+  }
+  if (!has_graph || model.opsets.empty())
+    fail("expected an ONNX model, got ", bytes.size(), " bytes without ",
+         has_graph ? "an opset" : "a graph");
+  return model;
+}
+
+} // namespace sartor::onnx

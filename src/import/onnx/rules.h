@@ -1,0 +1,94 @@
+// What an import rule sees of its node, and the table of rules.
+#pragma once
+
+#include "graph/rules.h"
+#include "import/onnx/tensors.h"
+#include "reference/known_values.h"
+
+#include <set>
+
+namespace sartor::onnx {
+
+/// Notes what the rule reads, so that an attribute or input that it passed over becomes an error.
+class Node {
+public:
+  Node(const NodeProto &proto, std::vector<Tensor> inputs, Graph graph, KnownValues &known,
+       TensorReader &tensors)
+      : graph(std::move(graph)), proto_(proto), inputs_(std::move(inputs)), known_(known),
+        tensors_(tensors) {}
+
+  Tensor input(size_t index);
+  /// No tensor where the input is left out.
+  Tensor optional_input(size_t index);
+  std::vector<Tensor> inputs();
+  /// An integer input that decides a shape, and so must follow from constants and shapes.
+  Shape sizes(size_t index);
+  /// An integer input that must follow from constants.
+  Ints integers(size_t index);
+  size_t output_count() const { return proto_.outputs.size(); }
+
+  bool has(std::string_view name) const;
+  /// `T` is int64_t, double, std::string, Ints, std::vector<double> or Array.
+  template <typename T>
+  T attribute(std::string_view name);
+  int64_t integer(std::string_view name, int64_t fallback) { return value_or(name, fallback); }
+  bool flag(std::string_view name, bool fallback = false) { return integer(name, fallback) != 0; }
+  double real(std::string_view name, double fallback) { return value_or(name, fallback); }
+  std::string text(std::string_view name, std::string fallback) {
+    return value_or(name, std::move(fallback));
+  }
+  /// Empty where the attribute is absent.
+  Ints list(std::string_view name) { return value_or(name, Ints{}); }
+  /// For an attribute that cannot change the result.
+  void ignore(std::string_view name) { read_attributes_.emplace(name); }
+
+  void expect_all_read() const;
+
+  Graph graph;
+
+private:
+  template <typename T>
+  T value_or(std::string_view name, T fallback) {
+    return has(name) ? attribute<T>(name) : std::move(fallback);
+  }
+
+  const NodeProto &proto_;
+  std::vector<Tensor> inputs_;
+  KnownValues &known_;
+  TensorReader &tensors_;
+  std::set<std::string> read_attributes_;
+  std::set<size_t> read_inputs_;
+};
+
+struct Results {
+  Results(const Tensor &tensor) : tensors{tensor} {}
+  Results(std::vector<Tensor> list) : tensors(std::move(list)) {}
+
+  std::vector<Tensor> tensors;
+};
+
+/// Holds from `first_opset` until another rule for the op takes over.
+struct Rule {
+  std::string_view op;
+  int64_t first_opset;
+  Results (*build)(Node &);
+};
+
+std::vector<Rule> activation_rules();
+std::vector<Rule> elementwise_rules();
+std::vector<Rule> indexing_rules();
+std::vector<Rule> linalg_rules();
+std::vector<Rule> normalize_rules();
+std::vector<Rule> reduce_rules();
+std::vector<Rule> shape_rules();
+std::vector<Rule> window_rules();
+
+/// Null where the op, or this version of it, has no rule.
+const Rule *find_rule(std::string_view op, int64_t opset);
+
+template <Tensor (*op)(const Operand &)>
+Results unary(Node &n) {
+  return op(n.input(0));
+}
+
+} // namespace sartor::onnx

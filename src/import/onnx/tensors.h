@@ -1,0 +1,29 @@
+#pragma once
+
+#include "base/memory.h"
+#include "import/onnx/proto.h"
+
+namespace sartor::onnx {
+
+/// Refuses a number of ONNX's that is no `DType`, by name.
+DType element_type(int64_t data_type);
+
+/// Turns a model's tensors into arrays, which point into the model or its external files.
+class TensorReader {
+public:
+  /// `path` is empty for a model in memory.
+  TensorReader(SharedBytes model, std::filesystem::path path)
+      : model_(std::move(model)), path_(std::move(path)) {}
+
+  Array read(const TensorProto &tensor);
+
+private:
+  SharedBytes external_bytes(const TensorProto &tensor, int64_t needed);
+  std::filesystem::path resolve(const std::string &location) const;
+
+  SharedBytes model_;
+  std::filesystem::path path_;
+  std::map<std::string, SharedBytes> files_;
+};
+
+} // namespace sartor::onnx
