@@ -1,0 +1,37 @@
+cmake_minimum_required(VERSION 3.25)
+project(Sartor VERSION 0.1.0 LANGUAGES C CXX)
+
+option(SARTOR_PYTHON "Build the Python package" ON)
+option(SARTOR_TESTS "Build the C++ tests, examples and benchmark tools" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+# The hot loops are generated at run time, so the compiler itself gains nothing from -O3.
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+find_package(MLIR 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter OPTIONAL_COMPONENTS Development.Module)
+find_package(Threads REQUIRED)
+find_library(ZIP_LIBRARY zip REQUIRED)
+find_program(FLATC flatc REQUIRED)
+
+add_compile_options(-Wall -Wextra -Wimplicit-fallthrough -Wno-deprecated-declarations -ffp-contract=off)
+
+include(cmake/layers.cmake)
+add_subdirectory(src)
+add_subdirectory(tools)
+if(SARTOR_PYTHON)
+  add_subdirectory(python)
+endif()
+if(SARTOR_TESTS)
+  add_subdirectory(tests)
+  add_subdirectory(examples)
+  add_subdirectory(bench)
+endif()

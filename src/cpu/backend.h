@@ -1,0 +1,15 @@
+#pragma once
+
+#include "cpu/target.h"
+#include "graph/node.h"
+#include "runtime/executable.h"
+
+namespace sartor::cpu {
+
+/// Whether the back end has a generator for this composite, and so wants it whole.
+bool has_generator(const Node &composite);
+
+/// Turns a stitched graph into a plan, code and packed constants.
+Executable lower(const Graph &graph, const Target &target);
+
+} // namespace sartor::cpu

@@ -1,0 +1,211 @@
+// Pooling and depthwise convolution. A vector holds channels; a register tile holds neighbouring
+// pixels of one row, which share each load of the data and of the weights.
+#include "cpu/generators.h"
+
+#include "base/integer.h"
+#include "cpu/expression.h"
+#include "cpu/vector_math.h"
+#include "cpu/weights.h"
+#include "passes/windows.h"
+
+namespace sartor::cpu {
+namespace {
+
+constexpr int64_t most_unrolled_taps = 7;
+constexpr int64_t most_tile_pixels = 8;
+// For the data, a mask, and the epilogue's constants.
+constexpr int64_t spare_registers = 6;
+constexpr int costly_epilogue = 20;
+// Each tile at an edge is code of its own.
+constexpr int64_t most_edge_tiles = 4;
+// Channels are cut into parts, so that threads can share the few rows of a small, deep map.
+constexpr int64_t part_channels = 256;
+
+class WindowGenerator {
+public:
+  WindowGenerator(Kernel &kernel, const Node &node)
+      : kernel_(kernel), code_(kernel.code), shape_(node.result().shape()),
+        axes_(window_axes(node)), data_(kernel.read(node.operands()[0])), epilogue_(kernel),
+        dtype_(node.result().dtype()), width_(kernel.target.lanes(dtype_)),
+        pixel_axis_(std::ssize(axes_)), channel_axis_(pixel_axis_ + 1) {
+    if (auto pool = node.as<ops::Pool>())
+      accumulate_.kind = pool->kind;
+    else
+      read_weights(node.operands()[1]);
+  }
+
+  void generate() {
+    MergedAxes rows;
+    for (int64_t axis = 0; axis < pixel_axis_; ++axis) rows.push_back({shape_[axis], axis});
+    Dim parts = ceil_divide(shape_.back(), part_channels);
+    Dim cost = element_count(shape_) / width_ * epilogue_.cost();
+    for (const WindowAxis &axis : axes_) cost = cost * axis.kernel;
+    kernel_.for_each_tile(total_size(rows) * parts, cost, [&](const Value &tile) {
+      auto [row, part] = split_index(tile, parts);
+      row_ = Position::of(row, rows);
+      channels_ = Span::part({shape_.back(), channel_axis_}, part, part_channels);
+      run_row();
+    });
+  }
+
+private:
+  /// As [1, kernel..., channels], which is the order of the result's axes.
+  void read_weights(const Tensor &tensor) {
+    StridedView stored = kernel_.region.resolve(tensor).second;
+    Ints order = joined(axis_range(1, tensor.rank()), Ints{0});
+    Weights weights{
+        tensor, {permute(stored.shape, order), permute(stored.strides, order), stored.offset}, 1};
+    if (!can_pack_ahead(kernel_, weights)) {
+      weights_ = {kernel_.read(tensor).base, weights.view};
+      return;
+    }
+    Shape packed = weights.view.shape;
+    packed.back() = round_up(packed.back(), width_);
+    weights_ = {pack_constant(kernel_, weights, packed.back().value()), StridedView::dense(packed)};
+  }
+
+  int64_t tile_pixels() const {
+    const WindowAxis &axis = axes_.back();
+    if (axis.kernel > most_unrolled_taps) return 1;
+    int64_t most =
+        std::min(most_tile_pixels, kernel_.target.vector_registers - axis.kernel - spare_registers);
+    if (epilogue_.cost() > costly_epilogue)
+      most = ceil_divide(most, 2); // Each pixel repeats its code.
+    if (!axis.output.is_constant() || axis.output == 0) return most;
+    return ceil_divide(axis.output.value(), ceil_divide(axis.output.value(), most));
+  }
+
+  void run_row() {
+    const WindowAxis &axis = axes_.back();
+    int64_t pixels = tile_pixels();
+    // The windows of the pixels from `inner_begin` to `inner_end` lie wholly inside the data.
+    Dim inner_begin = Dim::min(ceil_divide(axis.before, axis.stride), axis.output);
+    Dim inner_end =
+        Dim::min((axis.input + axis.before - axis.span()) / axis.stride + 1, axis.output);
+    std::optional<Ints> known = to_static({inner_begin, inner_end, axis.output});
+    if (known && ((*known)[0] + (*known)[2] - (*known)[1]) / pixels + 2 <= most_edge_tiles) {
+      // At a known position, the test of each tap folds away.
+      int64_t begin = round_up((*known)[0], pixels);
+      int64_t end = std::max(begin, (*known)[1] / pixels * pixels);
+      int64_t total = (*known)[2];
+      for (int64_t x = 0; x < std::min(begin, total); x += pixels)
+        run_tile(code_.size(x), std::min(pixels, total - x), true);
+      code_.loop(begin, end, pixels, [&](const Value &x) { run_tile(x, pixels, false); });
+      for (int64_t x = end; x < total; x += pixels)
+        run_tile(code_.size(x), std::min(pixels, total - x), true);
+      return;
+    }
+    Value begin = code_.size(inner_begin);
+    Value inner = code_.size(Dim::max(inner_end - inner_begin, 0) / pixels * pixels);
+    code_.loop(begin, begin + inner, pixels, [&](const Value &x) { run_tile(x, pixels, false); });
+    code_.loop(0, code_.size(axis.output) - inner, 1, [&](const Value &edge) {
+      Value after_inner = edge + inner;
+      run_tile(choose(edge < begin, edge, after_inner), 1, true);
+    });
+  }
+
+  struct Tile {
+    Value first_pixel;
+    bool is_at_edge;
+    Lanes lanes;
+  };
+
+  void run_tile(const Value &first_pixel, int64_t pixels, bool is_at_edge) {
+    for_each_vector(channels_, width_, [&](const Value &channel, const Lanes &lanes) {
+      Position at_channel = Position().at(channel_axis_, channel);
+      Values totals =
+          add_taps({first_pixel, is_at_edge, lanes}, 1, at_channel.at(0, output_index(0)),
+                   at_channel, Values(pixels, accumulate_.identity(code_, dtype_, width_)));
+      for (int64_t i = 0; i < pixels; ++i)
+        epilogue_.emit((row_ + at_channel).at(pixel_axis_, first_pixel + i), lanes, totals[i]);
+    });
+  }
+
+  Value output_index(int64_t axis) const {
+    return std::ranges::find(row_.indices, axis, &std::pair<int64_t, Value>::first)->second;
+  }
+
+  /// Loops over the taps of `axis` that are inside the data, and so on for the later axes.
+  Values add_taps(const Tile &tile, int64_t axis, const Position &input, const Position &tap,
+                  const Values &totals) {
+    if (axis == channel_axis_)
+      return {add_term(totals[0], load(data_, input, tile.lanes), weight(tap, tile.lanes))};
+    const WindowAxis &window = axes_[axis - 1];
+    Value scaled = (axis == pixel_axis_ ? tile.first_pixel : output_index(axis)) * window.stride;
+    Value origin = scaled - code_.size(window.before);
+    if (axis == pixel_axis_ && window.kernel <= most_unrolled_taps)
+      return add_row(tile, origin, input, tap, totals);
+
+    auto taps_before = [&](const Value &limit) {
+      Value distance = greater_of(limit - origin, 0);
+      return lesser(split_index(distance + (window.dilation - 1), window.dilation).first,
+                    window.kernel);
+    };
+    Value begin = window.is_padded() ? taps_before(code_.size(0)) : code_.size(0);
+    Value end =
+        window.is_padded() ? taps_before(code_.size(window.input)) : code_.size(window.kernel);
+    return code_.loop(begin, end, 1, totals, [&](const Value &index, const Values &carried) {
+      return add_taps(tile, axis + 1, input.at(axis, origin + index * window.dilation),
+                      tap.at(axis, index), carried);
+    });
+  }
+
+  /// The last axis, unrolled: each column of the data is loaded once, for all pixels that use it.
+  Values add_row(const Tile &tile, const Value &origin, const Position &input, const Position &tap,
+                 Values totals) {
+    const WindowAxis &window = axes_.back();
+    std::map<int64_t, std::vector<std::pair<int64_t, int64_t>>> uses;
+    Values weights;
+    for (int64_t k = 0; k < window.kernel; ++k) {
+      weights.push_back(weight(tap.at(pixel_axis_, code_.size(k)), tile.lanes));
+      for (int64_t pixel = 0; pixel < std::ssize(totals); ++pixel)
+        uses[pixel * window.stride + k * window.dilation].emplace_back(pixel, k);
+    }
+    Pointer first = data_.base + input.at(pixel_axis_, origin).offset_in(code_, data_.view);
+    for (const auto &[distance, pairs] : uses) {
+      Value column = origin + distance;
+      Pointer address = first + code_.size(data_.view.strides[pixel_axis_] * distance);
+      auto add_column = [&] {
+        Value x = load_lanes(address, tile.lanes.stride_in(data_.view), tile.lanes);
+        Values sums = totals;
+        for (auto [pixel, k] : pairs) sums[pixel] = add_term(sums[pixel], x, weights[k]);
+        return sums;
+      };
+      totals = tile.is_at_edge ? code_.branch(is_within(column, code_.size(window.input)),
+                                              add_column, [&] { return totals; })
+                               : add_column();
+    }
+    return totals;
+  }
+
+  Value weight(const Position &tap, const Lanes &lanes) const {
+    return weights_ ? load(*weights_, tap, lanes) : Value();
+  }
+
+  Value add_term(const Value &total, const Value &x, const Value &weight) const {
+    return weight ? fma(x, weight, total) : accumulate_(total, splat(x, width_));
+  }
+
+  Kernel &kernel_;
+  Code &code_;
+  Shape shape_;
+  std::vector<WindowAxis> axes_;
+  Access data_;
+  std::optional<Access> weights_;
+  Accumulator accumulate_{"sum"};
+  Epilogue epilogue_;
+  DType dtype_;
+  int width_;
+  int64_t pixel_axis_, channel_axis_;
+  /// Those of the tile that is being emitted.
+  Position row_;
+  Span channels_;
+};
+
+} // namespace
+
+void generate_channelwise_window(Kernel &kernel, const Node &node) {
+  WindowGenerator(kernel, node).generate();
+}
+
+} // namespace sartor::cpu

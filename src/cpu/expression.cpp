@@ -1,0 +1,113 @@
+#include "cpu/expression.h"
+
+#include "base/element.h"
+#include "cpu/pointwise.h"
+#include "passes/roles.h"
+
+namespace sartor::cpu {
+
+Expression::Expression(Kernel &kernel, const Tensor &root, Shape shape)
+    : kernel_(kernel), shape_(std::move(shape)) {
+  add(root);
+}
+
+Value Expression::emit(const Position &position, const Lanes &lanes, const Value &anchor) const {
+  Point point{position, lanes, anchor, {}};
+  for (const Step &step : steps_) point.values.push_back(step(point));
+  return point.values.back();
+}
+
+size_t Expression::add(const Tensor &tensor) {
+  if (auto known = numbers_.find(id_of(tensor)); known != numbers_.end()) return known->second;
+  Step step = step_for(tensor);
+  steps_.push_back(std::move(step));
+  return numbers_[id_of(tensor)] = steps_.size() - 1;
+}
+
+Access Expression::follow(Access access) {
+  access.view = access.view.broadcast(shape_);
+  views_.push_back(access.view);
+  ++cost_;
+  return access;
+}
+
+Expression::Step Expression::step_for(const Tensor &tensor) {
+  std::optional<Node> node = producer_of(tensor);
+  Role role = node ? role_of(*node) : Role::outside;
+  if (is_anchor(role)) return [](const Point &point) { return point.anchor; };
+  if (node && role == Role::lookup)
+    return node->is<ops::Take>() ? gather_step(*node) : counting_step(*node);
+  if (node && role == Role::pointwise) {
+    std::vector<size_t> operands;
+    for (const Tensor &operand : node->operands()) operands.push_back(add(operand));
+    cost_ += pointwise_cost(*node);
+    return [&kernel = kernel_, node = *node, operands](const Point &point) {
+      Values values;
+      for (size_t operand : operands) values.push_back(point.values[operand]);
+      return emit_pointwise(kernel, node, values, point.lanes.mask);
+    };
+  }
+  auto constant = match<ops::Constant>(kernel_.region.resolve(tensor).first);
+  if (constant && constant->value.size() == 1) {
+    const Array &scalar = constant->value;
+    Term number = is_float(scalar.dtype()) ? Term(get_element<double>(scalar, 0))
+                                           : Term(get_element<int64_t>(scalar, 0));
+    return [value = kernel_.code.number(number, scalar.dtype())](const Point &) { return value; };
+  }
+  return [access = follow(kernel_.read(tensor))](const Point &point) {
+    return load(access, point.position, point.lanes);
+  };
+}
+
+Expression::Step Expression::gather_step(const Node &node) {
+  auto op = ops::Take::read(node.args());
+  int64_t axis = normalize_axis(op.axis, op.x.rank());
+  Access table = kernel_.read(op.x);
+  Access indices = kernel_.read(op.indices);
+  Dim entry_stride = table.view.strides[axis];
+  // Over the result's shape, the indices move along their own axes, and the table along the others.
+  Shape before = sublist(table.view.strides, 0, axis);
+  Shape after = sublist(table.view.strides, axis + 1, op.x.rank());
+  table.view.strides = joined(before, Shape(op.indices.rank(), 0), after);
+  indices.view.strides =
+      joined(Shape(before.size(), 0), indices.view.strides, Shape(after.size(), 0));
+  table.view.shape = indices.view.shape = node.result().shape();
+  table = follow(table);
+  indices = follow(indices);
+  cost_ += 16;
+
+  Fault fault{node.origin(), "index {} is out of range for an axis of size {}", op.x.dim(axis)};
+  return [=, &kernel = kernel_](const Point &point) {
+    Code &code = kernel.code;
+    Value size = code.size(fault.limit);
+    Value given = convert(load(indices, point.position, point.lanes), DType::int64);
+    Value from_end = given + size;
+    Value index = choose(given < 0, from_end, given);
+    Value is_valid = is_within(index, size);
+    kernel.fail_where(equal_to(is_valid, false), given, fault);
+    Value entry = choose(is_valid, index, 0);
+    Value offset = entry * code.size(entry_stride);
+    Pointer first = table.base + point.position.offset_in(code, table.view);
+    Dim stride = point.lanes.stride_in(table.view);
+    if (offset.lanes == 0) return load_lanes(first + offset, stride, point.lanes);
+    return first.gather(offset + code.lane_numbers(point.lanes.width) * code.size(stride),
+                        point.lanes.mask);
+  };
+}
+
+Expression::Step Expression::counting_step(const Node &node) {
+  StridedView view = follow({{}, StridedView::dense(node.result().shape())}).view;
+  std::optional<ops::Sizes> sizes = node.as<ops::Sizes>();
+  return [=, &code = kernel_.code](const Point &point) {
+    Value first = point.position.offset_in(code, view);
+    Value index =
+        first + code.lane_numbers(point.lanes.width) * code.size(point.lanes.stride_in(view));
+    if (!sizes) return index;
+    Value chosen = code.size(0);
+    for (int64_t i = 0; i < std::ssize(sizes->values); ++i)
+      chosen = choose(equal_to(index, i), code.size(sizes->values[i]), chosen);
+    return chosen;
+  };
+}
+
+} // namespace sartor::cpu

@@ -1,0 +1,67 @@
+#pragma once
+
+#include "cpu/iteration.h"
+
+#include <unordered_map>
+
+namespace sartor::cpu {
+
+/// A prologue or an epilogue: the pointwise ops and lookups that give `root`, at any position of a
+/// shape to which it broadcasts.
+class Expression {
+public:
+  Expression(Kernel &kernel, const Tensor &root, Shape shape);
+
+  /// `anchor` is the anchor's result there, for an epilogue. May give a scalar for all lanes.
+  Value emit(const Position &position, const Lanes &lanes, const Value &anchor = {}) const;
+
+  /// Every way in which it steps through memory, for `merge_axes`.
+  const std::vector<StridedView> &views() const { return views_; }
+  /// The rough number of instructions for one vector.
+  int cost() const { return cost_; }
+
+private:
+  struct Point {
+    const Position &position;
+    const Lanes &lanes;
+    const Value &anchor;
+    /// The results of the steps so far.
+    Values values;
+  };
+  using Step = std::function<Value(const Point &)>;
+
+  size_t add(const Tensor &tensor);
+  Step step_for(const Tensor &tensor);
+  Step gather_step(const Node &node);
+  Step counting_step(const Node &node);
+  Access follow(Access access);
+
+  Kernel &kernel_;
+  Shape shape_;
+  std::vector<Step> steps_;
+  std::unordered_map<const void *, size_t> numbers_;
+  std::vector<StridedView> views_;
+  int cost_ = 0;
+};
+
+/// The end of every kernel: the epilogue, and the store of its result.
+class Epilogue {
+public:
+  explicit Epilogue(Kernel &kernel)
+      : expression_(kernel, kernel.region.computed, kernel.region.computed.shape()),
+        output_(kernel.output()) {}
+
+  void emit(const Position &position, const Lanes &lanes, const Value &anchor) const {
+    store(output_, position, lanes, expression_.emit(position, lanes, anchor));
+  }
+  std::vector<StridedView> views() const {
+    return joined(expression_.views(), std::vector{output_.view});
+  }
+  int cost() const { return expression_.cost() + 1; }
+
+private:
+  Expression expression_;
+  Access output_;
+};
+
+} // namespace sartor::cpu

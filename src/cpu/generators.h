@@ -1,0 +1,26 @@
+// The kernel generators. Each fills a kernel for a region with one kind of core.
+#pragma once
+
+#include "cpu/kernel.h"
+
+namespace sartor::cpu {
+
+/// Stores `value`, which has no anchor, into `target`, a part of the region's result.
+struct Piece {
+  Tensor value;
+  StridedView target;
+};
+
+/// One piece for a region without a core, and for an assembly one for each part.
+std::vector<Piece> pieces_of(const Region &region);
+void generate_loop(Kernel &kernel, const Piece &piece);
+
+void generate_reduction(Kernel &kernel, const ops::Reduce &op);
+void generate_softmax(Kernel &kernel, const ops::Softmax &op);
+void generate_standardize(Kernel &kernel, const ops::Standardize &op);
+void generate_matmul(Kernel &kernel, const ops::BatchMatmul &op);
+void generate_convolution(Kernel &kernel, const Node &node);
+/// Pooling and depthwise convolution, in which each channel stands alone.
+void generate_channelwise_window(Kernel &kernel, const Node &node);
+
+} // namespace sartor::cpu

@@ -1,0 +1,212 @@
+#include "cpu/ir/state.h"
+
+namespace sartor::cpu {
+namespace {
+
+namespace arith = mlir::arith;
+namespace LLVM = mlir::LLVM;
+namespace vector = mlir::vector;
+
+mlir::ImplicitLocOpBuilder &builder_of(const Value &value) { return value.code->state->builder; }
+
+/// The terms as values of one type and width.
+template <typename... Terms>
+std::array<Value, sizeof...(Terms)> unify(const Terms &...terms) {
+  Value model;
+  for (const Term *term : {&terms...})
+    if (term->value && (!model || term->value.lanes > model.lanes)) model = term->value;
+  return {(terms.value ? splat(terms.value, model.lanes)
+                       : model.code->number(terms, model.dtype, model.lanes))...};
+}
+
+template <typename Op, typename... Arguments>
+Value emit(const Value &model, DType dtype, Arguments... arguments) {
+  return wrap(model.code, builder_of(model).createOrFold<Op>(arguments...), dtype);
+}
+
+template <typename FloatOp, typename SignedOp, typename UnsignedOp = SignedOp>
+Value binary(const Term &left, const Term &right) {
+  auto [a, b] = unify(left, right);
+  if (is_float(a.dtype)) return emit<FloatOp>(a, a.dtype, unwrap(a), unwrap(b));
+  if (is_signed_integer(a.dtype)) return emit<SignedOp>(a, a.dtype, unwrap(a), unwrap(b));
+  return emit<UnsignedOp>(a, a.dtype, unwrap(a), unwrap(b));
+}
+
+template <typename Op>
+Value bitwise(const Term &left, const Term &right) {
+  return binary<Op, Op>(left, right);
+}
+
+Value compare(const Term &left, const Term &right, arith::CmpFPredicate on_floats,
+              arith::CmpIPredicate on_signed, arith::CmpIPredicate on_unsigned) {
+  auto [a, b] = unify(left, right);
+  if (is_float(a.dtype))
+    return emit<arith::CmpFOp>(a, DType::boolean, on_floats, unwrap(a), unwrap(b));
+  return emit<arith::CmpIOp>(a, DType::boolean,
+                             is_signed_integer(a.dtype) ? on_signed : on_unsigned, unwrap(a),
+                             unwrap(b));
+}
+
+Value lane(const Value &x, int64_t number) {
+  return wrap(x.code, vector::ExtractOp::create(builder_of(x), unwrap(x), number), x.dtype);
+}
+
+int64_t bit_width(DType dtype) { return dtype == DType::boolean ? 1 : dtype_size(dtype) * 8; }
+
+} // namespace
+
+std::optional<int64_t> Value::known() const {
+  llvm::APInt bits;
+  if (lanes > 0 || !mlir::matchPattern(unwrap(*this), mlir::m_ConstantInt(&bits)))
+    return std::nullopt;
+  return is_signed_integer(dtype) ? bits.getSExtValue() : static_cast<int64_t>(bits.getZExtValue());
+}
+
+Value operator+(const Term &a, const Term &b) { return binary<arith::AddFOp, arith::AddIOp>(a, b); }
+Value operator-(const Term &a, const Term &b) { return binary<arith::SubFOp, arith::SubIOp>(a, b); }
+Value operator*(const Term &a, const Term &b) { return binary<arith::MulFOp, arith::MulIOp>(a, b); }
+Value operator/(const Term &a, const Term &b) {
+  return binary<arith::DivFOp, arith::DivSIOp, arith::DivUIOp>(a, b);
+}
+Value operator%(const Term &a, const Term &b) {
+  return binary<arith::RemFOp, arith::RemSIOp, arith::RemUIOp>(a, b);
+}
+Value operator&(const Term &a, const Term &b) { return bitwise<arith::AndIOp>(a, b); }
+Value operator|(const Term &a, const Term &b) { return bitwise<arith::OrIOp>(a, b); }
+Value operator<<(const Term &a, const Term &b) { return bitwise<arith::ShLIOp>(a, b); }
+
+Value operator<(const Term &a, const Term &b) {
+  return compare(a, b, arith::CmpFPredicate::OLT, arith::CmpIPredicate::slt,
+                 arith::CmpIPredicate::ult);
+}
+Value operator<=(const Term &a, const Term &b) {
+  return compare(a, b, arith::CmpFPredicate::OLE, arith::CmpIPredicate::sle,
+                 arith::CmpIPredicate::ule);
+}
+Value equal_to(const Term &a, const Term &b) {
+  return compare(a, b, arith::CmpFPredicate::OEQ, arith::CmpIPredicate::eq,
+                 arith::CmpIPredicate::eq);
+}
+Value is_within(const Value &index, const Value &size) {
+  return convert(index, DType::uint64) < convert(size, DType::uint64);
+}
+Value is_nan(const Value &x) {
+  return emit<arith::CmpFOp>(x, DType::boolean, arith::CmpFPredicate::UNO, unwrap(x), unwrap(x));
+}
+
+Value choose(const Value &condition, const Term &a, const Term &b) {
+  auto [yes, no] = unify(a, b);
+  int lanes = std::max(condition.lanes, yes.lanes);
+  return emit<arith::SelectOp>(yes, yes.dtype, unwrap(condition), unwrap(splat(yes, lanes)),
+                               unwrap(splat(no, lanes)));
+}
+
+Pointer choose(const Value &condition, const Pointer &a, const Pointer &b) {
+  mlir::Value chosen =
+      builder_of(condition).createOrFold<LLVM::SelectOp>(unwrap(condition), unwrap(a), unwrap(b));
+  return {a.code, chosen.getAsOpaquePointer(), a.dtype};
+}
+
+Value lesser(const Term &a, const Term &b) { return choose(a < b, a, b); }
+Value greater_of(const Term &a, const Term &b) { return choose(b < a, a, b); }
+
+Value fma(const Term &a, const Term &b, const Term &c) {
+  auto [x, y, z] = unify(a, b, c);
+  if (!is_float(x.dtype)) return x * y + z;
+  if (x.lanes == 0) return emit<LLVM::FMAOp>(x, x.dtype, unwrap(x), unwrap(y), unwrap(z));
+  return emit<vector::FMAOp>(x, x.dtype, unwrap(x), unwrap(y), unwrap(z));
+}
+
+Value negated(const Value &x) {
+  return is_float(x.dtype) ? emit<arith::NegFOp>(x, x.dtype, unwrap(x)) : 0 - x;
+}
+
+Value apply(Builtin builtin, const Value &x) {
+  switch (builtin) {
+  case Builtin::abs: return emit<LLVM::FAbsOp>(x, x.dtype, unwrap(x));
+  case Builtin::sqrt: return emit<LLVM::SqrtOp>(x, x.dtype, unwrap(x));
+  case Builtin::floor: return emit<LLVM::FFloorOp>(x, x.dtype, unwrap(x));
+  case Builtin::ceil: return emit<LLVM::FCeilOp>(x, x.dtype, unwrap(x));
+  }
+  return {};
+}
+
+Value call_outside(std::string_view name, const Values &arguments) {
+  const Value &first = arguments[0];
+  Code::State &state = *first.code->state;
+  auto callee = state.module->lookupSymbol<LLVM::LLVMFuncOp>(name);
+  if (!callee) {
+    mlir::OpBuilder::InsertionGuard restore_position(state.builder);
+    state.builder.setInsertionPoint(state.function);
+    mlir::Type real = state.type(first.dtype);
+    callee = LLVM::LLVMFuncOp::create(
+        state.builder, name,
+        LLVM::LLVMFunctionType::get(real, llvm::SmallVector(arguments.size(), real)));
+  }
+  int lanes = std::ranges::max(arguments, {}, &Value::lanes).lanes;
+  mlir::Value result = unwrap(first.code->number(0, first.dtype, lanes));
+  for (int64_t i = 0; i < std::max(lanes, 1); ++i) {
+    auto scalars = llvm::map_to_vector(
+        arguments, [&](const Value &x) { return unwrap(x.lanes > 0 ? lane(x, i) : x); });
+    mlir::Value scalar = LLVM::CallOp::create(state.builder, callee, scalars).getResult();
+    result =
+        lanes > 0 ? vector::InsertOp::create(state.builder, scalar, result, i).getResult() : scalar;
+  }
+  return wrap(first.code, result, first.dtype);
+}
+
+Value convert(const Value &x, DType dtype) {
+  if (dtype == x.dtype) return x;
+  if (dtype == DType::boolean) return equal_to(equal_to(x, 0), false);
+  mlir::Type type = x.code->state->type(dtype, x.lanes);
+  bool widens = bit_width(dtype) > bit_width(x.dtype);
+  bool is_signed = is_signed_integer(x.dtype);
+  if (is_float(x.dtype) && is_float(dtype))
+    return widens ? emit<arith::ExtFOp>(x, dtype, type, unwrap(x))
+                  : emit<arith::TruncFOp>(x, dtype, type, unwrap(x));
+  if (is_float(dtype))
+    return is_signed ? emit<arith::SIToFPOp>(x, dtype, type, unwrap(x))
+                     : emit<arith::UIToFPOp>(x, dtype, type, unwrap(x));
+  if (is_float(x.dtype)) {
+    mlir::ImplicitLocOpBuilder &builder = builder_of(x);
+    auto name =
+        builder.getStringAttr(is_signed_integer(dtype) ? "llvm.fptosi.sat" : "llvm.fptoui.sat");
+    return wrap(x.code, LLVM::CallIntrinsicOp::create(builder, type, name, unwrap(x)).getResult(0),
+                dtype);
+  }
+  if (bit_width(dtype) == bit_width(x.dtype)) return {x.code, x.handle, dtype, x.lanes};
+  if (!widens) return emit<arith::TruncIOp>(x, dtype, type, unwrap(x));
+  return is_signed ? emit<arith::ExtSIOp>(x, dtype, type, unwrap(x))
+                   : emit<arith::ExtUIOp>(x, dtype, type, unwrap(x));
+}
+
+Value bit_cast(const Value &x, DType dtype) {
+  return emit<arith::BitcastOp>(x, dtype, x.code->state->type(dtype, x.lanes), unwrap(x));
+}
+
+Value splat(const Value &x, int lanes) {
+  if (x.lanes > 0 || lanes == 0) return x;
+  return emit<vector::BroadcastOp>(x, x.dtype, x.code->state->type(x.dtype, lanes), unwrap(x));
+}
+
+Value fold_lanes(const Value &x, const std::function<Value(Value, Value)> &combine) {
+  if (x.lanes <= 1) return x.lanes == 0 ? x : lane(x, 0);
+  auto half = [&](int64_t first) {
+    auto picks = llvm::to_vector(llvm::seq<int64_t>(first, first + x.lanes / 2));
+    return wrap(x.code, vector::ShuffleOp::create(builder_of(x), unwrap(x), unwrap(x), picks),
+                x.dtype);
+  };
+  Value low = half(0);
+  return fold_lanes(combine(low, half(x.lanes / 2)), combine);
+}
+
+Value any_lane(const Value &flags) {
+  if (flags.lanes == 0) return flags;
+  mlir::ImplicitLocOpBuilder &builder = builder_of(flags);
+  mlir::Type bits = builder.getIntegerType(flags.lanes);
+  mlir::Value packed = LLVM::BitcastOp::create(builder, bits, unwrap(flags));
+  mlir::Value zero = arith::ConstantOp::create(builder, builder.getIntegerAttr(bits, 0));
+  return emit<arith::CmpIOp>(flags, DType::boolean, arith::CmpIPredicate::ne, packed, zero);
+}
+
+} // namespace sartor::cpu

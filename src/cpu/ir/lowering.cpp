@@ -1,0 +1,76 @@
+// From scf, vector and arith to LLVM IR.
+#include "cpu/ir/state.h"
+
+#include "base/message.h"
+#include "cpu/machine_code.h"
+#include "cpu/object_code.h"
+
+#include <atomic>
+#include <future>
+#include <llvm/IR/LLVMContext.h>
+#include <llvm/IR/Module.h>
+#include <mlir/Conversion/ArithToLLVM/ArithToLLVM.h>
+#include <mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h>
+#include <mlir/Conversion/LLVMCommon/ConversionTarget.h>
+#include <mlir/Conversion/LLVMCommon/TypeConverter.h>
+#include <mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h>
+#include <mlir/Conversion/UBToLLVM/UBToLLVM.h>
+#include <mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h>
+#include <mlir/Dialect/ControlFlow/IR/ControlFlow.h>
+#include <mlir/IR/Verifier.h>
+#include <mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h>
+#include <mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h>
+#include <mlir/Target/LLVMIR/Export.h>
+
+namespace sartor::cpu {
+namespace {
+
+std::string compile_kernel(mlir::ModuleOp module, const Target &target) {
+  mlir::MLIRContext *context = module.getContext();
+  mlir::LLVMTypeConverter types(context);
+  mlir::RewritePatternSet patterns(context);
+  mlir::populateSCFToControlFlowConversionPatterns(patterns);
+  mlir::cf::populateControlFlowToLLVMConversionPatterns(types, patterns);
+  mlir::arith::populateArithToLLVMConversionPatterns(types, patterns);
+  mlir::populateVectorToLLVMConversionPatterns(types, patterns);
+  mlir::ub::populateUBToLLVMConversionPatterns(types, patterns);
+  mlir::LLVMConversionTarget legal(*context);
+  legal.addLegalOp<mlir::ModuleOp>();
+  // Debian's LLVM has no assertions, so a faulty generator would crash it without the verifier.
+  if (failed(mlir::verify(module)) ||
+      failed(mlir::applyFullConversion(module, legal, std::move(patterns))))
+    fail("internal error: a kernel does not lower to LLVM");
+
+  llvm::LLVMContext llvm_context;
+  std::unique_ptr<llvm::Module> translated = mlir::translateModuleToLLVMIR(module, llvm_context);
+  if (!translated) fail("internal error: a kernel does not translate to LLVM IR");
+  return emit_object(*translated, target);
+}
+
+} // namespace
+
+std::vector<std::string> compile_kernels(const std::vector<Code *> &kernels, const Target &target,
+                                         int threads) {
+  if (kernels.empty()) return {};
+  mlir::MLIRContext &context = *kernels[0]->state->builder.getContext();
+  context.loadDialect<mlir::cf::ControlFlowDialect>();
+  mlir::registerBuiltinDialectTranslation(context);
+  mlir::registerLLVMDialectTranslation(context);
+  // That makes the context safe for our threads. Its own pool starts none until it is given work.
+  context.enableMultithreading();
+
+  std::vector<std::string> objects(kernels.size());
+  std::atomic<size_t> next = 0;
+  auto work = [&] {
+    for (size_t i = next++; i < kernels.size(); i = next++)
+      objects[i] = compile_kernel(*kernels[i]->state->module, target);
+  };
+  std::vector<std::future<void>> helpers;
+  while (std::ssize(helpers) + 1 < std::min<int64_t>(threads, std::ssize(kernels)))
+    helpers.push_back(std::async(std::launch::async | std::launch::deferred, work));
+  work();
+  for (std::future<void> &helper : helpers) helper.get();
+  return objects;
+}
+
+} // namespace sartor::cpu

@@ -1,0 +1,125 @@
+#include "cpu/iteration.h"
+
+namespace sartor::cpu {
+
+MergedAxes merge_axes(const Shape &shape, const Ints &axes, const std::vector<StridedView> &views) {
+  MergedAxes merged;
+  for (int64_t axis : axes) {
+    if (shape[axis] == 1) continue;
+    auto steps_evenly = [&](const StridedView &view) {
+      return view.strides[merged.back().axis] == view.strides[axis] * shape[axis];
+    };
+    if (!merged.empty() && std::ranges::all_of(views, steps_evenly))
+      merged.back() = {merged.back().size * shape[axis], axis};
+    else
+      merged.push_back({shape[axis], axis});
+  }
+  return merged;
+}
+
+MergedAxis pop_innermost(MergedAxes &axes) {
+  if (axes.empty()) return {1, no_axis};
+  MergedAxis innermost = axes.back();
+  axes.pop_back();
+  return innermost;
+}
+
+Dim total_size(const MergedAxes &axes) {
+  Dim total = 1;
+  for (const MergedAxis &axis : axes) total = total * axis.size;
+  return total;
+}
+
+std::pair<Value, Value> split_index(const Value &index, const Dim &size) {
+  // Code for a size of 0 never runs, but must not divide by a constant 0.
+  Value divisor = index.code->size(size == 0 ? 1 : size);
+  Value quotient =
+      convert(convert(index, DType::uint64) / convert(divisor, DType::uint64), DType::int64);
+  return {quotient, index - quotient * divisor};
+}
+
+Position Position::of(const Value &linear, const MergedAxes &axes) {
+  Position position;
+  Value rest = linear;
+  for (size_t i = axes.size(); i-- > 1;) {
+    auto [outer, index] = split_index(rest, axes[i].size);
+    position = position.at(axes[i].axis, index);
+    rest = outer;
+  }
+  return axes.empty() ? position : position.at(axes[0].axis, rest);
+}
+
+Position Position::at(int64_t axis, const Value &index) const {
+  Position moved = *this;
+  if (axis != no_axis) moved.indices.emplace_back(axis, index);
+  return moved;
+}
+
+Value Position::offset_in(Code &code, const StridedView &view) const {
+  Value offset = code.size(view.offset);
+  for (const auto &[axis, index] : indices) offset = offset + index * code.size(view.strides[axis]);
+  return offset;
+}
+
+Value load_lanes(const Pointer &first, const Dim &stride, const Lanes &lanes) {
+  Code &code = *first.code;
+  if (stride == 0 || lanes.axis == no_axis) return first.load();
+  Value step = code.size(stride);
+  auto adjacent = [&] { return Values{first.load(lanes.width, lanes.mask)}; };
+  auto repeated = [&] { return Values{splat(first.load(), lanes.width)}; };
+  auto spread = [&] {
+    return Values{first.gather(code.lane_numbers(lanes.width) * step, lanes.mask)};
+  };
+  return code.branch(equal_to(step, 1), adjacent,
+                     [&] { return code.branch(equal_to(step, 0), repeated, spread); })[0];
+}
+
+Value load(const Access &access, const Position &position, const Lanes &lanes) {
+  return load_lanes(access.base + position.offset_in(*access.base.code, access.view),
+                    lanes.stride_in(access.view), lanes);
+}
+
+void store(const Access &access, const Position &position, const Lanes &lanes, const Value &value) {
+  Code &code = *access.base.code;
+  Pointer first = access.base + position.offset_in(code, access.view);
+  Value vector = splat(value, lanes.width);
+  Dim stride = lanes.stride_in(access.view);
+  if (stride == 1)
+    first.store(vector, lanes.mask);
+  else
+    first.scatter(code.lane_numbers(lanes.width) * code.size(stride), vector, lanes.mask);
+}
+
+Span Span::part(const MergedAxis &axis, const Value &index, int64_t length) {
+  Code &code = *index.code;
+  if (axis.size.is_constant() && axis.size.value() <= length) return whole(code, axis);
+  Value begin = index * length;
+  return {axis, begin, lesser(begin + length, code.size(axis.size))};
+}
+
+Values for_each_vector(const Span &span, int width, const Values &initial, const VectorBody &body) {
+  Code &code = *span.begin.code;
+  Dim left_over = span.axis.size % width;
+  Value whole_end =
+      left_over == 0 ? span.end : lesser(span.end, code.size(span.axis.size - left_over));
+  Values carried = code.loop(span.begin, whole_end, width, initial,
+                             [&](const Value &index, const Values &values) {
+                               return body(index, {span.axis.axis, width}, values);
+                             });
+  if (left_over == 0) return carried;
+  auto tail = [&] {
+    return body(whole_end, {span.axis.axis, width, code.first_lanes(code.size(left_over), width)},
+                carried);
+  };
+  return code.branch(whole_end < span.end, tail, [&] { return carried; });
+}
+
+void for_each_vector(const Span &span, int width,
+                     const std::function<void(const Value &, const Lanes &)> &body) {
+  for_each_vector(span, width, {}, [&](const Value &index, const Lanes &lanes, const Values &) {
+    body(index, lanes);
+    return Values{};
+  });
+}
+
+} // namespace sartor::cpu

@@ -1,0 +1,101 @@
+#include "cpu/kernel.h"
+
+#include "base/integer.h"
+#include "base/memory.h"
+#include "passes/roles.h"
+
+namespace sartor::cpu {
+namespace {
+
+/// The view ops that lead to `tensor`, last first, and the tensor at which they start.
+std::pair<std::vector<Node>, Tensor> views_behind(Tensor tensor) {
+  std::vector<Node> views;
+  for (std::optional<Node> node = producer_of(tensor); node && node->def().traits.view;
+       node = producer_of(tensor)) {
+    views.push_back(*node);
+    tensor = node->operands()[0];
+  }
+  return {views, tensor};
+}
+
+StridedView expect_strided(const std::optional<StridedView> &view) {
+  if (!view) fail("internal error: a stitched view has no strides");
+  return *view;
+}
+
+} // namespace
+
+Region::Region(const Node &stitched)
+    : stitched(stitched), computed(stitched.regions()[0].results()[0]),
+      store(StridedView::dense(computed.shape())) {
+  auto [views, source] = views_behind(computed);
+  std::optional<Node> producer = producer_of(source);
+  // In a mere copy the views place the loads, but for a last reshape, which strides may not
+  // express.
+  if (!producer || role_of(*producer) == Role::outside)
+    views.resize(!views.empty() && views[0].is<ops::Reshape>() ? 1 : 0, stitched);
+  for (const Node &view : views) {
+    store = expect_strided(undo_view(view, store));
+    computed = view.operands()[0];
+  }
+  for (const Node &node : stitched.regions()[0].nodes())
+    if (is_anchor(role_of(node)) || role_of(node) == Role::assembly) core = node;
+}
+
+std::pair<Tensor, StridedView> Region::resolve(const Tensor &tensor) const {
+  auto [views, source] = views_behind(tensor);
+  StridedView view = StridedView::dense(source.shape());
+  for (const Node &node : views | std::views::reverse)
+    view = expect_strided(apply_view(node, view));
+  if (producer_of(source)) return {source, view}; // A scalar constant.
+  std::vector<Tensor> arguments = stitched.regions()[0].arguments();
+  return {
+      stitched.operands()[std::ranges::find(arguments, id_of(source), id_of) - arguments.begin()],
+      view};
+}
+
+Pointer Kernel::buffer_for(const Tensor &outer) {
+  auto entry = std::ranges::find_if(buffers, [&](const KernelBuffer &buffer) {
+    const auto *tensor = std::get_if<Tensor>(&buffer);
+    return tensor && tensor->is(outer);
+  });
+  auto number = static_cast<int>(entry - buffers.begin());
+  if (entry == buffers.end()) buffers.emplace_back(outer);
+  return code.buffer(number, outer.dtype());
+}
+
+Access Kernel::read(const Tensor &tensor) {
+  auto [outer, view] = region.resolve(tensor);
+  return {buffer_for(outer), view};
+}
+
+Access Kernel::output() { return {buffer_for(region.stitched.result()), region.store}; }
+
+Pointer Kernel::add_constant(ConstantData data, DType dtype) {
+  buffers.emplace_back(std::move(data));
+  return code.buffer(static_cast<int>(buffers.size()) - 1, dtype);
+}
+
+Pointer Kernel::add_scratch(const Dim &elements, DType dtype) {
+  Pointer start = code.scratch(DType::uint8) + code.size(scratch_bytes);
+  scratch_bytes = scratch_bytes + round_up(elements * dtype_size(dtype), cache_line_bytes);
+  return start.as(dtype);
+}
+
+void Kernel::fail_where(const Value &is_bad, const Value &value, Fault fault) {
+  faults.push_back(std::move(fault));
+  auto number = static_cast<int>(faults.size());
+  code.when(any_lane(is_bad), [&] {
+    Value candidates = choose(is_bad, convert(value, DType::int64), INT64_MIN);
+    code.report(number, fold_lanes(candidates, [](Value a, Value b) { return greater_of(a, b); }));
+  });
+}
+
+void Kernel::for_each_tile(const Dim &count, const Dim &cost,
+                           const std::function<void(const Value &)> &body) {
+  tiles = count;
+  cycles = cost;
+  code.loop(code.first_tile(), code.end_tile(), 1, body);
+}
+
+} // namespace sartor::cpu

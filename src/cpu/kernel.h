@@ -1,0 +1,83 @@
+// One kernel under construction: its code, the buffers that it is given, and how it is launched.
+#pragma once
+
+#include "cpu/code.h"
+#include "cpu/target.h"
+#include "graph/ops.h"
+#include "passes/views.h"
+
+namespace sartor::cpu {
+
+/// Bytes that the compiler lays out, such as packed weights. `write` finds them zeroed.
+struct ConstantData {
+  int64_t bytes;
+  std::function<void(std::byte *)> write;
+};
+
+/// A tensor of the graph around the region, or data of the kernel's own.
+using KernelBuffer = std::variant<Tensor, ConstantData>;
+
+/// See plan.fbs.
+struct Fault {
+  std::string origin;
+  std::string rule;
+  Dim limit;
+};
+
+/// How a kernel finds a tensor's elements as it goes through some shape.
+struct Access {
+  /// Null where only the offsets are of interest.
+  Pointer base;
+  StridedView view;
+};
+
+/// The parts of a stitched region; see passes/stitch.cpp.
+struct Region {
+  explicit Region(const Node &stitched);
+
+  /// The tensor outside the region that `tensor` views, and how.
+  std::pair<Tensor, StridedView> resolve(const Tensor &tensor) const;
+
+  Node stitched;
+  /// The last value that is computed, before the views that only place it.
+  Tensor computed;
+  /// Where the elements of `computed` go in the region's result.
+  StridedView store;
+  /// The anchor or the assembly.
+  std::optional<Node> core;
+};
+
+class Kernel {
+public:
+  Kernel(CodeContext &context, const Target &target, const Region &region)
+      : code(context), target(target), region(region) {}
+
+  /// For a tensor that is in memory: a view of one of the region's arguments.
+  Access read(const Tensor &tensor);
+  /// Over the shape of `region.computed`.
+  Access output();
+  Pointer add_constant(ConstantData data, DType dtype);
+  /// Room that is each thread's own, aligned to a cache line.
+  Pointer add_scratch(const Dim &elements, DType dtype);
+  /// Fails the run where any lane of `is_bad` holds, naming that lane's `value`.
+  void fail_where(const Value &is_bad, const Value &value, Fault fault);
+
+  /// Emits the loop over the tiles that one call is given. `cost` is the rough number of cycles.
+  void for_each_tile(const Dim &count, const Dim &cost,
+                     const std::function<void(const Value &)> &body);
+
+  Code code;
+  const Target &target;
+  const Region &region;
+
+  std::vector<KernelBuffer> buffers;
+  std::vector<Fault> faults;
+  Dim tiles;
+  Dim cycles;
+  Dim scratch_bytes;
+
+private:
+  Pointer buffer_for(const Tensor &outer);
+};
+
+} // namespace sartor::cpu

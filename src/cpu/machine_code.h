@@ -1,0 +1,21 @@
+// From kernels in MLIR to one position-independent image.
+#pragma once
+
+#include "cpu/code.h"
+#include "cpu/target.h"
+
+namespace sartor::cpu {
+
+/// Gives an ELF object for each kernel, using up to `threads`. The kernels are spent.
+std::vector<std::string> compile_kernels(const std::vector<Code *> &kernels, const Target &target,
+                                         int threads);
+
+struct LinkedImage {
+  std::vector<std::byte> bytes;
+  std::vector<int64_t> kernel_offsets;
+};
+
+/// Any undefined symbol that is not among the runtime's outside calls is an error.
+LinkedImage link_kernels(const std::vector<std::string> &objects, const Target &target);
+
+} // namespace sartor::cpu

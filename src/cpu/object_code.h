@@ -1,0 +1,14 @@
+#pragma once
+
+#include "cpu/target.h"
+
+namespace llvm {
+class Module;
+}
+
+namespace sartor::cpu {
+
+/// Runs a short list of LLVM's passes, since the code arrives finished, and then the back end.
+std::string emit_object(llvm::Module &module, const Target &target);
+
+} // namespace sartor::cpu

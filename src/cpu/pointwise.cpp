@@ -1,0 +1,92 @@
+#include "cpu/pointwise.h"
+
+#include "base/message.h"
+#include "cpu/vector_math.h"
+
+namespace sartor::cpu {
+namespace {
+
+struct Site {
+  Kernel &kernel;
+  const Node &node;
+  const Values &x;
+  const Value &mask;
+
+  bool is_double() const { return x[0].dtype == DType::float64; }
+  /// A bound such as ReLU's 0, which needs no test for NaN.
+  bool has_constant_bound() const {
+    std::optional<double> bound = float_scalar(node.operands()[1]);
+    return bound && *bound == *bound;
+  }
+};
+
+Value absolute(const Site &s) {
+  if (is_float(s.x[0].dtype)) return apply(Builtin::abs, s.x[0]);
+  Value negative = negated(s.x[0]);
+  return choose(s.x[0] < 0, negative, s.x[0]);
+}
+
+Value integer_quotient(const Site &s) {
+  Value is_zero = equal_to(s.x[1], 0);
+  s.kernel.fail_where(s.mask ? is_zero & s.mask : is_zero, s.x[1],
+                      {s.node.origin(), "the divisor must not be 0, got {}", 0});
+  if (!is_signed_integer(s.x[0].dtype)) return s.x[0] / choose(is_zero, 1, s.x[1]);
+  // The lowest integer over -1 would trap.
+  Value negates = equal_to(s.x[1], -1);
+  Value quotient = s.x[0] / choose(is_zero | negates, 1, s.x[1]);
+  return choose(negates, negated(s.x[0]), quotient);
+}
+
+struct Emitter {
+  const OpDef &def;
+  int cost;
+  Value (*emit)(const Site &);
+};
+
+const Emitter &emitter_for(const Node &node) {
+  using namespace ops;
+  using S = const Site &;
+  static const Emitter emitters[] = {
+      {Negative::def, 1, [](S s) { return negated(s.x[0]); }},
+      {Abs::def, 1, absolute},
+      {Sqrt::def, 16, [](S s) { return apply(Builtin::sqrt, s.x[0]); }},
+      {Exp::def, 16, [](S s) { return vector_exp(s.x[0]); }},
+      {Log::def, 200, [](S s) { return call_outside(s.is_double() ? "log" : "logf", s.x); }},
+      {Tanh::def, 24, [](S s) { return vector_tanh(s.x[0]); }},
+      {Erf::def, 24, [](S s) { return vector_erf(s.x[0]); }},
+      {Floor::def, 1, [](S s) { return apply(Builtin::floor, s.x[0]); }},
+      {Ceil::def, 1, [](S s) { return apply(Builtin::ceil, s.x[0]); }},
+      {Add::def, 1, [](S s) { return s.x[0] + s.x[1]; }},
+      {Subtract::def, 1, [](S s) { return s.x[0] - s.x[1]; }},
+      {Multiply::def, 1, [](S s) { return s.x[0] * s.x[1]; }},
+      {Divide::def, 4, [](S s) { return s.x[0] / s.x[1]; }},
+      {TruncateDivide::def, 200, integer_quotient},
+      {Power::def, 400, [](S s) { return call_outside(s.is_double() ? "pow" : "powf", s.x); }},
+      {Minimum::def, 1,
+       [](S s) {
+         return s.has_constant_bound() ? lesser(s.x[1], s.x[0]) : minimum_of(s.x[0], s.x[1]);
+       }},
+      {Maximum::def, 1,
+       [](S s) {
+         return s.has_constant_bound() ? greater_of(s.x[1], s.x[0]) : maximum_of(s.x[0], s.x[1]);
+       }},
+      {Equal::def, 1, [](S s) { return equal_to(s.x[0], s.x[1]); }},
+      {Less::def, 1, [](S s) { return s.x[0] < s.x[1]; }},
+      {LessEqual::def, 1, [](S s) { return s.x[0] <= s.x[1]; }},
+      {Where::def, 1, [](S s) { return choose(s.x[0], s.x[1], s.x[2]); }},
+      {Astype::def, 4, [](S s) { return convert(s.x[0], s.node.result().dtype()); }},
+  };
+  for (const Emitter &emitter : emitters)
+    if (&emitter.def == &node.def()) return emitter;
+  fail("internal error: the CPU back end lacks ", node.def().name);
+}
+
+} // namespace
+
+Value emit_pointwise(Kernel &kernel, const Node &node, const Values &operands, const Value &mask) {
+  return emitter_for(node).emit({kernel, node, operands, mask});
+}
+
+int pointwise_cost(const Node &node) { return emitter_for(node).cost; }
+
+} // namespace sartor::cpu

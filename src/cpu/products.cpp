@@ -1,0 +1,62 @@
+// Matmul and convolution, stated as contractions.
+#include "cpu/generators.h"
+
+#include "cpu/contraction.h"
+
+namespace sartor::cpu {
+
+void generate_matmul(Kernel &kernel, const ops::BatchMatmul &op) {
+  Shape shape = kernel.region.computed.shape();
+  int64_t rank = std::ssize(shape);
+  Shape batch = sublist(shape, 0, rank - 2);
+  Access data = kernel.read(op.x1);
+  data.view = data.view.broadcast(joined(batch, Shape{op.x1.dim(-2), op.x1.dim(-1)}));
+  Dim depth_step = std::exchange(data.view.strides.back(), 0);
+
+  // The trailing batch axes along which the weights do not move count as rows.
+  Dim depth = op.x1.dim(-1).is_constant() ? op.x1.dim(-1) : op.x2.dim(-2);
+  StridedView view = kernel.region.resolve(op.x2).second.broadcast(
+      joined(batch, Shape{op.x2.dim(-2), op.x2.dim(-1)}));
+  view.shape[rank - 2] = depth;
+  int64_t batch_rank = rank - 2;
+  for (; batch_rank > 0 && (view.strides[batch_rank - 1] == 0 || batch[batch_rank - 1] == 1);
+       --batch_rank) {
+    view.shape.erase(view.shape.begin() + batch_rank - 1);
+    view.strides.erase(view.strides.begin() + batch_rank - 1);
+  }
+  generate_contraction(
+      kernel, {shape, batch_rank, data, depth, depth_step, {}, 1, {op.x2, view, batch_rank}});
+}
+
+void generate_convolution(Kernel &kernel, const Node &node) {
+  auto op = ops::Convolve::read(node.args());
+  Access data = kernel.read(op.x);
+  Dim depth_step = std::exchange(data.view.strides.back(), 0);
+  if (op.x.dim(-1) == 1) depth_step = 1;
+  std::vector<TapAxis> taps;
+  for (const WindowAxis &window : window_axes(node)) {
+    int64_t axis = std::ssize(taps) + 1;
+    Dim &stride = data.view.strides[axis];
+    taps.push_back({window, axis, stride * window.dilation});
+    data.view.offset = data.view.offset - window.before * stride;
+    stride = stride * window.stride;
+  }
+
+  // From [out, in, kernel...] to [groups, kernel..., in, out / groups].
+  StridedView stored = kernel.region.resolve(op.weights).second;
+  Ints order = joined(Ints{0}, axis_range(2, op.weights.rank()), Ints{1, 0});
+  StridedView view{permute(stored.shape, order), permute(stored.strides, order), stored.offset};
+  view.shape.front() = op.groups;
+  view.shape.back() = op.weights.dim(0) / op.groups;
+  view.strides.front() = view.strides.back() * view.shape.back();
+  generate_contraction(kernel, {node.result().shape(),
+                                0,
+                                data,
+                                op.weights.dim(1),
+                                depth_step,
+                                taps,
+                                op.groups,
+                                {op.weights, view, 1}});
+}
+
+} // namespace sartor::cpu

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "runtime/plan_generated.h"
+#include "sartor/dim.h"
+
+#include <map>
+#include <tuple>
+
+namespace sartor {
+struct DimAtom;
+}
+
+namespace sartor::cpu {
+
+/// Writes symbolic sizes into a plan as arithmetic, each shared part once.
+class SizeTable {
+public:
+  explicit SizeTable(plan::PlanT &plan) : plan_(plan) {}
+
+  /// The number of `size` among the plan's sizes.
+  int operator()(const Dim &size);
+
+private:
+  int atom_number(const DimAtom &atom);
+  int step(plan::SizeOp op, int64_t a, int64_t b = 0);
+
+  plan::PlanT &plan_;
+  std::map<std::tuple<plan::SizeOp, int64_t, int64_t>, int> numbers_;
+};
+
+} // namespace sartor::cpu

@@ -1,0 +1,32 @@
+// The passes. Each changes a graph in place, and keeps its results but for rounding.
+#pragma once
+
+#include "graph/node.h"
+
+namespace sartor {
+
+/// Replaces each composite, but those that `keep` accepts, by its decomposition.
+void decompose(const Graph &graph, const std::function<bool(const Node &)> &keep);
+
+/// Folds constants, drops ops that do nothing, and merges equal ones. Does not change rounding.
+void simplify(const Graph &graph);
+
+/// Finds layer norm, softmax and log softmax where a model spells them out, and gives composites.
+void recognize(const Graph &graph);
+
+/// Moves the transposes around convolution and pooling towards the graph's edges, where they cancel
+/// or stay, so that everything between them is channels-last.
+void keep_channels_last(const Graph &graph);
+
+/// Folds scales and shifts of channels, such as batch norm, into the weights and bias before them.
+void fold_channel_scales(const Graph &graph);
+
+/// Pads the input of a convolution with few channels ahead of time. Its taps are too short to pay
+/// for a bounds check each.
+void pad_shallow_convolutions(const Graph &graph);
+
+/// Puts every op that computes into a `stitched` region; see stitch.cpp for their forms. Without
+/// `fuse`, each op gets a region of its own.
+void stitch(const Graph &graph, bool fuse);
+
+} // namespace sartor

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "graph/ops.h"
+
+namespace sartor {
+
+/// The part that an op can play in a stitched region.
+enum class Role : uint8_t {
+  /// Stays outside: inputs, outputs, checks, constants and loops.
+  outside,
+  /// Becomes the strides of a load or a store.
+  view,
+  /// Gives each element from the matching elements of its operands, which it may compute itself.
+  pointwise,
+  /// Gives each element from its position, or from memory that it picks by position.
+  lookup,
+  /// An anchor that reads each element once, and so may compute its operand itself.
+  streaming_anchor,
+  /// An anchor that reads elements again and again, and so wants its operands in memory.
+  reusing_anchor,
+  /// Stores each operand, which it may compute itself, into a part of its result.
+  assembly,
+};
+
+inline Role role_of(const Node &node) {
+  if (node.def().traits.view) return Role::view;
+  if (node.def().traits.elementwise) return Role::pointwise;
+  if (node.is<ops::Take>() || node.is<ops::Iota>() || node.is<ops::Sizes>()) return Role::lookup;
+  if (node.is<ops::Reduce>() || node.is<ops::Softmax>() || node.is<ops::Standardize>())
+    return Role::streaming_anchor;
+  if (node.is<ops::BatchMatmul>() || node.is<ops::Convolve>() || node.is<ops::Pool>())
+    return Role::reusing_anchor;
+  if (node.is<ops::Concatenate>() || node.is<ops::PadConstant>()) return Role::assembly;
+  return Role::outside;
+}
+
+inline bool is_anchor(Role role) {
+  return role == Role::streaming_anchor || role == Role::reusing_anchor;
+}
+
+} // namespace sartor

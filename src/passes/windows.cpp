@@ -1,0 +1,71 @@
+#include "passes/windows.h"
+
+#include "graph/rewrite.h"
+#include "graph/rules.h"
+#include "passes/passes.h"
+
+namespace sartor {
+namespace {
+
+constexpr int64_t most_shallow_channels = 7;
+
+template <typename Op>
+std::vector<WindowAxis> axes_of(const Op &op, const Ints &kernel) {
+  std::vector<WindowAxis> axes;
+  axes.reserve(kernel.size());
+  for (int64_t i = 0; i < std::ssize(kernel); ++i)
+    axes.push_back(
+        {op.x.dim(i + 1), op.output[i], op.before[i], kernel[i], op.strides[i], op.dilations[i]});
+  return axes;
+}
+
+/// Pads in the layout in which the data already lies, where that is a plain copy of rows.
+Tensor padded(const Tensor &x, const Shape &before, const Shape &after) {
+  auto view = match<ops::Transpose>(x);
+  if (!view) return pad_constant(x, 0, before, after);
+  Ints order = permutation_of(*view);
+  Ints back = inverse_permutation(order);
+  return transpose(pad_constant(view->x, 0, permute(before, back), permute(after, back)), order);
+}
+
+} // namespace
+
+Dim WindowAxis::after() const {
+  return Dim::max((output - 1) * stride + span() - before - input, 0);
+}
+
+std::vector<WindowAxis> window_axes(const Node &node) {
+  if (auto op = node.as<ops::Pool>()) return axes_of(*op, op->kernel);
+  auto op = ops::Convolve::read(node.args());
+  return axes_of(op, kernel_of(op.weights));
+}
+
+bool is_shallow_convolution(const Node &node) {
+  auto op = node.as<ops::Convolve>();
+  return op && op->groups == 1 && op->weights.dim(1).value() <= most_shallow_channels;
+}
+
+void pad_shallow_convolutions(const Graph &graph) {
+  rewrite(graph, [](const Node &node) -> Replacement {
+    if (!is_shallow_convolution(node)) return {};
+    std::vector<WindowAxis> axes = window_axes(node);
+    if (std::ranges::none_of(axes, &WindowAxis::is_padded)) return {};
+    Shape before(axes.size() + 2, 0);
+    Shape after = before;
+    for (size_t i = 0; i < axes.size(); ++i) {
+      before[i + 1] = axes[i].before;
+      after[i + 1] = axes[i].after();
+    }
+    // With symbolic sizes, the proof that the padding suffices may fail: the rule must not repeat.
+    for (size_t i = 0; i < axes.size(); ++i) {
+      axes[i].input = before[i + 1] + axes[i].input + after[i + 1];
+      axes[i].before = 0;
+      if (axes[i].is_padded()) return {};
+    }
+    auto op = ops::Convolve::read(node.args());
+    return convolve(padded(op.x, before, after), op.weights, 1, op.strides, op.dilations,
+                    Shape(axes.size(), 0), op.output);
+  });
+}
+
+} // namespace sartor
