@@ -1,0 +1,20 @@
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind REQUIRED CONFIG)
+
+# The package is put together in the build folder: links to the sources, the generated ops, and the
+# native module with its type stub.
+set(package ${PROJECT_BINARY_DIR}/python/sartor)
+file(MAKE_DIRECTORY ${package})
+file(GLOB sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/sartor CONFIGURE_DEPENDS
+  sartor/*.py sartor/py.typed)
+foreach(source IN LISTS sources)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/sartor/${source} ${package}/${source} SYMBOLIC)
+endforeach()
+
+nanobind_add_module(_native NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS native.cpp)
+set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+target_link_libraries(_native PRIVATE sartor_compiler)
+target_compile_definitions(_native PRIVATE SARTOR_VERSION="${PROJECT_VERSION}")
+nanobind_add_stub(native_stub MODULE _native OUTPUT ${package}/_native.pyi
+  PYTHON_PATH ${package} DEPENDS _native)

@@ -1,0 +1,26 @@
+"""Sartor: build or load a tensor graph, compile it once, and run it at any shape."""
+
+from sartor._graph import Graph, load, while_loop
+from sartor._native import Dim, Error
+from sartor._native import version as __version__
+from sartor._ops import *  # noqa: F403
+from sartor._ops import __all__ as _op_names
+from sartor._program import Program, compile
+from sartor._tensor import Tensor
+from sartor._types import TensorType
+
+__all__ = [
+    "Dim",
+    "Error",
+    "Graph",
+    "Program",
+    "Tensor",
+    "TensorType",
+    "__version__",
+    "compile",
+    "load",
+    "while_loop",
+]
+__all__ += _op_names
+
+Error.__module__ = __name__

@@ -1,0 +1,170 @@
+"""The tensor handle, and the one way from Python to the op builders."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from sartor import _native
+from sartor._native import Dim, Error
+from sartor._types import Size, TensorType, as_array, as_dim, from_native_type
+
+Operand: TypeAlias = "Tensor | NDArray[Any] | Dim | float | int | bool"
+"""A tensor, an array, or a number or size that takes the type of the other operands."""
+
+
+def call_site() -> str:
+    """The file and line of the nearest caller outside this package."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+        frame = frame.f_back
+    return f"{Path(frame.f_code.co_filename).name}:{frame.f_lineno}"
+
+
+def _native_operand(operand: Operand | None, op: str) -> object:
+    if isinstance(operand, Tensor):
+        return operand._handle
+    if isinstance(operand, np.generic):
+        operand = operand.item()
+    if isinstance(operand, int):
+        return as_dim(int(operand)) if -(2**63) <= operand < 2**63 else float(operand)
+    if operand is None or isinstance(operand, Dim | float):
+        return operand
+    return as_array(operand, f"{call_site()} ({op})")
+
+
+def build(
+    op: str, operands: Sequence[Sequence[Operand | None]], attributes: Sequence[object]
+) -> list[Tensor]:
+    groups = [[_native_operand(operand, op) for operand in group] for group in operands]
+    return [Tensor(handle) for handle in _native.build(op, groups, attributes, call_site())]
+
+
+def _apply(op: str, *operands: Operand) -> Tensor:
+    return build(op, [[operand] for operand in operands], [])[0]
+
+
+class Tensor:
+    """A value in a graph. It holds no elements; operators on it add ops to its graph."""
+
+    # Makes NumPy leave `array + tensor` to us.
+    __array_ufunc__ = None
+
+    def __init__(self, handle: _native.Tensor) -> None:
+        self._handle = handle
+
+    @property
+    def type(self) -> TensorType:
+        return from_native_type(self._handle.type())
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.type.dtype
+
+    @property
+    def shape(self) -> tuple[int | Dim, ...]:
+        return self.type.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def T(self) -> Tensor:  # noqa: N802
+        return build("transpose", [[self]], [None])[0]
+
+    def astype(self, dtype: DTypeLike) -> Tensor:
+        return build("astype", [[self]], [dtype])[0]
+
+    def reshape(self, *shape: Size | Sequence[Size]) -> Tensor:
+        is_listed = len(shape) == 1 and isinstance(shape[0], list | tuple)
+        return build("reshape", [[self]], [shape[0] if is_listed else shape])[0]
+
+    def __repr__(self) -> str:
+        return f"Tensor({self.type})"
+
+    def __bool__(self) -> NoReturn:
+        raise Error(f"{call_site()}: expected a bool, got {self}, which has no value until a run")
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    def __add__(self, other: Operand) -> Tensor:
+        return _apply("add", self, other)
+
+    def __radd__(self, other: Operand) -> Tensor:
+        return _apply("add", other, self)
+
+    def __sub__(self, other: Operand) -> Tensor:
+        return _apply("subtract", self, other)
+
+    def __rsub__(self, other: Operand) -> Tensor:
+        return _apply("subtract", other, self)
+
+    def __mul__(self, other: Operand) -> Tensor:
+        return _apply("multiply", self, other)
+
+    def __rmul__(self, other: Operand) -> Tensor:
+        return _apply("multiply", other, self)
+
+    def __truediv__(self, other: Operand) -> Tensor:
+        return _apply("divide", self, other)
+
+    def __rtruediv__(self, other: Operand) -> Tensor:
+        return _apply("divide", other, self)
+
+    def __pow__(self, other: Operand) -> Tensor:
+        return _apply("power", self, other)
+
+    def __rpow__(self, other: Operand) -> Tensor:
+        return _apply("power", other, self)
+
+    def __matmul__(self, other: Operand) -> Tensor:
+        return _apply("matmul", self, other)
+
+    def __rmatmul__(self, other: Operand) -> Tensor:
+        return _apply("matmul", other, self)
+
+    def __and__(self, other: Operand) -> Tensor:
+        return _apply("logical_and", self, other)
+
+    def __rand__(self, other: Operand) -> Tensor:
+        return _apply("logical_and", other, self)
+
+    def __or__(self, other: Operand) -> Tensor:
+        return _apply("logical_or", self, other)
+
+    def __ror__(self, other: Operand) -> Tensor:
+        return _apply("logical_or", other, self)
+
+    def __lt__(self, other: Operand) -> Tensor:
+        return _apply("less", self, other)
+
+    def __le__(self, other: Operand) -> Tensor:
+        return _apply("less_equal", self, other)
+
+    def __gt__(self, other: Operand) -> Tensor:
+        return _apply("greater", self, other)
+
+    def __ge__(self, other: Operand) -> Tensor:
+        return _apply("greater_equal", self, other)
+
+    def __eq__(self, other: Operand) -> Tensor:  # type: ignore[override]
+        return _apply("equal", self, other)
+
+    def __ne__(self, other: Operand) -> Tensor:  # type: ignore[override]
+        return _apply("not_equal", self, other)
+
+    def __neg__(self) -> Tensor:
+        return _apply("negative", self)
+
+    def __abs__(self) -> Tensor:
+        return _apply("abs", self)
+
+    def __invert__(self) -> Tensor:
+        return _apply("logical_not", self)

@@ -1,0 +1,61 @@
+"""Sizes, element types and arrays, between Python and the native module."""
+
+import operator
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from sartor import _native
+from sartor._native import Dim, Error
+
+Size = int | str | Dim
+"""A constant, the name of a symbol, or an expression over symbols."""
+
+
+@dataclass(frozen=True)
+class TensorType:
+    dtype: np.dtype[Any]
+    shape: tuple[int | Dim, ...]
+
+    def __str__(self) -> str:
+        return f"{self.dtype.name}[{', '.join(map(str, self.shape))}]"
+
+
+def from_native_type(native: _native.TensorType) -> TensorType:
+    shape = tuple(size if size.constant is None else size.constant for size in native.shape)
+    return TensorType(np.dtype(native.dtype), shape)
+
+
+def from_native_ports(ports: Iterable[_native.Port]) -> dict[str, TensorType]:
+    return {port.name: from_native_type(port.type) for port in ports}
+
+
+def as_dim(size: Size) -> Dim:
+    if isinstance(size, Dim):
+        return size
+    try:
+        return Dim(size) if isinstance(size, str) else Dim(operator.index(size))
+    except TypeError:
+        raise Error(f"expected a 64-bit int or a symbol's name for a size, got {size!r}") from None
+
+
+def dtype_name(dtype: DTypeLike) -> str:
+    try:
+        return np.dtype(dtype).name
+    except TypeError:
+        raise Error(f"expected an element type, got {dtype!r}") from None
+
+
+def as_array(value: Any, what: str, expected: object = "an array of numbers") -> NDArray[Any]:
+    """A dense array in this machine's byte order. Copies only where `value` is not one already."""
+    try:
+        is_foreign = hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
+        array: NDArray[Any] = np.from_dlpack(value) if is_foreign else np.asarray(value)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise Error(f"{what}: expected {expected}, got {type(value).__name__}: {error}") from None
+    if array.dtype.kind not in "biu" and array.dtype.name not in ("float32", "float64"):
+        raise Error(f"{what}: expected {expected}, got {array.dtype.name}{list(array.shape)}")
+    return np.require(array, array.dtype.newbyteorder("="), ["C", "A"])

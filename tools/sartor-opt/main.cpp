@@ -1,0 +1,101 @@
+// Runs passes on a graph and prints it, for lit tests and for reading what the compiler does.
+#include "base/memory.h"
+#include "base/message.h"
+#include "compiler/pipeline.h"
+#include "graph/text.h"
+
+#include <fstream>
+#include <iostream>
+
+namespace sartor {
+namespace {
+
+constexpr std::string_view separator = "// -----";
+
+struct Request {
+  std::string file;
+  std::vector<Pass> passes;
+  std::string cpu = "native";
+  std::filesystem::path folder;
+};
+
+std::string usage() {
+  std::string text =
+      "usage: sartor-opt FILE.mlir|FILE.onnx [PASS]... [--cpu=NAME --emit=FOLDER]\npasses: --all";
+  for (const Pass &pass : cpu_passes(1)) text += message(" --", pass.name);
+  return text + "\n--emit compiles the graph instead, and writes its plan, image and constants.\n";
+}
+
+std::optional<Request> parse_arguments(std::span<char *> arguments) {
+  Request request;
+  for (std::string argument : arguments) {
+    size_t known = request.passes.size();
+    for (const Pass &pass : cpu_passes(1))
+      if (argument == "--all" || argument == message("--", pass.name))
+        request.passes.push_back(pass);
+    if (argument.starts_with("--cpu="))
+      request.cpu = argument.substr(argument.find('=') + 1);
+    else if (argument.starts_with("--emit="))
+      request.folder = argument.substr(argument.find('=') + 1);
+    else if (!argument.starts_with('-') && request.file.empty())
+      request.file = argument;
+    else if (request.passes.size() == known)
+      return std::nullopt;
+  }
+  return request.file.empty() ? std::nullopt : std::optional(request);
+}
+
+void write_file(const std::filesystem::path &path, const void *bytes, int64_t size) {
+  if (!std::ofstream(path, std::ios::binary).write(static_cast<const char *>(bytes), size).flush())
+    fail("cannot write ", path.string());
+}
+
+void process(const Graph &graph, const Request &request) {
+  if (!request.folder.empty()) {
+    auto [plan, image, constants] = build_executable(graph, {.cpu = request.cpu});
+    write_file(request.folder / "plan", plan.data(), std::ssize(plan));
+    write_file(request.folder / "image", image.data(), std::ssize(image));
+    write_file(request.folder / "constants", constants.bytes(), constants.byte_size());
+    return;
+  }
+  for (const Pass &pass : request.passes) {
+    pass.run(graph);
+    verify(graph);
+  }
+  std::cout << graph.str() << '\n';
+}
+
+/// Text may hold several graphs, between separators; one that fails does not stop the next.
+bool process_text(const Request &request) {
+  SharedBytes file = in_context(request.file, [&] { return map_file(request.file); });
+  bool all_passed = true;
+  for (auto part : file.view | std::views::split(separator)) {
+    try {
+      process(parse_graph({part.begin(), part.end()}), request);
+    } catch (const Error &error) {
+      std::cerr << "error: " << error.what() << '\n';
+      all_passed = false;
+    }
+  }
+  return all_passed;
+}
+
+} // namespace
+} // namespace sartor
+
+int main(int argc, char **argv) {
+  using namespace sartor;
+  try {
+    std::optional<Request> request = parse_arguments({argv + 1, argv + argc});
+    if (!request) {
+      std::cerr << usage();
+      return 2;
+    }
+    if (!request->file.ends_with(".onnx")) return process_text(*request) ? 0 : 1;
+    process(specialize(load(request->file), {}), *request);
+    return 0;
+  } catch (const std::exception &error) {
+    std::cerr << "error: " << error.what() << '\n';
+    return 1;
+  }
+}

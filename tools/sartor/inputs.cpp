@@ -1,0 +1,78 @@
+// From a command's arguments to a program and its inputs.
+#include "commands.h"
+
+#include "base/element.h"
+#include "base/message.h"
+#include "base/shape.h"
+#include "runtime/engine.h"
+#include "sartor/array_files.h"
+
+#include <random>
+
+namespace sartor::cli {
+namespace {
+
+/// Names and paths may both hold "=", so the split is the first that leaves a file.
+NamedArrays read_argument(const std::string &argument) {
+  std::error_code ignored;
+  size_t first = argument.find('=');
+  if (first == std::string::npos || std::filesystem::exists(argument, ignored)) {
+    if (argument.ends_with(".npy"))
+      fail("expected NAME=FILE for a .npy file, got ", quote(argument));
+    return load_npz(argument);
+  }
+  size_t split = first;
+  while (split != std::string::npos &&
+         !std::filesystem::exists(argument.substr(split + 1), ignored))
+    split = argument.find('=', split + 1);
+  if (split == std::string::npos) split = first;
+  return {{argument.substr(0, split), load_npy(argument.substr(split + 1))}};
+}
+
+NamedArrays read_arguments(const std::vector<std::string> &arguments) {
+  NamedArrays arrays;
+  for (const std::string &argument : arguments)
+    for (const auto &[name, array] : read_argument(argument)) {
+      if (arrays.find(name)) fail("expected each input once, got ", quote(name), " again");
+      arrays.set(name, array);
+    }
+  return arrays;
+}
+
+/// Integers are 0 or 1, which are valid as indices and as masks.
+Array random_array(DType dtype, const Ints &shape, std::mt19937_64 &generator) {
+  Array array = Array::empty(dtype, shape);
+  std::normal_distribution<double> normal;
+  for (int64_t i = 0; i < array.size(); ++i)
+    set_element(array, i,
+                is_float(dtype) ? normal(generator) : static_cast<double>(generator() % 2));
+  return array;
+}
+
+} // namespace
+
+Program compile_model(const Graph &graph, const ModelArguments &arguments,
+                      const LaunchObserver &observer) {
+  CompileOptions options = arguments.options;
+  options.constants = read_arguments(arguments.constants);
+  return in_context(arguments.model, [&] { return compile(graph, options, observer); });
+}
+
+NamedArrays gather_inputs(const Program &program, const ModelArguments &arguments) {
+  NamedArrays inputs = read_arguments(arguments.inputs);
+  if (!arguments.random) return inputs;
+  Bindings bindings;
+  for (const auto &[name, array] : inputs)
+    bind_input(find_input(program.inputs(), name), array, bindings);
+  std::mt19937_64 generator(0); // NOLINT(bugprone-random-generator-seed): runs must repeat.
+  for (const Port &port : program.inputs()) {
+    if (inputs.find(port.name)) continue;
+    for (const Dim &size : port.type.shape)
+      if (!size.is_constant()) bindings.try_emplace(size.symbol(), 1);
+    inputs.set(port.name,
+               random_array(port.type.dtype, evaluate(port.type.shape, bindings), generator));
+  }
+  return inputs;
+}
+
+} // namespace sartor::cli

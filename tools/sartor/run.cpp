@@ -1,0 +1,91 @@
+#include "commands.h"
+
+#include "base/element.h"
+#include "base/message.h"
+#include "base/shape.h"
+#include "sartor/array_files.h"
+
+#include <chrono>
+#include <iostream>
+#include <nlohmann/json.hpp>
+
+namespace sartor::cli {
+namespace {
+
+constexpr int64_t most_shown_elements = 16;
+
+/// Percent-encodes whatever could make a tensor's name more than one plain file name.
+std::string file_name_for(const std::string &tensor) {
+  constexpr std::string_view hex = "0123456789ABCDEF";
+  std::string name;
+  for (unsigned char c : tensor) {
+    bool is_plain =
+        c >= 128 || std::isalnum(c) || c == '_' || (!name.empty() && (c == '.' || c == '-'));
+    if (is_plain)
+      name += static_cast<char>(c);
+    else
+      name += {'%', hex[c / 16], hex[c % 16]};
+  }
+  return name + ".npy";
+}
+
+void write_outputs(const NamedArrays &outputs, const std::filesystem::path &path) {
+  std::string extension = path.extension().string();
+  for (char &c : extension) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  if (extension == ".npz") return save_npz(path, outputs);
+  std::error_code error;
+  if (extension == ".npy")
+    fail("expected a .npz file or a folder for the outputs, got ", path.string());
+  std::filesystem::create_directories(path, error);
+  if (error) fail(path.string(), ": cannot make the folder: ", error.message());
+  for (const auto &[name, array] : outputs) save_npy(path / file_name_for(name), array);
+}
+
+nlohmann::ordered_json first_elements(const Array &array) {
+  auto list = nlohmann::ordered_json::array();
+  with_element_type(array.dtype(), [&]<typename T>(T) {
+    for (int64_t i = 0; i < std::min(array.size(), most_shown_elements); ++i)
+      list.push_back(get_element<T>(array, i));
+  });
+  return list;
+}
+
+void print_output(const std::string &name, const Array &array) {
+  std::cout << quote(name) << ' ' << type_of(array).str() << ':';
+  with_element_type(array.dtype(), [&]<typename T>(T) {
+    for (int64_t i = 0; i < std::min(array.size(), most_shown_elements); ++i)
+      std::cout << ' ' << +get_element<T>(array, i);
+  });
+  std::cout << (array.size() > most_shown_elements ? " ...\n" : "\n");
+}
+
+} // namespace
+
+void run_command(const RunArguments &arguments) {
+  Graph graph = load(arguments.model);
+  for (const std::string &name : arguments.fetch) {
+    std::vector<Port> outputs = graph.outputs();
+    if (std::ranges::find(outputs, name, &Port::name) == outputs.end())
+      graph.output(name, graph.tensor(name));
+  }
+  Program program = compile_model(graph, arguments);
+  NamedArrays inputs = gather_inputs(program, arguments);
+  auto start = std::chrono::steady_clock::now();
+  NamedArrays outputs = in_context(arguments.model, [&] { return program.run(inputs); });
+  std::chrono::duration<double, std::milli> elapsed = std::chrono::steady_clock::now() - start;
+  if (!arguments.output.empty()) write_outputs(outputs, arguments.output);
+
+  if (!arguments.json) {
+    for (const auto &[name, array] : outputs) print_output(name, array);
+    return;
+  }
+  auto listed = nlohmann::ordered_json::array();
+  for (const auto &[name, array] : outputs)
+    listed.push_back({{"name", name},
+                      {"dtype", dtype_name(array.dtype())},
+                      {"shape", array.shape()},
+                      {"first_elements", first_elements(array)}});
+  print_json({{"outputs", listed}, {"run_ms", elapsed.count()}});
+}
+
+} // namespace sartor::cli
