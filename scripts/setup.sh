@@ -1,0 +1,90 @@
+#!/usr/bin/env bash
+# Installs what a make target is missing: Debian's packages, and Python's into .cache/.
+# Usage: scripts/setup.sh build|test|lint|peers|torch
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+venv=.cache/venv
+
+die() {
+  printf 'setup: %s\n' "$*" >&2
+  exit 1
+}
+
+as_root() {
+  if [ "$(id -u)" -eq 0 ]; then
+    "$@"
+  else
+    command -v sudo >/dev/null || die "expected root or sudo, to run: $*"
+    sudo "$@"
+  fi
+}
+
+debian_packages() {
+  if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
+    die "expected Debian, got $(uname -s) without apt-get. Install the equivalents of these," \
+      "and then run make with SKIP_SYSTEM_PACKAGES=1: $*"
+  fi
+  local missing=()
+  for package in "$@"; do
+    [[ "$(dpkg-query -W -f '${Status}' "$package" 2>/dev/null)" == *"ok installed"* ]] ||
+      missing+=("$package")
+  done
+  [ ${#missing[@]} -gt 0 ] || return 0
+  echo "setup: installing ${missing[*]}" >&2
+  as_root apt-get update -qq
+  as_root env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null ||
+    die "apt-get could not install ${missing[*]}. On Debian 12, LLVM 22 needs the security updates."
+}
+
+system_packages() {
+  [ -n "${SKIP_SYSTEM_PACKAGES:-}" ] || debian_packages "$@"
+}
+
+python_packages() {
+  [ -x $venv/bin/pip ] || "${PYTHON:-python3}" -m venv $venv
+  if ! cmp -s "requirements/$1.txt" "$venv/$1.installed"; then
+    $venv/bin/pip install -q -r "requirements/$1.txt"
+    cp "requirements/$1.txt" "$venv/$1.installed"
+  fi
+}
+
+# PyTorch only exports models. PyPI's build brings gigabytes of CUDA, so conda-forge's comes first.
+torch_environment() {
+  [ ! -e .cache/torch/installed ] || return 0
+  if command -v micromamba >/dev/null; then
+    micromamba create -y -q -p "$PWD/.cache/torch" -c conda-forge \
+      python=3.12 pip pytorch-cpu 'torchvision=*=cpu*'
+  else
+    "${PYTHON:-python3}" -m venv .cache/torch
+  fi
+  .cache/torch/bin/pip install -q torch torchvision timm onnx onnxscript onnxruntime
+  touch .cache/torch/installed
+}
+
+case "${1:-}" in
+build)
+  system_packages ca-certificates cmake ninja-build clang-22 lld-22 llvm-22-dev libmlir-22-dev \
+    mlir-22-tools libzstd-dev zlib1g-dev libprotozero-dev libflatbuffers-dev flatbuffers-compiler \
+    libcli11-dev nlohmann-json3-dev libzip-dev python3-dev python3-venv python3-numpy
+  python_packages build
+  ;;
+test)
+  system_packages libgtest-dev libgmock-dev llvm-22-tools qemu-user
+  [ "$(uname -m)" = aarch64 ] ||
+    system_packages libstdc++-12-dev-arm64-cross binutils-aarch64-linux-gnu
+  python_packages test
+  ;;
+lint)
+  system_packages git clang-format-22 clang-tidy-22
+  python_packages lint
+  ;;
+peers)
+  # Without its dependencies, OpenVINO comes without its telemetry.
+  $venv/bin/pip install -q --upgrade --target .cache/peers --no-deps onnxruntime openvino
+  $venv/bin/pip install -q sympy
+  ;;
+torch) torch_environment ;;
+*) die "expected build, test, lint, peers or torch, got '${1:-}'" ;;
+esac

@@ -1,0 +1,119 @@
+#include "base/message.h"
+#include "runtime/arena.h"
+#include "runtime/machine.h"
+#include "runtime/thread_pool.h"
+
+#include <fstream>
+#include <gmock/gmock.h>
+#include <random>
+#include <sched.h>
+#include <unistd.h>
+
+namespace sartor {
+namespace {
+
+namespace fs = std::filesystem;
+
+TEST(Arena, SharesBytesOnlyBetweenBlocksThatAreNeverLiveTogether) {
+  std::mt19937 random(1); // NOLINT(bugprone-random-generator-seed): tests must repeat.
+  std::vector<Arena::Block> blocks;
+  int64_t total = 0;
+  for (int tick = 0; tick < 500; ++tick) {
+    blocks.push_back(
+        {static_cast<int64_t>(random() % 5000), tick, tick + static_cast<int>(random() % 12)});
+    total += blocks.back().bytes;
+  }
+  Arena arena;
+  arena.place(blocks);
+  EXPECT_LT(arena.capacity(), total / 10);
+  for (const Arena::Block &a : blocks) {
+    ASSERT_EQ(a.offset % cache_line_bytes, 0);
+    ASSERT_LE(a.offset + a.bytes, arena.capacity());
+    for (const Arena::Block &b : blocks)
+      ASSERT_TRUE(b.first_use <= a.first_use || a.last_use < b.first_use ||
+                  a.offset + a.bytes <= b.offset || b.offset + b.bytes <= a.offset);
+  }
+}
+
+TEST(Arena, KeepsItsMemoryForASmallerRun) {
+  Arena arena;
+  std::vector<Arena::Block> blocks{{1 << 20, 0, 1}};
+  arena.place(blocks);
+  std::byte *memory = arena.data();
+  blocks[0].bytes = 100;
+  arena.place(blocks);
+  EXPECT_EQ(arena.data(), memory);
+}
+
+void count_tiles(void *counts, int, int64_t first, int64_t end) {
+  for (int64_t tile = first; tile < end; ++tile) ++static_cast<int *>(counts)[tile];
+}
+
+TEST(ThreadPool, RunsEachTileOnceForCallersOnSeveralThreads) {
+  ThreadPool pool(3);
+  auto call = [&] {
+    for (int64_t job = 0; job < 3000; ++job) {
+      std::vector<int> counts(job % 67);
+      pool.run(std::ssize(counts), count_tiles, counts.data());
+      ASSERT_THAT(counts, testing::Each(1));
+    }
+  };
+  std::jthread other(call);
+  call();
+}
+
+int running_threads() {
+  int running = 0;
+  for (const auto &task : fs::directory_iterator("/proc/self/task")) {
+    std::string status;
+    std::getline(std::ifstream(task.path() / "stat"), status);
+    running += static_cast<int>(status.find(") S ") == std::string::npos);
+  }
+  return running;
+}
+
+TEST(ThreadPool, SleepsWhenIdle) {
+  ThreadPool pool(4);
+  std::vector<int> counts(100);
+  pool.run(100, count_tiles, counts.data());
+  for (int i = 0; i < 2000 && running_threads() > 1; ++i) usleep(5000);
+  EXPECT_EQ(running_threads(), 1);
+}
+
+TEST(Machine, HonoursTheAffinityMask) {
+  std::jthread([] {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    ASSERT_EQ(sched_setaffinity(0, sizeof(one), &one), 0);
+    EXPECT_EQ(available_cpus(), 1);
+  }).join();
+}
+
+std::optional<int> limit_with(const std::map<std::string, std::string> &files) {
+  fs::path root = fs::path(testing::TempDir()) / message("sartor-cgroup-", getpid());
+  for (const auto &[name, text] : files) {
+    fs::create_directories((root / name).parent_path());
+    std::ofstream(root / name) << text;
+  }
+  std::optional<int> limit = cgroup_cpu_limit(root);
+  fs::remove_all(root);
+  return limit;
+}
+
+TEST(Machine, HonoursCgroupQuotas) {
+  EXPECT_EQ(limit_with({{"proc/self/cgroup", "0::/\n"}, {"sys/fs/cgroup/cpu.max", "max 100000\n"}}),
+            std::nullopt);
+  EXPECT_EQ(limit_with({{"proc/self/cgroup", "0::/pod/app\n"},
+                        {"sys/fs/cgroup/pod/app/cpu.max", "800000 100000\n"},
+                        {"sys/fs/cgroup/pod/cpu.max", "250000 100000\n"}}),
+            3);
+  // In a container, the mount shows only the container's own group, as its root.
+  EXPECT_EQ(limit_with({{"proc/self/cgroup", "5:cpuset:/x\n4:cpu,cpuacct:/docker/1\n"},
+                        {"sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "50000\n"},
+                        {"sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n"}}),
+            1);
+}
+
+} // namespace
+} // namespace sartor

@@ -1,0 +1,97 @@
+"""One harness for every op. A family's file under ops/ lists only its cases and its refusals."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from support import NARROW_CPU, assert_close, compile_guarded
+
+import sartor
+
+
+@dataclass
+class Case:
+    name: str
+    build: Callable
+    """Takes a tensor for each array."""
+    expected: Callable
+    """The outside value. Takes the arrays, with floats in float64."""
+    arrays: list
+    fixed: tuple = ()
+    """The arrays whose shapes the op needs to know."""
+    tolerance: float = 2e-6
+
+
+@dataclass
+class Refusal:
+    build: Callable
+    inputs: list
+    """A shape for each input, or a shape and an element type."""
+    message: str
+
+
+def on_both(name, function, arrays, **options):
+    """A case whose function takes the module first, and runs on Sartor and on NumPy alike."""
+    return Case(
+        name, lambda *x: function(sartor, *x), lambda *x: function(np, *x), arrays, **options
+    )
+
+
+def as_list(results):
+    return list(results) if isinstance(results, list | tuple) else [results]
+
+
+def build_graph(build, shapes_and_types):
+    graph = sartor.Graph()
+    tensors = [graph.input(f"x{i}", *spec) for i, spec in enumerate(shapes_and_types)]
+    for i, result in enumerate(as_list(build(*tensors))):
+        graph.output(f"y{i}", result)
+    return graph
+
+
+def case_graph(case, symbolic):
+    """In a symbolic graph, every axis has a symbol of its own."""
+
+    def shape(i, array):
+        is_fixed = not symbolic or i in case.fixed
+        return array.shape if is_fixed else [f"x{i}_{axis}" for axis in range(array.ndim)]
+
+    return build_graph(case.build, [(shape(i, a), a.dtype) for i, a in enumerate(case.arrays)])
+
+
+def check_case(case):
+    inputs = {f"x{i}": array for i, array in enumerate(case.arrays)}
+    static = case_graph(case, symbolic=False)
+    symbolic = case_graph(case, symbolic=True)
+
+    wide = [a.astype(np.float64) if a.dtype.kind == "f" else a for a in case.arrays]
+    with np.errstate(all="ignore"):
+        expected = [np.asarray(value) for value in as_list(case.expected(*wide))]
+        if any(a.dtype == np.float32 for a in case.arrays):
+            expected = [e.astype(np.float32) if e.dtype == np.float64 else e for e in expected]
+    assert [(t.dtype, t.shape) for t in static.outputs.values()] == [
+        (e.dtype, e.shape) for e in expected
+    ]
+
+    later_inputs = dict(list(inputs.items())[1:])
+    programs = [
+        sartor.compile(static, device="reference"),
+        sartor.compile(symbolic, device="reference"),
+        compile_guarded(static, "end"),
+        compile_guarded(symbolic, "end"),
+        compile_guarded(static, "start", cpu=NARROW_CPU, constants=later_inputs),
+        compile_guarded(symbolic, "start", cpu=NARROW_CPU, optimize=0),
+        sartor.compile(symbolic, constants=later_inputs),
+    ]
+    for program in programs:
+        actual = program.run({name: inputs[name] for name in program.inputs})
+        for result, wanted in zip(actual.values(), expected, strict=True):
+            assert_close(result, wanted, case.tolerance)
+
+
+def check_refusal(refusal):
+    specs = [spec if isinstance(spec, tuple) else (spec,) for spec in refusal.inputs]
+    with pytest.raises(sartor.Error) as caught:
+        build_graph(refusal.build, specs)
+    assert refusal.message in str(caught.value)

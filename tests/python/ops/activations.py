@@ -1,0 +1,77 @@
+import math
+
+import numpy as np
+from harness import Case, Refusal
+from support import normal
+
+import sartor as s
+
+WIDE = np.concatenate([normal(40) * 3, np.float32([0, -200, 200, np.nan])])
+MASKED = np.where(normal(4, 35) > 0, normal(4, 35) + 500, -np.inf).astype(np.float32)
+
+
+def softmax(x, axis):
+    e = np.exp(x - x.max(axis, keepdims=True))
+    return e / e.sum(axis, keepdims=True)
+
+
+def softmax_case(shape, axis):
+    return Case(
+        f"softmax {shape} {axis}",
+        lambda x: s.softmax(x, axis),
+        lambda x: softmax(x, axis),
+        [normal(*shape) * 4],
+    )
+
+
+def spelled_softmax(x):
+    e = s.exp(x - s.max(x, -1, True))
+    return e / s.sum(e, -1, True)
+
+
+CASES = [
+    Case("relu", s.relu, lambda x: np.maximum(x, 0), [WIDE]),
+    Case("sigmoid", s.sigmoid, lambda x: 1 / (1 + np.exp(-x)), [WIDE]),
+    Case(
+        "leaky_relu", lambda x: s.leaky_relu(x, 0.3), lambda x: np.where(x < 0, 0.3 * x, x), [WIDE]
+    ),
+    Case("hard_sigmoid", s.hard_sigmoid, lambda x: np.clip(0.2 * x + 0.5, 0, 1), [WIDE]),
+    Case(
+        "gelu", s.gelu, lambda x: x / 2 * (1 + np.vectorize(math.erf)(x / 2**0.5)), [normal(99) * 3]
+    ),
+    Case(
+        "gelu tanh",
+        lambda x: s.gelu(x, "tanh"),
+        lambda x: x / 2 * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3))),
+        [normal(99) * 3],
+    ),
+    *(softmax_case(shape, -1) for shape in [(1,), (3, 1), (2, 3, 16), (5, 17), (2, 1000), (0, 4)]),
+    *(softmax_case((3, 5, 18), axis) for axis in [0, 1]),
+    Case("softmax masked", s.softmax, lambda x: softmax(x, -1), [MASKED]),
+    Case(
+        "softmax of NaN",
+        s.softmax,
+        lambda x: softmax(x, -1),
+        [np.stack([WIDE, WIDE[::-1], normal(44)])],
+    ),
+    Case("softmax spelled out", spelled_softmax, lambda x: softmax(x, -1), [normal(3, 20)]),
+    Case(
+        "softmax stitched",
+        lambda x, mask: s.softmax(x.T / 3 + mask) * x.T,
+        lambda x, mask: softmax(x.T / 3 + mask, -1) * x.T,
+        [normal(19, 3, 2), normal(2, 1, 19)],
+    ),
+    Case(
+        "log_softmax with ties",
+        s.log_softmax,
+        lambda x: np.log(softmax(x, -1)),
+        [np.floor(normal(3, 9))],
+    ),
+    Case("log_softmax", s.log_softmax, lambda x: np.log(softmax(x, -1)), [normal(3, 20) * 60]),
+]
+
+REFUSALS = [
+    Refusal(lambda x: s.softmax(x, 2), [[2, 3]], "the axis must be from -2 to 1, got 2"),
+    Refusal(s.softmax, [[]], "a scalar has no axes"),
+    Refusal(lambda x: s.gelu(x, "fast"), [[2]], 'must be one of none, tanh, got "fast"'),
+]

@@ -1,0 +1,134 @@
+import math
+
+import numpy as np
+from harness import Case, Refusal
+from support import normal
+
+import sartor as s
+
+SPECIAL = np.array([np.nan, np.inf, -np.inf, 0, -0.0, 1, -1, 2.5, -2.5, 1e-30], np.float32)
+INTEGERS = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
+BOOLS = [normal(3, 19) > 0, normal(19) > 0]
+
+
+def integers(dtype, *shape):
+    limits = np.iinfo(dtype)
+    values = np.random.default_rng(len(shape)).integers(limits.min, limits.max, shape, dtype, True)
+    values.flat[:2] = limits.min, limits.max
+    return values
+
+
+def truncated(a, b):
+    return np.where((a < 0) != (b < 0), -(abs(a) // abs(b)), abs(a) // abs(b))
+
+
+def like_numpy(name, *arrays, note=""):
+    return Case(
+        f"{name} {arrays[0].dtype} {note}", getattr(s, name), getattr(np, name), list(arrays)
+    )
+
+
+UNARY = [
+    "negative",
+    "abs",
+    "sqrt",
+    "exp",
+    "log",
+    "log1p",
+    "tanh",
+    "floor",
+    "ceil",
+    "square",
+    "reciprocal",
+]
+ARITHMETIC = ["add", "subtract", "multiply", "minimum", "maximum"]
+COMPARISONS = ["equal", "not_equal", "less", "less_equal", "greater", "greater_equal"]
+
+CASES = [
+    *(like_numpy(name, np.concatenate([normal(37), SPECIAL[:-1]])) for name in UNARY),
+    *(like_numpy(name, normal(2, 9, dtype="float64")) for name in ["exp", "log", "tanh", "sqrt"]),
+    *(
+        like_numpy(name, SPECIAL[:-1, None], SPECIAL[:-1])
+        for name in [*ARITHMETIC, *COMPARISONS, "divide", "power"]
+    ),
+    *(like_numpy(name, *BOOLS) for name in ["logical_and", "logical_or", "equal"]),
+    like_numpy("log1p", normal(20) * 1e-7, note="near 0"),
+    like_numpy("logical_not", BOOLS[0]),
+    like_numpy("add", normal(), normal(), note="scalars"),
+    like_numpy("add", normal(0, 5), normal(1, 5), note="empty"),
+    like_numpy("add", normal(3, 5000), normal(3, 1), note="long rows"),
+    like_numpy("add", normal(2, 1, 17, 1), normal(3, 1, 33), note="both broadcast"),
+    like_numpy("where", BOOLS[0], normal(19), normal(2, 3, 1)),
+    like_numpy("clip", SPECIAL, np.float32(-1), normal(10)),
+    *(
+        Case(f"erf {t}", s.erf, np.vectorize(math.erf), [normal(50, dtype=t) * 2])
+        for t in ["f4", "f8"]
+    ),
+    *(
+        Case(
+            f"add and the rest, {dtype}",
+            lambda a, b: [s.maximum(abs(a) - b, -a * b), a < b],
+            lambda a, b: [np.maximum(abs(a) - b, -a * b), a < b],
+            [integers(dtype, 3, 21), integers(dtype, 21)],
+        )
+        for dtype in INTEGERS
+    ),
+    Case("clip to numbers", lambda x: s.clip(x, 0, 1), lambda x: np.clip(x, 0, 1), [SPECIAL]),
+    Case("clip above", lambda x: s.clip(x, max=1), lambda x: np.minimum(x, 1), [SPECIAL]),
+    Case("power of numbers", lambda x: [x**2, 2**x], lambda x: [x**2, 2**x], [normal(20)]),
+    Case(
+        "divide then floor",
+        lambda x: s.floor(x / 41),
+        lambda x: x // 41,
+        [np.arange(999, dtype="f4") * 41],
+    ),
+    Case(
+        "truncate_divide",
+        s.truncate_divide,
+        truncated,
+        [np.arange(-9, 10)[:, None], np.array([-4, -1, 1, 3])],
+    ),
+    Case(
+        "truncate_divide lowest",
+        lambda x: s.truncate_divide(x, -1),
+        np.negative,
+        [integers("int32", 5)],
+    ),
+    Case(
+        "truncate_divide unsigned",
+        lambda x: s.truncate_divide(x, 7),
+        lambda x: x // 7,
+        [integers("uint64", 5)],
+    ),
+    *(
+        Case(
+            f"astype {source}",
+            lambda x: [x.astype(t) for t in ["bool", "int8", "uint16", "int64", "float32"]],
+            lambda x: [x.astype(t) for t in ["bool", "int8", "uint16", "int64", "float32"]],
+            [integers(source, 21)],
+        )
+        for source in ["int8", "uint8", "int32", "uint64"]
+    ),
+    Case(
+        "astype saturates",
+        lambda x: [x.astype("int8"), x.astype("uint8"), x.astype(bool)],
+        lambda x: [
+            np.int8([0, 127, -128, 0, 0, 1, -1, 2, -2, 0]),
+            np.uint8([0, 255, 0, 0, 0, 1, 0, 2, 0, 0]),
+            x != 0,
+        ],
+        [SPECIAL],
+    ),
+]
+
+REFUSALS = [
+    Refusal(s.add, [[2, 3], [4]], "must be equal or 1, got 3 and 4"),
+    Refusal(s.add, [[2], ([2], "float64")], "expected float32 for x2, got float64"),
+    Refusal(s.where, [([2], bool), [2], ([2], "int32")], "expected float32 for y, got int32"),
+    Refusal(s.where, [[2], [2], [2]], "condition must hold bools, got float32[2]"),
+    Refusal(s.divide, [([2], "int32")] * 2, "x1 must hold floats, got int32[2]"),
+    Refusal(s.negative, [([2], bool)], "x must hold numbers, got bool[2]"),
+    Refusal(lambda x: x + 0.5, [([2], "int32")], "a number that int32 holds, got 0.5"),
+    Refusal(lambda x: x + -1, [([2], "uint64")], "a number that uint64 holds, got -1"),
+    Refusal(lambda x: x.astype("complex64"), [[2]], "dtype must be an element type of bool"),
+]

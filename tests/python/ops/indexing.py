@@ -1,0 +1,67 @@
+import numpy as np
+from harness import Case, Refusal, on_both
+from support import normal
+
+import sartor as s
+
+END = 2**63 - 1
+BOUNDS = [
+    (1, 20, 1),
+    (-5, END, 1),
+    (0, 99, 3),
+    (7, 3, 1),
+    (-1, -END, -1),
+    (99, 2, -2),
+    (-99, -99, -1),
+    (2, END, END),
+]
+
+
+def slice_case(start, end, step):
+    return Case(
+        f"slice {start} {end} {step}",
+        lambda x: s.slice(x, [start], [end], [-1], [step]) + 1,
+        lambda x: x[:, start:end:step] + 1,
+        [normal(3, 40)],
+    )
+
+
+def take_case(axis, *shape, dtype="int64"):
+    indices = np.random.default_rng(axis).integers(-5, 5, shape).astype(dtype)
+    return on_both(
+        f"take {axis} {shape}", lambda m, x, i: m.take(x, i, axis) * 2, [normal(5, 6, 19), indices]
+    )
+
+
+CASES = [
+    *(slice_case(*bounds) for bounds in BOUNDS),
+    Case(
+        "slice by another's size",
+        lambda x, y: s.slice(x, [0, 0 - y.shape[0]], [y.shape[0], END]),
+        lambda x, y: x[: len(y), -len(y) :],
+        [normal(5, 6), normal(4)],
+    ),
+    on_both("split evenly", lambda m, x: m.split(x, 3, 1), [normal(2, 51)]),
+    Case(
+        "split by sizes",
+        lambda x: s.split(x, sizes=[1, 0, 3]),
+        lambda x: np.split(x, [1, 1]),
+        [normal(4, 5)],
+    ),
+    *(take_case(axis, *shape) for axis in range(3) for shape in [(), (2, 17)]),
+    take_case(0, 0),
+    take_case(1, 4, dtype="int32"),
+]
+
+REFUSALS = [
+    Refusal(lambda x: s.slice(x, [0], [1], steps=[0]), [[3]], "steps must not be 0"),
+    Refusal(lambda x: s.slice(x, [0], [1, 2]), [[3]], "ends must have 1 entries, got [1, 2]"),
+    Refusal(lambda x: s.split(x, 2), [[5]], "the parts together (4) must equal the axis (5)"),
+    Refusal(s.split, [[4]], "sections or some sizes, got 0 and []"),
+    Refusal(
+        lambda x, i: s.take(x, i, 0), [[3], ([2], "int8")], "must hold int32 or int64, got int8[2]"
+    ),
+    Refusal(
+        lambda x, i: s.take(x, i, 0), [[0], ([2], "int64")], "an axis of size 1 or more, got 0"
+    ),
+]

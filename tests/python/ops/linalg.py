@@ -1,0 +1,72 @@
+import numpy as np
+from harness import Case, Refusal, on_both
+from support import normal
+
+import sartor as s
+
+SHAPES = [
+    *(
+        ((m, k), (k, n))
+        for m, k, n in [(1, 1, 1), (1, 70, 100), (6, 4, 64), (7, 5, 65), (49, 33, 24)]
+    ),
+    *(((m, k), (k, n)) for m, k, n in [(300, 17, 130), (13, 2048, 70), (9, 1031, 16)]),
+    *(((m, k), (k, n)) for m, k, n in [(0, 3, 4), (3, 0, 4), (3, 4, 0)]),
+    ((5,), (5,)),
+    ((2, 3, 5), (5,)),
+    ((5,), (2, 5, 3)),
+    ((2, 3, 7, 5), (5, 19)),
+    ((2, 1, 7, 5), (3, 5, 19)),
+    ((2, 3, 7, 5), (2, 1, 5, 19)),
+]
+
+
+def attention(m, q, k, v):
+    def heads(x):
+        return m.transpose(m.reshape(x, [x.shape[0], x.shape[1], 3, 8]), [0, 2, 1, 3])
+
+    mixed = (heads(q) @ m.transpose(heads(k), [0, 1, 3, 2]) / 4) @ heads(v)
+    return m.reshape(m.transpose(mixed, [0, 2, 1, 3]), q.shape)
+
+
+CASES = [
+    *(Case(f"matmul {a} {b}", s.matmul, np.matmul, [normal(*a), normal(*b)]) for a, b in SHAPES),
+    *(
+        Case(
+            f"matmul {dtype}",
+            s.matmul,
+            np.matmul,
+            [(normal(*x) * 30).astype(dtype) for x in [(9, 7), (7, 21)]],
+        )
+        for dtype in ["float64", "int8", "int32", "int64"]
+    ),
+    on_both("matmul transposed", lambda m, a, b: a.T @ b.T, [normal(70, 9), normal(75, 70)]),
+    on_both("matmul with itself", lambda m, a: a @ a.T, [normal(20, 7)]),
+    on_both(
+        "matmul light epilogue",
+        lambda m, a, b, c, d: m.maximum(a @ b + c + d, 0),
+        [normal(2, 7, 9), normal(9, 70), normal(70), normal(7, 1)],
+    ),
+    on_both(
+        "matmul heavy epilogue",
+        lambda m, a, b, c: m.tanh(a @ b / 9 + c),
+        [normal(14, 9), normal(9, 70), normal(14, 70)],
+    ),
+    on_both("matmul to bool", lambda m, a, b: a @ b > 0, [normal(7, 3), normal(3, 20)]),
+    on_both(
+        "matmul scaled",
+        lambda m, a, b, c, d: ((a @ b + c) - d) * c + d,
+        [normal(5, 80), normal(80, 70), normal(70), normal(70)],
+    ),
+    on_both(
+        "matmul scaled by rows",
+        lambda m, a, b, c: a @ b * c,
+        [normal(4, 4), normal(4, 4), normal(4, 1)],
+    ),
+    on_both("matmul heads", attention, [normal(2, 21, 24), normal(2, 21, 24), normal(2, 21, 24)]),
+]
+
+REFUSALS = [
+    Refusal(s.matmul, [[2, 3], [4, 5]], "columns (3) must equal the second's rows (4)"),
+    Refusal(s.matmul, [[2, 2, 3], [3, 3, 5]], "must be equal or 1, got 2 and 3"),
+    Refusal(s.matmul, [[], [3]], "rank 1 or more, got float32[] and float32[3]"),
+]

@@ -1,0 +1,45 @@
+import numpy as np
+from harness import Case, Refusal
+from support import normal
+
+import sartor as s
+
+
+def case(name, array, axis, keepdims=False, **numpy_options):
+    return Case(
+        f"{name} {array.dtype} {array.shape} {axis} {keepdims}",
+        lambda x: getattr(s, name)(x, axis, keepdims),
+        lambda x: getattr(np, name)(x, axis, keepdims=keepdims, **numpy_options),
+        [array],
+    )
+
+
+WITH_NAN = np.where(normal(6, 35) > 2, np.nan, normal(6, 35)).astype(np.float32)
+
+CASES = [
+    *(case("sum", normal(3, 5, 18), axis) for axis in [None, 0, 1, -1, (0, 2), (0, 1), ()]),
+    *(case(name, normal(2, 33, 7), 1, True) for name in ["sum", "mean", "max", "min"]),
+    *(case(name, WITH_NAN, axis) for name in ["max", "min"] for axis in [0, 1]),
+    case("mean", normal(1, 20, 7, 7), (2, 3)),
+    case("sum", normal(), None),
+    case("sum", normal(4, 1), 1),
+    case("sum", normal(3, 0), 1),
+    case("max", normal(3, 0), 1, initial=-np.inf),
+    case("mean", normal(300_000) + 1000, None),
+    case("max", -np.arange(1, 39, dtype=np.int8).reshape(2, 19), 1),
+    case("min", np.arange(1, 39, dtype=np.uint64).reshape(2, 19), 1),
+    case("sum", np.arange(100, dtype=np.int8), 0, dtype=np.int8),
+    Case(
+        "sum stitched",
+        lambda x, y: s.sqrt(s.sum(x.T * y * x.T * y, 1, True)) + 1,
+        lambda x, y: np.sqrt(np.sum((x.T * y) ** 2, 1, keepdims=True)) + 1,
+        [normal(20, 4, 3), normal(4, 1)],
+    ),
+]
+
+REFUSALS = [
+    Refusal(lambda x: s.sum(x, [0, -2]), [[2, 3]], "axes must not repeat, got [0, -2]"),
+    Refusal(lambda x: s.max(x, -3), [[2, 3]], "the axis must be from -2 to 1, got -3"),
+    Refusal(s.mean, [([2], "int64")], "x must hold floats, got int64[2]"),
+    Refusal(lambda x: s.sum(x, 0.5), [[2]], "axis must be an int, ints or None, got 0.5"),
+]

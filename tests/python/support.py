@@ -1,0 +1,88 @@
+"""Paths, and small helpers that many tests share."""
+
+import os
+import platform
+import subprocess
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import helper, numpy_helper
+
+import sartor
+
+ROOT = Path(__file__).parents[2]
+BIN = ROOT / "build" / "bin"
+# The narrowest vectors that this machine runs.
+NARROW_CPU = "x86-64-v3" if platform.machine() == "x86_64" else "native"
+
+
+def normal(*shape, dtype="float32"):
+    """Each call gives other values, and each test run the same."""
+    normal.calls += 1
+    return np.random.default_rng(normal.calls).standard_normal(shape).astype(dtype)
+
+
+normal.calls = 0
+
+
+def compile_guarded(graph, side, **options):
+    with mock.patch.dict(os.environ, SARTOR_GUARD=side):
+        return sartor.compile(graph, **options)
+
+
+def assert_close(actual, expected, tolerance=2e-6):
+    """The same type and shape, and floats within `tolerance` of the largest finite value."""
+    expected = np.asarray(expected)
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    if expected.dtype.kind != "f":
+        np.testing.assert_array_equal(actual, expected)
+        return
+    largest = np.abs(expected[np.isfinite(expected)]).max(initial=0)
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * largest)
+
+
+def run_tool(name, *arguments):
+    return subprocess.run(
+        [BIN / name, *map(str, arguments)], capture_output=True, text=True, errors="replace"
+    )
+
+
+def run_emulated(folder, inputs):
+    """Runs what `sartor-opt --cpu=aarch64 --emit` wrote, and gives its first output."""
+    for i, array in enumerate(inputs.values()):
+        np.save(folder / f"input{i}.npy", array)
+    subprocess.run(["qemu-aarch64", BIN / "run-plan-aarch64", folder], check=True)
+    return np.load(folder / "output0.npy")
+
+
+def make_model(nodes, inputs, outputs=("y",), weights=None, opset=20):
+    """`inputs` maps each name to a shape, or to a shape and an element type."""
+
+    def declare(name, spec):
+        shape, dtype = spec if isinstance(spec, tuple) else (spec, "float32")
+        return helper.make_tensor_value_info(
+            name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape
+        )
+
+    graph = helper.make_graph(
+        nodes,
+        "test",
+        [declare(name, spec) for name, spec in inputs.items()],
+        [onnx.ValueInfoProto(name=name) for name in outputs],
+        [numpy_helper.from_array(np.asarray(v), name) for name, v in (weights or {}).items()],
+    )
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10)
+
+
+def node(op, inputs, outputs="y", **attributes):
+    return helper.make_node(op, inputs.split(), outputs.split(), **attributes)
+
+
+def run_onnxruntime(model, inputs):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, inputs)

@@ -1,0 +1,146 @@
+"""Random graphs, compiled against the reference: stitching meets orders that no case lists."""
+
+import contextlib
+import os
+
+import numpy as np
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from support import NARROW_CPU, compile_guarded
+
+import sartor as s
+
+# Around the edges of vectors and tiles.
+SIZES = [0, 1, 1, 2, 3, 5, 6, 7, 8, 9, 15, 16, 17, 33]
+
+
+class Builder:
+    def __init__(self, random):
+        self.random = random
+        self.graph = s.Graph()
+        self.values = np.random.default_rng(random.randrange(2**32))
+        self.inputs = {}
+        self.symbols = {}
+
+    def leaf(self, shape, may_be_constant=True):
+        sizes = [self.size_of(size) for size in shape]
+        array = self.values.standard_normal(sizes).astype(np.float32)
+        if may_be_constant and self.random.random() < 0.5:
+            return self.graph.constant(array)
+        name = f"x{len(self.inputs)}"
+        self.inputs[name] = array
+        return self.graph.input(name, [self.maybe_symbol(size) for size in sizes])
+
+    def size_of(self, size):
+        return (
+            size if isinstance(size, int) else eval(str(size).replace("/", "//"), self.functions())
+        )
+
+    def functions(self):
+        return self.symbols | {"broadcast": lambda *sizes: next((n for n in sizes if n != 1), 1)}
+
+    def maybe_symbol(self, size):
+        if self.random.random() < 0.7:
+            return size
+        name = f"n{size}{self.random.choice('ab')}"
+        self.symbols[name] = size
+        return name
+
+    def axis(self, x):
+        return self.random.randrange(-1, max(x.ndim, 1))
+
+    def operand_for(self, x):
+        return self.leaf(
+            [self.random.choice([n, n, 1]) for n in x.shape[self.random.randint(0, x.ndim) :]]
+        )
+
+    def convolve(self, x):
+        r = self.random
+        channels = self.size_of(x.shape[1])
+        groups = r.choice([1, max(channels, 1)])
+        kernel = [r.choice([1, 2, 3]) for _ in x.shape[2:]]
+        shape = [
+            groups * r.choice([1, 1, 2]) if groups > 1 else r.choice(SIZES),
+            channels // groups,
+            *kernel,
+        ]
+        weights = self.graph.constant(self.values.standard_normal(shape) / 4, "float32")
+        return s.conv(x, weights, groups=groups, **self.geometry(kernel))
+
+    def geometry(self, kernel):
+        r = self.random
+        return {
+            "strides": [r.choice([1, 1, 2]) for _ in kernel],
+            "pads": [r.randrange(k) for k in kernel * 2],
+        }
+
+    def grow(self, x, other):
+        r = self.random
+        kernel = [2] * (x.ndim - 2)
+        steps = [
+            lambda: s.tanh(x),
+            lambda: s.relu(x) - 0.25,
+            lambda: x + other,
+            lambda: x * self.operand_for(x),
+            lambda: self.operand_for(x) - x,
+            lambda: s.transpose(x, r.sample(range(x.ndim), x.ndim)),
+            lambda: s.reshape(x, [*x.shape[: r.randint(0, x.ndim)], -1]),
+            lambda: s.reshape(x, r.sample(x.shape, x.ndim)),
+            lambda: s.expand_dims(x, self.axis(x)),
+            lambda: s.broadcast_to(x, [r.choice([1, 2, 3]), *x.shape]),
+            lambda: s.slice(
+                x,
+                [r.randint(-3, 3)],
+                [r.choice([-1, 99, -99])],
+                [self.axis(x)],
+                [r.choice([1, 2, -1])],
+            ),
+            lambda: s.concatenate([x, r.choice([x, other])], self.axis(x)),
+            lambda: s.take(x, np.array(r.choice([0, [0, -1, 0], [[-1], [0]]])), self.axis(x)),
+            lambda: s.sum(x, self.axis(x), r.random() < 0.5) / 4,
+            lambda: s.softmax(x, self.axis(x)),
+            lambda: s.layer_norm(x, epsilon=0.5),
+            lambda: x @ self.leaf([x.shape[-1], r.choice(SIZES)]) / 4,
+            lambda: x @ other / 4,
+            lambda: self.convolve(x),
+            lambda: self.convolve(x),
+            lambda: s.max_pool(x, kernel, **self.geometry(kernel)),
+            lambda: s.average_pool(x, kernel, **self.geometry(kernel)),
+        ]
+        return r.choice(steps)()
+
+
+@settings(
+    max_examples=int(os.environ.get("SARTOR_RANDOM_GRAPHS", 400)),
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+@given(st.randoms(use_true_random=True))
+def test_compiled_matches_reference(random):
+    builder = Builder(random)
+    shape = [random.choice(SIZES[: 9 if axis else None]) for axis in range(random.randint(1, 4))]
+    tensors = [builder.leaf(random.sample(shape, len(shape)), may_be_constant=False)]
+    for _ in range(12):
+        with contextlib.suppress(s.Error, IndexError):
+            tensor = builder.grow(random.choice(tensors[-2:]), random.choice(tensors))
+            sizes = [builder.size_of(size) for size in tensor.shape]
+            if min(sizes, default=0) >= 0 and np.prod(sizes) < 20000:
+                tensors.append(tensor)
+    for i, tensor in enumerate([tensors[-1], random.choice(tensors)]):
+        builder.graph.output(f"y{i}", tensor)
+
+    side, cpu = random.choice(["start", "end"]), random.choice(["native", NARROW_CPU])
+    program = compile_guarded(builder.graph, side, cpu=cpu)
+    try:
+        expected = s.compile(builder.graph, device="reference").run(builder.inputs)
+    except s.Error as error:
+        # A requirement on symbols that these sizes do not meet.
+        with np.testing.assert_raises(s.Error, msg=str(error)):
+            program.run(builder.inputs)
+        return
+    for name, actual in program.run(builder.inputs).items():
+        # A result may be small by cancellation, and still carry the rounding of operands near 1.
+        scale = np.abs(expected[name]).max(initial=1)
+        np.testing.assert_allclose(actual, expected[name], 0, 1e-4 * scale, strict=True)

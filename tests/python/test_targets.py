@@ -1,0 +1,118 @@
+"""Whole models on each instruction set, and the code that is generated for it."""
+
+import math
+import platform
+import re
+import subprocess
+
+import numpy as np
+import onnx
+import pytest
+from small_models import MODELS
+from support import NARROW_CPU, assert_close, run_emulated, run_onnxruntime, run_tool
+
+import sartor
+
+TRIPLES = {"x86-64-v3": "x86_64", "x86-64-v4": "x86_64", "aarch64": "aarch64"}
+
+
+def emit(model, cpu, folder):
+    onnx.save(model, folder / "model.onnx")
+    result = run_tool("sartor-opt", folder / "model.onnx", f"--cpu={cpu}", f"--emit={folder}")
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize("cpu", ["native", NARROW_CPU])
+@pytest.mark.parametrize("name", MODELS)
+def test_one_program_serves_every_shape_with_the_same_bits_on_any_threads(name, cpu):
+    create, make_inputs, shapes = MODELS[name]
+    model = create()
+    graph = sartor.load(model.SerializeToString())
+    programs = [sartor.compile(graph, cpu=cpu, threads=threads) for threads in (1, 2, 5)]
+    for shape in shapes * 2:
+        inputs = make_inputs(*shape)
+        first, *others = (program.run(inputs)["y"] for program in programs)
+        assert_close(first, run_onnxruntime(model, inputs)[0], 1e-5)
+        assert all(other.tobytes() == first.tobytes() for other in others)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_neon_under_emulation(name, tmp_path):
+    create, make_inputs, shapes = MODELS[name]
+    model = create()
+    emit(model, "aarch64", tmp_path)
+    for shape in shapes:
+        inputs = make_inputs(*shape)
+        assert_close(run_emulated(tmp_path, inputs), run_onnxruntime(model, inputs)[0], 1e-5)
+
+
+def test_another_machines_code_is_refused():
+    graph = sartor.Graph()
+    graph.output("y", graph.input("x", [3]) + 1)
+    foreign = "aarch64" if platform.machine() == "x86_64" else "x86-64-v3"
+    with pytest.raises(sartor.Error, match="needs a CPU with"):
+        sartor.compile(graph, cpu=foreign)
+
+
+def innermost_loops(image, cpu):
+    """The instructions from each backward branch's target up to it, where no other branch is."""
+    wrapped = image.with_suffix(".o")
+    form = "elf64-littleaarch64" if cpu == "aarch64" else "elf64-x86-64"
+    subprocess.run(["llvm-objcopy-22", "-I", "binary", "-O", form, image, wrapped], check=True)
+    command = [
+        "llvm-objdump-22",
+        "-D",
+        "-j.data",
+        "--no-show-raw-insn",
+        f"--triple={TRIPLES[cpu]}",
+        wrapped,
+    ]
+    block = []
+    for address, text in re.findall(
+        r"^ *(\w+):\s+(.*)$", subprocess.check_output(command, text=True), re.M
+    ):
+        block.append((int(address, 16), text))
+        if branch := re.match(r"(?:j\w+|b\.\w+|b|[ct]bn?z)\s.*0x(\w+) <", text):
+            if block[0][0] <= int(branch[1], 16) <= block[-1][0]:
+                yield [text for at, text in block if at >= int(branch[1], 16)]
+            block = []
+
+
+@pytest.mark.parametrize("cpu", TRIPLES)
+@pytest.mark.parametrize("name", MODELS)
+def test_register_tiles_are_full_width_and_do_not_spill(name, cpu, tmp_path):
+    emit(MODELS[name][0](), cpu, tmp_path)
+    multiply, spill = {
+        "x86-64-v3": (r"vfmadd\w+ps.*ymm", r"ymm\d+, .*\(%r[sb]p\)"),
+        "x86-64-v4": (r"vfmadd\w+ps.*zmm", r"zmm\d+, .*\(%r[sb]p\)"),
+        "aarch64": (r"fmla.*\.4s", r"st[rp]\sq.*\[sp"),
+    }[cpu]
+    tiles = [
+        loop
+        for loop in innermost_loops(tmp_path / "image", cpu)
+        if sum(bool(re.match(multiply, line)) for line in loop) >= 18
+    ]
+    assert tiles
+    assert [line for loop in tiles for line in loop if re.search(spill, line)] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "exact", "limit", "tolerance"),
+    [
+        ("exp", np.exp, 87.3, 2.4e-7),
+        ("tanh", np.tanh, 12, 4e-7),
+        ("erf", np.vectorize(math.erf), 6, 2e-7),
+    ],
+)
+def test_vector_math_is_accurate(name, exact, limit, tolerance):
+    graph = sartor.Graph()
+    graph.output("y", getattr(sartor, name)(graph.input("x", ["n"])))
+    program = sartor.compile(graph)
+    x = np.concatenate([np.linspace(-limit, limit, 400_001), np.geomspace(1e-37, 1, 9999)])
+    x = x.astype(np.float32)
+    np.testing.assert_allclose(program.run({"x": x})["y"], exact(x.astype(float)), rtol=tolerance)
+
+    extremes = np.float32([np.nan, np.inf, -np.inf, 3e38, -3e38, 0, 88.73, -104])
+    with np.errstate(over="ignore"):
+        expected = exact(extremes.astype(float)).astype(np.float32)
+    np.testing.assert_array_equal(program.run({"x": extremes})["y"], expected)
