@@ -127,7 +127,7 @@ void bind_error(nb::module_ &module) {
           std::rethrow_exception(thrown);
         } catch (const Error &error) {
           // Names from a model need not be valid UTF-8.
-          std::string_view text = error.what();
+          std::string text = error.what();
           nb::object decoded =
               nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
           PyErr_SetObject(static_cast<PyObject *>(python_type), decoded.ptr());

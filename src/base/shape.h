@@ -67,7 +67,8 @@ void for_each_index(const Ints &shape, Visit &&visit) {
   Ints index(shape.size(), 0);
   for (int64_t left = element_count(shape); left > 0; --left) {
     visit(std::as_const(index));
-    for (size_t axis = shape.size(); axis-- > 0 && ++index[axis] == shape[axis];) index[axis] = 0;
+    for (size_t axis = shape.size(); axis-- > 0; index[axis] = 0)
+      if (++index[axis] < shape[axis]) break;
   }
 }
 

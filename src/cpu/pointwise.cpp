@@ -3,6 +3,8 @@
 #include "base/message.h"
 #include "cpu/vector_math.h"
 
+#include <cmath>
+
 namespace sartor::cpu {
 namespace {
 
@@ -16,7 +18,7 @@ struct Site {
   /// A bound such as ReLU's 0, which needs no test for NaN.
   bool has_constant_bound() const {
     std::optional<double> bound = float_scalar(node.operands()[1]);
-    return bound && *bound == *bound;
+    return bound && !std::isnan(*bound);
   }
 };
 

@@ -43,7 +43,7 @@ public:
   Stitcher(const Graph &graph, bool fuse) : fuse_(fuse) {
     collect(body_of(graph), 0);
     for (const void *id : order_) follow_view(placed_.at(id));
-    for (auto id = order_.rbegin(); id != order_.rend(); ++id) assign(placed_.at(*id));
+    for (const void *id : order_ | std::views::reverse) assign(placed_.at(id));
   }
 
   Replacement outline(const Node &root) {

@@ -3,6 +3,8 @@
 
 #include "graph/ops.h"
 
+#include <cmath>
+
 namespace sartor::reference {
 
 /// One node, with values for its operands and its symbols.
@@ -60,11 +62,11 @@ T times(T a, T b) {
 }
 template <typename T>
 T larger(T a, T b) {
-  return a > b || a != a ? a : b;
+  return a > b || std::isnan(a) ? a : b;
 }
 template <typename T>
 T smaller(T a, T b) {
-  return a < b || a != a ? a : b;
+  return a < b || std::isnan(a) ? a : b;
 }
 
 } // namespace sartor::reference

@@ -41,7 +41,7 @@ Values wrap_like(mlir::ValueRange values, const Values &like) {
 
 /// Fills a new block of `region` with what `body` emits, and gives what it yields.
 template <typename Body>
-Values fill_block(mlir::ImplicitLocOpBuilder &builder, mlir::Block &block, Body body) {
+Values fill_block(mlir::ImplicitLocOpBuilder &builder, mlir::Block &block, const Body &body) {
   mlir::OpBuilder::InsertionGuard restore_position(builder);
   builder.setInsertionPointToEnd(&block);
   Values results = body();

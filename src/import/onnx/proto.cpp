@@ -2,7 +2,6 @@
 
 #include "base/message.h"
 
-#include <cstring>
 #include <protozero/pbf_reader.hpp>
 
 namespace sartor::onnx {
@@ -54,7 +53,7 @@ public:
       return list.push_back(sizeof(Real) == 4 ? real() : expect(Wire::fixed64).get_double());
     std::string_view packed = bytes();
     for (Real value; packed.size() >= sizeof(Real); packed.remove_prefix(sizeof(Real))) {
-      std::memcpy(&value, packed.data(), sizeof(Real));
+      packed.copy(reinterpret_cast<char *>(&value), sizeof(Real));
       list.push_back(value);
     }
   }

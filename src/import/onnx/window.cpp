@@ -25,7 +25,7 @@ Options geometry(Node &n, const Ints &kernel) {
   for (int64_t i = 0; i < axes; ++i) {
     int64_t stride = entry(options.strides, i);
     Dim span = (Dim(kernel[i]) - 1) * entry(options.dilations, i) + 1;
-    Dim size = x.dim(i + 2);
+    const Dim &size = x.dim(i + 2);
     Dim total = Dim::max((ceil_divide(size, stride) - 1) * stride + span - size, 0);
     options.pads[i] = mode == "SAME_UPPER" ? total / 2 : total - total / 2;
     options.pads[axes + i] = total - options.pads[i];
