@@ -2,7 +2,7 @@
 VENV := .cache/venv/bin
 MODELS := .cache/models
 PYTHON_RUN := PYTHONPATH=build/python ORT_DISABLE_TELEMETRY=1 $(VENV)/python
-CPP_FILES = $(shell git ls-files --cached --others --exclude-standard '*.cpp' '*.h')
+CPP_FILES = $(shell find bench examples include python src tests tools -name '*.cpp' -o -name '*.h')
 
 .PHONY: build build-tests demo test lint format docs models test-models bench bench-shapes clean
 .NOTPARALLEL:

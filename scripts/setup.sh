@@ -77,7 +77,7 @@ test)
   python_packages test
   ;;
 lint)
-  system_packages git clang-format-22 clang-tidy-22
+  system_packages clang-format-22 clang-tidy-22
   python_packages lint
   ;;
 peers)
