@@ -18,12 +18,13 @@ build-tests: build
 		cmake --preset default --log-level=WARNING -DSARTOR_TESTS=ON
 	@ninja -C build
 
-# The path goes through the environment, so that the shell never reads it as code.
-export MODEL
+# The path goes through the environment, so that neither make nor the shell reads it as code.
+unexport MODEL
+export DEMO_MODEL := $(value MODEL)
 demo: build
 ifdef MODEL
-	@build/bin/sartor run --random -- "$$MODEL"
-	@build/bin/sartor bench -- "$$MODEL"
+	@build/bin/sartor run --random -- "$$DEMO_MODEL"
+	@build/bin/sartor bench -- "$$DEMO_MODEL"
 else
 	@$(PYTHON_RUN) examples/shapes/demo.py
 endif

@@ -48,6 +48,7 @@ add_library(sartor_shared SHARED $<TARGET_OBJECTS:sartor_base> $<TARGET_OBJECTS:
 add_library(Sartor::compiler ALIAS sartor_shared)
 set_target_properties(sartor_shared PROPERTIES OUTPUT_NAME sartor)
 target_link_libraries(sartor_shared PRIVATE sartor_compiler)
-target_link_options(sartor_shared PRIVATE LINKER:--no-undefined)
+target_link_options(sartor_shared PRIVATE LINKER:--no-undefined
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_include_directories(sartor_shared PUBLIC
   ${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include)

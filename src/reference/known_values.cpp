@@ -88,14 +88,13 @@ KnownValues::Known KnownValues::derive(const Tensor &tensor) {
     auto position = std::ranges::find(results, id_of(tensor), id_of) - results.begin();
     return lookup(expand_composite(*node).results()[position]);
   }
-  if (arrays.size() < node->operands().size()) {
+  try {
+    if (arrays.size() == node->operands().size())
+      return {.constant = evaluate_primitive(*node, arrays)};
     if (!holds_sizes(tensor.dtype())) return {};
     return {.symbolic = node->def().traits.elementwise ? combine_sizes(*node) : move_sizes(*node)};
-  }
-  try {
-    return {.constant = evaluate_primitive(*node, arrays)};
   } catch (const Error &) {
-    return {}; // It rests on a symbol, or is a fault that a run reports.
+    return {}; // It rests on a symbol, outgrows a size, or is a fault that a run reports.
   }
 }
 

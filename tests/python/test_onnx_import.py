@@ -60,6 +60,10 @@ def test_automatic_padding_at_any_size(mode):
         assert_close(program.run(inputs)["y"], run_onnxruntime(model, inputs)[0])
 
 
+def test_an_output_may_be_listed_twice():
+    assert list(load(make_model([node("Relu", "x")], {"x": [2]}, ["y", "y"])).outputs) == ["y"]
+
+
 def test_unnamed_sizes_are_not_taken_for_equal():
     model = make_model([node("Relu", "x")], {"x": [None, None, "?", "?"]})
     assert sartor.compile(load(model)).run({"x": normal(1, 2, 3, 4)})["y"].shape == (1, 2, 3, 4)

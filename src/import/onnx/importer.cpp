@@ -84,7 +84,7 @@ private:
 
   void add_output(const ValueInfoProto &output) {
     Tensor tensor = value(output.name);
-    if (!tensor) return;
+    if (!tensor || !listed_outputs_.insert(output.name).second) return;
     if (output.data_type != 0 && element_type(output.data_type) != tensor.dtype())
       fail("expected ", element_type(output.data_type), " as declared, got ", tensor.type());
     sartor::output(tensor, output.name);
@@ -157,6 +157,7 @@ private:
   Graph graph_;
   KnownValues known_;
   std::unordered_map<std::string, Tensor> values_;
+  std::set<std::string> listed_outputs_;
   std::vector<std::string> problems_;
 };
 
