@@ -80,10 +80,10 @@ void Tiling::choose_segments(const Contraction &contraction, int64_t most_depth)
   if (!segment_depth.is_constant() || segment_depth == 0) return;
 
   int64_t depth = segment_depth.value();
-  if (!contraction.taps.empty()) {
-    const WindowAxis &last = contraction.taps.back().window;
-    if (!last.is_padded() && depth <= most_inner_tap_depth) inner_taps = last.kernel;
-  }
+  // With padding on any axis, a segment may read the zeros, which stand for one tap alone.
+  bool is_padded = std::ranges::any_of(contraction.taps, &WindowAxis::is_padded, &TapAxis::window);
+  if (!contraction.taps.empty() && !is_padded && depth <= most_inner_tap_depth)
+    inner_taps = contraction.taps.back().window.kernel;
   if (int64_t part = largest_divisor(depth, most_depth); part * 4 >= most_depth) {
     segments_per_tap = depth / part;
     segment_depth = depth = part;
