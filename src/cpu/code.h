@@ -46,6 +46,8 @@ Value operator%(const Term &a, const Term &b);
 Value operator&(const Term &a, const Term &b);
 Value operator|(const Term &a, const Term &b);
 Value operator<<(const Term &a, const Term &b);
+/// Keeps the sign of a signed integer.
+Value operator>>(const Term &a, const Term &b);
 /// Comparisons are false for NaN.
 Value operator<(const Term &a, const Term &b);
 Value operator<=(const Term &a, const Term &b);
@@ -61,7 +63,7 @@ Value greater_of(const Term &a, const Term &b);
 Value fma(const Term &a, const Term &b, const Term &c);
 Value negated(const Value &x);
 
-enum class Builtin : uint8_t { abs, sqrt, floor, ceil };
+enum class Builtin : uint8_t { abs, sqrt, floor, ceil, rint };
 /// For floats.
 Value apply(Builtin builtin, const Value &x);
 /// Calls a function of `outside_calls` on each lane.

@@ -14,7 +14,10 @@ struct Site {
   const Values &x;
   const Value &mask;
 
-  bool is_double() const { return x[0].dtype == DType::float64; }
+  /// The C library's function of this name, for the operands' type.
+  Value call(const std::string &name) const {
+    return call_outside(x[0].dtype == DType::float64 ? name : name + "f", x);
+  }
   /// A bound such as ReLU's 0, which needs no test for NaN.
   bool has_constant_bound() const {
     std::optional<double> bound = float_scalar(node.operands()[1]);
@@ -39,6 +42,20 @@ Value integer_quotient(const Site &s) {
   return choose(negates, negated(s.x[0]), quotient);
 }
 
+Value modulo(const Site &s) {
+  return is_float(s.x[0].dtype) ? s.call("fmod") : s.x[0] - integer_quotient(s) * s.x[1];
+}
+
+/// In LLVM, a shift by the type's width or more has no defined result.
+template <bool is_left>
+Value shifted(const Site &s) {
+  int64_t bits = dtype_size(s.x[0].dtype) * 8;
+  Value fits = is_within(s.x[1], s.kernel.code.size(bits));
+  Value distance = choose(fits, s.x[1], bits - 1);
+  Value moved = is_left ? s.x[0] << distance : s.x[0] >> distance;
+  return !is_left && is_signed_integer(moved.dtype) ? moved : choose(fits, moved, 0);
+}
+
 struct Emitter {
   const OpDef &def;
   int cost;
@@ -53,9 +70,18 @@ const Emitter &emitter_for(const Node &node) {
       {Abs::def, 1, absolute},
       {Sqrt::def, 16, [](S s) { return apply(Builtin::sqrt, s.x[0]); }},
       {Exp::def, 16, [](S s) { return vector_exp(s.x[0]); }},
-      {Log::def, 200, [](S s) { return call_outside(s.is_double() ? "log" : "logf", s.x); }},
+      {Log::def, 200, [](S s) { return s.call("log"); }},
       {Tanh::def, 24, [](S s) { return vector_tanh(s.x[0]); }},
       {Erf::def, 24, [](S s) { return vector_erf(s.x[0]); }},
+      {Sin::def, 200, [](S s) { return s.call("sin"); }},
+      {Cos::def, 200, [](S s) { return s.call("cos"); }},
+      {Arctan2::def, 400, [](S s) { return s.call("atan2"); }},
+      {Rint::def, 1, [](S s) { return apply(Builtin::rint, s.x[0]); }},
+      {Fmod::def, 400, modulo},
+      {BitwiseAnd::def, 1, [](S s) { return s.x[0] & s.x[1]; }},
+      {BitwiseOr::def, 1, [](S s) { return s.x[0] | s.x[1]; }},
+      {LeftShift::def, 4, shifted<true>},
+      {RightShift::def, 4, shifted<false>},
       {Floor::def, 1, [](S s) { return apply(Builtin::floor, s.x[0]); }},
       {Ceil::def, 1, [](S s) { return apply(Builtin::ceil, s.x[0]); }},
       {Add::def, 1, [](S s) { return s.x[0] + s.x[1]; }},
@@ -63,7 +89,7 @@ const Emitter &emitter_for(const Node &node) {
       {Multiply::def, 1, [](S s) { return s.x[0] * s.x[1]; }},
       {Divide::def, 4, [](S s) { return s.x[0] / s.x[1]; }},
       {TruncateDivide::def, 200, integer_quotient},
-      {Power::def, 400, [](S s) { return call_outside(s.is_double() ? "pow" : "powf", s.x); }},
+      {Power::def, 400, [](S s) { return s.call("pow"); }},
       {Minimum::def, 1,
        [](S s) {
          return s.has_constant_bound() ? lesser(s.x[1], s.x[0]) : minimum_of(s.x[0], s.x[1]);

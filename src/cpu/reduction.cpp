@@ -1,4 +1,4 @@
-// Sum, max and min over any axes. Vectors run along the innermost axis, reduced or not.
+// Sum, product, max and min over any axes. Vectors run along the innermost axis, reduced or not.
 #include "cpu/generators.h"
 
 #include "base/integer.h"
@@ -14,7 +14,8 @@ public:
       : kernel_(kernel), code_(kernel.code), input_(kernel, op.x, op.x.shape()), epilogue_(kernel),
         accumulate_{op.kind}, dtype_(op.x.dtype()), width_(kernel.target.lanes(dtype_)),
         // A float32 sum loses digits as it grows long, and the loop waits for memory anyway.
-        total_dtype_(op.kind == "sum" && is_float(dtype_) ? DType::float64 : dtype_) {
+        total_dtype_((op.kind == "sum" || op.kind == "prod") && is_float(dtype_) ? DType::float64
+                                                                                 : dtype_) {
     Ints kept = axis_range(0, op.x.rank());
     std::erase_if(kept, [&](int64_t axis) { return contains(op.axes, axis); });
     kept_ = merge_axes(op.x.shape(), kept, joined(input_.views(), epilogue_.views()));

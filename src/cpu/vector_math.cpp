@@ -79,13 +79,14 @@ Value minimum_of(const Value &a, const Value &b) {
 }
 
 Value Accumulator::identity(Code &code, DType dtype, int lanes) const {
-  double start = kind == "sum" ? 0 : kind == "max" ? -infinity : infinity;
+  double start = kind == "sum" ? 0 : kind == "prod" ? 1 : kind == "max" ? -infinity : infinity;
   if (is_float(dtype)) return code.number(start, dtype, lanes);
   return code.number(get_element<int64_t>(scalar_array(dtype, start), 0), dtype, lanes);
 }
 
 Value Accumulator::operator()(const Value &total, const Value &term) const {
   if (kind == "sum") return total + term;
+  if (kind == "prod") return total * term;
   return kind == "max" ? maximum_of(total, term) : minimum_of(total, term);
 }
 

@@ -15,7 +15,7 @@ Value vector_erf(const Value &x);
 Value maximum_of(const Value &a, const Value &b);
 Value minimum_of(const Value &a, const Value &b);
 
-/// A "sum", "max" or "min".
+/// A "sum", "prod", "max" or "min".
 struct Accumulator {
   std::string kind;
 

@@ -135,6 +135,12 @@ std::vector<TensorType> infer_compare(const OpDef &def, const OpArgs &args) {
   return {{DType::boolean, infer_broadcast(def, args)[0].shape}};
 }
 
+Tensor positions_along(const Tensor &x, int64_t axis) {
+  Shape shape(x.rank(), 1);
+  shape[normalize_axis(axis, x.rank())] = x.dim(axis);
+  return reshape(iota(graph_of(x), x.dim(axis)), shape);
+}
+
 Tensor scalar_like(const Tensor &x, double value) {
   return constant(graph_of(x), scalar_array(x.dtype(), value));
 }

@@ -8,6 +8,9 @@
 
 namespace sartor {
 
+/// Models write "to the end" as a huge bound, which no size reaches.
+constexpr int64_t unbounded_size = int64_t{1} << 62;
+
 /// Refuses the op where `requirement` cannot hold, and has each run check it where it may not.
 void require(const Requirement &requirement);
 /// Gives whichever of the two says more.
@@ -42,6 +45,9 @@ std::vector<TensorType> infer_compare(const OpDef &def, const OpArgs &args);
 
 /// A scalar constant with the element type of `x`, in the graph of `x`.
 Tensor scalar_like(const Tensor &x, double value);
+
+/// The index along one axis of `x`, in a shape that broadcasts to that of `x`.
+Tensor positions_along(const Tensor &x, int64_t axis);
 
 // Defined with their op families.
 Ints permutation_of(const ops::Transpose &transpose);

@@ -41,6 +41,30 @@ constexpr auto divide = []<typename T>(T a, T b) {
   return std::is_signed_v<T> && b == static_cast<T>(-1) ? negate(a) : a / b;
 };
 
+constexpr auto modulo = []<typename T>(T a, T b) {
+  if constexpr (std::is_integral_v<T>)
+    return plus(a, negate(times(divide(a, b), b)));
+  else
+    return std::fmod(a, b);
+};
+
+template <auto function>
+Array on_bits(const Call &call) {
+  Array result = call.result();
+  if (is_signed_integer(result.dtype()))
+    fill<int64_t>(result, call, std::make_index_sequence<2>(), function);
+  else
+    fill<uint64_t>(result, call, std::make_index_sequence<2>(), function);
+  return result;
+}
+
+constexpr auto shift_left = []<typename T>(T a, T b) {
+  return static_cast<uint64_t>(b) < 64 ? a << b : 0;
+};
+constexpr auto shift_right = []<typename T>(T a, T b) {
+  return static_cast<uint64_t>(b) < 64 ? a >> b : a >> 63 >> 1;
+};
+
 } // namespace
 
 Ints broadcast_strides(const Ints &shape, size_t rank) {
@@ -61,6 +85,15 @@ std::vector<Primitive> elementwise_primitives() {
       {Log::def, on_floats<std::log>},
       {Tanh::def, on_floats<std::tanh>},
       {Erf::def, on_floats<std::erf>},
+      {Sin::def, on_floats<std::sin>},
+      {Cos::def, on_floats<std::cos>},
+      {Arctan2::def, on_numbers<2, [](auto a, auto b) { return std::atan2(a, b); }>},
+      {Rint::def, on_floats<std::rint>},
+      {Fmod::def, on_numbers<2, modulo>},
+      {BitwiseAnd::def, on_bits<std::bit_and{}>},
+      {BitwiseOr::def, on_bits<std::bit_or{}>},
+      {LeftShift::def, on_bits<shift_left>},
+      {RightShift::def, on_bits<shift_right>},
       {Floor::def, on_floats<std::floor>},
       {Ceil::def, on_floats<std::ceil>},
       {Add::def, on_numbers<2, [](auto a, auto b) { return plus(a, b); }>},

@@ -34,6 +34,7 @@ std::optional<Dim> combine(const Node &node, const Shape &x) {
   if (node.is<ops::Minimum>()) return Dim::min(x[0], x[1]);
   if (node.is<ops::Maximum>()) return Dim::max(x[0], x[1]);
   if (node.is<ops::Where>()) return x[0] * x[1] + (1 - x[0]) * x[2];
+  if (node.is<ops::Remainder>() && provably_at_most(1, x[1])) return x[0] % x[1];
   if (node.is<ops::TruncateDivide>()) {
     if (!provably_at_most(0, x[1]) || x[1] == 0) return std::nullopt;
     if (!provably_at_most(1, x[1]))
@@ -83,7 +84,9 @@ KnownValues::Known KnownValues::derive(const Tensor &tensor) {
     else if (!known.symbolic)
       return {};
   }
-  if (node->def().traits.composite) {
+  // A remainder's decomposition tests signs that the sizes do not show.
+  bool is_symbolic_remainder = node->is<ops::Remainder>() && arrays.size() < 2;
+  if (node->def().traits.composite && !is_symbolic_remainder) {
     std::vector<Tensor> results = node->results();
     auto position = std::ranges::find(results, id_of(tensor), id_of) - results.begin();
     return lookup(expand_composite(*node).results()[position]);

@@ -21,12 +21,14 @@ OutsideCall entry(std::string_view name, Function *function) {
 
 std::span<const OutsideCall> outside_calls() {
   using Unary = double(double);
+  using Binary = double(double, double);
   static const OutsideCall calls[] = {
-      entry("memset", ::memset),   entry("memcpy", ::memcpy),
-      entry("memmove", ::memmove), entry<Unary>("exp", ::exp),
-      entry<Unary>("log", ::log),  entry<Unary>("tanh", ::tanh),
-      entry<Unary>("erf", ::erf),  entry<double(double, double)>("pow", ::pow),
-      entry("logf", ::logf),       entry("powf", ::powf),
+      entry("memset", ::memset),  entry("memcpy", ::memcpy),     entry("memmove", ::memmove),
+      entry<Unary>("exp", ::exp), entry<Unary>("log", ::log),    entry<Unary>("tanh", ::tanh),
+      entry<Unary>("erf", ::erf), entry<Binary>("pow", ::pow),   entry("logf", ::logf),
+      entry("powf", ::powf),      entry<Unary>("sin", ::sin),    entry("sinf", ::sinf),
+      entry<Unary>("cos", ::cos), entry("cosf", ::cosf),         entry<Binary>("atan2", ::atan2),
+      entry("atan2f", ::atan2f),  entry<Binary>("fmod", ::fmod), entry("fmodf", ::fmodf),
   };
   return calls;
 }

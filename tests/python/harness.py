@@ -38,6 +38,12 @@ def on_both(name, function, arrays, **options):
     )
 
 
+def like_numpy(name, *arrays, note=""):
+    return Case(
+        f"{name} {arrays[0].dtype} {note}", getattr(sartor, name), getattr(np, name), list(arrays)
+    )
+
+
 def as_list(results):
     return list(results) if isinstance(results, list | tuple) else [results]
 

@@ -17,6 +17,8 @@ ROOT = Path(__file__).parents[2]
 BIN = ROOT / "build" / "bin"
 # The narrowest vectors that this machine runs.
 NARROW_CPU = "x86-64-v3" if platform.machine() == "x86_64" else "native"
+SPECIAL = np.array([np.nan, np.inf, -np.inf, 0, -0.0, 1, -1, 2.5, -2.5, 1e-30], np.float32)
+INTEGERS = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
 
 
 def normal(*shape, dtype="float32"):
@@ -26,6 +28,13 @@ def normal(*shape, dtype="float32"):
 
 
 normal.calls = 0
+
+
+def integers(dtype, *shape):
+    limits = np.iinfo(dtype)
+    values = np.random.default_rng(len(shape)).integers(limits.min, limits.max, shape, dtype, True)
+    values.flat[:2] = limits.min, limits.max
+    return values
 
 
 def compile_guarded(graph, side, **options):

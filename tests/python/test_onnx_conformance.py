@@ -24,12 +24,17 @@ DOCUMENTED = {
 }
 SHARED_CASES = ROOT.parent / "shared/cases/onnx"
 SUPPORTED_SHARED_CASES = [
+    "activations_large_inputs",
     "broadcast_dynamic_dim_is_one",
     "consecutive_transposes",
     "conv_same_pad_dilated",
+    "convtranspose_auto_pad",
     "gemm_transposed_then_batchnorm",
+    "integer_div_mod_signs",
     "layernorm_large_mean",
     "layernorm_pattern_middle_axis",
+    "pad_crop_or_reflect_then_conv",
+    "pad_zero_then_maxpool",
     "pool_ceil_window_starts_in_padding",
     "softmax_opset11",
 ]
@@ -71,7 +76,7 @@ def test_onnx_node_suite():
         passed_ops |= {node.op_type for node in case.model.graph.node}
         passed += 1
     assert passed_ops == DOCUMENTED
-    assert passed >= 667
+    assert passed >= 1117
 
 
 @pytest.mark.skipif(not SHARED_CASES.exists(), reason="the shared cases are absent")

@@ -30,14 +30,19 @@ def test_arithmetic_on_shapes():
         node("Shape", "x", "shape"),
         node("Gather", "shape one", "width"),
         node("Div", "width two", "half"),
+        node("Mod", "width two", "odd"),
+        node("Unsqueeze", "odd zero", "repeats"),
+        node("Tile", "zero repeats", "tiled"),
         node("Range", "one half one", "range"),
         node("Equal", "shape minus", "open"),
         node("Where", "open one shape", "target"),
         node("Expand", "two target", "twos"),
         node("Cast", "shape", "real", to=onnx.TensorProto.FLOAT),
     ]
-    outputs = ["range", "twos", "real", "half"]
-    model = make_model(nodes, {"x": ["n", "m"]}, outputs, {"one": 1, "two": 2, "minus": -1})
+    outputs = ["range", "twos", "real", "half", "tiled"]
+    model = make_model(
+        nodes, {"x": ["n", "m"]}, outputs, {"zero": [0], "one": 1, "two": 2, "minus": -1}
+    )
     program = sartor.compile(load(model))
     for shape in [(3, 41), (1, 1), (0, 4)]:
         inputs = {"x": normal(*shape)}
@@ -60,6 +65,15 @@ def test_automatic_padding_at_any_size(mode):
         assert_close(program.run(inputs)["y"], run_onnxruntime(model, inputs)[0])
 
 
+@pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "wrap"])
+def test_padding_and_cropping_at_any_size(mode):
+    pads = {"pads": [-1, 7, 2, 3]}
+    model = make_model([node("Pad", "x pads", mode=mode)], {"x": ["h", "w"]}, weights=pads)
+    program = sartor.compile(load(model))
+    for x in [normal(2, 1), normal(4, 3), normal(9, 40)]:
+        assert_close(program.run({"x": x})["y"], np.pad(x[1:], [(0, 2), (7, 3)], mode))
+
+
 def test_an_output_may_be_listed_twice():
     assert list(load(make_model([node("Relu", "x")], {"x": [2]}, ["y", "y"])).outputs) == ["y"]
 
@@ -79,7 +93,7 @@ def test_what_cannot_be_proved_is_checked_by_the_run():
 
 
 def test_one_load_lists_every_unsupported_node():
-    inner = onnx.helper.make_graph([node("Cosh", "x", "z", name="inner")], "branch", [], [])
+    inner = onnx.helper.make_graph([node("Det", "x", "z", name="inner")], "branch", [], [])
     nodes = [
         node("Det", "x", "a", name="first"),
         node("Relu", "a", "b", name="fine"),
@@ -95,7 +109,7 @@ def test_one_load_lists_every_unsupported_node():
         ("second", "acme.Fancy", "3"),
         ("third", "Softmax", "17"),
         ("fourth", "If", "17"),
-        ("inner", "Cosh", "17"),
+        ("inner", "Det", "17"),
     ]
 
 

@@ -140,6 +140,13 @@ def test_integer_division_by_zero_fails_the_run():
     assert program.run({"x": np.int32([1, 3, 2])})["y"].tolist() == [6, 2, 3]
 
 
+def test_an_index_past_its_own_axis_fails_the_run():
+    graph = sartor.Graph()
+    graph.output("y", sartor.take_along_axis(normal(2, 3), graph.input("at", [2, 1], "int64")))
+    with pytest.raises(sartor.Error, match="index 3 is out of range for an axis of size 3"):
+        sartor.compile(graph).run({"at": np.array([[3], [0]])})
+
+
 def test_several_threads_run_one_program_at_mixed_shapes():
     program = sartor.compile(sartor.load(transformer().SerializeToString()), threads=2)
     inputs = [transformer_inputs(1 + i % 3, 1 + i * 7 % 100) for i in range(40)]

@@ -22,14 +22,16 @@ class Builder:
         self.inputs = {}
         self.symbols = {}
 
-    def leaf(self, shape, may_be_constant=True):
+    def leaf(self, shape, may_be_constant=True, may_be_symbolic=True):
         sizes = [self.size_of(size) for size in shape]
         array = self.values.standard_normal(sizes).astype(np.float32)
         if may_be_constant and self.random.random() < 0.5:
             return self.graph.constant(array)
         name = f"x{len(self.inputs)}"
         self.inputs[name] = array
-        return self.graph.input(name, [self.maybe_symbol(size) for size in sizes])
+        return self.graph.input(
+            name, [self.maybe_symbol(n) if may_be_symbolic else n for n in sizes]
+        )
 
     def size_of(self, size):
         return (
@@ -57,21 +59,26 @@ class Builder:
     def convolve(self, x):
         r = self.random
         channels = self.size_of(x.shape[1])
-        groups = r.choice([1, max(channels, 1)])
-        kernel = [r.choice([1, 2, 3]) for _ in x.shape[2:]]
-        shape = [
-            groups * r.choice([1, 1, 2]) if groups > 1 else r.choice(SIZES),
-            channels // groups,
-            *kernel,
-        ]
-        weights = self.graph.constant(self.values.standard_normal(shape) / 4, "float32")
+        groups = r.choice([1, r.choice([n for n in range(1, channels + 2) if channels % n == 0])])
+        kernel = self.kernel(x)
+        outputs = groups * r.choice([1, 1, 2]) if groups > 1 else r.choice(SIZES)
+        weights = self.leaf([outputs, channels // groups, *kernel], may_be_symbolic=False) / 4
         return s.conv(x, weights, groups=groups, **self.geometry(kernel))
+
+    def pool(self, x):
+        kernel = self.kernel(x)
+        op = self.random.choice([s.max_pool, s.average_pool])
+        return op(x, kernel, ceil_mode=self.random.random() < 0.3, **self.geometry(kernel))
+
+    def kernel(self, x):
+        return [self.random.choice([1, 2, 3, 3, 5, 8]) for _ in x.shape[2:]]
 
     def geometry(self, kernel):
         r = self.random
         return {
-            "strides": [r.choice([1, 1, 2]) for _ in kernel],
-            "pads": [r.randrange(k) for k in kernel * 2],
+            "strides": [r.choice([1, 1, 2, 3]) for _ in kernel],
+            "dilations": [r.choice([1, 1, 1, 2]) for _ in kernel],
+            "pads": [r.choice([0, r.randrange(k)]) for k in kernel * 2],
         }
 
     def grow(self, x, other):
@@ -98,40 +105,29 @@ class Builder:
             lambda: s.concatenate([x, r.choice([x, other])], self.axis(x)),
             lambda: s.take(x, np.array(r.choice([0, [0, -1, 0], [[-1], [0]]])), self.axis(x)),
             lambda: s.sum(x, self.axis(x), r.random() < 0.5) / 4,
+            lambda: s.flip(x, self.axis(x)),
+            lambda: s.tile(x, [r.choice([1, 2]) for _ in x.shape]),
+            lambda: s.triu(x, r.randint(-2, 2)),
+            lambda: s.var(x, self.axis(x)),
+            lambda: s.conv_transpose(
+                x, self.leaf([self.size_of(x.shape[1]), 3, *kernel]) / 4, **self.geometry(kernel)
+            ),
             lambda: s.softmax(x, self.axis(x)),
             lambda: s.layer_norm(x, epsilon=0.5),
             lambda: x @ self.leaf([x.shape[-1], r.choice(SIZES)]) / 4,
             lambda: x @ other / 4,
             lambda: self.convolve(x),
             lambda: self.convolve(x),
-            lambda: s.max_pool(x, kernel, **self.geometry(kernel)),
-            lambda: s.average_pool(x, kernel, **self.geometry(kernel)),
+            lambda: self.pool(x),
         ]
         return r.choice(steps)()
 
 
-@settings(
-    max_examples=int(os.environ.get("SARTOR_RANDOM_GRAPHS", 400)),
-    derandomize=True,
-    deadline=None,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-)
-@given(st.randoms(use_true_random=True))
-def test_compiled_matches_reference(random):
-    builder = Builder(random)
-    shape = [random.choice(SIZES[: 9 if axis else None]) for axis in range(random.randint(1, 4))]
-    tensors = [builder.leaf(random.sample(shape, len(shape)), may_be_constant=False)]
-    for _ in range(12):
-        with contextlib.suppress(s.Error, IndexError):
-            tensor = builder.grow(random.choice(tensors[-2:]), random.choice(tensors))
-            sizes = [builder.size_of(size) for size in tensor.shape]
-            if min(sizes, default=0) >= 0 and np.prod(sizes) < 20000:
-                tensors.append(tensor)
-    for i, tensor in enumerate([tensors[-1], random.choice(tensors)]):
-        builder.graph.output(f"y{i}", tensor)
-
-    side, cpu = random.choice(["start", "end"]), random.choice(["native", NARROW_CPU])
+def check_against_reference(builder):
+    side, cpu = (
+        builder.random.choice(["start", "end"]),
+        builder.random.choice(["native", NARROW_CPU]),
+    )
     program = compile_guarded(builder.graph, side, cpu=cpu)
     try:
         expected = s.compile(builder.graph, device="reference").run(builder.inputs)
@@ -142,5 +138,51 @@ def test_compiled_matches_reference(random):
         return
     for name, actual in program.run(builder.inputs).items():
         # A result may be small by cancellation, and still carry the rounding of operands near 1.
-        scale = np.abs(expected[name]).max(initial=1)
+        scale = np.abs(expected[name]).max(initial=1, where=np.isfinite(expected[name]))
         np.testing.assert_allclose(actual, expected[name], 0, 1e-4 * scale, strict=True)
+
+
+SETTINGS = settings(
+    max_examples=int(os.environ.get("SARTOR_RANDOM_GRAPHS", 1000)),
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+
+
+@SETTINGS
+@given(st.randoms(use_true_random=True))
+def test_compiled_matches_reference(random):
+    builder = Builder(random)
+    shape = [random.choice(SIZES[: 9 if axis else None]) for axis in range(random.randint(1, 4))]
+    tensors = [builder.leaf(random.sample(shape, len(shape)), may_be_constant=False)]
+    for _ in range(12):
+        with contextlib.suppress(s.Error, IndexError, ZeroDivisionError):
+            tensor = builder.grow(random.choice(tensors[-2:]), random.choice(tensors))
+            sizes = [builder.size_of(size) for size in tensor.shape]
+            if min(sizes, default=0) >= 0 and np.prod(sizes) < 20000:
+                tensors.append(tensor)
+    for i, tensor in enumerate([tensors[-1], random.choice(tensors)]):
+        builder.graph.output(f"y{i}", tensor)
+
+    check_against_reference(builder)
+
+
+@SETTINGS
+@given(st.randoms(use_true_random=True))
+def test_compiled_windows_match_reference(random):
+    builder = Builder(random)
+    spatial = [
+        *(random.randint(1, 9) for _ in range(random.choice([0, 1, 1, 1, 2]))),
+        random.randint(1, 40),
+    ]
+    x = builder.leaf(
+        [random.choice([1, 2]), random.choice(SIZES[1:]), *spatial], may_be_constant=False
+    )
+    while not builder.graph.outputs:
+        with contextlib.suppress(s.Error):
+            builder.graph.output(
+                "y", random.choice([builder.convolve, builder.convolve, builder.pool])(x)
+            )
+    check_against_reference(builder)

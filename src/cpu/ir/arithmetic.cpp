@@ -75,6 +75,10 @@ Value operator&(const Term &a, const Term &b) { return bitwise<arith::AndIOp>(a,
 Value operator|(const Term &a, const Term &b) { return bitwise<arith::OrIOp>(a, b); }
 Value operator<<(const Term &a, const Term &b) { return bitwise<arith::ShLIOp>(a, b); }
 
+Value operator>>(const Term &a, const Term &b) {
+  return binary<arith::ShRSIOp, arith::ShRSIOp, arith::ShRUIOp>(a, b);
+}
+
 Value operator<(const Term &a, const Term &b) {
   return compare(a, b, arith::CmpFPredicate::OLT, arith::CmpIPredicate::slt,
                  arith::CmpIPredicate::ult);
@@ -126,6 +130,7 @@ Value apply(Builtin builtin, const Value &x) {
   case Builtin::abs: return emit<LLVM::FAbsOp>(x, x.dtype, unwrap(x));
   case Builtin::sqrt: return emit<LLVM::SqrtOp>(x, x.dtype, unwrap(x));
   case Builtin::floor: return emit<LLVM::FFloorOp>(x, x.dtype, unwrap(x));
+  case Builtin::rint: return emit<LLVM::RoundEvenOp>(x, x.dtype, unwrap(x));
   case Builtin::ceil: return emit<LLVM::FCeilOp>(x, x.dtype, unwrap(x));
   }
   return {};

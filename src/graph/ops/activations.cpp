@@ -4,15 +4,28 @@
 #include <numbers>
 
 namespace sartor::ops {
+namespace {
+
+Tensor where_negative(const Tensor &x, const Tensor &instead) {
+  return where(less(x, 0), instead, x);
+}
+
+} // namespace
 
 Tensor Relu::decompose() const { return maximum(x, 0); }
 Tensor Sigmoid::decompose() const { return 1 / (1 + exp(-x)); }
 
-Tensor LeakyRelu::decompose() const {
-  Tensor is_negative = less(x, 0);
-  return where(is_negative, x * alpha, x);
+Tensor Silu::decompose() const { return x * sigmoid(x); }
+Tensor Softsign::decompose() const { return x / (abs(x) + 1); }
+
+Tensor Softplus::decompose() const {
+  Tensor linear = relu(x);
+  return linear + log1p(exp(-abs(x)));
 }
 
+Tensor Elu::decompose() const { return where_negative(x, expm1(x) * alpha); }
+Tensor Prelu::decompose() const { return where_negative(x, x * slope); }
+Tensor LeakyRelu::decompose() const { return where_negative(x, x * alpha); }
 Tensor HardSigmoid::decompose() const { return clip(x * alpha + beta, 0, 1); }
 
 TensorType Gelu::infer() const {

@@ -1,6 +1,19 @@
 def Relu : Unary<"relu", Numbers, "max(x, 0).", [Composite]>;
 def Sigmoid : Unary<"sigmoid", Floats, "1 / (1 + exp(-x)).", [Composite]>;
 
+def Silu : Unary<"silu", Floats, "x * sigmoid(x).", [Composite]>;
+def Softplus : Unary<"softplus", Floats, "log(1 + exp(x)), without its overflow.", [Composite]>;
+def Softsign : Unary<"softsign", Floats, "x / (1 + abs(x)).", [Composite]>;
+
+def Elu : Pointwise<"elu", "alpha * (exp(x) - 1) where x is negative, and x elsewhere.",
+                    [Composite]> {
+  let arguments = (ins Floats:$x, Default<Real, "1.0">:$alpha);
+}
+
+def Prelu : Pointwise<"prelu", "slope * x where x is negative, and x elsewhere.", [Composite]> {
+  let arguments = (ins Numbers:$x, Numbers:$slope);
+}
+
 def LeakyRelu : Pointwise<"leaky_relu", "alpha * x where x is negative, and x elsewhere.",
                           [Composite]> {
   let arguments = (ins Floats:$x, Default<Real, "0.01">:$alpha);

@@ -5,15 +5,17 @@ namespace sartor::ops {
 Tensor Square::decompose() const { return x * x; }
 Tensor Reciprocal::decompose() const { return 1 / x; }
 
-Tensor Log1p::decompose() const {
-  // The quotient undoes the rounding of 1 + x.
-  Tensor sum = x + 1;
-  Tensor kept = sum - 1;
-  Tensor is_exact = equal(kept, x);
-  Tensor correction = where(is_exact, 1, x / kept);
-  Tensor corrected = log(sum) * correction;
-  return where(equal(kept, 0), x, corrected);
+Tensor Rsqrt::decompose() const { return 1 / sqrt(x); }
+
+Tensor Sign::decompose() const {
+  Tensor raised = where(greater(x, 0), 1, x);
+  return is_integer(x.dtype()) && !is_signed_integer(x.dtype()) ? raised
+                                                                : where(less(x, 0), -1, raised);
 }
+
+Tensor Isnan::decompose() const { return not_equal(x, x); }
+Tensor Isinf::decompose() const { return equal(abs(x), std::numeric_limits<double>::infinity()); }
+Tensor Isfinite::decompose() const { return less(abs(x), std::numeric_limits<double>::infinity()); }
 
 Tensor NotEqual::decompose() const { return logical_not(equal(x1, x2)); }
 Tensor Greater::decompose() const { return less(x2, x1); }
@@ -21,6 +23,7 @@ Tensor GreaterEqual::decompose() const { return less_equal(x2, x1); }
 
 Tensor LogicalNot::decompose() const { return equal(x, false); }
 Tensor LogicalAnd::decompose() const { return where(x1, x2, false); }
+Tensor LogicalXor::decompose() const { return not_equal(x1, x2); }
 Tensor LogicalOr::decompose() const { return where(x1, true, x2); }
 
 Tensor Clip::decompose() const {

@@ -1,22 +1,15 @@
 def Negative : Unary<"negative", Numbers, "-x.">;
 def Abs : Unary<"abs", Numbers, "The absolute value.">;
 def Sqrt : Unary<"sqrt", Floats, "The square root.">;
-def Exp : Unary<"exp", Floats, "e to the power x.">;
-def Log : Unary<"log", Floats, "The natural logarithm.">;
-def Tanh : Unary<"tanh", Floats, "The hyperbolic tangent.">;
-def Erf : Unary<"erf", Floats, "The error function.">;
-def Floor : Unary<"floor", Floats, "Rounds down.">;
-def Ceil : Unary<"ceil", Floats, "Rounds up.">;
 def Square : Unary<"square", Numbers, "x * x.", [Composite]>;
-def Log1p : Unary<"log1p", Floats, "log(1 + x), accurate near 0.", [Composite]>;
+def Rsqrt : Unary<"rsqrt", Floats, "1 / sqrt(x).", [Composite]>;
+def Sign : Unary<"sign", Numbers, "-1, 0 or 1, or NaN for NaN.", [Composite]>;
 def Reciprocal : Unary<"reciprocal", Floats, "1 / x.", [Composite]>;
 
 def Add : Binary<"add", Numbers, "x1 + x2. Integers wrap.">;
 def Subtract : Binary<"subtract", Numbers, "x1 - x2. Integers wrap.">;
 def Multiply : Binary<"multiply", Numbers, "x1 * x2. Integers wrap.">;
 def Divide : Binary<"divide", Floats, "x1 / x2.">;
-def TruncateDivide : Binary<"truncate_divide", Integers,
-                            "x1 / x2, rounded towards zero. A zero divisor fails the run.">;
 def Power : Binary<"power", Floats, "x1 to the power x2.">;
 def Minimum : Binary<"minimum", Numbers, "The smaller of x1 and x2, or NaN where either is.">;
 def Maximum : Binary<"maximum", Numbers, "The larger of x1 and x2, or NaN where either is.">;
@@ -29,8 +22,13 @@ def LessEqual : Binary<"less_equal", Numbers, "x1 <= x2.">;
 def Greater : Binary<"greater", Numbers, "x1 > x2.", [Composite]>;
 def GreaterEqual : Binary<"greater_equal", Numbers, "x1 >= x2.", [Composite]>;
 
+def Isnan : Unary<"isnan", Floats, "Whether x is NaN.", [Composite]>;
+def Isinf : Unary<"isinf", Floats, "Whether x is infinite.", [Composite]>;
+def Isfinite : Unary<"isfinite", Floats, "Whether x is neither infinite nor NaN.", [Composite]>;
+
 def LogicalNot : Unary<"logical_not", Bools, "Not x.", [Composite]>;
 def LogicalAnd : Binary<"logical_and", Bools, "x1 and x2.", [Composite]>;
+def LogicalXor : Binary<"logical_xor", Bools, "Either x1 or x2, and not both.", [Composite]>;
 def LogicalOr : Binary<"logical_or", Bools, "x1 or x2.", [Composite]>;
 }
 

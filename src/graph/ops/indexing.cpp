@@ -6,13 +6,10 @@
 namespace sartor::ops {
 namespace {
 
-// Models write "to the end" as a huge bound, which no size reaches.
-constexpr int64_t unbounded = int64_t{1} << 62;
-
 /// A bound counted from the start, and limited to the range from `lowest` to `lowest + size`.
 Dim clamp_bound(const Dim &bound, const Dim &size, int64_t lowest) {
-  if (provably_at_most(unbounded, bound)) return size + lowest;
-  if (provably_at_most(bound, -unbounded)) return lowest;
+  if (provably_at_most(unbounded_size, bound)) return size + lowest;
+  if (provably_at_most(bound, -unbounded_size)) return lowest;
   Dim is_negative = Dim::min(Dim::max(0 - bound, 0), 1);
   return Dim::min(Dim::max(bound + is_negative * size, lowest), size + lowest);
 }
@@ -31,7 +28,7 @@ Extract as_extract(const Slice &slice) {
   for (int64_t i = 0; i < count; ++i) {
     if (steps[i] == 0) fail("steps must not be 0, got ", steps);
     int64_t axis = normalize_axis(axes[i], x.rank());
-    int64_t step = std::clamp(steps[i], -unbounded, unbounded);
+    int64_t step = std::clamp(steps[i], -unbounded_size, unbounded_size);
     int64_t lowest = step > 0 ? 0 : -1;
     Dim start = clamp_bound(slice.starts[i], x.dim(axis), lowest);
     Dim end = clamp_bound(slice.ends[i], x.dim(axis), lowest);
@@ -58,6 +55,11 @@ Shape part_sizes(const Split &split) {
   }
   require_equal(total, whole, "the parts together ({}) must equal the axis ({})");
   return sizes;
+}
+
+/// The indices counted from the start. One that is out of range fails the run.
+Tensor checked_indices(const Tensor &indices, const Dim &size) {
+  return take(iota(graph_of(indices), size), indices, 0);
 }
 
 } // namespace
@@ -100,6 +102,50 @@ TensorType Take::infer() const {
            "picking an entry needs an axis of size {} or more, got {}"});
   return {x.dtype(), joined(sublist(x.shape(), 0, along), indices.shape(),
                             sublist(x.shape(), along + 1, x.rank()))};
+}
+
+TensorType TakeAlongAxis::infer() const {
+  if (indices.rank() != x.rank())
+    fail("indices must have rank ", x.rank(), ", got ", indices.type());
+  Shape others = x.shape();
+  others[normalize_axis(axis, x.rank())] = 1;
+  return {x.dtype(), broadcast_shapes(others, indices.shape())};
+}
+
+Tensor TakeAlongAxis::decompose() const {
+  int64_t along = normalize_axis(axis, x.rank());
+  Shape strides = row_major_strides(x.shape());
+  Tensor offsets = checked_indices(indices, x.dim(along)) * strides[along];
+  for (int64_t i = 0; i < x.rank(); ++i)
+    if (i != along) offsets = offsets + positions_along(x, i) * strides[i];
+  return take(reshape(x, {-1}), offsets, 0);
+}
+
+TensorType GatherNd::infer() const {
+  if (batch_dims < 0 || batch_dims >= std::min(x.rank(), indices.rank()))
+    fail("batch_dims must be below the ranks of ", x.type(), " and ", indices.type(), ", got ",
+         batch_dims);
+  const Dim &depth = indices.dim(-1);
+  if (!depth.is_constant() || depth.value() < 1 || depth.value() > x.rank() - batch_dims)
+    fail("a row of indices must have a fixed 1 to ", x.rank() - batch_dims, " entries, got ",
+         depth);
+  for (int64_t i = 0; i < batch_dims; ++i)
+    require_equal(indices.dim(i), x.dim(i), "the indices' batch ({}) must equal the data's ({})");
+  return {x.dtype(), joined(sublist(indices.shape(), 0, indices.rank() - 1),
+                            sublist(x.shape(), batch_dims + depth.value(), x.rank()))};
+}
+
+Tensor GatherNd::decompose() const {
+  int64_t indexed = batch_dims + indices.dim(-1).value();
+  Tensor row;
+  for (int64_t i = 0; i < indexed; ++i) {
+    Tensor index = i < batch_dims ? squeeze(positions_along(indices, i), -1)
+                                  : checked_indices(take(indices, i - batch_dims, -1), x.dim(i));
+    row = row ? row * x.dim(i) + index : index;
+  }
+  Shape rows = joined(Shape{element_count(sublist(x.shape(), 0, indexed))},
+                      sublist(x.shape(), indexed, x.rank()));
+  return take(reshape(x, rows), row, 0);
 }
 
 } // namespace sartor::ops

@@ -22,3 +22,14 @@ def Take : GraphOp<"take"> {
   let description = [{ An index out of range fails the run. }];
   let arguments = (ins AnyData:$x, Indices:$indices, Int:$axis);
 }
+
+def TakeAlongAxis : GraphOp<"take_along_axis", [Composite]> {
+  let summary = "Picks one element for each index, along an axis; the other axes broadcast.";
+  let arguments = (ins AnyData:$x, Indices:$indices, Default<Int, "-1">:$axis);
+}
+
+def GatherNd : GraphOp<"gather_nd", [Composite]> {
+  let summary = "Picks the part of x at each row of `indices`, which index its leading axes.";
+  let description = [{ The first `batch_dims` axes are shared by both, and are not indexed. }];
+  let arguments = (ins AnyData:$x, Indices:$indices, Default<Int, "0">:$batch_dims);
+}

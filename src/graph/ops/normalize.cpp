@@ -45,4 +45,33 @@ Tensor BatchNorm::decompose() const {
   return scaled + reshape(bias, channels);
 }
 
+TensorType RmsNorm::infer() const { return LayerNorm{x, scale, {}, axis, epsilon}.infer(); }
+
+Tensor RmsNorm::decompose() const {
+  Ints axes = axis_range(normalize_axis(axis, x.rank()), x.rank());
+  Tensor y = x * rsqrt(mean(square(x), axes, true) + epsilon);
+  return scale ? y * scale : y;
+}
+
+TensorType GroupNorm::infer() const {
+  require({Relation::at_most, 1, groups, "groups must be {} or more, got {}"});
+  require_equal(x.dim(1), x.dim(1) / groups * groups,
+                "the channels ({}) must be a multiple of the groups, such as {}");
+  return InstanceNorm{x, scale, bias, epsilon}.infer();
+}
+
+Tensor GroupNorm::decompose() const {
+  Shape spatial = sublist(x.shape(), 2, x.rank());
+  Tensor rows = reshape(x, {x.dim(0), groups, x.dim(1) / groups * element_count(spatial)});
+  Tensor y = reshape(standardize(rows, epsilon), x.shape());
+  Shape channels = joined(Shape{x.dim(1)}, Shape(spatial.size(), 1));
+  y = y * reshape(scale, channels);
+  return y + reshape(bias, channels);
+}
+
+TensorType InstanceNorm::infer() const {
+  return BatchNorm{x, scale, bias, scale, bias, 1, epsilon}.infer();
+}
+Tensor InstanceNorm::decompose() const { return group_norm(x, scale, bias, x.dim(1), epsilon); }
+
 } // namespace sartor::ops

@@ -20,10 +20,25 @@ Tensor reduced(const Tensor &x, const std::string &kind, const Axes &axis) {
   return axes.empty() ? x : reduce(x, kind, axes);
 }
 
+TensorType index_type(const Tensor &x, const Axes &axis, bool keepdims) {
+  if (axis.list) expect_length("axis", *axis.list, 1);
+  require({Relation::at_most, 1, axis.list ? x.dim(axis.list->front()) : element_count(x.shape()),
+           "an index needs {} element or more, got {}"});
+  return {DType::int64, reduced_type(x, axis, keepdims).shape};
+}
+
+Tensor first_index_of(const Tensor &operand, const std::string &kind, const Axes &axis) {
+  Tensor x = axis.list ? operand : reshape(operand, {-1});
+  int64_t along = axis.list ? axis.list->front() : 0;
+  Tensor is_found = equal(x, reduced(x, kind, along));
+  if (is_float(x.dtype())) is_found = logical_or(is_found, isnan(x));
+  return reduced(where(is_found, positions_along(x, along), x.dim(along)), "min", along);
+}
+
 } // namespace
 
 TensorType Reduce::infer() const {
-  expect_choice("kind", kind, {"sum", "max", "min"});
+  expect_choice("kind", kind, {"sum", "prod", "max", "min"});
   if (axes != resolve_axes(axes, x.rank())) fail("axes must be sorted from 0 up, got ", axes);
   return reduced_type(x, axes, true);
 }
@@ -40,6 +55,27 @@ Tensor Min::decompose() const { return reshape(reduced(x, "min", axis), infer().
 Tensor Mean::decompose() const {
   Dim count = element_count(permute(x.shape(), resolve_axes(axis, x.rank())));
   return reshape(reduced(x, "sum", axis) / count, infer().shape);
+}
+
+TensorType Prod::infer() const { return reduced_type(x, axis, keepdims); }
+TensorType Var::infer() const { return reduced_type(x, axis, keepdims); }
+TensorType Logsumexp::infer() const { return reduced_type(x, axis, keepdims); }
+TensorType All::infer() const { return reduced_type(x, axis, keepdims); }
+TensorType Any::infer() const { return reduced_type(x, axis, keepdims); }
+TensorType Argmax::infer() const { return index_type(x, axis, keepdims); }
+TensorType Argmin::infer() const { return index_type(x, axis, keepdims); }
+
+Tensor Prod::decompose() const { return reshape(reduced(x, "prod", axis), infer().shape); }
+Tensor Var::decompose() const { return mean(square(x - mean(x, axis, true)), axis, keepdims); }
+Tensor All::decompose() const { return not_equal(min(astype(x, DType::uint8), axis, keepdims), 0); }
+Tensor Any::decompose() const { return not_equal(max(astype(x, DType::uint8), axis, keepdims), 0); }
+Tensor Argmax::decompose() const { return reshape(first_index_of(x, "max", axis), infer().shape); }
+Tensor Argmin::decompose() const { return reshape(first_index_of(x, "min", axis), infer().shape); }
+
+Tensor Logsumexp::decompose() const {
+  Tensor largest = max(x, axis, true);
+  Tensor shift = where(isfinite(largest), largest, 0); // Subtracting an infinity would give NaN.
+  return reshape(log(sum(exp(x - shift), axis, true)) + shift, infer().shape);
 }
 
 } // namespace sartor::ops

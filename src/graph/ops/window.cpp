@@ -78,6 +78,49 @@ TensorType channels_last_type(const Op &op, const Ints &kernel, const Dim &chann
   return {op.x.dtype(), joined(Shape{op.x.dim(0)}, op.output, Shape{channels})};
 }
 
+void expect_bias(const Tensor &bias, const Dim &channels) {
+  if (!bias) return;
+  if (bias.rank() != 1) fail("the bias must have rank 1, got ", bias.type());
+  require_equal(bias.dim(0), channels,
+                "the bias's length ({}) must equal the output channels ({})");
+}
+
+/// The same op with every default filled in.
+ConvTranspose completed(ConvTranspose op) {
+  Ints kernel = kernel_of(op.weights);
+  int64_t axes = std::ssize(kernel);
+  if (op.strides.empty()) op.strides.assign(axes, 1);
+  if (op.dilations.empty()) op.dilations.assign(axes, 1);
+  if (op.pads.empty()) op.pads.assign(2 * axes, 0);
+  if (op.output_padding.empty()) op.output_padding.assign(axes, 0);
+  expect_steps(op.x, kernel, op.strides, op.dilations);
+  expect_length("pads", op.pads, 2 * axes);
+  expect_length("output_padding", op.output_padding, axes);
+  return op;
+}
+
+/// Puts stride - 1 zeros after each element of the spatial axes.
+Tensor spread(const Tensor &x, const Ints &strides) {
+  Shape apart = sublist(x.shape(), 0, 2);
+  Shape gaps(2, 0);
+  Shape merged = apart;
+  for (int64_t i = 0; i < std::ssize(strides); ++i) {
+    apart = joined(apart, Shape{x.dim(i + 2), 1});
+    gaps = joined(gaps, Shape{0, strides[i] - 1});
+    merged.push_back(x.dim(i + 2) * strides[i]);
+  }
+  return reshape(pad_constant(reshape(x, apart), 0, Shape(gaps.size(), 0), gaps), merged);
+}
+
+/// From [in, out / groups, kernel...] to [out, in / groups, flipped kernel...].
+Tensor mirrored_weights(const Tensor &weights, int64_t groups) {
+  Shape kernel = sublist(weights.shape(), 2, weights.rank());
+  Dim depth = weights.dim(0) / groups;
+  Tensor grouped = reshape(weights, {groups, depth, weights.dim(1), element_count(kernel)});
+  return reshape(flip(transpose(grouped, {0, 2, 1, 3}), -1),
+                 joined(Shape{weights.dim(1) * groups, depth}, kernel));
+}
+
 Tensor to_channels_last(const Tensor &x) { return transpose(x, channels_last_order(x.rank())); }
 
 Tensor to_channels_first(const Tensor &x) {
@@ -100,10 +143,7 @@ TensorType Pool::infer() const {
 TensorType Conv::infer() const {
   Geometry geometry(*this, kernel_of(weights), false);
   expect_channels(x.dim(1), weights, groups);
-  if (bias && bias.rank() != 1) fail("the bias must have rank 1, got ", bias.type());
-  if (bias)
-    require_equal(bias.dim(0), weights.dim(0),
-                  "the bias's length ({}) must equal the output channels ({})");
+  expect_bias(bias, weights.dim(0));
   return geometry.result_type(x, weights.dim(0));
 }
 
@@ -145,6 +185,42 @@ Tensor AveragePool::decompose() const {
   Tensor ones = broadcast_to(scalar_like(x, 1), counted);
   return to_channels_first(total / pool(ones, "sum", kernel, g.strides, g.dilations,
                                         count_include_pad ? no_pads : g.before, g.output));
+}
+
+TensorType ConvTranspose::infer() const {
+  ConvTranspose op = completed(*this);
+  if (groups < 1 || weights.dim(0) % groups != 0)
+    fail("groups must divide the input channels (", weights.dim(0), "), got ", groups);
+  require_equal(x.dim(1), weights.dim(0), "input channels ({}) must equal weight channels ({})");
+  Shape shape{x.dim(0), weights.dim(1) * groups};
+  expect_bias(bias, shape[1]);
+  int64_t axes = x.rank() - 2;
+  for (int64_t i = 0; i < axes; ++i) {
+    require_size(op.pads[i]);
+    require_size(op.pads[axes + i]);
+    require_size(op.output_padding[i]);
+    shape.push_back((x.dim(i + 2) - 1) * op.strides[i] +
+                    (weights.dim(i + 2) - 1) * op.dilations[i] + 1 + op.output_padding[i] -
+                    op.pads[i] - op.pads[axes + i]);
+    require({Relation::at_most, 1, shape.back(), "the result's size must be {} or more, got {}"});
+  }
+  return {x.dtype(), shape};
+}
+
+Tensor ConvTranspose::decompose() const {
+  ConvTranspose op = completed(*this);
+  Shape result = infer().shape;
+  Tensor sparse = spread(x, op.strides);
+  Shape before(2, 0);
+  Shape after(2, 0);
+  for (int64_t i = 2; i < x.rank(); ++i) {
+    Dim reach = (weights.dim(i) - 1) * op.dilations[i - 2];
+    before.push_back(reach - op.pads[i - 2]);
+    after.push_back(result[i] + reach - before[i] - sparse.dim(i));
+  }
+  Tensor padded = pad_ends(sparse, 0, before, after, "constant");
+  return conv(padded, mirrored_weights(weights, groups), bias,
+              {.dilations = op.dilations, .groups = groups});
 }
 
 } // namespace sartor::ops

@@ -41,3 +41,11 @@ def AveragePool : Windowed<"average_pool", "The mean of each window.", "AverageP
                        (ins Default<Flag, "false">:$ceil_mode,
                         Default<Flag, "false">:$count_include_pad));
 }
+
+def ConvTranspose : Windowed<"conv_transpose",
+                             "Transposed convolution with [in, out / groups, kernel...] weights. "
+                             "Its pads crop the result, and `output_padding` extends it.",
+                             "ConvTransposeOptions"> {
+  let arguments = !con((ins Floats:$x, Floats:$weights, Maybe<Floats>:$bias), Geometry,
+                       (ins Default<Int, "1">:$groups, Default<SizeList, "[]">:$output_padding));
+}

@@ -30,13 +30,48 @@ Results clip_by_attributes(Node &n) {
   return clip(n.input(0), n.real("min", -largest), n.real("max", largest));
 }
 
+Results infinite(Node &n) {
+  Tensor x = n.input(0);
+  Tensor is_wanted = where(less(x, 0), Array::scalar(n.flag("detect_negative", true)),
+                           n.flag("detect_positive", true));
+  return logical_and(isinf(x), is_wanted);
+}
+
+Results shifted(Node &n) {
+  auto direction = n.attribute<std::string>("direction");
+  expect_choice("direction", direction, {"LEFT", "RIGHT"});
+  return direction == "LEFT" ? binary<left_shift>(n) : binary<right_shift>(n);
+}
+
+Results without_dropout(Node &n) {
+  // These matter only in training.
+  n.ignore("ratio");
+  n.ignore("seed");
+  n.optional_input(1);
+  if (n.optional_input(2) && n.integers(2) != Ints{0})
+    fail("training_mode must be false, got true");
+  Tensor x = n.input(0);
+  return std::vector{x, broadcast_to(constant(n.graph, Array::scalar(true)), x.shape())};
+}
+
 } // namespace
 
 std::vector<Rule> elementwise_rules() {
   return {
       {"Abs", 6, unary<abs>},
+      {"Acos", 7, unary<arccos>},
+      {"Acosh", 9, unary<arccosh>},
       {"Add", 7, binary<add>},
       {"And", 7, binary<logical_and>},
+      {"Asin", 7, unary<arcsin>},
+      {"Asinh", 9, unary<arcsinh>},
+      {"Atan", 7, unary<arctan>},
+      {"Atanh", 9, unary<arctanh>},
+      {"BitShift", 11, shifted},
+      {"BitwiseAnd", 18, binary<bitwise_and>},
+      {"BitwiseNot", 18, unary<bitwise_not>},
+      {"BitwiseOr", 18, binary<bitwise_or>},
+      {"BitwiseXor", 18, binary<bitwise_xor>},
       {"Cast", 6, [](Node &n) { return cast(n, element_type(n.attribute<int64_t>("to"))); }},
       {"CastLike", 15, [](Node &n) { return cast(n, n.input(1).dtype()); }},
       {"Ceil", 6, unary<ceil>},
@@ -45,10 +80,14 @@ std::vector<Rule> elementwise_rules() {
        [](Node &n) -> Results {
          return clip(n.input(0), n.optional_input(1), n.optional_input(2));
        }},
+      {"Cos", 7, unary<cos>},
+      {"Cosh", 9, unary<cosh>},
       {"Div", 7,
        [](Node &n) {
          return is_float(n.input(0).dtype()) ? binary<divide>(n) : binary<truncate_divide>(n);
        }},
+      {"Dropout", 7, [](Node &n) -> Results { return without_dropout(n).tensors[0]; }},
+      {"Dropout", 10, without_dropout},
       {"Equal", 7, binary<equal>},
       {"Erf", 9, unary<erf>},
       {"Exp", 6, unary<exp>},
@@ -56,11 +95,16 @@ std::vector<Rule> elementwise_rules() {
       {"Greater", 7, binary<greater>},
       {"GreaterOrEqual", 12, binary<greater_equal>},
       {"Identity", 1, [](Node &n) -> Results { return n.input(0); }},
+      {"IsInf", 10, infinite},
+      {"IsNaN", 9, unary<isnan>},
       {"Less", 7, binary<less>},
       {"LessOrEqual", 12, binary<less_equal>},
       {"Log", 6, unary<log>},
       {"Max", 6, variadic<maximum>},
+      {"Mean", 6,
+       [](Node &n) -> Results { return variadic<add>(n).tensors[0] / n.inputs().size(); }},
       {"Min", 6, variadic<minimum>},
+      {"Mod", 10, [](Node &n) { return n.flag("fmod") ? binary<fmod>(n) : binary<remainder>(n); }},
       {"Mul", 7, binary<multiply>},
       {"Neg", 6, unary<negative>},
       {"Not", 1, unary<logical_not>},
@@ -70,11 +114,17 @@ std::vector<Rule> elementwise_rules() {
          return power(n.input(0), astype(n.input(1), n.input(0).dtype()));
        }},
       {"Reciprocal", 6, unary<reciprocal>},
+      {"Round", 11, unary<rint>},
+      {"Sign", 9, unary<sign>},
+      {"Sin", 7, unary<sin>},
+      {"Sinh", 9, unary<sinh>},
       {"Sqrt", 6, unary<sqrt>},
       {"Sub", 7, binary<subtract>},
       {"Sum", 6, variadic<add>},
+      {"Tan", 7, unary<tan>},
       {"Tanh", 6, unary<tanh>},
       {"Where", 9, [](Node &n) -> Results { return where(n.input(0), n.input(1), n.input(2)); }},
+      {"Xor", 7, binary<logical_xor>},
   };
 }
 

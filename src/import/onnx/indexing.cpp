@@ -1,6 +1,7 @@
 #include "import/onnx/rules.h"
 
 #include "base/integer.h"
+#include "base/polynomial.h"
 
 namespace sartor::onnx {
 namespace {
@@ -20,8 +21,10 @@ Results slice_by_inputs(Node &n) {
   // Going backwards from before the first element, Python takes nothing and ONNX takes that
   // element.
   for (size_t i = 0; i < starts.size(); ++i)
-    if (steps[i] < 0 && starts[i] != -1)
-      starts[i] = Dim::max(Dim::max(starts[i], -(int64_t{1} << 61)), 0 - x.dim(axes[i]));
+    if (steps[i] < 0 && starts[i] != -1) {
+      Dim first = 0 - x.dim(axes[i]);
+      starts[i] = provably_at_most(starts[i], -unbounded_size) ? first : Dim::max(starts[i], first);
+    }
   return slice(x, starts, n.sizes(2), axes, steps);
 }
 
@@ -40,12 +43,30 @@ Results split_into(Node &n, Shape parts) {
   return split(x, parts.empty() ? count : 0, axis, parts);
 }
 
+Results gather_elements(Node &n) {
+  Tensor x = n.input(0);
+  Tensor indices = n.input(1);
+  int64_t axis = normalize_axis(n.integer("axis", 0), x.rank());
+  expect_length("the indices' shape", indices.shape(), x.rank());
+  // Where the indices are shorter along another axis, ONNX reads only so far; it does not
+  // broadcast.
+  Shape ends = indices.shape();
+  ends[axis] = x.dim(axis);
+  return reshape(take_along_axis(slice(x, Shape(x.rank(), 0), ends), indices, axis),
+                 indices.shape());
+}
+
 } // namespace
 
 std::vector<Rule> indexing_rules() {
   return {
       {"Gather", 1,
        [](Node &n) -> Results { return take(n.input(0), n.input(1), n.integer("axis", 0)); }},
+      {"GatherElements", 11, gather_elements},
+      {"GatherND", 11,
+       [](Node &n) -> Results {
+         return gather_nd(n.input(0), n.input(1), n.integer("batch_dims", 0));
+       }},
       {"Slice", 1, slice_by_attributes},
       {"Slice", 10, slice_by_inputs},
       {"Split", 2, [](Node &n) { return split_into(n, to_shape(n.list("split"))); }},

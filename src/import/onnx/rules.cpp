@@ -20,7 +20,7 @@ std::vector<Tensor> Node::inputs() {
 
 Shape Node::sizes(size_t index) {
   Tensor tensor = input(index);
-  if (tensor.rank() > 1 || !is_integer(tensor.dtype()))
+  if (tensor.rank() > 1 || is_float(tensor.dtype()))
     fail("input ", index, " must be a list of integers, got ", tensor.type());
   std::optional<Shape> values = known_.sizes(tensor);
   if (!values)
@@ -90,7 +90,7 @@ const Rule *find_rule(std::string_view op, int64_t opset) {
   static const auto table = [] {
     std::map<std::pair<std::string_view, int64_t>, Rule, std::greater<>> rules;
     for (auto family : {activation_rules, elementwise_rules, indexing_rules, linalg_rules,
-                        normalize_rules, reduce_rules, shape_rules, window_rules})
+                        normalize_rules, rearrange_rules, reduce_rules, shape_rules, window_rules})
       for (const Rule &rule : family()) rules.emplace(std::pair{rule.op, rule.first_opset}, rule);
     return rules;
   }();

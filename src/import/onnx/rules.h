@@ -79,6 +79,7 @@ std::vector<Rule> elementwise_rules();
 std::vector<Rule> indexing_rules();
 std::vector<Rule> linalg_rules();
 std::vector<Rule> normalize_rules();
+std::vector<Rule> rearrange_rules();
 std::vector<Rule> reduce_rules();
 std::vector<Rule> shape_rules();
 std::vector<Rule> window_rules();

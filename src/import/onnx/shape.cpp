@@ -89,6 +89,10 @@ std::vector<Rule> shape_rules() {
       {"Range", 11, integer_range},
       {"Reshape", 5, reshaped},
       {"Shape", 1, shape_of},
+      {"Size", 1,
+       [](Node &n) -> Results {
+         return reshape(sizes(n.graph, {element_count(n.input(0).shape())}), {});
+       }},
       {"Squeeze", 1, [](Node &n) { return squeezed(n, n.list("axes")); }},
       {"Squeeze", 13,
        [](Node &n) { return squeezed(n, n.optional_input(1) ? n.integers(1) : Ints{}); }},

@@ -5,42 +5,62 @@
 namespace sartor::onnx {
 namespace {
 
-/// Fills in what the three ops' options share.
+int64_t entry_or_one(const Ints &values, int64_t i) {
+  return i < std::ssize(values) ? values[i] : 1;
+}
+
+/// What the ops' options share, as the attributes give it.
+template <typename Options>
+struct Geometry {
+  Geometry(Node &n, Ints kernel_sizes)
+      : options{n.list("strides"), to_shape(n.list("pads")), n.list("dilations")},
+        kernel(std::move(kernel_sizes)), mode(n.text("auto_pad", "NOTSET")) {
+    expect_choice("auto_pad", mode, {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
+    if (mode != "NOTSET" && options.pads != Shape(options.pads.size(), 0))
+      fail("expected no pads beside auto_pad, got ", options.pads);
+  }
+
+  int64_t axes() const { return std::ssize(kernel); }
+  int64_t stride(int64_t i) const { return entry_or_one(options.strides, i); }
+  Dim span(int64_t i) const {
+    return (Dim(kernel[i]) - 1) * entry_or_one(options.dilations, i) + 1;
+  }
+
+  /// Shares `total` between the two ends of an axis.
+  void set_pads(int64_t i, const Dim &total) {
+    options.pads.resize(2 * axes());
+    options.pads[i] = mode == "SAME_UPPER" ? total / 2 : total - total / 2;
+    options.pads[axes() + i] = total - options.pads[i];
+  }
+
+  Options options;
+  Ints kernel;
+  std::string mode;
+};
+
 template <typename Options>
 Options geometry(Node &n, const Ints &kernel) {
-  Options options{n.list("strides"), to_shape(n.list("pads")), n.list("dilations")};
-  std::string mode = n.text("auto_pad", "NOTSET");
-  expect_choice("auto_pad", mode, {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
-  if (mode == "NOTSET") return options;
-  if (options.pads != Shape(options.pads.size(), 0))
-    fail("expected no pads beside auto_pad, got ", options.pads);
-  if (mode == "VALID") return options;
-
-  Tensor x = n.input(0);
-  int64_t axes = std::ssize(kernel);
-  auto entry = [&](const Ints &values, int64_t i) {
-    return i < std::ssize(values) ? values[i] : 1;
-  };
-  options.pads = Shape(2 * axes, 0);
-  for (int64_t i = 0; i < axes; ++i) {
-    int64_t stride = entry(options.strides, i);
-    Dim span = (Dim(kernel[i]) - 1) * entry(options.dilations, i) + 1;
-    const Dim &size = x.dim(i + 2);
-    Dim total = Dim::max((ceil_divide(size, stride) - 1) * stride + span - size, 0);
-    options.pads[i] = mode == "SAME_UPPER" ? total / 2 : total - total / 2;
-    options.pads[axes + i] = total - options.pads[i];
+  Geometry<Options> g(n, kernel);
+  for (int64_t i = 0; g.mode.starts_with("SAME") && i < g.axes(); ++i) {
+    const Dim &size = n.input(0).dim(i + 2);
+    g.set_pads(i,
+               Dim::max((ceil_divide(size, g.stride(i)) - 1) * g.stride(i) + g.span(i) - size, 0));
   }
-  return options;
+  return g.options;
+}
+
+Ints checked_kernel(Node &n) {
+  Ints kernel = kernel_of(n.input(1));
+  if (n.has("kernel_shape") && n.list("kernel_shape") != kernel)
+    fail("kernel_shape must be the weights' ", kernel, ", got ", n.list("kernel_shape"));
+  return kernel;
 }
 
 /// With auto_pad, the result has the same size in either mode.
 bool ceil_mode(Node &n) { return n.flag("ceil_mode") && n.text("auto_pad", "NOTSET") == "NOTSET"; }
 
 Results convolution(Node &n) {
-  Ints kernel = kernel_of(n.input(1));
-  if (n.has("kernel_shape") && n.list("kernel_shape") != kernel)
-    fail("kernel_shape must be the weights' ", kernel, ", got ", n.list("kernel_shape"));
-  auto options = geometry<ConvOptions>(n, kernel);
+  auto options = geometry<ConvOptions>(n, checked_kernel(n));
   options.groups = n.integer("group", 1);
   return conv(n.input(0), n.input(1), n.optional_input(2), options);
 }
@@ -65,11 +85,33 @@ Results pool_by_average(Node &n) {
   return average_pool(n.input(0), kernel, options);
 }
 
+Results transposed_convolution(Node &n) {
+  Geometry<ConvTransposeOptions> g(n, checked_kernel(n));
+  g.options.groups = n.integer("group", 1);
+  Shape &extra = g.options.output_padding;
+  extra = n.has("output_padding") ? to_shape(n.list("output_padding")) : Shape(g.axes(), 0);
+  expect_length("output_padding", extra, g.axes());
+  Ints wanted = n.list("output_shape");
+  if (!wanted.empty()) expect_length("output_shape", wanted, g.axes());
+  for (int64_t i = 0; (!wanted.empty() || g.mode.starts_with("SAME")) && i < g.axes(); ++i) {
+    const Dim &size = n.input(0).dim(i + 2);
+    Dim excess = (size - 1) * g.stride(i) + g.span(i) + extra[i] -
+                 (wanted.empty() ? size * g.stride(i) : wanted[i]);
+    g.set_pads(i, Dim::max(excess, 0));
+    extra[i] = extra[i] + Dim::max(0 - excess, 0);
+  }
+  return conv_transpose(n.input(0), n.input(1), n.optional_input(2), g.options);
+}
+
 } // namespace
 
 std::vector<Rule> window_rules() {
   return {
-      {"AveragePool", 7, pool_by_average}, {"Conv", 1, convolution}, {"MaxPool", 1, pool_by_max}};
+      {"AveragePool", 7, pool_by_average},
+      {"Conv", 1, convolution},
+      {"ConvTranspose", 1, transposed_convolution},
+      {"MaxPool", 1, pool_by_max},
+  };
 }
 
 } // namespace sartor::onnx

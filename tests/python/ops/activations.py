@@ -68,6 +68,11 @@ CASES = [
         [np.floor(normal(3, 9))],
     ),
     Case("log_softmax", s.log_softmax, lambda x: np.log(softmax(x, -1)), [normal(3, 20) * 60]),
+    Case("silu", s.silu, lambda x: x / (1 + np.exp(-x)), [WIDE]),
+    Case("softplus", s.softplus, lambda x: np.logaddexp(x, 0), [WIDE]),
+    Case("softsign", s.softsign, lambda x: x / (1 + abs(x)), [WIDE]),
+    Case("elu", lambda x: s.elu(x, 2), lambda x: np.where(x < 0, 2 * np.expm1(x), x), [normal(40)]),
+    Case("prelu", s.prelu, lambda x, a: np.where(x < 0, a * x, x), [normal(3, 19), normal(3, 1)]),
 ]
 
 REFUSALS = [

@@ -1,58 +1,24 @@
-import math
-
 import numpy as np
-from harness import Case, Refusal
-from support import normal
+from harness import Case, Refusal, like_numpy
+from support import INTEGERS, SPECIAL, integers, normal
 
 import sartor as s
 
-SPECIAL = np.array([np.nan, np.inf, -np.inf, 0, -0.0, 1, -1, 2.5, -2.5, 1e-30], np.float32)
-INTEGERS = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
 BOOLS = [normal(3, 19) > 0, normal(19) > 0]
 
 
-def integers(dtype, *shape):
-    limits = np.iinfo(dtype)
-    values = np.random.default_rng(len(shape)).integers(limits.min, limits.max, shape, dtype, True)
-    values.flat[:2] = limits.min, limits.max
-    return values
-
-
-def truncated(a, b):
-    return np.where((a < 0) != (b < 0), -(abs(a) // abs(b)), abs(a) // abs(b))
-
-
-def like_numpy(name, *arrays, note=""):
-    return Case(
-        f"{name} {arrays[0].dtype} {note}", getattr(s, name), getattr(np, name), list(arrays)
-    )
-
-
-UNARY = [
-    "negative",
-    "abs",
-    "sqrt",
-    "exp",
-    "log",
-    "log1p",
-    "tanh",
-    "floor",
-    "ceil",
-    "square",
-    "reciprocal",
-]
+UNARY = ["negative", "abs", "sqrt", "square", "reciprocal", "sign", "isnan", "isinf", "isfinite"]
 ARITHMETIC = ["add", "subtract", "multiply", "minimum", "maximum"]
 COMPARISONS = ["equal", "not_equal", "less", "less_equal", "greater", "greater_equal"]
 
 CASES = [
     *(like_numpy(name, np.concatenate([normal(37), SPECIAL[:-1]])) for name in UNARY),
-    *(like_numpy(name, normal(2, 9, dtype="float64")) for name in ["exp", "log", "tanh", "sqrt"]),
+    like_numpy("sqrt", normal(2, 9, dtype="float64")),
     *(
         like_numpy(name, SPECIAL[:-1, None], SPECIAL[:-1])
         for name in [*ARITHMETIC, *COMPARISONS, "divide", "power"]
     ),
-    *(like_numpy(name, *BOOLS) for name in ["logical_and", "logical_or", "equal"]),
-    like_numpy("log1p", normal(20) * 1e-7, note="near 0"),
+    *(like_numpy(name, *BOOLS) for name in ["logical_and", "logical_or", "logical_xor", "equal"]),
     like_numpy("logical_not", BOOLS[0]),
     like_numpy("add", normal(), normal(), note="scalars"),
     like_numpy("add", normal(0, 5), normal(1, 5), note="empty"),
@@ -60,10 +26,6 @@ CASES = [
     like_numpy("add", normal(2, 1, 17, 1), normal(3, 1, 33), note="both broadcast"),
     like_numpy("where", BOOLS[0], normal(19), normal(2, 3, 1)),
     like_numpy("clip", SPECIAL, np.float32(-1), normal(10)),
-    *(
-        Case(f"erf {t}", s.erf, np.vectorize(math.erf), [normal(50, dtype=t) * 2])
-        for t in ["f4", "f8"]
-    ),
     *(
         Case(
             f"add and the rest, {dtype}",
@@ -81,24 +43,6 @@ CASES = [
         lambda x: s.floor(x / 41),
         lambda x: x // 41,
         [np.arange(999, dtype="f4") * 41],
-    ),
-    Case(
-        "truncate_divide",
-        s.truncate_divide,
-        truncated,
-        [np.arange(-9, 10)[:, None], np.array([-4, -1, 1, 3])],
-    ),
-    Case(
-        "truncate_divide lowest",
-        lambda x: s.truncate_divide(x, -1),
-        np.negative,
-        [integers("int32", 5)],
-    ),
-    Case(
-        "truncate_divide unsigned",
-        lambda x: s.truncate_divide(x, 7),
-        lambda x: x // 7,
-        [integers("uint64", 5)],
     ),
     *(
         Case(
@@ -119,6 +63,8 @@ CASES = [
         ],
         [SPECIAL],
     ),
+    Case("rsqrt", s.rsqrt, lambda x: x**-0.5, [abs(normal(20))]),
+    *(like_numpy("sign", integers(dtype, 20)) for dtype in ["int8", "uint8"]),
 ]
 
 REFUSALS = [

@@ -51,6 +51,28 @@ CASES = [
     *(take_case(axis, *shape) for axis in range(3) for shape in [(), (2, 17)]),
     take_case(0, 0),
     take_case(1, 4, dtype="int32"),
+    *(
+        on_both(
+            f"take_along_axis {axis}",
+            lambda m, x, i, axis=axis: m.take_along_axis(x, i, axis),
+            [normal(4, 5, 19), np.arange(20).reshape(4, 5, 1) % 7 - 3],
+        )
+        for axis in [0, -1]
+    ),
+    Case(
+        "gather_nd",
+        s.gather_nd,
+        lambda x, i: x[i[:, 0], i[:, 1]],
+        [normal(3, 4, 19), np.array([[2, -1], [0, 3]])],
+        fixed=(1,),
+    ),
+    Case(
+        "gather_nd in batches",
+        lambda x, i: s.gather_nd(x, i, 1),
+        lambda x, i: x[np.arange(2)[:, None], i[..., 0]],
+        [normal(2, 4, 3), np.array([[[1], [3]], [[-2], [0]]])],
+        fixed=(1,),
+    ),
 ]
 
 REFUSALS = [
@@ -64,4 +86,6 @@ REFUSALS = [
     Refusal(
         lambda x, i: s.take(x, i, 0), [[0], ([2], "int64")], "an axis of size 1 or more, got 0"
     ),
+    Refusal(s.take_along_axis, [[2, 3], ([2], "int64")], "indices must have rank 2, got int64[2]"),
+    Refusal(s.gather_nd, [[2, 3], ([3], "int64")], "must have a fixed 1 to 2 entries, got 3"),
 ]

@@ -23,6 +23,15 @@ def batch_norm(x, *statistics):
     return (x - mean) / np.sqrt(variance + 1e-5) * scale + bias
 
 
+def group_norm(x, scale, bias, groups):
+    return (
+        standardized(x.reshape(len(x), groups, -1)).reshape(x.shape) * scale[:, None]
+        + bias[:, None]
+    )
+
+
+CHANNELS = [normal(2, 6, 19), normal(6), normal(6)]
+
 CASES = [
     *(
         Case(
@@ -50,9 +59,18 @@ CASES = [
         batch_norm,
         [normal(2, 5, 9), normal(5), normal(5), normal(5), normal(5) ** 2],
     ),
+    Case(
+        "rms_norm",
+        s.rms_norm,
+        lambda x, scale: x / np.sqrt((x**2).mean(-1, keepdims=True) + 1e-5) * scale,
+        [normal(3, 19), normal(19)],
+    ),
+    Case("group_norm", lambda *x: s.group_norm(*x, 2), lambda *x: group_norm(*x, 2), CHANNELS),
+    Case("instance_norm", s.instance_norm, lambda *x: group_norm(*x, 6), CHANNELS),
 ]
 
 REFUSALS = [
     Refusal(s.layer_norm, [[2, 3], [4]], "axis -1 (4) must be 1 or 3"),
     Refusal(s.batch_norm, [[2, 3], [3], [3], [4], [3]], "length (4) must equal the channels (3)"),
+    Refusal(lambda *x: s.group_norm(*x, 2), [[1, 3], [3], [3]], "channels (3) must be a multiple"),
 ]

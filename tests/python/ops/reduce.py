@@ -35,6 +35,21 @@ CASES = [
         lambda x, y: np.sqrt(np.sum((x.T * y) ** 2, 1, keepdims=True)) + 1,
         [normal(20, 4, 3), normal(4, 1)],
     ),
+    *(case(name, normal(3, 19), axis) for name in ["prod", "var"] for axis in [0, 1]),
+    case("prod", np.zeros((2, 0), np.int32), 1, dtype=np.int32),
+    *(case(name, normal(*shape) > -1, 0) for name in ["all", "any"] for shape in [(2, 40), (0, 3)]),
+    *(
+        case(name, np.floor(WITH_NAN), axis)
+        for name in ["argmax", "argmin"]
+        for axis in [None, 0, -1]
+    ),
+    case("argmax", np.int32([[1, 3, 3], [2, 2, 0]]), 1, True),
+    Case(
+        "logsumexp",
+        lambda x: s.logsumexp(x, 1),
+        lambda x: np.logaddexp.reduce(x, 1),
+        [np.float32([[500, 499], [-np.inf, -np.inf], [np.inf, 1], [0, 1]])],
+    ),
 ]
 
 REFUSALS = [
@@ -42,4 +57,6 @@ REFUSALS = [
     Refusal(lambda x: s.max(x, -3), [[2, 3]], "the axis must be from -2 to 1, got -3"),
     Refusal(s.mean, [([2], "int64")], "x must hold floats, got int64[2]"),
     Refusal(lambda x: s.sum(x, 0.5), [[2]], "axis must be an int, ints or None, got 0.5"),
+    Refusal(s.argmax, [[2, 0]], "an index needs 1 element or more, got 0"),
+    Refusal(lambda x: s.argmin(x, [0, 1]), [[2, 2]], "axis must have 1 entries, got [0, 1]"),
 ]

@@ -23,6 +23,16 @@ def conv(data, weights, groups=1, **geometry):
     )
 
 
+def conv_transpose(data, weights, groups=1, **geometry):
+    return Case(
+        f"conv_transpose {data} {weights} {groups} {geometry}",
+        lambda x, w, b: s.conv_transpose(x, w, b, groups=groups, **geometry),
+        lambda *arrays: by_onnxruntime("ConvTranspose", arrays, group=groups, **geometry),
+        [normal(*data), normal(*weights), normal(weights[1] * groups)],
+        fixed=(1,),
+    )
+
+
 def pool(name, data, kernel, **options):
     op = {"max_pool": "MaxPool", "average_pool": "AveragePool"}[name]
     return Case(
@@ -53,6 +63,8 @@ CASES = [
     conv((1, 8, 6, 6), (4, 8, 6, 6)),
     conv((2, 12, 6, 7), (18, 4, 3, 3), 3, strides=[1, 2], **SAME),
     conv((1, 4, 6, 7), (8, 1, 3, 3), 4, **SAME),
+    conv((1, 4, 6, 7), (8, 1, 3, 3), 4, pads=[1, 0, 1, 0]),
+    conv((1, 8, 6, 7), (5, 8, 3, 3), pads=[2, 0, 0, 0]),
     conv((2, 9, 50), (7, 9, 5), strides=[3], pads=[2, 1], dilations=[2]),
     conv((1, 8, 4, 5, 6), (9, 8, 2, 3, 2), pads=[1, 0, 1, 0, 1, 1]),
     conv((2, 19, 7, 7), (19, 1, 3, 3), 19, **SAME),
@@ -96,6 +108,11 @@ CASES = [
         [normal(1, 8, 8), normal(8, 8, 1), normal(8)],
         fixed=(1,),
     ),
+    conv_transpose(
+        (2, 9, 4, 5), (9, 7, 3, 2), strides=[2, 3], pads=[1, 0, 0, 2], output_padding=[1, 0]
+    ),
+    conv_transpose((1, 6, 9), (6, 2, 3), 3, dilations=[2], pads=[5, 1]),
+    conv_transpose((1, 4, 3, 3), (4, 1, 2, 2), 4, strides=[2, 2]),
 ]
 
 IMAGE = [1, 4, 5, 5]
@@ -115,4 +132,7 @@ REFUSALS = [
     Refusal(lambda x: s.max_pool(x, [2, 2], strides=[1, 0]), [IMAGE], "strides must be from 1"),
     Refusal(lambda x: s.max_pool(x, [2, 2], pads=[1, 1]), [IMAGE], "pads must have 4 entries"),
     Refusal(lambda x: s.average_pool(x, [2, 2], pads=[0, -1, 0, 0]), [IMAGE], "0 or more, got -1"),
+    Refusal(
+        s.conv_transpose, [IMAGE, [3, 2, 1, 1]], "input channels (4) must equal weight channels (3)"
+    ),
 ]

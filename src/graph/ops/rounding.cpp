@@ -1,0 +1,39 @@
+#include "graph/rules.h"
+
+namespace sartor::ops {
+namespace {
+
+/// Where rounding a quotient towards zero has rounded it up.
+Tensor opposes(const Tensor &rest, const Tensor &divisor) {
+  Tensor is_positive = greater(rest, 0);
+  Tensor is_negative = less(rest, 0);
+  return where(less(divisor, 0), is_positive, is_negative);
+}
+
+} // namespace
+
+Tensor Round::decompose() const { return rint(x); }
+
+Tensor Trunc::decompose() const {
+  Tensor up = ceil(x);
+  Tensor down = floor(x);
+  return where(less(x, 0), up, down);
+}
+
+Tensor Remainder::decompose() const {
+  Tensor rest = fmod(x1, x2);
+  Tensor wrapped = rest + x2;
+  return where(opposes(rest, x2), wrapped, rest);
+}
+
+Tensor FloorDivide::decompose() const {
+  Tensor rest = fmod(x1, x2);
+  Tensor excess = astype(opposes(rest, x2), x1.dtype());
+  if (is_integer(x1.dtype())) return truncate_divide(x1, x2) - excess;
+  // floor(x1 / x2) would be wrong where the quotient rounds up to an integer, as 1 / 0.1 does.
+  Tensor exact = rint((x1 - rest) / x2) - excess;
+  Tensor plain = x1 / x2;
+  return where(equal(x2, 0), plain, exact);
+}
+
+} // namespace sartor::ops
