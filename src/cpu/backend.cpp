@@ -58,10 +58,7 @@ public:
     // Packing is bound by memory, and compiling is not, so they go on side by side.
     auto constants = std::async(std::launch::async | std::launch::deferred,
                                 [&] { return buffers_.write_constants(); });
-    std::vector<Code *> codes;
-    codes.reserve(kernels_.size());
-    for (const auto &kernel : kernels_) codes.push_back(&kernel->code);
-    LinkedImage image = link_kernels(compile_kernels(codes, target_, available_cpus()), target_);
+    LinkedImage image = link_kernels(compile_kernels(kernels_, target_, available_cpus()), target_);
     plan_.kernel_offsets = image.kernel_offsets;
 
     flatbuffers::FlatBufferBuilder builder;
@@ -171,21 +168,21 @@ private:
   }
 
   void launch(const Region &region, Steps &steps, const std::function<void(Kernel &)> &generate) {
-    auto kernel = std::make_unique<Kernel>(context_, target_, region);
-    generate(*kernel);
+    auto code = std::make_unique<Code>(context_);
+    Kernel kernel(*code, target_, region);
+    generate(kernel);
     plan::LaunchT step;
-    for (KernelBuffer &buffer : kernel->buffers) {
+    for (KernelBuffer &buffer : kernel.buffers) {
       const auto *tensor = std::get_if<Tensor>(&buffer);
       step.buffers.push_back(tensor ? buffers_.of(*tensor)
                                     : buffers_.add(std::move(std::get<ConstantData>(buffer))));
     }
     buffers_.use(step.buffers);
-    for (const Dim &size : kernel->code.size_arguments())
-      step.argument_sizes.push_back(sizes_(size));
-    step.tiles_size = sizes_(kernel->tiles * Dim::min(element_count(region.computed.shape()), 1));
-    step.scratch_size = sizes_(kernel->scratch_bytes + scratch_header_bytes);
-    step.cost_size = sizes_(kernel->cycles);
-    for (const Fault &fault : kernel->faults) {
+    for (const Dim &size : code->size_arguments()) step.argument_sizes.push_back(sizes_(size));
+    step.tiles_size = sizes_(kernel.tiles * Dim::min(element_count(region.computed.shape()), 1));
+    step.scratch_size = sizes_(kernel.scratch_bytes + scratch_header_bytes);
+    step.cost_size = sizes_(kernel.cycles);
+    for (const Fault &fault : kernel.faults) {
       plan::FaultT &entry = *step.faults.emplace_back(std::make_unique<plan::FaultT>());
       entry.origin = fault.origin;
       entry.rule = fault.rule;
@@ -193,9 +190,9 @@ private:
     }
     step.label = label_of(region);
     auto [entry, is_new] =
-        kernel_numbers_.try_emplace(kernel->code.finish(), static_cast<int>(kernels_.size()));
+        kernel_numbers_.try_emplace(code->finish(), static_cast<int>(kernels_.size()));
     step.kernel = entry->second;
-    if (is_new) kernels_.push_back(std::move(kernel));
+    if (is_new) kernels_.push_back(std::move(code));
     add_step(steps, std::move(step));
   }
 
@@ -205,8 +202,7 @@ private:
   BufferTable buffers_{plan_, sizes_};
   std::unordered_map<const void *, int> output_buffers_;
   CodeContext context_;
-  /// Only their code is used once they are here: their regions are gone.
-  std::vector<std::unique_ptr<Kernel>> kernels_;
+  std::vector<std::unique_ptr<Code>> kernels_;
   std::unordered_map<std::string, int> kernel_numbers_;
 };
 

@@ -49,8 +49,8 @@ struct Region {
 
 class Kernel {
 public:
-  Kernel(CodeContext &context, const Target &target, const Region &region)
-      : code(context), target(target), region(region) {}
+  Kernel(Code &code, const Target &target, const Region &region)
+      : code(code), target(target), region(region) {}
 
   /// For a tensor that is in memory: a view of one of the region's arguments.
   Access read(const Tensor &tensor);
@@ -66,7 +66,7 @@ public:
   void for_each_tile(const Dim &count, const Dim &cost,
                      const std::function<void(const Value &)> &body);
 
-  Code code;
+  Code &code;
   const Target &target;
   const Region &region;
 

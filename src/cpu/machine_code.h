@@ -7,8 +7,8 @@
 namespace sartor::cpu {
 
 /// Gives an ELF object for each kernel, using up to `threads`. The kernels are spent.
-std::vector<std::string> compile_kernels(const std::vector<Code *> &kernels, const Target &target,
-                                         int threads);
+std::vector<std::string> compile_kernels(const std::vector<std::unique_ptr<Code>> &kernels,
+                                         const Target &target, int threads);
 
 struct LinkedImage {
   std::vector<std::byte> bytes;

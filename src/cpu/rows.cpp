@@ -32,18 +32,16 @@ public:
 
   /// Computes the row, saves it, and folds it.
   Value read(const Value &identity, const Fold &fold) {
-    return pass(identity, fold, [&](const Value &index, const Lanes &lanes) {
-      return splat(input_.emit(start_.at(row_.axis, index), lanes), width_);
+    return fold_row(identity, fold, [&](const Value &index, const Lanes &lanes) {
+      return save(index, splat(input_.emit(start_.at(row_.axis, index), lanes), width_));
     });
   }
 
   /// Replaces the saved row by `transform` of it, and sums `term` of that.
   Value update(const Transform &transform, const Transform &term) {
-    auto add = [&](const Value &total, const Value &x) { return total + term(x); };
-    return pass(
-        zero(), add,
-        [&](const Value &index, const Lanes &) { return transform((saved_ + index).load(width_)); },
-        [](Value a, Value b) { return a + b; });
+    return fold_row(zero(), std::plus(), [&](const Value &index, const Lanes &) {
+      return term(save(index, transform((saved_ + index).load(width_))));
+    });
   }
 
   /// Hands the saved row, times `factor`, to the epilogue.
@@ -57,18 +55,20 @@ public:
   Value length() { return convert(code_.size(row_.size), dtype_); }
 
 private:
-  Value pass(const Value &identity, const Fold &fold,
-             const std::function<Value(const Value &, const Lanes &)> &compute,
-             const Fold &across = nullptr) {
-    Values total = for_each_vector(
-        Span::whole(code_, row_), width_, {splat(identity, width_)},
-        [&](const Value &index, const Lanes &lanes, const Values &carried) {
-          Value x = compute(index, lanes);
-          (saved_ + index).store(x);
-          Value folded = fold(carried[0], x);
-          return Values{lanes.mask ? choose(lanes.mask, folded, carried[0]) : folded};
-        });
-    return fold_lanes(total[0], across ? across : fold);
+  Value save(const Value &index, const Value &x) const {
+    (saved_ + index).store(x);
+    return x;
+  }
+
+  Value fold_row(const Value &identity, const Fold &fold,
+                 const std::function<Value(const Value &, const Lanes &)> &term) {
+    auto add_term = [&](const Value &index, const Lanes &lanes, const Values &total) {
+      Value folded = fold(total[0], term(index, lanes));
+      return Values{lanes.mask ? choose(lanes.mask, folded, total[0]) : folded};
+    };
+    Values total =
+        for_each_vector(Span::whole(code_, row_), width_, {splat(identity, width_)}, add_term);
+    return fold_lanes(total[0], fold);
   }
 
   Kernel &kernel_;
@@ -100,7 +100,7 @@ void generate_softmax(Kernel &kernel, const ops::Softmax &op) {
 void generate_standardize(Kernel &kernel, const ops::Standardize &op) {
   RowPasses rows(kernel, op.x);
   rows.for_each_row(4, [&] {
-    Value sum = rows.read(rows.zero(), [](Value total, Value x) { return total + x; });
+    Value sum = rows.read(rows.zero(), std::plus());
     Value mean = sum / rows.length();
     // Centring first keeps a large mean from cancelling the variance.
     Value squares =

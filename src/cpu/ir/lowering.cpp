@@ -49,8 +49,8 @@ std::string compile_kernel(mlir::ModuleOp module, const Target &target) {
 
 } // namespace
 
-std::vector<std::string> compile_kernels(const std::vector<Code *> &kernels, const Target &target,
-                                         int threads) {
+std::vector<std::string> compile_kernels(const std::vector<std::unique_ptr<Code>> &kernels,
+                                         const Target &target, int threads) {
   if (kernels.empty()) return {};
   mlir::MLIRContext &context = *kernels[0]->state->builder.getContext();
   context.loadDialect<mlir::cf::ControlFlowDialect>();

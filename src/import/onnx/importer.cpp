@@ -119,17 +119,12 @@ private:
         inputs.push_back(name.empty() ? Tensor() : value(name));
         if (!name.empty() && !inputs.back()) return; // Its cause has been reported.
       }
-      in_opset([&] { apply(*rule, proto, inputs); });
+      try {
+        apply(*rule, proto, inputs);
+      } catch (const Error &error) {
+        fail(error.what(), " (opset ", opset(""), ")");
+      }
     });
-  }
-
-  template <typename Action>
-  void in_opset(Action action) const {
-    try {
-      action();
-    } catch (const Error &error) {
-      fail(error.what(), " (opset ", opset(""), ")");
-    }
   }
 
   void apply(const Rule &rule, const NodeProto &proto, const std::vector<Tensor> &inputs) {
