@@ -141,6 +141,13 @@ Tensor positions_along(const Tensor &x, int64_t axis) {
   return reshape(iota(graph_of(x), x.dim(axis)), shape);
 }
 
+Tensor flatten_from(const Tensor &x, int64_t axis) {
+  int64_t first = normalize_axis(axis, x.rank());
+  Shape rows = sublist(x.shape(), 0, first);
+  rows.push_back(element_count(sublist(x.shape(), first, x.rank())));
+  return reshape(x, rows);
+}
+
 Tensor scalar_like(const Tensor &x, double value) {
   return constant(graph_of(x), scalar_array(x.dtype(), value));
 }

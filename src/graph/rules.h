@@ -49,6 +49,9 @@ Tensor scalar_like(const Tensor &x, double value);
 /// The index along one axis of `x`, in a shape that broadcasts to that of `x`.
 Tensor positions_along(const Tensor &x, int64_t axis);
 
+/// `x` with `axis` and all later axes made one.
+Tensor flatten_from(const Tensor &x, int64_t axis);
+
 // Defined with their op families.
 Ints permutation_of(const ops::Transpose &transpose);
 /// The permutation that moves axis 1 to the end.

@@ -55,9 +55,7 @@ void pad_shallow_convolutions(const Graph &graph) {
     for (size_t i = 0; i < axes.size(); ++i) {
       before[i + 1] = axes[i].before;
       after[i + 1] = axes[i].after();
-    }
-    // With symbolic sizes, the proof that the padding suffices may fail: the rule must not repeat.
-    for (size_t i = 0; i < axes.size(); ++i) {
+      // With symbolic sizes, the padding may not provably suffice: the rule must not repeat.
       axes[i].input = before[i + 1] + axes[i].input + after[i + 1];
       axes[i].before = 0;
       if (axes[i].is_padded()) return {};

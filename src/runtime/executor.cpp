@@ -93,9 +93,6 @@ void Executor::execute_guarded(GuardedSide side) {
   std::vector<std::shared_ptr<std::byte>> blocks{allocate_guarded(blocks_[0].bytes, side)};
   scratch_ = blocks[0].get();
   std::vector<std::byte *> real = addresses_;
-  auto bytes_of = [&](const plan::Buffer &buffer) {
-    return std::max<int64_t>(sizes_[buffer.bytes_size()], 0);
-  };
   for (uint32_t i = 0; i < real.size(); ++i) {
     const plan::Buffer &buffer = *plan_.buffers()->Get(i);
     addresses_[i] = blocks.emplace_back(allocate_guarded(bytes_of(buffer), side)).get();
@@ -141,6 +138,11 @@ int64_t Executor::largest_scratch(const Steps &steps) const {
   return largest;
 }
 
+int64_t Executor::bytes_of(const plan::Buffer &buffer) const {
+  // A size may be negative in a loop whose checks would fail if it ran.
+  return std::max<int64_t>(sizes_[buffer.bytes_size()], 0);
+}
+
 void Executor::place_buffers() {
   // Whole pages, so that one thread's prefetcher leaves the next one's scratch alone.
   constexpr int64_t page_bytes = 4096;
@@ -149,9 +151,7 @@ void Executor::place_buffers() {
   blocks_.assign(1, {checked_multiply(scratch_bytes_, loaded_.pool.threads()), 0, INT32_MAX});
   for (uint32_t i : arena_buffers_) {
     const plan::Buffer &buffer = *plan_.buffers()->Get(i);
-    // A size may be negative in a loop whose checks would fail if it ran.
-    blocks_.push_back(
-        {std::max<int64_t>(sizes_[buffer.bytes_size()], 0), buffer.first_use(), buffer.last_use()});
+    blocks_.push_back({bytes_of(buffer), buffer.first_use(), buffer.last_use()});
   }
   arena_.place(blocks_);
   scratch_ = arena_.data() + blocks_[0].offset;
@@ -166,8 +166,7 @@ void Executor::execute(const Steps &steps) {
     } else if (const plan::Check *requirement = step->action_as_Check()) {
       check(*requirement);
     } else if (const plan::Copy *copy = step->action_as_Copy()) {
-      std::copy_n(addresses_[copy->source()],
-                  sizes_[plan_.buffers()->Get(copy->target())->bytes_size()],
+      std::copy_n(addresses_[copy->source()], bytes_of(*plan_.buffers()->Get(copy->target())),
                   addresses_[copy->target()]);
     } else if (const plan::Loop *loop = step->action_as_Loop()) {
       for (execute(*loop->condition()); *addresses_[loop->flag()] != std::byte{0};

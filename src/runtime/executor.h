@@ -35,6 +35,7 @@ private:
   void prepare(const Bindings &bindings);
   void evaluate_sizes(const Bindings &bindings);
   int64_t largest_scratch(const Steps &steps) const;
+  int64_t bytes_of(const plan::Buffer &buffer) const;
   void place_buffers();
 
   void execute(const Steps &steps);

@@ -20,10 +20,7 @@ TensorType LayerNorm::infer() const {
 }
 
 Tensor LayerNorm::decompose() const {
-  int64_t first = normalize_axis(axis, x.rank());
-  Shape rows = sublist(x.shape(), 0, first);
-  rows.push_back(element_count(sublist(x.shape(), first, x.rank())));
-  Tensor y = reshape(standardize(reshape(x, rows), epsilon), x.shape());
+  Tensor y = reshape(standardize(flatten_from(x, axis), epsilon), x.shape());
   if (scale) y = y * scale;
   return bias ? y + bias : y;
 }

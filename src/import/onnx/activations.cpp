@@ -14,10 +14,7 @@ Results along_axis(Node &n) {
 template <AlongAxis op>
 Results from_axis_on(Node &n) {
   Tensor x = n.input(0);
-  int64_t axis = normalize_axis(n.integer("axis", 1), x.rank());
-  Shape rows = sublist(x.shape(), 0, axis);
-  rows.push_back(element_count(sublist(x.shape(), axis, x.rank())));
-  return reshape(op(reshape(x, rows), -1), x.shape());
+  return reshape(op(flatten_from(x, n.integer("axis", 1)), -1), x.shape());
 }
 
 Results continuous_elu(Node &n) {
