@@ -1,5 +1,9 @@
 set(SARTOR_MODULE_MAP ${PROJECT_BINARY_DIR}/layers.modulemap)
 
+# Parsing these is half of a small file's compile time.
+set(SARTOR_STANDARD_HEADERS <algorithm> <array> <cmath> <filesystem> <functional> <map> <memory>
+  <optional> <ranges> <set> <source_location> <span> <string> <unordered_map> <variant> <vector>)
+
 # Declares the folder src/<folder> as a layer that may include only the layers named after USES.
 # Clang enforces that through a module map. LLVM's headers are on the path only with WITH_LLVM.
 function(sartor_layer folder)
@@ -15,9 +19,12 @@ function(sartor_layer folder)
     ${PROJECT_BINARY_DIR}/include ${PROJECT_BINARY_DIR}/src)
   target_compile_options(${target} PRIVATE
     -fmodules-decluse -fmodule-name=${name} -fmodule-map-file=${SARTOR_MODULE_MAP})
+  add_dependencies(${target} sartor_generated)
+  target_precompile_headers(${target} PRIVATE ${SARTOR_STANDARD_HEADERS})
   if(ARG_WITH_LLVM)
     target_include_directories(${target} SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
     target_link_libraries(${target} PUBLIC MLIR LLVM)
+    sartor_split_ir(${target} ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/ir)
   endif()
 
   set(module "module ${name} {\n")
@@ -30,6 +37,23 @@ function(sartor_layer folder)
     string(APPEND module "  use ${used}\n")
   endforeach()
   set_property(GLOBAL APPEND_STRING PROPERTY SARTOR_MODULES "${module}}\n")
+endfunction()
+
+# MLIR's headers cost seconds a file. Only the files in `folder` include them, precompiled.
+function(sartor_split_ir target folder)
+  file(GLOB users ${folder}/*.cpp)
+  get_target_property(others ${target} SOURCES)
+  list(REMOVE_ITEM others ${users})
+  set(headers ${others})
+  list(FILTER headers INCLUDE REGEX "\\.h$")
+  add_library(${target}_ir OBJECT ${users} ${headers})
+  foreach(property INCLUDE_DIRECTORIES COMPILE_OPTIONS)
+    set_property(TARGET ${target}_ir PROPERTY ${property} $<TARGET_PROPERTY:${target},${property}>)
+  endforeach()
+  target_include_directories(${target}_ir SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
+  target_precompile_headers(${target}_ir PRIVATE ${folder}/mlir.h)
+  add_dependencies(${target}_ir sartor_generated)
+  set_property(TARGET ${target} PROPERTY SOURCES ${others} $<TARGET_OBJECTS:${target}_ir>)
 endfunction()
 
 function(sartor_write_module_map)

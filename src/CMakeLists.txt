@@ -5,17 +5,21 @@ add_custom_command(OUTPUT ${plan_header}
   DEPENDS runtime/plan.fbs)
 
 file(GLOB op_records CONFIGURE_DEPENDS graph/ops/*.td)
+list(TRANSFORM op_records REPLACE "(.+)" "include \"\\1\"" OUTPUT_VARIABLE includes)
+list(JOIN includes "\n" includes)
+file(CONFIGURE OUTPUT all.td CONTENT "include \"schema.td\"\n${includes}\n")
 file(GLOB op_generator CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tools/opgen/*.py)
 set(op_sources ${CMAKE_CURRENT_BINARY_DIR}/graph/ops.h ${CMAKE_CURRENT_BINARY_DIR}/graph/ops.cpp)
 add_custom_command(
   OUTPUT ${op_sources} ${PROJECT_BINARY_DIR}/include/sartor/ops.h
          ${PROJECT_BINARY_DIR}/python/sartor/_ops.py ${PROJECT_BINARY_DIR}/docs/ops.md
   COMMAND ${LLVM_TOOLS_BINARY_DIR}/llvm-tblgen --dump-json -I ${MLIR_INCLUDE_DIRS}
-          -I ${CMAKE_CURRENT_SOURCE_DIR}/graph/ops ${CMAKE_CURRENT_SOURCE_DIR}/graph/ops/all.td
-          -o ops.json
+          -I ${CMAKE_CURRENT_SOURCE_DIR}/graph/ops all.td -o ops.json
   COMMAND Python::Interpreter -B ${PROJECT_SOURCE_DIR}/tools/opgen/generate.py ops.json
           ${PROJECT_BINARY_DIR}
   DEPENDS ${op_records} ${op_generator})
+
+add_custom_target(sartor_generated DEPENDS ${plan_header} ${op_sources})
 
 sartor_layer(base)
 sartor_layer(runtime USES base GENERATED ${plan_header})
@@ -30,21 +34,10 @@ sartor_write_module_map()
 target_link_libraries(sartor_base PUBLIC ${ZIP_LIBRARY})
 target_link_libraries(sartor_runtime PUBLIC Threads::Threads)
 
-# MLIR's headers cost seconds a file. Only the files beside `header` include them, precompiled.
-function(sartor_precompile layer header)
-  get_filename_component(folder ${CMAKE_CURRENT_SOURCE_DIR}/${header} DIRECTORY)
-  get_target_property(others sartor_${layer} SOURCES)
-  file(GLOB users ${folder}/*.cpp)
-  list(REMOVE_ITEM others ${users})
-  set_source_files_properties(${others} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
-  target_precompile_headers(sartor_${layer} PRIVATE ${header})
-endfunction()
-sartor_precompile(graph graph/ir/mlir.h)
-sartor_precompile(cpu cpu/ir/mlir.h)
-
 # What users link: every layer, showing only the symbols of include/sartor.
 add_library(sartor_shared SHARED $<TARGET_OBJECTS:sartor_base> $<TARGET_OBJECTS:sartor_runtime>
-  $<TARGET_OBJECTS:sartor_graph> $<TARGET_OBJECTS:sartor_compiler>)
+  $<TARGET_OBJECTS:sartor_graph> $<TARGET_OBJECTS:sartor_graph_ir>
+  $<TARGET_OBJECTS:sartor_compiler>)
 add_library(Sartor::compiler ALIAS sartor_shared)
 set_target_properties(sartor_shared PROPERTIES OUTPUT_NAME sartor)
 target_link_libraries(sartor_shared PRIVATE sartor_compiler)

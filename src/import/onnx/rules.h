@@ -75,13 +75,24 @@ struct Rule {
 };
 
 std::vector<Rule> activation_rules();
+std::vector<Rule> attention_rules();
+std::vector<Rule> control_rules();
 std::vector<Rule> elementwise_rules();
+std::vector<Rule> fourier_rules();
+std::vector<Rule> image_rules();
 std::vector<Rule> indexing_rules();
 std::vector<Rule> linalg_rules();
+std::vector<Rule> loss_rules();
 std::vector<Rule> normalize_rules();
+std::vector<Rule> quantize_rules();
+std::vector<Rule> random_rules();
 std::vector<Rule> rearrange_rules();
+std::vector<Rule> recurrent_rules();
 std::vector<Rule> reduce_rules();
+std::vector<Rule> scatter_rules();
+std::vector<Rule> sequence_rules();
 std::vector<Rule> shape_rules();
+std::vector<Rule> sorting_rules();
 std::vector<Rule> window_rules();
 
 /// Null where the op, or this version of it, has no rule.
