@@ -43,17 +43,6 @@ Results shifted(Node &n) {
   return direction == "LEFT" ? binary<left_shift>(n) : binary<right_shift>(n);
 }
 
-Results without_dropout(Node &n) {
-  // These matter only in training.
-  n.ignore("ratio");
-  n.ignore("seed");
-  n.optional_input(1);
-  if (n.optional_input(2) && n.integers(2) != Ints{0})
-    fail("training_mode must be false, got true");
-  Tensor x = n.input(0);
-  return std::vector{x, broadcast_to(constant(n.graph, Array::scalar(true)), x.shape())};
-}
-
 } // namespace
 
 std::vector<Rule> elementwise_rules() {
@@ -86,8 +75,6 @@ std::vector<Rule> elementwise_rules() {
        [](Node &n) {
          return is_float(n.input(0).dtype()) ? binary<divide>(n) : binary<truncate_divide>(n);
        }},
-      {"Dropout", 7, [](Node &n) -> Results { return without_dropout(n).tensors[0]; }},
-      {"Dropout", 10, without_dropout},
       {"Equal", 7, binary<equal>},
       {"Erf", 9, unary<erf>},
       {"Exp", 6, unary<exp>},
