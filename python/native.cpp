@@ -1,11 +1,11 @@
 // The native half of the Python package. Ops come through one generic builder, so a new op needs no
 // binding; the typed functions over it are generated from the op records.
+#include "arrays.h"
 #include "base/element.h"
 #include "compiler/pipeline.h"
 #include "graph/rules.h"
 
 #include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
 #include <nanobind/operators.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/function.h>
@@ -16,27 +16,10 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-namespace nb = nanobind;
-
 namespace sartor {
 namespace {
 
-using InputArray = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
-using InputArrays = std::vector<std::pair<std::string, InputArray>>;
-using OutputArray = nb::ndarray<nb::numpy>;
-
-nb::dlpack::dtype dlpack_type(DType dtype) {
-  return with_element_type(dtype, []<typename T>(T) { return nb::dtype<T>(); });
-}
-
-/// Borrows the elements.
-Array to_array(const InputArray &array) {
-  for (DType dtype : all_dtypes())
-    if (dlpack_type(dtype) == array.dtype())
-      return Array::view(dtype, {array.shape_ptr(), array.shape_ptr() + array.ndim()},
-                         array.data());
-  fail("the element type must be one of ", join(all_dtypes()), ", got another");
-}
+using InputArrays = std::vector<std::pair<std::string, nb::object>>;
 
 NamedArrays to_arrays(const InputArrays &arrays) {
   NamedArrays named;
@@ -44,19 +27,12 @@ NamedArrays to_arrays(const InputArrays &arrays) {
   return named;
 }
 
-OutputArray to_numpy(const Array &array) {
-  nb::capsule owner(new Array(array),
-                    [](void *kept) noexcept { delete static_cast<Array *>(kept); });
-  std::vector<size_t> shape(array.shape().begin(), array.shape().end());
-  return {array.bytes(), shape.size(), shape.data(), owner, nullptr, dlpack_type(array.dtype())};
-}
-
 Operand to_operand(nb::handle value) {
   if (value.is_none()) return {};
   if (nb::isinstance<Tensor>(value)) return nb::cast<Tensor>(value);
   if (nb::isinstance<Dim>(value)) return nb::cast<Dim>(value);
   if (nb::isinstance<nb::float_>(value)) return nb::cast<double>(value);
-  return to_array(nb::cast<InputArray>(value));
+  return to_array(value);
 }
 
 Attribute to_attribute(nb::handle value, AttributeKind kind) {
@@ -79,7 +55,7 @@ Attribute to_attribute(nb::handle value, AttributeKind kind) {
         nb::cast<std::string>(nb::module_::import_("numpy").attr("dtype")(value).attr("name")));
   case AttributeKind::array: break;
   }
-  return to_array(nb::cast<InputArray>(value)).copy();
+  return to_array(value).copy();
 }
 
 std::vector<Tensor> build_op(const std::string &name,
@@ -185,7 +161,7 @@ void bind_graph(nb::module_ &module) {
              return graph.input(name, shape, parse_dtype(dtype));
            })
       .def("constant",
-           [](Graph &graph, const InputArray &value) { return graph.constant(to_array(value)); })
+           [](Graph &graph, nb::handle value) { return graph.constant(to_array(value)); })
       .def("output", &Graph::output)
       .def("tensor", &Graph::tensor)
       .def("inputs", &Graph::inputs)
@@ -211,7 +187,7 @@ void bind_program(nb::module_ &module) {
                nb::gil_scoped_release release;
                outputs = program.run(inputs);
              }
-             std::vector<std::pair<std::string, OutputArray>> results;
+             std::vector<std::pair<std::string, nb::object>> results;
              for (const auto &[name, array] : outputs) results.emplace_back(name, to_numpy(array));
              return results;
            })

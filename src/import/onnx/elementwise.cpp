@@ -18,13 +18,6 @@ Results variadic(Node &n) {
   return total;
 }
 
-Results cast(Node &n, DType dtype) {
-  // Both apply to 8-bit floats alone.
-  n.ignore("saturate");
-  n.ignore("round_mode");
-  return astype(n.input(0), dtype);
-}
-
 Results clip_by_attributes(Node &n) {
   constexpr double largest = std::numeric_limits<float>::max();
   return clip(n.input(0), n.real("min", -largest), n.real("max", largest));
@@ -61,8 +54,6 @@ std::vector<Rule> elementwise_rules() {
       {"BitwiseNot", 18, unary<bitwise_not>},
       {"BitwiseOr", 18, binary<bitwise_or>},
       {"BitwiseXor", 18, binary<bitwise_xor>},
-      {"Cast", 6, [](Node &n) { return cast(n, element_type(n.attribute<int64_t>("to"))); }},
-      {"CastLike", 15, [](Node &n) { return cast(n, n.input(1).dtype()); }},
       {"Ceil", 6, unary<ceil>},
       {"Clip", 6, clip_by_attributes},
       {"Clip", 11,
