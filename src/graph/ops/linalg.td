@@ -7,3 +7,15 @@ def Matmul : GraphOp<"matmul", [Composite]> {
   let summary = "The matrix product, with NumPy's rules for vectors and for batches.";
   let arguments = (ins Numbers:$x1, Numbers:$x2);
 }
+
+def Gemm : GraphOp<"gemm", [Composite]> {
+  let summary = "alpha * matmul(a, b) + beta * c, where c broadcasts to the product.";
+  let description = [{
+    A transpose swaps the last two axes, and leaves a vector as it is. Where beta is 0, c is not
+    read. Integers with a fractional factor are scaled in float64, and rounded towards zero.
+  }];
+  let arguments = (ins Numbers:$a, Numbers:$b, Maybe<Numbers>:$c, Default<Real, "1.0">:$alpha,
+                   Default<Real, "1.0">:$beta, Default<Flag, "false">:$transpose_a,
+                   Default<Flag, "false">:$transpose_b);
+  let options = "GemmOptions";
+}

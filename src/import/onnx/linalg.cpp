@@ -3,28 +3,28 @@
 namespace sartor::onnx {
 namespace {
 
-Tensor matrix(Node &n, size_t index, std::string_view transposed) {
+Tensor matrix(Node &n, size_t index) {
   Tensor x = n.input(index);
   if (x.rank() != 2) fail("input ", index, " must have rank 2, got ", x.type());
-  return n.flag(transposed) ? transpose(x) : x;
+  return x;
 }
 
-Results gemm(Node &n) {
-  Tensor a = matrix(n, 0, "transA");
-  Tensor y = matmul(a, matrix(n, 1, "transB")) * n.real("alpha", 1);
-  double beta = n.real("beta", 1);
-  Tensor c = n.optional_input(2);
-  if (!c || beta == 0) return y;
-  // Only the sum may broadcast: the reshape refuses a C that would make the result larger.
-  if (c.rank() > 2) fail("input 2 must broadcast to ", y.shape(), ", got ", c.type());
-  return reshape(y + c * beta, y.shape());
+Results general_product(Node &n, const Tensor &a) {
+  return gemm(a, matrix(n, 1), n.optional_input(2),
+              {.alpha = n.real("alpha", 1),
+               .beta = n.real("beta", 1),
+               .transpose_a = n.flag("transA"),
+               .transpose_b = n.flag("transB")});
 }
 
 } // namespace
 
 std::vector<Rule> linalg_rules() {
   return {
-      {"Gemm", 7, gemm},
+      {"Einsum", 12,
+       [](Node &n) -> Results { return einsum(n.inputs(), n.attribute<std::string>("equation")); }},
+      {"Gemm", 7, [](Node &n) { return general_product(n, matrix(n, 0)); }},
+      {"Gemm", 29, [](Node &n) { return general_product(n, n.input(0)); }},
       {"MatMul", 1, [](Node &n) -> Results { return matmul(n.input(0), n.input(1)); }},
   };
 }

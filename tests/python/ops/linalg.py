@@ -1,6 +1,6 @@
 import numpy as np
 from harness import Case, Refusal, on_both
-from support import normal
+from support import integers, normal
 
 import sartor as s
 
@@ -63,10 +63,47 @@ CASES = [
         [normal(4, 4), normal(4, 4), normal(4, 1)],
     ),
     on_both("matmul heads", attention, [normal(2, 21, 24), normal(2, 21, 24), normal(2, 21, 24)]),
+    Case(
+        "gemm",
+        lambda a, b, c: s.gemm(a, b, c, 0.5, -2, transpose_b=True),
+        lambda a, b, c: 0.5 * a @ b.T - 2 * c,
+        [normal(7, 9), normal(20, 9), normal(20)],
+    ),
+    Case(
+        "gemm of transposed batches",
+        lambda a, b: s.gemm(a, b, transpose_a=True, transpose_b=True),
+        lambda a, b: a.mT @ b.mT,
+        [normal(2, 1, 9, 7), normal(3, 5, 9)],
+    ),
+    Case(
+        "gemm of a vector, with c unread",
+        lambda a, b, c: s.gemm(a, b, c, beta=0, transpose_a=True),
+        lambda a, b, c: a @ b,
+        [normal(9), normal(9, 4), np.full(4, np.nan, "float32")],
+    ),
+    Case(
+        "gemm of large integers",
+        lambda a, b, c: s.gemm(a, b, c, 3, -1),
+        lambda a, b, c: 3 * (a @ b) - c,
+        [integers("uint64", 3, 4), integers("uint64", 4, 5), integers("uint64", 5)],
+    ),
+    Case(
+        "gemm of integers with fractions",
+        lambda a, b, c: s.gemm(a, b, c, 0.25, 1.5),
+        lambda a, b, c: (0.25 * (a @ b) + 1.5 * c).astype("int32"),
+        [(normal(*shape) * 30).astype("int32") for shape in [(3, 4), (4, 5), (3, 1)]],
+    ),
 ]
 
 REFUSALS = [
     Refusal(s.matmul, [[2, 3], [4, 5]], "columns (3) must equal the second's rows (4)"),
     Refusal(s.matmul, [[2, 2, 3], [3, 3, 5]], "must be equal or 1, got 2 and 3"),
     Refusal(s.matmul, [[], [3]], "rank 1 or more, got float32[] and float32[3]"),
+    Refusal(s.gemm, [[3], []], "rank 1 or more, got float32[3] and float32[]"),
+    Refusal(
+        lambda a, b: s.gemm(a, b, transpose_a=True),
+        [[2, 3], [3, 5]],
+        "columns (2) must equal the second's rows (3)",
+    ),
+    Refusal(s.gemm, [[1, 3], [3, 5], [2, 5]], "axis -2 (2) must be 1 or 1"),
 ]
