@@ -24,6 +24,8 @@ TRAITS = ["Composite", "Elementwise", "View", "Effect", "Internal"]
 
 
 def default_value(attribute: Attribute) -> str:
+    if attribute.kind == "dtype":
+        return f"DType::{attribute.default}"
     return "{}" if attribute.default in (None, []) else json.dumps(attribute.default)
 
 
