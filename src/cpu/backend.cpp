@@ -22,6 +22,7 @@ void add_step(Steps &steps, Action action) {
 
 void generate_anchored(Kernel &kernel, const Node &anchor) {
   if (auto op = anchor.as<ops::Reduce>()) return generate_reduction(kernel, *op);
+  if (auto op = anchor.as<ops::Cumulate>()) return generate_cumulative(kernel, *op);
   if (auto op = anchor.as<ops::Softmax>()) return generate_softmax(kernel, *op);
   if (auto op = anchor.as<ops::Standardize>()) return generate_standardize(kernel, *op);
   if (auto op = anchor.as<ops::BatchMatmul>()) return generate_matmul(kernel, *op);
@@ -165,6 +166,8 @@ private:
                     [&](Kernel &kernel) { generate_anchored(kernel, *region.core); });
     for (const Piece &piece : pieces_of(region))
       launch(region, steps, [&](Kernel &kernel) { generate_loop(kernel, piece); });
+    if (auto op = region.core ? region.core->as<ops::Deposit>() : std::nullopt)
+      launch(region, steps, [&](Kernel &kernel) { generate_scatter(kernel, *op); });
   }
 
   void launch(const Region &region, Steps &steps, const std::function<void(Kernel &)> &generate) {

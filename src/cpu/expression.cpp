@@ -6,6 +6,17 @@
 
 namespace sartor::cpu {
 
+Value checked_index(Kernel &kernel, const Value &given, const std::string &origin,
+                    const Dim &size) {
+  Value limit = kernel.code.size(size);
+  Value from_end = given + limit;
+  Value index = choose(given < 0, from_end, given);
+  Value is_valid = is_within(index, limit);
+  kernel.fail_where(equal_to(is_valid, false), given,
+                    {origin, "index {} is out of range for an axis of size {}", size});
+  return choose(is_valid, index, 0);
+}
+
 Expression::Expression(Kernel &kernel, const Tensor &root, Shape shape)
     : kernel_(kernel), shape_(std::move(shape)) {
   add(root);
@@ -76,16 +87,10 @@ Expression::Step Expression::gather_step(const Node &node) {
   indices = follow(indices);
   cost_ += 16;
 
-  Fault fault{node.origin(), "index {} is out of range for an axis of size {}", op.x.dim(axis)};
-  return [=, &kernel = kernel_](const Point &point) {
+  return [=, &kernel = kernel_, origin = node.origin(), size = op.x.dim(axis)](const Point &point) {
     Code &code = kernel.code;
-    Value size = code.size(fault.limit);
     Value given = convert(load(indices, point.position, point.lanes), DType::int64);
-    Value from_end = given + size;
-    Value index = choose(given < 0, from_end, given);
-    Value is_valid = is_within(index, size);
-    kernel.fail_where(equal_to(is_valid, false), given, fault);
-    Value entry = choose(is_valid, index, 0);
+    Value entry = checked_index(kernel, given, origin, size);
     Value offset = entry * code.size(entry_stride);
     Pointer first = table.base + point.position.offset_in(code, table.view);
     Dim stride = point.lanes.stride_in(table.view);

@@ -14,8 +14,11 @@ struct Piece {
 /// One piece for a region without a core, and for an assembly one for each part.
 std::vector<Piece> pieces_of(const Region &region);
 void generate_loop(Kernel &kernel, const Piece &piece);
+/// Runs after the piece that copies the data.
+void generate_scatter(Kernel &kernel, const ops::Deposit &op);
 
 void generate_reduction(Kernel &kernel, const ops::Reduce &op);
+void generate_cumulative(Kernel &kernel, const ops::Cumulate &op);
 void generate_softmax(Kernel &kernel, const ops::Softmax &op);
 void generate_standardize(Kernel &kernel, const ops::Standardize &op);
 void generate_matmul(Kernel &kernel, const ops::BatchMatmul &op);

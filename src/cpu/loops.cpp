@@ -46,6 +46,7 @@ std::vector<Piece> padded_pieces(const ops::PadConstant &op, StridedView rest) {
 
 std::vector<Piece> pieces_of(const Region &region) {
   if (!region.core) return {{region.computed, region.store}};
+  if (auto deposit = region.core->as<ops::Deposit>()) return {{deposit->x, region.store}};
   auto concatenation = region.core->as<ops::Concatenate>();
   std::vector<Piece> pieces =
       concatenation ? concatenated_pieces(*concatenation, region.store)

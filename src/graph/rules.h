@@ -54,6 +54,8 @@ Tensor flatten_from(const Tensor &x, int64_t axis);
 
 // Defined with their op families.
 Ints permutation_of(const ops::Transpose &transpose);
+/// The data with its indexed axes made one, and the entry along that axis for each row of indices.
+std::pair<Tensor, Tensor> indexed_rows(const ops::GatherNd &gather);
 /// The permutation that moves axis 1 to the end.
 Ints channels_last_order(int64_t rank);
 /// The spatial sizes of a convolution's weights.

@@ -26,11 +26,13 @@ inline Role role_of(const Node &node) {
   if (node.def().traits.view) return Role::view;
   if (node.def().traits.elementwise) return Role::pointwise;
   if (node.is<ops::Take>() || node.is<ops::Iota>() || node.is<ops::Sizes>()) return Role::lookup;
-  if (node.is<ops::Reduce>() || node.is<ops::Softmax>() || node.is<ops::Standardize>())
+  if (node.is<ops::Reduce>() || node.is<ops::Softmax>() || node.is<ops::Standardize>() ||
+      node.is<ops::Cumulate>())
     return Role::streaming_anchor;
   if (node.is<ops::BatchMatmul>() || node.is<ops::Convolve>() || node.is<ops::Pool>())
     return Role::reusing_anchor;
-  if (node.is<ops::Concatenate>() || node.is<ops::PadConstant>()) return Role::assembly;
+  if (node.is<ops::Concatenate>() || node.is<ops::PadConstant>() || node.is<ops::Deposit>())
+    return Role::assembly;
   return Role::outside;
 }
 

@@ -101,7 +101,8 @@ Array evaluate_primitive(const Node &node, const std::vector<Array> &operands,
   using namespace reference;
   static const auto table = [] {
     std::unordered_map<const OpDef *, Array (*)(const Call &)> evaluators;
-    for (auto family : {elementwise_primitives, movement_primitives, reducing_primitives})
+    for (auto family :
+         {elementwise_primitives, in_order_primitives, movement_primitives, reducing_primitives})
       for (const Primitive &primitive : family()) evaluators[&primitive.def] = primitive.evaluate;
     return evaluators;
   }();

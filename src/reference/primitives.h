@@ -1,6 +1,7 @@
 // The plainest statement of what each primitive computes. Floats are worked out in double.
 #pragma once
 
+#include "base/element.h"
 #include "graph/ops.h"
 
 #include <cmath>
@@ -30,6 +31,7 @@ struct Primitive {
 };
 
 std::vector<Primitive> elementwise_primitives();
+std::vector<Primitive> in_order_primitives();
 std::vector<Primitive> movement_primitives();
 std::vector<Primitive> reducing_primitives();
 
@@ -67,6 +69,21 @@ T larger(T a, T b) {
 template <typename T>
 T smaller(T a, T b) {
   return a < b || std::isnan(a) ? a : b;
+}
+
+/// For a "sum", "prod", "max" or "min".
+template <typename T>
+auto combiner(const std::string &kind) {
+  return kind == "sum"    ? plus<T>
+         : kind == "prod" ? times<T>
+         : kind == "max"  ? larger<T>
+                          : smaller<T>;
+}
+template <typename T>
+T identity_of(const std::string &kind, DType dtype) {
+  double infinity = std::numeric_limits<double>::infinity();
+  double start = kind == "sum" ? 0 : kind == "prod" ? 1 : kind == "max" ? -infinity : infinity;
+  return get_element<T>(scalar_array(dtype, start), 0);
 }
 
 } // namespace sartor::reference

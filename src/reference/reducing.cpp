@@ -12,13 +12,8 @@ namespace {
 template <typename VisitTerms>
 Array accumulate(Array result, const std::string &kind, VisitTerms visit_terms) {
   with_wide_type(result.dtype(), [&]<typename T>(T) {
-    T (*combine)(T, T) = kind == "sum"    ? plus<T>
-                         : kind == "prod" ? times<T>
-                         : kind == "max"  ? larger<T>
-                                          : smaller<T>;
-    double infinity = std::numeric_limits<double>::infinity();
-    double start = kind == "sum" ? 0 : kind == "prod" ? 1 : kind == "max" ? -infinity : infinity;
-    T identity = get_element<T>(scalar_array(result.dtype(), start), 0);
+    auto combine = combiner<T>(kind);
+    T identity = identity_of<T>(kind, result.dtype());
     int64_t next = 0;
     for_each_index(result.shape(), [&](const Ints &index) {
       T total = identity;

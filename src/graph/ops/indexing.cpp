@@ -3,6 +3,33 @@
 #include "base/integer.h"
 #include "base/polynomial.h"
 
+namespace sartor {
+namespace {
+
+/// The indices counted from the start. One that is out of range fails the run.
+Tensor checked_indices(const Tensor &indices, const Dim &size) {
+  return take(iota(graph_of(indices), size), indices, 0);
+}
+
+} // namespace
+
+std::pair<Tensor, Tensor> indexed_rows(const ops::GatherNd &gather) {
+  const auto &[x, indices, batch_dims] = gather;
+  int64_t indexed = batch_dims + indices.dim(-1).value();
+  if (indexed == 1) return {x, squeeze(indices, -1)};
+  Tensor row;
+  for (int64_t i = 0; i < indexed; ++i) {
+    Tensor index = i < batch_dims ? squeeze(positions_along(indices, i), -1)
+                                  : checked_indices(take(indices, i - batch_dims, -1), x.dim(i));
+    row = row ? row * x.dim(i) + index : index;
+  }
+  Shape rows = joined(Shape{element_count(sublist(x.shape(), 0, indexed))},
+                      sublist(x.shape(), indexed, x.rank()));
+  return {reshape(x, rows), row};
+}
+
+} // namespace sartor
+
 namespace sartor::ops {
 namespace {
 
@@ -55,11 +82,6 @@ Shape part_sizes(const Split &split) {
   }
   require_equal(total, whole, "the parts together ({}) must equal the axis ({})");
   return sizes;
-}
-
-/// The indices counted from the start. One that is out of range fails the run.
-Tensor checked_indices(const Tensor &indices, const Dim &size) {
-  return take(iota(graph_of(indices), size), indices, 0);
 }
 
 } // namespace
@@ -136,16 +158,36 @@ TensorType GatherNd::infer() const {
 }
 
 Tensor GatherNd::decompose() const {
-  int64_t indexed = batch_dims + indices.dim(-1).value();
-  Tensor row;
-  for (int64_t i = 0; i < indexed; ++i) {
-    Tensor index = i < batch_dims ? squeeze(positions_along(indices, i), -1)
-                                  : checked_indices(take(indices, i - batch_dims, -1), x.dim(i));
-    row = row ? row * x.dim(i) + index : index;
-  }
-  Shape rows = joined(Shape{element_count(sublist(x.shape(), 0, indexed))},
-                      sublist(x.shape(), indexed, x.rank()));
-  return take(reshape(x, rows), row, 0);
+  auto [rows, row_numbers] = indexed_rows(*this);
+  return take(rows, row_numbers, 0);
+}
+
+TensorType OneHot::infer() const {
+  require_size(depth);
+  Shape shape = indices.shape();
+  shape.insert(shape.begin() + normalize_axis(axis, indices.rank() + 1), depth);
+  return {dtype, shape};
+}
+
+Tensor OneHot::decompose() const {
+  Shape along(indices.rank() + 1, 1);
+  along[normalize_axis(axis, indices.rank() + 1)] = depth;
+  Tensor given = expand_dims(astype(indices, DType::int64), axis);
+  Tensor from_end = given + depth;
+  Tensor index = where(less(given, 0), from_end, given);
+  return astype(equal(index, reshape(iota(graph_of(indices), depth), along)), dtype);
+}
+
+TensorType BandPart::infer() const {
+  for (const Dim &count : {lower, upper})
+    if (count != -1)
+      require({Relation::at_most, 0, count, "diagonals must number -1, or {} or more, got {}"});
+  return Tril{x, upper}.infer();
+}
+
+Tensor BandPart::decompose() const {
+  Tensor below_upper = upper == -1 ? x : tril(x, upper);
+  return lower == -1 ? below_upper : triu(below_upper, 0 - lower);
 }
 
 } // namespace sartor::ops

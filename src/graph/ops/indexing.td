@@ -33,3 +33,16 @@ def GatherNd : GraphOp<"gather_nd", [Composite]> {
   let description = [{ The first `batch_dims` axes are shared by both, and are not indexed. }];
   let arguments = (ins AnyData:$x, Indices:$indices, Default<Int, "0">:$batch_dims);
 }
+
+def OneHot : GraphOp<"one_hot", [Composite]> {
+  let summary = "Inserts an axis of size `depth` that is 1 at each index, and 0 elsewhere.";
+  let description = [{ Negative indices count from the end, and one out of range gives only zeros. }];
+  let arguments = (ins Indices:$indices, Size:$depth, Default<Int, "-1">:$axis,
+                   Default<ElementType, "\"float32\"">:$dtype);
+}
+
+def BandPart : GraphOp<"band_part", [Composite]> {
+  let summary = "Keeps `lower` diagonals below the main one and `upper` above, and zeros the rest.";
+  let description = [{ The matrices are the last two axes. A count of -1 keeps its whole triangle. }];
+  let arguments = (ins AnyData:$x, Size:$lower, Size:$upper);
+}

@@ -1,7 +1,11 @@
 #include "graph/rules.h"
 
+#include <cmath>
+
 namespace sartor::ops {
 namespace {
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
 
 TensorType reduced_type(const Tensor &x, const Axes &axis, bool keepdims) {
   Ints axes = resolve_axes(axis, x.rank());
@@ -18,6 +22,16 @@ TensorType reduced_type(const Tensor &x, const Axes &axis, bool keepdims) {
 Tensor reduced(const Tensor &x, const std::string &kind, const Axes &axis) {
   Ints axes = resolve_axes(axis, x.rank());
   return axes.empty() ? x : reduce(x, kind, axes);
+}
+
+template <typename Op>
+Tensor skipping_nan(const Op &op, Tensor (*extreme)(const Operand &, const Axes &, bool),
+                    double identity) {
+  if (!is_float(op.x.dtype())) return extreme(op.x, op.axis, op.keepdims);
+  Tensor is_missing = isnan(op.x);
+  Tensor found = extreme(where(is_missing, identity, op.x), op.axis, op.keepdims);
+  return where(all(is_missing, op.axis, op.keepdims), std::numeric_limits<double>::quiet_NaN(),
+               found);
 }
 
 TensorType index_type(const Tensor &x, const Axes &axis, bool keepdims) {
@@ -49,8 +63,21 @@ TensorType Max::infer() const { return reduced_type(x, axis, keepdims); }
 TensorType Min::infer() const { return reduced_type(x, axis, keepdims); }
 
 Tensor Sum::decompose() const { return reshape(reduced(x, "sum", axis), infer().shape); }
-Tensor Max::decompose() const { return reshape(reduced(x, "max", axis), infer().shape); }
-Tensor Min::decompose() const { return reshape(reduced(x, "min", axis), infer().shape); }
+
+Tensor Max::decompose() const {
+  if (x.dtype() == DType::boolean) return any(x, axis, keepdims);
+  return reshape(reduced(x, "max", axis), infer().shape);
+}
+
+Tensor Min::decompose() const {
+  if (x.dtype() == DType::boolean) return all(x, axis, keepdims);
+  return reshape(reduced(x, "min", axis), infer().shape);
+}
+
+TensorType Nanmax::infer() const { return reduced_type(x, axis, keepdims); }
+TensorType Nanmin::infer() const { return reduced_type(x, axis, keepdims); }
+Tensor Nanmax::decompose() const { return skipping_nan(*this, max, -infinity); }
+Tensor Nanmin::decompose() const { return skipping_nan(*this, min, infinity); }
 
 Tensor Mean::decompose() const {
   Dim count = element_count(permute(x.shape(), resolve_axes(axis, x.rank())));
@@ -76,6 +103,18 @@ Tensor Logsumexp::decompose() const {
   Tensor largest = max(x, axis, true);
   Tensor shift = where(isfinite(largest), largest, 0); // Subtracting an infinity would give NaN.
   return reshape(log(sum(exp(x - shift), axis, true)) + shift, infer().shape);
+}
+
+TensorType VectorNorm::infer() const {
+  if (std::isnan(ord) || ord <= 0) fail("ord must be above 0, got ", ord);
+  return reduced_type(x, axis, keepdims);
+}
+
+Tensor VectorNorm::decompose() const {
+  if (ord == 1) return sum(abs(x), axis, keepdims);
+  if (ord == 2) return sqrt(sum(square(x), axis, keepdims));
+  if (ord == infinity) return maximum(max(abs(x), axis, keepdims), 0);
+  return power(sum(power(abs(x), ord), axis, keepdims), 1 / ord);
 }
 
 } // namespace sartor::ops

@@ -56,6 +56,11 @@ Results gather_elements(Node &n) {
                  indices.shape());
 }
 
+Tensor first_maximum(const Tensor &x, int64_t axis) {
+  if (element_count(x.shape()) == 0) return x;
+  return one_hot(argmax(x, axis), x.dim(axis), axis, x.dtype());
+}
+
 } // namespace
 
 std::vector<Rule> indexing_rules() {
@@ -67,6 +72,13 @@ std::vector<Rule> indexing_rules() {
        [](Node &n) -> Results {
          return gather_nd(n.input(0), n.input(1), n.integer("batch_dims", 0));
        }},
+      {"Hardmax", 1,
+       [](Node &n) -> Results {
+         Tensor x = n.input(0);
+         return reshape(first_maximum(flatten_from(x, n.integer("axis", 1)), -1), x.shape());
+       }},
+      {"Hardmax", 13,
+       [](Node &n) -> Results { return first_maximum(n.input(0), n.integer("axis", -1)); }},
       {"Slice", 1, slice_by_attributes},
       {"Slice", 10, slice_by_inputs},
       {"Split", 2, [](Node &n) { return split_into(n, to_shape(n.list("split"))); }},

@@ -25,13 +25,43 @@ Results over_spatial_axes(Node &n) {
   return op(x, axis_range(2, x.rank()), true);
 }
 
-/// `after` of the sum of `before` of each element.
-template <Tensor (*before)(const Operand &), Tensor (*after)(const Operand &)>
-Tensor summed(const Operand &x, const Axes &axes, bool keepdims) {
-  return after(sum(before(x), axes, keepdims));
+Tensor tensor_in(const Operand &x) { return std::get<Tensor>(x.value); }
+
+/// Works in a float type wide enough for the steps between, and goes back to the operand's type.
+template <Reduction op>
+Tensor in_wide_floats(const Operand &x, const Axes &axes, bool keepdims) {
+  DType dtype = tensor_in(x).dtype();
+  DType wide = is_float(dtype) && dtype != DType::float64 ? DType::float32 : DType::float64;
+  return dtype == wide ? op(x, axes, keepdims) : astype(op(astype(x, wide), axes, keepdims), dtype);
 }
 
-Tensor unchanged(const Operand &x) { return std::get<Tensor>(x.value); }
+Tensor l1_norm(const Operand &x, const Axes &axes, bool keepdims) {
+  return sum(abs(x), axes, keepdims);
+}
+Tensor l2_norm(const Operand &x, const Axes &axes, bool keepdims) {
+  return vector_norm(x, axes, keepdims);
+}
+Tensor log_of_sum(const Operand &x, const Axes &axes, bool keepdims) {
+  return log(sum(x, axes, keepdims));
+}
+Tensor sum_of_squares(const Operand &x, const Axes &axes, bool keepdims) {
+  return sum(square(x), axes, keepdims);
+}
+
+/// An integer mean rounds towards zero.
+Tensor average(const Operand &operand, const Axes &axes, bool keepdims) {
+  Tensor x = tensor_in(operand);
+  if (!is_integer(x.dtype())) return mean(x, axes, keepdims);
+  Dim count = element_count(permute(x.shape(), resolve_axes(axes, x.rank())));
+  Tensor wide = astype(x, is_signed_integer(x.dtype()) ? DType::int64 : DType::uint64);
+  return astype(truncate_divide(sum(wide, axes, keepdims), Dim::max(count, 1)), x.dtype());
+}
+
+template <Tensor (*op)(const Operand &, const Axes &, bool, bool)>
+Results running(Node &n) {
+  Tensor x = n.input(0);
+  return op(x, n.integers(1), n.flag("exclusive"), n.flag("reverse"));
+}
 
 template <Reduction op>
 Results index_of(Node &n) {
@@ -48,28 +78,32 @@ std::vector<Rule> reduce_rules() {
   return {
       {"ArgMax", 1, index_of<argmax>},
       {"ArgMin", 1, index_of<argmin>},
+      {"CumProd", 26, running<cumprod>},
+      {"CumSum", 11, running<cumsum>},
       {"GlobalAveragePool", 1, over_spatial_axes<mean>},
       {"GlobalMaxPool", 1, over_spatial_axes<max>},
-      {"ReduceL1", 1, axes_as_attribute<summed<abs, unchanged>>},
-      {"ReduceL1", 18, axes_as_input<summed<abs, unchanged>>},
-      {"ReduceL2", 1, axes_as_attribute<summed<square, sqrt>>},
-      {"ReduceL2", 18, axes_as_input<summed<square, sqrt>>},
-      {"ReduceLogSum", 1, axes_as_attribute<summed<unchanged, log>>},
-      {"ReduceLogSum", 18, axes_as_input<summed<unchanged, log>>},
-      {"ReduceLogSumExp", 1, axes_as_attribute<logsumexp>},
-      {"ReduceLogSumExp", 18, axes_as_input<logsumexp>},
+      {"LogCumSumExp", 29,
+       [](Node &n) -> Results { return logcumsumexp(n.input(0), n.integer("axis", 0)); }},
+      {"ReduceL1", 1, axes_as_attribute<l1_norm>},
+      {"ReduceL1", 18, axes_as_input<l1_norm>},
+      {"ReduceL2", 1, axes_as_attribute<in_wide_floats<l2_norm>>},
+      {"ReduceL2", 18, axes_as_input<in_wide_floats<l2_norm>>},
+      {"ReduceLogSum", 1, axes_as_attribute<in_wide_floats<log_of_sum>>},
+      {"ReduceLogSum", 18, axes_as_input<in_wide_floats<log_of_sum>>},
+      {"ReduceLogSumExp", 1, axes_as_attribute<in_wide_floats<logsumexp>>},
+      {"ReduceLogSumExp", 18, axes_as_input<in_wide_floats<logsumexp>>},
       {"ReduceMax", 1, axes_as_attribute<max>},
       {"ReduceMax", 18, axes_as_input<max>},
-      {"ReduceMean", 1, axes_as_attribute<mean>},
-      {"ReduceMean", 18, axes_as_input<mean>},
+      {"ReduceMean", 1, axes_as_attribute<average>},
+      {"ReduceMean", 18, axes_as_input<average>},
       {"ReduceMin", 1, axes_as_attribute<min>},
       {"ReduceMin", 18, axes_as_input<min>},
       {"ReduceProd", 1, axes_as_attribute<prod>},
       {"ReduceProd", 18, axes_as_input<prod>},
       {"ReduceSum", 1, axes_as_attribute<sum>},
       {"ReduceSum", 13, axes_as_input<sum>},
-      {"ReduceSumSquare", 1, axes_as_attribute<summed<square, unchanged>>},
-      {"ReduceSumSquare", 18, axes_as_input<summed<square, unchanged>>},
+      {"ReduceSumSquare", 1, axes_as_attribute<sum_of_squares>},
+      {"ReduceSumSquare", 18, axes_as_input<sum_of_squares>},
   };
 }
 

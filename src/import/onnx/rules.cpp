@@ -73,6 +73,14 @@ template Ints Node::attribute(std::string_view);
 template std::vector<double> Node::attribute(std::string_view);
 template Array Node::attribute(std::string_view);
 
+void Node::require(const Requirement &requirement) const {
+  std::optional<bool> verdict = requirement.decide();
+  if (verdict == false) fail(requirement);
+  if (!verdict)
+    check(graph, static_cast<int64_t>(requirement.relation), requirement.a, requirement.b,
+          requirement.rule);
+}
+
 void Node::expect_all_read() const {
   std::set<std::string> seen;
   for (const AttributeProto &attribute : proto_.attributes) {

@@ -42,6 +42,8 @@ public:
   /// For an attribute that cannot change the result.
   void ignore(std::string_view name) { read_attributes_.emplace(name); }
 
+  /// Refuses the node where `requirement` cannot hold, and has each run check it where it may not.
+  void require(const Requirement &requirement) const;
   void expect_all_read() const;
 
   Graph graph;

@@ -33,6 +33,17 @@ def take_case(axis, *shape, dtype="int64"):
     )
 
 
+def band_case(lower, upper):
+    rows, columns = np.indices((5, 19))
+    in_band = ((rows - columns <= lower) | (lower < 0)) & ((columns - rows <= upper) | (upper < 0))
+    return Case(
+        f"band_part {lower} {upper}",
+        lambda x: s.band_part(x, lower, upper),
+        lambda x: x * in_band,
+        [normal(2, 5, 19)],
+    )
+
+
 CASES = [
     *(slice_case(*bounds) for bounds in BOUNDS),
     Case(
@@ -73,6 +84,19 @@ CASES = [
         [normal(2, 4, 3), np.array([[[1], [3]], [[-2], [0]]])],
         fixed=(1,),
     ),
+    Case(
+        "one_hot",
+        lambda i: s.one_hot(i, 19),
+        lambda i: np.eye(19, dtype=np.float32)[i],
+        [np.array([[0, 18, -1], [-19, 3, 3]])],
+    ),
+    Case(
+        "one_hot out of range",
+        lambda i: s.one_hot(i, i.shape[0] - 1, 0, "bool"),
+        lambda i: np.array([[0, 0, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]], bool),
+        [np.int32([3, -4, 1, -1])],
+    ),
+    *(band_case(lower, upper) for lower, upper in [(0, 0), (1, 3), (-1, 2), (2, -1), (-1, -1)]),
 ]
 
 REFUSALS = [
@@ -88,4 +112,8 @@ REFUSALS = [
     ),
     Refusal(s.take_along_axis, [[2, 3], ([2], "int64")], "indices must have rank 2, got int64[2]"),
     Refusal(s.gather_nd, [[2, 3], ([3], "int64")], "must have a fixed 1 to 2 entries, got 3"),
+    Refusal(lambda i: s.one_hot(i, -2), [([2], "int64")], "sizes must be 0 or more, got -2"),
+    Refusal(lambda i: s.one_hot(i, 2, 2), [([2], "int64")], "axis must be from -2 to 1, got 2"),
+    Refusal(lambda x: s.band_part(x, -2, 0), [[2, 2]], "number -1, or 0 or more, got -2"),
+    Refusal(lambda x: s.band_part(x, 0, 0), [[7]], "rank 2 or more, got float32[7]"),
 ]

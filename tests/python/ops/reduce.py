@@ -50,6 +50,24 @@ CASES = [
         lambda x: np.logaddexp.reduce(x, 1),
         [np.float32([[500, 499], [-np.inf, -np.inf], [np.inf, 1], [0, 1]])],
     ),
+    *(case(name, normal(2, 40) > 0, 0) for name in ["max", "min"]),
+    *(case(name, WITH_NAN, axis) for name in ["nanmax", "nanmin"] for axis in [None, 0, 1]),
+    case("nanmax", np.int32([[1, 3], [2, -2]]), 1),
+    Case(
+        "nanmin of NaN alone",
+        lambda x: s.nanmin(x, 1),
+        lambda x: np.fmin.reduce(x, 1),
+        [np.float32([[np.nan, np.nan], [np.inf, np.nan], [np.nan, 2]])],
+    ),
+    *(
+        Case(
+            f"vector_norm {order}",
+            lambda x, order=order: s.vector_norm(x, (0, 2), True, order),
+            lambda x, order=order: np.linalg.vector_norm(x, axis=(0, 2), keepdims=True, ord=order),
+            [normal(3, 4, 19)],
+        )
+        for order in [1, 2, 3, np.inf]
+    ),
 ]
 
 REFUSALS = [
@@ -59,4 +77,5 @@ REFUSALS = [
     Refusal(lambda x: s.sum(x, 0.5), [[2]], "axis must be an int, ints or None, got 0.5"),
     Refusal(s.argmax, [[2, 0]], "an index needs 1 element or more, got 0"),
     Refusal(lambda x: s.argmin(x, [0, 1]), [[2, 2]], "axis must have 1 entries, got [0, 1]"),
+    Refusal(lambda x: s.vector_norm(x, ord=0), [[2]], "ord must be above 0, got 0"),
 ]

@@ -1,0 +1,101 @@
+#include "graph/rules.h"
+
+namespace sartor::ops {
+namespace {
+
+void expect_reduction(const std::string &reduction) {
+  expect_choice("reduction", reduction, {"set", "add", "multiply", "min", "max"});
+}
+
+void require_room(const Tensor &indices, const Dim &size) {
+  require({Relation::at_most, Dim::min(element_count(indices.shape()), 1), size,
+           "updating an entry needs an axis of size {} or more, got {}"});
+}
+
+Shape with_size(Shape shape, int64_t axis, const Dim &size) {
+  shape[axis] = size;
+  return shape;
+}
+
+Tensor deposit_by(const std::string &reduction, const Tensor &x, const Tensor &indices,
+                  const Tensor &updates, int64_t axis) {
+  if (reduction != "set" && x.dtype() == DType::boolean) {
+    Tensor bytes = astype(x, DType::uint8);
+    std::string kind = reduction == "add" || reduction == "max" ? "max" : "min";
+    return not_equal(deposit(bytes, indices, astype(updates, DType::uint8), axis, kind), 0);
+  }
+  std::string kind = reduction == "add" ? "sum" : reduction == "multiply" ? "prod" : reduction;
+  return deposit(x, indices, updates, axis, kind);
+}
+
+Shape taken_shape(const Scatter &op) {
+  int64_t axis = normalize_axis(op.axis, op.x.rank());
+  return joined(sublist(op.x.shape(), 0, axis), op.indices.shape(),
+                sublist(op.x.shape(), axis + 1, op.x.rank()));
+}
+
+Shape taken_shape(const ScatterAlongAxis &op) {
+  return with_size(op.x.shape(), normalize_axis(op.axis, op.x.rank()), op.indices.dim(op.axis));
+}
+
+} // namespace
+
+TensorType Deposit::infer() const {
+  expect_choice("kind", kind, {"set", "sum", "prod", "max", "min"});
+  if (kind != "set" && x.dtype() == DType::boolean)
+    fail("bools can only be set, got the kind ", quote(kind));
+  if (axis != normalize_axis(axis, x.rank())) fail("the axis must be counted from 0, got ", axis);
+  expect_length("the indices' shape", indices.shape(), x.rank());
+  expect_length("the updates' shape", updates.shape(), x.rank());
+  for (int64_t i = 0; i < x.rank(); ++i)
+    if (i != axis)
+      require_equal(updates.dim(i), x.dim(i), "the updates' size ({}) must equal the data's ({})");
+  require_broadcasts_to(indices.shape(), updates.shape());
+  return x.type();
+}
+
+TensorType Scatter::infer() const {
+  expect_reduction(reduction);
+  require_room(indices, x.dim(axis));
+  require_broadcasts_to(updates.shape(), taken_shape(*this));
+  return x.type();
+}
+
+Tensor Scatter::decompose() const {
+  int64_t along = normalize_axis(axis, x.rank());
+  Dim count = element_count(indices.shape());
+  Tensor entries =
+      reshape(broadcast_to(updates, taken_shape(*this)), with_size(x.shape(), along, count));
+  return deposit_by(reduction, x, reshape(indices, with_size(Shape(x.rank(), 1), along, count)),
+                    entries, along);
+}
+
+TensorType ScatterAlongAxis::infer() const {
+  expect_reduction(reduction);
+  if (indices.rank() != x.rank())
+    fail("indices must have rank ", x.rank(), ", got ", indices.type());
+  require_room(indices, x.dim(axis));
+  require_broadcasts_to(indices.shape(), taken_shape(*this));
+  require_broadcasts_to(updates.shape(), taken_shape(*this));
+  return x.type();
+}
+
+Tensor ScatterAlongAxis::decompose() const {
+  return deposit_by(reduction, x, indices, broadcast_to(updates, taken_shape(*this)),
+                    normalize_axis(axis, x.rank()));
+}
+
+TensorType ScatterNd::infer() const {
+  expect_reduction(reduction);
+  if (x.rank() == 0 || indices.rank() == 0)
+    fail("x and indices must have rank 1 or more, got ", x.type(), " and ", indices.type());
+  require_broadcasts_to(updates.shape(), GatherNd{x, indices, 0}.infer().shape);
+  return x.type();
+}
+
+Tensor ScatterNd::decompose() const {
+  auto [rows, row_numbers] = indexed_rows(GatherNd{x, indices, 0});
+  return reshape(scatter(rows, row_numbers, updates, 0, reduction), x.shape());
+}
+
+} // namespace sartor::ops
