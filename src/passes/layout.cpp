@@ -12,9 +12,10 @@ class TransposeSinker {
 public:
   Replacement visit(const Node &node) {
     if (node.results().size() != 1) return {};
-    bool can_sink =
-        node.def().traits.elementwise || node.is<ops::Reduce>() || node.is<ops::Concatenate>();
     std::vector<Tensor> operands = node.operands();
+    bool can_sink = node.def().traits.elementwise || node.is<ops::Reduce>() ||
+                    node.is<ops::Concatenate>() ||
+                    (node.is<ops::Take>() && operands[1].rank() == 1);
     auto any_operand = [&](auto test) {
       return can_sink && std::ranges::any_of(operands, [&](const Tensor &operand) {
                return operand.rank() == node.result().rank() && test(operand);
@@ -53,6 +54,10 @@ private:
   Tensor sink(const Node &node) const {
     int64_t rank = node.result().rank();
     Ints back = inverse_permutation(channels_last_order(rank));
+    if (auto op = node.as<ops::Take>())
+      return transpose(
+          take(to_channels_last(op->x, rank), op->indices, back[normalize_axis(op->axis, rank)]),
+          back);
     OpArgs args = node.args();
     for (std::vector<Tensor> &group : args.operands)
       for (Tensor &operand : group) operand = to_channels_last(operand, rank);
