@@ -24,12 +24,14 @@
   %w = "sartor.constant"() {value = dense<1.5> : tensor<8x8x1xf32>} : () -> !w
   %c = "sartor.constant"() {value = dense<4.0> : tensor<8xf32>} : () -> !c
   %conv = "sartor.conv"(%x, %w) {operand_counts = array<i64: 1, 1, 0>, strides = array<i64>,
-      pads = "[]", dilations = array<i64>, groups = 1} : (!x, !w) -> !x
+      pads = "[]", dilations = array<i64>, groups = 1, padding = "explicit", layout = "NCHW",
+      weight_layout = "OIHW"} : (!x, !w) -> !x
   %norm = "sartor.batch_norm"(%conv, %c, %c, %c, %c) {axis = 1, epsilon = 0.0}
       : (!x, !c, !c, !c, !c) -> !x
   %relu = "sartor.relu"(%norm) : (!x) -> !x
   %y = "sartor.max_pool"(%relu) {kernel = array<i64: 3>, strides = array<i64>, pads = "[1, 1]",
-      dilations = array<i64>, ceil_mode = false} : (!x) -> !x
+      dilations = array<i64>, ceil_mode = false, padding = "explicit", layout = "NCHW"}
+      : (!x) -> !x
   "sartor.output"(%y) {name = "y"} : (!x) -> ()
   "sartor.yield"() : () -> ()
 }) {name = "main"} : () -> ()

@@ -122,7 +122,7 @@ def test_one_load_lists_every_unsupported_node():
         ([node("Add", "x")], "expected input 1, got none"),
         ([node("Relu", "y")], 'an earlier result, got "y"'),
         ([node("Relu", "x"), node("Relu", "x")], 'expected a new name, got "y" again'),
-        ([node("MaxPool", "x", "y at", kernel_shape=[1])], 'got also "at"'),
+        ([node("Relu", "x", "y at")], 'got also "at"'),
         ([node("Reshape", "x sizes")], 'must follow from constants and shapes, got "sizes"'),
         ([node("Cast", "x", to=onnx.TensorProto.STRING)], "got string"),
         ([node("Relu", "x", "z")], 'output "y"'),

@@ -1,4 +1,4 @@
-#include "graph/rules.h"
+#include "graph/geometry.h"
 
 namespace sartor::ops {
 
@@ -70,5 +70,88 @@ TensorType InstanceNorm::infer() const {
   return BatchNorm{x, scale, bias, scale, bias, 1, epsilon}.infer();
 }
 Tensor InstanceNorm::decompose() const { return group_norm(x, scale, bias, x.dim(1), epsilon); }
+
+std::vector<TensorType> LayerNormBackward::infer() const {
+  TensorType row{x.dtype(), sublist(x.shape(), normalize_axis(axis, x.rank()), x.rank())};
+  expect_shape("dy", dy, x.shape());
+  if (scale) expect_shape("the scale", scale, row.shape);
+  return {x.type(), row, row};
+}
+
+std::vector<Tensor> LayerNormBackward::decompose() const {
+  int64_t first = normalize_axis(axis, x.rank());
+  Ints along = axis_range(first, x.rank());
+  Tensor centred = x - mean(x, along, true);
+  Tensor factor = rsqrt(mean(square(centred), along, true) + epsilon);
+  Tensor normalized = centred * factor;
+  Tensor error = reshape(dy, x.shape());
+  Tensor scaled = scale ? error * scale : error;
+  Tensor balanced = scaled - mean(scaled, along, true);
+  Tensor dx = (balanced - normalized * mean(scaled * normalized, along, true)) * factor;
+  return {dx, sum(error * normalized, axis_range(0, first)), sum(error, axis_range(0, first))};
+}
+
+TensorType LocalResponseNorm::infer() const {
+  normalize_axis(axis, x.rank());
+  if (size < 1 || size > INT32_MAX) fail("size must be from 1 to ", INT32_MAX, ", got ", size);
+  return x.type();
+}
+
+Tensor LocalResponseNorm::decompose() const {
+  int64_t along = normalize_axis(axis, x.rank());
+  Tensor lines = reshape(x, {element_count(sublist(x.shape(), 0, along)), x.dim(along),
+                             element_count(sublist(x.shape(), along + 1, x.rank()))});
+  Tensor total = pool(square(lines), "sum", {size}, {1}, {1}, {(size - 1) / 2}, {x.dim(along)});
+  Tensor base = total * (alpha / static_cast<double>(size)) + bias;
+  if (beta != 0.75) return reshape(lines / power(base, beta), x.shape());
+  Tensor root = sqrt(base); // For the usual exponent, two roots are far faster than a power.
+  return reshape(lines / (root * sqrt(root)), x.shape());
+}
+
+TensorType GlobalResponseNorm::infer() const {
+  normalize_axis(axis, x.rank());
+  return x.type();
+}
+
+Tensor GlobalResponseNorm::decompose() const { return x / sqrt(sum(square(x), axis, true) + bias); }
+
+TensorType LpNormalize::infer() const {
+  resolve_axes(axis, x.rank());
+  if (p != 1 && p != 2) fail("p must be 1 or 2, got ", p);
+  return x.type();
+}
+
+Tensor LpNormalize::decompose() const {
+  Tensor largest = max(abs(x), axis, true);
+  Tensor is_positive = greater(largest, 0);
+  Tensor unit = where(logical_and(is_positive, isfinite(largest)), largest, 1);
+  Tensor scaled = x / unit;
+  Tensor norm = p == 1 ? sum(abs(scaled), axis, true) : sqrt(sum(square(scaled), axis, true));
+  if (epsilon > 0) norm = maximum(norm, epsilon / unit);
+  return scaled / where(equal(norm, 0), 1, norm);
+}
+
+TensorType MeanVarianceNormalize::infer() const {
+  resolve_axes(axis, x.rank());
+  return x.type();
+}
+
+Tensor MeanVarianceNormalize::decompose() const {
+  Tensor centred = x - mean(x, axis, true);
+  return centred / (sqrt(mean(square(centred), axis, true)) + epsilon);
+}
+
+Tensor ScaleShift::decompose() const { return x * scale + shift; }
+
+TensorType BiasAdd::infer() const {
+  expect_bias(bias, x.dim(axis));
+  return x.type();
+}
+
+Tensor BiasAdd::decompose() const {
+  Shape channels(x.rank() - normalize_axis(axis, x.rank()), 1);
+  channels[0] = x.dim(axis);
+  return x + reshape(bias, channels);
+}
 
 } // namespace sartor::ops

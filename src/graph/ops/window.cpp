@@ -1,226 +1,209 @@
-#include "graph/rules.h"
-
-#include "base/integer.h"
-
-namespace sartor {
-
-Ints channels_last_order(int64_t rank) { return joined(Ints{0}, axis_range(2, rank), Ints{1}); }
-
-Ints kernel_of(const Tensor &weights) {
-  std::optional<Ints> shape = to_static(weights.shape());
-  if (!shape || weights.rank() < 3)
-    fail("the weights must have a fixed shape of rank 3 or more, got ", weights.type());
-  return sublist(*shape, 2, weights.rank());
-}
-
-} // namespace sartor
+#include "graph/geometry.h"
+#include "graph/interpolation.h"
 
 namespace sartor::ops {
 namespace {
 
-void expect_steps(const Tensor &x, const Ints &kernel, const Ints &strides, const Ints &dilations) {
-  if (kernel.empty() || x.rank() != std::ssize(kernel) + 2)
-    fail("the data for a kernel of ", kernel, " must have rank ",
-         std::max<size_t>(kernel.size(), 1) + 2, ", got ", x.type());
-  for (auto [name, values] :
-       {std::pair{"the kernel", &kernel}, {"strides", &strides}, {"dilations", &dilations}}) {
-    expect_length(name, *values, std::ssize(kernel));
-    if (std::ranges::min(*values) < 1 || std::ranges::max(*values) > INT32_MAX)
-      fail(name, " must be from 1 to ", INT32_MAX, ", got ", *values);
-  }
+Shape kernel_in(const Shape &weights) { return sublist(weights, 2, std::ssize(weights)); }
+
+/// `weights` is [out, in / groups, kernel...].
+template <typename Op>
+WindowGeometry conv_geometry(const Op &op, const Shape &weights, const std::string &layout) {
+  ImageShape image = ImageShape::of(op.x, layout);
+  WindowGeometry geometry(image.spatial, kernel_in(weights), Steps::of(op));
+  expect_groups(image.channels, weights, op.groups);
+  return geometry;
 }
 
-/// A public op's attributes, with the defaults filled in and the result's size worked out.
-struct Geometry {
-  Ints strides, dilations;
-  Shape before, after, output;
+Tensor as_oihw(const Tensor &weights, const std::string &layout) {
+  return layout == "OIHW" ? weights : transpose(weights, weight_order(weights.rank(), layout));
+}
 
-  template <typename Op>
-  Geometry(const Op &op, const Ints &kernel, bool ceil_mode)
-      : strides(op.strides.empty() ? Ints(kernel.size(), 1) : op.strides),
-        dilations(op.dilations.empty() ? Ints(kernel.size(), 1) : op.dilations) {
-    expect_steps(op.x, kernel, strides, dilations);
-    int64_t axes = std::ssize(kernel);
-    Shape pads = op.pads.empty() ? Shape(2 * axes, 0) : op.pads;
-    expect_length("pads", pads, 2 * axes);
-    for (const Dim &pad : pads)
-      require({Relation::at_most, 0, pad, "pads must be {} or more, got {}"});
-    before = sublist(pads, 0, axes);
-    after = sublist(pads, axes, 2 * axes);
+Conv without_addend(const ConvAdd &op) {
+  return {op.x,         op.weights, op.bias,    op.strides, op.pads,
+          op.dilations, op.groups,  op.padding, op.layout,  op.weight_layout};
+}
+
+/// A transposed convolution's attributes, with the defaults filled in, and its result's sizes.
+struct TransposedGeometry {
+  explicit TransposedGeometry(const ConvTranspose &op) {
+    Shape input = ImageShape::of(op.x, op.layout).spatial;
+    Shape kernel = kernel_in(weight_shape(op.weights, op.weight_layout));
+    int64_t axes = std::ssize(input);
+    expect_length("the kernel", kernel, axes);
+    steps = Steps::of(op).completed(kernel);
+    Shape extra = op.output_padding.empty() ? Shape(axes, 0) : op.output_padding;
+    expect_length("output_padding", extra, axes);
     for (int64_t i = 0; i < axes; ++i) {
-      Dim start_limit = before[i] + op.x.dim(i + 2);
-      Dim padded = start_limit + after[i] + (ceil_mode ? strides[i] - 1 : 0);
-      int64_t span = (kernel[i] - 1) * dilations[i] + 1;
-      require({Relation::at_most, span, padded, "the window ({}) must fit the padded input ({})"});
-      Dim count = (padded - span) / strides[i] + 1;
-      // Rounding up must not add a window that starts in the padding after the data.
-      output.push_back(ceil_mode ? Dim::min(count, ceil_divide(start_limit, strides[i])) : count);
+      require_size(extra[i]);
+      reach.push_back((kernel[i] - 1) * steps.dilations[i]);
+      Dim whole = (input[i] - 1) * steps.strides[i] + reach[i] + 1 + extra[i];
+      Dim same = input[i] * steps.strides[i];
+      if (steps.keeps_size()) steps.share_pads(i, Dim::max(whole - same, 0));
+      output.push_back(steps.keeps_size() ? same : whole - steps.pads[i] - steps.pads[axes + i]);
+      require({Relation::at_most, 1, output[i], "the result's size must be {} or more, got {}"});
     }
   }
 
-  TensorType result_type(const Tensor &x, const Dim &channels) const {
-    return {x.dtype(), joined(Shape{x.dim(0), channels}, output)};
-  }
+  Steps steps;
+  Shape reach, output;
 };
 
-void expect_channels(const Dim &channels, const Tensor &weights, int64_t groups) {
-  if (groups < 1 || weights.dim(0) % groups != 0)
-    fail("groups must divide the output channels (", weights.dim(0), "), got ", groups);
-  require_equal(channels, weights.dim(1) * groups,
-                "input channels ({}) must equal weight channels times groups ({})");
-}
-
-template <typename Op>
-TensorType channels_last_type(const Op &op, const Ints &kernel, const Dim &channels) {
-  expect_steps(op.x, kernel, op.strides, op.dilations);
-  expect_length("before", op.before, std::ssize(kernel));
-  expect_length("output", op.output, std::ssize(kernel));
-  return {op.x.dtype(), joined(Shape{op.x.dim(0)}, op.output, Shape{channels})};
-}
-
-void expect_bias(const Tensor &bias, const Dim &channels) {
-  if (!bias) return;
-  if (bias.rank() != 1) fail("the bias must have rank 1, got ", bias.type());
-  require_equal(bias.dim(0), channels,
-                "the bias's length ({}) must equal the output channels ({})");
-}
-
-/// The same op with every default filled in.
-ConvTranspose completed(ConvTranspose op) {
-  Ints kernel = kernel_of(op.weights);
-  int64_t axes = std::ssize(kernel);
-  if (op.strides.empty()) op.strides.assign(axes, 1);
-  if (op.dilations.empty()) op.dilations.assign(axes, 1);
-  if (op.pads.empty()) op.pads.assign(2 * axes, 0);
-  if (op.output_padding.empty()) op.output_padding.assign(axes, 0);
-  expect_steps(op.x, kernel, op.strides, op.dilations);
-  expect_length("pads", op.pads, 2 * axes);
-  expect_length("output_padding", op.output_padding, axes);
-  return op;
-}
-
-/// Puts stride - 1 zeros after each element of the spatial axes.
+/// Puts stride - 1 zeros after each element of the spatial axes of channels-last data.
 Tensor spread(const Tensor &x, const Ints &strides) {
-  Shape apart = sublist(x.shape(), 0, 2);
-  Shape gaps(2, 0);
-  Shape merged = apart;
+  Shape apart{x.dim(0)};
+  Shape gaps{0};
+  Shape merged = x.shape();
   for (int64_t i = 0; i < std::ssize(strides); ++i) {
-    apart = joined(apart, Shape{x.dim(i + 2), 1});
+    apart = joined(apart, Shape{x.dim(i + 1), 1});
     gaps = joined(gaps, Shape{0, strides[i] - 1});
-    merged.push_back(x.dim(i + 2) * strides[i]);
+    merged[i + 1] = x.dim(i + 1) * strides[i];
   }
+  apart.push_back(x.dim(-1));
+  gaps.emplace_back(0);
   return reshape(pad_constant(reshape(x, apart), 0, Shape(gaps.size(), 0), gaps), merged);
 }
 
 /// From [in, out / groups, kernel...] to [out, in / groups, flipped kernel...].
 Tensor mirrored_weights(const Tensor &weights, int64_t groups) {
-  Shape kernel = sublist(weights.shape(), 2, weights.rank());
+  Shape kernel = kernel_in(weights.shape());
   Dim depth = weights.dim(0) / groups;
   Tensor grouped = reshape(weights, {groups, depth, weights.dim(1), element_count(kernel)});
   return reshape(flip(transpose(grouped, {0, 2, 1, 3}), -1),
                  joined(Shape{weights.dim(1) * groups, depth}, kernel));
 }
 
-Tensor to_channels_last(const Tensor &x) { return transpose(x, channels_last_order(x.rank())); }
+/// As [out, in / groups, kernel...].
+Shape gradient_shape(const ConvBackwardWeights &op) {
+  if (op.groups < 1) fail("groups must be 1 or more, got ", op.groups);
+  Dim depth = ImageShape::of(op.x, op.layout).channels / op.groups;
+  return joined(Shape{ImageShape::of(op.dy, op.layout).channels, depth}, op.kernel);
+}
 
-Tensor to_channels_first(const Tensor &x) {
-  return transpose(x, inverse_permutation(channels_last_order(x.rank())));
+/// The taps of each [batch, window, tap, offset group], among [batch, offset group, spatial...].
+Taps displaced_taps(const DeformConv &op, const WindowGeometry &g) {
+  Graph graph = graph_of(op.x);
+  Shape points{op.x.dim(0), op.offset_groups, g.taps(), g.windows()};
+  Ints order{0, 3, 2, 1};
+  Tensor offsets = reshape(op.offsets, {points[0], points[1], g.taps(), g.axes(), g.windows()});
+  Tensor planes = reshape(iota(graph, points[0] * points[1]), {points[0], 1, 1, points[1]});
+  Taps taps = Taps::single(planes, op.x.dtype());
+  if (op.mask) taps.weights = expand_dims(transpose(reshape(op.mask, points), order), 0);
+  for (int64_t i = 0; i < g.axes(); ++i) {
+    Tensor regular = astype(g.tap_coordinates(graph, i) - g.before[i], op.x.dtype());
+    Tensor coordinates = transpose(entry_along(offsets, 3, i) + regular, order);
+    taps = taps.crossed(Filter{"linear"}.taps(coordinates).without_outside(g.input[i]), g.input[i]);
+  }
+  return taps;
 }
 
 } // namespace
 
 TensorType Convolve::infer() const {
-  Ints kernel = kernel_of(weights);
-  expect_channels(x.dim(-1), weights, groups);
-  return channels_last_type(*this, kernel, weights.dim(0));
-}
-
-TensorType Pool::infer() const {
-  expect_choice("kind", kind, {"sum", "max"});
-  return channels_last_type(*this, kernel, x.dim(-1));
+  Shape kernel = to_shape(kernel_of(weights));
+  expect_window(x, kernel, strides, dilations);
+  expect_groups(x.dim(-1), weights.shape(), groups);
+  expect_length("before", before, std::ssize(kernel));
+  expect_length("output", output, std::ssize(kernel));
+  return {x.dtype(), ImageShape{x.dim(0), weights.dim(0), output}.in_layout("NHWC")};
 }
 
 TensorType Conv::infer() const {
-  Geometry geometry(*this, kernel_of(weights), false);
-  expect_channels(x.dim(1), weights, groups);
-  expect_bias(bias, weights.dim(0));
-  return geometry.result_type(x, weights.dim(0));
+  Shape filters = weight_shape(weights, weight_layout);
+  WindowGeometry g = conv_geometry(*this, filters, layout);
+  expect_bias(bias, filters[0]);
+  return {x.dtype(), ImageShape{x.dim(0), filters[0], g.output}.in_layout(layout)};
 }
 
 Tensor Conv::decompose() const {
-  Geometry g(*this, kernel_of(weights), false);
-  Tensor y =
-      convolve(to_channels_last(x), weights, groups, g.strides, g.dilations, g.before, g.output);
-  return to_channels_first(bias ? y + bias : y);
+  Tensor filters = as_oihw(weights, weight_layout);
+  WindowGeometry g = conv_geometry(*this, filters.shape(), layout);
+  Tensor data = to_channels_last(x, layout);
+  Tensor y = to_static(filters.shape())
+                 ? convolve(data, filters, groups, g.strides, g.dilations, g.before, g.output)
+                 : convolve_patches(patches_of(data, g), filters, groups, g.output);
+  return from_channels_last(bias ? y + bias : y, layout);
 }
 
-TensorType MaxPool::infer() const {
-  Geometry geometry(*this, kernel, ceil_mode);
-  return geometry.result_type(x, x.dim(1));
+TensorType ConvAdd::infer() const {
+  TensorType type = without_addend(*this).infer();
+  require_broadcasts_to(addend.shape(), type.shape);
+  return type;
 }
 
-Tensor MaxPool::decompose() const {
-  Geometry g(*this, kernel, ceil_mode);
-  return to_channels_first(
-      pool(to_channels_last(x), "max", kernel, g.strides, g.dilations, g.before, g.output));
-}
-
-TensorType AveragePool::infer() const {
-  Geometry geometry(*this, kernel, ceil_mode);
-  return geometry.result_type(x, x.dim(1));
-}
-
-Tensor AveragePool::decompose() const {
-  Geometry g(*this, kernel, ceil_mode);
-  Tensor total =
-      pool(to_channels_last(x), "sum", kernel, g.strides, g.dilations, g.before, g.output);
-  Shape no_pads(kernel.size(), 0);
-  if (!ceil_mode && (count_include_pad || (g.before == no_pads && g.after == no_pads)))
-    return to_channels_first(total / element_count(kernel));
-
-  // Windows at the edges hold fewer elements: pooling ones counts them.
-  Shape counted(x.rank(), 1);
-  for (int64_t i = 0; i < std::ssize(kernel); ++i)
-    counted[i + 1] = x.dim(i + 2) + (count_include_pad ? g.before[i] + g.after[i] : 0);
-  Tensor ones = broadcast_to(scalar_like(x, 1), counted);
-  return to_channels_first(total / pool(ones, "sum", kernel, g.strides, g.dilations,
-                                        count_include_pad ? no_pads : g.before, g.output));
-}
+Tensor ConvAdd::decompose() const { return without_addend(*this).decompose() + addend; }
 
 TensorType ConvTranspose::infer() const {
-  ConvTranspose op = completed(*this);
-  if (groups < 1 || weights.dim(0) % groups != 0)
-    fail("groups must divide the input channels (", weights.dim(0), "), got ", groups);
-  require_equal(x.dim(1), weights.dim(0), "input channels ({}) must equal weight channels ({})");
-  Shape shape{x.dim(0), weights.dim(1) * groups};
-  expect_bias(bias, shape[1]);
-  int64_t axes = x.rank() - 2;
-  for (int64_t i = 0; i < axes; ++i) {
-    require_size(op.pads[i]);
-    require_size(op.pads[axes + i]);
-    require_size(op.output_padding[i]);
-    shape.push_back((x.dim(i + 2) - 1) * op.strides[i] +
-                    (weights.dim(i + 2) - 1) * op.dilations[i] + 1 + op.output_padding[i] -
-                    op.pads[i] - op.pads[axes + i]);
-    require({Relation::at_most, 1, shape.back(), "the result's size must be {} or more, got {}"});
-  }
-  return {x.dtype(), shape};
+  TransposedGeometry g(*this);
+  Shape filters = weight_shape(weights, weight_layout);
+  if (groups < 1) fail("groups must be 1 or more, got ", groups);
+  require_equal(filters[0], filters[0] / groups * groups,
+                message("the input channels ({}) must be a multiple of the groups (", groups,
+                        "), such as {}"));
+  require_equal(ImageShape::of(x, layout).channels, filters[0],
+                "input channels ({}) must equal weight channels ({})");
+  expect_bias(bias, filters[1] * groups);
+  return {x.dtype(), ImageShape{x.dim(0), filters[1] * groups, g.output}.in_layout(layout)};
 }
 
 Tensor ConvTranspose::decompose() const {
-  ConvTranspose op = completed(*this);
-  Shape result = infer().shape;
-  Tensor sparse = spread(x, op.strides);
-  Shape before(2, 0);
-  Shape after(2, 0);
-  for (int64_t i = 2; i < x.rank(); ++i) {
-    Dim reach = (weights.dim(i) - 1) * op.dilations[i - 2];
-    before.push_back(reach - op.pads[i - 2]);
-    after.push_back(result[i] + reach - before[i] - sparse.dim(i));
+  TransposedGeometry g(*this);
+  Tensor sparse = spread(to_channels_last(x, layout), g.steps.strides);
+  Shape before(x.rank(), 0);
+  Shape after(x.rank(), 0);
+  for (int64_t i = 0; i < x.rank() - 2; ++i) {
+    before[i + 1] = g.reach[i] - g.steps.pads[i];
+    after[i + 1] = g.output[i] + g.steps.pads[i] - sparse.dim(i + 1);
   }
   Tensor padded = pad_ends(sparse, 0, before, after, "constant");
-  return conv(padded, mirrored_weights(weights, groups), bias,
-              {.dilations = op.dilations, .groups = groups});
+  Tensor y = conv(padded, mirrored_weights(as_oihw(weights, weight_layout), groups), bias,
+                  {.dilations = g.steps.dilations, .groups = groups, .layout = "NHWC"});
+  return from_channels_last(y, layout);
+}
+
+std::vector<TensorType> ConvBackwardWeights::infer() const {
+  Shape filters = gradient_shape(*this);
+  WindowGeometry g = conv_geometry(*this, filters, layout);
+  expect_shape("dy", dy, ImageShape{x.dim(0), filters[0], g.output}.in_layout(layout));
+  return {{x.dtype(), permute(filters, inverse_permutation(weight_order(x.rank(), weight_layout)))},
+          {x.dtype(), {filters[0]}}};
+}
+
+std::vector<Tensor> ConvBackwardWeights::decompose() const {
+  Shape filters = gradient_shape(*this);
+  WindowGeometry g = conv_geometry(*this, filters, layout);
+  Tensor rows = patches_by_group(patches_of(to_channels_last(x, layout), g), groups);
+  Dim width = filters[0] / groups;
+  Tensor errors = reshape(to_channels_last(dy, layout), {rows.dim(1), groups, width});
+  Tensor products = matmul(transpose(errors, {1, 2, 0}), rows);
+  Tensor by_tap = reshape(products, {filters[0], g.taps(), filters[1]});
+  return {transpose(reshape(transpose(by_tap, {0, 2, 1}), filters),
+                    inverse_permutation(weight_order(x.rank(), weight_layout))),
+          reshape(sum(errors, 0), {filters[0]})};
+}
+
+TensorType DeformConv::infer() const {
+  WindowGeometry g = conv_geometry(*this, weight_shape(weights, "OIHW"), "NCHW");
+  expect_bias(bias, weights.dim(0));
+  if (offset_groups < 1) fail("offset_groups must be 1 or more, got ", offset_groups);
+  require_equal(x.dim(1), x.dim(1) / offset_groups * offset_groups,
+                "the channels ({}) must be a multiple of offset_groups, such as {}");
+  auto maps = [&](const Dim &channels) { return joined(Shape{x.dim(0), channels}, g.output); };
+  expect_shape("offsets", offsets, maps(g.taps() * offset_groups * g.axes()));
+  if (mask) expect_shape("mask", mask, maps(g.taps() * offset_groups));
+  return {x.dtype(), maps(weights.dim(0))};
+}
+
+Tensor DeformConv::decompose() const {
+  WindowGeometry g = conv_geometry(*this, weights.shape(), "NCHW");
+  Dim depth = x.dim(1) / offset_groups;
+  Dim pixels = element_count(g.input);
+  Tensor rows = reshape(transpose(reshape(x, {x.dim(0) * offset_groups, depth, pixels}), {0, 2, 1}),
+                        {x.dim(0) * offset_groups * pixels, depth});
+  Tensor patches = reshape(blend(rows, 0, displaced_taps(*this, g)),
+                           {x.dim(0), g.windows(), g.taps(), x.dim(1)});
+  Tensor y = convolve_patches(patches, weights, groups, g.output);
+  return from_channels_last(bias ? y + bias : y);
 }
 
 } // namespace sartor::ops

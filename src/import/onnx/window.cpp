@@ -1,106 +1,197 @@
 #include "import/onnx/rules.h"
 
-#include "base/integer.h"
+#include "graph/geometry.h"
 
 namespace sartor::onnx {
 namespace {
 
-int64_t entry_or_one(const Ints &values, int64_t i) {
-  return i < std::ssize(values) ? values[i] : 1;
+std::string padding_of(Node &n) {
+  std::string mode = n.text("auto_pad", "NOTSET");
+  expect_choice("auto_pad", mode, {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
+  std::ranges::transform(mode, mode.begin(), [](char letter) { return std::tolower(letter); });
+  return mode == "notset" ? "explicit" : mode;
 }
 
-/// What the ops' options share, as the attributes give it.
 template <typename Options>
-struct Geometry {
-  Geometry(Node &n, Ints kernel_sizes)
-      : options{n.list("strides"), to_shape(n.list("pads")), n.list("dilations")},
-        kernel(std::move(kernel_sizes)), mode(n.text("auto_pad", "NOTSET")) {
-    expect_choice("auto_pad", mode, {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
-    if (mode != "NOTSET" && options.pads != Shape(options.pads.size(), 0))
-      fail("expected no pads beside auto_pad, got ", options.pads);
-  }
-
-  int64_t axes() const { return std::ssize(kernel); }
-  int64_t stride(int64_t i) const { return entry_or_one(options.strides, i); }
-  Dim span(int64_t i) const {
-    return (Dim(kernel[i]) - 1) * entry_or_one(options.dilations, i) + 1;
-  }
-
-  /// Shares `total` between the two ends of an axis.
-  void set_pads(int64_t i, const Dim &total) {
-    options.pads.resize(2 * axes());
-    options.pads[i] = mode == "SAME_UPPER" ? total / 2 : total - total / 2;
-    options.pads[axes() + i] = total - options.pads[i];
-  }
-
-  Options options;
-  Ints kernel;
-  std::string mode;
-};
-
-template <typename Options>
-Options geometry(Node &n, const Ints &kernel) {
-  Geometry<Options> g(n, kernel);
-  for (int64_t i = 0; g.mode.starts_with("SAME") && i < g.axes(); ++i) {
-    const Dim &size = n.input(0).dim(i + 2);
-    g.set_pads(i,
-               Dim::max((ceil_divide(size, g.stride(i)) - 1) * g.stride(i) + g.span(i) - size, 0));
-  }
-  return g.options;
+Options explicit_options(Node &n) {
+  return {n.list("strides"), to_shape(n.list("pads")), n.list("dilations")};
 }
 
-Ints checked_kernel(Node &n) {
-  Ints kernel = kernel_of(n.input(1));
-  if (n.has("kernel_shape") && n.list("kernel_shape") != kernel)
-    fail("kernel_shape must be the weights' ", kernel, ", got ", n.list("kernel_shape"));
+template <typename Options>
+Options conv_options(Node &n) {
+  auto options = explicit_options<Options>(n);
+  options.padding = padding_of(n);
+  options.groups = n.integer("group", 1);
+  return options;
+}
+
+template <typename Options>
+Options pool_options(Node &n) {
+  auto options = explicit_options<Options>(n);
+  options.padding = padding_of(n);
+  // With auto_pad, the result has the same size in either mode.
+  options.ceil_mode = n.flag("ceil_mode") && options.padding == "explicit";
+  return options;
+}
+
+Shape checked_kernel(Node &n) {
+  Shape kernel = sublist(weight_shape(n.input(1), "OIHW"), 2, n.input(1).rank());
+  if (!n.has("kernel_shape")) return kernel;
+  Ints declared = n.list("kernel_shape");
+  expect_length("kernel_shape", declared, std::ssize(kernel));
+  for (size_t i = 0; i < kernel.size(); ++i)
+    n.require({Relation::equal, declared[i], kernel[i],
+               "kernel_shape ({}) must equal the weights' size ({})"});
   return kernel;
 }
 
-/// With auto_pad, the result has the same size in either mode.
-bool ceil_mode(Node &n) { return n.flag("ceil_mode") && n.text("auto_pad", "NOTSET") == "NOTSET"; }
-
 Results convolution(Node &n) {
-  auto options = geometry<ConvOptions>(n, checked_kernel(n));
+  checked_kernel(n);
+  return conv(n.input(0), n.input(1), n.optional_input(2), conv_options<ConvOptions>(n));
+}
+
+Results deformable_convolution(Node &n) {
+  checked_kernel(n);
+  auto options = explicit_options<DeformConvOptions>(n);
   options.groups = n.integer("group", 1);
-  return conv(n.input(0), n.input(1), n.optional_input(2), options);
+  options.offset_groups = n.integer("offset_group", 1);
+  return deform_conv(n.input(0), n.input(1), n.input(2), n.optional_input(3), n.optional_input(4),
+                     options);
+}
+
+/// Replaces the padding by the one that gives a result of the `wanted` sizes.
+void pad_to_sizes(ConvTransposeOptions &options, const Shape &input, const Shape &kernel,
+                  const Ints &wanted) {
+  int64_t axes = std::ssize(input);
+  expect_length("the kernel", kernel, axes);
+  expect_length("output_shape", wanted, axes);
+  Shape &extra = options.output_padding;
+  if (extra.empty()) extra.assign(axes, 0);
+  expect_length("output_padding", extra, axes);
+  Steps steps = Steps::of(options).completed(kernel);
+  for (int64_t i = 0; i < axes; ++i) {
+    Dim excess = (input[i] - 1) * steps.strides[i] + (kernel[i] - 1) * steps.dilations[i] + 1 +
+                 extra[i] - wanted[i];
+    steps.share_pads(i, Dim::max(excess, 0));
+    extra[i] = extra[i] + Dim::max(0 - excess, 0);
+  }
+  options.pads = steps.pads;
+  options.padding = "explicit";
+}
+
+Results transposed_convolution(Node &n) {
+  Shape kernel = checked_kernel(n);
+  auto options = conv_options<ConvTransposeOptions>(n);
+  options.output_padding = to_shape(n.list("output_padding"));
+  if (Ints wanted = n.list("output_shape"); !wanted.empty())
+    pad_to_sizes(options, ImageShape::of(n.input(0)).spatial, kernel, wanted);
+  return conv_transpose(n.input(0), n.input(1), n.optional_input(2), options);
+}
+
+Results causal_convolution(Node &n) {
+  Tensor x = n.input(0);
+  Tensor weights = n.input(1);
+  if (x.rank() != 3 || weights.rank() != 3 || !weights.dim(0).is_constant())
+    fail("expected data and weights of rank 3, with fixed channels in the weights, got ", x.type(),
+         " and ", weights.type());
+  std::string activation = n.text("activation", "none");
+  expect_choice("activation", activation, {"none", "silu", "swish"});
+  int64_t dilation = n.integer("dilation", 1);
+  expect_window(x, {weights.dim(2)}, {1}, {dilation});
+  Dim history = (weights.dim(2) - 1) * dilation;
+  Tensor past = n.optional_input(3);
+  if (!past) past = broadcast_to(scalar_like(x, 0), {x.dim(0), x.dim(1), history});
+  Tensor samples = concatenate({past, x}, 2);
+  n.require({Relation::equal, past.dim(2), history, "the state's length ({}) must be {}"});
+
+  // An empty chunk has no window, which a convolution must have.
+  const Dim &length = x.dim(2);
+  Tensor y = conv(samples, weights, n.optional_input(2),
+                  {.pads = {0, Dim::max(1 - length, 0)},
+                   .dilations = {dilation},
+                   .groups = weights.dim(0).value()});
+  if (activation != "none") y = silu(y);
+  return std::vector{extract(y, {0, 0, 0}, {y.dim(0), y.dim(1), length}, {1, 1, 1}),
+                     extract(samples, {0, 0, length}, {y.dim(0), y.dim(1), history}, {1, 1, 1})};
+}
+
+/// The indices into `x`, counted with the first spatial axis varying fastest.
+Tensor column_major(const Tensor &indices, const Tensor &x) {
+  Tensor rest = indices;
+  Tensor in_plane = scalar_like(indices, 0);
+  for (int64_t axis = x.rank() - 1; axis >= 2; --axis) {
+    Tensor line = truncate_divide(rest, Dim::max(x.dim(axis), 1));
+    Tensor position = rest - line * x.dim(axis);
+    in_plane = in_plane * x.dim(axis) + position;
+    rest = line;
+  }
+  Tensor reordered = rest * element_count(sublist(x.shape(), 2, x.rank())) + in_plane;
+  return where(less(indices, 0), indices, reordered);
 }
 
 Results pool_by_max(Node &n) {
-  n.ignore("storage_order"); // It orders the indices, an output that is refused.
+  Tensor x = n.input(0);
   auto kernel = n.attribute<Ints>("kernel_shape");
-  auto options = geometry<MaxPoolOptions>(n, kernel);
-  options.ceil_mode = ceil_mode(n);
-  return max_pool(n.input(0), kernel, options);
+  int64_t order = n.integer("storage_order", 0);
+  expect_choice("storage_order", to_text(order), {"0", "1"});
+  if (n.output_count() < 2) return max_pool(x, kernel, pool_options<MaxPoolOptions>(n));
+  std::vector<Tensor> results =
+      max_pool_with_indices(x, kernel, pool_options<MaxPoolWithIndicesOptions>(n));
+  if (order == 1) results[1] = column_major(results[1], x);
+  return results;
 }
 
 Results pool_by_average(Node &n) {
   auto kernel = n.attribute<Ints>("kernel_shape");
-  auto options = geometry<AveragePoolOptions>(n, kernel);
-  options.ceil_mode = ceil_mode(n);
+  auto options = pool_options<AveragePoolOptions>(n);
   options.count_include_pad = n.flag("count_include_pad");
-  // ONNX's reference and ONNX Runtime divide the last window of such a pool by different counts.
+  // ONNX's test of a dilated pool counts what the last window overhangs as padding. PyTorch, whose
+  // pools have no dilations, does not, and its models rely on that.
   if (options.ceil_mode && options.count_include_pad &&
-      options.dilations != Ints(options.dilations.size(), 1))
-    fail("expected no dilations beside ceil_mode and count_include_pad, got ", options.dilations);
+      options.dilations != Ints(options.dilations.size(), 1)) {
+    WindowGeometry g(ImageShape::of(n.input(0)).spatial, to_shape(kernel), Steps::of(options),
+                     true);
+    options.pads = joined(g.before, g.reached_after());
+    options.ceil_mode = false;
+  }
   return average_pool(n.input(0), kernel, options);
 }
 
-Results transposed_convolution(Node &n) {
-  Geometry<ConvTransposeOptions> g(n, checked_kernel(n));
-  g.options.groups = n.integer("group", 1);
-  Shape &extra = g.options.output_padding;
-  extra = n.has("output_padding") ? to_shape(n.list("output_padding")) : Shape(g.axes(), 0);
-  expect_length("output_padding", extra, g.axes());
-  Ints wanted = n.list("output_shape");
-  if (!wanted.empty()) expect_length("output_shape", wanted, g.axes());
-  for (int64_t i = 0; (!wanted.empty() || g.mode.starts_with("SAME")) && i < g.axes(); ++i) {
-    const Dim &size = n.input(0).dim(i + 2);
-    Dim excess = (size - 1) * g.stride(i) + g.span(i) + extra[i] -
-                 (wanted.empty() ? size * g.stride(i) : wanted[i]);
-    g.set_pads(i, Dim::max(excess, 0));
-    extra[i] = extra[i] + Dim::max(0 - excess, 0);
-  }
-  return conv_transpose(n.input(0), n.input(1), n.optional_input(2), g.options);
+Results pool_by_norm(Node &n) {
+  auto options = pool_options<LpPoolOptions>(n);
+  options.p = static_cast<double>(n.integer("p", 2));
+  return lp_pool(n.input(0), n.attribute<Ints>("kernel_shape"), options);
+}
+
+Results global_pool_by_norm(Node &n) {
+  Tensor x = n.input(0);
+  int64_t p = n.integer("p", 2);
+  if (p < 1) fail("p must be 1 or more, got ", p);
+  Ints axes = axis_range(2, 2 + std::ssize(ImageShape::of(x).spatial));
+  // The powers would overflow a narrow float.
+  Tensor wide = dtype_size(x.dtype()) < 4 && is_float(x.dtype()) ? astype(x, DType::float32) : x;
+  Tensor total = sum(power(abs(wide), p), axes, true);
+  return astype(power(total, 1 / static_cast<double>(p)), x.dtype());
+}
+
+Results unpool(Node &n) {
+  ImageShape image = ImageShape::of(n.input(0));
+  int64_t axes = std::ssize(image.spatial);
+  Shape kernel = to_shape(n.attribute<Ints>("kernel_shape"));
+  expect_length("kernel_shape", kernel, axes);
+  Steps steps =
+      Steps{n.list("strides"), to_shape(n.list("pads")), {}, "explicit"}.completed(kernel);
+  for (int64_t i = 0; i < axes; ++i)
+    image.spatial[i] = (image.spatial[i] - 1) * steps.strides[i] + kernel[i] - steps.pads[i] -
+                       steps.pads[axes + i];
+  Shape shape = n.optional_input(2) ? n.sizes(2) : image.in_layout("NCHW");
+  expect_length("output_shape", shape, axes + 2);
+  return max_unpool(n.input(0), n.input(1), shape);
+}
+
+Results columns_to_image(Node &n) {
+  Shape image = n.sizes(1);
+  return col2im(n.input(0), image, n.sizes(2), explicit_options<Col2imOptions>(n));
 }
 
 } // namespace
@@ -108,9 +199,15 @@ Results transposed_convolution(Node &n) {
 std::vector<Rule> window_rules() {
   return {
       {"AveragePool", 7, pool_by_average},
+      {"CausalConvWithState", 27, causal_convolution},
+      {"Col2Im", 18, columns_to_image},
       {"Conv", 1, convolution},
       {"ConvTranspose", 1, transposed_convolution},
+      {"DeformConv", 19, deformable_convolution},
+      {"GlobalLpPool", 2, global_pool_by_norm},
+      {"LpPool", 2, pool_by_norm},
       {"MaxPool", 1, pool_by_max},
+      {"MaxUnpool", 9, unpool},
   };
 }
 

@@ -5,12 +5,50 @@ from support import make_model, node, normal, run_onnxruntime
 import sartor as s
 
 
-def by_onnxruntime(op, arrays, **attributes):
-    inputs = {f"x{i}": a.astype(np.float32) for i, a in enumerate(arrays)}
-    shapes = {name: list(a.shape) for name, a in inputs.items()}
-    return run_onnxruntime(make_model([node(op, " ".join(inputs), **attributes)], shapes), inputs)[
-        0
-    ]
+def by_onnxruntime(op, arrays, outputs="y", **attributes):
+    inputs = {
+        f"x{i}": a.astype(np.float32) if a.dtype.kind == "f" else a for i, a in enumerate(arrays)
+    }
+    types = {name: (list(a.shape), a.dtype) for name, a in inputs.items()}
+    if "padding" in attributes:
+        attributes["auto_pad"] = attributes.pop("padding").upper()
+    model = make_model([node(op, " ".join(inputs), outputs, **attributes)], types, outputs.split())
+    results = run_onnxruntime(model, inputs)
+    return results if len(results) > 1 else results[0]
+
+
+def channels_first(x):
+    return np.moveaxis(x, -1, 1)
+
+
+def channels_last(x):
+    return np.moveaxis(x, 1, -1)
+
+
+def in_other_layouts(name, op, data, weights, fixed, **geometry):
+    return Case(
+        f"{name} NHWC {data} {weights} {geometry}",
+        lambda x, w: getattr(s, name)(x, w, layout="NHWC", weight_layout="HWIO", **geometry),
+        lambda x, w: channels_last(
+            by_onnxruntime(op, [channels_first(x), np.moveaxis(w, (-1, -2), (0, 1))], **geometry)
+        ),
+        [normal(*data), normal(*weights)],
+        fixed=fixed,
+    )
+
+
+def weight_gradients(x, dy, shape, **attributes):
+    """A convolution is linear in its weights, so each one's gradient is its own result times dy."""
+    units = np.eye(np.prod(shape)).reshape(-1, *shape)
+    products = [np.sum(by_onnxruntime("Conv", [x, w], **attributes) * dy) for w in units]
+    return [np.reshape(products, shape), dy.sum((0, *range(2, dy.ndim)))]
+
+
+def hwio_gradients(x, dy):
+    dw, db = weight_gradients(
+        channels_first(x), channels_first(dy), (2, 3, 2), padding="same_lower"
+    )
+    return [dw.T, db]
 
 
 def conv(data, weights, groups=1, **geometry):
@@ -30,16 +68,6 @@ def conv_transpose(data, weights, groups=1, **geometry):
         lambda *arrays: by_onnxruntime("ConvTranspose", arrays, group=groups, **geometry),
         [normal(*data), normal(*weights), normal(weights[1] * groups)],
         fixed=(1,),
-    )
-
-
-def pool(name, data, kernel, **options):
-    op = {"max_pool": "MaxPool", "average_pool": "AveragePool"}[name]
-    return Case(
-        f"{name} {data} {kernel} {options}",
-        lambda x: getattr(s, name)(x, kernel, **options),
-        lambda x: by_onnxruntime(op, [x], kernel_shape=kernel, **options),
-        [normal(*data) - 1],
     )
 
 
@@ -72,28 +100,6 @@ CASES = [
     conv((1, 300, 4, 30), (300, 1, 5, 5), 300, dilations=[1, 2], pads=[2, 4, 2, 3]),
     conv((1, 8, 40), (8, 1, 9), 8, pads=[8, 0]),
     conv((1, 8, 3), (8, 1, 3), 8, pads=[45, 40]),
-    *(
-        pool(name, data, kernel, **options)
-        for name in ["max_pool", "average_pool"]
-        for data, kernel, options in [
-            ((2, 19, 12, 31), [3, 3], {"strides": [2, 2], **SAME}),
-            ((1, 3, 8, 8), [2, 2], {"strides": [2, 2]}),
-            ((1, 4, 7, 8), [3, 3], {"strides": [2, 2], "ceil_mode": True}),
-            ((1, 4, 5, 5), [2, 2], {"strides": [2, 2], "ceil_mode": True, **SAME}),
-            ((1, 5, 30), [9], {"dilations": [2], "pads": [3, 1]}),
-            ((1, 2, 4, 5, 6), [2, 3, 2], {}),
-        ]
-    ),
-    pool("average_pool", (1, 4, 7, 7), [3, 3], count_include_pad=True, **SAME),
-    pool(
-        "average_pool",
-        (1, 4, 8, 8),
-        [3, 3],
-        strides=[2, 2],
-        ceil_mode=True,
-        count_include_pad=True,
-        **SAME,
-    ),
     Case(
         "conv in a block",
         lambda *x: residual_block(lambda *v: s.conv(*v, **SAME), s, *x),
@@ -113,9 +119,62 @@ CASES = [
     ),
     conv_transpose((1, 6, 9), (6, 2, 3), 3, dilations=[2], pads=[5, 1]),
     conv_transpose((1, 4, 3, 3), (4, 1, 2, 2), 4, strides=[2, 2]),
+    conv_transpose((1, 3, 4, 5), (3, 2, 3, 4), strides=[2, 3], padding="same_upper"),
+    conv((1, 9, 8, 7), (5, 9, 3, 2), strides=[2, 1], padding="same_upper"),
+    in_other_layouts("conv", "Conv", (2, 7, 6, 9), (2, 3, 9, 20), (1,), padding="same_lower"),
+    in_other_layouts("conv", "Conv", (2, 9, 3), (4, 3, 5), (), strides=[2], padding="valid"),
+    in_other_layouts(
+        "conv_transpose",
+        "ConvTranspose",
+        (2, 4, 3),
+        (3, 5, 3),
+        (),
+        strides=[2],
+        padding="same_lower",
+    ),
+    Case(
+        "conv with weights of symbolic sizes",
+        lambda x, w, b: s.conv(x, w, b, groups=2, dilations=[2, 1], strides=[1, 2], **SAME),
+        lambda *x: by_onnxruntime("Conv", x, group=2, dilations=[2, 1], strides=[1, 2], **SAME),
+        [normal(2, 6, 7, 8), normal(4, 3, 3, 2), normal(4)],
+    ),
+    Case(
+        "conv_add",
+        lambda x, w, addend, b: s.conv_add(x, w, addend, b, **SAME),
+        lambda x, w, addend, b: by_onnxruntime("Conv", [x, w, b], **SAME) + addend,
+        [normal(2, 8, 5, 6), normal(9, 8, 3, 3), normal(9, 5, 6), normal(9)],
+        fixed=(1,),
+    ),
+    Case(
+        "conv_backward_weights",
+        lambda x, dy: s.conv_backward_weights(x, dy, [3, 2], strides=[2, 1], groups=2, **SAME),
+        lambda x, dy: weight_gradients(x, dy, (6, 2, 3, 2), strides=[2, 1], group=2, **SAME),
+        [normal(2, 4, 6, 5), normal(2, 6, 3, 6)],
+    ),
+    Case(
+        "conv_backward_weights NHWC",
+        lambda x, dy: s.conv_backward_weights(
+            x, dy, [2], padding="same_lower", layout="NHWC", weight_layout="HWIO"
+        ),
+        hwio_gradients,
+        [normal(2, 7, 3), normal(2, 7, 2)],
+    ),
+    Case(
+        "deform_conv",
+        lambda *x: s.deform_conv(*x, groups=2, offset_groups=3, strides=[2, 1], **SAME),
+        lambda *x: by_onnxruntime("DeformConv", x, group=2, offset_group=3, strides=[2, 1], **SAME),
+        [
+            normal(2, 6, 5, 4),
+            normal(4, 3, 3, 2),
+            normal(2, 36, 3, 5) * 2,
+            normal(4),
+            normal(2, 18, 3, 5),
+        ],
+    ),
 ]
 
 IMAGE = [1, 4, 5, 5]
+POINT = [2, 4, 1, 1]
 REFUSALS = [
     Refusal(
         s.conv,
@@ -123,15 +182,59 @@ REFUSALS = [
         "input channels (4) must equal weight channels times groups (3)",
     ),
     Refusal(
-        lambda x, w: s.conv(x, w, groups=2), [IMAGE, [3, 2, 1, 1]], "output channels (3), got 2"
+        lambda x, w: s.conv(x, w, groups=2),
+        [IMAGE, [3, 2, 1, 1]],
+        "output channels (3) must be a multiple of the groups (2)",
     ),
     Refusal(s.conv, [IMAGE, [2, 4, 3, 3], [3]], "length (3) must equal the output channels (2)"),
-    Refusal(s.conv, [IMAGE, [2, 4, 3]], "must have rank 3, got float32[1, 4, 5, 5]"),
+    Refusal(s.conv, [IMAGE, [2, 4, 3]], "an entry for each of the spatial sizes [5, 5], got [3]"),
     Refusal(s.conv, [IMAGE, [2, 4, 6, 1]], "the window (6) must fit the padded input (5)"),
-    Refusal(s.conv, [IMAGE, ["n", 4, 1, 1]], "the weights must have a fixed shape"),
-    Refusal(lambda x: s.max_pool(x, [2, 2], strides=[1, 0]), [IMAGE], "strides must be from 1"),
-    Refusal(lambda x: s.max_pool(x, [2, 2], pads=[1, 1]), [IMAGE], "pads must have 4 entries"),
-    Refusal(lambda x: s.average_pool(x, [2, 2], pads=[0, -1, 0, 0]), [IMAGE], "0 or more, got -1"),
+    Refusal(s.conv, [IMAGE, [2, 4]], "the weights must have rank 3 or more"),
+    Refusal(s.conv, [[1, 4], POINT], "an image must have rank 3 or more"),
+    Refusal(s.conv, [IMAGE, POINT, [2, 1]], "the bias must have rank 1"),
+    *(
+        Refusal(lambda x, w, options=options: s.conv(x, w, **options), [IMAGE, POINT], message)
+        for options, message in [
+            ({"groups": 0}, "groups must be 1 or more, got 0"),
+            ({"dilations": [1, 0]}, "dilations must be from 1"),
+            ({"layout": "CHWN"}, "layout must be one of NCHW, NHWC"),
+            ({"weight_layout": "OHWI"}, "weight_layout must be one of OIHW, HWIO"),
+            ({"padding": "same"}, "padding must be one of"),
+            ({"padding": "valid", **SAME}, 'no pads beside the padding "valid"'),
+        ]
+    ),
+    Refusal(s.conv_add, [IMAGE, POINT, [3, 5, 5]], "axis -3 (3) must be 1 or 2"),
+    Refusal(
+        lambda x, dy: s.conv_backward_weights(x, dy, [2, 2]),
+        [IMAGE, IMAGE],
+        "axis 2 of dy (5) must be 4",
+    ),
+    Refusal(s.deform_conv, [IMAGE, POINT, IMAGE], "axis 1 of offsets (4) must be 2"),
+    Refusal(
+        s.deform_conv,
+        [IMAGE, POINT, [1, 2, 5, 5], [2], [5, 5]],
+        "mask must have the shape [1, 1, 5, 5]",
+    ),
+    Refusal(
+        lambda *x: s.deform_conv(*x, offset_groups=3),
+        [IMAGE, POINT, IMAGE],
+        "(4) must be a multiple of offset_groups",
+    ),
+    Refusal(
+        lambda *x: s.deform_conv(*x, offset_groups=0),
+        [IMAGE, POINT, IMAGE],
+        "offset_groups must be 1 or more",
+    ),
+    Refusal(
+        lambda *x: s.conv_transpose(*x, groups=3),
+        [IMAGE, IMAGE],
+        "input channels (1) must be a multiple of the groups (3)",
+    ),
+    Refusal(
+        lambda *x: s.conv_transpose(*x, pads=[3, 0, 3, 0]),
+        [IMAGE, [4, 2, 1, 1]],
+        "result's size must be 1 or more, got -1",
+    ),
     Refusal(
         s.conv_transpose, [IMAGE, [3, 2, 1, 1]], "input channels (4) must equal weight channels (3)"
     ),

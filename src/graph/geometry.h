@@ -1,0 +1,83 @@
+// Where the windows of a convolution or a pooling lie, and how images are laid out.
+#pragma once
+
+#include "graph/rules.h"
+
+namespace sartor {
+
+/// The sizes of an image, whichever way its axes are ordered.
+struct ImageShape {
+  /// `layout` is "NCHW" or "NHWC", for any number of spatial axes from one up.
+  static ImageShape of(const Tensor &x, const std::string &layout = "NCHW");
+  Shape in_layout(const std::string &layout) const;
+
+  Dim batch, channels;
+  Shape spatial;
+};
+
+Tensor to_channels_last(const Tensor &x, const std::string &layout = "NCHW");
+Tensor from_channels_last(const Tensor &x, const std::string &layout = "NCHW");
+
+/// The permutation from "OIHW" or "HWIO" weights to [out, in, kernel...].
+Ints weight_order(int64_t rank, const std::string &layout);
+/// As [out, in, kernel...].
+Shape weight_shape(const Tensor &weights, const std::string &layout);
+
+void expect_window(const Tensor &x, const Shape &kernel, const Ints &strides,
+                   const Ints &dilations);
+void expect_bias(const Tensor &bias, const Dim &channels);
+/// `weights` is [out, in / groups, kernel...].
+void expect_groups(const Dim &channels, const Shape &weights, int64_t groups);
+void expect_shape(std::string_view name, const Tensor &x, const Shape &shape);
+
+/// How a window moves, as an op's attributes give it.
+struct Steps {
+  template <typename Op>
+  static Steps of(const Op &op) {
+    return {op.strides, op.pads, op.dilations, op.padding};
+  }
+  /// Checked, and with the defaults filled in.
+  Steps completed(const Shape &kernel) const;
+  bool keeps_size() const { return padding.starts_with("same"); }
+  /// Shares `total` between the two ends of an axis.
+  void share_pads(int64_t axis, const Dim &total);
+
+  Ints strides;
+  Shape pads;
+  Ints dilations;
+  std::string padding;
+};
+
+struct WindowGeometry {
+  WindowGeometry(Shape input_sizes, Shape kernel_sizes, const Steps &given, bool ceil_mode = false);
+
+  int64_t axes() const { return std::ssize(kernel); }
+  Dim span(int64_t axis) const { return (kernel[axis] - 1) * dilations[axis] + 1; }
+  Dim taps() const { return element_count(kernel); }
+  Dim windows() const { return element_count(output); }
+  /// The padding after the data that some window reaches, which `ceil_mode` may make longer.
+  Shape reached_after() const;
+  /// The input with `before` and `reached_after`.
+  Shape padded() const;
+  /// Pads the axes of `x` from `first_axis` on, and makes them one.
+  Tensor padded_plane(const Tensor &x, int64_t first_axis, const Operand &value = 0,
+                      const std::string &mode = "constant") const;
+  /// [taps, windows]: along one axis, where each tap lies in the padded input.
+  Tensor tap_coordinates(const Graph &graph, int64_t axis) const;
+  /// [taps, windows]: where each tap lies in the padded plane.
+  Tensor tap_positions(const Graph &graph) const;
+
+  Shape input, kernel;
+  Ints strides, dilations;
+  Shape before, after, output;
+};
+
+/// From channels-last data to [batch, windows, taps, channels].
+Tensor patches_of(const Tensor &x, const WindowGeometry &geometry);
+/// From such patches to [groups, batch * windows, taps * channels / groups].
+Tensor patches_by_group(const Tensor &patches, int64_t groups);
+/// The channels-last convolution with [out, in / groups, kernel...] weights.
+Tensor convolve_patches(const Tensor &patches, const Tensor &weights, int64_t groups,
+                        const Shape &output);
+
+} // namespace sartor

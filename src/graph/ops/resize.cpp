@@ -1,0 +1,218 @@
+#include "base/integer.h"
+#include "base/polynomial.h"
+#include "graph/geometry.h"
+#include "graph/interpolation.h"
+
+namespace sartor::ops {
+namespace {
+
+Resample as_resample(const Resize &op) {
+  return {op.x,
+          {},
+          {},
+          op.sizes,
+          op.axes,
+          op.mode,
+          op.coordinates,
+          op.rounding,
+          op.antialias,
+          op.exclude_outside,
+          op.cubic_coefficient,
+          0};
+}
+
+/// In the order of the sizes.
+Ints resized_axes(const Resample &op) {
+  int64_t count = std::ssize(op.sizes);
+  if (count > op.x.rank()) fail("sizes may have ", op.x.rank(), " entries at most, got ", op.sizes);
+  Ints axes = op.axes.empty() ? axis_range(op.x.rank() - count, op.x.rank()) : op.axes;
+  expect_length("axes", axes, count);
+  resolve_axes(axes, op.x.rank());
+  for (int64_t &axis : axes) axis = normalize_axis(axis, op.x.rank());
+  return axes;
+}
+
+/// Resamples along one of an op's axes. Coordinates are float64, and a ratio of sizes is applied as
+/// a product and then a quotient, so that a point on a pixel or halfway between two is exactly
+/// there.
+class AxisResampler {
+public:
+  AxisResampler(const Resample &op, int64_t number)
+      : op_(op), number_(number), axis_(resized_axes(op)[number]), from_(op.x.dim(axis_)),
+        to_(op.sizes[number]) {}
+
+  bool changes_nothing() const { return from_ == to_ && !op_.scales && !op_.region; }
+
+  /// Shrinking comes first and growing last, so that the passes between move the least. The last
+  /// axes may need gathers, and so are handled while the data is smallest.
+  int64_t turn() const {
+    return provably_at_most(to_, from_) ? axis_ - op_.x.rank() : op_.x.rank() - axis_;
+  }
+
+  Tensor resample(const Tensor &x) const {
+    Tensor points = coordinates();
+    if (op_.mode != "nearest") return blend(x, axis_, taps(points));
+    return take(x, clip(astype(rounded(points), DType::int64), 0, from_ - 1), axis_);
+  }
+
+  Tensor fill_outside(const Tensor &y) const {
+    Tensor points = coordinates();
+    Tensor is_inside = equal(points, clip(points, 0, from_ - 1));
+    Tensor mask = reshape(is_inside, joined(Shape{to_}, Shape(y.rank() - axis_ - 1, 1)));
+    return where(mask, y, scalar_like(y, op_.fill));
+  }
+
+private:
+  Tensor wide_entry(const Tensor &list, int64_t index) const {
+    return astype(entry_along(list, 0, index), DType::float64);
+  }
+
+  Tensor scale() const {
+    return op_.scales ? wide_entry(op_.scales, number_) : divide(number(to_), from_);
+  }
+
+  Tensor number(const Dim &size) const {
+    return astype(reshape(sartor::sizes(graph_of(op_.x), {size}), {}), DType::float64);
+  }
+
+  Tensor unscaled(const Tensor &length) const {
+    if (!op_.scales) return length * from_ / to_;
+    Tensor quotient = length / scale();
+    // A float32 scale such as 0.6 is slightly off, and rounding to its type restores the ties.
+    return op_.mode == "nearest" ? astype(astype(quotient, op_.scales.dtype()), DType::float64)
+                                 : quotient;
+  }
+
+  Tensor coordinates() const {
+    Tensor index = counting(graph_of(op_.x), to_, DType::float64);
+    const std::string &mode = op_.coordinates;
+    if (mode == "asymmetric") return unscaled(index);
+    if (mode == "align_corners") return index * (from_ - 1) / Dim::max(to_ - 1, 1);
+    if (mode == "tf_crop_and_resize") {
+      Tensor start = wide_entry(op_.region, number_);
+      return spaced_points(index, to_, start,
+                           wide_entry(op_.region, std::ssize(op_.sizes) + number_), from_);
+    }
+    Tensor centre = unscaled(index + 0.5);
+    if (mode == "tf_half_pixel_for_nn") return where(equal(scale(), 1), index, centre);
+    if (mode == "pytorch_half_pixel") return (centre - 0.5) * Dim::min(to_ - 1, 1);
+    if (mode == "half_pixel") return centre - 0.5;
+    Tensor margin = (from_ - unscaled(number(to_))) / 2;
+    return centre - 0.5 + margin;
+  }
+
+  Tensor rounded(const Tensor &points) const {
+    if (op_.rounding == "floor") return floor(points);
+    if (op_.rounding == "ceil") return ceil(points);
+    if (op_.rounding == "round_prefer_floor") return ceil(points - 0.5);
+    if (op_.rounding == "round_prefer_ceil") return floor(points + 0.5);
+    std::array choices{ceil(points), floor(points)};
+    return where(less(scale(), 1), choices[0], choices[1]);
+  }
+
+  Taps taps(const Tensor &points) const {
+    Filter filter{op_.mode, op_.cubic_coefficient};
+    bool widens = op_.antialias && (op_.scales || !provably_at_most(from_, to_));
+    // A scale of its own may give up to half a pixel less than the size.
+    Dim doubled_size = Dim::max(to_ * 2 - (op_.scales ? 1 : 0), 1);
+    Dim reach = Dim::max(ceil_divide(from_ * 2 * filter.radius(), doubled_size), filter.radius());
+    Taps taps = widens ? filter.taps(points, reach, minimum(scale(), 1)) : filter.taps(points);
+    taps = op_.exclude_outside ? taps.without_outside(from_) : taps.clamped(from_);
+    if (!widens && !op_.exclude_outside) return taps;
+    Tensor total = sum(taps.weights, 0);
+    return {taps.positions, taps.weights / where(equal(total, 0), 1, total)};
+  }
+
+  const Resample &op_;
+  int64_t number_, axis_;
+  Dim from_, to_;
+};
+
+/// Where each of the target's channels is among the source's.
+Ints picked_channels(const FromPixels &op) {
+  Ints picked;
+  for (char letter : op.target) {
+    if (std::ranges::count(op.source, letter) != 1)
+      fail("each letter of the target ", quote(op.target), " must be once in the source, got ",
+           quote(op.source));
+    picked.push_back(static_cast<int64_t>(op.source.find(letter)));
+  }
+  return picked;
+}
+
+} // namespace
+
+TensorType Resize::infer() const {
+  expect_choice(
+      "coordinates", coordinates,
+      {"half_pixel", "pytorch_half_pixel", "tf_half_pixel_for_nn", "asymmetric", "align_corners"});
+  expect_choice("rounding", rounding, {"floor", "ceil", "round_prefer_floor", "round_prefer_ceil"});
+  return as_resample(*this).infer();
+}
+
+Tensor Resize::decompose() const { return as_resample(*this).decompose(); }
+
+TensorType Resample::infer() const {
+  expect_choice("mode", mode, {"nearest", "linear", "cubic"});
+  expect_choice("coordinates", coordinates,
+                {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "tf_half_pixel_for_nn",
+                 "asymmetric", "align_corners", "tf_crop_and_resize"});
+  expect_choice("rounding", rounding,
+                {"floor", "ceil", "round_prefer_floor", "round_prefer_ceil", "ceil_if_shrinking"});
+  if (mode != "nearest") expect_blendable(x);
+  if ((coordinates == "tf_crop_and_resize") != bool(region))
+    fail("expected a region with tf_crop_and_resize and only then, got ", region ? "one" : "none",
+         " with ", coordinates);
+  for (const Tensor &list : {scales, region})
+    if (list && !is_float(list.dtype()))
+      fail("scales and a region must hold floats, got ", list.type());
+  if (scales) expect_shape("scales", scales, {sizes.size()});
+  if (region) expect_shape("the region", region, {2 * sizes.size()});
+
+  TensorType type = x.type();
+  Ints along = resized_axes(*this);
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    require_size(sizes[i]);
+    require({Relation::at_most, Dim::min(sizes[i], 1), x.dim(along[i]),
+             "resizing needs an axis of size {} or more, got {}"});
+    type.shape[along[i]] = sizes[i];
+  }
+  return type;
+}
+
+Tensor Resample::decompose() const {
+  std::map<int64_t, AxisResampler> passes;
+  for (int64_t i = 0; i < std::ssize(sizes); ++i)
+    if (AxisResampler pass(*this, i); !pass.changes_nothing()) passes.emplace(pass.turn(), pass);
+  if (passes.empty()) return x;
+  Tensor y = mode == "nearest" ? x : astype(x, blending_type(x));
+  for (const auto &[turn, pass] : passes) y = pass.resample(y);
+  if (region)
+    for (const auto &[turn, pass] : passes) y = pass.fill_outside(y);
+  return mode == "nearest" ? y : rounded_to(y, x.dtype());
+}
+
+TensorType FromPixels::infer() const {
+  if (pixels.dtype() != DType::uint8 || pixels.rank() < 3)
+    fail("pixels must be uint8 of rank 3 or more, got ", pixels.type());
+  require_equal(pixels.dim(-1), source.size(),
+                "the buffer's channels ({}) must equal the source's letters ({})");
+  Dim channels = picked_channels(*this).size();
+  for (const Tensor &operand : {scale, bias})
+    if (operand) require_broadcasts_to(operand.shape(), {channels});
+  return {scale  ? scale.dtype()
+          : bias ? bias.dtype()
+                 : DType::float32,
+          joined(sublist(pixels.shape(), 0, pixels.rank() - 3),
+                 Shape{channels, pixels.dim(-3), pixels.dim(-2)})};
+}
+
+Tensor FromPixels::decompose() const {
+  int64_t axis = pixels.rank() - 3;
+  Tensor planes = transpose(pixels, joined(axis_range(0, axis), Ints{axis + 2, axis, axis + 1}));
+  Tensor y = astype(take(planes, Array::from(picked_channels(*this)), axis), infer().dtype);
+  if (scale) y = y * expand_dims(scale, {-2, -1});
+  return bias ? y + expand_dims(bias, {-2, -1}) : y;
+}
+
+} // namespace sartor::ops
