@@ -4,4 +4,5 @@
 #include "sartor/compile.h"
 #include "sartor/graph.h"
 #include "sartor/ops.h"
+#include "sartor/pad.h"
 #include "sartor/program.h"

@@ -5,6 +5,7 @@ from sartor._native import Dim, Error
 from sartor._native import version as __version__
 from sartor._ops import *  # noqa: F403
 from sartor._ops import __all__ as _op_names
+from sartor._pad import pad
 from sartor._program import Program, compile
 from sartor._tensor import Tensor
 from sartor._types import TensorType
@@ -19,6 +20,7 @@ __all__ = [
     "__version__",
     "compile",
     "load",
+    "pad",
     "while_loop",
 ]
 __all__ += _op_names

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from types import EllipsisType
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -16,6 +17,7 @@ from sartor._types import Size, TensorType, as_array, as_dim, from_native_type
 
 Operand: TypeAlias = "Tensor | NDArray[Any] | Dim | float | int | bool"
 """A tensor, an array, or a number or size that takes the type of the other operands."""
+Index: TypeAlias = int | Dim | slice | EllipsisType | None
 
 
 def call_site() -> str:
@@ -47,6 +49,42 @@ def build(
 
 def _apply(op: str, *operands: Operand) -> Tensor:
     return build(op, [[operand] for operand in operands], [])[0]
+
+
+def _slice_size(value: object) -> Dim:
+    if isinstance(value, Dim):
+        return value
+    if isinstance(value, bool) or not isinstance(value, int | np.integer):
+        raise Error(
+            f"{call_site()}: expected ints, sizes, slices, None or ... as indices, got "
+            f"{type(value).__name__}; `take` picks by a tensor or an array"
+        )
+    # No size reaches this, and Python's ints have no limit.
+    return Dim(max(-(2**62), min(int(value), 2**62)))
+
+
+def _slice_attributes(items: Sequence[Index]) -> list[object]:
+    """The attributes of `strided_slice` that mean what `items` does in NumPy."""
+    slices = [
+        item if isinstance(item, slice) else slice(0 if item is None or item is ... else item, 0)
+        for item in items
+    ]
+    steps = [1 if part.step is None else _slice_size(part.step).constant for part in slices]
+    if None in steps:
+        raise Error(f"{call_site()}: expected ints as steps, got {items}")
+    masks = [
+        [part.start is None for part in slices],
+        [part.stop is None for part in slices],
+        [not isinstance(item, slice | EllipsisType | None) for item in items],
+        [item is None for item in items],
+        [item is ... for item in items],
+    ]
+    return [
+        [_slice_size(0 if part.start is None else part.start) for part in slices],
+        [_slice_size(0 if part.stop is None else part.stop) for part in slices],
+        steps,
+        *(sum(flag << i for i, flag in enumerate(mask)) for mask in masks),
+    ]
 
 
 class Tensor:
@@ -94,6 +132,20 @@ class Tensor:
     def __hash__(self) -> int:
         return id(self)
 
+    def __getitem__(self, key: Index | tuple[Index, ...]) -> Tensor:
+        items = key if isinstance(key, tuple) else (key,)
+        return build("strided_slice", [[self]], _slice_attributes(items))[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        count = self.shape[0] if self.shape else None
+        if not isinstance(count, int):
+            raise Error(f"{call_site()}: expected a first axis of fixed size, got {self}")
+        return (self[i] for i in range(count))
+
+    def _logic(self, name: str, *operands: Operand) -> Tensor:
+        """As in NumPy, the operator is logical for bools and bitwise for integers."""
+        return _apply(f"{'logical' if self.dtype == bool else 'bitwise'}_{name}", *operands)
+
     def __add__(self, other: Operand) -> Tensor:
         return _apply("add", self, other)
 
@@ -118,6 +170,18 @@ class Tensor:
     def __rtruediv__(self, other: Operand) -> Tensor:
         return _apply("divide", other, self)
 
+    def __floordiv__(self, other: Operand) -> Tensor:
+        return _apply("floor_divide", self, other)
+
+    def __rfloordiv__(self, other: Operand) -> Tensor:
+        return _apply("floor_divide", other, self)
+
+    def __mod__(self, other: Operand) -> Tensor:
+        return _apply("remainder", self, other)
+
+    def __rmod__(self, other: Operand) -> Tensor:
+        return _apply("remainder", other, self)
+
     def __pow__(self, other: Operand) -> Tensor:
         return _apply("power", self, other)
 
@@ -131,16 +195,34 @@ class Tensor:
         return _apply("matmul", other, self)
 
     def __and__(self, other: Operand) -> Tensor:
-        return _apply("logical_and", self, other)
+        return self._logic("and", self, other)
 
     def __rand__(self, other: Operand) -> Tensor:
-        return _apply("logical_and", other, self)
+        return self._logic("and", other, self)
 
     def __or__(self, other: Operand) -> Tensor:
-        return _apply("logical_or", self, other)
+        return self._logic("or", self, other)
 
     def __ror__(self, other: Operand) -> Tensor:
-        return _apply("logical_or", other, self)
+        return self._logic("or", other, self)
+
+    def __xor__(self, other: Operand) -> Tensor:
+        return self._logic("xor", self, other)
+
+    def __rxor__(self, other: Operand) -> Tensor:
+        return self._logic("xor", other, self)
+
+    def __lshift__(self, other: Operand) -> Tensor:
+        return _apply("left_shift", self, other)
+
+    def __rlshift__(self, other: Operand) -> Tensor:
+        return _apply("left_shift", other, self)
+
+    def __rshift__(self, other: Operand) -> Tensor:
+        return _apply("right_shift", self, other)
+
+    def __rrshift__(self, other: Operand) -> Tensor:
+        return _apply("right_shift", other, self)
 
     def __lt__(self, other: Operand) -> Tensor:
         return _apply("less", self, other)
@@ -167,4 +249,4 @@ class Tensor:
         return _apply("abs", self)
 
     def __invert__(self) -> Tensor:
-        return _apply("logical_not", self)
+        return self._logic("not", self)

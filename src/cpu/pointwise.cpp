@@ -89,7 +89,7 @@ const Emitter &emitter_for(const Node &node) {
       {Multiply::def, 1, [](S s) { return s.x[0] * s.x[1]; }},
       {Divide::def, 4, [](S s) { return s.x[0] / s.x[1]; }},
       {TruncateDivide::def, 200, integer_quotient},
-      {Power::def, 400, [](S s) { return s.call("pow"); }},
+      {RealPower::def, 400, [](S s) { return s.call("pow"); }},
       {Minimum::def, 1,
        [](S s) {
          return s.has_constant_bound() ? lesser(s.x[1], s.x[0]) : minimum_of(s.x[0], s.x[1]);

@@ -101,7 +101,7 @@ std::vector<Primitive> elementwise_primitives() {
       {Multiply::def, on_numbers<2, [](auto a, auto b) { return times(a, b); }>},
       {Divide::def, on_numbers<2, divide>},
       {TruncateDivide::def, on_numbers<2, divide>},
-      {Power::def, on_numbers<2, [](auto a, auto b) { return std::pow(a, b); }>},
+      {RealPower::def, on_numbers<2, [](auto a, auto b) { return std::pow(a, b); }>},
       {Minimum::def, on_numbers<2, [](auto a, auto b) { return smaller(a, b); }>},
       {Maximum::def, on_numbers<2, [](auto a, auto b) { return larger(a, b); }>},
       {Equal::def, on_numbers<2, [](auto a, auto b) { return a == b; }>},

@@ -1,6 +1,5 @@
 #include "graph/rules.h"
 
-#include <cmath>
 #include <numbers>
 
 namespace sartor::ops {
@@ -10,9 +9,19 @@ Tensor where_negative(const Tensor &x, const Tensor &instead) {
   return where(less(x, 0), instead, x);
 }
 
+constexpr double gelu_cubic = 0.044715;
+constexpr double root_of_2_over_pi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+
+/// Rises from -1 to 1 as the normal distribution function rises from 0 to 1.
+Tensor gelu_curve(const Tensor &x, const std::string &approximate) {
+  return approximate == "tanh" ? tanh((x + x * x * x * gelu_cubic) * root_of_2_over_pi)
+                               : erf(x * (1 / std::numbers::sqrt2));
+}
+
 } // namespace
 
 Tensor Relu::decompose() const { return maximum(x, 0); }
+Tensor Relu6::decompose() const { return clip(x, 0, 6); }
 Tensor Sigmoid::decompose() const { return 1 / (1 + exp(-x)); }
 
 Tensor Silu::decompose() const { return x * sigmoid(x); }
@@ -26,6 +35,11 @@ Tensor Softplus::decompose() const {
 Tensor Elu::decompose() const { return where_negative(x, expm1(x) * alpha); }
 Tensor Prelu::decompose() const { return where_negative(x, x * slope); }
 Tensor LeakyRelu::decompose() const { return where_negative(x, x * alpha); }
+Tensor ClampedRelu::decompose() const { return minimum(leaky_relu(x, alpha), beta); }
+Tensor ThresholdedRelu::decompose() const { return where(greater(x, alpha), x, 0); }
+Tensor ParametricSoftplus::decompose() const { return softplus(x * beta) * alpha; }
+Tensor ScaledTanh::decompose() const { return tanh(x * beta) * alpha; }
+Tensor HardSwish::decompose() const { return x * hard_sigmoid(x, 1.0 / 6, 0.5); }
 Tensor HardSigmoid::decompose() const { return clip(x * alpha + beta, 0, 1); }
 
 TensorType Gelu::infer() const {
@@ -33,11 +47,18 @@ TensorType Gelu::infer() const {
   return x.type();
 }
 
-Tensor Gelu::decompose() const {
-  using std::numbers::pi, std::numbers::sqrt2;
-  Tensor curve = approximate == "tanh" ? tanh((x + x * x * x * 0.044715) * std::sqrt(2 / pi))
-                                       : erf(x * (1 / sqrt2));
-  return (curve + 1) * x * 0.5;
+Tensor Gelu::decompose() const { return (gelu_curve(x, approximate) + 1) * x * 0.5; }
+
+TensorType GeluDerivative::infer() const { return Gelu{x, approximate}.infer(); }
+
+Tensor GeluDerivative::decompose() const {
+  // Further out the slope is 0 or 1 even in float64, and the terms would be 0 times infinity.
+  Tensor near = clip(x, -40, 40);
+  Tensor curve = gelu_curve(near, approximate);
+  Tensor squared = near * near;
+  Tensor bell = approximate == "tanh" ? 1 - curve * curve : exp(squared * -0.5);
+  if (approximate == "tanh") bell = bell * (squared * (3 * gelu_cubic) + 1);
+  return (near * bell * root_of_2_over_pi + curve + 1) * 0.5;
 }
 
 TensorType Softmax::infer() const {

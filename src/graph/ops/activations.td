@@ -1,4 +1,5 @@
 def Relu : Unary<"relu", Numbers, "max(x, 0).", [Composite]>;
+def Relu6 : Unary<"relu6", Numbers, "Limits x to the range from 0 to 6.", [Composite]>;
 def Sigmoid : Unary<"sigmoid", Floats, "1 / (1 + exp(-x)).", [Composite]>;
 
 def Silu : Unary<"silu", Floats, "x * sigmoid(x).", [Composite]>;
@@ -19,17 +20,40 @@ def LeakyRelu : Pointwise<"leaky_relu", "alpha * x where x is negative, and x el
   let arguments = (ins Floats:$x, Default<Real, "0.01">:$alpha);
 }
 
+def ClampedRelu : Pointwise<"clamped_relu", "leaky_relu(x, alpha), limited to beta at most.",
+                            [Composite]> {
+  let arguments = (ins Floats:$x, Real:$alpha, Real:$beta);
+}
+
+def ThresholdedRelu : Pointwise<"thresholded_relu", "x where it is above alpha, and 0 elsewhere.",
+                                [Composite]> {
+  let arguments = (ins Floats:$x, Default<Real, "1.0">:$alpha);
+}
+
+def ParametricSoftplus : Pointwise<"parametric_softplus", "alpha * softplus(beta * x).",
+                                   [Composite]> {
+  let arguments = (ins Floats:$x, Floats:$alpha, Floats:$beta);
+}
+
+def ScaledTanh : Pointwise<"scaled_tanh", "alpha * tanh(beta * x).", [Composite]> {
+  let arguments = (ins Floats:$x, Default<Real, "1.0">:$alpha, Default<Real, "1.0">:$beta);
+}
+
+def HardSwish : Unary<"hard_swish", Floats, "x * relu6(x + 3) / 6.", [Composite]>;
+
 def HardSigmoid : Pointwise<"hard_sigmoid", "alpha * x + beta, limited to the range from 0 to 1.",
                             [Composite]> {
   let arguments = (ins Floats:$x, Default<Real, "0.2">:$alpha, Default<Real, "0.5">:$beta);
 }
 
-def Gelu : Pointwise<"gelu", "x times the standard normal distribution function of x.",
-                     [Composite]> {
+class GeluForm<string mnemonic, string summary_> : Pointwise<mnemonic, summary_, [Composite]> {
   let description = [{ `approximate` is "none" or "tanh". }];
   let arguments = (ins Floats:$x, Default<Text, "\"none\"">:$approximate);
   let typeRule = "own";
 }
+def Gelu : GeluForm<"gelu", "x times the standard normal distribution function of x.">;
+def GeluDerivative : GeluForm<"gelu_derivative",
+                              "The slope of gelu at x, by which its backward pass multiplies.">;
 
 class AlongAxis<string mnemonic, string summary_> : GraphOp<mnemonic, [Composite]> {
   let summary = summary_;

@@ -1,7 +1,37 @@
 #include "graph/rules.h"
 
-namespace sartor::ops {
+#include "base/element.h"
 
+namespace sartor::ops {
+namespace {
+
+/// By squaring, with just the products that the exponent's bits ask for.
+Tensor fixed_integer_power(Tensor base, int64_t exponent) {
+  Tensor product = scalar_like(base, 1);
+  for (; exponent > 0; exponent /= 2) {
+    if (exponent % 2 == 1) product = product * base;
+    if (exponent > 1) base = base * base;
+  }
+  return product;
+}
+
+Tensor integer_power(const Tensor &base, const Tensor &exponent) {
+  Tensor product = scalar_like(base, 1);
+  Tensor squared = base;
+  Tensor bit = scalar_like(base, 1);
+  for (int64_t i = 0; i < dtype_size(base.dtype()) * 8; ++i) {
+    product = product * where(equal(bitwise_and(exponent, bit), 0), 1, squared);
+    squared = squared * squared;
+    bit = bit + bit;
+  }
+  // The powers of 1 and -1 depend on the lowest bit alone, so they hold for either sign.
+  Tensor inverse = where(equal(abs(base), 1), product, 0);
+  return where(less(exponent, 0), inverse, product);
+}
+
+} // namespace
+
+Tensor Identity::decompose() const { return x; }
 Tensor Square::decompose() const { return x * x; }
 Tensor Reciprocal::decompose() const { return 1 / x; }
 
@@ -11,6 +41,26 @@ Tensor Sign::decompose() const {
   Tensor raised = where(greater(x, 0), 1, x);
   return is_integer(x.dtype()) && !is_signed_integer(x.dtype()) ? raised
                                                                 : where(less(x, 0), -1, raised);
+}
+
+Tensor DivideNoNan::decompose() const {
+  Tensor quotient = x1 / x2;
+  return where(equal(x2, 0), 0, quotient);
+}
+
+Tensor SquaredDifference::decompose() const { return square(x1 - x2); }
+
+Tensor Power::decompose() const {
+  if (!is_integer(x1.dtype())) return real_power(x1, x2);
+  auto fixed = match<Constant>(x2);
+  int64_t exponent = fixed && fixed->value.size() == 1 ? get_element<int64_t>(fixed->value, 0) : -1;
+  if (exponent < 0) return integer_power(x1, x2);
+  return broadcast_to(fixed_integer_power(x1, exponent), broadcast_shapes(x1.shape(), x2.shape()));
+}
+
+Tensor Signbit::decompose() const {
+  Tensor inverse = 1 / x;
+  return less(where(equal(x, 0), inverse, x), 0);
 }
 
 Tensor Isnan::decompose() const { return not_equal(x, x); }
@@ -25,6 +75,9 @@ Tensor LogicalNot::decompose() const { return equal(x, false); }
 Tensor LogicalAnd::decompose() const { return where(x1, x2, false); }
 Tensor LogicalXor::decompose() const { return not_equal(x1, x2); }
 Tensor LogicalOr::decompose() const { return where(x1, true, x2); }
+Tensor LogicalNand::decompose() const { return logical_not(logical_and(x1, x2)); }
+Tensor LogicalNor::decompose() const { return logical_not(logical_or(x1, x2)); }
+Tensor LogicalXnor::decompose() const { return equal(x1, x2); }
 
 Tensor Clip::decompose() const {
   Tensor raised = min ? maximum(x, min) : x;

@@ -1,3 +1,4 @@
+def Identity : Unary<"identity", AnyData, "x itself.", [Composite]>;
 def Negative : Unary<"negative", Numbers, "-x.">;
 def Abs : Unary<"abs", Numbers, "The absolute value.">;
 def Sqrt : Unary<"sqrt", Floats, "The square root.">;
@@ -10,7 +11,15 @@ def Add : Binary<"add", Numbers, "x1 + x2. Integers wrap.">;
 def Subtract : Binary<"subtract", Numbers, "x1 - x2. Integers wrap.">;
 def Multiply : Binary<"multiply", Numbers, "x1 * x2. Integers wrap.">;
 def Divide : Binary<"divide", Floats, "x1 / x2.">;
-def Power : Binary<"power", Floats, "x1 to the power x2.">;
+def DivideNoNan : Binary<"divide_no_nan", Floats, "x1 / x2, or 0 where x2 is 0.", [Composite]>;
+def SquaredDifference : Binary<"squared_difference", Numbers, "The square of x1 - x2.",
+                               [Composite]>;
+def Power : Binary<"power", Numbers, "x1 to the power x2.", [Composite]> {
+  let description = [{
+    Integers wrap, and give 0 for a negative x2 unless x1 is 1 or -1.
+  }];
+}
+def RealPower : Binary<"real_power", Floats, "x1 to the power x2.", [Internal]>;
 def Minimum : Binary<"minimum", Numbers, "The smaller of x1 and x2, or NaN where either is.">;
 def Maximum : Binary<"maximum", Numbers, "The larger of x1 and x2, or NaN where either is.">;
 
@@ -22,6 +31,7 @@ def LessEqual : Binary<"less_equal", Numbers, "x1 <= x2.">;
 def Greater : Binary<"greater", Numbers, "x1 > x2.", [Composite]>;
 def GreaterEqual : Binary<"greater_equal", Numbers, "x1 >= x2.", [Composite]>;
 
+def Signbit : Unary<"signbit", Floats, "Whether the sign bit is set, as it is in -0.", [Composite]>;
 def Isnan : Unary<"isnan", Floats, "Whether x is NaN.", [Composite]>;
 def Isinf : Unary<"isinf", Floats, "Whether x is infinite.", [Composite]>;
 def Isfinite : Unary<"isfinite", Floats, "Whether x is neither infinite nor NaN.", [Composite]>;
@@ -30,6 +40,9 @@ def LogicalNot : Unary<"logical_not", Bools, "Not x.", [Composite]>;
 def LogicalAnd : Binary<"logical_and", Bools, "x1 and x2.", [Composite]>;
 def LogicalXor : Binary<"logical_xor", Bools, "Either x1 or x2, and not both.", [Composite]>;
 def LogicalOr : Binary<"logical_or", Bools, "x1 or x2.", [Composite]>;
+def LogicalNand : Binary<"logical_nand", Bools, "Not both x1 and x2.", [Composite]>;
+def LogicalNor : Binary<"logical_nor", Bools, "Neither x1 nor x2.", [Composite]>;
+def LogicalXnor : Binary<"logical_xnor", Bools, "Both x1 and x2, or neither.", [Composite]>;
 }
 
 def Where : Pointwise<"where", "x where the condition is true, and y elsewhere."> {

@@ -23,7 +23,10 @@ Tensor Trunc::decompose() const {
 Tensor Remainder::decompose() const {
   Tensor rest = fmod(x1, x2);
   Tensor wrapped = rest + x2;
-  return where(opposes(rest, x2), wrapped, rest);
+  Tensor result = where(opposes(rest, x2), wrapped, rest);
+  if (is_integer(x1.dtype())) return result;
+  Tensor signed_zero = where(less(x2, 0), scalar_like(x2, -0.0), 0);
+  return where(equal(rest, 0), signed_zero, result);
 }
 
 Tensor FloorDivide::decompose() const {

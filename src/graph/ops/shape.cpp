@@ -17,6 +17,44 @@ Ints permutation_of(const ops::Transpose &transpose) {
 } // namespace sartor
 
 namespace sartor::ops {
+namespace {
+
+Shape with_kept_sizes(const ReshapeKeeping &op) {
+  Shape shape = op.shape;
+  for (int64_t i = 0; i < std::ssize(shape); ++i) {
+    if (i >= op.x.rank()) {
+      if (shape[i] == 0) fail("a size of 0 needs an axis of ", op.x.type(), ", got ", op.shape);
+    } else if (shape[i] != -1 && shape[i] != op.x.dim(i)) {
+      require_size(shape[i]);
+      shape[i] = shape[i] + Dim::max(1 - shape[i], 0) * op.x.dim(i);
+    }
+  }
+  return shape;
+}
+
+TensorType common_type(const std::vector<Tensor> &arrays) {
+  if (arrays.empty()) fail("expected at least one tensor, got none");
+  TensorType type = arrays[0].type();
+  for (const Tensor &array : arrays) {
+    if (array.rank() != arrays[0].rank())
+      fail("operands must have one rank, got ", arrays[0].type(), " and ", array.type());
+    for (int64_t i = 0; i < array.rank(); ++i)
+      type.shape[i] = require_equal(type.shape[i], array.dim(i),
+                                    message("the sizes of axis ", i, " ({} and {}) must match"));
+  }
+  return type;
+}
+
+/// For a `size` that only a run shows to be either 1 or that of the axis.
+Tensor sum_where_one(const Tensor &x, int64_t axis, const Dim &size) {
+  Shape after(x.rank(), 0);
+  after[axis] = size - x.dim(axis);
+  Tensor kept = pad_ends(x, 0, Shape(x.rank(), 0), after, "constant");
+  Tensor total = sum(x, axis, true);
+  return where(equal(sizes(graph_of(x), {size}), 1), total, kept);
+}
+
+} // namespace
 
 TensorType Reshape::infer() const {
   Shape result = shape;
@@ -35,6 +73,26 @@ TensorType Reshape::infer() const {
   return {x.dtype(), result};
 }
 
+TensorType ReshapeKeeping::infer() const { return Reshape{x, with_kept_sizes(*this)}.infer(); }
+Tensor ReshapeKeeping::decompose() const { return reshape(x, infer().shape); }
+
+TensorType ReshapeLike::infer() const { return Reshape{x, like.shape()}.infer(); }
+Tensor ReshapeLike::decompose() const { return reshape(x, like.shape()); }
+
+TensorType Flatten::infer() const {
+  Shape shape = x.rank() == 0 ? Shape{1} : x.shape();
+  int64_t rank = std::ssize(shape);
+  int64_t first = normalize_axis(start_axis, rank);
+  int64_t end = normalize_axis(end_axis, rank) + 1;
+  if (first >= end)
+    fail("start_axis must not come after end_axis, got ", start_axis, " and ", end_axis);
+  return {x.dtype(), joined(sublist(shape, 0, first),
+                            Shape{element_count(sublist(shape, first, end))},
+                            sublist(shape, end, rank))};
+}
+
+Tensor Flatten::decompose() const { return reshape(x, infer().shape); }
+
 TensorType Transpose::infer() const {
   return {x.dtype(), permute(x.shape(), permutation_of(*this))};
 }
@@ -43,6 +101,23 @@ TensorType BroadcastTo::infer() const {
   for (const Dim &size : shape) require_size(size);
   require_broadcasts_to(x.shape(), shape);
   return {x.dtype(), shape};
+}
+
+TensorType SumTo::infer() const {
+  for (const Dim &size : shape) require_size(size);
+  require_broadcasts_to(shape, x.shape());
+  return {x.dtype(), shape};
+}
+
+Tensor SumTo::decompose() const {
+  Shape target = joined(Shape(x.rank() - shape.size(), 1), shape);
+  Ints summed;
+  for (int64_t i = 0; i < x.rank(); ++i)
+    if (target[i] == 1 && x.dim(i) != 1) summed.push_back(i);
+  Tensor y = summed.empty() ? x : sum(x, summed, true);
+  for (int64_t i = 0; i < x.rank(); ++i)
+    if (!target[i].is_constant() && target[i] != y.dim(i)) y = sum_where_one(y, i, target[i]);
+  return reshape(y, shape);
 }
 
 TensorType Squeeze::infer() const {
@@ -88,6 +163,33 @@ TensorType Concatenate::infer() const {
     }
   }
   return type;
+}
+
+TensorType Stack::infer() const {
+  TensorType type = common_type(arrays);
+  int64_t along = normalize_axis(axis, arrays[0].rank() + 1);
+  type.shape.insert(type.shape.begin() + along, arrays.size());
+  return type;
+}
+
+Tensor Stack::decompose() const {
+  Shape shape = infer().shape;
+  shape[normalize_axis(axis, std::ssize(shape))] = 1;
+  std::vector<Tensor> parts;
+  parts.reserve(arrays.size());
+  for (const Tensor &array : arrays) parts.push_back(reshape(array, shape));
+  return concatenate(parts, axis);
+}
+
+TensorType Interleave::infer() const {
+  TensorType type = common_type(arrays);
+  Dim &size = type.shape[normalize_axis(axis, arrays[0].rank())];
+  size = size * arrays.size();
+  return type;
+}
+
+Tensor Interleave::decompose() const {
+  return reshape(stack(arrays, normalize_axis(axis, arrays[0].rank()) + 1), infer().shape);
 }
 
 TensorType PadConstant::infer() const {

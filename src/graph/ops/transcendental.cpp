@@ -7,6 +7,8 @@ namespace {
 
 // From here on, x * x - 1 and x * x + 1 are x * x even in float64, and squaring may overflow.
 constexpr double huge = 1e9;
+// Below this, exp(x) - 1 is x even in float64, and halving may underflow.
+constexpr double tiny = 1e-17;
 
 /// exp(x) / 2, which is finite a little further than exp(x) is.
 Tensor half_exp(const Tensor &x) {
@@ -42,10 +44,13 @@ Tensor Expm1::decompose() const {
   Tensor doubled = t * 2;
   Tensor near_zero = doubled / (1 - t);
   Tensor elsewhere = exp(x) - 1;
-  return where(less(abs(x), 1), near_zero, elsewhere);
+  Tensor magnitude = abs(x);
+  Tensor curve = where(less(magnitude, 1), near_zero, elsewhere);
+  return where(less(magnitude, tiny), x, curve);
 }
 
 Tensor Exp2::decompose() const { return power(2, x); }
+Tensor Exp10::decompose() const { return power(10, x); }
 Tensor Log2::decompose() const { return log(x) / std::numbers::ln2; }
 Tensor Log10::decompose() const { return log(x) / std::numbers::ln10; }
 

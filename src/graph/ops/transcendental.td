@@ -5,6 +5,7 @@ def Erf : Unary<"erf", Floats, "The error function.">;
 def Log1p : Unary<"log1p", Floats, "log(1 + x), accurate near 0.", [Composite]>;
 def Expm1 : Unary<"expm1", Floats, "exp(x) - 1, accurate near 0.", [Composite]>;
 def Exp2 : Unary<"exp2", Floats, "2 to the power x.", [Composite]>;
+def Exp10 : Unary<"exp10", Floats, "10 to the power x.", [Composite]>;
 def Log2 : Unary<"log2", Floats, "The logarithm to base 2.", [Composite]>;
 def Log10 : Unary<"log10", Floats, "The logarithm to base 10.", [Composite]>;
 

@@ -1,3 +1,4 @@
+#include "import/onnx/precision.h"
 #include "import/onnx/rules.h"
 
 namespace sartor::onnx {
@@ -16,6 +17,35 @@ Results variadic(Node &n) {
   Tensor total;
   for (const Tensor &next : n.inputs()) total = total ? op(total, next) : next;
   return total;
+}
+
+Results average(Node &n) {
+  Tensor total;
+  for (const Tensor &next : n.inputs()) {
+    if (next.dtype() != n.input(0).dtype())
+      fail("operands must agree in type: expected ", n.input(0).dtype(), ", got ", next.dtype());
+    total = total ? total + in_working_type(next) : in_working_type(next);
+  }
+  return converted(total / n.inputs().size(), n.input(0).dtype());
+}
+
+/// Before opset 13 it takes integers too.
+Results error_function(Node &n) {
+  Tensor x = n.input(0);
+  return is_integer(x.dtype()) ? astype(erf(astype(x, DType::float64)), x.dtype()) : erf(x);
+}
+
+/// The exponent may have a type of its own, and the result has that of the base.
+Results raised(Node &n) {
+  Tensor base = n.input(0);
+  Tensor exponent = n.input(1);
+  if (exponent.dtype() == base.dtype()) return power(base, exponent);
+  if (base.dtype() == DType::boolean || exponent.dtype() == DType::boolean)
+    fail("expected numbers, got ", base.type(), " and ", exponent.type());
+  bool are_integers = is_integer(base.dtype()) && is_integer(exponent.dtype());
+  DType common = are_integers ? DType::int64 : DType::float64;
+  Tensor wide_base = converted(base, common);
+  return converted(power(wide_base, converted(exponent, common)), base.dtype());
 }
 
 Results clip_by_attributes(Node &n) {
@@ -67,8 +97,10 @@ std::vector<Rule> elementwise_rules() {
          return is_float(n.input(0).dtype()) ? binary<divide>(n) : binary<truncate_divide>(n);
        }},
       {"Equal", 7, binary<equal>},
-      {"Erf", 9, unary<erf>},
+      {"Erf", 9, error_function},
+      {"Erf", 13, unary<erf>},
       {"Exp", 6, unary<exp>},
+      {"Expm1", 29, unary<expm1>},
       {"Floor", 6, unary<floor>},
       {"Greater", 7, binary<greater>},
       {"GreaterOrEqual", 12, binary<greater_equal>},
@@ -78,19 +110,16 @@ std::vector<Rule> elementwise_rules() {
       {"Less", 7, binary<less>},
       {"LessOrEqual", 12, binary<less_equal>},
       {"Log", 6, unary<log>},
+      {"Log1p", 29, unary<log1p>},
       {"Max", 6, variadic<maximum>},
-      {"Mean", 6,
-       [](Node &n) -> Results { return variadic<add>(n).tensors[0] / n.inputs().size(); }},
+      {"Mean", 6, average},
       {"Min", 6, variadic<minimum>},
       {"Mod", 10, [](Node &n) { return n.flag("fmod") ? binary<fmod>(n) : binary<remainder>(n); }},
       {"Mul", 7, binary<multiply>},
       {"Neg", 6, unary<negative>},
       {"Not", 1, unary<logical_not>},
       {"Or", 7, binary<logical_or>},
-      {"Pow", 7,
-       [](Node &n) -> Results {
-         return power(n.input(0), astype(n.input(1), n.input(0).dtype()));
-       }},
+      {"Pow", 7, raised},
       {"Reciprocal", 6, unary<reciprocal>},
       {"Round", 11, unary<rint>},
       {"Sign", 9, unary<sign>},

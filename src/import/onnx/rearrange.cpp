@@ -13,7 +13,9 @@ Results padded(Node &n, const Shape &pads, const Operand &value, const Ints &axe
     before[normalize_axis(axes[i], x.rank())] = pads[i];
     after[normalize_axis(axes[i], x.rank())] = pads[axes.size() + i];
   }
-  return pad_ends(x, value, before, after, n.text("mode", "constant"));
+  std::string mode = n.text("mode", "constant");
+  expect_choice("mode", mode, {"constant", "edge", "reflect", "wrap"});
+  return pad_ends(x, value, before, after, mode);
 }
 
 Results pad_by_attributes(Node &n) {
@@ -28,14 +30,44 @@ Results pad_by_inputs(Node &n) {
 }
 
 Results tiled(Node &n) {
-  expect_length("repeats", n.sizes(1), n.input(0).rank());
-  return tile(n.input(0), n.sizes(1));
+  Shape repeats = n.sizes(1);
+  expect_length("repeats", repeats, n.input(0).rank());
+  return tile(n.input(0), repeats);
 }
 
 Results triangle(Node &n) {
   Shape k = n.optional_input(1) ? n.sizes(1) : Shape{0};
   expect_length("k", k, 1);
   return (n.flag("upper", true) ? triu : tril)(n.input(0), k[0]);
+}
+
+Results eye_like(Node &n) {
+  Tensor x = n.input(0);
+  if (x.rank() != 2) fail("the input must have rank 2, got ", x.type());
+  DType dtype = n.has("dtype") ? element_type(n.attribute<int64_t>("dtype")) : x.dtype();
+  Tensor columns = positions_along(x, 1);
+  return astype(equal(columns - positions_along(x, 0), n.integer("k", 0)), dtype);
+}
+
+Results reversed_sequences(Node &n) {
+  Tensor x = n.input(0);
+  int64_t time_axis = n.integer("time_axis", 0);
+  int64_t batch_axis = n.integer("batch_axis", 1);
+  if (x.rank() < 2) fail("the input must have rank 2 or more, got ", x.type());
+  if ((time_axis != 0 && time_axis != 1) || batch_axis != 1 - time_axis)
+    fail("time_axis and batch_axis must be 0 and 1 in either order, got ", time_axis, " and ",
+         batch_axis);
+  Tensor lengths = ensure_shape(ensure_dtype(n.input(1), DType::int64), {x.dim(batch_axis)});
+
+  // Whole rows are picked, from the first two axes made one.
+  Shape grid = sublist(x.shape(), 0, 2);
+  Tensor ends = expand_dims(lengths, time_axis);
+  Tensor time = expand_dims(iota(n.graph, grid[time_axis]), batch_axis);
+  Tensor mirrored = ends - 1 - time;
+  Tensor source = where(less(time, ends), mirrored, time);
+  Tensor batch = expand_dims(iota(n.graph, grid[batch_axis]), time_axis);
+  Tensor row = time_axis == 0 ? source * grid[1] + batch : batch * grid[1] + source;
+  return take(flatten(x, 0, 1), row, 0);
 }
 
 template <Tensor (*op)(const Operand &, int64_t, const std::string &)>
@@ -48,8 +80,10 @@ Results by_blocks(Node &n) {
 std::vector<Rule> rearrange_rules() {
   return {
       {"DepthToSpace", 1, by_blocks<depth_to_space>},
+      {"EyeLike", 9, eye_like},
       {"Pad", 2, pad_by_attributes},
       {"Pad", 11, pad_by_inputs},
+      {"ReverseSequence", 10, reversed_sequences},
       {"SpaceToDepth", 1, by_blocks<space_to_depth>},
       {"Tile", 6, tiled},
       {"Trilu", 14, triangle},

@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 from harness import Case, Refusal
-from support import normal
+from support import SPECIAL, normal
 
 import sartor as s
 
@@ -29,6 +29,30 @@ def spelled_softmax(x):
     return e / s.sum(e, -1, True)
 
 
+def gelu(x, approximate):
+    if approximate == "tanh":
+        return x / 2 * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3)))
+    return x / 2 * (1 + np.vectorize(math.erf)(x / 2**0.5))
+
+
+def gelu_cases(approximate):
+    step = 1e-5
+    return [
+        Case(
+            f"gelu {approximate}",
+            lambda x: s.gelu(x, approximate),
+            lambda x: gelu(x, approximate),
+            [normal(99) * 3],
+        ),
+        Case(
+            f"gelu_derivative {approximate}",
+            lambda x: s.gelu_derivative(x, approximate),
+            lambda x: (gelu(x + step, approximate) - gelu(x - step, approximate)) / (2 * step),
+            [WIDE],
+        ),
+    ]
+
+
 CASES = [
     Case("relu", s.relu, lambda x: np.maximum(x, 0), [WIDE]),
     Case("sigmoid", s.sigmoid, lambda x: 1 / (1 + np.exp(-x)), [WIDE]),
@@ -36,15 +60,24 @@ CASES = [
         "leaky_relu", lambda x: s.leaky_relu(x, 0.3), lambda x: np.where(x < 0, 0.3 * x, x), [WIDE]
     ),
     Case("hard_sigmoid", s.hard_sigmoid, lambda x: np.clip(0.2 * x + 0.5, 0, 1), [WIDE]),
+    *gelu_cases("none"),
+    *gelu_cases("tanh"),
+    Case("relu6", s.relu6, lambda x: np.clip(x, 0, 6), [WIDE]),
+    Case("hard_swish", s.hard_swish, lambda x: x * np.clip(x + 3, 0, 6) / 6, [normal(40) * 3]),
     Case(
-        "gelu", s.gelu, lambda x: x / 2 * (1 + np.vectorize(math.erf)(x / 2**0.5)), [normal(99) * 3]
+        "clamped_relu",
+        lambda x: s.clamped_relu(x, 0.01, 2),
+        lambda x: np.minimum(np.where(x < 0, 0.01 * x, x), 2),
+        [WIDE],
     ),
+    Case("thresholded_relu", s.thresholded_relu, lambda x: np.where(x > 1, x, 0), [SPECIAL]),
     Case(
-        "gelu tanh",
-        lambda x: s.gelu(x, "tanh"),
-        lambda x: x / 2 * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3))),
-        [normal(99) * 3],
+        "parametric_softplus",
+        s.parametric_softplus,
+        lambda x, alpha, beta: alpha * np.logaddexp(beta * x, 0),
+        [WIDE, normal(3, 1), normal(3, 1)],
     ),
+    Case("scaled_tanh", lambda x: s.scaled_tanh(x, 2, 0.3), lambda x: 2 * np.tanh(0.3 * x), [WIDE]),
     *(softmax_case(shape, -1) for shape in [(1,), (3, 1), (2, 3, 16), (5, 17), (2, 1000), (0, 4)]),
     *(softmax_case((3, 5, 18), axis) for axis in [0, 1]),
     Case("softmax masked", s.softmax, lambda x: softmax(x, -1), [MASKED]),
@@ -79,4 +112,5 @@ REFUSALS = [
     Refusal(lambda x: s.softmax(x, 2), [[2, 3]], "the axis must be from -2 to 1, got 2"),
     Refusal(s.softmax, [[]], "a scalar has no axes"),
     Refusal(lambda x: s.gelu(x, "fast"), [[2]], 'must be one of none, tanh, got "fast"'),
+    Refusal(lambda x: s.gelu_derivative(x, "erf"), [[2]], 'one of none, tanh, got "erf"'),
 ]

@@ -13,6 +13,10 @@ CASES = [
         for name in ["bitwise_and", "bitwise_or", "bitwise_xor"]
         for dtype in TYPES[::3]
     ),
+    *(
+        like_numpy("bitwise_count", np.append(integers(dtype, 19), DISTANCES.astype(dtype)))
+        for dtype in [*TYPES, "int64"]
+    ),
     *(like_numpy("bitwise_not", integers(dtype, 19)) for dtype in TYPES),
     *(
         like_numpy(name, integers(dtype, 7, 1), DISTANCES.astype(dtype))

@@ -65,6 +65,37 @@ CASES = [
     ),
     Case("rsqrt", s.rsqrt, lambda x: x**-0.5, [abs(normal(20))]),
     *(like_numpy("sign", integers(dtype, 20)) for dtype in ["int8", "uint8"]),
+    *(like_numpy("signbit", SPECIAL.astype(dtype)) for dtype in ["float32", "float64"]),
+    Case("identity", s.identity, lambda x: x, [SPECIAL]),
+    Case(
+        "divide_no_nan",
+        s.divide_no_nan,
+        lambda a, b: np.where(b == 0, 0, a / b),
+        [SPECIAL[:-1, None], SPECIAL[:-1]],
+    ),
+    Case(
+        "squared_difference",
+        s.squared_difference,
+        lambda a, b: (a - b) ** 2,
+        [normal(3, 1), normal(19)],
+    ),
+    Case("logical_nand", s.logical_nand, lambda a, b: ~(a & b), BOOLS),
+    Case("logical_nor", s.logical_nor, lambda a, b: ~(a | b), BOOLS),
+    Case("logical_xnor", s.logical_xnor, lambda a, b: ~(a ^ b), BOOLS),
+    like_numpy("power", integers("uint8", 9, 1), integers("uint8", 19)),
+    like_numpy("power", np.int64([[-3], [0], [2], [7]]), np.int64([0, 1, 5, 39, 64, 2**62 + 1])),
+    Case(
+        "power of integers by a number",
+        lambda x: [x**0, x**1, x**13],
+        lambda x: [x**0, x**1, x**13],
+        [integers("int32", 19)],
+    ),
+    Case(
+        "power of integers by negative ones",
+        s.power,
+        lambda a, b: np.int8([[0, 0], [-1, 1], [0, 0], [1, 1], [0, 0], [0, 0]]),
+        [np.int8([[-3], [-1], [0], [1], [3], [-128]]), np.int8([-1, -128])],
+    ),
 ]
 
 REFUSALS = [
@@ -73,6 +104,8 @@ REFUSALS = [
     Refusal(s.where, [([2], bool), [2], ([2], "int32")], "expected float32 for y, got int32"),
     Refusal(s.where, [[2], [2], [2]], "condition must hold bools, got float32[2]"),
     Refusal(s.divide, [([2], "int32")] * 2, "x1 must hold floats, got int32[2]"),
+    Refusal(s.power, [([2], bool)] * 2, "x1 must hold numbers, got bool[2]"),
+    Refusal(s.logical_nand, [[2], [2]], "x1 must hold bools, got float32[2]"),
     Refusal(s.negative, [([2], bool)], "x must hold numbers, got bool[2]"),
     Refusal(lambda x: x + 0.5, [([2], "int32")], "a number that int32 holds, got 0.5"),
     Refusal(lambda x: x + -1, [([2], "uint64")], "a number that uint64 holds, got -1"),

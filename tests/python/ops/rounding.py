@@ -1,5 +1,5 @@
 import numpy as np
-from harness import Case, Refusal, like_numpy
+from harness import Case, Refusal, like_numpy, on_both
 from support import SPECIAL, integers, normal
 
 import sartor as s
@@ -23,6 +23,11 @@ CASES = [
         for name in DIVISIONS
     ),
     *(like_numpy(name, integers("uint8", 20, 1), np.uint8([1, 7, 255])) for name in DIVISIONS),
+    on_both(
+        "remainder signs its zeros",
+        lambda m, a, b: m.signbit(m.remainder(a, b)),
+        [np.float32([[0], [-0.0], [4], [-4]]), np.float32([2, -2, np.inf, -np.inf])],
+    ),
     Case(
         "truncate_divide",
         s.truncate_divide,

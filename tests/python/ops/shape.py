@@ -1,6 +1,7 @@
 import itertools
 
-from harness import Refusal, on_both
+import numpy as np
+from harness import Case, Refusal, on_both
 from support import normal
 
 import sartor as s
@@ -46,9 +47,66 @@ CASES = [
         lambda m, a, b: m.concatenate([a, b, a], 1),
         [normal(2, 0), normal(2, 3)],
     ),
+    Case(
+        "reshape_keeping",
+        lambda x: [s.reshape_keeping(x, [0, -1]), s.reshape_keeping(x, [2, 0, 2, 5])],
+        lambda x: [x.reshape(4, 15), x.reshape(2, 3, 2, 5)],
+        [normal(4, 3, 5)],
+    ),
+    Case(
+        "reshape_keeping a size that a run shows to be 0",
+        lambda x, like: s.reshape_keeping(x, like.shape),
+        lambda x, like: x.reshape(4, 6),
+        [normal(4, 3, 2), normal(0, 6)],
+    ),
+    Case(
+        "reshape_like",
+        s.reshape_like,
+        lambda x, like: x.reshape(like.shape),
+        [normal(4, 6), normal(3, 8) > 0],
+    ),
+    Case(
+        "flatten",
+        lambda x: [s.flatten(x), s.flatten(x, 1), s.flatten(x, 0, -2)],
+        lambda x: [x.flatten(), x.reshape(4, 15), x.reshape(12, 5)],
+        [normal(4, 3, 5)],
+    ),
+    Case("flatten a scalar", s.flatten, np.ravel, [normal()]),
+    on_both(
+        "stack",
+        lambda m, a, b: [m.stack([a, b, a], axis) for axis in [0, -1]],
+        [normal(2, 19), normal(2, 19)],
+    ),
+    on_both("stack scalars", lambda m, a, b: m.stack([a, b]), [normal(), normal()]),
+    Case(
+        "interleave",
+        lambda a, b: [s.interleave([a, b]), s.interleave([a, b], -1)],
+        lambda a, b: [np.insert(b, range(2), a, 0), np.insert(b, range(19), a, 1)],
+        [normal(2, 19), normal(2, 19)],
+    ),
+    Case(
+        "sum_to",
+        lambda x, like: [s.sum_to(x, like.shape), s.sum_to(x, [])],
+        lambda x, like: [x.sum((0, 1))[None], x.sum()],
+        [normal(2, 3, 19), normal(1, 19)],
+    ),
+    Case(
+        "sum_to of nothing",
+        lambda x, like: s.sum_to(x, like.shape),
+        lambda x, like: np.zeros((1, 3)),
+        [normal(0, 3), normal(1, 3)],
+    ),
 ]
 
 REFUSALS = [
+    Refusal(lambda x: s.reshape_keeping(x, [6, 0]), [[6]], "0 needs an axis of float32[6]"),
+    Refusal(s.reshape_like, [[2, 3], [5]], "elements (5) must equal the operand's (6)"),
+    Refusal(lambda x: s.flatten(x, 1, 0), [[2, 3]], "must not come after end_axis, got 1 and 0"),
+    Refusal(lambda a, b: s.stack([a, b]), [[2], [3]], "axis 0 (2 and 3) must match"),
+    Refusal(lambda a, b: s.stack([a, b]), [[2], []], "one rank, got float32[2] and float32[]"),
+    Refusal(lambda x: s.stack([x], 2), [[2]], "the axis must be from -2 to 1, got 2"),
+    Refusal(lambda x: s.interleave([x], 1), [[2]], "the axis must be from -1 to 0, got 1"),
+    Refusal(lambda x: s.sum_to(x, [2]), [[2, 3]], "axis -1 (2) must be 1 or 3"),
     Refusal(lambda x: s.reshape(x, [4, 2]), [[2, 3]], "elements (8) must equal the operand's (6)"),
     Refusal(lambda x: s.reshape(x, [-1, -1]), [[2, 3]], "at most one size may be -1"),
     Refusal(lambda x: s.reshape(x, [-2, -3]), [[2, 3]], "sizes must be 0 or more, got -2"),

@@ -29,6 +29,7 @@ CASES = [
         Case(f"erf {t}", s.erf, np.vectorize(math.erf), [normal(50, dtype=t) * 2])
         for t in ["f4", "f8"]
     ),
+    Case("exp10", s.exp10, lambda x: 10**x, [np.append(normal(30), SPECIAL)]),
     like_numpy("arctan2", SPECIAL[:, None], SPECIAL),
     *(
         relative_case(name, np.append(SMALL, -SMALL))

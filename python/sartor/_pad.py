@@ -1,0 +1,32 @@
+"""The builder of `pad`, whose widths nest as NumPy's do."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sartor._native import Error
+from sartor._tensor import Operand, Tensor, build, call_site
+from sartor._types import Size
+
+
+def pad(
+    x: Tensor,
+    pad_width: Size | Sequence[Size] | Sequence[Sequence[Size]],
+    mode: str = "constant",
+    constant_values: Operand = 0,
+) -> Tensor:
+    """Adds elements before and after each axis.
+
+    `pad_width` is a pair of sizes for each axis, one pair for all, or one size for all. `mode` is
+    "constant", "edge", "reflect", "symmetric" or "wrap", as in NumPy.
+    """
+    if not isinstance(x, Tensor):
+        raise Error(f"{call_site()} (pad): expected a tensor for x, got {type(x).__name__}")
+    try:
+        pairs = np.broadcast_to(np.array(pad_width, object), (x.ndim, 2))
+    except ValueError:
+        raise Error(
+            f"{call_site()} (pad): pad_width must be {x.ndim} pairs of sizes, one pair or one "
+            f"size, got {pad_width!r}"
+        ) from None
+    return build("pad", [[x], [constant_values]], [*pairs.T.tolist(), mode])[0]

@@ -1,0 +1,16 @@
+// For rules that spell an op out, which would otherwise round a 16-bit float at every step.
+#pragma once
+
+#include "graph/rules.h"
+
+namespace sartor::onnx {
+
+inline Tensor converted(const Tensor &x, DType dtype) {
+  return x.dtype() == dtype ? x : astype(x, dtype);
+}
+
+inline Tensor in_working_type(const Tensor &x) {
+  return is_float(x.dtype()) && dtype_size(x.dtype()) < 4 ? astype(x, DType::float32) : x;
+}
+
+} // namespace sartor::onnx
