@@ -162,6 +162,7 @@ void bind_graph(nb::module_ &module) {
            })
       .def("constant",
            [](Graph &graph, nb::handle value) { return graph.constant(to_array(value)); })
+      .def("load_constant", &Graph::load_constant)
       .def("output", &Graph::output)
       .def("tensor", &Graph::tensor)
       .def("inputs", &Graph::inputs)

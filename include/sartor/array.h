@@ -84,6 +84,8 @@ public:
 
   NamedArrays() = default;
   NamedArrays(std::initializer_list<Entry> entries);
+  /// Refuses a name that comes twice. For many arrays it is much faster than `set`.
+  static NamedArrays from(std::vector<Entry> entries);
 
   /// Adds an array, or replaces the one of that name.
   void set(std::string name, Array array);

@@ -17,6 +17,9 @@ public:
   Tensor input(const std::string &name, const Shape &shape, DType dtype = DType::float32);
   /// Adds a copy of `value`.
   Tensor constant(const Array &value);
+  /// Adds what `load_array` gives, without a copy. The file must not change until the graph is
+  /// compiled.
+  Tensor load_constant(const std::filesystem::path &path, const std::string &name = "");
   void output(const std::string &name, const Tensor &value);
 
   /// An input, an output, or any named value of the model that was loaded.

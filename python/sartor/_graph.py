@@ -38,6 +38,13 @@ class Graph:
             array = as_array(array.astype(dtype_name(dtype)), "constant")
         return Tensor(self._handle.constant(array))
 
+    def load_constant(self, path: str | os.PathLike[str], name: str = "") -> Tensor:
+        """Adds the only array of a .npy, .npz, .safetensors or .pb file, or else the one of `name`.
+
+        The file is mapped where its layout allows, and must not change until the graph is compiled.
+        """
+        return Tensor(self._handle.load_constant(Path(path), name))
+
     def output(self, name: str, value: Tensor) -> None:
         self._handle.output(name, _handle_of(value, "an output"))
 

@@ -4,6 +4,8 @@
 #include "base/memory.h"
 #include "base/shape.h"
 
+#include <set>
+
 namespace sartor {
 
 Array::Array() : shape_{0} {}
@@ -52,6 +54,15 @@ void Array::expect_size(int64_t size) const {
 
 NamedArrays::NamedArrays(std::initializer_list<Entry> entries) {
   for (const auto &[name, array] : entries) set(name, array);
+}
+
+NamedArrays NamedArrays::from(std::vector<Entry> entries) {
+  std::set<std::string_view> names;
+  for (const auto &[name, array] : entries)
+    if (!names.insert(name).second) fail("expected each name once, got ", quote(name), " again");
+  NamedArrays arrays;
+  arrays.entries_ = std::move(entries);
+  return arrays;
 }
 
 void NamedArrays::set(std::string name, Array array) {

@@ -1,6 +1,7 @@
 #include "base/npy.h"
 
 #include "base/element.h"
+#include "base/file_kind.h"
 #include "base/integer.h"
 #include "base/shape.h"
 
@@ -59,33 +60,58 @@ Array from_column_major(const Array &stored) {
   return array;
 }
 
+bool parse_order(std::string_view text) {
+  if (!text.starts_with("True") && !text.starts_with("False"))
+    fail("fortran_order must be True or False, got ", quote(text.substr(0, 20)));
+  return text.starts_with("True");
+}
+
 } // namespace
 
-Array parse_npy(std::string_view bytes) {
-  constexpr size_t longest_preamble = 12;
-  if (!bytes.starts_with(magic) || bytes.size() < longest_preamble)
+NpyHeader parse_npy_header(std::string_view bytes) {
+  constexpr int64_t longest_preamble = 12;
+  if (FileKind kind = file_kind(bytes); kind != FileKind::npy)
+    fail("expected a .npy file, got ", describe_kind(kind));
+  if (bytes.size() < longest_preamble)
     fail("expected a .npy file, got ", bytes.size(), " bytes without its header");
-  size_t length_bytes = bytes[magic.size()] == 1 ? 2 : 4;
-  uint32_t header_size = 0;
-  std::memcpy(&header_size, bytes.data() + magic.size() + 2, length_bytes);
-  bytes.remove_prefix(magic.size() + 2 + length_bytes);
-  if (header_size > bytes.size())
-    fail("expected a .npy header of ", header_size, " bytes, got ", bytes.size());
-  std::string_view header = bytes.substr(0, header_size);
-  bytes.remove_prefix(header_size);
+  int version = static_cast<uint8_t>(bytes[magic.size()]);
+  if (version < 1 || version > 3) fail("the .npy version must be from 1 to 3, got ", version);
+  size_t length_bytes = version == 1 ? 2 : 4;
+  uint32_t length = 0;
+  std::memcpy(&length, bytes.data() + magic.size() + 2, length_bytes);
+  size_t preamble = magic.size() + 2 + length_bytes;
+  if (length > longest_npy_header - longest_preamble)
+    fail("a .npy header may have ", longest_npy_header - longest_preamble, " bytes at most, got ",
+         length);
+  if (length > bytes.size() - preamble)
+    fail("expected a .npy header of ", length, " bytes, got ", bytes.size() - preamble);
 
-  std::string_view descr = field(header, "descr");
-  Array stored = Array::view(parse_type(descr), parse_sizes(field(header, "shape")), bytes.data());
-  int64_t size = dtype_size(stored.dtype());
-  if (std::ssize(bytes) < checked_multiply(stored.size(), size))
-    fail("expected ", stored.byte_size(), " bytes for ", type_of(stored), ", got ", bytes.size());
-  bool column_major = field(header, "fortran_order").starts_with("True");
-  Array array = column_major ? from_column_major(stored) : stored.copy();
-  if (descr[1] == '>')
-    for (int64_t i = 0; i < array.size(); ++i)
-      std::reverse(array.bytes() + i * size, array.bytes() + (i + 1) * size);
+  std::string_view text = bytes.substr(preamble, length);
+  std::string_view descr = field(text, "descr");
+  NpyHeader header{.dtype = parse_type(descr),
+                   .shape = parse_sizes(field(text, "shape")),
+                   .is_column_major = parse_order(field(text, "fortran_order")),
+                   .is_big_endian = descr[1] == '>',
+                   .size = static_cast<int64_t>(preamble + length),
+                   .data_size = 0};
+  header.data_size = stored_size(header.dtype, header.shape);
+  return header;
+}
+
+Array view_npy(const SharedBytes &file) {
+  NpyHeader header = parse_npy_header(file.view);
+  Array array = stored_array(header.dtype, header.shape,
+                             {file.view.substr(header.size, header.data_size), file.owner});
+  if (header.is_column_major) array = from_column_major(array);
+  if (!header.is_big_endian) return array;
+  array = array.copy();
+  int64_t size = dtype_size(array.dtype());
+  for (int64_t start = 0; start < array.byte_size(); start += size)
+    std::reverse(array.bytes() + start, array.bytes() + start + size);
   return array;
 }
+
+Array parse_npy(std::string_view bytes) { return view_npy({bytes, nullptr}).copy(); }
 
 std::string format_npy(const Array &array) {
   std::string header = message("{'descr': '", dtype_size(array.dtype()) == 1 ? "|" : "<",

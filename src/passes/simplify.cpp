@@ -32,7 +32,8 @@ Replacement simplify_arithmetic(const Node &node) {
   if (node.is<ops::Astype>()) return if_same_type(node, x[0]);
   if (x.size() != 2 || x[0].type() != node.result().type()) return {};
   std::optional<double> scalar = float_scalar(x[1]);
-  if (scalar == 1 && (node.is<ops::Multiply>() || node.is<ops::Divide>() || node.is<ops::RealPower>()))
+  if (scalar == 1 &&
+      (node.is<ops::Multiply>() || node.is<ops::Divide>() || node.is<ops::RealPower>()))
     return x[0];
   if (scalar == 2 && node.is<ops::RealPower>()) return x[0] * x[0];
   return {};

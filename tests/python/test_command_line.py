@@ -1,8 +1,11 @@
 import json
+import pickle
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
+from array_formats import npy_bytes, npy_header, read_safetensors, safetensors_bytes, zip_bytes
 from small_models import convolutional, convolutional_inputs
 from support import assert_close, make_model, node, normal, run_onnxruntime, run_tool
 
@@ -44,12 +47,93 @@ def test_run_prints_its_outputs():
     ]
 
 
-@pytest.mark.parametrize("form", [np.asfortranarray, lambda x: x.astype(">f4")])
-def test_npy_files_in_any_order(form):
+def pb_bytes(x, name=None):
+    return onnx.numpy_helper.from_array(x, name).SerializeToString()
+
+
+@pytest.mark.parametrize(
+    ("name", "write", "flags"),
+    [
+        ("a=b ü.NPY", npy_bytes, ["-i", "x="]),
+        ("a.Pb", lambda x: pb_bytes(x, "input_0"), ["--const", "x="]),
+        ("a.npy", lambda x: pb_bytes(x, "x"), ["-i", ""]),
+        ("a=b.NPZ", lambda x: zip_bytes({"x.npy": npy_bytes(x)}), ["--const", ""]),
+        ("a", lambda x: zip_bytes({"arr_0.npy": npy_bytes(x)}), ["-i", "x="]),
+        ("a.SafeTensors", lambda x: safetensors_bytes({"x": x}), ["-i", ""]),
+        ("a.bin", lambda x: safetensors_bytes({"w": -2 * x, "x": x}), ["-i", "x="]),
+    ],
+)
+def test_inputs_are_read_by_their_content(name, write, flags):
     x = normal(4, 3)
-    np.save("a=b ü.npy", form(x))
-    assert sartor("run", "abs.onnx", "-i", "x=a=b ü.npy", "-o", "out").returncode == 0
-    assert_close(np.load("out/y.npy"), abs(x))
+    Path(name).write_bytes(write(x))
+    assert sartor("run", "abs.onnx", flags[0], flags[1] + name, "-o", "öut put").returncode == 0
+    assert_close(np.load("öut put/y.npy"), abs(x))
+
+
+def test_outputs_as_safetensors():
+    nodes = [node("IsNaN", "x", "/flags/ü"), node("Size", "x", "size"), node("Neg", "x")]
+    onnx.save(make_model(nodes, {"x": [1, 3]}, ["/flags/ü", "y", "size"]), "three.onnx")
+    assert sartor("run", "three.onnx", "-i", "x=x.npy", "-o", "out.SAFETENSORS").returncode == 0
+    arrays = read_safetensors(Path("out.SAFETENSORS"))
+    assert_close(arrays["/flags/ü"], np.zeros((1, 3), bool))
+    assert_close(arrays["y"], np.float32([[-1, 2, -3]]))
+    assert_close(arrays["size"], np.int64(3))
+
+
+def test_a_model_in_the_hugging_face_cache():
+    w = normal(300, 3)
+    snapshot, blobs = Path("models--a--b c/snapshots/0f/önnx"), Path("models--a--b c/blobs")
+    for folder in [snapshot, blobs]:
+        folder.mkdir(parents=True)
+    model = make_model([node("Add", "x w")], {"x": [1, 3]}, weights={"w": w})
+    onnx.save(model, snapshot / "model.onnx", save_as_external_data=True, location="model.data")
+    for digest, name in enumerate(["model.onnx", "model.data"]):
+        (snapshot / name).rename(blobs / str(digest))
+        (snapshot / name).symlink_to(f"../../../blobs/{digest}")
+    Path("latest").symlink_to(snapshot)
+    for folder in [snapshot, Path("latest")]:
+        assert sartor("run", folder / "model.onnx", "-i", "x=x.npy", "-o", "y.npz").returncode == 0
+        assert_close(np.load("y.npz")["y"], w + np.load("x.npy"))
+
+
+@pytest.mark.parametrize(
+    ("content", "what"),
+    [
+        (b"", "an empty file"),
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:0f", "a Git LFS pointer"),
+        (b"<!DOCTYPE html>", "an HTML page"),
+        (b"\xef\xbb\xbf\r\n  <HTML>", "an HTML page"),
+        (zip_bytes({"archive/data.pkl": b""}), "a zip archive, such as a PyTorch checkpoint"),
+        (pickle.dumps(0x1950A86A20F9469CFC6C, 2), "a Python pickle, such as an old PyTorch"),
+        (safetensors_bytes({"w": normal(2)}), "a .safetensors file"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_stands_where_a_model_was_meant(content, what):
+    Path("model.onnx").write_bytes(content)
+    result = sartor("run", "model.onnx", "--random")
+    assert result.returncode == 1
+    assert f"model.onnx: expected an ONNX model, got {what}" in result.stderr
+
+
+def test_a_compressed_input_is_checked_before_it_is_unpacked():
+    bomb = bytearray(zip_bytes({"x.npy": npy_header((10**7,)) + bytes(4 * 10**7)}))
+    bomb[len(bomb) // 2 : len(bomb) // 2 + 9] = b"unpacked?"
+    Path("bomb.npz").write_bytes(bomb)
+    result = sartor("run", "abs.onnx", "-i", "bomb.npz")
+    assert "expected float32[rows, 3], got float32[10000000]" in result.stderr
+
+
+def test_long_output_names_are_cut_and_stay_apart():
+    names = ["€" * 300 + "a", "€" * 300 + "b", "/" * 300]
+    nodes = [node(op, "x", name) for op, name in zip(["Neg", "Abs", "Relu"], names, strict=True)]
+    onnx.save(make_model(nodes, {"x": [1, 3]}, names), "long.onnx")
+    assert sartor("run", "long.onnx", "-i", "x=x.npy", "-o", "out").returncode == 0
+    assert {file.name: np.load(file)[0].tolist() for file in Path("out").iterdir()} == {
+        "€" * 67 + "~0.npy": [-1, 2, -3],
+        "€" * 67 + "~1.npy": [1, 2, 3],
+        "%2F" * 67 + "~2.npy": [1, 0, 3],
+    }
 
 
 def test_output_names_stay_inside_the_folder(tmp_path):
@@ -83,7 +167,8 @@ def test_bench_reports_its_times():
         ("abs.onnx -i x=double.npy", 'input "x": expected float32[rows, 3], got float64[1, 3]'),
         ("abs.onnx -i x=wide.npy", 'input "x": expected float32[rows, 3], got float32[1, 4]'),
         ("abs.onnx -i x=cut.npy", "cut.npy: expected 12 bytes for float32[1, 3], got 8"),
-        ("abs.onnx -i abs.onnx", "abs.onnx: expected a .npz file"),
+        ("abs.onnx -i abs.onnx", "abs.onnx: expected a .npy, .npz, .safetensors or .pb file"),
+        ("abs.onnx -i x.npy", "expected NAME=FILE for a file that does not name its array"),
         ("abs.onnx -i x=x.npy -i x=x.npy", 'expected each input once, got "x" again'),
         ("abs.onnx --dim size=1", 'unknown symbol "size": expected one of [rows]'),
     ],

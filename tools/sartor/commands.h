@@ -9,7 +9,7 @@ namespace sartor::cli {
 /// What the commands that run a model share.
 struct ModelArguments {
   std::string model;
-  /// NAME=FILE or FILE.npz.
+  /// NAME=FILE, or a FILE that names its arrays.
   std::vector<std::string> inputs;
   /// NAME=FILE.
   std::vector<std::string> constants;
@@ -36,6 +36,8 @@ Program compile_model(const Graph &graph, const ModelArguments &arguments,
                       const LaunchObserver &observer = {});
 /// Reads the given files and, with `random`, makes up the other inputs.
 NamedArrays gather_inputs(const Program &program, const ModelArguments &arguments);
+/// Writes a .npz or a .safetensors by the extension, and otherwise a folder of .npy files.
+void write_outputs(const NamedArrays &outputs, const std::filesystem::path &path);
 void print_json(const nlohmann::ordered_json &report);
 
 } // namespace sartor::cli

@@ -4,35 +4,52 @@
 #include "base/element.h"
 #include "base/message.h"
 #include "base/shape.h"
+#include "compiler/load_arrays.h"
 #include "runtime/engine.h"
-#include "sartor/array_files.h"
 
 #include <random>
 
 namespace sartor::cli {
 namespace {
 
+struct FileArgument {
+  std::optional<std::string> name;
+  std::string path;
+};
+
 /// Names and paths may both hold "=", so the split is the first that leaves a file.
-NamedArrays read_argument(const std::string &argument) {
+FileArgument split_argument(const std::string &argument) {
   std::error_code ignored;
   size_t first = argument.find('=');
-  if (first == std::string::npos || std::filesystem::exists(argument, ignored)) {
-    if (argument.ends_with(".npy"))
-      fail("expected NAME=FILE for a .npy file, got ", quote(argument));
-    return load_npz(argument);
-  }
+  if (first == std::string::npos || std::filesystem::exists(argument, ignored))
+    return {std::nullopt, argument};
   size_t split = first;
   while (split != std::string::npos &&
          !std::filesystem::exists(argument.substr(split + 1), ignored))
     split = argument.find('=', split + 1);
   if (split == std::string::npos) split = first;
-  return {{argument.substr(0, split), load_npy(argument.substr(split + 1))}};
+  return {argument.substr(0, split), argument.substr(split + 1)};
 }
 
-NamedArrays read_arguments(const std::vector<std::string> &arguments) {
+NamedArrays read_file(const FileArgument &file, const std::vector<Port> &ports) {
+  // A compressed array that the model cannot take is refused before it fills the memory.
+  ArrayCheck check = [&](const std::string &stored_name, const Array &unread) {
+    Bindings bindings;
+    bind_input(find_input(ports, file.name.value_or(stored_name)), unread, bindings);
+  };
+  if (file.name) return {{*file.name, load_array(file.path, *file.name, check)}};
+  NamedArrays arrays = load_arrays(file.path, check);
+  if (arrays.find(""))
+    fail("expected NAME=FILE for a file that does not name its array, got ", quote(file.path));
+  return arrays;
+}
+
+NamedArrays read_arguments(const std::vector<std::string> &arguments,
+                           const std::vector<Port> &ports) {
   NamedArrays arrays;
   for (const std::string &argument : arguments)
-    for (const auto &[name, array] : read_argument(argument)) {
+    for (const auto &[name, array] : read_file(split_argument(argument), ports)) {
+      find_input(ports, name);
       if (arrays.find(name)) fail("expected each input once, got ", quote(name), " again");
       arrays.set(name, array);
     }
@@ -54,12 +71,12 @@ Array random_array(DType dtype, const Ints &shape, std::mt19937_64 &generator) {
 Program compile_model(const Graph &graph, const ModelArguments &arguments,
                       const LaunchObserver &observer) {
   CompileOptions options = arguments.options;
-  options.constants = read_arguments(arguments.constants);
+  options.constants = read_arguments(arguments.constants, graph.inputs());
   return in_context(arguments.model, [&] { return compile(graph, options, observer); });
 }
 
 NamedArrays gather_inputs(const Program &program, const ModelArguments &arguments) {
-  NamedArrays inputs = read_arguments(arguments.inputs);
+  NamedArrays inputs = read_arguments(arguments.inputs, program.inputs());
   if (!arguments.random) return inputs;
   Bindings bindings;
   for (const auto &[name, array] : inputs)

@@ -30,8 +30,8 @@ void add_model_options(CLI::App &command, ModelArguments &arguments) {
   command.add_option("MODEL", arguments.model, "An ONNX model")->required();
   command
       .add_option("-i,--input", arguments.inputs,
-                  "An input from a .npy file, or several from a .npz")
-      ->type_name("NAME=FILE|FILE.npz")
+                  "Inputs from a .npy, .npz, .safetensors or ONNX .pb file")
+      ->type_name("[NAME=]FILE")
       ->allow_extra_args(false);
   command.add_flag("--random", arguments.random, "Make up the inputs that are not given");
   command
@@ -65,7 +65,7 @@ int dispatch(int argc, char **argv) {
   CLI::App &run = *app.add_subcommand("run", "Run a model once");
   add_model_options(run, run_arguments);
   run.add_option("-o,--output", run_arguments.output, "Write the outputs")
-      ->type_name("FILE.npz|DIR");
+      ->type_name("FILE.npz|FILE.safetensors|DIR");
   run.add_option("--fetch", run_arguments.fetch, "Also give this tensor of the model")
       ->type_name("TENSOR")
       ->allow_extra_args(false);

@@ -3,7 +3,6 @@
 #include "base/element.h"
 #include "base/message.h"
 #include "base/shape.h"
-#include "sartor/array_files.h"
 
 #include <chrono>
 #include <iostream>
@@ -13,33 +12,6 @@ namespace sartor::cli {
 namespace {
 
 constexpr int64_t most_shown_elements = 16;
-
-/// Percent-encodes whatever could make a tensor's name more than one plain file name.
-std::string file_name_for(const std::string &tensor) {
-  constexpr std::string_view hex = "0123456789ABCDEF";
-  std::string name;
-  for (unsigned char c : tensor) {
-    bool is_plain =
-        c >= 128 || std::isalnum(c) || c == '_' || (!name.empty() && (c == '.' || c == '-'));
-    if (is_plain)
-      name += static_cast<char>(c);
-    else
-      name += {'%', hex[c / 16], hex[c % 16]};
-  }
-  return name + ".npy";
-}
-
-void write_outputs(const NamedArrays &outputs, const std::filesystem::path &path) {
-  std::string extension = path.extension().string();
-  for (char &c : extension) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  if (extension == ".npz") return save_npz(path, outputs);
-  std::error_code error;
-  if (extension == ".npy")
-    fail("expected a .npz file or a folder for the outputs, got ", path.string());
-  std::filesystem::create_directories(path, error);
-  if (error) fail(path.string(), ": cannot make the folder: ", error.message());
-  for (const auto &[name, array] : outputs) save_npy(path / file_name_for(name), array);
-}
 
 nlohmann::ordered_json first_elements(const Array &array) {
   auto list = nlohmann::ordered_json::array();

@@ -86,9 +86,9 @@ TensorType Flatten::infer() const {
   int64_t end = normalize_axis(end_axis, rank) + 1;
   if (first >= end)
     fail("start_axis must not come after end_axis, got ", start_axis, " and ", end_axis);
-  return {x.dtype(), joined(sublist(shape, 0, first),
-                            Shape{element_count(sublist(shape, first, end))},
-                            sublist(shape, end, rank))};
+  return {x.dtype(),
+          joined(sublist(shape, 0, first), Shape{element_count(sublist(shape, first, end))},
+                 sublist(shape, end, rank))};
 }
 
 Tensor Flatten::decompose() const { return reshape(x, infer().shape); }

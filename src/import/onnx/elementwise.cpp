@@ -1,6 +1,8 @@
 #include "import/onnx/precision.h"
 #include "import/onnx/rules.h"
 
+#include "base/element.h"
+
 namespace sartor::onnx {
 namespace {
 
@@ -35,6 +37,14 @@ Results error_function(Node &n) {
   return is_integer(x.dtype()) ? astype(erf(astype(x, DType::float64)), x.dtype()) : erf(x);
 }
 
+/// Whether `x` is a constant scalar that `dtype` holds exactly.
+bool is_exact_in(const Tensor &x, DType dtype) {
+  auto fixed = match<ops::Constant>(x);
+  if (!fixed || fixed->value.size() != 1) return false;
+  auto value = get_element<double>(fixed->value, 0);
+  return get_element<double>(scalar_array(dtype, value), 0) == value;
+}
+
 /// The exponent may have a type of its own, and the result has that of the base.
 Results raised(Node &n) {
   Tensor base = n.input(0);
@@ -43,7 +53,9 @@ Results raised(Node &n) {
   if (base.dtype() == DType::boolean || exponent.dtype() == DType::boolean)
     fail("expected numbers, got ", base.type(), " and ", exponent.type());
   bool are_integers = is_integer(base.dtype()) && is_integer(exponent.dtype());
-  DType common = are_integers ? DType::int64 : DType::float64;
+  DType common = is_exact_in(exponent, base.dtype()) ? base.dtype()
+                 : are_integers                      ? DType::int64
+                                                     : DType::float64;
   Tensor wide_base = converted(base, common);
   return converted(power(wide_base, converted(exponent, common)), base.dtype());
 }

@@ -244,4 +244,15 @@ ModelProto parse_model(std::string_view bytes) {
   return model;
 }
 
+std::optional<TensorProto> parse_tensor_file(std::string_view bytes) {
+  try {
+    TensorProto tensor = parse_tensor(bytes);
+    return tensor.data_type != 0 ? std::optional(std::move(tensor)) : std::nullopt;
+  } catch (const protozero::exception &) {
+    return std::nullopt;
+  } catch (const Error &) {
+    return std::nullopt;
+  }
+}
+
 } // namespace sartor::onnx

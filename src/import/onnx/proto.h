@@ -80,5 +80,7 @@ struct ModelProto {
 
 /// The result points into `bytes`.
 ModelProto parse_model(std::string_view bytes);
+/// The same for a .pb file of one tensor. Empty where `bytes` holds none.
+std::optional<TensorProto> parse_tensor_file(std::string_view bytes);
 
 } // namespace sartor::onnx

@@ -1,0 +1,20 @@
+// NumPy's .npz format: a zip archive of .npy files.
+#pragma once
+
+#include "sartor/array.h"
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+
+namespace sartor {
+
+/// May refuse an array by its name, type and shape, before its elements are unpacked.
+using ArrayCheck = std::function<void(const std::string &name, const Array &unread)>;
+
+/// Where there are several arrays, `only` leaves out all that have another name.
+NamedArrays parse_npz(std::string_view bytes, const ArrayCheck &check = {},
+                      const std::optional<std::string> &only = {});
+void write_npz(const std::filesystem::path &path, const NamedArrays &arrays);
+
+} // namespace sartor

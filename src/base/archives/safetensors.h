@@ -1,0 +1,15 @@
+// The .safetensors format: a length, a JSON header of that length, and the elements.
+#pragma once
+
+#include "base/memory.h"
+#include "sartor/array.h"
+
+#include <iosfwd>
+
+namespace sartor {
+
+/// The arrays point into `file`, and come in the order in which they lie there.
+NamedArrays parse_safetensors(const SharedBytes &file);
+void write_safetensors(std::ostream &file, const NamedArrays &arrays);
+
+} // namespace sartor

@@ -1,0 +1,52 @@
+#include "base/file_kind.h"
+
+#include <algorithm>
+
+namespace sartor {
+namespace {
+
+/// Without a byte order mark and leading white space.
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+  if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
+  return text.substr(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
+}
+
+/// From protocol 2 on, a pickle starts by naming its protocol.
+bool is_pickle(std::string_view bytes) {
+  return bytes.size() > 2 && bytes[0] == '\x80' && bytes[1] >= 2 && bytes[1] <= 5;
+}
+
+/// A 64-bit length whose upper half is zero, and then a JSON object.
+bool is_safetensors(std::string_view bytes) {
+  return bytes.size() > 8 && bytes.substr(4, 5) == std::string_view("\0\0\0\0{", 5);
+}
+
+} // namespace
+
+FileKind file_kind(std::string_view bytes) {
+  if (bytes.empty()) return FileKind::empty;
+  if (is_safetensors(bytes)) return FileKind::safetensors;
+  if (bytes.starts_with("\x93NUMPY")) return FileKind::npy;
+  if (bytes.starts_with("PK\x03\x04") || bytes.starts_with("PK\x05\x06")) return FileKind::zip;
+  if (is_pickle(bytes)) return FileKind::pickle;
+  std::string_view text = trimmed(bytes);
+  if (text.starts_with("version https://git-lfs")) return FileKind::lfs_pointer;
+  return text.starts_with('<') ? FileKind::html : FileKind::unknown;
+}
+
+std::string_view describe_kind(FileKind kind) {
+  switch (kind) {
+  case FileKind::unknown: break;
+  case FileKind::empty: return "an empty file";
+  case FileKind::lfs_pointer: return "a Git LFS pointer; `git lfs pull` fetches the file itself";
+  case FileKind::html: return "an HTML page or other markup, as a failed download leaves";
+  case FileKind::zip: return "a zip archive, such as a PyTorch checkpoint or a .npz";
+  case FileKind::pickle: return "a Python pickle, such as an old PyTorch checkpoint";
+  case FileKind::npy: return "a .npy array";
+  case FileKind::safetensors: return "a .safetensors file, which holds weights and no graph";
+  }
+  return "a file of another kind";
+}
+
+} // namespace sartor

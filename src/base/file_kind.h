@@ -1,0 +1,16 @@
+// Tells what a file is from its first bytes.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace sartor {
+
+/// Protobuf has no signature, so ONNX's models and tensors are `unknown`.
+enum class FileKind : uint8_t { unknown, empty, lfs_pointer, html, zip, pickle, npy, safetensors };
+
+FileKind file_kind(std::string_view bytes);
+/// Completes "got ...".
+std::string_view describe_kind(FileKind kind);
+
+} // namespace sartor

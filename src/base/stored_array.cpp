@@ -1,0 +1,37 @@
+#include "base/stored_array.h"
+
+#include "base/integer.h"
+
+#include <sys/mman.h>
+
+namespace sartor {
+
+SharedBytes map_for_arrays(const std::filesystem::path &path) {
+  SharedBytes file = map_file(path);
+  // This fails only for a file larger than memory, which can then still be read.
+  mprotect(const_cast<char *>(file.view.data()), file.view.size(), PROT_READ | PROT_WRITE);
+  return file;
+}
+
+int64_t stored_size(DType dtype, const Ints &shape) {
+  constexpr size_t max_rank = 64;
+  if (shape.size() > max_rank) fail("the rank may be ", max_rank, " at most, got ", shape.size());
+  return checked_multiply(element_count(shape), dtype_size(dtype));
+}
+
+Array stored_array(DType dtype, const Ints &shape, const SharedBytes &bytes) {
+  int64_t size = stored_size(dtype, shape);
+  if (std::ssize(bytes.view) != size)
+    fail("expected ", size, " bytes for ", dtype, shape, ", got ", bytes.view.size());
+  Array array = Array::view(dtype, shape, bytes.view.data(), bytes.owner);
+  if (reinterpret_cast<uintptr_t>(array.bytes()) % dtype_size(dtype) != 0) return array.copy();
+  if (dtype != DType::boolean ||
+      std::ranges::all_of(bytes.view, [](char byte) { return byte == 0 || byte == 1; }))
+    return array;
+  Array flags = Array::empty(dtype, shape);
+  std::ranges::transform(bytes.view, flags.values<bool>().begin(),
+                         [](char byte) { return byte != 0; });
+  return flags;
+}
+
+} // namespace sartor

@@ -1,0 +1,18 @@
+// Arrays over the bytes of a file.
+#pragma once
+
+#include "base/memory.h"
+#include "base/shape.h"
+
+namespace sartor {
+
+/// An `Array` can be written to, so here a write copies its page and leaves the file as it is.
+SharedBytes map_for_arrays(const std::filesystem::path &path);
+
+/// Refuses a shape that no array has.
+int64_t stored_size(DType dtype, const Ints &shape);
+
+/// Uses `bytes` in place, unless they are misaligned or hold bools other than 0 and 1.
+Array stored_array(DType dtype, const Ints &shape, const SharedBytes &bytes);
+
+} // namespace sartor
