@@ -6,7 +6,7 @@ namespace sartor::onnx {
 namespace {
 
 /// A float type that holds all of the given ones.
-DType common_type(const std::vector<Tensor> &tensors) {
+DType widest_type(const std::vector<Tensor> &tensors) {
   DType common = tensors[0].dtype();
   for (const Tensor &tensor : tensors) {
     if (!is_float(tensor.dtype())) fail("expected floats, got ", tensor.type());
@@ -41,7 +41,7 @@ Results batch_normalization(Node &n, bool is_training, bool is_spatial) {
   std::vector<Tensor> inputs{n.input(0), n.input(1), n.input(2), n.input(3), n.input(4)};
   std::vector<Tensor> given;
   for (const Tensor &input : inputs) {
-    Tensor wide = as(input, common_type(inputs));
+    Tensor wide = as(input, widest_type(inputs));
     // Each element of a sample then counts as a channel.
     given.push_back(is_spatial ? wide : flatten_from(wide, given.empty() ? 1 : 0));
   }
@@ -71,7 +71,7 @@ DType stash_type(Node &n) {
 
 /// Statistics are worked out in float32 or wider anyway, so only a float64 stash changes the type.
 DType working_type(Node &n, const std::vector<Tensor> &operands) {
-  DType common = common_type(operands);
+  DType common = widest_type(operands);
   return stash_type(n) == DType::float64 ? DType::float64 : common;
 }
 
