@@ -12,7 +12,7 @@ foreach(source IN LISTS sources)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/sartor/${source} ${package}/${source} SYMBOLIC)
 endforeach()
 
-nanobind_add_module(_native NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS arrays.cpp native.cpp)
+nanobind_add_module(_native NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS arrays.cpp native.cpp program.cpp)
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
 target_link_libraries(_native PRIVATE sartor_compiler)
 target_compile_definitions(_native PRIVATE SARTOR_VERSION="${PROJECT_VERSION}")

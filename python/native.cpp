@@ -2,30 +2,20 @@
 // binding; the typed functions over it are generated from the op records.
 #include "arrays.h"
 #include "base/element.h"
-#include "compiler/pipeline.h"
 #include "graph/rules.h"
+#include "program.h"
 
 #include <nanobind/nanobind.h>
 #include <nanobind/operators.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/function.h>
-#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
-#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 namespace sartor {
 namespace {
-
-using InputArrays = std::vector<std::pair<std::string, nb::object>>;
-
-NamedArrays to_arrays(const InputArrays &arrays) {
-  NamedArrays named;
-  for (const auto &[name, array] : arrays) named.set(name, to_array(array));
-  return named;
-}
 
 Operand to_operand(nb::handle value) {
   if (value.is_none()) return {};
@@ -147,29 +137,65 @@ void bind_dim(nb::module_ &module) {
       .def("__repr__", &Dim::str);
 }
 
-void bind_graph(nb::module_ &module) {
+void bind_types(nb::module_ &module) {
+  nb::enum_<Container>(module, "Container")
+      .value("tensor", Container::tensor)
+      .value("list", Container::list)
+      .value("optional", Container::optional)
+      .value("optional_list", Container::optional_list);
   nb::class_<TensorType>(module, "TensorType")
       .def_prop_ro("dtype", [](const TensorType &type) { return dtype_name(type.dtype); })
-      .def_prop_ro("shape", [](const TensorType &type) { return type.shape; })
+      .def_prop_ro("shape",
+                   [](const TensorType &type) {
+                     return type.is_ranked() ? std::optional(type.shape) : std::nullopt;
+                   })
+      .def_ro("container", &TensorType::container)
       .def("__repr__", &TensorType::str);
   nb::class_<Port>(module, "Port").def_ro("name", &Port::name).def_ro("type", &Port::type);
   nb::class_<Tensor>(module, "Tensor").def("type", &Tensor::type, nb::rv_policy::copy);
+}
+
+void bind_graph(nb::module_ &module) {
+  using Name = const std::string &;
   nb::class_<Graph>(module, "Graph")
       .def(nb::init<>())
-      .def("input",
-           [](Graph &graph, const std::string &name, const Shape &shape, const std::string &dtype) {
-             return graph.input(name, shape, parse_dtype(dtype));
+      .def(
+          "input",
+          [](Graph &graph, Name name, const std::optional<Shape> &shape, Name dtype,
+             Container container) {
+            return graph.typed_input(name, {parse_dtype(dtype), shape.value_or(Shape{}), container,
+                                            shape ? RankKind::known : RankKind::unknown});
+          },
+          nb::arg(), nb::arg().none(), nb::arg(), nb::arg())
+      .def("default_input",
+           [](Graph &graph, Name name, nb::handle value) {
+             return graph.default_input(name, to_array(value));
            })
       .def("constant",
            [](Graph &graph, nb::handle value) { return graph.constant(to_array(value)); })
       .def("load_constant", &Graph::load_constant)
+      .def("variable", [](Graph &graph, Name name,
+                          nb::handle value) { return graph.variable(name, to_array(value)); })
+      .def("assign",
+           [](Graph &graph, const Tensor &variable, nb::handle value, Name site) {
+             std::string origin = site + " (assign)";
+             OriginScope scope(graph, origin);
+             in_context(origin, [&] { graph.assign(variable, to_operand(value)); });
+           })
+      .def("empty_list",
+           [](Graph &graph, Name dtype) { return graph.empty_list(parse_dtype(dtype)); })
+      .def("empty_optional",
+           [](Graph &graph, Name dtype, bool of_list) {
+             return graph.empty_optional(parse_dtype(dtype), of_list);
+           })
+      .def("function", &Graph::function)
       .def("output", &Graph::output)
       .def("tensor", &Graph::tensor)
       .def("inputs", &Graph::inputs)
+      .def("default_inputs", &Graph::default_inputs)
       .def("outputs", &Graph::outputs)
       .def("text", &Graph::str);
   module.def("build", build_op);
-  module.def("while_loop", build_while_loop);
   module.def(
       "load_path", [](const std::filesystem::path &path) { return load(path); },
       nb::call_guard<nb::gil_scoped_release>());
@@ -178,29 +204,22 @@ void bind_graph(nb::module_ &module) {
   });
 }
 
-void bind_program(nb::module_ &module) {
-  nb::class_<Program>(module, "Program")
-      .def("run",
-           [](const Program &program, const InputArrays &arrays) {
-             NamedArrays inputs = to_arrays(arrays);
-             NamedArrays outputs;
-             {
-               nb::gil_scoped_release release;
-               outputs = program.run(inputs);
-             }
-             std::vector<std::pair<std::string, nb::object>> results;
-             for (const auto &[name, array] : outputs) results.emplace_back(name, to_numpy(array));
-             return results;
-           })
-      .def("inputs", &Program::inputs, nb::rv_policy::copy)
-      .def("outputs", &Program::outputs, nb::rv_policy::copy)
-      .def("threads", &Program::threads);
-  // The GIL stays held, so that no other thread builds on the graph while it is read.
-  module.def("compile",
-             [](const Graph &graph, int threads, const std::string &device, const Bindings &dims,
-                const InputArrays &constants, int optimize, const std::string &cpu) {
-               return compile(graph, {threads, device, dims, to_arrays(constants), optimize, cpu});
+void bind_control_flow(nb::module_ &module) {
+  using Tensors = const std::vector<Tensor> &;
+  using Site = const std::string &;
+  module.def("cond",
+             [](const Tensor &predicate, const BranchBody &when_true, const BranchBody &when_false,
+                Site site) { return build_cond(predicate, when_true, when_false, {site}); });
+  module.def("while_loop",
+             [](const LoopCondition &condition, const LoopBody &body, Tensors initial, Site site) {
+               return build_while_loop(condition, body, initial, {site});
              });
+  module.def("for_loop", [](nb::handle lower, nb::handle upper, const CountedBody &body,
+                            Tensors initial, Site site) {
+    if (initial.empty()) fail(site, " (for_loop): expected at least one carried tensor, got none");
+    Operand first = to_operand(lower);
+    return build_for_loop(graph_of(initial[0]), first, to_operand(upper), body, initial, {site});
+  });
 }
 
 } // namespace
@@ -210,6 +229,8 @@ NB_MODULE(_native, module) {
   module.attr("version") = SARTOR_VERSION;
   sartor::bind_error(module);
   sartor::bind_dim(module);
+  sartor::bind_types(module);
   sartor::bind_graph(module);
+  sartor::bind_control_flow(module);
   sartor::bind_program(module);
 }

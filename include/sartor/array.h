@@ -9,6 +9,7 @@
 #include <span>
 #include <string>
 #include <utility>
+#include <variant>
 #include <vector>
 
 namespace sartor {
@@ -100,5 +101,9 @@ public:
 private:
   std::vector<Entry> entries_;
 };
+
+/// What an input or an output holds: nothing, for an empty optional; an array; or a list of arrays.
+using PortValue = std::variant<std::monostate, Array, std::vector<Array>>;
+using NamedValues = std::vector<std::pair<std::string, PortValue>>;
 
 } // namespace sartor

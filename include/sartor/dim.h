@@ -14,7 +14,8 @@ struct DimTerm;
 
 /// The size of an axis: a constant, or an expression over symbols such as `(height + 1) / 2`.
 ///
-/// Symbols stand for sizes, so they are never negative. Expressions are kept in a normal form:
+/// Symbols stand for sizes, so they are never negative. Those whose names start with "?" are the
+/// graph's own, for sizes that depend on data. Expressions are kept in a normal form:
 /// `==` holds where two sizes are equal for every value of the symbols, as far as that form shows.
 class SARTOR_API Dim {
 public:
@@ -57,11 +58,32 @@ private:
 
 using Shape = std::vector<Dim>;
 
+/// How many tensors a value holds.
+enum class Container : uint8_t { tensor = 0, list = 1, optional = 2, optional_list = 3 };
+
+/// `unknown` is decided by each run. `free` is for a list or an optional that holds no tensor yet.
+enum class RankKind : uint8_t { known = 0, unknown = 1, free = 2 };
+
+/// Stands in the shape of a list or an optional for a size that differs from tensor to tensor.
+constexpr int64_t varying_size = -1;
+
 struct SARTOR_API TensorType {
   DType dtype = DType::float32;
+  /// Empty unless the rank is known.
   Shape shape;
+  Container container = Container::tensor;
+  RankKind rank_kind = RankKind::known;
 
-  /// For example "float32[batch, 784]".
+  bool is_tensor() const { return container == Container::tensor; }
+  bool is_list() const {
+    return container == Container::list || container == Container::optional_list;
+  }
+  bool is_optional() const {
+    return container == Container::optional || container == Container::optional_list;
+  }
+  bool is_ranked() const { return rank_kind == RankKind::known; }
+
+  /// For example "float32[batch, 784]", "int64[*]" for an unknown rank, or "list<bool[-1, 4]>".
   std::string str() const;
   bool operator==(const TensorType &) const = default;
 };

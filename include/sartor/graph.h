@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sartor/program.h"
 #include "sartor/tensor.h"
 
 #include <filesystem>
@@ -15,6 +16,10 @@ public:
 
   /// Adds an input. Each axis is a constant or a symbol, which takes its value from each run.
   Tensor input(const std::string &name, const Shape &shape, DType dtype = DType::float32);
+  /// Also for a list, an optional, or a tensor whose rank each run decides.
+  Tensor typed_input(const std::string &name, const TensorType &type);
+  /// An input that is a copy of `value` in the runs that leave it out.
+  Tensor default_input(const std::string &name, const Array &value);
   /// Adds a copy of `value`.
   Tensor constant(const Array &value);
   /// Adds what `load_array` gives, without a copy. The file must not change until the graph is
@@ -22,9 +27,23 @@ public:
   Tensor load_constant(const std::filesystem::path &path, const std::string &name = "");
   void output(const std::string &name, const Tensor &value);
 
+  /// A tensor that keeps its value from run to run. Each use of it reads what the assignments built
+  /// before that use have left.
+  Tensor variable(const std::string &name, const Array &initial);
+  /// In each run of this function, gives `variable` a value of the same type and shape.
+  void assign(const Tensor &variable, const Operand &value);
+  /// The entry of this name, which has its own inputs, outputs and assignments. It may use every
+  /// tensor of the graph, and takes the inputs of other functions that it needs.
+  Graph function(const std::string &name) const;
+
+  Tensor empty_list(DType dtype);
+  /// An optional that holds nothing, in place of a tensor or a list.
+  Tensor empty_optional(DType dtype, bool of_list = false);
+
   /// An input, an output, or any named value of the model that was loaded.
   Tensor tensor(const std::string &name) const;
   std::vector<Port> inputs() const;
+  std::vector<Port> default_inputs() const;
   std::vector<Port> outputs() const;
   /// The graph as MLIR text, for reading. Large constants are left out.
   std::string str() const;
@@ -34,6 +53,8 @@ private:
   explicit Graph(std::shared_ptr<GraphState> state) : state_(std::move(state)) {}
 
   std::shared_ptr<GraphState> state_;
+  /// Empty for the main function.
+  std::string function_;
 };
 
 /// Reads an ONNX model. The file and its external data are mapped, and must not change until the
@@ -45,8 +66,23 @@ SARTOR_API Graph load(std::span<const std::byte> bytes);
 using LoopCondition = std::function<Tensor(const std::vector<Tensor> &)>;
 using LoopBody = std::function<std::vector<Tensor>(const std::vector<Tensor> &)>;
 
-/// Replaces `initial` by `body(initial)` for as long as `condition` gives true. Both functions are
-/// called once, to build the loop, and may use any tensor built before it.
+using CountedBody = std::function<std::vector<Tensor>(const Tensor &, const std::vector<Tensor> &)>;
+using BranchBody = std::function<std::vector<Tensor>()>;
+
+/// Gives what `when_true` builds in the runs in which `predicate` holds, and otherwise what
+/// `when_false` builds. Only that branch runs. A size on which they differ becomes a new symbol.
+SARTOR_API std::vector<Tensor> cond(const Tensor &predicate, const BranchBody &when_true,
+                                    const BranchBody &when_false,
+                                    std::source_location site = std::source_location::current());
+
+/// Replaces `initial` by `body(index, initial)` for each int64 index from `lower` up to `upper`.
+SARTOR_API std::vector<Tensor> for_loop(const Operand &lower, const Operand &upper,
+                                        const CountedBody &body,
+                                        const std::vector<Tensor> &initial);
+
+/// Replaces `initial` by `body(initial)` for as long as `condition` gives true. Both functions may
+/// use any tensor built before the loop. Where `body` changes a size, it is called again, with a
+/// new symbol for that size.
 SARTOR_API std::vector<Tensor>
 while_loop(const LoopCondition &condition, const LoopBody &body, const std::vector<Tensor> &initial,
            std::source_location site = std::source_location::current());

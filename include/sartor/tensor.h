@@ -20,7 +20,8 @@ public:
 
   const TensorType &type() const;
   DType dtype() const { return type().dtype; }
-  const Shape &shape() const { return type().shape; }
+  /// An error where the rank is not known.
+  const Shape &shape() const;
   int64_t rank() const { return static_cast<int64_t>(shape().size()); }
   /// The size of an axis; a negative axis counts from the end.
   const Dim &dim(int64_t axis) const;

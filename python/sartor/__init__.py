@@ -1,12 +1,13 @@
 """Sartor: build or load a tensor graph, compile it once, and run it at any shape."""
 
-from sartor._graph import Graph, load, while_loop
+from sartor._control import cond, for_loop, while_loop
+from sartor._graph import Graph, load
 from sartor._native import Dim, Error
 from sartor._native import version as __version__
 from sartor._ops import *  # noqa: F403
 from sartor._ops import __all__ as _op_names
 from sartor._pad import pad
-from sartor._program import Program, compile
+from sartor._program import Program, Signature, compile
 from sartor._tensor import Tensor
 from sartor._types import TensorType
 
@@ -15,10 +16,13 @@ __all__ = [
     "Error",
     "Graph",
     "Program",
+    "Signature",
     "Tensor",
     "TensorType",
     "__version__",
     "compile",
+    "cond",
+    "for_loop",
     "load",
     "pad",
     "while_loop",

@@ -1,22 +1,25 @@
 """Building and loading graphs."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from sartor import _native
 from sartor._native import Error
-from sartor._tensor import Tensor, call_site
+from sartor._tensor import Operand, Tensor, call_site, handle_of, native_operand
 from sartor._types import Size, TensorType, as_array, as_dim, dtype_name, from_native_ports
 
 
-def _handle_of(tensor: object, what: str) -> _native.Tensor:
-    if not isinstance(tensor, Tensor):
-        raise Error(f"{call_site()}: expected a tensor for {what}, got {type(tensor).__name__}")
-    return tensor._handle
+def _stored_array(value: ArrayLike, dtype: DTypeLike | None, what: str) -> NDArray[Any]:
+    """Python's own floats become float32."""
+    array = as_array(value, what)
+    if dtype is None and not hasattr(value, "dtype") and array.dtype == np.float64:
+        dtype = np.float32
+    return array if dtype is None else as_array(array.astype(dtype_name(dtype)), what)
 
 
 class Graph:
@@ -25,18 +28,61 @@ class Graph:
     def __init__(self) -> None:
         self._handle = _native.Graph()
 
-    def input(self, name: str, shape: Sequence[Size], dtype: DTypeLike = "float32") -> Tensor:
-        """Adds an input. A str in `shape` is a symbol, which takes its value from each run."""
-        return Tensor(self._handle.input(name, [as_dim(size) for size in shape], dtype_name(dtype)))
+    def input(
+        self,
+        name: str,
+        shape: Sequence[Size] | None,
+        dtype: DTypeLike = "float32",
+        *,
+        container: str = "tensor",
+    ) -> Tensor:
+        """Adds an input. A str in `shape` is a symbol, which takes its value from each run.
+
+        With no shape, each run decides the rank. `container` may also be "list", "optional" or
+        "optional_list", whose shapes hold sizes, and -1 for one that varies.
+        """
+        containers = _native.Container.__members__
+        if container not in containers:
+            raise Error(f"container must be one of {', '.join(containers)}, got {container!r}")
+        sizes = None if shape is None else [as_dim(size) for size in shape]
+        return Tensor(self._handle.input(name, sizes, dtype_name(dtype), containers[container]))
+
+    def default_input(self, name: str, value: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
+        """An input that is a copy of `value` in the runs that leave it out."""
+        return Tensor(self._handle.default_input(name, _stored_array(value, dtype, "default")))
 
     def constant(self, value: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
         """Adds a copy of `value`. Python's own floats become float32."""
-        array = as_array(value, "constant")
-        if dtype is None and not hasattr(value, "dtype") and array.dtype == np.float64:
-            dtype = np.float32
-        if dtype is not None:
-            array = as_array(array.astype(dtype_name(dtype)), "constant")
-        return Tensor(self._handle.constant(array))
+        return Tensor(self._handle.constant(_stored_array(value, dtype, "constant")))
+
+    def variable(self, name: str, initial: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
+        """A tensor that keeps its value from run to run.
+
+        Each use of it reads what the assignments built before that use have left.
+        """
+        return Tensor(self._handle.variable(name, _stored_array(initial, dtype, "variable")))
+
+    def assign(self, variable: Tensor, value: Operand) -> None:
+        """In each run of this function, gives `variable` a value of the same type and shape."""
+        self._handle.assign(
+            handle_of(variable, "the variable"), native_operand(value, "assign"), call_site()
+        )
+
+    def function(self, name: str) -> "Graph":
+        """The entry of this name, which has its own inputs, outputs and assignments.
+
+        It may use every tensor of the graph, and takes the inputs of other functions that it needs.
+        """
+        entry = Graph.__new__(Graph)
+        entry._handle = self._handle.function(name)
+        return entry
+
+    def empty_list(self, dtype: DTypeLike = "float32") -> Tensor:
+        return Tensor(self._handle.empty_list(dtype_name(dtype)))
+
+    def empty_optional(self, dtype: DTypeLike = "float32", of_list: bool = False) -> Tensor:
+        """An optional that holds nothing, in place of a tensor or a list."""
+        return Tensor(self._handle.empty_optional(dtype_name(dtype), of_list))
 
     def load_constant(self, path: str | os.PathLike[str], name: str = "") -> Tensor:
         """Adds the only array of a .npy, .npz, .safetensors or .pb file, or else the one of `name`.
@@ -46,7 +92,7 @@ class Graph:
         return Tensor(self._handle.load_constant(Path(path), name))
 
     def output(self, name: str, value: Tensor) -> None:
-        self._handle.output(name, _handle_of(value, "an output"))
+        self._handle.output(name, handle_of(value, "an output"))
 
     def tensor(self, name: str) -> Tensor:
         """An input, an output, or any named value of the model that was loaded."""
@@ -55,6 +101,11 @@ class Graph:
     @property
     def inputs(self) -> dict[str, TensorType]:
         return from_native_ports(self._handle.inputs())
+
+    @property
+    def default_inputs(self) -> dict[str, TensorType]:
+        """The inputs that a run may leave out."""
+        return from_native_ports(self._handle.default_inputs())
 
     @property
     def outputs(self) -> dict[str, TensorType]:
@@ -77,27 +128,3 @@ def load(model: str | os.PathLike[str] | bytes | bytearray | memoryview) -> Grap
     else:
         raise Error(f"expected a path or bytes, got {type(model).__name__}")
     return graph
-
-
-def while_loop(
-    condition: Callable[..., Tensor],
-    body: Callable[..., Tensor | Sequence[Tensor]],
-    initial: Sequence[Tensor],
-) -> list[Tensor]:
-    """Replaces the carried values by `body(*carried)` for as long as `condition(*carried)` holds.
-
-    Both functions are called once, to build the loop, and may use any tensor built before it. The
-    carried values keep their types and shapes.
-    """
-
-    def handles(values: object, what: str) -> list[_native.Tensor]:
-        listed = values if isinstance(values, list | tuple) else [values]
-        return [_handle_of(value, what) for value in listed]
-
-    results = _native.while_loop(
-        lambda carried: _handle_of(condition(*map(Tensor, carried)), "the condition"),
-        lambda carried: handles(body(*map(Tensor, carried)), "each result of the body"),
-        handles(initial, "each initial value"),
-        call_site(),
-    )
-    return [Tensor(handle) for handle in results]

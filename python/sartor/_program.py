@@ -1,6 +1,7 @@
 """Compiling and running."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,35 @@ from sartor._graph import Graph
 from sartor._native import Error
 from sartor._types import TensorType, as_array, from_native_ports
 
+Value = ArrayLike | Sequence[ArrayLike] | None
+"""An array, a list of arrays, or None for an optional that holds nothing."""
 
-def _named_arrays(
-    arrays: Mapping[str, ArrayLike], expected: Mapping[str, TensorType]
-) -> list[tuple[str, NDArray[Any]]]:
-    if not isinstance(arrays, Mapping):
-        raise Error(f"expected a dict of names to arrays, got {type(arrays).__name__}")
-    return [
-        (str(name), as_array(value, f'input "{name}"', expected.get(name, "an array of numbers")))
-        for name, value in arrays.items()
-    ]
+
+def _native_value(name: str, value: Any, expected: TensorType | None) -> object:
+    what, wanted = f'input "{name}"', expected or "an array of numbers"
+    if value is None:
+        return None
+    if expected and expected.container.endswith("list") and isinstance(value, list | tuple):
+        return [as_array(element, what, wanted) for element in value]
+    return as_array(value, what, wanted)
+
+
+def _named_values(
+    values: Mapping[str, Value], expected: Mapping[str, TensorType]
+) -> list[tuple[str, object]]:
+    if not isinstance(values, Mapping):
+        raise Error(f"expected a dict of names to arrays, got {type(values).__name__}")
+    return [(str(n), _native_value(n, value, expected.get(n))) for n, value in values.items()]
+
+
+@dataclass(frozen=True)
+class Signature:
+    """The names and types of what one function of a program takes and gives, in order."""
+
+    inputs: dict[str, TensorType]
+    default_inputs: dict[str, TensorType]
+    """The inputs that a run may leave out."""
+    outputs: dict[str, TensorType]
 
 
 class Program:
@@ -28,20 +48,51 @@ class Program:
 
     def __init__(self, handle: _native.Program) -> None:
         self._handle = handle
-        self._inputs = from_native_ports(handle.inputs())
+        self._expected = {
+            name: signature.inputs | signature.default_inputs
+            for name, signature in self.functions.items()
+        }
 
-    def run(self, inputs: Mapping[str, ArrayLike]) -> dict[str, NDArray[Any]]:
-        """Gives the outputs in the graph's order, in arrays that the caller owns."""
-        outputs = self._handle.run(_named_arrays(inputs, self._inputs))
-        return {name: np.asarray(array) for name, array in outputs}
+    def run(self, inputs: Mapping[str, Value], function: str = "main") -> dict[str, Any]:
+        """Gives the outputs in the graph's order, in arrays that the caller owns.
+
+        Runs that assign to variables take turns, and one that fails changes none.
+        """
+        values = _named_values(inputs, self._expected.get(function, {}))
+        return dict(self._handle.run(values, function))
+
+    @property
+    def functions(self) -> dict[str, Signature]:
+        return {name: self._signature(name) for name in self._handle.functions()}
 
     @property
     def inputs(self) -> dict[str, TensorType]:
-        return dict(self._inputs)
+        return self._signature("main").inputs
+
+    @property
+    def default_inputs(self) -> dict[str, TensorType]:
+        return self._signature("main").default_inputs
 
     @property
     def outputs(self) -> dict[str, TensorType]:
-        return from_native_ports(self._handle.outputs())
+        return self._signature("main").outputs
+
+    def _signature(self, function: str) -> Signature:
+        ports = self._handle.inputs, self._handle.default_inputs, self._handle.outputs
+        return Signature(*(from_native_ports(listed(function)) for listed in ports))
+
+    @property
+    def variables(self) -> dict[str, NDArray[Any]]:
+        """Copies of the variables' current values."""
+        return {name: np.asarray(array) for name, array in self._handle.variables()}
+
+    def set_variable(self, name: str, value: ArrayLike) -> None:
+        """Copies `value`, which must have the variable's type and shape."""
+        self._handle.set_variable(name, as_array(value, f'variable "{name}"'))
+
+    def clone(self) -> "Program":
+        """Shares code and constants with this program, and has variables of its own."""
+        return Program(self._handle.clone())
 
     @property
     def threads(self) -> int:
@@ -70,7 +121,7 @@ def compile(
     """
     if not isinstance(graph, Graph):
         raise Error(f"expected a Graph, such as `load` gives, got {type(graph).__name__}")
-    arrays = _named_arrays(constants or {}, graph.inputs)
+    arrays = _named_values(constants or {}, graph.inputs | graph.default_inputs)
     return Program(
         _native.compile(
             graph._handle, threads or 0, device, dict(dims or {}), arrays, optimize, cpu

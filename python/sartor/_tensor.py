@@ -28,7 +28,7 @@ def call_site() -> str:
     return f"{Path(frame.f_code.co_filename).name}:{frame.f_lineno}"
 
 
-def _native_operand(operand: Operand | None, op: str) -> object:
+def native_operand(operand: Operand | None, op: str) -> object:
     if isinstance(operand, Tensor):
         return operand._handle
     if isinstance(operand, np.generic):
@@ -43,8 +43,14 @@ def _native_operand(operand: Operand | None, op: str) -> object:
 def build(
     op: str, operands: Sequence[Sequence[Operand | None]], attributes: Sequence[object]
 ) -> list[Tensor]:
-    groups = [[_native_operand(operand, op) for operand in group] for group in operands]
+    groups = [[native_operand(operand, op) for operand in group] for group in operands]
     return [Tensor(handle) for handle in _native.build(op, groups, attributes, call_site())]
+
+
+def handle_of(tensor: object, what: str) -> _native.Tensor:
+    if not isinstance(tensor, Tensor):
+        raise Error(f"{call_site()}: expected a tensor for {what}, got {type(tensor).__name__}")
+    return tensor._handle
 
 
 def _apply(op: str, *operands: Operand) -> Tensor:
@@ -106,7 +112,10 @@ class Tensor:
 
     @property
     def shape(self) -> tuple[int | Dim, ...]:
-        return self.type.shape
+        shape = self.type.shape
+        if shape is None:
+            raise Error(f"{call_site()}: expected a tensor of known rank, got {self.type}")
+        return shape
 
     @property
     def ndim(self) -> int:

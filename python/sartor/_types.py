@@ -18,15 +18,23 @@ Size = int | str | Dim
 @dataclass(frozen=True)
 class TensorType:
     dtype: np.dtype[Any]
-    shape: tuple[int | Dim, ...]
+    shape: tuple[int | Dim, ...] | None
+    """None where the rank is unknown. In a list or an optional, -1 is a size that varies."""
+    container: str = "tensor"
+    """One of "tensor", "list", "optional" and "optional_list"."""
 
     def __str__(self) -> str:
-        return f"{self.dtype.name}[{', '.join(map(str, self.shape))}]"
+        sizes = "*" if self.shape is None else ", ".join(map(str, self.shape))
+        text = f"{self.dtype.name}[{sizes}]"
+        for wrapper in reversed(self.container.split("_")):
+            text = text if wrapper == "tensor" else f"{wrapper}<{text}>"
+        return text
 
 
 def from_native_type(native: _native.TensorType) -> TensorType:
-    shape = tuple(size if size.constant is None else size.constant for size in native.shape)
-    return TensorType(np.dtype(native.dtype), shape)
+    sizes = native.shape
+    shape = None if sizes is None else tuple(n if n.constant is None else n.constant for n in sizes)
+    return TensorType(np.dtype(native.dtype), shape, native.container.name)
 
 
 def from_native_ports(ports: Iterable[_native.Port]) -> dict[str, TensorType]:

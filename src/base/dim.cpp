@@ -77,14 +77,18 @@ bool absorbs_in_broadcast(const Dim &a, const Dim &b) {
          });
 }
 
-Dim substitute_atom(const DimAtom &atom, const Bindings &values) {
+template <typename Map>
+Dim substitute_in(const Dim &dim, const Map &values);
+
+template <typename Map>
+Dim substitute_atom(const DimAtom &atom, const Map &values) {
   if (atom.kind == Kind::symbol) {
     auto value = values.find(atom.symbol);
     return value == values.end() ? Dim(atom.symbol) : Dim(value->second);
   }
-  Dim result = atom.operands[0].substitute(values);
+  Dim result = substitute_in(atom.operands[0], values);
   for (size_t i = 1; i < atom.operands.size(); ++i) {
-    Dim next = atom.operands[i].substitute(values);
+    Dim next = substitute_in(atom.operands[i], values);
     if (atom.kind == Kind::quotient)
       result = result / next;
     else if (atom.kind == Kind::min)
@@ -95,6 +99,18 @@ Dim substitute_atom(const DimAtom &atom, const Bindings &values) {
       result = Dim::broadcast(result, next);
   }
   return result;
+}
+
+template <typename Map>
+Dim substitute_in(const Dim &dim, const Map &values) {
+  if (dim.is_constant() || values.empty()) return dim;
+  Dim sum = 0;
+  for (const DimTerm &term : all_terms(dim)) {
+    Dim product = term.coefficient;
+    for (const auto &atom : term.factors) product = product * substitute_atom(*atom, values);
+    sum = sum + product;
+  }
+  return sum;
 }
 
 } // namespace
@@ -115,6 +131,10 @@ Dim operator-(const Dim &a, const Dim &b) { return a + b * -1; }
 
 Dim operator*(const Dim &a, const Dim &b) {
   if (!a.terms_ && !b.terms_) return checked_multiply(a.constant_, b.constant_);
+  // Multiplying out many long sums would pass the limit on terms. A max of one stays one factor.
+  constexpr size_t most_terms = 96;
+  if (a.terms_ && b.terms_ && a.terms_->size() * b.terms_->size() > most_terms)
+    return Polynomial::make_atom(Kind::max, {a}) * Polynomial::make_atom(Kind::max, {b});
   Polynomial product;
   for (const DimTerm &x : all_terms(a))
     for (const DimTerm &y : all_terms(b))
@@ -165,15 +185,10 @@ std::string Dim::symbol() const {
   return atom ? atom->symbol : "";
 }
 
-Dim Dim::substitute(const Bindings &values) const {
-  if (!terms_ || values.empty()) return *this;
-  Dim sum = constant_;
-  for (const DimTerm &term : *terms_) {
-    Dim product = term.coefficient;
-    for (const auto &atom : term.factors) product = product * substitute_atom(*atom, values);
-    sum = sum + product;
-  }
-  return sum;
+Dim Dim::substitute(const Bindings &values) const { return substitute_in(*this, values); }
+
+Dim replace_symbols(const Dim &dim, const std::map<std::string, Dim> &sizes) {
+  return substitute_in(dim, sizes);
 }
 
 std::string Dim::str() const {

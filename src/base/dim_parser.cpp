@@ -78,7 +78,7 @@ private:
       expect(')');
       return inner;
     }
-    std::string word;
+    std::string word = accept('?') ? "?" : "";
     for (;
          !rest_.empty() && (std::isalnum(static_cast<unsigned char>(rest_[0])) || rest_[0] == '_');
          rest_.remove_prefix(1))
@@ -126,8 +126,25 @@ private:
 Shape parse_shape(std::string_view text) { return DimParser(text).whole_shape(); }
 
 TensorType parse_tensor_type(std::string_view text) {
+  auto unwrap = [&](std::string_view opening) {
+    if (!text.starts_with(opening) || !text.ends_with('>')) return false;
+    text = text.substr(opening.size(), text.size() - opening.size() - 1);
+    return true;
+  };
+  TensorType type;
+  if (unwrap("optional<")) type.container = Container::optional;
+  if (unwrap("list<"))
+    type.container = type.is_optional() ? Container::optional_list : Container::list;
   size_t bracket = std::min(text.find('['), text.size());
-  return {parse_dtype(text.substr(0, bracket)), parse_shape(text.substr(bracket))};
+  type.dtype = parse_dtype(text.substr(0, bracket));
+  std::string_view shape = text.substr(bracket);
+  if (shape == "[*]")
+    type.rank_kind = RankKind::unknown;
+  else if (shape.empty() && !type.is_tensor())
+    type.rank_kind = RankKind::free;
+  else
+    type.shape = parse_shape(shape);
+  return type;
 }
 
 } // namespace sartor

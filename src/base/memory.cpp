@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <cstdlib>
 #include <fcntl.h>
+#include <fstream>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <system_error>
@@ -16,6 +17,18 @@ namespace {
 constexpr int64_t huge_page_bytes = 2 << 20;
 
 std::string last_error() { return std::generic_category().message(errno); }
+
+/// The system hands out more than it has, and ends the process that then uses it.
+void expect_available(int64_t bytes) {
+  static const int64_t limit = [] {
+    int64_t installed = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    int64_t allowed = 0;
+    return std::ifstream("/sys/fs/cgroup/memory.max") >> allowed ? std::min(installed, allowed)
+                                                                 : installed;
+  }();
+  if (bytes < 0 || bytes > limit)
+    fail("cannot allocate ", bytes, " bytes: the process may use ", limit, " at most");
+}
 
 struct OpenFile {
   explicit OpenFile(const std::filesystem::path &path)
@@ -32,6 +45,7 @@ struct OpenFile {
 } // namespace
 
 std::shared_ptr<std::byte> allocate(int64_t bytes) {
+  expect_available(bytes);
   int64_t padded = checked_add(bytes, cache_line_bytes) / cache_line_bytes * cache_line_bytes;
   void *memory = std::aligned_alloc(cache_line_bytes, padded);
   if (!memory) fail("cannot allocate ", bytes, " bytes");
@@ -39,6 +53,7 @@ std::shared_ptr<std::byte> allocate(int64_t bytes) {
 }
 
 std::shared_ptr<std::byte> allocate_pages(int64_t bytes) {
+  expect_available(bytes);
   bool huge = bytes >= huge_page_bytes / 2;
   // One spare huge page to align the start, and one to round up the end.
   int64_t mapped = checked_add(bytes, huge ? 2 * huge_page_bytes : 1);

@@ -23,7 +23,8 @@ bool same_factors(const DimTerm &a, const DimTerm &b) {
 
 bool is_identifier(const std::string &name) {
   auto is_word = [](unsigned char c) { return c < 128 && (std::isalnum(c) || c == '_'); };
-  return std::ranges::all_of(name, is_word) && !std::isdigit(static_cast<unsigned char>(name[0]));
+  return std::all_of(name.begin() + is_data_symbol(name), name.end(), is_word) &&
+         !std::isdigit(static_cast<unsigned char>(name[0]));
 }
 
 std::string grouped(const Dim &dim) {
@@ -47,6 +48,7 @@ bool provably_nonnegative(const Dim &dim, int depth);
 
 bool atom_is_nonnegative(const DimAtom &atom, int depth) {
   auto holds = [&](const Dim &operand) { return provably_nonnegative(operand, depth); };
+  if (atom.kind == Kind::symbol) return !is_signed_symbol(atom.symbol);
   if (atom.kind == Kind::broadcast) return true;
   return atom.kind == Kind::max ? std::ranges::any_of(atom.operands, holds)
                                 : std::ranges::all_of(atom.operands, holds);
@@ -140,6 +142,14 @@ bool provably_at_most(const Dim &a, const Dim &b) {
   if (a.is_constant() && b.is_constant()) return a.value() <= b.value();
   constexpr int search_depth = 5;
   return provably_nonnegative(b - a, search_depth);
+}
+
+bool depends_on_data(const Dim &dim) {
+  return !dim.is_constant() && std::ranges::any_of(symbols_in(dim), is_data_symbol);
+}
+
+bool has_signed_symbol(const Dim &dim) {
+  return !dim.is_constant() && std::ranges::any_of(symbols_in(dim), is_signed_symbol);
 }
 
 std::vector<std::string> symbols_in(const Dim &dim) {

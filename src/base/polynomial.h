@@ -37,6 +37,16 @@ struct Polynomial {
 /// True only where `a <= b` for every value of the symbols.
 bool provably_at_most(const Dim &a, const Dim &b);
 
+/// Puts sizes in place of the symbols that `sizes` names.
+Dim replace_symbols(const Dim &dim, const std::map<std::string, Dim> &sizes);
+
+/// Whether an op binds the symbol during a run, and not an input before it.
+inline bool is_data_symbol(std::string_view name) { return name.starts_with('?'); }
+/// Such a symbol for a bound or an offset, which unlike a size may be negative.
+inline bool is_signed_symbol(std::string_view name) { return name.starts_with("?s"); }
+bool depends_on_data(const Dim &dim);
+bool has_signed_symbol(const Dim &dim);
+
 /// The names of the symbols in `dim`, with repeats.
 std::vector<std::string> symbols_in(const Dim &dim);
 

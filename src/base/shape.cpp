@@ -54,6 +54,16 @@ Ints inverse_permutation(const Ints &permutation) {
   return inverse;
 }
 
-std::string TensorType::str() const { return message(dtype, shape); }
+std::string axis_symbol(const std::string &input, int64_t axis) {
+  return message(input.starts_with('?') ? "_" : "", input, "_dim", axis);
+}
+
+std::string TensorType::str() const {
+  std::string text = message(dtype, is_ranked()                      ? to_text(shape)
+                                    : rank_kind == RankKind::unknown ? "[*]"
+                                                                     : "");
+  if (is_list()) text = "list<" + text + ">";
+  return is_optional() ? "optional<" + text + ">" : text;
+}
 
 } // namespace sartor

@@ -21,6 +21,8 @@ Shape to_shape(const Ints &sizes);
 std::optional<Ints> to_static(const Shape &shape);
 Ints evaluate(const Shape &shape, const Bindings &bindings);
 TensorType type_of(const Array &array);
+/// The symbol for an axis of an input that gives it no name.
+std::string axis_symbol(const std::string &input, int64_t axis);
 
 /// `first`, `first + 1`, and so on, up to but without `end`.
 Ints axis_range(int64_t first, int64_t end);

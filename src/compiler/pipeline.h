@@ -5,9 +5,6 @@
 
 namespace sartor {
 
-/// The compiler's own copy of `source`, with symbols and inputs pinned.
-Graph specialize(const Graph &source, const CompileOptions &options);
-
 struct Pass {
   std::string_view name;
   std::function<void(const Graph &)> run;
@@ -16,7 +13,7 @@ struct Pass {
 /// The passes that take a graph to the stitched form that the CPU back end lowers.
 std::vector<Pass> cpu_passes(int optimize);
 
-/// For `options.cpu`, which need not be this machine's.
+/// For `options.cpu`, which need not be this machine's. It uses up a graph that `specialize` gave.
 Executable build_executable(const Graph &graph, const CompileOptions &options);
 
 Program compile(const Graph &graph, const CompileOptions &options, const LaunchObserver &observer);

@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "base/memory.h"
+#include "base/polynomial.h"
 
 namespace sartor::cpu {
 
@@ -9,8 +10,19 @@ int BufferTable::add(const TensorType &type, plan::Storage storage, int64_t posi
   plan::BufferT &buffer = *plan_.buffers.emplace_back(std::make_unique<plan::BufferT>());
   buffer.storage = storage;
   buffer.position = position;
-  buffer.bytes_size = sizes_(element_count(type.shape) * dtype_size(type.dtype));
-  return static_cast<int>(plan_.buffers.size()) - 1;
+  buffer.holds_list = !type.is_tensor();
+  Dim bytes = buffer.holds_list ? 0 : element_count(type.shape) * dtype_size(type.dtype);
+  buffer.bytes_size = sizes_(bytes);
+  int number = static_cast<int>(plan_.buffers.size()) - 1;
+  if (depends_on_data(bytes)) unallocated_.insert(number);
+  return number;
+}
+
+int BufferTable::add(const TensorType &type, bool is_copied_into) {
+  bool is_on_heap = !type.is_tensor() || depends_on_data(element_count(type.shape));
+  int buffer = add(type, is_on_heap ? plan::Storage::Heap : plan::Storage::Arena, 0);
+  if (is_copied_into) unallocated_.erase(buffer);
+  return buffer;
 }
 
 int BufferTable::add(ConstantData data) {
@@ -32,20 +44,32 @@ int BufferTable::of(const Tensor &tensor) {
   return bound_[id_of(tensor)] = add(tensor.type());
 }
 
-void BufferTable::use(const std::vector<int> &buffers) {
-  ++tick_;
+void BufferTable::use(const std::vector<int> &buffers, plan::StepT &step) {
+  auto tick = static_cast<int>(steps_.size());
+  steps_.push_back(&step);
   for (int number : buffers) {
     plan::BufferT &buffer = *plan_.buffers[number];
-    if (buffer.first_use == 0) buffer.first_use = tick_;
-    buffer.last_use = tick_;
+    if (unallocated_.erase(number) > 0) step.allocates.push_back(number);
+    if (buffer.first_use == 0) buffer.first_use = tick;
+    buffer.last_use = tick;
+    used_.push_back(number);
   }
 }
 
-void BufferTable::repeating(const std::function<void()> &add_steps) {
-  int before = tick_;
+void BufferTable::nested(plan::StepT &step, const std::function<void()> &add_steps) {
+  auto first_tick = static_cast<int>(steps_.size());
+  std::vector<int> outer = std::exchange(used_, {});
   add_steps();
-  for (const auto &buffer : plan_.buffers)
-    if (buffer->first_use <= before && buffer->last_use > before) buffer->last_use = tick_;
+  std::vector<int> inner = std::exchange(used_, std::move(outer));
+  std::erase_if(inner, [&](int number) { return plan_.buffers[number]->first_use >= first_tick; });
+  use(inner, step);
+}
+
+void BufferTable::add_releases() {
+  for (int number = 0; number < std::ssize(plan_.buffers); ++number)
+    if (const plan::BufferT &buffer = *plan_.buffers[number];
+        buffer.storage == plan::Storage::Heap && buffer.last_use > 0)
+      steps_[buffer.last_use]->releases.push_back(number);
 }
 
 Array BufferTable::write_constants() const {

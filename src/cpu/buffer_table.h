@@ -3,6 +3,7 @@
 #include "cpu/kernel.h"
 #include "cpu/size_table.h"
 
+#include <set>
 #include <unordered_map>
 
 namespace sartor::cpu {
@@ -12,17 +13,21 @@ class BufferTable {
 public:
   BufferTable(plan::PlanT &plan, SizeTable &sizes) : plan_(plan), sizes_(sizes) {}
 
-  int add(const TensorType &type, plan::Storage storage = plan::Storage::Arena,
-          int64_t position = 0);
+  int add(const TensorType &type, plan::Storage storage, int64_t position);
+  /// A temporary. One that `is_copied_into` is written by copies alone, and takes their size.
+  int add(const TensorType &type, bool is_copied_into = false);
   int add(ConstantData data);
   void bind(const Tensor &tensor, int buffer) { bound_[id_of(tensor)] = buffer; }
   /// The tensor's buffer; a new one if it has none yet.
   int of(const Tensor &tensor);
 
-  /// Notes that one step uses these buffers together.
-  void use(const std::vector<int> &buffers);
-  /// Runs `add_steps`, whose steps repeat: what they read from before must last through them all.
-  void repeating(const std::function<void()> &add_steps);
+  /// Notes that `step` uses these buffers together.
+  void use(const std::vector<int> &buffers, plan::StepT &step);
+  /// Runs `add_steps`, which fills `step` with steps that may repeat or be skipped: what they use
+  /// from before must last through them all.
+  void nested(plan::StepT &step, const std::function<void()> &add_steps);
+  /// Has each buffer on the heap given back after its last step.
+  void add_releases();
 
   /// Lays out all constants, once, in one block.
   Array write_constants() const;
@@ -33,7 +38,12 @@ private:
   std::unordered_map<const void *, int> bound_;
   std::vector<std::pair<int64_t, ConstantData>> constants_;
   int64_t constant_bytes_ = 0;
-  int tick_ = 0;
+  /// The step of each tick, from 1.
+  std::vector<plan::StepT *> steps_{nullptr};
+  /// The buffers that their first step must allocate.
+  std::set<int> unallocated_;
+  /// What the innermost nested steps have used so far.
+  std::vector<int> used_;
 };
 
 } // namespace sartor::cpu

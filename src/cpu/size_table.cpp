@@ -12,13 +12,22 @@ int SizeTable::step(SizeOp op, int64_t a, int64_t b) {
   return entry->second;
 }
 
+int SizeTable::symbol_number(const std::string &name) {
+  auto [entry, is_new] = symbol_numbers_.try_emplace(name, static_cast<int>(plan_.symbols.size()));
+  if (is_new) plan_.symbols.push_back(name);
+  return entry->second;
+}
+
+std::vector<int> SizeTable::operator()(const Shape &sizes) {
+  std::vector<int> numbers;
+  numbers.reserve(sizes.size());
+  for (const Dim &size : sizes) numbers.push_back((*this)(size));
+  return numbers;
+}
+
 int SizeTable::atom_number(const DimAtom &atom) {
   using Kind = DimAtom::Kind;
-  if (atom.kind == Kind::symbol) {
-    int64_t number = std::ranges::find(plan_.symbols, atom.symbol) - plan_.symbols.begin();
-    if (number == std::ssize(plan_.symbols)) plan_.symbols.push_back(atom.symbol);
-    return step(SizeOp::Symbol, number);
-  }
+  if (atom.kind == Kind::symbol) return step(SizeOp::Symbol, symbol_number(atom.symbol));
   SizeOp op = atom.kind == Kind::quotient ? SizeOp::FloorDivide
               : atom.kind == Kind::min    ? SizeOp::Min
               : atom.kind == Kind::max    ? SizeOp::Max

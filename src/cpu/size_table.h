@@ -19,6 +19,9 @@ public:
 
   /// The number of `size` among the plan's sizes.
   int operator()(const Dim &size);
+  std::vector<int> operator()(const Shape &sizes);
+  /// The number of a symbol among the plan's symbols.
+  int symbol_number(const std::string &name);
 
 private:
   int atom_number(const DimAtom &atom);
@@ -26,6 +29,7 @@ private:
 
   plan::PlanT &plan_;
   std::map<std::tuple<plan::SizeOp, int64_t, int64_t>, int> numbers_;
+  std::map<std::string, int> symbol_numbers_;
 };
 
 } // namespace sartor::cpu

@@ -27,6 +27,17 @@ using BlockBuilder = std::function<std::vector<Tensor>(const std::vector<Tensor>
 Block trace_block(const Graph &graph, const std::vector<TensorType> &arguments,
                   const BlockBuilder &fill);
 
+/// Lets go of what a traced block uses, where no op will take it.
+void discard_block(const Graph &graph, const Block &block);
+void discard_loose_blocks(const Graph &graph);
+
+/// A symbol for a size that depends on data, which may be used from here to the end of the block.
+Dim fresh_symbol(const Graph &graph, bool may_be_negative = false);
+/// Puts fresh symbols in the attributes through which an op without regions binds them.
+void renew_symbols(const Graph &graph, const OpDef &def, OpArgs &args);
+/// Lets the ops from here on use the symbols that an op with these arguments binds.
+void declare_symbols(const Graph &graph, const OpDef &def, const OpArgs &args);
+
 /// What a composite decomposes into, built in a block that is part of no op.
 Block expand_composite(const Node &node);
 
@@ -46,6 +57,16 @@ private:
   Graph graph_;
   std::string outer_;
 };
+
+/// The names of the functions, with "" for the main one.
+std::vector<std::string> functions_of(const Graph &graph);
+
+class KnownValues;
+/// Builds what a `deferred` op stands for, on these operands.
+using Expansion =
+    std::function<std::vector<Tensor>(const std::vector<Tensor> &operands, KnownValues &known)>;
+/// That of the graph's one `deferred` op, if it has one.
+Expansion &expansion_of(const Graph &graph);
 
 /// Lets `Graph::tensor` find the tensor.
 void name_tensor(const std::string &name, const Tensor &tensor);

@@ -59,6 +59,7 @@ std::vector<Tensor> build_call(const Graph &graph, const BuilderCall &call) {
         fail("expected a tensor for ", def.name, ", got none");
     }
   }
+  if (call.regions.empty()) renew_symbols(graph, call.def, args);
   return build(graph, call.def, args);
 }
 

@@ -74,6 +74,8 @@ std::vector<Node> users_of(const Tensor &tensor);
 bool has_one_use(const Tensor &tensor);
 std::vector<TensorType> types_of(const std::vector<Tensor> &tensors);
 
+Shape symbols_bound_by(const Node &node);
+
 /// The op that gives `tensor`, if it is an `Op`.
 template <typename Op>
 std::optional<Op> match(const Tensor &tensor) {

@@ -37,6 +37,8 @@ enum class AttributeKind : uint8_t {
 struct AttributeDef {
   std::string_view name;
   AttributeKind kind;
+  /// It holds symbols that the op binds.
+  bool binds = false;
 };
 
 /// See ops/schema.td.
@@ -46,6 +48,8 @@ struct OpTraits {
   bool view = false;
   bool effect = false;
   bool internal = false;
+  bool routine = false;
+  bool containers = false;
 };
 
 struct OpArgs;
@@ -59,8 +63,13 @@ struct OpDef {
   std::vector<TensorType> (*infer)(const OpDef &, const OpArgs &);
   /// Null for a primitive.
   std::vector<Tensor> (*decompose)(const OpArgs &);
+
+  bool binds_symbols() const { return std::ranges::any_of(attributes, &AttributeDef::binds); }
 };
 
 const std::vector<const OpDef *> &all_ops();
+
+/// The sizes that an attribute holds, if any.
+Shape sizes_in(const Attribute &attribute);
 
 } // namespace sartor

@@ -4,10 +4,16 @@
 namespace sartor {
 namespace {
 
-Shape substitute(Shape shape, const Bindings &pinned) {
-  for (Dim &size : shape) size = size.substitute(pinned);
-  return shape;
+Block replay_block(const Block &block, const Graph &target, TensorMap &map) {
+  return trace_block(target, types_of(block.arguments()),
+                     [&](const std::vector<Tensor> &arguments) {
+                       map_each(map, block.arguments(), arguments);
+                       for (const Node &node : block.nodes()) replay(node, target, map);
+                       return mapped(map, block.results());
+                     });
 }
+
+} // namespace
 
 void map_each(TensorMap &map, const std::vector<Tensor> &from, const std::vector<Tensor> &to) {
   for (size_t i = 0; i < from.size(); ++i) map[id_of(from[i])] = to[i];
@@ -18,34 +24,24 @@ std::vector<Tensor> mapped(const TensorMap &map, std::vector<Tensor> tensors) {
   return tensors;
 }
 
-Block replay_block(const Block &block, const Graph &target, TensorMap &map,
-                   const Bindings &pinned) {
-  std::vector<TensorType> types = types_of(block.arguments());
-  for (TensorType &type : types) type.shape = substitute(type.shape, pinned);
-  return trace_block(target, types, [&](const std::vector<Tensor> &arguments) {
-    map_each(map, block.arguments(), arguments);
-    for (const Node &node : block.nodes()) replay(node, target, map, pinned);
-    return mapped(map, block.results());
-  });
-}
-
-} // namespace
-
-std::vector<Tensor> replay(const Node &node, const Graph &target, TensorMap &map,
-                           const Bindings &pinned) {
+void replay(const Node &node, const Graph &target, TensorMap &map) {
   OpArgs args = node.args();
   for (std::vector<Tensor> &group : args.operands) group = mapped(map, group);
-  for (Block &region : args.regions) region = replay_block(region, target, map, pinned);
+  declare_symbols(target, node.def(), args);
+  for (Block &region : args.regions) region = replay_block(region, target, map);
   OriginScope origin(target, node.origin());
-  std::vector<Tensor> results = in_context(node.origin(), [&] {
-    for (Attribute &attribute : args.attributes) {
-      if (auto *size = std::get_if<Dim>(&attribute)) *size = size->substitute(pinned);
-      if (auto *shape = std::get_if<Shape>(&attribute)) *shape = substitute(*shape, pinned);
-    }
-    return build(target, node.def(), args);
-  });
-  map_each(map, node.results(), results);
-  return results;
+  map_each(map, node.results(),
+           in_context(node.origin(), [&] { return build(target, node.def(), args); }));
+}
+
+Graph copy_graph(const Graph &source) {
+  Graph copy;
+  TensorMap map;
+  for (const Node &node : body_of(source).nodes()) replay(node, copy, map);
+  for (const std::string &name : functions_of(source))
+    if (!name.empty()) copy.function(name);
+  expansion_of(copy) = expansion_of(source);
+  return copy;
 }
 
 } // namespace sartor

@@ -30,9 +30,12 @@ void remove_common_subexpressions(const Graph &graph);
 /// Maps tensors of one graph or block to their counterparts in another.
 using TensorMap = std::unordered_map<const void *, Tensor>;
 
-/// Builds `node` again in `target`, on the mapped operands, with the given symbols pinned. Its
-/// results are added to `map`.
-std::vector<Tensor> replay(const Node &node, const Graph &target, TensorMap &map,
-                           const Bindings &pinned = {});
+void map_each(TensorMap &map, const std::vector<Tensor> &from, const std::vector<Tensor> &to);
+std::vector<Tensor> mapped(const TensorMap &map, std::vector<Tensor> tensors);
+
+/// Builds `node` again in `target`, on the mapped operands. Its results are added to `map`.
+void replay(const Node &node, const Graph &target, TensorMap &map);
+/// A graph that later changes to `source` leave alone. Its tensors have no names.
+Graph copy_graph(const Graph &source);
 
 } // namespace sartor

@@ -111,6 +111,14 @@ void expect_types(std::string_view what, const std::vector<Tensor> &actual,
 Inference infer_op(const OpDef &def, const OpArgs &args) {
   check_operands(def, args);
   Inference inference;
+  bool is_ranked = true;
+  for (size_t i = 0; !def.traits.containers && i < def.operands.size(); ++i)
+    for (const Tensor &tensor : args.operands[i]) {
+      if (!tensor.type().is_tensor())
+        fail(def.operands[i].name, " must be a tensor, got ", tensor.type());
+      is_ranked = is_ranked && tensor.type().is_ranked();
+    }
+  if (!is_ranked) return {infer_unranked(def, args), {}};
   auto restore = [](auto *) { open_requirements = nullptr; };
   std::unique_ptr<std::vector<Requirement>, decltype(restore)> scope(
       open_requirements = &inference.requirements, restore);
@@ -118,7 +126,7 @@ Inference infer_op(const OpDef &def, const OpArgs &args) {
   for (const TensorType &type : inference.types) {
     if (std::ssize(type.shape) > max_rank)
       fail("the rank may be ", max_rank, " at most, got ", type.shape.size());
-    if (std::optional<Ints> sizes = to_static(type.shape))
+    if (std::optional<Ints> sizes = type.is_tensor() ? to_static(type.shape) : std::nullopt)
       checked_multiply(element_count(*sizes), dtype_size(type.dtype));
   }
   return inference;

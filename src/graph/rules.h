@@ -4,6 +4,7 @@
 #include "base/message.h"
 #include "base/requirement.h"
 #include "graph/builder.h"
+#include "graph/control_flow.h"
 #include "graph/ops.h"
 
 namespace sartor {
@@ -43,6 +44,20 @@ Inference infer_op(const OpDef &def, const OpArgs &args);
 std::vector<TensorType> infer_broadcast(const OpDef &def, const OpArgs &args);
 std::vector<TensorType> infer_compare(const OpDef &def, const OpArgs &args);
 
+/// For an op with an operand of unknown rank: its results have their element types, and no rank.
+std::vector<TensorType> infer_unranked(const OpDef &def, const OpArgs &args);
+
+/// Sets `symbols` to the elements of a small integer tensor, from here on in a run.
+void bind_values(const Tensor &values, const Shape &symbols);
+/// A fresh symbol for each element. Unless they `may_be_negative`, a negative one fails the run.
+Shape bind_sizes(const Tensor &values, bool may_be_negative = false);
+/// Adds a requirement that is no op's own.
+void add_check(const Graph &graph, const Requirement &requirement);
+/// `x` under a shape that must equal its own in each run.
+Tensor conform_to(const Tensor &x, const Shape &shape);
+/// The arguments that the routine of an op with that trait is given.
+Shape routine_arguments(const Node &node);
+
 /// A scalar constant with the element type of `x`, in the graph of `x`.
 Tensor scalar_like(const Tensor &x, double value);
 
@@ -60,7 +75,5 @@ std::pair<Tensor, Tensor> indexed_rows(const ops::GatherNd &gather);
 Ints channels_last_order(int64_t rank);
 /// The spatial sizes of a convolution's weights.
 Ints kernel_of(const Tensor &weights);
-std::vector<Tensor> build_while_loop(const LoopCondition &condition, const LoopBody &body,
-                                     const std::vector<Tensor> &initial, const std::string &site);
 
 } // namespace sartor

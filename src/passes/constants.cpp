@@ -40,8 +40,9 @@ Array constant_value(const Tensor &tensor) {
 
 Replacement fold_constant(const Node &node) {
   const OpTraits &traits = node.def().traits;
-  if (traits.effect || traits.composite || node.is<ops::Constant>() || !node.regions().empty() ||
-      !to_static(node.result().shape()) || !std::ranges::all_of(node.operands(), is_constant))
+  if (traits.effect || traits.composite || traits.routine || node.is<ops::Constant>() ||
+      !node.regions().empty() || !to_static(node.result().shape()) ||
+      !std::ranges::all_of(node.operands(), is_constant))
     return {};
   int64_t read = 0;
   for (const Tensor &operand : node.operands()) read += size_of(operand);

@@ -4,6 +4,10 @@
 #include "reference/primitives.h"
 #include "runtime/engine.h"
 #include "runtime/machine.h"
+#include "runtime/routines/routine.h"
+
+#include "base/element.h"
+#include "base/polynomial.h"
 
 #include <mutex>
 #include <unordered_map>
@@ -12,38 +16,57 @@ namespace sartor {
 namespace {
 
 using Expansions = std::unordered_map<const void *, Block>;
+using Held = std::variant<Array, List>;
+using Helds = std::vector<Held>;
+
+bool is_true(const Held &flag) { return get_element<bool>(std::get<Array>(flag), 0); }
 
 class Run {
 public:
-  Run(const NamedArrays &inputs, Bindings bindings, Expansions &expansions)
-      : inputs_(inputs), bindings_(std::move(bindings)), expansions_(expansions) {}
+  Run(BoundInputs inputs, Expansions &expansions)
+      : inputs_(std::move(inputs.values)), bindings_(std::move(inputs.bindings)),
+        expansions_(expansions) {}
 
-  std::vector<Array> block(const Block &body, const std::vector<Array> &arguments) {
-    bind(body.arguments(), arguments);
-    for (const Node &node : body.nodes()) bind(node.results(), step(node));
+  Helds block(const Block &body, const Helds &arguments) {
+    hold(body.arguments(), arguments);
+    for (const Node &node : body.nodes()) hold(node.results(), step(node));
     return values_of(body.results());
   }
 
-  NamedArrays outputs;
+  NamedValues outputs;
 
 private:
-  void bind(const std::vector<Tensor> &tensors, const std::vector<Array> &arrays) {
-    for (size_t i = 0; i < tensors.size(); ++i) values_[id_of(tensors[i])] = arrays[i];
+  void hold(const std::vector<Tensor> &tensors, const Helds &values) {
+    for (size_t i = 0; i < tensors.size(); ++i) values_[id_of(tensors[i])] = values[i];
   }
 
-  std::vector<Array> values_of(const std::vector<Tensor> &tensors) const {
-    std::vector<Array> arrays;
-    arrays.reserve(tensors.size());
-    for (const Tensor &tensor : tensors) arrays.push_back(values_.at(id_of(tensor)));
-    return arrays;
+  Helds values_of(const std::vector<Tensor> &tensors) const {
+    Helds values;
+    values.reserve(tensors.size());
+    for (const Tensor &tensor : tensors) values.push_back(values_.at(id_of(tensor)));
+    return values;
   }
 
-  std::vector<Array> step(const Node &node) {
-    std::vector<Array> operands = values_of(node.operands());
-    if (auto input = node.as<ops::Input>()) return {inputs_.at(input->name)};
+  /// Sets the symbols of a branch or a loop, to the sizes of the values that it gives.
+  Helds with_symbols(const Node &node, Helds values) {
+    Shape symbols = symbols_bound_by(node);
+    for (size_t i = 0; i < values.size(); ++i) {
+      const auto *array = std::get_if<Array>(&values[i]);
+      for (int64_t axis = 0; array && axis < array->rank(); ++axis)
+        if (Dim size = node.results()[i].dim(axis); contains(symbols, size))
+          bindings_[size.symbol()] = array->shape()[axis];
+    }
+    return values;
+  }
+
+  Helds step(const Node &node) {
+    Helds operands = values_of(node.operands());
     if (auto stitched = node.as<ops::Stitched>()) return block(stitched->body, operands);
+    if (auto branch = node.as<ops::Cond>())
+      return with_symbols(node,
+                          block(is_true(operands[0]) ? branch->when_true : branch->when_false, {}));
     if (auto loop = node.as<ops::WhileLoop>()) {
-      while (*block(loop->condition, operands)[0].bytes() != std::byte{0})
+      for (; is_true(block(loop->condition, with_symbols(node, operands))[0]); poll_interrupt())
         operands = block(loop->body, operands);
       return operands;
     }
@@ -51,26 +74,67 @@ private:
       if (!expansions_.contains(node.id())) expansions_[node.id()] = expand_composite(node);
       return block(expansions_.at(node.id()), {});
     }
-    return in_context(node.origin(), [&]() -> std::vector<Array> {
-      if (auto output = node.as<ops::Output>())
-        outputs.set(output->name, operands[0].copy());
-      else if (auto check = node.as<ops::Check>())
-        run_check(*check);
-      else
-        return {evaluate_primitive(node, operands, bindings_)};
+    return in_context(node.origin(), [&] { return run_primitive(node, operands); });
+  }
+
+  Helds run_primitive(const Node &node, const Helds &operands) {
+    if (node.is<ops::Input>()) {
+      const PortValue &value = *inputs_[next_input_++];
+      return {node.result().type().is_tensor() ? Held(std::get<Array>(value)) : List::of(value)};
+    }
+    if (node.def().traits.routine) return run_routine(node, operands);
+    if (node.def().traits.effect) {
+      run_effect(node, operands);
       return {};
-    });
+    }
+    std::vector<Array> arrays;
+    arrays.reserve(operands.size());
+    for (const Held &operand : operands) arrays.push_back(std::get<Array>(operand));
+    return {evaluate_primitive(node, arrays, bindings_)};
   }
 
-  void run_check(const ops::Check &check) const {
-    require({static_cast<Relation>(check.relation), check.a.substitute(bindings_),
-             check.b.substitute(bindings_), check.rule});
+  void run_effect(const Node &node, const Helds &operands) {
+    if (auto output = node.as<ops::Output>()) {
+      const auto *array = std::get_if<Array>(&operands[0]);
+      outputs.emplace_back(output->name,
+                           array ? array->copy()
+                                 : std::get<List>(operands[0]).to_port(output->value.type()));
+    } else if (auto check = node.as<ops::Check>()) {
+      require({static_cast<Relation>(check->relation), check->a.substitute(bindings_),
+               check->b.substitute(bindings_), check->rule});
+    } else if (auto binder = node.as<ops::Bind>()) {
+      for (int64_t i = 0; i < std::ssize(binder->symbols); ++i) {
+        std::string symbol = binder->symbols[i].symbol();
+        bindings_[symbol] = get_element<int64_t>(std::get<Array>(operands[0]), i);
+        if (!is_signed_symbol(symbol)) require_size(bindings_[symbol]);
+      }
+    } else {
+      fail(node.as<ops::Failure>().value().reason);
+    }
   }
 
-  const NamedArrays &inputs_;
+  Helds run_routine(const Node &node, const Helds &operands) const {
+    RoutineCall call;
+    call.arguments = evaluate(routine_arguments(node), bindings_);
+    for (const Held &operand : operands) {
+      if (const auto *array = std::get_if<Array>(&operand))
+        call.operands.push_back(*array);
+      else
+        call.list = std::get<List>(operand);
+    }
+    for (const Tensor &result : node.results())
+      if (result.type().is_tensor())
+        call.results.push_back(Array::empty(result.dtype(), evaluate(result.shape(), bindings_)));
+    find_routine(node.def().name).run(call);
+    if (call.results.empty()) return {call.result_list};
+    return {call.results.begin(), call.results.end()};
+  }
+
+  std::vector<const PortValue *> inputs_;
+  size_t next_input_ = 0;
   Bindings bindings_;
   Expansions &expansions_;
-  std::unordered_map<const void *, Array> values_;
+  std::unordered_map<const void *, Held> values_;
 };
 
 class Interpreter : public Engine {
@@ -80,10 +144,10 @@ public:
     outputs = graph.outputs();
   }
 
-  NamedArrays run(const NamedArrays &arrays) override {
+  NamedValues run(const NamedValues &values) override {
     std::scoped_lock lock(mutex_);
     StandardFloatMode float_mode;
-    Run run(arrays, bind_inputs(inputs, arrays), expansions_);
+    Run run(bind_inputs(inputs, values), expansions_);
     run.block(body_of(graph_), {});
     return run.outputs;
   }

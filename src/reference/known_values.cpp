@@ -11,22 +11,18 @@ namespace {
 
 constexpr int64_t most_elements = 256;
 
-bool is_small(const Tensor &tensor) {
-  std::optional<Ints> shape = to_static(tensor.shape());
-  return shape && element_count(*shape) <= most_elements;
-}
-
 bool holds_sizes(DType dtype) {
   return dtype == DType::int64 || dtype == DType::int32 || dtype == DType::boolean;
 }
 
-std::optional<Dim> decided(bool surely_true, bool surely_false) {
-  return surely_true || surely_false ? std::optional(Dim(surely_true)) : std::nullopt;
-}
+/// 1 where a < b, and otherwise 0.
+Dim is_below(const Dim &a, const Dim &b) { return Dim::min(Dim::max(b - a, 0), 1); }
+Dim is_unequal(const Dim &a, const Dim &b) { return is_below(a, b) + is_below(b, a); }
 
 /// One element of an elementwise op, where it can be written as a size.
 std::optional<Dim> combine(const Node &node, const Shape &x) {
-  if (node.is<ops::Astype>() && node.result().dtype() != DType::boolean) return x[0];
+  if (node.is<ops::Astype>())
+    return node.result().dtype() == DType::boolean ? is_unequal(x[0], 0) : x[0];
   if (node.is<ops::Negative>()) return 0 - x[0];
   if (node.is<ops::Add>()) return x[0] + x[1];
   if (node.is<ops::Subtract>()) return x[0] - x[1];
@@ -37,21 +33,41 @@ std::optional<Dim> combine(const Node &node, const Shape &x) {
   if (node.is<ops::Remainder>() && provably_at_most(1, x[1])) return x[0] % x[1];
   if (node.is<ops::TruncateDivide>()) {
     if (!provably_at_most(0, x[1]) || x[1] == 0) return std::nullopt;
-    if (!provably_at_most(1, x[1]))
-      check(node.graph(), static_cast<int64_t>(Relation::at_most), 1, x[1],
-            "the divisor must be {} or more, got {}");
+    add_check(node.graph(), {Relation::at_most, 1, x[1], "the divisor must be {} or more, got {}"});
     return Dim::max(x[0], 0) / x[1] - Dim::max(0 - x[0], 0) / x[1];
   }
-  if (x.size() != 2) return std::nullopt;
-  bool below = provably_at_most(x[0] + 1, x[1]);
-  bool above = provably_at_most(x[1] + 1, x[0]);
-  if (node.is<ops::Equal>()) return decided(x[0] == x[1], below || above);
-  if (node.is<ops::Less>()) return decided(below, provably_at_most(x[1], x[0]));
-  if (node.is<ops::LessEqual>()) return decided(provably_at_most(x[0], x[1]), above);
+  if (node.is<ops::Equal>())
+    return node.operands()[0].dtype() == DType::boolean && x[1] == 0 ? 1 - x[0]
+                                                                     : 1 - is_unequal(x[0], x[1]);
+  if (node.is<ops::Less>()) return is_below(x[0], x[1]);
+  if (node.is<ops::LessEqual>()) return 1 - is_below(x[1], x[0]);
   return std::nullopt;
 }
 
 } // namespace
+
+bool KnownValues::is_small(const Tensor &tensor) {
+  const TensorType &type = tensor.type();
+  std::optional<Ints> shape = to_static(type.shape);
+  return type.is_tensor() && type.is_ranked() && shape && element_count(*shape) <= most_elements;
+}
+
+std::optional<Node> KnownValues::evaluable_producer(const Tensor &tensor) {
+  std::optional<Node> node = producer_of(tensor);
+  if (!node || !is_small(tensor)) return std::nullopt;
+  const OpDef &def = node->def();
+  bool is_opaque =
+      def.traits.effect || def.traits.routine || def.traits.containers || def.binds_symbols();
+  return is_opaque ? std::nullopt : node;
+}
+
+std::vector<Tensor> KnownValues::in_block(const std::function<std::vector<Tensor>()> &build) {
+  auto forget = [this, count = noted_.size()](KnownValues *) {
+    for (; noted_.size() > count; noted_.pop_back()) known_.erase(noted_.back());
+  };
+  std::unique_ptr<KnownValues, decltype(forget)> scope(this, forget);
+  return build();
+}
 
 std::optional<Shape> KnownValues::sizes(const Tensor &tensor) {
   if (!holds_sizes(tensor.dtype())) return std::nullopt;
@@ -60,21 +76,35 @@ std::optional<Shape> KnownValues::sizes(const Tensor &tensor) {
 }
 
 const KnownValues::Known &KnownValues::lookup(const Tensor &tensor) {
-  if (auto entry = known_.find(id_of(tensor)); entry != known_.end()) return entry->second;
-  Known known = derive(tensor);
+  // Operands come first, without recursion: a chain may be as long as the model.
+  for (std::vector<Tensor> open{tensor}; !open.empty();) {
+    Tensor next = open.back();
+    size_t waiting = open.size();
+    bool is_new = !known_.contains(id_of(next));
+    if (std::optional<Node> node = is_new ? evaluable_producer(next) : std::nullopt)
+      for (const Tensor &operand : node->operands())
+        if (!known_.contains(id_of(operand))) open.push_back(operand);
+    if (open.size() > waiting) continue;
+    if (is_new) note(next, derive(next));
+    open.pop_back();
+  }
+  return known_.at(id_of(tensor));
+}
+
+void KnownValues::note(const Tensor &tensor, Known known) {
   if (std::optional<Ints> values = known.symbolic ? to_static(*known.symbolic) : std::nullopt) {
     known = {.constant = Array::empty(tensor.dtype(), evaluate(tensor.shape(), {}))};
     for (int64_t i = 0; i < std::ssize(*values); ++i) set_element(*known.constant, i, (*values)[i]);
   }
-  return known_[id_of(tensor)] = std::move(known);
+  known_[id_of(tensor)] = std::move(known);
+  noted_.push_back(id_of(tensor));
 }
 
 KnownValues::Known KnownValues::derive(const Tensor &tensor) {
-  std::optional<Node> node = producer_of(tensor);
-  if (!node || node->is<ops::Input>() || !node->regions().empty()) return {};
-  if (auto stored = node->as<ops::Constant>()) return {.constant = stored->value};
-  if (auto listed = node->as<ops::Sizes>()) return {.symbolic = listed->values};
-  if (!is_small(tensor)) return {};
+  if (auto stored = match<ops::Constant>(tensor)) return {.constant = stored->value};
+  if (auto listed = match<ops::Sizes>(tensor)) return {.symbolic = listed->values};
+  std::optional<Node> node = evaluable_producer(tensor);
+  if (!node) return {};
 
   std::vector<Array> arrays;
   for (const Tensor &operand : node->operands()) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "graph/node.h"
+#include "reference/assumptions.h"
 
 #include <unordered_map>
 
@@ -10,10 +11,24 @@ namespace sartor {
 /// compute shapes become expressions over symbols. The graph must lose no node meanwhile.
 class KnownValues {
 public:
+  explicit KnownValues(Assumptions &assumptions) : assumptions_(assumptions) {}
+
   /// The elements, where they depend on no input and no symbol.
   std::optional<Array> constant(const Tensor &tensor) { return lookup(tensor).constant; }
   /// The elements of a small integer tensor, in row-major order, as sizes.
   std::optional<Shape> sizes(const Tensor &tensor);
+
+  /// The same, with fresh symbols for the elements that only a run gives.
+  Shape bound_sizes(const Tensor &tensor, bool may_be_negative);
+  /// The elements in the variant that is being compiled. They must follow from shapes and small
+  /// inputs, which are then assumed.
+  Array assumed(const Tensor &tensor);
+  int64_t assumed(const Dim &size);
+  /// Whether a run's inputs are there to be assumed.
+  bool has_inputs() const { return assumptions_.has_inputs(); }
+
+  /// Runs `build`, which fills a block. What it learns may not hold outside, and is forgotten.
+  std::vector<Tensor> in_block(const std::function<std::vector<Tensor>()> &build);
 
 private:
   struct Known {
@@ -21,12 +36,22 @@ private:
     std::optional<Shape> symbolic = {};
   };
 
+  static bool is_small(const Tensor &tensor);
+  /// The op that gives `tensor`, if it could be worked out from its operands.
+  static std::optional<Node> evaluable_producer(const Tensor &tensor);
+
   const Known &lookup(const Tensor &tensor);
+  void note(const Tensor &tensor, Known known);
   Known derive(const Tensor &tensor);
   std::optional<Shape> move_sizes(const Node &node);
   std::optional<Shape> combine_sizes(const Node &node);
+  void bind_parts(const Tensor &tensor, bool may_be_negative, int depth);
+  void assume_sources(const Tensor &tensor, bool sizes_too);
 
+  Assumptions &assumptions_;
   std::unordered_map<const void *, Known> known_;
+  /// The tensors that were noted, in order.
+  std::vector<const void *> noted_;
 };
 
 } // namespace sartor

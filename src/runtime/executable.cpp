@@ -34,24 +34,23 @@ std::vector<Port> read_ports(const flatbuffers::Vector<flatbuffers::Offset<plan:
 
 class PlanEngine : public Engine {
 public:
-  PlanEngine(Executable executable, int thread_count, LaunchObserver observer)
+  PlanEngine(Executable executable, std::shared_ptr<ThreadPool> pool, LaunchObserver observer)
       : executable_(std::move(executable)),
         loaded_{checked_plan(executable_.plan), KernelImage(executable_.image),
-                executable_.constants.bytes(), ThreadPool(thread_count), std::move(observer)} {
+                executable_.constants.bytes(), std::move(pool), std::move(observer)} {
     inputs = read_ports(*loaded_.plan.inputs());
     outputs = read_ports(*loaded_.plan.outputs());
-    threads = thread_count;
   }
 
-  NamedArrays run(const NamedArrays &arrays) override {
-    Bindings bindings = bind_inputs(inputs, arrays);
+  NamedValues run(const NamedValues &values) override {
+    BoundInputs bound = bind_inputs(inputs, values);
     // An executor goes back to the shelf after a failed run too.
     auto shelve = [this](Executor *executor) {
       std::scoped_lock lock(mutex_);
       idle_.emplace_back(executor);
     };
     std::unique_ptr<Executor, decltype(shelve)> executor(take_executor().release(), shelve);
-    return executor->run(bindings, arrays, outputs);
+    return executor->run(bound, outputs);
   }
 
 private:
@@ -71,12 +70,15 @@ private:
 
 } // namespace
 
-std::shared_ptr<Engine> load_executable(Executable executable, int threads,
-                                        LaunchObserver observer) {
+std::shared_ptr<ThreadPool> make_thread_pool(int threads) {
   if (threads < 0 || threads > max_threads)
     fail("threads must be from 0 to ", max_threads, ", got ", threads);
-  return std::make_shared<PlanEngine>(std::move(executable), threads ? threads : available_cpus(),
-                                      std::move(observer));
+  return std::make_shared<ThreadPool>(threads ? threads : available_cpus());
+}
+
+std::shared_ptr<Engine> load_executable(Executable executable, std::shared_ptr<ThreadPool> pool,
+                                        LaunchObserver observer) {
+  return std::make_shared<PlanEngine>(std::move(executable), std::move(pool), std::move(observer));
 }
 
 } // namespace sartor

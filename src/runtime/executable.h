@@ -7,6 +7,7 @@
 namespace sartor {
 
 class Engine;
+class ThreadPool;
 
 /// All that the compiler hands to the runtime.
 struct Executable {
@@ -20,8 +21,11 @@ struct Executable {
 /// Told how long each kernel took, by the thread that called `run`.
 using LaunchObserver = std::function<void(std::string_view label, double seconds)>;
 
-/// Refuses code that this machine cannot run. `threads` of 0 uses every available CPU.
-std::shared_ptr<Engine> load_executable(Executable executable, int threads,
+/// `threads` of 0 uses every available CPU.
+std::shared_ptr<ThreadPool> make_thread_pool(int threads);
+
+/// Refuses code that this machine cannot run.
+std::shared_ptr<Engine> load_executable(Executable executable, std::shared_ptr<ThreadPool> pool,
                                         LaunchObserver observer = nullptr);
 
 } // namespace sartor

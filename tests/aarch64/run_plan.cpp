@@ -23,15 +23,15 @@ void run_folder(const std::filesystem::path &folder) {
   auto engine =
       load_executable({read_file<uint8_t>(folder / "plan"), read_file<std::byte>(folder / "image"),
                        Array::from(read_file<uint8_t>(folder / "constants"))},
-                      2);
-  NamedArrays inputs;
+                      make_thread_pool(2));
+  NamedValues inputs;
   for (const Port &port : engine->inputs)
-    inputs.set(port.name,
-               parse_npy(map_file(folder / message("input", inputs.size(), ".npy")).view));
+    inputs.emplace_back(port.name,
+                        parse_npy(map_file(folder / message("input", inputs.size(), ".npy")).view));
   int number = 0;
   for (const auto &[name, array] : engine->run(inputs))
     std::ofstream(folder / message("output", number++, ".npy"), std::ios::binary)
-        << format_npy(array);
+        << format_npy(std::get<Array>(array));
 }
 
 } // namespace

@@ -20,7 +20,7 @@
 !w = !sartor.tensor<"float32[8, 8, 1]">
 !c = !sartor.tensor<"float32[8]">
 "sartor.function"() ({
-  %x = "sartor.input"() {name = "x", shape = "[n, 8, 5]", dtype = "float32"} : () -> !x
+  %x = "sartor.input"() {name = "x", type = "float32[n, 8, 5]"} : () -> !x
   %w = "sartor.constant"() {value = dense<1.5> : tensor<8x8x1xf32>} : () -> !w
   %c = "sartor.constant"() {value = dense<4.0> : tensor<8xf32>} : () -> !c
   %conv = "sartor.conv"(%x, %w) {operand_counts = array<i64: 1, 1, 0>, strides = array<i64>,

@@ -11,7 +11,7 @@
 !t = !sartor.tensor<"float32[200, 100]">
 !scalar = !sartor.tensor<"float32[]">
 "sartor.function"() ({
-  %x = "sartor.input"() {name = "x", shape = "[100, 200]", dtype = "float32"} : () -> !x
+  %x = "sartor.input"() {name = "x", type = "float32[100, 200]"} : () -> !x
   %t = "sartor.transpose"(%x) {axes} : (!x) -> !t
   %back = "sartor.transpose"(%t) {axes} : (!t) -> !x
   %two = "sartor.constant"() {value = dense<2.0> : tensor<f32>} : () -> !scalar

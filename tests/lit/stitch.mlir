@@ -21,8 +21,8 @@
 !column = !sartor.tensor<"float32[n, 1]">
 !scalar = !sartor.tensor<"float32[]">
 "sartor.function"() ({
-  %x = "sartor.input"() {name = "x", shape = "[n, 32]", dtype = "float32"} : () -> !x
-  %w = "sartor.input"() {name = "w", shape = "[4, 8, 8]", dtype = "float32"} : () -> !w
+  %x = "sartor.input"() {name = "x", type = "float32[n, 32]"} : () -> !x
+  %w = "sartor.input"() {name = "w", type = "float32[4, 8, 8]"} : () -> !w
   %0 = "sartor.reshape"(%x) {shape = "[-1, 4, 8]"} : (!x) -> !split
   %1 = "sartor.transpose"(%0) {axes = array<i64: 1, 0, 2>} : (!split) -> !heads
   %2 = "sartor.matmul"(%1, %w) : (!heads, !w) -> !heads

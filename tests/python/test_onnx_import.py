@@ -93,9 +93,9 @@ def test_what_cannot_be_proved_is_checked_by_the_run():
 
 
 def test_one_load_lists_every_unsupported_node():
-    inner = onnx.helper.make_graph([node("Det", "x", "z", name="inner")], "branch", [], [])
+    inner = onnx.helper.make_graph([node("Odd", "x", "z", name="inner")], "branch", [], [])
     nodes = [
-        node("Det", "x", "a", name="first"),
+        node("Odd", "x", "a", name="first"),
         node("Relu", "a", "b", name="fine"),
         node("Fancy", "b", "c", name="second", domain="acme"),
         node("Softmax", "x", "d", name="third", temperature=2.0),
@@ -105,11 +105,11 @@ def test_one_load_lists_every_unsupported_node():
     model.opset_import.append(onnx.helper.make_opsetid("acme", 3))
     listed = re.findall(r'node "(\w+)" \((\S+)\): .*opset (\d+)', refusal(model))
     assert listed == [
-        ("first", "Det", "17"),
+        ("first", "Odd", "17"),
         ("second", "acme.Fancy", "3"),
+        ("inner", "Odd", "17"),
         ("third", "Softmax", "17"),
         ("fourth", "If", "17"),
-        ("inner", "Det", "17"),
     ]
 
 

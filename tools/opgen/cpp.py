@@ -20,7 +20,7 @@ TYPES = {
 PASSED_BY_VALUE = {"flag", "integer", "real", "dtype"}
 TENSORS = {"none": "void", "one": "Tensor", "many": "std::vector<Tensor>"}
 TENSOR_TYPES = {"none": "void", "one": "TensorType", "many": "std::vector<TensorType>"}
-TRAITS = ["Composite", "Elementwise", "View", "Effect", "Internal"]
+TRAITS = ["Composite", "Elementwise", "View", "Effect", "Internal", "Routine", "Containers"]
 
 
 def default_value(attribute: Attribute) -> str:
@@ -46,7 +46,7 @@ def signature(op: Op, with_defaults: bool) -> str:
         cpp_type = "std::vector<Tensor>" if operand.arity == "many" else "Operand"
         default = "{}" if operand.arity == "optional" else None
         parameters.append((f"const {cpp_type} &{operand.name}", default))
-    for attribute in op.attributes:
+    for attribute in op.given_attributes:
         if not in_options(op, attribute):
             cpp_type = TYPES[attribute.kind]
             prefix = f"{cpp_type} " if attribute.kind in PASSED_BY_VALUE else f"const {cpp_type} &"
@@ -79,7 +79,10 @@ def builder(op: Op) -> str:
         else f"std::vector<Operand>{{{o.name}}}"
         for o in op.operands
     ]
-    attributes = [f"options.{a.name}" if in_options(op, a) else a.name for a in op.attributes]
+    attributes = [
+        f"{TYPES[a.kind]}()" if a.binds else f"options.{a.name}" if in_options(op, a) else a.name
+        for a in op.attributes
+    ]
     fields = [
         f"ops::{op.class_name}::def",
         *("{" + ", ".join(x) + "}" for x in (operands, attributes)),
@@ -128,7 +131,9 @@ def definition(op: Op) -> str:
     ]
     fields += [f"args.regions[{i}]" for i in range(len(op.regions))]
     operands = [f'{{"{o.name}", Elements::{o.elements}, Arity::{o.arity}}}' for o in op.operands]
-    attributes = [f'{{"{a.name}", AttributeKind::{a.kind}}}' for a in op.attributes]
+    attributes = [
+        f'{{"{a.name}", AttributeKind::{a.kind}, {json.dumps(a.binds)}}}' for a in op.attributes
+    ]
     traits = [f".{trait.lower()} = true" for trait in TRAITS if trait in op.traits]
     infer = f"infer_{op.type_rule}"
     if op.type_rule == "own":

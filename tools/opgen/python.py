@@ -59,7 +59,7 @@ def parameters(op: Op, typed: bool) -> str:
     ]
     listed += [
         (a.name, ATTRIBUTE_TYPES[a.kind], default_value(a) if a.default_json else None)
-        for a in op.attributes
+        for a in op.given_attributes
     ]
     equals = " = " if typed else "="
     return ", ".join(
@@ -72,7 +72,7 @@ def function(op: Op) -> str:
     many = op.results == "many"
     docstring = textwrap.indent("\n\n".join(filter(None, [op.summary, op.description])), "    ")
     operands = ", ".join(o.name if o.arity == "many" else f"[{o.name}]" for o in op.operands)
-    attributes = ", ".join(a.name for a in op.attributes)
+    attributes = ", ".join("0" if a.binds else a.name for a in op.attributes)
     return (
         f"def {op.name}({parameters(op, typed=True)}) -> {'list[Tensor]' if many else 'Tensor'}:\n"
         f'    """{docstring.lstrip()}\n    """\n'

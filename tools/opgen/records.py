@@ -19,6 +19,7 @@ class Attribute:
     name: str
     kind: str
     default_json: str | None
+    binds: bool
 
     @property
     def default(self) -> Any:
@@ -39,6 +40,11 @@ class Op:
     traits: set[str]
     type_rule: str
     options: str
+
+    @property
+    def given_attributes(self) -> list[Attribute]:
+        """Those that the builder's caller gives."""
+        return [attribute for attribute in self.attributes if not attribute.binds]
 
     @property
     def is_public(self) -> bool:
@@ -73,7 +79,9 @@ def read_ops(path: Path) -> list[Op]:
             description=textwrap.dedent(record["description"]).strip(),
             operands=[Operand(n, r["elements"], r["arity"]) for n, r in arguments if "arity" in r],
             attributes=[
-                Attribute(n, r["kind"], r["defaultValue"]) for n, r in arguments if "kind" in r
+                Attribute(n, r["kind"], r["defaultValue"], bool(r["binds"]))
+                for n, r in arguments
+                if "kind" in r
             ],
             regions=[name for name, _ in members(record["regions"])],
             results=results[0][1]["arity"] if results else "none",

@@ -2,6 +2,7 @@
 #include "base/memory.h"
 #include "base/message.h"
 #include "compiler/pipeline.h"
+#include "compiler/specialize.h"
 #include "graph/text.h"
 
 #include <fstream>
@@ -52,7 +53,7 @@ void write_file(const std::filesystem::path &path, const void *bytes, int64_t si
 
 void process(const Graph &graph, const Request &request) {
   if (!request.folder.empty()) {
-    auto [plan, image, constants] = build_executable(graph, {.cpu = request.cpu});
+    auto [plan, image, constants] = build_executable(specialize(graph), {.cpu = request.cpu});
     write_file(request.folder / "plan", plan.data(), std::ssize(plan));
     write_file(request.folder / "image", image.data(), std::ssize(image));
     write_file(request.folder / "constants", constants.bytes(), constants.byte_size());
@@ -92,7 +93,7 @@ int main(int argc, char **argv) {
       return 2;
     }
     if (!request->file.ends_with(".onnx")) return process_text(*request) ? 0 : 1;
-    process(specialize(load(request->file), {}), *request);
+    process(specialize(load(request->file)), *request);
     return 0;
   } catch (const std::exception &error) {
     std::cerr << "error: " << error.what() << '\n';

@@ -83,7 +83,7 @@ mlir::Attribute GraphState::encode(const Attribute &attribute) {
 }
 
 Attribute GraphState::decode(mlir::Attribute attribute, const AttributeDef &def) const {
-  auto text = [&] { return expect<mlir::StringAttr>(attribute, def).str(); };
+  auto text = [&] { return attribute ? expect<mlir::StringAttr>(attribute, def).str() : ""; };
   auto integer = [&] {
     return expect<mlir::IntegerAttr>(attribute, def).getValue().getSExtValue();
   };

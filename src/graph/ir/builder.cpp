@@ -8,10 +8,10 @@ namespace {
 
 constexpr size_t max_nesting = 64;
 
-/// Whether an op at the insertion point may use `value`.
-bool is_in_scope(const GraphState &state, mlir::Value value) {
+/// Whether an op at the insertion point may use what `home` holds.
+bool is_in_scope(const GraphState &state, const mlir::Block *home) {
   for (mlir::Block *block = state.builder.getInsertionBlock(); block;) {
-    if (block == value.getParentBlock()) return true;
+    if (block == home) return true;
     block = state.enclosing(block);
   }
   return false;
@@ -21,30 +21,49 @@ mlir::Value checked_value(const GraphState &state, const Tensor &tensor) {
   mlir::Value value = Handles::value(tensor);
   if (&Handles::state(tensor) != &state)
     fail("expected a tensor of this graph, got ", tensor.type(), " of another");
-  if (!is_in_scope(state, value))
-    fail("expected a tensor that is in scope, got ", tensor.type(), " from inside a loop");
+  if (!is_in_scope(state, value.getParentBlock()))
+    fail("expected a tensor that is in scope, got ", tensor.type(),
+         " from inside a loop or a branch");
   return value;
 }
 
 void expect_bound_symbols(const GraphState &state, const Attribute &attribute) {
-  Shape sizes;
-  if (const auto *size = std::get_if<Dim>(&attribute)) sizes = {*size};
-  if (const auto *shape = std::get_if<Shape>(&attribute)) sizes = *shape;
-  for (const Dim &size : sizes)
+  for (const Dim &size : sizes_in(attribute))
     for (const std::string &symbol : symbols_in(size))
-      if (std::ranges::none_of(state.inputs, [&](const Port &input) {
-            return contains(input.type.shape, Dim(symbol));
-          }))
-        fail("expected a symbol from the shape of an input, got ", quote(symbol));
+      if (!is_in_scope(state, state.symbols.lookup(symbol)))
+        fail("expected a symbol from the shape of an input or of a tensor in scope, got ",
+             quote(symbol));
 }
 
-/// Notes an input or an output among the graph's ports.
-void add_port(GraphState &state, std::vector<Port> &ports, Port port) {
+void add_port(GraphState &state, std::vector<Port> &ports, Port port,
+              const std::vector<Port> &others = {}) {
   if (state.builder.getInsertionBlock() != &state.body())
-    fail("inputs and outputs belong outside loops, got ", quote(port.name), " inside one");
-  if (std::ranges::find(ports, port.name, &Port::name) != ports.end())
-    fail("expected a new name, got ", quote(port.name), " again");
+    fail("inputs, outputs and variables belong outside loops and branches, got ", quote(port.name),
+         " inside one");
+  for (const std::vector<Port> *taken : {&std::as_const(ports), &others})
+    if (std::ranges::find(*taken, port.name, &Port::name) != taken->end())
+      fail("expected a new name, got ", quote(port.name), " again");
   ports.push_back(std::move(port));
+}
+
+/// Notes an input, an output or a variable, and the symbols that an input binds.
+void note_port(GraphState &state, const OpDef &def, const OpArgs &args,
+               const std::vector<TensorType> &types) {
+  auto name = [&] { return std::get<std::string>(args.attributes.front()); };
+  auto ports = [&]() -> auto & {
+    return state.ports[std::get<std::string>(args.attributes.back())];
+  };
+  if (&def == &ops::Variable::def) return add_port(state, state.variables, {name(), types[0]});
+  if (&def == &ops::Output::def)
+    return add_port(state, ports().outputs, {name(), args.operands[0][0].type()});
+  if (&def == &ops::Input::def)
+    add_port(state, ports().inputs, {name(), types[0]}, ports().default_inputs);
+  else if (&def == &ops::DefaultInput::def)
+    add_port(state, ports().default_inputs, {name(), types[0]}, ports().inputs);
+  else
+    return;
+  for (const Dim &size : types[0].shape)
+    if (!size.is_constant()) state.symbols[size.symbol()] = &state.body();
 }
 
 } // namespace
@@ -57,21 +76,18 @@ std::vector<Tensor> build(const Graph &graph, const OpDef &def, const OpArgs &ar
     counts.push_back(std::ssize(group));
     for (const Tensor &tensor : group) op.addOperands(checked_value(state, tensor));
   }
-  if (&def != &ops::Input::def)
+  declare_symbols(graph, def, args);
+  if (&def != &ops::DefaultInput::def)
     for (const Attribute &attribute : args.attributes) expect_bound_symbols(state, attribute);
   Inference inference = infer_op(def, args);
-  if (&def == &ops::Input::def)
-    add_port(state, state.inputs, {ops::Input::read(args).name, inference.types[0]});
-  if (&def == &ops::Output::def)
-    add_port(state, state.outputs, {ops::Output::read(args).name, args.operands[0][0].type()});
+  note_port(state, def, args, inference.types);
 
-  for (const Requirement &open : inference.requirements)
-    build(graph, ops::Check::def,
-          {{}, {static_cast<int64_t>(open.relation), open.a, open.b, open.rule}, {}});
+  for (const Requirement &open : inference.requirements) add_check(graph, open);
   if (counts.size() > 1 && counts != Ints(counts.size(), 1))
     op.addAttribute(operand_counts_name, state.builder.getDenseI64ArrayAttr(counts));
   for (size_t i = 0; i < args.attributes.size(); ++i)
-    op.addAttribute(def.attributes[i].name, state.encode(args.attributes[i]));
+    if (const auto *text = std::get_if<std::string>(&args.attributes[i]); !text || !text->empty())
+      op.addAttribute(def.attributes[i].name, state.encode(args.attributes[i]));
   for (const TensorType &type : inference.types)
     op.addTypes(GraphTensorType::of(&state.context, type));
   for (const Block &region : args.regions) {
@@ -87,7 +103,7 @@ Block trace_block(const Graph &graph, const std::vector<TensorType> &arguments,
   size_t depth = 0;
   for (mlir::Block *outer = state.builder.getInsertionBlock(); outer;
        outer = state.enclosing(outer))
-    if (++depth > max_nesting) fail("loops may nest ", max_nesting, " deep, got more");
+    if (++depth > max_nesting) fail("loops and branches may nest ", max_nesting, " deep, got more");
   auto *block = new mlir::Block;
   state.loose_blocks[block] = state.builder.getInsertionBlock();
   for (const TensorType &type : arguments)
@@ -97,6 +113,32 @@ Block trace_block(const Graph &graph, const std::vector<TensorType> &arguments,
   state.builder.setInsertionPointToEnd(block);
   build(graph, ops::Yield::def, {{fill(Handles::tensors(state, block->getArguments()))}, {}, {}});
   return Handles::block(state, block);
+}
+
+void discard_block(const Graph &graph, const Block &block) {
+  if (Handles::state(graph).loose_blocks.contains(Handles::block(block)))
+    Handles::block(block)->dropAllReferences();
+}
+
+void discard_loose_blocks(const Graph &graph) {
+  for (auto [block, outer] : Handles::state(graph).loose_blocks) block->dropAllReferences();
+}
+
+Dim fresh_symbol(const Graph &graph, bool may_be_negative) {
+  GraphState &state = Handles::state(graph);
+  for (size_t number = state.symbols.size();; ++number) {
+    std::string name = message(may_be_negative ? "?s" : "?", number);
+    if (state.symbols.try_emplace(name, state.builder.getInsertionBlock()).second) return name;
+  }
+}
+
+void declare_symbols(const Graph &graph, const OpDef &def, const OpArgs &args) {
+  GraphState &state = Handles::state(graph);
+  for (size_t i = 0; i < args.attributes.size(); ++i)
+    for (const Dim &symbol : def.attributes[i].binds ? sizes_in(args.attributes[i]) : Shape{}) {
+      state.symbols.try_emplace(symbol.symbol(), state.builder.getInsertionBlock());
+      state.has_data_symbols = true;
+    }
 }
 
 Block expand_composite(const Node &node) {

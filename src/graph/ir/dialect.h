@@ -1,8 +1,8 @@
 // The `sartor` MLIR dialect, and the state behind a `Graph`.
 #pragma once
 
+#include "graph/builder.h"
 #include "graph/ir/mlir.h"
-#include "graph/node.h"
 
 namespace sartor {
 
@@ -47,8 +47,16 @@ public:
   llvm::DenseMap<mlir::Block *, mlir::Block *> loose_blocks;
   std::string origin;
   llvm::StringMap<mlir::Value> named_values;
-  std::vector<Port> inputs;
-  std::vector<Port> outputs;
+  struct Ports {
+    std::vector<Port> inputs, default_inputs, outputs;
+  };
+  /// By function.
+  std::map<std::string, Ports> ports{{"", {}}};
+  std::vector<Port> variables;
+  /// The block in which each symbol is bound.
+  llvm::StringMap<mlir::Block *> symbols;
+  bool has_data_symbols = false;
+  Expansion expansion;
 
 private:
   llvm::DenseMap<const OpDef *, mlir::OperationName> names_;

@@ -3,32 +3,88 @@
 #include "graph/rules.h"
 
 namespace sartor {
+namespace {
+
+Tensor named(const std::string &name, const Tensor &tensor) {
+  name_tensor(name, tensor);
+  return tensor;
+}
+
+} // namespace
 
 Graph::Graph() : state_(std::make_shared<GraphState>()) {}
 
 Tensor Graph::input(const std::string &name, const Shape &shape, DType dtype) {
-  Tensor tensor = sartor::input(*this, name, shape, dtype);
-  name_tensor(name, tensor);
-  return tensor;
+  return typed_input(name, {dtype, shape});
+}
+
+Tensor Graph::typed_input(const std::string &name, const TensorType &type) {
+  return named(name, sartor::input(*this, name, type.str(), function_));
+}
+
+Tensor Graph::default_input(const std::string &name, const Array &value) {
+  return named(
+      name, sartor::default_input(*this, name, to_shape(value.shape()), value.copy(), function_));
 }
 
 Tensor Graph::constant(const Array &value) { return sartor::constant(*this, value.copy()); }
 
 void Graph::output(const std::string &name, const Tensor &value) {
   in_context(message("output ", quote(name)),
-             [&] { build(*this, ops::Output::def, {{{value}}, {name}, {}}); });
+             [&] { build(*this, ops::Output::def, {{{value}}, {name, function_}, {}}); });
   name_tensor(name, value);
+}
+
+Tensor Graph::variable(const std::string &name, const Array &initial) {
+  return named(name, sartor::variable(*this, name, initial.copy()));
+}
+
+void Graph::assign(const Tensor &variable, const Operand &value) {
+  call_builder({ops::Assign::def, {{{variable, value.site}}, {value}}, {function_}, {}, *this});
+}
+
+Graph Graph::function(const std::string &name) const {
+  if (name.empty()) fail("a function needs a name, got an empty one");
+  Graph entry = *this;
+  entry.function_ = name == main_function ? "" : name;
+  state_->ports.try_emplace(entry.function_);
+  return entry;
+}
+
+Tensor Graph::empty_list(DType dtype) {
+  return empty_container(*this, false,
+                         TensorType{dtype, {}, Container::list, RankKind::free}.str());
+}
+
+Tensor Graph::empty_optional(DType dtype, bool of_list) {
+  Container container = of_list ? Container::optional_list : Container::optional;
+  return empty_container(*this, true, TensorType{dtype, {}, container, RankKind::free}.str());
 }
 
 Tensor Graph::tensor(const std::string &name) const {
   mlir::Value value = state_->named_values.lookup(name);
   if (!value)
     fail("expected one of the graph's ", state_->named_values.size(), " tensor names, got ",
-         quote(name));
+         quote(name),
+         state_->expansion
+             ? "; the model's inputs decide its ranks, so only its inputs and outputs have names"
+             : "");
   return Handles::tensor(*state_, value);
 }
 
-std::vector<Port> Graph::inputs() const { return state_->inputs; }
-std::vector<Port> Graph::outputs() const { return state_->outputs; }
+std::vector<Port> Graph::inputs() const { return state_->ports.at(function_).inputs; }
+std::vector<Port> Graph::outputs() const { return state_->ports.at(function_).outputs; }
+
+std::vector<Port> Graph::default_inputs() const {
+  return state_->ports.at(function_).default_inputs;
+}
+
+std::vector<std::string> functions_of(const Graph &graph) {
+  std::vector<std::string> names;
+  for (const auto &[name, ports] : Handles::state(graph).ports) names.push_back(name);
+  return names;
+}
+
+Expansion &expansion_of(const Graph &graph) { return Handles::state(graph).expansion; }
 
 } // namespace sartor

@@ -44,6 +44,12 @@ const TensorType &Tensor::type() const {
   return mlir::cast<GraphTensorType>(Handles::value(*this).getType()).type();
 }
 
+const Shape &Tensor::shape() const {
+  const TensorType &own = type();
+  if (!own.is_ranked()) fail("expected a tensor of known rank, got ", own);
+  return own.shape;
+}
+
 const Dim &Tensor::dim(int64_t axis) const { return shape()[normalize_axis(axis, rank())]; }
 
 std::vector<Tensor> Block::arguments() const {
@@ -139,6 +145,21 @@ std::vector<TensorType> types_of(const std::vector<Tensor> &tensors) {
   types.reserve(tensors.size());
   for (const Tensor &tensor : tensors) types.push_back(tensor.type());
   return types;
+}
+
+Shape sizes_in(const Attribute &attribute) {
+  if (const auto *size = std::get_if<Dim>(&attribute)) return {*size};
+  const auto *shape = std::get_if<Shape>(&attribute);
+  return shape ? *shape : Shape{};
+}
+
+Shape symbols_bound_by(const Node &node) {
+  if (!node.def().binds_symbols()) return {};
+  Shape symbols;
+  OpArgs args = node.args();
+  for (size_t i = 0; i < args.attributes.size(); ++i)
+    if (node.def().attributes[i].binds) symbols = joined(symbols, sizes_in(args.attributes[i]));
+  return symbols;
 }
 
 std::optional<double> float_scalar(const Tensor &tensor) {

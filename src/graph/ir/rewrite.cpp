@@ -1,5 +1,6 @@
 #include "graph/rewrite.h"
 
+#include "base/polynomial.h"
 #include "graph/ir/dialect.h"
 #include "graph/rules.h"
 
@@ -7,7 +8,8 @@ namespace sartor {
 namespace {
 
 bool is_dead(const GraphState &state, mlir::Operation *op) {
-  return op->use_empty() && !state.def_of(op)->traits.effect;
+  const OpDef &def = *state.def_of(op);
+  return op->use_empty() && !def.traits.effect && !def.binds_symbols();
 }
 
 class Rewriter {
@@ -48,7 +50,8 @@ private:
   /// Two ways to a size may give expressions that are equal and do not look it.
   static Tensor conform(const Tensor &tensor, const TensorType &type) {
     if (tensor.type() == type) return tensor;
-    if (tensor.dtype() != type.dtype || tensor.shape().size() != type.shape.size() ||
+    if (!type.is_tensor() || tensor.dtype() != type.dtype ||
+        tensor.shape().size() != type.shape.size() ||
         (to_static(tensor.shape()) && to_static(type.shape)))
       fail("internal error: a rewrite must keep the type ", type, ", got ", tensor.type());
     return reshape(tensor, type.shape);
@@ -77,12 +80,24 @@ private:
   const RewriteRule &rule_;
 };
 
-void remove_dead_code(const GraphState &state, mlir::Block &block) {
+/// An op that binds a symbol lives for as long as a later one is sized by it.
+void remove_dead_code(GraphState &state, mlir::Block &block, std::set<std::string> &used_symbols) {
+  auto is_used = [&](const Dim &symbol) { return used_symbols.contains(symbol.symbol()); };
   for (mlir::Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
-    if (is_dead(state, &op))
+    const OpDef &def = *state.def_of(&op);
+    if (def.binds_symbols()
+            ? op.use_empty() &&
+                  std::ranges::none_of(symbols_bound_by(Handles::node(state, &op)), is_used)
+            : is_dead(state, &op)) {
       op.erase();
-    else
-      for (mlir::Region &region : op.getRegions()) remove_dead_code(state, region.front());
+      continue;
+    }
+    for (mlir::Region &region : op.getRegions())
+      remove_dead_code(state, region.front(), used_symbols);
+    for (const AttributeDef &attribute : def.attributes)
+      if (state.has_data_symbols && attribute.kind != AttributeKind::array)
+        for (const Dim &size : sizes_in(state.decode(op.getAttr(attribute.name), attribute)))
+          for (std::string &symbol : symbols_in(size)) used_symbols.insert(std::move(symbol));
   }
 }
 
@@ -94,7 +109,8 @@ Signature signature_of(const GraphState &state, mlir::Operation &op) {
   // Checks that differ only in their wording are the same check.
   for (mlir::NamedAttribute attribute : op.getAttrs())
     if (state.def_of(&op) != &ops::Check::def || attribute.getName() != "rule")
-      signature.push_back(attribute.getValue().getAsOpaquePointer());
+      signature.insert(signature.end(), {attribute.getName().getAsOpaquePointer(),
+                                         attribute.getValue().getAsOpaquePointer()});
   return signature;
 }
 
@@ -126,7 +142,8 @@ void rewrite(const Graph &graph, const RewriteRule &rule) {
 
 void remove_dead_code(const Graph &graph) {
   GraphState &state = Handles::state(graph);
-  remove_dead_code(state, state.body());
+  std::set<std::string> used_symbols;
+  remove_dead_code(state, state.body(), used_symbols);
 }
 
 void remove_common_subexpressions(const Graph &graph) {

@@ -28,6 +28,7 @@ class Many<GraphTensor t> : GraphTensor<t.elements> { let arity = "many"; }
 // Attributes. A default is written in JSON.
 class GraphAttr<string kind_> : Attr<CPred<"true">> {
   string kind = kind_;
+  bit binds = false;
 }
 def Flag : GraphAttr<"flag">;
 def Int : GraphAttr<"integer">;
@@ -39,6 +40,12 @@ def Size : GraphAttr<"size">;
 def SizeList : GraphAttr<"sizes">;
 def ElementType : GraphAttr<"dtype">;
 def Elements : GraphAttr<"array">;
+// Fresh symbols for sizes that depend on data, which the op binds. Its builder makes them: one, or
+// one more than the first operand has axes.
+let binds = true in {
+def NewSize : GraphAttr<"size">;
+def NewSizes : GraphAttr<"sizes">;
+}
 class Default<GraphAttr attr, string json> : GraphAttr<attr.kind> { let defaultValue = json; }
 
 // Besides these, MLIR's own Elementwise marks an op on matching elements of broadcast operands.
@@ -51,6 +58,10 @@ def View : GraphTrait;
 def Effect : GraphTrait;
 // Has no public builder.
 def Internal : GraphTrait;
+// Runs as the routine of its name in src/runtime/routines.
+def Routine : GraphTrait;
+// Its type rule takes lists, optionals and unknown ranks, and it only passes elements on.
+def Containers : GraphTrait;
 // Its C++ and Python builders are written by hand.
 def OwnBuilder : GraphTrait;
 

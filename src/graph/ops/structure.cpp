@@ -1,5 +1,10 @@
 #include "graph/rules.h"
 
+#include "base/dim_parser.h"
+#include "base/polynomial.h"
+
+#include <sstream>
+
 namespace sartor::ops {
 
 void Function::infer() const { expect_types("the function's arguments", body.arguments(), {}); }
@@ -7,10 +12,52 @@ void Function::infer() const { expect_types("the function's arguments", body.arg
 void Yield::infer() const {}
 
 TensorType Input::infer() const {
-  for (const Dim &size : shape)
-    if (size.is_constant() ? size.value() < 0 : size.symbol().empty())
-      fail("each axis of an input must be a size or a symbol, got ", shape);
-  return {dtype, shape};
+  TensorType parsed = parse_tensor_type(type);
+  for (const Dim &size : parsed.shape) {
+    if (depends_on_data(size)) fail("an input's symbol must not start with \"?\", got ", size);
+    if (!parsed.is_tensor() && !size.is_constant())
+      fail("each axis in a list or an optional must be a size or -1, got ", parsed.shape);
+    if (size.is_constant() ? size.value() < (parsed.is_tensor() ? 0 : varying_size)
+                           : size.symbol().empty())
+      fail("each axis of an input must be a size or a symbol, got ", parsed.shape);
+  }
+  return parsed;
+}
+
+TensorType DefaultInput::infer() const {
+  expect_length("the declared shape", shape, value.rank());
+  for (int64_t i = 0; i < value.rank(); ++i)
+    if (shape[i].is_constant() && shape[i] != value.shape()[i])
+      fail("the default must have the shape ", shape, ", got ", value.shape());
+  return Input{name, TensorType{value.dtype(), shape}.str(), function}.infer();
+}
+
+TensorType Variable::infer() const { return type_of(initial); }
+
+void Assign::infer() const {
+  if (std::optional<Node> node = producer_of(variable); !node || !node->is<Variable>())
+    fail("expected a variable, got another ", variable.type());
+  if (!value.type().is_tensor() || (value.type().is_ranked() && value.rank() != variable.rank()))
+    fail("the value must be ", variable.type(), ", got ", value.type());
+  for (int64_t i = 0; value.type().is_ranked() && i < value.rank(); ++i)
+    require_equal(value.dim(i), variable.dim(i),
+                  message("the value's axis ", i, " ({}) must equal the variable's ({})"));
+}
+
+std::vector<TensorType> Deferred::infer() const {
+  std::vector<TensorType> results;
+  std::istringstream words(types);
+  for (std::string word; words >> word;) results.push_back(parse_tensor_type(word));
+  return results;
+}
+
+void Failure::infer() const {}
+
+void Bind::infer() const {
+  if (values.dtype() != DType::int64 || element_count(values.shape()) != symbols.size())
+    fail("expected ", symbols.size(), " int64 values, got ", values.type());
+  for (const Dim &symbol : symbols)
+    if (!is_data_symbol(symbol.symbol())) fail("expected symbols to bind, got ", symbols);
 }
 
 void Output::infer() const {

@@ -5,21 +5,48 @@ def Function : GraphOp<"function", [Internal, Effect, OwnBuilder]> {
   let regions = (region AnyRegion:$body);
 }
 
-def Yield : GraphOp<"yield", [Internal, Effect]> {
+def Yield : GraphOp<"yield", [Internal, Effect, Containers]> {
   let summary = "Ends a block, and gives its results.";
   let arguments = (ins Many<Mixed>:$values);
   let results = (outs);
 }
 
+// A `function` is the name of an entry, and is empty for the main one.
+
 def Input : GraphOp<"input", [Internal, Effect]> {
   let summary = "A value that each run supplies. It binds the symbols in its shape.";
-  let arguments = (ins Text:$name, SizeList:$shape, ElementType:$dtype);
+  let arguments = (ins Text:$name, Text:$type, Text:$function);
 }
 
-def Output : GraphOp<"output", [Internal, Effect]> {
+def DefaultInput : GraphOp<"default_input", [Internal, Effect]> {
+  let summary = "An input that is `value` in the runs that leave it out.";
+  let arguments = (ins Text:$name, SizeList:$shape, Elements:$value, Text:$function);
+}
+
+def Output : GraphOp<"output", [Internal, Effect, Containers]> {
   let summary = "A value that each run returns.";
-  let arguments = (ins AnyData:$value, Text:$name);
+  let arguments = (ins Mixed:$value, Text:$name, Text:$function);
   let results = (outs);
+}
+
+// These two are gone before any pass runs: see compiler/specialize.cpp.
+
+def Variable : GraphOp<"variable", [Internal, Effect]> {
+  let summary = "A value that lasts from run to run. Each use reads it at that point.";
+  let arguments = (ins Text:$name, Elements:$initial);
+}
+
+def Assign : GraphOp<"assign", [Internal, Effect, Containers]> {
+  let summary = "Changes what the later uses of a variable read.";
+  let arguments = (ins AnyData:$variable, AnyData:$value, Text:$function);
+  let results = (outs);
+}
+
+def Deferred : GraphOp<"deferred", [Internal, Containers]> {
+  let summary = "A model that can be imported only once more is known of its inputs.";
+  let description = [{ `types` lists the results', with spaces between them. }];
+  let arguments = (ins Many<Mixed>:$inputs, Text:$types);
+  let results = (outs Many<Mixed>:$results);
 }
 
 def Constant : GraphOp<"constant", [Internal]> {
@@ -40,6 +67,18 @@ def Iota : GraphOp<"iota", [Internal]> {
 def Check : GraphOp<"check", [Internal, Effect]> {
   let summary = "A requirement on sizes that only a run can decide.";
   let arguments = (ins Int:$relation, Size:$a, Size:$b, Text:$rule);
+  let results = (outs);
+}
+
+def Failure : GraphOp<"failure", [Internal, Effect]> {
+  let summary = "Fails the runs that reach it.";
+  let arguments = (ins Text:$reason);
+  let results = (outs);
+}
+
+def Bind : GraphOp<"bind", [Internal, Effect, OwnBuilder]> {
+  let summary = "Sets a symbol to each element of an int64 tensor.";
+  let arguments = (ins Indices:$values, NewSizes:$symbols);
   let results = (outs);
 }
 

@@ -1,165 +1,205 @@
+// A model's main graph: its inputs, initializers and outputs.
 #include "import/onnx/importer.h"
 
 #include "import/onnx/rules.h"
 
+#include <mutex>
+
 namespace sartor::onnx {
 namespace {
 
-// A later opset may give an op another meaning under the same name.
-constexpr int64_t newest_opset = 29;
+using Tensors = std::vector<Tensor>;
+
+/// Before this version, every initializer had to be listed as an input, and none was meant as one.
+constexpr int64_t first_ir_with_defaults = 4;
 
 class Importer {
 public:
-  Importer(const SharedBytes &bytes, const std::filesystem::path &path)
-      : model_(parse_model(bytes.view)), tensors_(bytes, path) {}
+  Importer(Model &model, const Graph &graph, KnownValues &known)
+      : import_{model, graph, known, {}, model.unsupported}, scope_(import_, model.proto.opsets),
+        source_(model.proto.graph) {
+    for (const TensorProto &tensor : source_.initializers)
+      initializers_.emplace(tensor.name, &tensor);
+    for (const SparseTensorProto &tensor : source_.sparse_initializers)
+      sparse_names_.insert(tensor.values.name);
+  }
 
-  Graph run() {
-    const GraphProto &source = model_.graph;
-    if (opset("") > newest_opset)
-      fail("the opset may be ", newest_opset, " at most, got ", opset(""));
-    if (source.sparse_initializers > 0)
-      fail("expected dense initializers, got ", source.sparse_initializers, " sparse ones");
-    for (const TensorProto &tensor : source.initializers)
-      attempt(message("initializer ", quote(tensor.name)), {tensor.name},
-              [&] { define(tensor.name, constant(graph_, tensors_.read(tensor))); });
-    std::set<std::string> initialized;
-    for (const auto &[name, tensor] : values_) initialized.insert(name);
-    for (const ValueInfoProto &input : source.inputs)
-      if (!initialized.contains(input.name))
-        attempt(message("input ", quote(input.name)), {input.name}, [&] { add_input(input); });
-    for (const NodeProto &node : source.nodes) add_node(node);
-    for (const ValueInfoProto &output : source.outputs)
-      attempt(message("output ", quote(output.name)), {}, [&] { add_output(output); });
+  /// One for each of `run_time_inputs`, and then the counter if there is one.
+  Tensors add_inputs() {
+    Tensors tensors;
+    for (const ValueInfoProto *input : run_time_inputs())
+      attempt(
+          message("input ", quote(input->name)), [&] { tensors.push_back(add_input(*input)); },
+          [&] { tensors.emplace_back(); });
+    if (import_.model.has_random_ops)
+      tensors.push_back(import_.graph.variable("random count", Array::scalar<int64_t>(0)));
+    return tensors;
+  }
 
-    if (problems_.size() == 1) fail(problems_[0]);
-    if (!problems_.empty()) fail(problems_.size(), " problems:\n  ", join(problems_, "\n  "));
-    return graph_;
+  /// Gives one tensor for each of `distinct_outputs`, or one error for all that stands in the way.
+  Tensors read(const Tensors &inputs) {
+    if (import_.model.has_random_ops) import_.counter = inputs.back();
+    for (size_t i = 0; const ValueInfoProto *input : run_time_inputs())
+      define("input", input->name, [&] { return with_known_rank(inputs[i++], input->name); });
+    for (const TensorProto &tensor : source_.initializers)
+      if (initializers_.at(tensor.name) != &tensor || !scope_.defines(tensor.name))
+        define("initializer", tensor.name,
+               [&] { return constant(import_.graph, import_.model.tensors.read(tensor)); });
+    for (const SparseTensorProto &tensor : source_.sparse_initializers)
+      define("initializer", tensor.values.name,
+             [&] { return constant(import_.graph, import_.model.read(tensor)); });
+    for (const NodeProto &node : source_.nodes)
+      attempt(
+          "", [&] { scope_.add_node(node); },
+          [&] {
+            for (const std::string &name : node.outputs) scope_.abandon(name);
+          });
+    Tensors outputs;
+    for (const ValueInfoProto *output : distinct_outputs())
+      attempt(
+          message("output ", quote(output->name)),
+          [&] { outputs.push_back(checked_output(*output)); }, [] {});
+    report();
+    return outputs;
+  }
+
+  /// Stands for the model until a run says what `read` needs.
+  Tensors defer(const Tensors &inputs) const {
+    std::vector<TensorType> types;
+    for (const ValueInfoProto *output : distinct_outputs()) {
+      const TypeProto &type = output->type;
+      types.push_back({type.data_type ? element_type(type.data_type) : DType::float32,
+                       {},
+                       type.container.value_or(Container::tensor),
+                       RankKind::unknown});
+    }
+    return deferred(inputs, join(types, " "));
+  }
+
+  void add_outputs(const Tensors &tensors) {
+    for (size_t i = 0; const ValueInfoProto *output : distinct_outputs())
+      import_.graph.output(output->name, tensors[i++]);
   }
 
 private:
-  int64_t opset(const std::string &domain) const {
-    auto entry = model_.opsets.find(domain);
-    return entry == model_.opsets.end() ? 0 : entry->second;
+  std::vector<const ValueInfoProto *> run_time_inputs() const {
+    bool has_defaults = import_.model.proto.ir_version >= first_ir_with_defaults;
+    std::vector<const ValueInfoProto *> inputs;
+    for (const ValueInfoProto &input : source_.inputs)
+      if ((has_defaults || !initializers_.contains(input.name)) &&
+          !sparse_names_.contains(input.name))
+        inputs.push_back(&input);
+    return inputs;
   }
 
-  /// Notes a failure and goes on. The values that were to be defined become empty tensors.
-  template <typename Action>
-  void attempt(const std::string &what, const std::vector<std::string> &defines, Action action) {
-    OriginScope origin(graph_, what);
+  std::vector<const ValueInfoProto *> distinct_outputs() const {
+    std::set<std::string_view> seen;
+    std::vector<const ValueInfoProto *> outputs;
+    for (const ValueInfoProto &output : source_.outputs)
+      if (seen.insert(output.name).second) outputs.push_back(&output);
+    return outputs;
+  }
+
+  /// Notes why `action` failed, if it does, runs `recover`, and goes on.
+  template <typename Action, typename Recover>
+  void attempt(const std::string &what, Action action, Recover recover) {
+    OriginScope origin(import_.graph, what);
+    size_t known_problems = import_.problems.size();
     try {
-      action();
+      return action();
     } catch (const Error &error) {
-      problems_.push_back(message(what, ": ", error.what()));
+      import_.problems.emplace_back(error.what());
+    } catch (const NeedsInputs &need) {
+      if (!need_) need_ = need;
+    } catch (const Skipped &) { // NOLINT(bugprone-empty-catch): its cause is noted.
     }
-    for (const std::string &name : defines) values_.try_emplace(name);
+    if (!what.empty() && import_.problems.size() > known_problems)
+      import_.problems.back().insert(0, what + ": ");
+    recover();
   }
 
-  void define(const std::string &name, const Tensor &tensor) {
-    if (!values_.emplace(name, tensor).second)
-      fail("expected a new name, got ", quote(name), " again");
-    name_tensor(name, tensor);
+  template <typename Make>
+  void define(std::string_view kind, const std::string &name, Make make) {
+    attempt(
+        message(kind, " ", quote(name)), [&] { scope_.define(name, make()); },
+        [&] { scope_.abandon(name); });
   }
 
-  Tensor value(const std::string &name) const {
-    auto entry = values_.find(name);
-    if (entry == values_.end())
-      fail("expected the name of an input, an initializer or an earlier result, got ", quote(name));
-    return entry->second;
+  Tensor add_input(const ValueInfoProto &input) {
+    auto initializer = initializers_.find(input.name);
+    if (initializer == initializers_.end())
+      return import_.graph.typed_input(input.name, declared_type(input.type, input.name));
+    // Its symbols are its own, so that the default's sizes do not bind those of other inputs.
+    Array value = import_.model.tensors.read(*initializer->second);
+    Shape shape = to_shape(value.shape());
+    const auto &declared = input.type.shape;
+    for (size_t i = 0; declared && i < std::min(declared->size(), shape.size()); ++i)
+      if ((*declared)[i].value < 0) shape[i] = axis_symbol(input.name, i);
+    Tensor tensor = default_input(import_.graph, input.name, shape, value, "");
+    name_tensor(input.name, tensor);
+    return tensor;
   }
 
-  void add_input(const ValueInfoProto &input) {
-    if (!input.is_tensor) fail("expected a tensor, got another kind of value");
-    if (!input.shape) fail("expected a shape, got none");
-    Shape shape;
-    for (const ValueInfoProto::Axis &axis : *input.shape) {
-      // Converters write these where they know nothing of a size: they do not make two sizes equal.
-      bool is_unnamed = contains(std::array{"", "?", "-1", "None"}, axis.name);
-      if (axis.value >= 0)
-        shape.emplace_back(axis.value);
-      else
-        shape.emplace_back(is_unnamed ? message(input.name, "_dim", shape.size()) : axis.name);
-    }
-    define(input.name, graph_.input(input.name, shape, element_type(input.data_type)));
+  /// A list may still hold several ranks where a variant is built.
+  Tensor with_known_rank(const Tensor &input, const std::string &name) const {
+    if (!input) throw Skipped();
+    if (!input.type().is_ranked() && !import_.known.has_inputs())
+      throw NeedsInputs(message("the rank of the input ", quote(name)));
+    return input;
   }
 
-  void add_output(const ValueInfoProto &output) {
-    Tensor tensor = value(output.name);
-    if (!tensor || !listed_outputs_.insert(output.name).second) return;
-    if (output.data_type != 0 && element_type(output.data_type) != tensor.dtype())
-      fail("expected ", element_type(output.data_type), " as declared, got ", tensor.type());
-    sartor::output(tensor, output.name);
+  Tensor checked_output(const ValueInfoProto &output) const {
+    Tensor tensor = scope_.value(output.name);
+    if (output.name.empty()) fail("expected a name, got an empty one");
+    if (output.type.data_type != 0 && element_type(output.type.data_type) != tensor.dtype())
+      fail("expected ", element_type(output.type.data_type), " as declared, got ", tensor.type());
+    return tensor;
   }
 
-  static std::string describe(const NodeProto &node) {
-    std::string op = quote(node.domain.empty() ? node.op_type : node.domain + "." + node.op_type);
-    op = op.substr(1, op.size() - 2);
-    if (!node.name.empty() || node.outputs.empty())
-      return message("node ", quote(node.name), " (", op, ")");
-    return message("node for ", quote(node.outputs[0]), " (", op, ")");
+  void report() const {
+    std::set<std::string> seen;
+    std::vector<std::string> problems;
+    for (const std::string &problem : import_.problems)
+      if (seen.insert(problem).second) problems.push_back(problem);
+    if (problems.size() == 1) fail(problems[0]);
+    if (!problems.empty()) fail(problems.size(), " problems:\n  ", join(problems, "\n  "));
+    if (need_) throw NeedsInputs(*need_);
   }
 
-  /// Reports the node if it has no rule, and likewise those of its subgraphs.
-  const Rule *rule_for(const NodeProto &node) {
-    const Rule *rule = node.domain.empty() ? find_rule(node.op_type, opset("")) : nullptr;
-    if (!rule)
-      problems_.push_back(message(describe(node), ": expected a supported op, got one that is not ",
-                                  "supported at opset ", opset(node.domain)));
-    for (const AttributeProto &attribute : node.attributes)
-      for (const GraphProto &subgraph : attribute.graphs)
-        for (const NodeProto &inner : subgraph.nodes) rule_for(inner);
-    return rule;
-  }
-
-  void add_node(const NodeProto &proto) {
-    const Rule *rule = rule_for(proto);
-    attempt(describe(proto), proto.outputs, [&] {
-      if (!rule) return;
-      std::vector<Tensor> inputs;
-      for (const std::string &name : proto.inputs) {
-        inputs.push_back(name.empty() ? Tensor() : value(name));
-        if (!name.empty() && !inputs.back()) return; // Its cause has been reported.
-      }
-      try {
-        apply(*rule, proto, inputs);
-      } catch (const Error &error) {
-        fail(error.what(), " (opset ", opset(""), ")");
-      }
-    });
-  }
-
-  void apply(const Rule &rule, const NodeProto &proto, const std::vector<Tensor> &inputs) {
-    Node node(proto, inputs, graph_, known_, tensors_);
-    std::vector<Tensor> results = rule.build(node).tensors;
-    node.expect_all_read();
-    for (size_t i = 0; i < proto.outputs.size(); ++i) {
-      if (proto.outputs[i].empty()) continue;
-      if (i >= results.size())
-        fail("expected ", results.size(), " outputs at most, got also ", quote(proto.outputs[i]));
-      define(proto.outputs[i], fold_sizes(results[i]));
-    }
-  }
-
-  /// Cuts the chain behind a tensor of symbolic sizes. Constants wait for `compile`, so that a
-  /// weight stays in the graph under its name.
-  Tensor fold_sizes(const Tensor &tensor) {
-    std::optional<Shape> values = known_.constant(tensor) ? std::nullopt : known_.sizes(tensor);
-    if (!values || match<ops::Sizes>(tensor)) return tensor;
-    return astype(reshape(sizes(graph_, *values), tensor.shape()), tensor.dtype());
-  }
-
-  ModelProto model_;
-  TensorReader tensors_;
-  Graph graph_;
-  KnownValues known_;
-  std::unordered_map<std::string, Tensor> values_;
-  std::set<std::string> listed_outputs_;
-  std::vector<std::string> problems_;
+  Import import_;
+  Scope scope_;
+  const GraphProto &source_;
+  std::map<std::string, const TensorProto *> initializers_;
+  std::set<std::string> sparse_names_;
+  std::optional<NeedsInputs> need_;
 };
+
+Graph deferred_model(const std::shared_ptr<Model> &model, KnownValues &known) {
+  Graph graph;
+  Importer importer(*model, graph, known);
+  importer.add_outputs(importer.defer(importer.add_inputs()));
+  expansion_of(graph) = [model, mutex = std::make_shared<std::mutex>()](const Tensors &inputs,
+                                                                        KnownValues &values) {
+    std::scoped_lock lock(*mutex);
+    return Importer(*model, graph_of(inputs[0]), values).read(inputs);
+  };
+  return graph;
+}
 
 } // namespace
 
 Graph import_model(const SharedBytes &bytes, const std::filesystem::path &path) {
-  return Importer(bytes, path).run();
+  auto model = std::make_shared<Model>(bytes, path);
+  Assumptions none;
+  KnownValues known(none);
+  Graph graph;
+  try {
+    Importer importer(*model, graph, known);
+    importer.add_outputs(importer.read(importer.add_inputs()));
+    return graph;
+  } catch (const NeedsInputs &) {
+    return deferred_model(model, known);
+  }
 }
 
 } // namespace sartor::onnx

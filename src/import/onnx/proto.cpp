@@ -114,11 +114,11 @@ TensorProto parse_tensor(std::string_view bytes) {
   return tensor;
 }
 
-std::vector<ValueInfoProto::Axis> parse_shape(std::string_view bytes) {
-  std::vector<ValueInfoProto::Axis> shape;
+std::vector<TypeProto::Axis> parse_shape(std::string_view bytes) {
+  std::vector<TypeProto::Axis> shape;
   for (Field list(bytes); list.next();) {
     if (list.number() != 1) continue;
-    ValueInfoProto::Axis &axis = shape.emplace_back();
+    TypeProto::Axis &axis = shape.emplace_back();
     for (Field field(list.bytes()); field.next();) {
       if (field.number() == 1)
         axis.value = field.integer();
@@ -129,17 +129,40 @@ std::vector<ValueInfoProto::Axis> parse_shape(std::string_view bytes) {
   return shape;
 }
 
-void parse_type(std::string_view bytes, ValueInfoProto &value) {
-  for (Field kind(bytes); kind.next();) {
-    if (kind.number() != 1) continue;
-    value.is_tensor = true;
-    for (Field field(kind.bytes()); field.next();) {
-      if (field.number() == 1)
-        value.data_type = field.integer();
-      else if (field.number() == 2)
-        value.shape = parse_shape(field.bytes());
+SparseTensorProto parse_sparse_tensor(std::string_view bytes) {
+  SparseTensorProto tensor;
+  for (Field field(bytes); field.next();) {
+    switch (field.number()) {
+    case 1: tensor.values = parse_tensor(field.bytes()); break;
+    case 2: tensor.indices = parse_tensor(field.bytes()); break;
+    case 3: field.append(tensor.dims); break;
+    default: break;
     }
   }
+  return tensor;
+}
+
+/// `around` is what the types around this one make of a tensor.
+TypeProto parse_type(std::string_view bytes, Container around = Container::tensor) {
+  constexpr uint32_t tensor = 1, sequence = 4, optional = 9;
+  TypeProto type;
+  for (Field kind(bytes); kind.next();) {
+    std::optional<Container> inner;
+    if (kind.number() == tensor) type.container = inner = around;
+    if (kind.number() == optional && around == Container::tensor) inner = Container::optional;
+    if (kind.number() == sequence && around == Container::tensor) inner = Container::list;
+    if (kind.number() == sequence && around == Container::optional)
+      inner = Container::optional_list;
+    for (Field field(inner ? kind.bytes() : ""); field.next();) {
+      if (field.number() == 1 && kind.number() != tensor)
+        type = parse_type(field.bytes(), *inner);
+      else if (field.number() == 1)
+        type.data_type = field.integer();
+      else if (field.number() == 2)
+        type.shape = parse_shape(field.bytes());
+    }
+  }
+  return type;
 }
 
 ValueInfoProto parse_value_info(std::string_view bytes) {
@@ -148,7 +171,7 @@ ValueInfoProto parse_value_info(std::string_view bytes) {
     if (field.number() == 1)
       value.name = field.text();
     else if (field.number() == 2)
-      parse_type(field.bytes(), value);
+      value.type = parse_type(field.bytes());
   }
   return value;
 }
@@ -163,11 +186,18 @@ AttributeProto parse_attribute(std::string_view bytes, int depth) {
     case 2: attribute.real = field.real(); break;
     case 3: attribute.integer = field.integer(); break;
     case 4: attribute.text = field.text(); break;
-    case 5: attribute.tensor = parse_tensor(field.bytes()); break;
+    case 5: attribute.tensor = std::make_shared<TensorProto>(parse_tensor(field.bytes())); break;
     case 6:
     case 11: attribute.graphs.push_back(parse_graph(field.bytes(), depth + 1)); break;
     case 7: field.append_reals<float>(attribute.reals); break;
     case 8: field.append(attribute.integers); break;
+    case 9: attribute.texts.push_back(field.text()); break;
+    case 14: attribute.value_type = std::make_shared<TypeProto>(parse_type(field.bytes())); break;
+    case 21: attribute.reference = field.text(); break;
+    case 22:
+      attribute.sparse_tensor =
+          std::make_shared<SparseTensorProto>(parse_sparse_tensor(field.bytes()));
+      break;
     case 20:
       attribute.type =
           static_cast<AttributeProto::Type>(std::clamp<int64_t>(field.integer(), 0, 255));
@@ -188,6 +218,7 @@ NodeProto parse_node(std::string_view bytes, int depth) {
     case 4: node.op_type = field.text(); break;
     case 5: node.attributes.push_back(parse_attribute(field.bytes(), depth)); break;
     case 7: node.domain = domain_name(field.text()); break;
+    case 8: node.overload = field.text(); break;
     default: break;
     }
   }
@@ -203,14 +234,14 @@ GraphProto parse_graph(std::string_view bytes, int depth) {
     case 5: graph.initializers.push_back(parse_tensor(field.bytes())); break;
     case 11: graph.inputs.push_back(parse_value_info(field.bytes())); break;
     case 12: graph.outputs.push_back(parse_value_info(field.bytes())); break;
-    case 15: ++graph.sparse_initializers; break;
+    case 15: graph.sparse_initializers.push_back(parse_sparse_tensor(field.bytes())); break;
     default: break;
     }
   }
   return graph;
 }
 
-void parse_opset(std::string_view bytes, ModelProto &model) {
+void parse_opset(std::string_view bytes, Opsets &opsets) {
   std::string domain;
   int64_t version = 0;
   for (Field field(bytes); field.next();) {
@@ -219,7 +250,26 @@ void parse_opset(std::string_view bytes, ModelProto &model) {
     else if (field.number() == 2)
       version = field.integer();
   }
-  model.opsets[domain] = version;
+  opsets[domain] = version;
+}
+
+FunctionProto parse_function(std::string_view bytes) {
+  FunctionProto function;
+  for (Field field(bytes); field.next();) {
+    switch (field.number()) {
+    case 1: function.name = field.text(); break;
+    case 4: function.inputs.push_back(field.text()); break;
+    case 5: function.outputs.push_back(field.text()); break;
+    case 6: function.attribute_names.push_back(field.text()); break;
+    case 7: function.nodes.push_back(parse_node(field.bytes(), 0)); break;
+    case 9: parse_opset(field.bytes(), function.opsets); break;
+    case 10: function.domain = domain_name(field.text()); break;
+    case 11: function.attributes.push_back(parse_attribute(field.bytes(), 0)); break;
+    case 13: function.overload = field.text(); break;
+    default: break;
+    }
+  }
+  return function;
 }
 
 } // namespace
@@ -229,7 +279,9 @@ ModelProto parse_model(std::string_view bytes) {
   bool has_graph = false;
   try {
     for (Field field(bytes); field.next();) {
-      if (field.number() == 8) parse_opset(field.bytes(), model);
+      if (field.number() == 1) model.ir_version = field.integer();
+      if (field.number() == 8) parse_opset(field.bytes(), model.opsets);
+      if (field.number() == 25) model.functions.push_back(parse_function(field.bytes()));
       if (field.number() != 7) continue;
       model.graph = parse_graph(field.bytes(), 0);
       has_graph = true;

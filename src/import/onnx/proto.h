@@ -17,6 +17,24 @@ struct TensorProto {
   std::map<std::string, std::string> external_data;
 };
 
+struct SparseTensorProto {
+  TensorProto values, indices;
+  Ints dims;
+};
+
+struct TypeProto {
+  struct Axis {
+    int64_t value = -1;
+    std::string name;
+  };
+
+  /// Empty where no type is given, or one that is made of more than tensors, such as a map.
+  std::optional<Container> container;
+  int64_t data_type = 0;
+  /// Empty where the rank is not given.
+  std::optional<std::vector<Axis>> shape;
+};
+
 struct GraphProto;
 
 struct AttributeProto {
@@ -26,8 +44,12 @@ struct AttributeProto {
     integer = 2,
     text = 3,
     tensor = 4,
+    graph = 5,
     reals = 6,
     integers = 7,
+    texts = 8,
+    sparse_tensor = 11,
+    type = 13,
     other = 255
   };
 
@@ -36,46 +58,59 @@ struct AttributeProto {
   double real = 0;
   int64_t integer = 0;
   std::string text;
-  TensorProto tensor;
+  /// Few attributes have these, and a model may have a million attributes.
+  std::shared_ptr<TensorProto> tensor;
+  std::shared_ptr<SparseTensorProto> sparse_tensor;
+  std::shared_ptr<TypeProto> value_type;
   std::vector<double> reals;
   Ints integers;
+  std::vector<std::string> texts;
   std::vector<GraphProto> graphs;
+  /// In a function, the caller's attribute that this one stands for.
+  std::string reference;
 };
 
 struct NodeProto {
   std::string name;
   std::string op_type;
   std::string domain;
+  std::string overload;
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   std::vector<AttributeProto> attributes;
 };
 
 struct ValueInfoProto {
-  struct Axis {
-    int64_t value = -1;
-    std::string name;
-  };
-
   std::string name;
-  bool is_tensor = false;
-  int64_t data_type = 0;
-  /// Empty where the rank is not given.
-  std::optional<std::vector<Axis>> shape;
+  TypeProto type;
 };
 
 struct GraphProto {
   std::vector<NodeProto> nodes;
   std::vector<TensorProto> initializers;
-  int sparse_initializers = 0;
+  std::vector<SparseTensorProto> sparse_initializers;
   std::vector<ValueInfoProto> inputs;
   std::vector<ValueInfoProto> outputs;
 };
 
+/// By domain; the default domain is "".
+using Opsets = std::map<std::string, int64_t>;
+
+struct FunctionProto {
+  std::string name, domain, overload;
+  std::vector<std::string> inputs, outputs;
+  /// The attributes without defaults, and those with.
+  std::vector<std::string> attribute_names;
+  std::vector<AttributeProto> attributes;
+  std::vector<NodeProto> nodes;
+  Opsets opsets;
+};
+
 struct ModelProto {
-  /// By domain; the default domain is "".
-  std::map<std::string, int64_t> opsets;
+  int64_t ir_version = 0;
+  Opsets opsets;
   GraphProto graph;
+  std::vector<FunctionProto> functions;
 };
 
 /// The result points into `bytes`.

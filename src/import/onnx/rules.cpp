@@ -1,5 +1,7 @@
 #include "import/onnx/rules.h"
 
+#include "base/element.h"
+
 namespace sartor::onnx {
 
 Tensor Node::optional_input(size_t index) {
@@ -18,21 +20,30 @@ std::vector<Tensor> Node::inputs() {
   return inputs_;
 }
 
-Shape Node::sizes(size_t index) {
+Tensor Node::integer_list(size_t index) {
   Tensor tensor = input(index);
-  if (tensor.rank() > 1 || is_float(tensor.dtype()))
+  if (tensor.rank() > 1 || !is_integer(tensor.dtype()))
     fail("input ", index, " must be a list of integers, got ", tensor.type());
-  std::optional<Shape> values = known_.sizes(tensor);
-  if (!values)
-    fail("input ", index, " must follow from constants and shapes, got ",
-         quote(proto_.inputs[index]), ", which only a run gives");
-  return *values;
+  return tensor;
 }
 
+Shape Node::sizes(size_t index) { return known_.bound_sizes(integer_list(index), true); }
+
 Ints Node::integers(size_t index) {
-  std::optional<Ints> values = to_static(sizes(index));
-  if (!values) fail("input ", index, " must be constant, got ", sizes(index));
-  return *values;
+  Tensor tensor = input(index).dtype() == DType::boolean ? input(index) : integer_list(index);
+  if (!to_static(tensor.shape())) tensor = reshape(tensor, {assume(tensor.dim(0))});
+  return get_elements<int64_t>(known_.assumed(tensor));
+}
+
+std::vector<Tensor> Node::subgraph(std::string_view name, const std::vector<Tensor> &inputs) {
+  return scope_.read_subgraph(*attribute<const GraphProto *>(name), inputs);
+}
+
+Tensor Node::next_count() {
+  const Tensor &counter = scope_.import.counter;
+  Tensor count = reshape(counter, {});
+  graph.assign(counter, count + 1);
+  return count;
 }
 
 bool Node::has(std::string_view name) const {
@@ -52,6 +63,10 @@ T Node::attribute(std::string_view name) {
            static_cast<int>(found->type));
     return *found;
   };
+  auto held = [&]<typename Message>(const Message *value) -> const Message & {
+    if (!value) fail("the attribute ", quote(name), " must hold a value, got none");
+    return *value;
+  };
   if constexpr (std::is_same_v<T, int64_t>)
     return as(Type::integer, "an integer").integer;
   else if constexpr (std::is_same_v<T, double>)
@@ -60,8 +75,16 @@ T Node::attribute(std::string_view name) {
     return as(Type::text, "a string").text;
   else if constexpr (std::is_same_v<T, Ints>)
     return as(Type::integers, "integers").integers;
+  else if constexpr (std::is_same_v<T, std::vector<std::string>>)
+    return as(Type::texts, "strings").texts;
   else if constexpr (std::is_same_v<T, Array>)
-    return tensors_.read(as(Type::tensor, "a tensor").tensor);
+    return found->type == Type::sparse_tensor
+               ? scope_.import.model.read(held(found->sparse_tensor.get()))
+               : scope_.import.model.tensors.read(held(as(Type::tensor, "a tensor").tensor.get()));
+  else if constexpr (std::is_same_v<T, TypeProto>)
+    return held(as(Type::type, "a type").value_type.get());
+  else if constexpr (std::is_same_v<T, const GraphProto *>)
+    return &held(as(Type::graph, "a graph").graphs.empty() ? nullptr : found->graphs.data());
   else
     return as(Type::reals, "floats").reals;
 }
@@ -71,15 +94,12 @@ template double Node::attribute(std::string_view);
 template std::string Node::attribute(std::string_view);
 template Ints Node::attribute(std::string_view);
 template std::vector<double> Node::attribute(std::string_view);
+template std::vector<std::string> Node::attribute(std::string_view);
 template Array Node::attribute(std::string_view);
+template TypeProto Node::attribute(std::string_view);
+template const GraphProto *Node::attribute(std::string_view);
 
-void Node::require(const Requirement &requirement) const {
-  std::optional<bool> verdict = requirement.decide();
-  if (verdict == false) fail(requirement);
-  if (!verdict)
-    check(graph, static_cast<int64_t>(requirement.relation), requirement.a, requirement.b,
-          requirement.rule);
-}
+void Node::require(const Requirement &requirement) const { add_check(graph, requirement); }
 
 void Node::expect_all_read() const {
   std::set<std::string> seen;
@@ -101,7 +121,8 @@ const Rule *find_rule(std::string_view op, int64_t opset) {
          {activation_rules, attention_rules, control_rules,   elementwise_rules, fourier_rules,
           image_rules,      indexing_rules,  linalg_rules,    loss_rules,        normalize_rules,
           quantize_rules,   random_rules,    rearrange_rules, recurrent_rules,   reduce_rules,
-          scatter_rules,    sequence_rules,  shape_rules,     sorting_rules,     window_rules})
+          reshape_rules,    scatter_rules,   sequence_rules,  shape_rules,       sorting_rules,
+          window_rules})
       for (const Rule &rule : family()) rules.emplace(std::pair{rule.op, rule.first_opset}, rule);
     return rules;
   }();

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "graph/rules.h"
-#include "import/onnx/tensors.h"
-#include "reference/known_values.h"
+#include "import/onnx/scope.h"
 
 #include <set>
 
@@ -12,23 +11,41 @@ namespace sartor::onnx {
 /// Notes what the rule reads, so that an attribute or input that it passed over becomes an error.
 class Node {
 public:
-  Node(const NodeProto &proto, std::vector<Tensor> inputs, Graph graph, KnownValues &known,
-       TensorReader &tensors)
-      : graph(std::move(graph)), proto_(proto), inputs_(std::move(inputs)), known_(known),
-        tensors_(tensors) {}
+  Node(const NodeProto &proto, std::vector<Tensor> inputs, Scope &scope)
+      : graph(scope.import.graph), proto_(proto), inputs_(std::move(inputs)), scope_(scope),
+        known_(scope.import.known) {}
 
   Tensor input(size_t index);
   /// No tensor where the input is left out.
   Tensor optional_input(size_t index);
   std::vector<Tensor> inputs();
-  /// An integer input that decides a shape, and so must follow from constants and shapes.
+  size_t input_count() const { return inputs_.size(); }
+  /// An integer input that decides a shape. What only a run gives becomes symbols, of either sign.
   Shape sizes(size_t index);
-  /// An integer input that must follow from constants.
+  /// The same for a tensor that the rule computed. A negative element fails the run.
+  Shape sizes_of(const Tensor &tensor) { return known_.bound_sizes(tensor, false); }
+  /// The input's value, if it is constant.
+  std::optional<Array> known(size_t index) { return known_.constant(input(index)); }
+
+  // For what decides a rank, an axis or a mode: each value that runs give compiles a variant.
+  Array constant(size_t index) { return known_.assumed(input(index)); }
   Ints integers(size_t index);
+  int64_t assume(const Dim &size) { return known_.assumed(size); }
+
+  /// Builds the graph that an attribute holds, where ops are being added, and gives its outputs.
+  std::vector<Tensor> subgraph(std::string_view name, const std::vector<Tensor> &inputs);
+  /// Builds a block, such as a loop's body. Sizes that are bound there are of no use outside.
+  std::vector<Tensor> in_block(const std::function<std::vector<Tensor>()> &build) {
+    return known_.in_block(build);
+  }
+  /// An int64 scalar that differs each time that a random op of the program runs, from 0 up.
+  Tensor next_count();
+
   size_t output_count() const { return proto_.outputs.size(); }
 
   bool has(std::string_view name) const;
-  /// `T` is int64_t, double, std::string, Ints, std::vector<double> or Array.
+  /// `T` is int64_t, double, std::string, a vector of one of those, Array, TypeProto or
+  /// const GraphProto *.
   template <typename T>
   T attribute(std::string_view name);
   int64_t integer(std::string_view name, int64_t fallback) { return value_or(name, fallback); }
@@ -49,6 +66,7 @@ public:
   Graph graph;
 
 private:
+  Tensor integer_list(size_t index);
   template <typename T>
   T value_or(std::string_view name, T fallback) {
     return has(name) ? attribute<T>(name) : std::move(fallback);
@@ -56,8 +74,8 @@ private:
 
   const NodeProto &proto_;
   std::vector<Tensor> inputs_;
+  Scope &scope_;
   KnownValues &known_;
-  TensorReader &tensors_;
   std::set<std::string> read_attributes_;
   std::set<size_t> read_inputs_;
 };
@@ -91,13 +109,15 @@ std::vector<Rule> random_rules();
 std::vector<Rule> rearrange_rules();
 std::vector<Rule> recurrent_rules();
 std::vector<Rule> reduce_rules();
+std::vector<Rule> reshape_rules();
 std::vector<Rule> scatter_rules();
 std::vector<Rule> sequence_rules();
 std::vector<Rule> shape_rules();
 std::vector<Rule> sorting_rules();
 std::vector<Rule> window_rules();
 
-/// Null where the op, or this version of it, has no rule.
+/// An op of another domain is named "domain.Op". Null where the op, or this version of it, has no
+/// rule.
 const Rule *find_rule(std::string_view op, int64_t opset);
 
 template <Tensor (*op)(const Operand &)>

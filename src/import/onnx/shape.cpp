@@ -11,6 +11,7 @@ Array constant_value(Node &n) {
   if (n.has("value_ints")) return Array::from(n.attribute<Ints>("value_ints"));
   if (n.has("value_float"))
     return Array::scalar(static_cast<float>(n.attribute<double>("value_float")));
+  if (n.has("sparse_value")) return n.attribute<Array>("sparse_value");
   if (!n.has("value_floats")) return n.attribute<Array>("value");
   auto values = n.attribute<std::vector<double>>("value_floats");
   return Array::from(std::vector<float>(values.begin(), values.end()));
@@ -31,34 +32,12 @@ Results shape_of(Node &n) {
                sublist(x.shape(), start, std::max(start, bound(n.integer("end", x.rank())))));
 }
 
-Results reshaped(Node &n) {
-  Tensor x = n.input(0);
-  Shape shape = n.sizes(1);
-  if (n.flag("allowzero")) return reshape(x, shape);
-  for (int64_t i = 0; i < std::ssize(shape); ++i) {
-    if (shape[i] == 0)
-      shape[i] = x.dim(i);
-    else if (i < x.rank() && shape[i] != x.dim(i) && !shape[i].is_constant())
-      // A size that turns out to be 0 would mean "as the operand", which a run cannot follow.
-      check(n.graph, static_cast<int64_t>(Relation::at_most), Dim::min(x.dim(i), 1), shape[i],
-            "a computed size must be {} or more, got {}");
-  }
-  return reshape(x, shape);
-}
-
 Results flattened(Node &n) {
   Tensor x = n.input(0);
   int64_t axis = n.integer("axis", 1);
   if (axis != x.rank()) axis = normalize_axis(axis, x.rank());
   return reshape(x, {element_count(sublist(x.shape(), 0, axis)),
                      element_count(sublist(x.shape(), axis, x.rank()))});
-}
-
-Results expanded(Node &n) {
-  // The target broadcasts too: where it has a 1, the operand keeps its size.
-  Tensor x = n.input(0);
-  Tensor target = broadcast_to(scalar_like(x, 0), n.sizes(1));
-  return broadcast_to(x, equal(x, target).shape());
 }
 
 Results integer_range(Node &n) {
@@ -72,10 +51,6 @@ Results integer_range(Node &n) {
   return astype(iota(n.graph, count) * step[0] + start[0], n.input(0).dtype());
 }
 
-Results squeezed(Node &n, const Ints &axes) {
-  return squeeze(n.input(0), axes.empty() ? Axes() : Axes(axes));
-}
-
 } // namespace
 
 std::vector<Rule> shape_rules() {
@@ -84,18 +59,13 @@ std::vector<Rule> shape_rules() {
        [](Node &n) -> Results { return concatenate(n.inputs(), n.attribute<int64_t>("axis")); }},
       {"Constant", 1, [](Node &n) -> Results { return constant(n.graph, constant_value(n)); }},
       {"ConstantOfShape", 9, constant_of_shape},
-      {"Expand", 8, expanded},
       {"Flatten", 1, flattened},
       {"Range", 11, integer_range},
-      {"Reshape", 5, reshaped},
       {"Shape", 1, shape_of},
       {"Size", 1,
        [](Node &n) -> Results {
          return reshape(sizes(n.graph, {element_count(n.input(0).shape())}), {});
        }},
-      {"Squeeze", 1, [](Node &n) { return squeezed(n, n.list("axes")); }},
-      {"Squeeze", 13,
-       [](Node &n) { return squeezed(n, n.optional_input(1) ? n.integers(1) : Ints{}); }},
       {"Transpose", 1,
        [](Node &n) -> Results {
          return transpose(n.input(0), n.has("perm") ? Axes(n.list("perm")) : Axes());

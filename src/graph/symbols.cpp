@@ -1,0 +1,62 @@
+// Sizes that depend on data, and the checks that leave sizes to a run.
+#include "graph/rules.h"
+
+namespace sartor {
+
+void renew_symbols(const Graph &graph, const OpDef &def, OpArgs &args) {
+  for (size_t i = 0; i < args.attributes.size(); ++i) {
+    if (!def.attributes[i].binds) continue;
+    if (def.attributes[i].kind == AttributeKind::size) {
+      args.attributes[i] = fresh_symbol(graph);
+      continue;
+    }
+    Shape symbols(args.operands[0][0].type().shape.size() + 1);
+    for (Dim &symbol : symbols) symbol = fresh_symbol(graph);
+    args.attributes[i] = symbols;
+  }
+}
+
+void bind_values(const Tensor &values, const Shape &symbols) {
+  build(graph_of(values), ops::Bind::def, {{{astype(values, DType::int64)}}, {symbols}, {}});
+}
+
+Shape bind_sizes(const Tensor &values, bool may_be_negative) {
+  constexpr int64_t most_symbols = 4096;
+  Dim count = element_count(values.shape());
+  if (!is_integer(values.dtype()) || !count.is_constant() || count.value() > most_symbols)
+    fail("expected a fixed number of integers, ", most_symbols, " at most, got ", values.type());
+  Shape symbols(count.value());
+  for (Dim &symbol : symbols) symbol = fresh_symbol(graph_of(values), may_be_negative);
+  Tensor wide = astype(values, DType::int64);
+  // Within these bounds, adding a size to one or negating it cannot overflow.
+  bind_values(may_be_negative ? clip(wide, -unbounded_size, unbounded_size) : wide, symbols);
+  return symbols;
+}
+
+void add_check(const Graph &graph, const Requirement &requirement) {
+  if (requirement.decide() == true) return;
+  auto relation = static_cast<int64_t>(requirement.relation);
+  build(graph, ops::Check::def,
+        {{}, {relation, requirement.a, requirement.b, requirement.rule}, {}});
+}
+
+Tensor conform_to(const Tensor &x, const Shape &shape) {
+  if (x.shape() == shape) return x;
+  if (x.rank() != std::ssize(shape)) fail("expected the shape ", shape, ", got ", x.type());
+  for (int64_t i = 0; i < x.rank(); ++i)
+    add_check(graph_of(x), {Relation::equal, x.dim(i), shape[i],
+                            message("the size of axis ", i, " ({}) must be {}")});
+  return reshape(x, shape);
+}
+
+Shape routine_arguments(const Node &node) {
+  Shape arguments;
+  for (const Attribute &attribute : node.args().attributes) {
+    if (const auto *flag = std::get_if<bool>(&attribute)) arguments.emplace_back(*flag);
+    if (const auto *integer = std::get_if<int64_t>(&attribute)) arguments.emplace_back(*integer);
+    if (const auto *size = std::get_if<Dim>(&attribute)) arguments.push_back(*size);
+  }
+  return arguments;
+}
+
+} // namespace sartor

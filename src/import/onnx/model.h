@@ -1,0 +1,40 @@
+#pragma once
+
+#include "import/onnx/tensors.h"
+
+#include <tuple>
+
+namespace sartor::onnx {
+
+/// For example `node "conv_3" (Conv)`.
+std::string describe(const NodeProto &node);
+int64_t opset_of(const NodeProto &node, const Opsets &opsets);
+/// The op's name, with its domain in front unless that is the default one.
+std::string qualified_op(const NodeProto &node);
+
+/// A parsed model, and what can be told of it without building a graph.
+class Model {
+public:
+  /// Refuses a model that is past a limit once its functions are inlined.
+  Model(const SharedBytes &bytes, const std::filesystem::path &path);
+
+  /// Null where the node calls none of the model's functions.
+  const FunctionProto *function_for(const NodeProto &node) const;
+  /// The dense form.
+  Array read(const SparseTensorProto &sparse);
+
+  const ModelProto proto;
+  TensorReader tensors;
+  /// A message for each node that has no rule, wherever it is.
+  std::vector<std::string> unsupported;
+  bool has_random_ops = false;
+
+private:
+  /// Gives the number of nodes once functions are inlined.
+  int64_t survey(const std::vector<NodeProto> &nodes, const Opsets &opsets, int depth);
+
+  std::map<std::tuple<std::string, std::string, std::string>, const FunctionProto *> functions_;
+  std::map<std::pair<const FunctionProto *, int>, int64_t> inlined_sizes_;
+};
+
+} // namespace sartor::onnx

@@ -1,0 +1,167 @@
+#include "import/onnx/scope.h"
+
+#include "base/polynomial.h"
+#include "import/onnx/rules.h"
+
+namespace sartor::onnx {
+
+void Scope::refuse(const std::string &problem) const {
+  import.problems.push_back(origin_.empty() ? problem : message(origin_, ": ", problem));
+  throw Skipped();
+}
+
+void Scope::define(const std::string &name, const Tensor &tensor) {
+  if (!values_.emplace(name, tensor).second)
+    refuse(message("expected a new name, got ", quote(name), " again"));
+  if (!outer_ && callers_.empty()) name_tensor(name, tensor);
+}
+
+Tensor Scope::value(const std::string &name) const {
+  for (const Scope *scope = this; scope; scope = scope->outer_)
+    if (auto entry = scope->values_.find(name); entry != scope->values_.end())
+      return entry->second ? *entry->second : throw Skipped();
+  refuse(message("expected the name of an input, an initializer or an earlier result, got ",
+                 quote(name)));
+}
+
+void Scope::add_node(const NodeProto &source) {
+  auto forget = [](std::string *origin) { origin->clear(); };
+  std::unique_ptr<std::string, decltype(forget)> scope(&(origin_ = callers_ + describe(source)),
+                                                       forget);
+  OriginScope origin(import.graph, origin_);
+  std::optional<NodeProto> resolved;
+  if (std::ranges::any_of(source.attributes, [](const auto &a) { return !a.reference.empty(); }))
+    resolved = with_caller_attributes(source);
+  const NodeProto &node = resolved ? *resolved : source;
+  std::vector<Tensor> inputs;
+  inputs.reserve(node.inputs.size());
+  for (const std::string &name : node.inputs)
+    inputs.push_back(name.empty() ? Tensor() : value(name));
+
+  const FunctionProto *function = import.model.function_for(node);
+  std::vector<Tensor> results = function ? call(*function, node, inputs) : apply_rule(node, inputs);
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    if (node.outputs[i].empty()) continue;
+    if (i >= results.size() || !results[i])
+      refuse(message("expected ", std::min(i, results.size()), " outputs at most, got also ",
+                     quote(node.outputs[i])));
+    define(node.outputs[i], fold_sizes(results[i]));
+  }
+}
+
+std::vector<Tensor> Scope::apply_rule(const NodeProto &proto, const std::vector<Tensor> &inputs) {
+  int64_t opset = opset_of(proto, opsets_);
+  const Rule *rule = find_rule(qualified_op(proto), opset);
+  if (!rule) throw Skipped();
+  Node node(proto, inputs, *this);
+  std::vector<Tensor> results;
+  try {
+    results = rule->build(node).tensors;
+  } catch (const Error &error) {
+    std::string_view cause = error.what();
+    fail(origin_, ": ", cause,
+         cause.find(" (opset ") == cause.npos ? message(" (opset ", opset, ")") : "");
+  }
+  try {
+    node.expect_all_read();
+  } catch (const Error &error) {
+    refuse(message(error.what(), " (opset ", opset, ")"));
+  }
+  return results;
+}
+
+std::vector<Tensor> Scope::call(const FunctionProto &function, const NodeProto &node,
+                                const std::vector<Tensor> &inputs) const {
+  if (inputs.size() > function.inputs.size())
+    refuse(message("expected ", function.inputs.size(), " inputs at most, got ", inputs.size()));
+  Scope inner(import, function.opsets);
+  inner.callers_ = origin_ + ": ";
+  for (const AttributeProto &attribute : function.attributes)
+    inner.attributes_[attribute.name] = &attribute;
+  for (const AttributeProto &attribute : node.attributes) {
+    if (!inner.attributes_.contains(attribute.name) &&
+        !contains(function.attribute_names, attribute.name))
+      refuse(message("expected only the function's attributes, got ", quote(attribute.name)));
+    if (!attribute.graphs.empty())
+      refuse(message("expected no graph among a call's attributes, got ", quote(attribute.name)));
+    inner.attributes_[attribute.name] = &attribute;
+  }
+  for (size_t i = 0; i < function.inputs.size(); ++i)
+    inner.define(function.inputs[i], i < inputs.size() ? inputs[i] : Tensor());
+  for (const NodeProto &step : function.nodes) inner.add_node(step);
+  std::vector<Tensor> results;
+  results.reserve(function.outputs.size());
+  for (const std::string &name : function.outputs) results.push_back(inner.value(name));
+  return results;
+}
+
+NodeProto Scope::with_caller_attributes(NodeProto node) const {
+  std::erase_if(node.attributes, [&](const AttributeProto &attribute) {
+    return !attribute.reference.empty() && !attributes_.contains(attribute.reference);
+  });
+  for (AttributeProto &attribute : node.attributes) {
+    if (attribute.reference.empty()) continue;
+    std::string name = attribute.name;
+    attribute = *attributes_.at(attribute.reference);
+    attribute.name = name;
+    if (!attribute.graphs.empty())
+      refuse(message("expected no graph among a call's attributes, got ", quote(name)));
+  }
+  return node;
+}
+
+std::vector<Tensor> Scope::read_subgraph(const GraphProto &graph,
+                                         const std::vector<Tensor> &inputs) {
+  Scope inner(import, opsets_);
+  inner.outer_ = this;
+  inner.callers_ = callers_;
+  inner.attributes_ = attributes_;
+  for (size_t i = 0; i < std::min(inputs.size(), graph.inputs.size()); ++i)
+    inner.define(graph.inputs[i].name, inputs[i]);
+  for (const TensorProto &tensor : graph.initializers)
+    if (!inner.defines(tensor.name))
+      inner.define(tensor.name, constant(import.graph, import.model.tensors.read(tensor)));
+  for (const SparseTensorProto &tensor : graph.sparse_initializers)
+    inner.define(tensor.values.name, constant(import.graph, import.model.read(tensor)));
+  if (inputs.size() > graph.inputs.size() ||
+      !std::ranges::all_of(graph.inputs,
+                           [&](const auto &input) { return inner.defines(input.name); }))
+    refuse(message("the subgraph must have ", inputs.size(), " inputs, got ", graph.inputs.size()));
+  for (const NodeProto &node : graph.nodes) inner.add_node(node);
+  std::vector<Tensor> results;
+  inner.origin_ = origin_;
+  for (const ValueInfoProto &output : graph.outputs)
+    if (!results.emplace_back(inner.value(output.name)))
+      refuse(
+          message("expected a value for ", quote(output.name), ", got an input that is left out"));
+  return results;
+}
+
+/// Cuts the chain behind a tensor of symbolic sizes. Constants wait for `compile`, so that a weight
+/// stays in the graph under its name.
+Tensor Scope::fold_sizes(const Tensor &tensor) const {
+  KnownValues &known = import.known;
+  std::optional<Shape> values = known.constant(tensor) ? std::nullopt : known.sizes(tensor);
+  if (!values || match<ops::Sizes>(tensor) || std::ranges::any_of(*values, has_signed_symbol))
+    return tensor;
+  return astype(reshape(sizes(import.graph, *values), tensor.shape()), tensor.dtype());
+}
+
+TensorType declared_type(const TypeProto &declared, const std::string &name) {
+  if (!declared.container)
+    fail("expected a tensor, or a sequence or an optional of tensors, got another kind of value");
+  TensorType type{element_type(declared.data_type), {}, *declared.container};
+  if (!declared.shape) type.rank_kind = RankKind::unknown;
+  for (const TypeProto::Axis &axis : declared.shape.value_or(std::vector<TypeProto::Axis>{})) {
+    // Converters write these where they know nothing of a size: they do not make two sizes equal.
+    bool is_unnamed =
+        contains(std::array{"", "-1", "None"}, axis.name) || is_data_symbol(axis.name);
+    if (axis.value >= 0 || !type.is_tensor())
+      type.shape.emplace_back(std::max(axis.value, varying_size));
+    else
+      type.shape.emplace_back(is_unnamed ? axis_symbol(name, std::ssize(type.shape)) : axis.name);
+  }
+  return type;
+}
+
+} // namespace sartor::onnx

@@ -1,0 +1,97 @@
+// What `KnownValues` does about elements that only a run gives: it binds them, or assumes them.
+#include "reference/known_values.h"
+
+#include "base/polynomial.h"
+#include "graph/rules.h"
+
+#include <unordered_set>
+
+namespace sartor {
+namespace {
+
+/// Whether each element of the operands becomes one of the result, unchanged.
+bool only_gathers(const Node &node) {
+  if (auto cast = node.as<ops::Astype>())
+    return cast->x.dtype() == DType::int32 && cast->dtype == DType::int64;
+  return node.is<ops::Concatenate>() || node.is<ops::Reshape>() || node.is<ops::ExpandDims>() ||
+         node.is<ops::Squeeze>();
+}
+
+} // namespace
+
+Shape KnownValues::bound_sizes(const Tensor &tensor, bool may_be_negative) {
+  if (!is_integer(tensor.dtype())) fail("expected integers, got ", tensor.type());
+  Shape shape = tensor.shape();
+  for (Dim &size : shape) size = assumed(size); // The number of sizes is mostly a rank.
+  Tensor list = tensor;
+  if (shape != tensor.shape()) list = reshape(list, shape);
+  if (!sizes(list) && list.dtype() != DType::int32 && list.dtype() != DType::int64)
+    list = astype(list, DType::int64);
+  bind_parts(list, may_be_negative, 0);
+  return sizes(list).value();
+}
+
+void KnownValues::bind_parts(const Tensor &tensor, bool may_be_negative, int depth) {
+  constexpr int max_depth = 16;
+  if (sizes(tensor)) return;
+  // Where a list is put together from known and unknown parts, the known ones stay known.
+  std::optional<Node> node = evaluable_producer(tensor);
+  if (node && only_gathers(*node) && depth < max_depth &&
+      std::ranges::all_of(node->operands(), is_small)) {
+    for (const Tensor &part : node->operands()) bind_parts(part, may_be_negative, depth + 1);
+    known_.erase(id_of(tensor));
+    if (sizes(tensor)) return;
+  }
+  note(tensor, {.symbolic = bind_sizes(tensor, may_be_negative)});
+}
+
+int64_t KnownValues::assumed(const Dim &size) {
+  if (depends_on_data(size))
+    fail("a rank or an axis must follow from shapes and small inputs, got the size ", size,
+         ", which depends on data");
+  return assumptions_.value_of(size);
+}
+
+Array KnownValues::assumed(const Tensor &tensor) {
+  auto is_decided = [&] {
+    const Known &known = lookup(tensor);
+    return known.constant ||
+           (known.symbolic && std::ranges::none_of(*known.symbolic, depends_on_data));
+  };
+  // As little as possible is assumed, so that a variant serves as many runs as possible.
+  for (bool sizes_too : {false, true})
+    if (!is_decided()) assume_sources(tensor, sizes_too);
+  if (!is_decided())
+    fail("a rank or an axis must follow from shapes and small inputs, got ", tensor.type(),
+         ", which depends on data");
+  if (std::optional<Array> array = constant(tensor)) return *array;
+  Shape values = sizes(tensor).value();
+  for (Dim &value : values) value = assumed(value);
+  note(tensor, {.symbolic = values});
+  return constant(tensor).value();
+}
+
+void KnownValues::assume_sources(const Tensor &tensor, bool sizes_too) {
+  std::unordered_set<const void *> seen;
+  for (std::vector<Tensor> open{tensor}; !open.empty();) {
+    Tensor next = std::move(open.back());
+    open.pop_back();
+    std::optional<Node> node = producer_of(next);
+    auto entry = known_.find(id_of(next));
+    bool is_constant = entry != known_.end() && entry->second.constant;
+    if (!seen.insert(id_of(next)).second || !node || is_constant) continue;
+    if (auto input = node->as<ops::Input>(); input && is_small(next)) {
+      note(next, {.constant = assumptions_.value_of(input->name)});
+    } else if (node->is<ops::DefaultInput>()) {
+      throw NeedsInputs("whether a default is overridden");
+    } else if (auto listed = node->as<ops::Sizes>(); listed && sizes_too) {
+      for (Dim &value : listed->values) value = assumed(value);
+      note(next, {.symbolic = listed->values});
+    } else if (evaluable_producer(next)) {
+      known_.erase(id_of(next));
+      for (const Tensor &operand : node->operands()) open.push_back(operand);
+    }
+  }
+}
+
+} // namespace sartor

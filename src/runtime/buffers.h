@@ -1,0 +1,69 @@
+#pragma once
+
+#include "runtime/arena.h"
+#include "runtime/engine.h"
+#include "runtime/guard.h"
+#include "runtime/list.h"
+#include "runtime/size_values.h"
+
+namespace sartor {
+
+/// Where each buffer of a plan lies during a run.
+class Buffers {
+public:
+  Buffers(const plan::Plan &plan, SizeValues &sizes, std::byte *constants,
+          std::optional<GuardedSide> guarded_side);
+
+  /// Lays out the arena for the current sizes of the inputs.
+  void place();
+  void begin_run(const BoundInputs &inputs, const std::vector<Port> &outputs);
+  NamedValues take_outputs();
+  /// Lets go of the run's arrays, and keeps its memory for the next one. For a failed run too.
+  void end_run();
+
+  /// For a buffer whose size depends on data.
+  void allocate(int buffer);
+  void release(int buffer);
+  void copy(int source, int target);
+
+  std::byte *address(int buffer) const { return slots_[buffer].address; }
+  bool holds_list(int buffer) const { return declared(buffer).holds_list(); }
+  List &list(int buffer) { return slots_[buffer].list; }
+  /// At least this many bytes, valid until the next call.
+  std::byte *scratch(int64_t bytes);
+
+private:
+  struct Block {
+    std::shared_ptr<std::byte> memory;
+    int64_t capacity = 0;
+  };
+  struct Slot {
+    std::byte *address = nullptr;
+    int64_t bytes = 0;
+    Block block;
+    List list;
+  };
+
+  const plan::Buffer &declared(int buffer) const { return *plan_.buffers()->Get(buffer); }
+  int64_t planned_bytes(int buffer);
+  void give_block(int buffer, int64_t bytes);
+  void allocate_output(int buffer);
+  void move_to_guarded_pages(int buffer);
+
+  const plan::Plan &plan_;
+  SizeValues &sizes_;
+  std::optional<GuardedSide> guarded_side_;
+  std::vector<Slot> slots_;
+  /// The buffers of each storage; the arena's by their first use.
+  std::map<plan::Storage, std::vector<int>> numbers_;
+
+  Arena arena_;
+  std::vector<Arena::Block> arena_blocks_;
+  std::vector<Block> free_blocks_;
+  Block scratch_;
+
+  const std::vector<Port> *output_ports_ = nullptr;
+  NamedValues outputs_;
+};
+
+} // namespace sartor

@@ -1,0 +1,21 @@
+#include "runtime/routines/routine.h"
+
+#include "base/message.h"
+
+namespace sartor {
+
+const Routine &find_routine(std::string_view name) {
+  static const auto table = [] {
+    std::map<std::string_view, Routine> routines;
+    auto add = [&](const std::vector<Routine> &family) {
+      for (const Routine &routine : family) routines.emplace(routine.name, routine);
+    };
+    add(list_routines());
+    return routines;
+  }();
+  auto entry = table.find(name);
+  if (entry == table.end()) fail("the plan needs the unknown routine ", quote(name));
+  return entry->second;
+}
+
+} // namespace sartor

@@ -1,0 +1,31 @@
+// The few jobs that the runtime does with code of its own. Each serves the op of the same name.
+#pragma once
+
+#include "base/shape.h"
+#include "runtime/list.h"
+
+namespace sartor {
+
+/// All arrays are dense, and need not be aligned. A routine reports a fault with `fail`.
+struct RoutineCall {
+  /// The op's tensor operands in order, without the optional ones that were left out.
+  std::vector<Array> operands;
+  /// Allocated, for the routine to fill.
+  std::vector<Array> results;
+  /// The op's flag, integer and size attributes, in order.
+  Ints arguments;
+  /// For an op that takes or gives a list or an optional.
+  List list, result_list;
+};
+
+struct Routine {
+  std::string_view name;
+  void (*run)(RoutineCall &);
+};
+
+// One table for each file.
+std::vector<Routine> list_routines();
+
+const Routine &find_routine(std::string_view name);
+
+} // namespace sartor
