@@ -25,6 +25,9 @@ find_program(FLATC flatc REQUIRED)
 
 add_compile_options(-Wall -Wextra -Wimplicit-fallthrough -Wno-deprecated-declarations -ffp-contract=off)
 
+if(CMAKE_BUILD_TYPE STREQUAL "Sanitize")
+  include(cmake/sanitize.cmake)
+endif()
 include(cmake/layers.cmake)
 add_subdirectory(src)
 add_subdirectory(tools)

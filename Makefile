@@ -2,9 +2,11 @@
 VENV := .cache/venv/bin
 MODELS := .cache/models
 PYTHON_RUN := PYTHONPATH=build/python ORT_DISABLE_TELEMETRY=1 $(VENV)/python
+FUZZ_SECONDS := 10
 CPP_FILES = $(shell find bench examples include python src tests tools -name '*.cpp' -o -name '*.h')
 
-.PHONY: build build-tests demo test lint format docs models test-models bench bench-shapes clean
+.PHONY: build build-tests demo test test-sanitize fuzz lint format docs
+.PHONY: models test-models bench bench-shapes clean
 .NOTPARALLEL:
 
 build:
@@ -33,6 +35,30 @@ test: build-tests
 	build/bin/sartor-tests --gtest_brief=1
 	$(VENV)/lit -sv tests/lit
 	$(PYTHON_RUN) -m pytest tests/python
+
+# Debian's MLIR is not instrumented, and would trip over memory that its headers poison. Python
+# leaks at exit, and loads the sanitizer too late unless it is preloaded, with the library whose
+# exceptions it intercepts.
+ASAN_LIBRARY = $(shell clang-22 -print-file-name=libclang_rt.asan-$(shell uname -m).so)
+test-sanitize: export SARTOR_BUILD := build-sanitize
+test-sanitize: export ASAN_OPTIONS := allow_user_poisoning=0:allocator_may_return_null=1
+test-sanitize: export UBSAN_OPTIONS := print_stacktrace=1
+test-sanitize:
+	@for step in build test sanitize; do scripts/setup.sh $$step || exit; done
+	@test -f build-sanitize/build.ninja || cmake --preset sanitize --log-level=WARNING
+	@ninja -C build-sanitize
+	build-sanitize/bin/sartor-tests --gtest_brief=1
+	$(VENV)/lit -sv tests/lit
+	ASAN_OPTIONS=$$ASAN_OPTIONS:detect_leaks=0 LD_PRELOAD="$(ASAN_LIBRARY) libstdc++.so.6" \
+		PYTHONPATH=build-sanitize/python ORT_DISABLE_TELEMETRY=1 \
+		$(VENV)/python -m pytest --capture=sys tests/python
+
+fuzz:
+	@for step in build test sanitize; do scripts/setup.sh $$step || exit; done
+	@test -f build/fuzz/build.ninja || cmake -S tests/fuzz -B build/fuzz -G Ninja \
+		-DCMAKE_CXX_COMPILER=clang++-22 --log-level=WARNING
+	@ninja -C build/fuzz
+	PYTHONPATH=tests/python $(VENV)/python tests/fuzz/run.py build/fuzz $(FUZZ_SECONDS)
 
 lint: build-tests
 	@scripts/setup.sh lint
@@ -69,4 +95,4 @@ bench-shapes: build models
 	$(PYTHON_RUN) bench/shapes.py $(MODELS)/minilm.onnx
 
 clean:
-	rm -rf build
+	rm -rf build build-sanitize

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what a make target is missing: Debian's packages, and Python's into .cache/.
-# Usage: scripts/setup.sh build|test|lint|peers|torch
+# Usage: scripts/setup.sh build|test|sanitize|lint|peers|torch
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -76,6 +76,7 @@ test)
     system_packages libstdc++-12-dev-arm64-cross binutils-aarch64-linux-gnu
   python_packages test
   ;;
+sanitize) system_packages libclang-rt-22-dev ;;
 lint)
   system_packages clang-format-22 clang-tidy-22
   python_packages lint
@@ -86,5 +87,5 @@ peers)
   $venv/bin/pip install -q sympy
   ;;
 torch) torch_environment ;;
-*) die "expected build, test, lint, peers or torch, got '${1:-}'" ;;
+*) die "expected build, test, sanitize, lint, peers or torch, got '${1:-}'" ;;
 esac

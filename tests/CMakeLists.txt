@@ -12,5 +12,6 @@ add_executable(run-plan-aarch64 aarch64/run_plan.cpp ${runtime_sources})
 add_dependencies(run-plan-aarch64 sartor_runtime)
 target_include_directories(run-plan-aarch64 PRIVATE
   $<TARGET_PROPERTY:sartor_runtime,INTERFACE_INCLUDE_DIRECTORIES>)
-target_compile_options(run-plan-aarch64 PRIVATE --target=aarch64-linux-gnu -O1)
-target_link_options(run-plan-aarch64 PRIVATE --target=aarch64-linux-gnu -static -pthread)
+target_compile_options(run-plan-aarch64 PRIVATE --target=aarch64-linux-gnu -O1 -fno-sanitize=all)
+target_link_options(run-plan-aarch64 PRIVATE --target=aarch64-linux-gnu -static -pthread
+  -fno-sanitize=all)

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import lit.formats
 
-build = Path(__file__).resolve().parents[2] / "build"
+build = Path(__file__).resolve().parents[2] / os.environ.get("SARTOR_BUILD", "build")
 
 config.name = "sartor"
 config.test_format = lit.formats.ShTest()

@@ -14,7 +14,8 @@ from onnx import helper, numpy_helper
 import sartor
 
 ROOT = Path(__file__).parents[2]
-BIN = ROOT / "build" / "bin"
+BUILD = ROOT / os.environ.get("SARTOR_BUILD", "build")
+BIN = BUILD / "bin"
 # The narrowest vectors that this machine runs.
 NARROW_CPU = "x86-64-v3" if platform.machine() == "x86_64" else "native"
 SPECIAL = np.array([np.nan, np.inf, -np.inf, 0, -0.0, 1, -1, 2.5, -2.5, 1e-30], np.float32)
@@ -63,7 +64,9 @@ def run_emulated(folder, inputs):
     """Runs what `sartor-opt --cpu=aarch64 --emit` wrote, and gives its first output."""
     for i, array in enumerate(inputs.values()):
         np.save(folder / f"input{i}.npy", array)
-    subprocess.run(["qemu-aarch64", BIN / "run-plan-aarch64", folder], check=True)
+    # The emulator cannot share its address space with a preloaded sanitizer.
+    environment = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
+    subprocess.run(["qemu-aarch64", BIN / "run-plan-aarch64", folder], check=True, env=environment)
     return np.load(folder / "output0.npy")
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from harness import check_case, check_refusal
-from support import ROOT
+from support import BUILD, ROOT
 
 import sartor
 
@@ -33,6 +33,4 @@ def test_every_op_has_a_case():
 
 
 def test_op_reference_is_current():
-    assert (ROOT / "docs/ops.md").read_text() == (ROOT / "build/docs/ops.md").read_text(), (
-        "make docs"
-    )
+    assert (ROOT / "docs/ops.md").read_text() == (BUILD / "docs/ops.md").read_text(), "make docs"

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from small_models import transformer, transformer_inputs
-from support import ROOT, assert_close, normal
+from support import BUILD, ROOT, assert_close, normal
 
 import sartor
 
@@ -162,7 +162,7 @@ def test_the_demo_names_all_four_shapes():
 
 def test_the_readmes_example_runs():
     code = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
-    environment = os.environ | {"PYTHONPATH": str(ROOT / "build/python")}
+    environment = os.environ | {"PYTHONPATH": str(BUILD / "python")}
     output = subprocess.check_output(
         [sys.executable, "-c", code], cwd=ROOT, env=environment, text=True
     )

@@ -1,0 +1,25 @@
+# A project of its own, so that it needs no LLVM: the readers of bytes, instrumented for libFuzzer.
+cmake_minimum_required(VERSION 3.25)
+project(SartorFuzz LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+find_library(ZIP_LIBRARY zip REQUIRED)
+
+add_compile_options(-O1 -g1 -Wall -Wextra -Wno-deprecated-declarations -D_GLIBCXX_ASSERTIONS
+  -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
+add_link_options(-fsanitize=fuzzer,address,undefined -fuse-ld=lld-22)
+
+set(root ${PROJECT_SOURCE_DIR}/../..)
+file(GLOB_RECURSE base_sources CONFIGURE_DEPENDS ${root}/src/base/*.cpp)
+add_library(readers STATIC entry.cpp ${base_sources}
+  ${root}/src/import/onnx/proto.cpp ${root}/src/import/onnx/tensors.cpp)
+target_include_directories(readers PUBLIC ${root}/include ${root}/src)
+target_link_libraries(readers PUBLIC ${ZIP_LIBRARY})
+
+file(GLOB fuzzers RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS fuzz_*.cpp)
+foreach(source IN LISTS fuzzers)
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE readers)
+endforeach()

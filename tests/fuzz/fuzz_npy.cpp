@@ -1,0 +1,8 @@
+#include "entry.h"
+
+#include "base/npy.h"
+
+void sartor::fuzz::read_input(std::string_view bytes) {
+  Array array = view_npy({bytes, nullptr});
+  expect_same(array, parse_npy(format_npy(array)));
+}

@@ -1,0 +1,7 @@
+#include "entry.h"
+
+#include "base/archives/npz.h"
+
+void sartor::fuzz::read_input(std::string_view bytes) {
+  for (const auto &[name, array] : parse_npz(bytes)) expect_same(array, array.copy());
+}

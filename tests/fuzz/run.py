@@ -1,0 +1,104 @@
+"""Makes small files for each fuzzer to start from, and runs it.
+
+The corpus grows beside the fuzzers from run to run. An input that fails is kept there too, and
+giving it to its fuzzer as the only argument repeats the failure.
+"""
+
+import argparse
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+from array_formats import npy_bytes, safetensors_bytes, zip_bytes
+from onnx import TensorProto, helper, numpy_helper
+
+GRID = np.arange(6).reshape(2, 3)
+ARRAYS = {name: GRID.astype(name) for name in ["bool", "uint8", "int64", "float16", "float32"]}
+ARRAYS |= {"scalar": np.array(1.5), "empty": np.zeros((0, 2), "int16")}
+TYPES = [
+    "bool[]",
+    'float32[batch, 784, "a \\"b\\x0a"]',
+    "int64[(height + 1) / 2 * 3 - w % 4, -n]",
+    "uint8[min(a, 5), max(a - b, 0) / c, broadcast(a, b)]",
+    "list<float16[-1, 4]>",
+    "optional<int8[*]>",
+]
+
+
+def npy_seeds():
+    arrays = [*ARRAYS.values(), GRID.T, GRID.astype(">f4"), GRID.astype(">c8")]
+    return [npy_bytes(array, (i % 3 + 1, 0)) for i, array in enumerate(arrays)]
+
+
+def npz_seeds():
+    return [
+        zip_bytes({"a.npy": content, "ü.npy": npy_bytes(GRID)}, method)
+        for content in npy_seeds()[::4]
+        for method in [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED]
+    ]
+
+
+def onnx_tensors():
+    """Each element type, both listed and raw."""
+    for number in sorted(helper.get_all_tensor_dtypes() - {TensorProto.STRING}):
+        array = (GRID % 2 + 1).astype(helper.tensor_dtype_to_np_dtype(number))
+        yield helper.make_tensor("listed", number, array.shape, array.flatten())
+        yield numpy_helper.from_array(array, "raw")
+
+
+def onnx_model():
+    weight = numpy_helper.from_array(ARRAYS["float32"], "w")
+    external = TensorProto(name="far", data_type=1, data_location=TensorProto.EXTERNAL)
+    external.external_data.add(key="location", value="data")
+    x = helper.make_tensor_value_info("x", TensorProto.FLOAT, ["n", 3, None])
+    items = helper.make_tensor_sequence_value_info("items", TensorProto.INT64, None)
+    maybe = helper.make_value_info("maybe", helper.make_optional_type_proto(items.type))
+    inner = helper.make_graph([helper.make_node("Constant", [], ["c"], value=weight)], "", [], [x])
+    attributes = {"a": 1, "b": 0.5, "c": "text", "d": [1, -2], "e": [0.5], "f": ["a"], "g": inner}
+    nodes = [helper.make_node("Op", ["x", ""], ["y"], "name", domain="d", **attributes)]
+    graph = helper.make_graph(nodes, "", [x, items, maybe], [x], [weight, external])
+    values, places = (numpy_helper.from_array(np.array(a), "s") for a in ([1.5], [4]))
+    graph.sparse_initializer.append(helper.make_sparse_tensor(values, places, [2, 3]))
+    opsets = [helper.make_opsetid("", 20)]
+    function = helper.make_function("d", "Op", ["x"], ["y"], inner.node, opsets, ["a"])
+    return helper.make_model(graph, opset_imports=opsets, functions=[function])
+
+
+def seeds():
+    return {
+        "npy": npy_seeds(),
+        "npz": npz_seeds(),
+        "onnx": [proto.SerializeToString() for proto in [onnx_model(), *onnx_tensors()]],
+        "safetensors": [safetensors_bytes(ARRAYS), safetensors_bytes({"a": GRID})],
+        "types": [text.encode() for text in TYPES],
+    }
+
+
+def fuzz(folder, name, contents, seconds):
+    corpus = folder / "corpus" / name
+    corpus.mkdir(parents=True, exist_ok=True)
+    for i, content in enumerate(contents):
+        (corpus / f"seed{i}").write_bytes(content)
+    flags = [f"-max_total_time={seconds}", f"-artifact_prefix={folder}/{name}-"]
+    flags += ["-max_len=4096", "-timeout=10", "-malloc_limit_mb=256"]
+    result = subprocess.run(
+        [folder / f"fuzz_{name}", *flags, corpus], capture_output=True, text=True, errors="replace"
+    )
+    lines = result.stderr.splitlines()
+    print(f"fuzz_{name}:", "\n".join(lines[-100:] if result.returncode else lines[-1:]), flush=True)
+    return result.returncode == 0
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="where the fuzzers were built")
+    parser.add_argument("seconds", type=int, help="for each fuzzer")
+    arguments = parser.parse_args()
+    passed = [fuzz(arguments.folder, *entry, arguments.seconds) for entry in seeds().items()]
+    sys.exit(0 if all(passed) else 1)
+
+
+if __name__ == "__main__":
+    main()
