@@ -11,28 +11,45 @@ namespace {
 using InputArray = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
 using OutputArray = nb::ndarray<nb::numpy>;
 
+/// DLPack lacks most of the types that are not native, so those cross as their codes.
 nb::dlpack::dtype dlpack_type(DType dtype) {
-  return with_element_type(dtype, []<typename T>(T) { return nb::dtype<T>(); });
+  return with_element_type(is_native(dtype) ? dtype : code_type(dtype),
+                           []<typename T>(T) { return nb::dtype<T>(); });
+}
+
+Array borrowed(const InputArray &array, DType dtype) {
+  return Array::view(dtype, {array.shape_ptr(), array.shape_ptr() + array.ndim()}, array.data());
+}
+
+nb::object viewed_as(nb::handle array, DType dtype) {
+  return array.attr("view")(to_text(dtype).c_str());
 }
 
 } // namespace
 
+DType to_dtype(nb::handle value) {
+  nb::object name = nb::module_::import_("sartor._types").attr("dtype_name")(value);
+  return parse_dtype(nb::str(name).c_str());
+}
+
 Array to_array(nb::handle value) {
   // A conversion would make a copy that dies before the view does.
-  auto array = nb::cast<InputArray>(value, false);
-  for (DType dtype : all_dtypes())
-    if (dlpack_type(dtype) == array.dtype())
-      return Array::view(dtype, {array.shape_ptr(), array.shape_ptr() + array.ndim()},
-                         array.data());
-  fail("the element type must be one of ", join(all_dtypes()), ", got another");
+  constexpr bool may_convert = false;
+  if (InputArray array; nb::try_cast(value, array, may_convert))
+    for (DType dtype : all_dtypes())
+      if (is_native(dtype) && dlpack_type(dtype) == array.dtype()) return borrowed(array, dtype);
+  DType dtype = to_dtype(value.attr("dtype"));
+  return borrowed(nb::cast<InputArray>(viewed_as(value, code_type(dtype)), may_convert), dtype);
 }
 
 nb::object to_numpy(const Array &array) {
   nb::capsule owner(new Array(array),
                     [](void *kept) noexcept { delete static_cast<Array *>(kept); });
   std::vector<size_t> shape(array.shape().begin(), array.shape().end());
-  return nb::cast(OutputArray(array.bytes(), shape.size(), shape.data(), owner, nullptr,
-                              dlpack_type(array.dtype())));
+  DType dtype = array.dtype() == DType::int48 ? DType::int64 : array.dtype();
+  nb::object shared = nb::cast(
+      OutputArray(array.bytes(), shape.size(), shape.data(), owner, nullptr, dlpack_type(dtype)));
+  return is_native(dtype) ? shared : viewed_as(shared, dtype);
 }
 
 } // namespace sartor

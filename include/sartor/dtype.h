@@ -8,7 +8,8 @@
 
 namespace sartor {
 
-/// An element type. The numbers are fixed, and are those of ONNX.
+/// An element type. The numbers are fixed, and are those of ONNX where it has the type. An element
+/// of fewer than eight bits lies in the low bits of a byte of its own, and an int48 in an int64.
 enum class DType : uint8_t {
   float32 = 1,
   uint8 = 2,
@@ -18,19 +19,42 @@ enum class DType : uint8_t {
   int32 = 6,
   int64 = 7,
   boolean = 9,
+  float16 = 10,
   float64 = 11,
   uint32 = 12,
   uint64 = 13,
+  complex64 = 14,
+  bfloat16 = 16,
+  float8_e4m3fn = 17,
+  float8_e4m3fnuz = 18,
+  float8_e5m2 = 19,
+  float8_e5m2fnuz = 20,
+  uint4 = 21,
+  int4 = 22,
+  float4_e2m1fn = 23,
+  float8_e8m0fnu = 24,
+  uint2 = 25,
+  int2 = 26,
+  float6_e2m3fn = 27,
+  float6_e3m2fn = 28,
+  int48 = 128,
 };
 
-/// NumPy's name for the type, such as "float32" or "bool".
+/// The name that NumPy or ml_dtypes has for the type, such as "float32" or "bool".
 SARTOR_API std::string_view dtype_name(DType dtype);
 SARTOR_API DType parse_dtype(std::string_view name);
 /// Bytes per element.
 SARTOR_API int64_t dtype_size(DType dtype);
+/// How many of an element's bits hold its value; 8 for a bool.
+SARTOR_API int dtype_bits(DType dtype);
+/// A real floating-point type of any width.
 SARTOR_API bool is_float(DType dtype);
 SARTOR_API bool is_signed_integer(DType dtype);
 SARTOR_API bool is_integer(DType dtype);
+SARTOR_API bool is_complex(DType dtype);
+/// A type that may be cast, moved and quantised, and has no arithmetic: int48, floats of up to
+/// eight bits, and integers of fewer.
+SARTOR_API bool is_storage(DType dtype);
 
 /// The element type that holds a C++ `T`.
 template <typename T>

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
@@ -13,6 +14,17 @@ from sartor._native import Dim, Error
 
 Size = int | str | Dim
 """A constant, the name of a symbol, or an expression over symbols."""
+
+_ML_DTYPES = (
+    "bfloat16 int2 int4 uint2 uint4 float4_e2m1fn float6_e2m3fn float6_e3m2fn float8_e4m3fn "
+    "float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz float8_e8m0fnu"
+)
+# Besides bools and NumPy's own integers.
+_SCALAR_TYPES = {np.float16, np.float32, np.float64, np.complex64} | {
+    getattr(ml_dtypes, name) for name in _ML_DTYPES.split()
+}
+# NumPy has no int48: it is an int64 that carries the name along.
+_INT48 = np.dtype(np.int64, metadata={"sartor": "int48"})
 
 
 @dataclass(frozen=True)
@@ -25,7 +37,7 @@ class TensorType:
 
     def __str__(self) -> str:
         sizes = "*" if self.shape is None else ", ".join(map(str, self.shape))
-        text = f"{self.dtype.name}[{sizes}]"
+        text = f"{dtype_name(self.dtype)}[{sizes}]"
         for wrapper in reversed(self.container.split("_")):
             text = text if wrapper == "tensor" else f"{wrapper}<{text}>"
         return text
@@ -34,7 +46,7 @@ class TensorType:
 def from_native_type(native: _native.TensorType) -> TensorType:
     sizes = native.shape
     shape = None if sizes is None else tuple(n if n.constant is None else n.constant for n in sizes)
-    return TensorType(np.dtype(native.dtype), shape, native.container.name)
+    return TensorType(numpy_dtype(native.dtype), shape, native.container.name)
 
 
 def from_native_ports(ports: Iterable[_native.Port]) -> dict[str, TensorType]:
@@ -50,11 +62,16 @@ def as_dim(size: Size) -> Dim:
         raise Error(f"expected a 64-bit int or a symbol's name for a size, got {size!r}") from None
 
 
-def dtype_name(dtype: DTypeLike) -> str:
+def numpy_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     try:
-        return np.dtype(dtype).name
+        return _INT48 if isinstance(dtype, str) and dtype == "int48" else np.dtype(dtype)
     except TypeError:
         raise Error(f"expected an element type, got {dtype!r}") from None
+
+
+def dtype_name(dtype: DTypeLike) -> str:
+    known = numpy_dtype(dtype)
+    return "int48" if known.metadata == _INT48.metadata else known.name
 
 
 def as_array(value: Any, what: str, expected: object = "an array of numbers") -> NDArray[Any]:
@@ -64,6 +81,8 @@ def as_array(value: Any, what: str, expected: object = "an array of numbers") ->
         array: NDArray[Any] = np.from_dlpack(value) if is_foreign else np.asarray(value)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise Error(f"{what}: expected {expected}, got {type(value).__name__}: {error}") from None
-    if array.dtype.kind not in "biu" and array.dtype.name not in ("float32", "float64"):
+    if array.dtype.kind == "c" and not hasattr(value, "dtype"):
+        array = array.astype(np.complex64)  # Python's own complex numbers.
+    if array.dtype.kind not in "biu" and array.dtype.type not in _SCALAR_TYPES:
         raise Error(f"{what}: expected {expected}, got {array.dtype.name}{list(array.shape)}")
     return np.require(array, array.dtype.newbyteorder("="), ["C", "A"])

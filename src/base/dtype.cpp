@@ -4,50 +4,112 @@
 #include "base/message.h"
 
 #include <array>
+#include <bit>
 
 namespace sartor {
+namespace {
+
+enum class Kind : uint8_t { boolean, signed_integer, unsigned_integer, real, complex };
+
+struct Facts {
+  DType dtype;
+  std::string_view name;
+  Kind kind;
+  int bits;
+};
+
+constexpr Facts known_types[] = {
+    {DType::boolean, "bool", Kind::boolean, 8},
+    {DType::int8, "int8", Kind::signed_integer, 8},
+    {DType::int16, "int16", Kind::signed_integer, 16},
+    {DType::int32, "int32", Kind::signed_integer, 32},
+    {DType::int64, "int64", Kind::signed_integer, 64},
+    {DType::uint8, "uint8", Kind::unsigned_integer, 8},
+    {DType::uint16, "uint16", Kind::unsigned_integer, 16},
+    {DType::uint32, "uint32", Kind::unsigned_integer, 32},
+    {DType::uint64, "uint64", Kind::unsigned_integer, 64},
+    {DType::float16, "float16", Kind::real, 16},
+    {DType::bfloat16, "bfloat16", Kind::real, 16},
+    {DType::float32, "float32", Kind::real, 32},
+    {DType::float64, "float64", Kind::real, 64},
+    {DType::complex64, "complex64", Kind::complex, 64},
+    {DType::int2, "int2", Kind::signed_integer, 2},
+    {DType::int4, "int4", Kind::signed_integer, 4},
+    {DType::int48, "int48", Kind::signed_integer, 48},
+    {DType::uint2, "uint2", Kind::unsigned_integer, 2},
+    {DType::uint4, "uint4", Kind::unsigned_integer, 4},
+    {DType::float4_e2m1fn, "float4_e2m1fn", Kind::real, 4},
+    {DType::float6_e2m3fn, "float6_e2m3fn", Kind::real, 6},
+    {DType::float6_e3m2fn, "float6_e3m2fn", Kind::real, 6},
+    {DType::float8_e4m3fn, "float8_e4m3fn", Kind::real, 8},
+    {DType::float8_e4m3fnuz, "float8_e4m3fnuz", Kind::real, 8},
+    {DType::float8_e5m2, "float8_e5m2", Kind::real, 8},
+    {DType::float8_e5m2fnuz, "float8_e5m2fnuz", Kind::real, 8},
+    {DType::float8_e8m0fnu, "float8_e8m0fnu", Kind::real, 8},
+};
+
+constexpr auto facts_by_number = [] {
+  std::array<const Facts *, 256> table{};
+  for (const Facts &facts : known_types) table[static_cast<uint8_t>(facts.dtype)] = &facts;
+  return table;
+}();
+
+const Facts &facts_of(DType dtype) {
+  const Facts *facts = facts_by_number[static_cast<uint8_t>(dtype)];
+  if (!facts) fail("unknown element type number ", static_cast<int>(dtype));
+  return *facts;
+}
+
+} // namespace
 
 std::span<const DType> all_dtypes() {
-  static constexpr std::array dtypes = {
-      DType::boolean, DType::int8,   DType::int16,  DType::int32,   DType::int64,  DType::uint8,
-      DType::uint16,  DType::uint32, DType::uint64, DType::float32, DType::float64};
+  static constexpr auto dtypes = [] {
+    std::array<DType, std::size(known_types)> list{};
+    std::ranges::transform(known_types, list.begin(), &Facts::dtype);
+    return list;
+  }();
   return dtypes;
 }
 
 std::string_view dtype_name(DType dtype) {
-  switch (dtype) {
-  case DType::float32: return "float32";
-  case DType::float64: return "float64";
-  case DType::int8: return "int8";
-  case DType::int16: return "int16";
-  case DType::int32: return "int32";
-  case DType::int64: return "int64";
-  case DType::uint8: return "uint8";
-  case DType::uint16: return "uint16";
-  case DType::uint32: return "uint32";
-  case DType::uint64: return "uint64";
-  case DType::boolean: return "bool";
-  }
-  return "unknown";
+  const Facts *facts = facts_by_number[static_cast<uint8_t>(dtype)];
+  return facts ? facts->name : "unknown";
 }
 
 DType parse_dtype(std::string_view name) {
-  for (DType dtype : all_dtypes())
-    if (dtype_name(dtype) == name) return dtype;
+  for (const Facts &facts : known_types)
+    if (facts.name == name) return facts.dtype;
   fail("the element type must be one of ", join(all_dtypes()), ", got ", quote(name));
 }
 
-int64_t dtype_size(DType dtype) {
-  return with_element_type(dtype, [](auto zero) { return static_cast<int64_t>(sizeof(zero)); });
+int dtype_bits(DType dtype) { return facts_of(dtype).bits; }
+int64_t dtype_size(DType dtype) { return std::bit_ceil((dtype_bits(dtype) + 7U) / 8); }
+
+bool is_float(DType dtype) { return facts_of(dtype).kind == Kind::real; }
+bool is_complex(DType dtype) { return facts_of(dtype).kind == Kind::complex; }
+bool is_signed_integer(DType dtype) { return facts_of(dtype).kind == Kind::signed_integer; }
+
+bool is_integer(DType dtype) {
+  return is_signed_integer(dtype) || facts_of(dtype).kind == Kind::unsigned_integer;
 }
 
-bool is_float(DType dtype) { return dtype == DType::float32 || dtype == DType::float64; }
+bool is_storage(DType dtype) {
+  return !is_native(dtype) && !is_half_float(dtype) && !is_complex(dtype);
+}
 
-bool is_integer(DType dtype) { return !is_float(dtype) && dtype != DType::boolean; }
+DType computed_type(DType dtype) {
+  if (is_native(dtype) || is_complex(dtype)) return dtype;
+  if (is_float(dtype)) return DType::float32;
+  if (dtype == DType::int48) return DType::int64;
+  return is_signed_integer(dtype) ? DType::int8 : DType::uint8;
+}
 
-bool is_signed_integer(DType dtype) {
-  return is_integer(dtype) &&
-         with_element_type(dtype, []<typename T>(T) { return std::is_signed_v<T>; });
+DType code_type(DType dtype) {
+  int64_t size = dtype_size(dtype);
+  return size == 1   ? DType::uint8
+         : size == 2 ? DType::uint16
+         : size == 4 ? DType::uint32
+                     : DType::uint64;
 }
 
 } // namespace sartor

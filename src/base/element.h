@@ -11,7 +11,25 @@ namespace sartor {
 
 std::span<const DType> all_dtypes();
 
-/// Calls `action` with a zero of the C++ type that holds `dtype`.
+/// Whether C++, and with it every kernel and routine, has arithmetic on the type.
+constexpr bool is_native(DType dtype) {
+  return dtype < DType::complex64 && dtype != DType::float16;
+}
+constexpr bool is_half_float(DType dtype) {
+  return dtype == DType::float16 || dtype == DType::bfloat16;
+}
+/// The type in which ops compute on `dtype`, and which holds all its values.
+DType computed_type(DType dtype);
+/// The unsigned integer type that takes as many bytes.
+DType code_type(DType dtype);
+
+/// The finite values of a real type. The highest of a 64-bit integer type is rounded up.
+struct ValueRange {
+  double lowest, highest;
+};
+ValueRange value_range(DType dtype);
+
+/// Calls `action` with a zero of the C++ type that holds `dtype`, which must be native.
 template <typename Action>
 decltype(auto) with_element_type(DType dtype, Action &&action) {
   switch (dtype) {
@@ -26,8 +44,8 @@ decltype(auto) with_element_type(DType dtype, Action &&action) {
   case DType::uint32: return action(uint32_t{});
   case DType::uint64: return action(uint64_t{});
   case DType::boolean: return action(bool{});
+  default: throw Error("expected a type with arithmetic, got " + std::string(dtype_name(dtype)));
   }
-  throw Error("unknown element type number " + std::to_string(static_cast<int>(dtype)));
 }
 
 /// Converts as `astype` does: floats saturate to integers, NaN gives 0, and integers wrap.
@@ -43,9 +61,25 @@ To convert_element(From value) {
   return static_cast<To>(value); // NOLINT(bugprone-signed-char-misuse): int8 is a number here.
 }
 
-/// Reads with memcpy, since the weights in a mapped model file are not aligned.
+/// The bytes of an element of any type, as an unsigned integer.
+uint64_t get_code(const Array &array, int64_t index);
+void set_code(const Array &array, int64_t index, uint64_t code);
+
+// The values that codes stand for, in the types that are not native.
+double decode_element(uint64_t code, DType dtype);
+uint64_t encode_element(double value, DType dtype);
+uint64_t encode_element(int64_t value, DType dtype);
+uint64_t encode_element(uint64_t value, DType dtype);
+
+/// Reads with memcpy, since the weights in a mapped model file are not aligned. Gives the real part
+/// of a complex number.
 template <typename T>
 T get_element(const Array &array, int64_t index) {
+  if (!is_native(array.dtype())) {
+    double value = decode_element(get_code(array, index), array.dtype());
+    return is_integer(array.dtype()) ? convert_element<T>(static_cast<int64_t>(value))
+                                     : convert_element<T>(value);
+  }
   return with_element_type(array.dtype(), [&]<typename Stored>(Stored) {
     std::conditional_t<std::is_same_v<Stored, bool>, uint8_t, Stored> stored;
     std::memcpy(&stored, array.bytes() + index * sizeof(stored), sizeof(stored));
@@ -55,6 +89,10 @@ T get_element(const Array &array, int64_t index) {
 
 template <typename T>
 void set_element(const Array &array, int64_t index, T value) {
+  using Whole = std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>;
+  using Wide = std::conditional_t<std::is_floating_point_v<T>, double, Whole>;
+  if (!is_native(array.dtype()))
+    return set_code(array, index, encode_element(convert_element<Wide>(value), array.dtype()));
   with_element_type(array.dtype(), [&]<typename Stored>(Stored) {
     auto stored = convert_element<Stored>(value);
     std::memcpy(array.bytes() + index * sizeof(stored), &stored, sizeof(stored));
@@ -74,5 +112,10 @@ Array scalar_array(DType dtype, T value) {
   set_element(array, 0, value);
   return array;
 }
+
+/// The same bytes, as another type of the same size.
+Array reinterpreted(const Array &array, DType dtype);
+/// Converts as `astype` does, between real types.
+Array converted(const Array &array, DType dtype);
 
 } // namespace sartor

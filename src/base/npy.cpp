@@ -12,12 +12,22 @@ namespace {
 
 constexpr std::string_view magic = "\x93NUMPY";
 
+/// Empty for a type that the format cannot name.
 std::string type_code(DType dtype) {
-  const char *kind = is_float(dtype)            ? "f"
+  if (dtype == DType::bfloat16 || (is_storage(dtype) && dtype != DType::int48)) return "";
+  const char *kind = is_complex(dtype)          ? "c"
+                     : is_float(dtype)          ? "f"
                      : is_signed_integer(dtype) ? "i"
                      : is_integer(dtype)        ? "u"
                                                 : "b";
   return message(kind, dtype_size(dtype));
+}
+
+[[noreturn]] void refuse_type(const std::string &name) {
+  std::vector<DType> named;
+  for (DType dtype : all_dtypes())
+    if (!type_code(dtype).empty() && !is_storage(dtype)) named.push_back(dtype);
+  fail("the element type of a .npy file must be one of ", join(named), ", got ", name);
 }
 
 /// The text after `key` in the header, which is a Python dict.
@@ -32,8 +42,10 @@ DType parse_type(std::string_view descr) {
   std::string_view code = descr.substr(std::min<size_t>(2, descr.size()));
   code = code.substr(0, code.find_first_of("'\""));
   for (DType dtype : all_dtypes())
-    if (type_code(dtype) == code) return dtype;
-  fail("the element type must be one of ", join(all_dtypes()), ", got NumPy's ", quote(code));
+    if (!code.empty() && type_code(dtype) == code) return dtype;
+  refuse_type(code == "c16"                                    ? "complex128"
+              : code.starts_with("U") || code.starts_with("S") ? "strings"
+                                                               : "NumPy's " + quote(code));
 }
 
 Ints parse_sizes(std::string_view text) {
@@ -105,7 +117,7 @@ Array view_npy(const SharedBytes &file) {
   if (header.is_column_major) array = from_column_major(array);
   if (!header.is_big_endian) return array;
   array = array.copy();
-  int64_t size = dtype_size(array.dtype());
+  int64_t size = dtype_size(array.dtype()) / (is_complex(array.dtype()) ? 2 : 1);
   for (int64_t start = 0; start < array.byte_size(); start += size)
     std::reverse(array.bytes() + start, array.bytes() + start + size);
   return array;
@@ -114,6 +126,7 @@ Array view_npy(const SharedBytes &file) {
 Array parse_npy(std::string_view bytes) { return view_npy({bytes, nullptr}).copy(); }
 
 std::string format_npy(const Array &array) {
+  if (type_code(array.dtype()).empty()) refuse_type(to_text(array.dtype()));
   std::string header = message("{'descr': '", dtype_size(array.dtype()) == 1 ? "|" : "<",
                                type_code(array.dtype()), "', 'fortran_order': False, 'shape': (",
                                join(array.shape()), array.rank() == 1 ? ",), }" : "), }");

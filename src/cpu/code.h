@@ -72,6 +72,9 @@ Value call_outside(std::string_view name, const Values &arguments);
 /// With the meaning of `astype`.
 Value convert(const Value &x, DType dtype);
 Value bit_cast(const Value &x, DType dtype);
+/// From and to float32, in one instruction on every target.
+Value to_float16(const Value &x);
+Value from_float16(const Value &x);
 /// Repeats a scalar; leaves a vector as it is.
 Value splat(const Value &x, int lanes);
 /// Combines a vector's lanes, in a fixed tree, into a scalar.
@@ -128,6 +131,7 @@ public:
   /// What `size` has made arguments of, in order.
   const Shape &size_arguments() const { return size_arguments_; }
 
+  /// For a type that is not native, `number` is the code.
   Value number(const Term &number, DType dtype, int lanes = 0);
   /// 0, 1, 2 and so on.
   Value lane_numbers(int lanes, DType dtype = DType::int64);

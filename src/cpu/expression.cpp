@@ -61,8 +61,9 @@ Expression::Step Expression::step_for(const Tensor &tensor) {
   auto constant = match<ops::Constant>(kernel_.region.resolve(tensor).first);
   if (constant && constant->value.size() == 1) {
     const Array &scalar = constant->value;
-    Term number = is_float(scalar.dtype()) ? Term(get_element<double>(scalar, 0))
-                                           : Term(get_element<int64_t>(scalar, 0));
+    Term number = !is_native(scalar.dtype()) ? Term(get_code(scalar, 0))
+                  : is_float(scalar.dtype()) ? Term(get_element<double>(scalar, 0))
+                                             : Term(get_element<int64_t>(scalar, 0));
     return [value = kernel_.code.number(number, scalar.dtype())](const Point &) { return value; };
   }
   return [access = follow(kernel_.read(tensor))](const Point &point) {

@@ -103,6 +103,7 @@ const Emitter &emitter_for(const Node &node) {
       {LessEqual::def, 1, [](S s) { return s.x[0] <= s.x[1]; }},
       {Where::def, 1, [](S s) { return choose(s.x[0], s.x[1], s.x[2]); }},
       {Astype::def, 4, [](S s) { return convert(s.x[0], s.node.result().dtype()); }},
+      {BitCast::def, 1, [](S s) { return bit_cast(s.x[0], s.node.result().dtype()); }},
   };
   for (const Emitter &emitter : emitters)
     if (&emitter.def == &node.def()) return emitter;

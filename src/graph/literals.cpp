@@ -29,7 +29,8 @@ Tensor number_constant(const Graph &graph, Number number, DType dtype) {
   Array array = scalar_array(dtype, number);
   bool exact = get_element<Number>(array, 0) == number &&
                (get_element<double>(array, 0) < 0) == (number < 0);
-  if (!is_float(dtype) && !exact) fail("expected a number that ", dtype, " holds, got ", number);
+  if (!is_float(dtype) && !is_complex(dtype) && !exact)
+    fail("expected a number that ", dtype, " holds, got ", number);
   return constant(graph, array);
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/element.h"
 #include "base/integer.h"
+#include "graph/element_types.h"
 
 namespace sartor {
 namespace {
@@ -17,7 +18,7 @@ const char *unmet(Elements elements, DType dtype) {
   case Elements::any:
   case Elements::mixed: return nullptr;
   case Elements::number: return dtype != DType::boolean ? nullptr : "numbers";
-  case Elements::floating: return is_float(dtype) ? nullptr : "floats";
+  case Elements::floating: return is_float(dtype) || is_complex(dtype) ? nullptr : "floats";
   case Elements::integer: return is_integer(dtype) ? nullptr : "integers";
   case Elements::boolean: return dtype == DType::boolean ? nullptr : "bools";
   case Elements::index:
@@ -35,6 +36,7 @@ std::optional<DType> check_operands(const OpDef &def, const OpArgs &args) {
     if (operand.arity != Arity::many && count != 1 && (operand.arity == Arity::one || count > 1))
       fail("expected one tensor for ", operand.name, ", got ", count);
     for (const Tensor &tensor : args.operands[i]) {
+      expect_supported_type(def, operand, tensor);
       if (const char *wanted = unmet(operand.elements, tensor.dtype()))
         fail(operand.name, " must hold ", wanted, ", got ", tensor.type());
       if (!operand.is_data()) continue;

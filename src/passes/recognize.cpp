@@ -1,21 +1,39 @@
 // The patterns are over primitives, after simplification, so they hold for any exporter's spelling.
 #include "passes/passes.h"
 
+#include "base/element.h"
 #include "graph/rewrite.h"
 #include "graph/rules.h"
 
 namespace sartor {
 namespace {
 
+/// Looks behind the rounding of an op on float16 or bfloat16, but not behind a cast that the model
+/// asks for, which has an origin of its own.
+Tensor unrounded(const Tensor &tensor) {
+  auto widening = match<ops::Astype>(tensor);
+  std::optional<Node> rounding = widening ? producer_of(widening->x) : std::nullopt;
+  if (!rounding || !rounding->is<ops::Astype>() || !is_half_float(widening->x.dtype()))
+    return tensor;
+  Tensor exact = rounding->operands()[0];
+  std::optional<Node> op = producer_of(exact);
+  return op && op->origin() == rounding->origin() && exact.type() == tensor.type() ? exact : tensor;
+}
+
+template <typename Op>
+std::optional<Op> result_of(const Tensor &tensor) {
+  return match<Op>(unrounded(tensor));
+}
+
 /// The operand, where `tensor` is its `kind` of reduction over the last axis alone.
 Tensor row_reduced(const Tensor &tensor, std::string_view kind) {
-  auto op = match<ops::Reduce>(tensor);
+  auto op = result_of<ops::Reduce>(tensor);
   return op && op->kind == kind && op->axes == Ints{op->x.rank() - 1} ? op->x : Tensor();
 }
 
 /// The operand, where `tensor` is its mean over the last axis.
 Tensor row_averaged(const Tensor &tensor) {
-  auto op = match<ops::Divide>(tensor);
+  auto op = result_of<ops::Divide>(tensor);
   Tensor x = op ? row_reduced(op->x1, "sum") : Tensor();
   if (!x || !x.dim(-1).is_constant() || tensor.rank() != x.rank()) return {};
   return float_scalar(op->x2) == static_cast<double>(x.dim(-1).value()) ? x : Tensor();
@@ -30,21 +48,21 @@ std::optional<Quotient> as_quotient(const Node &node) {
   if (auto op = node.as<ops::Divide>()) return Quotient{op->x1, op->x2};
   if (auto op = node.as<ops::Multiply>())
     for (const auto &[a, b] : {std::pair{op->x1, op->x2}, {op->x2, op->x1}})
-      if (auto inverse = match<ops::Divide>(b); inverse && float_scalar(inverse->x1) == 1)
+      if (auto inverse = result_of<ops::Divide>(b); inverse && float_scalar(inverse->x1) == 1)
         return Quotient{a, inverse->x2};
   return std::nullopt;
 }
 
 Tensor as_standardize(const Quotient &quotient) {
   const Tensor &centred = quotient.dividend;
-  auto difference = match<ops::Subtract>(centred);
-  auto root = match<ops::Sqrt>(quotient.divisor);
-  auto shifted = root ? match<ops::Add>(root->x) : std::nullopt;
+  auto difference = result_of<ops::Subtract>(centred);
+  auto root = result_of<ops::Sqrt>(quotient.divisor);
+  auto shifted = root ? result_of<ops::Add>(root->x) : std::nullopt;
   if (!difference || !shifted || !row_averaged(difference->x2).is(difference->x1)) return {};
   for (const auto &[variance, shift] :
        {std::pair{shifted->x1, shifted->x2}, {shifted->x2, shifted->x1}}) {
     Tensor squares = row_averaged(variance);
-    auto square = squares ? match<ops::Multiply>(squares) : std::nullopt;
+    auto square = squares ? result_of<ops::Multiply>(squares) : std::nullopt;
     std::optional<double> epsilon = float_scalar(shift);
     if (square && epsilon && square->x1.is(centred) && square->x2.is(centred))
       return standardize(difference->x1, *epsilon);
@@ -53,8 +71,8 @@ Tensor as_standardize(const Quotient &quotient) {
 }
 
 Tensor as_softmax(const Quotient &quotient) {
-  auto power = match<ops::Exp>(quotient.dividend);
-  auto shifted = power ? match<ops::Subtract>(power->x) : std::nullopt;
+  auto power = result_of<ops::Exp>(quotient.dividend);
+  auto shifted = power ? result_of<ops::Subtract>(power->x) : std::nullopt;
   if (!shifted || !row_reduced(quotient.divisor, "sum").is(quotient.dividend) ||
       !row_reduced(shifted->x2, "max").is(shifted->x1))
     return {};
@@ -64,12 +82,12 @@ Tensor as_softmax(const Quotient &quotient) {
 /// As spelled out, it rounds a log-probability near 0 to 0.
 Tensor as_log_softmax(const Node &node) {
   auto op = node.as<ops::Subtract>();
-  auto logarithm = op ? match<ops::Log>(op->x2) : std::nullopt;
-  auto total = logarithm ? match<ops::Reduce>(logarithm->x) : std::nullopt;
-  auto power = total && total->kind == "sum" ? match<ops::Exp>(total->x) : std::nullopt;
+  auto logarithm = op ? result_of<ops::Log>(op->x2) : std::nullopt;
+  auto total = logarithm ? result_of<ops::Reduce>(logarithm->x) : std::nullopt;
+  auto power = total && total->kind == "sum" ? result_of<ops::Exp>(total->x) : std::nullopt;
   if (!op || !total || !power || !power->x.is(op->x1) || total->axes.size() != 1) return {};
-  auto shifted = match<ops::Subtract>(op->x1);
-  auto largest = shifted ? match<ops::Reduce>(shifted->x2) : std::nullopt;
+  auto shifted = result_of<ops::Subtract>(op->x1);
+  auto largest = shifted ? result_of<ops::Reduce>(shifted->x2) : std::nullopt;
   bool is_shifted = largest && largest->kind == "max" && largest->axes == total->axes &&
                     largest->x.is(shifted->x1);
   return is_shifted ? log_softmax(shifted->x1, total->axes[0]) : Tensor();

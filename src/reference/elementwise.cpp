@@ -65,6 +65,25 @@ constexpr auto shift_right = []<typename T>(T a, T b) {
   return static_cast<uint64_t>(b) < 64 ? a >> b : a >> 63 >> 1;
 };
 
+/// Moves bits, and so takes any type.
+Array selected(const Call &call) {
+  std::vector<Array> codes = call.operands;
+  for (Array &operand : codes) operand = reinterpreted(operand, code_type(operand.dtype()));
+  Array result = call.result();
+  fill<uint64_t>(reinterpreted(result, codes.back().dtype()), {call.node, codes, call.bindings},
+                 std::make_index_sequence<3>(),
+                 [](uint64_t flag, uint64_t a, uint64_t b) { return flag != 0 ? a : b; });
+  return result;
+}
+
+Array bits_recast(const Call &call) {
+  const Array &x = call.operands[0];
+  DType dtype = call.node.result().dtype();
+  Array bits = x.dtype() == DType::boolean ? converted(x, DType::uint8) : x;
+  return dtype == DType::boolean ? converted(reinterpreted(bits, DType::uint8), dtype)
+                                 : reinterpreted(bits, dtype);
+}
+
 } // namespace
 
 Ints broadcast_strides(const Ints &shape, size_t rank) {
@@ -107,8 +126,10 @@ std::vector<Primitive> elementwise_primitives() {
       {Equal::def, on_numbers<2, [](auto a, auto b) { return a == b; }>},
       {Less::def, on_numbers<2, [](auto a, auto b) { return a < b; }>},
       {LessEqual::def, on_numbers<2, [](auto a, auto b) { return a <= b; }>},
-      {Where::def, on_numbers<3, [](auto flag, auto a, auto b) { return flag != 0 ? a : b; }>},
-      {Astype::def, on_numbers<1, [](auto x) { return x; }>},
+      {Where::def, selected},
+      {Astype::def,
+       [](const Call &call) { return converted(call.operands[0], call.node.result().dtype()); }},
+      {BitCast::def, bits_recast},
   };
 }
 

@@ -60,9 +60,13 @@ NamedArrays read_arguments(const std::vector<std::string> &arguments,
 Array random_array(DType dtype, const Ints &shape, std::mt19937_64 &generator) {
   Array array = Array::empty(dtype, shape);
   std::normal_distribution<double> normal;
-  for (int64_t i = 0; i < array.size(); ++i)
-    set_element(array, i,
-                is_float(dtype) ? normal(generator) : static_cast<double>(generator() % 2));
+  Array parts =
+      is_complex(dtype) ? Array::view(DType::float32, {2 * array.size()}, array.bytes()) : array;
+  for (int64_t i = 0; i < parts.size(); ++i) {
+    double value =
+        is_float(parts.dtype()) ? normal(generator) : static_cast<double>(generator() % 2);
+    set_element(parts, i, dtype == DType::float8_e8m0fnu ? std::abs(value) : value);
+  }
   return array;
 }
 

@@ -13,20 +13,36 @@ namespace {
 
 constexpr int64_t most_shown_elements = 16;
 
+/// The elements that are shown, in a native type; for complex numbers, pairs of their parts.
+Array shown_elements(const Array &array) {
+  int64_t count = std::min(array.size(), most_shown_elements);
+  if (is_complex(array.dtype())) return Array::view(DType::float32, {count, 2}, array.bytes());
+  return converted(Array::view(array.dtype(), {count}, array.bytes()),
+                   computed_type(array.dtype()));
+}
+
 nlohmann::ordered_json first_elements(const Array &array) {
   auto list = nlohmann::ordered_json::array();
-  with_element_type(array.dtype(), [&]<typename T>(T) {
-    for (int64_t i = 0; i < std::min(array.size(), most_shown_elements); ++i)
-      list.push_back(get_element<T>(array, i));
+  Array shown = shown_elements(array);
+  with_element_type(shown.dtype(), [&]<typename T>(T) {
+    for (int64_t i = 0; i < shown.shape()[0]; ++i)
+      if (is_complex(array.dtype()))
+        list.push_back({get_element<T>(shown, 2 * i), get_element<T>(shown, 2 * i + 1)});
+      else
+        list.push_back(get_element<T>(shown, i));
   });
   return list;
 }
 
 void print_output(const std::string &name, const Array &array) {
   std::cout << quote(name) << ' ' << type_of(array).str() << ':';
-  with_element_type(array.dtype(), [&]<typename T>(T) {
-    for (int64_t i = 0; i < std::min(array.size(), most_shown_elements); ++i)
-      std::cout << ' ' << +get_element<T>(array, i);
+  Array shown = shown_elements(array);
+  with_element_type(shown.dtype(), [&]<typename T>(T) {
+    for (int64_t i = 0; i < shown.size(); ++i)
+      if (is_complex(array.dtype()) && i % 2 == 1)
+        std::cout << std::showpos << +get_element<T>(shown, i) << std::noshowpos << 'j';
+      else
+        std::cout << ' ' << +get_element<T>(shown, i);
   });
   std::cout << (array.size() > most_shown_elements ? " ...\n" : "\n");
 }

@@ -1,5 +1,8 @@
 #include "cpu/ir/state.h"
 
+#include "base/element.h"
+#include "cpu/conversions.h"
+
 namespace sartor::cpu {
 namespace {
 
@@ -52,6 +55,12 @@ Value lane(const Value &x, int64_t number) {
 }
 
 int64_t bit_width(DType dtype) { return dtype == DType::boolean ? 1 : dtype_size(dtype) * 8; }
+
+/// MLIR's own float16, as wide as `x`. Elsewhere a float16 is held as an integer.
+mlir::Type half_type(const Value &x) {
+  mlir::Type half = builder_of(x).getF16Type();
+  return x.lanes == 0 ? half : mlir::VectorType::get({x.lanes}, half);
+}
 
 } // namespace
 
@@ -162,6 +171,8 @@ Value call_outside(std::string_view name, const Values &arguments) {
 
 Value convert(const Value &x, DType dtype) {
   if (dtype == x.dtype) return x;
+  if (!is_native(x.dtype)) return convert(decode(x), dtype);
+  if (!is_native(dtype)) return encode(x, dtype);
   if (dtype == DType::boolean) return equal_to(equal_to(x, 0), false);
   mlir::Type type = x.code->state->type(dtype, x.lanes);
   bool widens = bit_width(dtype) > bit_width(x.dtype);
@@ -172,6 +183,13 @@ Value convert(const Value &x, DType dtype) {
   if (is_float(dtype))
     return is_signed ? emit<arith::SIToFPOp>(x, dtype, type, unwrap(x))
                      : emit<arith::UIToFPOp>(x, dtype, type, unwrap(x));
+  if (is_float(x.dtype) && bit_width(dtype) < 32) {
+    // On x86, LLVM saturates one lane at a time.
+    auto [lowest, highest] = value_range(dtype);
+    Value limited = choose(is_nan(x), 0, lesser(highest, greater_of(lowest, x)));
+    mlir::Type whole = x.code->state->type(DType::int32, x.lanes);
+    return convert(emit<arith::FPToSIOp>(x, DType::int32, whole, unwrap(limited)), dtype);
+  }
   if (is_float(x.dtype)) {
     mlir::ImplicitLocOpBuilder &builder = builder_of(x);
     auto name =
@@ -186,7 +204,20 @@ Value convert(const Value &x, DType dtype) {
 }
 
 Value bit_cast(const Value &x, DType dtype) {
+  if (x.dtype == DType::boolean) return bit_cast(convert(x, DType::uint8), dtype);
+  if (dtype == DType::boolean) return convert(bit_cast(x, DType::uint8), dtype);
   return emit<arith::BitcastOp>(x, dtype, x.code->state->type(dtype, x.lanes), unwrap(x));
+}
+
+Value to_float16(const Value &x) {
+  Value half = emit<arith::TruncFOp>(x, DType::float16, half_type(x), unwrap(x));
+  return bit_cast(half, DType::float16);
+}
+
+Value from_float16(const Value &x) {
+  Value half = emit<arith::BitcastOp>(x, DType::float16, half_type(x), unwrap(x));
+  return emit<arith::ExtFOp>(x, DType::float32, x.code->state->type(DType::float32, x.lanes),
+                             unwrap(half));
 }
 
 Value splat(const Value &x, int lanes) {

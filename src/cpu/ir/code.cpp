@@ -129,7 +129,7 @@ Value Code::size(const Dim &size) {
 Value Code::number(const Term &number, DType dtype, int lanes) {
   mlir::Type element = state->type(dtype);
   mlir::TypedAttr attribute;
-  if (is_float(dtype))
+  if (mlir::isa<mlir::FloatType>(element))
     attribute = state->builder.getFloatAttr(element, number.real);
   else
     attribute = state->builder.getIntegerAttr(

@@ -12,21 +12,42 @@ namespace {
 constexpr int64_t most_inline_elements = 64;
 
 mlir::Type element_type(mlir::MLIRContext *context, DType dtype) {
-  if (dtype == DType::float32) return mlir::Float32Type::get(context);
-  if (dtype == DType::float64) return mlir::Float64Type::get(context);
-  if (dtype == DType::boolean) return mlir::IntegerType::get(context, 1);
-  return mlir::IntegerType::get(context, dtype_size(dtype) * 8,
-                                is_signed_integer(dtype) ? mlir::IntegerType::Signless
-                                                         : mlir::IntegerType::Unsigned);
+  switch (dtype) {
+  case DType::boolean: return mlir::IntegerType::get(context, 1);
+  case DType::float16: return mlir::Float16Type::get(context);
+  case DType::bfloat16: return mlir::BFloat16Type::get(context);
+  case DType::float32: return mlir::Float32Type::get(context);
+  case DType::float64: return mlir::Float64Type::get(context);
+  case DType::complex64: return mlir::ComplexType::get(mlir::Float32Type::get(context));
+  case DType::float8_e4m3fn: return mlir::Float8E4M3FNType::get(context);
+  case DType::float8_e4m3fnuz: return mlir::Float8E4M3FNUZType::get(context);
+  case DType::float8_e5m2: return mlir::Float8E5M2Type::get(context);
+  case DType::float8_e5m2fnuz: return mlir::Float8E5M2FNUZType::get(context);
+  case DType::float8_e8m0fnu: return mlir::Float8E8M0FNUType::get(context);
+  case DType::float6_e2m3fn: return mlir::Float6E2M3FNType::get(context);
+  case DType::float6_e3m2fn: return mlir::Float6E3M2FNType::get(context);
+  case DType::float4_e2m1fn: return mlir::Float4E2M1FNType::get(context);
+  default:
+    return mlir::IntegerType::get(context, dtype_bits(dtype),
+                                  is_signed_integer(dtype) ? mlir::IntegerType::Signless
+                                                           : mlir::IntegerType::Unsigned);
+  }
 }
+
+/// MLIR gives an element the fewest bytes that hold it.
+int64_t inline_size(DType dtype) { return (dtype_bits(dtype) + 7) / 8; }
 
 mlir::Attribute inline_constant(mlir::MLIRContext *context, const Array &array) {
   auto type = mlir::RankedTensorType::get(array.shape(), element_type(context, array.dtype()));
   if (array.dtype() == DType::boolean)
     return mlir::DenseElementsAttr::get(type, llvm::to_vector_of<bool>(get_elements<bool>(array)));
-  return mlir::DenseElementsAttr::getFromRawBuffer(
-      type,
-      {reinterpret_cast<const char *>(array.bytes()), static_cast<size_t>(array.byte_size())});
+  int64_t size = inline_size(array.dtype());
+  std::vector<char> bytes(array.size() * size);
+  for (int64_t i = 0; i < array.size(); ++i) {
+    uint64_t code = get_code(array, i) & UINT64_MAX >> (64 - dtype_bits(array.dtype()));
+    std::memcpy(bytes.data() + i * size, &code, size);
+  }
+  return mlir::DenseElementsAttr::getFromRawBuffer(type, bytes);
 }
 
 Array read_inline_constant(mlir::DenseElementsAttr elements) {
@@ -35,13 +56,14 @@ Array read_inline_constant(mlir::DenseElementsAttr elements) {
   });
   if (dtype == all_dtypes().end()) fail("expected a constant of one of ", join(all_dtypes()));
   Array array = Array::empty(*dtype, elements.getType().getShape().vec());
-  int64_t size = dtype_size(*dtype);
+  int64_t size = inline_size(*dtype);
   for (int64_t i = 0; i < array.size(); ++i) {
+    uint64_t code = 0;
     if (*dtype == DType::boolean)
-      set_element<bool>(array, i, elements.getValues<bool>()[i]);
+      code = static_cast<uint64_t>(elements.getValues<bool>()[i]);
     else
-      std::memcpy(array.bytes() + i * size,
-                  elements.getRawData().data() + (elements.isSplat() ? 0 : i * size), size);
+      std::memcpy(&code, elements.getRawData().data() + (elements.isSplat() ? 0 : i * size), size);
+    set_code(array, i, *dtype == DType::int48 ? encode_element(code, *dtype) : code);
   }
   return array;
 }

@@ -1,6 +1,6 @@
 def Identity : Unary<"identity", AnyData, "x itself.", [Composite]>;
 def Negative : Unary<"negative", Numbers, "-x.">;
-def Abs : Unary<"abs", Numbers, "The absolute value.">;
+def Abs : Unary<"abs", Numbers, "The absolute value."> { let typeRule = "own"; }
 def Sqrt : Unary<"sqrt", Floats, "The square root.">;
 def Square : Unary<"square", Numbers, "x * x.", [Composite]>;
 def Rsqrt : Unary<"rsqrt", Floats, "1 / sqrt(x).", [Composite]>;
@@ -56,7 +56,9 @@ def Clip : Pointwise<"clip", "Limits x to the range from min to max.", [Composit
 def Astype : Pointwise<"astype", "Converts to another element type."> {
   let description = [{
     A float becomes an integer by rounding towards zero and saturating, and NaN becomes 0. Integers
-    wrap. Whatever is not zero becomes true.
+    wrap. Whatever is not zero becomes true. A float type takes the nearest value, and of two the
+    even one; a value beyond it becomes infinite, or else NaN, or else its largest value. A real
+    type takes the real part of a complex number.
   }];
   let arguments = (ins AnyData:$x, ElementType:$dtype);
   let typeRule = "own";

@@ -25,37 +25,83 @@ bool is_within(const fs::path &path, const fs::path &folder) {
   return std::ranges::mismatch(folder, path).in1 == folder.end();
 }
 
-template <typename T>
-Array from_list(DType dtype, const Ints &shape, const std::vector<T> &values) {
-  if (std::ssize(values) != element_count(shape))
-    fail("expected ", element_count(shape), " elements for ", dtype, shape, ", got ",
-         values.size());
+void expect_count(const TensorProto &tensor, DType dtype, int64_t needed, size_t actual,
+                  std::string_view unit) {
+  if (static_cast<int64_t>(actual) != needed)
+    fail("expected ", needed, " ", unit, " for ", dtype, tensor.dims, ", got ", actual);
+}
+
+int64_t packed_size(const Ints &shape, DType dtype) {
+  int64_t count = element_count(shape);
+  int bits = dtype_bits(dtype);
+  return checked_add(checked_multiply(count / 8, bits), ceil_divide(count % 8 * bits, 8));
+}
+
+/// Gives each element a byte, from a stream that starts at the lowest bit.
+Array unpacked(std::string_view stream, DType dtype, const Ints &shape) {
   Array array = Array::empty(dtype, shape);
-  for (int64_t i = 0; i < array.size(); ++i) set_element(array, i, values[i]);
+  int bits = dtype_bits(dtype);
+  const char *next = stream.data();
+  unsigned pending = 0;
+  int pending_bits = 0;
+  for (std::byte &element : std::span(array.bytes(), array.size())) {
+    if (pending_bits < bits) {
+      pending |= static_cast<unsigned>(static_cast<uint8_t>(*next++)) << pending_bits;
+      pending_bits += 8;
+    }
+    element = static_cast<std::byte>(pending & ((1U << bits) - 1));
+    pending >>= bits;
+    pending_bits -= bits;
+  }
+  return array;
+}
+
+Array from_reals(const TensorProto &tensor, DType dtype) {
+  int64_t count = checked_multiply(element_count(tensor.dims), is_complex(dtype) ? 2 : 1);
+  expect_count(tensor, dtype, count, tensor.reals.size(), "elements");
+  Array array = Array::empty(dtype, tensor.dims);
+  Array parts = Array::view(is_complex(dtype) ? DType::float32 : dtype, {count}, array.bytes());
+  for (int64_t i = 0; i < count; ++i) set_element(parts, i, tensor.reals[i]);
+  return array;
+}
+
+/// An entry holds the bits of one element, or a byte of packed ones where they fill it evenly.
+Array from_integers(const TensorProto &tensor, DType dtype) {
+  const Ints &entries = tensor.integers;
+  if (dtype_bits(dtype) <= 4) {
+    expect_count(tensor, dtype, packed_size(tensor.dims, dtype), entries.size(), "packed bytes");
+    return unpacked(std::string(entries.begin(), entries.end()), dtype, tensor.dims);
+  }
+  expect_count(tensor, dtype, element_count(tensor.dims), entries.size(), "elements");
+  Array array = Array::empty(dtype, tensor.dims);
+  Array codes = is_native(dtype) ? array : reinterpreted(array, code_type(dtype));
+  for (int64_t i = 0; i < array.size(); ++i) set_element(codes, i, entries[i]);
   return array;
 }
 
 } // namespace
 
 DType element_type(int64_t data_type) {
-  for (DType dtype : all_dtypes())
+  std::vector<DType> dtypes(all_dtypes().begin(), all_dtypes().end());
+  std::erase(dtypes, DType::int48);
+  for (DType dtype : dtypes)
     if (static_cast<int64_t>(dtype) == data_type) return dtype;
-  static const std::map<int64_t, std::string> names = {
-      {8, "string"}, {10, "float16"}, {14, "complex64"}, {15, "complex128"}, {16, "bfloat16"}};
-  fail("the element type must be one of ", join(all_dtypes()), ", got ",
+  static const std::map<int64_t, std::string> names = {{8, "string"}, {15, "complex128"}};
+  fail("the element type must be one of ", join(dtypes), ", got ",
        names.contains(data_type) ? names.at(data_type) : message("ONNX's type ", data_type));
 }
 
 Array TensorReader::read(const TensorProto &tensor) {
   DType dtype = element_type(tensor.data_type);
   if (!tensor.is_external && !tensor.raw_data)
-    return is_float(dtype) ? from_list(dtype, tensor.dims, tensor.reals)
-                           : from_list(dtype, tensor.dims, tensor.integers);
-  int64_t needed = checked_multiply(element_count(tensor.dims), dtype_size(dtype));
+    return is_complex(dtype) || (is_float(dtype) && is_native(dtype))
+               ? from_reals(tensor, dtype)
+               : from_integers(tensor, dtype);
+  int64_t needed = packed_size(tensor.dims, dtype);
   SharedBytes bytes = tensor.is_external ? external_bytes(tensor, needed)
                                          : SharedBytes{tensor.raw_data.value_or(""), model_.owner};
-  if (std::ssize(bytes.view) != needed)
-    fail("expected ", needed, " bytes for ", dtype, tensor.dims, ", got ", bytes.view.size());
+  expect_count(tensor, dtype, needed, bytes.view.size(), "bytes");
+  if (dtype_bits(dtype) < 8) return unpacked(bytes.view, dtype, tensor.dims);
   return Array::view(dtype, tensor.dims, bytes.view.data(), bytes.owner);
 }
 

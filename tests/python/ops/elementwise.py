@@ -109,5 +109,5 @@ REFUSALS = [
     Refusal(s.negative, [([2], bool)], "x must hold numbers, got bool[2]"),
     Refusal(lambda x: x + 0.5, [([2], "int32")], "a number that int32 holds, got 0.5"),
     Refusal(lambda x: x + -1, [([2], "uint64")], "a number that uint64 holds, got -1"),
-    Refusal(lambda x: x.astype("complex64"), [[2]], "dtype must be an element type of bool"),
+    Refusal(lambda x: x.astype("complex128"), [[2]], "dtype must be an element type of bool"),
 ]
