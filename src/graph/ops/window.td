@@ -2,7 +2,7 @@
 // less `before`; whatever lies outside the data is skipped.
 def Convolve : GraphOp<"convolve", [Internal]> {
   let summary = "Convolution of channels-last data with [out, in / groups, kernel...] weights.";
-  let arguments = (ins Floats:$x, Floats:$weights, Int:$groups, IntList:$strides,
+  let arguments = (ins Numbers:$x, Numbers:$weights, Int:$groups, IntList:$strides,
                    IntList:$dilations, SizeList:$before, SizeList:$output);
 }
 
@@ -20,7 +20,8 @@ def Conv : GraphOp<"conv", [Composite]> {
     zeros before each spatial axis and then after each; "valid" has none; "same_upper" and
     "same_lower" give ceil(size / stride) results, and put an odd zero after or before the data.
   }];
-  let arguments = !con((ins Floats:$x, Floats:$weights, Maybe<Floats>:$bias), ConvSteps, ConvForm);
+  let arguments = !con((ins Numbers:$x, Numbers:$weights, Maybe<Numbers>:$bias), ConvSteps,
+                       ConvForm);
   let options = "ConvOptions";
 }
 

@@ -96,6 +96,7 @@ struct Rule {
 
 std::vector<Rule> activation_rules();
 std::vector<Rule> attention_rules();
+std::vector<Rule> cast_rules();
 std::vector<Rule> control_rules();
 std::vector<Rule> elementwise_rules();
 std::vector<Rule> fourier_rules();
@@ -104,6 +105,7 @@ std::vector<Rule> indexing_rules();
 std::vector<Rule> linalg_rules();
 std::vector<Rule> loss_rules();
 std::vector<Rule> normalize_rules();
+std::vector<Rule> packing_rules();
 std::vector<Rule> quantize_rules();
 std::vector<Rule> random_rules();
 std::vector<Rule> rearrange_rules();
@@ -115,6 +117,9 @@ std::vector<Rule> sequence_rules();
 std::vector<Rule> shape_rules();
 std::vector<Rule> sorting_rules();
 std::vector<Rule> window_rules();
+
+/// From the attributes, for a convolution whose weights are the input of that number.
+IntegerConvOptions integer_conv_options(Node &n, size_t weights);
 
 /// An op of another domain is named "domain.Op". Null where the op, or this version of it, has no
 /// rule.

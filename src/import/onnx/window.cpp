@@ -34,8 +34,8 @@ Options pool_options(Node &n) {
   return options;
 }
 
-Shape checked_kernel(Node &n) {
-  Shape kernel = sublist(weight_shape(n.input(1), "OIHW"), 2, n.input(1).rank());
+Shape checked_kernel(Node &n, size_t weights = 1) {
+  Shape kernel = sublist(weight_shape(n.input(weights), "OIHW"), 2, n.input(weights).rank());
   if (!n.has("kernel_shape")) return kernel;
   Ints declared = n.list("kernel_shape");
   expect_length("kernel_shape", declared, std::ssize(kernel));
@@ -195,6 +195,11 @@ Results columns_to_image(Node &n) {
 }
 
 } // namespace
+
+IntegerConvOptions integer_conv_options(Node &n, size_t weights) {
+  checked_kernel(n, weights);
+  return conv_options<IntegerConvOptions>(n);
+}
 
 std::vector<Rule> window_rules() {
   return {
