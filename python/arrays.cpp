@@ -35,7 +35,9 @@ DType to_dtype(nb::handle value) {
 Array to_array(nb::handle value) {
   // A conversion would make a copy that dies before the view does.
   constexpr bool may_convert = false;
-  if (InputArray array; nb::try_cast(value, array, may_convert))
+  // An int48 differs from an int64 only by its metadata.
+  bool is_plain = value.attr("dtype").attr("metadata").is_none();
+  if (InputArray array; is_plain && nb::try_cast(value, array, may_convert))
     for (DType dtype : all_dtypes())
       if (is_native(dtype) && dlpack_type(dtype) == array.dtype()) return borrowed(array, dtype);
   DType dtype = to_dtype(value.attr("dtype"));

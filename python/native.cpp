@@ -40,9 +40,7 @@ Attribute to_attribute(nb::handle value, AttributeKind kind) {
     if (Dim size; !nb::isinstance<nb::sequence>(value) && nb::try_cast(value, size))
       return Shape{size};
     return nb::cast<Shape>(value);
-  case AttributeKind::dtype:
-    return parse_dtype(
-        nb::cast<std::string>(nb::module_::import_("numpy").attr("dtype")(value).attr("name")));
+  case AttributeKind::dtype: return to_dtype(value);
   case AttributeKind::array: break;
   }
   return to_array(value).copy();

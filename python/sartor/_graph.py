@@ -11,7 +11,15 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from sartor import _native
 from sartor._native import Error
 from sartor._tensor import Operand, Tensor, call_site, handle_of, native_operand
-from sartor._types import Size, TensorType, as_array, as_dim, dtype_name, from_native_ports
+from sartor._types import (
+    Size,
+    TensorType,
+    as_array,
+    as_dim,
+    dtype_name,
+    from_native_ports,
+    numpy_dtype,
+)
 
 
 def _stored_array(value: ArrayLike, dtype: DTypeLike | None, what: str) -> NDArray[Any]:
@@ -19,7 +27,7 @@ def _stored_array(value: ArrayLike, dtype: DTypeLike | None, what: str) -> NDArr
     array = as_array(value, what)
     if dtype is None and not hasattr(value, "dtype") and array.dtype == np.float64:
         dtype = np.float32
-    return array if dtype is None else as_array(array.astype(dtype_name(dtype)), what)
+    return array if dtype is None else as_array(array.astype(numpy_dtype(dtype)), what)
 
 
 class Graph:

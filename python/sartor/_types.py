@@ -69,9 +69,13 @@ def numpy_dtype(dtype: DTypeLike) -> np.dtype[Any]:
         raise Error(f"expected an element type, got {dtype!r}") from None
 
 
+def _is_int48(dtype: np.dtype[Any]) -> bool:
+    return dtype.metadata == _INT48.metadata
+
+
 def dtype_name(dtype: DTypeLike) -> str:
     known = numpy_dtype(dtype)
-    return "int48" if known.metadata == _INT48.metadata else known.name
+    return "int48" if _is_int48(known) else known.name
 
 
 def as_array(value: Any, what: str, expected: object = "an array of numbers") -> NDArray[Any]:
@@ -85,4 +89,13 @@ def as_array(value: Any, what: str, expected: object = "an array of numbers") ->
         array = array.astype(np.complex64)  # Python's own complex numbers.
     if array.dtype.kind not in "biu" and array.dtype.type not in _SCALAR_TYPES:
         raise Error(f"{what}: expected {expected}, got {array.dtype.name}{list(array.shape)}")
-    return np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
+    array = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
+    wanted = expected.dtype if isinstance(expected, TensorType) else array.dtype
+    return _as_int48(array, what) if _is_int48(wanted) and array.dtype == np.int64 else array
+
+
+def _as_int48(array: NDArray[Any], what: str) -> NDArray[Any]:
+    outside = array[(array < -(2**47)) | (array >= 2**47)]
+    if outside.size:
+        raise Error(f"{what}: expected numbers that int48 holds, got {outside[0]}")
+    return array.view(_INT48)

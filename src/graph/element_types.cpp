@@ -9,7 +9,7 @@ namespace {
 /// Whether the op hands elements on without looking at their values.
 bool only_moves(const OpDef &def) {
   using namespace ops;
-  return def.traits.view || def.traits.effect || def.regions > 0 ||
+  return def.traits.view || def.traits.effect || def.traits.containers || def.regions > 0 ||
          contains(std::array{&Constant::def, &Take::def, &Concatenate::def, &PadConstant::def,
                              &Where::def, &BitCast::def},
                   &def);

@@ -1,5 +1,6 @@
 #include "reference/interpreter.h"
 
+#include "graph/element_types.h"
 #include "graph/rules.h"
 #include "reference/primitives.h"
 #include "runtime/engine.h"
@@ -70,7 +71,7 @@ private:
         operands = block(loop->body, operands);
       return operands;
     }
-    if (node.def().traits.composite) {
+    if (decomposes(node)) {
       if (!expansions_.contains(node.id())) expansions_[node.id()] = expand_composite(node);
       return block(expansions_.at(node.id()), {});
     }

@@ -2,6 +2,7 @@
 
 #include "base/element.h"
 #include "base/polynomial.h"
+#include "graph/element_types.h"
 #include "graph/rules.h"
 #include "reference/interpreter.h"
 #include "reference/primitives.h"
@@ -116,7 +117,7 @@ KnownValues::Known KnownValues::derive(const Tensor &tensor) {
   }
   // A remainder's decomposition tests signs that the sizes do not show.
   bool is_symbolic_remainder = node->is<ops::Remainder>() && arrays.size() < 2;
-  if (node->def().traits.composite && !is_symbolic_remainder) {
+  if (decomposes(*node) && !is_symbolic_remainder) {
     std::vector<Tensor> results = node->results();
     auto position = std::ranges::find(results, id_of(tensor), id_of) - results.begin();
     return lookup(expand_composite(*node).results()[position]);

@@ -1,6 +1,7 @@
 #include "graph/ir/dialect.h"
 
 #include "base/polynomial.h"
+#include "graph/element_types.h"
 #include "graph/rules.h"
 
 namespace sartor {
@@ -146,7 +147,7 @@ Block expand_composite(const Node &node) {
   mlir::OpBuilder::InsertionGuard restore_position(builder);
   builder.setInsertionPoint(Handles::op(node));
   OriginScope origin(node.graph(), node.origin());
-  return trace_block(node.graph(), {}, [&](auto &) { return node.def().decompose(node.args()); });
+  return trace_block(node.graph(), {}, [&](auto &) { return decomposition_of(node); });
 }
 
 OriginScope::OriginScope(const Graph &graph, std::string origin)
