@@ -76,9 +76,10 @@ def check_case(case):
         expected = [np.asarray(value) for value in as_list(case.expected(*wide))]
         if any(a.dtype == np.float32 for a in case.arrays):
             expected = [e.astype(np.float32) if e.dtype == np.float64 else e for e in expected]
-    assert [(t.dtype, t.shape) for t in static.outputs.values()] == [
-        (e.dtype, e.shape) for e in expected
-    ]
+    for declared, wanted in zip(static.outputs.values(), expected, strict=True):
+        assert declared.dtype == wanted.dtype
+        for size, length in zip(declared.shape, wanted.shape, strict=True):
+            assert size == length or "?" in str(size)  # The mark of a size that depends on data.
 
     later_inputs = dict(list(inputs.items())[1:])
     programs = [

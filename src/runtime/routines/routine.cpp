@@ -11,6 +11,7 @@ const Routine &find_routine(std::string_view name) {
       for (const Routine &routine : family) routines.emplace(routine.name, routine);
     };
     add(list_routines());
+    add(sorting_routines());
     return routines;
   }();
   auto entry = table.find(name);

@@ -25,6 +25,7 @@ struct Routine {
 
 // One table for each file.
 std::vector<Routine> list_routines();
+std::vector<Routine> sorting_routines();
 
 const Routine &find_routine(std::string_view name);
 
