@@ -39,7 +39,9 @@ bool computes_on_half_floats(const Node &composite) {
   for (size_t i = 0; i < args.operands.size(); ++i)
     for (const Tensor &operand : args.operands[i])
       if (is_arithmetic(composite.def().operands[i]) && is_half_float(operand.dtype())) return true;
-  return !composite.is<ops::SaturateCast>() && std::ranges::any_of(args.attributes, half_float_in);
+  // These two keep to a range, which rounding afterwards would leave.
+  if (composite.is<ops::SaturateCast>() || composite.is<ops::RandomUniform>()) return false;
+  return std::ranges::any_of(args.attributes, half_float_in);
 }
 
 bool is_rearranged_constant(const Tensor &x) {

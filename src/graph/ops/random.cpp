@@ -21,7 +21,8 @@ std::vector<TensorType> drawn_types(const Tensor &state, DType dtype, const Shap
 
 template <typename Op>
 std::vector<TensorType> drawn_floats(const Op &op) {
-  if (!is_float(op.dtype)) fail("dtype must be a float, got ", op.dtype);
+  if (!is_float(op.dtype) || is_storage(op.dtype))
+    fail("dtype must be a float of 16 bits or more, got ", op.dtype);
   return drawn_types(op.state, op.dtype, op.shape);
 }
 
@@ -55,13 +56,11 @@ Tensor philox(const Tensor &counters, const Tensor &key) {
   return transpose(reshape(words, {4, counters.dim(1)}));
 }
 
-DType working_type(DType dtype) { return dtype == DType::float64 ? dtype : DType::float32; }
-
 struct Drawn {
   Tensor values, state;
 };
 
-/// From 0 to just below 1, in as many equal steps as the working type has digits for.
+/// From 0 to just below 1, in as many equal steps as float64 has digits for, or else float32.
 Drawn fractions(const Tensor &state, const Shape &shape, DType dtype) {
   if (dtype != DType::float64) {
     std::vector<Tensor> bits = random_bits(state, shape);
@@ -167,7 +166,25 @@ std::vector<TensorType> RandomBernoulli::infer() const {
 
 std::vector<Tensor> RandomBernoulli::decompose() const {
   auto [fraction, next] = fractions(state, p.shape(), p.dtype());
-  return {less(fraction, astype(p, working_type(p.dtype()))), next};
+  return {less(fraction, p), next};
+}
+
+std::vector<TensorType> RandomCategorical::infer() const {
+  require({Relation::at_most, 1, logits.dim(-1), "a draw needs {} class or more, got {}"});
+  return drawn_types(state, DType::int64,
+                     joined(sublist(logits.shape(), 0, logits.rank() - 1), Shape{count}));
+}
+
+/// Sorts the draws in among the classes' running shares, and counts the classes before each.
+std::vector<Tensor> RandomCategorical::decompose() const {
+  Dim classes = logits.dim(-1);
+  auto [fraction, next] = fractions(state, infer()[0].shape, DType::float64);
+  Tensor shares = cumsum(astype(exp(logits - max(logits, -1, true)), DType::float64), -1);
+  Tensor draws = fraction * slice(shares, {classes - 1}, {classes}, {-1});
+  Tensor order = argsort(concatenate({shares, draws}, -1));
+  Tensor passed = cumsum(astype(less(order, classes), DType::int64), -1);
+  Tensor picks = split(scatter_along_axis(passed, order, passed), 0, -1, {classes, count})[1];
+  return {minimum(picks, classes - 1), next}; // NaN shares may lie anywhere.
 }
 
 std::vector<TensorType> Dropout::infer() const {

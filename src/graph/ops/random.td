@@ -39,6 +39,11 @@ def RandomBernoulli : Draw<"random_bernoulli", "Bools, each true with its probab
   let arguments = (ins Mixed:$state, Floats:$p);
 }
 
+def RandomCategorical : Draw<"random_categorical",
+    "`count` int64 indices into the last axis, each as likely as its softmax of the logits."> {
+  let arguments = (ins Mixed:$state, Floats:$logits, Default<Size, "1">:$count);
+}
+
 def Dropout : Draw<"dropout",
     "Zeros each element of x with the probability `rate`, and divides the others by 1 - rate."> {
   let arguments = (ins Mixed:$state, Floats:$x, Default<Real, "0.5">:$rate);

@@ -73,6 +73,12 @@ def bernoulli(state, p):
     return u < p, after
 
 
+def categorical(state, logits):
+    u, after = long_fractions(state, len(logits), 40)
+    shares = np.cumsum(np.exp(logits), 1)
+    return (shares[:, None, :] <= (u * shares[:, -1:])[..., None]).sum(-1), after
+
+
 def dropout(state, x):
     u, after = fractions(state, *x.shape)
     return x * (u >= 0.25) / 0.75, after
@@ -106,6 +112,12 @@ CASES = [
         tolerance=1e-12,
     ),
     Case("random_bernoulli", s.random_bernoulli, bernoulli, [STATE, normal(4, 19)]),
+    Case(
+        "random_categorical",
+        lambda state, logits: s.random_categorical(state, logits, 40),
+        categorical,
+        [STATE, np.float32([[-np.inf, 1, 0, -np.inf], [200, 201, 199, 200]])],
+    ),
     Case("dropout", lambda state, x: s.dropout(state, x, 0.25), dropout, [STATE, normal(4, 19)]),
 ]
 
@@ -117,11 +129,12 @@ REFUSALS = [
     Refusal(lambda r: s.random_bits(r, [-5]), [A_STATE], "sizes must be 0 or more, got -5"),
     Refusal(lambda r: s.random_uniform(r, [1], 2), [A_STATE], "low at most high, got 2 and 1"),
     Refusal(lambda r: s.random_normal(r, [1], 0, -1), [A_STATE], "0 or more, got 0 and -1"),
-    Refusal(lambda r: s.random_normal(r, [1], dtype="int8"), [A_STATE], "be a float, got int8"),
+    Refusal(lambda r: s.random_normal(r, [1], dtype="int8"), [A_STATE], "bits or more, got int8"),
     Refusal(
         lambda r: s.random_truncated_normal(r, [1], lower=7, upper=8),
         [A_STATE],
         "of the distribution, got 7 to 8",
     ),
+    Refusal(s.random_categorical, [A_STATE, [2, 0]], "a draw needs 1 class or more, got 0"),
     Refusal(lambda r, x: s.dropout(r, x, 1), [A_STATE, [2]], "from 0 to below 1, got 1"),
 ]
