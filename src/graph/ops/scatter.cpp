@@ -1,10 +1,14 @@
 #include "graph/rules.h"
 
+#include "base/element.h"
+
 namespace sartor::ops {
 namespace {
 
-void expect_reduction(const std::string &reduction) {
+void expect_reduction(const std::string &reduction, const Tensor &x) {
   expect_choice("reduction", reduction, {"set", "add", "multiply", "min", "max"});
+  if (is_complex(x.dtype())) expect_choice("a complex reduction", reduction, {"set", "add"});
+  if (is_storage(x.dtype())) expect_choice("a storage type's reduction", reduction, {"set"});
 }
 
 void require_room(const Tensor &indices, const Dim &size) {
@@ -19,6 +23,18 @@ Shape with_size(Shape shape, int64_t axis, const Dim &size) {
 
 Tensor deposit_by(const std::string &reduction, const Tensor &x, const Tensor &indices,
                   const Tensor &updates, int64_t axis) {
+  auto on_parts = [&](auto part) {
+    Tensor data = part(x);
+    return deposit_by(reduction, data, indices, part(updates), axis);
+  };
+  if (is_complex(x.dtype())) {
+    Tensor real_part = on_parts([](const Tensor &t) { return real(t); });
+    return complex(real_part, on_parts([](const Tensor &t) { return imag(t); }));
+  }
+  // A cache of half floats moves as bits, at half the traffic of float32.
+  if (reduction == "set" && is_half_float(x.dtype()))
+    return bit_cast(on_parts([](const Tensor &t) { return bit_cast(t, DType::uint16); }),
+                    x.dtype());
   if (reduction != "set" && x.dtype() == DType::boolean) {
     Tensor bytes = astype(x, DType::uint8);
     std::string kind = reduction == "add" || reduction == "max" ? "max" : "min";
@@ -55,7 +71,7 @@ TensorType Deposit::infer() const {
 }
 
 TensorType Scatter::infer() const {
-  expect_reduction(reduction);
+  expect_reduction(reduction, x);
   require_room(indices, x.dim(axis));
   require_broadcasts_to(updates.shape(), taken_shape(*this));
   return x.type();
@@ -71,7 +87,7 @@ Tensor Scatter::decompose() const {
 }
 
 TensorType ScatterAlongAxis::infer() const {
-  expect_reduction(reduction);
+  expect_reduction(reduction, x);
   if (indices.rank() != x.rank())
     fail("indices must have rank ", x.rank(), ", got ", indices.type());
   require_room(indices, x.dim(axis));
@@ -86,7 +102,7 @@ Tensor ScatterAlongAxis::decompose() const {
 }
 
 TensorType ScatterNd::infer() const {
-  expect_reduction(reduction);
+  expect_reduction(reduction, x);
   if (x.rank() == 0 || indices.rank() == 0)
     fail("x and indices must have rank 1 or more, got ", x.type(), " and ", indices.type());
   require_broadcasts_to(updates.shape(), GatherNd{x, indices, 0}.infer().shape);

@@ -11,7 +11,43 @@ Results slice_by_attributes(Node &n) {
                to_shape(n.attribute<Ints>("ends")), n.list("axes"));
 }
 
+/// Strides cannot express steps that only a run gives, so each axis becomes a gather.
+Tensor slice_by_gathering(Node &n) {
+  Tensor x = n.input(0);
+  const Shape &listed = n.input(4).shape();
+  if (listed.size() != 1 || (!n.optional_input(3) && !provably_at_most(listed[0], x.rank())))
+    fail("expected a list of at most ", x.rank(), " steps, got ", n.input(4).type());
+  Ints axes = n.optional_input(3) ? n.integers(3) : axis_range(0, listed[0].value());
+  resolve_axes(axes, x.rank());
+  Shape lengths;
+  for (int64_t axis : axes) lengths.push_back(x.dim(axis));
+  Tensor size = sizes(n.graph, lengths);
+  auto list_at = [&](size_t input) {
+    return reshape(astype(n.input(input), DType::int64), size.shape());
+  };
+  Tensor steps = clip(list_at(4), -unbounded_size, unbounded_size);
+  Tensor stride = abs(steps);
+  for (const Dim &distance : n.sizes_of(stride))
+    n.require({Relation::at_most, 1, distance, "a step must move {} or more, got {}"});
+  Tensor is_backwards = astype(less(steps, 0), DType::int64);
+  auto bound_at = [&](size_t input, const Operand &lowest) {
+    Tensor given = list_at(input);
+    Tensor from_start = given + astype(less(given, 0), DType::int64) * size;
+    return clip(from_start, lowest, size - is_backwards);
+  };
+  Tensor starts = bound_at(1, 0);
+  Tensor ends = bound_at(2, -is_backwards);
+  Tensor reach = maximum((ends - starts) * sign(steps), 0);
+  Shape counts = n.sizes_of(truncate_divide(reach + stride - 1, maximum(stride, 1)));
+  for (int64_t i = 0; i < std::ssize(axes); ++i) {
+    Tensor offsets = iota(n.graph, counts[i]) * take(steps, i, 0);
+    x = take(x, offsets + take(starts, i, 0), axes[i]);
+  }
+  return x;
+}
+
 Results slice_by_inputs(Node &n) {
+  if (n.optional_input(4) && !n.known(4)) return slice_by_gathering(n);
   Tensor x = n.input(0);
   Shape starts = n.sizes(1);
   Ints axes = n.optional_input(3) ? n.integers(3) : axis_range(0, std::ssize(starts));
@@ -56,6 +92,17 @@ Results gather_elements(Node &n) {
                  indices.shape());
 }
 
+template <bool counts_from_end>
+Results on_or_off(Node &n) {
+  Tensor indices = astype(n.input(0), DType::int64);
+  Dim depth = n.sizes_of(astype(reshape(n.input(1), {1}), DType::int64))[0];
+  if (!counts_from_end) indices = where(less(indices, 0), depth, indices);
+  Tensor is_on = one_hot(indices, depth, n.integer("axis", -1), DType::boolean);
+  Tensor values = reshape(n.input(2), {2});
+  Tensor on = take(values, 1, 0);
+  return where(is_on, on, take(values, 0, 0));
+}
+
 Tensor first_maximum(const Tensor &x, int64_t axis) {
   if (element_count(x.shape()) == 0) return x;
   return one_hot(argmax(x, axis), x.dim(axis), axis, x.dtype());
@@ -79,6 +126,8 @@ std::vector<Rule> indexing_rules() {
        }},
       {"Hardmax", 13,
        [](Node &n) -> Results { return first_maximum(n.input(0), n.integer("axis", -1)); }},
+      {"OneHot", 9, on_or_off<false>},
+      {"OneHot", 11, on_or_off<true>},
       {"Slice", 1, slice_by_attributes},
       {"Slice", 10, slice_by_inputs},
       {"Split", 2, [](Node &n) { return split_into(n, to_shape(n.list("split"))); }},

@@ -1,5 +1,7 @@
 #include "import/onnx/rules.h"
 
+#include "base/element.h"
+
 namespace sartor::onnx {
 namespace {
 
@@ -45,7 +47,9 @@ Tensor log_of_sum(const Operand &x, const Axes &axes, bool keepdims) {
   return log(sum(x, axes, keepdims));
 }
 Tensor sum_of_squares(const Operand &x, const Axes &axes, bool keepdims) {
-  return sum(square(x), axes, keepdims);
+  DType dtype = tensor_in(x).dtype();
+  if (!is_half_float(dtype)) return sum(square(x), axes, keepdims);
+  return astype(sum(square(astype(x, DType::float32)), axes, keepdims), dtype);
 }
 
 /// An integer mean rounds towards zero.

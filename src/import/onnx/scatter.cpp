@@ -88,6 +88,10 @@ Results scatter_parts(Node &n) {
   Tensor indices = n.input(1);
   if (indices.rank() == 0) fail("indices must have rank 1 or more, got ", indices.type());
   Shape rows = sublist(indices.shape(), 0, indices.rank() - 1);
+  // The updates' rank tells a row's length where the indices' shape leaves it to a run.
+  if (!indices.dim(-1).is_constant())
+    indices =
+        reshape(indices, joined(rows, Shape{std::ssize(rows) + x.rank() - n.input(2).rank()}));
   if (indices.dim(-1) == 0) { // Each row names the whole of x.
     Tensor zeros = broadcast_to(constant(n.graph, Array::scalar<int64_t>(0)), rows);
     return with_reduction(n, updates_of_shape(n, 2, joined(rows, x.shape())),
@@ -96,10 +100,6 @@ Results scatter_parts(Node &n) {
                                            0);
                           });
   }
-  // The updates' rank tells a row's length where the indices' shape leaves it to a run.
-  if (!indices.dim(-1).is_constant())
-    indices =
-        reshape(indices, joined(rows, Shape{std::ssize(rows) + x.rank() - n.input(2).rank()}));
   return with_reduction(n, updates_of_shape(n, 2, ops::GatherNd{x, indices, 0}.infer().shape),
                         [&](const Tensor &data, const Tensor &updates, const std::string &how) {
                           return scatter_nd(data, indices, updates, how);

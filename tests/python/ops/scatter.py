@@ -66,6 +66,9 @@ CASES = [
         scatter_case(normal(5, 19) > 0, indices(5, 4), normal(4, 19) > 0, 0, reduction)
         for reduction in ["set", "add", "multiply"]
     ),
+    scatter_case(
+        np.complex64([1j, 2, 3 - 1j]), indices(3, 4), np.complex64([5j, 7, 1j, 2]), 0, "add"
+    ),
     Case(
         "scatter stitched",
         lambda x, i, u: s.scatter(x.T * 2, i - 1, u + 1, 1, "add").T,
@@ -90,6 +93,13 @@ REFUSALS = [
     Refusal(lambda *a: s.scatter(*a, 0), [X, ROWS, [5]], "axis -1 (5) must be 1 or 4"),
     Refusal(lambda *a: s.scatter(*a, 0), [[0], ROWS, []], "updating an entry needs an axis"),
     Refusal(lambda *a: s.scatter(*a, 0), [X, ROWS, ([], "int8")], "float32 for updates, got int8"),
+    *(
+        Refusal(lambda x, i: s.scatter(x, i, x, 0, "max"), [([1], dtype), ROWS], message)
+        for dtype, message in [
+            ("complex64", "a complex reduction must be one of set, add"),
+            ("int4", "a storage type's reduction must be one of set"),
+        ]
+    ),
     Refusal(s.scatter_along_axis, [[3], ROWS, []], "indices must have rank 1, got int64[2, 1]"),
     Refusal(s.scatter_along_axis, [X, ROWS, []], "axis -2 (2) must be 1 or 3"),
     Refusal(s.scatter_nd, [X, ([3], "int64"), []], "a fixed 1 to 2 entries, got 3"),
