@@ -79,10 +79,11 @@ format:
 docs: build
 	cp build/docs/ops.md docs/ops.md
 
-models: $(MODELS)/minilm.onnx
-$(MODELS)/minilm.onnx:
+models: $(MODELS)/complete
+$(MODELS)/complete: bench/architectures.py bench/export_models.py
 	@scripts/setup.sh torch
 	ORT_DISABLE_TELEMETRY=1 .cache/torch/bin/python bench/export_models.py $(MODELS)
+	@touch $@
 
 test-models: build-tests models
 	$(PYTHON_RUN) -m pytest tests/models

@@ -59,7 +59,7 @@ torch_environment() {
   else
     "${PYTHON:-python3}" -m venv .cache/torch
   fi
-  .cache/torch/bin/pip install -q torch torchvision timm onnx onnxscript onnxruntime
+  .cache/torch/bin/pip install -q torch torchvision timm transformers onnx onnxscript onnxruntime
   touch .cache/torch/installed
 }
 
@@ -75,6 +75,8 @@ test)
   [ "$(uname -m)" = aarch64 ] ||
     system_packages libstdc++-12-dev-arm64-cross binutils-aarch64-linux-gnu
   python_packages test
+  # Conformance is counted in this release's node tests. Only its data is used.
+  [ -d .cache/onnx-1.22/onnx ] || $venv/bin/pip install -q --target .cache/onnx-1.22 --no-deps onnx==1.22.0
   ;;
 sanitize) system_packages libclang-rt-22-dev ;;
 lint)

@@ -1,5 +1,7 @@
 """Sartor: build or load a tensor graph, compile it once, and run it at any shape."""
 
+import importlib
+
 from sartor._control import cond, for_loop, while_loop
 from sartor._graph import Graph, load
 from sartor._native import Dim, Error
@@ -30,3 +32,10 @@ __all__ = [
 __all__ += _op_names
 
 Error.__module__ = __name__
+
+
+def __getattr__(name: str) -> object:
+    """Imports `onnx_backend` on first use, since it needs the onnx package."""
+    if name != "onnx_backend":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return importlib.import_module(f"{__name__}.{name}")

@@ -47,13 +47,15 @@ std::optional<Dim> combine(const Node &node, const Shape &x) {
 
 } // namespace
 
-bool KnownValues::is_small(const Tensor &tensor) {
+bool KnownValues::is_small(const Tensor &tensor) const {
   const TensorType &type = tensor.type();
-  std::optional<Ints> shape = to_static(type.shape);
+  Shape sizes = type.shape;
+  for (Dim &size : sizes) size = size.substitute(lengths_);
+  std::optional<Ints> shape = to_static(sizes);
   return type.is_tensor() && type.is_ranked() && shape && element_count(*shape) <= most_elements;
 }
 
-std::optional<Node> KnownValues::evaluable_producer(const Tensor &tensor) {
+std::optional<Node> KnownValues::evaluable_producer(const Tensor &tensor) const {
   std::optional<Node> node = producer_of(tensor);
   if (!node || !is_small(tensor)) return std::nullopt;
   const OpDef &def = node->def();
@@ -94,7 +96,7 @@ const KnownValues::Known &KnownValues::lookup(const Tensor &tensor) {
 
 void KnownValues::note(const Tensor &tensor, Known known) {
   if (std::optional<Ints> values = known.symbolic ? to_static(*known.symbolic) : std::nullopt) {
-    known = {.constant = Array::empty(tensor.dtype(), evaluate(tensor.shape(), {}))};
+    known = {.constant = Array::empty(tensor.dtype(), evaluate(tensor.shape(), lengths_))};
     for (int64_t i = 0; i < std::ssize(*values); ++i) set_element(*known.constant, i, (*values)[i]);
   }
   known_[id_of(tensor)] = std::move(known);
@@ -124,7 +126,7 @@ KnownValues::Known KnownValues::derive(const Tensor &tensor) {
   }
   try {
     if (arrays.size() == node->operands().size())
-      return {.constant = evaluate_primitive(*node, arrays)};
+      return {.constant = evaluate_primitive(*node, arrays, lengths_)};
     if (!holds_sizes(tensor.dtype())) return {};
     return {.symbolic = node->def().traits.elementwise ? combine_sizes(*node) : move_sizes(*node)};
   } catch (const Error &) {
@@ -145,19 +147,19 @@ std::optional<Shape> KnownValues::move_sizes(const Node &node) {
     Ints positions = is_indices
                          ? evaluate(*values, {})
                          : axis_range(std::ssize(table), std::ssize(table) + std::ssize(*values));
-    arrays.push_back(Array::from(positions, evaluate(operand.shape(), {})));
+    arrays.push_back(Array::from(positions, evaluate(operand.shape(), lengths_)));
     table = joined(table, *values);
   }
-  return permute(table, get_elements<int64_t>(evaluate_primitive(node, arrays)));
+  return permute(table, get_elements<int64_t>(evaluate_primitive(node, arrays, lengths_)));
 }
 
 std::optional<Shape> KnownValues::combine_sizes(const Node &node) {
-  Ints shape = evaluate(node.result().shape(), {});
+  Ints shape = evaluate(node.result().shape(), lengths_);
   std::vector<Shape> elements(element_count(shape));
   for (const Tensor &operand : node.operands()) {
     std::optional<Shape> values = sizes(operand);
     if (!values) return std::nullopt;
-    Ints strides = reference::broadcast_strides(evaluate(operand.shape(), {}), shape.size());
+    Ints strides = reference::broadcast_strides(evaluate(operand.shape(), lengths_), shape.size());
     auto next = elements.begin();
     for_each_index(shape,
                    [&](const Ints &index) { next++->push_back((*values)[dot(index, strides)]); });

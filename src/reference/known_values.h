@@ -36,9 +36,9 @@ private:
     std::optional<Shape> symbolic = {};
   };
 
-  static bool is_small(const Tensor &tensor);
+  bool is_small(const Tensor &tensor) const;
   /// The op that gives `tensor`, if it could be worked out from its operands.
-  static std::optional<Node> evaluable_producer(const Tensor &tensor);
+  std::optional<Node> evaluable_producer(const Tensor &tensor) const;
 
   const Known &lookup(const Tensor &tensor);
   void note(const Tensor &tensor, Known known);
@@ -46,9 +46,12 @@ private:
   std::optional<Shape> move_sizes(const Node &node);
   std::optional<Shape> combine_sizes(const Node &node);
   void bind_parts(const Tensor &tensor, bool may_be_negative, int depth);
+  void assume_length(const Tensor &tensor);
   void assume_sources(const Tensor &tensor, bool sizes_too);
 
   Assumptions &assumptions_;
+  /// The symbols in the lengths of assumed lists.
+  Bindings lengths_;
   std::unordered_map<const void *, Known> known_;
   /// The tensors that were noted, in order.
   std::vector<const void *> noted_;

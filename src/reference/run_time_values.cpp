@@ -37,7 +37,8 @@ void KnownValues::bind_parts(const Tensor &tensor, bool may_be_negative, int dep
   // Where a list is put together from known and unknown parts, the known ones stay known.
   std::optional<Node> node = evaluable_producer(tensor);
   if (node && only_gathers(*node) && depth < max_depth &&
-      std::ranges::all_of(node->operands(), is_small)) {
+      std::ranges::all_of(
+          node->operands(), [&](const Tensor &x) { return is_small(x) && to_static(x.shape()); })) {
     for (const Tensor &part : node->operands()) bind_parts(part, may_be_negative, depth + 1);
     known_.erase(id_of(tensor));
     if (sizes(tensor)) return;
@@ -71,6 +72,15 @@ Array KnownValues::assumed(const Tensor &tensor) {
   return constant(tensor).value();
 }
 
+void KnownValues::assume_length(const Tensor &tensor) {
+  const TensorType &type = tensor.type();
+  if (!type.is_tensor() || !is_integer(type.dtype) || type.shape.size() != 1 ||
+      depends_on_data(type.shape[0]))
+    return;
+  for (const std::string &symbol : symbols_in(type.shape[0]))
+    if (!lengths_.contains(symbol)) lengths_.emplace(symbol, assumed(Dim(symbol)));
+}
+
 void KnownValues::assume_sources(const Tensor &tensor, bool sizes_too) {
   std::unordered_set<const void *> seen;
   for (std::vector<Tensor> open{tensor}; !open.empty();) {
@@ -80,6 +90,7 @@ void KnownValues::assume_sources(const Tensor &tensor, bool sizes_too) {
     auto entry = known_.find(id_of(next));
     bool is_constant = entry != known_.end() && entry->second.constant;
     if (!seen.insert(id_of(next)).second || !node || is_constant) continue;
+    assume_length(next);
     if (auto input = node->as<ops::Input>(); input && is_small(next)) {
       note(next, {.constant = assumptions_.value_of(input->name)});
     } else if (node->is<ops::DefaultInput>()) {

@@ -1,94 +1,130 @@
-"""Outside test suites. A model may be refused, but one that loads must be right."""
+"""Outside test suites, on compiled CPU code. Each case passes, or is listed with its reason."""
 
-import warnings
+import fnmatch
+import re
+import tomllib
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
-from onnx.backend.test.case.node import collect_testcases
-from support import ROOT
+from onnx_suites import assert_same, newest_node_cases, read_case
+from support import ROOT, make_model, node, normal
 
 import sartor
+from sartor import onnx_backend
 
-with warnings.catch_warnings():
-    warnings.simplefilter("ignore")
-    NODE_CASES = collect_testcases()
-
-# The ops that docs/onnx.md lists, each in a table row's first cell.
-DOCUMENTED = {
-    op.strip(" `")
-    for line in (ROOT / "docs/onnx.md").read_text().splitlines()
-    if line.startswith("| `")
-    for op in line.split("|")[1].split(",")
-}
+STORED = ROOT / ".cache/onnx-1.22/onnx/backend/test/data"
 SHARED_CASES = ROOT.parent / "shared/cases/onnx"
-SUPPORTED_SHARED_CASES = [
-    "activations_large_inputs",
-    "broadcast_dynamic_dim_is_one",
-    "consecutive_transposes",
-    "conv_same_pad_dilated",
-    "convtranspose_auto_pad",
-    "gemm_transposed_then_batchnorm",
-    "integer_div_mod_signs",
-    "layernorm_large_mean",
-    "layernorm_pattern_middle_axis",
-    "pad_crop_or_reflect_then_conv",
-    "pad_zero_then_maxpool",
-    "pool_ceil_window_starts_in_padding",
-    "softmax_opset11",
-]
+EXCEPTIONS = tomllib.loads(Path(__file__).with_name("onnx_exceptions.toml").read_text())["group"]
 
 
-def as_array(value):
-    return numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
+def exception_for(name):
+    listed = (g for g in EXCEPTIONS if any(fnmatch.fnmatch(name, f"test_{p}") for p in g["cases"]))
+    return next(listed, None)
 
 
-def load_node_case(case, inputs):
-    """Inputs that decide shapes become initializers, as they are in real models."""
-    try:
-        return sartor.load(case.model.SerializeToString())
-    except sartor.Error:
-        model = onnx.ModelProto.FromString(case.model.SerializeToString())
-        for name, value in inputs.items():
-            if isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "i":
-                model.graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))
-        return sartor.load(model.SerializeToString())
+def run_case(case):
+    prepared = onnx_backend.prepare(case.model)
+    return [(prepared.run(inputs), expected) for inputs, expected in case.data_sets]
 
 
-def test_onnx_node_suite():
-    passed_ops, passed = set(), 0
-    for case in NODE_CASES:
-        if not {node.op_type for node in case.model.graph.node} <= DOCUMENTED:
-            continue
-        values, expected = (list(map(as_array, part)) for part in case.data_sets[0])
-        inputs = dict(zip((i.name for i in case.model.graph.input), values, strict=True))
+def check_case(case):
+    """Whether it passes. An exception must fail in just the way that is listed."""
+    exception = exception_for(case.name)
+    if exception and "error" in exception:
+        with pytest.raises(sartor.Error, match=exception["error"]):
+            run_case(case)
+        return False
+    for actual, expected in run_case(case):
+        if exception:
+            assert [(a.dtype, a.shape) for a in actual] == [(e.dtype, e.shape) for e in expected]
+        else:
+            assert_same(list(actual), expected, case.rtol, case.atol)
+    return not exception
+
+
+def count_passes(cases):
+    passed, failures = 0, []
+    for case in cases:
         try:
-            program = sartor.compile(load_node_case(case, inputs))
-        except sartor.Error as error:
-            assert "internal error" not in str(error), case.name
-            continue
-        actual = program.run({name: inputs[name] for name in program.inputs})
-        for result, wanted in zip(actual.values(), expected, strict=True):
-            np.testing.assert_allclose(
-                result, wanted, case.rtol, case.atol, err_msg=case.name, strict=True
-            )
-        passed_ops |= {node.op_type for node in case.model.graph.node}
-        passed += 1
-    assert passed_ops == DOCUMENTED
-    assert passed >= 1117
+            passed += check_case(case)
+        except (AssertionError, sartor.Error, pytest.fail.Exception) as error:
+            failures.append(f"{case.name}: {' '.join(str(error).split())[:300]}")
+    assert not failures, "\n".join(failures)
+    return passed
+
+
+@pytest.fixture(scope="module")
+def stored_cases():
+    return {folder.name: read_case(folder) for folder in sorted(STORED.glob("node/test_*"))}
+
+
+def test_node_suite_of_onnx_1_22(stored_cases):
+    passed = count_passes(stored_cases.values())
+    assert len(stored_cases) == 1765
+    assert f"{passed:,} of the 1,765" in (ROOT / "docs/onnx.md").read_text()
+    assert passed >= 1660
+
+
+def test_node_cases_that_later_releases_added_or_changed(stored_cases):
+    def is_new(case):
+        stored = stored_cases.get(case.name)
+        return not stored or stored.model.graph != case.model.graph
+
+    assert count_passes(filter(is_new, newest_node_cases())) > 400
+
+
+def test_model_suites_of_onnx_1_22():
+    cases = [read_case(model.parent) for model in sorted(STORED.glob("[ps]*/*/model.onnx"))]
+    for case in cases:
+        if case.model.opset_import[0].version < 7:
+            case.model = onnx.version_converter.convert_version(case.model, 7)
+    assert count_passes(cases) > 100
+
+
+def test_the_support_table_has_every_op():
+    rows = [line for line in (ROOT / "docs/onnx.md").read_text().splitlines() if line[:3] == "| `"]
+    documented = {op for row in rows for op in re.findall(r"`(\w+)`", row.split("|")[1])}
+    schemas = [s for s in onnx.defs.get_all_schemas_with_history() if s.domain == ""]
+    assert documented >= {schema.name for schema in schemas}
+
+
+@pytest.mark.parametrize("opset", range(7, onnx.defs.onnx_opset_version() + 1))
+def test_every_op_has_a_rule_at_every_opset(opset):
+    names = {s.name for s in onnx.defs.get_all_schemas_with_history() if s.domain == ""}
+    present = [n for n in sorted(names) if onnx.defs.has(n, opset)]
+    current = [n for n in present if not onnx.defs.get_schema(n, opset).deprecated]
+    model = make_model([node(op, "missing", op) for op in current], {}, opset=opset)
+    with pytest.raises(sartor.Error) as caught:
+        sartor.load(model.SerializeToString())
+    assert re.findall(r"\((\w+)\): .* not supported at opset", str(caught.value)) == []
 
 
 @pytest.mark.skipif(not SHARED_CASES.exists(), reason="the shared cases are absent")
-@pytest.mark.parametrize("name", SUPPORTED_SHARED_CASES)
-def test_reported_fault(name):
-    program = sartor.compile(sartor.load(SHARED_CASES / name / "model.onnx"))
+@pytest.mark.parametrize(
+    "model", sorted(SHARED_CASES.glob("*/model.onnx")), ids=lambda m: m.parent.name
+)
+def test_reported_fault(model):
+    program = sartor.compile(sartor.load(model))
 
     def read(paths):
         return {t.name: numpy_helper.to_array(t) for t in map(onnx.load_tensor, paths)}
 
-    for data in sorted((SHARED_CASES / name).glob("test_data_set_*")):
+    tolerance = (1e-3, 1e-3) if model.parent.name == "layernorm_large_mean" else (1e-4, 1e-5)
+    for data in sorted(model.parent.glob("test_data_set_*")):
         actual = program.run(read(data.glob("input_*.pb")))
-        tolerance = (1e-3, 1e-3) if name == "layernorm_large_mean" else (1e-4, 1e-5)
         for output, wanted in read(data.glob("output_*.pb")).items():
             np.testing.assert_allclose(actual[output], wanted, *tolerance, strict=True)
+
+
+def test_the_backend_runs_nodes_and_models():
+    x = normal(2, 3)
+    np.testing.assert_array_equal(onnx_backend.run_node(node("Neg", "x"), [x])["y"], -x)
+    model = make_model([node("Abs", "x")], {"x": [2, 3]}, ["y", "y"])
+    np.testing.assert_array_equal(sartor.onnx_backend.run_model(model, x), [abs(x)] * 2)
+    assert not onnx_backend.is_compatible(make_model([node("Odd", "x")], {"x": [1]}))
+    assert not onnx_backend.supports_device("CUDA")
+    with pytest.raises(sartor.Error, match=r"expected the inputs \['x'\], got 2 values"):
+        onnx_backend.run_model(model, [x, x])

@@ -123,7 +123,7 @@ def test_one_load_lists_every_unsupported_node():
         ([node("Relu", "y")], 'an earlier result, got "y"'),
         ([node("Relu", "x"), node("Relu", "x")], 'expected a new name, got "y" again'),
         ([node("Relu", "x", "y at")], 'got also "at"'),
-        ([node("Reshape", "x sizes")], 'must follow from constants and shapes, got "sizes"'),
+        ([node("Reshape", "x x")], "must be a list of integers, got float32[1, 2, 3]"),
         ([node("Cast", "x", to=onnx.TensorProto.STRING)], "got string"),
         ([node("Relu", "x", "z")], 'output "y"'),
     ],

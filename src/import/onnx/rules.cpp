@@ -31,7 +31,6 @@ Shape Node::sizes(size_t index) { return known_.bound_sizes(integer_list(index),
 
 Ints Node::integers(size_t index) {
   Tensor tensor = input(index).dtype() == DType::boolean ? input(index) : integer_list(index);
-  if (!to_static(tensor.shape())) tensor = reshape(tensor, {assume(tensor.dim(0))});
   return get_elements<int64_t>(known_.assumed(tensor));
 }
 
