@@ -79,11 +79,7 @@ public:
     for (int64_t i = 0; i < count(); ++i) {
       std::optional<double> scale = scales_.known[i];
       std::optional<Dim> size = scale ? scaled_size(input_[i], *scale) : std::nullopt;
-      if (!size && computed.empty()) {
-        Tensor lengths = astype(sizes(n_.graph, input_), DType::float32);
-        computed = n_.sizes_of(
-            astype(floor(lengths * astype(scales_.tensor, DType::float32)), DType::int64));
-      }
+      if (!size && computed.empty()) computed = sizes_in_a_run();
       output_.push_back(size ? *size : computed[i]);
     }
     return build();
@@ -98,6 +94,15 @@ public:
 
 private:
   int64_t count() const { return std::ssize(input_); }
+
+  Shape sizes_in_a_run() const {
+    Tensor scales = astype(scales_.tensor, DType::float32);
+    Tensor lengths =
+        astype(floor(astype(sizes(n_.graph, input_), DType::float32) * scales), DType::int64);
+    // A negative size fails the run, as a scale of 0 or NaN must.
+    Tensor refused = minimum(lengths, -1);
+    return n_.sizes_of(where(greater(scales, 0), lengths, refused));
+  }
 
   void keep_aspect_ratio(const Shape &wanted, bool fits_inside) {
     for (int64_t axis = 0; axis < count(); ++axis) {

@@ -113,6 +113,7 @@ def test_centre_crop_and_pad():
         ("Resize", [None, floats(2, 2)], {}, "scales must be 4 floats, got float32[2]"),
         ("Resize", [None, floats(1, 1, 0, 2)], {}, "scales must be above 0"),
         ("Resize", [None, Given(floats(1, 1, -1, 2))], {}, "got -10"),
+        ("Resize", [None, Given(floats(1, 1, np.nan, 2))], {}, "got -1"),
         ("Resize", [None, None, [4, 4]], {}, "sizes must have 4 entries"),
         ("Resize", [None, None, [4]], {"axes": [4]}, "got 4"),
         ("GridSample", [normal(2, 1, 1, 2)], {"mode": "bilinear"}, 'got "bilinear"'),
