@@ -15,9 +15,15 @@ bool only_moves(const OpDef &def) {
                   &def);
 }
 
-bool is_arithmetic(const OperandDef &operand) {
+bool is_arithmetic(const OpDef &def, const OperandDef &operand) {
+  // These two take any data only for the sake of bools.
   return operand.elements == Elements::number || operand.elements == Elements::floating ||
-         operand.elements == Elements::integer;
+         operand.elements == Elements::integer || &def == &ops::Max::def || &def == &ops::Min::def;
+}
+
+/// These take any data, for their modes that pick the nearest element, and compute in the others.
+bool interpolates(const Node &node) {
+  return node.is<ops::Resize>() || node.is<ops::Resample>() || node.is<ops::GridSample>();
 }
 
 bool holds_complex(const Tensor &tensor) { return is_complex(tensor.dtype()); }
@@ -36,9 +42,11 @@ DType *half_float_in(Attribute &attribute) {
 /// A composite that takes any type is left as it is, since the ops that it becomes are widened.
 bool computes_on_half_floats(const Node &composite) {
   OpArgs args = composite.args();
+  const OpDef &def = composite.def();
   for (size_t i = 0; i < args.operands.size(); ++i)
-    for (const Tensor &operand : args.operands[i])
-      if (is_arithmetic(composite.def().operands[i]) && is_half_float(operand.dtype())) return true;
+    if (is_arithmetic(def, def.operands[i]) || interpolates(composite))
+      for (const Tensor &operand : args.operands[i])
+        if (is_half_float(operand.dtype())) return true;
   // These two keep to a range, which rounding afterwards would leave.
   if (composite.is<ops::SaturateCast>() || composite.is<ops::RandomUniform>()) return false;
   return std::ranges::any_of(args.attributes, half_float_in);
@@ -84,10 +92,10 @@ std::vector<Tensor> on_wider_types(const Node &node) {
 } // namespace
 
 void expect_supported_type(const OpDef &def, const OperandDef &operand, const Tensor &tensor) {
-  if (is_storage(tensor.dtype()) && is_arithmetic(operand))
+  if (is_storage(tensor.dtype()) && is_arithmetic(def, operand))
     fail(operand.name, " must hold a type with arithmetic, got the storage type ", tensor.type());
   if (holds_complex(tensor) && !complex_rule(def) && !only_moves(def) &&
-      (is_arithmetic(operand) || !def.traits.composite))
+      (is_arithmetic(def, operand) || !def.traits.composite))
     fail(operand.name, " must hold real numbers, got ", tensor.type());
 }
 

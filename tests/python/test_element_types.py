@@ -174,6 +174,8 @@ HALF_OPS = {
     "layer_norm": (sartor.layer_norm, [(3, 50), (50,), (50,)]),
     "matmul": (lambda x, w: x @ sartor.transpose(w), [(7, 300), (19, 300)]),
     "conv": (sartor.conv, [(1, 4, 6, 6), (5, 4, 3, 3), (5,)]),
+    "resize": (lambda x: sartor.resize(x, [7, 9]), [(1, 2, 4, 5)]),
+    "grid_sample": (sartor.grid_sample, [(1, 2, 4, 5), (1, 9, 9, 2)]),
     "mean": (sartor.mean, [(5000,)]),
     "argmax": (lambda x: sartor.argmax(x, 1), [(3, 19)]),
     "equal": (lambda x: sartor.equal(x * 0, -x * 0), [(19,)]),

@@ -48,5 +48,6 @@ COMPLEX = ([2], "complex64")
 REFUSALS = [
     Refusal(s.complex, [([2], "float64")] * 2, "the parts must hold float32, got float64[2]"),
     Refusal(s.exp, [COMPLEX], "x must hold real numbers, got complex64[2]"),
+    Refusal(s.max, [([3], "complex64")], "x must hold real numbers, got complex64[3]"),
     Refusal(s.less, [COMPLEX] * 2, "x1 must hold real numbers, got complex64[2]"),
 ]
