@@ -206,6 +206,14 @@ def test_a_pair_of_lossy_casts_stays(dtype):
         assert_same(actual, x.astype(dtype).astype(np.float32))
 
 
+@pytest.mark.parametrize("dtype", ["int8", "int16", "int32", "bfloat16", "float8_e5m2"])
+@pytest.mark.parametrize("source", ["int32", "int64"])
+def test_a_narrowed_tail_of_one_element_leaves_its_neighbours(source, dtype):
+    x, first = np.full((3, 17), 2, source), np.ones((3, 2), dtype)
+    for actual in results(lambda a, b: sartor.concatenate([a, b.astype(dtype)], 1), first, x):
+        assert_same(actual, np.concatenate([first, x.astype(dtype)], 1))
+
+
 def test_neon_converts_alike(tmp_path):
     x = np.concatenate([rounding_inputs(dtype)[::5] for dtype in FLOATS])
     x = x[x > 0]

@@ -24,6 +24,15 @@ mlir::Value mask_or_all(Code &code, const Value &mask, int lanes) {
   return unwrap(mask ? mask : code.number(true, DType::boolean, lanes));
 }
 
+/// The lane that is on, where the mask is a constant with just one.
+std::optional<int64_t> only_lane(const Value &mask) {
+  mlir::DenseElementsAttr constant;
+  if (!mask || !mlir::matchPattern(unwrap(mask), mlir::m_Constant(&constant))) return std::nullopt;
+  auto flags = constant.getValues<bool>();
+  if (llvm::count(flags, true) != 1) return std::nullopt;
+  return llvm::find(flags, true) - flags.begin();
+}
+
 } // namespace
 
 Pointer Pointer::operator+(const Term &elements) const {
@@ -47,7 +56,11 @@ Value Pointer::load(int lanes, const Value &mask) const {
 void Pointer::store(const Value &value, const Value &mask) const {
   mlir::Value stored = unwrap(convert(value, stored_type(dtype)));
   mlir::ImplicitLocOpBuilder &builder = code->state->builder;
-  if (mask)
+  // For AVX-512, LLVM 22 merges a truncation into such a store, and then writes the wider type.
+  if (std::optional<int64_t> lane = only_lane(mask))
+    LLVM::StoreOp::create(builder, mlir::vector::ExtractOp::create(builder, stored, *lane),
+                          unwrap(*this + *lane), alignment);
+  else if (mask)
     LLVM::MaskedStoreOp::create(builder, stored, unwrap(*this), unwrap(mask), alignment);
   else
     LLVM::StoreOp::create(builder, stored, unwrap(*this), alignment);
