@@ -70,6 +70,14 @@ def test_inputs_are_read_by_their_content(name, write, flags):
     assert_close(np.load("öut put/y.npy"), abs(x))
 
 
+@pytest.mark.parametrize("flag", ["-i", "--const"])
+def test_an_input_with_a_default_may_be_given(flag):
+    model = make_model([node("Neg", "x")], {"x": [1, 3]}, weights={"x": np.ones((1, 3), "f4")})
+    onnx.save(model, "default.onnx")
+    assert sartor("run", "default.onnx", "--random").stdout.endswith(": -1 -1 -1\n")
+    assert sartor("run", "default.onnx", flag, "x=x.npy", "--random").stdout.endswith(": -1 2 -3\n")
+
+
 def test_outputs_as_safetensors():
     nodes = [node("IsNaN", "x", "/flags/ü"), node("Size", "x", "size"), node("Neg", "x")]
     onnx.save(make_model(nodes, {"x": [1, 3]}, ["/flags/ü", "y", "size"]), "three.onnx")

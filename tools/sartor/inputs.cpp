@@ -75,19 +75,21 @@ Array random_array(DType dtype, const Ints &shape, std::mt19937_64 &generator) {
 Program compile_model(const Graph &graph, const ModelArguments &arguments,
                       const LaunchObserver &observer) {
   CompileOptions options = arguments.options;
-  options.constants = read_arguments(arguments.constants, graph.inputs());
+  options.constants =
+      read_arguments(arguments.constants, joined(graph.inputs(), graph.default_inputs()));
   return in_context(arguments.model, [&] { return compile(graph, options, observer); });
 }
 
 NamedArrays gather_inputs(const Program &program, const ModelArguments &arguments) {
-  NamedArrays inputs = read_arguments(arguments.inputs, program.inputs());
+  std::vector<Port> ports = joined(program.inputs(), program.default_inputs());
+  NamedArrays inputs = read_arguments(arguments.inputs, ports);
   if (!arguments.random) return inputs;
   Bindings bindings;
-  for (const auto &[name, array] : inputs)
-    bind_input(find_input(program.inputs(), name), array, bindings);
+  for (const auto &[name, array] : inputs) bind_input(find_input(ports, name), array, bindings);
   std::mt19937_64 generator(0); // NOLINT(bugprone-random-generator-seed): runs must repeat.
   for (const Port &port : program.inputs()) {
-    if (inputs.find(port.name)) continue;
+    // A run takes an optional that is left out as empty, and refuses a list that is.
+    if (inputs.find(port.name) || !port.type.is_tensor()) continue;
     for (const Dim &size : port.type.shape)
       if (!size.is_constant()) bindings.try_emplace(size.symbol(), 1);
     inputs.set(port.name,

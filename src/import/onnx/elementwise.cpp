@@ -37,12 +37,14 @@ Results error_function(Node &n) {
   return is_integer(x.dtype()) ? astype(erf(astype(x, DType::float64)), x.dtype()) : erf(x);
 }
 
-/// Whether `x` is a constant scalar that `dtype` holds exactly.
-bool is_exact_in(const Tensor &x, DType dtype) {
-  auto fixed = match<ops::Constant>(x);
-  if (!fixed || fixed->value.size() != 1) return false;
-  auto value = get_element<double>(fixed->value, 0);
-  return get_element<double>(scalar_array(dtype, value), 0) == value;
+/// The one element of `known` in another type, if that holds it exactly.
+std::optional<Array> exactly_as(const std::optional<Array> &known, DType dtype) {
+  constexpr double largest_exact = int64_t{1} << 53;
+  if (!known || known->size() != 1) return std::nullopt;
+  auto value = get_element<double>(*known, 0);
+  Array array = scalar_array(dtype, value).reshaped(known->shape());
+  bool is_exact = std::abs(value) < largest_exact && get_element<double>(array, 0) == value;
+  return is_exact ? std::optional(array) : std::nullopt;
 }
 
 /// The exponent may have a type of its own, and the result has that of the base.
@@ -52,10 +54,9 @@ Results raised(Node &n) {
   if (exponent.dtype() == base.dtype()) return power(base, exponent);
   if (base.dtype() == DType::boolean || exponent.dtype() == DType::boolean)
     fail("expected numbers, got ", base.type(), " and ", exponent.type());
+  if (std::optional<Array> fixed = exactly_as(n.known(1), base.dtype())) return power(base, *fixed);
   bool are_integers = is_integer(base.dtype()) && is_integer(exponent.dtype());
-  DType common = is_exact_in(exponent, base.dtype()) ? base.dtype()
-                 : are_integers                      ? DType::int64
-                                                     : DType::float64;
+  DType common = are_integers ? DType::int64 : DType::float64;
   Tensor wide_base = converted(base, common);
   return converted(power(wide_base, converted(exponent, common)), base.dtype());
 }

@@ -58,6 +58,11 @@ Results reversed_sequences(Node &n) {
     fail("time_axis and batch_axis must be 0 and 1 in either order, got ", time_axis, " and ",
          batch_axis);
   Tensor lengths = ensure_shape(ensure_dtype(n.input(1), DType::int64), {x.dim(batch_axis)});
+  Tensor shortfall = -minimum(min(lengths), 0);
+  Shape extremes = n.sizes_of(stack({shortfall, relu(max(lengths))}));
+  n.require({Relation::at_most, 0, 0 - extremes[0], "lengths must be {} or more, got {}"});
+  n.require({Relation::at_most, extremes[1], x.dim(time_axis),
+             "the longest length ({}) must fit the time axis ({})"});
 
   // Whole rows are picked, from the first two axes made one.
   Shape grid = sublist(x.shape(), 0, 2);

@@ -1,0 +1,12 @@
+// The two halves of `arange`, for importers that may know more of its size.
+#pragma once
+
+#include "sartor/tensor.h"
+
+namespace sartor {
+
+/// How many elements the range has, as an int64 scalar.
+Tensor range_count(const Tensor &start, const Tensor &stop, const Tensor &step);
+Tensor range_values(const Tensor &start, const Tensor &step, const Dim &count);
+
+} // namespace sartor
