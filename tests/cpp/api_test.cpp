@@ -36,6 +36,15 @@ TEST(Api, TakesOptionsAsAStruct) {
   EXPECT_THAT(elements<float>(outputs.at("y")), ElementsAre(10, 32));
 }
 
+TEST(Api, PadsAllAxesAlikeOrEachByItself) {
+  Graph graph;
+  Tensor x = graph.input("x", {1, "n"});
+  EXPECT_EQ(pad(x, {{1, 2}}).type().str(), "float32[4, n + 3]");
+  graph.output("y", pad(x, {{0, 0}, {1, "n"}}, "constant", 9));
+  NamedArrays outputs = compile(graph).run({{"x", Array::from<float>({1, 2}, {1, 2})}});
+  EXPECT_THAT(elements<float>(outputs.at("y")), ElementsAre(9, 1, 2, 9, 9));
+}
+
 TEST(Api, LoopsUntilItsConditionFails) {
   Graph graph;
   Tensor limit = graph.input("limit", {}, DType::int64);

@@ -38,7 +38,7 @@ def read(tmp_path):
 
 @pytest.mark.parametrize("write", FORMATS.values(), ids=FORMATS)
 def test_each_format(read, write):
-    for x in [X, normal(300, 100), np.array(2.5), normal(0, 3), np.int16([-3, 9])]:
+    for x in [X, normal(300, 100), np.array(2.5), normal(0, 3), np.int16([-3, 9]), X.astype("f2")]:
         assert_close(read(write(x)), x, 0)
     assert read(write(FLAGS)).view(np.uint8).tolist() == [0, 1, 1, 1]
 

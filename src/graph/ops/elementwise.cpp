@@ -59,8 +59,7 @@ Tensor Power::decompose() const {
 }
 
 Tensor Signbit::decompose() const {
-  Tensor inverse = 1 / x;
-  return less(where(equal(x, 0), inverse, x), 0);
+  return less(bit_cast(x, x.dtype() == DType::float64 ? DType::int64 : DType::int32), 0);
 }
 
 Tensor Isnan::decompose() const { return not_equal(x, x); }

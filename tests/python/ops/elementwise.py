@@ -65,7 +65,10 @@ CASES = [
     ),
     Case("rsqrt", s.rsqrt, lambda x: x**-0.5, [abs(normal(20))]),
     *(like_numpy("sign", integers(dtype, 20)) for dtype in ["int8", "uint8"]),
-    *(like_numpy("signbit", SPECIAL.astype(dtype)) for dtype in ["float32", "float64"]),
+    *(
+        like_numpy("signbit", np.append(SPECIAL, -SPECIAL).astype(dtype))
+        for dtype in ["float32", "float64"]
+    ),
     Case("identity", s.identity, lambda x: x, [SPECIAL]),
     Case(
         "divide_no_nan",
