@@ -6,7 +6,7 @@ FUZZ_SECONDS := 10
 CPP_FILES = $(shell find bench examples include python src tests tools -name '*.cpp' -o -name '*.h')
 
 .PHONY: build build-tests demo test test-sanitize fuzz lint format docs
-.PHONY: models test-models bench bench-shapes clean
+.PHONY: models test-models bench bench-chain bench-shapes clean
 .NOTPARALLEL:
 
 build:
@@ -91,6 +91,9 @@ test-models: build-tests models
 bench: build-tests models
 	@scripts/setup.sh peers
 	$(PYTHON_RUN) bench/compare.py $(MODELS) $(BENCH_FLAGS)
+
+bench-chain: build-tests
+	$(PYTHON_RUN) bench/chain.py
 
 bench-shapes: build models
 	$(PYTHON_RUN) bench/shapes.py $(MODELS)/minilm.onnx

@@ -25,21 +25,24 @@ int BufferTable::add(const TensorType &type, bool is_copied_into) {
   return buffer;
 }
 
-int BufferTable::add(ConstantData data) {
+int BufferTable::add(const ConstantData &data) {
   int64_t offset = constant_bytes_;
   int buffer = add({DType::uint8, {data.bytes}}, plan::Storage::Constant, offset);
   constant_bytes_ = round_up(checked_add(offset, data.bytes), cache_line_bytes);
-  constants_.emplace_back(offset, std::move(data));
+  if (data.source)
+    constant_writers_.emplace_back(
+        [offset, write = data.write, array = match<ops::Constant>(data.source).value().value](
+            std::byte *block) { write(array, block + offset); });
   return buffer;
 }
 
 int BufferTable::of(const Tensor &tensor) {
   if (auto entry = bound_.find(id_of(tensor)); entry != bound_.end()) return entry->second;
   if (auto constant = match<ops::Constant>(tensor)) {
-    auto copy = [value = constant->value](std::byte *target) {
+    auto copy = [](const Array &value, std::byte *target) {
       std::copy_n(value.bytes(), value.byte_size(), target);
     };
-    return bound_[id_of(tensor)] = add(ConstantData{constant->value.byte_size(), copy});
+    return bound_[id_of(tensor)] = add(ConstantData{constant->value.byte_size(), tensor, copy});
   }
   return bound_[id_of(tensor)] = add(tensor.type());
 }
@@ -74,7 +77,7 @@ void BufferTable::add_releases() {
 
 Array BufferTable::write_constants() const {
   std::shared_ptr<std::byte> block = allocate_pages(constant_bytes_);
-  for (const auto &[offset, data] : constants_) data.write(block.get() + offset);
+  for (const auto &write : constant_writers_) write(block.get());
   return Array::view(DType::uint8, {constant_bytes_}, block.get(), block);
 }
 

@@ -16,7 +16,7 @@ public:
   int add(const TensorType &type, plan::Storage storage, int64_t position);
   /// A temporary. One that `is_copied_into` is written by copies alone, and takes their size.
   int add(const TensorType &type, bool is_copied_into = false);
-  int add(ConstantData data);
+  int add(const ConstantData &data);
   void bind(const Tensor &tensor, int buffer) { bound_[id_of(tensor)] = buffer; }
   /// The tensor's buffer; a new one if it has none yet.
   int of(const Tensor &tensor);
@@ -36,7 +36,7 @@ private:
   plan::PlanT &plan_;
   SizeTable &sizes_;
   std::unordered_map<const void *, int> bound_;
-  std::vector<std::pair<int64_t, ConstantData>> constants_;
+  std::vector<std::function<void(std::byte *block)>> constant_writers_;
   int64_t constant_bytes_ = 0;
   /// The step of each tick, from 1.
   std::vector<plan::StepT *> steps_{nullptr};

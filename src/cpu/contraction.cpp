@@ -42,8 +42,7 @@ public:
     partial_sums_ = kernel.add_scratch(
         (has_passes() ? t_.block_rows + t_.tile_rows : t_.tile_rows) * t_.panel_width(), dtype_);
     if (!padded_.empty())
-      zeros_ = kernel.add_constant({(c_.depth * dtype_size(dtype_)).value(), [](std::byte *) {}},
-                                   dtype_);
+      zeros_ = kernel.add_constant({(c_.depth * dtype_size(dtype_)).value()}, dtype_);
   }
 
   void generate() {

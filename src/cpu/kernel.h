@@ -8,10 +8,13 @@
 
 namespace sartor::cpu {
 
-/// Bytes that the compiler lays out, such as packed weights. `write` finds them zeroed.
+/// Bytes that the compiler lays out, such as packed weights.
 struct ConstantData {
   int64_t bytes;
-  std::function<void(std::byte *)> write;
+  /// A constant of the graph around the region. Without one, the bytes are zeros.
+  Tensor source = {};
+  /// Finds the bytes zeroed. It may serve other constants of the source's type.
+  std::function<void(const Array &source, std::byte *)> write = nullptr;
 };
 
 /// A tensor of the graph around the region, or data of the kernel's own.

@@ -51,7 +51,7 @@ bool can_pack_ahead(const Kernel &kernel, const Weights &weights) {
 }
 
 Pointer pack_constant(Kernel &kernel, const Weights &weights, int64_t panel_width) {
-  Array source = match<ops::Constant>(kernel.region.resolve(weights.tensor).first).value().value;
+  Tensor source = kernel.region.resolve(weights.tensor).first;
   int64_t size = dtype_size(source.dtype());
   Dim elements = element_count(sublist(weights.view.shape, 0, weights.batch_rank)) *
                  weights.depth() * round_up(weights.columns(), panel_width);
@@ -60,8 +60,8 @@ Pointer pack_constant(Kernel &kernel, const Weights &weights, int64_t panel_widt
                : size == 2 ? write_panels<2>
                            : write_panels<1>;
   return kernel.add_constant(
-      {elements.value() * size,
-       [=](std::byte *target) { write(source, weights, panel_width, target); }},
+      {elements.value() * size, source,
+       [=](const Array &array, std::byte *target) { write(array, weights, panel_width, target); }},
       source.dtype());
 }
 

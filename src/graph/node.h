@@ -75,6 +75,8 @@ bool has_one_use(const Tensor &tensor);
 std::vector<TensorType> types_of(const std::vector<Tensor> &tensors);
 
 Shape symbols_bound_by(const Node &node);
+/// Equal for two blocks of one graph that do the same to their arguments, and use nothing else.
+std::vector<const void *> structure_of(const Block &block);
 
 /// The op that gives `tensor`, if it is an `Op`.
 template <typename Op>

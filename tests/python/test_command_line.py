@@ -205,3 +205,16 @@ def test_a_missing_input_and_an_unwritable_output_exit_with_1():
 )
 def test_usage_errors_exit_with_2(arguments):
     assert sartor(*arguments.split()).returncode == 2
+
+
+def test_lists_defaults_and_unranked_inputs(tmp_path):
+    nodes = [node("Mul", "x scale", "scaled"), node("SequenceInsert", "parts scaled")]
+    model = make_model(nodes, {"x": None, "scale": []}, weights={"scale": np.float32(2)})
+    model.graph.input.append(onnx.helper.make_tensor_sequence_value_info("parts", 1, None))
+    path = tmp_path / "model.onnx"
+    path.write_bytes(model.SerializeToString())
+    x = np.ones(2, np.float32)
+    np.savez(tmp_path / "in.npz", **{"x": x, "parts.0": x[:1], "scale": np.float32(3)})
+    run_tool("sartor", "run", path, "-i", tmp_path / "in.npz", "-o", tmp_path / "out.npz")
+    np.testing.assert_equal(dict(np.load(tmp_path / "out.npz")), {"y.0": x[:1], "y.1": x * 3})
+    assert "which has no rank to make up" in run_tool("sartor", "run", path, "--random").stderr

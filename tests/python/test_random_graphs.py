@@ -81,6 +81,44 @@ class Builder:
             "pads": [r.choice([0, r.randrange(k)]) for k in kernel * 2],
         }
 
+    def branch(self, x, other):
+        """Its two sides mostly differ in some size."""
+        predicate = self.graph.input(f"x{len(self.inputs)}", [], "bool")
+        self.inputs[f"x{len(self.inputs)}"] = np.bool_(self.random.random() < 0.5)
+        axis = self.axis(x)
+        return s.cond(predicate, lambda: s.tanh(x) * other, lambda: s.concatenate([x, -x], axis))[0]
+
+    def loop(self, x):
+        axis, cut = self.axis(x), self.random.randint(0, 2)
+
+        def body(_, grown, total):
+            longer = s.concatenate([s.slice(grown, [cut], [99], [axis]), s.tanh(total)], axis)
+            return longer, total * 0.5 + s.sum(longer, axis, True) / 8
+
+        return self.random.choice(s.for_loop(0, self.random.randint(0, 3), body, [x, x]))
+
+    def grow_dynamically(self, x, other):
+        """Steps that need no size's value, and steps that give sizes which depend on data."""
+        r = self.random
+        axis = self.axis(x)
+        steps = [
+            lambda: self.branch(x, other),
+            lambda: self.loop(x),
+            lambda: s.list_concatenate(s.make_list([x, other, x * 2]), axis),
+            lambda: s.compress(s.arange(0, x.shape[axis]) % 3 > 0, x, axis),
+            lambda: s.cumsum(x, axis) / 4,
+            lambda: s.sort(x, axis),
+            lambda: s.tanh(x) + other,
+            lambda: s.transpose(x, r.sample(range(x.ndim), x.ndim)),
+            lambda: s.reshape(x, [x.shape[0], -1]),
+            lambda: s.slice(x, [r.randint(-3, 3)], [99], [axis], [r.choice([1, 2])]),
+            lambda: s.softmax(x, axis),
+            lambda: s.sum(x, axis, True) / 4,
+            lambda: x @ s.transpose(x, [*range(x.ndim - 2), -1, -2]) / 8,
+            lambda: self.pool(x),
+        ]
+        return r.choice(steps)()
+
     def grow(self, x, other):
         r = self.random
         kernel = [2] * (x.ndim - 2)
@@ -166,6 +204,20 @@ def test_compiled_matches_reference(random):
     for i, tensor in enumerate([tensors[-1], random.choice(tensors)]):
         builder.graph.output(f"y{i}", tensor)
 
+    check_against_reference(builder)
+
+
+@settings(SETTINGS, max_examples=SETTINGS.max_examples // 3)
+@given(st.randoms(use_true_random=True))
+def test_compiled_control_flow_matches_reference(random):
+    builder = Builder(random)
+    shape = [random.choice(SIZES[: 6 if axis else None]) for axis in range(random.randint(1, 3))]
+    tensors = [builder.leaf(random.sample(shape, len(shape)), may_be_constant=False)]
+    for _ in range(5):
+        with contextlib.suppress(s.Error, IndexError):
+            tensors.append(builder.grow_dynamically(tensors[-1], random.choice(tensors)))
+    for i, tensor in enumerate([tensors[-1], random.choice(tensors)]):
+        builder.graph.output(f"y{i}", tensor)
     check_against_reference(builder)
 
 

@@ -88,10 +88,10 @@ void bench_command(const BenchArguments &arguments) {
   Program program = compile_model(graph, arguments, observer);
   report["compile_ms"] = compiling.milliseconds();
 
-  NamedArrays inputs = gather_inputs(program, arguments);
+  NamedValues inputs = gather_inputs(program, arguments);
   auto time_run = [&] {
     Stopwatch running;
-    in_context(arguments.model, [&] { program.run(inputs); });
+    in_context(arguments.model, [&] { program.run_values(inputs); });
     profile.end_run();
     return running.milliseconds();
   };
@@ -103,7 +103,7 @@ void bench_command(const BenchArguments &arguments) {
     times.push_back(time_run());
 
   report["inputs"] = nlohmann::ordered_json::object();
-  for (const auto &[name, array] : inputs) report["inputs"][name] = type_of(array).str();
+  for (const auto &[name, array] : flattened(inputs)) report["inputs"][name] = type_of(array).str();
   report["threads"] = program.threads();
   report["runs"] = times.size();
   report["median_ms"] = quantile(times, 0.5);

@@ -35,7 +35,9 @@ void bench_command(const BenchArguments &arguments);
 Program compile_model(const Graph &graph, const ModelArguments &arguments,
                       const LaunchObserver &observer = {});
 /// Reads the given files and, with `random`, makes up the other inputs.
-NamedArrays gather_inputs(const Program &program, const ModelArguments &arguments);
+NamedValues gather_inputs(const Program &program, const ModelArguments &arguments);
+/// The tensors of a list go by the names NAME.0, NAME.1 and so on. An empty optional is left out.
+NamedArrays flattened(const NamedValues &values);
 /// Writes a .npz or a .safetensors by the extension, and otherwise a folder of .npy files.
 void write_outputs(const NamedArrays &outputs, const std::filesystem::path &path);
 void print_json(const nlohmann::ordered_json &report);

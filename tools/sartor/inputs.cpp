@@ -70,6 +70,21 @@ Array random_array(DType dtype, const Ints &shape, std::mt19937_64 &generator) {
   return array;
 }
 
+/// Undoes `flattened`. A list of which no tensor is given is empty.
+NamedValues with_lists(const NamedArrays &arrays, const std::vector<Port> &ports) {
+  NamedValues values(arrays.begin(), arrays.end());
+  for (const Port &port : ports) {
+    if (!port.type.is_list() || arrays.find(port.name)) continue;
+    std::vector<Array> list;
+    for (std::string name; arrays.find(name = message(port.name, ".", list.size()));) {
+      list.push_back(arrays.at(name));
+      std::erase_if(values, [&](const auto &entry) { return entry.first == name; });
+    }
+    if (!list.empty() || !port.type.is_optional()) values.emplace_back(port.name, list);
+  }
+  return values;
+}
+
 } // namespace
 
 Program compile_model(const Graph &graph, const ModelArguments &arguments,
@@ -80,22 +95,38 @@ Program compile_model(const Graph &graph, const ModelArguments &arguments,
   return in_context(arguments.model, [&] { return compile(graph, options, observer); });
 }
 
-NamedArrays gather_inputs(const Program &program, const ModelArguments &arguments) {
+NamedValues gather_inputs(const Program &program, const ModelArguments &arguments) {
   std::vector<Port> ports = joined(program.inputs(), program.default_inputs());
-  NamedArrays inputs = read_arguments(arguments.inputs, ports);
+  NamedValues inputs = with_lists(read_arguments(arguments.inputs, ports), ports);
   if (!arguments.random) return inputs;
   Bindings bindings;
-  for (const auto &[name, array] : inputs) bind_input(find_input(ports, name), array, bindings);
+  for (const auto &[name, value] : inputs) bind_input(find_input(ports, name), value, bindings);
   std::mt19937_64 generator(0); // NOLINT(bugprone-random-generator-seed): runs must repeat.
   for (const Port &port : program.inputs()) {
-    // A run takes an optional that is left out as empty, and refuses a list that is.
-    if (inputs.find(port.name) || !port.type.is_tensor()) continue;
+    if (find_value(inputs, port.name) || port.type.is_optional()) continue;
+    if (!port.type.is_ranked())
+      fail("input ", quote(port.name), ": expected a file for ", port.type,
+           ", which has no rank to make up, got none");
     for (const Dim &size : port.type.shape)
       if (!size.is_constant()) bindings.try_emplace(size.symbol(), 1);
-    inputs.set(port.name,
-               random_array(port.type.dtype, evaluate(port.type.shape, bindings), generator));
+    inputs.emplace_back(
+        port.name, random_array(port.type.dtype, evaluate(port.type.shape, bindings), generator));
   }
   return inputs;
+}
+
+NamedArrays flattened(const NamedValues &values) {
+  NamedArrays arrays;
+  auto add = [&](const std::string &name, const Array &array) {
+    if (arrays.find(name)) fail("expected each name once, got ", quote(name), " again");
+    arrays.set(name, array);
+  };
+  for (const auto &[name, value] : values) {
+    if (const auto *array = std::get_if<Array>(&value)) add(name, *array);
+    const auto *list = std::get_if<std::vector<Array>>(&value);
+    for (size_t i = 0; list && i < list->size(); ++i) add(message(name, ".", i), (*list)[i]);
+  }
+  return arrays;
 }
 
 } // namespace sartor::cli

@@ -57,9 +57,10 @@ void run_command(const RunArguments &arguments) {
       graph.output(name, graph.tensor(name));
   }
   Program program = compile_model(graph, arguments);
-  NamedArrays inputs = gather_inputs(program, arguments);
+  NamedValues inputs = gather_inputs(program, arguments);
   auto start = std::chrono::steady_clock::now();
-  NamedArrays outputs = in_context(arguments.model, [&] { return program.run(inputs); });
+  NamedArrays outputs =
+      in_context(arguments.model, [&] { return flattened(program.run_values(inputs)); });
   std::chrono::duration<double, std::milli> elapsed = std::chrono::steady_clock::now() - start;
   if (!arguments.output.empty()) write_outputs(outputs, arguments.output);
 

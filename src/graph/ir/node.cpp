@@ -162,6 +162,26 @@ Shape symbols_bound_by(const Node &node) {
   return symbols;
 }
 
+std::vector<const void *> structure_of(const Block &block) {
+  std::vector<const void *> structure;
+  llvm::SmallDenseMap<mlir::Value, size_t, 16> places;
+  auto define = [&](mlir::ValueRange values) {
+    for (mlir::Value value : values) {
+      places[value] = structure.size();
+      structure.push_back(value.getType().getAsOpaquePointer());
+    }
+  };
+  define(Handles::block(block)->getArguments());
+  for (mlir::Operation &op : *Handles::block(block)) {
+    structure.push_back(op.getName().getAsOpaquePointer());
+    structure.push_back(op.getAttrDictionary().getAsOpaquePointer());
+    for (mlir::Value operand : op.getOperands()) // NOLINTNEXTLINE(performance-no-int-to-ptr)
+      structure.push_back(reinterpret_cast<const void *>(places.at(operand)));
+    define(op.getResults());
+  }
+  return structure;
+}
+
 std::optional<double> float_scalar(const Tensor &tensor) {
   auto constant = match<ops::Constant>(tensor);
   if (!constant || constant->value.size() != 1 || !is_float(tensor.dtype())) return std::nullopt;
