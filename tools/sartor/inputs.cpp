@@ -31,11 +31,21 @@ FileArgument split_argument(const std::string &argument) {
   return {argument.substr(0, split), argument.substr(split + 1)};
 }
 
+/// The input of that name, or else a tensor of the list NAME for a name such as NAME.0.
+Port port_for(const std::vector<Port> &ports, const std::string &name) {
+  auto list = std::ranges::find(ports, name.substr(0, name.rfind('.')), &Port::name);
+  bool is_input = std::ranges::find(ports, name, &Port::name) != ports.end();
+  if (is_input || list == ports.end() || !list->type.is_list()) return find_input(ports, name);
+  Port element{name, list->type};
+  element.type.container = Container::tensor;
+  return element;
+}
+
 NamedArrays read_file(const FileArgument &file, const std::vector<Port> &ports) {
   // A compressed array that the model cannot take is refused before it fills the memory.
   ArrayCheck check = [&](const std::string &stored_name, const Array &unread) {
     Bindings bindings;
-    bind_input(find_input(ports, file.name.value_or(stored_name)), unread, bindings);
+    bind_input(port_for(ports, file.name.value_or(stored_name)), unread, bindings);
   };
   if (file.name) return {{*file.name, load_array(file.path, *file.name, check)}};
   NamedArrays arrays = load_arrays(file.path, check);
@@ -49,7 +59,7 @@ NamedArrays read_arguments(const std::vector<std::string> &arguments,
   NamedArrays arrays;
   for (const std::string &argument : arguments)
     for (const auto &[name, array] : read_file(split_argument(argument), ports)) {
-      find_input(ports, name);
+      port_for(ports, name);
       if (arrays.find(name)) fail("expected each input once, got ", quote(name), " again");
       arrays.set(name, array);
     }
