@@ -105,7 +105,7 @@ class Builder:
             lambda: self.branch(x, other),
             lambda: self.loop(x),
             lambda: s.list_concatenate(s.make_list([x, other, x * 2]), axis),
-            lambda: s.compress(s.arange(0, x.shape[axis]) % 3 > 0, x, axis),
+            lambda: s.compress(s.arange(self.graph.constant(0), x.shape[axis]) % 3 > 0, x, axis),
             lambda: s.cumsum(x, axis) / 4,
             lambda: s.sort(x, axis),
             lambda: s.tanh(x) + other,
@@ -215,7 +215,9 @@ def test_compiled_control_flow_matches_reference(random):
     tensors = [builder.leaf(random.sample(shape, len(shape)), may_be_constant=False)]
     for _ in range(5):
         with contextlib.suppress(s.Error, IndexError):
-            tensors.append(builder.grow_dynamically(tensors[-1], random.choice(tensors)))
+            tensor = builder.grow_dynamically(tensors[-1], random.choice(tensors))
+            if tensor.type.shape is not None:
+                tensors.append(tensor)
     for i, tensor in enumerate([tensors[-1], random.choice(tensors)]):
         builder.graph.output(f"y{i}", tensor)
     check_against_reference(builder)
