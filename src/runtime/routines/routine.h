@@ -24,6 +24,8 @@ struct Routine {
 };
 
 // One table for each file.
+std::vector<Routine> fft_routines();
+std::vector<Routine> lu_routines();
 std::vector<Routine> list_routines();
 std::vector<Routine> sorting_routines();
 
