@@ -36,6 +36,10 @@ Tensor grouped_product(const Tensor &rows, const Tensor &shared) {
   return reshape(batch_matmul(members, expand_dims(shared, -3)), result);
 }
 
+Tensor scaled(const Tensor &x, double scale, const Dim &depth) {
+  return scale != 0 ? x * scale : x * rsqrt(maximum(scalar_like(x, 1), depth));
+}
+
 /// From one value for each batch to a shape that broadcasts to the scores.
 Tensor per_batch(const Tensor &values) {
   return reshape(astype(values, DType::int64), joined(values.shape(), Shape(3, 1)));
@@ -104,9 +108,7 @@ TensorType AttentionScores::infer() const {
 Tensor AttentionScores::decompose() const {
   Ints order = axis_range(0, key.rank());
   std::swap(order[key.rank() - 2], order[key.rank() - 1]);
-  Tensor scores = grouped_product(query, transpose(key, order));
-  scores = scores * (scale != 0 ? scalar_like(query, scale)
-                                : rsqrt(maximum(scalar_like(query, 1), query.dim(-1))));
+  Tensor scores = scaled(grouped_product(query, transpose(key, order)), scale, query.dim(-1));
   if (softcap > 0) scores = tanh(scores / softcap) * softcap;
   Tensor bias = score_bias(*this);
   if (bias) scores = scores + bias;
@@ -141,6 +143,49 @@ TensorType Attention::infer() const {
 }
 
 Tensor Attention::decompose() const { return mix_values(weights_of(*this).decompose(), value); }
+
+std::vector<TensorType> LinearAttention::infer() const {
+  if (query.rank() != 4) fail("query must have rank 4, got ", query.type());
+  TensorType output = Attention{query, key, value, {}, {}, {}, false, scale, 0, -1, -1}.infer();
+  require_equal(key.dim(2), query.dim(2), "the key's steps ({}) must equal the query's ({})");
+  TensorType last{query.dtype(), {key.dim(0), key.dim(1), key.dim(3), value.dim(3)}};
+  if (state) require_broadcasts_to(state.shape(), last.shape);
+  if (decay) require_broadcasts_to(decay.shape(), key.shape());
+  if (beta) require_broadcasts_to(beta.shape(), value.shape());
+  if (!every_state) return {output, last};
+  TensorType all = last;
+  all.shape.insert(all.shape.begin() + 2, query.dim(2));
+  return {output, last, all};
+}
+
+std::vector<Tensor> LinearAttention::decompose() const {
+  std::vector<TensorType> types = infer();
+  const Shape &state_shape = types[1].shape;
+  Tensor initial = broadcast_to(state ? state : scalar_like(query, 0), state_shape);
+  if (query.dim(2) == 0) {
+    std::vector results{broadcast_to(scalar_like(query, 0), types[0].shape), initial};
+    if (every_state) results.push_back(broadcast_to(scalar_like(query, 0), types[2].shape));
+    return results;
+  }
+  Tensor retention = decay ? broadcast_to(exp(decay), key.shape()) : Tensor();
+  Tensor rate = beta ? broadcast_to(beta, value.shape()) : Tensor();
+  auto advance = [&](const Tensor &step, const std::vector<Tensor> &carried) {
+    auto row = [&](const Tensor &x) { return expand_dims(take(x, step, 2), 2); };
+    auto column = [&](const Tensor &x) { return expand_dims(take(x, step, 2), 3); };
+    Tensor next = decay ? carried[0] * column(retention) : carried[0];
+    Tensor written = row(value);
+    if (beta) written = written - batch_matmul(row(key), next);
+    if (beta) written = written * row(rate);
+    next = reshape(next + column(key) * written, state_shape);
+    std::vector results{next, squeeze(grouped_product(row(query), next), 2)};
+    if (every_state) results.push_back(next);
+    return results;
+  };
+  std::vector<Tensor> steps = scan_steps(query.dim(2), {initial}, advance);
+  std::vector results{transpose(scaled(steps[1], scale, query.dim(3)), {1, 2, 0, 3}), steps[0]};
+  if (every_state) results.push_back(transpose(steps[2], {1, 2, 0, 3, 4}));
+  return results;
+}
 
 TensorType RotaryEmbedding::infer() const {
   if (x.rank() < 1 || cos.rank() < 1 || sin.rank() < 1)

@@ -29,6 +29,21 @@ def MixValues : GraphOp<"mix_values", [Internal, Composite]> {
   let arguments = (ins Floats:$weights, Floats:$value);
 }
 
+def LinearAttention : GraphOp<"linear_attention", [Composite]> {
+  let summary = "Sums the outer products of key and value into a state, which each query reads.";
+  let description = [{
+    The operands are [batch, heads, steps, depth], and neighbouring query heads may share a head. The
+    state is [batch, heads, key depth, value depth], and starts at zero by default. Each step first
+    scales it by exp(`decay`), which broadcasts to key. With `beta`, which broadcasts to value, it
+    then adds beta * (value - key @ state) in place of value. A `scale` of 0 means 1 / sqrt(key depth).
+    Gives scale * query @ state, the last state, and with `every_state` those of all steps, on axis 2.
+  }];
+  let arguments = (ins Floats:$query, Floats:$key, Floats:$value, Maybe<Floats>:$state,
+                   Maybe<Floats>:$decay, Maybe<Floats>:$beta, Default<Real, "0.0">:$scale,
+                   Default<Flag, "false">:$every_state);
+  let results = (outs Many<Mixed>:$results);
+}
+
 def RotaryEmbedding : GraphOp<"rotary_embedding", [Composite]> {
   let summary = "Turns pairs of elements of the last axis by angles of given cosine and sine.";
   let description = [{

@@ -1,5 +1,7 @@
 #include "graph/rules.h"
 
+#include "base/integer.h"
+
 #include <cmath>
 
 namespace sartor::ops {
@@ -39,6 +41,16 @@ Tensor scaled(const Tensor &x, double factor) {
   return x * astype(constant(graph_of(x), Array::scalar(static_cast<int64_t>(factor))), x.dtype());
 }
 
+/// A slot for each entry of `group`, such that each block of slots serves a single group. The
+/// blocks in use come first.
+Tensor slots_by_group(const Tensor &group, const Dim &group_count, const Dim &block_size) {
+  Tensor candidates = iota(graph_of(group), group_count);
+  Tensor is_member = astype(equal(expand_dims(group, 1), candidates), DType::int64);
+  Tensor room = truncate_divide(sum(is_member, 0) + (block_size - 1), block_size) * block_size;
+  Tensor first_slots = cumsum(room, 0, true);
+  return sum((first_slots + cumsum(is_member, 0, true)) * is_member, 1);
+}
+
 } // namespace
 
 TensorType BatchMatmul::infer() const {
@@ -75,6 +87,55 @@ Tensor Gemm::decompose() const {
   Tensor y = scaled(astype(product, working), alpha);
   if (adds) y = y + scaled(astype(c, working), beta);
   return reshape(astype(y, a.dtype()), infer().shape);
+}
+
+TensorType GroupedMatmul::infer() const {
+  if (x.rank() != 2 || weights.rank() != 3 || groups.rank() != 2)
+    fail("operands must have ranks 2, 3 and 2, got ", x.type(), ", ", weights.type(), " and ",
+         groups.type());
+  require_equal(groups.dim(0), x.dim(0), "the rows of groups ({}) must equal those of x ({})");
+  Take{weights, groups, 0}.infer();
+  return {x.dtype(), joined(groups.shape(), Shape{product_shape(x.shape(), weights.shape())[2]})};
+}
+
+Tensor GroupedMatmul::decompose() const {
+  if (element_count(groups.shape()) == 0) return broadcast_to(scalar_like(x, 0), infer().shape);
+  Graph graph = graph_of(x);
+  Tensor group = take(iota(graph, weights.dim(0)), flatten_from(groups, 0), 0);
+  // A block holds a group's mean share, so padding at most doubles the work.
+  Dim picks = group.dim(0);
+  Dim block_size = Dim::max(ceil_divide(picks, Dim::max(weights.dim(0), 1)), 1);
+  Dim blocks = Dim::min(picks, picks / block_size + weights.dim(0));
+  Tensor slot = slots_by_group(group, weights.dim(0), block_size);
+  auto in_slots = [&](const Tensor &values) {
+    Tensor unused = broadcast_to(scalar_like(values, 0), {blocks * block_size});
+    return reshape(scatter(unused, slot, values, 0), {blocks, block_size});
+  };
+  Tensor slot_rows =
+      in_slots(flatten_from(broadcast_to(positions_along(groups, 0), groups.shape()), 0));
+  Tensor block_groups = max(in_slots(group), 1);
+  auto multiply_block = [&](const Tensor &block, const std::vector<Tensor> &) {
+    Tensor rows = take(x, take(slot_rows, block, 0), 0);
+    return std::vector{batch_matmul(rows, take(weights, take(block_groups, block, 0), 0))};
+  };
+  Tensor products = scan_steps(graph, blocks, {}, multiply_block)[0];
+  return take(reshape(products, {blocks * block_size, weights.dim(2)}),
+              reshape(slot, groups.shape()), 0);
+}
+
+TensorType HammingDistance::infer() const {
+  if (x1.rank() < 2 || x2.rank() < 2)
+    fail("operands must have rank 2 or more, got ", x1.type(), " and ", x2.type());
+  require_equal(x1.dim(-1), x2.dim(-1), "the rows must have one length, got {} and {}");
+  Shape batch = broadcast_shapes(batch_axes(x1.shape()), batch_axes(x2.shape()));
+  return {DType::int64, joined(batch, Shape{x1.dim(-2), x2.dim(-2)})};
+}
+
+Tensor HammingDistance::decompose() const {
+  Tensor rows = expand_dims(x1, -2);
+  DType bits = parse_dtype(message("uint", dtype_size(x1.dtype()) * 8));
+  Tensor differing = astype(bitwise_xor(rows, expand_dims(x2, -3)), bits);
+  return sum(astype(bitwise_count(differing), DType::int64), -1);
 }
 
 } // namespace sartor::ops

@@ -19,3 +19,18 @@ def Gemm : GraphOp<"gemm", [Composite]> {
                    Default<Flag, "false">:$transpose_b);
   let options = "GemmOptions";
 }
+
+def GroupedMatmul : GraphOp<"grouped_matmul", [Composite]> {
+  let summary = "Multiplies each row of x by the matrices of `weights` that its row of `groups` picks.";
+  let description = [{
+    From [rows, inputs], [groups, inputs, outputs] and [rows, picks] it gives [rows, picks, outputs].
+    Rows that pick one matrix are multiplied together. The indices are those of `take`.
+  }];
+  let arguments = (ins Numbers:$x, Numbers:$weights, Indices:$groups);
+}
+
+def HammingDistance : GraphOp<"hamming_distance", [Composite]> {
+  let summary = "In how many bits each row of x1 differs from each row of x2, as int64.";
+  let description = [{ From [batch..., m, k] and [batch..., n, k] it gives [batch..., m, n]. }];
+  let arguments = (ins Integers:$x1, Integers:$x2);
+}

@@ -18,8 +18,9 @@ int64_t head_count(Node &n, std::string_view name) {
 /// From [batch, length, heads * depth] to [batch, length, heads, depth].
 Tensor unpacked(const Tensor &x, int64_t heads) {
   expect_rank("a tensor of packed heads", x, 3);
-  if (x.dim(2).is_constant() && x.dim(2) % heads != 0)
-    fail("the last axis must be a multiple of the heads (", heads, "), got ", x.type());
+  add_check(graph_of(x), {Relation::equal, x.dim(2), x.dim(2) / heads * heads,
+                          message("the last axis ({}) must be a multiple of the heads (", heads,
+                                  "), such as {}")});
   return reshape(x, {x.dim(0), x.dim(1), heads, x.dim(2) / heads});
 }
 
@@ -34,11 +35,10 @@ Tensor input_by_heads(Node &n, size_t index, std::string_view count) {
   Tensor x = n.input(index);
   if (n.input(0).rank() == 3) return split_heads(x, head_count(n, count));
   expect_rank(message("input ", index), x, 4);
-  if (!n.has(count)) return x;
-  int64_t heads = head_count(n, count);
-  if (x.dim(1).is_constant() && x.dim(1) != heads)
-    fail("input ", index, " must have ", heads, " heads, as ", count, " says, got ", x.type());
-  return reshape(x, {x.dim(0), heads, x.dim(2), x.dim(3)});
+  if (n.has(count))
+    n.require({Relation::equal, head_count(n, count), x.dim(1),
+               message("input ", index, " must have {} heads, as ", count, " says, got {}")});
+  return x;
 }
 
 /// Narrower types are computed in float32 anyway.
@@ -122,6 +122,82 @@ Results attend(Node &n) {
   return std::vector{y, key, value, astype(scores_at_stage(in, stage), query.dtype())};
 }
 
+/// `x` after the subgraph of that name, if there is one.
+Tensor modified(Node &n, std::string_view name, const Tensor &x) {
+  if (!n.has(name)) return x;
+  std::vector<Tensor> results = n.subgraph(name, {x});
+  if (results.size() != 1 || results[0].dtype() != x.dtype() || results[0].rank() != x.rank())
+    fail(name, " must give ", x.type(), ", got ", types_of(results));
+  return conform_to(results[0], x.shape());
+}
+
+Results attend_flexibly(Node &n) {
+  AttentionInputs in;
+  in.query = n.input(0);
+  in.key = n.input(1);
+  expect_rank("Q", in.query, 4);
+  in.read_scale(n);
+  DType data = in.query.dtype();
+  DType working = element_type(n.integer("softmax_precision", data == DType::float64 ? 11 : 1));
+  Tensor scores = modified(n, "score_mod", astype(in.scores(false), working));
+  Tensor weights = modified(n, "prob_mod", softmax(scores, -1));
+  return astype(mix_values(weights, astype(n.input(2), working)), data);
+}
+
+/// Each head `times` over, side by side.
+Tensor repeat_heads(const Tensor &x, int64_t times) {
+  Tensor copies = broadcast_to(expand_dims(x, 2), {x.dim(0), x.dim(1), times, x.dim(2), x.dim(3)});
+  return reshape(copies, {x.dim(0), x.dim(1) * times, x.dim(2), x.dim(3)});
+}
+
+/// An input that the update rule must either use or go without.
+Tensor rule_input(Node &n, size_t index, std::string_view name, std::string_view rule) {
+  std::string chosen = n.text("update_rule", "gated_delta");
+  expect_choice("update_rule", chosen, {"linear", "gated", "delta", "gated_delta"});
+  Tensor x = n.optional_input(index);
+  if (bool is_used = chosen == rule || chosen == "gated_delta"; is_used != static_cast<bool>(x))
+    fail("the rule ", quote(chosen), is_used ? " needs " : " takes no ", name, ", got ",
+         x ? x.type().str() : "none");
+  if (x) expect_rank(name, x, 3);
+  return x ? astype(x, DType::float32) : x;
+}
+
+template <int64_t opset>
+Results attend_linearly(Node &n) {
+  n.ignore("chunk_size"); // A hint for speed.
+  auto heads_of = [&](size_t index, int64_t heads) {
+    return split_heads(astype(n.input(index), DType::float32), heads);
+  };
+  int64_t heads = head_count(n, "kv_num_heads");
+  Tensor query = heads_of(0, head_count(n, "q_num_heads"));
+  Tensor key = heads_of(1, heads);
+  if (int64_t value_heads = opset >= 29 ? n.integer("v_num_heads", 0) : 0; value_heads != 0) {
+    if (value_heads < 0 || value_heads % heads != 0 || query.dim(1) != heads)
+      fail("v_num_heads must be 0, or a multiple of equal query and key heads (", query.dim(1),
+           " and ", heads, "), got ", value_heads);
+    query = repeat_heads(query, value_heads / heads);
+    key = repeat_heads(key, value_heads / heads);
+    heads = value_heads;
+  }
+  Tensor value = heads_of(2, heads);
+  Tensor past = n.optional_input(3);
+  if (past) expect_rank("past_state", past, 4);
+  DType state_type = (past ? past : n.input(0)).dtype();
+  if (past) past = astype(past, DType::float32);
+  Tensor decay = rule_input(n, 4, "decay", "gated");
+  if (decay) decay = split_heads(decay, heads);
+  Tensor beta = rule_input(n, 5, "beta", "delta");
+  if (beta) beta = swap_heads_and_length(expand_dims(beta, 3));
+
+  bool every_state = opset >= 29 && n.output_count() > 2;
+  std::vector<Tensor> results =
+      linear_attention(query, key, value, past, decay, beta, n.real("scale", 0), every_state);
+  results[0] = astype(join_heads(results[0]), n.input(0).dtype());
+  results[1] = astype(results[1], state_type);
+  if (every_state) results[2] = astype(transpose(results[2], {0, 2, 1, 3, 4}), state_type);
+  return results;
+}
+
 Results rotate(Node &n) {
   Tensor input = n.input(0);
   bool is_packed = input.rank() == 3;
@@ -138,10 +214,9 @@ Results rotate(Node &n) {
   auto angles = [&](size_t index) {
     Tensor cache = n.input(index);
     expect_rank(message("input ", index), cache, positions ? 2 : 3);
-    if (cache.dim(-1).is_constant() && count.is_constant() && cache.dim(-1) != count)
-      fail("input ", index, " must hold ", count, " angles for each position, got ", cache.type());
-    if (positions) cache = take(cache, positions, 0);
-    return expand_dims(reshape(cache, {cache.dim(0), cache.dim(1), count}), is_packed ? 2 : 1);
+    n.require({Relation::equal, count, cache.dim(-1),
+               message("input ", index, " must hold {} angles for each position, got {}")});
+    return expand_dims(positions ? take(cache, positions, 0) : cache, is_packed ? 2 : 1);
   };
   Tensor cosines = angles(1);
   return reshape(rotary_embedding(x, cosines, angles(2), n.flag("interleaved")), input.shape());
@@ -154,7 +229,10 @@ std::vector<Rule> attention_rules() {
       {"Attention", 23, attend<23>},
       {"Attention", 24, attend<24>},
       {"Attention", 25, attend<25>},
+      {"LinearAttention", 27, attend_linearly<27>},
+      {"LinearAttention", 29, attend_linearly<29>},
       {"RotaryEmbedding", 23, rotate},
+      {"ai.onnx.preview.FlexAttention", 1, attend_flexibly},
   };
 }
 

@@ -39,6 +39,22 @@ def attention_case(note, *extras, heads=(4, 2), batch=(2,), keys=19, **options):
     )
 
 
+def summed_attention(q, k, v):
+    """Without decay or correction, the recurrence is causal attention without the softmax."""
+    return np.tril(q @ np.repeat(k, 2, 1).mT) @ np.repeat(v, 2, 1) / 8**0.5, k.mT @ v
+
+
+def gated_delta_rule(q, k, v, state, decay, beta):
+    states = []
+    for t in range(q.shape[2]):
+        key, rate = k[:, :, t, :, None], beta[:, :, t, :, None]
+        erase = np.eye(k.shape[-1]) - rate * key @ key.mT
+        state = erase @ (np.exp(decay[:, :, t, :, None]) * state) + rate * key @ v[:, :, t, None]
+        states.append(state)
+    states = np.stack(states, 2)
+    return 0.5 * np.einsum("bhtk,bhtkv->bhtv", q, states), state, states
+
+
 def rotated(x, cos, sin, interleaved):
     pairs = np.arange(2 * cos.shape[-1])
     first, second = pairs.reshape(-1, 2).T if interleaved else pairs.reshape(2, -1)
@@ -69,6 +85,18 @@ CASES = [
     ),
     attention_case("in a window", keys=3, left_window=1, right_window=1),
     attention_case("without keys", keys=0, causal=True),
+    Case(
+        "linear_attention",
+        s.linear_attention,
+        summed_attention,
+        [normal(2, 4, 5, 8), normal(2, 2, 5, 8), normal(2, 2, 5, 3)],
+    ),
+    Case(
+        "linear_attention by the gated delta rule",
+        partial(s.linear_attention, scale=0.5, every_state=True),
+        gated_delta_rule,
+        [normal(2, 3, *shape) / 2 for shape in [(5, 4), (5, 4), (5, 7), (4, 7), (5, 4), (5, 1)]],
+    ),
     *(rotary_case(depth, interleaved) for depth in [8, 11] for interleaved in [False, True]),
 ]
 
@@ -88,6 +116,11 @@ REFUSALS = [
     Refusal(partial(s.attention, scale=np.inf), [Q, KV, KV], "scale must be finite, got inf"),
     Refusal(partial(s.attention, softcap=-1), [Q, KV, KV], "softcap must be finite, and 0 or more"),
     Refusal(partial(s.attention, left_window=-2), [Q, KV, KV], "must be -1 or more, got -2 and -1"),
+    Refusal(s.linear_attention, [Q[1:]] * 3, "query must have rank 4, got float32[4, 5, 8]"),
+    Refusal(s.linear_attention, [Q, KV, KV], "the key's steps (7) must equal the query's (5)"),
+    Refusal(s.linear_attention, [Q, Q, Q, [7, 8]], "axis -2 (7) must be 1 or 8"),
+    Refusal(s.linear_attention, [Q, Q, Q, [], [3]], "axis -1 (3) must be 1 or 8"),
+    Refusal(s.linear_attention, [Q, Q, Q, [], [], [4, 1]], "axis -2 (4) must be 1 or 5"),
     Refusal(s.rotary_embedding, [[8], [], [4]], "rank 1 or more, got float32[8], float32[] and"),
     Refusal(s.rotary_embedding, [[8], [3], [4]], "cosines (3) must be as many as the sines (4)"),
     Refusal(s.rotary_embedding, [[7], [4], [4]], "that turn (8) must fit the last axis (7)"),

@@ -28,6 +28,20 @@ def attention(m, q, k, v):
     return m.reshape(m.transpose(mixed, [0, 2, 1, 3]), q.shape)
 
 
+def grouped_case(note, groups):
+    return Case(
+        f"grouped_matmul {note}",
+        s.grouped_matmul,
+        lambda x, weights, groups: np.einsum("mk,mskn->msn", x, weights[groups]),
+        [normal(len(groups), 9), normal(4, 9, 20), groups],
+    )
+
+
+def differing_bits(a, b):
+    a, b = (np.unpackbits(x.view("uint8"), axis=-1) for x in (a, b))
+    return (a[..., :, None, :] != b[..., None, :, :]).sum(-1)
+
+
 CASES = [
     *(Case(f"matmul {a} {b}", s.matmul, np.matmul, [normal(*a), normal(*b)]) for a, b in SHAPES),
     *(
@@ -93,6 +107,18 @@ CASES = [
         lambda a, b, c: (0.25 * (a @ b) + 1.5 * c).astype("int32"),
         [(normal(*shape) * 30).astype("int32") for shape in [(3, 4), (4, 5), (3, 1)]],
     ),
+    grouped_case("of uneven groups", np.arange(26, dtype="int32").reshape(13, 2) ** 2 % 7 - 3),
+    grouped_case("of one row", np.array([[3, 1]])),
+    grouped_case("of no rows", np.zeros((0, 2), "int64")),
+    *(
+        Case(
+            f"hamming_distance {dtype}",
+            s.hamming_distance,
+            differing_bits,
+            [integers(dtype, 2, 3, 19), integers(dtype, 5, 19)],
+        )
+        for dtype in ["int8", "uint32"]
+    ),
 ]
 
 REFUSALS = [
@@ -106,4 +132,10 @@ REFUSALS = [
         "columns (2) must equal the second's rows (3)",
     ),
     Refusal(s.gemm, [[1, 3], [3, 5], [2, 5]], "axis -2 (2) must be 1 or 1"),
+    Refusal(s.grouped_matmul, [[2, 3], [3, 4], ([2, 1], "int64")], "must have ranks 2, 3 and 2"),
+    Refusal(s.grouped_matmul, [[2, 3], [5, 3, 4], ([3, 1], "int64")], "groups (3) must equal"),
+    Refusal(s.grouped_matmul, [[2, 3], [5, 2, 4], ([2, 1], "int64")], "the second's rows (2)"),
+    Refusal(s.grouped_matmul, [[2, 3], [0, 3, 4], ([2, 1], "int64")], "size 1 or more, got 0"),
+    Refusal(s.hamming_distance, [([3], "int8")] * 2, "rank 2 or more, got int8[3] and int8[3]"),
+    Refusal(s.hamming_distance, [([2, 3], "int8"), ([2, 1], "int8")], "one length, got 3 and 1"),
 ]
