@@ -53,6 +53,8 @@ private:
   /// The symbols in the lengths of assumed lists.
   Bindings lengths_;
   std::unordered_map<const void *, Known> known_;
+  /// The element that each symbol of `bound_sizes` stands for.
+  std::map<std::string, std::pair<Tensor, int64_t>> bound_elements_;
   /// The tensors that were noted, in order.
   std::vector<const void *> noted_;
 };

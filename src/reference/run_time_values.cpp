@@ -1,6 +1,7 @@
 // What `KnownValues` does about elements that only a run gives: it binds them, or assumes them.
 #include "reference/known_values.h"
 
+#include "base/element.h"
 #include "base/polynomial.h"
 #include "graph/rules.h"
 
@@ -43,14 +44,23 @@ void KnownValues::bind_parts(const Tensor &tensor, bool may_be_negative, int dep
     known_.erase(id_of(tensor));
     if (sizes(tensor)) return;
   }
-  note(tensor, {.symbolic = bind_sizes(tensor, may_be_negative)});
+  Shape symbols = bind_sizes(tensor, may_be_negative);
+  for (int64_t i = 0; i < std::ssize(symbols); ++i)
+    bound_elements_[symbols[i].symbol()] = {tensor, i};
+  note(tensor, {.symbolic = symbols});
 }
 
 int64_t KnownValues::assumed(const Dim &size) {
-  if (depends_on_data(size))
-    fail("a rank or an axis must follow from shapes and small inputs, got the size ", size,
-         ", which depends on data");
-  return assumptions_.value_of(size);
+  Bindings elements;
+  for (const std::string &symbol : symbols_in(size)) {
+    if (!is_data_symbol(symbol)) continue;
+    auto bound = bound_elements_.find(symbol);
+    if (bound == bound_elements_.end())
+      fail("a rank or an axis must follow from shapes and small inputs, got the size ", size,
+           ", which depends on data");
+    elements[symbol] = get_element<int64_t>(assumed(bound->second.first), bound->second.second);
+  }
+  return assumptions_.value_of(size.substitute(elements));
 }
 
 Array KnownValues::assumed(const Tensor &tensor) {

@@ -31,5 +31,5 @@
 
 // -----
 
-// CHECK: expected a size, got "?]"
-!x = !sartor.tensor<"float32[?]">
+// CHECK: expected a size, got "*, 3]"
+!x = !sartor.tensor<"float32[*, 3]">
