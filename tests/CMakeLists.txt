@@ -7,7 +7,7 @@ target_link_libraries(sartor-tests PRIVATE sartor_compiler GTest::gmock_main)
 # The runtime, built for Arm so that qemu can run the NEON kernels. It has no LLVM to link, which
 # also shows that the runtime needs none.
 file(GLOB_RECURSE runtime_sources CONFIGURE_DEPENDS ../src/base/*.cpp ../src/runtime/*.cpp)
-list(FILTER runtime_sources EXCLUDE REGEX array_files)
+list(FILTER runtime_sources EXCLUDE REGEX "array_files|archives")
 add_executable(run-plan-aarch64 aarch64/run_plan.cpp ${runtime_sources})
 add_dependencies(run-plan-aarch64 sartor_runtime)
 target_include_directories(run-plan-aarch64 PRIVATE

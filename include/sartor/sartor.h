@@ -2,6 +2,7 @@
 
 #include "sartor/array_files.h"
 #include "sartor/compile.h"
+#include "sartor/einsum.h"
 #include "sartor/graph.h"
 #include "sartor/ops.h"
 #include "sartor/pad.h"

@@ -8,7 +8,7 @@ from sartor._native import Dim, Error
 from sartor._native import version as __version__
 from sartor._ops import *  # noqa: F403
 from sartor._ops import __all__ as _op_names
-from sartor._pad import pad
+from sartor._own_builders import einsum, pad
 from sartor._program import Program, Signature, compile
 from sartor._tensor import Tensor
 from sartor._types import TensorType
@@ -24,6 +24,7 @@ __all__ = [
     "__version__",
     "compile",
     "cond",
+    "einsum",
     "for_loop",
     "load",
     "pad",

@@ -72,8 +72,9 @@ def test_piper_speaks_for_as_long_as_the_text_needs():
     for length in [9, 41]:
         phonemes = np.random.default_rng(length).integers(14, 60, (1, length))
         inputs = {"input": phonemes, "input_lengths": np.array([length])}
-        # Without noise, the two engines' random numbers do not matter.
-        (quiet,) = both.run(inputs | {"scales": np.float32([0, 1, 0])})
+        # Without noise, the two engines' random numbers do not matter. The vocoder magnifies
+        # rounding: ONNX Runtime differs by 2.7e-4 from itself with its optimiser off.
+        (quiet,) = both.run(inputs | {"scales": np.float32([0, 1, 0])}, tolerance=5e-4)
         noisy = [both.program.run(inputs | {"scales": np.float32([0.667, 1, 0])}) for _ in range(2)]
         assert noisy[0]["output"].shape == quiet.shape
         assert not np.array_equal(noisy[0]["output"], noisy[1]["output"])

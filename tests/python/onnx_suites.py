@@ -16,6 +16,7 @@ class SuiteCase:
     """Inputs and outputs, each a list in the model's order."""
     rtol: float = 1e-3
     atol: float = 1e-7
+    release: str = "1.22"
 
 
 def read_value(path, declared):
@@ -52,7 +53,7 @@ def newest_node_cases():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         cases = collect_testcases()
-    return [SuiteCase(c.name, c.model, plain(c.data_sets), c.rtol, c.atol) for c in cases]
+    return [SuiteCase(c.name, c.model, plain(c.data_sets), c.rtol, c.atol, "newest") for c in cases]
 
 
 def assert_same(actual, expected, rtol, atol):

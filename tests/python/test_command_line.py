@@ -168,8 +168,8 @@ def test_bench_reports_its_times():
         ("cut.onnx", "cut.onnx: the file is cut short or is no ONNX model: expected"),
         ("x.npy", "expected an ONNX model, got a .npy array"),
         (
-            "det.onnx",
-            '"d" (Det): expected a supported op, got one that is not supported at opset 20',
+            "odd.onnx",
+            '"d" (Odd): expected a supported op, got one that is not supported at opset 20',
         ),
         ("abs.onnx -i z=x.npy", 'unknown input "z": expected "x"'),
         ("abs.onnx -i x=double.npy", 'input "x": expected float32[rows, 3], got float64[1, 3]'),
@@ -182,7 +182,7 @@ def test_bench_reports_its_times():
     ],
 )
 def test_failures_exit_with_1(command, arguments, message, tmp_path):
-    onnx.save(make_model([node("Det", "x", name="d")], {"x": [3, 3]}), "det.onnx")
+    onnx.save(make_model([node("Odd", "x", name="d")], {"x": [3, 3]}), "odd.onnx")
     (tmp_path / "cut.onnx").write_bytes((tmp_path / "abs.onnx").read_bytes()[:30])
     (tmp_path / "cut.npy").write_bytes((tmp_path / "x.npy").read_bytes()[:-4])
     np.save("double.npy", np.ones((1, 3)))

@@ -1,5 +1,6 @@
 """Outside test suites, on compiled CPU code. Each case passes, or is listed with its reason."""
 
+import contextlib
 import fnmatch
 import re
 import tomllib
@@ -20,9 +21,12 @@ SHARED_CASES = ROOT.parent / "shared/cases/onnx"
 EXCEPTIONS = tomllib.loads(Path(__file__).with_name("onnx_exceptions.toml").read_text())["group"]
 
 
-def exception_for(name):
-    listed = (g for g in EXCEPTIONS if any(fnmatch.fnmatch(name, f"test_{p}") for p in g["cases"]))
-    return next(listed, None)
+def exception_for(case):
+    for group in EXCEPTIONS:
+        is_listed = any(fnmatch.fnmatch(case.name, f"test_{name}") for name in group["cases"])
+        if is_listed and group.get("release", case.release) == case.release:
+            return group
+    return None
 
 
 def run_case(case):
@@ -32,13 +36,15 @@ def run_case(case):
 
 def check_case(case):
     """Whether it passes. An exception must fail in just the way that is listed."""
-    exception = exception_for(case.name)
+    exception = exception_for(case)
     if exception and "error" in exception:
         with pytest.raises(sartor.Error, match=exception["error"]):
             run_case(case)
         return False
     for actual, expected in run_case(case):
-        if exception:
+        if exception and "differs_by" in exception:
+            assert_same(list(actual), expected, 0, exception["differs_by"])
+        elif exception:
             assert [(a.dtype, a.shape) for a in actual] == [(e.dtype, e.shape) for e in expected]
         else:
             assert_same(list(actual), expected, case.rtol, case.atol)
@@ -71,7 +77,12 @@ def test_node_suite_of_onnx_1_22(stored_cases):
 def test_node_cases_that_later_releases_added_or_changed(stored_cases):
     def is_new(case):
         stored = stored_cases.get(case.name)
-        return not stored or stored.model.graph != case.model.graph
+        if not stored or stored.model.graph != case.model.graph:
+            return True
+        with contextlib.suppress(AssertionError, TypeError, ValueError):
+            assert_same(list(stored.data_sets[0]), case.data_sets[0], 0, 0)
+            return False
+        return True
 
     assert count_passes(filter(is_new, newest_node_cases())) > 400
 

@@ -103,6 +103,13 @@ void remove_dead_code(GraphState &state, mlir::Block &block, std::set<std::strin
 
 using Signature = std::vector<const void *>;
 
+struct SignatureHash {
+  size_t operator()(const Signature &signature) const {
+    return llvm::hash_combine_range(signature);
+  }
+};
+using OpsBySignature = std::unordered_map<Signature, mlir::Operation *, SignatureHash>;
+
 Signature signature_of(const GraphState &state, mlir::Operation &op) {
   Signature signature{op.getName().getAsOpaquePointer()};
   for (mlir::Value operand : op.getOperands()) signature.push_back(operand.getAsOpaquePointer());
@@ -114,9 +121,8 @@ Signature signature_of(const GraphState &state, mlir::Operation &op) {
   return signature;
 }
 
-void merge_equal_ops(const GraphState &state, mlir::Block &block,
-                     std::map<Signature, mlir::Operation *> &visible) {
-  std::vector<std::map<Signature, mlir::Operation *>::iterator> added;
+void merge_equal_ops(const GraphState &state, mlir::Block &block, OpsBySignature &visible) {
+  std::vector<const Signature *> added;
   for (mlir::Operation &op : llvm::make_early_inc_range(block.without_terminator())) {
     for (mlir::Region &region : op.getRegions()) merge_equal_ops(state, region.front(), visible);
     // A stitched body must not come to use a value from outside.
@@ -124,13 +130,13 @@ void merge_equal_ops(const GraphState &state, mlir::Block &block,
     if (op.getNumRegions() > 0 || (is_isolated && op.getNumResults() > 0)) continue;
     auto [entry, is_new] = visible.try_emplace(signature_of(state, op), &op);
     if (is_new) {
-      added.push_back(entry);
+      added.push_back(&entry->first);
     } else {
       op.replaceAllUsesWith(entry->second);
       op.erase();
     }
   }
-  for (auto entry : added) visible.erase(entry);
+  for (const Signature *signature : added) visible.erase(visible.find(*signature));
 }
 
 } // namespace
@@ -148,7 +154,7 @@ void remove_dead_code(const Graph &graph) {
 
 void remove_common_subexpressions(const Graph &graph) {
   GraphState &state = Handles::state(graph);
-  std::map<Signature, mlir::Operation *> visible;
+  OpsBySignature visible;
   merge_equal_ops(state, state.body(), visible);
 }
 

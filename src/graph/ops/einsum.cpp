@@ -1,3 +1,5 @@
+#include "sartor/einsum.h"
+
 #include "graph/rules.h"
 
 namespace sartor::ops {
@@ -237,3 +239,13 @@ Tensor Einsum::decompose() const {
 }
 
 } // namespace sartor::ops
+
+sartor::Tensor sartor::einsum(const std::string &subscripts, const std::vector<Tensor> &operands,
+                              std::source_location site) {
+  return call_builder({ops::Einsum::def,
+                       {{operands.begin(), operands.end()}},
+                       {subscripts},
+                       {},
+                       {},
+                       describe_site(site)})[0];
+}

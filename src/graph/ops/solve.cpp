@@ -1,4 +1,5 @@
 #include "graph/rules.h"
+#include "sartor/einsum.h"
 
 namespace sartor::ops {
 namespace {
@@ -77,7 +78,7 @@ TensorType Det::infer() const {
 Tensor Det::decompose() const {
   // In float32, the product could overflow on its way to a result that fits.
   std::vector<Tensor> factors = lu_factor(astype(a, DType::float64));
-  Tensor diagonal = einsum({factors[0]}, "...ii->...i");
+  Tensor diagonal = einsum("...ii->...i", {factors[0]});
   Tensor stayed = equal(factors[1], positions_along(factors[1], -1));
   return astype(prod(where(stayed, diagonal, -diagonal), -1), a.dtype());
 }

@@ -33,22 +33,15 @@ Tensor to_power_of_two(const Tensor &x, const std::string &mode, bool saturates)
   return bit_cast(astype(code, DType::uint8), DType::float8_e8m0fnu);
 }
 
-/// ONNX leaves a float that is out of range open. Its reference gives 0 for these types.
-Tensor to_few_bits(const Tensor &x, DType dtype) {
-  auto [lowest, highest] = value_range(dtype);
-  Tensor wide = astype(x, computed_type(x.dtype()));
-  Tensor whole = trunc(wide);
-  return astype(where(equal(clip(whole, lowest, highest), whole), whole, 0), dtype);
-}
-
 Results cast(Node &n, DType dtype) {
   Tensor x = n.input(0);
   bool saturates = n.flag("saturate", true);
   std::string mode = n.text("round_mode", "up");
   expect_choice("round_mode", mode, {"up", "down", "nearest"});
   if (dtype == DType::float8_e8m0fnu) return to_power_of_two(x, mode, saturates);
+  // ONNX leaves a float that is out of range open. Its stored tests wrap for these types.
   if (is_float(x.dtype()) && is_integer(dtype) && dtype_bits(dtype) < 8)
-    return to_few_bits(x, dtype);
+    return astype(astype(x, DType::int32), dtype);
   bool is_limited = saturates && is_float(dtype) && dtype_bits(dtype) == 8;
   return is_limited && x.dtype() != DType::boolean ? saturate_cast(x, dtype) : astype(x, dtype);
 }

@@ -95,11 +95,19 @@ Dim shared_length(Node &n, const Tensors &tensors, const Ints &axes) {
   return length;
 }
 
+/// A body is built even where it never runs, and an empty axis has no entry to take.
+Tensor entry_of(const Tensor &x, const Tensor &position, int64_t axis) {
+  if (x.dim(axis) != 0) return take(x, position, axis);
+  Shape shape = x.shape();
+  shape.erase(shape.begin() + normalize_axis(axis, x.rank()));
+  return broadcast_to(scalar_like(x, 0), shape);
+}
+
 /// Runs the body on one entry of each scanned input; `last` is the position of the final entries.
 Tensors scan_step(Node &n, Tensors states, const Tensors &scanned, const Ints &axes,
                   const Ints &directions, const Tensor &step, const Operand &last) {
   for (size_t i = 0; i < scanned.size(); ++i)
-    states.push_back(take(scanned[i], directions[i] ? maximum(last - step, 0) : step, axes[i]));
+    states.push_back(entry_of(scanned[i], directions[i] ? maximum(last - step, 0) : step, axes[i]));
   return n.in_block([&] { return n.subgraph("body", states); });
 }
 
@@ -136,11 +144,11 @@ Results scanned_in_batches(Node &n) {
   Dim steps = shared_length(n, scanned, Ints(scanned.size(), 1));
   auto scan_sample = [&](const Tensor &sample, const Tensors &) {
     auto of_sample = [&](Tensors values) {
-      for (Tensor &value : values) value = take(value, sample, 0);
+      for (Tensor &value : values) value = entry_of(value, sample, 0);
       return values;
     };
     Tensors sequences = of_sample(scanned);
-    Tensor length = lengths ? take(lengths, sample, 0) : reshape(sizes(n.graph, {steps}), {});
+    Tensor length = lengths ? entry_of(lengths, sample, 0) : reshape(sizes(n.graph, {steps}), {});
     return scan_steps(
         n.graph, steps, of_sample(states), [&](const Tensor &step, const Tensors &now) {
           Tensors next = scan_step(n, now, sequences, leading, directions, step, length - 1);

@@ -1,5 +1,7 @@
 #include "import/onnx/rules.h"
 
+#include "sartor/einsum.h"
+
 namespace sartor::onnx {
 namespace {
 
@@ -34,7 +36,7 @@ std::vector<Rule> linalg_rules() {
   return {
       {"Det", 11, unary<det>},
       {"Einsum", 12,
-       [](Node &n) -> Results { return einsum(n.inputs(), n.attribute<std::string>("equation")); }},
+       [](Node &n) -> Results { return einsum(n.attribute<std::string>("equation"), n.inputs()); }},
       {"Gemm", 7, [](Node &n) { return general_product(n, matrix(n, 0)); }},
       {"Gemm", 29, [](Node &n) { return general_product(n, n.input(0)); }},
       {"GroupedMatMul", 29, grouped_product},

@@ -1,6 +1,7 @@
 #include "import/onnx/model.h"
 
 #include "base/element.h"
+#include "base/integer.h"
 #include "import/onnx/rules.h"
 
 namespace sartor::onnx {
@@ -98,12 +99,14 @@ int64_t Model::survey(const std::vector<NodeProto> &nodes, const Opsets &opsets,
 Array Model::read(const SparseTensorProto &sparse) {
   Array values = tensors.read(sparse.values);
   Array indices = tensors.read(sparse.indices);
-  Array dense = Array::zeros(values.dtype(), sparse.dims);
+  // Pages of zeros take no memory until they are written.
+  int64_t bytes = dtype_size(values.dtype());
+  auto pages = allocate_pages(checked_multiply(element_count(sparse.dims), bytes));
+  Array dense = Array::view(values.dtype(), sparse.dims, pages.get(), pages);
   // An index is a row of coordinates, or one position in the flattened tensor.
   Ints shape = indices.rank() == 2 ? sparse.dims : Ints{dense.size()};
   if (indices.dtype() != DType::int64 || indices.size() != values.size() * std::ssize(shape))
     fail("expected ", values.size(), " int64 indices into ", shape, ", got ", type_of(indices));
-  int64_t bytes = dtype_size(values.dtype());
   for (int64_t i = 0, next = 0; i < values.size(); ++i) {
     int64_t position = 0;
     for (int64_t size : shape) {

@@ -145,15 +145,6 @@ Results pool_by_average(Node &n) {
   auto kernel = n.attribute<Ints>("kernel_shape");
   auto options = pool_options<AveragePoolOptions>(n);
   options.count_include_pad = n.flag("count_include_pad");
-  // ONNX's test of a dilated pool counts what the last window overhangs as padding. PyTorch, whose
-  // pools have no dilations, does not, and its models rely on that.
-  if (options.ceil_mode && options.count_include_pad &&
-      options.dilations != Ints(options.dilations.size(), 1)) {
-    WindowGeometry g(ImageShape::of(n.input(0)).spatial, to_shape(kernel), Steps::of(options),
-                     true);
-    options.pads = joined(g.before, g.reached_after());
-    options.ceil_mode = false;
-  }
   return average_pool(n.input(0), kernel, options);
 }
 

@@ -139,6 +139,16 @@ def test_scan_along_any_axis_in_either_direction():
     check(model, *({"start": normal(3), "p": normal(3, n), "q": normal(n, 3)} for n in [1, 5]))
 
 
+@pytest.mark.parametrize("length", [0, "n"])
+def test_a_scan_of_no_steps(length):
+    nodes = [node("Scan", "start p p", "y z", body=SUM_BODY, num_scan_inputs=2)]
+    program = sartor.compile(load(make_model(nodes, {"start": [3], "p": [length, 3]}, ["y", "z"])))
+    start = normal(3)
+    np.testing.assert_equal(
+        program.run({"start": start, "p": normal(0, 3)}), {"y": start, "z": normal(0, 3)}
+    )
+
+
 def test_scan_in_batches_of_several_lengths():
     scan = helper.make_node(
         "Scan",

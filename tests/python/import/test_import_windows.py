@@ -21,10 +21,10 @@ def test_indices_of_a_max_pool(order):
 
 
 def test_overhang_of_an_average_pool():
-    """It counts as padding only where the pool is dilated."""
+    """It does not count as padding."""
     options = {"kernel_shape": [3], "strides": [3], "ceil_mode": 1, "count_include_pad": 1}
     check_node("AveragePool", 19, [normal(1, 2, 7)], pads=[1, 0], **options)
-    check_node("AveragePool", 19, [normal(1, 2, 7)], dilations=[2], engine=run_reference, **options)
+    check_node("AveragePool", 19, [normal(1, 2, 7)], dilations=[2], **options)
 
 
 def test_pools_by_norm():

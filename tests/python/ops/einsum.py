@@ -6,7 +6,7 @@ import sartor as s
 
 
 def einsum(subscripts):
-    return lambda *operands: s.einsum(operands, subscripts)
+    return lambda *operands: s.einsum(subscripts, *operands)
 
 
 def case(subscripts, *shapes, dtype="float32"):

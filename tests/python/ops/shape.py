@@ -110,9 +110,7 @@ REFUSALS = [
     Refusal(lambda x: s.reshape(x, [4, 2]), [[2, 3]], "elements (8) must equal the operand's (6)"),
     Refusal(lambda x: s.reshape(x, [-1, -1]), [[2, 3]], "at most one size may be -1"),
     Refusal(lambda x: s.reshape(x, [-2, -3]), [[2, 3]], "sizes must be 0 or more, got -2"),
-    Refusal(
-        lambda x: s.reshape(x, ["m", -1]), [["n"]], 'a symbol from the shape of an input, got "m"'
-    ),
+    Refusal(lambda x: s.reshape(x, ["m", -1]), [["n"]], 'or of a tensor in scope, got "m"'),
     Refusal(lambda x: s.transpose(x, [0]), [[2, 3]], "must have 2 axes, got [0]"),
     Refusal(lambda x: s.broadcast_to(x, [3]), [[2, 3]], "broadcasts to [3], got [2, 3]"),
     Refusal(lambda x: s.broadcast_to(x, [2**40, 2**40]), [[1]], "exceeds 64 bits"),

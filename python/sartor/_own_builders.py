@@ -1,4 +1,4 @@
-"""The builder of `pad`, whose widths nest as NumPy's do."""
+"""The builders that take their arguments as NumPy does, where no op record can say so."""
 
 from collections.abc import Sequence
 
@@ -30,3 +30,8 @@ def pad(
             f"size, got {pad_width!r}"
         ) from None
     return build("pad", [[x], [constant_values]], [*pairs.T.tolist(), mode])[0]
+
+
+def einsum(subscripts: str, *operands: Operand) -> Tensor:
+    """Sums products over the axes that `subscripts` labels, in NumPy's notation."""
+    return build("einsum", [operands], [subscripts])[0]
