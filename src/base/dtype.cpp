@@ -64,7 +64,7 @@ const Facts &facts_of(DType dtype) {
 
 std::span<const DType> all_dtypes() {
   static constexpr auto dtypes = [] {
-    std::array<DType, std::size(known_types)> list{};
+    std::array<DType, std::size(known_types)> list;
     std::ranges::transform(known_types, list.begin(), &Facts::dtype);
     return list;
   }();

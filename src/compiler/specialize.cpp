@@ -93,7 +93,7 @@ private:
     return build(target_, node.def(), args);
   }
 
-  static const std::string &checked_name(const std::string &name) {
+  static std::string checked_name(std::string name) {
     if (name.starts_with(variable_prefix))
       fail("a name must not start with ", quote(variable_prefix), ", got ", quote(name));
     return name;

@@ -103,7 +103,7 @@ Tensor GroupedMatmul::decompose() const {
   Graph graph = graph_of(x);
   Tensor group = take(iota(graph, weights.dim(0)), flatten_from(groups, 0), 0);
   // A block holds a group's mean share, so padding at most doubles the work.
-  Dim picks = group.dim(0);
+  const Dim &picks = group.dim(0);
   Dim block_size = Dim::max(ceil_divide(picks, Dim::max(weights.dim(0), 1)), 1);
   Dim blocks = Dim::min(picks, picks / block_size + weights.dim(0));
   Tensor slot = slots_by_group(group, weights.dim(0), block_size);

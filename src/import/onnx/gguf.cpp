@@ -203,9 +203,9 @@ Tensor with_signs(const Tensor &values, const Tensor &signs) {
 
 /// Seven signs stand for eight, of which an even number are set.
 Tensor with_parity(const Tensor &signs) {
-  std::vector<int32_t> completed;
+  std::vector<int32_t> completed(128);
   for (unsigned seven = 0; seven < 128; ++seven)
-    completed.push_back(static_cast<int32_t>(seven) + std::popcount(seven) % 2 * 128);
+    completed[seven] = static_cast<int32_t>(seven) + std::popcount(seven) % 2 * 128;
   return take(numbers(signs, completed), signs, 0);
 }
 

@@ -22,6 +22,7 @@
 
 namespace sartor::onnx {
 
+// NOLINTNEXTLINE(readability-function-size): it is one table.
 Codebook iq1_s_codebook() {
   return {8,
           {-1, 0, 1},

@@ -85,7 +85,7 @@ Results packed(Node &n) {
   if (n.input(0).dtype() != DType::uint8) fail("the codes must be uint8, got ", n.input(0).type());
   int64_t axis = n.integer("axis", -1);
   Tensor codes = astype(swapped_last(n.input(0), axis), DType::int64);
-  Dim count = codes.dim(-1);
+  const Dim &count = codes.dim(-1);
   Dim groups = grouping.groups(count);
   Tensor digits = reshape(with_zeros_after(codes, groups * grouping.size - count),
                           with_last(codes, {groups, grouping.size}));
