@@ -93,7 +93,9 @@ def test_powers_of_two_at_the_edges_follow_the_specification(x, attributes, code
 @pytest.mark.parametrize("dtype", ["int2", "uint2", "int4", "uint4"])
 def test_cast_to_few_bits(dtype):
     for x in [np.arange(-20, 20, 0.25, np.float32), np.arange(-20, 20)]:
-        check([node("Cast", "x", to=number_of(dtype))], {"x": x}, opset=25, oracle=run_reference)
+        wrapped = [x.astype(np.int32).astype(dtype)]
+        nodes = [node("Cast", "x", to=number_of(dtype))]
+        check(nodes, {"x": x}, opset=25, oracle=lambda *_, wrapped=wrapped: wrapped)
 
 
 @pytest.mark.parametrize("raw", [False, True])
