@@ -52,15 +52,15 @@ python_packages() {
 
 # PyTorch only exports models. PyPI's build brings gigabytes of CUDA, so conda-forge's comes first.
 torch_environment() {
-  [ ! -e .cache/torch/installed ] || return 0
-  if command -v micromamba >/dev/null; then
+  local packages=(torch torchvision timm transformers onnx onnxscript onnxruntime)
+  [ "$(cat .cache/torch/installed 2>/dev/null)" != "${packages[*]}" ] || return 0
+  if [ ! -x .cache/torch/bin/pip ] && command -v micromamba >/dev/null; then
     micromamba create -y -q -p "$PWD/.cache/torch" -c conda-forge \
       python=3.12 pip pytorch-cpu 'torchvision=*=cpu*'
-  else
-    "${PYTHON:-python3}" -m venv .cache/torch
   fi
-  .cache/torch/bin/pip install -q torch torchvision timm transformers onnx onnxscript onnxruntime
-  touch .cache/torch/installed
+  [ -x .cache/torch/bin/pip ] || "${PYTHON:-python3}" -m venv .cache/torch
+  .cache/torch/bin/pip install -q "${packages[@]}"
+  echo "${packages[*]}" >.cache/torch/installed
 }
 
 case "${1:-}" in
