@@ -10,8 +10,9 @@ bool is_input(const Node &node) { return node.is<ops::Input>() || node.is<ops::D
 
 } // namespace
 
-FunctionSlice::FunctionSlice(const Graph &graph, std::string function)
-    : function_(std::move(function)), is_whole_(functions_of(graph).size() == 1) {
+FunctionSlice::FunctionSlice(const Graph &graph, const std::string &function)
+    : function_(function == main_function ? "" : function),
+      is_whole_(functions_of(graph).size() == 1) {
   if (is_whole_) return;
   add_block(body_of(graph));
 }
@@ -31,6 +32,10 @@ std::vector<Tensor> FunctionSlice::assigned_in(const Node &node) const {
           variables.push_back(variable);
     }
   return variables;
+}
+
+bool FunctionSlice::is_result(const Node &node) const {
+  return (is_own(node) && !is_input(node)) || !assigned_in(node).empty();
 }
 
 bool FunctionSlice::is_needed(const Node &node) const {

@@ -11,18 +11,20 @@ namespace sartor {
 /// all that those use, which may include the inputs of other functions.
 class FunctionSlice {
 public:
-  /// `function` is empty for the main one.
-  FunctionSlice(const Graph &graph, std::string function);
+  FunctionSlice(const Graph &graph, const std::string &function);
 
   bool contains(const Node &node) const { return is_whole_ || nodes_.contains(node.id()); }
   /// The variables that the function assigns in the regions of `node`.
   std::vector<Tensor> assigned_in(const Node &node) const;
+  /// Whether `node` is an output of the function, or is or holds one of its assignments.
+  bool is_result(const Node &node) const;
 
 private:
   void add_block(const Block &block);
   bool is_needed(const Node &node) const;
   bool is_own(const Node &node) const;
 
+  /// As ops name it.
   std::string function_;
   bool is_whole_;
   std::unordered_set<const void *> nodes_, tensors_;

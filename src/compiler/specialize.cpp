@@ -18,9 +18,8 @@ class Specializer {
 public:
   Specializer(const Graph &source, const std::string &function, const Pins &pins,
               Assumptions &assumptions)
-      : source_(source), slice_(source, function == main_function ? "" : function), pins_(pins),
-        assumptions_(assumptions), known_(assumptions),
-        sizes_(pins.symbols.begin(), pins.symbols.end()),
+      : source_(source), slice_(source, function), pins_(pins), assumptions_(assumptions),
+        known_(assumptions), sizes_(pins.symbols.begin(), pins.symbols.end()),
         // A model that is still to be imported may assign too.
         keeps_variables_(bool(expansion_of(source))) {}
 
@@ -216,7 +215,7 @@ void expect_ranks(const Block &block) {
 Pins pins_for(const Graph &graph, const CompileOptions &options) {
   std::vector<Port> inputs;
   for (const std::string &name : functions_of(graph)) {
-    Graph function = graph.function(name.empty() ? std::string(main_function) : name);
+    Graph function = graph.function(name);
     inputs = joined(inputs, function.inputs(), function.default_inputs());
   }
   Shape symbols;

@@ -33,7 +33,7 @@ public:
                 std::optional<Variant> first)
       : graph_(copy_graph(graph)), function_(std::move(function)), pins_(std::move(pins)),
         back_end_(std::move(back_end)) {
-    FunctionSlice slice(graph_, function_ == main_function ? "" : function_);
+    FunctionSlice slice(graph_, function_);
     for (const Node &node : body_of(graph_).nodes())
       if (slice.contains(node)) add_port(node);
     if (!first) return;
@@ -88,24 +88,15 @@ private:
   std::list<Variant> variants_;
 };
 
-void note_assigning_functions(const Block &block, std::set<std::string> &names) {
-  for (const Node &node : block.nodes()) {
-    if (auto op = node.as<ops::Assign>()) names.insert(op->function);
-    for (const Block &region : node.regions()) note_assigning_functions(region, names);
-  }
-}
-
 } // namespace
 
 std::vector<std::string> runnable_functions(const Graph &graph) {
-  std::set<std::string> assigning;
-  note_assigning_functions(body_of(graph), assigning);
-  std::vector<std::string> names;
-  for (const std::string &stored : functions_of(graph)) {
-    std::string name = stored.empty() ? std::string(main_function) : stored;
-    if (assigning.contains(stored) || !graph.function(name).outputs().empty())
-      names.push_back(name);
-  }
+  std::vector<Node> nodes = body_of(graph).nodes();
+  std::vector<std::string> names = functions_of(graph);
+  std::erase_if(names, [&](const std::string &name) {
+    FunctionSlice slice(graph, name);
+    return std::ranges::none_of(nodes, [&](const Node &node) { return slice.is_result(node); });
+  });
   if (names.empty()) fail("expected a graph with an output, got one with none");
   return names;
 }

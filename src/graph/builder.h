@@ -58,7 +58,7 @@ private:
   std::string outer_;
 };
 
-/// The names of the functions, with "" for the main one.
+/// The names of the functions, the main one first.
 std::vector<std::string> functions_of(const Graph &graph);
 
 class KnownValues;

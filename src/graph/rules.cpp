@@ -151,6 +151,10 @@ Tensor positions_along(const Tensor &x, int64_t axis) {
   return reshape(iota(graph_of(x), x.dim(axis)), shape);
 }
 
+Shape matrix_batch(const Shape &shape) {
+  return sublist(shape, 0, std::max<int64_t>(std::ssize(shape) - 2, 0));
+}
+
 Tensor flatten_from(const Tensor &x, int64_t axis) {
   int64_t first = normalize_axis(axis, x.rank());
   Shape rows = sublist(x.shape(), 0, first);

@@ -64,6 +64,9 @@ Tensor scalar_like(const Tensor &x, double value);
 /// The index along one axis of `x`, in a shape that broadcasts to that of `x`.
 Tensor positions_along(const Tensor &x, int64_t axis);
 
+/// The axes before the last two.
+Shape matrix_batch(const Shape &shape);
+
 /// `x` with `axis` and all later axes made one.
 Tensor flatten_from(const Tensor &x, int64_t axis);
 

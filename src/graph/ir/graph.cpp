@@ -81,7 +81,8 @@ std::vector<Port> Graph::default_inputs() const {
 
 std::vector<std::string> functions_of(const Graph &graph) {
   std::vector<std::string> names;
-  for (const auto &[name, ports] : Handles::state(graph).ports) names.push_back(name);
+  for (const auto &[name, ports] : Handles::state(graph).ports)
+    names.emplace_back(name.empty() ? main_function : name);
   return names;
 }
 

@@ -7,10 +7,6 @@
 namespace sartor::ops {
 namespace {
 
-Shape batch_axes(const Shape &shape) {
-  return sublist(shape, 0, std::max<int64_t>(std::ssize(shape) - 2, 0));
-}
-
 /// The order of the axes of `x`, with the last two swapped where it has them and that is asked for.
 Ints matrix_order(const Tensor &x, bool is_transposed) {
   Ints order = axis_range(0, x.rank());
@@ -21,7 +17,7 @@ Ints matrix_order(const Tensor &x, bool is_transposed) {
 Shape product_shape(const Shape &a, const Shape &b) {
   require_equal(a.back(), b[b.size() == 1 ? 0 : b.size() - 2],
                 "the first operand's columns ({}) must equal the second's rows ({})");
-  Shape shape = broadcast_shapes(batch_axes(a), batch_axes(b));
+  Shape shape = broadcast_shapes(matrix_batch(a), matrix_batch(b));
   if (a.size() > 1) shape.push_back(a[a.size() - 2]);
   if (b.size() > 1) shape.push_back(b.back());
   return shape;
@@ -127,7 +123,7 @@ TensorType HammingDistance::infer() const {
   if (x1.rank() < 2 || x2.rank() < 2)
     fail("operands must have rank 2 or more, got ", x1.type(), " and ", x2.type());
   require_equal(x1.dim(-1), x2.dim(-1), "the rows must have one length, got {} and {}");
-  Shape batch = broadcast_shapes(batch_axes(x1.shape()), batch_axes(x2.shape()));
+  Shape batch = broadcast_shapes(matrix_batch(x1.shape()), matrix_batch(x2.shape()));
   return {DType::int64, joined(batch, Shape{x1.dim(-2), x2.dim(-2)})};
 }
 

@@ -4,10 +4,6 @@
 namespace sartor::ops {
 namespace {
 
-Shape batch_axes(const Tensor &x) {
-  return sublist(x.shape(), 0, std::max<int64_t>(x.rank() - 2, 0));
-}
-
 /// The number of rows, and of columns.
 Dim order_of(const Tensor &a) {
   if (a.rank() < 2) fail("the matrix must have rank 2 or more, got ", a.type());
@@ -17,14 +13,14 @@ Dim order_of(const Tensor &a) {
 } // namespace
 
 std::vector<TensorType> FactorMatrices::infer() const {
-  return {a.type(), {DType::int64, joined(batch_axes(a), Shape{order_of(a)})}};
+  return {a.type(), {DType::int64, joined(matrix_batch(a.shape()), Shape{order_of(a)})}};
 }
 
 std::vector<TensorType> LuFactor::infer() const { return FactorMatrices{a}.infer(); }
 std::vector<Tensor> LuFactor::decompose() const { return factor_matrices(a); }
 
 TensorType SolveFactored::infer() const {
-  if (b.rank() != lu.rank() || batch_axes(b) != batch_axes(lu))
+  if (b.rank() != lu.rank() || matrix_batch(b.shape()) != matrix_batch(lu.shape()))
     fail("b must have the batch axes of ", lu.type(), ", got ", b.type());
   return LuSolve{lu, pivots, b}.infer();
 }
@@ -40,7 +36,7 @@ TensorType LuSolve::infer() const {
 }
 
 Tensor LuSolve::decompose() const {
-  Shape batch = broadcast_shapes(batch_axes(lu), batch_axes(b));
+  Shape batch = broadcast_shapes(matrix_batch(lu.shape()), matrix_batch(b.shape()));
   auto batched = [&](const Tensor &x, int64_t own_axes) {
     return broadcast_to(x, joined(batch, sublist(x.shape(), x.rank() - own_axes, x.rank())));
   };
@@ -53,9 +49,10 @@ Tensor LuSolve::decompose() const {
 TensorType Solve::infer() const {
   Dim order = order_of(a);
   if (b.rank() < 1) fail("b must have rank 1 or more, got ", b.type());
-  Shape own = sublist(b.shape(), std::ssize(batch_axes(b)), b.rank());
+  Shape own = sublist(b.shape(), std::ssize(matrix_batch(b.shape())), b.rank());
   require_equal(own[0], order, "the rows of b ({}) must equal the matrix's ({})");
-  return {a.dtype(), joined(broadcast_shapes(batch_axes(a), batch_axes(b)), own)};
+  return {a.dtype(),
+          joined(broadcast_shapes(matrix_batch(a.shape()), matrix_batch(b.shape())), own)};
 }
 
 Tensor Solve::decompose() const {
@@ -72,7 +69,7 @@ Tensor Inv::decompose() const {
 
 TensorType Det::infer() const {
   order_of(a);
-  return {a.dtype(), batch_axes(a)};
+  return {a.dtype(), matrix_batch(a.shape())};
 }
 
 Tensor Det::decompose() const {

@@ -1,14 +1,10 @@
 import numpy as np
 import pytest
 from onnx import helper
-from onnx.reference import ReferenceEvaluator
+from single_nodes import run_reference
 from support import assert_close, make_model, normal, run_onnxruntime
 
 import sartor
-
-
-def run_reference(model, inputs):
-    return ReferenceEvaluator(model).run(None, inputs)
 
 
 def load(op, inputs, outputs="y", opset=23, **attributes):

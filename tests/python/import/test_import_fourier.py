@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from onnx import TensorProto
-from onnx.reference import ReferenceEvaluator
+from single_nodes import run_reference
 from support import assert_close, make_model, node, normal, run_onnxruntime
 
 import sartor
@@ -34,7 +34,7 @@ def test_length_from_an_input(inverse, onesided):
     program = compiled(model)
     for length in [1, 4, 7, 22]:
         inputs = {"x": normal(2, 7, 3, 1 + inverse), "n": np.array(length)}
-        assert_close(program.run(inputs)["y"], ReferenceEvaluator(model).run(None, inputs)[0])
+        assert_close(program.run(inputs)["y"], run_reference(model, inputs)[0])
     with pytest.raises(sartor.Error, match="must be 1 or more, got -1"):
         program.run(inputs | {"n": np.array(-1)})
 

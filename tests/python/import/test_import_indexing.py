@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from onnx.reference import ReferenceEvaluator
+from single_nodes import run_reference
 from support import (
     assert_close,
     compile_guarded,
@@ -33,10 +33,6 @@ def model_of(op, arrays, opset, outputs="y", symbolic=True, **attributes):
 
 def run(model, arrays):
     return list(compile_guarded(sartor.load(model.SerializeToString()), "end").run(arrays).values())
-
-
-def run_reference(model, arrays):
-    return ReferenceEvaluator(model).run(None, arrays)
 
 
 def check(op, arrays, opset, outputs="y", oracle=run_onnxruntime, **attributes):

@@ -5,8 +5,8 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper
-from onnx.reference import ReferenceEvaluator
 from onnx.reference.ops.op_dequantize_packed import GGUF_BLOCK_SIZES, GGUF_FORMATS
+from single_nodes import run_reference
 from support import (
     assert_close,
     compile_guarded,
@@ -25,10 +25,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 def number_of(dtype):
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-
-
-def run_reference(model, inputs):
-    return ReferenceEvaluator(model).run(None, inputs)
 
 
 def model_for(nodes, inputs, weights=None, opset=21, outputs=("y",)):
