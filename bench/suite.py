@@ -16,6 +16,14 @@ MODELS = {
     "MobileNetV2": "mobilenetv2-dynamo.onnx",
     "MiniLM": "minilm.onnx",
 }
+# These show whether tuning carries over. They are timed, but never profiled or tuned on.
+HELD_OUT = {
+    "DenseNet-121": "densenet121.onnx",
+    "EfficientNet-B0": "efficientnet-b0.onnx",
+    "ConvNeXt-Atto": "convnext.onnx",
+    "Swin-T": "swin.onnx",
+    "wav2vec2-base": "wav2vec2.onnx",
+}
 VOCABULARY = 30522
 
 
