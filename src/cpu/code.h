@@ -78,7 +78,7 @@ Value from_float16(const Value &x);
 /// Repeats a scalar; leaves a vector as it is.
 Value splat(const Value &x, int lanes);
 /// Lane i is lane `picks[i]` of the lanes of `a` followed by those of `b`.
-Value shuffle(const Value &a, const Value &b, const std::vector<int64_t> &picks);
+Value shuffled(const Value &a, const Value &b, const std::vector<int64_t> &picks);
 /// Combines a vector's lanes, in a fixed tree, into a scalar.
 Value fold_lanes(const Value &x, const std::function<Value(Value, Value)> &combine);
 Value any_lane(const Value &flags);

@@ -14,7 +14,7 @@ Value interleaved(const Value &a, const Value &b, int run, int half) {
     int source = lane - place + half * group_lanes / 2 + place / (2 * run) * run + place % run;
     picks.push_back(place / run % 2 * a.lanes + source);
   }
-  return shuffle(a, b, picks);
+  return shuffled(a, b, picks);
 }
 
 void transpose_groups(Values &rows) {
@@ -37,8 +37,8 @@ void swap_blocks(Values &rows, int block) {
   }
   for (int i = 0; i < lanes; ++i) {
     if (i & block) continue;
-    Value first = shuffle(rows[i], rows[i + block], upper);
-    rows[i + block] = shuffle(rows[i], rows[i + block], lower);
+    Value first = shuffled(rows[i], rows[i + block], upper);
+    rows[i + block] = shuffled(rows[i], rows[i + block], lower);
     rows[i] = first;
   }
 }

@@ -226,14 +226,14 @@ Value splat(const Value &x, int lanes) {
   return emit<vector::BroadcastOp>(x, x.dtype, x.code->state->type(x.dtype, lanes), unwrap(x));
 }
 
-Value shuffle(const Value &a, const Value &b, const std::vector<int64_t> &picks) {
+Value shuffled(const Value &a, const Value &b, const std::vector<int64_t> &picks) {
   return wrap(a.code, vector::ShuffleOp::create(builder_of(a), unwrap(a), unwrap(b), picks),
               a.dtype);
 }
 
 Value fold_lanes(const Value &x, const std::function<Value(Value, Value)> &combine) {
   if (x.lanes <= 1) return x.lanes == 0 ? x : lane(x, 0);
-  auto half = [&](int64_t first) { return shuffle(x, x, axis_range(first, first + x.lanes / 2)); };
+  auto half = [&](int64_t first) { return shuffled(x, x, axis_range(first, first + x.lanes / 2)); };
   Value low = half(0);
   return fold_lanes(combine(low, half(x.lanes / 2)), combine);
 }
