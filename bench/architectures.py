@@ -1,7 +1,8 @@
 """The PyTorch models that `export_models.py` writes as ONNX."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import timm
@@ -199,3 +200,13 @@ ARCHITECTURES: dict[str, Callable[[], Export]] = {
     "mask-rcnn": mask_rcnn,
     "lstm-tagger": lstm_tagger,
 }
+
+
+def batch_of_8(name: str) -> Export:
+    export = ARCHITECTURES[name]()
+    return replace(export, inputs={n: torch.cat([x] * 8) for n, x in export.inputs.items()})
+
+
+BATCHED = ["resnet18-dynamo", "resnet50-dynamo", "mobilenetv2-dynamo"]
+BATCHED += ["vit-b16", "whisper-tiny-encoder", "gpt2"]
+ARCHITECTURES |= {f"{n.removesuffix('-dynamo')}-batch8": partial(batch_of_8, n) for n in BATCHED}

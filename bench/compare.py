@@ -1,139 +1,136 @@
 """Times Sartor beside ONNX Runtime and OpenVINO.
 
-Each engine has a process of its own, which is stopped while another is timed, so that no spinning
-thread takes a rival's core. Rounds are interleaved, and each engine's best median counts.
+Rounds are interleaved, and each engine's best median counts.
 """
 
 import argparse
-import multiprocessing
-import os
-import signal
 import statistics
-import subprocess
 import sys
-import time
 from dataclasses import dataclass
-from multiprocessing.connection import Connection
+from functools import partial
 from pathlib import Path
 
-import numpy as np
-from engines import ENGINES
-from suite import MODELS, count_flops, inputs_for
+import engines
+from suite import GROUPS, Workload
+from worker import Start, Worker
 
 TOLERANCE = 1e-4
-WARM_UP_RUNS = 3
-FMA_PEAK = Path(__file__).parents[1] / "build" / "bin" / "fma-peak"
+SARTOR, PINNED, PEER, OPENVINO = "Sartor", "pinned", "ONNX Runtime", "OpenVINO"
+COLUMNS = [
+    "model",
+    "Sartor ms",
+    "ONNX Runtime ms",
+    "OpenVINO ms",
+    "vs the faster",
+    "symbolic / pinned",
+    "load s, Sartor / ONNX Runtime",
+    "peak MB, Sartor / ONNX Runtime",
+    "error",
+]
 
 
-def serve(engine: str, model: Path, threads: int, pipe: Connection) -> None:
-    inputs = inputs_for(model)
-    start = time.perf_counter()
-    version, run = ENGINES[engine](model, threads)
-    pipe.send((version, time.perf_counter() - start, np.array(run(inputs))))
-    while seconds := pipe.recv():
-        times: list[float] = []
-        while sum(times[WARM_UP_RUNS:]) < seconds:
-            start = time.perf_counter()
-            run(inputs)
-            times.append(time.perf_counter() - start)
-        pipe.send(statistics.median(times[WARM_UP_RUNS:]))
-
-
-class Worker:
-    def __init__(self, engine: str, model: Path, threads: int) -> None:
-        context = multiprocessing.get_context("spawn")
-        self.pipe, far_end = context.Pipe()
-        self.process = context.Process(target=serve, args=(engine, model, threads, far_end))
-        self.process.start()
-        far_end.close()
-        self.version, self.load_seconds, self.output = self.pipe.recv()
-        self.medians: list[float] = []
-        self.signal(signal.SIGSTOP)
-
-    def signal(self, number: int) -> None:
-        assert self.process.pid
-        os.kill(self.process.pid, number)
-
-    def time_round(self, seconds: float) -> None:
-        self.signal(signal.SIGCONT)
-        self.pipe.send(seconds)
-        self.medians.append(self.pipe.recv())
-        self.signal(signal.SIGSTOP)
+def error_of(actual: Start, expected: Start) -> float:
+    pairs = zip(actual.outputs, expected.outputs, strict=True)
+    return max(float(abs(a - e).max() / abs(e).max()) for a, e in pairs)
 
 
 @dataclass
 class Result:
-    sartor: float
-    onnxruntime: float
-    openvino: float
-    load_seconds: float
-    error: float
-    peak_gflops: float
-    versions: str
+    seconds: dict[str, float]
+    starts: dict[str, Start]
+
+    @property
+    def speedup(self) -> float:
+        return min(self.seconds[PEER], self.seconds[OPENVINO]) / self.seconds[SARTOR]
+
+    def cells(self) -> list[str]:
+        ours, theirs = self.starts[SARTOR], self.starts[PEER]
+        pinned = self.seconds.get(PINNED)
+        return [
+            *(f"{self.seconds[engine] * 1e3:.2f}" for engine in (SARTOR, PEER, OPENVINO)),
+            f"{self.speedup:.2f}x",
+            f"{self.seconds[SARTOR] / pinned:.2f}" if pinned else "",
+            f"{ours.load_seconds:.2f} / {theirs.load_seconds:.2f}",
+            f"{ours.peak_megabytes:.0f} / {theirs.peak_megabytes:.0f}",
+            f"{error_of(ours, theirs):.0e}",
+        ]
 
 
-def measure(model: Path, threads: int, rounds: int, seconds: float) -> Result:
-    workers: dict[str, Worker] = {}
+def measure(workload: Workload, threads: int, arguments: argparse.Namespace) -> Result:
+    model = workload.path(arguments.folder)
+    entrants: list[tuple[str, engines.Loader, Path]] = [
+        (PEER, engines.load_onnxruntime, model),
+        (SARTOR, engines.load_sartor, model),
+        (OPENVINO, engines.load_openvino, model),
+    ]
+    if workload.pins:
+        entrants.append((PINNED, partial(engines.load_sartor, **workload.pins), model))
+    if workload.family:
+        optimized = engines.optimized_for_onnxruntime(workload, arguments.folder)
+        entrants.append((PEER, engines.load_onnxruntime, optimized))
+    workers: list[tuple[str, Worker]] = []
     try:
-        for engine in ENGINES:
-            if model.stem == "minilm" or not engine.endswith("optimized"):
-                workers[engine] = Worker(engine, model, threads)
-        expected = workers["ONNX Runtime"].output
-        errors = {
-            e: abs(w.output - expected).max() / abs(expected).max() for e, w in workers.items()
-        }
-        for engine, error in errors.items():
-            if not error <= TOLERANCE:
-                sys.exit(f"{model.name}: {engine} differs from ONNX Runtime by {error:.1e}")
-        peaks = []
-        for _ in range(rounds):
-            peaks.append(float(subprocess.check_output([FMA_PEAK, str(threads)])))
-            for worker in workers.values():
-                worker.time_round(seconds)
+        for name, load, path in entrants:
+            workers.append((name, Worker(load, path, workload.inputs, threads)))
+            if not (error := error_of(workers[-1][1].start, workers[0][1].start)) <= TOLERANCE:
+                sys.exit(f"{path.name}: {name} differs from {PEER} by {error:.1e} > {TOLERANCE}")
+        for _ in range(arguments.rounds):
+            for _, worker in workers:
+                worker.time_round(arguments.seconds)
     finally:
-        for worker in workers.values():
+        for _, worker in workers:
             worker.process.kill()
+    result = Result({}, {})
+    for name, worker in workers:
+        result.starts.setdefault(name, worker.start)
+        result.seconds[name] = min(*worker.medians, result.seconds.get(name, float("inf")))
+    return result
 
-    def best(name: str) -> float:
-        return min(min(w.medians) for engine, w in workers.items() if engine.startswith(name))
 
-    names = ("Sartor", "ONNX Runtime", "OpenVINO")
-    sartor, onnxruntime, openvino = map(best, names)
-    versions = ", ".join(f"{name} {workers[name].version}" for name in names)
-    load_seconds = workers["Sartor"].load_seconds
-    return Result(
-        sartor, onnxruntime, openvino, load_seconds, errors["Sartor"], max(peaks), versions
-    )
+def print_row(cells: list[str]) -> None:
+    print("|", " | ".join(cells + [""] * (len(COLUMNS) - len(cells))), "|", flush=True)
+
+
+def print_table(
+    workloads: dict[str, Workload], threads: int, arguments: argparse.Namespace
+) -> list[Result]:
+    print_row(COLUMNS)
+    print_row(["---"] * len(COLUMNS))
+    results = []
+    for name, workload in workloads.items():
+        results.append(measure(workload, threads, arguments))
+        print_row([name, *results[-1].cells()])
+    mean = statistics.geometric_mean(result.speedup for result in results)
+    print_row(["geometric mean", "", "", "", f"{mean:.2f}x"])
+    return results
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="where export_models.py wrote the models")
-    parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--seconds", type=float, default=0.7, help="for each engine in each round")
+    parser.add_argument("--threads", type=int, nargs="+", default=[2, 1])
+    parser.add_argument("--groups", nargs="+", choices=GROUPS, default=list(GROUPS))
+    parser.add_argument("--only", nargs="+", default=[""], help="parts of the models' names")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=0.4, help="for each engine in each round")
     arguments = parser.parse_args()
 
-    columns = "model|Sartor ms|ONNX Runtime ms|OpenVINO ms|vs ONNX Runtime|vs OpenVINO"
-    columns += "|share of FMA peak|load and compile s|error"
-    print(f"| {columns.replace('|', ' | ')} |\n|{'---|' * (columns.count('|') + 1)}")
-    results = []
-    for name, file in MODELS.items():
-        model = arguments.folder / file
-        r = measure(model, arguments.threads, arguments.rounds, arguments.seconds)
-        share = count_flops(model) / r.sartor / 1e9 / r.peak_gflops
-        print(
-            f"| {name} | {r.sartor * 1e3:.2f} | {r.onnxruntime * 1e3:.2f} | {r.openvino * 1e3:.2f}"
-            f" | {r.onnxruntime / r.sartor:.2f}x | {r.openvino / r.sartor:.2f}x"
-            f" | {share:.0%} of {r.peak_gflops:.0f} GFLOP/s"
-            f" | {r.load_seconds:.2f} | {r.error:.0e} |",
-            flush=True,
-        )
-        results.append(r)
-    versus_onnxruntime = statistics.geometric_mean(r.onnxruntime / r.sartor for r in results)
-    versus_openvino = statistics.geometric_mean(r.openvino / r.sartor for r in results)
-    print(f"| geometric mean | | | | {versus_onnxruntime:.2f}x | {versus_openvino:.2f}x | | | |")
-    print(f"\n{arguments.threads} threads; {results[0].versions}")
+    results: list[Result] = []
+    for group in arguments.groups:
+        chosen = {n: w for n, w in GROUPS[group].items() if any(p in n for p in arguments.only)}
+        bits = set()
+        for threads in arguments.threads if chosen else []:
+            print(f"\n{group}, threads: {threads}\n")
+            table = print_table(chosen, threads, arguments)
+            bits.add(b"".join(x.tobytes() for r in table for x in r.starts[SARTOR].outputs))
+            results += table
+        if len(bits) > 1:
+            sys.exit(f"{group}: Sartor's outputs depend on the number of threads")
+    if not results:
+        sys.exit(f"no model's name holds any of {arguments.only}")
+    idle = max(result.starts[SARTOR].idle_cores for result in results)
+    print(f"\nIn the 0.1 s after a run, Sartor used at most {idle:.1%} of a core.")
+    print(", ".join(f"{e} {results[0].starts[e].version}" for e in (SARTOR, PEER, OPENVINO)))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """The models that are timed, and their inputs."""
 
-import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,58 +11,102 @@ from numpy.typing import NDArray
 
 Arrays = dict[str, NDArray[Any]]
 
-# The vision models are those of PyTorch's default exporter.
-MODELS = {
-    "ResNet-18": "resnet18-dynamo.onnx",
-    "ResNet-50": "resnet50-dynamo.onnx",
-    "MobileNetV2": "mobilenetv2-dynamo.onnx",
-    "MiniLM": "minilm.onnx",
-}
-# These show whether tuning carries over. They are timed, but never profiled or tuned on.
-HELD_OUT = {
-    "DenseNet-121": "densenet121.onnx",
-    "EfficientNet-B0": "efficientnet-b0.onnx",
-    "ConvNeXt-Atto": "convnext.onnx",
-    "Swin-T": "swin.onnx",
-    "wav2vec2-base": "wav2vec2.onnx",
-}
 VOCABULARY = 30522
 
 
-def token_inputs(batch: int, length: int) -> Arrays:
+def normal(name: str, *shape: int) -> Arrays:
+    return {name: np.random.default_rng(0).standard_normal(shape, np.float32)}
+
+
+def image_inputs(batch: int = 1) -> Arrays:
+    return normal("image", batch, 3, 224, 224)
+
+
+def token_inputs(batch: int, length: int, with_types: bool = True) -> Arrays:
     """Later rows of the batch end in more and more padding."""
     random = np.random.default_rng([batch, length])
     kept = np.maximum(length - np.arange(batch) * length // batch, 1)
-    return {
+    inputs: Arrays = {
         "input_ids": random.integers(VOCABULARY, size=(batch, length)),
         "attention_mask": (np.arange(length) < kept[:, None]).astype(np.int64),
-        "token_type_ids": random.integers(2, size=(batch, length)),
     }
+    if with_types:
+        inputs["token_type_ids"] = random.integers(2, size=(batch, length))
+    return inputs
 
 
-def inputs_for(model: Path) -> Arrays:
-    if model.stem == "minilm":
-        return token_inputs(1, 128)
-    return {"image": np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)}
+def decode_inputs(batch: int, cached: int) -> Arrays:
+    random = np.random.default_rng(0)
+    inputs: Arrays = {"input_ids": random.integers(VOCABULARY, size=(batch, 1))}
+    for name in (f"past_{kind}_{layer}" for layer in range(12) for kind in ["key", "value"]):
+        inputs[name] = random.standard_normal((batch, 12, cached, 64), np.float32)
+    return inputs
 
 
-def count_flops(model: Path) -> int:
-    """Two for each multiply-add of the model's convolutions and matrix products."""
-    import onnx
+@dataclass
+class Workload:
+    file: str
+    inputs: Callable[[], Arrays] = image_inputs
+    family: str = ""
+    """What ONNX Runtime's optimizer for transformers calls the model."""
+    pins: dict[str, int] = field(default_factory=dict)
+    """The values of the model's symbols, for a second compile that knows them."""
 
-    import sartor
+    def path(self, folder: Path) -> Path:
+        return folder / f"{self.file}.onnx"
 
-    graph = sartor.load(model)
-    nodes = onnx.load(model, load_external_data=False).graph.node
-    products = [node for node in nodes if node.op_type in ("Conv", "Gemm", "MatMul")]
-    for name in {name for node in products for name in (*node.input[:2], node.output[0])}:
-        if name not in graph.outputs:
-            graph.output(name, graph.tensor(name))
-    values = sartor.compile(graph).run(inputs_for(model))
 
-    def depth(node: onnx.NodeProto) -> int:
-        if node.op_type == "Conv":
-            return math.prod(values[node.input[1]].shape[1:])
-        return int(values[node.input[0]].shape[-1])
+def minilm(batch: int, length: int) -> Workload:
+    pins = {"batch_size": batch, "sequence_length": length}
+    return Workload("minilm", partial(token_inputs, batch, length), "bert", pins)
 
-    return sum(2 * values[node.output[0]].size * depth(node) for node in products)
+
+def bert(batch: int, length: int) -> Workload:
+    pins = {"batch": batch, "length": length}
+    return Workload("bert-base", partial(token_inputs, batch, length, False), "bert", pins)
+
+
+def whisper(file: str, batch: int) -> Workload:
+    return Workload(file, partial(normal, "features", batch, 80, 3000), "bart")
+
+
+def gpt2(file: str, batch: int, cached: int) -> Workload:
+    return Workload(file, partial(decode_inputs, batch, cached), "gpt2")
+
+
+# The vision models are those of PyTorch's default exporter.
+SUITE = {
+    "ResNet-18": Workload("resnet18-dynamo"),
+    "ResNet-50": Workload("resnet50-dynamo"),
+    "MobileNetV2": Workload("mobilenetv2-dynamo"),
+    "MiniLM": minilm(1, 128),
+    "BERT-base": bert(1, 128),
+    "ViT-B/16": Workload("vit-b16", family="vit"),
+    "Whisper-tiny encoder": whisper("whisper-tiny-encoder", 1),
+    "GPT-2 step": gpt2("gpt2", 1, 128),
+}
+# These show whether tuning carries over. They are timed, but never profiled or tuned on.
+HELD_OUT = {
+    "DenseNet-121": Workload("densenet121"),
+    "EfficientNet-B0": Workload("efficientnet-b0"),
+    "ConvNeXt-Atto": Workload("convnext"),
+    "Swin-T": Workload("swin", family="swin"),
+    "wav2vec2-base": Workload("wav2vec2", partial(normal, "audio", 1, 32000), "bert"),
+}
+OTHER_SIZES = {
+    "ResNet-18, batch 8": Workload("resnet18-batch8", partial(image_inputs, 8)),
+    "ResNet-50, batch 8": Workload("resnet50-batch8", partial(image_inputs, 8)),
+    "MobileNetV2, batch 8": Workload("mobilenetv2-batch8", partial(image_inputs, 8)),
+    "MiniLM, batch 8": minilm(8, 128),
+    "BERT-base, batch 8": bert(8, 128),
+    "ViT-B/16, batch 8": Workload("vit-b16-batch8", partial(image_inputs, 8), "vit"),
+    "Whisper-tiny encoder, batch 8": whisper("whisper-tiny-encoder-batch8", 8),
+    "GPT-2 step, batch 8": gpt2("gpt2-batch8", 8, 128),
+    "MiniLM, 16 tokens": minilm(1, 16),
+    "MiniLM, 512 tokens": minilm(1, 512),
+    "BERT-base, 16 tokens": bert(1, 16),
+    "BERT-base, 512 tokens": bert(1, 512),
+    "GPT-2 step, 16 cached": gpt2("gpt2", 1, 16),
+    "GPT-2 step, 512 cached": gpt2("gpt2", 1, 512),
+}
+GROUPS = {"suite": SUITE, "held-out": HELD_OUT, "sizes": OTHER_SIZES}

@@ -10,7 +10,7 @@ from support import NARROW_CPU, ROOT, assert_close, run_emulated, run_tool
 import sartor
 
 sys.path.append(str(ROOT / "bench"))
-from suite import inputs_for, token_inputs
+from suite import image_inputs, token_inputs
 
 FOLDER = ROOT / ".cache/models"
 VISION = [
@@ -27,7 +27,7 @@ def only_array(arrays):
 @pytest.mark.parametrize("name", [*VISION, "minilm"])
 def test_agrees_with_onnxruntime(name, tmp_path):
     model = FOLDER / f"{name}.onnx"
-    inputs = inputs_for(model)
+    inputs = token_inputs(1, 128) if name == "minilm" else image_inputs()
     (expected,) = onnxruntime.InferenceSession(model).run(None, inputs)
     np.savez(tmp_path / "in.npz", **inputs)
     run_tool("sartor", "run", model, "-i", tmp_path / "in.npz", "-o", tmp_path / "command.npz")
@@ -48,7 +48,7 @@ def test_agrees_with_onnxruntime(name, tmp_path):
 @pytest.mark.parametrize("name", ["resnet18-dynamo", "mobilenetv2-dynamo", "minilm"])
 def test_neon_under_emulation(name, tmp_path):
     model = FOLDER / f"{name}.onnx"
-    inputs = token_inputs(2, 19) if name == "minilm" else inputs_for(model)
+    inputs = token_inputs(2, 19) if name == "minilm" else image_inputs()
     run_tool("sartor-opt", model, "--cpu=aarch64", f"--emit={tmp_path}").check_returncode()
     assert_close(
         run_emulated(tmp_path, inputs),
