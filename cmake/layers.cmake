@@ -18,7 +18,8 @@ function(sartor_layer folder)
     ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src
     ${PROJECT_BINARY_DIR}/include ${PROJECT_BINARY_DIR}/src)
   target_compile_options(${target} PRIVATE
-    -fmodules-decluse -fmodule-name=${name} -fmodule-map-file=${SARTOR_MODULE_MAP})
+    -fmodules-decluse -fmodule-name=${name} -fmodule-map-file=${SARTOR_MODULE_MAP}
+    "SHELL:-Xclang -fno-validate-pch")
   add_dependencies(${target} sartor_generated)
   target_precompile_headers(${target} PRIVATE ${SARTOR_STANDARD_HEADERS})
   if(ARG_WITH_LLVM)
@@ -59,4 +60,7 @@ endfunction()
 function(sartor_write_module_map)
   get_property(modules GLOBAL PROPERTY SARTOR_MODULES)
   file(CONFIGURE OUTPUT ${SARTOR_MODULE_MAP} CONTENT "${modules}" @ONLY)
+  # Every object depends on the map. A new header makes no include wrong, so the map takes the date
+  # of the layers' rules, and precompiled headers must not mind that it grew.
+  execute_process(COMMAND touch -r ${CMAKE_CURRENT_LIST_FILE} ${SARTOR_MODULE_MAP})
 endfunction()

@@ -56,14 +56,14 @@ Objects run(const Program &program, const nb::list &given, std::string_view func
 /// The GIL stays held, so that no other thread builds on the graph while it is read.
 Program compile_graph(const Graph &graph, int threads, const std::string &device,
                       const Bindings &dims, const nb::list &constants, int optimize,
-                      const std::string &cpu) {
+                      const std::string &cpu, bool winograd) {
   NamedArrays arrays;
   for (const auto &[name, value] : to_values(constants)) {
     const auto *array = std::get_if<Array>(&value);
     if (!array) fail("constant ", quote(name), ": expected an array, got a list or None");
     arrays.set(name, *array);
   }
-  return compile(graph, {threads, device, dims, arrays, optimize, cpu});
+  return compile(graph, {threads, device, dims, arrays, optimize, cpu, winograd});
 }
 
 void check_signals() {

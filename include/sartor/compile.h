@@ -18,6 +18,8 @@ struct CompileOptions {
   int optimize = 1;
   /// The instruction set: "native", "x86-64-v3" (AVX2), "x86-64-v4" (AVX-512) or "aarch64".
   std::string cpu = "native";
+  /// Lets 3x3 convolutions take Winograd's algorithm where that is faster. It rounds differently.
+  bool winograd = true;
 };
 
 /// Compiles `graph`, and leaves it unchanged.

@@ -109,6 +109,7 @@ def compile(
     constants: Mapping[str, ArrayLike] | None = None,
     optimize: int = 1,
     cpu: str = "native",
+    winograd: bool = True,
 ) -> Program:
     """Compiles `graph`, and leaves it unchanged.
 
@@ -118,12 +119,13 @@ def compile(
     constants: turns inputs into constants.
     optimize: 0 turns off stitching and the rewrites that change rounding.
     cpu: the instruction set: "native", "x86-64-v3", "x86-64-v4" or "aarch64".
+    winograd: lets 3x3 convolutions take Winograd's algorithm, which rounds differently.
     """
     if not isinstance(graph, Graph):
         raise Error(f"expected a Graph, such as `load` gives, got {type(graph).__name__}")
     arrays = _named_values(constants or {}, graph.inputs | graph.default_inputs)
     return Program(
         _native.compile(
-            graph._handle, threads or 0, device, dict(dims or {}), arrays, optimize, cpu
+            graph._handle, threads or 0, device, dict(dims or {}), arrays, optimize, cpu, winograd
         )
     )

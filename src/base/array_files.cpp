@@ -52,7 +52,7 @@ NamedArrays load_npz(const fs::path &path) {
 }
 
 NamedArrays load_safetensors(const fs::path &path) {
-  return in_context(path.string(), [&] { return parse_safetensors(map_for_arrays(path)); });
+  return in_context(path.string(), [&] { return parse_safetensors(map_file_for_writing(path)); });
 }
 
 void save_npy(const fs::path &path, const Array &array) {

@@ -6,6 +6,8 @@
 #include <cstdlib>
 #include <fcntl.h>
 #include <fstream>
+#include <map>
+#include <mutex>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <system_error>
@@ -42,6 +44,42 @@ struct OpenFile {
   int descriptor;
 };
 
+/// The read-only mappings that are alive, as the end of each by its start.
+struct Mappings {
+  std::mutex mutex;
+  std::map<uintptr_t, uintptr_t> ends;
+};
+
+/// Never destroyed, since a mapping may outlive any static.
+Mappings &read_only_mappings() {
+  static auto *mappings = new Mappings;
+  return *mappings;
+}
+
+std::string_view map_privately(const std::filesystem::path &path) {
+  OpenFile file(path);
+  struct stat status{};
+  if (fstat(file.descriptor, &status) != 0) fail("expected a readable file, got: ", last_error());
+  if (!S_ISREG(status.st_mode))
+    fail("expected a file, got ", S_ISDIR(status.st_mode) ? "a folder" : "a device or a pipe");
+  auto size = static_cast<size_t>(status.st_size);
+  if (size == 0) return {};
+  void *memory = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor, 0);
+  if (memory == MAP_FAILED) fail("cannot map ", size, " bytes: ", last_error());
+  return {static_cast<const char *>(memory), size};
+}
+
+SharedBytes owned_mapping(std::string_view bytes) {
+  if (bytes.empty()) return {};
+  auto unmap = [size = bytes.size()](void *start) {
+    Mappings &mappings = read_only_mappings();
+    std::scoped_lock lock(mappings.mutex);
+    mappings.ends.erase(reinterpret_cast<uintptr_t>(start));
+    munmap(start, size);
+  };
+  return {bytes, std::shared_ptr<void>(const_cast<char *>(bytes.data()), unmap)};
+}
+
 } // namespace
 
 std::shared_ptr<std::byte> allocate(int64_t bytes) {
@@ -68,17 +106,34 @@ std::shared_ptr<std::byte> allocate_pages(int64_t bytes) {
 }
 
 SharedBytes map_file(const std::filesystem::path &path) {
-  OpenFile file(path);
-  struct stat status{};
-  if (fstat(file.descriptor, &status) != 0) fail("expected a readable file, got: ", last_error());
-  if (!S_ISREG(status.st_mode))
-    fail("expected a file, got ", S_ISDIR(status.st_mode) ? "a folder" : "a device or a pipe");
-  auto size = static_cast<size_t>(status.st_size);
-  if (size == 0) return {};
-  void *memory = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor, 0);
-  if (memory == MAP_FAILED) fail("cannot map ", size, " bytes: ", last_error());
-  return {{static_cast<const char *>(memory), size},
-          std::shared_ptr<void>(memory, [size](void *block) { munmap(block, size); })};
+  SharedBytes file = owned_mapping(map_privately(path));
+  auto start = reinterpret_cast<uintptr_t>(file.view.data());
+  Mappings &mappings = read_only_mappings();
+  std::scoped_lock lock(mappings.mutex);
+  mappings.ends[start] = start + file.view.size();
+  return file;
+}
+
+SharedBytes map_file_for_writing(const std::filesystem::path &path) {
+  SharedBytes file = owned_mapping(map_privately(path));
+  // This fails only for a file larger than memory, which can then still be read.
+  mprotect(const_cast<char *>(file.view.data()), file.view.size(), PROT_READ | PROT_WRITE);
+  return file;
+}
+
+void release_file_pages(const void *start, int64_t bytes) {
+  auto first = reinterpret_cast<uintptr_t>(start);
+  Mappings &mappings = read_only_mappings();
+  std::scoped_lock lock(mappings.mutex);
+  auto after = mappings.ends.upper_bound(first);
+  if (after == mappings.ends.begin() || first + bytes > std::prev(after)->second) return;
+  // A read maps the pages around it too, and so brings back some of what was released before.
+  constexpr uintptr_t neighbourhood = huge_page_bytes;
+  auto [lowest, highest] = *std::prev(after);
+  uintptr_t begin = std::max(lowest, first / neighbourhood * neighbourhood);
+  uintptr_t end = std::min(highest, round_up(first + bytes, neighbourhood));
+  madvise(const_cast<char *>(static_cast<const char *>(start)) - (first - begin), end - begin,
+          MADV_DONTNEED);
 }
 
 SharedBytes copy_bytes(std::string_view bytes) {

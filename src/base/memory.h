@@ -23,6 +23,11 @@ struct SharedBytes {
 };
 
 SharedBytes map_file(const std::filesystem::path &path);
+/// Like `map_file`, but a write copies its page and leaves the file as it is.
+SharedBytes map_file_for_writing(const std::filesystem::path &path);
+/// Gives back the memory of bytes that lie in a `map_file`, which still reads them when asked to.
+/// Leaves any other bytes alone.
+void release_file_pages(const void *start, int64_t bytes);
 SharedBytes copy_bytes(std::string_view bytes);
 
 } // namespace sartor

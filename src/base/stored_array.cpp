@@ -2,16 +2,7 @@
 
 #include "base/integer.h"
 
-#include <sys/mman.h>
-
 namespace sartor {
-
-SharedBytes map_for_arrays(const std::filesystem::path &path) {
-  SharedBytes file = map_file(path);
-  // This fails only for a file larger than memory, which can then still be read.
-  mprotect(const_cast<char *>(file.view.data()), file.view.size(), PROT_READ | PROT_WRITE);
-  return file;
-}
 
 int64_t stored_size(DType dtype, const Ints &shape) {
   constexpr size_t max_rank = 64;

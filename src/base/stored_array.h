@@ -6,9 +6,6 @@
 
 namespace sartor {
 
-/// An `Array` can be written to, so here a write copies its page and leaves the file as it is.
-SharedBytes map_for_arrays(const std::filesystem::path &path);
-
 /// Refuses a shape that no array has.
 int64_t stored_size(DType dtype, const Ints &shape);
 

@@ -23,7 +23,7 @@ Array read_onnx_tensor(const onnx::TensorProto &tensor, const SharedBytes &file,
 
 NamedArrays read_arrays(const fs::path &path, const ArrayCheck &check,
                         const std::optional<std::string> &only) {
-  SharedBytes file = map_for_arrays(path);
+  SharedBytes file = map_file_for_writing(path);
   FileKind kind = file_kind(file.view);
   if (kind == FileKind::npy) return {{"", view_npy(file)}};
   if (kind == FileKind::zip) return parse_npz(file.view, check, only);

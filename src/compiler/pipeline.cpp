@@ -21,6 +21,7 @@ std::vector<Pass> cpu_passes(int optimize) {
                         recognize(graph);
                         decompose(graph, cpu::has_generator);
                       }});
+  if (optimize > 0) passes.push_back({"prepare-attention", prepare_attention});
   passes.push_back({"channels-last", keep_channels_last});
   if (optimize > 0) passes.push_back({"fold-channel-scales", fold_channel_scales});
   passes.push_back({"pad-shallow-convolutions", pad_shallow_convolutions});
@@ -36,7 +37,9 @@ Executable build_executable(const Graph &graph, const CompileOptions &options) {
     pass.run(graph);
     if (verifies) in_context(message("internal error after ", pass.name), [&] { verify(graph); });
   }
-  return cpu::lower(graph, target);
+  bool optimizes = options.optimize > 0;
+  return cpu::lower(graph, target,
+                    {.chains = optimizes, .winograd = optimizes && options.winograd});
 }
 
 Program compile(const Graph &graph, const CompileOptions &options, const LaunchObserver &observer) {
@@ -45,7 +48,8 @@ Program compile(const Graph &graph, const CompileOptions &options, const LaunchO
   cpu::find_target(options.cpu);
   bool interprets = options.device == "reference";
   std::shared_ptr<ThreadPool> pool = make_thread_pool(interprets ? 1 : options.threads);
-  CompileOptions back_end{.optimize = options.optimize, .cpu = options.cpu};
+  CompileOptions back_end{
+      .optimize = options.optimize, .cpu = options.cpu, .winograd = options.winograd};
   BackEnd lower = [=](const Graph &variant) {
     return interprets ? make_interpreter(variant)
                       : load_executable(build_executable(variant, back_end), pool, observer);

@@ -4,6 +4,8 @@
 #include "cpu/generators.h"
 #include "cpu/machine_code.h"
 #include "cpu/schedule.h"
+#include "cpu/winograd.h"
+#include "cpu/work.h"
 #include "passes/roles.h"
 #include "runtime/kernel_image.h"
 #include "runtime/machine.h"
@@ -13,49 +15,90 @@
 namespace sartor::cpu {
 namespace {
 
-void generate_anchored(Kernel &kernel, const Node &anchor) {
-  if (auto op = anchor.as<ops::Reduce>()) return generate_reduction(kernel, *op);
-  if (auto op = anchor.as<ops::Cumulate>()) return generate_cumulative(kernel, *op);
-  if (auto op = anchor.as<ops::Softmax>()) return generate_softmax(kernel, *op);
-  if (auto op = anchor.as<ops::Standardize>()) return generate_standardize(kernel, *op);
-  if (auto op = anchor.as<ops::BatchMatmul>()) return generate_matmul(kernel, *op);
-  auto op = anchor.as<ops::Convolve>();
-  bool mixes_channels =
-      op && (op->groups == 1 || op->weights.dim(0) != op->groups || op->weights.dim(1) != 1);
-  if (mixes_channels)
-    generate_convolution(kernel, anchor);
-  else
+/// Gives the name of the method, where there is a choice.
+std::string_view generate_anchored(Kernel &kernel, const LoweringOptions &options) {
+  const Node &anchor = kernel.region.anchor();
+  std::optional<WinogradPlan> winograd;
+  if (options.winograd) winograd = plan_winograd(kernel.region, kernel.target);
+  if (auto reduce = anchor.as<ops::Reduce>())
+    generate_reduction(kernel, *reduce);
+  else if (auto cumulate = anchor.as<ops::Cumulate>())
+    generate_cumulative(kernel, *cumulate);
+  else if (auto softmax = anchor.as<ops::Softmax>())
+    generate_softmax(kernel, *softmax);
+  else if (auto standardize = anchor.as<ops::Standardize>())
+    generate_standardize(kernel, *standardize);
+  else if (is_channelwise(anchor))
     generate_channelwise_window(kernel, anchor);
+  else if (winograd)
+    generate_winograd(kernel, *winograd);
+  else
+    generate_contractions({&kernel, 1});
+  return winograd ? "winograd" : anchor.def().name;
 }
 
-/// The source nodes that the region computes.
-std::string origins_of(const Node &stitched) {
+std::string_view generate_chain(Chain::Kind kind, std::span<Kernel> stages) {
+  if (kind == Chain::Kind::attention) return generate_attention(stages), "attention";
+  if (kind == Chain::Kind::band) return generate_band(stages), "band";
+  return generate_contractions(stages), "joined_matmul";
+}
+
+/// The source nodes that the chain computes.
+std::string origins_of(const Chain &chain) {
   std::vector<std::string> origins;
-  for (const Node &node : stitched.regions()[0].nodes())
-    if (role_of(node) != Role::outside && role_of(node) != Role::view &&
-        !contains(origins, node.origin()))
-      origins.push_back(node.origin());
-  return origins.empty() ? stitched.origin() : join(origins);
+  for (const Node &stage : chain.stages)
+    for (const Node &node : stage.regions()[0].nodes())
+      if (role_of(node) != Role::outside && role_of(node) != Role::view &&
+          !contains(origins, node.origin()))
+        origins.push_back(node.origin());
+  return origins.empty() ? chain.stages[0].origin() : join(origins);
+}
+
+/// Each stage's operands and its result.
+std::vector<Tensor> tensors_of(const Chain &chain) {
+  std::vector<Tensor> tensors;
+  for (const Node &stage : chain.stages)
+    tensors = joined(std::move(tensors), stage.operands(), stage.results());
+  return tensors;
+}
+
+/// Equal for two chains that one kernel serves.
+std::vector<const void *> key_of(const Chain &chain) {
+  std::vector<const void *> key;
+  for (const Node &stage : chain.stages)
+    key = joined(std::move(key), structure_of(stage.regions()[0]));
+  // A kernel packs constants, holds scalar ones, and takes a repeated tensor once.
+  std::vector<Tensor> tensors = tensors_of(chain);
+  for (const Tensor &tensor : tensors) {
+    auto first_place = std::ranges::find(tensors, id_of(tensor), id_of) - tensors.begin();
+    key.push_back(reinterpret_cast<const void *>(first_place)); // NOLINT(performance-no-int-to-ptr)
+    std::optional<Node> producer = producer_of(tensor);
+    if (producer && producer->is<ops::Constant>())
+      key.push_back(element_count(tensor.shape()) == 1 ? producer->id() : &ops::Constant::def);
+  }
+  return key;
 }
 
 /// A launch without its buffers, so that it serves every region of the same structure.
 struct Recipe {
   plan::LaunchT launch;
-  /// In terms of the tensors of the region for which it was generated.
+  /// In terms of the tensors of the chain for which it was generated.
   std::vector<KernelBuffer> buffers;
 };
 
 struct Generated {
-  Node stitched;
+  std::vector<Tensor> tensors;
   std::vector<Recipe> recipes = {};
 };
 
 class Lowering {
 public:
-  explicit Lowering(const Target &target) : target_(target) {}
+  Lowering(const Target &target, const LoweringOptions &options)
+      : target_(target), options_(options) {}
 
   Executable run(const Graph &graph) {
     plan_.features = {target_.feature};
+    if (options_.chains) chains_ = find_chains(graph, target_);
     schedule(graph, plan_, sizes_, buffers_,
              [&](const Node &node, Steps &steps) { lower_region(node, steps); });
 
@@ -74,81 +117,90 @@ public:
 
 private:
   void lower_region(const Node &stitched, Steps &steps) {
-    std::vector<const void *> key = structure_of(stitched.regions()[0]);
-    std::set<const void *> seen;
-    for (const Tensor &operand : stitched.operands()) {
-      // A kernel packs constants, holds scalar ones, and takes a repeated operand once.
-      std::optional<Node> producer = producer_of(operand);
-      bool is_constant = producer && producer->is<ops::Constant>();
-      bool is_special = !seen.insert(id_of(operand)).second ||
-                        (is_constant && element_count(operand.shape()) == 1);
-      key.push_back(is_special ? stitched.id() : is_constant ? &ops::Constant::def : nullptr);
-    }
+    auto chained = chains_.find(stitched.id());
+    Chain chain =
+        chained == chains_.end() ? Chain{Chain::Kind::single, {stitched}} : chained->second;
+    if (chain.stages.empty()) return;
+    std::vector<const void *> key = key_of(chain);
     auto known = generated_.find(key);
-    if (known != generated_.end()) return add_launches(known->second, stitched, steps);
-    Generated fresh{stitched, generate(Region(stitched))};
-    add_launches(fresh, stitched, steps);
+    if (known != generated_.end()) return add_launches(known->second, chain, steps);
+    Generated fresh{tensors_of(chain), generate(chain)};
+    add_launches(fresh, chain, steps);
     // A fault names its own source node.
     if (std::ranges::all_of(fresh.recipes, [](const Recipe &r) { return r.launch.faults.empty(); }))
       generated_.emplace(std::move(key), std::move(fresh));
   }
 
-  void add_launches(const Generated &generated, const Node &stitched, Steps &steps) {
-    std::vector<Tensor> theirs =
-        joined(generated.stitched.operands(), generated.stitched.results());
-    std::vector<Tensor> ours = joined(stitched.operands(), stitched.results());
+  void add_launches(const Generated &generated, const Chain &chain, Steps &steps) {
+    const std::vector<Tensor> &theirs = generated.tensors;
+    std::vector<Tensor> ours = tensors_of(chain);
     auto own = [&](const Tensor &tensor) {
       auto place = std::ranges::find(theirs, id_of(tensor), id_of);
       return place == theirs.end() ? tensor : ours[place - theirs.begin()];
     };
     for (const Recipe &recipe : generated.recipes) {
       plan::LaunchT launch = recipe.launch;
-      launch.label += origins_of(stitched);
+      launch.label += origins_of(chain);
       for (KernelBuffer buffer : recipe.buffers) {
         auto *data = std::get_if<ConstantData>(&buffer);
         if (data && data->source) data->source = own(data->source);
         launch.buffers.push_back(data ? buffers_.add(*data)
                                       : buffers_.of(own(std::get<Tensor>(buffer))));
       }
+      if (launch.weights >= 0) launch.weights = launch.buffers[launch.weights];
       std::vector<int> used = launch.buffers;
       buffers_.use(used, add_step(steps, std::move(launch)));
     }
   }
 
-  std::vector<Recipe> generate(const Region &region) {
+  /// Gives the name of the kernel's method.
+  using Fill = std::function<std::string_view(std::span<Kernel>)>;
+
+  std::vector<Recipe> generate(const Chain &chain) {
+    std::vector<Region> regions(chain.stages.begin(), chain.stages.end());
+    const Region &region = regions.back();
     std::vector<Recipe> recipes;
-    auto add = [&](const std::function<void(Kernel &)> &fill) {
-      recipes.push_back(generate_kernel(region, fill));
+    auto add = [&](const Fill &fill) {
+      // The launches of one region count as one in a profile.
+      recipes.push_back(generate_kernel(regions, recipes.empty() ? work_of(chain) : Work(), fill));
     };
+    std::string_view name = region.core ? region.core->def().name : "loop";
     if (element_count(region.computed.shape()) == 0) return recipes;
-    if (region.core && is_anchor(role_of(*region.core))) {
-      add([&](Kernel &kernel) { generate_anchored(kernel, *region.core); });
-      return recipes;
-    }
-    for (const Piece &piece : pieces_of(region))
-      add([&](Kernel &kernel) { generate_loop(kernel, piece); });
+    if (regions.size() > 1)
+      add([&](auto stages) { return generate_chain(chain.kind, stages); });
+    else if (region.core && is_anchor(role_of(*region.core)))
+      add([&](auto stages) { return generate_anchored(stages[0], options_); });
+    else
+      for (const Piece &piece : pieces_of(region))
+        add([&](auto stages) { return generate_loop(stages[0], piece), name; });
     if (auto op = region.core ? region.core->as<ops::Deposit>() : std::nullopt)
-      add([&](Kernel &kernel) { generate_scatter(kernel, *op); });
+      add([&](auto stages) { return generate_scatter(stages[0], *op), name; });
     return recipes;
   }
 
-  Recipe generate_kernel(const Region &region, const std::function<void(Kernel &)> &fill) {
+  Recipe generate_kernel(const std::vector<Region> &regions, const Work &work, const Fill &fill) {
     auto code = std::make_unique<Code>(context_);
-    Kernel kernel(*code, target_, region);
-    fill(kernel);
+    KernelParts kernel;
+    std::vector<Kernel> stages;
+    stages.reserve(regions.size());
+    for (const Region &region : regions) stages.emplace_back(*code, target_, region, kernel);
+    const Tensor &result = regions.back().computed;
     plan::LaunchT step;
+    step.label = message(fill(stages), " ", result.type(), ": ");
     step.argument_sizes = sizes_(code->size_arguments());
-    step.tiles_size = sizes_(kernel.tiles * Dim::min(element_count(region.computed.shape()), 1));
+    step.tiles_size = sizes_(kernel.tiles * Dim::min(element_count(result.shape()), 1));
     step.scratch_size = sizes_(kernel.scratch_bytes + scratch_header_bytes);
     step.cost_size = sizes_(kernel.cycles);
+    step.operations_size = sizes_(work.operations);
+    step.traffic_size = sizes_(work.traffic);
+    step.weights = kernel.weights;
+    step.weight_parts = kernel.weight_parts;
     for (const Fault &fault : kernel.faults) {
       plan::FaultT &entry = *step.faults.emplace_back(std::make_unique<plan::FaultT>());
       entry.origin = fault.origin;
       entry.rule = fault.rule;
       entry.limit_size = sizes_(fault.limit);
     }
-    step.label =
-        message(region.core ? region.core->def().name : "loop", " ", region.computed.type(), ": ");
     auto [entry, is_new] =
         kernel_numbers_.try_emplace(code->finish(), static_cast<int>(kernels_.size()));
     step.kernel = entry->second;
@@ -157,6 +209,8 @@ private:
   }
 
   const Target &target_;
+  LoweringOptions options_;
+  Chains chains_;
   plan::PlanT plan_;
   SizeTable sizes_{plan_};
   BufferTable buffers_{plan_, sizes_};
@@ -174,6 +228,8 @@ bool has_generator(const Node &composite) {
          (softmax && normalize_axis(softmax->axis, softmax->x.rank()) == softmax->x.rank() - 1);
 }
 
-Executable lower(const Graph &graph, const Target &target) { return Lowering(target).run(graph); }
+Executable lower(const Graph &graph, const Target &target, const LoweringOptions &options) {
+  return Lowering(target, options).run(graph);
+}
 
 } // namespace sartor::cpu

@@ -9,7 +9,13 @@ namespace sartor::cpu {
 /// Whether the back end has a generator for this composite, and so wants it whole.
 bool has_generator(const Node &composite);
 
+struct LoweringOptions {
+  /// Whether regions may share a kernel; see chains.h.
+  bool chains;
+  bool winograd;
+};
+
 /// Turns a stitched graph into a plan, code and packed constants.
-Executable lower(const Graph &graph, const Target &target);
+Executable lower(const Graph &graph, const Target &target, const LoweringOptions &options);
 
 } // namespace sartor::cpu

@@ -30,9 +30,8 @@ int BufferTable::add(const ConstantData &data) {
   int buffer = add({DType::uint8, {data.bytes}}, plan::Storage::Constant, offset);
   constant_bytes_ = round_up(checked_add(offset, data.bytes), cache_line_bytes);
   if (data.source)
-    constant_writers_.emplace_back(
-        [offset, write = data.write, array = match<ops::Constant>(data.source).value().value](
-            std::byte *block) { write(array, block + offset); });
+    constant_writers_.push_back(
+        {match<ops::Constant>(data.source).value().value, offset, data.write});
   return buffer;
 }
 
@@ -77,7 +76,14 @@ void BufferTable::add_releases() {
 
 Array BufferTable::write_constants() const {
   std::shared_ptr<std::byte> block = allocate_pages(constant_bytes_);
-  for (const auto &write : constant_writers_) write(block.get());
+  // A source is in memory beside its copy for a moment, so the large ones go while there is room.
+  std::vector<ConstantWriter> writers = constant_writers_;
+  std::ranges::stable_sort(writers, std::greater(),
+                           [](const ConstantWriter &writer) { return writer.source.byte_size(); });
+  for (const auto &[source, offset, write] : writers) {
+    write(source, block.get() + offset);
+    release_file_pages(source.bytes(), source.byte_size());
+  }
   return Array::view(DType::uint8, {constant_bytes_}, block.get(), block);
 }
 

@@ -36,7 +36,12 @@ private:
   plan::PlanT &plan_;
   SizeTable &sizes_;
   std::unordered_map<const void *, int> bound_;
-  std::vector<std::function<void(std::byte *block)>> constant_writers_;
+  struct ConstantWriter {
+    Array source;
+    int64_t offset;
+    decltype(ConstantData::write) write;
+  };
+  std::vector<ConstantWriter> constant_writers_;
   int64_t constant_bytes_ = 0;
   /// The step of each tick, from 1.
   std::vector<plan::StepT *> steps_{nullptr};

@@ -48,6 +48,13 @@ public:
     });
   }
 
+  void emit_row(const Position &row, int64_t ring_rows) {
+    row_ = row;
+    ring_rows_ = ring_rows;
+    channels_ = Span::whole(code_, {shape_.back(), channel_axis_});
+    run_row();
+  }
+
 private:
   /// As [1, kernel..., channels], which is the order of the result's axes.
   void read_weights(const Tensor &tensor) {
@@ -55,7 +62,7 @@ private:
     Ints order = joined(axis_range(1, tensor.rank()), Ints{0});
     Weights weights{
         tensor, {permute(stored.shape, order), permute(stored.strides, order), stored.offset}, 1};
-    if (!can_pack_ahead(kernel_, weights)) {
+    if (!can_pack_ahead(kernel_.region, weights)) {
       weights_ = {kernel_.read(tensor).base, weights.view};
       return;
     }
@@ -145,8 +152,9 @@ private:
     Value end =
         window.is_padded() ? taps_before(code_.size(window.input)) : code_.size(window.kernel);
     return code_.loop(begin, end, 1, totals, [&](const Value &index, const Values &carried) {
-      return add_taps(tile, axis + 1, input.at(axis, origin + index * window.dilation),
-                      tap.at(axis, index), carried);
+      Value place = origin + index * window.dilation;
+      if (ring_rows_ > 0 && axis == 1) place = split_index(place, ring_rows_).second;
+      return add_taps(tile, axis + 1, input.at(axis, place), tap.at(axis, index), carried);
     });
   }
 
@@ -200,12 +208,17 @@ private:
   /// Those of the tile that is being emitted.
   Position row_;
   Span channels_;
+  int64_t ring_rows_ = 0;
 };
 
 } // namespace
 
 void generate_channelwise_window(Kernel &kernel, const Node &node) {
   WindowGenerator(kernel, node).generate();
+}
+
+void emit_window_row(Kernel &stage, const Position &row, int64_t ring_rows) {
+  WindowGenerator(stage, stage.region.anchor()).emit_row(row, ring_rows);
 }
 
 } // namespace sartor::cpu

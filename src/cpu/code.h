@@ -126,7 +126,9 @@ public:
   Value first_tile();
   Value end_tile();
   Pointer buffer(int number, DType dtype);
-  /// After the header in which faults are noted.
+  /// The int64 at this offset in the `ScratchHeader`.
+  Pointer header_field(size_t offset);
+  /// After that header.
   Pointer scratch(DType dtype);
   /// A constant, or else an argument that each run works out.
   Value size(const Dim &size);

@@ -3,10 +3,11 @@
 #include "cpu/contraction.h"
 
 #include "base/integer.h"
-#include "base/memory.h"
 #include "base/polynomial.h"
 #include "cpu/expression.h"
 #include "cpu/tiling.h"
+
+#include <deque>
 
 namespace sartor::cpu {
 namespace {
@@ -18,43 +19,83 @@ constexpr int64_t least_prefetched_weights = 16384;
 
 class ContractionGenerator {
 public:
-  ContractionGenerator(Kernel &kernel, const Contraction &contraction)
-      : kernel_(kernel), code_(kernel.code), c_(contraction), dtype_(c_.data.base.dtype),
-        is_packed_ahead_(can_pack_ahead(kernel, c_.weights)),
-        t_(c_, kernel.target, is_packed_ahead_), epilogue_(kernel),
+  /// A stage of a chain is given `stage_block` rows at a time, and takes all panels through them.
+  ContractionGenerator(Kernel &kernel, const std::optional<Dim> &stage_block = {})
+      : kernel_(kernel), code_(kernel.code), c_(contraction_of(kernel, stage_block.has_value())),
+        dtype_(c_.data.base.dtype), is_packed_ahead_(can_pack_ahead(kernel.region, c_.weights)),
+        t_(c_, kernel.target, is_packed_ahead_), width_(t_.tile.width()), epilogue_(kernel),
         column_axis_(std::ssize(c_.shape) - 1) {
-    Ints row_axes = axis_range(c_.batch_rank, column_axis_);
-    std::vector<StridedView> data_views{c_.data.view};
-    for (const TapAxis &tap : c_.taps) {
-      if (!tap.window.is_padded()) continue;
-      StridedView coordinate{c_.shape, Shape(c_.shape.size(), 0), 0 - tap.window.before};
-      coordinate.strides[tap.axis] = tap.window.stride;
-      padded_.push_back({&tap, coordinate});
-      data_views.push_back(coordinate);
+    if (stage_block) t_.block_rows = *stage_block, t_.streams = 0;
+    lay_out_rows();
+    panel_size_ = c_.weights.depth() * width_;
+    if (is_packed_ahead_) {
+      weights_ = pack_constant(kernel, c_.weights, width_);
+      if (!stage_block) kernel.announce_weights(t_.panels.value() * c_.groups);
+    } else {
+      panel_size_ = round_up(c_.weights.depth(), t_.tile.lanes) * width_;
+      weights_ = kernel.add_scratch(panel_size_ * (stage_block ? t_.panels : 1), dtype_);
     }
-    data_rows_ = merge_axes(c_.shape, row_axes, data_views);
-    result_rows_ = merge_axes(c_.shape, row_axes, epilogue_.views());
-    batch_axes_ = merge_axes(c_.shape, axis_range(0, c_.batch_rank),
-                             joined(epilogue_.views(), std::vector{c_.data.view, c_.weights.view}));
-
-    weights_ = is_packed_ahead_ ? pack_constant(kernel, c_.weights, t_.panel_width())
-                                : kernel.add_scratch(c_.weights.depth() * t_.panel_width(), dtype_);
-    partial_sums_ = kernel.add_scratch(
-        (has_passes() ? t_.block_rows + t_.tile_rows : t_.tile_rows) * t_.panel_width(), dtype_);
+    Dim weight_count = c_.weights.depth() * c_.weights.columns();
+    prefetches_ =
+        stage_block
+            ? !provably_at_most(weight_count * dtype_size(dtype_), kernel.target.cache_bytes / 2)
+            : is_packed_ahead_ && !provably_at_most(weight_count, least_prefetched_weights);
+    partial_sums_ =
+        kernel.add_scratch((has_passes() ? t_.block_rows : Dim(t_.tile.height)) * width_, dtype_);
     if (!padded_.empty())
       zeros_ = kernel.add_constant({(c_.depth * dtype_size(dtype_)).value()}, dtype_);
   }
 
-  void generate() {
-    Dim matrices = total_size(batch_axes_) * c_.groups;
-    Dim multiplies =
-        matrices * t_.rows * t_.panels * t_.vectors * (c_.weights.depth() + epilogue_.cost());
-    kernel_.for_each_tile(matrices * t_.row_blocks * t_.panels, multiplies / 2,
-                          [&](const Value &tile) {
-                            auto [rest, panel] = split_index(tile, t_.panels);
-                            auto [matrix, block] = split_index(rest, t_.row_blocks);
-                            run_task(start_task(matrix, block, panel));
-                          });
+  Dim tasks() const { return matrices() * t_.row_blocks * t_.panels; }
+  Dim cycles() const {
+    // A lone row waits for its weights.
+    Dim rows = Dim::max(t_.rows, t_.tile.height);
+    return matrices() * rows * t_.panels * t_.tile.vectors *
+           (c_.weights.depth() + epilogue_.cost()) / 2;
+  }
+
+  /// The packed weights with which a task starts. Those past the last task are of no use.
+  Pointer weights_of(const Value &number) const {
+    if (!is_packed_ahead_) return weights_;
+    auto [rest, panel] = split_index(number, t_.panels);
+    Value matrix = split_index(rest, t_.row_blocks).first;
+    return weights_ + (matrix * code_.size(t_.panels) + panel) * code_.size(panel_size_);
+  }
+
+  void run_task(const Value &number, const Pointer &upcoming) {
+    auto [rest, panel] = split_index(number, t_.panels);
+    auto [matrix, block] = split_index(rest, t_.row_blocks);
+    Value group = c_.groups > 1 ? matrix : code_.size(0);
+    Task task{.batch = Position::of(matrix, batch_axes_),
+              .data = c_.data.base + group * code_.size(c_.depth * c_.depth_step),
+              .panel = weights_of(number),
+              .upcoming = upcoming,
+              .first_row = block * code_.size(t_.block_rows),
+              .first_column = panel * width_,
+              .group_column = group * code_.size(c_.weights.columns())};
+    task.rows = lesser(code_.size(t_.block_rows), code_.size(t_.rows) - task.first_row);
+    if (t_.row_blocks == 1) task.first_row = code_.size(0), task.rows = code_.size(t_.rows);
+    if (!is_packed_ahead_)
+      pack_panel(kernel_, c_.weights, c_.groups > 1 ? Position().at(0, group) : task.batch, panel,
+                 width_, weights_);
+    run_panel(task);
+  }
+
+  void run_stage(const StageRows &rows) {
+    auto panel_at = [&](const Value &panel) { return weights_ + panel * code_.size(panel_size_); };
+    Value panels = code_.size(t_.panels);
+    if (!is_packed_ahead_) {
+      Value matrix = rows.outer.offset_in(code_, c_.weights.view);
+      code_.when(equal_to(equal_to(kernel_.exchange_memo(matrix), matrix), false), [&] {
+        code_.loop(0, panels, 1, [&](const Value &panel) {
+          pack_panel(kernel_, c_.weights, rows.outer, panel, width_, panel_at(panel));
+        });
+      });
+    }
+    code_.loop(0, panels, 1, [&](const Value &panel) {
+      run_panel({rows.outer, c_.data.base, panel_at(panel), panel_at(panel + 1), rows.first,
+                 rows.end - rows.first, panel * width_, code_.size(0)});
+    });
   }
 
 private:
@@ -67,113 +108,164 @@ private:
   struct Task {
     Position batch;
     Pointer data;
-    Pointer panel;
-    Value first_row, end_row;
+    /// The task's weights, and those to prefetch as it ends.
+    Pointer panel, upcoming;
+    Value first_row, rows = {};
     /// Counted within the group, and then the group's own first column.
     Value first_column, group_column;
+    int vectors = 0;
   };
 
-  /// What one pass does with the task's rows.
-  struct Pass {
-    Value first_segment;
-    /// Where the next pass's weights start, and how many bytes of them each step prefetches.
-    Pointer upcoming;
-    Value prefetch_step;
+  /// One register tile's part in one pass.
+  struct Tile {
+    Value first_row, first_segment, is_last_pass;
+    Pointer saved;
+    Prefetch prefetch;
+    int unroll = 1;
   };
 
   struct Row {
-    Value number;
     Pointer data;
     Values coordinates;
   };
 
-  bool has_passes() const { return t_.segments > t_.pass_segments; }
-  Dim segment_steps() const { return t_.segment_depth * t_.inner_taps; }
+  Dim matrices() const { return total_size(batch_axes_) * c_.groups; }
+  bool has_passes() const { return t_.segments != t_.pass_segments; }
+  int64_t segment_steps() const { return t_.segment_depth * t_.inner_taps; }
 
-  Task start_task(const Value &matrix, const Value &block, const Value &panel) {
-    Value group = c_.groups > 1 ? matrix : code_.size(0);
-    Task task;
-    task.batch = Position::of(matrix, batch_axes_);
-    task.data = c_.data.base + group * code_.size(c_.depth * c_.depth_step);
-    task.first_row = block * code_.size(t_.block_rows);
-    task.end_row = lesser(task.first_row + code_.size(t_.block_rows), code_.size(t_.rows));
-    task.first_column = panel * t_.panel_width();
-    task.group_column = group * code_.size(c_.weights.columns());
-    task.panel = weights_;
-    if (is_packed_ahead_)
-      task.panel = weights_ + (matrix * code_.size(t_.panels) + panel) *
-                                  code_.size(c_.weights.depth() * t_.panel_width());
-    else
-      pack_panel(kernel_, c_.weights, c_.groups > 1 ? Position().at(0, group) : task.batch, panel,
-                 t_.panel_width(), weights_);
-    return task;
+  void lay_out_rows() {
+    Ints row_axes = axis_range(c_.batch_rank, column_axis_);
+    std::vector<StridedView> data_views{c_.data.view};
+    for (const TapAxis &tap : c_.taps) {
+      if (!tap.window.is_padded()) continue;
+      StridedView coordinate{c_.shape, Shape(c_.shape.size(), 0), 0 - tap.window.before};
+      coordinate.strides[tap.axis] = tap.window.stride;
+      padded_.push_back({&tap, coordinate});
+      data_views.push_back(coordinate);
+    }
+    data_rows_ = merge_axes(c_.shape, row_axes, data_views);
+    result_rows_ = merge_axes(c_.shape, row_axes, epilogue_.views());
+    if (!c_.taps.empty()) return;
+    batch_axes_ = merge_axes(c_.shape, axis_range(0, c_.batch_rank),
+                             joined(epilogue_.views(), std::vector{c_.data.view, c_.weights.view}));
   }
 
-  void run_task(const Task &task) {
-    Value row_count = task.end_row - task.first_row;
-    Value whole_tiles = split_index(row_count, t_.tile_rows).first;
-    Value whole_end = task.first_row + whole_tiles * t_.tile_rows;
-    // The tiles share out the prefetching evenly, so that memory and arithmetic overlap.
-    int64_t step_bytes = t_.panel_width() * dtype_size(dtype_);
-    Value prefetch_step = lesser(cache_line_bytes, step_bytes / greater_of(whole_tiles, 1) + 1);
+  void run_panel(Task task) {
+    auto run_with = [&](int vectors) {
+      task.vectors = vectors;
+      RowTiles tiles(task.rows, block_sizes(t_.rows, t_.block_rows), t_.tile.height);
+      if (t_.streams == 0) return run_passes(task, tiles);
+      code_.when(
+          code_.size(t_.rows) <= t_.tile.height, [&] { run_streamed(task, tiles); },
+          [&] { run_passes(task, tiles); });
+    };
+    int narrow = t_.tile.narrow_vectors;
+    if (narrow == 0) return run_with(t_.tile.vectors);
+    code_.when(
+        code_.size(c_.weights.columns()) - task.first_column <= narrow * t_.tile.lanes,
+        [&] { run_with(narrow); }, [&] { run_with(t_.tile.vectors); });
+  }
 
-    code_.loop(0, t_.segments, t_.pass_segments, [&](const Value &first_segment) {
-      Pointer upcoming = task.panel + (first_segment + t_.pass_segments) *
-                                          code_.size(segment_steps() * t_.panel_width());
-      code_.loop(0, whole_tiles, 1, [&](const Value &tile) {
-        Value done = tile * prefetch_step * code_.size(segment_steps() * t_.pass_segments);
-        Pass pass{first_segment, upcoming.as(DType::uint8) + done, prefetch_step};
-        run_tile(task, pass, task.first_row + tile * t_.tile_rows, t_.tile_rows, false);
-      });
-      if (t_.tail_rows == 0) return;
-      code_.loop(whole_end, task.end_row, t_.tail_rows, [&](const Value &row) {
-        run_tile(task, {first_segment, {}, {}}, row, t_.tail_rows, !t_.rows.is_constant());
+  void run_streamed(const Task &task, const RowTiles &tiles) {
+    tiles.at_height(task.rows, [&](int height) {
+      TileOperands operands{{}, c_.depth_step, task.panel, width_};
+      for (const Row &row : rows_from(task, task.first_row, height))
+        operands.rows.push_back(row.data);
+      Values sums =
+          add_streamed_products(zeros(task, height), operands, c_.depth.value(), t_.streams);
+      store_rows(partial_sums_, sums, task.vectors, width_);
+    });
+    finish_from_memory(task, task.first_row, task.rows, partial_sums_);
+  }
+
+  void run_passes(const Task &task, const RowTiles &tiles) {
+    int64_t pass_steps = segment_steps() * t_.pass_segments;
+    code_.loop(0, code_.size(t_.segments), t_.pass_segments, [&](const Value &first_segment) {
+      Value end_segment = first_segment + t_.pass_segments;
+      Value is_last_pass = equal_to(end_segment, code_.size(t_.segments));
+      Pointer upcoming = choose(is_last_pass, task.upcoming,
+                                task.panel + end_segment * (segment_steps() * width_));
+      tiles.for_each([&](const RowTiles::Tile &rows) {
+        Tile tile{task.first_row + rows.first_row,
+                  first_segment,
+                  is_last_pass,
+                  has_passes() ? partial_sums_ + rows.first_row * width_ : partial_sums_,
+                  {}};
+        if (prefetches_)
+          tile.prefetch = Prefetch::share(upcoming, width_ * dtype_size(dtype_),
+                                          code_.size(pass_steps), rows.number, tiles.tiles);
+        run_tile(task, tile, tiles, rows.height);
       });
     });
   }
 
-  /// A tile that `may_overhang` repeats the last row in place of those past the end.
-  void run_tile(const Task &task, const Pass &pass, const Value &first_row, int height,
-                bool may_overhang) {
+  void run_tile(const Task &task, Tile tile, const RowTiles &tiles, const Value &height) {
+    // The columns that the registers hold whole: all that are left, in the only or narrow panel.
+    const Dim &columns = c_.weights.columns();
+    bool is_narrow = task.vectors != t_.tile.vectors;
+    bool is_last_panel = columns.is_constant() && (t_.panels == 1 || is_narrow);
+    int64_t width =
+        is_last_panel ? (columns.value() - 1) % width_ + 1 : task.vectors * t_.tile.lanes;
+    Value from_registers = task.first_column + width <= code_.size(columns);
+    if (is_last_panel || columns % width_ == 0 ||
+        (columns.is_constant() && t_.tile.narrow_vectors > 0))
+      from_registers = code_.number(true, DType::boolean);
+    if (epilogue_.cost() > most_register_epilogue_cost)
+      from_registers = code_.number(false, DType::boolean);
+    else if (!tiles.is_known())
+      from_registers = from_registers & equal_to(height, t_.tile.height);
+
+    tiles.at_height(height, [&](int rows) {
+      // A height that only some runs meet, and then in few tiles, gets short code.
+      bool is_common = tiles.is_known() || rows == t_.tile.height;
+      tile.unroll = is_common ? t_.tile.unroll : 1;
+      Values sums = add_pass(task, tile, rows);
+      auto save = [&] { store_rows(tile.saved, sums, task.vectors, width_); };
+      if (!is_common) return save();
+      code_.when(
+          tile.is_last_pass & from_registers,
+          [&] { finish_from_registers(task, tile.first_row, sums, width); }, save);
+    });
+    code_.when(tile.is_last_pass & equal_to(from_registers, false),
+               [&] { finish_from_memory(task, tile.first_row, height, tile.saved); });
+  }
+
+  Values zeros(const Task &task, int height) const {
+    return Values(static_cast<size_t>(height) * task.vectors,
+                  code_.number(0, dtype_, t_.tile.lanes));
+  }
+
+  std::vector<Row> rows_from(const Task &task, const Value &first_row, int height) const {
     std::vector<Row> rows;
     for (int i = 0; i < height; ++i) {
-      Row &row = rows.emplace_back();
-      row.number = may_overhang ? lesser(first_row + i, task.end_row - 1) : first_row + i;
-      Position position = task.batch + Position::of(row.number, data_rows_);
-      row.data = task.data + position.offset_in(code_, c_.data.view);
+      Position position = task.batch + Position::of(first_row + i, data_rows_);
+      Row &row = rows.emplace_back(Row{task.data + position.offset_in(code_, c_.data.view), {}});
       for (const PaddedAxis &axis : padded_)
         row.coordinates.push_back(position.offset_in(code_, axis.coordinate));
     }
-    Pointer saved = has_passes() ? partial_sums_ + (first_row - task.first_row) * t_.panel_width()
-                                 : partial_sums_;
-    size_t count = static_cast<size_t>(height) * t_.vectors;
-    Values sums = code_.branch(
-        equal_to(pass.first_segment, 0),
-        [&] { return Values(count, code_.number(0, dtype_, t_.lanes)); },
-        [&] { return load_vectors(saved, count); });
-    sums =
-        code_.loop(0, t_.pass_segments, 1, sums, [&](const Value &segment, const Values &carried) {
-          return add_segment(task, pass, segment, rows, carried);
-        });
-    code_.when(
-        equal_to(pass.first_segment + t_.pass_segments, t_.segments),
-        [&] { finish_tile(task, rows, sums, saved); }, [&] { store_vectors(saved, sums); });
+    return rows;
   }
 
-  Values load_vectors(const Pointer &first, size_t count) const {
-    Values vectors;
-    for (size_t i = 0; i < count; ++i) vectors.push_back((first + i * t_.lanes).load(t_.lanes));
-    return vectors;
-  }
-
-  void store_vectors(const Pointer &first, const Values &vectors) const {
-    for (size_t i = 0; i < vectors.size(); ++i) (first + i * t_.lanes).store(vectors[i]);
+  Values add_pass(const Task &task, const Tile &tile, int height) {
+    std::vector<Row> rows = rows_from(task, tile.first_row, height);
+    auto saved = [&] {
+      Values sums;
+      for (int i = 0; i < height; ++i)
+        sums = joined(sums, load_vectors(tile.saved + i * width_, task.vectors, t_.tile.lanes));
+      return sums;
+    };
+    Values sums =
+        code_.branch(equal_to(tile.first_segment, 0), [&] { return zeros(task, height); }, saved);
+    return code_.loop(0, t_.pass_segments, 1, sums,
+                      [&](const Value &number, const Values &carried) {
+                        return add_segment(task, tile, number, rows, carried);
+                      });
   }
 
   /// Where each row's data for one segment starts.
   std::vector<Pointer> segment_starts(const Value &segment, const std::vector<Row> &rows) {
     auto [tap_number, part] = split_index(segment, t_.segments_per_tap);
-    Value offset = part * code_.size(t_.segment_depth * c_.depth_step);
+    Value offset = part * code_.size(c_.depth_step * t_.segment_depth);
     Values tap_indices(c_.shape.size());
     for (const TapAxis &tap : c_.taps | std::views::reverse) {
       if (&tap == &c_.taps.back() && t_.inner_taps > 1) continue;
@@ -193,44 +285,21 @@ private:
     return starts;
   }
 
-  Values add_segment(const Task &task, const Pass &pass, const Value &number,
+  Values add_segment(const Task &task, const Tile &tile, const Value &number,
                      const std::vector<Row> &rows, const Values &sums) {
-    Value segment = pass.first_segment + number;
+    Value segment = tile.first_segment + number;
     std::vector<Pointer> starts = segment_starts(segment, rows);
-    Pointer weights = task.panel + segment * code_.size(segment_steps() * t_.panel_width());
-    bool prefetches =
-        is_packed_ahead_ && pass.prefetch_step &&
-        !provably_at_most(c_.weights.depth() * c_.weights.columns(), least_prefetched_weights);
-
-    auto add_step = [&](Values &tile, const Value &step, const Value &data_offset) {
-      Values columns = load_vectors(weights + step * t_.panel_width(), t_.vectors);
-      if (prefetches)
-        (pass.upcoming + (number * code_.size(segment_steps()) + step) * pass.prefetch_step)
-            .prefetch();
-      auto sum = tile.begin();
-      for (const Pointer &start : starts) {
-        Value element = splat((start + data_offset).load(), t_.lanes);
-        for (const Value &column : columns) *sum = fma(element, column, *sum), ++sum;
-      }
-    };
-    auto add_tap = [&](const Value &tap, Values tile) {
-      Value first_step = tap * code_.size(t_.segment_depth);
-      Value first_offset = tap * code_.size(t_.inner_taps > 1 ? c_.taps.back().step : 0);
-      auto add_steps = [&](const Dim &begin, const Dim &end, int64_t unroll) {
-        tile = code_.loop(code_.size(begin), code_.size(end), unroll, tile,
-                          [&](const Value &step, Values carried) {
-                            for (int64_t i = 0; i < unroll; ++i)
-                              add_step(carried, first_step + (step + i),
-                                       first_offset + (step + i) * code_.size(c_.depth_step));
-                            return carried;
-                          });
-      };
-      Dim unrolled = t_.segment_depth / t_.unroll * t_.unroll;
-      add_steps(0, unrolled, t_.unroll);
-      if (unrolled != t_.segment_depth) add_steps(unrolled, t_.segment_depth, 1);
-      return tile;
-    };
-    return code_.loop(0, t_.inner_taps, 1, sums, add_tap);
+    Value steps = code_.size(t_.segment_depth);
+    if (!c_.depth.is_constant()) steps = lesser(steps, code_.size(c_.depth) - segment * steps);
+    return code_.loop(0, t_.inner_taps, 1, sums, [&](const Value &tap, const Values &carried) {
+      Value first_step = tap * t_.segment_depth;
+      TileOperands operands{starts, c_.depth_step,
+                            task.panel + (segment * segment_steps() + first_step) * width_, width_,
+                            tile.prefetch.after(number * segment_steps() + first_step)};
+      if (t_.inner_taps > 1)
+        for (Pointer &row : operands.rows) row = row + tap * code_.size(c_.taps.back().step);
+      return add_products(carried, operands, steps, tile.unroll);
+    });
   }
 
   Position result_position(const Task &task, const Value &row, const Value &column) const {
@@ -238,57 +307,44 @@ private:
         .at(column_axis_, task.group_column + column);
   }
 
-  void finish_tile(const Task &task, const std::vector<Row> &rows, const Values &sums,
-                   const Pointer &saved) {
-    const Dim &columns = c_.weights.columns();
-    auto from_memory = [&] { finish_from_memory(task, rows, sums, saved); };
-    auto from_registers = [&](int64_t width) {
-      for (size_t i = 0; i < sums.size(); ++i) {
-        auto column = static_cast<int64_t>(i % t_.vectors) * t_.lanes;
-        if (column >= width) continue;
-        Lanes lanes{column_axis_, t_.lanes};
-        if (width - column < t_.lanes)
-          lanes.mask = code_.first_lanes(code_.size(width - column), t_.lanes);
-        epilogue_.emit(
-            result_position(task, rows[i / t_.vectors].number, task.first_column + column), lanes,
-            sums[i]);
-      }
-    };
-    if (epilogue_.cost() > most_register_epilogue_cost)
-      from_memory();
-    else if (t_.panels == 1)
-      from_registers(columns.value());
-    else if (columns % t_.panel_width() == 0)
-      from_registers(t_.panel_width());
-    else
-      code_.when(
-          task.first_column + t_.panel_width() <= code_.size(columns),
-          [&] { from_registers(t_.panel_width()); }, from_memory);
+  void finish_from_registers(const Task &task, const Value &first_row, const Values &sums,
+                             int64_t width) {
+    int lanes = t_.tile.lanes;
+    for (int64_t i = 0; i < std::ssize(sums); ++i) {
+      int64_t column = i % task.vectors * lanes;
+      if (column >= width) continue;
+      Value mask =
+          width - column < lanes ? code_.first_lanes(code_.size(width - column), lanes) : Value();
+      epilogue_.emit(
+          result_position(task, first_row + i / task.vectors, task.first_column + column),
+          {column_axis_, lanes, mask}, sums[i]);
+    }
   }
 
-  void finish_from_memory(const Task &task, const std::vector<Row> &rows, const Values &sums,
+  void finish_from_memory(const Task &task, const Value &first_row, const Value &height,
                           const Pointer &saved) {
-    store_vectors(saved, sums);
-    Value end_column =
-        lesser(task.first_column + t_.panel_width(), code_.size(c_.weights.columns()));
+    Value end_column = lesser(task.first_column + width_, code_.size(c_.weights.columns()));
     Span span{{c_.weights.columns(), column_axis_}, task.first_column, end_column};
-    code_.loop(rows.front().number, rows.back().number + 1, 1, [&](const Value &row) {
-      Pointer saved_row = saved + (row - rows.front().number) * t_.panel_width();
-      for_each_vector(span, t_.lanes, [&](const Value &column, const Lanes &lanes) {
-        Value sum = (saved_row + (column - task.first_column)).load(t_.lanes);
-        epilogue_.emit(result_position(task, row, column), lanes, sum);
+    code_.loop(0, height, 1, [&](const Value &row) {
+      Pointer saved_row = saved + (row * width_ - task.first_column);
+      for_each_vector(span, t_.tile.lanes, [&](const Value &column, const Lanes &lanes) {
+        epilogue_.emit(result_position(task, first_row + row, column), lanes,
+                       (saved_row + column).load(t_.tile.lanes));
       });
     });
   }
 
   Kernel &kernel_;
   Code &code_;
-  const Contraction &c_;
+  Contraction c_;
   DType dtype_;
   bool is_packed_ahead_;
   Tiling t_;
+  int64_t width_;
   Epilogue epilogue_;
   int64_t column_axis_;
+  bool prefetches_;
+  Dim panel_size_;
   std::vector<PaddedAxis> padded_;
   MergedAxes batch_axes_, data_rows_, result_rows_;
   Pointer weights_, partial_sums_, zeros_;
@@ -296,8 +352,25 @@ private:
 
 } // namespace
 
-void generate_contraction(Kernel &kernel, const Contraction &contraction) {
-  ContractionGenerator(kernel, contraction).generate();
+void generate_contractions(std::span<Kernel> stages) {
+  // Tiles take the stages in turn, so that a thread gets the same columns of each.
+  std::deque<ContractionGenerator> products(stages.begin(), stages.end());
+  int64_t count = std::ssize(products);
+  Dim cycles = 0;
+  for (const ContractionGenerator &product : products) cycles = cycles + product.cycles();
+  Kernel &kernel = stages.front();
+  kernel.for_each_tile(products[0].tasks() * count, cycles, [&](const Value &tile) {
+    auto [task, stage] = split_index(tile, count);
+    for (int64_t i = 0; i < count; ++i)
+      kernel.code.when(equal_to(stage, i), [&] {
+        Pointer next = products[(i + 1) % count].weights_of(task + (i + 1) / count);
+        products[i].run_task(task, kernel.weights_after(tile, next));
+      });
+  });
+}
+
+void emit_contraction(Kernel &stage, const StageRows &rows) {
+  ContractionGenerator(stage, rows.block).run_stage(rows);
 }
 
 } // namespace sartor::cpu

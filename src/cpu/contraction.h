@@ -27,11 +27,24 @@ struct Contraction {
   /// Elements of the data from one step of the depth to the next.
   Dim depth_step;
   std::vector<TapAxis> taps;
-  /// There are groups or a batch, never both.
+  /// With groups, the weights have no batch.
   int64_t groups;
   Weights weights;
 };
 
-void generate_contraction(Kernel &kernel, const Contraction &contraction);
+/// The region's matmul or convolution. With `rows_on_one_axis`, all earlier axes are the batch.
+Contraction contraction_of(Kernel &kernel, bool rows_on_one_axis = false);
+
+/// Fills a kernel with the products of some stages, which are independent and of one shape.
+void generate_contractions(std::span<Kernel> stages);
+
+/// A stage's part in a chain: rows along the last axis but one, at `outer` on the axes before it.
+struct StageRows {
+  Position outer;
+  Value first, end;
+  /// The rows come in blocks of this many, and then what is left.
+  Dim block;
+};
+void emit_contraction(Kernel &stage, const StageRows &rows);
 
 } // namespace sartor::cpu

@@ -1,7 +1,7 @@
 // The kernel generators. Each fills a kernel for a region with one kind of core.
 #pragma once
 
-#include "cpu/kernel.h"
+#include "cpu/contraction.h"
 
 namespace sartor::cpu {
 
@@ -21,9 +21,14 @@ void generate_reduction(Kernel &kernel, const ops::Reduce &op);
 void generate_cumulative(Kernel &kernel, const ops::Cumulate &op);
 void generate_softmax(Kernel &kernel, const ops::Softmax &op);
 void generate_standardize(Kernel &kernel, const ops::Standardize &op);
-void generate_matmul(Kernel &kernel, const ops::BatchMatmul &op);
-void generate_convolution(Kernel &kernel, const Node &node);
 /// Pooling and depthwise convolution, in which each channel stands alone.
 void generate_channelwise_window(Kernel &kernel, const Node &node);
+
+// The stages of chains; see chains.h.
+
+/// Gives one row of the image. With `ring_rows`, the data holds only its latest rows, in a ring.
+void emit_window_row(Kernel &stage, const Position &row, int64_t ring_rows);
+/// For a region with a softmax, or with no core.
+void emit_score_rows(Kernel &stage, const StageRows &rows);
 
 } // namespace sartor::cpu

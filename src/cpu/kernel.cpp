@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "base/memory.h"
 #include "passes/roles.h"
+#include "runtime/kernel_image.h"
 
 namespace sartor::cpu {
 namespace {
@@ -42,6 +43,11 @@ Region::Region(const Node &stitched)
     if (is_anchor(role_of(node)) || role_of(node) == Role::assembly) core = node;
 }
 
+const Node &Region::anchor() const {
+  if (!core) fail("internal error: expected a region with an anchor");
+  return *core;
+}
+
 std::pair<Tensor, StridedView> Region::resolve(const Tensor &tensor) const {
   auto [views, source] = views_behind(tensor);
   StridedView view = StridedView::dense(source.shape());
@@ -54,37 +60,69 @@ std::pair<Tensor, StridedView> Region::resolve(const Tensor &tensor) const {
       view};
 }
 
-Pointer Kernel::buffer_for(const Tensor &outer) {
+void Kernel::hold(const Tensor &outer, const Pointer &base, const Shape &strides) {
+  held_[id_of(outer)] = {base, strides};
+}
+
+Access Kernel::access(const Tensor &outer, const StridedView &view) {
+  if (auto held = held_.find(id_of(outer)); held != held_.end()) {
+    const auto &[base, strides] = held->second;
+    return {base, {view.shape, joined(Shape(view.shape.size() - strides.size(), 0), strides)}};
+  }
+  std::vector<KernelBuffer> &buffers = parts_.buffers;
   auto entry = std::ranges::find_if(buffers, [&](const KernelBuffer &buffer) {
     const auto *tensor = std::get_if<Tensor>(&buffer);
     return tensor && tensor->is(outer);
   });
   auto number = static_cast<int>(entry - buffers.begin());
   if (entry == buffers.end()) buffers.emplace_back(outer);
-  return code.buffer(number, outer.dtype());
+  return {code.buffer(number, outer.dtype()), view};
 }
 
 Access Kernel::read(const Tensor &tensor) {
   auto [outer, view] = region.resolve(tensor);
-  return {buffer_for(outer), view};
+  return access(outer, view);
 }
 
-Access Kernel::output() { return {buffer_for(region.stitched.result()), region.store}; }
+Access Kernel::output() { return access(region.stitched.result(), region.store); }
 
 Pointer Kernel::add_constant(ConstantData data, DType dtype) {
-  buffers.emplace_back(std::move(data));
-  return code.buffer(static_cast<int>(buffers.size()) - 1, dtype);
+  parts_.buffers.emplace_back(std::move(data));
+  return code.buffer(static_cast<int>(parts_.buffers.size()) - 1, dtype);
+}
+
+void Kernel::announce_weights(int64_t part_count) {
+  if (parts_.weights >= 0) return;
+  parts_.weights = static_cast<int>(parts_.buffers.size()) - 1;
+  parts_.weight_parts = part_count;
+}
+
+Pointer Kernel::weights_after(const Value &tile, const Pointer &next) {
+  Value last_tile = code.header_field(offsetof(ScratchHeader, last_tile)).load();
+  Value distance = code.header_field(offsetof(ScratchHeader, upcoming_weights)).load();
+  Pointer upcoming = code.header_field(0).as(DType::uint8) + distance;
+  return choose(equal_to(tile, last_tile), upcoming.as(next.dtype), next);
 }
 
 Pointer Kernel::add_scratch(const Dim &elements, DType dtype) {
-  Pointer start = code.scratch(DType::uint8) + code.size(scratch_bytes);
-  scratch_bytes = scratch_bytes + round_up(elements * dtype_size(dtype), cache_line_bytes);
+  Dim &used = parts_.scratch_bytes;
+  Pointer start = code.scratch(DType::uint8) + code.size(used);
+  used = used + round_up(elements * dtype_size(dtype), cache_line_bytes);
   return start.as(dtype);
 }
 
+Value Kernel::exchange_memo(const Value &key) {
+  if (parts_.memos == std::ssize(ScratchHeader().memos))
+    fail("internal error: a kernel has room for ", parts_.memos, " memos");
+  Pointer memo = code.header_field(offsetof(ScratchHeader, memos)) + parts_.memos++;
+  Value before = memo.load();
+  memo.store(key);
+  return before;
+}
+
 void Kernel::fail_where(const Value &is_bad, const Value &value, Fault fault) {
-  faults.push_back(std::move(fault));
-  auto number = static_cast<int>(faults.size());
+  parts_.faults.push_back(std::move(fault));
+  auto number = static_cast<int>(parts_.faults.size());
   code.when(any_lane(is_bad), [&] {
     Value candidates = choose(is_bad, convert(value, DType::int64), INT64_MIN);
     code.report(number, fold_lanes(candidates, [](Value a, Value b) { return greater_of(a, b); }));
@@ -93,8 +131,8 @@ void Kernel::fail_where(const Value &is_bad, const Value &value, Fault fault) {
 
 void Kernel::for_each_tile(const Dim &count, const Dim &cost,
                            const std::function<void(const Value &)> &body) {
-  tiles = count;
-  cycles = cost;
+  parts_.tiles = count;
+  parts_.cycles = cost;
   code.loop(code.first_tile(), code.end_tile(), 1, body);
 }
 

@@ -38,6 +38,8 @@ struct Access {
 struct Region {
   explicit Region(const Node &stitched);
 
+  /// The core, which it must have.
+  const Node &anchor() const;
   /// The tensor outside the region that `tensor` views, and how.
   std::pair<Tensor, StridedView> resolve(const Tensor &tensor) const;
 
@@ -50,18 +52,41 @@ struct Region {
   std::optional<Node> core;
 };
 
+/// What a launch must know of a kernel; see plan.fbs.
+struct KernelParts {
+  std::vector<KernelBuffer> buffers;
+  std::vector<Fault> faults;
+  Dim tiles;
+  Dim cycles;
+  Dim scratch_bytes;
+  int memos = 0;
+  int weights = -1;
+  int64_t weight_parts = 1;
+};
+
+/// A kernel, as the generator of one of its regions sees it.
 class Kernel {
 public:
-  Kernel(Code &code, const Target &target, const Region &region)
-      : code(code), target(target), region(region) {}
+  Kernel(Code &code, const Target &target, const Region &region, KernelParts &parts)
+      : code(code), target(target), region(region), parts_(parts) {}
+
+  /// Has this stage find `outer`, which passes between stages, at `base`. Only its last axes move,
+  /// by `strides`.
+  void hold(const Tensor &outer, const Pointer &base, const Shape &strides);
 
   /// For a tensor that is in memory: a view of one of the region's arguments.
   Access read(const Tensor &tensor);
   /// Over the shape of `region.computed`.
   Access output();
   Pointer add_constant(ConstantData data, DType dtype);
+  /// Lets the launch before prefetch the latest constant, of which tile t starts with part t.
+  void announce_weights(int64_t part_count);
+  /// What to prefetch as `tile` ends: `next`, or after a thread's last tile, the next launch's.
+  Pointer weights_after(const Value &tile, const Pointer &next);
   /// Room that is each thread's own, aligned to a cache line.
   Pointer add_scratch(const Dim &elements, DType dtype);
+  /// Notes `key`, which is not negative, and gives what this thread last noted here, or -1.
+  Value exchange_memo(const Value &key);
   /// Fails the run where any lane of `is_bad` holds, naming that lane's `value`.
   void fail_where(const Value &is_bad, const Value &value, Fault fault);
 
@@ -73,14 +98,16 @@ public:
   const Target &target;
   const Region &region;
 
-  std::vector<KernelBuffer> buffers;
-  std::vector<Fault> faults;
-  Dim tiles;
-  Dim cycles;
-  Dim scratch_bytes;
-
 private:
-  Pointer buffer_for(const Tensor &outer);
+  struct Held {
+    Pointer base;
+    Shape strides;
+  };
+
+  Access access(const Tensor &outer, const StridedView &view);
+
+  KernelParts &parts_;
+  std::map<const void *, Held> held_;
 };
 
 } // namespace sartor::cpu

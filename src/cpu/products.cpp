@@ -1,11 +1,10 @@
 // Matmul and convolution, stated as contractions.
-#include "cpu/generators.h"
-
 #include "cpu/contraction.h"
 
 namespace sartor::cpu {
+namespace {
 
-void generate_matmul(Kernel &kernel, const ops::BatchMatmul &op) {
+Contraction matmul_contraction(Kernel &kernel, const ops::BatchMatmul &op, bool rows_on_one_axis) {
   Shape shape = kernel.region.computed.shape();
   int64_t rank = std::ssize(shape);
   Shape batch = sublist(shape, 0, rank - 2);
@@ -19,16 +18,16 @@ void generate_matmul(Kernel &kernel, const ops::BatchMatmul &op) {
       joined(batch, Shape{op.x2.dim(-2), op.x2.dim(-1)}));
   view.shape[rank - 2] = depth;
   int64_t batch_rank = rank - 2;
-  for (; batch_rank > 0 && (view.strides[batch_rank - 1] == 0 || batch[batch_rank - 1] == 1);
+  for (; !rows_on_one_axis && batch_rank > 0 &&
+         (view.strides[batch_rank - 1] == 0 || batch[batch_rank - 1] == 1);
        --batch_rank) {
     view.shape.erase(view.shape.begin() + batch_rank - 1);
     view.strides.erase(view.strides.begin() + batch_rank - 1);
   }
-  generate_contraction(
-      kernel, {shape, batch_rank, data, depth, depth_step, {}, 1, {op.x2, view, batch_rank}});
+  return {shape, batch_rank, data, depth, depth_step, {}, 1, {op.x2, view, batch_rank}};
 }
 
-void generate_convolution(Kernel &kernel, const Node &node) {
+Contraction convolution_contraction(Kernel &kernel, const Node &node, bool rows_on_one_axis) {
   auto op = ops::Convolve::read(node.args());
   Access data = kernel.read(op.x);
   Dim depth_step = std::exchange(data.view.strides.back(), 0);
@@ -42,21 +41,24 @@ void generate_convolution(Kernel &kernel, const Node &node) {
     stride = stride * window.stride;
   }
 
-  // From [out, in, kernel...] to [groups, kernel..., in, out / groups].
-  StridedView stored = kernel.region.resolve(op.weights).second;
-  Ints order = joined(Ints{0}, axis_range(2, op.weights.rank()), Ints{1, 0});
-  StridedView view{permute(stored.shape, order), permute(stored.strides, order), stored.offset};
-  view.shape.front() = op.groups;
-  view.shape.back() = op.weights.dim(0) / op.groups;
-  view.strides.front() = view.strides.back() * view.shape.back();
-  generate_contraction(kernel, {node.result().shape(),
-                                0,
-                                data,
-                                op.weights.dim(1),
-                                depth_step,
-                                taps,
-                                op.groups,
-                                {op.weights, view, 1}});
+  int64_t batch_rank = rows_on_one_axis ? op.x.rank() - 2 : 0;
+  return {node.result().shape(),
+          batch_rank,
+          data,
+          op.weights.dim(1),
+          depth_step,
+          taps,
+          op.groups,
+          convolution_weights(kernel.region, op)};
+}
+
+} // namespace
+
+Contraction contraction_of(Kernel &kernel, bool rows_on_one_axis) {
+  const Node &anchor = kernel.region.anchor();
+  if (auto op = anchor.as<ops::BatchMatmul>())
+    return matmul_contraction(kernel, *op, rows_on_one_axis);
+  return convolution_contraction(kernel, anchor, rows_on_one_axis);
 }
 
 } // namespace sartor::cpu

@@ -1,6 +1,8 @@
 #include "cpu/weights.h"
 
 #include "base/integer.h"
+#include "cpu/register_tile.h"
+#include "cpu/shuffles.h"
 
 #include <cstring>
 
@@ -30,11 +32,31 @@ void write_panels(const Array &source, const Weights &weights, int64_t panel_wid
       int64_t corner = view.offset.value() + matrix + first * stride;
       for (int64_t row : rows) {
         const std::byte *from = source.bytes() + (corner + row) * element_bytes;
-        for (int64_t i = 0; i < count; ++i)
+        if (stride == 1) std::memcpy(target, from, count * element_bytes);
+        for (int64_t i = 0; stride != 1 && i < count; ++i)
           std::memcpy(target + i * element_bytes, from + i * stride * element_bytes, element_bytes);
         target += panel_width * element_bytes;
       }
     }
+}
+
+/// For weights whose depth is adjacent in memory. Columns past the end repeat the last one.
+void pack_transposed(const Access &source, const Position &batch, const MergedAxis &depth,
+                     const Value &first_column, int64_t panel_width, int width,
+                     const Pointer &target) {
+  Code &code = *target.code;
+  int64_t column_axis = std::ssize(source.view.shape) - 1;
+  Value last_column = code.size(source.view.shape.back() - 1);
+  code.loop(0, panel_width, width, [&](const Value &column) {
+    for_each_vector(Span::whole(code, depth), width, [&](const Value &row, const Lanes &lanes) {
+      Values square;
+      for (int i = 0; i < width; ++i) {
+        Value number = lesser(first_column + column + i, last_column);
+        square.push_back(load(source, batch.at(depth.axis, row).at(column_axis, number), lanes));
+      }
+      store_rows(target + (row * panel_width + column), transposed(square), 1, panel_width);
+    });
+  });
 }
 
 } // namespace
@@ -43,8 +65,18 @@ Dim Weights::depth() const {
   return element_count(sublist(view.shape, batch_rank, std::ssize(view.shape) - 1));
 }
 
-bool can_pack_ahead(const Kernel &kernel, const Weights &weights) {
-  auto constant = match<ops::Constant>(kernel.region.resolve(weights.tensor).first);
+Weights convolution_weights(const Region &region, const ops::Convolve &op) {
+  StridedView stored = region.resolve(op.weights).second;
+  Ints order = joined(Ints{0}, axis_range(2, op.weights.rank()), Ints{1, 0});
+  StridedView view{permute(stored.shape, order), permute(stored.strides, order), stored.offset};
+  view.shape.front() = op.groups;
+  view.shape.back() = op.weights.dim(0) / op.groups;
+  view.strides.front() = view.strides.back() * view.shape.back();
+  return {op.weights, view, 1};
+}
+
+bool can_pack_ahead(const Region &region, const Weights &weights) {
+  auto constant = match<ops::Constant>(region.resolve(weights.tensor).first);
   const StridedView &view = weights.view;
   return constant && to_static(joined(view.shape, view.strides, Shape{view.offset})) &&
          element_count(view.shape).value() <= constant->value.size();
@@ -74,6 +106,8 @@ void pack_panel(Kernel &kernel, const Weights &weights, const Position &batch, c
   MergedAxes rows = merge_axes(view.shape, axis_range(weights.batch_rank, last), {view});
   int width = kernel.target.lanes(target.dtype);
   Value first = panel * panel_width;
+  if (rows.size() == 1 && view.strides[rows[0].axis] == 1 && view.strides.back() != 1)
+    return pack_transposed(source, batch, rows[0], first, panel_width, width, target);
   // Columns past the end hold zeros: what was there before might be subnormal, and slow.
   code.loop(0, panel_width, width, [&](const Value &column) {
     Value left = code.size(weights.columns()) - (first + column);

@@ -14,6 +14,9 @@ void simplify(const Graph &graph);
 /// Finds layer norm, softmax and log softmax where a model spells them out, and gives composites.
 void recognize(const Graph &graph);
 
+/// Moves scales and reshapes out of the way of attention's products, for any exporter's spelling.
+void prepare_attention(const Graph &graph);
+
 /// Moves the transposes around convolution and pooling towards the graph's edges, where they cancel
 /// or stay, so that everything between them is channels-last.
 void keep_channels_last(const Graph &graph);

@@ -18,8 +18,15 @@ struct Executable {
   Array constants;
 };
 
-/// Told how long each kernel took, by the thread that called `run`.
-using LaunchObserver = std::function<void(std::string_view label, double seconds)>;
+/// One launch of a kernel or a routine; see plan.fbs.
+struct LaunchRecord {
+  std::string_view label;
+  int64_t operations = 0;
+  int64_t traffic_bytes = 0;
+  double seconds = 0;
+};
+/// Called by the thread that called `run`.
+using LaunchObserver = std::function<void(const LaunchRecord &)>;
 
 /// `threads` of 0 uses every available CPU.
 std::shared_ptr<ThreadPool> make_thread_pool(int threads);

@@ -14,6 +14,14 @@ namespace {
 // Below this many cycles, handing tiles to another core costs more than it saves.
 constexpr int64_t least_shared_cost = 4000;
 
+// Launches without weights, such as norms and attention, that prefetching looks past.
+constexpr uint32_t most_steps_ahead = 4;
+
+struct UpcomingWeights {
+  const std::byte *start = nullptr;
+  int64_t tiles = 0, parts = 1, part_bytes = 0;
+};
+
 /// One kernel launch, as the pool's threads see it.
 struct KernelCall {
   Kernel kernel;
@@ -21,18 +29,30 @@ struct KernelCall {
   const int64_t *dims;
   std::byte *scratch;
   int64_t scratch_bytes;
+  const ThreadPool &pool;
+  int64_t tiles;
+  UpcomingWeights upcoming;
 
   std::mutex fault_mutex = {};
   int32_t fault = 0;
   int64_t faulty_value = 0;
 
-  static void run_tiles(void *context, int thread, int64_t first, int64_t end) {
+  ScratchHeader header_for(int thread, const std::byte *own_scratch) const {
+    if (!upcoming.start) return {};
+    int64_t part = pool.first_tile(upcoming.tiles, thread) % upcoming.parts;
+    return {.last_tile = pool.first_tile(tiles, thread + 1) - 1,
+            .upcoming_weights = upcoming.start + part * upcoming.part_bytes - own_scratch};
+  }
+
+  static void run_tiles(void *context, int thread, int64_t first, int64_t end, bool is_first) {
     auto &call = *static_cast<KernelCall *>(context);
     std::byte *scratch = call.scratch + thread * call.scratch_bytes;
+    auto *header = reinterpret_cast<ScratchHeader *>(scratch);
+    if (is_first) *header = call.header_for(thread, scratch);
     if (int32_t fault = call.kernel(call.buffers, call.dims, first, end, scratch)) {
       std::scoped_lock lock(call.fault_mutex);
       call.fault = fault;
-      std::memcpy(&call.faulty_value, scratch, sizeof(call.faulty_value));
+      call.faulty_value = header->faulty_value;
     }
   }
 };
@@ -58,13 +78,25 @@ void Executor::prepare(const Bindings &bindings) {
 }
 
 void Executor::execute(const Steps &steps) {
-  for (const plan::Step *step : steps) {
+  for (uint32_t position = 0; position < steps.size(); ++position) {
+    const plan::Step *step = steps.Get(position);
+    upcoming_ = next_with_weights(steps, position);
     if (step->allocates())
       for (int buffer : *step->allocates()) buffers_.allocate(buffer);
     act(*step);
     if (step->releases())
       for (int buffer : *step->releases()) buffers_.release(buffer);
   }
+}
+
+const plan::Launch *Executor::next_with_weights(const Steps &steps, uint32_t position) {
+  for (uint32_t next = position + 1; next < std::min(steps.size(), position + most_steps_ahead + 2);
+       ++next) {
+    const plan::Launch *launch = steps.Get(next)->action_as_Launch();
+    // Any other step may decide the sizes after it.
+    if (!launch || launch->weights() >= 0) return launch;
+  }
+  return nullptr;
 }
 
 void Executor::act(const plan::Step &step) {
@@ -107,12 +139,13 @@ void Executor::bind(const plan::Bind &bind) {
 }
 
 template <typename Work>
-void Executor::observe(std::string_view label, Work work) {
+void Executor::observe(LaunchRecord record, Work work) {
   if (!loaded_.observer) return work();
   using Clock = std::chrono::steady_clock;
   Clock::time_point start = Clock::now();
   work();
-  loaded_.observer(label, std::chrono::duration<double>(Clock::now() - start).count());
+  record.seconds = std::chrono::duration<double>(Clock::now() - start).count();
+  loaded_.observer(record);
 }
 
 void Executor::call(const plan::Routine &routine) {
@@ -130,7 +163,7 @@ void Executor::call(const plan::Routine &routine) {
   }
   for (const plan::Argument *result : *routine.results())
     if (!buffers_.holds_list(result->buffer())) call.results.push_back(array_of(*result));
-  observe(routine.origin()->string_view(),
+  observe({routine.origin()->string_view()},
           [&] { find_routine(routine.name()->string_view()).run(call); });
   if (call.results.empty()) buffers_.list(routine.results()->Get(0)->buffer()) = call.result_list;
 }
@@ -146,13 +179,26 @@ void Executor::launch(const plan::Launch &launch) {
   constexpr int64_t page_bytes = 4096;
   int64_t scratch_bytes =
       checked_add(sizes_[launch.scratch_size()], page_bytes) / page_bytes * page_bytes;
+  UpcomingWeights upcoming;
+  if (upcoming_ && launch.weights() >= 0) {
+    int weights = upcoming_->weights();
+    int64_t parts = std::max<int64_t>(upcoming_->weight_parts(), 1);
+    upcoming = {buffers_.address(weights), sizes_[upcoming_->tiles_size()], parts,
+                sizes_[plan_.buffers()->Get(weights)->bytes_size()] / parts};
+  }
   KernelCall call{loaded_.image.kernel_at(plan_.kernel_offsets()->Get(launch.kernel())),
-                  kernel_buffers_.data(), kernel_dims_.data(),
+                  kernel_buffers_.data(),
+                  kernel_dims_.data(),
                   buffers_.scratch(checked_multiply(scratch_bytes, loaded_.pool->threads())),
-                  scratch_bytes};
-  observe(launch.label()->string_view(), [&] {
+                  scratch_bytes,
+                  *loaded_.pool,
+                  tiles,
+                  upcoming};
+  LaunchRecord record{launch.label()->string_view(), sizes_[launch.operations_size()],
+                      sizes_[launch.traffic_size()]};
+  observe(record, [&] {
     if (sizes_[launch.cost_size()] < least_shared_cost)
-      KernelCall::run_tiles(&call, 0, 0, tiles);
+      KernelCall::run_tiles(&call, 0, 0, tiles, true);
     else
       loaded_.pool->run(tiles, KernelCall::run_tiles, &call);
   });

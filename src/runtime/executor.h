@@ -34,13 +34,14 @@ private:
   void prepare(const Bindings &bindings);
   void execute(const Steps &steps);
   void act(const plan::Step &step);
+  static const plan::Launch *next_with_weights(const Steps &steps, uint32_t position);
   bool is_true(int flag) const { return *buffers_.address(flag) != std::byte{0}; }
   void check(const plan::Check &check);
   void bind(const plan::Bind &bind);
   void call(const plan::Routine &routine);
   void launch(const plan::Launch &launch);
   template <typename Work>
-  void observe(std::string_view label, Work work);
+  void observe(LaunchRecord record, Work work);
 
   LoadedPlan &loaded_;
   const plan::Plan &plan_;
@@ -51,6 +52,8 @@ private:
 
   std::vector<std::byte *> kernel_buffers_;
   Ints kernel_dims_;
+  /// The launch whose weights the current one may prefetch.
+  const plan::Launch *upcoming_ = nullptr;
 };
 
 } // namespace sartor

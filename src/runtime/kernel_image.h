@@ -1,6 +1,7 @@
 // The one way in which generated code is loaded.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -13,8 +14,18 @@ namespace sartor {
 using Kernel = int32_t (*)(std::byte *const *buffers, const int64_t *dims, int64_t first_tile,
                            int64_t end_tile, std::byte *scratch);
 
-/// A kernel's scratch starts with this many bytes in which it notes a fault: first the int64 value
-/// that it found, and then its own int64 copy of the result.
+/// How each thread's scratch starts. All of the scratch lasts through the calls of one launch.
+struct ScratchHeader {
+  /// A kernel notes a fault here: the value that it found, and its own copy of the result.
+  int64_t faulty_value = 0;
+  int64_t fault = 0;
+  /// The kernel's own notes of what the scratch holds.
+  std::array<int64_t, 2> memos{-1, -1};
+  /// For prefetching: the tile that this thread should end on, and how many bytes from the header
+  /// the weights lie that it should need after that.
+  int64_t last_tile = -1;
+  int64_t upcoming_weights = 0;
+};
 constexpr int64_t scratch_header_bytes = 64;
 
 struct OutsideCall {

@@ -7,6 +7,7 @@
 #include <chrono>
 #include <system_error>
 #include <unistd.h>
+#include <utility>
 
 namespace sartor {
 namespace {
@@ -64,14 +65,14 @@ void ThreadPool::announce() {
 
 void ThreadPool::run(int64_t tiles, Task task, void *context) {
   if (workers_.empty() || tiles < 2 || in_use_.exchange(true, std::memory_order_acquire)) {
-    task(context, 0, 0, tiles);
+    task(context, 0, 0, tiles, true);
     return;
   }
   task_ = task;
   context_ = context;
   for (int thread = 0; thread < threads(); ++thread) {
-    shares_[thread].next.store(tiles * thread / threads(), std::memory_order_relaxed);
-    shares_[thread].end = tiles * (thread + 1) / threads();
+    shares_[thread].next.store(first_tile(tiles, thread), std::memory_order_relaxed);
+    shares_[thread].end = first_tile(tiles, thread + 1);
   }
   open_ = true;
   announce();
@@ -101,6 +102,7 @@ void ThreadPool::serve(int thread) {
 }
 
 void ThreadPool::work(int thread) {
+  bool is_first = true;
   for (int step = 0; step < threads(); ++step) {
     Share &share = shares_[(thread + step) % threads()];
     for (;;) {
@@ -109,7 +111,9 @@ void ThreadPool::work(int thread) {
       if (left <= 0) break;
       int64_t count = std::max<int64_t>(1, left / 4);
       int64_t first = share.next.fetch_add(count, std::memory_order_relaxed);
-      if (first < share.end) task_(context_, thread, first, std::min(first + count, share.end));
+      if (first < share.end)
+        task_(context_, thread, first, std::min(first + count, share.end),
+              std::exchange(is_first, false));
     }
   }
 }

@@ -14,8 +14,9 @@ namespace sartor {
 /// after a kernel, since the next one follows at once, and then sleep.
 class ThreadPool {
 public:
-  /// Runs tiles [first, end) on the thread numbered `thread`; the caller is number 0.
-  using Task = void (*)(void *context, int thread, int64_t first, int64_t end);
+  /// Runs tiles [first, end) on the thread numbered `thread`; the caller is number 0. A thread's
+  /// first call of a run `is_first`.
+  using Task = void (*)(void *context, int thread, int64_t first, int64_t end, bool is_first);
 
   explicit ThreadPool(int threads);
   ThreadPool(const ThreadPool &) = delete;
@@ -23,6 +24,9 @@ public:
   ~ThreadPool();
 
   int threads() const { return static_cast<int>(shares_.size()); }
+
+  /// The tile that a thread starts on.
+  int64_t first_tile(int64_t tiles, int thread) const { return tiles * thread / threads(); }
 
   /// Returns once every tile has run. While the pool serves another caller, this one works alone.
   void run(int64_t tiles, Task task, void *context);

@@ -45,7 +45,7 @@ TEST(Arena, KeepsItsMemoryForASmallerRun) {
   EXPECT_EQ(arena.data(), memory);
 }
 
-void count_tiles(void *counts, int, int64_t first, int64_t end) {
+void count_tiles(void *counts, int, int64_t first, int64_t end, bool) {
   for (int64_t tile = first; tile < end; ++tile) ++static_cast<int *>(counts)[tile];
 }
 

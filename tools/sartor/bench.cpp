@@ -2,6 +2,7 @@
 
 #include "base/message.h"
 #include "base/shape.h"
+#include "peak.h"
 
 #include <chrono>
 #include <iomanip>
@@ -31,38 +32,65 @@ double quantile(std::vector<double> samples, double fraction) {
   return samples[static_cast<size_t>(fraction * static_cast<double>(samples.size() - 1))];
 }
 
-/// The times of each kernel, summed within a run, in the order of the first run.
+/// What each kernel took, summed within a run, in the order of the first run.
 class Profile {
 public:
-  void record(std::string_view label, double seconds) {
-    auto entry = times_.find(label);
-    if (entry == times_.end())
-      order_.push_back(entry = times_.emplace(label, std::vector<double>()).first);
-    entry->second.resize(runs_ + 1);
-    entry->second.back() += seconds * 1e3;
+  void record(const LaunchRecord &launch) {
+    auto entry = kernels_.find(launch.label);
+    if (entry == kernels_.end())
+      order_.push_back(entry = kernels_.emplace(launch.label, Totals()).first);
+    Totals &totals = entry->second;
+    totals.milliseconds.resize(runs_ + 1);
+    totals.milliseconds.back() += launch.seconds * 1e3;
+    totals.operations += static_cast<double>(launch.operations);
+    totals.traffic_bytes += static_cast<double>(launch.traffic_bytes);
   }
   void end_run() { ++runs_; }
 
-  nlohmann::ordered_json report() const {
+  nlohmann::ordered_json report(double peak_gflops) const {
     auto kernels = nlohmann::ordered_json::array();
-    for (auto entry : order_)
-      kernels.push_back({{"kernel", entry->first}, {"median_ms", quantile(entry->second, 0.5)}});
+    for (auto entry : order_) {
+      const Totals &totals = entry->second;
+      double median = quantile(totals.milliseconds, 0.5);
+      double nanoseconds = std::max(median * 1e6, 1.0) * static_cast<double>(runs_);
+      kernels.push_back({{"kernel", entry->first},
+                         {"median_ms", median},
+                         {"gflops", totals.operations / nanoseconds},
+                         {"gigabytes_per_second", totals.traffic_bytes / nanoseconds},
+                         {"share_of_peak", totals.operations / nanoseconds / peak_gflops}});
+    }
     return kernels;
   }
 
 private:
-  using Times = std::map<std::string, std::vector<double>, std::less<>>;
-  Times times_;
-  std::vector<Times::iterator> order_;
+  struct Totals {
+    std::vector<double> milliseconds;
+    /// Over all runs.
+    double operations = 0, traffic_bytes = 0;
+  };
+  using Kernels = std::map<std::string, Totals, std::less<>>;
+  Kernels kernels_;
+  std::vector<Kernels::iterator> order_;
   size_t runs_ = 0;
 };
 
+void print_profile(const nlohmann::ordered_json &report) {
+  std::cout << "       ms  GFLOP/s     GB/s  of peak  kernel\n";
+  for (const auto &kernel : report["kernels"]) {
+    auto number = [&](const char *key) { return kernel[key].get<double>(); };
+    std::cout << std::setprecision(3) << std::setw(9) << number("median_ms") << std::setprecision(1)
+              << std::setw(9) << number("gflops") << std::setw(9) << number("gigabytes_per_second")
+              << std::setprecision(0) << std::setw(8) << number("share_of_peak") * 100 << "%  "
+              << kernel["kernel"].get<std::string>() << '\n';
+  }
+  std::cout << "peak     " << report["peak_gflops"].get<double>() << " GFLOP/s\n";
+}
+
 void print_report(const nlohmann::ordered_json &report) {
   auto number = [&](const char *key) { return report[key].get<double>(); };
-  std::cout << std::fixed << std::setprecision(3);
-  for (const auto &kernel : report.value("kernels", nlohmann::ordered_json::array()))
-    std::cout << std::setw(9) << kernel["median_ms"].get<double>() << " ms  "
-              << kernel["kernel"].get<std::string>() << '\n';
+  std::cout << std::fixed;
+  if (report.contains("kernels")) print_profile(report);
+  std::cout << std::setprecision(3);
   for (const auto &[name, type] : report["inputs"].items())
     std::cout << "input    " << quote(name) << ' ' << type.get<std::string>() << '\n';
   std::cout << "load     " << number("load_ms") << " ms\n"
@@ -82,8 +110,7 @@ void bench_command(const BenchArguments &arguments) {
 
   Profile profile;
   LaunchObserver observer;
-  if (arguments.profile)
-    observer = [&](std::string_view label, double seconds) { profile.record(label, seconds); };
+  if (arguments.profile) observer = [&](const LaunchRecord &launch) { profile.record(launch); };
   Stopwatch compiling;
   Program program = compile_model(graph, arguments, observer);
   report["compile_ms"] = compiling.milliseconds();
@@ -109,7 +136,11 @@ void bench_command(const BenchArguments &arguments) {
   report["median_ms"] = quantile(times, 0.5);
   report["min_ms"] = quantile(times, 0);
   report["p90_ms"] = quantile(times, 0.9);
-  if (arguments.profile) report["kernels"] = profile.report();
+  if (arguments.profile) {
+    double peak = measure_peak_gflops(program.threads());
+    report["peak_gflops"] = peak;
+    report["kernels"] = profile.report(peak);
+  }
   if (arguments.json)
     print_json(report);
   else

@@ -49,6 +49,8 @@ void add_model_options(CLI::App &command, ModelArguments &arguments) {
       .add_option("--optimize", options.optimize,
                   "0 turns off stitching and rewrites that change rounding")
       ->check(CLI::Range(0, 1));
+  command.add_flag_callback(
+      "--no-winograd", [&] { options.winograd = false; }, "Keep 3x3 convolutions direct");
   command.add_option("--device", options.device, "Generated code, or the plain interpreter")
       ->check(CLI::IsMember({"cpu", "reference"}));
   command.add_option("--cpu", options.cpu, "The instruction set")
@@ -77,7 +79,7 @@ int dispatch(int argc, char **argv) {
   add_model_options(bench, bench_arguments);
   bench.add_option("--seconds", bench_arguments.seconds, "How long to keep running")
       ->check(CLI::Range(0.0, 86400.0));
-  bench.add_flag("--profile", bench_arguments.profile, "Also time each kernel");
+  bench.add_flag("--profile", bench_arguments.profile, "Also give each kernel's time and rates");
   bench.footer("Example: sartor bench model.onnx --dim sequence_length=128 --threads 2");
 
   try {

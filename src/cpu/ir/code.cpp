@@ -22,10 +22,7 @@ Pointer pointer_argument(Code &code, Argument argument, DType dtype) {
   return {&code, code.state->function.getArgument(argument).getAsOpaquePointer(), dtype};
 }
 
-Pointer faulty_value_slot(Code &code) {
-  return pointer_argument(code, scratch_argument, DType::int64);
-}
-Pointer fault_slot(Code &code) { return faulty_value_slot(code) + 1; }
+Pointer fault_slot(Code &code) { return code.header_field(offsetof(ScratchHeader, fault)); }
 
 llvm::SmallVector<mlir::Value> unwrap_all(const Values &values) {
   return llvm::map_to_vector(values, [](const Value &value) { return unwrap(value); });
@@ -90,7 +87,7 @@ std::string Code::finish() {
 }
 
 void Code::report(int fault, const Value &value) {
-  faulty_value_slot(*this).store(value);
+  header_field(offsetof(ScratchHeader, faulty_value)).store(value);
   fault_slot(*this).store(size(fault));
 }
 
@@ -109,6 +106,10 @@ Pointer Code::buffer(int number, DType dtype) {
       return LLVM::LoadOp::create(state->builder, state->pointer_type(), unwrap(slot));
     });
   return {this, address.getAsOpaquePointer(), dtype};
+}
+
+Pointer Code::header_field(size_t offset) {
+  return (pointer_argument(*this, scratch_argument, DType::uint8) + offset).as(DType::int64);
 }
 
 Pointer Code::scratch(DType dtype) {

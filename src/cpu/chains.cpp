@@ -1,0 +1,227 @@
+#include "cpu/chains.h"
+
+#include "base/polynomial.h"
+#include "cpu/weights.h"
+#include "passes/roles.h"
+#include "passes/windows.h"
+
+#include <unordered_set>
+
+namespace sartor::cpu {
+namespace {
+
+constexpr size_t most_attention_stages = 8;
+constexpr size_t most_siblings = 3;
+constexpr int64_t most_ring_rows = 7;
+
+template <typename Op>
+std::optional<Op> anchor_of(const Region &region) {
+  return region.core ? region.core->as<Op>() : std::nullopt;
+}
+
+Dim bytes_of(const Tensor &x) { return element_count(x.shape()) * dtype_size(x.dtype()); }
+
+bool is_constant_operand(const Region &region, const Tensor &x) {
+  return match<ops::Constant>(region.resolve(x).first).has_value();
+}
+
+/// Whether two shapes list the same matrices in the same order.
+bool has_same_matrices(const Shape &a, const Shape &b) {
+  auto last_two = [](const Shape &shape) { return Shape(shape.end() - 2, shape.end()); };
+  return a.size() >= 2 && b.size() >= 2 && last_two(a) == last_two(b) &&
+         element_count(a) == element_count(b);
+}
+
+/// The end of the reshapes of `x` that only regroup its matrices, and that nothing else reads.
+Tensor regrouped(Tensor x) {
+  while (has_one_use(x) && users_of(x)[0].is<ops::Reshape>() &&
+         has_same_matrices(x.shape(), users_of(x)[0].result().shape()))
+    x = users_of(x)[0].result();
+  return x;
+}
+
+/// A region's result, as the one region that reads it sees it.
+struct Link {
+  Region reader;
+  Tensor argument;
+};
+
+class ChainFinder {
+public:
+  ChainFinder(const Block &block, const Target &target, Chains &chains)
+      : target_(target), chains_(chains), nodes_(block.nodes()) {
+    for (const Node &node : nodes_)
+      if (node.is<ops::Stitched>()) free_.insert(node.id());
+  }
+
+  void find() {
+    for (const Node &node : nodes_) {
+      if (!node.is<ops::Stitched>())
+        for (const Block &inner : node.regions()) ChainFinder(inner, target_, chains_).find();
+      if (!free_.contains(node.id())) continue;
+      Region region(node);
+      if (region.core && element_count(node.result().shape()) != 0) {
+        claim(Chain::Kind::attention, attention_from(region));
+        if (free_.contains(node.id())) claim(Chain::Kind::band, band_from(region));
+        if (free_.contains(node.id())) claim(Chain::Kind::siblings, siblings_of(region));
+      }
+      free_.erase(node.id());
+    }
+  }
+
+private:
+  void claim(Chain::Kind kind, const std::vector<Node> &stages) {
+    if (stages.size() < 2) return;
+    for (const Node &stage : stages) {
+      free_.erase(stage.id());
+      chains_.emplace(stage.id(), Chain{kind, {}});
+    }
+    Chain chain{kind, stages};
+    chains_.at((chain.holds_results() ? stages.back() : stages.front()).id()) = chain;
+  }
+
+  std::optional<Link> link_from(const Region &region) const {
+    Tensor result = region.stitched.result();
+    if (!has_one_use(result) || !free_.contains(users_of(result)[0].id()) ||
+        region.store.strides != row_major_strides(region.computed.shape()) ||
+        element_count(users_of(result)[0].result().shape()) == 0)
+      return std::nullopt;
+    Node reader = users_of(result)[0];
+    std::vector<Tensor> operands = reader.operands();
+    auto place = std::ranges::find(operands, id_of(result), id_of) - operands.begin();
+    return Link{Region(reader), reader.regions()[0].arguments()[place]};
+  }
+
+  static bool is_product_of_activations(const Region &region) {
+    auto op = anchor_of<ops::BatchMatmul>(region);
+    return op && is_float(op->x1.dtype()) && !is_constant_operand(region, op->x2);
+  }
+
+  /// Whether a region reads `x` only at the position that it computes.
+  static bool works_within_rows(const Region &region, const Tensor &x) {
+    auto is_local = [](const Node &user) {
+      return role_of(user) == Role::pointwise || user.is<ops::Softmax>();
+    };
+    return (!region.core || region.core->is<ops::Softmax>()) &&
+           x.shape() == region.computed.shape() && std::ranges::all_of(users_of(x), is_local);
+  }
+
+  std::vector<Node> attention_from(Region region) const {
+    if (!is_product_of_activations(region)) return {};
+    std::vector<Node> stages{region.stitched};
+    bool has_softmax = false;
+    while (stages.size() < most_attention_stages) {
+      std::optional<Link> link = link_from(region);
+      if (!link || !has_same_matrices(region.computed.shape(), link->argument.shape())) break;
+      region = link->reader;
+      stages.push_back(region.stitched);
+      Tensor scores = regrouped(link->argument);
+      if (is_product_of_activations(region)) {
+        Shape shape = region.computed.shape();
+        shape.back() = scores.dim(-1);
+        bool mixes_values = has_softmax && has_one_use(scores) && scores.shape() == shape &&
+                            region.anchor().operands()[0].is(scores);
+        return mixes_values ? stages : std::vector<Node>();
+      }
+      if (!works_within_rows(region, scores)) break;
+      has_softmax = has_softmax || region.core;
+    }
+    return {};
+  }
+
+  /// Its weights must stay in the cache, since each row goes through all of them.
+  bool is_light_convolution(const Region &region) const {
+    auto op = anchor_of<ops::Convolve>(region);
+    return op && op->groups == 1 && op->x.rank() == 4 &&
+           can_pack_ahead(region, convolution_weights(region, *op)) &&
+           provably_at_most(bytes_of(op->weights), target_.cache_bytes / 8);
+  }
+
+  static bool is_band_window(const Region &region) {
+    return region.core && is_channelwise(*region.core) && region.computed.rank() == 4 &&
+           window_axes(*region.core)[0].span() <= most_ring_rows;
+  }
+
+  /// The reader of an image that is too large for the cache, if its anchor takes that as it is.
+  std::optional<Region> image_reader(const Region &region, bool must_be_large) const {
+    std::optional<Link> link = link_from(region);
+    if (!link || !link->reader.core || !has_one_use(link->argument) ||
+        !link->reader.core->operands()[0].is(link->argument) ||
+        region.computed.shape() != link->argument.shape() ||
+        (must_be_large && provably_at_most(bytes_of(link->argument), target_.cache_bytes / 2)))
+      return std::nullopt;
+    return link->reader;
+  }
+
+  std::vector<Node> band_from(Region region) const {
+    std::vector<Node> stages{region.stitched};
+    if (is_light_convolution(region)) {
+      // A convolution with many taps has more to gain from large tiles or from Winograd.
+      auto op = ops::Convolve::read(region.anchor().args());
+      if (!is_shallow_convolution(region.anchor()) && op.weights.dim(2) != 1) return {};
+      std::optional<Region> window = image_reader(region, true);
+      if (!window) return {};
+      region = *window;
+      stages.push_back(region.stitched);
+    }
+    if (!is_band_window(region)) return {};
+    std::optional<Region> last = image_reader(region, stages.size() == 1);
+    auto is_pointwise = [](const WindowAxis &axis) {
+      return axis.kernel == 1 && axis.stride == 1 && !axis.is_padded() && axis.input == axis.output;
+    };
+    if (last && is_light_convolution(*last) &&
+        std::ranges::all_of(window_axes(last->anchor()), is_pointwise))
+      stages.push_back(last->stitched);
+    return stages;
+  }
+
+  /// The operand that a region multiplies by a constant matrix, if all else is constant too.
+  static Tensor projected_operand(const Region &region) {
+    auto op = anchor_of<ops::BatchMatmul>(region);
+    if (!op || op->x2.rank() != 2 || !is_constant_operand(region, op->x2) ||
+        !can_pack_ahead(region, {op->x2, region.resolve(op->x2).second, 0}))
+      return {};
+    Tensor data = region.resolve(op->x1).first;
+    auto is_known = [&](const Tensor &x) { return x.is(data) || match<ops::Constant>(x); };
+    return std::ranges::all_of(region.stitched.operands(), is_known) ? data : Tensor();
+  }
+
+  std::vector<Node> siblings_of(const Region &first) const {
+    Tensor data = projected_operand(first);
+    // A size that depends on data may be bound, or checked, between two of them.
+    if (!data || depends_on_data(element_count(first.computed.shape()))) return {};
+    std::vector<Node> stages{first.stitched};
+    for (const Node &user : users_of(data) | std::views::reverse) {
+      if (stages.size() == most_siblings) break;
+      if (user.id() == first.stitched.id() || !free_.contains(user.id())) continue;
+      Region other(user);
+      if (Tensor operand = projected_operand(other);
+          operand && operand.is(data) &&
+          types_of(other.anchor().operands()) == types_of(first.anchor().operands()))
+        stages.push_back(user);
+    }
+    return stages;
+  }
+
+  const Target &target_;
+  Chains &chains_;
+  std::vector<Node> nodes_;
+  /// The block's regions that are yet to come, and in no chain.
+  std::unordered_set<const void *> free_;
+};
+
+} // namespace
+
+Chains find_chains(const Graph &graph, const Target &target) {
+  Chains chains;
+  ChainFinder(body_of(graph), target, chains).find();
+  return chains;
+}
+
+bool is_channelwise(const Node &anchor) {
+  auto op = anchor.as<ops::Convolve>();
+  return op ? op->groups > 1 && op->weights.dim(0) == op->groups && op->weights.dim(1) == 1
+            : anchor.is<ops::Pool>();
+}
+
+} // namespace sartor::cpu

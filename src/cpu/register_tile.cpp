@@ -1,0 +1,148 @@
+#include "cpu/register_tile.h"
+
+#include "base/integer.h"
+#include "base/memory.h"
+#include "cpu/iteration.h"
+
+namespace sartor::cpu {
+namespace {
+
+// Each row of a tile takes an address register.
+constexpr int64_t most_height = 8;
+constexpr int most_vectors = 4;
+// Two pipes, each four cycles deep.
+constexpr double least_accumulators = 8;
+constexpr double load_cost = 0.2;
+// A narrow tile doubles a kernel's code, and must save more than this share of its time.
+constexpr double narrow_tile_cost = 0.03;
+
+/// The time of one step of one row, in multiply-adds.
+double step_cost(int64_t height, int64_t vectors) {
+  double multiplies = std::max(static_cast<double>(height * vectors), least_accumulators);
+  return (multiplies + load_cost * static_cast<double>(height + vectors)) /
+         static_cast<double>(height);
+}
+
+void add_step(Values &sums, const TileOperands &operands, const Value &step) {
+  int lanes = sums[0].lanes;
+  Values columns = load_vectors(operands.weights + step * operands.weight_step,
+                                std::ssize(sums) / std::ssize(operands.rows), lanes);
+  if (operands.prefetch.step_bytes) operands.prefetch.after(step).start.prefetch();
+  Value offset = step * step.code->size(operands.data_step);
+  auto sum = sums.begin();
+  for (const Pointer &row : operands.rows) {
+    Value element = splat((row + offset).load(), lanes);
+    for (const Value &column : columns) *sum = fma(element, column, *sum), ++sum;
+  }
+}
+
+} // namespace
+
+TileShape TileShape::fitted(const Target &target, DType dtype, const Dim &rows,
+                            const Dim &columns) {
+  // On Arm, LLVM gathers the loads of several steps, and spills accumulators to hold them.
+  TileShape best{.lanes = target.lanes(dtype), .unroll = target.is_arm() ? 1 : 4};
+  int64_t needed = columns.is_constant()
+                       ? std::max<int64_t>(ceil_divide(columns.value(), best.lanes), 1)
+                       : most_vectors * (most_vectors - 1);
+  double least_cost = std::numeric_limits<double>::infinity();
+  for (int vectors = 1; vectors <= most_vectors; ++vectors) {
+    // Besides the accumulators: one row of weights, one broadcast, and one to spare.
+    int64_t height = std::min((target.vector_registers - vectors - 2) / vectors, most_height);
+    if (rows.is_constant()) height = std::clamp<int64_t>(rows.value(), 1, height);
+    auto [panels, left] = std::div(needed, int64_t{vectors});
+    for (int64_t narrow : {int64_t{0}, left}) {
+      double cost = static_cast<double>(panels) * step_cost(height, vectors);
+      if (left > 0) cost += step_cost(height, narrow > 0 ? narrow : vectors);
+      if (narrow > 0) cost *= 1 + narrow_tile_cost;
+      if (cost >= least_cost || (narrow > 0 && panels == 0)) continue;
+      least_cost = cost;
+      best.vectors = vectors;
+      best.height = static_cast<int>(height);
+      best.narrow_vectors = columns.is_constant() ? static_cast<int>(narrow) : vectors / 2;
+    }
+  }
+  return best;
+}
+
+Prefetch Prefetch::share(const Pointer &upcoming, int64_t row_bytes, const Value &steps,
+                         const Value &number, const Value &tiles) {
+  // A line with each step is all that memory can deliver.
+  Value step_bytes = lesser(cache_line_bytes, (row_bytes - 1) / greater_of(tiles, 1) + 1);
+  return Prefetch{upcoming.as(DType::uint8), step_bytes}.after(number * steps);
+}
+
+Prefetch Prefetch::after(const Value &steps) const {
+  return step_bytes ? Prefetch{start + steps * step_bytes, step_bytes} : *this;
+}
+
+Values add_products(const Values &sums, const TileOperands &operands, const Value &steps,
+                    int unroll) {
+  Code &code = *steps.code;
+  auto add_steps = [&](const Values &initial, const Term &begin, const Term &end, int64_t count) {
+    return code.loop(begin, end, count, initial, [&](const Value &first, Values carried) {
+      for (int64_t i = 0; i < count; ++i) add_step(carried, operands, first + i);
+      return carried;
+    });
+  };
+  if (std::optional<int64_t> known = steps.known(); known && *known <= unroll)
+    return add_steps(sums, 0, steps, std::max<int64_t>(*known, 1));
+  if (unroll == 1) return add_steps(sums, 0, steps, 1);
+  Value unrolled = steps - split_index(steps, unroll).second;
+  return add_steps(add_steps(sums, 0, unrolled, unroll), unrolled, steps, 1);
+}
+
+Values add_streamed_products(const Values &sums, const TileOperands &operands, int64_t steps,
+                             int64_t streams) {
+  Code &code = *sums[0].code;
+  int64_t part = steps / streams;
+  return code.loop(0, part, 1, sums, [&](const Value &first, const Values &outer) {
+    return code.loop(first, first + steps, part, outer, [&](const Value &step, Values carried) {
+      add_step(carried, operands, step);
+      return carried;
+    });
+  });
+}
+
+Values load_vectors(const Pointer &first, int64_t count, int lanes) {
+  Values vectors;
+  for (int64_t i = 0; i < count; ++i) vectors.push_back((first + i * lanes).load(lanes));
+  return vectors;
+}
+
+void store_rows(const Pointer &first, const Values &sums, int vectors, int64_t row_step) {
+  for (int64_t i = 0; i < std::ssize(sums); ++i)
+    (first + (i / vectors * row_step + i % vectors * sums[i].lanes)).store(sums[i]);
+}
+
+RowTiles::RowTiles(const Value &count, const Shape &counts, int most_height)
+    : tiles(split_index(count + (most_height - 1), most_height).first), count_(count),
+      is_known_(to_static(counts)) {
+  for (int height = most_height; height > 0; --height) {
+    auto has_height = [&](const Dim &rows) {
+      int64_t pieces = std::max<int64_t>(ceil_divide(rows.value(), most_height), 1);
+      return height == ceil_divide(rows.value(), pieces) || height == rows.value() / pieces;
+    };
+    if (!is_known_ || std::ranges::any_of(counts, has_height)) heights_.push_back(height);
+  }
+}
+
+void RowTiles::for_each(const std::function<void(const Tile &)> &body) const {
+  Value shorter = count_ / greater_of(tiles, 1);
+  Value taller_tiles = count_ - shorter * tiles;
+  count_.code->loop(0, tiles, 1, [&](const Value &number) {
+    Value height = shorter + convert(number < taller_tiles, DType::int64);
+    body({number, number * shorter + lesser(number, taller_tiles), height});
+  });
+}
+
+void RowTiles::at_height(const Value &height, const std::function<void(int)> &body) const {
+  std::function<void(size_t)> from = [&](size_t i) {
+    if (i + 1 == heights_.size()) return body(heights_[i]);
+    height.code->when(
+        equal_to(height, heights_[i]), [&] { body(heights_[i]); }, [&] { from(i + 1); });
+  };
+  if (!heights_.empty()) from(0);
+}
+
+} // namespace sartor::cpu

@@ -1,0 +1,22 @@
+// 3x3 convolution by Winograd's algorithm. The image is cut into square patches of results, and
+// each point of the transform is one matrix product of patches by channels.
+#pragma once
+
+#include "cpu/kernel.h"
+#include "cpu/register_tile.h"
+
+namespace sartor::cpu {
+
+struct WinogradPlan {
+  /// The side of a patch.
+  int outputs;
+  /// Patches are shared evenly among blocks, whose transforms stay in the cache.
+  Dim patch_rows, patch_columns, patches, blocks;
+  TileShape tile;
+};
+
+/// Empty unless the region holds such a convolution, and a direct one would be slower.
+std::optional<WinogradPlan> plan_winograd(const Region &region, const Target &target);
+void generate_winograd(Kernel &kernel, const WinogradPlan &plan);
+
+} // namespace sartor::cpu
