@@ -6,7 +6,7 @@ FUZZ_SECONDS := 10
 CPP_FILES = $(shell find bench examples include python src tests tools -name '*.cpp' -o -name '*.h')
 
 .PHONY: build build-tests demo test test-sanitize fuzz lint format docs
-.PHONY: models test-models bench bench-chain bench-shapes clean
+.PHONY: models test-models bench bench-chain bench-operators bench-shapes clean
 .NOTPARALLEL:
 
 build:
@@ -94,6 +94,10 @@ bench: build-tests models
 
 bench-chain: build-tests
 	$(PYTHON_RUN) bench/chain.py
+
+bench-operators: build-tests
+	@scripts/setup.sh peers
+	$(PYTHON_RUN) bench/operators.py $(BENCH_FLAGS)
 
 bench-shapes: build models
 	$(PYTHON_RUN) bench/shapes.py $(MODELS)/minilm.onnx
