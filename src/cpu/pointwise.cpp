@@ -14,10 +14,6 @@ struct Site {
   const Values &x;
   const Value &mask;
 
-  /// The C library's function of this name, for the operands' type.
-  Value call(const std::string &name) const {
-    return call_outside(x[0].dtype == DType::float64 ? name : name + "f", x);
-  }
   /// A bound such as ReLU's 0, which needs no test for NaN.
   bool has_constant_bound() const {
     std::optional<double> bound = float_scalar(node.operands()[1]);
@@ -43,7 +39,14 @@ Value integer_quotient(const Site &s) {
 }
 
 Value modulo(const Site &s) {
-  return is_float(s.x[0].dtype) ? s.call("fmod") : s.x[0] - integer_quotient(s) * s.x[1];
+  if (!is_float(s.x[0].dtype)) return s.x[0] - integer_quotient(s) * s.x[1];
+  return call_outside(s.x[0].dtype == DType::float64 ? "fmod" : "fmodf", s.x);
+}
+
+Value raised(const Site &s) {
+  std::optional<double> exponent = float_scalar(s.node.operands()[1]);
+  std::optional<Value> simple = exponent ? simple_power(s.x[0], *exponent) : std::nullopt;
+  return simple ? *simple : vector_power(s.x[0], s.x[1]);
 }
 
 /// In LLVM, a shift by the type's width or more has no defined result.
@@ -70,12 +73,12 @@ const Emitter &emitter_for(const Node &node) {
       {Abs::def, 1, absolute},
       {Sqrt::def, 16, [](S s) { return apply(Builtin::sqrt, s.x[0]); }},
       {Exp::def, 16, [](S s) { return vector_exp(s.x[0]); }},
-      {Log::def, 200, [](S s) { return s.call("log"); }},
+      {Log::def, 28, [](S s) { return vector_log(s.x[0]); }},
       {Tanh::def, 24, [](S s) { return vector_tanh(s.x[0]); }},
       {Erf::def, 24, [](S s) { return vector_erf(s.x[0]); }},
-      {Sin::def, 200, [](S s) { return s.call("sin"); }},
-      {Cos::def, 200, [](S s) { return s.call("cos"); }},
-      {Arctan2::def, 400, [](S s) { return s.call("atan2"); }},
+      {Sin::def, 28, [](S s) { return vector_sin(s.x[0]); }},
+      {Cos::def, 28, [](S s) { return vector_cos(s.x[0]); }},
+      {Arctan2::def, 40, [](S s) { return vector_arctan2(s.x[0], s.x[1]); }},
       {Rint::def, 1, [](S s) { return apply(Builtin::rint, s.x[0]); }},
       {Fmod::def, 400, modulo},
       {BitwiseAnd::def, 1, [](S s) { return s.x[0] & s.x[1]; }},
@@ -89,7 +92,7 @@ const Emitter &emitter_for(const Node &node) {
       {Multiply::def, 1, [](S s) { return s.x[0] * s.x[1]; }},
       {Divide::def, 4, [](S s) { return s.x[0] / s.x[1]; }},
       {TruncateDivide::def, 200, integer_quotient},
-      {RealPower::def, 400, [](S s) { return s.call("pow"); }},
+      {RealPower::def, 100, raised},
       {Minimum::def, 1,
        [](S s) {
          return s.has_constant_bound() ? lesser(s.x[1], s.x[0]) : minimum_of(s.x[0], s.x[1]);

@@ -1,8 +1,9 @@
-// The coefficients are minimax fits, by Lawson's reweighted least squares.
+// Decimal coefficients are minimax fits, by Lawson's reweighted least squares.
 #include "cpu/vector_math.h"
 
 #include "base/element.h"
 
+#include <bit>
 #include <numbers>
 #include <ranges>
 
@@ -10,6 +11,9 @@ namespace sartor::cpu {
 namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
+constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
+// Adding this rounds a float32 to an integer, and leaves that in the lowest bits.
+constexpr double rounder = 0x1.8p23;
 
 using Coefficients = std::initializer_list<double>;
 
@@ -23,12 +27,87 @@ Value polynomial(const Value &x, Coefficients coefficients) {
 
 Value clamped(const Value &x, double limit) { return lesser(limit, greater_of(-limit, x)); }
 
+Value bits_of(const Value &x) { return bit_cast(x, DType::int32); }
+Value sign_bit_of(const Value &x) { return bits_of(x) & INT32_MIN; }
+/// `sign_bit` has no other bit set.
+Value flip_sign(const Value &x, const Value &sign_bit) {
+  return bit_cast(bits_of(x) + sign_bit, DType::float32);
+}
+
+/// mantissa * 2^exponent, with the mantissa within a factor of sqrt(2) of 1.
+struct Factored {
+  Value mantissa, exponent;
+};
+
+/// For a positive, finite x.
+Factored factored(const Value &x) {
+  // The bits of a subnormal count its steps, and converting them avoids slow arithmetic on it.
+  Value is_subnormal = x < std::numeric_limits<float>::min();
+  Value bits = bits_of(choose(is_subnormal, convert(bits_of(x), DType::float32), x));
+  Value exponent = (bits - std::bit_cast<int32_t>(std::numbers::sqrt2_v<float> / 2)) >> 23;
+  Value mantissa = bit_cast(bits - (exponent << 23), DType::float32);
+  return {mantissa, convert(choose(is_subnormal, exponent - 149, exponent), DType::float32)};
+}
+
+/// Mends a logarithm where x is not positive and finite.
+Value with_log_limits(const Value &x, const Value &logarithm) {
+  Value from_zero = choose(equal_to(x, 0), -infinity, choose(x < infinity, logarithm, x));
+  return choose(x < 0, not_a_number, from_zero);
+}
+
+/// From a float32 that is not negative to a float64, within a relative 2e-12.
+Value wide_log2(const Value &x) {
+  auto [mantissa, exponent] = factored(x);
+  Value wide = convert(mantissa, DType::float64);
+  Value below = wide - 1;
+  Value s = below / (wide + 1);
+  Value half_log =
+      s * polynomial(s * s, {1, 1.0 / 3, 1.0 / 5, 1.0 / 7, 1.0 / 9, 1.0 / 11, 1.0 / 13});
+  return fma(half_log, 2 * std::numbers::log2e,
+             convert(with_log_limits(x, exponent), DType::float64));
+}
+
+/// From a float64 to a float32.
+Value narrowed_exp2(const Value &x) {
+  constexpr double wide_rounder = 0x1.8p52;
+  Value limited = clamped(x, 200);
+  Value shifted = limited + wide_rounder;
+  Value r = (limited - (shifted - wide_rounder)) * std::numbers::ln2;
+  Value mantissa = polynomial(r, {1, 1, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720,
+                                  1.0 / 5040, 1.0 / 40320, 1.0 / 362880});
+  Value scale = bit_cast((bit_cast(shifted, DType::int64) + 1023) << 52, DType::float64);
+  return convert(mantissa * scale, DType::float32);
+}
+
+/// The sine of `magnitude` and some quarter turns more.
+Value turned_sine(const Value &magnitude, int quarters) {
+  Value shifted = fma(magnitude, 2 * std::numbers::inv_pi, rounder);
+  Value n = shifted - rounder;
+  Value r = magnitude;
+  for (double part_of_quarter : {0x1.921fb6p0, -0x1.777a5cp-25, -0x1.ee59dap-50})
+    r = fma(n, -part_of_quarter, r);
+  Value square = r * r;
+  Value odd = polynomial(square, {-0.166666353, 0.00833112117, -0.000193941497});
+  Value sine = fma(r * square, odd, r);
+  Value cosine =
+      polynomial(square, {1, -0.499999989, 0.0416665441, -0.00138846794, 2.42254207e-05});
+  Value quadrant = bits_of(shifted) + quarters;
+  return flip_sign(choose(equal_to(quadrant & 1, 0), sine, cosine), (quadrant & 2) << 30);
+}
+
+/// `result`, but the C library's for angles that three parts of pi cannot reduce.
+Value unless_far(const Value &x, const Value &result, std::string_view outside) {
+  Value is_far = 0x1p20 < apply(Builtin::abs, x);
+  return x.code->branch(
+      any_lane(is_far), [&] { return Values{choose(is_far, call_outside(outside, {x}), result)}; },
+      [&] { return Values{result}; })[0];
+}
+
 } // namespace
 
 Value vector_exp(const Value &x) {
   if (x.dtype == DType::float64) return call_outside("exp", {x});
-  // x = n ln 2 + r. Adding 1.5 * 2^23 rounds to an integer, and leaves it in the lowest bits.
-  constexpr double rounder = 0x1.8p23;
+  // x = n ln 2 + r.
   constexpr double ln2_high = static_cast<float>(std::numbers::ln2);
   Value shifted = fma(x, std::numbers::log2e, rounder);
   Value n = shifted - rounder;
@@ -66,6 +145,83 @@ Value vector_erf(const Value &x) {
   Value far = bit_cast(fma(negated(root), root, 1), DType::int32);
   Value signed_far = bit_cast(far | (bit_cast(x, DType::int32) & INT32_MIN), DType::float32);
   return choose(1 <= magnitude, signed_far, near_zero);
+}
+
+Value vector_log(const Value &x) {
+  if (x.dtype == DType::float64) return call_outside("log", {x});
+  auto [mantissa, exponent] = factored(x);
+  Value t = mantissa - 1;
+  Value curve = polynomial(t, {-0.499999883, 0.333333255, -0.250015852, 0.200019842, -0.166090432,
+                               0.141816219, -0.132431, 0.129057043, -0.0762302977});
+  return with_log_limits(x, fma(exponent, std::numbers::ln2, fma(t * t, curve, t)));
+}
+
+Value vector_sin(const Value &x) {
+  if (x.dtype == DType::float64) return call_outside("sin", {x});
+  Value of_magnitude = turned_sine(apply(Builtin::abs, x), 0);
+  return unless_far(x, flip_sign(of_magnitude, sign_bit_of(x)), "sinf");
+}
+
+Value vector_cos(const Value &x) {
+  if (x.dtype == DType::float64) return call_outside("cos", {x});
+  return unless_far(x, turned_sine(apply(Builtin::abs, x), 1), "cosf");
+}
+
+Value vector_arctan2(const Value &y, const Value &x) {
+  if (x.dtype == DType::float64) return call_outside("atan2", {y, x});
+  Value rise = apply(Builtin::abs, y);
+  Value run = apply(Builtin::abs, x);
+  Value is_steep = run < rise;
+  Value smaller = choose(is_steep, run, rise);
+  Value slope = smaller / choose(is_steep, rise, run);
+  // Two infinities, or two zeros, divide to NaN.
+  slope = choose(equal_to(rise, run), convert(0 < run, DType::float32), slope);
+  Value square = slope * slope;
+  Value odd = polynomial(square, {-0.333331527, 0.199937717, -0.142110445, 0.106659565,
+                                  -0.0755209943, 0.0432103612, -0.0163669174, 0.0029204175});
+  Value angle = fma(slope * square, odd, slope);
+  angle = choose(is_steep, std::numbers::pi / 2 - angle, angle);
+  Value mirrored = std::numbers::pi - angle;
+  angle = choose(bits_of(x) < 0, mirrored, angle);
+  return flip_sign(angle, sign_bit_of(y));
+}
+
+Value vector_power(const Value &x, const Value &y) {
+  if (x.dtype == DType::float64) return call_outside("pow", {x, y});
+  Value magnitude = apply(Builtin::abs, x);
+  Value logarithm = wide_log2(magnitude);
+  Value result = narrowed_exp2(logarithm * convert(y, DType::float64));
+  Value is_whole = equal_to(apply(Builtin::floor, y), y);
+  Value half = y * 0.5;
+  Value is_odd = is_whole & (apply(Builtin::floor, half) < half);
+  result = flip_sign(result, choose(is_odd, sign_bit_of(x), 0));
+
+  Value is_one = equal_to(y, 0);
+  is_one = is_one | equal_to(x, 1);
+  Value is_endless = equal_to(apply(Builtin::abs, y), infinity);
+  is_one = is_one | (is_endless & equal_to(x, -1));
+  Value is_complex = x < 0;
+  is_complex = is_complex & (magnitude < infinity);
+  is_complex = is_complex & equal_to(is_whole, false);
+  return choose(is_one, 1, choose(is_complex, not_a_number, result));
+}
+
+std::optional<Value> simple_power(const Value &x, double exponent) {
+  if (x.dtype != DType::float32) return std::nullopt;
+  if (std::abs(exponent) == 0.5) {
+    // Unlike a root, the power of -0 is 0, and that of -infinity is infinity.
+    Value root = apply(Builtin::sqrt, choose(equal_to(x, -infinity), infinity, x) + 0);
+    return exponent > 0 ? root : 1 / root;
+  }
+  constexpr double most_factors = 8;
+  double factors = std::abs(exponent);
+  if (!(factors >= 1 && factors <= most_factors) || factors != std::floor(factors))
+    return std::nullopt;
+  // In float64 the products neither overflow nor add up their roundings.
+  Value wide = convert(x, DType::float64);
+  Value product = wide;
+  for (int i = 1; i < factors; ++i) product = product * wide;
+  return convert(exponent > 0 ? product : 1 / product, DType::float32);
 }
 
 Value maximum_of(const Value &a, const Value &b) {
