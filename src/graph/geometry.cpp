@@ -68,6 +68,12 @@ Shape weight_shape(const Tensor &weights, const std::string &layout) {
   return permute(weights.shape(), weight_order(weights.rank(), layout));
 }
 
+Shape kernel_in(const Shape &weights) { return sublist(weights, 2, std::ssize(weights)); }
+
+Tensor as_oihw(const Tensor &weights, const std::string &layout) {
+  return layout == "OIHW" ? weights : transpose(weights, weight_order(weights.rank(), layout));
+}
+
 void expect_window(const Tensor &x, const Shape &kernel, const Ints &strides,
                    const Ints &dilations) {
   if (kernel.empty() || x.rank() != std::ssize(kernel) + 2)

@@ -22,6 +22,9 @@ Tensor from_channels_last(const Tensor &x, const std::string &layout = "NCHW");
 Ints weight_order(int64_t rank, const std::string &layout);
 /// As [out, in, kernel...].
 Shape weight_shape(const Tensor &weights, const std::string &layout);
+Tensor as_oihw(const Tensor &weights, const std::string &layout);
+/// The spatial sizes of weights that are [out, in, kernel...].
+Shape kernel_in(const Shape &weights);
 
 void expect_window(const Tensor &x, const Shape &kernel, const Ints &strides,
                    const Ints &dilations);

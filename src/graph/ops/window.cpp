@@ -4,8 +4,6 @@
 namespace sartor::ops {
 namespace {
 
-Shape kernel_in(const Shape &weights) { return sublist(weights, 2, std::ssize(weights)); }
-
 /// `weights` is [out, in / groups, kernel...].
 template <typename Op>
 WindowGeometry conv_geometry(const Op &op, const Shape &weights, const std::string &layout) {
@@ -15,62 +13,9 @@ WindowGeometry conv_geometry(const Op &op, const Shape &weights, const std::stri
   return geometry;
 }
 
-Tensor as_oihw(const Tensor &weights, const std::string &layout) {
-  return layout == "OIHW" ? weights : transpose(weights, weight_order(weights.rank(), layout));
-}
-
 Conv without_addend(const ConvAdd &op) {
   return {op.x,         op.weights, op.bias,    op.strides, op.pads,
           op.dilations, op.groups,  op.padding, op.layout,  op.weight_layout};
-}
-
-/// A transposed convolution's attributes, with the defaults filled in, and its result's sizes.
-struct TransposedGeometry {
-  explicit TransposedGeometry(const ConvTranspose &op) {
-    Shape input = ImageShape::of(op.x, op.layout).spatial;
-    Shape kernel = kernel_in(weight_shape(op.weights, op.weight_layout));
-    int64_t axes = std::ssize(input);
-    expect_length("the kernel", kernel, axes);
-    steps = Steps::of(op).completed(kernel);
-    Shape extra = op.output_padding.empty() ? Shape(axes, 0) : op.output_padding;
-    expect_length("output_padding", extra, axes);
-    for (int64_t i = 0; i < axes; ++i) {
-      require_size(extra[i]);
-      reach.push_back((kernel[i] - 1) * steps.dilations[i]);
-      Dim whole = (input[i] - 1) * steps.strides[i] + reach[i] + 1 + extra[i];
-      Dim same = input[i] * steps.strides[i];
-      if (steps.keeps_size()) steps.share_pads(i, Dim::max(whole - same, 0));
-      output.push_back(steps.keeps_size() ? same : whole - steps.pads[i] - steps.pads[axes + i]);
-      require({Relation::at_most, 1, output[i], "the result's size must be {} or more, got {}"});
-    }
-  }
-
-  Steps steps;
-  Shape reach, output;
-};
-
-/// Puts stride - 1 zeros after each element of the spatial axes of channels-last data.
-Tensor spread(const Tensor &x, const Ints &strides) {
-  Shape apart{x.dim(0)};
-  Shape gaps{0};
-  Shape merged = x.shape();
-  for (int64_t i = 0; i < std::ssize(strides); ++i) {
-    apart = joined(apart, Shape{x.dim(i + 1), 1});
-    gaps = joined(gaps, Shape{0, strides[i] - 1});
-    merged[i + 1] = x.dim(i + 1) * strides[i];
-  }
-  apart.push_back(x.dim(-1));
-  gaps.emplace_back(0);
-  return reshape(pad_constant(reshape(x, apart), 0, Shape(gaps.size(), 0), gaps), merged);
-}
-
-/// From [in, out / groups, kernel...] to [out, in / groups, flipped kernel...].
-Tensor mirrored_weights(const Tensor &weights, int64_t groups) {
-  Shape kernel = kernel_in(weights.shape());
-  Dim depth = weights.dim(0) / groups;
-  Tensor grouped = reshape(weights, {groups, depth, weights.dim(1), element_count(kernel)});
-  return reshape(flip(transpose(grouped, {0, 2, 1, 3}), -1),
-                 joined(Shape{weights.dim(1) * groups, depth}, kernel));
 }
 
 /// As [out, in / groups, kernel...].
@@ -132,34 +77,6 @@ TensorType ConvAdd::infer() const {
 }
 
 Tensor ConvAdd::decompose() const { return without_addend(*this).decompose() + addend; }
-
-TensorType ConvTranspose::infer() const {
-  TransposedGeometry g(*this);
-  Shape filters = weight_shape(weights, weight_layout);
-  if (groups < 1) fail("groups must be 1 or more, got ", groups);
-  require_equal(filters[0], filters[0] / groups * groups,
-                message("the input channels ({}) must be a multiple of the groups (", groups,
-                        "), such as {}"));
-  require_equal(ImageShape::of(x, layout).channels, filters[0],
-                "input channels ({}) must equal weight channels ({})");
-  expect_bias(bias, filters[1] * groups);
-  return {x.dtype(), ImageShape{x.dim(0), filters[1] * groups, g.output}.in_layout(layout)};
-}
-
-Tensor ConvTranspose::decompose() const {
-  TransposedGeometry g(*this);
-  Tensor sparse = spread(to_channels_last(x, layout), g.steps.strides);
-  Shape before(x.rank(), 0);
-  Shape after(x.rank(), 0);
-  for (int64_t i = 0; i < x.rank() - 2; ++i) {
-    before[i + 1] = g.reach[i] - g.steps.pads[i];
-    after[i + 1] = g.output[i] + g.steps.pads[i] - sparse.dim(i + 1);
-  }
-  Tensor padded = pad_ends(sparse, 0, before, after, "constant");
-  Tensor y = conv(padded, mirrored_weights(as_oihw(weights, weight_layout), groups), bias,
-                  {.dilations = g.steps.dilations, .groups = groups, .layout = "NHWC"});
-  return from_channels_last(y, layout);
-}
 
 std::vector<TensorType> ConvBackwardWeights::infer() const {
   Shape filters = gradient_shape(*this);

@@ -117,6 +117,15 @@ CASES = [
     conv_transpose(
         (2, 9, 4, 5), (9, 7, 3, 2), strides=[2, 3], pads=[1, 0, 0, 2], output_padding=[1, 0]
     ),
+    conv_transpose((2, 8, 5, 4), (8, 9, 4, 4), strides=[2, 2], **SAME),
+    conv_transpose((1, 8, 3, 5), (8, 3, 3, 3), strides=[2, 2], output_padding=[1, 1], **SAME),
+    conv_transpose((2, 9, 7), (9, 5, 16), strides=[8], pads=[4, 4]),
+    conv_transpose((1, 3, 9), (3, 1, 11), strides=[3], pads=[10, 7]),
+    conv_transpose((1, 8, 3, 4), (8, 2, 1, 2), strides=[3, 4], output_padding=[2, 3]),
+    conv_transpose((1, 8, 4, 5), (8, 3, 3, 3), strides=[2, 1], dilations=[1, 3], pads=[0, 7, 1, 2]),
+    conv_transpose((1, 4, 4, 5), (4, 3, 3, 2), strides=[2, 3], dilations=[2, 2]),
+    conv_transpose((1, 6, 2, 3, 4), (6, 2, 3, 2, 1), 2, strides=[2, 2, 1]),
+    conv_transpose((2, 19, 5, 11), (19, 1, 4, 3), 19, strides=[2, 2], **SAME),
     conv_transpose((1, 6, 9), (6, 2, 3), 3, dilations=[2], pads=[5, 1]),
     conv_transpose((1, 4, 3, 3), (4, 1, 2, 2), 4, strides=[2, 2]),
     conv_transpose((1, 3, 4, 5), (3, 2, 3, 4), strides=[2, 3], padding="same_upper"),
