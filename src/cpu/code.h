@@ -79,6 +79,8 @@ Value from_float16(const Value &x);
 Value splat(const Value &x, int lanes);
 /// Lane i is lane `picks[i]` of the lanes of `a` followed by those of `b`.
 Value shuffled(const Value &a, const Value &b, const std::vector<int64_t> &picks);
+/// Lane i is lane `picks[i]` of `x`, which must have such a lane.
+Value permuted(const Value &x, const Value &picks);
 /// Combines a vector's lanes, in a fixed tree, into a scalar.
 Value fold_lanes(const Value &x, const std::function<Value(Value, Value)> &combine);
 Value any_lane(const Value &flags);

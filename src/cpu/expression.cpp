@@ -2,9 +2,28 @@
 
 #include "base/element.h"
 #include "cpu/pointwise.h"
+#include "cpu/strided.h"
 #include "passes/roles.h"
 
 namespace sartor::cpu {
+namespace {
+
+/// Whether a table holds 0, 1, 2 and so on. Taking from such a one is how ops check indices.
+bool is_counting(const Region &region, const Tensor &table) {
+  auto [source, view] = region.resolve(table);
+  if (table.dtype() != DType::int64 || view.strides != Shape{1} || view.offset != 0) return false;
+  if (auto stitched = match<ops::Stitched>(source))
+    return match<ops::Iota>(stitched->body.results()[0]).has_value();
+  auto constant = match<ops::Constant>(source);
+  if (!constant) return false;
+  for (int64_t i = 0; i < constant->value.size(); ++i)
+    if (get_element<int64_t>(constant->value, i) != i) return false;
+  return true;
+}
+
+Dim magnitude_of(const Dim &stride) { return Dim::max(stride, 0 - stride); }
+
+} // namespace
 
 Value checked_index(Kernel &kernel, const Value &given, const std::string &origin,
                     const Dim &size) {
@@ -23,7 +42,12 @@ Expression::Expression(Kernel &kernel, const Tensor &root, Shape shape)
 }
 
 Value Expression::emit(const Position &position, const Lanes &lanes, const Value &anchor) const {
-  Point point{position, lanes, anchor, {}};
+  return emit_from(operands_, position, lanes, anchor);
+}
+
+Value Expression::emit_from(const std::vector<Access> &copies, const Position &position,
+                            const Lanes &lanes, const Value &anchor) const {
+  Point point{position, lanes, anchor, copies, {}};
   for (const Step &step : steps_) point.values.push_back(step(point));
   return point.values.back();
 }
@@ -66,8 +90,9 @@ Expression::Step Expression::step_for(const Tensor &tensor) {
                                              : Term(get_element<int64_t>(scalar, 0));
     return [value = kernel_.code.number(number, scalar.dtype())](const Point &) { return value; };
   }
-  return [access = follow(kernel_.read(tensor))](const Point &point) {
-    return load(access, point.position, point.lanes);
+  operands_.push_back(follow(kernel_.read(tensor)));
+  return [number = operands_.size() - 1](const Point &point) {
+    return load(point.operands[number], point.position, point.lanes);
   };
 }
 
@@ -87,17 +112,22 @@ Expression::Step Expression::gather_step(const Node &node) {
   table = follow(table);
   indices = follow(indices);
   cost_ += 16;
+  bool counts = is_counting(kernel_.region, op.x);
 
   return [=, &kernel = kernel_, origin = node.origin(), size = op.x.dim(axis)](const Point &point) {
     Code &code = kernel.code;
-    Value given = convert(load(indices, point.position, point.lanes), DType::int64);
+    const Lanes &lanes = point.lanes;
+    Value given = convert(load(indices, point.position, lanes), DType::int64);
     Value entry = checked_index(kernel, given, origin, size);
+    if (counts) return entry;
     Value offset = entry * code.size(entry_stride);
     Pointer first = table.base + point.position.offset_in(code, table.view);
-    Dim stride = point.lanes.stride_in(table.view);
-    if (offset.lanes == 0) return load_lanes(first + offset, stride, point.lanes);
-    return first.gather(offset + code.lane_numbers(point.lanes.width) * code.size(stride),
-                        point.lanes.mask);
+    Dim stride = lanes.stride_in(table.view);
+    if (offset.lanes == 0) return load_lanes(first + offset, stride, lanes);
+    if (entry_stride == 1 && stride == 0) return pick_from_row(first, offset, size, lanes.mask);
+    Dim reach = size * magnitude_of(entry_stride) + lanes.width * magnitude_of(stride);
+    return gather_within(first, offset + code.lane_numbers(lanes.width) * code.size(stride), reach,
+                         lanes.mask);
   };
 }
 

@@ -14,6 +14,11 @@ public:
 
   /// `anchor` is the anchor's result there, for an epilogue. May give a scalar for all lanes.
   Value emit(const Position &position, const Lanes &lanes, const Value &anchor = {}) const;
+  /// The same, but reading `copies` in place of `operands()`.
+  Value emit_from(const std::vector<Access> &copies, const Position &position, const Lanes &lanes,
+                  const Value &anchor = {}) const;
+  /// What it loads by position alone.
+  const std::vector<Access> &operands() const { return operands_; }
 
   /// Every way in which it steps through memory, for `merge_axes`.
   const std::vector<StridedView> &views() const { return views_; }
@@ -25,6 +30,7 @@ private:
     const Position &position;
     const Lanes &lanes;
     const Value &anchor;
+    const std::vector<Access> &operands;
     /// The results of the steps so far.
     Values values;
   };
@@ -40,6 +46,7 @@ private:
   Shape shape_;
   std::vector<Step> steps_;
   std::unordered_map<const void *, size_t> numbers_;
+  std::vector<Access> operands_;
   std::vector<StridedView> views_;
   int cost_ = 0;
 };

@@ -1,5 +1,7 @@
 #include "cpu/iteration.h"
 
+#include "cpu/strided.h"
+
 namespace sartor::cpu {
 
 MergedAxes merge_axes(const Shape &shape, const Ints &axes, const std::vector<StridedView> &views) {
@@ -64,6 +66,8 @@ Value Position::offset_in(Code &code, const StridedView &view) const {
 Value load_lanes(const Pointer &first, const Dim &stride, const Lanes &lanes) {
   Code &code = *first.code;
   if (stride == 0 || lanes.axis == no_axis) return first.load();
+  if (stride != 1 && is_near_for_loads(stride, lanes.width))
+    return load_near(first, stride.value(), lanes.width, lanes.mask);
   Value step = code.size(stride);
   auto adjacent = [&] { return Values{first.load(lanes.width, lanes.mask)}; };
   auto repeated = [&] { return Values{splat(first.load(), lanes.width)}; };
@@ -86,6 +90,8 @@ void store(const Access &access, const Position &position, const Lanes &lanes, c
   Dim stride = lanes.stride_in(access.view);
   if (stride == 1)
     first.store(vector, lanes.mask);
+  else if (is_near_for_stores(stride, lanes.width))
+    store_near(first, stride.value(), vector, lanes.mask);
   else
     first.scatter(code.lane_numbers(lanes.width) * code.size(stride), vector, lanes.mask);
 }

@@ -63,6 +63,25 @@ mlir::Type half_type(const Value &x) {
   return x.lanes == 0 ? half : mlir::VectorType::get({x.lanes}, half);
 }
 
+/// From a float to an integer. LLVM's own saturating conversion takes one lane at a time on x86.
+Value saturated(const Value &x, DType dtype) {
+  auto bits = static_cast<int>(bit_width(dtype));
+  bool is_signed = is_signed_integer(dtype);
+  double end = std::ldexp(1.0, is_signed ? bits - 1 : bits);
+  Value raised = greater_of(is_signed ? -end : 0, x);
+  if (bits < 32) {
+    Value limited = choose(is_nan(x), 0, lesser(end - 1, raised));
+    mlir::Type whole = x.code->state->type(DType::int32, x.lanes);
+    return convert(emit<arith::FPToSIOp>(x, DType::int32, whole, unwrap(limited)), dtype);
+  }
+  // The highest integer need not be a float, so it is put in afterwards.
+  mlir::Value limited = unwrap(choose(x < end, raised, 0));
+  mlir::Type type = x.code->state->type(dtype, x.lanes);
+  Value whole = is_signed ? emit<arith::FPToSIOp>(x, dtype, type, limited)
+                          : emit<arith::FPToUIOp>(x, dtype, type, limited);
+  return choose(end <= x, is_signed ? INT64_MAX >> (64 - bits) : -1, whole);
+}
+
 } // namespace
 
 std::optional<int64_t> Value::known() const {
@@ -184,20 +203,7 @@ Value convert(const Value &x, DType dtype) {
   if (is_float(dtype))
     return is_signed ? emit<arith::SIToFPOp>(x, dtype, type, unwrap(x))
                      : emit<arith::UIToFPOp>(x, dtype, type, unwrap(x));
-  if (is_float(x.dtype) && bit_width(dtype) < 32) {
-    // On x86, LLVM saturates one lane at a time.
-    auto [lowest, highest] = value_range(dtype);
-    Value limited = choose(is_nan(x), 0, lesser(highest, greater_of(lowest, x)));
-    mlir::Type whole = x.code->state->type(DType::int32, x.lanes);
-    return convert(emit<arith::FPToSIOp>(x, DType::int32, whole, unwrap(limited)), dtype);
-  }
-  if (is_float(x.dtype)) {
-    mlir::ImplicitLocOpBuilder &builder = builder_of(x);
-    auto name =
-        builder.getStringAttr(is_signed_integer(dtype) ? "llvm.fptosi.sat" : "llvm.fptoui.sat");
-    return wrap(x.code, LLVM::CallIntrinsicOp::create(builder, type, name, unwrap(x)).getResult(0),
-                dtype);
-  }
+  if (is_float(x.dtype)) return saturated(x, dtype);
   if (bit_width(dtype) == bit_width(x.dtype)) return {x.code, x.handle, dtype, x.lanes};
   if (!widens) return emit<arith::TruncIOp>(x, dtype, type, unwrap(x));
   return is_signed ? emit<arith::ExtSIOp>(x, dtype, type, unwrap(x))
@@ -227,8 +233,18 @@ Value splat(const Value &x, int lanes) {
 }
 
 Value shuffled(const Value &a, const Value &b, const std::vector<int64_t> &picks) {
-  return wrap(a.code, vector::ShuffleOp::create(builder_of(a), unwrap(a), unwrap(b), picks),
-              a.dtype);
+  return emit<vector::ShuffleOp>(a, a.dtype, unwrap(a), unwrap(b), picks);
+}
+
+Value permuted(const Value &x, const Value &picks) {
+  // LLVM finds the one instruction in this.
+  mlir::ImplicitLocOpBuilder &builder = builder_of(x);
+  mlir::Value result = unwrap(x.code->number(0, x.dtype, picks.lanes));
+  for (int64_t i = 0; i < picks.lanes; ++i) {
+    mlir::Value picked = LLVM::ExtractElementOp::create(builder, unwrap(x), unwrap(lane(picks, i)));
+    result = vector::InsertOp::create(builder, picked, result, i);
+  }
+  return wrap(x.code, result, x.dtype);
 }
 
 Value fold_lanes(const Value &x, const std::function<Value(Value, Value)> &combine) {

@@ -1,6 +1,6 @@
 import numpy as np
 from harness import Case, Refusal
-from support import SPECIAL, integers, normal
+from support import INTEGERS, SPECIAL, integers, normal
 
 import sartor as s
 
@@ -21,7 +21,20 @@ def saturate_cast(x, dtype, lowest, highest):
     )
 
 
+def to_integer(source, dtype):
+    """Around each end of the range, where the nearest floats may lie on either side of it."""
+    limits = np.iinfo(dtype)
+    ends = np.array([limits.min, limits.max], source)
+    x = np.concatenate([SPECIAL, ends, np.nextafter(ends, -np.inf), np.nextafter(ends, np.inf)])
+    x = np.append(x, ends * 2 - 0.75).astype(source)
+    exact = [0 if v != v else int(min(max(v, limits.min), limits.max)) for v in x.tolist()]
+    return Case(
+        f"astype {source} {dtype}", lambda t: t.astype(dtype), lambda _: np.array(exact, dtype), [x]
+    )
+
+
 CASES = [
+    *(to_integer(source, dtype) for source in ["float32", "float64"] for dtype in INTEGERS),
     bit_cast(normal(3, 19), "int32"),
     bit_cast(normal(19, dtype="float16"), "uint16"),
     bit_cast(normal(19, dtype="float64"), "uint64"),
