@@ -40,7 +40,9 @@ def floats(*values: float) -> Operand:
 
 
 class Case:
-    def __init__(self, op: str, *operands: Operand | None, results: int = 1, **attributes: Any):
+    def __init__(
+        self, op: str, *operands: Operand | None, results: int = 1, **attributes: Any
+    ) -> None:
         self.operands = {f"x{i}": operand for i, operand in enumerate(operands) if operand}
         names = [f"x{i}" if operand else "" for i, operand in enumerate(operands)]
         self.node = helper.make_node(op, names, [f"y{i}" for i in range(results)], **attributes)
@@ -99,7 +101,9 @@ def pool(op: str, kernel: int, stride: int) -> Case:
     return Case(op, MAP, kernel_shape=[kernel] * 2, strides=[stride] * 2, pads=pads)
 
 
-def recurrent(op: str, steps: int, batch: int, units: int, directions: int = 1, **more: int) -> Case:
+def recurrent(
+    op: str, steps: int, batch: int, units: int, directions: int = 1, **more: int
+) -> Case:
     rows = units * {"RNN": 1, "GRU": 3, "LSTM": 4}[op]
     return Case(
         op,

@@ -109,6 +109,22 @@ Tensor blend(const Tensor &x, int64_t axis, const Taps &taps, const std::string 
   return total;
 }
 
+Tensor take_each(const Tensor &x, const std::map<int64_t, Tensor> &picks) {
+  Tensor y = x;
+  for (auto pick = picks.begin(); pick != picks.end();) {
+    int64_t first = pick->first;
+    int64_t end = first + 1;
+    Tensor places = pick->second;
+    for (++pick; pick != picks.end() && pick->first == end; ++pick, ++end)
+      places = expand_dims(places * x.dim(end), -1) + pick->second;
+    Shape merged =
+        joined(sublist(y.shape(), 0, first), Shape{element_count(sublist(y.shape(), first, end))},
+               sublist(y.shape(), end, y.rank()));
+    y = take(reshape(y, merged), places, first);
+  }
+  return y;
+}
+
 Tensor entry_along(const Tensor &x, int64_t axis, int64_t index) {
   Shape starts(x.rank(), 0);
   Shape kept = x.shape();

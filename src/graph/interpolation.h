@@ -51,6 +51,10 @@ Tensor rounded_to(const Tensor &x, DType dtype);
 /// Replaces an axis of `x` by the points: each is the "sum" or the "max" of its weighted taps.
 Tensor blend(const Tensor &x, int64_t axis, const Taps &taps, const std::string &kind = "sum");
 
+/// Takes along each axis that `picks` lists, with indices that are within it and not negative.
+/// Neighbouring axes are taken at once, which saves a pass over the result.
+Tensor take_each(const Tensor &x, const std::map<int64_t, Tensor> &picks);
+
 /// Entry `index` of an axis, without that axis.
 Tensor entry_along(const Tensor &x, int64_t axis, int64_t index);
 /// 0, 1, ..., count - 1, followed by axes of size 1 up to `rank`.

@@ -60,10 +60,12 @@ TensorType GroupNorm::infer() const {
 Tensor GroupNorm::decompose() const {
   Shape spatial = sublist(x.shape(), 2, x.rank());
   Tensor rows = reshape(x, {x.dim(0), groups, x.dim(1) / groups * element_count(spatial)});
-  Tensor y = reshape(standardize(rows, epsilon), x.shape());
-  Shape channels = joined(Shape{x.dim(1)}, Shape(spatial.size(), 1));
+  Tensor y = standardize(rows, epsilon);
+  // Where each row is a channel, the scale and the bias join the rows' kernel.
+  if (groups != x.dim(1)) y = reshape(y, x.shape());
+  Shape channels = joined(Shape{x.dim(1)}, Shape(y.rank() - 2, 1));
   y = y * reshape(scale, channels);
-  return y + reshape(bias, channels);
+  return reshape(y + reshape(bias, channels), x.shape());
 }
 
 TensorType InstanceNorm::infer() const {

@@ -1,6 +1,6 @@
 #include "graph/ops/padding.h"
 
-#include "graph/rules.h"
+#include "graph/interpolation.h"
 #include "sartor/pad.h"
 
 namespace sartor {
@@ -106,12 +106,13 @@ Tensor PadEnds::decompose() const {
   if (mode == "constant") return pad_with_constant(*this);
   Shape result = infer().shape;
   Tensor y = crop(x, extents(before, -1), extents(after, -1));
+  std::map<int64_t, Tensor> picks;
   for (int64_t i = 0; i < x.rank(); ++i) {
     if (y.dim(i) == result[i]) continue;
     Tensor position = iota(graph_of(x), result[i]) - Dim::max(before[i], 0);
-    y = take(y, source_positions(position, y.dim(i), mode), i);
+    picks[i] = source_positions(position, y.dim(i), mode);
   }
-  return y;
+  return take_each(y, picks);
 }
 
 } // namespace sartor::ops

@@ -6,6 +6,8 @@
 namespace sartor::ops {
 namespace {
 
+constexpr int64_t most_repeats = 32;
+
 Resample as_resample(const Resize &op) {
   return {op.x,
           {},
@@ -49,10 +51,26 @@ public:
     return provably_at_most(to_, from_) ? axis_ - op_.x.rank() : op_.x.rank() - axis_;
   }
 
-  Tensor resample(const Tensor &x) const {
-    Tensor points = coordinates();
-    if (op_.mode != "nearest") return blend(x, axis_, taps(points));
-    return take(x, clip(astype(rounded(points), DType::int64), 0, from_ - 1), axis_);
+  int64_t axis() const { return axis_; }
+
+  Tensor blended(const Tensor &x) const { return blend(x, axis_, taps(coordinates())); }
+
+  Tensor nearest_pixels() const {
+    return clip(astype(rounded(coordinates()), DType::int64), 0, from_ - 1);
+  }
+
+  /// How often the nearest pixels repeat each of the data's, if that is all they do.
+  std::optional<Dim> repeats() const {
+    const std::string &mode = op_.coordinates;
+    bool starts_on_pixel = mode == "asymmetric" || mode == "tf_half_pixel_for_nn";
+    bool is_centred = mode.starts_with("half_pixel") || mode == "pytorch_half_pixel";
+    bool stays_in_pixel = op_.rounding == "floor"
+                              ? starts_on_pixel
+                              : is_centred && op_.rounding.starts_with("round_prefer");
+    if (op_.scales || !stays_in_pixel || from_ == 0) return std::nullopt;
+    for (int64_t factor = 2; factor <= most_repeats; ++factor)
+      if (to_ == from_ * factor) return factor;
+    return std::nullopt;
   }
 
   Tensor fill_outside(const Tensor &y) const {
@@ -128,6 +146,30 @@ private:
   Dim from_, to_;
 };
 
+/// By turn.
+using Passes = std::map<int64_t, AxisResampler>;
+
+Tensor nearest(const Tensor &x, const Passes &passes) {
+  Shape factors(x.rank(), 1);
+  bool only_repeats = true;
+  for (const auto &[turn, pass] : passes) {
+    only_repeats = only_repeats && pass.repeats();
+    factors[pass.axis()] = pass.repeats().value_or(1);
+  }
+  if (!only_repeats) {
+    std::map<int64_t, Tensor> picks;
+    for (const auto &[turn, pass] : passes) picks[pass.axis()] = pass.nearest_pixels();
+    return take_each(x, picks);
+  }
+  Shape apart, repeated, merged;
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    apart = joined(apart, Shape{x.dim(axis), 1});
+    repeated = joined(repeated, Shape{x.dim(axis), factors[axis]});
+    merged.push_back(x.dim(axis) * factors[axis]);
+  }
+  return reshape(broadcast_to(reshape(x, apart), repeated), merged);
+}
+
 /// Where each of the target's channels is among the source's.
 Ints picked_channels(const FromPixels &op) {
   Ints picked;
@@ -181,12 +223,13 @@ TensorType Resample::infer() const {
 }
 
 Tensor Resample::decompose() const {
-  std::map<int64_t, AxisResampler> passes;
+  Passes passes;
   for (int64_t i = 0; i < std::ssize(sizes); ++i)
     if (AxisResampler pass(*this, i); !pass.changes_nothing()) passes.emplace(pass.turn(), pass);
   if (passes.empty()) return x;
-  Tensor y = mode == "nearest" ? x : astype(x, blending_type(x));
-  for (const auto &[turn, pass] : passes) y = pass.resample(y);
+  Tensor y = mode == "nearest" ? nearest(x, passes) : astype(x, blending_type(x));
+  if (mode != "nearest")
+    for (const auto &[turn, pass] : passes) y = pass.blended(y);
   if (region)
     for (const auto &[turn, pass] : passes) y = pass.fill_outside(y);
   return mode == "nearest" ? y : rounded_to(y, x.dtype());

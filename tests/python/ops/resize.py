@@ -48,6 +48,14 @@ CASES = [
     resize(
         integers("int16", 4, 6), [8, 4], mode="nearest", rounding="ceil", coordinates="asymmetric"
     ),
+    *(
+        resize(
+            normal(2, 3, 19), [9, 38], mode="nearest", coordinates=coordinates, rounding=rounding
+        )
+        for coordinates in ["half_pixel", "pytorch_half_pixel", "asymmetric", "align_corners"]
+        for rounding in ["floor", "round_prefer_floor", "round_prefer_ceil"]
+    ),
+    resize(normal(5, 2, 41, 7), [3, 20, 9], axes=[0, 2, 3], mode="nearest"),
     resize(normal(3, 4), [0]),
     Case(
         "resize keeps an infinity in its place",
