@@ -1,7 +1,11 @@
+// Convolutions give channels-last data and then transpose it. Moving that transpose past each op
+// that follows brings it to the next convolution, where it cancels.
 #include "passes/passes.h"
 
 #include "graph/rewrite.h"
 #include "graph/rules.h"
+#include "passes/channel_groups.h"
+#include "passes/reordering.h"
 
 #include <unordered_map>
 
@@ -12,64 +16,160 @@ class TransposeSinker {
 public:
   Replacement visit(const Node &node) {
     if (node.results().size() != 1) return {};
-    std::vector<Tensor> operands = node.operands();
-    bool can_sink = node.def().traits.elementwise || node.is<ops::Reduce>() ||
-                    node.is<ops::Concatenate>() ||
-                    (node.is<ops::Take>() && operands[1].rank() == 1);
-    auto any_operand = [&](auto test) {
-      return can_sink && std::ranges::any_of(operands, [&](const Tensor &operand) {
-               return operand.rank() == node.result().rank() && test(operand);
-             });
-    };
     // Every node is seen before its users, so an address that is used again is set again.
-    bool is_last = node.is<ops::Convolve>() || node.is<ops::Pool>() ||
-                   any_operand([&](const Tensor &x) { return is_channels_last(x); });
-    channels_last_[id_of(node.result())] = is_last;
-    if (is_last || !any_operand([&](const Tensor &x) { return bool(channels_last_source(x)); }))
+    const void *id = id_of(node.result());
+    if (auto settled = settled_.extract(id)) {
+      channels_last_[id] = settled.mapped();
       return {};
-    return sink(node);
+    }
+    channels_last_[id] = gives_channels_last(node);
+    Tensor replacement = rewritten(node);
+    return replacement ? Replacement(replacement) : Replacement();
   }
 
 private:
+  /// Whether the op works alike on its operands' axes in any order.
+  static bool ignores_order(const Node &node) {
+    return node.def().traits.elementwise || node.is<ops::Reduce>() || node.is<ops::Concatenate>() ||
+           node.is<ops::Extract>() || node.is<ops::PadConstant>() || node.is<ops::BroadcastTo>();
+  }
+
+  bool gives_channels_last(const Node &node) const {
+    if (node.is<ops::Convolve>() || node.is<ops::Pool>()) return true;
+    const Shape &shape = node.result().type().shape;
+    if (auto op = node.as<ops::Reshape>())
+      return is_channels_last(op->x) && !shape.empty() && shape.back() != 1;
+    if (auto op = node.as<ops::Take>()) return is_channels_last(op->x);
+    return ignores_order(node) && std::ranges::any_of(node.operands(), [&](const Tensor &x) {
+             return x.shape().size() == shape.size() && is_channels_last(x);
+           });
+  }
+
   bool is_channels_last(const Tensor &x) const {
     auto entry = channels_last_.find(id_of(x));
     return entry != channels_last_.end() && entry->second;
   }
 
-  /// The channels-last tensor of which `x` is the channels-first form.
-  Tensor channels_last_source(const Tensor &x) const {
+  /// Where `x` is a transpose of channels-last data.
+  std::optional<Reordered> reordered(const Tensor &x) const {
     auto op = match<ops::Transpose>(x);
-    bool matches = op && is_channels_last(op->x) &&
-                   permutation_of(*op) == inverse_permutation(channels_last_order(x.rank()));
-    return matches ? op->x : Tensor();
+    if (!op || !is_channels_last(op->x)) return std::nullopt;
+    return Reordered{op->x, permutation_of(*op)};
   }
 
-  Tensor to_channels_last(const Tensor &x, int64_t rank) const {
-    if (x.rank() == 0) return x;
-    if (Tensor source = x.rank() == rank ? channels_last_source(x) : Tensor()) return source;
-    Tensor full = reshape(x, joined(Shape(rank - x.rank(), 1), x.shape()));
-    return transpose(full, channels_last_order(rank));
+  std::optional<ChannelGroups> grouped(const Tensor &x) const {
+    auto op = match<ops::Reshape>(x);
+    std::optional<Reordered> image = reordered(op ? op->x : x);
+    return image ? ChannelGroups::of(*image, x.shape()) : std::nullopt;
   }
 
-  Tensor sink(const Node &node) const {
-    int64_t rank = node.result().rank();
-    Ints back = inverse_permutation(channels_last_order(rank));
-    if (auto op = node.as<ops::Take>())
-      return transpose(
-          take(to_channels_last(op->x, rank), op->indices, back[normalize_axis(op->axis, rank)]),
-          back);
+  /// Keeps a node that was just built from being rewritten in turn.
+  Tensor settle(const Tensor &x, bool is_last) {
+    settled_[id_of(x)] = is_last;
+    return x;
+  }
+
+  Tensor sunk(const Tensor &source, const Ints &order) {
+    return Reordered{settle(source, true), order}.tensor();
+  }
+
+  Tensor regrouped(const ChannelGroups &groups, const Tensor &image) {
+    return settle(reshape(sunk(image, groups.image.order), groups.shape), false);
+  }
+
+  Tensor rewritten(const Node &node) {
+    if (auto op = node.as<ops::Transpose>()) {
+      std::optional<Reordered> x = reordered(op->x);
+      return x ? x->transposed(permutation_of(*op)).tensor() : Tensor();
+    }
+    if (auto op = node.as<ops::Reshape>()) return sink_reshape(op->x, node.result());
+    if (auto op = node.as<ops::Take>()) return sink_take(*op);
+    if (auto op = node.as<ops::Standardize>()) {
+      std::optional<ChannelGroups> groups = grouped(op->x);
+      return groups ? regrouped(*groups, groups->standardized(op->epsilon)) : Tensor();
+    }
+    if (!ignores_order(node)) return {};
+    if (std::optional<Ints> order = leading_order(node))
+      return sunk(in_order(node, *order), *order);
+    return node.def().traits.elementwise ? sink_into_groups(node) : Tensor();
+  }
+
+  Tensor sink_reshape(const Tensor &x, const Tensor &result) {
+    if (x.shape() == result.shape()) return x;
+    if (auto inner = match<ops::Reshape>(x)) return reshape(inner->x, result.shape());
+    std::optional<Reordered> before = reordered(x);
+    auto standardizes = [](const Node &user) { return user.is<ops::Standardize>(); };
+    if (!before || (grouped(result) && std::ranges::any_of(users_of(result), standardizes)))
+      return {};
+    std::optional<Reordered> after = before->reshaped(result.shape());
+    return after ? sunk(after->source, after->order) : Tensor();
+  }
+
+  Tensor sink_take(const ops::Take &op) {
+    std::optional<Reordered> x = reordered(op.x);
+    if (!x) return {};
+    Reordered taken = x->taken(op.indices, normalize_axis(op.axis, op.x.rank()));
+    return sunk(taken.source, taken.order);
+  }
+
+  /// The order of the operand whose layout the op should follow.
+  std::optional<Ints> leading_order(const Node &node) const {
+    const Shape &shape = node.result().shape();
+    bool broadcasts = node.def().traits.elementwise;
+    std::optional<Ints> of_whole, of_part;
+    for (const Tensor &operand : node.operands()) {
+      if (operand.shape().size() != shape.size()) continue;
+      bool is_whole = !broadcasts || operand.shape() == shape;
+      if (broadcasts && is_whole && is_channels_last(operand)) return std::nullopt;
+      std::optional<Reordered> x = reordered(operand);
+      if (x && is_whole && !of_whole) of_whole = x->order;
+      if (x && x->is_channels_first()) of_part = x->order;
+    }
+    return of_whole ? of_whole : of_part;
+  }
+
+  /// The op's result, before a transpose by `order`.
+  Tensor in_order(const Node &node, const Ints &order) const {
+    int64_t rank = std::ssize(order);
+    Ints back = inverse_permutation(order);
     OpArgs args = node.args();
     for (std::vector<Tensor> &group : args.operands)
-      for (Tensor &operand : group) operand = to_channels_last(operand, rank);
+      for (Tensor &x : group) {
+        if (x.rank() == 0) continue;
+        if (x.rank() < rank) x = reshape(x, joined(Shape(rank - x.rank(), 1), x.shape()));
+        x = reordered(x).value_or(Reordered{x, axis_range(0, rank)}).transposed(back).tensor();
+      }
+    const Tensor &x = args.operands[0][0];
     if (auto op = node.as<ops::Reduce>())
-      return transpose(
-          reduce(args.operands[0][0], op->kind, resolve_axes(permute(back, op->axes), rank)), back);
+      return reduce(x, op->kind, resolve_axes(permute(order, op->axes), rank));
     if (auto op = node.as<ops::Concatenate>())
-      return transpose(concatenate(args.operands[0], back[normalize_axis(op->axis, rank)]), back);
-    return transpose(build(node.graph(), node.def(), args)[0], back);
+      return concatenate(args.operands[0], order[normalize_axis(op->axis, rank)]);
+    if (auto op = node.as<ops::Extract>())
+      return extract(x, permute(op->starts, back), permute(op->sizes, back),
+                     permute(op->steps, back));
+    if (auto op = node.as<ops::PadConstant>())
+      return pad_constant(x, op->value, permute(op->before, back), permute(op->after, back));
+    if (node.is<ops::BroadcastTo>()) return broadcast_to(x, permute(node.result().shape(), back));
+    return build(node.graph(), node.def(), args)[0];
+  }
+
+  /// For the scale and the shift of each group, which follow a norm.
+  Tensor sink_into_groups(const Node &node) {
+    std::vector<Tensor> operands = node.operands();
+    std::optional<ChannelGroups> groups = grouped(operands[0]);
+    auto is_per_group = [&](const Tensor &x) { return groups->is_per_group(x); };
+    if (!groups || groups->shape != node.result().shape() ||
+        !std::ranges::all_of(operands | std::views::drop(1), is_per_group))
+      return {};
+    OpArgs args = node.args();
+    for (std::vector<Tensor> &group : args.operands)
+      for (Tensor &x : group) x = x.is(operands[0]) ? groups->image.source : groups->per_channel(x);
+    return regrouped(*groups, build(node.graph(), node.def(), args)[0]);
   }
 
   std::unordered_map<const void *, bool> channels_last_;
+  /// What `channels_last_` is to say of nodes that are yet to be visited.
+  std::unordered_map<const void *, bool> settled_;
 };
 
 } // namespace
