@@ -2,7 +2,7 @@
 #include "runtime/routines/routine.h"
 
 #include "base/element.h"
-#include "base/message.h"
+#include "base/integer.h"
 
 #include <bit>
 
@@ -55,25 +55,70 @@ void write_positions(RoutineCall &call, const Ints &positions) {
 /// A key and a position. The positions break ties, which makes any sort stable.
 using Entry = std::pair<uint64_t, int64_t>;
 
+/// Finds a bar that about `count` elements of a row reach, without a branch for each element: the
+/// row is dealt into twice that many hands, and the bar is among the best of each hand.
+template <typename T, typename Precedes>
+void add_leaders(const std::byte *row, int64_t length, int64_t count, T worst, Precedes precedes,
+                 std::vector<Entry> &entries) {
+  auto element = [row](int64_t i) {
+    T value;
+    std::memcpy(&value, row + i * sizeof(T), sizeof(T));
+    return value;
+  };
+  constexpr int64_t least_hands = 32;
+  int64_t hands = round_up(2 * count, least_hands);
+  std::vector<T> bests(hands, worst);
+  for (int64_t first = 0; first < length; first += hands) {
+    T *best = bests.data();
+    for (int64_t i = 0, end = std::min(hands, length - first); i < end; ++i)
+      best[i] = precedes(element(first + i), best[i]) ? element(first + i) : best[i];
+  }
+  std::vector<T> ranked = bests;
+  std::ranges::nth_element(ranked, ranked.begin() + count - 1, precedes);
+  T bar = ranked[count - 1];
+  for (int64_t hand = 0; hand < hands; ++hand) {
+    if (precedes(bar, bests[hand])) continue;
+    for (int64_t i = hand; i < length; i += hands)
+      if (T value = element(i); precedes(value, bar) || value == bar)
+        entries.emplace_back(key_of(value, precedes(1, 0)), i);
+  }
+}
+
+/// Lists some of a row's elements, among which are the first `count` in order.
+void list_candidates(const Array &x, int64_t row, int64_t count, bool descending,
+                     std::vector<Entry> &entries) {
+  int64_t length = x.shape().back();
+  entries.clear();
+  if (count <= length / 8)
+    with_element_type(x.dtype(), [&]<typename T>(T) {
+      using Limits = std::numeric_limits<T>;
+      const std::byte *start = x.bytes() + row * length * sizeof(T);
+      if constexpr (std::is_same_v<T, bool>)
+        return;
+      else if (descending)
+        add_leaders(start, length, count, Limits::lowest(), std::greater<T>(), entries);
+      else
+        add_leaders(start, length, count, Limits::max(), std::less<T>(), entries);
+    });
+  // NaNs and infinities may fall short of any bar, and yet be needed.
+  if (std::ssize(entries) >= count) return;
+  entries.resize(length);
+  for_each_element(x, row * length, length,
+                   [&](int64_t i, auto element) { entries[i] = {key_of(element, descending), i}; });
+}
+
 void order_rows(RoutineCall &call) {
   const Array &x = call.operands[0];
   int64_t length = x.shape().back();
   int64_t count = call.arguments[0];
   bool descending = call.arguments[1] != 0;
   if (call.results[0].size() == 0) return;
-  std::vector<Entry> entries(length);
+  std::vector<Entry> entries;
   for (int64_t row = 0; row < x.size() / length; ++row) {
-    for_each_element(x, row * length, length, [&](int64_t i, auto element) {
-      entries[i] = {key_of(element, descending), i};
-    });
+    list_candidates(x, row, count, descending, entries);
     auto end = entries.begin() + count;
-    // A heap wins while it is small enough to turn most elements away with one comparison.
-    if (count < length / 32) {
-      std::partial_sort(entries.begin(), end, entries.end());
-    } else {
-      std::nth_element(entries.begin(), end, entries.end());
-      std::sort(entries.begin(), end);
-    }
+    std::nth_element(entries.begin(), end, entries.end());
+    std::sort(entries.begin(), end);
     for (int64_t i = 0; i < count; ++i)
       set_element(call.results[0], row * count + i, entries[i].second);
   }
