@@ -40,7 +40,7 @@ def load_runners(case: Case, threads: int) -> tuple[Runner, Runner]:
 def agree(ours: Runner, theirs: Runner) -> bool:
     return all(
         actual.shape == wanted.shape
-        and np.abs(actual - wanted).max() <= TOLERANCE * np.abs(wanted).max()
+        and np.allclose(actual, wanted, rtol=0, atol=TOLERANCE * np.abs(wanted).max())
         for actual, wanted in zip(ours(), theirs(), strict=True)
     )
 

@@ -71,7 +71,10 @@ Tensor spaced_points(const Tensor &index, const Dim &count, const Tensor &start,
 
 Tensor pixel_rows(const Tensor &x) {
   ImageShape image = ImageShape::of(x);
-  return reshape(to_channels_last(x), {image.batch * element_count(image.spatial), image.channels});
+  Tensor pixels = to_channels_last(x);
+  // As a mere view, the channels would lie a plane apart, and each tap would be a gather.
+  if (is_float(x.dtype()) && image.channels != 1) pixels = bit_cast(pixels, x.dtype());
+  return reshape(pixels, {image.batch * element_count(image.spatial), image.channels});
 }
 
 void expect_blendable(const Tensor &x) {

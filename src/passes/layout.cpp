@@ -88,6 +88,10 @@ private:
       std::optional<ChannelGroups> groups = grouped(op->x);
       return groups ? regrouped(*groups, groups->standardized(op->epsilon)) : Tensor();
     }
+    // Such a cast asks for the channels to be last in memory, as they are already.
+    if (auto op = node.as<ops::BitCast>();
+        op && op->dtype == op->x.dtype() && is_channels_last(op->x))
+      return op->x;
     if (!ignores_order(node)) return {};
     if (std::optional<Ints> order = leading_order(node))
       return sunk(in_order(node, *order), *order);

@@ -113,10 +113,8 @@ TensorType DeformConv::infer() const {
 
 Tensor DeformConv::decompose() const {
   WindowGeometry g = conv_geometry(*this, weights.shape(), "NCHW");
-  Dim depth = x.dim(1) / offset_groups;
-  Dim pixels = element_count(g.input);
-  Tensor rows = reshape(transpose(reshape(x, {x.dim(0) * offset_groups, depth, pixels}), {0, 2, 1}),
-                        {x.dim(0) * offset_groups * pixels, depth});
+  Tensor rows = pixel_rows(
+      reshape(x, {x.dim(0) * offset_groups, x.dim(1) / offset_groups, element_count(g.input)}));
   Tensor patches = reshape(blend(rows, 0, displaced_taps(*this, g)),
                            {x.dim(0), g.windows(), g.taps(), x.dim(1)});
   Tensor y = convolve_patches(patches, weights, groups, g.output);
