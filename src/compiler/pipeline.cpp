@@ -23,7 +23,11 @@ std::vector<Pass> cpu_passes(int optimize) {
                       }});
   if (optimize > 0) passes.push_back({"prepare-attention", prepare_attention});
   passes.push_back({"channels-last", keep_channels_last});
-  if (optimize > 0) passes.push_back({"fold-channel-scales", fold_channel_scales});
+  if (optimize > 0) {
+    passes.push_back({"narrow", narrow_to_used_positions});
+    passes.push_back({"extend-epilogues", extend_epilogues});
+    passes.push_back({"fold-channel-scales", fold_channel_scales});
+  }
   passes.push_back({"pad-shallow-convolutions", pad_shallow_convolutions});
   passes.push_back({"stitch", [optimize](const Graph &graph) { stitch(graph, optimize > 0); }});
   return passes;

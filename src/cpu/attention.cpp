@@ -3,13 +3,14 @@
 #include "cpu/chains.h"
 
 #include "base/integer.h"
+#include "base/polynomial.h"
 #include "cpu/generators.h"
 
 namespace sartor::cpu {
 namespace {
 
-// A multiple of every register tile's height.
-constexpr int64_t block_queries = 48;
+// Its half too is a multiple of every register tile's height.
+constexpr int64_t most_block_queries = 48;
 constexpr int64_t cycles_per_score_vector = 12;
 
 MergedAxes batch_axes_of(const Shape &shape) {
@@ -17,6 +18,16 @@ MergedAxes batch_axes_of(const Shape &shape) {
   for (int64_t axis = 0; axis + 2 < std::ssize(shape); ++axis)
     if (shape[axis] != 1) axes.push_back({shape[axis], axis});
   return axes;
+}
+
+/// A smaller block where only that leaves a head's keys and values in the cache. `row_bytes` is
+/// that of one query's scores, and the keys and values take as much as `depth` such rows.
+int64_t choose_block(const Dim &row_bytes, const Dim &depth, const Target &target) {
+  auto fits = [&](int64_t queries) {
+    return provably_at_most(row_bytes * (depth + queries), target.cache_bytes);
+  };
+  return !fits(most_block_queries) && fits(most_block_queries / 2) ? most_block_queries / 2
+                                                                   : most_block_queries;
 }
 
 } // namespace
@@ -30,6 +41,9 @@ void generate_attention(std::span<Kernel> stages) {
   // An odd number of vectors keeps the rows from sharing their sets of the cache.
   Dim row_step = round_up(scores.dim(-1), 2 * lanes) + lanes;
 
+  Dim depth = kernel.region.anchor().operands()[0].dim(-1) + stages.back().region.computed.dim(-1);
+  int64_t block_queries = choose_block(row_step * dtype_size(scores.dtype()), depth, kernel.target);
+
   // Each stage overwrites what it reads, unless it changes the element type.
   std::vector<Pointer> blocks;
   for (const Kernel &stage : stages.first(stages.size() - 1)) {
@@ -41,7 +55,6 @@ void generate_attention(std::span<Kernel> stages) {
 
   Dim matrices = total_size(batch_axes_of(scores.shape()));
   Dim block_count = ceil_divide(queries, block_queries);
-  Dim depth = kernel.region.anchor().operands()[0].dim(-1) + stages.back().region.computed.dim(-1);
   Dim cycles =
       matrices * (queries + lanes) * (row_step / lanes) * (depth / 2 + cycles_per_score_vector);
   kernel.for_each_tile(matrices * block_count, cycles, [&](const Value &tile) {

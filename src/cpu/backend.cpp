@@ -214,7 +214,7 @@ private:
   plan::PlanT plan_;
   SizeTable sizes_{plan_};
   BufferTable buffers_{plan_, sizes_};
-  CodeContext context_;
+  CodeContext context_{target_};
   std::vector<std::unique_ptr<Code>> kernels_;
   std::unordered_map<std::string, int> kernel_numbers_;
   std::map<std::vector<const void *>, Generated> generated_;

@@ -134,7 +134,7 @@ private:
     auto op = anchor_of<ops::Convolve>(region);
     return op && op->groups == 1 && op->x.rank() == 4 &&
            can_pack_ahead(region, convolution_weights(region, *op)) &&
-           provably_at_most(bytes_of(op->weights), target_.cache_bytes / 8);
+           provably_at_most(bytes_of(op->weights), target_.cache_bytes / 4);
   }
 
   static bool is_band_window(const Region &region) {

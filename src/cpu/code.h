@@ -2,6 +2,7 @@
 // it emits. It shows no MLIR. Arithmetic on constants folds at once.
 #pragma once
 
+#include "cpu/target.h"
 #include "sartor/dim.h"
 
 #include <functional>
@@ -104,11 +105,17 @@ struct Pointer {
 };
 
 Pointer choose(const Value &condition, const Pointer &a, const Pointer &b);
+/// The same, in a register of its own. Otherwise LLVM may work it out again in each turn of a loop.
+Pointer settled(const Pointer &address);
+Value settled(const Value &scalar);
+/// Has whole vectors computed before any later load. Left alone, LLVM may gather the loads of
+/// several steps, and spill sums to hold them.
+void finish_first(const Values &vectors);
 
 /// Holds the MLIR of one compile's kernels.
 class CodeContext {
 public:
-  CodeContext();
+  explicit CodeContext(const Target &target);
   CodeContext(const CodeContext &) = delete;
   CodeContext &operator=(const CodeContext &) = delete;
   ~CodeContext();

@@ -3,6 +3,7 @@
 #include "cpu/contraction.h"
 
 #include "base/integer.h"
+#include "base/memory.h"
 #include "base/polynomial.h"
 #include "cpu/expression.h"
 #include "cpu/tiling.h"
@@ -16,6 +17,7 @@ namespace {
 // accumulators, and its code would be repeated for each of them.
 constexpr int most_register_epilogue_cost = 10;
 constexpr int64_t least_prefetched_weights = 16384;
+constexpr int64_t most_depth_for_result_prefetch = 128;
 
 class ContractionGenerator {
 public:
@@ -26,6 +28,7 @@ public:
         t_(c_, kernel.target, is_packed_ahead_), width_(t_.tile.width()), epilogue_(kernel),
         column_axis_(std::ssize(c_.shape) - 1) {
     if (stage_block) t_.block_rows = *stage_block, t_.streams = 0;
+    is_stage_ = stage_block.has_value();
     lay_out_rows();
     panel_size_ = c_.weights.depth() * width_;
     if (is_packed_ahead_) {
@@ -35,11 +38,9 @@ public:
       panel_size_ = round_up(c_.weights.depth(), t_.tile.lanes) * width_;
       weights_ = kernel.add_scratch(panel_size_ * (stage_block ? t_.panels : 1), dtype_);
     }
-    Dim weight_count = c_.weights.depth() * c_.weights.columns();
     prefetches_ =
-        stage_block
-            ? !provably_at_most(weight_count * dtype_size(dtype_), kernel.target.cache_bytes / 2)
-            : is_packed_ahead_ && !provably_at_most(weight_count, least_prefetched_weights);
+        is_packed_ahead_ && !is_stage_ &&
+        !provably_at_most(c_.weights.depth() * c_.weights.columns(), least_prefetched_weights);
     partial_sums_ =
         kernel.add_scratch((has_passes() ? t_.block_rows : Dim(t_.tile.height)) * width_, dtype_);
     if (!padded_.empty())
@@ -218,7 +219,7 @@ private:
     tiles.at_height(height, [&](int rows) {
       // A height that only some runs meet, and then in few tiles, gets short code.
       bool is_common = tiles.is_known() || rows == t_.tile.height;
-      tile.unroll = is_common ? t_.tile.unroll : 1;
+      tile.unroll = is_common ? depth_unroll : 1;
       Values sums = add_pass(task, tile, rows);
       auto save = [&] { store_rows(tile.saved, sums, task.vectors, width_); };
       if (!is_common) return save();
@@ -280,7 +281,7 @@ private:
         Value coordinate = row.coordinates[i] + tap_indices[tap.axis] * tap.window.dilation;
         start = choose(is_within(coordinate, code_.size(tap.window.input)), start, zeros_);
       }
-      starts.push_back(start);
+      starts.push_back(to_static(c_.data.view.strides) ? start : settled(start));
     }
     return starts;
   }
@@ -298,8 +299,44 @@ private:
                             tile.prefetch.after(number * segment_steps() + first_step)};
       if (t_.inner_taps > 1)
         for (Pointer &row : operands.rows) row = row + tap * code_.size(c_.taps.back().step);
+      if (!is_stage_ && t_.inner_taps == 1 && tile.unroll > 1)
+        operands.on_turn = [&](const Value &turn) {
+          prefetch_next_rows(starts, turn);
+          prefetch_results(task, tile, std::ssize(rows), turn);
+        };
       return add_products(carried, operands, steps, tile.unroll);
     });
+  }
+
+  /// Another core may have written the data. Two lines with each turn keep up with eight rows.
+  void prefetch_next_rows(const std::vector<Pointer> &starts, const Value &turn) const {
+    if (data_rows_.size() != 1 || c_.depth_step != 1 || provably_at_most(t_.rows, t_.tile.height))
+      return;
+    Value stride = code_.size(c_.data.view.strides[data_rows_[0].axis]);
+    Pointer line = starts.back() + ((turn & 3) * 2 + 1) * stride + (turn >> 2) * (4 * depth_unroll);
+    line.prefetch();
+    (line + stride).prefetch();
+  }
+
+  /// After a short sum, the wait for a large result's lines, and for a residual's, would count.
+  void prefetch_results(const Task &task, const Tile &tile, int64_t height, Value turn) const {
+    int64_t element_bytes = dtype_size(dtype_);
+    if (!provably_at_most(c_.weights.depth(), most_depth_for_result_prefetch) ||
+        result_rows_.empty() ||
+        provably_at_most(element_count(c_.shape) * element_bytes, kernel_.target.cache_bytes))
+      return;
+    for (const Access &access : epilogue_.accesses()) {
+      const Shape &strides = access.view.strides;
+      if (strides.back() != 1 || strides[result_rows_.back().axis] == 0) continue;
+      code_.when(is_within(turn, code_.size(height)), [&] {
+        Position position = result_position(task, tile.first_row + turn, task.first_column);
+        Pointer first = access.base + position.offset_in(code_, access.view);
+        for (int64_t column = 0; column < int64_t{task.vectors} * t_.tile.lanes;
+             column += cache_line_bytes / element_bytes)
+          (first + column).prefetch();
+      });
+      turn = turn - height;
+    }
   }
 
   Position result_position(const Task &task, const Value &row, const Value &column) const {
@@ -343,7 +380,7 @@ private:
   int64_t width_;
   Epilogue epilogue_;
   int64_t column_axis_;
-  bool prefetches_;
+  bool prefetches_, is_stage_;
   Dim panel_size_;
   std::vector<PaddedAxis> padded_;
   MergedAxes batch_axes_, data_rows_, result_rows_;

@@ -67,6 +67,10 @@ public:
   std::vector<StridedView> views() const {
     return joined(expression_.views(), std::vector{output_.view});
   }
+  /// The memory that it reads by position, and that it writes.
+  std::vector<Access> accesses() const {
+    return joined(expression_.operands(), std::vector{output_});
+  }
   int cost() const { return expression_.cost() + 1; }
 
 private:

@@ -12,9 +12,9 @@ constexpr int64_t most_height = 8;
 constexpr int most_vectors = 4;
 // Two pipes, each four cycles deep.
 constexpr double least_accumulators = 8;
-constexpr double load_cost = 0.2;
+constexpr double load_cost = 0.3;
 // A narrow tile doubles a kernel's code, and must save more than this share of its time.
-constexpr double narrow_tile_cost = 0.03;
+constexpr double narrow_tile_cost = 0.02;
 
 /// The time of one step of one row, in multiply-adds.
 double step_cost(int64_t height, int64_t vectors) {
@@ -27,7 +27,6 @@ void add_step(Values &sums, const TileOperands &operands, const Value &step) {
   int lanes = sums[0].lanes;
   Values columns = load_vectors(operands.weights + step * operands.weight_step,
                                 std::ssize(sums) / std::ssize(operands.rows), lanes);
-  if (operands.prefetch.step_bytes) operands.prefetch.after(step).start.prefetch();
   Value offset = step * step.code->size(operands.data_step);
   auto sum = sums.begin();
   for (const Pointer &row : operands.rows) {
@@ -40,8 +39,7 @@ void add_step(Values &sums, const TileOperands &operands, const Value &step) {
 
 TileShape TileShape::fitted(const Target &target, DType dtype, const Dim &rows,
                             const Dim &columns) {
-  // On Arm, LLVM gathers the loads of several steps, and spills accumulators to hold them.
-  TileShape best{.lanes = target.lanes(dtype), .unroll = target.is_arm() ? 1 : 4};
+  TileShape best{.lanes = target.lanes(dtype)};
   int64_t needed = columns.is_constant()
                        ? std::max<int64_t>(ceil_divide(columns.value(), best.lanes), 1)
                        : most_vectors * (most_vectors - 1);
@@ -69,7 +67,7 @@ Prefetch Prefetch::share(const Pointer &upcoming, int64_t row_bytes, const Value
                          const Value &number, const Value &tiles) {
   // A line with each step is all that memory can deliver.
   Value step_bytes = lesser(cache_line_bytes, (row_bytes - 1) / greater_of(tiles, 1) + 1);
-  return Prefetch{upcoming.as(DType::uint8), step_bytes}.after(number * steps);
+  return Prefetch{upcoming.as(DType::uint8), settled(step_bytes)}.after(number * steps);
 }
 
 Prefetch Prefetch::after(const Value &steps) const {
@@ -79,17 +77,32 @@ Prefetch Prefetch::after(const Value &steps) const {
 Values add_products(const Values &sums, const TileOperands &operands, const Value &steps,
                     int unroll) {
   Code &code = *steps.code;
+  const Prefetch &prefetch = operands.prefetch;
   auto add_steps = [&](const Values &initial, const Term &begin, const Term &end, int64_t count) {
     return code.loop(begin, end, count, initial, [&](const Value &first, Values carried) {
-      for (int64_t i = 0; i < count; ++i) add_step(carried, operands, first + i);
+      if (operands.on_turn && count == unroll) operands.on_turn(split_index(first, count).first);
+      Value fetched = carried.back();
+      carried.pop_back();
+      for (int64_t i = 0; i < count; ++i) {
+        add_step(carried, operands, first + i);
+        if (count > 1) finish_first(carried);
+        if (!prefetch.step_bytes) continue;
+        (prefetch.start + fetched).prefetch();
+        fetched = fetched + prefetch.step_bytes;
+      }
+      carried.push_back(fetched);
       return carried;
     });
   };
-  if (std::optional<int64_t> known = steps.known(); known && *known <= unroll)
-    return add_steps(sums, 0, steps, std::max<int64_t>(*known, 1));
-  if (unroll == 1) return add_steps(sums, 0, steps, 1);
+  // The bytes prefetched so far are carried along with the sums, which saves a multiply each step.
+  Values state = joined(sums, Values{code.size(0)});
+  if (std::optional<int64_t> known = steps.known(); known && *known > 0 && *known < unroll)
+    unroll = static_cast<int>(*known);
   Value unrolled = steps - split_index(steps, unroll).second;
-  return add_steps(add_steps(sums, 0, unrolled, unroll), unrolled, steps, 1);
+  state = add_steps(state, 0, unrolled, unroll);
+  if (unroll > 1) state = add_steps(state, unrolled, steps, 1);
+  state.pop_back();
+  return state;
 }
 
 Values add_streamed_products(const Values &sums, const TileOperands &operands, int64_t steps,

@@ -6,6 +6,9 @@
 
 namespace sartor::cpu {
 
+/// Steps of the depth in each turn of a common tile's innermost loop.
+constexpr int depth_unroll = 4;
+
 /// `height` rows by `vectors` accumulators of `lanes` each.
 struct TileShape {
   /// Trades loads for each multiply against the columns that the last panel wastes.
@@ -18,8 +21,6 @@ struct TileShape {
   int height = 1;
   /// Of the tile for a last panel with few columns; 0 where none is worth its code.
   int narrow_vectors = 0;
-  /// Steps of the depth in each turn of the innermost loop.
-  int unroll = 1;
 };
 
 /// Memory that a tile asks for ahead of its use, `step_bytes` with each step.
@@ -41,6 +42,8 @@ struct TileOperands {
   Pointer weights;
   int64_t weight_step;
   Prefetch prefetch = {};
+  /// Emits more prefetches, given the number of each turn of the innermost loop.
+  std::function<void(const Value &)> on_turn = nullptr;
 };
 
 /// Adds the products of `steps` steps to `sums`, which holds the vectors of each row in turn.

@@ -12,6 +12,8 @@ constexpr int64_t cache_share_of_pass = 8;
 constexpr int64_t cache_share_of_weights = 4;
 constexpr int64_t small_block_rows = 48;
 constexpr int64_t large_block_rows = 256;
+constexpr int64_t few_tasks = 8;
+constexpr int64_t least_block_tiles = 3;
 // A CPU follows one stream in each page.
 constexpr int64_t most_streams = 16;
 constexpr int64_t page_bytes = 4096;
@@ -40,17 +42,27 @@ Tiling::Tiling(const Contraction &contraction, const Target &target, bool is_pac
   bool weights_stay = is_packed_ahead &&
                       provably_at_most(weight_bytes, target.cache_bytes / cache_share_of_weights);
   int64_t most_rows = weights_stay ? small_block_rows : large_block_rows;
-  Dim tiles = ceil_divide(rows, tile.height);
-  Dim block_tiles =
-      Dim::max(ceil_divide(tiles, Dim::max(ceil_divide(tiles, most_rows / tile.height), 1)), 1);
-  block_rows = block_tiles * tile.height;
-  row_blocks = ceil_divide(tiles, block_tiles);
+  choose_blocks(most_rows);
 
   if (is_packed_ahead && contraction.taps.empty() && contraction.depth.is_constant() &&
       !provably_at_most(weight_bytes, target.cache_bytes)) {
     int64_t depth = contraction.depth.value();
     streams = largest_divisor(depth, std::min(most_streams, depth * step_bytes / page_bytes));
   }
+}
+
+void Tiling::choose_blocks(int64_t most_rows) {
+  Dim tiles = ceil_divide(rows, tile.height);
+  Dim blocks = Dim::max(ceil_divide(tiles, most_rows / tile.height), 1);
+  // A few panels of which threads cannot take equal shares need blocks of which they can.
+  if (provably_at_most(panels, few_tasks) && (panels % 2 != 0 || tile.narrow_vectors > 0))
+    blocks = Dim::max(Dim::min(round_up(blocks, 2), tiles / least_block_tiles), blocks);
+  // Whole tiles need less code, and equal blocks share out better.
+  block_rows =
+      Dim::max(provably_at_most(blocks, few_tasks) ? ceil_divide(rows, blocks)
+                                                   : ceil_divide(tiles, blocks) * tile.height,
+               1);
+  row_blocks = ceil_divide(rows, block_rows);
 }
 
 void Tiling::choose_segments(const Contraction &contraction, int64_t most_depth) {

@@ -31,6 +31,7 @@ struct Tiling {
   int64_t streams = 0;
 
 private:
+  void choose_blocks(int64_t most_rows);
   void choose_segments(const Contraction &contraction, int64_t most_depth);
 };
 

@@ -174,7 +174,7 @@ private:
           Values sums(static_cast<size_t>(height) * plan_.tile.vectors,
                       code_.number(0, dtype, lanes_));
           sums = add_products(sums, operands, code_.size(channels_),
-                              tiles.is_known() ? plan_.tile.unroll : 1);
+                              tiles.is_known() ? depth_unroll : 1);
           store_rows(target, sums, plan_.tile.vectors, product_step_);
         });
       });

@@ -21,6 +21,13 @@ void prepare_attention(const Graph &graph);
 /// or stay, so that everything between them is channels-last.
 void keep_channels_last(const Graph &graph);
 
+/// Computes only the position of a sequence that is read, as far back as that can be done.
+void narrow_to_used_positions(const Graph &graph);
+
+/// Moves pointwise ops ahead of a reshape that parts them from a matmul, whose kernel they then
+/// join.
+void extend_epilogues(const Graph &graph);
+
 /// Folds scales and shifts of channels, such as batch norm, into the weights and bias before them.
 void fold_channel_scales(const Graph &graph);
 

@@ -102,11 +102,18 @@ Tensor erf_without_division(const Node &node) {
   return erf(scaled->x1 * (1 / *divisor));
 }
 
+/// As in the tanh form of GELU.
+Tensor cube_by_products(const Node &node) {
+  auto op = node.as<ops::RealPower>();
+  return op && float_scalar(op->x2) == 3 ? op->x1 * op->x1 * op->x1 : Tensor();
+}
+
 } // namespace
 
 void recognize(const Graph &graph) {
   rewrite(graph, [](const Node &node) -> Replacement {
     Tensor found = erf_without_division(node);
+    if (!found) found = cube_by_products(node);
     if (!found) found = as_log_softmax(node);
     if (std::optional<Quotient> quotient = as_quotient(node)) {
       found = as_standardize(*quotient);

@@ -48,7 +48,7 @@ Values fill_block(mlir::ImplicitLocOpBuilder &builder, mlir::Block &block, const
 
 } // namespace
 
-CodeContext::CodeContext() : state(std::make_unique<State>()) {
+CodeContext::CodeContext(const Target &target) : state(std::make_unique<State>(target)) {
   state->context.loadDialect<mlir::arith::ArithDialect, LLVM::LLVMDialect, scf::SCFDialect,
                              mlir::vector::VectorDialect>();
 }
@@ -62,7 +62,7 @@ mlir::Type Code::State::type(DType dtype, int lanes) {
   return lanes == 0 ? element : mlir::VectorType::get({lanes}, element);
 }
 
-Code::Code(CodeContext &context) : state(std::make_unique<State>(&context.state->context)) {
+Code::Code(CodeContext &context) : state(std::make_unique<State>(*context.state)) {
   mlir::ImplicitLocOpBuilder &builder = state->builder;
   mlir::Type pointer = state->pointer_type();
   mlir::Type i64 = builder.getI64Type();

@@ -33,7 +33,36 @@ std::optional<int64_t> only_lane(const Value &mask) {
   return llvm::find(flags, true) - flags.begin();
 }
 
+/// Through an empty piece of assembly, behind which LLVM does not look.
+mlir::Value hidden(Code &code, mlir::Value value) {
+  return LLVM::InlineAsmOp::create(code.state->builder, value.getType(), mlir::ValueRange{value},
+                                   "", "=r,0", false, false, LLVM::TailCallKind::None, {}, {})
+      .getRes();
+}
+
 } // namespace
+
+Pointer settled(const Pointer &address) {
+  return {address.code, hidden(*address.code, unwrap(address)).getAsOpaquePointer(), address.dtype};
+}
+
+Value settled(const Value &scalar) {
+  return scalar.known() ? scalar
+                        : wrap(scalar.code, hidden(*scalar.code, unwrap(scalar)), scalar.dtype);
+}
+
+void finish_first(const Values &vectors) {
+  Code::State &state = *vectors[0].code->state;
+  if (vectors[0].lanes * dtype_size(vectors[0].dtype) != state.target.vector_bytes) return;
+  llvm::SmallVector<mlir::Value> operands;
+  std::string constraints;
+  for (const Value &vector : vectors) {
+    operands.push_back(unwrap(vector));
+    constraints += state.target.is_arm() ? "w," : "v,";
+  }
+  LLVM::InlineAsmOp::create(state.builder, mlir::Type(), operands, "", constraints + "~{memory}",
+                            true, false, LLVM::TailCallKind::None, {}, {});
+}
 
 Pointer Pointer::operator+(const Term &elements) const {
   Value offset = elements.value ? elements.value : code->size(elements.integer);

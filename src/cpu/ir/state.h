@@ -8,12 +8,15 @@ namespace sartor::cpu {
 constexpr llvm::StringLiteral kernel_name = "kernel";
 
 struct CodeContext::State {
+  explicit State(const Target &target) : target(target) {}
+
+  const Target &target;
   mlir::MLIRContext context{mlir::MLIRContext::Threading::DISABLED};
 };
 
 struct Code::State {
-  explicit State(mlir::MLIRContext *context)
-      : builder(mlir::UnknownLoc::get(context), context),
+  explicit State(CodeContext::State &shared)
+      : target(shared.target), builder(mlir::UnknownLoc::get(&shared.context), &shared.context),
         module(mlir::ModuleOp::create(builder.getLoc())) {}
 
   /// A scalar type for 0 lanes.
@@ -28,6 +31,7 @@ struct Code::State {
     return emit();
   }
 
+  const Target &target;
   mlir::ImplicitLocOpBuilder builder;
   mlir::OwningOpRef<mlir::ModuleOp> module;
   mlir::LLVM::LLVMFuncOp function;
