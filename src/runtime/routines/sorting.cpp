@@ -55,6 +55,53 @@ void write_positions(RoutineCall &call, const Ints &positions) {
 /// A key and a position. The positions break ties, which makes any sort stable.
 using Entry = std::pair<uint64_t, int64_t>;
 
+/// Whether a scan for each of the first `count` beats a search, whose branches are hard to predict.
+bool is_few(int64_t count, int64_t length) {
+  constexpr int64_t most_comparisons = 64;
+  return count <= most_comparisons / length;
+}
+
+/// Brings the first `count` entries into their order.
+void order_first(std::vector<Entry> &entries, int64_t count) {
+  auto end = entries.begin() + count;
+  if (!is_few(count, std::ssize(entries))) {
+    std::nth_element(entries.begin(), end, entries.end());
+    std::sort(entries.begin(), end);
+    return;
+  }
+  auto as_number = [](const Entry &entry) {
+    return __uint128_t{entry.first} << 64 | static_cast<uint64_t>(entry.second);
+  };
+  for (auto next = entries.begin(); next != end; ++next) {
+    auto best = next;
+    __uint128_t least = as_number(*next);
+    for (auto other = next + 1; other != entries.end(); ++other) {
+      best = as_number(*other) < least ? other : best;
+      least = std::min(least, as_number(*other));
+    }
+    std::iter_swap(next, best);
+  }
+}
+
+/// The value that sorting would put at `place`.
+template <typename T, typename Precedes>
+T ranked_at(const std::vector<T> &values, int64_t place, T worst, Precedes precedes) {
+  std::array<T, 8> leaders;
+  if (place >= std::ssize(leaders)) {
+    std::vector<T> ranked = values;
+    std::ranges::nth_element(ranked, ranked.begin() + place, precedes);
+    return ranked[place];
+  }
+  leaders.fill(worst);
+  for (T value : values)
+    for (int64_t i = 0; i <= place; ++i) {
+      T better = std::min(leaders[i], value, precedes);
+      value = std::max(value, leaders[i], precedes);
+      leaders[i] = better;
+    }
+  return leaders[place];
+}
+
 /// Finds a bar that about `count` elements of a row reach, without a branch for each element: the
 /// row is dealt into twice that many hands, and the bar is among the best of each hand.
 template <typename T, typename Precedes>
@@ -73,9 +120,7 @@ void add_leaders(const std::byte *row, int64_t length, int64_t count, T worst, P
     for (int64_t i = 0, end = std::min(hands, length - first); i < end; ++i)
       best[i] = precedes(element(first + i), best[i]) ? element(first + i) : best[i];
   }
-  std::vector<T> ranked = bests;
-  std::ranges::nth_element(ranked, ranked.begin() + count - 1, precedes);
-  T bar = ranked[count - 1];
+  T bar = ranked_at(bests, count - 1, worst, precedes);
   for (int64_t hand = 0; hand < hands; ++hand) {
     if (precedes(bar, bests[hand])) continue;
     for (int64_t i = hand; i < length; i += hands)
@@ -89,7 +134,7 @@ void list_candidates(const Array &x, int64_t row, int64_t count, bool descending
                      std::vector<Entry> &entries) {
   int64_t length = x.shape().back();
   entries.clear();
-  if (count <= length / 8)
+  if (count <= length / 8 && !is_few(count, length))
     with_element_type(x.dtype(), [&]<typename T>(T) {
       using Limits = std::numeric_limits<T>;
       const std::byte *start = x.bytes() + row * length * sizeof(T);
@@ -116,11 +161,10 @@ void order_rows(RoutineCall &call) {
   std::vector<Entry> entries;
   for (int64_t row = 0; row < x.size() / length; ++row) {
     list_candidates(x, row, count, descending, entries);
-    auto end = entries.begin() + count;
-    std::nth_element(entries.begin(), end, entries.end());
-    std::sort(entries.begin(), end);
+    order_first(entries, count);
     for (int64_t i = 0; i < count; ++i)
-      set_element(call.results[0], row * count + i, entries[i].second);
+      std::memcpy(call.results[0].bytes() + (row * count + i) * sizeof(int64_t), &entries[i].second,
+                  sizeof(int64_t));
   }
 }
 

@@ -5,6 +5,7 @@ from support import SPECIAL, integers, normal
 import sartor as s
 
 TIED = np.round(normal(3, 70, 4) * 2)
+MOSTLY_SPECIAL = np.where(normal(10, 700) > 2.5, normal(10, 700), SPECIAL[:, None])
 REPEATED = np.int32([[[3, 1], [0, 2], [3, 1], [3, 0]], [[5, 5], [1, 1], [5, 5], [5, 5]]])
 
 
@@ -36,6 +37,12 @@ CASES = [
         for x in [np.tile(SPECIAL, 3), normal(40) > 0]
     ),
     *(top_case(TIED, k, 1, largest) for k in [1, 30] for largest in [True, False]),
+    *(
+        top_case(x, k, -1, largest)
+        for x in [normal(3, 1001), np.int16(normal(2, 700) * 2), MOSTLY_SPECIAL]
+        for k in [1, 5, 80]
+        for largest in [True, False]
+    ),
     top_case(TIED, 0, -1, True),
     top_case(SPECIAL, 10, 0, True),
     on_both("unique", lambda m, x: m.unique(x), [np.tile(SPECIAL, (2, 1))]),
