@@ -1,40 +1,11 @@
 #include "cpu/expression.h"
 
 #include "base/element.h"
+#include "cpu/lookup.h"
 #include "cpu/pointwise.h"
-#include "cpu/strided.h"
 #include "passes/roles.h"
 
 namespace sartor::cpu {
-namespace {
-
-/// Whether a table holds 0, 1, 2 and so on. Taking from such a one is how ops check indices.
-bool is_counting(const Region &region, const Tensor &table) {
-  auto [source, view] = region.resolve(table);
-  if (table.dtype() != DType::int64 || view.strides != Shape{1} || view.offset != 0) return false;
-  if (auto stitched = match<ops::Stitched>(source))
-    return match<ops::Iota>(stitched->body.results()[0]).has_value();
-  auto constant = match<ops::Constant>(source);
-  if (!constant) return false;
-  for (int64_t i = 0; i < constant->value.size(); ++i)
-    if (get_element<int64_t>(constant->value, i) != i) return false;
-  return true;
-}
-
-Dim magnitude_of(const Dim &stride) { return Dim::max(stride, 0 - stride); }
-
-} // namespace
-
-Value checked_index(Kernel &kernel, const Value &given, const std::string &origin,
-                    const Dim &size) {
-  Value limit = kernel.code.size(size);
-  Value from_end = given + limit;
-  Value index = choose(given < 0, from_end, given);
-  Value is_valid = is_within(index, limit);
-  kernel.fail_where(equal_to(is_valid, false), given,
-                    {origin, "index {} is out of range for an axis of size {}", size});
-  return choose(is_valid, index, 0);
-}
 
 Expression::Expression(Kernel &kernel, const Tensor &root, Shape shape)
     : kernel_(kernel), shape_(std::move(shape)) {
@@ -112,23 +83,14 @@ Expression::Step Expression::gather_step(const Node &node) {
   table = follow(table);
   indices = follow(indices);
   cost_ += 16;
-  bool counts = is_counting(kernel_.region, op.x);
-
-  return [=, &kernel = kernel_, origin = node.origin(), size = op.x.dim(axis)](const Point &point) {
-    Code &code = kernel.code;
-    const Lanes &lanes = point.lanes;
-    Value given = convert(load(indices, point.position, lanes), DType::int64);
-    Value entry = checked_index(kernel, given, origin, size);
-    if (counts) return entry;
-    Value offset = entry * code.size(entry_stride);
-    Pointer first = table.base + point.position.offset_in(code, table.view);
-    Dim stride = lanes.stride_in(table.view);
-    if (offset.lanes == 0) return load_lanes(first + offset, stride, lanes);
-    if (entry_stride == 1 && stride == 0) return pick_from_row(first, offset, size, lanes.mask);
-    Dim reach = size * magnitude_of(entry_stride) + lanes.width * magnitude_of(stride);
-    return gather_within(first, offset + code.lane_numbers(lanes.width) * code.size(stride), reach,
-                         lanes.mask);
-  };
+  Lookup lookup{kernel_,
+                table,
+                indices,
+                entry_stride,
+                op.x.dim(axis),
+                node.origin(),
+                is_counting(kernel_.region, op.x)};
+  return [lookup](const Point &point) { return lookup.emit(point.position, point.lanes); };
 }
 
 Expression::Step Expression::counting_step(const Node &node) {

@@ -51,9 +51,6 @@ private:
   int cost_ = 0;
 };
 
-/// An int64 index counted from the start. One out of range fails the run, and gives 0 meanwhile.
-Value checked_index(Kernel &kernel, const Value &given, const std::string &origin, const Dim &size);
-
 /// The end of every kernel: the epilogue, and the store of its result.
 class Epilogue {
 public:

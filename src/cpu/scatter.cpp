@@ -4,6 +4,7 @@
 
 #include "base/integer.h"
 #include "cpu/expression.h"
+#include "cpu/lookup.h"
 #include "cpu/vector_math.h"
 
 namespace sartor::cpu {

@@ -54,6 +54,7 @@ CASES = [
     ),
     on_both("add many short rows", lambda _, x, y: x + y, [normal(2, 230, 19), normal(2, 1, 19)]),
     *(take("neighbours", normal(2, n), np.arange(45) * n // 45) for n in [1, 9, 20, 32, 33, 90]),
+    take("runs", normal(2, 37), np.concatenate([np.arange(21, 37), np.arange(-16, 19)])),
     take("both ends", normal(2, 70), np.arange(-20, 21)),
     take(
         "at the edge of a window", normal(90), np.repeat([5, 36, 5, 37, 5, 20, 5, 21], [15, 1] * 4)
