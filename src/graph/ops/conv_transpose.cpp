@@ -1,6 +1,7 @@
 // Along an axis of stride s, every s-th result takes the same taps. Each such phase is a plain
 // convolution of the data, so no zeros need to be put between its elements.
 #include "base/integer.h"
+#include "graph/convolution.h"
 #include "graph/geometry.h"
 
 namespace sartor::ops {
@@ -151,8 +152,8 @@ private:
     Shape shape = joined(Shape{op_.x.dim(0)}, steps_, phases, Shape{channels_});
     if (std::ranges::any_of(runs, [](const Run &run) { return run.taps == 0; }))
       return broadcast_to(op_.bias ? op_.bias : scalar_like(op_.x, 0), shape);
-    Tensor y = convolve(op_.x, weights_of(runs), op_.groups, Ints(axes_, 1), g_.steps.dilations,
-                        before, steps_);
+    Tensor y = build_convolution(
+        {op_.x, weights_of(runs), op_.groups, Ints(axes_, 1), g_.steps.dilations, before, steps_});
     if (op_.bias)
       y = y + reshape(broadcast_to(op_.bias, joined(phases, Shape{channels_})), {y.dim(-1)});
     return reshape(y, shape);

@@ -1,3 +1,4 @@
+#include "graph/convolution.h"
 #include "graph/geometry.h"
 #include "graph/interpolation.h"
 
@@ -64,9 +65,10 @@ Tensor Conv::decompose() const {
   Tensor filters = as_oihw(weights, weight_layout);
   WindowGeometry g = conv_geometry(*this, filters.shape(), layout);
   Tensor data = to_channels_last(x, layout);
-  Tensor y = to_static(filters.shape())
-                 ? convolve(data, filters, groups, g.strides, g.dilations, g.before, g.output)
-                 : convolve_patches(patches_of(data, g), filters, groups, g.output);
+  Tensor y =
+      to_static(filters.shape())
+          ? build_convolution({data, filters, groups, g.strides, g.dilations, g.before, g.output})
+          : convolve_patches(patches_of(data, g), filters, groups, g.output);
   return from_channels_last(bias ? y + bias : y, layout);
 }
 
