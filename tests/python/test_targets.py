@@ -9,7 +9,16 @@ import numpy as np
 import onnx
 import pytest
 from small_models import MODELS
-from support import NARROW_CPU, assert_close, run_emulated, run_onnxruntime, run_tool
+from support import (
+    NARROW_CPU,
+    assert_close,
+    make_model,
+    node,
+    normal,
+    run_emulated,
+    run_onnxruntime,
+    run_tool,
+)
 
 import sartor
 
@@ -44,6 +53,25 @@ def test_neon_under_emulation(name, tmp_path):
     for shape in shapes:
         inputs = make_inputs(*shape)
         assert_close(run_emulated(tmp_path, inputs), run_onnxruntime(model, inputs)[0], 1e-5)
+
+
+def test_neon_shuffles_and_functions_under_emulation(tmp_path):
+    nodes = [
+        node("Transpose", "x", "turned"),
+        node("Slice", "turned zero end one two", "halved"),
+        node("Sin", "halved", "sine"),
+        node("Abs", "sine", "size"),
+        node("Pow", "size sine", "power"),
+        node("Log", "power", "logarithm"),
+        node("Atan", "logarithm", "angle"),
+        node("Resize", "angle", "y", mode="nearest"),
+    ]
+    nodes[-1].input.extend(["", "scales"])
+    bounds = {"zero": [0], "one": [1], "two": [2], "end": [99]}
+    model = make_model(nodes, {"x": [37, 19]}, weights=bounds | {"scales": np.float32([2, 2])})
+    emit(model, "aarch64", tmp_path)
+    inputs = {"x": normal(37, 19)}
+    assert_close(run_emulated(tmp_path, inputs), run_onnxruntime(model, inputs)[0], 1e-5)
 
 
 def test_another_machines_code_is_refused():
