@@ -21,7 +21,7 @@
   %conv = "sartor.conv"(%x, %w) {operand_counts = array<i64: 1, 1, 0>, strides = array<i64>,
       pads = "[]", dilations = array<i64>, groups = 1, padding = "explicit", layout = "NCHW",
       weight_layout = "OIHW"} : (!x, !w) -> !x
-  %norm = "sartor.group_norm"(%conv, %c, %c) {groups = "2", epsilon = 0.0} : (!x, !c, !c) -> !x
+  %norm = "sartor.group_norm"(%conv, %c, %c) {groups = "[2]", epsilon = 0.0} : (!x, !c, !c) -> !x
   %padded = "sartor.pad_constant"(%norm, %zero) {before = "[0, 0, 1]", after = "[0, 0, 1]"}
       : (!x, !s) -> !y
   %y = "sartor.conv"(%padded, %w) {operand_counts = array<i64: 1, 1, 0>, strides = array<i64>,
