@@ -74,7 +74,8 @@ private:
   }
 
   Tensor regrouped(const ChannelGroups &groups, const Tensor &image) {
-    return settle(reshape(sunk(image, groups.image.order), groups.shape), false);
+    Tensor x = sunk(image, groups.image.order);
+    return x.shape() == groups.shape ? x : settle(reshape(x, groups.shape), false);
   }
 
   Tensor rewritten(const Node &node) {
