@@ -24,7 +24,7 @@ std::array<Value, sizeof...(Terms)> unify(const Terms &...terms) {
 }
 
 template <typename Op, typename... Arguments>
-Value emit(const Value &model, DType dtype, Arguments... arguments) {
+Value emit(const Value &model, DType dtype, const Arguments &...arguments) {
   return wrap(model.code, builder_of(model).createOrFold<Op>(arguments...), dtype);
 }
 

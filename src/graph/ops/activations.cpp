@@ -74,11 +74,14 @@ Tensor Softmax::decompose() const {
 TensorType LogSoftmax::infer() const { return Softmax{x, axis}.infer(); }
 
 Tensor LogSoftmax::decompose() const {
-  Tensor shifted = x - max(x, axis, true);
+  Tensor largest = max(x, axis, true);
   // The largest term, 1, stays out of the sum: beside it, the small ones would round away.
+  Tensor ties = sum(astype(equal(x, largest), x.dtype()), axis, true) - 1;
+  Tensor shifted = x - largest;
   Tensor is_largest = equal(shifted, 0);
-  Tensor ties = sum(astype(is_largest, x.dtype()), axis, true) - 1;
-  return shifted - log1p(sum(where(is_largest, 0, exp(shifted)), axis, true) + ties);
+  Tensor logarithm = log1p(sum(where(is_largest, 0, exp(shifted)), axis, true) + ties);
+  // Spelled another way, the difference is computed again, and is not kept in memory.
+  return (x + -largest) - logarithm;
 }
 
 } // namespace sartor::ops
