@@ -6,8 +6,8 @@ import re
 import subprocess
 
 import numpy as np
-import onnx
 import pytest
+from kernel_checks import emit
 from small_models import MODELS
 from support import (
     NARROW_CPU,
@@ -17,18 +17,11 @@ from support import (
     normal,
     run_emulated,
     run_onnxruntime,
-    run_tool,
 )
 
 import sartor
 
 TRIPLES = {"x86-64-v3": "x86_64", "x86-64-v4": "x86_64", "aarch64": "aarch64"}
-
-
-def emit(model, cpu, folder):
-    onnx.save(model, folder / "model.onnx")
-    result = run_tool("sartor-opt", folder / "model.onnx", f"--cpu={cpu}", f"--emit={folder}")
-    assert result.returncode == 0, result.stderr
 
 
 @pytest.mark.parametrize("cpu", ["native", NARROW_CPU])

@@ -1,0 +1,55 @@
+"""Checks that a model takes some method of the CPU back end, and that it is right on every target."""
+
+import json
+
+import numpy as np
+import onnx
+from support import (
+    NARROW_CPU,
+    assert_close,
+    compile_guarded,
+    run_emulated,
+    run_onnxruntime,
+    run_tool,
+)
+
+import sartor
+
+
+def emit(model, cpu, folder):
+    onnx.save(model, folder / "model.onnx")
+    result = run_tool("sartor-opt", folder / "model.onnx", f"--cpu={cpu}", f"--emit={folder}")
+    assert result.returncode == 0, result.stderr
+
+
+def profile(model, inputs, folder, *flags):
+    onnx.save(model, folder / "model.onnx")
+    for name, array in inputs.items():
+        np.save(folder / f"{name}.npy", array)
+        flags += ("-i", f"{name}={folder / name}.npy")
+    result = run_tool(
+        "sartor", "bench", folder / "model.onnx", "--seconds=0", "--profile", "--json", *flags
+    )
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)["kernels"]
+
+
+def methods(model, inputs, folder, *flags):
+    return [kernel["kernel"].split()[0] for kernel in profile(model, inputs, folder, *flags)]
+
+
+def check_on_every_target(model, runs, folder, tolerance=1e-5):
+    """`runs` lists inputs. NEON takes the last of them, and its first output alone."""
+    graph = sartor.load(model.SerializeToString())
+    alone = compile_guarded(graph, "end", threads=1)
+    shared = compile_guarded(graph, "start", threads=3)
+    narrow = compile_guarded(graph, "end", cpu=NARROW_CPU, threads=2)
+    for inputs in runs:
+        expected = run_onnxruntime(model, inputs)
+        results = [list(program.run(inputs).values()) for program in (alone, shared, narrow)]
+        for first, second, third, wanted in zip(*results, expected, strict=True):
+            assert_close(first, wanted, tolerance)
+            assert_close(third, wanted, tolerance)
+            assert second.tobytes() == first.tobytes()
+    emit(model, "aarch64", folder)
+    assert_close(run_emulated(folder, inputs), expected[0], tolerance)

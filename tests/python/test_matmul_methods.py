@@ -1,0 +1,85 @@
+"""The variants of the matrix product, and the passes that leave it less to do."""
+
+import numpy as np
+import pytest
+from kernel_checks import check_on_every_target, methods, profile
+from support import make_model, node, normal
+
+import sartor
+
+
+@pytest.mark.parametrize(("depth", "columns"), [(768, 400), (1031, 257), (4096, 70), (40, 33)])
+def test_one_program_takes_any_number_of_rows(depth, columns, tmp_path):
+    nodes = [node("Gemm", "x w bias", "sum"), node("Relu", "sum")]
+    weights = {"w": normal(depth, columns), "bias": normal(columns)}
+    model = make_model(nodes, {"x": ["rows", depth]}, weights=weights)
+    runs = [{"x": normal(rows, depth)} for rows in [*range(20), 49, 257, 600, 3]]
+    check_on_every_target(model, runs, tmp_path)
+
+
+def test_every_size_may_be_symbolic(tmp_path):
+    model = make_model([node("MatMul", "a b")], {"a": ["m", "k"], "b": ["k", "n"]})
+    sizes = [(1, 2500, 1), (7, 1, 65), (300, 1100, 97), (5, 0, 3), (13, 33, 130)]
+    runs = [{"a": normal(m, k), "b": normal(k, n)} for m, k, n in sizes]
+    check_on_every_target(model, runs, tmp_path)
+
+
+def test_projections_of_one_operand_share_a_kernel(tmp_path):
+    nodes = [node("MatMul", f"x w{name}", f"{name}0") for name in "qkv"]
+    nodes += [node("Add", "q0 bias", "q"), node("Tanh", "k0", "k"), node("Neg", "v0", "v")]
+    weights = {f"w{name}": normal(50, 90) / 7 for name in "qkv"} | {"bias": normal(90)}
+    model = make_model(nodes, {"x": ["batch", "length", 50]}, list("qkv"), weights)
+    runs = [{"x": normal(*size, 50)} for size in [(1, 1), (3, 100), (2, 11)]]
+    assert methods(model, runs[-1], tmp_path) == ["joined_matmul"]
+    check_on_every_target(model, runs, tmp_path)
+
+
+def test_an_activation_after_a_reshape_stays_in_the_product(tmp_path):
+    nodes = [
+        node("Gemm", "x w bias", "flat"),
+        node("Reshape", "flat shape", "tokens"),
+        node("Gelu", "tokens", "active"),
+        node("Add", "active residual"),
+    ]
+    weights = {"w": normal(20, 40) / 4, "bias": normal(40), "shape": [2, 9, 40]}
+    model = make_model(nodes, {"x": [18, 20], "residual": [2, 9, 40]}, weights=weights)
+    inputs = {"x": normal(18, 20), "residual": normal(2, 9, 40)}
+    assert methods(model, inputs, tmp_path) == ["batch_matmul"]
+    check_on_every_target(model, [inputs], tmp_path)
+
+
+def token_reader(length, index):
+    nodes = [
+        node("MatMul", "x w0", "h"),
+        node("Add", "h x", "sum"),
+        node("LayerNormalization", "sum scale", "normed"),
+        node("MatMul", "normed w1", "logits"),
+        node("Gather", "logits index", axis=1),
+    ]
+    weights = {"w0": normal(32, 32), "w1": normal(32, 48), "scale": normal(32), "index": index}
+    return make_model(nodes, {"x": [2, length, 32]}, weights=weights)
+
+
+@pytest.mark.parametrize(("length", "index"), [(30, 0), (30, 7), (30, -2), ("n", 0), ("n", -1)])
+def test_only_the_position_that_is_read_is_computed(length, index, tmp_path):
+    model = token_reader(length, index)
+    runs = [{"x": normal(2, n, 32)} for n in ([1, 30] if length == "n" else [30])]
+    kernels = [kernel["kernel"] for kernel in profile(model, runs[-1], tmp_path)]
+    assert kernels and not any(f"[2, {length}," in kernel for kernel in kernels)
+    check_on_every_target(model, runs, tmp_path)
+
+
+def test_no_position_can_be_read_from_an_empty_axis():
+    program = sartor.compile(sartor.load(token_reader("n", -1).SerializeToString()))
+    with pytest.raises(sartor.Error, match="Gather"):
+        program.run({"x": np.zeros((2, 0, 32), np.float32)})
+
+
+def test_the_profile_counts_operations_and_bytes(tmp_path):
+    model = make_model([node("MatMul", "a b")], {"a": [30, 50], "b": [50, 70]})
+    (kernel,) = profile(model, {"a": normal(30, 50), "b": normal(50, 70)}, tmp_path)
+    nanoseconds = kernel["median_ms"] * 1e6
+    assert kernel["gflops"] * nanoseconds == pytest.approx(2 * 30 * 50 * 70)
+    traffic = 4 * (30 * 50 + 50 * 70 + 30 * 70)
+    assert kernel["gigabytes_per_second"] * nanoseconds == pytest.approx(traffic)
+    assert kernel["share_of_peak"] > 0
