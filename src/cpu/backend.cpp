@@ -26,9 +26,11 @@ std::string_view generate_anchored(Kernel &kernel, const LoweringOptions &option
     generate_cumulative(kernel, *cumulate);
   else if (auto softmax = anchor.as<ops::Softmax>())
     generate_softmax(kernel, *softmax);
+  else if (auto log_softmax = anchor.as<ops::LogSoftmax>())
+    generate_log_softmax(kernel, *log_softmax);
   else if (auto standardize = anchor.as<ops::Standardize>())
     generate_standardize(kernel, *standardize);
-  else if (is_channelwise(anchor))
+  else if (is_channelwise(anchor) || has_small_groups(anchor, kernel.target))
     generate_channelwise_window(kernel, anchor);
   else if (winograd)
     generate_winograd(kernel, *winograd);
@@ -223,9 +225,11 @@ private:
 } // namespace
 
 bool has_generator(const Node &composite) {
-  auto softmax = composite.as<ops::Softmax>();
-  return composite.is<ops::Standardize>() ||
-         (softmax && normalize_axis(softmax->axis, softmax->x.rank()) == softmax->x.rank() - 1);
+  auto is_along_rows = [](const auto &op) {
+    return op && normalize_axis(op->axis, op->x.rank()) == op->x.rank() - 1;
+  };
+  return composite.is<ops::Standardize>() || is_along_rows(composite.as<ops::Softmax>()) ||
+         is_along_rows(composite.as<ops::LogSoftmax>());
 }
 
 Executable lower(const Graph &graph, const Target &target, const LoweringOptions &options) {

@@ -1,5 +1,6 @@
-// Pooling and depthwise convolution. A vector holds channels; a register tile holds neighbouring
-// pixels of one row, which share each load of the data and of the weights.
+// Pooling, and convolution that is depthwise or has small groups. A vector holds channels; a
+// register tile holds neighbouring pixels of one row, which share each load of the data and of the
+// weights.
 #include "cpu/generators.h"
 
 #include "base/integer.h"
@@ -31,14 +32,14 @@ public:
     if (auto pool = node.as<ops::Pool>())
       accumulate_.kind = pool->kind;
     else
-      read_weights(node.operands()[1]);
+      read_weights(ops::Convolve::read(node.args()));
   }
 
   void generate() {
     MergedAxes rows;
     for (int64_t axis = 0; axis < pixel_axis_; ++axis) rows.push_back({shape_[axis], axis});
     Dim parts = ceil_divide(shape_.back(), part_channels);
-    Dim cost = element_count(shape_) / width_ * epilogue_.cost();
+    Dim cost = element_count(shape_) / width_ * epilogue_.cost() * group_inputs_;
     for (const WindowAxis &axis : axes_) cost = cost * axis.kernel;
     kernel_.for_each_tile(total_size(rows) * parts, cost, [&](const Value &tile) {
       auto [row, part] = split_index(tile, parts);
@@ -56,8 +57,11 @@ public:
   }
 
 private:
-  /// As [1, kernel..., channels], which is the order of the result's axes.
-  void read_weights(const Tensor &tensor) {
+  /// As [group's inputs, kernel..., channels], which is the order of the result's axes.
+  void read_weights(const ops::Convolve &op) {
+    const Tensor &tensor = op.weights;
+    group_inputs_ = tensor.dim(1).value();
+    group_outputs_ = tensor.dim(0).value() / op.groups;
     StridedView stored = kernel_.region.resolve(tensor).second;
     Ints order = joined(axis_range(1, tensor.rank()), Ints{0});
     Weights weights{
@@ -114,18 +118,45 @@ private:
   struct Tile {
     Value first_pixel;
     bool is_at_edge;
-    Lanes lanes;
+    /// Those of the result, and those of the data that their groups read.
+    Lanes lanes, data_lanes;
+    /// The lane of the data that each lane of the result takes, unless it is the same.
+    Value picks = {};
   };
 
   void run_tile(const Value &first_pixel, int64_t pixels, bool is_at_edge) {
     for_each_vector(channels_, width_, [&](const Value &channel, const Lanes &lanes) {
       Position at_channel = Position().at(channel_axis_, channel);
-      Values totals =
-          add_taps({first_pixel, is_at_edge, lanes}, 1, at_channel.at(0, output_index(0)),
-                   at_channel, Values(pixels, accumulate_.identity(code_, dtype_, width_)));
+      Tile tile{first_pixel, is_at_edge, lanes, lanes};
+      Values totals(pixels, accumulate_.identity(code_, dtype_, width_));
+      totals = group_outputs_ > 1
+                   ? add_groups(tile, channel, totals)
+                   : add_taps(tile, 1, at_channel.at(0, output_index(0)), at_channel, totals);
       for (int64_t i = 0; i < pixels; ++i)
         epilogue_.emit((row_ + at_channel).at(pixel_axis_, first_pixel + i), lanes, totals[i]);
     });
+  }
+
+  /// A vector holds several groups. Each turn spreads one input of every group over its lanes.
+  Values add_groups(Tile tile, const Value &channel, const Values &totals) {
+    auto inputs_of = [&](const Value &outputs) {
+      return split_index(outputs, group_outputs_).first * group_inputs_;
+    };
+    if (tile.lanes.mask || group_inputs_ < group_outputs_) {
+      Value outputs = code_.size(tile.lanes.mask ? shape_.back() % width_ : Dim(width_));
+      tile.data_lanes.mask = code_.first_lanes(inputs_of(outputs), width_);
+    }
+    Position input = Position().at(0, output_index(0)).at(channel_axis_, inputs_of(channel));
+    Value first_inputs = code_.lane_numbers(width_, DType::int32) / group_outputs_ * group_inputs_;
+    return code_.loop(0, group_inputs_, 1, totals, [&](const Value &member, const Values &carried) {
+      tile.picks = first_inputs + convert(member, DType::int32);
+      return add_taps(tile, 1, input, Position().at(0, member).at(channel_axis_, channel), carried);
+    });
+  }
+
+  Value load_data(const Tile &tile, const Pointer &first) const {
+    Value x = load_lanes(first, tile.data_lanes.stride_in(data_.view), tile.data_lanes);
+    return tile.picks ? permuted(splat(x, width_), tile.picks) : x;
   }
 
   Value output_index(int64_t axis) const {
@@ -135,8 +166,10 @@ private:
   /// Loops over the taps of `axis` that are inside the data, and so on for the later axes.
   Values add_taps(const Tile &tile, int64_t axis, const Position &input, const Position &tap,
                   const Values &totals) {
-    if (axis == channel_axis_)
-      return {add_term(totals[0], load(data_, input, tile.lanes), weight(tap, tile.lanes))};
+    if (axis == channel_axis_) {
+      Value x = load_data(tile, data_.base + input.offset_in(code_, data_.view));
+      return {add_term(totals[0], x, weight(tap, tile.lanes))};
+    }
     const WindowAxis &window = axes_[axis - 1];
     Value scaled = (axis == pixel_axis_ ? tile.first_pixel : output_index(axis)) * window.stride;
     Value origin = scaled - code_.size(window.before);
@@ -174,7 +207,7 @@ private:
       Value column = origin + distance;
       Pointer address = first + code_.size(data_.view.strides[pixel_axis_] * distance);
       auto add_column = [&] {
-        Value x = load_lanes(address, tile.lanes.stride_in(data_.view), tile.lanes);
+        Value x = load_data(tile, address);
         Values sums = totals;
         for (auto [pixel, k] : pairs) sums[pixel] = add_term(sums[pixel], x, weights[k]);
         return sums;
@@ -205,6 +238,7 @@ private:
   DType dtype_;
   int width_;
   int64_t pixel_axis_, channel_axis_;
+  int64_t group_inputs_ = 1, group_outputs_ = 1;
   /// Those of the tile that is being emitted.
   Position row_;
   Span channels_;
@@ -212,6 +246,15 @@ private:
 };
 
 } // namespace
+
+bool has_small_groups(const Node &node, const Target &target) {
+  auto op = node.as<ops::Convolve>();
+  if (!op || op->groups == 1 || op->x.dtype() != DType::float32) return false;
+  int64_t inputs = op->weights.dim(1).value();
+  int64_t outputs = op->weights.dim(0).value() / op->groups;
+  int lanes = target.lanes(DType::float32);
+  return inputs > 0 && inputs <= outputs && outputs < lanes && lanes % outputs == 0;
+}
 
 void generate_channelwise_window(Kernel &kernel, const Node &node) {
   WindowGenerator(kernel, node).generate();

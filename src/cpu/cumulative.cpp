@@ -1,4 +1,5 @@
-// Running totals. A tile is one vector of neighbouring lines, or one line along the innermost axis.
+// Running totals. A tile is some vectors of neighbouring lines, or one line along the innermost
+// axis.
 #include "cpu/generators.h"
 
 #include "base/integer.h"
@@ -7,6 +8,10 @@
 
 namespace sartor::cpu {
 namespace {
+
+// Memory is fastest along rows, so a tile's rows are long. There are still some for each thread.
+constexpr int64_t most_tile_vectors = 32;
+constexpr int64_t least_tiles = 2;
 
 /// log(exp(a) + exp(b)), in float64.
 Value log_of_exponentials(const Value &a, const Value &b) {
@@ -17,6 +22,12 @@ Value log_of_exponentials(const Value &a, const Value &b) {
   Value logarithm = call_outside("log", {sum});
   Value gain = logarithm + (ratio - (sum - 1)) / sum;
   return maximum_of(a, b) + gain;
+}
+
+int64_t tile_vectors(const Dim &vectors) {
+  if (!vectors.is_constant()) return most_tile_vectors / least_tiles;
+  int64_t count = std::max<int64_t>(vectors.value(), 1);
+  return ceil_divide(count, std::max(least_tiles, ceil_divide(count, most_tile_vectors)));
 }
 
 } // namespace
@@ -37,28 +48,46 @@ void generate_cumulative(Kernel &kernel, const ops::Cumulate &op) {
   Accumulator accumulate{is_logarithmic ? "max" : op.kind};
   DType total_dtype =
       is_float(dtype) && op.kind != "max" && op.kind != "min" ? DType::float64 : dtype;
-  auto run_along = [&](const Position &line, const Lanes &lanes) {
-    Value size = code.size(shape[op.axis]);
-    code.loop(0, size, 1, {accumulate.identity(code, total_dtype, width)},
-              [&](const Value &step, const Values &before) {
-                Position position = line.at(op.axis, op.reverse ? size - 1 - step : step);
-                Value term = splat(convert(input.emit(position, lanes), total_dtype), width);
-                Value total = is_logarithmic ? log_of_exponentials(before[0], term)
-                                             : accumulate(before[0], term);
-                epilogue.emit(position, lanes, convert(op.exclusive ? before[0] : total, dtype));
-                return Values{total};
-              });
+  Value size = code.size(shape[op.axis]);
+  Value identity = accumulate.identity(code, total_dtype, width);
+  auto advance = [&](const Position &line, const Lanes &lanes, const Value &step,
+                     const Value &before) {
+    Position position = line.at(op.axis, op.reverse ? size - 1 - step : step);
+    Value term = splat(convert(input.emit(position, lanes), total_dtype), width);
+    Value total = is_logarithmic ? log_of_exponentials(before, term) : accumulate(before, term);
+    epilogue.emit(position, lanes, convert(op.exclusive ? before : total, dtype));
+    return total;
+  };
+  auto run_in_register = [&](const Position &start, const Span &span) {
+    for_each_vector(span, width, [&](const Value &column, const Lanes &lanes) {
+      code.loop(0, size, 1, {identity}, [&](const Value &step, const Values &before) {
+        return Values{advance(start.at(columns.axis, column), lanes, step, before[0])};
+      });
+    });
   };
 
   Dim vectors = ceil_divide(columns.size, width);
+  int64_t length = tile_vectors(vectors) * width;
+  auto run_in_scratch = [&](const Position &start, const Span &span) {
+    Pointer totals = kernel.add_scratch(length, total_dtype) + negated(span.begin);
+    code.loop(span.begin, span.end, width,
+              [&](const Value &column) { (totals + column).store(identity); });
+    code.loop(0, size, 1, [&](const Value &step) {
+      for_each_vector(span, width, [&](const Value &column, const Lanes &lanes) {
+        Pointer total = totals + column;
+        total.store(advance(start.at(columns.axis, column), lanes, step, total.load(width)));
+      });
+    });
+  };
+
+  Dim parts = ceil_divide(columns.size, length);
   Dim cost = total_size(rows) * vectors * shape[op.axis] *
              (input.cost() + epilogue.cost() + (is_logarithmic ? 60 * width : 4));
-  kernel.for_each_tile(total_size(rows) * vectors, cost, [&](const Value &tile) {
-    auto [row, vector] = split_index(tile, vectors);
-    for_each_vector(Span::part(columns, vector, width), width,
-                    [&](const Value &column, const Lanes &lanes) {
-                      run_along(Position::of(row, rows).at(columns.axis, column), lanes);
-                    });
+  kernel.for_each_tile(total_size(rows) * parts, cost, [&](const Value &tile) {
+    auto [row, part] = split_index(tile, parts);
+    Position start = Position::of(row, rows);
+    Span span = Span::part(columns, part, length);
+    length == width ? run_in_register(start, span) : run_in_scratch(start, span);
   });
 }
 

@@ -71,25 +71,30 @@ Expression::Step Expression::gather_step(const Node &node) {
   auto op = ops::Take::read(node.args());
   int64_t axis = normalize_axis(op.axis, op.x.rank());
   Access table = kernel_.read(op.x);
-  Access indices = kernel_.read(op.indices);
   Dim entry_stride = table.view.strides[axis];
   // Over the result's shape, the indices move along their own axes, and the table along the others.
   Shape before = sublist(table.view.strides, 0, axis);
   Shape after = sublist(table.view.strides, axis + 1, op.x.rank());
   table.view.strides = joined(before, Shape(op.indices.rank(), 0), after);
-  indices.view.strides =
-      joined(Shape(before.size(), 0), indices.view.strides, Shape(after.size(), 0));
-  table.view.shape = indices.view.shape = node.result().shape();
-  table = follow(table);
-  indices = follow(indices);
+  table.view.shape = node.result().shape();
   cost_ += 16;
   Lookup lookup{kernel_,
-                table,
-                indices,
+                follow(table),
+                {},
                 entry_stride,
                 op.x.dim(axis),
                 node.origin(),
                 is_counting(kernel_.region, op.x)};
+  if (std::optional<Node> source = producer_of(op.indices);
+      source && role_of(*source) == Role::pointwise)
+    return [lookup, step = add(op.indices)](const Point &point) {
+      return lookup.emit(point.position, point.lanes, point.values[step]);
+    };
+  Access indices = kernel_.read(op.indices);
+  indices.view.shape = table.view.shape;
+  indices.view.strides =
+      joined(Shape(before.size(), 0), indices.view.strides, Shape(after.size(), 0));
+  lookup.indices = follow(indices);
   return [lookup](const Point &point) { return lookup.emit(point.position, point.lanes); };
 }
 

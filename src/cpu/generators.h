@@ -20,8 +20,11 @@ void generate_scatter(Kernel &kernel, const ops::Deposit &op);
 void generate_reduction(Kernel &kernel, const ops::Reduce &op);
 void generate_cumulative(Kernel &kernel, const ops::Cumulate &op);
 void generate_softmax(Kernel &kernel, const ops::Softmax &op);
+void generate_log_softmax(Kernel &kernel, const ops::LogSoftmax &op);
 void generate_standardize(Kernel &kernel, const ops::Standardize &op);
-/// Pooling and depthwise convolution, in which each channel stands alone.
+/// Whether a convolution has groups of which a vector holds several.
+bool has_small_groups(const Node &node, const Target &target);
+/// For those, and for pooling and depthwise convolution, in which each channel stands alone.
 void generate_channelwise_window(Kernel &kernel, const Node &node);
 
 // The stages of chains; see chains.h.

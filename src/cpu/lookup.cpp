@@ -33,9 +33,10 @@ bool is_counting(const Region &region, const Tensor &table) {
   return true;
 }
 
-Value Lookup::emit(const Position &position, const Lanes &lanes) const {
+Value Lookup::emit(const Position &position, const Lanes &lanes, const Value &computed) const {
   Code &code = kernel.code;
-  Value given = convert(load(indices, position, lanes), DType::int64);
+  Value given = convert(computed ? computed : load(indices, position, lanes), DType::int64);
+  if (computed && given.lanes > 0 && lanes.mask) given = choose(lanes.mask, given, 0);
   auto entry = [&] { return checked_index(kernel, given, origin, entries); };
   if (counts) return entry();
   Pointer first = table.base + position.offset_in(code, table.view);
@@ -49,7 +50,7 @@ Value Lookup::emit(const Position &position, const Lanes &lanes) const {
   }
 
   auto picked = [&] { return Values{pick_from_row(first, entry(), entries, lanes.mask)}; };
-  if (lanes.mask) return picked()[0];
+  if (lanes.mask || computed) return picked()[0];
   // Most of a padded row is a run of the data's neighbours.
   Value start = convert(load(indices, position, {no_axis, 1}), DType::int64);
   Value follows = equal_to(given - code.lane_numbers(lanes.width), start);

@@ -13,7 +13,8 @@ bool is_counting(const Region &region, const Tensor &table);
 
 /// A `take`. Both accesses are over its result's shape.
 struct Lookup {
-  Value emit(const Position &position, const Lanes &lanes) const;
+  /// With `computed` indices, `indices` is not read.
+  Value emit(const Position &position, const Lanes &lanes, const Value &computed = {}) const;
 
   Kernel &kernel;
   Access table, indices;

@@ -1,4 +1,5 @@
-// Softmax and layer norm: several passes over each row, which waits in scratch between them.
+// Softmax, its logarithm and layer norm: several passes over each row, which waits in scratch
+// between them.
 #include "cpu/generators.h"
 
 #include "base/integer.h"
@@ -83,12 +84,22 @@ public:
     });
   }
 
-  /// Hands the saved row, times `factor`, to the epilogue.
-  Value write(const Value &factor) {
+  Value sum_saved(const Transform &term) {
+    return fold_row(zero(), std::plus(), 1, [&](const Value &index, const Lanes &) {
+      return term((saved_ + index).load(width_));
+    });
+  }
+
+  /// Hands `transform` of the saved row to the epilogue.
+  Value write(const Transform &transform) {
     for_each_vector(Span::whole(code_, row_), width_, [&](const Value &index, const Lanes &lanes) {
-      epilogue_.emit(start_.at(row_.axis, index), lanes, (saved_ + index).load(width_) * factor);
+      epilogue_.emit(start_.at(row_.axis, index), lanes, transform((saved_ + index).load(width_)));
     });
     return {};
+  }
+
+  Value write_times(const Value &factor) {
+    return write([&](const Value &x) { return x * factor; });
   }
 
   Value zero() { return code_.number(0, dtype_, width_); }
@@ -163,16 +174,27 @@ Value exp_of_negative(const Value &x, double least) {
   return choose(x < least, 0, fraction * power);
 }
 
-void softmax_passes(RowPasses &rows, const Value &lowest, double least) {
-  // The max may drop a NaN: it comes back through exp and the sum.
+/// The max may drop a NaN: it comes back through exp and the sum.
+void note_largest(RowPasses &rows, const Value &lowest) {
   rows.pass([&](const Value &) {
     return rows.read(lowest, [](Value total, Value x) { return greater_of(x, total); });
   });
+}
+
+void softmax_passes(RowPasses &rows, const Value &lowest, double least) {
+  note_largest(rows, lowest);
   rows.pass([&](const Value &largest) {
     auto power = [&](const Value &x) { return exp_of_negative(x - largest, least); };
     return 1 / rows.update(most_unrolled_cost + 1, power, std::identity());
   });
-  rows.pass([&](const Value &factor) { return rows.write(factor); });
+  rows.pass([&](const Value &factor) { return rows.write_times(factor); });
+}
+
+/// log(1 + x). The quotient undoes the rounding of the sum.
+Value log_of_one_plus(const Value &x) {
+  Value sum = x + 1;
+  Value kept = sum - 1;
+  return choose(equal_to(kept, 0), x, vector_log(sum) * (x / kept));
 }
 
 Value lowest_of(Code &code, DType dtype) { return Accumulator{"max"}.identity(code, dtype, 0); }
@@ -185,6 +207,27 @@ void generate_softmax(Kernel &kernel, const ops::Softmax &op) {
       12, [&] { softmax_passes(rows, lowest_of(kernel.code, op.x.dtype()), least_exponent); });
 }
 
+void generate_log_softmax(Kernel &kernel, const ops::LogSoftmax &op) {
+  RowPasses rows(kernel, op.x);
+  rows.for_each_group(16, [&] {
+    note_largest(rows, lowest_of(kernel.code, op.x.dtype()));
+    // The largest term, 1, stays out of the sum: beside it, the small ones would round away.
+    rows.pass([&](const Value &largest) {
+      return rows.update(
+          most_unrolled_cost + 1, [&](const Value &x) { return x - largest; },
+          [](const Value &x) { return choose(equal_to(x, 0), 0, vector_exp(x)); });
+    });
+    rows.pass([&](const Value &lesser_terms) {
+      Value largest_terms =
+          rows.sum_saved([](const Value &x) { return convert(equal_to(x, 0), x.dtype); });
+      return log_of_one_plus(lesser_terms + (largest_terms - 1));
+    });
+    rows.pass([&](const Value &logarithm) {
+      return rows.write([&](const Value &x) { return x - logarithm; });
+    });
+  });
+}
+
 void generate_standardize(Kernel &kernel, const ops::Standardize &op) {
   RowPasses rows(kernel, op.x);
   rows.for_each_group(4, [&] {
@@ -195,7 +238,7 @@ void generate_standardize(Kernel &kernel, const ops::Standardize &op) {
           2, [&](const Value &x) { return x - mean; }, [](const Value &x) { return x * x; });
       return 1 / apply(Builtin::sqrt, squares / rows.length() + op.epsilon);
     });
-    rows.pass([&](const Value &factor) { return rows.write(factor); });
+    rows.pass([&](const Value &factor) { return rows.write_times(factor); });
   });
 }
 

@@ -6,6 +6,7 @@
 #include "graph/rules.h"
 #include "passes/channel_groups.h"
 #include "passes/reordering.h"
+#include "passes/windows.h"
 
 #include <unordered_map>
 
@@ -85,6 +86,8 @@ private:
     }
     if (auto op = node.as<ops::Reshape>()) return sink_reshape(op->x, node.result());
     if (auto op = node.as<ops::Take>()) return sink_take(*op);
+    if (Tensor pooled = pool_by_slices(node))
+      return sunk(pooled, joined(Ints{0}, axis_range(2, pooled.rank()), Ints{1}));
     if (auto op = node.as<ops::Standardize>()) {
       std::optional<ChannelGroups> groups = grouped(op->x);
       return groups ? regrouped(*groups, groups->standardized(op->epsilon)) : Tensor();

@@ -50,7 +50,9 @@ std::optional<int64_t> source_axis(const Node &node, size_t operand, int64_t axi
     return aligned >= 0 && x.dim(aligned) != 1 ? std::optional(aligned) : std::nullopt;
   if (auto op = node.as<ops::Transpose>()) return permutation_of(*op)[axis];
   if (node.is<ops::BatchMatmul>() && operand == 0 && aligned == x.rank() - 2) return aligned;
-  if ((node.is<ops::Softmax>() || node.is<ops::Standardize>()) && axis < x.rank() - 1) return axis;
+  if ((node.is<ops::Softmax>() || node.is<ops::LogSoftmax>() || node.is<ops::Standardize>()) &&
+      axis < x.rank() - 1)
+    return axis;
   for (int64_t i = 0; node.is<ops::Reshape>() && i < x.rank(); ++i)
     if (x.dim(i) == shape[axis] &&
         element_count(sublist(x.shape(), 0, i)) == element_count(sublist(shape, 0, axis)))

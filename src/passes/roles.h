@@ -12,7 +12,8 @@ enum class Role : uint8_t {
   view,
   /// Gives each element from the matching elements of its operands, which it may compute itself.
   pointwise,
-  /// Gives each element from its position, or from memory that it picks by position.
+  /// Gives each element from its position, or from memory that it picks by position. It may
+  /// compute the indices into a table of one axis itself.
   lookup,
   /// An anchor that reads each element once, and so may compute its operand itself.
   streaming_anchor,
@@ -26,8 +27,8 @@ inline Role role_of(const Node &node) {
   if (node.def().traits.view) return Role::view;
   if (node.def().traits.elementwise) return Role::pointwise;
   if (node.is<ops::Take>() || node.is<ops::Iota>() || node.is<ops::Sizes>()) return Role::lookup;
-  if (node.is<ops::Reduce>() || node.is<ops::Softmax>() || node.is<ops::Standardize>() ||
-      node.is<ops::Cumulate>())
+  if (node.is<ops::Reduce>() || node.is<ops::Softmax>() || node.is<ops::LogSoftmax>() ||
+      node.is<ops::Standardize>() || node.is<ops::Cumulate>())
     return Role::streaming_anchor;
   if (node.is<ops::BatchMatmul>() || node.is<ops::Convolve>() || node.is<ops::Pool>())
     return Role::reusing_anchor;

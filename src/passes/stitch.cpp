@@ -122,6 +122,16 @@ private:
     if (is_anchor(role) || role == Role::assembly) region.has_anchor = true;
   }
 
+  /// Whether `user` reads each element of its operand once, where it could as well compute it.
+  static bool can_compute(const Node &user, const Tensor &operand) {
+    if (auto take = user.as<ops::Take>())
+      return take->x.rank() == 1 && !take->x.is(operand) &&
+             role_of(*producer_of(operand)) == Role::pointwise;
+    Role role = role_of(user);
+    if (role == Role::pointwise) return user.result().shape() == operand.shape();
+    return role == Role::streaming_anchor || role == Role::assembly;
+  }
+
   /// Puts a node into the region of its users, where they share one and it computes each of the
   /// node's elements just once.
   bool join_users(Placed &placed) {
@@ -129,14 +139,9 @@ private:
     Tensor result = placed.node.result();
     Region *region = nullptr;
     for (const Node &node : users_of(result)) {
-      Role user_role = role_of(node);
-      if (user_role == Role::outside) return false;
+      if (!can_compute(node, result)) return false;
       const Placed &user = placed_.at(node.id());
-      bool computes_operand = user_role == Role::pointwise ? node.result().shape() == result.shape()
-                                                           : user_role == Role::streaming_anchor ||
-                                                                 user_role == Role::assembly;
-      if (!computes_operand || user.block != placed.block || (region && region != user.region))
-        return false;
+      if (user.block != placed.block || (region && region != user.region)) return false;
       region = user.region;
     }
     if (!region || region->ops >= max_region_ops || role == Role::assembly ||

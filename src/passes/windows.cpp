@@ -8,6 +8,9 @@ namespace sartor {
 namespace {
 
 constexpr int64_t most_shallow_channels = 7;
+constexpr int64_t most_sliced_taps = 16;
+constexpr int64_t most_sliced_stride = 2;
+constexpr int64_t least_sliced_pixels = 16;
 
 template <typename Op>
 std::vector<WindowAxis> axes_of(const Op &op, const Ints &kernel) {
@@ -43,6 +46,35 @@ std::vector<WindowAxis> window_axes(const Node &node) {
 bool is_shallow_convolution(const Node &node) {
   auto op = node.as<ops::Convolve>();
   return op && op->groups == 1 && op->weights.dim(1).value() <= most_shallow_channels;
+}
+
+Tensor pool_by_slices(const Node &node) {
+  auto op = node.as<ops::Pool>();
+  auto view = op ? match<ops::Transpose>(op->x) : std::nullopt;
+  if (!op || !view || !is_float(op->x.dtype()) || !has_one_use(op->x)) return {};
+  std::vector<WindowAxis> axes = window_axes(node);
+  Shape before(2, 0);
+  Shape after = before;
+  for (const WindowAxis &axis : axes) before.push_back(axis.before), after.push_back(axis.after());
+  std::optional<Ints> output = to_static(op->output);
+  if (permutation_of(*view) != joined(Ints{0}, axis_range(2, op->x.rank()), Ints{1}) || !output ||
+      output->empty() || contains(*output, 0) || output->back() < least_sliced_pixels ||
+      op->strides.back() > most_sliced_stride || element_count(op->kernel) > most_sliced_taps)
+    return {};
+
+  bool sums = op->kind == "sum";
+  Tensor x = view->x;
+  if (std::ranges::any_of(axes, &WindowAxis::is_padded))
+    x = pad_constant(x, sums ? 0 : -std::numeric_limits<double>::infinity(), before, after);
+  Tensor total;
+  for_each_index(op->kernel, [&](const Ints &tap) {
+    Shape starts(2, 0);
+    for (size_t i = 0; i < axes.size(); ++i) starts.emplace_back(tap[i] * axes[i].dilation);
+    Tensor term = extract(x, starts, joined(sublist(x.shape(), 0, 2), op->output),
+                          joined(Ints{1, 1}, op->strides));
+    total = !total ? term : sums ? total + term : maximum(total, term);
+  });
+  return total;
 }
 
 void pad_shallow_convolutions(const Graph &graph) {

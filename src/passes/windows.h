@@ -21,4 +21,8 @@ std::vector<WindowAxis> window_axes(const Node &node);
 /// A convolution with so few input channels, as in an image, that they need not be adjacent.
 bool is_shallow_convolution(const Node &node);
 
+/// A small pooling of data whose channels come first, as elementwise ops on its slices. Vectors
+/// then run along the pixels, and nothing is transposed. Null for any other node.
+Tensor pool_by_slices(const Node &node);
+
 } // namespace sartor

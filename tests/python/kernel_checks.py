@@ -1,4 +1,4 @@
-"""Checks that a model takes some method of the CPU back end, and that it is right on every target."""
+"""Checks that a model takes some method of the CPU back end, and is right on every target."""
 
 import json
 

@@ -140,9 +140,7 @@ Tensor TakeAlongAxis::decompose() const {
   Tensor offsets = checked_indices(indices, x.dim(along)) * strides[along];
   for (int64_t i = 0; i < x.rank(); ++i)
     if (i != along) offsets = offsets + positions_along(x, i) * strides[i];
-  // The offsets pass through memory, where narrow ones take half the time.
-  bool is_small = provably_at_most(element_count(x.shape()), INT32_MAX);
-  return take(reshape(x, {-1}), is_small ? astype(offsets, DType::int32) : offsets, 0);
+  return take(reshape(x, {-1}), offsets, 0);
 }
 
 TensorType GatherNd::infer() const {

@@ -101,6 +101,28 @@ CASES = [
         [np.floor(normal(3, 9))],
     ),
     Case("log_softmax", s.log_softmax, lambda x: np.log(softmax(x, -1)), [normal(3, 20) * 60]),
+    Case(
+        "log_softmax stitched",
+        lambda x, mask: s.log_softmax(x.T / 3 + mask) * x.T,
+        lambda x, mask: np.log(softmax(x.T / 3 + mask, -1)) * x.T,
+        [normal(83, 3, 2), normal(2, 1, 83)],
+    ),
+    Case(
+        "log_softmax of extremes",
+        s.log_softmax,
+        lambda x: np.log(softmax(x, -1)),
+        [
+            np.float32(
+                [[-np.inf, 1, 2], [-np.inf] * 3, [np.nan, 1, 2], [np.inf, 1, 2], [0, -20, -21]]
+            )
+        ],
+    ),
+    Case(
+        "log_softmax of columns",
+        lambda x: s.log_softmax(x, 0),
+        lambda x: np.log(softmax(x, 0)),
+        [np.floor(normal(9, 19))],
+    ),
     Case("silu", s.silu, lambda x: x / (1 + np.exp(-x)), [WIDE]),
     Case("softplus", s.softplus, lambda x: np.logaddexp(x, 0), [WIDE]),
     Case("softsign", s.softsign, lambda x: x / (1 + abs(x)), [WIDE]),

@@ -39,6 +39,8 @@ CASES = [
     case("cumsum", normal(4, 19), 0, reverse=True),
     *(case(name, normal(5, 19), 0, True, True) for name in STEPS),
     *(case(name, EXTREMES, 1) for name in ["cummax", "cummin", "logcumsumexp"]),
+    *(case(name, normal(2, 4, 1109), 1, True, True) for name in STEPS),
+    case("cumsum", integers("int8", 7, 131), 0),
     case("cumsum", normal(3, 0), 1),
     case("cumsum", normal(100_000) + 1000, 0),
     case("cumsum", integers("int8", 7, 19), 0),

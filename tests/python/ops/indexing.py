@@ -61,6 +61,16 @@ CASES = [
     ),
     *(take_case(axis, *shape) for axis in range(3) for shape in [(), (2, 17)]),
     take_case(0, 0),
+    on_both(
+        "take at computed indices, which no idle lane may make invalid",
+        lambda m, x, i: m.take(x, i * 2 - 1000, 0) + 1,
+        [normal(50), np.arange(3 * 19).reshape(3, 19) % 23 + 500],
+    ),
+    on_both(
+        "take at indices from a reduction",
+        lambda m, x, i: m.take(x, m.sum(i, -1) - 5, 0),
+        [normal(50), np.arange(3 * 19).reshape(19, 3) % 7],
+    ),
     take_case(1, 4, dtype="int32"),
     *(
         on_both(

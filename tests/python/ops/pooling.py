@@ -43,6 +43,10 @@ CASES = [
             ((1, 4, 5, 5), [2, 2], {"strides": [2, 2], "ceil_mode": True, **SAME}),
             ((1, 5, 30), [9], {"dilations": [2], "pads": [3, 1]}),
             ((1, 2, 4, 5, 6), [2, 3, 2], {}),
+            ((2, 3, 6, 71), [2, 2], {"strides": [2, 2], "ceil_mode": True}),
+            ((1, 5, 7, 37), [3, 3], SAME),
+            ((2, 2, 60), [4], {"dilations": [3], "pads": [3, 1]}),
+            ((1, 2, 4, 5, 40), [2, 3, 2], {"strides": [3, 1, 2]}),
         ]
     ),
     pool("average_pool", (1, 4, 7, 7), [3, 3], count_include_pad=True, **SAME),
