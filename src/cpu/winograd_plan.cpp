@@ -90,18 +90,12 @@ std::optional<WinogradPlan> plan_winograd(const Region &region, const Target &ta
               target};
   int outputs = layer.winograd_cycles(4) < layer.winograd_cycles(2) ? 4 : 2;
   double direct = layer.product_cycles(9, layer.images * layer.height * layer.width, 1);
-  if (const char *e = getenv("WINO")) {
-    outputs = atoi(e);
-    if (!outputs) return std::nullopt;
-    direct = 1e30;
-  }
   if (layer.winograd_cycles(outputs) * least_gain > direct) return std::nullopt;
 
   Dim rows = ceil_divide(shape[1], outputs);
   Dim columns = ceil_divide(shape[2], outputs);
   Dim patches = shape[0] * rows * columns;
   int64_t most = layer.most_block_patches(int64_t{outputs + 2} * (outputs + 2));
-  if (const char *e = getenv("WB")) most = atoi(e);
   Dim blocks = Dim::max(ceil_divide(patches, most), 1);
   // An even number, or one, leaves neither of two threads with a block more.
   blocks = Dim::min(round_up(blocks, 2), blocks * 2 - 1);
