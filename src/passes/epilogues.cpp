@@ -20,12 +20,13 @@ public:
         has_one_use(operands[0]) && std::ranges::all_of(users_of(node.result()), is_pointwise))
       state = State::reshaped;
     if (!is_pointwise(node)) return {};
-    for (const Tensor &x : operands) {
-      if (x.shape() != node.result().shape()) continue;
-      if (state_of(x) == State::epilogue) state = State::epilogue;
+    std::erase_if(operands, [&](const Tensor &x) { return x.shape() != node.result().shape(); });
+    // An op that has joined one product stays, or two products would draw it to and fro.
+    for (const Tensor &x : operands)
+      if (state_of(x) == State::epilogue) return state = State::epilogue, Replacement();
+    for (const Tensor &x : operands)
       if (auto op = match<ops::Reshape>(x); op && state_of(x) == State::reshaped)
         return before_reshape(node, op->x.shape());
-    }
     return {};
   }
 
@@ -41,11 +42,12 @@ private:
 
   /// The shape in which an operand broadcasts to `source` as it did to `shape`, without a copy.
   static std::optional<Shape> regrouped(const Tensor &x, const Shape &shape, const Shape &source) {
+    auto inner = match<ops::Reshape>(x);
+    if (inner && inner->x.shape() == source && x.shape() == shape) return source;
     if (element_count(x.shape()) == 1) return Shape{};
     if (!source.empty() && source.back() == shape.back() && x.dim(-1) == shape.back() &&
         element_count(x.shape()) == shape.back())
       return Shape{shape.back()};
-    auto inner = match<ops::Reshape>(x);
     std::optional<Node> node = producer_of(inner ? inner->x : x);
     if (x.shape() == shape && !(node && node->def().traits.view)) return source;
     return std::nullopt;
