@@ -21,14 +21,16 @@ Array borrowed(const InputArray &array, DType dtype) {
   return Array::view(dtype, {array.shape_ptr(), array.shape_ptr() + array.ndim()}, array.data());
 }
 
+nb::module_ type_helpers() { return nb::module_::import_("sartor._types"); }
+
 nb::object viewed_as(nb::handle array, DType dtype) {
-  return array.attr("view")(to_text(dtype).c_str());
+  return array.attr("view")(type_helpers().attr("numpy_dtype")(to_text(dtype).c_str()));
 }
 
 } // namespace
 
 DType to_dtype(nb::handle value) {
-  nb::object name = nb::module_::import_("sartor._types").attr("dtype_name")(value);
+  nb::object name = type_helpers().attr("dtype_name")(value);
   return parse_dtype(nb::str(name).c_str());
 }
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
@@ -15,14 +14,23 @@ from sartor._native import Dim, Error
 Size = int | str | Dim
 """A constant, the name of a symbol, or an expression over symbols."""
 
-_ML_DTYPES = (
-    "bfloat16 int2 int4 uint2 uint4 float4_e2m1fn float6_e2m3fn float6_e3m2fn float8_e4m3fn "
-    "float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz float8_e8m0fnu"
-)
+_ML_DTYPES = [
+    "bfloat16",
+    "int2",
+    "int4",
+    "uint2",
+    "uint4",
+    "float4_e2m1fn",
+    "float6_e2m3fn",
+    "float6_e3m2fn",
+    "float8_e4m3fn",
+    "float8_e4m3fnuz",
+    "float8_e5m2",
+    "float8_e5m2fnuz",
+    "float8_e8m0fnu",
+]
 # Besides bools and NumPy's own integers.
-_SCALAR_TYPES = {np.float16, np.float32, np.float64, np.complex64} | {
-    getattr(ml_dtypes, name) for name in _ML_DTYPES.split()
-}
+_SCALAR_TYPES = {"float16", "float32", "float64", "complex64", *_ML_DTYPES}
 # NumPy has no int48: it is an int64 that carries the name along.
 _INT48 = np.dtype(np.int64, metadata={"sartor": "int48"})
 
@@ -63,6 +71,10 @@ def as_dim(size: Size) -> Dim:
 
 
 def numpy_dtype(dtype: DTypeLike) -> np.dtype[Any]:
+    if isinstance(dtype, str) and dtype in _ML_DTYPES:
+        import ml_dtypes  # It takes up to 2 s, so only those who use its types wait for it.
+
+        dtype = getattr(ml_dtypes, dtype)
     try:
         return _INT48 if isinstance(dtype, str) and dtype == "int48" else np.dtype(dtype)
     except TypeError:
@@ -87,7 +99,7 @@ def as_array(value: Any, what: str, expected: object = "an array of numbers") ->
         raise Error(f"{what}: expected {expected}, got {type(value).__name__}: {error}") from None
     if array.dtype.kind == "c" and not hasattr(value, "dtype"):
         array = array.astype(np.complex64)  # Python's own complex numbers.
-    if array.dtype.kind not in "biu" and array.dtype.type not in _SCALAR_TYPES:
+    if array.dtype.kind not in "biu" and array.dtype.type.__name__ not in _SCALAR_TYPES:
         raise Error(f"{what}: expected {expected}, got {array.dtype.name}{list(array.shape)}")
     array = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
     wanted = expected.dtype if isinstance(expected, TensorType) else array.dtype

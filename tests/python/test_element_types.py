@@ -2,6 +2,8 @@
 
 import bisect
 import json
+import subprocess
+import sys
 
 import ml_dtypes
 import numpy as np
@@ -276,6 +278,24 @@ def test_npy_files_hold_float16_and_complex64_and_refuse_the_rest(tmp_path):
     assert "got complex128" in run_tool("sartor", "run", model, "-i", tmp_path / "in.npz").stderr
     model = identity_model(tmp_path, ["bfloat16"])
     assert "got bfloat16" in run_tool("sartor", "run", model, "--random", "-o", tmp_path).stderr
+
+
+LAZY_IMPORT = """
+import sys
+import numpy as np
+import sartor
+
+for dtype in ["float16", "bfloat16"]:
+    graph = sartor.Graph()
+    graph.output("y", graph.input("x", [1]).astype(dtype))
+    y = sartor.compile(graph).run({"x": np.float32([1.5])})["y"]
+    print(y.dtype, y[0], "ml_dtypes" in sys.modules)
+"""
+
+
+def test_ml_dtypes_is_imported_only_for_its_types():
+    output = subprocess.check_output([sys.executable, "-c", LAZY_IMPORT], text=True)
+    assert output.splitlines() == ["float16 1.5 False", "bfloat16 1.5 True"]
 
 
 @pytest.mark.parametrize("dtype", ["complex128", "str"])
