@@ -34,7 +34,7 @@ endif
 test: build-tests
 	build/bin/sartor-tests --gtest_brief=1
 	$(VENV)/lit -sv tests/lit
-	$(PYTHON_RUN) -m pytest tests/python
+	$(PYTHON_RUN) -m pytest -n auto --dist worksteal tests/python
 
 # Debian's MLIR is not instrumented, and would trip over memory that its headers poison. Python
 # leaks at exit, and loads the sanitizer too late unless it is preloaded, with the library whose
