@@ -42,7 +42,8 @@ std::string_view generate_anchored(Kernel &kernel, const LoweringOptions &option
 std::string_view generate_chain(Chain::Kind kind, std::span<Kernel> stages) {
   if (kind == Chain::Kind::attention) return generate_attention(stages), "attention";
   if (kind == Chain::Kind::band) return generate_band(stages), "band";
-  return generate_contractions(stages), "joined_matmul";
+  if (kind == Chain::Kind::siblings) return generate_contractions(stages), "joined_matmul";
+  return generate_normed_product(stages[0], stages[1]), "normed_matmul";
 }
 
 /// The source nodes that the chain computes.

@@ -1,7 +1,7 @@
 #include "cpu/chains.h"
 
 #include "base/polynomial.h"
-#include "cpu/weights.h"
+#include "cpu/tiling.h"
 #include "passes/roles.h"
 #include "passes/windows.h"
 
@@ -13,6 +13,8 @@ namespace {
 constexpr size_t most_attention_stages = 8;
 constexpr size_t most_siblings = 3;
 constexpr int64_t most_ring_rows = 7;
+// With fewer blocks of rows, threads must share out columns too.
+constexpr int64_t least_normed_blocks = 16;
 
 template <typename Op>
 std::optional<Op> anchor_of(const Region &region) {
@@ -40,7 +42,7 @@ Tensor regrouped(Tensor x) {
   return x;
 }
 
-/// A region's result, as the one region that reads it sees it.
+/// A region's result, as a region that reads it sees it.
 struct Link {
   Region reader;
   Tensor argument;
@@ -50,12 +52,15 @@ class ChainFinder {
 public:
   ChainFinder(const Block &block, const Target &target, Chains &chains)
       : target_(target), chains_(chains), nodes_(block.nodes()) {
-    for (const Node &node : nodes_)
+    for (const Node &node : nodes_) {
+      ahead_.insert(node.id());
       if (node.is<ops::Stitched>()) free_.insert(node.id());
+    }
   }
 
   void find() {
     for (const Node &node : nodes_) {
+      ahead_.erase(node.id());
       if (!node.is<ops::Stitched>())
         for (const Block &inner : node.regions()) ChainFinder(inner, target_, chains_).find();
       if (!free_.contains(node.id())) continue;
@@ -63,6 +68,7 @@ public:
       if (region.core && element_count(node.result().shape()) != 0) {
         claim(Chain::Kind::attention, attention_from(region));
         if (free_.contains(node.id())) claim(Chain::Kind::band, band_from(region));
+        if (free_.contains(node.id())) claim(Chain::Kind::normed, norm_after(region));
         if (free_.contains(node.id())) claim(Chain::Kind::siblings, siblings_of(region));
       }
       free_.erase(node.id());
@@ -82,13 +88,17 @@ private:
 
   std::optional<Link> link_from(const Region &region) const {
     Tensor result = region.stitched.result();
-    if (!has_one_use(result) || !free_.contains(users_of(result)[0].id()) ||
+    return has_one_use(result) ? link_between(region, users_of(result)[0]) : std::nullopt;
+  }
+
+  std::optional<Link> link_between(const Region &region, const Node &reader) const {
+    if (!free_.contains(reader.id()) ||
         region.store.strides != row_major_strides(region.computed.shape()) ||
-        element_count(users_of(result)[0].result().shape()) == 0)
+        element_count(reader.result().shape()) == 0)
       return std::nullopt;
-    Node reader = users_of(result)[0];
     std::vector<Tensor> operands = reader.operands();
-    auto place = std::ranges::find(operands, id_of(result), id_of) - operands.begin();
+    auto place =
+        std::ranges::find(operands, id_of(region.stitched.result()), id_of) - operands.begin();
     return Link{Region(reader), reader.regions()[0].arguments()[place]};
   }
 
@@ -97,13 +107,14 @@ private:
     return op && is_float(op->x1.dtype()) && !is_constant_operand(region, op->x2);
   }
 
-  /// Whether a region reads `x` only at the position that it computes.
+  /// Whether a region reads `x` only at the position that it computes, and has no core but `RowOp`.
+  template <typename RowOp>
   static bool works_within_rows(const Region &region, const Tensor &x) {
     auto is_local = [](const Node &user) {
-      return role_of(user) == Role::pointwise || user.is<ops::Softmax>();
+      return role_of(user) == Role::pointwise || user.is<RowOp>();
     };
-    return (!region.core || region.core->is<ops::Softmax>()) &&
-           x.shape() == region.computed.shape() && std::ranges::all_of(users_of(x), is_local);
+    return (!region.core || region.core->is<RowOp>()) && x.shape() == region.computed.shape() &&
+           std::ranges::all_of(users_of(x), is_local);
   }
 
   std::vector<Node> attention_from(Region region) const {
@@ -123,7 +134,7 @@ private:
                             region.anchor().operands()[0].is(scores);
         return mixes_values ? stages : std::vector<Node>();
       }
-      if (!works_within_rows(region, scores)) break;
+      if (!works_within_rows<ops::Softmax>(region, scores)) break;
       has_softmax = has_softmax || region.core;
     }
     return {};
@@ -175,12 +186,46 @@ private:
     return stages;
   }
 
+  /// The region's matmul, if that is by a constant matrix.
+  static std::optional<ops::BatchMatmul> projection_of(const Region &region) {
+    auto op = anchor_of<ops::BatchMatmul>(region);
+    bool projects = op && op->x2.rank() == 2 && is_constant_operand(region, op->x2) &&
+                    can_pack_ahead(region, {op->x2, region.resolve(op->x2).second, 0});
+    return projects ? op : std::nullopt;
+  }
+
+  /// Whether a later region could run right after the node that the search has reached.
+  bool could_run_now(const Region &region) const {
+    return std::ranges::all_of(region.stitched.operands(), [&](const Tensor &x) {
+      std::optional<Node> producer = producer_of(x);
+      bool is_there =
+          !producer || producer->is<ops::Constant>() || !ahead_.contains(producer->id());
+      return is_there && element_count(x.shape()).is_constant();
+    });
+  }
+
+  std::vector<Node> norm_after(const Region &product) const {
+    std::optional<ops::BatchMatmul> op = projection_of(product);
+    if (!op) return {};
+    const Shape &shape = product.computed.shape();
+    Dim rows = element_count(sublist(shape, 0, std::ssize(shape) - 1));
+    if (!rows.is_constant() ||
+        rows.value() < least_normed_blocks * most_block_rows(bytes_of(op->x2), target_))
+      return {};
+    for (const Node &user : users_of(product.stitched.result())) {
+      std::optional<Link> link = link_between(product, user);
+      if (link && link->reader.core && link->argument.dim(-1) == shape.back() &&
+          works_within_rows<ops::Standardize>(link->reader, link->argument) &&
+          could_run_now(link->reader))
+        return {product.stitched, user};
+    }
+    return {};
+  }
+
   /// The operand that a region multiplies by a constant matrix, if all else is constant too.
   static Tensor projected_operand(const Region &region) {
-    auto op = anchor_of<ops::BatchMatmul>(region);
-    if (!op || op->x2.rank() != 2 || !is_constant_operand(region, op->x2) ||
-        !can_pack_ahead(region, {op->x2, region.resolve(op->x2).second, 0}))
-      return {};
+    std::optional<ops::BatchMatmul> op = projection_of(region);
+    if (!op) return {};
     Tensor data = region.resolve(op->x1).first;
     auto is_known = [&](const Tensor &x) { return x.is(data) || match<ops::Constant>(x); };
     return std::ranges::all_of(region.stitched.operands(), is_known) ? data : Tensor();
@@ -206,8 +251,8 @@ private:
   const Target &target_;
   Chains &chains_;
   std::vector<Node> nodes_;
-  /// The block's regions that are yet to come, and in no chain.
-  std::unordered_set<const void *> free_;
+  /// The block's nodes that are yet to come, and the regions among those that are in no chain.
+  std::unordered_set<const void *> ahead_, free_;
 };
 
 } // namespace

@@ -16,7 +16,9 @@ struct Chain {
     /// after it, or both. Only a few rows of the images between them exist at a time.
     band,
     /// Matmuls of one operand with several weights.
-    siblings
+    siblings,
+    /// A matmul and the layer norm of its result, which takes each block of rows from the cache.
+    normed
   };
 
   /// Whether only the last stage's result reaches memory.
@@ -36,5 +38,6 @@ bool is_channelwise(const Node &anchor);
 
 void generate_attention(std::span<Kernel> stages);
 void generate_band(std::span<Kernel> stages);
+void generate_normed_product(Kernel &product, Kernel &norm);
 
 } // namespace sartor::cpu

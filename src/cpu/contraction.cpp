@@ -82,6 +82,17 @@ public:
     run_panel(task);
   }
 
+  void generate_by_rows(const Dim &finish_cycles, const RowRange &finish) {
+    kernel_.for_each_tile(t_.row_blocks, cycles() + finish_cycles, [&](const Value &block) {
+      Value first_task = block * code_.size(t_.panels);
+      code_.loop(first_task, first_task + code_.size(t_.panels), 1, [&](const Value &task) {
+        run_task(task, weights_of(split_index(task + 1, t_.panels).second));
+      });
+      Value first = block * code_.size(t_.block_rows);
+      finish(first, lesser(first + code_.size(t_.block_rows), code_.size(t_.rows)));
+    });
+  }
+
   void run_stage(const StageRows &rows) {
     auto panel_at = [&](const Value &panel) { return weights_ + panel * code_.size(panel_size_); };
     Value panels = code_.size(t_.panels);
@@ -404,6 +415,11 @@ void generate_contractions(std::span<Kernel> stages) {
         products[i].run_task(task, kernel.weights_after(tile, next));
       });
   });
+}
+
+void generate_contraction_by_rows(Kernel &kernel, const Dim &finish_cycles,
+                                  const RowRange &finish) {
+  ContractionGenerator(kernel).generate_by_rows(finish_cycles, finish);
 }
 
 void emit_contraction(Kernel &stage, const StageRows &rows) {

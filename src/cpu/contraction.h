@@ -38,6 +38,11 @@ Contraction contraction_of(Kernel &kernel, bool rows_on_one_axis = false);
 /// Fills a kernel with the products of some stages, which are independent and of one shape.
 void generate_contractions(std::span<Kernel> stages);
 
+/// For a matmul with constant weights: a tile is a block of whole rows, which `finish` is then
+/// given. That takes `finish_cycles` for them all.
+using RowRange = std::function<void(const Value &first, const Value &end)>;
+void generate_contraction_by_rows(Kernel &kernel, const Dim &finish_cycles, const RowRange &finish);
+
 /// A stage's part in a chain: rows along the last axis but one, at `outer` on the axes before it.
 struct StageRows {
   Position outer;

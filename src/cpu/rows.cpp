@@ -3,6 +3,7 @@
 #include "cpu/generators.h"
 
 #include "base/integer.h"
+#include "cpu/chains.h"
 #include "cpu/expression.h"
 #include "cpu/vector_math.h"
 
@@ -17,6 +18,7 @@ constexpr int64_t most_group_rows = 8;
 // A pass with less to do for each vector would wait for its one running total.
 constexpr int most_unrolled_cost = 8;
 constexpr int fold_unroll = 4;
+constexpr int standardize_cost = 4;
 // Below this, exp is subnormal. Attention stops earlier, so that its products are not either.
 constexpr double least_exponent = -86.9;
 constexpr double least_attention_exponent = -70;
@@ -37,26 +39,32 @@ public:
         saved_rows_(kernel.add_scratch(saved_size_ * group_, dtype_)),
         notes_(kernel.add_scratch(most_group_rows, dtype_)) {}
 
+  Dim cycles(int cost) const {
+    Dim vectors = total_size(rows_) * (ceil_divide(row_.size, width_) + 2);
+    return vectors * (input_.cost() + cost + epilogue_.cost());
+  }
+
   /// Makes each group of rows a tile.
   void for_each_group(int cost, const std::function<void()> &body) {
     Dim count = total_size(rows_);
-    Dim vectors = count * (ceil_divide(row_.size, width_) + 2);
-    kernel_.for_each_tile(ceil_divide(count, group_),
-                          vectors * (input_.cost() + cost + epilogue_.cost()),
-                          [&](const Value &tile) {
-                            start_group(tile * code_.size(group_), code_.size(count));
-                            body();
-                          });
+    kernel_.for_each_tile(ceil_divide(count, group_), cycles(cost), [&](const Value &tile) {
+      start_group(tile * code_.size(group_), code_.size(count));
+      body();
+    });
+  }
+
+  void for_each_group(const Value &first, const Value &end, const std::function<void()> &body) {
+    code_.loop(first, end, code_.size(group_), [&](const Value &row) {
+      start_group(row, end);
+      body();
+    });
   }
 
   void for_each_group(const StageRows &stage, const std::function<void()> &body) {
     int64_t rank = std::ssize(kernel_.region.computed.shape());
     outer_ = stage.outer;
     rows_ = {{kernel_.region.computed.dim(-2), rank - 2}};
-    code_.loop(stage.first, stage.end, code_.size(group_), [&](const Value &first) {
-      start_group(first, stage.end);
-      body();
-    });
+    for_each_group(stage.first, stage.end, body);
   }
 
   /// A pass over the group. `body` is given what the last pass noted of the row, and may note anew.
@@ -190,6 +198,17 @@ void softmax_passes(RowPasses &rows, const Value &lowest, double least) {
   rows.pass([&](const Value &factor) { return rows.write_times(factor); });
 }
 
+void standardize_passes(RowPasses &rows, double epsilon) {
+  rows.pass([&](const Value &) { return rows.read(rows.zero(), std::plus()) / rows.length(); });
+  // Centring first keeps a large mean from cancelling the variance.
+  rows.pass([&](const Value &mean) {
+    Value squares = rows.update(
+        2, [&](const Value &x) { return x - mean; }, [](const Value &x) { return x * x; });
+    return 1 / apply(Builtin::sqrt, squares / rows.length() + epsilon);
+  });
+  rows.pass([&](const Value &factor) { return rows.write_times(factor); });
+}
+
 /// log(1 + x). The quotient undoes the rounding of the sum.
 Value log_of_one_plus(const Value &x) {
   Value sum = x + 1;
@@ -230,16 +249,16 @@ void generate_log_softmax(Kernel &kernel, const ops::LogSoftmax &op) {
 
 void generate_standardize(Kernel &kernel, const ops::Standardize &op) {
   RowPasses rows(kernel, op.x);
-  rows.for_each_group(4, [&] {
-    rows.pass([&](const Value &) { return rows.read(rows.zero(), std::plus()) / rows.length(); });
-    // Centring first keeps a large mean from cancelling the variance.
-    rows.pass([&](const Value &mean) {
-      Value squares = rows.update(
-          2, [&](const Value &x) { return x - mean; }, [](const Value &x) { return x * x; });
-      return 1 / apply(Builtin::sqrt, squares / rows.length() + op.epsilon);
-    });
-    rows.pass([&](const Value &factor) { return rows.write_times(factor); });
-  });
+  rows.for_each_group(standardize_cost, [&] { standardize_passes(rows, op.epsilon); });
+}
+
+void generate_normed_product(Kernel &product, Kernel &norm) {
+  auto op = ops::Standardize::read(norm.region.anchor().args());
+  RowPasses rows(norm, op.x);
+  generate_contraction_by_rows(
+      product, rows.cycles(standardize_cost), [&](const Value &first, const Value &end) {
+        rows.for_each_group(first, end, [&] { standardize_passes(rows, op.epsilon); });
+      });
 }
 
 void emit_score_rows(Kernel &stage, const StageRows &rows) {

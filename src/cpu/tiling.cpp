@@ -36,13 +36,8 @@ Tiling::Tiling(const Contraction &contraction, const Target &target, bool is_pac
   int64_t step_bytes = tile.width() * element_bytes;
   choose_segments(contraction, target.cache_bytes / cache_share_of_pass / step_bytes);
 
-  // Weights that stay in the cache are cheap to go through again, so blocks can be small, and
-  // threads share out rows. Otherwise blocks are large, and threads share out columns.
   Dim weight_bytes = contraction.weights.depth() * contraction.weights.columns() * element_bytes;
-  bool weights_stay = is_packed_ahead &&
-                      provably_at_most(weight_bytes, target.cache_bytes / cache_share_of_weights);
-  int64_t most_rows = weights_stay ? small_block_rows : large_block_rows;
-  choose_blocks(most_rows);
+  choose_blocks(is_packed_ahead ? most_block_rows(weight_bytes, target) : large_block_rows);
 
   if (is_packed_ahead && contraction.taps.empty() && contraction.depth.is_constant() &&
       !provably_at_most(weight_bytes, target.cache_bytes)) {
@@ -87,6 +82,13 @@ void Tiling::choose_segments(const Contraction &contraction, int64_t most_depth)
   segments = segments_per_tap * (taps / inner_taps);
   pass_segments = largest_divisor(segments.value(),
                                   most_depth / std::max<int64_t>(segment_depth * inner_taps, 1));
+}
+
+int64_t most_block_rows(const Dim &weight_bytes, const Target &target) {
+  // Weights that stay in the cache are cheap to go through again, so blocks can be small, and
+  // threads share out rows. Otherwise blocks are large, and threads share out columns.
+  bool weights_stay = provably_at_most(weight_bytes, target.cache_bytes / cache_share_of_weights);
+  return weights_stay ? small_block_rows : large_block_rows;
 }
 
 Shape block_sizes(const Dim &total, const Dim &block) {

@@ -35,6 +35,9 @@ private:
   void choose_segments(const Contraction &contraction, int64_t most_depth);
 };
 
+/// The most rows in a block of a product whose packed weights take `weight_bytes`.
+int64_t most_block_rows(const Dim &weight_bytes, const Target &target);
+
 /// The sizes that blocks of `block` have among `total`, for `RowTiles`.
 Shape block_sizes(const Dim &total, const Dim &block);
 

@@ -48,6 +48,61 @@ def test_an_activation_after_a_reshape_stays_in_the_product(tmp_path):
     check_on_every_target(model, [inputs], tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "shape"),
+    [((6, 4), (4, 6), [2, 12]), ((1, 24), (1, 24), [24]), ((1, 24), (24, 1), [1, 1, 24])],
+)
+def test_two_reshaped_products_meet(first, second, shape, tmp_path):
+    nodes = [
+        node("MatMul", "a u", "au"),
+        node("MatMul", "b v", "bv"),
+        node("Reshape", "au shape", "left"),
+        node("Reshape", "bv shape", "right"),
+        node("Add", "left right", "sum"),
+        node("Tanh", "sum"),
+    ]
+    weights = {"u": normal(5, first[1]), "v": normal(5, second[1]), "shape": shape}
+    shapes = {"a": [first[0], 5], "b": [second[0], 5]}
+    model = make_model(nodes, shapes, weights=weights)
+    check_on_every_target(model, [{n: normal(*size) for n, size in shapes.items()}], tmp_path)
+
+
+NORM = node("LayerNormalization", "sum scale shift", "normed")
+AFTER_THE_SUM = {
+    "a norm": ([NORM], ["normed"], True),
+    "a norm beside the residual": ([NORM], ["normed", "sum"], True),
+    "a norm and a transpose": ([NORM, node("Transpose", "normed", perm=[1, 0, 2])], ["y"], True),
+    "a norm gated by its input": ([NORM, node("Mul", "normed sum")], ["y"], True),
+    "a norm of other rows": (
+        [
+            node("Transpose", "sum", "turned", perm=[1, 0, 2]),
+            node("LayerNormalization", "turned scale shift"),
+        ],
+        ["y"],
+        False,
+    ),
+    "a norm beside other rows": (
+        [NORM, node("Gather", "sum order", "others", axis=1), node("Add", "normed others")],
+        ["y"],
+        False,
+    ),
+}
+
+
+@pytest.mark.parametrize("follower", AFTER_THE_SUM)
+@pytest.mark.parametrize(("length", "depth", "columns"), [(331, 24, 75), (1400, 520, 136)])
+def test_many_rows_are_normed_in_the_product(length, depth, columns, follower, tmp_path):
+    nodes, outputs, is_fused = AFTER_THE_SUM[follower]
+    nodes = [node("MatMul", "x w", "h"), node("Add", "h residual", "sum"), *nodes]
+    weights = {"w": normal(depth, columns) / depth**0.5, "order": np.arange(length)[::-1]}
+    weights |= {"scale": normal(columns), "shift": normal(columns)}
+    shapes = {"x": [3, length, depth], "residual": [3, length, columns]}
+    model = make_model(nodes, shapes, outputs, weights)
+    inputs = {name: normal(*shape) for name, shape in shapes.items()}
+    assert ("normed_matmul" in methods(model, inputs, tmp_path)) == is_fused
+    check_on_every_target(model, [inputs], tmp_path)
+
+
 def token_reader(length, index):
     nodes = [
         node("MatMul", "x w0", "h"),
