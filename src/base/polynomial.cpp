@@ -144,6 +144,14 @@ bool provably_at_most(const Dim &a, const Dim &b) {
   return provably_nonnegative(b - a, search_depth);
 }
 
+Dim abbreviated(const Dim &dim) {
+  constexpr size_t most_plain_text = 256;
+  std::string text = dim.str();
+  if (text.size() <= most_plain_text) return dim;
+  DimAtom atom{Kind::max, "", {dim}, message("#", std::hash<std::string>()(text))};
+  return Polynomial{0, {{1, {std::make_shared<const DimAtom>(std::move(atom))}}}}.normalized();
+}
+
 bool depends_on_data(const Dim &dim) {
   return !dim.is_constant() && std::ranges::any_of(symbols_in(dim), is_data_symbol);
 }

@@ -37,6 +37,10 @@ struct Polynomial {
 /// True only where `a <= b` for every value of the symbols.
 bool provably_at_most(const Dim &a, const Dim &b);
 
+/// The same size, but as one atom with a short text if its own is long. Arithmetic that repeats a
+/// size then stays within the limits on an expression. Such a text cannot be parsed.
+Dim abbreviated(const Dim &dim);
+
 /// Puts sizes in place of the symbols that `sizes` names.
 Dim replace_symbols(const Dim &dim, const std::map<std::string, Dim> &sizes);
 

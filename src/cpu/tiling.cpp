@@ -27,8 +27,8 @@ int64_t largest_divisor(int64_t number, int64_t limit) {
 } // namespace
 
 Tiling::Tiling(const Contraction &contraction, const Target &target, bool is_packed_ahead)
-    : rows(element_count(
-          sublist(contraction.shape, contraction.batch_rank, std::ssize(contraction.shape) - 1))),
+    : rows(abbreviated(element_count(
+          sublist(contraction.shape, contraction.batch_rank, std::ssize(contraction.shape) - 1)))),
       tile(TileShape::fitted(target, contraction.data.base.dtype, rows,
                              contraction.weights.columns())),
       panels(ceil_divide(contraction.weights.columns(), tile.width())) {

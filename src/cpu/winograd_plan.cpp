@@ -2,6 +2,7 @@
 #include "cpu/winograd.h"
 
 #include "base/integer.h"
+#include "base/polynomial.h"
 #include "cpu/weights.h"
 #include "graph/rules.h"
 #include "passes/windows.h"
@@ -94,7 +95,7 @@ std::optional<WinogradPlan> plan_winograd(const Region &region, const Target &ta
 
   Dim rows = ceil_divide(shape[1], outputs);
   Dim columns = ceil_divide(shape[2], outputs);
-  Dim patches = shape[0] * rows * columns;
+  Dim patches = abbreviated(shape[0] * rows * columns);
   int64_t most = layer.most_block_patches(int64_t{outputs + 2} * (outputs + 2));
   Dim blocks = Dim::max(ceil_divide(patches, most), 1);
   // An even number, or one, leaves neither of two threads with a block more.
