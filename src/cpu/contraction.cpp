@@ -8,6 +8,7 @@
 #include "cpu/expression.h"
 #include "cpu/tiling.h"
 
+#include <bit>
 #include <deque>
 
 namespace sartor::cpu {
@@ -17,7 +18,7 @@ namespace {
 // accumulators, and its code would be repeated for each of them.
 constexpr int most_register_epilogue_cost = 10;
 constexpr int64_t least_prefetched_weights = 16384;
-constexpr int64_t most_depth_for_result_prefetch = 128;
+constexpr int64_t most_short_depth = 128;
 
 class ContractionGenerator {
 public:
@@ -205,7 +206,7 @@ private:
                   {}};
         if (prefetches_)
           tile.prefetch = Prefetch::share(upcoming, width_ * dtype_size(dtype_),
-                                          code_.size(pass_steps), rows.number, tiles.tiles);
+                                          code_.size(pass_steps), rows.number, tiles);
         run_tile(task, tile, tiles, rows.height);
       });
     });
@@ -231,6 +232,12 @@ private:
       // A height that only some runs meet, and then in few tiles, gets short code.
       bool is_common = tiles.is_known() || rows == t_.tile.height;
       tile.unroll = is_common ? depth_unroll : 1;
+      if (is_common && !is_stage_ && !has_short_sum())
+        code_.when(tile.is_last_pass, [&] {
+          code_.loop(0, rows, 1, [&](const Value &row) {
+            for (const Access &access : row_accesses()) prefetch_row(access, task, tile, row);
+          });
+        });
       Values sums = add_pass(task, tile, rows);
       auto save = [&] { store_rows(tile.saved, sums, task.vectors, width_); };
       if (!is_common) return save();
@@ -320,8 +327,10 @@ private:
   }
 
   /// Another core may have written the data. Two lines with each turn keep up with eight rows.
+  /// With narrower vectors the turns are short, and these lines evict those in use from L1.
   void prefetch_next_rows(const std::vector<Pointer> &starts, const Value &turn) const {
-    if (data_rows_.size() != 1 || c_.depth_step != 1 || provably_at_most(t_.rows, t_.tile.height))
+    if (kernel_.target.vector_bytes < cache_line_bytes || data_rows_.size() != 1 ||
+        c_.depth_step != 1 || provably_at_most(t_.rows, t_.tile.height))
       return;
     Value stride = code_.size(c_.data.view.strides[data_rows_[0].axis]);
     Pointer line = starts.back() + ((turn & 3) * 2 + 1) * stride + (turn >> 2) * (4 * depth_unroll);
@@ -329,23 +338,35 @@ private:
     (line + stride).prefetch();
   }
 
-  /// After a short sum, the wait for a large result's lines, and for a residual's, would count.
-  void prefetch_results(const Task &task, const Tile &tile, int64_t height, Value turn) const {
-    int64_t element_bytes = dtype_size(dtype_);
-    if (!provably_at_most(c_.weights.depth(), most_depth_for_result_prefetch) ||
-        result_rows_.empty() ||
-        provably_at_most(element_count(c_.shape) * element_bytes, kernel_.target.cache_bytes))
-      return;
-    for (const Access &access : epilogue_.accesses()) {
+  /// A long sum asks for its results' lines at once. In a short one, that burst would count.
+  bool has_short_sum() const { return provably_at_most(c_.weights.depth(), most_short_depth); }
+
+  /// The result and any residual: those of the epilogue's accesses that have lines for each row.
+  std::vector<Access> row_accesses() const {
+    std::vector<Access> accesses = epilogue_.accesses();
+    std::erase_if(accesses, [&](const Access &access) {
       const Shape &strides = access.view.strides;
-      if (strides.back() != 1 || strides[result_rows_.back().axis] == 0) continue;
-      code_.when(is_within(turn, code_.size(height)), [&] {
-        Position position = result_position(task, tile.first_row + turn, task.first_column);
-        Pointer first = access.base + position.offset_in(code_, access.view);
-        for (int64_t column = 0; column < int64_t{task.vectors} * t_.tile.lanes;
-             column += cache_line_bytes / element_bytes)
-          (first + column).prefetch();
-      });
+      return result_rows_.empty() || strides.back() != 1 || strides[result_rows_.back().axis] == 0;
+    });
+    return accesses;
+  }
+
+  void prefetch_row(const Access &access, const Task &task, const Tile &tile,
+                    const Value &row) const {
+    Position position = result_position(task, tile.first_row + row, task.first_column);
+    Pointer first = access.base + position.offset_in(code_, access.view);
+    for (int64_t column = 0; column < int64_t{task.vectors} * t_.tile.lanes;
+         column += cache_line_bytes / dtype_size(first.dtype))
+      (first + column).prefetch();
+  }
+
+  void prefetch_results(const Task &task, const Tile &tile, int64_t height, Value turn) const {
+    if (!has_short_sum() ||
+        provably_at_most(element_count(c_.shape) * dtype_size(dtype_), kernel_.target.cache_bytes))
+      return;
+    for (const Access &access : row_accesses()) {
+      code_.when(is_within(turn, code_.size(height)),
+                 [&] { prefetch_row(access, task, tile, turn); });
       turn = turn - height;
     }
   }
@@ -375,11 +396,20 @@ private:
     Span span{{c_.weights.columns(), column_axis_}, task.first_column, end_column};
     code_.loop(0, height, 1, [&](const Value &row) {
       Pointer saved_row = saved + (row * width_ - task.first_column);
-      for_each_vector(span, t_.tile.lanes, [&](const Value &column, const Lanes &lanes) {
+      for_each_vector(span, finishing_lanes(), [&](const Value &column, const Lanes &lanes) {
         epilogue_.emit(result_position(task, first_row + row, column), lanes,
-                       (saved_row + column).load(t_.tile.lanes));
+                       (saved_row + column).load(lanes.width));
       });
     });
+  }
+
+  /// A costly epilogue is one long chain of instructions. Given a tile's whole row as one vector,
+  /// LLVM interleaves the chains of its registers.
+  int finishing_lanes() const {
+    bool takes_rows = epilogue_.cost() > most_register_epilogue_cost &&
+                      std::has_single_bit(static_cast<uint64_t>(width_)) &&
+                      c_.weights.columns() % width_ == 0 && epilogue_.is_plain_along(column_axis_);
+    return takes_rows ? static_cast<int>(width_) : t_.tile.lanes;
   }
 
   Kernel &kernel_;

@@ -12,6 +12,7 @@ constexpr int64_t most_height = 8;
 constexpr int most_vectors = 4;
 // Two pipes, each four cycles deep.
 constexpr double least_accumulators = 8;
+constexpr int64_t guessed_tiles = 2;
 constexpr double load_cost = 0.3;
 // A narrow tile doubles a kernel's code, and must save more than this share of its time.
 constexpr double narrow_tile_cost = 0.02;
@@ -64,14 +65,16 @@ TileShape TileShape::fitted(const Target &target, DType dtype, const Dim &rows,
 }
 
 Prefetch Prefetch::share(const Pointer &upcoming, int64_t row_bytes, const Value &steps,
-                         const Value &number, const Value &tiles) {
+                         const Value &number, const RowTiles &tiles) {
   // A line with each step is all that memory can deliver.
-  Value step_bytes = lesser(cache_line_bytes, (row_bytes - 1) / greater_of(tiles, 1) + 1);
-  return Prefetch{upcoming.as(DType::uint8), settled(step_bytes)}.after(number * steps);
+  Value step_bytes = lesser(cache_line_bytes, (row_bytes - 1) / greater_of(tiles.tiles, 1) + 1);
+  int64_t interval = depth_unroll;
+  while (interval > 1 && interval * row_bytes > cache_line_bytes * tiles.usual_tiles) interval /= 2;
+  return Prefetch{upcoming.as(DType::uint8), settled(step_bytes), interval}.after(number * steps);
 }
 
 Prefetch Prefetch::after(const Value &steps) const {
-  return step_bytes ? Prefetch{start + steps * step_bytes, step_bytes} : *this;
+  return step_bytes ? Prefetch{start + steps * step_bytes, step_bytes, interval} : *this;
 }
 
 Values add_products(const Values &sums, const TileOperands &operands, const Value &steps,
@@ -86,9 +89,9 @@ Values add_products(const Values &sums, const TileOperands &operands, const Valu
       for (int64_t i = 0; i < count; ++i) {
         add_step(carried, operands, first + i);
         if (count > 1) finish_first(carried);
-        if (!prefetch.step_bytes) continue;
+        if (!prefetch.step_bytes || i % prefetch.interval != 0) continue;
         (prefetch.start + fetched).prefetch();
-        fetched = fetched + prefetch.step_bytes;
+        fetched = fetched + prefetch.step_bytes * std::min(prefetch.interval, count - i);
       }
       carried.push_back(fetched);
       return carried;
@@ -129,8 +132,10 @@ void store_rows(const Pointer &first, const Values &sums, int vectors, int64_t r
 }
 
 RowTiles::RowTiles(const Value &count, const Shape &counts, int most_height)
-    : tiles(split_index(count + (most_height - 1), most_height).first), count_(count),
-      is_known_(to_static(counts)) {
+    : tiles(split_index(count + (most_height - 1), most_height).first),
+      usual_tiles(counts[0].is_constant() ? ceil_divide(counts[0].value(), most_height)
+                                          : guessed_tiles),
+      count_(count), is_known_(to_static(counts)) {
   for (int height = most_height; height > 0; --height) {
     auto has_height = [&](const Dim &rows) {
       int64_t pieces = std::max<int64_t>(ceil_divide(rows.value(), most_height), 1);

@@ -23,15 +23,19 @@ struct TileShape {
   int narrow_vectors = 0;
 };
 
+class RowTiles;
+
 /// Memory that a tile asks for ahead of its use, `step_bytes` with each step.
 struct Prefetch {
   Pointer start;
   Value step_bytes;
+  /// Steps from one request to the next, which together take about a line.
+  int64_t interval = 1;
 
   /// The share of tile `number` of `tiles`, which each take `steps` through a panel of `row_bytes`.
   /// Even shares make memory and arithmetic overlap.
   static Prefetch share(const Pointer &upcoming, int64_t row_bytes, const Value &steps,
-                        const Value &number, const Value &tiles);
+                        const Value &number, const RowTiles &tiles);
   Prefetch after(const Value &steps) const;
 };
 
@@ -74,6 +78,8 @@ public:
   bool is_known() const { return is_known_; }
 
   Value tiles;
+  /// Of the first of the counts. A guess, where that is not known.
+  int64_t usual_tiles;
 
 private:
   Value count_;

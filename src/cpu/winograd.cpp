@@ -165,7 +165,7 @@ private:
                               panel + point * matrix,
                               width_,
                               Prefetch::share(later + point * matrix, width_ * dtype_size(dtype),
-                                              code_.size(channels_), tile.number, tiles.tiles)};
+                                              code_.size(channels_), tile.number, tiles)};
         Pointer data = inputs_ + (tile.first_row * input_step_ + point * depth_);
         Pointer target = products_ + (tile.first_row * product_step_ + point * width_);
         tiles.at_height(tile.height, [&](int height) {
