@@ -19,7 +19,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / ".cache" / "peers"))
 
 Runner = Callable[[], list[NDArray[Any]]]
 
-ROUNDS = 3
+ROUNDS = 7
 ROUND_SECONDS = 0.012
 LEAST_RUNS = 3
 TOLERANCE = 1e-4

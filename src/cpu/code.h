@@ -111,6 +111,9 @@ Value settled(const Value &scalar);
 /// Has whole vectors computed before any later load. Left alone, LLVM may gather the loads of
 /// several steps, and spill sums to hold them.
 void finish_first(const Values &vectors);
+/// For a vector of several registers: has all of them get this far before any goes on. Left alone,
+/// LLVM takes one register through a whole formula, and each instruction waits for the last.
+Value in_step(const Value &x);
 
 /// Holds the MLIR of one compile's kernels.
 class CodeContext {

@@ -9,9 +9,10 @@
 namespace sartor::cpu {
 namespace {
 
-// Memory is fastest along rows, so a tile's rows are long. There are still some for each thread.
-constexpr int64_t most_tile_vectors = 32;
-constexpr int64_t least_tiles = 2;
+// Memory is fastest along whole pages. Only costly work gains more from being shared out.
+constexpr int64_t page_vectors = 128;
+constexpr int64_t costly_tile_vectors = 16;
+constexpr int most_cheap_cost = 10;
 
 /// log(exp(a) + exp(b)), in float64.
 Value log_of_exponentials(const Value &a, const Value &b) {
@@ -24,10 +25,11 @@ Value log_of_exponentials(const Value &a, const Value &b) {
   return maximum_of(a, b) + gain;
 }
 
-int64_t tile_vectors(const Dim &vectors) {
-  if (!vectors.is_constant()) return most_tile_vectors / least_tiles;
+int64_t tile_vectors(const Dim &vectors, int cost) {
+  int64_t most = cost <= most_cheap_cost ? page_vectors : costly_tile_vectors;
+  if (!vectors.is_constant()) return most;
   int64_t count = std::max<int64_t>(vectors.value(), 1);
-  return ceil_divide(count, std::max(least_tiles, ceil_divide(count, most_tile_vectors)));
+  return ceil_divide(count, ceil_divide(count, most));
 }
 
 } // namespace
@@ -67,7 +69,8 @@ void generate_cumulative(Kernel &kernel, const ops::Cumulate &op) {
   };
 
   Dim vectors = ceil_divide(columns.size, width);
-  int64_t length = tile_vectors(vectors) * width;
+  int vector_cost = input.cost() + epilogue.cost() + (is_logarithmic ? 60 * width : 4);
+  int64_t length = tile_vectors(vectors, vector_cost) * width;
   auto run_in_scratch = [&](const Position &start, const Span &span) {
     Pointer totals = kernel.add_scratch(length, total_dtype) + negated(span.begin);
     code.loop(span.begin, span.end, width,
@@ -81,8 +84,7 @@ void generate_cumulative(Kernel &kernel, const ops::Cumulate &op) {
   };
 
   Dim parts = ceil_divide(columns.size, length);
-  Dim cost = total_size(rows) * vectors * shape[op.axis] *
-             (input.cost() + epilogue.cost() + (is_logarithmic ? 60 * width : 4));
+  Dim cost = total_size(rows) * vectors * shape[op.axis] * vector_cost;
   kernel.for_each_tile(total_size(rows) * parts, cost, [&](const Value &tile) {
     auto [row, part] = split_index(tile, parts);
     Position start = Position::of(row, rows);

@@ -23,6 +23,14 @@ Value Expression::emit_from(const std::vector<Access> &copies, const Position &p
   return point.values.back();
 }
 
+bool Expression::is_plain_along(int64_t axis) const {
+  bool has_lookups = views_.size() > operands_.size();
+  return axis != no_axis && !has_lookups &&
+         std::ranges::all_of(views_, [&](const StridedView &view) {
+           return view.strides[axis] == 0 || view.strides[axis] == 1;
+         });
+}
+
 size_t Expression::add(const Tensor &tensor) {
   if (auto known = numbers_.find(id_of(tensor)); known != numbers_.end()) return known->second;
   Step step = step_for(tensor);

@@ -24,7 +24,8 @@ public:
   const std::vector<StridedView> &views() const { return views_; }
   /// The rough number of instructions for one vector.
   int cost() const { return cost_; }
-  bool has_lookups() const { return views_.size() > operands_.size(); }
+  /// Whether vectors along `axis` need nothing but whole loads and broadcasts, at any width.
+  bool is_plain_along(int64_t axis) const;
 
 private:
   struct Point {
@@ -70,12 +71,8 @@ public:
     return joined(expression_.operands(), std::vector{output_});
   }
   int cost() const { return expression_.cost() + 1; }
-  /// Whether vectors along `axis` need nothing but whole loads, broadcasts and whole stores.
   bool is_plain_along(int64_t axis) const {
-    auto is_plain = [&](const StridedView &view) {
-      return view.strides[axis] == 0 || view.strides[axis] == 1;
-    };
-    return !expression_.has_lookups() && std::ranges::all_of(views(), is_plain);
+    return expression_.is_plain_along(axis) && output_.view.strides[axis] == 1;
   }
 
 private:

@@ -13,12 +13,17 @@ Dim magnitude_of(const Dim &stride) { return Dim::max(stride, 0 - stride); }
 Value checked_index(Kernel &kernel, const Value &given, const std::string &origin,
                     const Dim &size) {
   Value limit = kernel.code.size(size);
-  Value from_end = given + limit;
-  Value index = choose(given < 0, from_end, given);
-  Value is_valid = is_within(index, limit);
-  kernel.fail_where(equal_to(is_valid, false), given,
-                    {origin, "index {} is out of range for an axis of size {}", size});
-  return choose(is_valid, index, 0);
+  auto mended = [&] {
+    Value from_end = given + limit;
+    Value index = choose(given < 0, from_end, given);
+    Value is_valid = is_within(index, limit);
+    kernel.fail_where(equal_to(is_valid, false), given,
+                      {origin, "index {} is out of range for an axis of size {}", size});
+    return Values{choose(is_valid, index, 0)};
+  };
+  // The sign shows an index that is negative or too large, with no comparison of 64-bit lanes.
+  Value is_unusual = (given | (limit - 1 - given)) < 0;
+  return kernel.code.branch(any_lane(is_unusual), mended, [&] { return Values{given}; })[0];
 }
 
 bool is_counting(const Region &region, const Tensor &table) {

@@ -2,6 +2,7 @@
 #include "cpu/generators.h"
 
 #include "base/integer.h"
+#include "base/polynomial.h"
 #include "cpu/expression.h"
 #include "cpu/strided.h"
 #include "cpu/transposing.h"
@@ -14,6 +15,7 @@ constexpr int64_t tile_elements = 2048;
 // The tile in which an operand is transposed. Both are whole vectors on every target.
 constexpr int64_t patch_rows = 32;
 constexpr int64_t patch_columns = 64;
+constexpr int64_t least_paired_vectors = 4;
 
 std::vector<Piece> concatenated_pieces(const ops::Concatenate &op, const StridedView &store) {
   int64_t axis = normalize_axis(op.axis, std::ssize(store.shape));
@@ -68,6 +70,7 @@ public:
       scratch_.push_back(needs_transposing(operand)
                              ? kernel.add_scratch(patch_rows * patch_columns, operand.base.dtype)
                              : Pointer());
+    if (takes_pairs()) width_ *= 2;
   }
 
   void generate() {
@@ -95,6 +98,19 @@ public:
 
 private:
   bool is_tiny(const MergedAxis &axis) const { return is_near_for_stores(axis.size, width_); }
+
+  /// Whether two vectors go as one, which unrolls the loop and interleaves their instructions.
+  bool takes_pairs() const {
+    return expression_.is_plain_along(columns_.axis) && output_.view.strides[columns_.axis] == 1 &&
+           !provably_at_most(columns_.size, least_paired_vectors * width_);
+  }
+
+  /// Whether short rows of the output lie end to end.
+  bool is_interleaved() const {
+    return rows_.axis != no_axis && columns_.axis != no_axis && is_tiny(rows_) &&
+           output_.view.strides[rows_.axis] == 1 &&
+           output_.view.strides[columns_.axis] == rows_.size;
+  }
 
   /// Whether the innermost axis would leave most lanes idle, and the next one can take them.
   bool has_short_rows() const {
@@ -131,11 +147,25 @@ private:
       if (scratch_[i].handle)
         operands[i] = transpose_patch(operands[i], patch, scratch_[i], patch_columns,
                                       kernel_.target.lanes(scratch_[i].dtype));
-    kernel_.code.loop(patch.rows.begin, patch.rows.end, 1, [&](const Value &row) {
-      for_each_vector(patch.columns, width_, [&](const Value &column, const Lanes &lanes) {
-        Position position = patch.start.at(rows_.axis, row).at(columns_.axis, column);
-        store(output_, position, lanes, expression_.emit_from(operands, position, lanes));
+    auto emit = [&](const Value &row, const Value &column, const Lanes &lanes) {
+      Position position = patch.start.at(rows_.axis, row).at(columns_.axis, column);
+      store(output_, position, lanes, expression_.emit_from(operands, position, lanes));
+    };
+    Code &code = kernel_.code;
+    if (!is_interleaved())
+      return code.loop(patch.rows.begin, patch.rows.end, 1, [&](const Value &row) {
+        for_each_vector(patch.columns, width_, std::bind_front(emit, row));
       });
+    for_each_vector(patch.columns, width_, [&](const Value &column, const Lanes &lanes) {
+      int64_t rows = rows_.size.value();
+      if (lanes.mask)
+        return code.loop(0, rows, 1, [&](const Value &row) { emit(row, column, lanes); });
+      Position first = patch.start.at(columns_.axis, column);
+      Values vectors;
+      for (int64_t row = 0; row < rows; ++row)
+        vectors.push_back(splat(
+            expression_.emit_from(operands, first.at(rows_.axis, code.size(row)), lanes), width_));
+      store_interleaved(output_.base + first.offset_in(code, output_.view), vectors);
     });
   }
 

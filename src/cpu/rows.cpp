@@ -234,7 +234,9 @@ void generate_log_softmax(Kernel &kernel, const ops::LogSoftmax &op) {
     rows.pass([&](const Value &largest) {
       return rows.update(
           most_unrolled_cost + 1, [&](const Value &x) { return x - largest; },
-          [](const Value &x) { return choose(equal_to(x, 0), 0, vector_exp(x)); });
+          [](const Value &x) {
+            return choose(equal_to(x, 0), 0, exp_of_negative(x, least_exponent));
+          });
     });
     rows.pass([&](const Value &lesser_terms) {
       Value largest_terms =

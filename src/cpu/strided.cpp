@@ -75,6 +75,21 @@ void store_near(const Pointer &first, int64_t stride, const Value &vector, const
         .store(shuffled(vector, vector, window.lanes), window.wanted(*first.code, mask));
 }
 
+void store_interleaved(const Pointer &first, const Values &vectors) {
+  int64_t count = std::ssize(vectors);
+  int width = vectors[0].lanes;
+  for (int64_t start = 0; start < count * width; start += width) {
+    Value mixed = vectors[0];
+    for (int64_t source = 0; source < count; ++source) {
+      Ints picks = axis_range(0, width);
+      for (int i = 0; i < width; ++i)
+        if ((start + i) % count == source) picks[i] = width + (start + i) / count;
+      mixed = shuffled(mixed, vectors[source], picks);
+    }
+    (first + start).store(mixed);
+  }
+}
+
 Value gather_within(const Pointer &first, const Value &offsets, const Dim &extent,
                     const Value &mask) {
   return by_offset_size(
@@ -92,8 +107,9 @@ Value pick_from_row(const Pointer &first, const Value &offsets, const Dim &exten
   auto narrow = [&] {
     Value places = convert(offsets, DType::int32);
     Value last_start = convert(code.size(Dim::max(extent - 2 * width, 0)), DType::int32);
-    Value lowest = fold_lanes(mask ? choose(mask, places, INT32_MAX) : places,
-                              [](Value a, Value b) { return lesser(a, b); });
+    // Indices that are close together mostly rise or fall, so one of the ends is the lowest.
+    Value ends = mask ? shuffled(places, places, {0}) : shuffled(places, places, {0, width - 1});
+    Value lowest = fold_lanes(ends, [](Value a, Value b) { return lesser(a, b); });
     Value start = lesser(lowest, last_start);
     Value near = mask ? choose(mask, places - start, 0) : places - start;
     auto half = [&](int begin) {
@@ -109,8 +125,8 @@ Value pick_from_row(const Pointer &first, const Value &offsets, const Dim &exten
       return Values{choose(near < width, lower, upper)};
     };
     return code.branch(
-        any_lane(2 * width <= near), [&] { return Values{first.gather(places, mask)}; },
-        from_window)[0];
+        any_lane((near | (2 * width - 1 - near)) < 0),
+        [&] { return Values{first.gather(places, mask)}; }, from_window)[0];
   };
   return by_offset_size(code, extent, narrow, [&] { return first.gather(offsets, mask); });
 }

@@ -13,6 +13,8 @@ bool is_near_for_stores(const Dim &stride, int width);
 /// Touches nothing before the lowest element or past the highest.
 Value load_near(const Pointer &first, int64_t stride, int width, const Value &mask);
 void store_near(const Pointer &first, int64_t stride, const Value &vector, const Value &mask);
+/// The first lane of each vector, then the second lane of each, and so on.
+void store_interleaved(const Pointer &first, const Values &vectors);
 
 /// The elements at int64 `offsets`, whose magnitudes are below `extent`.
 Value gather_within(const Pointer &first, const Value &offsets, const Dim &extent,

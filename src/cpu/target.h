@@ -20,6 +20,7 @@ struct Target {
   int lanes(DType dtype) const {
     return static_cast<int>(vector_bytes / std::max<int64_t>(dtype_size(dtype), 4));
   }
+  bool has_mask_registers() const { return feature == "avx512"; }
   bool is_arm() const { return feature == "neon"; }
 };
 

@@ -21,7 +21,8 @@ using Coefficients = std::initializer_list<double>;
 Value polynomial(const Value &x, Coefficients coefficients) {
   Value total;
   for (double coefficient : coefficients | std::views::reverse)
-    total = total ? fma(total, x, coefficient) : x.code->number(coefficient, x.dtype, x.lanes);
+    total =
+        total ? in_step(fma(total, x, coefficient)) : x.code->number(coefficient, x.dtype, x.lanes);
   return total;
 }
 

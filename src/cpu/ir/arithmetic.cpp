@@ -237,8 +237,18 @@ Value shuffled(const Value &a, const Value &b, const std::vector<int64_t> &picks
 }
 
 Value permuted(const Value &x, const Value &picks) {
-  // LLVM finds the one instruction in this.
   mlir::ImplicitLocOpBuilder &builder = builder_of(x);
+  // LLVM would find the one instruction below, but not once it has moved the picks out of a loop.
+  if (const Target &target = x.code->state->target;
+      !target.is_arm() && dtype_size(x.dtype) == 4 && x.lanes == target.lanes(x.dtype)) {
+    Value floats = bit_cast(x, DType::float32);
+    auto call = LLVM::CallIntrinsicOp::create(
+        builder, unwrap(floats).getType(),
+        builder.getStringAttr(x.lanes == 8 ? "llvm.x86.avx2.permps"
+                                           : "llvm.x86.avx512.permvar.sf.512"),
+        mlir::ValueRange{unwrap(floats), unwrap(convert(picks, DType::int32))});
+    return bit_cast(wrap(x.code, call.getResult(0), DType::float32), x.dtype);
+  }
   mlir::Value result = unwrap(x.code->number(0, x.dtype, picks.lanes));
   for (int64_t i = 0; i < picks.lanes; ++i) {
     mlir::Value picked = LLVM::ExtractElementOp::create(builder, unwrap(x), unwrap(lane(picks, i)));

@@ -1,6 +1,10 @@
 // Loads and stores. A bool is a byte in memory, and a bit in a register.
 #include "cpu/ir/state.h"
 
+#include "base/shape.h"
+
+#include <bit>
+
 namespace sartor::cpu {
 namespace {
 
@@ -24,13 +28,29 @@ mlir::Value mask_or_all(Code &code, const Value &mask, int lanes) {
   return unwrap(mask ? mask : code.number(true, DType::boolean, lanes));
 }
 
-/// The lane that is on, where the mask is a constant with just one.
-std::optional<int64_t> only_lane(const Value &mask) {
+/// Neighbouring lanes, a power of two of them.
+struct LaneRun {
+  int64_t first, count;
+};
+
+/// The plain stores that stand for one under a constant mask, where those are better: a masked
+/// store costs some AVX2 CPUs 12 cycles. For AVX-512, LLVM 22 merges a truncation into a masked
+/// store of one lane, and then writes the wider type.
+std::optional<std::vector<LaneRun>> plain_stores_for(const Value &mask) {
   mlir::DenseElementsAttr constant;
   if (!mask || !mlir::matchPattern(unwrap(mask), mlir::m_Constant(&constant))) return std::nullopt;
-  auto flags = constant.getValues<bool>();
-  if (llvm::count(flags, true) != 1) return std::nullopt;
-  return llvm::find(flags, true) - flags.begin();
+  std::vector<bool> flags(constant.value_begin<bool>(), constant.value_end<bool>());
+  const Target &target = mask.code->state->target;
+  if (target.has_mask_registers() && mask.lanes <= target.lanes(DType::float32) &&
+      llvm::count(flags, true) != 1)
+    return std::nullopt;
+  std::vector<LaneRun> runs;
+  for (auto lane = llvm::find(flags, true); lane != flags.end();) {
+    auto length = static_cast<uint64_t>(std::find(lane, flags.end(), false) - lane);
+    runs.push_back({lane - flags.begin(), static_cast<int64_t>(std::bit_floor(length))});
+    lane = std::find(lane + runs.back().count, flags.end(), true);
+  }
+  return runs;
 }
 
 /// Through an empty piece of assembly, behind which LLVM does not look.
@@ -64,6 +84,16 @@ void finish_first(const Values &vectors) {
                             true, false, LLVM::TailCallKind::None, {}, {});
 }
 
+Value in_step(const Value &x) {
+  int lanes = x.code->state->target.lanes(x.dtype);
+  if (x.lanes <= lanes || x.dtype != DType::float32) return x;
+  Values registers;
+  for (int first = 0; first < x.lanes; first += lanes)
+    registers.push_back(shuffled(x, x, axis_range(first, first + lanes)));
+  finish_first(registers);
+  return x;
+}
+
 Pointer Pointer::operator+(const Term &elements) const {
   Value offset = elements.value ? elements.value : code->size(elements.integer);
   if (offset.known() == 0) return *this;
@@ -83,16 +113,20 @@ Value Pointer::load(int lanes, const Value &mask) const {
 }
 
 void Pointer::store(const Value &value, const Value &mask) const {
-  mlir::Value stored = unwrap(convert(value, stored_type(dtype)));
+  Value stored = convert(value, stored_type(dtype));
   mlir::ImplicitLocOpBuilder &builder = code->state->builder;
-  // For AVX-512, LLVM 22 merges a truncation into such a store, and then writes the wider type.
-  if (std::optional<int64_t> lane = only_lane(mask))
-    LLVM::StoreOp::create(builder, mlir::vector::ExtractOp::create(builder, stored, *lane),
-                          unwrap(*this + *lane), alignment);
-  else if (mask)
-    LLVM::MaskedStoreOp::create(builder, stored, unwrap(*this), unwrap(mask), alignment);
-  else
-    LLVM::StoreOp::create(builder, stored, unwrap(*this), alignment);
+  if (std::optional<std::vector<LaneRun>> runs = plain_stores_for(mask)) {
+    for (auto [first, count] : *runs) {
+      mlir::Value part = count == 1
+                             ? mlir::vector::ExtractOp::create(builder, unwrap(stored), first)
+                             : unwrap(shuffled(stored, stored, axis_range(first, first + count)));
+      LLVM::StoreOp::create(builder, part, unwrap(*this + first), alignment);
+    }
+  } else if (mask) {
+    LLVM::MaskedStoreOp::create(builder, unwrap(stored), unwrap(*this), unwrap(mask), alignment);
+  } else {
+    LLVM::StoreOp::create(builder, unwrap(stored), unwrap(*this), alignment);
+  }
 }
 
 Value Pointer::gather(const Value &offsets, const Value &mask) const {

@@ -1,0 +1,35 @@
+"""The ways in which a stitched loop loads and stores: tails, short rows and lookups."""
+
+import numpy as np
+import pytest
+from kernel_checks import check_on_every_target
+from support import make_model, node, normal
+
+
+@pytest.mark.parametrize("channels", [2, 3, 4])
+@pytest.mark.parametrize("pixels", [37, 4100, "pixels"])
+def test_short_rows_are_interleaved(channels, pixels, tmp_path):
+    nodes = [node("Transpose", "x", "turned"), node("Mul", "turned scale")]
+    model = make_model(nodes, {"x": [channels, pixels]}, weights={"scale": normal(channels)})
+    lengths = [1, 8, 16, 35] if pixels == "pixels" else [pixels]
+    check_on_every_target(model, [{"x": normal(channels, n)} for n in lengths], tmp_path)
+
+
+def test_tails_of_every_kind_leave_their_neighbours(tmp_path):
+    widths = [3, 5, 7, 13, 65, 72, 79, 81, 97, 111]
+    nodes = [node("Sigmoid", f"x{n}", f"y{n}") for n in widths]
+    nodes.append(node("Concat", " ".join(f"y{n}" for n in widths), axis=1))
+    model = make_model(nodes, {f"x{n}": [3, n] for n in widths})
+    check_on_every_target(model, [{f"x{n}": normal(3, n) for n in widths}], tmp_path)
+
+
+def test_lookups_in_any_order(tmp_path):
+    rising = np.arange(45) * 3 // 2
+    dipping = abs(np.arange(45) - 20)
+    scattered = np.arange(45) * 29 % 70
+    runs = [
+        {"x": normal(3, 70), "places": places.astype(np.float32)}
+        for places in [rising, rising[::-1], rising - 70, dipping, scattered, scattered - 35]
+    ]
+    nodes = [node("Cast", "places", "indices", to=7), node("Gather", "x indices", axis=1)]
+    check_on_every_target(make_model(nodes, {"x": [3, 70], "places": [45]}), runs, tmp_path)
