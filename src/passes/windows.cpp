@@ -31,6 +31,44 @@ Tensor padded(const Tensor &x, const Shape &before, const Shape &after) {
   return transpose(pad_constant(view->x, 0, permute(before, back), permute(after, back)), order);
 }
 
+/// For a max, an edge can stand in for the padding beside it, if every window holds some data.
+bool can_repeat_edges(const WindowAxis &window) {
+  return window.dilation == 1 && to_static({window.input, window.before}) &&
+         window.before.value() < window.kernel && window.after().value() < window.kernel &&
+         window.input != 0;
+}
+
+/// For a known size of the result.
+Tensor pool_along(Tensor x, int64_t axis, const WindowAxis &window, bool sums) {
+  bool picks_rows = !sums && axis + 1 < x.rank() && window.is_padded() && can_repeat_edges(window);
+  Shape starts(x.rank(), 0);
+  if (window.is_padded() && !picks_rows) {
+    Shape before = starts;
+    Shape after = starts;
+    before[axis] = window.before;
+    after[axis] = window.after();
+    x = pad_constant(x, sums ? 0 : -std::numeric_limits<double>::infinity(), before, after);
+  }
+  Shape shape = x.shape();
+  shape[axis] = window.output;
+  Ints strides(x.rank(), 1);
+  strides[axis] = window.stride;
+  auto rows_at = [&](int64_t tap) {
+    Ints rows;
+    for (int64_t i = 0; i < window.output.value(); ++i)
+      rows.push_back(std::clamp<int64_t>(i * window.stride + tap - window.before.value(), 0,
+                                         window.input.value() - 1));
+    return take(x, Array::from(rows), axis);
+  };
+  Tensor total;
+  for (int64_t tap = 0; tap < window.kernel; ++tap) {
+    starts[axis] = tap * window.dilation;
+    Tensor term = picks_rows ? rows_at(tap) : extract(x, starts, shape, strides);
+    total = !total ? term : sums ? total + term : maximum(total, term);
+  }
+  return total;
+}
+
 } // namespace
 
 Dim WindowAxis::after() const {
@@ -53,28 +91,16 @@ Tensor pool_by_slices(const Node &node) {
   auto view = op ? match<ops::Transpose>(op->x) : std::nullopt;
   if (!op || !view || !is_float(op->x.dtype()) || !has_one_use(op->x)) return {};
   std::vector<WindowAxis> axes = window_axes(node);
-  Shape before(2, 0);
-  Shape after = before;
-  for (const WindowAxis &axis : axes) before.push_back(axis.before), after.push_back(axis.after());
   std::optional<Ints> output = to_static(op->output);
   if (permutation_of(*view) != joined(Ints{0}, axis_range(2, op->x.rank()), Ints{1}) || !output ||
       output->empty() || contains(*output, 0) || output->back() < least_sliced_pixels ||
       op->strides.back() > most_sliced_stride || element_count(op->kernel) > most_sliced_taps)
     return {};
 
-  bool sums = op->kind == "sum";
   Tensor x = view->x;
-  if (std::ranges::any_of(axes, &WindowAxis::is_padded))
-    x = pad_constant(x, sums ? 0 : -std::numeric_limits<double>::infinity(), before, after);
-  Tensor total;
-  for_each_index(op->kernel, [&](const Ints &tap) {
-    Shape starts(2, 0);
-    for (size_t i = 0; i < axes.size(); ++i) starts.emplace_back(tap[i] * axes[i].dilation);
-    Tensor term = extract(x, starts, joined(sublist(x.shape(), 0, 2), op->output),
-                          joined(Ints{1, 1}, op->strides));
-    total = !total ? term : sums ? total + term : maximum(total, term);
-  });
-  return total;
+  for (int64_t i = 0; i < std::ssize(axes); ++i)
+    x = pool_along(x, i + 2, axes[i], op->kind == "sum");
+  return x;
 }
 
 void pad_shallow_convolutions(const Graph &graph) {

@@ -33,3 +33,18 @@ def test_lookups_in_any_order(tmp_path):
     ]
     nodes = [node("Cast", "places", "indices", to=7), node("Gather", "x indices", axis=1)]
     check_on_every_target(make_model(nodes, {"x": [3, 70], "places": [45]}), runs, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1, 1, 1, 1]},
+        {"kernel_shape": [3, 2], "strides": [2, 2], "pads": [2, 0, 2, 1], "ceil_mode": 1},
+        {"kernel_shape": [2, 3], "dilations": [3, 1], "pads": [1, 1, 1, 1]},
+    ],
+)
+@pytest.mark.parametrize("op", ["MaxPool", "AveragePool"])
+def test_a_small_pool_of_planes_goes_axis_by_axis(op, options, tmp_path):
+    model = make_model([node(op, "x", **options)], {"x": ["batch", 3, 9, 70]})
+    # Negative data would show a zero of the padding.
+    check_on_every_target(model, [{"x": normal(2, 3, 9, 70) - 4}], tmp_path)
