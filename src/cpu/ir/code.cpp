@@ -24,6 +24,16 @@ Pointer pointer_argument(Code &code, Argument argument, DType dtype) {
 
 Pointer fault_slot(Code &code) { return code.header_field(offsetof(ScratchHeader, fault)); }
 
+/// LLVM's strength reduction improves only innermost loops, but searches through the terms of all
+/// outer indices, for up to a third of a compile. It does not look behind a freeze.
+void hide_outer_index(scf::ForOp loop) {
+  auto stop = [](scf::ForOp) { return mlir::WalkResult::interrupt(); };
+  if (!loop.getBody()->walk(stop).wasInterrupted()) return;
+  auto builder = mlir::OpBuilder::atBlockBegin(loop.getBody());
+  auto frozen = LLVM::FreezeOp::create(builder, loop.getLoc(), loop.getInductionVar());
+  loop.getInductionVar().replaceAllUsesExcept(frozen, frozen);
+}
+
 llvm::SmallVector<mlir::Value> unwrap_all(const Values &values) {
   return llvm::map_to_vector(values, [](const Value &value) { return unwrap(value); });
 }
@@ -174,6 +184,7 @@ Values Code::loop(const Term &begin, const Term &end, const Term &step, const Va
     return body(wrap(this, op.getInductionVar(), DType::int64),
                 wrap_like(op.getRegionIterArgs(), initial));
   });
+  hide_outer_index(op);
   return wrap_like(op.getResults(), initial);
 }
 
