@@ -129,7 +129,7 @@ def main() -> None:
     if not results:
         sys.exit(f"no model's name holds any of {arguments.only}")
     idle = max(result.starts[SARTOR].idle_cores for result in results)
-    print(f"\nIn the 0.1 s after a run, Sartor used at most {idle:.1%} of a core.")
+    print(f"\nFrom 10 ms after a run, Sartor used at most {idle:.1%} of a core.")
     print(", ".join(f"{e} {results[0].starts[e].version}" for e in (SARTOR, PEER, OPENVINO)))
 
 

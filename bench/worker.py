@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from suite import Arrays
 
 WARM_UP_SHARE = 0.15
+SETTLING_SECONDS = 0.01
 IDLE_SECONDS = 0.1
 
 
@@ -48,6 +49,7 @@ def serve(
     load_seconds = time.perf_counter() - start
     run(inputs)
     outputs = run(inputs)
+    time.sleep(SETTLING_SECONDS)
     start = time.process_time()
     time.sleep(IDLE_SECONDS)
     idle = (time.process_time() - start) / IDLE_SECONDS
