@@ -64,7 +64,7 @@ def measure(workload: Workload, threads: int, arguments: argparse.Namespace) -> 
         (OPENVINO, engines.load_openvino, model),
     ]
     if workload.pins:
-        entrants.append((PINNED, partial(engines.load_sartor, **workload.pins), model))
+        entrants.append((PINNED, partial(engines.load_sartor, dims=workload.pins), model))
     if workload.family:
         optimized = engines.optimized_for_onnxruntime(workload, arguments.folder)
         entrants.append((PEER, engines.load_onnxruntime, optimized))

@@ -16,7 +16,9 @@ Loader = Callable[[Path, int], tuple[str, Runner]]
 sys.path.insert(0, str(Path(__file__).parents[1] / ".cache" / "peers"))
 
 
-def load_sartor(model: Path, threads: int, **dims: int) -> tuple[str, Runner]:
+def load_sartor(
+    model: Path, threads: int, dims: dict[str, int] | None = None
+) -> tuple[str, Runner]:
     import sartor
 
     program = sartor.compile(sartor.load(model), threads=threads, dims=dims)

@@ -218,7 +218,7 @@ private:
     bool is_narrow = task.vectors != t_.tile.vectors;
     bool is_last_panel = columns.is_constant() && (t_.panels == 1 || is_narrow);
     int64_t width =
-        is_last_panel ? (columns.value() - 1) % width_ + 1 : task.vectors * t_.tile.lanes;
+        is_last_panel ? (columns.value() - 1) % width_ + 1 : int64_t{task.vectors} * t_.tile.lanes;
     Value from_registers = task.first_column + width <= code_.size(columns);
     if (is_last_panel || columns % width_ == 0 ||
         (columns.is_constant() && t_.tile.narrow_vectors > 0))

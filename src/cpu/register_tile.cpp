@@ -43,7 +43,7 @@ TileShape TileShape::fitted(const Target &target, DType dtype, const Dim &rows,
   TileShape best{.lanes = target.lanes(dtype)};
   int64_t needed = columns.is_constant()
                        ? std::max<int64_t>(ceil_divide(columns.value(), best.lanes), 1)
-                       : most_vectors * (most_vectors - 1);
+                       : int64_t{most_vectors} * (most_vectors - 1);
   double least_cost = std::numeric_limits<double>::infinity();
   for (int vectors = 1; vectors <= most_vectors; ++vectors) {
     // Besides the accumulators: one row of weights, one broadcast, and one to spare.
