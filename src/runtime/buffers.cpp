@@ -9,7 +9,8 @@ using plan::Storage;
 
 Buffers::Buffers(const plan::Plan &plan, SizeValues &sizes, std::byte *constants,
                  std::optional<GuardedSide> guarded_side)
-    : plan_(plan), sizes_(sizes), guarded_side_(guarded_side), slots_(plan.buffers()->size()) {
+    : plan_(plan), sizes_(sizes), guarded_side_(guarded_side), slots_(plan.buffers()->size()),
+      output_memory_(plan.outputs()->size()) {
   for (int i = 0; i < std::ssize(slots_); ++i) numbers_[declared(i).storage()].push_back(i);
   std::ranges::stable_sort(numbers_[Storage::Arena], {},
                            [&](int i) { return declared(i).first_use(); });
@@ -86,11 +87,11 @@ void Buffers::allocate(int buffer) {
 void Buffers::allocate_output(int buffer) {
   int64_t position = declared(buffer).position();
   DType dtype = (*output_ports_)[position].type.dtype;
-  Array array = Array::empty(dtype, sizes_[*plan_.outputs()->Get(position)->shape_sizes()]);
-  if (guarded_side_) {
-    std::shared_ptr<std::byte> pages = allocate_guarded(array.byte_size(), *guarded_side_);
-    array = Array::view(dtype, array.shape(), pages.get(), pages);
-  }
+  Ints shape = sizes_[*plan_.outputs()->Get(position)->shape_sizes()];
+  int64_t bytes = checked_multiply(element_count(shape), dtype_size(dtype));
+  std::shared_ptr<std::byte> memory = guarded_side_ ? allocate_guarded(bytes, *guarded_side_)
+                                                    : output_memory_[position].take(bytes);
+  Array array = Array::view(dtype, std::move(shape), memory.get(), memory);
   slots_[buffer].address = array.bytes();
   slots_[buffer].bytes = array.byte_size();
   outputs_[position].second = std::move(array);

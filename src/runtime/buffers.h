@@ -4,6 +4,7 @@
 #include "runtime/engine.h"
 #include "runtime/guard.h"
 #include "runtime/list.h"
+#include "runtime/output_memory.h"
 #include "runtime/size_values.h"
 
 namespace sartor {
@@ -64,6 +65,7 @@ private:
 
   const std::vector<Port> *output_ports_ = nullptr;
   NamedValues outputs_;
+  std::vector<OutputMemory> output_memory_;
 };
 
 } // namespace sartor

@@ -40,6 +40,20 @@ def test_outputs_are_in_order_and_owned_by_the_caller(graph, device):
     assert not np.shares_memory(outputs["echo"], x)
 
 
+def test_a_large_output_is_reused_only_once_no_view_of_it_is_left(graph):
+    program = sartor.compile(graph)
+    x, y = normal(9000, 3), normal(9000, 1)
+    view = program.run({"x": x, "y": y})["sum"][5:]
+    address = program.run({"x": x * 2, "y": y})["sum"].ctypes.data
+    grown = {"x": normal(9100, 3), "y": normal(9100, 1)}
+    later = program.run(grown)["sum"]
+    assert later.ctypes.data == address
+    del program
+    gc.collect()
+    assert_close(view, (x + y)[5:])
+    assert_close(later, grown["x"] + grown["y"])
+
+
 def test_takes_strided_swapped_and_dlpack_arrays(graph):
     class Foreign:
         def __init__(self, array):

@@ -1,0 +1,49 @@
+#include "runtime/output_memory.h"
+
+#include "base/integer.h"
+#include "base/memory.h"
+
+#include <algorithm>
+#include <atomic>
+
+namespace sartor {
+namespace {
+
+constexpr int64_t least_kept_bytes = 64 << 10;
+// Room for an output that grows with each run, as a decoder's cache does.
+constexpr int64_t most_extra_bytes = 1 << 20;
+
+struct Block {
+  std::shared_ptr<std::byte> memory;
+  int64_t capacity;
+};
+
+} // namespace
+
+struct OutputMemory::Spare {
+  ~Spare() { exchange(nullptr); }
+
+  std::unique_ptr<Block> exchange(std::unique_ptr<Block> other) {
+    return std::unique_ptr<Block>(block.exchange(other.release()));
+  }
+
+  std::atomic<Block *> block = nullptr;
+};
+
+std::shared_ptr<std::byte> OutputMemory::take(int64_t bytes) {
+  if (bytes < least_kept_bytes) return allocate(bytes);
+  if (!spare_) spare_ = std::make_shared<Spare>();
+  std::unique_ptr<Block> block = spare_->exchange(nullptr);
+  if (!block || block->capacity < bytes || block->capacity / 2 > bytes) {
+    block.reset();
+    int64_t capacity = checked_add(bytes, std::min(bytes / 8, most_extra_bytes));
+    block = std::make_unique<Block>(Block{allocate(capacity), capacity});
+  }
+  std::shared_ptr<Block> lent(block.release(), [home = std::weak_ptr(spare_)](Block *returned) {
+    std::unique_ptr<Block> owned(returned);
+    if (std::shared_ptr<Spare> spare = home.lock()) spare->exchange(std::move(owned));
+  });
+  return {lent, lent->memory.get()};
+}
+
+} // namespace sartor
