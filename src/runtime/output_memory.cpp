@@ -1,17 +1,15 @@
 #include "runtime/output_memory.h"
 
-#include "base/integer.h"
 #include "base/memory.h"
 
-#include <algorithm>
 #include <atomic>
 
 namespace sartor {
 namespace {
 
 constexpr int64_t least_kept_bytes = 64 << 10;
-// Room for an output that grows with each run, as a decoder's cache does.
-constexpr int64_t most_extra_bytes = 1 << 20;
+// Up to this size, a block has room for an output that grows each run, as a decoder's cache does.
+constexpr int64_t most_roomy_bytes = 256 << 20;
 
 struct Block {
   std::shared_ptr<std::byte> memory;
@@ -36,7 +34,7 @@ std::shared_ptr<std::byte> OutputMemory::take(int64_t bytes) {
   std::unique_ptr<Block> block = spare_->exchange(nullptr);
   if (!block || block->capacity < bytes || block->capacity / 2 > bytes) {
     block.reset();
-    int64_t capacity = checked_add(bytes, std::min(bytes / 8, most_extra_bytes));
+    int64_t capacity = bytes <= most_roomy_bytes ? bytes + bytes / 8 : bytes;
     block = std::make_unique<Block>(Block{allocate(capacity), capacity});
   }
   std::shared_ptr<Block> lent(block.release(), [home = std::weak_ptr(spare_)](Block *returned) {
