@@ -32,7 +32,12 @@ std::shared_ptr<std::byte> OutputMemory::take(int64_t bytes) {
   if (bytes < least_kept_bytes) return allocate(bytes);
   if (!spare_) spare_ = std::make_shared<Spare>();
   std::unique_ptr<Block> block = spare_->exchange(nullptr);
-  if (!block || block->capacity < bytes || block->capacity / 2 > bytes) {
+  if (block && block->capacity / 2 > bytes) {
+    // The caller may keep this output for long, and should not hold so much more with it.
+    spare_->exchange(std::move(block));
+    return allocate(bytes);
+  }
+  if (!block || block->capacity < bytes) {
     block.reset();
     int64_t capacity = bytes <= most_roomy_bytes ? bytes + bytes / 8 : bytes;
     block = std::make_unique<Block>(Block{allocate(capacity), capacity});
