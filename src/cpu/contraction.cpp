@@ -327,10 +327,9 @@ private:
   }
 
   /// Another core may have written the data. Two lines with each turn keep up with eight rows.
-  /// With narrower vectors the turns are short, and these lines evict those in use from L1.
   void prefetch_next_rows(const std::vector<Pointer> &starts, const Value &turn) const {
-    if (kernel_.target.vector_bytes < cache_line_bytes || data_rows_.size() != 1 ||
-        c_.depth_step != 1 || provably_at_most(t_.rows, t_.tile.height))
+    if (!kernel_.target.prefetches_rows || data_rows_.size() != 1 || c_.depth_step != 1 ||
+        provably_at_most(t_.rows, t_.tile.height))
       return;
     Value stride = code_.size(c_.data.view.strides[data_rows_[0].axis]);
     Pointer line = starts.back() + ((turn & 3) * 2 + 1) * stride + (turn >> 2) * (4 * depth_unroll);

@@ -23,9 +23,9 @@ Value Expression::emit_from(const std::vector<Access> &copies, const Position &p
   return point.values.back();
 }
 
-bool Expression::is_plain_along(int64_t axis) const {
+bool Expression::is_plain_along(int64_t axis, const Access &output) const {
   bool has_lookups = views_.size() > operands_.size();
-  return axis != no_axis && !has_lookups &&
+  return axis != no_axis && !has_lookups && output.view.strides[axis] == 1 &&
          std::ranges::all_of(views_, [&](const StridedView &view) {
            return view.strides[axis] == 0 || view.strides[axis] == 1;
          });

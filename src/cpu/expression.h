@@ -24,8 +24,9 @@ public:
   const std::vector<StridedView> &views() const { return views_; }
   /// The rough number of instructions for one vector.
   int cost() const { return cost_; }
-  /// Whether vectors along `axis` need nothing but whole loads and broadcasts, at any width.
-  bool is_plain_along(int64_t axis) const;
+  /// Whether vectors along `axis` need nothing but whole loads, broadcasts and stores, at any
+  /// width.
+  bool is_plain_along(int64_t axis, const Access &output) const;
 
 private:
   struct Point {
@@ -71,9 +72,7 @@ public:
     return joined(expression_.operands(), std::vector{output_});
   }
   int cost() const { return expression_.cost() + 1; }
-  bool is_plain_along(int64_t axis) const {
-    return expression_.is_plain_along(axis) && output_.view.strides[axis] == 1;
-  }
+  bool is_plain_along(int64_t axis) const { return expression_.is_plain_along(axis, output_); }
 
 private:
   Expression expression_;

@@ -101,7 +101,7 @@ private:
 
   /// Whether two vectors go as one, which unrolls the loop and interleaves their instructions.
   bool takes_pairs() const {
-    return expression_.is_plain_along(columns_.axis) && output_.view.strides[columns_.axis] == 1 &&
+    return expression_.is_plain_along(columns_.axis, output_) &&
            !provably_at_most(columns_.size, least_paired_vectors * width_);
   }
 

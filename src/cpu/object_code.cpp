@@ -58,11 +58,11 @@ std::string emit_object(llvm::Module &module, const Target &target) {
   char *reason = nullptr;
   if (LLVMGetTargetFromTriple(triple, &back_end, &reason))
     fail("LLVM lacks the back end for ", triple, ": ", owned(reason, LLVMDisposeMessage).get());
-  auto machine = owned(
-      LLVMCreateTargetMachine(back_end, triple, target.is_arm() ? "generic" : target.name.c_str(),
-                              target.is_arm() ? "+neon" : "", LLVMCodeGenLevelDefault, LLVMRelocPIC,
-                              LLVMCodeModelSmall),
-      LLVMDisposeTargetMachine);
+  auto machine =
+      owned(LLVMCreateTargetMachine(back_end, triple, target.llvm_cpu.c_str(),
+                                    target.is_arm() ? "+neon" : "", LLVMCodeGenLevelDefault,
+                                    LLVMRelocPIC, LLVMCodeModelSmall),
+            LLVMDisposeTargetMachine);
   LLVMModuleRef handle = llvm::wrap(&module);
   LLVMSetTarget(handle, triple);
   LLVMSetModuleDataLayout(

@@ -14,9 +14,7 @@ constexpr int64_t small_block_rows = 48;
 constexpr int64_t large_block_rows = 256;
 constexpr int64_t few_tasks = 8;
 constexpr int64_t least_block_tiles = 3;
-// A CPU follows one stream in each page. The best counts are measured: on Xeons, and on Zen 3.
-constexpr int64_t most_avx512_streams = 16;
-constexpr int64_t most_other_streams = 4;
+// A CPU follows one stream in each page.
 constexpr int64_t page_bytes = 4096;
 
 int64_t largest_divisor(int64_t number, int64_t limit) {
@@ -43,8 +41,8 @@ Tiling::Tiling(const Contraction &contraction, const Target &target, bool is_pac
   if (is_packed_ahead && contraction.taps.empty() && contraction.depth.is_constant() &&
       !provably_at_most(weight_bytes, target.cache_bytes)) {
     int64_t depth = contraction.depth.value();
-    int64_t most_streams = target.has_mask_registers() ? most_avx512_streams : most_other_streams;
-    streams = largest_divisor(depth, std::min(most_streams, depth * step_bytes / page_bytes));
+    streams =
+        largest_divisor(depth, std::min(target.weight_streams, depth * step_bytes / page_bytes));
   }
 }
 

@@ -38,17 +38,25 @@ bool can_repeat_edges(const WindowAxis &window) {
          window.input != 0;
 }
 
-/// For a known size of the result.
+/// Pads `windows.size()` axes in one go, from `first_axis` on.
+Tensor pad_windows(const Tensor &x, double fill, int64_t first_axis,
+                   const std::vector<WindowAxis> &windows) {
+  if (std::ranges::none_of(windows, &WindowAxis::is_padded)) return x;
+  Shape before(x.rank(), 0);
+  Shape after = before;
+  for (size_t i = 0; i < windows.size(); ++i) {
+    before[first_axis + i] = windows[i].before;
+    after[first_axis + i] = windows[i].after();
+  }
+  return pad_constant(x, fill, before, after);
+}
+
+/// For a known size of the result. The data of a sum comes padded.
 Tensor pool_along(Tensor x, int64_t axis, const WindowAxis &window, bool sums) {
   bool picks_rows = !sums && axis + 1 < x.rank() && window.is_padded() && can_repeat_edges(window);
+  if (!sums && !picks_rows)
+    x = pad_windows(x, -std::numeric_limits<double>::infinity(), axis, {window});
   Shape starts(x.rank(), 0);
-  if (window.is_padded() && !picks_rows) {
-    Shape before = starts;
-    Shape after = starts;
-    before[axis] = window.before;
-    after[axis] = window.after();
-    x = pad_constant(x, sums ? 0 : -std::numeric_limits<double>::infinity(), before, after);
-  }
   Shape shape = x.shape();
   shape[axis] = window.output;
   Ints strides(x.rank(), 1);
@@ -97,9 +105,9 @@ Tensor pool_by_slices(const Node &node) {
       op->strides.back() > most_sliced_stride || element_count(op->kernel) > most_sliced_taps)
     return {};
 
-  Tensor x = view->x;
-  for (int64_t i = 0; i < std::ssize(axes); ++i)
-    x = pool_along(x, i + 2, axes[i], op->kind == "sum");
+  bool sums = op->kind == "sum";
+  Tensor x = sums ? pad_windows(view->x, 0, 2, axes) : view->x;
+  for (int64_t i = 0; i < std::ssize(axes); ++i) x = pool_along(x, i + 2, axes[i], sums);
   return x;
 }
 

@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 from support import (
     NARROW_CPU,
+    WIDE_CPU,
     assert_close,
     compile_guarded,
     run_emulated,
@@ -44,12 +45,13 @@ def check_on_every_target(model, runs, folder, tolerance=1e-5):
     alone = compile_guarded(graph, "end", threads=1)
     shared = compile_guarded(graph, "start", threads=3)
     narrow = compile_guarded(graph, "end", cpu=NARROW_CPU, threads=2)
+    wide = compile_guarded(graph, "end", cpu=WIDE_CPU, threads=2)
     for inputs in runs:
         expected = run_onnxruntime(model, inputs)
-        results = [list(program.run(inputs).values()) for program in (alone, shared, narrow)]
-        for first, second, third, wanted in zip(*results, expected, strict=True):
-            assert_close(first, wanted, tolerance)
-            assert_close(third, wanted, tolerance)
+        results = [list(program.run(inputs).values()) for program in (alone, shared, narrow, wide)]
+        for wanted, first, second, *others in zip(expected, *results, strict=True):
+            for result in (first, *others):
+                assert_close(result, wanted, tolerance)
             assert second.tobytes() == first.tobytes()
     emit(model, "aarch64", folder)
     assert_close(run_emulated(folder, inputs), expected[0], tolerance)

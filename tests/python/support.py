@@ -18,6 +18,8 @@ BUILD = ROOT / os.environ.get("SARTOR_BUILD", "build")
 BIN = BUILD / "bin"
 # The narrowest vectors that this machine runs.
 NARROW_CPU = "x86-64-v3" if platform.machine() == "x86_64" else "native"
+# AVX-512's tiles, in instructions that every x86 test machine has.
+WIDE_CPU = "test:avx512-tiles" if platform.machine() == "x86_64" else "native"
 SPECIAL = np.array([np.nan, np.inf, -np.inf, 0, -0.0, 1, -1, 2.5, -2.5, 1e-30], np.float32)
 INTEGERS = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
 

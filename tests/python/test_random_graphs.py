@@ -6,7 +6,7 @@ import os
 import numpy as np
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from support import NARROW_CPU, compile_guarded
+from support import NARROW_CPU, WIDE_CPU, compile_guarded
 
 import sartor as s
 
@@ -164,7 +164,7 @@ class Builder:
 def check_against_reference(builder):
     side, cpu = (
         builder.random.choice(["start", "end"]),
-        builder.random.choice(["native", NARROW_CPU]),
+        builder.random.choice(["native", NARROW_CPU, WIDE_CPU]),
     )
     program = compile_guarded(builder.graph, side, cpu=cpu)
     try:

@@ -11,6 +11,7 @@ from kernel_checks import emit
 from small_models import MODELS
 from support import (
     NARROW_CPU,
+    WIDE_CPU,
     assert_close,
     make_model,
     node,
@@ -24,7 +25,7 @@ import sartor
 TRIPLES = {"x86-64-v3": "x86_64", "x86-64-v4": "x86_64", "aarch64": "aarch64"}
 
 
-@pytest.mark.parametrize("cpu", ["native", NARROW_CPU])
+@pytest.mark.parametrize("cpu", ["native", NARROW_CPU, WIDE_CPU])
 @pytest.mark.parametrize("name", MODELS)
 def test_one_program_serves_every_shape_with_the_same_bits_on_any_threads(name, cpu):
     create, make_inputs, shapes = MODELS[name]

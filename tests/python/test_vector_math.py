@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import NARROW_CPU
+from support import NARROW_CPU, WIDE_CPU
 
 import sartor
 
@@ -12,7 +12,7 @@ SPECIAL = np.float32([0, SMALLEST, 1e-38, 0.5, 1, 1.5, 2, 3, 2**24 - 1, 2**24, 3
 SPECIAL = np.concatenate([SPECIAL, -SPECIAL, np.float32([np.nan])])
 EVERY_SIZE = np.arange(0, 2**32, 9973).astype(np.uint32).view(np.float32)
 
-pytestmark = pytest.mark.parametrize("cpu", ["native", NARROW_CPU])
+pytestmark = pytest.mark.parametrize("cpu", ["native", NARROW_CPU, WIDE_CPU])
 
 
 def check(ours, exact, cpu, *arrays, tolerance=TOLERANCE):

@@ -240,7 +240,8 @@ Value permuted(const Value &x, const Value &picks) {
   mlir::ImplicitLocOpBuilder &builder = builder_of(x);
   // LLVM would find the one instruction below, but not once it has moved the picks out of a loop.
   if (const Target &target = x.code->state->target;
-      !target.is_arm() && dtype_size(x.dtype) == 4 && x.lanes == target.lanes(x.dtype)) {
+      !target.is_arm() && target.has_whole_vectors() && dtype_size(x.dtype) == 4 &&
+      x.lanes == target.lanes(x.dtype)) {
     Value floats = bit_cast(x, DType::float32);
     auto call = LLVM::CallIntrinsicOp::create(
         builder, unwrap(floats).getType(),

@@ -73,7 +73,9 @@ Value settled(const Value &scalar) {
 
 void finish_first(const Values &vectors) {
   Code::State &state = *vectors[0].code->state;
-  if (vectors[0].lanes * dtype_size(vectors[0].dtype) != state.target.vector_bytes) return;
+  if (vectors[0].lanes * dtype_size(vectors[0].dtype) != state.target.vector_bytes ||
+      !state.target.has_whole_vectors())
+    return;
   llvm::SmallVector<mlir::Value> operands;
   std::string constraints;
   for (const Value &vector : vectors) {
