@@ -3,10 +3,11 @@ VENV := .cache/venv/bin
 MODELS := .cache/models
 PYTHON_RUN := PYTHONPATH=build/python ORT_DISABLE_TELEMETRY=1 $(VENV)/python
 FUZZ_SECONDS := 10
-CPP_FILES = $(shell find bench examples include python src tests tools -name '*.cpp' -o -name '*.h')
+CPP_FILES = $(shell find bench examples include python src tests tools -name '*.cpp' -o -name '*.[ch]')
 
 .PHONY: build build-tests demo test test-sanitize fuzz lint format docs
-.PHONY: models test-models bench bench-chain bench-operators bench-shapes clean
+.PHONY: runtime wheel deb test-installs
+.PHONY: models test-models bench bench-chain bench-operators bench-packages bench-shapes clean
 .NOTPARALLEL:
 
 build:
@@ -20,6 +21,28 @@ build-tests: build
 		cmake --preset default --log-level=WARNING -DSARTOR_TESTS=ON
 	@ninja -C build
 
+# Only libsartor_runtime and sartor-run, with the system's compiler and no LLVM.
+runtime:
+	@scripts/setup.sh runtime
+	@test -f build/runtime/build.ninja || cmake --preset runtime --log-level=WARNING
+	@ninja -C build/runtime
+
+deb: build runtime
+	@scripts/setup.sh deb
+	for folder in build build/runtime; do \
+		cpack --config $$folder/CPackConfig.cmake -B $$folder/deb && \
+		mkdir -p dist && cp $$folder/deb/*.deb dist || exit; done
+
+# auditwheel adds the libraries that not every Linux has.
+wheel:
+	@for step in build wheel; do scripts/setup.sh $$step || exit; done
+	rm -rf build/wheel/plain
+	$(VENV)/pip wheel --quiet --no-deps -C build-dir=build/wheel -w build/wheel/plain .
+	PATH="$(abspath $(VENV)):$$PATH" auditwheel repair -w dist build/wheel/plain/*.whl
+
+test-installs: deb wheel
+	scripts/check_installs.sh
+
 # The path goes through the environment, so that neither make nor the shell reads it as code.
 unexport MODEL
 export DEMO_MODEL := $(value MODEL)
@@ -31,7 +54,11 @@ else
 	@$(PYTHON_RUN) examples/shapes/demo.py
 endif
 
+# Or a test might pass on code that an earlier one compiled.
+test test-sanitize test-models: export SARTOR_CACHE_MB := 0
+
 test: build-tests
+	@ninja -C build runtime-aarch64 runtime-threads
 	build/bin/sartor-tests --gtest_brief=1
 	$(VENV)/lit -sv tests/lit
 	$(PYTHON_RUN) -m pytest -n auto --dist worksteal tests/python
@@ -44,9 +71,9 @@ test-sanitize: export SARTOR_BUILD := build-sanitize
 test-sanitize: export ASAN_OPTIONS := allow_user_poisoning=0:allocator_may_return_null=1
 test-sanitize: export UBSAN_OPTIONS := print_stacktrace=1
 test-sanitize:
-	@for step in build test sanitize; do scripts/setup.sh $$step || exit; done
+	@for step in build test; do scripts/setup.sh $$step || exit; done
 	@test -f build-sanitize/build.ninja || cmake --preset sanitize --log-level=WARNING
-	@ninja -C build-sanitize
+	@ninja -C build-sanitize all runtime-aarch64 runtime-threads
 	build-sanitize/bin/sartor-tests --gtest_brief=1
 	$(VENV)/lit -sv tests/lit
 	ASAN_OPTIONS=$$ASAN_OPTIONS:detect_leaks=0 LD_PRELOAD="$(ASAN_LIBRARY) libstdc++.so.6" \
@@ -54,7 +81,7 @@ test-sanitize:
 		$(VENV)/python -m pytest --capture=sys tests/python
 
 fuzz:
-	@for step in build test sanitize; do scripts/setup.sh $$step || exit; done
+	@for step in build test; do scripts/setup.sh $$step || exit; done
 	@test -f build/fuzz/build.ninja || cmake -S tests/fuzz -B build/fuzz -G Ninja \
 		-DCMAKE_CXX_COMPILER=clang++-22 --log-level=WARNING
 	@ninja -C build/fuzz
@@ -67,7 +94,7 @@ lint: build-tests
 	$(VENV)/ruff check
 	MYPYPATH=build/python $(VENV)/mypy -p sartor
 	MYPYPATH=build/python $(VENV)/mypy tools/opgen bench examples/shapes
-	@echo clang-tidy; printf '%s\n' $(filter %.cpp,$(CPP_FILES)) | \
+	@echo clang-tidy; printf '%s\n' $(filter-out %.h,$(CPP_FILES)) | \
 		xargs -P "$$(nproc)" -n 1 clang-tidy-22 -p build --quiet
 
 format:
@@ -86,11 +113,16 @@ $(MODELS)/complete: bench/architectures.py bench/export_models.py
 	@touch $@
 
 test-models: build-tests models
+	@ninja -C build runtime-aarch64
 	$(PYTHON_RUN) -m pytest tests/models
 
 bench: build-tests models
 	@scripts/setup.sh peers
 	$(PYTHON_RUN) bench/compare.py $(MODELS) $(BENCH_FLAGS)
+
+bench-packages: build-tests models
+	@scripts/setup.sh peers
+	$(PYTHON_RUN) bench/packages.py $(MODELS) $(BENCH_FLAGS)
 
 bench-chain: build-tests
 	$(PYTHON_RUN) bench/chain.py
@@ -103,4 +135,4 @@ bench-shapes: build models
 	$(PYTHON_RUN) bench/shapes.py $(MODELS)/minilm.onnx
 
 clean:
-	rm -rf build build-sanitize
+	rm -rf build build-sanitize dist

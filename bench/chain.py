@@ -39,7 +39,7 @@ def chain(ops: list[str], length: int) -> bytes:
 
 def seconds_to_compile(model: bytes) -> float:
     start = time.perf_counter()
-    sartor.compile(sartor.load(model))
+    sartor.compile(sartor.load(model), cache=False)
     return time.perf_counter() - start
 
 

@@ -21,7 +21,7 @@ def load_sartor(
 ) -> tuple[str, Runner]:
     import sartor
 
-    program = sartor.compile(sartor.load(model), threads=threads, dims=dims)
+    program = sartor.compile(sartor.load(model), threads=threads, dims=dims, cache=False)
     return sartor.__version__, lambda inputs: list(program.run(inputs).values())
 
 

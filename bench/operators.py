@@ -29,7 +29,7 @@ def load_runners(case: Case, threads: int) -> tuple[Runner, Runner]:
     import onnxruntime
 
     model, inputs = case.build()
-    program = sartor.compile(sartor.load(model), threads=threads)
+    program = sartor.compile(sartor.load(model), threads=threads, cache=False)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3

@@ -28,7 +28,7 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=1000, help=f"{len(SHAPES)} runs every shape")
     arguments = parser.parse_args()
 
-    program = sartor.compile(sartor.load(arguments.model))
+    program = sartor.compile(sartor.load(arguments.model), cache=False)
     # The arena grows to the largest run, so that one comes first.
     program.run(token_inputs(*SHAPES[-1]))
     code = executable_mappings()

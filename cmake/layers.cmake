@@ -6,36 +6,42 @@ set(SARTOR_STANDARD_HEADERS <algorithm> <array> <cmath> <filesystem> <functional
 
 # Declares the folder src/<folder> as a layer that may include only the layers named after USES.
 # Clang enforces that through a module map. LLVM's headers are on the path only with WITH_LLVM.
+# It leaves out the files that match EXCLUDES.
 function(sartor_layer folder)
-  cmake_parse_arguments(ARG "WITH_LLVM" "" "USES;GENERATED" ${ARGN})
+  cmake_parse_arguments(ARG "WITH_LLVM" "EXCLUDES" "USES;GENERATED" ${ARGN})
   string(REPLACE "/" "_" name ${folder})
   set(target sartor_${name})
   file(GLOB_RECURSE files CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/*.h)
+  if(ARG_EXCLUDES)
+    list(FILTER files EXCLUDE REGEX "/src/${folder}.*${ARG_EXCLUDES}")
+  endif()
   list(APPEND files ${ARG_GENERATED})
 
   add_library(${target} STATIC ${files})
   target_include_directories(${target} PUBLIC
     ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src
     ${PROJECT_BINARY_DIR}/include ${PROJECT_BINARY_DIR}/src)
-  target_compile_options(${target} PRIVATE
-    -fmodules-decluse -fmodule-name=${name} -fmodule-map-file=${SARTOR_MODULE_MAP}
-    "SHELL:-Xclang -fno-validate-pch")
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+    target_compile_options(${target} PRIVATE
+      -fmodules-decluse -fmodule-name=${name} -fmodule-map-file=${SARTOR_MODULE_MAP}
+      "SHELL:-Xclang -fno-validate-pch")
+  endif()
   add_dependencies(${target} sartor_generated)
   target_precompile_headers(${target} PRIVATE ${SARTOR_STANDARD_HEADERS})
   if(ARG_WITH_LLVM)
     target_include_directories(${target} SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
-    target_link_libraries(${target} PUBLIC MLIR LLVM)
+    target_link_libraries(${target} PUBLIC ${SARTOR_LLVM_LIBRARIES})
     sartor_split_ir(${target} ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/ir)
   endif()
 
-  set(module "module ${name} {\n")
+  set(module "module \"${name}\" {\n")
   list(FILTER files INCLUDE REGEX "\\.h$")
   foreach(header IN LISTS files)
     string(APPEND module "  textual header \"${header}\"\n")
   endforeach()
   foreach(used IN LISTS ARG_USES)
     target_link_libraries(${target} PUBLIC sartor_${used})
-    string(APPEND module "  use ${used}\n")
+    string(APPEND module "  use \"${used}\"\n")
   endforeach()
   set_property(GLOBAL APPEND_STRING PROPERTY SARTOR_MODULES "${module}}\n")
 endfunction()

@@ -1,3 +1,9 @@
+add_executable(example_run_package run_package.c)
+target_link_libraries(example_run_package PRIVATE Sartor::runtime)
+if(NOT SARTOR_COMPILER)
+  return()
+endif()
+
 foreach(example run_model build_graph)
   add_executable(example_${example} ${example}.cpp)
   target_link_libraries(example_${example} PRIVATE Sartor::compiler)

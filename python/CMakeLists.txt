@@ -14,10 +14,15 @@ endforeach()
 
 nanobind_add_module(_native NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS arrays.cpp native.cpp program.cpp)
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
-target_link_libraries(_native PRIVATE sartor_compiler)
-target_compile_definitions(_native PRIVATE SARTOR_VERSION="${PROJECT_VERSION}")
+target_link_libraries(_native PRIVATE sartor_command)
 # Making the stub imports the module, which would need the sanitizer preloaded.
 if(NOT CMAKE_BUILD_TYPE STREQUAL "Sanitize")
   nanobind_add_stub(native_stub MODULE _native OUTPUT ${package}/_native.pyi
     PYTHON_PATH ${package} DEPENDS _native)
+endif()
+
+# Only a wheel installs the package; `cmake --install` leaves Python's folders alone.
+if(SKBUILD)
+  install(TARGETS _native DESTINATION sartor COMPONENT python)
+  install(FILES ${package}/_native.pyi ${package}/_ops.py DESTINATION sartor COMPONENT python)
 endif()

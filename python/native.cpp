@@ -48,13 +48,14 @@ Attribute to_attribute(nb::handle value, AttributeKind kind) {
 
 std::vector<Tensor> build_op(const std::string &name,
                              const std::vector<std::vector<nb::object>> &operands,
-                             const std::vector<nb::object> &attributes, const std::string &site) {
+                             const std::vector<nb::object> &attributes,
+                             const std::optional<Graph> &graph, const std::string &site) {
   auto found = std::ranges::find(all_ops(), name, &OpDef::name);
   if (found == all_ops().end() || (*found)->regions > 0 || (*found)->traits.internal ||
       operands.size() != (*found)->operands.size() ||
       attributes.size() != (*found)->attributes.size())
     fail("expected a public op and its arguments, got ", quote(name));
-  BuilderCall call{**found, {}, {}, {}, {}, site};
+  BuilderCall call{**found, {}, {}, {}, graph, site};
   for (const std::vector<nb::object> &group : operands) {
     call.operands.emplace_back();
     for (const nb::object &operand : group) call.operands.back().push_back(to_operand(operand));
@@ -150,7 +151,9 @@ void bind_types(nb::module_ &module) {
       .def_ro("container", &TensorType::container)
       .def("__repr__", &TensorType::str);
   nb::class_<Port>(module, "Port").def_ro("name", &Port::name).def_ro("type", &Port::type);
-  nb::class_<Tensor>(module, "Tensor").def("type", &Tensor::type, nb::rv_policy::copy);
+  nb::class_<Tensor>(module, "Tensor")
+      .def("type", &Tensor::type, nb::rv_policy::copy)
+      .def("graph", &Tensor::graph);
 }
 
 void bind_graph(nb::module_ &module) {
@@ -166,8 +169,8 @@ void bind_graph(nb::module_ &module) {
           },
           nb::arg(), nb::arg().none(), nb::arg(), nb::arg())
       .def("default_input",
-           [](Graph &graph, Name name, nb::handle value) {
-             return graph.default_input(name, to_array(value));
+           [](Graph &graph, Name name, nb::handle value, const Shape &shape) {
+             return graph.default_input(name, to_array(value), shape);
            })
       .def("constant",
            [](Graph &graph, nb::handle value) { return graph.constant(to_array(value)); })
@@ -193,7 +196,12 @@ void bind_graph(nb::module_ &module) {
       .def("default_inputs", &Graph::default_inputs)
       .def("outputs", &Graph::outputs)
       .def("text", &Graph::str);
-  module.def("build", build_op);
+  module.def("build", build_op, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
+  module.def("bind_sizes", [](const Tensor &values, bool may_be_negative, Name site) {
+    std::string origin = site + " (bind_sizes)";
+    OriginScope scope(values.graph(), origin);
+    return in_context(origin, [&] { return bind_sizes(values, may_be_negative); });
+  });
   module.def(
       "load_path", [](const std::filesystem::path &path) { return load(path); },
       nb::call_guard<nb::gil_scoped_release>());

@@ -3,9 +3,14 @@
 #include "arrays.h"
 #include "base/message.h"
 #include "runtime/engine.h"
+#include "runtime/package/programs.h"
+#include "sartor/command_line.h"
 #include "sartor/compile.h"
+#include "sartor/export.h"
 
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -53,17 +58,65 @@ Objects run(const Program &program, const nb::list &given, std::string_view func
   return results;
 }
 
-/// The GIL stays held, so that no other thread builds on the graph while it is read.
-Program compile_graph(const Graph &graph, int threads, const std::string &device,
-                      const Bindings &dims, const nb::list &constants, int optimize,
-                      const std::string &cpu, bool winograd) {
+NamedArrays to_arrays(const nb::list &pairs, std::string_view what) {
   NamedArrays arrays;
-  for (const auto &[name, value] : to_values(constants)) {
+  for (const auto &[name, value] : to_values(pairs)) {
     const auto *array = std::get_if<Array>(&value);
-    if (!array) fail("constant ", quote(name), ": expected an array, got a list or None");
+    if (!array) fail(what, " ", quote(name), ": expected an array, got a list or None");
     arrays.set(name, *array);
   }
-  return compile(graph, {threads, device, dims, arrays, optimize, cpu, winograd});
+  return arrays;
+}
+
+// In these two the GIL stays held, so that no other thread builds on the graph while it is read.
+
+Program compile_graph(const Graph &graph, int threads, const std::string &device,
+                      const Bindings &dims, const nb::list &constants, int optimize,
+                      const std::vector<std::string> &cpus, bool winograd, bool cache,
+                      const std::optional<std::filesystem::path> &cache_folder) {
+  return compile(graph, {threads, device, dims, to_arrays(constants, "constant"), optimize,
+                         "native", winograd, cpus, cache, cache_folder.value_or("")});
+}
+
+std::vector<std::filesystem::path> export_to(const Graph &graph, const std::string &to,
+                                             const std::filesystem::path &path,
+                                             const Bindings &dims, const nb::list &constants,
+                                             const nb::list &variables, const std::string &function,
+                                             const nb::list &inputs) {
+  return export_graph(graph, to, path,
+                      {dims, to_arrays(constants, "constant"), to_arrays(variables, "variable"),
+                       function, to_values(inputs)});
+}
+
+nb::bytes package_bytes(const Program &program) {
+  PackageWriter writer(package_of(program));
+  auto bytes = nb::steal<nb::bytes>(
+      PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(writer.size())));
+  if (!bytes.is_valid()) throw nb::python_error();
+  char *next = PyBytes_AsString(bytes.ptr());
+  writer.write([&](std::string_view part) { next = std::ranges::copy(part, next).out; });
+  return bytes;
+}
+
+void bind_packages(nb::module_ &module) {
+  using Cpu = const std::string &;
+  module.def(
+      "load_program_path",
+      [](const std::filesystem::path &path, int threads, Cpu cpu) {
+        return load_program(path, {threads, cpu});
+      },
+      nb::call_guard<nb::gil_scoped_release>());
+  module.def("load_program_bytes", [](const nb::bytes &bytes, int threads, Cpu cpu) {
+    return load_program({static_cast<const std::byte *>(bytes.data()), bytes.size()},
+                        {threads, cpu});
+  });
+}
+
+int run_command(const std::vector<nb::bytes> &arguments) {
+  std::vector<const char *> texts;
+  texts.reserve(arguments.size());
+  for (const nb::bytes &argument : arguments) texts.push_back(argument.c_str());
+  return cli::run_sartor(static_cast<int>(texts.size()), texts.data());
 }
 
 void check_signals() {
@@ -76,6 +129,16 @@ void check_signals() {
 void bind_program(nb::module_ &module) {
   nb::class_<Program>(module, "Program")
       .def("run", run)
+      .def("prepare",
+           [](const Program &program, const nb::list &given, std::string_view function) {
+             NamedValues inputs = to_values(given);
+             nb::gil_scoped_release release;
+             program.prepare(inputs, function);
+           })
+      .def("save", &Program::save, nb::call_guard<nb::gil_scoped_release>())
+      .def("package", package_bytes)
+      .def("cpu", &Program::cpu)
+      .def("cpus", &Program::cpus)
       .def("functions", &Program::functions)
       .def("inputs", &Program::inputs, nb::rv_policy::copy)
       .def("default_inputs", &Program::default_inputs, nb::rv_policy::copy)
@@ -95,7 +158,11 @@ void bind_program(nb::module_ &module) {
              program.set_variable(name, array);
            })
       .def("clone", &Program::clone);
-  module.def("compile", compile_graph);
+  module.def("compile", compile_graph, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+             nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+  module.def("export_graph", export_to);
+  module.def("run_command", run_command);
+  bind_packages(module);
   set_interrupt_check(check_signals);
 }
 

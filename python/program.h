@@ -4,7 +4,7 @@
 
 namespace sartor {
 
-/// Adds `Program` and `compile`.
+/// Adds `Program`, and the functions that compile, load and export.
 void bind_program(nanobind::module_ &module);
 
 } // namespace sartor

@@ -1,10 +1,12 @@
 #!/usr/bin/env bash
 # Installs what a make target is missing: Debian's packages, and Python's into .cache/.
-# Usage: scripts/setup.sh build|test|sanitize|lint|peers|torch
+# Usage: scripts/setup.sh runtime|build|test|deb|wheel|lint|peers|torch
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 venv=.cache/venv
+runtime_packages=(cmake ninja-build libflatbuffers-dev flatbuffers-compiler libxxhash-dev
+  libcli11-dev nlohmann-json3-dev libzip-dev)
 
 die() {
   printf 'setup: %s\n' "$*" >&2
@@ -64,21 +66,23 @@ torch_environment() {
 }
 
 case "${1:-}" in
+runtime) system_packages "${runtime_packages[@]}" g++ ;;
 build)
-  system_packages ca-certificates cmake ninja-build clang-22 lld-22 llvm-22-dev libmlir-22-dev \
-    mlir-22-tools libzstd-dev zlib1g-dev libprotozero-dev libflatbuffers-dev flatbuffers-compiler \
-    libcli11-dev nlohmann-json3-dev libzip-dev python3-dev python3-venv python3-numpy
+  system_packages "${runtime_packages[@]}" ca-certificates clang-22 lld-22 llvm-22-dev \
+    libmlir-22-dev mlir-22-tools libzstd-dev zlib1g-dev libprotozero-dev python3-dev python3-venv \
+    python3-numpy
   python_packages build
   ;;
 test)
-  system_packages libgtest-dev libgmock-dev llvm-22-tools qemu-user
+  system_packages libgtest-dev libgmock-dev llvm-22-tools qemu-user libclang-rt-22-dev g++
   [ "$(uname -m)" = aarch64 ] ||
     system_packages libstdc++-12-dev-arm64-cross binutils-aarch64-linux-gnu
   python_packages test
   # Conformance is counted in this release's node tests. Only its data is used.
   [ -d .cache/onnx-1.22/onnx ] || $venv/bin/pip install -q --target .cache/onnx-1.22 --no-deps onnx==1.22.0
   ;;
-sanitize) system_packages libclang-rt-22-dev ;;
+deb) system_packages dpkg-dev file ;;
+wheel) python_packages wheel ;;
 lint)
   system_packages clang-format-22 clang-tidy-22
   python_packages lint
@@ -89,5 +93,5 @@ peers)
   $venv/bin/pip install -q sympy
   ;;
 torch) torch_environment ;;
-*) die "expected build, test, sanitize, lint, peers or torch, got '${1:-}'" ;;
+*) die "expected runtime, build, test, deb, wheel, lint, peers or torch, got '${1:-}'" ;;
 esac

@@ -1,47 +1,71 @@
-set(plan_header ${CMAKE_CURRENT_BINARY_DIR}/runtime/plan_generated.h)
-add_custom_command(OUTPUT ${plan_header}
-  COMMAND ${FLATC} --cpp --scoped-enums --gen-object-api -o runtime
-          ${CMAKE_CURRENT_SOURCE_DIR}/runtime/plan.fbs
-  DEPENDS runtime/plan.fbs)
+function(add_schema variable schema)
+  cmake_path(GET schema PARENT_PATH folder)
+  cmake_path(GET schema STEM name)
+  set(${variable} ${CMAKE_CURRENT_BINARY_DIR}/${folder}/${name}_generated.h)
+  add_custom_command(OUTPUT ${${variable}}
+    COMMAND ${FLATC} --cpp --scoped-enums --gen-object-api -o ${folder}
+            ${CMAKE_CURRENT_SOURCE_DIR}/${schema}
+    DEPENDS ${schema})
+  set(${variable} ${${variable}} PARENT_SCOPE)
+endfunction()
 
-file(GLOB op_records CONFIGURE_DEPENDS graph/ops/*.td)
-list(TRANSFORM op_records REPLACE "(.+)" "include \"\\1\"" OUTPUT_VARIABLE includes)
-list(JOIN includes "\n" includes)
-file(CONFIGURE OUTPUT all.td CONTENT "include \"schema.td\"\n${includes}\n")
-file(GLOB op_generator CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tools/opgen/*.py)
-set(op_sources ${CMAKE_CURRENT_BINARY_DIR}/graph/ops.h ${CMAKE_CURRENT_BINARY_DIR}/graph/ops.cpp)
-add_custom_command(
-  OUTPUT ${op_sources} ${PROJECT_BINARY_DIR}/include/sartor/ops.h
-         ${PROJECT_BINARY_DIR}/python/sartor/_ops.py ${PROJECT_BINARY_DIR}/docs/ops.md
-  COMMAND ${LLVM_TOOLS_BINARY_DIR}/llvm-tblgen --dump-json -I ${MLIR_INCLUDE_DIRS}
-          -I ${CMAKE_CURRENT_SOURCE_DIR}/graph/ops all.td -o ops.json
-  COMMAND Python::Interpreter -B ${PROJECT_SOURCE_DIR}/tools/opgen/generate.py ops.json
-          ${PROJECT_BINARY_DIR}
-  DEPENDS ${op_records} ${op_generator})
+# What users link shows only the symbols of include/sartor.
+function(add_public_library target kind name exported_name)
+  list(TRANSFORM ARGN PREPEND sartor_ OUTPUT_VARIABLE layers)
+  list(TRANSFORM layers REPLACE "(.+)" "$<TARGET_OBJECTS:\\1>" OUTPUT_VARIABLE objects)
+  if(kind STREQUAL "STATIC")
+    # One object holds each inline function once, and can hide names as a shared library does.
+    list(TRANSFORM layers REPLACE "(.+)" "$<TARGET_FILE:\\1>" OUTPUT_VARIABLE archives)
+    set(objects ${CMAKE_CURRENT_BINARY_DIR}/${name}.o)
+    add_custom_command(OUTPUT ${objects} DEPENDS ${layers}
+      COMMAND ${CMAKE_LINKER} -r --force-group-allocation --whole-archive ${archives} -o ${objects}
+      COMMAND ${CMAKE_OBJCOPY} --localize-hidden --strip-unneeded ${objects})
+  endif()
+  add_library(${target} ${kind} ${objects})
+  add_library(Sartor::${exported_name} ALIAS ${target})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} EXPORT_NAME ${exported_name}
+    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINKER_LANGUAGE CXX
+    ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+  target_link_options(${target} PRIVATE LINKER:--no-undefined
+    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  target_include_directories(${target} PUBLIC
+    "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include;${PROJECT_BINARY_DIR}/include>")
+  # A project in C alone knows no C++ features.
+  target_compile_features(${target} INTERFACE $<$<BOOL:$<CXX_COMPILER_ID>>:cxx_std_20>)
+endfunction()
 
-add_custom_target(sartor_generated DEPENDS ${plan_header} ${op_sources})
+add_schema(plan_header runtime/plan.fbs)
+add_schema(index_header runtime/package/index.fbs)
+add_custom_target(sartor_generated DEPENDS ${plan_header} ${index_header})
 
-sartor_layer(base)
-sartor_layer(runtime USES base GENERATED ${plan_header})
-sartor_layer(graph WITH_LLVM USES base GENERATED ${op_sources})
-sartor_layer(reference USES base runtime graph)
-sartor_layer(import/onnx USES base graph reference)
-sartor_layer(passes USES base graph reference)
-sartor_layer(cpu WITH_LLVM USES base runtime graph passes)
-sartor_layer(compiler USES base runtime graph reference import_onnx passes cpu)
+sartor_layer(base EXCLUDES "/archives/")
+if(SARTOR_ZIP)
+  sartor_layer(base/archives USES base EXCLUDES "npz_absent\\.cpp")
+  target_link_libraries(sartor_base_archives PUBLIC ${ZIP_LIBRARY})
+else()
+  sartor_layer(base/archives USES base EXCLUDES "npz\\.cpp")
+endif()
+sartor_layer(runtime USES base GENERATED ${plan_header} ${index_header})
+target_link_libraries(sartor_base PUBLIC Threads::Threads)
+
+add_public_library(sartor_runtime_shared SHARED sartor_runtime runtime base runtime)
+add_public_library(sartor_runtime_static STATIC sartor_runtime runtime_static base runtime)
+target_link_libraries(sartor_runtime_shared PRIVATE Threads::Threads)
+target_link_libraries(sartor_runtime_static INTERFACE stdc++ m pthread)
+
+if(SARTOR_COMPILER)
+  include(${PROJECT_SOURCE_DIR}/cmake/generate_ops.cmake)
+  sartor_layer(graph WITH_LLVM USES base GENERATED ${op_sources})
+  sartor_layer(reference USES base runtime graph)
+  sartor_layer(import/onnx USES base graph reference)
+  sartor_layer(export USES base base_archives graph)
+  sartor_layer(passes USES base graph reference)
+  sartor_layer(cpu WITH_LLVM USES base runtime graph passes)
+  sartor_layer(compiler USES base base_archives runtime graph reference import_onnx export passes cpu)
+  add_dependencies(sartor_generated sartor_generated_ops)
+
+  add_public_library(sartor_shared SHARED sartor compiler
+    base base_archives runtime graph graph_ir compiler)
+  target_link_libraries(sartor_shared PRIVATE sartor_compiler)
+endif()
 sartor_write_module_map()
-
-target_link_libraries(sartor_base PUBLIC ${ZIP_LIBRARY})
-target_link_libraries(sartor_runtime PUBLIC Threads::Threads)
-
-# What users link: every layer, showing only the symbols of include/sartor.
-add_library(sartor_shared SHARED $<TARGET_OBJECTS:sartor_base> $<TARGET_OBJECTS:sartor_runtime>
-  $<TARGET_OBJECTS:sartor_graph> $<TARGET_OBJECTS:sartor_graph_ir>
-  $<TARGET_OBJECTS:sartor_compiler>)
-add_library(Sartor::compiler ALIAS sartor_shared)
-set_target_properties(sartor_shared PROPERTIES OUTPUT_NAME sartor)
-target_link_libraries(sartor_shared PRIVATE sartor_compiler)
-target_link_options(sartor_shared PRIVATE LINKER:--no-undefined
-  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-target_include_directories(sartor_shared PUBLIC
-  ${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include)

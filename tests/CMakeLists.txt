@@ -1,17 +1,34 @@
-find_package(GTest REQUIRED CONFIG)
+add_executable(sartor-stress runtime/stress.cpp)
+target_link_libraries(sartor-stress PRIVATE sartor_runtime)
+if(NOT SARTOR_COMPILER)
+  return()
+endif()
 
+# A sanitizer has a malloc of its own.
+if(NOT CMAKE_BUILD_TYPE STREQUAL "Sanitize")
+  add_executable(count-allocations runtime/count_allocations.cpp)
+  target_link_libraries(count-allocations PRIVATE sartor_runtime sartor_base_archives)
+endif()
+
+find_package(GTest REQUIRED CONFIG)
 file(GLOB test_sources CONFIGURE_DEPENDS cpp/*.cpp)
 add_executable(sartor-tests ${test_sources})
 target_link_libraries(sartor-tests PRIVATE sartor_compiler GTest::gmock_main)
 
-# The runtime, built for Arm so that qemu can run the NEON kernels. It has no LLVM to link, which
-# also shows that the runtime needs none.
-file(GLOB_RECURSE runtime_sources CONFIGURE_DEPENDS ../src/base/*.cpp ../src/runtime/*.cpp)
-list(FILTER runtime_sources EXCLUDE REGEX "array_files|archives")
-add_executable(run-plan-aarch64 aarch64/run_plan.cpp ${runtime_sources})
-add_dependencies(run-plan-aarch64 sartor_runtime)
-target_include_directories(run-plan-aarch64 PRIVATE
-  $<TARGET_PROPERTY:sartor_runtime,INTERFACE_INCLUDE_DIRECTORIES>)
-target_compile_options(run-plan-aarch64 PRIVATE --target=aarch64-linux-gnu -O1 -fno-sanitize=all)
-target_link_options(run-plan-aarch64 PRIVATE --target=aarch64-linux-gnu -static -pthread
-  -fno-sanitize=all)
+# Other builds of the runtime alone, which also show that it needs no MLIR.
+include(ExternalProject)
+function(add_runtime_build name target flags)
+  ExternalProject_Add(runtime-${name} SOURCE_DIR ${PROJECT_SOURCE_DIR}
+    BINARY_DIR ${PROJECT_BINARY_DIR}/${name} BUILD_ALWAYS ON INSTALL_COMMAND ""
+    BUILD_COMMAND ${CMAKE_COMMAND} --build . --target ${target} USES_TERMINAL_BUILD ON
+    CMAKE_ARGS --log-level=WARNING -DSARTOR_COMPILER=OFF -DSARTOR_ZIP=OFF -DSARTOR_TESTS=ON
+      -DCMAKE_BUILD_TYPE=Plain -DCMAKE_C_COMPILER=${CMAKE_C_COMPILER}
+      -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER} -DCMAKE_CXX_FLAGS=${flags} ${ARGN})
+  set_target_properties(runtime-${name} PROPERTIES EXCLUDE_FROM_ALL ON)
+endfunction()
+
+# For qemu, which runs the NEON kernels.
+add_runtime_build(aarch64 sartor-run "--target=aarch64-linux-gnu -O1"
+  "-DCMAKE_EXE_LINKER_FLAGS=-static -fuse-ld=lld-22" -DCMAKE_C_FLAGS=--target=aarch64-linux-gnu
+  -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64)
+add_runtime_build(threads sartor-stress "-fsanitize=thread -O1 -g1")

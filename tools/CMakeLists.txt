@@ -1,7 +1,19 @@
-file(GLOB command_sources CONFIGURE_DEPENDS sartor/*.cpp)
-add_executable(sartor ${command_sources})
-target_link_libraries(sartor PRIVATE sartor_compiler)
-target_compile_definitions(sartor PRIVATE SARTOR_VERSION="${PROJECT_VERSION}")
+file(GLOB common_sources CONFIGURE_DEPENDS common/*.cpp)
+add_library(sartor_tools_common STATIC ${common_sources})
+target_include_directories(sartor_tools_common PUBLIC .)
+target_link_libraries(sartor_tools_common PUBLIC sartor_runtime sartor_base_archives)
+set_source_files_properties(common/peak.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
 
-add_executable(sartor-opt sartor-opt/main.cpp)
-target_link_libraries(sartor-opt PRIVATE sartor_compiler)
+add_executable(sartor-run sartor-run/main.cpp)
+target_link_libraries(sartor-run PRIVATE sartor_tools_common)
+
+if(SARTOR_COMPILER)
+  # The Python package has the command too.
+  add_library(sartor_command STATIC sartor/command_line.cpp sartor/models.cpp)
+  target_link_libraries(sartor_command PUBLIC sartor_tools_common sartor_compiler)
+  add_executable(sartor sartor/main.cpp)
+  target_link_libraries(sartor PRIVATE sartor_command)
+
+  add_executable(sartor-opt sartor-opt/main.cpp)
+  target_link_libraries(sartor-opt PRIVATE sartor_compiler)
+endif()

@@ -20,6 +20,12 @@ struct CompileOptions {
   std::string cpu = "native";
   /// Lets 3x3 convolutions take Winograd's algorithm where that is faster. It rounds differently.
   bool winograd = true;
+  /// Several instruction sets in place of `cpu`, for a package. The best that is here runs.
+  std::vector<std::string> cpus = {};
+  /// Whether to look for the code in the cache on disk, and to leave it there.
+  bool cache = true;
+  /// By default $SARTOR_CACHE_DIR, or else "sartor" in the user's cache folder.
+  std::filesystem::path cache_folder = {};
 };
 
 /// Compiles `graph`, and leaves it unchanged.

@@ -20,6 +20,8 @@ public:
   Tensor typed_input(const std::string &name, const TensorType &type);
   /// An input that is a copy of `value` in the runs that leave it out.
   Tensor default_input(const std::string &name, const Array &value);
+  /// The same, where a run that gives it may choose the sizes for which `shape` has symbols.
+  Tensor default_input(const std::string &name, const Array &value, const Shape &shape);
   /// Adds a copy of `value`.
   Tensor constant(const Array &value);
   /// Adds what `load_array` gives, without a copy. The file must not change until the graph is
@@ -57,8 +59,8 @@ private:
   std::string function_;
 };
 
-/// Reads an ONNX model. The file and its external data are mapped, and must not change until the
-/// graph is compiled.
+/// Reads an ONNX model or a saved graph. The file and those of its weights are mapped, and must not
+/// change until the graph is compiled.
 SARTOR_API Graph load(const std::filesystem::path &path);
 /// Reads a model from memory, which is copied.
 SARTOR_API Graph load(std::span<const std::byte> bytes);

@@ -3,6 +3,9 @@
 #include "sartor/array.h"
 #include "sartor/dim.h"
 
+#include <filesystem>
+#include <future>
+
 namespace sartor {
 
 class ProgramState;
@@ -14,7 +17,7 @@ inline constexpr std::string_view main_function = "main";
 /// of a `Program` share its variables.
 class SARTOR_API Program {
 public:
-  /// Programs come from `compile`.
+  /// Programs come from `compile` and `load_program`.
   explicit Program(std::shared_ptr<ProgramState> state) : state_(std::move(state)) {}
 
   /// Gives the outputs in the graph's order, in arrays that the caller owns. Runs that assign to
@@ -24,6 +27,19 @@ public:
   NamedValues run_values(const NamedValues &inputs,
                          std::string_view function = main_function) const;
 
+  /// Copies the inputs and returns at once. Such runs go one at a time, and finish in the order of
+  /// these calls. The last copy of the program waits for them when it is destroyed.
+  std::future<NamedArrays> run_async(const NamedArrays &inputs,
+                                     std::string_view function = main_function) const;
+  std::future<NamedValues> run_values_async(const NamedValues &inputs,
+                                            std::string_view function = main_function) const;
+
+  /// Compiles the variant that a run on these inputs would need, and runs nothing.
+  void prepare(const NamedValues &inputs, std::string_view function = main_function) const;
+  /// Writes a package of the variants compiled so far and the variables' current values. It
+  /// replaces `path` only once the whole file is written.
+  void save(const std::filesystem::path &path) const;
+
   std::vector<std::string> functions() const;
   const std::vector<Port> &inputs(std::string_view function = main_function) const;
   /// The inputs that a run may leave out.
@@ -31,6 +47,9 @@ public:
   const std::vector<Port> &outputs(std::string_view function = main_function) const;
   /// The most threads that one run uses, the caller's included.
   int threads() const;
+  /// The instruction sets that it has code for, the best first, and the one that it uses here.
+  const std::vector<std::string> &cpus() const;
+  const std::string &cpu() const;
 
   /// Copies of the variables' current values.
   NamedArrays variables() const;
@@ -40,7 +59,22 @@ public:
   Program clone() const;
 
 private:
+  friend class ProgramState;
+
   std::shared_ptr<ProgramState> state_;
 };
+
+struct LoadOptions {
+  /// 0 uses every CPU that the process's affinity mask and cgroup allow.
+  int threads = 0;
+  /// One of the package's instruction sets; by default, the best that this machine has.
+  std::string cpu = {};
+};
+
+/// Maps a package, which must not be written into while the program lives; `save` may replace it.
+/// A package holds native code: trust it as you would a library.
+SARTOR_API Program load_program(const std::filesystem::path &path, const LoadOptions &options = {});
+/// Reads a package from memory, which is copied.
+SARTOR_API Program load_program(std::span<const std::byte> bytes, const LoadOptions &options = {});
 
 } // namespace sartor

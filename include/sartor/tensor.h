@@ -9,6 +9,7 @@
 
 namespace sartor {
 
+class Graph;
 class GraphState;
 class Operand;
 
@@ -18,6 +19,8 @@ public:
   /// No tensor: stands for an optional operand that is left out.
   Tensor() = default;
 
+  /// Its graph, as the main function.
+  Graph graph() const;
   const TensorType &type() const;
   DType dtype() const { return type().dtype; }
   /// An error where the rank is not known.

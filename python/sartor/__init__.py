@@ -3,13 +3,14 @@
 import importlib
 
 from sartor._control import cond, for_loop, while_loop
+from sartor._export import export_graph
 from sartor._graph import Graph, load
 from sartor._native import Dim, Error
 from sartor._native import version as __version__
 from sartor._ops import *  # noqa: F403
 from sartor._ops import __all__ as _op_names
-from sartor._own_builders import einsum, pad
-from sartor._program import Program, Signature, compile
+from sartor._own_builders import bind_sizes, einsum, pad
+from sartor._program import Program, Signature, compile, load_program
 from sartor._tensor import Tensor
 from sartor._types import TensorType
 
@@ -22,11 +23,14 @@ __all__ = [
     "Tensor",
     "TensorType",
     "__version__",
+    "bind_sizes",
     "compile",
     "cond",
     "einsum",
+    "export_graph",
     "for_loop",
     "load",
+    "load_program",
     "pad",
     "while_loop",
 ]

@@ -55,9 +55,21 @@ class Graph:
         sizes = None if shape is None else [as_dim(size) for size in shape]
         return Tensor(self._handle.input(name, sizes, dtype_name(dtype), containers[container]))
 
-    def default_input(self, name: str, value: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
-        """An input that is a copy of `value` in the runs that leave it out."""
-        return Tensor(self._handle.default_input(name, _stored_array(value, dtype, "default")))
+    def default_input(
+        self,
+        name: str,
+        value: ArrayLike,
+        dtype: DTypeLike | None = None,
+        *,
+        shape: Sequence[Size] | None = None,
+    ) -> Tensor:
+        """An input that is a copy of `value` in the runs that leave it out.
+
+        A run that gives it may choose the sizes for which `shape` has symbols.
+        """
+        array = _stored_array(value, dtype, "default")
+        sizes = [as_dim(size) for size in (array.shape if shape is None else shape)]
+        return Tensor(self._handle.default_input(name, array, sizes))
 
     def constant(self, value: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
         """Adds a copy of `value`. Python's own floats become float32."""
@@ -81,9 +93,7 @@ class Graph:
 
         It may use every tensor of the graph, and takes the inputs of other functions that it needs.
         """
-        entry = Graph.__new__(Graph)
-        entry._handle = self._handle.function(name)
-        return entry
+        return wrap_graph(self._handle.function(name))
 
     def empty_list(self, dtype: DTypeLike = "float32") -> Tensor:
         return Tensor(self._handle.empty_list(dtype_name(dtype)))
@@ -123,16 +133,29 @@ class Graph:
         return self._handle.text()
 
 
-def load(model: str | os.PathLike[str] | bytes | bytearray | memoryview) -> Graph:
-    """Reads an ONNX model from a path or from bytes.
-
-    A file and its external data are mapped, and must not change until the graph is compiled.
-    """
+def wrap_graph(handle: _native.Graph) -> Graph:
     graph = Graph.__new__(Graph)
-    if isinstance(model, bytes | bytearray | memoryview):
-        graph._handle = _native.load_bytes(bytes(model))
-    elif isinstance(model, str | os.PathLike):
-        graph._handle = _native.load_path(Path(model))
-    else:
-        raise Error(f"expected a path or bytes, got {type(model).__name__}")
+    graph._handle = handle
     return graph
+
+
+def checked_graph(graph: object) -> Graph:
+    if not isinstance(graph, Graph):
+        raise Error(f"expected a Graph, such as `load` gives, got {type(graph).__name__}")
+    return graph
+
+
+def checked_path(path: object, expected: str = "a path") -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise Error(f"expected {expected}, got {type(path).__name__}")
+    return Path(path)
+
+
+def load(model: str | os.PathLike[str] | bytes | bytearray | memoryview) -> Graph:
+    """Reads an ONNX model or a saved graph, from a path or from bytes.
+
+    A file and those of its weights are mapped, and must not change until the graph is compiled.
+    """
+    if isinstance(model, bytes | bytearray | memoryview):
+        return wrap_graph(_native.load_bytes(bytes(model)))
+    return wrap_graph(_native.load_path(checked_path(model, "a path or bytes")))

@@ -1,11 +1,12 @@
-"""The builders that take their arguments as NumPy does, where no op record can say so."""
+"""The builders whose arguments or results no op record can describe."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from sartor._native import Error
-from sartor._tensor import Operand, Tensor, build, call_site
+from sartor import _native
+from sartor._native import Dim, Error
+from sartor._tensor import Operand, Tensor, build, call_site, handle_of
 from sartor._types import Size
 
 
@@ -35,3 +36,11 @@ def pad(
 def einsum(subscripts: str, *operands: Operand) -> Tensor:
     """Sums products over the axes that `subscripts` labels, in NumPy's notation."""
     return build("einsum", [operands], [subscripts])[0]
+
+
+def bind_sizes(values: Tensor, may_be_negative: bool = False) -> list[Dim]:
+    """A new symbol for each element of an integer tensor that has a fixed number of them.
+
+    Unless they `may_be_negative`, as a bound or an offset may, a negative one fails the run.
+    """
+    return _native.bind_sizes(handle_of(values, "values"), bool(may_be_negative), call_site())

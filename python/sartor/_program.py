@@ -1,6 +1,9 @@
-"""Compiling and running."""
+"""Compiling, loading and running."""
 
-from collections.abc import Mapping, Sequence
+import copy
+import os
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sartor import _native
-from sartor._graph import Graph
+from sartor._graph import Graph, checked_graph, checked_path
 from sartor._native import Error
 from sartor._types import TensorType, as_array, from_native_ports
 
@@ -25,7 +28,7 @@ def _native_value(name: str, value: Any, expected: TensorType | None) -> object:
     return as_array(value, what, wanted)
 
 
-def _named_values(
+def named_values(
     values: Mapping[str, Value], expected: Mapping[str, TensorType]
 ) -> list[tuple[str, object]]:
     if not isinstance(values, Mapping):
@@ -46,8 +49,11 @@ class Signature:
 class Program:
     """A compiled graph. It runs at any value of its symbols, and from several threads at once."""
 
-    def __init__(self, handle: _native.Program) -> None:
+    def __init__(self, handle: _native.Program, threads: int | None = None) -> None:
         self._handle = handle
+        self._wanted_threads = threads
+        # By process, since a forked child has no copy of the thread.
+        self._queues: dict[int, ThreadPoolExecutor] = {}
         self._expected = {
             name: signature.inputs | signature.default_inputs
             for name, signature in self.functions.items()
@@ -58,8 +64,41 @@ class Program:
 
         Runs that assign to variables take turns, and one that fails changes none.
         """
-        values = _named_values(inputs, self._expected.get(function, {}))
+        values = named_values(inputs, self._expected.get(function, {}))
         return dict(self._handle.run(values, function))
+
+    def run_async(
+        self, inputs: Mapping[str, Value], function: str = "main"
+    ) -> Future[dict[str, Any]]:
+        """Copies the inputs, and gives a future of what `run` gives.
+
+        Such runs go one at a time, and finish in the order of these calls.
+        """
+        values = copy.deepcopy(named_values(inputs, self._expected.get(function, {})))
+        queue = self._queues.get(os.getpid()) or self._queues.setdefault(
+            os.getpid(), ThreadPoolExecutor(1, "sartor")
+        )
+        return queue.submit(lambda: dict(self._handle.run(values, function)))
+
+    def prepare(self, inputs: Mapping[str, Value], function: str = "main") -> None:
+        """Compiles the variant that a run on these inputs would need, and runs nothing."""
+        self._handle.prepare(named_values(inputs, self._expected.get(function, {})), function)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a package of the variants compiled so far and the variables' current values.
+
+        It replaces `path` only once the whole file is written.
+        """
+        self._handle.save(checked_path(path))
+
+    def __reduce__(self) -> tuple[Callable[..., "Program"], tuple[bytes, int | None]]:
+        return _unpickle, (self._handle.package(), self._wanted_threads)
+
+    def __copy__(self) -> "Program":
+        return Program(self._handle, self._wanted_threads)
+
+    def __deepcopy__(self, memo: object) -> "Program":
+        return self.clone()
 
     @property
     def functions(self) -> dict[str, Signature]:
@@ -92,12 +131,45 @@ class Program:
 
     def clone(self) -> "Program":
         """Shares code and constants with this program, and has variables of its own."""
-        return Program(self._handle.clone())
+        return Program(self._handle.clone(), self._wanted_threads)
 
     @property
     def threads(self) -> int:
         """The most threads that one run uses, the caller's included."""
         return self._handle.threads()
+
+    @property
+    def cpus(self) -> list[str]:
+        """The instruction sets that it has code for, the best first."""
+        return self._handle.cpus()
+
+    @property
+    def cpu(self) -> str:
+        """The instruction set that it uses here."""
+        return self._handle.cpu()
+
+
+def load_program(
+    package: str | os.PathLike[str] | bytes | bytearray | memoryview,
+    *,
+    threads: int | None = None,
+    cpu: str | None = None,
+) -> Program:
+    """Reads a package, which holds native code: trust it as you would a library.
+
+    A file is mapped, and must not be written into while the program lives; `save` may replace it.
+    threads: by default, every CPU that the affinity mask and the cgroup allow.
+    cpu: one of the package's instruction sets; by default, the best that this machine has.
+    """
+    if isinstance(package, bytes | bytearray | memoryview):
+        return Program(_native.load_program_bytes(bytes(package), threads or 0, cpu or ""), threads)
+    path = checked_path(package, "a path or bytes")
+    return Program(_native.load_program_path(path, threads or 0, cpu or ""), threads)
+
+
+def _unpickle(package: bytes, threads: int | None) -> Program:
+    """Stored pickles hold this function's module and name, so neither may change."""
+    return load_program(package, threads=threads)
 
 
 def compile(
@@ -108,8 +180,9 @@ def compile(
     dims: Mapping[str, int] | None = None,
     constants: Mapping[str, ArrayLike] | None = None,
     optimize: int = 1,
-    cpu: str = "native",
+    cpu: str | Sequence[str] = "native",
     winograd: bool = True,
+    cache: bool | str | os.PathLike[str] = True,
 ) -> Program:
     """Compiles `graph`, and leaves it unchanged.
 
@@ -118,14 +191,25 @@ def compile(
     dims: pins symbols to values.
     constants: turns inputs into constants.
     optimize: 0 turns off stitching and the rewrites that change rounding.
-    cpu: the instruction set: "native", "x86-64-v3", "x86-64-v4" or "aarch64".
+    cpu: the instruction set: "native", "x86-64-v3", "x86-64-v4" or "aarch64"; or several.
     winograd: lets 3x3 convolutions take Winograd's algorithm, which rounds differently.
+    cache: whether to use the compile cache on disk, or the folder for it.
     """
-    if not isinstance(graph, Graph):
-        raise Error(f"expected a Graph, such as `load` gives, got {type(graph).__name__}")
-    arrays = _named_values(constants or {}, graph.inputs | graph.default_inputs)
-    return Program(
-        _native.compile(
-            graph._handle, threads or 0, device, dict(dims or {}), arrays, optimize, cpu, winograd
-        )
+    arrays = named_values(constants or {}, checked_graph(graph).inputs | graph.default_inputs)
+    cpus = [cpu] if isinstance(cpu, str) else list(cpu)
+    if not cpus:
+        raise Error("expected at least one cpu, got none")
+    folder = None if isinstance(cache, bool) else checked_path(cache, "a bool or a folder as cache")
+    handle = _native.compile(
+        graph._handle,
+        threads or 0,
+        device,
+        dict(dims or {}),
+        arrays,
+        optimize,
+        cpus,
+        winograd,
+        cache is not False,
+        folder,
     )
+    return Program(handle, threads)

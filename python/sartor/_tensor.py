@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import EllipsisType
-from typing import Any, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -14,6 +14,9 @@ from numpy.typing import DTypeLike, NDArray
 from sartor import _native
 from sartor._native import Dim, Error
 from sartor._types import Size, TensorType, as_array, as_dim, from_native_type
+
+if TYPE_CHECKING:
+    from sartor._graph import Graph
 
 Operand: TypeAlias = "Tensor | NDArray[Any] | Dim | float | int | bool"
 """A tensor, an array, or a number or size that takes the type of the other operands."""
@@ -41,10 +44,17 @@ def native_operand(operand: Operand | None, op: str) -> object:
 
 
 def build(
-    op: str, operands: Sequence[Sequence[Operand | None]], attributes: Sequence[object]
+    op: str,
+    operands: Sequence[Sequence[Operand | None]],
+    attributes: Sequence[object],
+    graph: object = None,
 ) -> list[Tensor]:
+    """`graph` is for an op that has no operands."""
     groups = [[native_operand(operand, op) for operand in group] for group in operands]
-    return [Tensor(handle) for handle in _native.build(op, groups, attributes, call_site())]
+    home = getattr(graph, "_handle", None)
+    if not operands and not isinstance(home, _native.Graph):
+        raise Error(f"{call_site()} ({op}): expected a Graph, got {type(graph).__name__}")
+    return [Tensor(handle) for handle in _native.build(op, groups, attributes, home, call_site())]
 
 
 def handle_of(tensor: object, what: str) -> _native.Tensor:
@@ -101,6 +111,13 @@ class Tensor:
 
     def __init__(self, handle: _native.Tensor) -> None:
         self._handle = handle
+
+    @property
+    def graph(self) -> Graph:
+        """Its graph, as the main function."""
+        from sartor._graph import wrap_graph  # That module imports this one.
+
+        return wrap_graph(self._handle.graph())
 
     @property
     def type(self) -> TensorType:

@@ -1,8 +1,8 @@
 #include "sartor/array.h"
 
+#include "base/array_view.h"
 #include "base/integer.h"
 #include "base/memory.h"
-#include "base/shape.h"
 
 #include <set>
 
@@ -51,6 +51,8 @@ void Array::expect_dtype(DType dtype) const {
 void Array::expect_size(int64_t size) const {
   if (size != size_) fail("shape ", shape_, " needs ", size_, " elements, got ", size);
 }
+
+int64_t ArrayView::byte_size() const { return checked_multiply(size_, dtype_size(dtype_)); }
 
 NamedArrays::NamedArrays(std::initializer_list<Entry> entries) {
   for (const auto &[name, array] : entries) set(name, array);

@@ -65,14 +65,14 @@ ValueRange value_range(DType dtype) {
   return {-highest, highest};
 }
 
-uint64_t get_code(const Array &array, int64_t index) {
+uint64_t get_code(const ArrayView &array, int64_t index) {
   int64_t size = dtype_size(array.dtype());
   uint64_t code = 0;
   std::memcpy(&code, array.bytes() + index * size, size);
   return code;
 }
 
-void set_code(const Array &array, int64_t index, uint64_t code) {
+void set_code(const ArrayView &array, int64_t index, uint64_t code) {
   int64_t size = dtype_size(array.dtype());
   std::memcpy(array.bytes() + index * size, &code, size);
 }

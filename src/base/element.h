@@ -1,7 +1,7 @@
 // Reads and writes single elements of any type.
 #pragma once
 
-#include "sartor/array.h"
+#include "base/array_view.h"
 
 #include <cmath>
 #include <cstring>
@@ -62,8 +62,8 @@ To convert_element(From value) {
 }
 
 /// The bytes of an element of any type, as an unsigned integer.
-uint64_t get_code(const Array &array, int64_t index);
-void set_code(const Array &array, int64_t index, uint64_t code);
+uint64_t get_code(const ArrayView &array, int64_t index);
+void set_code(const ArrayView &array, int64_t index, uint64_t code);
 
 // The values that codes stand for, in the types that are not native.
 double decode_element(uint64_t code, DType dtype);
@@ -74,7 +74,7 @@ uint64_t encode_element(uint64_t value, DType dtype);
 /// Reads with memcpy, since the weights in a mapped model file are not aligned. Gives the real part
 /// of a complex number.
 template <typename T>
-T get_element(const Array &array, int64_t index) {
+T get_element(const ArrayView &array, int64_t index) {
   if (!is_native(array.dtype())) {
     double value = decode_element(get_code(array, index), array.dtype());
     return is_integer(array.dtype()) ? convert_element<T>(static_cast<int64_t>(value))
@@ -88,7 +88,7 @@ T get_element(const Array &array, int64_t index) {
 }
 
 template <typename T>
-void set_element(const Array &array, int64_t index, T value) {
+void set_element(const ArrayView &array, int64_t index, T value) {
   using Whole = std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>;
   using Wide = std::conditional_t<std::is_floating_point_v<T>, double, Whole>;
   if (!is_native(array.dtype()))

@@ -5,13 +5,6 @@
 namespace sartor {
 namespace {
 
-/// Without a byte order mark and leading white space.
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-  if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
-  return text.substr(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
-}
-
 /// From protocol 2 on, a pickle starts by naming its protocol.
 bool is_pickle(std::string_view bytes) {
   return bytes.size() > 2 && bytes[0] == '\x80' && bytes[1] >= 2 && bytes[1] <= 5;
@@ -24,14 +17,29 @@ bool is_safetensors(std::string_view bytes) {
 
 } // namespace
 
+std::string_view without_byte_order_mark(std::string_view text) {
+  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+  return text.substr(text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0);
+}
+
+std::string_view trimmed_text(std::string_view text) {
+  text = without_byte_order_mark(text);
+  return text.substr(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
+}
+
 FileKind file_kind(std::string_view bytes) {
   if (bytes.empty()) return FileKind::empty;
+  if (package_signature.starts_with(bytes.substr(0, package_signature.size())))
+    return FileKind::package;
   if (is_safetensors(bytes)) return FileKind::safetensors;
   if (bytes.starts_with("\x93NUMPY")) return FileKind::npy;
   if (bytes.starts_with("PK\x03\x04") || bytes.starts_with("PK\x05\x06")) return FileKind::zip;
   if (is_pickle(bytes)) return FileKind::pickle;
-  std::string_view text = trimmed(bytes);
+  std::string_view text = trimmed_text(bytes);
   if (text.starts_with("version https://git-lfs")) return FileKind::lfs_pointer;
+  // Protobuf's bytes may start as white space does, but not go on as these do.
+  if (text.starts_with("// ") || text.starts_with("\"sartor.") || text.starts_with("module "))
+    return FileKind::saved_graph;
   return text.starts_with('<') ? FileKind::html : FileKind::unknown;
 }
 
@@ -45,6 +53,9 @@ std::string_view describe_kind(FileKind kind) {
   case FileKind::pickle: return "a Python pickle, such as an old PyTorch checkpoint";
   case FileKind::npy: return "a .npy array";
   case FileKind::safetensors: return "a .safetensors file, which holds weights and no graph";
+  case FileKind::package:
+    return "a compiled package, which holds no graph; `load_program` reads it";
+  case FileKind::saved_graph: return "a graph in MLIR text";
   }
   return "a file of another kind";
 }

@@ -1,5 +1,6 @@
 #include "base/memory.h"
 
+#include "base/fork_safety.h"
 #include "base/integer.h"
 
 #include <cerrno>
@@ -7,7 +8,6 @@
 #include <fcntl.h>
 #include <fstream>
 #include <map>
-#include <mutex>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <system_error>
@@ -16,21 +16,7 @@
 namespace sartor {
 namespace {
 
-constexpr int64_t huge_page_bytes = 2 << 20;
-
 std::string last_error() { return std::generic_category().message(errno); }
-
-/// The system hands out more than it has, and ends the process that then uses it.
-void expect_available(int64_t bytes) {
-  static const int64_t limit = [] {
-    int64_t installed = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-    int64_t allowed = 0;
-    return std::ifstream("/sys/fs/cgroup/memory.max") >> allowed ? std::min(installed, allowed)
-                                                                 : installed;
-  }();
-  if (bytes < 0 || bytes > limit)
-    fail("cannot allocate ", bytes, " bytes: the process may use ", limit, " at most");
-}
 
 struct OpenFile {
   explicit OpenFile(const std::filesystem::path &path)
@@ -45,10 +31,7 @@ struct OpenFile {
 };
 
 /// The read-only mappings that are alive, as the end of each by its start.
-struct Mappings {
-  std::mutex mutex;
-  std::map<uintptr_t, uintptr_t> ends;
-};
+using Mappings = std::map<uintptr_t, uintptr_t>;
 
 /// Never destroyed, since a mapping may outlive any static.
 Mappings &read_only_mappings() {
@@ -73,14 +56,27 @@ SharedBytes owned_mapping(std::string_view bytes) {
   if (bytes.empty()) return {};
   auto unmap = [size = bytes.size()](void *start) {
     Mappings &mappings = read_only_mappings();
-    std::scoped_lock lock(mappings.mutex);
-    mappings.ends.erase(reinterpret_cast<uintptr_t>(start));
+    {
+      std::scoped_lock lock(brief_mutex(&mappings));
+      mappings.erase(reinterpret_cast<uintptr_t>(start));
+    }
     munmap(start, size);
   };
   return {bytes, std::shared_ptr<void>(const_cast<char *>(bytes.data()), unmap)};
 }
 
 } // namespace
+
+void expect_available(int64_t bytes) {
+  static const int64_t limit = [] {
+    int64_t installed = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    int64_t allowed = 0;
+    return std::ifstream("/sys/fs/cgroup/memory.max") >> allowed ? std::min(installed, allowed)
+                                                                 : installed;
+  }();
+  if (bytes < 0 || bytes > limit)
+    fail("cannot allocate ", bytes, " bytes: the process may use ", limit, " at most");
+}
 
 std::shared_ptr<std::byte> allocate(int64_t bytes) {
   expect_available(bytes);
@@ -109,27 +105,34 @@ SharedBytes map_file(const std::filesystem::path &path) {
   SharedBytes file = owned_mapping(map_privately(path));
   auto start = reinterpret_cast<uintptr_t>(file.view.data());
   Mappings &mappings = read_only_mappings();
-  std::scoped_lock lock(mappings.mutex);
-  mappings.ends[start] = start + file.view.size();
+  std::scoped_lock lock(brief_mutex(&mappings));
+  mappings[start] = start + file.view.size();
+  return file;
+}
+
+SharedBytes map_file_to_run(const std::filesystem::path &path) {
+  SharedBytes file = map_file(path);
+  madvise(file.bytes(), file.view.size(), MADV_HUGEPAGE);
   return file;
 }
 
 SharedBytes map_file_for_writing(const std::filesystem::path &path) {
   SharedBytes file = owned_mapping(map_privately(path));
   // This fails only for a file larger than memory, which can then still be read.
-  mprotect(const_cast<char *>(file.view.data()), file.view.size(), PROT_READ | PROT_WRITE);
+  mprotect(file.bytes(), file.view.size(), PROT_READ | PROT_WRITE);
   return file;
 }
 
 void release_file_pages(const void *start, int64_t bytes) {
   auto first = reinterpret_cast<uintptr_t>(start);
   Mappings &mappings = read_only_mappings();
-  std::scoped_lock lock(mappings.mutex);
-  auto after = mappings.ends.upper_bound(first);
-  if (after == mappings.ends.begin() || first + bytes > std::prev(after)->second) return;
+  std::unique_lock lock(brief_mutex(&mappings));
+  auto after = mappings.upper_bound(first);
+  if (after == mappings.begin() || first + bytes > std::prev(after)->second) return;
   // A read maps the pages around it too, and so brings back some of what was released before.
   constexpr uintptr_t neighbourhood = huge_page_bytes;
   auto [lowest, highest] = *std::prev(after);
+  lock.unlock();
   uintptr_t begin = std::max(lowest, first / neighbourhood * neighbourhood);
   uintptr_t end = std::min(highest, round_up(first + bytes, neighbourhood));
   madvise(const_cast<char *>(static_cast<const char *>(start)) - (first - begin), end - begin,

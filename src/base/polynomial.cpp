@@ -32,6 +32,24 @@ std::string grouped(const Dim &dim) {
   return is_plain ? dim.str() : "(" + dim.str() + ")";
 }
 
+std::optional<int64_t> evaluate_atom(const DimAtom &atom, std::span<const SymbolValue> symbols) {
+  if (atom.kind == Kind::symbol) {
+    auto entry = std::ranges::find(symbols, atom.symbol, &SymbolValue::name);
+    return entry == symbols.end() ? std::nullopt : std::optional(entry->value);
+  }
+  std::optional<int64_t> total = Polynomial::evaluate(atom.operands[0], symbols);
+  for (size_t i = 1; total && i < atom.operands.size(); ++i) {
+    std::optional<int64_t> next = Polynomial::evaluate(atom.operands[i], symbols);
+    if (!next) return std::nullopt;
+    total = atom.kind == Kind::quotient ? floor_divide(*total, *next)
+            : atom.kind == Kind::min    ? std::min(*total, *next)
+            : atom.kind == Kind::max    ? std::max(*total, *next)
+            : *total == 1               ? *next
+                                        : *total;
+  }
+  return total;
+}
+
 std::string atom_text(const DimAtom &atom) {
   switch (atom.kind) {
   case Kind::symbol: return is_identifier(atom.symbol) ? atom.symbol : quote(atom.symbol);
@@ -95,6 +113,21 @@ Dim Polynomial::make_atom(Kind kind, std::vector<Dim> operands, std::string symb
   if (atom.text.size() > max_atom_text)
     fail("a size expression may have ", max_atom_text, " characters, got ", atom.text.size());
   return Polynomial{0, {{1, {std::make_shared<const DimAtom>(std::move(atom))}}}}.normalized();
+}
+
+std::optional<int64_t> Polynomial::evaluate(const Dim &dim, std::span<const SymbolValue> symbols) {
+  int64_t sum = dim.constant_;
+  if (!dim.terms_) return sum;
+  for (const DimTerm &term : *dim.terms_) {
+    int64_t product = term.coefficient;
+    for (const auto &atom : term.factors) {
+      std::optional<int64_t> factor = evaluate_atom(*atom, symbols);
+      if (!factor) return std::nullopt;
+      product = checked_multiply(product, *factor);
+    }
+    sum = checked_add(sum, product);
+  }
+  return sum;
 }
 
 const DimAtom *Polynomial::as_atom(const Dim &dim) {

@@ -3,6 +3,9 @@
 
 #include "sartor/dim.h"
 
+#include <optional>
+#include <span>
+
 namespace sartor {
 
 /// A factor that sums and products cannot take apart.
@@ -22,6 +25,11 @@ struct DimTerm {
   std::vector<std::shared_ptr<const DimAtom>> factors;
 };
 
+struct SymbolValue {
+  std::string_view name;
+  int64_t value;
+};
+
 struct Polynomial {
   int64_t constant = 0;
   std::vector<DimTerm> terms;
@@ -30,6 +38,8 @@ struct Polynomial {
   static Dim make_atom(DimAtom::Kind kind, std::vector<Dim> operands, std::string symbol = "");
   /// The atom that `dim` consists of, if it is one.
   static const DimAtom *as_atom(const Dim &dim);
+  /// Allocates nothing. Empty where a symbol has no value.
+  static std::optional<int64_t> evaluate(const Dim &dim, std::span<const SymbolValue> symbols);
   /// Sorts and merges the terms.
   Dim normalized() &&;
 };

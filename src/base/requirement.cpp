@@ -1,8 +1,29 @@
 #include "base/requirement.h"
 
+#include "base/message.h"
 #include "base/polynomial.h"
 
+#include <algorithm>
+#include <array>
+
 namespace sartor {
+namespace {
+
+constexpr std::array<std::string_view, 4> relation_names{"equal", "at_most", "broadcastable",
+                                                         "equal_or_one"};
+
+} // namespace
+
+std::string relation_name(Relation relation) {
+  return std::string(relation_names.at(static_cast<size_t>(relation)));
+}
+
+Relation parse_relation(std::string_view name) {
+  auto found = std::ranges::find(relation_names, name);
+  if (found == relation_names.end())
+    fail("the relation must be one of ", join(relation_names), ", got ", quote(name));
+  return static_cast<Relation>(found - relation_names.begin());
+}
 
 bool holds(Relation relation, int64_t a, int64_t b) {
   switch (relation) {

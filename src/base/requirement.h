@@ -10,6 +10,10 @@ namespace sartor {
 /// The numbers are part of the plan format.
 enum class Relation : uint8_t { equal = 0, at_most = 1, broadcastable = 2, equal_or_one = 3 };
 
+/// The name that a relation has in a graph, which is the one above.
+std::string relation_name(Relation relation);
+Relation parse_relation(std::string_view name);
+
 bool holds(Relation relation, int64_t a, int64_t b);
 
 /// Puts `a` and `b` in place of the first two "{}" of `rule`.

@@ -4,7 +4,7 @@
 
 namespace sartor {
 
-int64_t element_count(const Ints &shape) {
+int64_t element_count(std::span<const int64_t> shape) {
   // The other axes of an empty array must not overflow either: they make up its strides.
   int64_t count = 1;
   for (int64_t size : shape) {

@@ -13,7 +13,8 @@ using Ints = std::vector<int64_t>;
 using Bindings = std::map<std::string, int64_t>;
 
 /// Refuses a negative size and a product beyond 64 bits.
-int64_t element_count(const Ints &shape);
+int64_t element_count(std::span<const int64_t> shape);
+inline int64_t element_count(const Ints &shape) { return element_count(std::span(shape)); }
 Dim element_count(const Shape &shape);
 
 Shape to_shape(const Ints &sizes);
@@ -21,6 +22,9 @@ Shape to_shape(const Ints &sizes);
 std::optional<Ints> to_static(const Shape &shape);
 Ints evaluate(const Shape &shape, const Bindings &bindings);
 TensorType type_of(const Array &array);
+inline std::string_view bytes_of(const Array &array) {
+  return {reinterpret_cast<const char *>(array.bytes()), static_cast<size_t>(array.byte_size())};
+}
 /// The symbol for an axis of an input that gives it no name.
 std::string axis_symbol(const std::string &input, int64_t axis);
 

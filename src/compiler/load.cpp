@@ -1,14 +1,17 @@
 // Tells a model's format from its content, and hands it to the importer.
 #include "base/file_kind.h"
 #include "base/message.h"
+#include "export/writers.h"
 #include "import/onnx/importer.h"
 
 namespace sartor {
 namespace {
 
 Graph load_model(const SharedBytes &bytes, const std::filesystem::path &path) {
-  if (FileKind kind = file_kind(bytes.view); kind != FileKind::unknown)
-    fail("expected an ONNX model, got ", describe_kind(kind));
+  FileKind kind = file_kind(bytes.view);
+  if (kind == FileKind::saved_graph) return read_saved_graph(bytes.view, path);
+  if (kind != FileKind::unknown)
+    fail("expected an ONNX model or a saved graph, got ", describe_kind(kind));
   return onnx::import_model(bytes, path);
 }
 

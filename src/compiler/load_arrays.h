@@ -1,13 +1,11 @@
 #pragma once
 
-#include "base/archives/npz.h"
-#include "sartor/array_files.h"
+#include "base/archives/load_arrays.h"
 
 namespace sartor {
 
-// The public functions, with a check on each array that has to be unpacked.
-NamedArrays load_arrays(const std::filesystem::path &path, const ArrayCheck &check);
-Array load_array(const std::filesystem::path &path, const std::string &name,
-                 const ArrayCheck &check);
+/// An `OtherArrayReader` for ONNX's .pb files.
+std::optional<NamedArrays> read_onnx_tensor_file(const SharedBytes &file,
+                                                 const std::filesystem::path &path);
 
 } // namespace sartor

@@ -1,14 +1,16 @@
 #include "compiler/pipeline.h"
 
+#include "compiler/cache.h"
 #include "compiler/specialize.h"
 #include "compiler/variants.h"
 #include "cpu/backend.h"
+#include "graph/rewrite.h"
 #include "graph/rules.h"
 #include "graph/text.h"
 #include "passes/passes.h"
 #include "reference/interpreter.h"
+#include "runtime/machine.h"
 #include "runtime/program_state.h"
-#include "runtime/thread_pool.h"
 
 namespace sartor {
 
@@ -33,6 +35,9 @@ std::vector<Pass> cpu_passes(int optimize) {
   return passes;
 }
 
+namespace {
+
+/// For `options.cpu`, which need not be this machine's. It uses up a graph that `specialize` gave.
 Executable build_executable(const Graph &graph, const CompileOptions &options) {
   cpu::Target target = cpu::find_target(options.cpu);
   // Debian's LLVM has no assertions, so the tests set this.
@@ -46,24 +51,59 @@ Executable build_executable(const Graph &graph, const CompileOptions &options) {
                     {.chains = optimizes, .winograd = optimizes && options.winograd});
 }
 
+/// Each target once, the widest first.
+std::vector<cpu::Target> targets_for(const CompileOptions &options) {
+  if (!options.cpus.empty() && options.cpu != "native") fail("expected `cpu` or `cpus`, got both");
+  std::vector<cpu::Target> targets;
+  for (const std::string &name : options.cpus.empty() ? std::vector{options.cpu} : options.cpus)
+    if (cpu::Target target = cpu::find_target(name);
+        std::ranges::find(targets, target.name, &cpu::Target::name) == targets.end())
+      targets.push_back(target);
+  std::ranges::stable_sort(targets, std::greater(), &cpu::Target::vector_bytes);
+  return targets;
+}
+
+/// Compiles for each of `code.cpus`, and loads the code for `code.cpu`.
+BackEnd cpu_back_end(const ProgramCode &code, const CompileOptions &given, const SharedPool &pool,
+                     const LaunchObserver &observer) {
+  return [=, optimize = given.optimize, winograd = given.winograd,
+          cache = CompileCache(given, pool)](const Graph &graph) {
+    Variant variant;
+    for (const std::string &cpu : code.cpus) {
+      CompileOptions options{.optimize = optimize, .cpu = cpu, .winograd = winograd};
+      const Executable &executable =
+          variant.executables.emplace_back(cache.find_or_build(graph, options, [&] {
+            return build_executable(cpu == code.cpus.back() ? graph : copy_graph(graph), options);
+          }));
+      if (cpu == code.cpu) variant.engine = load_executable(executable, pool, observer);
+    }
+    return variant;
+  };
+}
+
+} // namespace
+
 Program compile(const Graph &graph, const CompileOptions &options, const LaunchObserver &observer) {
   expect_choice("device", options.device, {"cpu", "reference"});
   expect_choice("optimize", to_text(options.optimize), {"0", "1"});
-  cpu::find_target(options.cpu);
-  bool interprets = options.device == "reference";
-  std::shared_ptr<ThreadPool> pool = make_thread_pool(interprets ? 1 : options.threads);
-  CompileOptions back_end{
-      .optimize = options.optimize, .cpu = options.cpu, .winograd = options.winograd};
-  BackEnd lower = [=](const Graph &variant) {
-    return interprets ? make_interpreter(variant)
-                      : load_executable(build_executable(variant, back_end), pool, observer);
+  std::vector<cpu::Target> targets = targets_for(options);
+  ProgramCode code{.threads = 1};
+  BackEnd back_end = [](const Graph &variant) {
+    return Variant{{}, {}, make_interpreter(variant)};
   };
-  Pins pins = pins_for(graph, options);
-  std::vector<CompiledFunction> functions;
+  if (options.device == "cpu") {
+    SharedPool pool = make_thread_pool(options.threads);
+    code.threads = pool->get().threads();
+    for (const cpu::Target &target : targets) code.cpus.push_back(target.name);
+    // A program with no code for this machine can still be saved.
+    auto own = std::ranges::find_if(targets, machine_has, &cpu::Target::feature);
+    code.cpu = own == targets.end() ? targets[0].name : own->name;
+    back_end = cpu_back_end(code, options, pool, observer);
+  }
+  Pins pins = pins_for(graph, options.dims, options.constants);
   for (const std::string &name : runnable_functions(graph))
-    functions.emplace_back(name, compile_function(graph, name, pins, lower));
-  return Program(
-      std::make_shared<ProgramState>(std::move(functions), variables_of(graph), pool->threads()));
+    code.functions.push_back(compile_function(graph, name, pins, back_end));
+  return Program(std::make_shared<ProgramState>(std::move(code), variables_of(graph)));
 }
 
 Program compile(const Graph &graph, const CompileOptions &options) {

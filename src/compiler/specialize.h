@@ -1,7 +1,7 @@
 #pragma once
 
 #include "reference/assumptions.h"
-#include "sartor/compile.h"
+#include "sartor/graph.h"
 
 namespace sartor {
 
@@ -13,13 +13,17 @@ struct Pins {
 };
 
 /// Refuses a name that no function's input has. It keeps copies of the constants.
-Pins pins_for(const Graph &graph, const CompileOptions &options);
+Pins pins_for(const Graph &graph, const Bindings &dims, const NamedArrays &constants);
 
 /// The compiler's own copy of one function. In it every tensor has a rank, pinned inputs and unused
-/// defaults are constants, and variables are inputs and outputs; see runtime/program_state.h.
+/// defaults are constants, and variables are inputs and outputs; see runtime/inputs.h.
 Graph specialize(const Graph &source, const std::string &function, const Pins &pins,
                  Assumptions &assumptions);
 /// The main function, where that needs to know nothing of a run's inputs.
 Graph specialize(const Graph &source);
+/// One function, as the main one, with the model that its `deferred` op stands for. It keeps the
+/// variables, and makes constants of the default inputs that are not given.
+Graph import_deferred(const Graph &source, const std::string &function, const Pins &pins,
+                      Assumptions &assumptions);
 
 } // namespace sartor

@@ -2,20 +2,20 @@
 #pragma once
 
 #include "compiler/specialize.h"
-#include "runtime/engine.h"
-
-#include <functional>
+#include "runtime/function.h"
 
 namespace sartor {
 
-/// Takes a graph that `specialize` gave.
-using BackEnd = std::function<std::shared_ptr<Engine>(const Graph &)>;
+/// Takes a graph that `specialize` gave, and gives a variant without its conditions.
+using BackEnd = std::function<Variant(const Graph &)>;
 
 /// The functions that give an output or assign. Refuses a graph that has none.
 std::vector<std::string> runnable_functions(const Graph &graph);
 NamedArrays variables_of(const Graph &graph);
+/// The ports as the graph states them, less what is pinned.
+Signature declared_signature(const Graph &graph, const std::string &function, const Pins &pins);
 
-std::shared_ptr<Engine> compile_function(const Graph &graph, const std::string &function,
-                                         const Pins &pins, const BackEnd &back_end);
+std::shared_ptr<Function> compile_function(const Graph &graph, const std::string &function,
+                                           const Pins &pins, const BackEnd &back_end);
 
 } // namespace sartor

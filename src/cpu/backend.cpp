@@ -113,8 +113,8 @@ public:
 
     flatbuffers::FlatBufferBuilder builder;
     builder.Finish(plan::Plan::Pack(builder, &plan_));
-    return {{builder.GetBufferPointer(), builder.GetBufferPointer() + builder.GetSize()},
-            std::move(image.bytes),
+    return {copy_bytes({reinterpret_cast<char *>(builder.GetBufferPointer()), builder.GetSize()}),
+            copy_bytes({reinterpret_cast<char *>(image.bytes.data()), image.bytes.size()}),
             constants.get()};
   }
 

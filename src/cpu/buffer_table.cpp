@@ -74,7 +74,7 @@ void BufferTable::add_releases() {
       steps_[buffer.last_use]->releases.push_back(number);
 }
 
-Array BufferTable::write_constants() const {
+SharedBytes BufferTable::write_constants() const {
   std::shared_ptr<std::byte> block = allocate_pages(constant_bytes_);
   // A source is in memory beside its copy for a moment, so the large ones go while there is room.
   std::vector<ConstantWriter> writers = constant_writers_;
@@ -84,7 +84,7 @@ Array BufferTable::write_constants() const {
     write(source, block.get() + offset);
     release_file_pages(source.bytes(), source.byte_size());
   }
-  return Array::view(DType::uint8, {constant_bytes_}, block.get(), block);
+  return {{reinterpret_cast<char *>(block.get()), static_cast<size_t>(constant_bytes_)}, block};
 }
 
 } // namespace sartor::cpu

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/memory.h"
 #include "cpu/kernel.h"
 #include "cpu/size_table.h"
 
@@ -30,7 +31,7 @@ public:
   void add_releases();
 
   /// Lays out all constants, once, in one block.
-  Array write_constants() const;
+  SharedBytes write_constants() const;
 
 private:
   plan::PlanT &plan_;

@@ -34,8 +34,7 @@ public:
       else if (auto check = node.as<ops::Check>())
         add_check(*check, node.origin(), steps);
       else if (auto failure = node.as<ops::Failure>())
-        add_check({static_cast<int64_t>(Relation::equal), 0, 1, failure->reason}, node.origin(),
-                  steps);
+        add_check({relation_name(Relation::equal), 0, 1, failure->reason}, node.origin(), steps);
       else if (auto binder = node.as<ops::Bind>())
         add_bind(*binder, node.origin(), steps);
       else if (node.is<ops::Cond>())
@@ -67,7 +66,7 @@ private:
 
   void add_check(const ops::Check &op, const std::string &origin, Steps &steps) {
     plan::CheckT check;
-    check.relation = static_cast<uint8_t>(op.relation);
+    check.relation = static_cast<uint8_t>(parse_relation(op.relation));
     check.a_size = sizes_(op.a);
     check.b_size = sizes_(op.b);
     check.origin = origin;

@@ -3,6 +3,8 @@
 
 #include "graph/node.h"
 
+#include <unordered_map>
+
 namespace sartor {
 
 struct BuilderCall {
@@ -70,5 +72,8 @@ Expansion &expansion_of(const Graph &graph);
 
 /// Lets `Graph::tensor` find the tensor.
 void name_tensor(const std::string &name, const Tensor &tensor);
+/// By `id_of`, for the tensors outside loops and branches.
+using TensorNames = std::unordered_map<const void *, std::vector<std::string>>;
+TensorNames names_of(const Graph &graph);
 
 } // namespace sartor

@@ -39,6 +39,9 @@ struct AttributeDef {
   AttributeKind kind;
   /// It holds symbols that the op binds.
   bool binds = false;
+  /// How the C++ builder declares its default, if it has one, and whether in a struct of options.
+  std::string_view default_source = {};
+  bool is_option = false;
 };
 
 /// See ops/schema.td.
@@ -59,6 +62,8 @@ struct OpDef {
   std::vector<OperandDef> operands;
   std::vector<AttributeDef> attributes;
   int regions;
+  /// Whether its builder gives a vector of tensors.
+  bool gives_many;
   OpTraits traits;
   std::vector<TensorType> (*infer)(const OpDef &, const OpArgs &);
   /// Null for a primitive.

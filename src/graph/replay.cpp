@@ -20,7 +20,11 @@ void map_each(TensorMap &map, const std::vector<Tensor> &from, const std::vector
 }
 
 std::vector<Tensor> mapped(const TensorMap &map, std::vector<Tensor> tensors) {
-  for (Tensor &tensor : tensors) tensor = map.at(id_of(tensor));
+  for (Tensor &tensor : tensors) {
+    auto entry = map.find(id_of(tensor));
+    if (entry == map.end()) fail("expected a tensor that is built before its use, got a later one");
+    tensor = entry->second;
+  }
   return tensors;
 }
 

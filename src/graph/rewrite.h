@@ -3,8 +3,6 @@
 
 #include "graph/builder.h"
 
-#include <unordered_map>
-
 namespace sartor {
 
 /// What stands in for a node's results. The default leaves the node as it is.

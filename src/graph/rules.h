@@ -6,6 +6,7 @@
 #include "graph/builder.h"
 #include "graph/control_flow.h"
 #include "graph/ops.h"
+#include "sartor/sizes.h"
 
 namespace sartor {
 
@@ -49,8 +50,6 @@ std::vector<TensorType> infer_unranked(const OpDef &def, const OpArgs &args);
 
 /// Sets `symbols` to the elements of a small integer tensor, from here on in a run.
 void bind_values(const Tensor &values, const Shape &symbols);
-/// A fresh symbol for each element. Unless they `may_be_negative`, a negative one fails the run.
-Shape bind_sizes(const Tensor &values, bool may_be_negative = false);
 /// Adds a requirement that is no op's own.
 void add_check(const Graph &graph, const Requirement &requirement);
 /// `x` under a shape that must equal its own in each run.

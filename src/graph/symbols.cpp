@@ -17,13 +17,20 @@ void renew_symbols(const Graph &graph, const OpDef &def, OpArgs &args) {
 }
 
 void bind_values(const Tensor &values, const Shape &symbols) {
-  build(graph_of(values), ops::Bind::def, {{{astype(values, DType::int64)}}, {symbols}, {}});
+  Tensor wide = values.dtype() == DType::int64 ? values : astype(values, DType::int64);
+  build(graph_of(values), ops::Bind::def, {{{wide}}, {symbols}, {}});
 }
 
-Shape bind_sizes(const Tensor &values, bool may_be_negative) {
+Shape bind_sizes(const Tensor &values, bool may_be_negative, std::source_location site) {
+  if (!OriginScope::is_open(graph_of(values))) {
+    std::string origin = describe_site(site) + " (bind_sizes)";
+    OriginScope scope(graph_of(values), origin);
+    return in_context(origin, [&] { return bind_sizes(values, may_be_negative); });
+  }
   constexpr int64_t most_symbols = 4096;
   Dim count = element_count(values.shape());
-  if (!is_integer(values.dtype()) || !count.is_constant() || count.value() > most_symbols)
+  if (!values.type().is_tensor() || !is_integer(values.dtype()) || !count.is_constant() ||
+      count.value() > most_symbols)
     fail("expected a fixed number of integers, ", most_symbols, " at most, got ", values.type());
   Shape symbols(count.value());
   for (Dim &symbol : symbols) symbol = fresh_symbol(graph_of(values), may_be_negative);
@@ -35,7 +42,7 @@ Shape bind_sizes(const Tensor &values, bool may_be_negative) {
 
 void add_check(const Graph &graph, const Requirement &requirement) {
   if (requirement.decide() == true) return;
-  auto relation = static_cast<int64_t>(requirement.relation);
+  std::string relation = relation_name(requirement.relation);
   build(graph, ops::Check::def,
         {{}, {relation, requirement.a, requirement.b, requirement.rule}, {}});
 }

@@ -41,8 +41,7 @@ Replacement simplify_arithmetic(const Node &node) {
 
 Replacement simplify_node(const Node &node) {
   if (auto check = node.as<ops::Check>()) {
-    Requirement requirement{static_cast<Relation>(check->relation), check->a, check->b,
-                            check->rule};
+    Requirement requirement{parse_relation(check->relation), check->a, check->b, check->rule};
     return requirement.decide() == true ? Replacement(std::vector<Tensor>{}) : Replacement();
   }
   Replacement simpler = node.def().traits.view          ? simplify_view(node)

@@ -1,8 +1,6 @@
 #pragma once
 
-#include "base/shape.h"
-
-#include <set>
+#include "runtime/conditions.h"
 
 namespace sartor {
 
@@ -29,18 +27,14 @@ public:
   /// For a size over the inputs' symbols.
   int64_t value_of(const Dim &size);
 
-  bool is_empty() const;
-  bool hold_for(const NamedValues &inputs, const Bindings &bindings) const;
+  const Conditions &answers() const { return answers_; }
 
 private:
   const PortValue &given(const std::string &input, std::string_view what) const;
 
   const NamedValues *inputs_ = nullptr;
   Bindings bindings_;
-  std::set<std::string> defaults_, overridden_;
-  std::map<std::string, int64_t> ranks_;
-  std::map<std::string, Array> values_;
-  std::vector<std::pair<Dim, int64_t>> sizes_;
+  Conditions answers_;
 };
 
 } // namespace sartor

@@ -8,9 +8,9 @@
 #include "runtime/routines/routine.h"
 
 #include "base/element.h"
+#include "base/fork_safety.h"
 #include "base/polynomial.h"
 
-#include <mutex>
 #include <unordered_map>
 
 namespace sartor {
@@ -24,17 +24,17 @@ bool is_true(const Held &flag) { return get_element<bool>(std::get<Array>(flag),
 
 class Run {
 public:
-  Run(BoundInputs inputs, Expansions &expansions)
-      : inputs_(std::move(inputs.values)), bindings_(std::move(inputs.bindings)),
-        expansions_(expansions) {}
+  Run(std::span<const InputValue> inputs, const Symbols &symbols, OutputSink &outputs,
+      Expansions &expansions)
+      : inputs_(inputs), outputs_(outputs), expansions_(expansions) {
+    for (const auto &[name, value] : symbols) bindings_.emplace(name, value);
+  }
 
   Helds block(const Block &body, const Helds &arguments) {
     hold(body.arguments(), arguments);
     for (const Node &node : body.nodes()) hold(node.results(), step(node));
     return values_of(body.results());
   }
-
-  NamedValues outputs;
 
 private:
   void hold(const std::vector<Tensor> &tensors, const Helds &values) {
@@ -80,8 +80,9 @@ private:
 
   Helds run_primitive(const Node &node, const Helds &operands) {
     if (node.is<ops::Input>()) {
-      const PortValue &value = *inputs_[next_input_++];
-      return {node.result().type().is_tensor() ? Held(std::get<Array>(value)) : List::of(value)};
+      const InputValue &value = inputs_[next_input_++];
+      return {node.result().type().is_tensor() ? Held(value.arrays[0].borrowed())
+                                               : List::of(value)};
     }
     if (node.def().traits.routine) return run_routine(node, operands);
     if (node.def().traits.effect) {
@@ -95,13 +96,13 @@ private:
   }
 
   void run_effect(const Node &node, const Helds &operands) {
-    if (auto output = node.as<ops::Output>()) {
-      const auto *array = std::get_if<Array>(&operands[0]);
-      outputs.emplace_back(output->name,
-                           array ? array->copy()
-                                 : std::get<List>(operands[0]).to_port(output->value.type()));
+    if (node.is<ops::Output>()) {
+      if (const auto *array = std::get_if<Array>(&operands[0]))
+        std::copy_n(array->bytes(), array->byte_size(), outputs_.place(next_output_++, *array));
+      else
+        outputs_.give(next_output_++, std::get<List>(operands[0]));
     } else if (auto check = node.as<ops::Check>()) {
-      require({static_cast<Relation>(check->relation), check->a.substitute(bindings_),
+      require({parse_relation(check->relation), check->a.substitute(bindings_),
                check->b.substitute(bindings_), check->rule});
     } else if (auto binder = node.as<ops::Bind>()) {
       for (int64_t i = 0; i < std::ssize(binder->symbols); ++i) {
@@ -116,23 +117,27 @@ private:
 
   Helds run_routine(const Node &node, const Helds &operands) const {
     RoutineCall call;
-    call.arguments = evaluate(routine_arguments(node), bindings_);
+    for (int64_t size : evaluate(routine_arguments(node), bindings_))
+      call.arguments.push_back(size);
     for (const Held &operand : operands) {
       if (const auto *array = std::get_if<Array>(&operand))
-        call.operands.push_back(*array);
+        call.operands.emplace_back(*array);
       else
         call.list = std::get<List>(operand);
     }
+    std::vector<Array> results;
     for (const Tensor &result : node.results())
       if (result.type().is_tensor())
-        call.results.push_back(Array::empty(result.dtype(), evaluate(result.shape(), bindings_)));
+        results.push_back(Array::empty(result.dtype(), evaluate(result.shape(), bindings_)));
+    call.results.assign(results.begin(), results.end());
     find_routine(node.def().name).run(call);
-    if (call.results.empty()) return {call.result_list};
-    return {call.results.begin(), call.results.end()};
+    if (results.empty()) return {call.result_list};
+    return {results.begin(), results.end()};
   }
 
-  std::vector<const PortValue *> inputs_;
-  size_t next_input_ = 0;
+  std::span<const InputValue> inputs_;
+  OutputSink &outputs_;
+  int next_input_ = 0, next_output_ = 0;
   Bindings bindings_;
   Expansions &expansions_;
   std::unordered_map<const void *, Held> values_;
@@ -145,18 +150,17 @@ public:
     outputs = graph.outputs();
   }
 
-  NamedValues run(const NamedValues &values) override {
-    std::scoped_lock lock(mutex_);
+  /// Only the C API, which has no interpreter, leaves an output without memory.
+  void run(std::span<const InputValue> values, OutputSink &sink) override {
+    std::scoped_lock lock(mutex_.get());
     StandardFloatMode float_mode;
-    Run run(bind_inputs(inputs, values), expansions_);
-    run.block(body_of(graph_), {});
-    return run.outputs;
+    Run(values, bind_inputs(inputs, values), sink, expansions_).block(body_of(graph_), {});
   }
 
 private:
   Graph graph_;
   Expansions expansions_;
-  std::mutex mutex_;
+  PerProcess<std::mutex> mutex_;
 };
 
 } // namespace

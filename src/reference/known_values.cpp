@@ -109,12 +109,13 @@ KnownValues::Known KnownValues::derive(const Tensor &tensor) {
   std::optional<Node> node = evaluable_producer(tensor);
   if (!node) return {};
 
+  bool measures = node->is<ops::ShapeOf>() || node->is<ops::SizeOf>() || node->is<ops::RankOf>();
   std::vector<Array> arrays;
   for (const Tensor &operand : node->operands()) {
     const Known &known = lookup(operand);
     if (known.constant)
       arrays.push_back(*known.constant);
-    else if (!known.symbolic)
+    else if (!known.symbolic && !(measures && operand.type().is_ranked()))
       return {};
   }
   // A remainder's decomposition tests signs that the sizes do not show.

@@ -7,10 +7,10 @@ namespace sartor {
 
 using plan::Storage;
 
-Buffers::Buffers(const plan::Plan &plan, SizeValues &sizes, std::byte *constants,
-                 std::optional<GuardedSide> guarded_side)
+Buffers::Buffers(const plan::Plan &plan, SizeValues &sizes, const std::vector<Port> &outputs,
+                 std::byte *constants, std::optional<GuardedSide> guarded_side)
     : plan_(plan), sizes_(sizes), guarded_side_(guarded_side), slots_(plan.buffers()->size()),
-      output_memory_(plan.outputs()->size()) {
+      output_ports_(outputs) {
   for (int i = 0; i < std::ssize(slots_); ++i) numbers_[declared(i).storage()].push_back(i);
   std::ranges::stable_sort(numbers_[Storage::Arena], {},
                            [&](int i) { return declared(i).first_use(); });
@@ -38,63 +38,82 @@ void Buffers::place() {
   }
 }
 
-void Buffers::begin_run(const BoundInputs &inputs, const std::vector<Port> &outputs) {
+bool Buffers::begin_run(std::span<const InputValue> inputs, OutputSink &sink) {
+  sink_ = &sink;
+  bool is_complete = true;
+  for (int i : numbers_[Storage::Output]) is_complete = announce_output(i) && is_complete;
+  if (!sink.wants_run(is_complete)) return false;
+  for (int i : numbers_[Storage::Output])
+    if (slots_[i].destination) back_output(i);
   for (int i : numbers_[Storage::Input]) {
-    const PortValue &value = *inputs.values[declared(i).position()];
+    const InputValue &value = inputs[declared(i).position()];
     if (holds_list(i)) {
       slots_[i].list = List::of(value);
       continue;
     }
-    slots_[i].address = std::get<Array>(value).bytes();
-    slots_[i].bytes = std::get<Array>(value).byte_size();
+    slots_[i].address = value.arrays[0].bytes();
+    slots_[i].bytes = value.arrays[0].byte_size();
     if (guarded_side_) move_to_guarded_pages(i);
-  }
-  output_ports_ = &outputs;
-  for (const Port &port : outputs) outputs_.emplace_back(port.name, PortValue());
-  auto is_late = [&](int size) { return sizes_.depends_on_data(size); };
-  for (int i : numbers_[Storage::Output]) {
-    const auto &shape = *plan_.outputs()->Get(declared(i).position())->shape_sizes();
-    if (!holds_list(i) && std::none_of(shape.begin(), shape.end(), is_late)) allocate_output(i);
   }
   if (guarded_side_)
     for (int i : numbers_[Storage::Arena]) give_block(i, slots_[i].bytes);
+  return true;
 }
 
-NamedValues Buffers::take_outputs() {
-  for (int i : numbers_[Storage::Output]) {
-    int64_t position = declared(i).position();
-    if (holds_list(i))
-      outputs_[position].second = list(i).to_port((*output_ports_)[position].type);
-    else if (!std::holds_alternative<Array>(outputs_[position].second))
-      allocate_output(i); // It has no elements, so no step wrote it.
+/// Gives whether it could be placed.
+bool Buffers::announce_output(int buffer) {
+  if (holds_list(buffer)) return false;
+  int64_t position = declared(buffer).position();
+  RunVector<int64_t> shape;
+  bool is_late = false;
+  for (int size : *plan_.outputs()->Get(position)->shape_sizes()) {
+    shape.push_back(sizes_.depends_on_data(size) ? -1 : sizes_[size]);
+    is_late = is_late || sizes_.depends_on_data(size);
   }
-  return std::move(outputs_);
+  if (is_late)
+    sink_->foresee(position, shape);
+  else
+    place_output(buffer);
+  return !is_late;
+}
+
+void Buffers::place_output(int buffer) {
+  int64_t position = declared(buffer).position();
+  RunVector<int64_t> shape = sizes_[*plan_.outputs()->Get(position)->shape_sizes()];
+  ArrayView unplaced(output_ports_[position].type.dtype, shape, nullptr);
+  slots_[buffer].bytes = unplaced.byte_size();
+  slots_[buffer].destination = sink_->place(position, unplaced);
+}
+
+void Buffers::back_output(int buffer) {
+  Slot &slot = slots_[buffer];
+  slot.address = slot.destination.value();
+  if (!slot.address || guarded_side_) give_block(buffer, slot.bytes);
+}
+
+void Buffers::hand_over_outputs() {
+  for (int i : numbers_[Storage::Output]) {
+    const Slot &slot = slots_[i];
+    if (holds_list(i))
+      sink_->give(declared(i).position(), slot.list);
+    else if (!slot.destination)
+      place_output(i); // It has no elements, so no step wrote it.
+    else if (guarded_side_ && *slot.destination)
+      std::copy_n(slot.address, slot.bytes, *slot.destination);
+  }
 }
 
 void Buffers::end_run() {
-  outputs_.clear();
+  for (int i : numbers_[Storage::Output]) slots_[i].destination.reset();
   for (Storage storage : {Storage::Input, Storage::Output, Storage::Heap})
     for (int i : numbers_[storage]) release(i);
 }
 
 void Buffers::allocate(int buffer) {
-  if (declared(buffer).storage() == Storage::Output)
-    allocate_output(buffer);
-  else
-    give_block(buffer, planned_bytes(buffer));
-}
-
-void Buffers::allocate_output(int buffer) {
-  int64_t position = declared(buffer).position();
-  DType dtype = (*output_ports_)[position].type.dtype;
-  Ints shape = sizes_[*plan_.outputs()->Get(position)->shape_sizes()];
-  int64_t bytes = checked_multiply(element_count(shape), dtype_size(dtype));
-  std::shared_ptr<std::byte> memory = guarded_side_ ? allocate_guarded(bytes, *guarded_side_)
-                                                    : output_memory_[position].take(bytes);
-  Array array = Array::view(dtype, std::move(shape), memory.get(), memory);
-  slots_[buffer].address = array.bytes();
-  slots_[buffer].bytes = array.byte_size();
-  outputs_[position].second = std::move(array);
+  if (declared(buffer).storage() != Storage::Output)
+    return give_block(buffer, planned_bytes(buffer));
+  place_output(buffer);
+  back_output(buffer);
 }
 
 void Buffers::give_block(int buffer, int64_t bytes) {

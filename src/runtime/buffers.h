@@ -3,8 +3,6 @@
 #include "runtime/arena.h"
 #include "runtime/engine.h"
 #include "runtime/guard.h"
-#include "runtime/list.h"
-#include "runtime/output_memory.h"
 #include "runtime/size_values.h"
 
 namespace sartor {
@@ -12,13 +10,14 @@ namespace sartor {
 /// Where each buffer of a plan lies during a run.
 class Buffers {
 public:
-  Buffers(const plan::Plan &plan, SizeValues &sizes, std::byte *constants,
-          std::optional<GuardedSide> guarded_side);
+  Buffers(const plan::Plan &plan, SizeValues &sizes, const std::vector<Port> &outputs,
+          std::byte *constants, std::optional<GuardedSide> guarded_side);
 
   /// Lays out the arena for the current sizes of the inputs.
   void place();
-  void begin_run(const BoundInputs &inputs, const std::vector<Port> &outputs);
-  NamedValues take_outputs();
+  /// Places the outputs whose sizes are known, and gives whether the sink wants the run.
+  bool begin_run(std::span<const InputValue> inputs, OutputSink &sink);
+  void hand_over_outputs();
   /// Lets go of the run's arrays, and keeps its memory for the next one. For a failed run too.
   void end_run();
 
@@ -43,12 +42,16 @@ private:
     int64_t bytes = 0;
     Block block;
     List list;
+    /// For an output that is placed: the sink's memory, which may be null.
+    std::optional<std::byte *> destination;
   };
 
   const plan::Buffer &declared(int buffer) const { return *plan_.buffers()->Get(buffer); }
   int64_t planned_bytes(int buffer);
   void give_block(int buffer, int64_t bytes);
-  void allocate_output(int buffer);
+  bool announce_output(int buffer);
+  void place_output(int buffer);
+  void back_output(int buffer);
   void move_to_guarded_pages(int buffer);
 
   const plan::Plan &plan_;
@@ -63,9 +66,8 @@ private:
   std::vector<Block> free_blocks_;
   Block scratch_;
 
-  const std::vector<Port> *output_ports_ = nullptr;
-  NamedValues outputs_;
-  std::vector<OutputMemory> output_memory_;
+  const std::vector<Port> &output_ports_;
+  OutputSink *sink_ = nullptr;
 };
 
 } // namespace sartor

@@ -1,35 +1,36 @@
 #pragma once
 
-#include "base/shape.h"
+#include "runtime/inputs.h"
+#include "runtime/list.h"
 
 namespace sartor {
 
-/// What runs one function of a `Program`: a plan, the reference interpreter, or a set of variants.
+/// Where a run's outputs go, each by its position among the ports.
+class OutputSink {
+public:
+  virtual ~OutputSink() = default;
+
+  /// Memory for a tensor of the type and shape of `unplaced`, or null to have it thrown away.
+  virtual std::byte *place(int position, const ArrayView &unplaced) = 0;
+  /// For a list or an optional.
+  virtual void give(int position, const List &list) = 0;
+  /// Told before the first step of a tensor that is placed later. Sizes that depend on data are -1.
+  virtual void foresee(int /*position*/, std::span<const int64_t> /*shape*/) {}
+  /// Asked before the first step, and before variables change. `is_complete` once all is placed.
+  virtual bool wants_run(bool /*is_complete*/) { return true; }
+};
+
+/// What runs one variant of a function: a plan, or the reference interpreter.
 class Engine {
 public:
   virtual ~Engine() = default;
 
-  virtual NamedValues run(const NamedValues &inputs) = 0;
+  /// Takes one value for each of `inputs`, and checks them.
+  virtual void run(std::span<const InputValue> values, OutputSink &sink) = 0;
 
   std::vector<Port> inputs;
-  std::vector<Port> default_inputs;
   std::vector<Port> outputs;
 };
-
-struct BoundInputs {
-  /// In the order of the ports.
-  std::vector<const PortValue *> values;
-  Bindings bindings;
-};
-
-/// Checks `value` against `port`, and binds the symbols that the port's shape names.
-void bind_input(const Port &port, const PortValue &value, Bindings &bindings);
-/// Also refuses an input that is missing or unknown. An optional that is missing holds nothing.
-BoundInputs bind_inputs(const std::vector<Port> &ports, const NamedValues &inputs);
-/// Refuses a name that no port has.
-const Port &find_input(const std::vector<Port> &ports, const std::string &name);
-/// Null where there is no such value.
-const PortValue *find_value(const NamedValues &values, std::string_view name);
 
 /// Sets what a long loop calls now and then. It stops the run by throwing.
 void set_interrupt_check(void (*check)());

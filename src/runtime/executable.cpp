@@ -6,23 +6,25 @@
 #include "runtime/engine.h"
 #include "runtime/executor.h"
 #include "runtime/machine.h"
-
-#include <mutex>
+#include "runtime/shelf.h"
 
 namespace sartor {
 namespace {
 
-constexpr int max_threads = 1024;
-
-const plan::Plan &checked_plan(const std::vector<uint8_t> &bytes) {
+const plan::Plan &checked_plan(const Executable &executable) {
   constexpr flatbuffers::uoffset_t max_depth = 256;
-  flatbuffers::Verifier verifier(bytes.data(), bytes.size(), max_depth, UINT32_MAX);
+  std::string_view bytes = executable.plan.view;
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t *>(bytes.data()), bytes.size(),
+                                 max_depth, UINT32_MAX);
   if (!plan::VerifyPlanBuffer(verifier)) fail("expected a plan, got damaged bytes");
-  const plan::Plan &plan = *plan::GetPlan(bytes.data());
+  return *plan::GetPlan(bytes.data());
+}
+
+std::vector<std::string> missing_features(const plan::Plan &plan) {
+  std::vector<std::string> missing;
   for (const flatbuffers::String *feature : *plan.features())
-    if (!machine_has(feature->string_view()))
-      fail("the program needs a CPU with ", feature->str(), ", and this one lacks it");
-  return plan;
+    if (!machine_has(feature->string_view())) missing.push_back(feature->str());
+  return missing;
 }
 
 std::vector<Port> read_ports(const flatbuffers::Vector<flatbuffers::Offset<plan::Port>> &stored) {
@@ -34,49 +36,36 @@ std::vector<Port> read_ports(const flatbuffers::Vector<flatbuffers::Offset<plan:
 
 class PlanEngine : public Engine {
 public:
-  PlanEngine(Executable executable, std::shared_ptr<ThreadPool> pool, LaunchObserver observer)
+  PlanEngine(Executable executable, SharedPool pool, LaunchObserver observer)
       : executable_(std::move(executable)),
-        loaded_{checked_plan(executable_.plan), KernelImage(executable_.image),
-                executable_.constants.bytes(), std::move(pool), std::move(observer)} {
+        loaded_{checked_plan(executable_), KernelImage(executable_.image.view),
+                executable_.constants.bytes(), std::move(pool), std::move(observer)},
+        missing_(missing_features(loaded_.plan)) {
     inputs = read_ports(*loaded_.plan.inputs());
     outputs = read_ports(*loaded_.plan.outputs());
   }
 
-  NamedValues run(const NamedValues &values) override {
-    BoundInputs bound = bind_inputs(inputs, values);
-    // An executor goes back to the shelf after a failed run too.
-    auto shelve = [this](Executor *executor) {
-      std::scoped_lock lock(mutex_);
-      idle_.emplace_back(executor);
-    };
-    std::unique_ptr<Executor, decltype(shelve)> executor(take_executor().release(), shelve);
-    return executor->run(bound, outputs);
+  void run(std::span<const InputValue> values, OutputSink &sink) override {
+    if (!missing_.empty())
+      fail("the program needs a CPU with ", join(missing_), ", and this one lacks it");
+    Symbols symbols = bind_inputs(inputs, values);
+    executors_.borrow(loaded_, outputs)->run(values, symbols, sink);
   }
 
 private:
-  std::unique_ptr<Executor> take_executor() {
-    std::scoped_lock lock(mutex_);
-    if (idle_.empty()) return std::make_unique<Executor>(loaded_);
-    std::unique_ptr<Executor> executor = std::move(idle_.back());
-    idle_.pop_back();
-    return executor;
-  }
-
   Executable executable_;
   LoadedPlan loaded_;
-  std::mutex mutex_;
-  std::vector<std::unique_ptr<Executor>> idle_;
+  std::vector<std::string> missing_;
+  Shelf<Executor> executors_;
 };
 
 } // namespace
 
-std::shared_ptr<ThreadPool> make_thread_pool(int threads) {
-  if (threads < 0 || threads > max_threads)
-    fail("threads must be from 0 to ", max_threads, ", got ", threads);
-  return std::make_shared<ThreadPool>(threads ? threads : available_cpus());
+std::vector<std::string> missing_features(const Executable &executable) {
+  return missing_features(checked_plan(executable));
 }
 
-std::shared_ptr<Engine> load_executable(Executable executable, std::shared_ptr<ThreadPool> pool,
+std::shared_ptr<Engine> load_executable(Executable executable, SharedPool pool,
                                         LaunchObserver observer) {
   return std::make_shared<PlanEngine>(std::move(executable), std::move(pool), std::move(observer));
 }

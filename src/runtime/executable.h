@@ -1,21 +1,21 @@
 #pragma once
 
-#include "sartor/array.h"
+#include "base/memory.h"
+#include "runtime/thread_pool.h"
 
 #include <functional>
 
 namespace sartor {
 
 class Engine;
-class ThreadPool;
 
-/// All that the compiler hands to the runtime.
+/// All that the compiler hands to the runtime, for one kind of CPU.
 struct Executable {
   /// A FlatBuffer of plan.fbs.
-  std::vector<uint8_t> plan;
-  std::vector<std::byte> image;
-  /// Bytes, packed as the kernels read them.
-  Array constants;
+  SharedBytes plan;
+  SharedBytes image;
+  /// Packed as the kernels read them.
+  SharedBytes constants;
 };
 
 /// One launch of a kernel or a routine; see plan.fbs.
@@ -28,11 +28,11 @@ struct LaunchRecord {
 /// Called by the thread that called `run`.
 using LaunchObserver = std::function<void(const LaunchRecord &)>;
 
-/// `threads` of 0 uses every available CPU.
-std::shared_ptr<ThreadPool> make_thread_pool(int threads);
+/// What the plan needs that this machine or this runtime lacks, such as "avx512".
+std::vector<std::string> missing_features(const Executable &executable);
 
-/// Refuses code that this machine cannot run.
-std::shared_ptr<Engine> load_executable(Executable executable, std::shared_ptr<ThreadPool> pool,
+/// Where features are missing, the engine has its ports, and refuses to run.
+std::shared_ptr<Engine> load_executable(Executable executable, SharedPool pool,
                                         LaunchObserver observer = nullptr);
 
 } // namespace sartor

@@ -59,22 +59,24 @@ struct KernelCall {
 
 } // namespace
 
-NamedValues Executor::run(const BoundInputs &inputs, const std::vector<Port> &outputs) {
-  if (prepared_ != inputs.bindings) prepare(inputs.bindings);
+void Executor::run(std::span<const InputValue> inputs, const Symbols &symbols,
+                   OutputSink &outputs) {
+  if (!is_prepared_ || !sizes_.is_bound_to(symbols)) prepare(symbols);
   auto end_run = [](Buffers *buffers) { buffers->end_run(); };
   std::unique_ptr<Buffers, decltype(end_run)> scope(&buffers_, end_run);
-  buffers_.begin_run(inputs, outputs);
+  if (!buffers_.begin_run(inputs, outputs)) return;
+  pool_ = &loaded_.pool->get();
   StandardFloatMode float_mode;
   execute(*plan_.steps());
-  return buffers_.take_outputs();
+  buffers_.hand_over_outputs();
 }
 
-void Executor::prepare(const Bindings &bindings) {
-  prepared_.reset();
-  sizes_.bind_inputs(bindings);
+void Executor::prepare(const Symbols &symbols) {
+  is_prepared_ = false;
+  sizes_.bind_inputs(symbols);
   for (const plan::Check *requirement : *plan_.checks()) check(*requirement);
   buffers_.place();
-  prepared_ = bindings;
+  is_prepared_ = true;
 }
 
 void Executor::execute(const Steps &steps) {
@@ -149,9 +151,11 @@ void Executor::observe(LaunchRecord record, Work work) {
 }
 
 void Executor::call(const plan::Routine &routine) {
+  RunVector<RunVector<int64_t>> shapes;
   auto array_of = [&](const plan::Argument &argument) {
-    return Array::view(static_cast<DType>(argument.dtype()), sizes_[*argument.shape_sizes()],
-                       buffers_.address(argument.buffer()));
+    return ArrayView(static_cast<DType>(argument.dtype()),
+                     shapes.emplace_back(sizes_[*argument.shape_sizes()]),
+                     buffers_.address(argument.buffer()));
   };
   RoutineCall call;
   call.arguments = sizes_[*routine.argument_sizes()];
@@ -189,9 +193,9 @@ void Executor::launch(const plan::Launch &launch) {
   KernelCall call{loaded_.image.kernel_at(plan_.kernel_offsets()->Get(launch.kernel())),
                   kernel_buffers_.data(),
                   kernel_dims_.data(),
-                  buffers_.scratch(checked_multiply(scratch_bytes, loaded_.pool->threads())),
+                  buffers_.scratch(checked_multiply(scratch_bytes, pool_->threads())),
                   scratch_bytes,
-                  *loaded_.pool,
+                  *pool_,
                   tiles,
                   upcoming};
   LaunchRecord record{launch.label()->string_view(), sizes_[launch.operations_size()],
@@ -200,7 +204,7 @@ void Executor::launch(const plan::Launch &launch) {
     if (sizes_[launch.cost_size()] < least_shared_cost)
       KernelCall::run_tiles(&call, 0, 0, tiles, true);
     else
-      loaded_.pool->run(tiles, KernelCall::run_tiles, &call);
+      pool_->run(tiles, KernelCall::run_tiles, &call);
   });
 
   if (call.fault == 0) return;

@@ -14,7 +14,7 @@ struct LoadedPlan {
   const plan::Plan &plan;
   KernelImage image;
   std::byte *constants;
-  std::shared_ptr<ThreadPool> pool;
+  SharedPool pool;
   LaunchObserver observer;
   std::optional<GuardedSide> guarded_side = requested_guard();
 };
@@ -22,16 +22,16 @@ struct LoadedPlan {
 /// Carries out a plan, one run at a time. A new shape costs it some arithmetic and no compile.
 class Executor {
 public:
-  explicit Executor(LoadedPlan &loaded)
+  Executor(LoadedPlan &loaded, const std::vector<Port> &outputs)
       : loaded_(loaded), plan_(loaded.plan), sizes_(plan_),
-        buffers_(plan_, sizes_, loaded.constants, loaded.guarded_side) {}
+        buffers_(plan_, sizes_, outputs, loaded.constants, loaded.guarded_side) {}
 
-  NamedValues run(const BoundInputs &inputs, const std::vector<Port> &outputs);
+  void run(std::span<const InputValue> inputs, const Symbols &symbols, OutputSink &outputs);
 
 private:
   using Steps = flatbuffers::Vector<flatbuffers::Offset<plan::Step>>;
 
-  void prepare(const Bindings &bindings);
+  void prepare(const Symbols &symbols);
   void execute(const Steps &steps);
   void act(const plan::Step &step);
   static const plan::Launch *next_with_weights(const Steps &steps, uint32_t position);
@@ -45,8 +45,9 @@ private:
 
   LoadedPlan &loaded_;
   const plan::Plan &plan_;
-  /// The symbols for which the sizes and the arena are laid out.
-  std::optional<Bindings> prepared_;
+  ThreadPool *pool_ = nullptr;
+  /// Whether the checks hold and the arena is laid out for the symbols that `sizes_` has.
+  bool is_prepared_ = false;
   SizeValues sizes_;
   Buffers buffers_;
 

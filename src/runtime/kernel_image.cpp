@@ -33,7 +33,7 @@ std::span<const OutsideCall> outside_calls() {
   return calls;
 }
 
-KernelImage::KernelImage(std::span<const std::byte> image) {
+KernelImage::KernelImage(std::string_view image) {
   if (std::ssize(image) < call_table_bytes)
     fail("a kernel image has at least ", call_table_bytes, " bytes, got ", image.size());
   code_ = allocate_pages(std::ssize(image));

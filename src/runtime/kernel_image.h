@@ -42,7 +42,7 @@ constexpr int64_t call_table_bytes = 1024;
 /// Position-independent code, mapped and made executable.
 class KernelImage {
 public:
-  explicit KernelImage(std::span<const std::byte> image);
+  explicit KernelImage(std::string_view image);
 
   Kernel kernel_at(int64_t offset) const { return reinterpret_cast<Kernel>(code_.get() + offset); }
 

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "sartor/array.h"
-#include "sartor/dim.h"
+#include "runtime/inputs.h"
 
 namespace sartor {
 
@@ -9,25 +8,32 @@ namespace sartor {
 /// are never written. Copies share them, and appending to the longest copy takes constant time.
 class List {
 public:
+  struct Item {
+    ArrayView array;
+    /// Holds the shape and the elements. Null for those of an input.
+    std::shared_ptr<const void> owner = nullptr;
+
+    static Item copy_of(const ArrayView &array);
+  };
+
   /// What an empty optional holds.
   List() = default;
-  explicit List(std::vector<Array> arrays)
-      : size_(arrays.size()), arrays_(std::make_shared<std::vector<Array>>(std::move(arrays))) {}
+  explicit List(std::span<const Item> items);
 
-  static List of(const PortValue &value);
+  static List of(const InputValue &value);
   /// With copies of the arrays.
   PortValue to_port(const TensorType &type) const;
 
-  bool is_present() const { return arrays_ != nullptr; }
+  bool is_present() const { return items_ != nullptr; }
   /// An error where the optional is empty. Valid until a copy of the list is appended to.
-  std::span<const Array> arrays() const;
+  std::span<const Item> items() const;
 
-  List inserted(int64_t position, Array array) const;
+  List inserted(int64_t position, Item item) const;
   List erased(int64_t position) const;
 
 private:
   size_t size_ = 0;
-  std::shared_ptr<std::vector<Array>> arrays_;
+  std::shared_ptr<RunVector<Item>> items_;
 };
 
 } // namespace sartor

@@ -16,8 +16,12 @@ uint64_t float_mode() { return __builtin_ia32_stmxcsr(); }
 void set_float_mode(uint64_t mode) { __builtin_ia32_ldmxcsr(static_cast<unsigned>(mode)); }
 #else
 constexpr uint64_t standard_float_mode = 0;
-uint64_t float_mode() { return __builtin_arm_rsr64("fpcr"); }
-void set_float_mode(uint64_t mode) { __builtin_arm_wsr64("fpcr", mode); }
+uint64_t float_mode() {
+  uint64_t mode = 0;
+  asm volatile("mrs %0, fpcr" : "=r"(mode));
+  return mode;
+}
+void set_float_mode(uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
 #endif
 
 std::optional<int> quota_in(const std::filesystem::path &group) {
@@ -69,6 +73,12 @@ bool machine_has(std::string_view feature) {
 #else
   return feature == "neon";
 #endif
+}
+
+std::string describe_machine() {
+  for (const char *feature : {"avx512", "avx2", "neon"})
+    if (machine_has(feature)) return message("one with ", feature);
+  return "an x86-64 CPU without AVX2";
 }
 
 StandardFloatMode::StandardFloatMode() : saved_(float_mode()) {

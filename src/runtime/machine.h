@@ -17,6 +17,8 @@ std::optional<int> cgroup_cpu_limit(const std::filesystem::path &root);
 
 /// `feature` is "avx2" (x86-64-v3), "avx512" (x86-64-v4) or "neon".
 bool machine_has(std::string_view feature);
+/// Completes "got ...".
+std::string describe_machine();
 
 /// Sets round-to-nearest, with subnormals kept and no traps, until it goes out of scope.
 class StandardFloatMode {

@@ -1,45 +1,39 @@
 #pragma once
 
-#include "runtime/engine.h"
+#include "runtime/function.h"
+#include "runtime/run_queue.h"
+#include "runtime/variables.h"
 #include "sartor/program.h"
-
-#include <mutex>
 
 namespace sartor {
 
-/// An engine takes every variable as an input, and gives those that it assigns as outputs, under
-/// their names with this in front.
-constexpr std::string_view variable_prefix = "variable:";
-
-struct CompiledFunction {
-  CompiledFunction(std::string name, std::shared_ptr<Engine> engine);
-
-  std::string name;
-  std::shared_ptr<Engine> engine;
-  /// The engine's ports, without the variables.
-  std::vector<Port> inputs, outputs;
-  bool assigns;
+/// What a program shares with its clones.
+struct ProgramCode {
+  /// Those that each variant is compiled for, the best first. None for the interpreter.
+  std::vector<std::string> cpus = {};
+  /// The one whose code runs.
+  std::string cpu = {};
+  std::vector<std::shared_ptr<Function>> functions = {};
+  int threads;
 };
 
 class ProgramState {
 public:
-  ProgramState(std::vector<CompiledFunction> functions, NamedArrays variables, int threads)
-      : functions(std::move(functions)), threads(threads), variables_(std::move(variables)) {}
+  ProgramState(ProgramCode code, const NamedArrays &variables)
+      : code(std::move(code)), variables(variables) {}
 
-  const CompiledFunction &function(std::string_view name) const;
-  NamedValues run(const CompiledFunction &function, const NamedValues &inputs);
-  /// The arrays are shared, and are replaced but never written.
-  NamedArrays variables();
-  void set_variable(const std::string &name, const Array &value);
+  static ProgramState &of(const Program &program) { return *program.state_; }
 
-  const std::vector<CompiledFunction> functions;
-  const int threads;
+  Function &function(std::string_view name) const;
+  /// Allocates nothing in the `Recycler::Scope` of a workspace that has served such a run.
+  void run(Function &function, std::span<const NamedInput> inputs, OutputSink &outputs);
+  NamedValues run(Function &function, const NamedValues &inputs);
+  void prepare(Function &function, const NamedValues &inputs);
 
-private:
-  NamedArrays variables_;
-  std::mutex variables_mutex_;
-  /// Held from reading the variables to replacing them.
-  std::mutex assigning_mutex_;
+  const ProgramCode code;
+  Variables variables;
+  /// Last, since its jobs use the rest until it is destroyed.
+  PerProcess<RunQueue<std::packaged_task<void()>>> queue;
 };
 
 } // namespace sartor

@@ -4,6 +4,15 @@
 #include "base/polynomial.h"
 
 namespace sartor {
+namespace {
+
+int64_t value_of(const Symbols &symbols, std::string_view name) {
+  auto symbol = std::ranges::find(symbols, name, &SymbolValue::name);
+  if (symbol == symbols.end()) fail("expected an input that binds ", quote(name), ", got none");
+  return symbol->value;
+}
+
+} // namespace
 
 using plan::SizeOp;
 
@@ -18,10 +27,18 @@ SizeValues::SizeValues(const plan::Plan &plan)
   }
 }
 
-void SizeValues::bind_inputs(const Bindings &bindings) {
+bool SizeValues::is_bound_to(const Symbols &symbols) const {
   for (size_t i = 0; i < symbols_.size(); ++i)
-    if (std::string name = plan_.symbols()->Get(i)->str(); !is_data_symbol(name))
-      symbols_[i] = bindings.at(name);
+    if (std::string_view name = plan_.symbols()->Get(i)->string_view();
+        !is_data_symbol(name) && symbols_[i] != value_of(symbols, name))
+      return false;
+  return true;
+}
+
+void SizeValues::bind_inputs(const Symbols &symbols) {
+  for (size_t i = 0; i < symbols_.size(); ++i)
+    if (std::string_view name = plan_.symbols()->Get(i)->string_view(); !is_data_symbol(name))
+      symbols_[i] = value_of(symbols, name);
   ++stamp_;
   for (int i = 0; i < std::ssize(values_); ++i)
     if (!depends_on_data(i)) values_[i] = evaluate(*plan_.sizes()->Get(i));
@@ -33,8 +50,8 @@ void SizeValues::bind(int symbol, int64_t value) {
   if (std::exchange(symbols_[symbol], value) != value) ++stamp_;
 }
 
-Ints SizeValues::operator[](const flatbuffers::Vector<int> &sizes) {
-  Ints values;
+RunVector<int64_t> SizeValues::operator[](const flatbuffers::Vector<int> &sizes) {
+  RunVector<int64_t> values;
   values.reserve(sizes.size());
   for (int size : sizes) values.push_back((*this)[size]);
   return values;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/shape.h"
+#include "runtime/inputs.h"
 #include "runtime/plan_generated.h"
 
 namespace sartor {
@@ -11,12 +11,14 @@ class SizeValues {
 public:
   explicit SizeValues(const plan::Plan &plan);
 
-  void bind_inputs(const Bindings &bindings);
+  /// Whether the inputs' symbols have these values already.
+  bool is_bound_to(const Symbols &symbols) const;
+  void bind_inputs(const Symbols &symbols);
   /// Sets a symbol that depends on data. Refuses a negative size.
   void bind(int symbol, int64_t value);
 
   int64_t operator[](int size) { return stamps_[size] >= stamp_ ? values_[size] : refresh(size); }
-  Ints operator[](const flatbuffers::Vector<int> &sizes);
+  RunVector<int64_t> operator[](const flatbuffers::Vector<int> &sizes);
   bool depends_on_data(int size) const { return stamps_[size] != always_fresh; }
 
 private:

@@ -6,12 +6,12 @@
 #include <algorithm>
 #include <chrono>
 #include <system_error>
-#include <unistd.h>
 #include <utility>
 
 namespace sartor {
 namespace {
 
+constexpr int max_threads = 1024;
 // Long enough to span the gap between two kernels, and too short to count between two requests.
 constexpr std::chrono::microseconds spin_time{300};
 
@@ -25,7 +25,7 @@ bool spin_until(Done done) {
 #if defined(__x86_64__)
       __builtin_ia32_pause();
 #else
-      __builtin_arm_yield();
+      asm volatile("yield");
 #endif
     }
   } while (std::chrono::steady_clock::now() < deadline);
@@ -34,7 +34,7 @@ bool spin_until(Done done) {
 
 } // namespace
 
-ThreadPool::ThreadPool(int threads) : shares_(threads), process_(getpid()) {
+ThreadPool::ThreadPool(int threads) : shares_(threads) {
   try {
     for (int thread = 1; thread < threads; ++thread)
       workers_.emplace_back([this, thread] { serve(thread); });
@@ -49,13 +49,7 @@ ThreadPool::~ThreadPool() { stop(); }
 void ThreadPool::stop() {
   stopping_ = true;
   announce();
-  for (std::thread &worker : workers_) {
-    // A forked child has the workers' handles, and not the workers.
-    if (getpid() == process_)
-      worker.join();
-    else
-      std::construct_at(&worker);
-  }
+  for (std::thread &worker : workers_) worker.join();
 }
 
 void ThreadPool::announce() {
@@ -116,6 +110,14 @@ void ThreadPool::work(int thread) {
               std::exchange(is_first, false));
     }
   }
+}
+
+SharedPool make_thread_pool(int threads) {
+  if (threads < 0 || threads > max_threads)
+    fail("threads must be from 0 to ", max_threads, ", got ", threads);
+  return std::make_shared<PerProcess<ThreadPool>>([count = threads ? threads : available_cpus()] {
+    return std::make_unique<ThreadPool>(count);
+  });
 }
 
 } // namespace sartor

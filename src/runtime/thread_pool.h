@@ -1,10 +1,10 @@
 #pragma once
 
+#include "base/fork_safety.h"
 #include "base/memory.h"
 
 #include <atomic>
 #include <cstdint>
-#include <sys/types.h>
 #include <thread>
 #include <vector>
 
@@ -47,7 +47,6 @@ private:
 
   std::vector<Share> shares_;
   std::vector<std::thread> workers_;
-  pid_t process_;
 
   Task task_ = nullptr;
   void *context_ = nullptr;
@@ -58,5 +57,9 @@ private:
   std::atomic<int> working_ = 0;
   std::atomic<bool> in_use_ = false;
 };
+
+using SharedPool = std::shared_ptr<PerProcess<ThreadPool>>;
+/// `threads` of 0 uses every available CPU.
+SharedPool make_thread_pool(int threads);
 
 } // namespace sartor

@@ -12,6 +12,7 @@ add_link_options(-fsanitize=fuzzer,address,undefined -fuse-ld=lld-22)
 
 set(root ${PROJECT_SOURCE_DIR}/../..)
 file(GLOB_RECURSE base_sources CONFIGURE_DEPENDS ${root}/src/base/*.cpp)
+list(FILTER base_sources EXCLUDE REGEX "npz_absent")
 add_library(readers STATIC entry.cpp ${base_sources}
   ${root}/src/import/onnx/proto.cpp ${root}/src/import/onnx/tensors.cpp)
 target_include_directories(readers PUBLIC ${root}/include ${root}/src)

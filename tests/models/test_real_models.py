@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import onnxruntime
 import pytest
-from support import NARROW_CPU, ROOT, assert_close, run_emulated, run_tool
+from support import NARROW_CPU, ROOT, assert_close, compile_package, run_emulated, run_tool
 
 import sartor
 
@@ -49,7 +49,7 @@ def test_agrees_with_onnxruntime(name, tmp_path):
 def test_neon_under_emulation(name, tmp_path):
     model = FOLDER / f"{name}.onnx"
     inputs = token_inputs(2, 19) if name == "minilm" else image_inputs()
-    run_tool("sartor-opt", model, "--cpu=aarch64", f"--emit={tmp_path}").check_returncode()
+    compile_package(model, "aarch64", tmp_path)
     assert_close(
         run_emulated(tmp_path, inputs),
         onnxruntime.InferenceSession(model).run(None, inputs)[0],

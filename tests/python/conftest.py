@@ -1,8 +1,23 @@
 import os
+import subprocess
 
 import pytest
 
 # Every compile in the tests verifies the IR after each pass.
 os.environ["SARTOR_VERIFY"] = "1"
+# Or a test might pass on code that an earlier one compiled.
+os.environ["SARTOR_CACHE_MB"] = "0"
 
 pytest.register_assert_rewrite("harness", "support")
+
+
+@pytest.fixture(scope="session")
+def prefix(tmp_path_factory):
+    """A folder that the build is installed in."""
+    from support import BUILD
+
+    folder = tmp_path_factory.mktemp("installed")
+    subprocess.run(
+        ["cmake", "--install", BUILD, "--prefix", folder], check=True, capture_output=True
+    )
+    return folder

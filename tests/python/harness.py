@@ -66,16 +66,20 @@ def case_graph(case, symbolic):
     return build_graph(case.build, [(shape(i, a), a.dtype) for i, a in enumerate(case.arrays)])
 
 
-def check_case(case):
-    inputs = {f"x{i}": array for i, array in enumerate(case.arrays)}
-    static = case_graph(case, symbolic=False)
-    symbolic = case_graph(case, symbolic=True)
-
+def expected_of(case):
     wide = [a.astype(np.float64) if a.dtype.kind == "f" else a for a in case.arrays]
     with np.errstate(all="ignore"):
         expected = [np.asarray(value) for value in as_list(case.expected(*wide))]
         if any(a.dtype == np.float32 for a in case.arrays):
             expected = [e.astype(np.float32) if e.dtype == np.float64 else e for e in expected]
+    return expected
+
+
+def check_case(case):
+    inputs = {f"x{i}": array for i, array in enumerate(case.arrays)}
+    static = case_graph(case, symbolic=False)
+    symbolic = case_graph(case, symbolic=True)
+    expected = expected_of(case)
     for declared, wanted in zip(static.outputs.values(), expected, strict=True):
         assert declared.dtype == wanted.dtype
         for size, length in zip(declared.shape, wanted.shape, strict=True):

@@ -9,18 +9,13 @@ from support import (
     WIDE_CPU,
     assert_close,
     compile_guarded,
+    compile_package,
     run_emulated,
     run_onnxruntime,
     run_tool,
 )
 
 import sartor
-
-
-def emit(model, cpu, folder):
-    onnx.save(model, folder / "model.onnx")
-    result = run_tool("sartor-opt", folder / "model.onnx", f"--cpu={cpu}", f"--emit={folder}")
-    assert result.returncode == 0, result.stderr
 
 
 def profile(model, inputs, folder, *flags):
@@ -53,5 +48,5 @@ def check_on_every_target(model, runs, folder, tolerance=1e-5):
             for result in (first, *others):
                 assert_close(result, wanted, tolerance)
             assert second.tobytes() == first.tobytes()
-    emit(model, "aarch64", folder)
+    compile_package(model, "aarch64", folder)
     assert_close(run_emulated(folder, inputs), expected[0], tolerance)

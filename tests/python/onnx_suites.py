@@ -6,6 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import onnx
 from onnx import numpy_helper
+from support import ROOT
+
+import sartor
+
+STORED = ROOT / ".cache/onnx-1.22/onnx/backend/test/data"
 
 
 @dataclass
@@ -40,6 +45,23 @@ def read_case(folder):
         for data in sorted(folder.glob("test_data_set_*"))
     ]
     return SuiteCase(folder.name, model, data_sets)
+
+
+def importable_node_cases():
+    """Each stored case that Sartor imports, with its graph and its inputs."""
+    for folder in sorted(STORED.glob("node/test_*")):
+        case = read_case(folder)
+        try:
+            graph = sartor.load(case.model.SerializeToString())
+        except sartor.Error:
+            continue
+        yield case, graph, dict(zip(graph.inputs, case.data_sets[0][0], strict=False))
+
+
+def interpreted_outputs(graph, inputs):
+    """An export may have made constants of some of the inputs."""
+    given = {name: inputs[name] for name in inputs if name in graph.inputs}
+    return list(sartor.compile(graph, device="reference").run(given).values())
 
 
 def newest_node_cases():

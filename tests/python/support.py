@@ -1,5 +1,6 @@
 """Paths, and small helpers that many tests share."""
 
+import json
 import os
 import platform
 import subprocess
@@ -62,14 +63,33 @@ def run_tool(name, *arguments):
     )
 
 
+def without_preload():
+    """The environment for a program that cannot share its address space with a sanitizer."""
+    return {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
+
+
+def compile_package(model, cpu, folder):
+    """Writes model.sartor, from a path or an ONNX model."""
+    graph = sartor.load(model if isinstance(model, Path) else model.SerializeToString())
+    sartor.compile(graph, cpu=cpu).save(folder / "model.sartor")
+
+
 def run_emulated(folder, inputs):
-    """Runs what `sartor-opt --cpu=aarch64 --emit` wrote, and gives its first output."""
-    for i, array in enumerate(inputs.values()):
+    """Runs the aarch64 code of model.sartor, and gives its first output."""
+    command = ["qemu-aarch64", BUILD / "aarch64/bin/sartor-run", folder / "model.sartor", "--json"]
+    for i, (name, array) in enumerate(inputs.items()):
         np.save(folder / f"input{i}.npy", array)
-    # The emulator cannot share its address space with a preloaded sanitizer.
-    environment = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
-    subprocess.run(["qemu-aarch64", BIN / "run-plan-aarch64", folder], check=True, env=environment)
-    return np.load(folder / "output0.npy")
+        command += ["-i", f"{name}={folder}/input{i}.npy"]
+    report = subprocess.check_output([*command, "-o", folder / "outputs"], env=without_preload())
+    return np.load(folder / f"outputs/{json.loads(report)['outputs'][0]['name']}.npy")
+
+
+def build_project(folder, prefix):
+    """With the system's compiler, against the installed library. Gives the build folder."""
+    flags = [f"-DCMAKE_PREFIX_PATH={prefix}", "-GNinja", "--log-level=WARNING"]
+    subprocess.run(["cmake", "-S", folder, "-B", folder / "build", *flags], check=True)
+    subprocess.run(["ninja", "-C", folder / "build"], check=True)
+    return folder / "build"
 
 
 def make_model(nodes, inputs, outputs=("y",), weights=None, opset=20):
@@ -100,4 +120,5 @@ def run_onnxruntime(model, inputs):
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
+    inputs = {name: np.asarray(x) if np.isscalar(x) else x for name, x in inputs.items()}
     return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, inputs)

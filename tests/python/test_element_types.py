@@ -13,6 +13,7 @@ from harness import build_graph
 from support import (
     NARROW_CPU,
     compile_guarded,
+    compile_package,
     make_model,
     node,
     normal,
@@ -225,9 +226,7 @@ def test_neon_converts_alike(tmp_path):
         nodes.append(node("Cast", "wide", dtype, to=to, saturate=0))
         nodes.append(node("CastLike", f"{dtype} x", f"{dtype}_back"))
     nodes.append(node("Concat", " ".join(f"{dtype}_back" for dtype in FLOATS[:6]), axis=0))
-    onnx.save(make_model(nodes, {"x": ["n"]}), tmp_path / "model.onnx")
-    emitted = run_tool("sartor-opt", tmp_path / "model.onnx", "--cpu=aarch64", f"--emit={tmp_path}")
-    assert emitted.returncode == 0, emitted.stderr
+    compile_package(make_model(nodes, {"x": ["n"]}), "aarch64", tmp_path)
     expected = np.concatenate([x.astype(dtype).astype(np.float32) for dtype in FLOATS[:6]])
     assert_same(run_emulated(tmp_path, {"x": x}), expected)
 

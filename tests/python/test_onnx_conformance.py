@@ -10,13 +10,12 @@ import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
-from onnx_suites import assert_same, newest_node_cases, read_case
+from onnx_suites import STORED, assert_same, newest_node_cases, read_case
 from support import ROOT, make_model, node, normal
 
 import sartor
 from sartor import onnx_backend
 
-STORED = ROOT / ".cache/onnx-1.22/onnx/backend/test/data"
 SHARED_CASES = ROOT.parent / "shared/cases/onnx"
 EXCEPTIONS = tomllib.loads(Path(__file__).with_name("onnx_exceptions.toml").read_text())["group"]
 

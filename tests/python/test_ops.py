@@ -1,20 +1,14 @@
-import importlib
 import inspect
-from pathlib import Path
 
 import pytest
 from harness import check_case, check_refusal
+from op_cases import CASES, FAMILIES, one_case_for_each_op
 from support import BUILD, ROOT
 
 import sartor
 
-FAMILIES = [
-    importlib.import_module(f"ops.{path.stem}")
-    for path in sorted(Path(__file__).with_name("ops").glob("*.py"))
-]
 
-
-@pytest.mark.parametrize("case", [c for f in FAMILIES for c in f.CASES], ids=lambda c: c.name)
+@pytest.mark.parametrize("case", CASES, ids=lambda c: c.name)
 def test_case(case):
     check_case(case)
 
@@ -27,9 +21,8 @@ def test_refusal(refusal):
 
 
 def test_every_op_has_a_case():
-    covered = {case.name.split()[0] for family in FAMILIES for case in family.CASES}
     ops = {name for name, _ in inspect.getmembers(sartor._ops) if name in sartor._ops.__all__}
-    assert ops - covered == set()
+    assert ops - one_case_for_each_op().keys() == set()
 
 
 def test_op_reference_is_current():

@@ -1,18 +1,18 @@
 """Whole models on each instruction set, and the code that is generated for it."""
 
 import math
-import platform
 import re
 import subprocess
 
 import numpy as np
 import pytest
-from kernel_checks import emit
+from package_files import first_image
 from small_models import MODELS
 from support import (
     NARROW_CPU,
     WIDE_CPU,
     assert_close,
+    compile_package,
     make_model,
     node,
     normal,
@@ -43,7 +43,7 @@ def test_one_program_serves_every_shape_with_the_same_bits_on_any_threads(name, 
 def test_neon_under_emulation(name, tmp_path):
     create, make_inputs, shapes = MODELS[name]
     model = create()
-    emit(model, "aarch64", tmp_path)
+    compile_package(model, "aarch64", tmp_path)
     for shape in shapes:
         inputs = make_inputs(*shape)
         assert_close(run_emulated(tmp_path, inputs), run_onnxruntime(model, inputs)[0], 1e-5)
@@ -63,17 +63,9 @@ def test_neon_shuffles_and_functions_under_emulation(tmp_path):
     nodes[-1].input.extend(["", "scales"])
     bounds = {"zero": [0], "one": [1], "two": [2], "end": [99]}
     model = make_model(nodes, {"x": [37, 19]}, weights=bounds | {"scales": np.float32([2, 2])})
-    emit(model, "aarch64", tmp_path)
+    compile_package(model, "aarch64", tmp_path)
     inputs = {"x": normal(37, 19)}
     assert_close(run_emulated(tmp_path, inputs), run_onnxruntime(model, inputs)[0], 1e-5)
-
-
-def test_another_machines_code_is_refused():
-    graph = sartor.Graph()
-    graph.output("y", graph.input("x", [3]) + 1)
-    foreign = "aarch64" if platform.machine() == "x86_64" else "x86-64-v3"
-    with pytest.raises(sartor.Error, match="needs a CPU with"):
-        sartor.compile(graph, cpu=foreign)
 
 
 def innermost_loops(image, cpu):
@@ -103,7 +95,8 @@ def innermost_loops(image, cpu):
 @pytest.mark.parametrize("cpu", TRIPLES)
 @pytest.mark.parametrize("name", MODELS)
 def test_register_tiles_are_full_width_and_do_not_spill(name, cpu, tmp_path):
-    emit(MODELS[name][0](), cpu, tmp_path)
+    compile_package(MODELS[name][0](), cpu, tmp_path)
+    (tmp_path / "image").write_bytes(first_image((tmp_path / "model.sartor").read_bytes()))
     multiply, spill = {
         "x86-64-v3": (r"vfmadd\w+ps.*ymm", r"ymm\d+, .*\(%r[sb]p\)"),
         "x86-64-v4": (r"vfmadd\w+ps.*zmm", r"zmm\d+, .*\(%r[sb]p\)"),

@@ -124,6 +124,12 @@ def rule(op: Op, name: str, parameters: str, result_type: str) -> str:
     return f"[]({parameters}) -> {result_type} {{ {body[op.results]}; }}"
 
 
+def attribute_entry(op: Op, attribute: Attribute) -> str:
+    default = default_value(attribute) if attribute.default_json else ""
+    values = map(json.dumps, [attribute.binds, default, in_options(op, attribute)])
+    return f'{{"{attribute.name}", AttributeKind::{attribute.kind}, {", ".join(values)}}}'
+
+
 def definition(op: Op) -> str:
     fields = [read_operand(i, operand) for i, operand in enumerate(op.operands)]
     fields += [
@@ -131,9 +137,8 @@ def definition(op: Op) -> str:
     ]
     fields += [f"args.regions[{i}]" for i in range(len(op.regions))]
     operands = [f'{{"{o.name}", Elements::{o.elements}, Arity::{o.arity}}}' for o in op.operands]
-    attributes = [
-        f'{{"{a.name}", AttributeKind::{a.kind}, {json.dumps(a.binds)}}}' for a in op.attributes
-    ]
+    attributes = [attribute_entry(op, attribute) for attribute in op.attributes]
+    gives_many = json.dumps(op.results == "many")
     traits = [f".{trait.lower()} = true" for trait in TRAITS if trait in op.traits]
     infer = f"infer_{op.type_rule}"
     if op.type_rule == "own":
@@ -145,7 +150,8 @@ def definition(op: Op) -> str:
     return (
         f"{name} {name}::read(const OpArgs &args) {{\n  return {{{', '.join(fields)}}};\n}}\n"
         f'const OpDef {name}::def{{\n  "{op.name}",\n  {{{", ".join(operands)}}},\n'
-        f"  {{{', '.join(attributes)}}},\n  {len(op.regions)},\n  {{{', '.join(traits)}}},\n"
+        f"  {{{', '.join(attributes)}}},\n  {len(op.regions)}, {gives_many},\n"
+        f"  {{{', '.join(traits)}}},\n"
         f"  {infer},\n  {decompose}}};\n"
     )
 

@@ -34,6 +34,7 @@ from collections.abc import Sequence
 
 from numpy.typing import DTypeLike
 
+from sartor._graph import Graph
 from sartor._tensor import Operand, Tensor, build
 from sartor._types import Size
 
@@ -53,7 +54,8 @@ def default_value(attribute: Attribute) -> str:
 
 
 def parameters(op: Op, typed: bool) -> str:
-    listed = [
+    listed: list[tuple[str, str, str | None]] = [] if op.operands else [("graph", "Graph", None)]
+    listed += [
         (o.name, OPERAND_TYPES[o.arity], "None" if o.arity == "optional" else None)
         for o in op.operands
     ]
@@ -69,14 +71,20 @@ def parameters(op: Op, typed: bool) -> str:
 
 
 def function(op: Op) -> str:
-    many = op.results == "many"
     docstring = textwrap.indent("\n\n".join(filter(None, [op.summary, op.description])), "    ")
     operands = ", ".join(o.name if o.arity == "many" else f"[{o.name}]" for o in op.operands)
     attributes = ", ".join("0" if a.binds else a.name for a in op.attributes)
+    graph = "" if op.operands else ", graph"
+    call = f'build("{op.name}", [{operands}], [{attributes}]{graph})'
+    result, statement = {
+        "none": ("None", call),
+        "one": ("Tensor", f"return {call}[0]"),
+        "many": ("list[Tensor]", f"return {call}"),
+    }[op.results]
     return (
-        f"def {op.name}({parameters(op, typed=True)}) -> {'list[Tensor]' if many else 'Tensor'}:\n"
+        f"def {op.name}({parameters(op, typed=True)}) -> {result}:\n"
         f'    """{docstring.lstrip()}\n    """\n'
-        f'    return build("{op.name}", [{operands}], [{attributes}]){"" if many else "[0]"}\n'
+        f"    {statement}\n"
     )
 
 

@@ -5,7 +5,6 @@
 #include "compiler/specialize.h"
 #include "graph/text.h"
 
-#include <fstream>
 #include <iostream>
 
 namespace sartor {
@@ -16,15 +15,12 @@ constexpr std::string_view separator = "// -----";
 struct Request {
   std::string file;
   std::vector<Pass> passes;
-  std::string cpu = "native";
-  std::filesystem::path folder;
 };
 
 std::string usage() {
-  std::string text =
-      "usage: sartor-opt FILE.mlir|FILE.onnx [PASS]... [--cpu=NAME --emit=FOLDER]\npasses: --all";
+  std::string text = "usage: sartor-opt FILE.mlir|FILE.onnx [PASS]...\npasses: --all";
   for (const Pass &pass : cpu_passes(1)) text += message(" --", pass.name);
-  return text + "\n--emit compiles the graph instead, and writes its plan, image and constants.\n";
+  return text + "\n";
 }
 
 std::optional<Request> parse_arguments(std::span<char *> arguments) {
@@ -34,11 +30,7 @@ std::optional<Request> parse_arguments(std::span<char *> arguments) {
     for (const Pass &pass : cpu_passes(1))
       if (argument == "--all" || argument == message("--", pass.name))
         request.passes.push_back(pass);
-    if (argument.starts_with("--cpu="))
-      request.cpu = argument.substr(argument.find('=') + 1);
-    else if (argument.starts_with("--emit="))
-      request.folder = argument.substr(argument.find('=') + 1);
-    else if (!argument.starts_with('-') && request.file.empty())
+    if (!argument.starts_with('-') && request.file.empty())
       request.file = argument;
     else if (request.passes.size() == known)
       return std::nullopt;
@@ -46,19 +38,7 @@ std::optional<Request> parse_arguments(std::span<char *> arguments) {
   return request.file.empty() ? std::nullopt : std::optional(request);
 }
 
-void write_file(const std::filesystem::path &path, const void *bytes, int64_t size) {
-  if (!std::ofstream(path, std::ios::binary).write(static_cast<const char *>(bytes), size).flush())
-    fail("cannot write ", path.string());
-}
-
 void process(const Graph &graph, const Request &request) {
-  if (!request.folder.empty()) {
-    auto [plan, image, constants] = build_executable(specialize(graph), {.cpu = request.cpu});
-    write_file(request.folder / "plan", plan.data(), std::ssize(plan));
-    write_file(request.folder / "image", image.data(), std::ssize(image));
-    write_file(request.folder / "constants", constants.bytes(), constants.byte_size());
-    return;
-  }
   for (const Pass &pass : request.passes) {
     pass.run(graph);
     verify(graph);

@@ -159,12 +159,21 @@ NamedArrays parse_safetensors(const SharedBytes &file) {
   return NamedArrays::from(std::move(arrays));
 }
 
-void write_safetensors(std::ostream &file, const NamedArrays &arrays) {
+Metadata safetensors_metadata(std::string_view file) {
+  Json entries = parse_header(header_text(file))[metadata_key];
+  Metadata metadata;
+  for (const auto &[key, value] : entries.items())
+    if (value.is_string()) metadata[key] = value.get<std::string>();
+  return metadata;
+}
+
+void write_safetensors(std::ostream &file, const NamedArrays &arrays, const Metadata &metadata) {
   // With the widest types first, every array is aligned and can be mapped.
   std::vector<NamedArrays::Entry> ordered(arrays.begin(), arrays.end());
   std::ranges::stable_sort(ordered, std::greater(),
                            [](const auto &entry) { return dtype_size(entry.second.dtype()); });
   Json header = Json::object();
+  if (!metadata.empty()) header[metadata_key] = metadata;
   int64_t next = 0;
   for (const auto &[name, array] : ordered) {
     if (name == metadata_key) fail("expected a name that the format leaves free, got ", name);

@@ -5,11 +5,15 @@
 #include "sartor/array.h"
 
 #include <iosfwd>
+#include <map>
 
 namespace sartor {
 
 /// The arrays point into `file`, and come in the order in which they lie there.
 NamedArrays parse_safetensors(const SharedBytes &file);
-void write_safetensors(std::ostream &file, const NamedArrays &arrays);
+using Metadata = std::map<std::string, std::string>;
+Metadata safetensors_metadata(std::string_view file);
+void write_safetensors(std::ostream &file, const NamedArrays &arrays,
+                       const Metadata &metadata = {});
 
 } // namespace sartor

@@ -8,9 +8,6 @@
 namespace sartor {
 namespace {
 
-// Up to this many elements, a constant is held in the IR, where equal ones are merged.
-constexpr int64_t most_inline_elements = 64;
-
 mlir::Type element_type(mlir::MLIRContext *context, DType dtype) {
   switch (dtype) {
   case DType::boolean: return mlir::IntegerType::get(context, 1);

@@ -67,6 +67,9 @@ private:
   llvm::DenseMap<mlir::Attribute, Shape> shapes_;
 };
 
+/// Up to this many elements, a constant is held in the IR, where equal ones are merged.
+constexpr int64_t most_inline_elements = 64;
+
 /// Where an op has several operands in its schema, how many tensors each one has.
 constexpr llvm::StringLiteral operand_counts_name = "operand_counts";
 
@@ -85,6 +88,11 @@ struct Handles {
   static Node node(GraphState &state, mlir::Operation *op);
   static Block block(GraphState &state, mlir::Block *block);
 };
+
+/// Parses text that holds one `sartor.function` into `top`, and gives that op. A saved graph is
+/// not verified, since a later release may infer finer types than those in its text.
+mlir::Operation *parse_function(GraphState &state, std::string_view text, mlir::Block &top,
+                                bool is_saved);
 
 /// Refuses an op that does not fit its schema and its type rule.
 void verify_op(GraphState &state, mlir::Operation *op);

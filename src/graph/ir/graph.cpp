@@ -23,8 +23,11 @@ Tensor Graph::typed_input(const std::string &name, const TensorType &type) {
 }
 
 Tensor Graph::default_input(const std::string &name, const Array &value) {
-  return named(
-      name, sartor::default_input(*this, name, to_shape(value.shape()), value.copy(), function_));
+  return default_input(name, value, to_shape(value.shape()));
+}
+
+Tensor Graph::default_input(const std::string &name, const Array &value, const Shape &shape) {
+  return named(name, sartor::default_input(*this, name, shape, value.copy(), function_));
 }
 
 Tensor Graph::constant(const Array &value) { return sartor::constant(*this, value.copy()); }
@@ -84,6 +87,17 @@ std::vector<std::string> functions_of(const Graph &graph) {
   for (const auto &[name, ports] : Handles::state(graph).ports)
     names.emplace_back(name.empty() ? main_function : name);
   return names;
+}
+
+TensorNames names_of(const Graph &graph) {
+  TensorNames all, live;
+  for (const auto &[name, value] : Handles::state(graph).named_values)
+    all[value.getAsOpaquePointer()].push_back(name.str());
+  for (mlir::Operation &op : Handles::state(graph).body())
+    for (mlir::Value result : op.getResults())
+      if (auto entry = all.extract(result.getAsOpaquePointer()))
+        std::ranges::sort(live.insert(std::move(entry)).position->second);
+  return live;
 }
 
 Expansion &expansion_of(const Graph &graph) { return Handles::state(graph).expansion; }

@@ -40,6 +40,8 @@ Block Handles::block(GraphState &state, mlir::Block *block) {
   return handle;
 }
 
+Graph Tensor::graph() const { return graph_of(*this); }
+
 const TensorType &Tensor::type() const {
   return mlir::cast<GraphTensorType>(Handles::value(*this).getType()).type();
 }

@@ -80,13 +80,20 @@ private:
   const RewriteRule &rule_;
 };
 
+bool holds_assignment(const GraphState &state, mlir::Operation &op) {
+  for (mlir::Region &region : op.getRegions())
+    for (mlir::Operation &inner : region.front())
+      if (state.def_of(&inner) == &ops::Assign::def || holds_assignment(state, inner)) return true;
+  return false;
+}
+
 /// An op that binds a symbol lives for as long as a later one is sized by it.
 void remove_dead_code(GraphState &state, mlir::Block &block, std::set<std::string> &used_symbols) {
   auto is_used = [&](const Dim &symbol) { return used_symbols.contains(symbol.symbol()); };
   for (mlir::Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
     const OpDef &def = *state.def_of(&op);
     if (def.binds_symbols()
-            ? op.use_empty() &&
+            ? op.use_empty() && !holds_assignment(state, op) &&
                   std::ranges::none_of(symbols_bound_by(Handles::node(state, &op)), is_used)
             : is_dead(state, &op)) {
       op.erase();

@@ -18,13 +18,14 @@ def Attention : GraphOp<"attention", [Composite]> {
   let options = "AttentionOptions";
 }
 
-def AttentionScores : GraphOp<"attention_scores", [Internal, Composite]> {
-  let summary = "What attention takes the softmax of, or with `normalized`, that softmax.";
+def AttentionScores : GraphOp<"attention_scores", [Composite]> {
+  let options = "AttentionScoresOptions";
+  let summary = "What `attention` takes the softmax of, or with `normalized`, that softmax.";
   let arguments = !con((ins Floats:$query, Floats:$key), AttentionRules,
                        (ins Default<Flag, "false">:$normalized));
 }
 
-def MixValues : GraphOp<"mix_values", [Internal, Composite]> {
+def MixValues : GraphOp<"mix_values", [Composite]> {
   let summary = "weights @ value, where neighbouring heads of the weights share a head of value.";
   let arguments = (ins Floats:$weights, Floats:$value);
 }

@@ -5,13 +5,14 @@ def FourierRows : GraphOp<"fourier_rows", [Internal, Routine]> {
   let arguments = (ins Floats:$x, Flag:$inverse);
 }
 
-def Dft : GraphOp<"dft", [Internal, Composite]> {
-  let summary = "The transform of length n along an axis. A last axis of 1 holds real numbers.";
+def Dft : GraphOp<"dft", [Composite]> {
+  let summary = "The transform of length n along an axis, of floats whose last axis holds the parts.";
   let description = [{
-    With `onesided`, the spectrum has only its first n / 2 + 1 entries, and the inverse is real.
+    That axis is 2 for a real and an imaginary part, or 1 for real numbers. With `onesided`, the
+    spectrum has only its first n / 2 + 1 entries, and the inverse is real.
   }];
-  let arguments = (ins Floats:$x, Size:$n, Int:$axis, Flag:$inverse, Flag:$onesided,
-                   Default<Text, "\"backward\"">:$norm);
+  let arguments = (ins Floats:$x, Size:$n, Int:$axis, Default<Flag, "false">:$inverse,
+                   Default<Flag, "false">:$onesided, Default<Text, "\"backward\"">:$norm);
 }
 
 class Transform<string mnemonic, GraphTensor t, string summary_> : GraphOp<mnemonic, [Composite]> {

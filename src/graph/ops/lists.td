@@ -71,7 +71,7 @@ def JoinedShape : ListOp<"joined_shape", "The shape for `join_list`.", [Internal
   let arguments = (ins Mixed:$tensors, Int:$axis, Flag:$stacks);
 }
 
-def JoinList : ListOp<"join_list", "Stacks or concatenates. Another shape fails the run.",
-                      [Internal, Routine]> {
+def JoinList : ListOp<"join_list", "Stacks or concatenates a list into a shape that is known.", [Routine]> {
+  let description = [{ `axis` counts from 0. Another shape fails the run. }];
   let arguments = (ins Mixed:$tensors, Int:$axis, Flag:$stacks, SizeList:$shape);
 }

@@ -14,10 +14,11 @@ def Crop : GraphOp<"crop", [Composite]> {
   let arguments = (ins AnyData:$x, SizeList:$before, SizeList:$after);
 }
 
-def PadEnds : GraphOp<"pad_ends", [Internal, Composite]> {
+def PadEnds : GraphOp<"pad_ends", [Composite]> {
   let summary = "Crops by the negative amounts, and then pads by the positive ones.";
   let description = [{
     The modes are those of `pad`. In the mode "constant", a crop may reach into the other padding.
   }];
-  let arguments = (ins AnyData:$x, AnyData:$value, SizeList:$before, SizeList:$after, Text:$mode);
+  let arguments = (ins AnyData:$x, AnyData:$value, SizeList:$before, SizeList:$after,
+                   Default<Text, "\"constant\"">:$mode);
 }

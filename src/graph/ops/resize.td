@@ -20,7 +20,7 @@ def Resize : GraphOp<"resize", [Composite]> {
   let options = "ResizeOptions";
 }
 
-def Resample : GraphOp<"resample", [Internal, Composite]> {
+def Resample : GraphOp<"resample", [Composite]> {
   let summary = "A `resize` whose `scales`, one for each axis, need not be the ratios of the sizes.";
   let description = [{
     It also has the coordinates "half_pixel_symmetric", and "tf_crop_and_resize" for a `region`: each

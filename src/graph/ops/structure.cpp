@@ -51,34 +51,11 @@ std::vector<TensorType> Deferred::infer() const {
   return results;
 }
 
-void Failure::infer() const {}
-
-void Bind::infer() const {
-  if (values.dtype() != DType::int64 || element_count(values.shape()) != symbols.size())
-    fail("expected ", symbols.size(), " int64 values, got ", values.type());
-  for (const Dim &symbol : symbols)
-    if (!is_data_symbol(symbol.symbol())) fail("expected symbols to bind, got ", symbols);
-}
-
 void Output::infer() const {
   if (name.empty()) fail("an output needs a name, got an empty one");
 }
 
 TensorType Constant::infer() const { return type_of(value); }
-
-TensorType Sizes::infer() const { return {DType::int64, {values.size()}}; }
-
-TensorType Iota::infer() const {
-  require_size(count);
-  return {DType::int64, {count}};
-}
-
-void Check::infer() const {
-  if (relation < 0 || relation > static_cast<int64_t>(Relation::equal_or_one))
-    fail("the relation must be from 0 to 3, got ", relation);
-  Requirement requirement{static_cast<Relation>(relation), a, b, rule};
-  if (requirement.decide() == false) fail(requirement);
-}
 
 TensorType Stitched::infer() const {
   expect_types("the body's arguments", body.arguments(), inputs);

@@ -54,34 +54,6 @@ def Constant : GraphOp<"constant", [Internal]> {
   let arguments = (ins Elements:$value);
 }
 
-def Sizes : GraphOp<"sizes", [Internal]> {
-  let summary = "Symbolic sizes, as an int64 vector.";
-  let arguments = (ins SizeList:$values);
-}
-
-def Iota : GraphOp<"iota", [Internal]> {
-  let summary = "The int64 vector 0, 1, ..., count - 1.";
-  let arguments = (ins Size:$count);
-}
-
-def Check : GraphOp<"check", [Internal, Effect]> {
-  let summary = "A requirement on sizes that only a run can decide.";
-  let arguments = (ins Int:$relation, Size:$a, Size:$b, Text:$rule);
-  let results = (outs);
-}
-
-def Failure : GraphOp<"failure", [Internal, Effect]> {
-  let summary = "Fails the runs that reach it.";
-  let arguments = (ins Text:$reason);
-  let results = (outs);
-}
-
-def Bind : GraphOp<"bind", [Internal, Effect, OwnBuilder]> {
-  let summary = "Sets a symbol to each element of an int64 tensor.";
-  let arguments = (ins Indices:$values, NewSizes:$symbols);
-  let results = (outs);
-}
-
 def Stitched : GraphOp<"stitched", [Internal, OwnBuilder]> {
   let summary = "Ops that run as one kernel. The body reads nothing but its arguments.";
   let arguments = (ins Many<Mixed>:$inputs);

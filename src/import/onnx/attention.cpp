@@ -59,7 +59,7 @@ Tensor attention_mask(Node &n, int64_t opset, const Dim &keys, DType working) {
   Shape after(mask.rank(), 0);
   after.back() = Dim::max(keys - mask.dim(-1), 0);
   Tensor hidden = scalar_like(mask, adds ? -std::numeric_limits<double>::infinity() : 0);
-  return pad_constant(mask, hidden, Shape(mask.rank(), 0), after);
+  return pad_ends(mask, hidden, Shape(mask.rank(), 0), after);
 }
 
 struct AttentionInputs {
@@ -67,8 +67,9 @@ struct AttentionInputs {
   AttentionOptions options;
 
   Tensor scores(bool normalized) const {
-    return attention_scores(query, key, mask, offset, key_lengths, options.causal, options.scale,
-                            options.softcap, options.left_window, options.right_window, normalized);
+    return attention_scores(query, key, mask, offset, key_lengths,
+                            {options.causal, options.scale, options.softcap, options.left_window,
+                             options.right_window, normalized});
   }
 
   /// To the op, a scale of 0 means the default.

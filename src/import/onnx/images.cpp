@@ -250,19 +250,16 @@ Results crop_or_pad(Node &n) {
   resolve_axes(axes, x.rank());
   Shape wanted = n.sizes(1);
   expect_length("shape", wanted, std::ssize(axes));
-  Shape starts(x.rank(), 0);
-  Shape before = starts;
-  Shape after = starts;
-  Shape kept = x.shape();
+  Shape before(x.rank(), 0);
+  Shape after = before;
   for (size_t i = 0; i < axes.size(); ++i) {
     int64_t axis = normalize_axis(axes[i], x.rank());
     n.require({Relation::at_most, 0, wanted[i], "sizes must be {} or more, got {}"});
-    kept[axis] = Dim::min(wanted[i], x.dim(axis));
-    starts[axis] = (x.dim(axis) - kept[axis]) / 2;
-    before[axis] = (wanted[i] - kept[axis]) / 2;
-    after[axis] = wanted[i] - kept[axis] - before[axis];
+    Dim kept = Dim::min(wanted[i], x.dim(axis));
+    before[axis] = (wanted[i] - kept) / 2 - (x.dim(axis) - kept) / 2;
+    after[axis] = wanted[i] - x.dim(axis) - before[axis];
   }
-  return pad_constant(extract(x, starts, kept, Ints(x.rank(), 1)), 0, before, after);
+  return pad_ends(x, 0, before, after);
 }
 
 } // namespace

@@ -62,7 +62,7 @@ Shape with_last(const Tensor &x, const Shape &last) {
 
 Tensor with_zeros_after(const Tensor &x, const Dim &count) {
   Shape none(x.rank() - 1, 0);
-  return pad_constant(x, 0, joined(none, Shape{0}), joined(none, Shape{count}));
+  return pad_ends(x, 0, joined(none, Shape{0}), joined(none, Shape{count}));
 }
 
 /// Reads each row of int64 as a stream of `from_bits` each, and cuts `count` numbers from it.
@@ -109,8 +109,8 @@ Results unpacked(Node &n) {
   if (grouping.size > 1) {
     Tensor digits = truncate_divide(expand_dims(codes, -1), Array::from(grouping.powers));
     codes = reshape(fmod(digits, grouping.radix), with_last(words, {groups * grouping.size}));
-    codes =
-        extract(codes, Shape(codes.rank(), 0), with_last(words, {count}), Ints(codes.rank(), 1));
+    Shape none(codes.rank() - 1, 0);
+    codes = crop(codes, joined(none, Shape{0}), joined(none, Shape{codes.dim(-1) - count}));
   }
   return swapped_last(astype(codes, DType::uint8), axis);
 }

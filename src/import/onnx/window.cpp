@@ -111,8 +111,8 @@ Results causal_convolution(Node &n) {
                    .dilations = {dilation},
                    .groups = weights.dim(0).value()});
   if (activation != "none") y = silu(y);
-  return std::vector{extract(y, {0, 0, 0}, {y.dim(0), y.dim(1), length}, {1, 1, 1}),
-                     extract(samples, {0, 0, length}, {y.dim(0), y.dim(1), history}, {1, 1, 1})};
+  return std::vector{crop(y, {0, 0, 0}, {0, 0, y.dim(2) - length}),
+                     crop(samples, {0, 0, length}, {0, 0, samples.dim(2) - length - history})};
 }
 
 /// The indices into `x`, counted with the first spatial axis varying fastest.

@@ -10,7 +10,7 @@ namespace sartor {
 namespace {
 
 using Complex = std::complex<double>;
-using Signal = std::vector<Complex>;
+using Signal = RunVector<Complex>;
 
 /// A pass costs its radix for each element. Beyond this, a convolution is cheaper.
 constexpr int64_t max_radix = 31;
@@ -27,8 +27,8 @@ Complex root_of_unity(int64_t step, int64_t steps) {
 }
 
 /// Empty where the length has a prime factor beyond `max_radix`.
-std::optional<Ints> radices_of(int64_t length) {
-  Ints radices;
+std::optional<RunVector<int64_t>> radices_of(int64_t length) {
+  RunVector<int64_t> radices;
   for (; length % 4 == 0; length /= 4) radices.push_back(4);
   for (int64_t radix = 2; radix <= max_radix; ++radix)
     for (; length % radix == 0; length /= radix) radices.push_back(radix);
@@ -95,7 +95,7 @@ private:
       }
   }
 
-  Ints radices_;
+  RunVector<int64_t> radices_;
   Signal roots_, spare_;
 };
 
@@ -153,7 +153,7 @@ void transform_each_row(const RoutineCall &call, int64_t length) {
 
 template <typename Real>
 void transform_rows_of(const RoutineCall &call) {
-  const Array &x = call.operands[0];
+  const ArrayView &x = call.operands[0];
   int64_t length = x.shape()[x.rank() - 2];
   if (radices_of(length))
     transform_each_row<Real, MixedRadix>(call, length);

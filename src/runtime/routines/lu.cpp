@@ -10,14 +10,14 @@ namespace {
 /// One matrix of a batch at a time, as doubles.
 class Matrix {
 public:
-  explicit Matrix(const Array &batch)
+  explicit Matrix(const ArrayView &batch)
       : columns_(batch.shape().back()), elements_(batch.shape()[batch.rank() - 2] * columns_) {}
 
-  void load(const Array &batch, int64_t index) {
+  void load(const ArrayView &batch, int64_t index) {
     int64_t at = index * std::ssize(elements_);
     for (double &element : elements_) element = get_element<double>(batch, at++);
   }
-  void store(const Array &batch, int64_t index) const {
+  void store(const ArrayView &batch, int64_t index) const {
     int64_t at = index * std::ssize(elements_);
     for (double element : elements_) set_element(batch, at++, element);
   }
@@ -38,7 +38,7 @@ public:
 
 private:
   int64_t columns_;
-  std::vector<double> elements_;
+  RunVector<double> elements_;
 };
 
 /// Clears a column below the diagonal, and leaves the factors there. Gives the pivot's row.
@@ -57,7 +57,7 @@ int64_t eliminate(Matrix &a, int64_t column, int64_t order) {
 }
 
 void factor_matrices(RoutineCall &call) {
-  const Array &pivots = call.results[1];
+  const ArrayView &pivots = call.results[1];
   if (pivots.size() == 0) return;
   int64_t order = pivots.shape().back();
   Matrix a(call.operands[0]);
@@ -82,7 +82,7 @@ void substitute(Matrix &lu, Matrix &b, int64_t order) {
 
 void solve_factored(RoutineCall &call) {
   if (call.results[0].size() == 0) return;
-  const Array &pivots = call.operands[1];
+  const ArrayView &pivots = call.operands[1];
   int64_t order = pivots.shape().back();
   Matrix lu(call.operands[0]);
   Matrix b(call.operands[2]);

@@ -1,19 +1,19 @@
 // The few jobs that the runtime does with code of its own. Each serves the op of the same name.
 #pragma once
 
-#include "base/shape.h"
 #include "runtime/list.h"
 
 namespace sartor {
 
-/// All arrays are dense, and need not be aligned. A routine reports a fault with `fail`.
+/// All arrays are dense, and need not be aligned. A routine reports a fault with `fail`, and
+/// keeps what it works on in `RunVector`s.
 struct RoutineCall {
   /// The op's tensor operands in order, without the optional ones that were left out.
-  std::vector<Array> operands;
+  RunVector<ArrayView> operands;
   /// Allocated, for the routine to fill.
-  std::vector<Array> results;
+  RunVector<ArrayView> results;
   /// The op's flag, integer and size attributes, in order.
-  Ints arguments;
+  RunVector<int64_t> arguments;
   /// For an op that takes or gives a list or an optional.
   List list, result_list;
 };

@@ -5,6 +5,7 @@
 #include "base/integer.h"
 
 #include <bit>
+#include <numeric>
 
 namespace sartor {
 namespace {
@@ -29,7 +30,7 @@ uint64_t key_of(T element, bool descending) {
 
 /// Calls `visit` with the number and the value of each of `count` elements from `first` on.
 template <typename Visit>
-void for_each_element(const Array &array, int64_t first, int64_t count, Visit visit) {
+void for_each_element(const ArrayView &array, int64_t first, int64_t count, Visit visit) {
   with_element_type(array.dtype(), [&]<typename T>(T) {
     std::conditional_t<std::is_same_v<T, bool>, uint8_t, T> stored;
     const std::byte *start = array.bytes() + first * sizeof(stored);
@@ -41,15 +42,15 @@ void for_each_element(const Array &array, int64_t first, int64_t count, Visit vi
 }
 
 /// Fills an int64 result with `values`, and then with zeros.
-void write_padded(const Array &result, const Ints &values) {
-  std::span bytes = std::as_bytes(std::span(values));
+void write_padded(const ArrayView &result, std::span<const int64_t> values) {
+  std::span bytes = std::as_bytes(values);
   std::fill(std::ranges::copy(bytes, result.bytes()).out, result.bytes() + result.byte_size(),
             std::byte{0});
 }
 
-void write_positions(RoutineCall &call, const Ints &positions) {
+void write_positions(RoutineCall &call, const RunVector<int64_t> &positions) {
   write_padded(call.results[0], positions);
-  write_padded(call.results[1], {std::ssize(positions)});
+  set_element(call.results[1], 0, std::ssize(positions));
 }
 
 /// A key and a position. The positions break ties, which makes any sort stable.
@@ -62,7 +63,7 @@ bool is_few(int64_t count, int64_t length) {
 }
 
 /// Brings the first `count` entries into their order.
-void order_first(std::vector<Entry> &entries, int64_t count) {
+void order_first(RunVector<Entry> &entries, int64_t count) {
   auto end = entries.begin() + count;
   if (!is_few(count, std::ssize(entries))) {
     std::nth_element(entries.begin(), end, entries.end());
@@ -85,10 +86,10 @@ void order_first(std::vector<Entry> &entries, int64_t count) {
 
 /// The value that sorting would put at `place`.
 template <typename T, typename Precedes>
-T ranked_at(const std::vector<T> &values, int64_t place, T worst, Precedes precedes) {
+T ranked_at(const RunVector<T> &values, int64_t place, T worst, Precedes precedes) {
   std::array<T, 8> leaders;
   if (place >= std::ssize(leaders)) {
-    std::vector<T> ranked = values;
+    RunVector<T> ranked = values;
     std::ranges::nth_element(ranked, ranked.begin() + place, precedes);
     return ranked[place];
   }
@@ -106,7 +107,7 @@ T ranked_at(const std::vector<T> &values, int64_t place, T worst, Precedes prece
 /// row is dealt into twice that many hands, and the bar is among the best of each hand.
 template <typename T, typename Precedes>
 void add_leaders(const std::byte *row, int64_t length, int64_t count, T worst, Precedes precedes,
-                 std::vector<Entry> &entries) {
+                 RunVector<Entry> &entries) {
   auto element = [row](int64_t i) {
     T value;
     std::memcpy(&value, row + i * sizeof(T), sizeof(T));
@@ -114,7 +115,7 @@ void add_leaders(const std::byte *row, int64_t length, int64_t count, T worst, P
   };
   constexpr int64_t least_hands = 32;
   int64_t hands = round_up(2 * count, least_hands);
-  std::vector<T> bests(hands, worst);
+  RunVector<T> bests(hands, worst);
   for (int64_t first = 0; first < length; first += hands) {
     T *best = bests.data();
     for (int64_t i = 0, end = std::min(hands, length - first); i < end; ++i)
@@ -130,8 +131,8 @@ void add_leaders(const std::byte *row, int64_t length, int64_t count, T worst, P
 }
 
 /// Lists some of a row's elements, among which are the first `count` in order.
-void list_candidates(const Array &x, int64_t row, int64_t count, bool descending,
-                     std::vector<Entry> &entries) {
+void list_candidates(const ArrayView &x, int64_t row, int64_t count, bool descending,
+                     RunVector<Entry> &entries) {
   int64_t length = x.shape().back();
   entries.clear();
   if (count <= length / 8 && !is_few(count, length))
@@ -153,12 +154,12 @@ void list_candidates(const Array &x, int64_t row, int64_t count, bool descending
 }
 
 void order_rows(RoutineCall &call) {
-  const Array &x = call.operands[0];
+  const ArrayView &x = call.operands[0];
   int64_t length = x.shape().back();
   int64_t count = call.arguments[0];
   bool descending = call.arguments[1] != 0;
   if (call.results[0].size() == 0) return;
-  std::vector<Entry> entries;
+  RunVector<Entry> entries;
   for (int64_t row = 0; row < x.size() / length; ++row) {
     list_candidates(x, row, count, descending, entries);
     order_first(entries, count);
@@ -169,27 +170,33 @@ void order_rows(RoutineCall &call) {
 }
 
 void distinct_rows(RoutineCall &call) {
-  const Array &x = call.operands[0];
+  const ArrayView &x = call.operands[0];
   int64_t rows = x.shape()[0];
   int64_t width = x.shape()[1];
   bool is_sorted = call.arguments[0] != 0;
   bool nan_differs = call.arguments[1] == 0 && is_float(x.dtype());
-  std::vector<uint64_t> keys(x.size());
+  RunVector<uint64_t> keys(x.size());
   for_each_element(x, 0, x.size(),
                    [&](int64_t i, auto element) { keys[i] = key_of(element, false); });
   auto keys_of = [&](int64_t row) { return std::span(keys).subspan(row * width, width); };
-  Ints order = axis_range(0, rows);
-  std::ranges::stable_sort(order, std::ranges::lexicographical_compare, keys_of);
+  RunVector<int64_t> order(rows);
+  std::iota(order.begin(), order.end(), 0);
+  // `stable_sort` would allocate.
+  std::ranges::sort(order, [&](int64_t a, int64_t b) {
+    auto [left, right] = std::ranges::mismatch(keys_of(a), keys_of(b));
+    return left == keys_of(a).end() ? a < b : *left < *right;
+  });
 
-  Ints first_equal(rows);
+  RunVector<int64_t> first_equal(rows);
   for (int64_t i = 0; i < rows; ++i) {
     bool repeats = i > 0 && std::ranges::equal(keys_of(order[i]), keys_of(order[i - 1])) &&
                    !(nan_differs && contains(keys_of(order[i]), last_key));
     first_equal[order[i]] = repeats ? first_equal[order[i - 1]] : order[i];
   }
 
-  Ints firsts, groups(rows), sizes;
-  for (int64_t row : is_sorted ? order : axis_range(0, rows)) {
+  RunVector<int64_t> firsts, groups(rows), sizes;
+  for (int64_t i = 0; i < rows; ++i) {
+    int64_t row = is_sorted ? order[i] : i;
     if (first_equal[row] == row) {
       groups[row] = std::ssize(firsts);
       firsts.push_back(row);
@@ -201,12 +208,12 @@ void distinct_rows(RoutineCall &call) {
   write_padded(call.results[0], firsts);
   write_padded(call.results[1], groups);
   write_padded(call.results[2], sizes);
-  write_padded(call.results[3], {std::ssize(firsts)});
+  set_element(call.results[3], 0, std::ssize(firsts));
 }
 
 void true_positions(RoutineCall &call) {
-  const Array &flags = call.operands[0];
-  Ints positions;
+  const ArrayView &flags = call.operands[0];
+  RunVector<int64_t> positions;
   for_each_element(flags, 0, flags.size(), [&](int64_t i, bool flag) {
     if (flag) positions.push_back(i);
   });
@@ -216,7 +223,7 @@ void true_positions(RoutineCall &call) {
 /// Works in the boxes' own type, since an overlap may equal the threshold exactly in that type.
 template <typename T>
 struct Box {
-  Box(const Array &boxes, int64_t number, bool centered) {
+  Box(const ArrayView &boxes, int64_t number, bool centered) {
     for (int axis = 0; axis < 2; ++axis) {
       T a = get_element<T>(boxes, number * 4 + axis);
       T b = get_element<T>(boxes, number * 4 + axis + 2);
@@ -242,7 +249,7 @@ struct Box {
 
 template <typename T>
 void suppress_overlaps(RoutineCall &call) {
-  const Array &scores = call.operands[1];
+  const ArrayView &scores = call.operands[1];
   T most_overlap = get_element<T>(call.operands[2], 0);
   auto most_boxes = get_element<int64_t>(call.operands[3], 0);
   bool has_threshold = call.operands.size() > 4;
@@ -251,16 +258,16 @@ void suppress_overlaps(RoutineCall &call) {
     fail("iou_threshold must be from 0 to 1, got ", most_overlap);
 
   int64_t length = scores.shape()[2];
-  Ints positions;
+  RunVector<int64_t> positions;
   for (int64_t start = 0; start < scores.size(); start += length) {
     int64_t first_box = start / length / scores.shape()[1] * length;
-    std::vector<Entry> waiting;
+    RunVector<Entry> waiting;
     for_each_element(scores, start, length, [&](int64_t i, T score) {
       if (!has_threshold || score > threshold) waiting.emplace_back(key_of(score, true), i);
     });
     // A heap, since the few best of many boxes often reach the limit.
     std::ranges::make_heap(waiting, std::greater());
-    for (std::vector<Box<T>> kept; !waiting.empty() && std::ssize(kept) < most_boxes;
+    for (RunVector<Box<T>> kept; !waiting.empty() && std::ssize(kept) < most_boxes;
          waiting.pop_back()) {
       std::ranges::pop_heap(waiting, std::greater());
       Box<T> box(call.operands[0], first_box + waiting.back().second, call.arguments[0] != 0);

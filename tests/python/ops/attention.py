@@ -75,6 +75,18 @@ def rotary_case(depth, interleaved):
 
 ROWS = np.arange(5)[:, None]
 CASES = [
+    Case(
+        "attention_scores",
+        lambda q, k: s.attention_scores(q, k, causal=True, normalized=True),
+        lambda q, k: plain_attention(q, k, np.eye(5)[None], causal=True),
+        [normal(2, 3, 8), normal(1, 5, 8)],
+    ),
+    Case(
+        "mix_values",
+        s.mix_values,
+        lambda weights, value: weights @ np.repeat(value, 2, 0),
+        [normal(4, 3, 5), normal(2, 5, 7)],
+    ),
     attention_case("causal", heads=(3, 3), batch=(), causal=True, scale=0.2),
     attention_case("of grouped heads", (normal(2, 1, 5, 19) > 0) & (ROWS != 2), softcap=1.5),
     attention_case(

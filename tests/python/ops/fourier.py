@@ -25,6 +25,12 @@ def spectrum(*shape):
 
 
 CASES = [
+    Case(
+        "dft",
+        lambda x: s.dft(x, 12, 1, onesided=True),
+        lambda x: np.fft.rfft(x, 12, 1).view(np.float64),
+        [normal(2, 9, 1)],
+    ),
     case("fft", spectrum(2, 120)),
     case("fft", normal(9, 3), n=37, axis=0, norm="forward"),
     case("ifft", spectrum(2, 11, 3), n=7, axis=1),

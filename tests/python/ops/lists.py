@@ -43,6 +43,12 @@ def maybe(x, flag):
 
 
 CASES = [
+    Case(
+        "join_list",
+        lambda a, b: s.join_list(s.make_list([a, b]), 1, True, [a.shape[0], 2]),
+        lambda a, b: np.stack([a, b], 1),
+        [normal(3), normal(3)],
+    ),
     on_list("make_list", s.list_concatenate, np.concatenate),
     on_list("list_length", s.list_length, lambda arrays: np.int64(3)),
     *(on_list(f"list_get {i}", s.list_get, list.__getitem__, np.int64(i)) for i in [0, 1, -1]),

@@ -1,9 +1,16 @@
+import numpy as np
 from harness import Case, Refusal, on_both
 from support import normal
 
 import sartor as s
 
 CASES = [
+    Case(
+        "pad_ends",
+        lambda x: s.pad_ends(x, 7, [-1, 2], [1, -3]),
+        lambda x: np.pad(x[1:, :-3], [(0, 1), (2, 0)], constant_values=7),
+        [normal(3, 19)],
+    ),
     *(
         on_both(
             f"pad {mode}",

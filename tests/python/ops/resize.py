@@ -38,6 +38,14 @@ def decoder(convolve, enlarge, x, w):
 
 
 CASES = [
+    Case(
+        "resample",
+        lambda x, scales: s.resample(
+            x, scales, sizes=[7], mode="nearest", coordinates="asymmetric", rounding="floor"
+        ),
+        lambda x, scales: x[:, (np.arange(7) / scales).astype(int)],
+        [normal(2, 5), np.float32([1.5])],
+    ),
     resize(normal(2, 3, 5, 9), [10, 18]),
     resize(normal(2, 7, 9, 3), [1, 20], axes=[2, 1], coordinates="pytorch_half_pixel"),
     resize(normal(3, 4, 5, dtype="float64"), [5, 2, 9], coordinates="align_corners"),

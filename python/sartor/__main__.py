@@ -1,0 +1,17 @@
+"""The `sartor` command, for those who have only the Python package."""
+
+import os
+import signal
+import sys
+
+from sartor import _native
+
+
+def main() -> int:
+    # Python would act on Ctrl-C only once the native code has returned.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    return _native.run_command([os.fsencode(argument) for argument in sys.argv])
+
+
+if __name__ == "__main__":
+    sys.exit(main())

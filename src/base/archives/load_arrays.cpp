@@ -1,0 +1,43 @@
+#include "base/archives/load_arrays.h"
+
+#include "base/archives/safetensors.h"
+#include "base/file_kind.h"
+#include "base/message.h"
+#include "base/npy.h"
+
+namespace sartor {
+namespace {
+
+namespace fs = std::filesystem;
+
+NamedArrays read_arrays(const fs::path &path, const ArrayCheck &check, OtherArrayReader other,
+                        const std::optional<std::string> &only) {
+  SharedBytes file = map_file_for_writing(path);
+  FileKind kind = file_kind(file.view);
+  if (kind == FileKind::npy) return {{"", view_npy(file)}};
+  if (kind == FileKind::zip) return parse_npz(file.view, check, only);
+  if (kind == FileKind::safetensors) return parse_safetensors(file);
+  if (auto arrays = kind == FileKind::unknown && other ? other(file, path) : std::nullopt)
+    return *arrays;
+  fail("expected a .npy, .npz", other ? ", .safetensors or .pb" : " or .safetensors",
+       " file of arrays, got ", describe_kind(kind),
+       kind == FileKind::unknown ? ", or a damaged one" : "");
+}
+
+} // namespace
+
+NamedArrays load_arrays(const fs::path &path, const ArrayCheck &check, OtherArrayReader other) {
+  return in_context(path.string(), [&] { return read_arrays(path, check, other, std::nullopt); });
+}
+
+Array load_array(const fs::path &path, const std::string &name, const ArrayCheck &check,
+                 OtherArrayReader other) {
+  return in_context(path.string(), [&] {
+    NamedArrays arrays = read_arrays(path, check, other, name);
+    const Array *array = arrays.size() == 1 ? &arrays.begin()->second : arrays.find(name);
+    if (!array) fail("expected just one array, or one named ", quote(name), ", got neither");
+    return *array;
+  });
+}
+
+} // namespace sartor

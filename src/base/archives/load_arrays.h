@@ -1,0 +1,20 @@
+// Tells an array file's format from its content, and hands it to the reader.
+#pragma once
+
+#include "base/archives/npz.h"
+#include "base/memory.h"
+#include "sartor/array_files.h"
+
+namespace sartor {
+
+/// Reads a file that has no signature, or gives nothing.
+using OtherArrayReader = std::optional<NamedArrays> (*)(const SharedBytes &file,
+                                                        const std::filesystem::path &path);
+
+// Like the public functions, with a check on each array that has to be unpacked.
+NamedArrays load_arrays(const std::filesystem::path &path, const ArrayCheck &check,
+                        OtherArrayReader other);
+Array load_array(const std::filesystem::path &path, const std::string &name,
+                 const ArrayCheck &check, OtherArrayReader other);
+
+} // namespace sartor

@@ -1,0 +1,78 @@
+#include "base/draft_file.h"
+
+#include "base/message.h"
+
+#include <fcntl.h>
+#include <fstream>
+#include <random>
+#include <unistd.h>
+
+namespace sartor {
+
+namespace fs = std::filesystem;
+
+DraftFile::DraftFile(fs::path path) : path_(std::move(path)) {
+  std::error_code error;
+  auto status = fs::status(path_, error);
+  if (exists(status) && !is_regular_file(status))
+    fail(path_.string(), ": expected a file to replace, got a folder or a device");
+  std::random_device random;
+  draft_ = path_.parent_path() / message(draft_prefix, random(), "-", random());
+}
+
+DraftFile::~DraftFile() {
+  std::error_code ignored;
+  fs::remove(draft_, ignored);
+}
+
+void DraftFile::attempt(const std::function<void()> &action) const {
+  try {
+    action();
+  } catch (const std::exception &cause) {
+    fail(path_.string(), ": cannot write the file: ", cause.what());
+  }
+}
+
+DraftFile &DraftFile::create(const std::function<void(const fs::path &)> &fill) {
+  attempt([&] { fill(draft_); });
+  return *this;
+}
+
+DraftFile &DraftFile::write(const std::function<void(std::ostream &)> &fill) {
+  return create([&](const fs::path &draft) {
+    std::ofstream file(draft, std::ios::binary);
+    if (file) fill(file);
+    file.close();
+    if (!file) fail(std::generic_category().message(errno));
+  });
+}
+
+DraftFile &DraftFile::write(std::string_view text) {
+  return write([&](std::ostream &file) { file << text; });
+}
+
+DraftFile &DraftFile::sync() {
+  return create([](const fs::path &draft) {
+    int descriptor = open(draft.c_str(), O_RDONLY | O_CLOEXEC);
+    // A file system that cannot sync gives EINVAL.
+    int error = descriptor < 0 || fsync(descriptor) != 0 ? errno : 0;
+    if (descriptor >= 0) close(descriptor);
+    if (error != 0 && error != EINVAL) fail(std::generic_category().message(error));
+  });
+}
+
+void DraftFile::commit() {
+  attempt([&] {
+    std::error_code error;
+    fs::rename(draft_, path_, error);
+    if (error) fail(error.message());
+  });
+}
+
+void make_folder(const fs::path &path) {
+  std::error_code error;
+  fs::create_directories(path, error);
+  if (error) fail(path.string(), ": cannot make the folder: ", error.message());
+}
+
+} // namespace sartor

@@ -1,0 +1,41 @@
+#include "base/fork_safety.h"
+
+#include "base/memory.h"
+
+#include <array>
+#include <pthread.h>
+
+namespace sartor {
+namespace {
+
+struct alignas(cache_line_bytes) Stripe {
+  std::mutex mutex;
+};
+
+constinit std::array<Stripe, 31> stripes;
+constinit std::atomic<uint64_t> depth = 0;
+
+void lock_all() {
+  for (Stripe &stripe : stripes) stripe.mutex.lock();
+}
+
+void unlock_all() {
+  for (Stripe &stripe : stripes) stripe.mutex.unlock();
+}
+
+[[gnu::constructor]] void watch_forks() {
+  pthread_atfork(lock_all, unlock_all, [] {
+    ++depth;
+    unlock_all();
+  });
+}
+
+} // namespace
+
+std::mutex &brief_mutex(const void *owner) {
+  return stripes[reinterpret_cast<uintptr_t>(owner) % stripes.size()].mutex;
+}
+
+uint64_t fork_depth() { return depth.load(std::memory_order_relaxed); }
+
+} // namespace sartor

@@ -1,0 +1,51 @@
+// A forked child has one thread, and copies of whatever the others had locked or started.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+
+namespace sartor {
+
+/// A mutex that `fork` waits for. Owners share a few of them, so while one is held, take no other
+/// and drop no array, which may unmap a file.
+std::mutex &brief_mutex(const void *owner);
+
+/// How many forks lie between the first process and this one.
+uint64_t fork_depth();
+
+/// Threads, or a mutex that is held for long. A forked child abandons its copy and makes another.
+template <typename T>
+class PerProcess {
+public:
+  using Make = std::function<std::unique_ptr<T>()>;
+
+  explicit PerProcess(Make make = [] { return std::make_unique<T>(); }) : make_(std::move(make)) {}
+  PerProcess(const PerProcess &) = delete;
+  PerProcess &operator=(const PerProcess &) = delete;
+  ~PerProcess() {
+    if (exists()) delete value_;
+  }
+
+  /// Makes the value on its first use in this process.
+  T &get() {
+    if (exists()) return *value_;
+    std::scoped_lock lock(brief_mutex(this));
+    if (!exists()) {
+      value_ = make_().release();
+      depth_.store(fork_depth(), std::memory_order_release);
+    }
+    return *value_;
+  }
+
+  bool exists() const { return depth_.load(std::memory_order_acquire) == fork_depth(); }
+
+private:
+  Make make_;
+  T *value_ = nullptr;
+  std::atomic<uint64_t> depth_ = UINT64_MAX;
+};
+
+} // namespace sartor

@@ -1,0 +1,139 @@
+#include "compiler/cache.h"
+
+#include "base/draft_file.h"
+#include "base/message.h"
+#include "compiler/cache_key.h"
+#include "runtime/package/package.h"
+
+#include <charconv>
+#include <sys/stat.h>
+#include <unistd.h>
+
+namespace sartor {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr uint64_t default_megabytes = 2048;
+// Each store lists the folder.
+constexpr size_t most_entries = 1024;
+constexpr size_t key_length = 32;
+constexpr std::string_view extension = ".sartor";
+// A draft of this age has lost its writer.
+constexpr std::chrono::hours draft_lifetime{1};
+
+std::string_view environment(const char *name) {
+  const char *value = std::getenv(name);
+  return value ? value : "";
+}
+
+fs::path default_folder() {
+  if (fs::path own = environment("SARTOR_CACHE_DIR"); !own.empty()) return own;
+  if (fs::path all = environment("XDG_CACHE_HOME"); all.is_absolute()) return all / "sartor";
+  fs::path home = environment("HOME");
+  return home.is_absolute() ? home / ".cache/sartor" : fs::path();
+}
+
+uint64_t allowed_bytes() {
+  std::string_view text = environment("SARTOR_CACHE_MB");
+  uint32_t megabytes = default_megabytes;
+  auto [end, error] = std::from_chars(text.begin(), text.end(), megabytes);
+  if (!text.empty() && (error != std::errc() || end != text.end()))
+    fail("SARTOR_CACHE_MB must be a number of megabytes, got ", quote(text));
+  return uint64_t{megabytes} << 20;
+}
+
+/// Entries are code that this process will run.
+bool make_private_folder(const fs::path &folder) {
+  std::error_code ignored;
+  if (fs::create_directories(folder, ignored))
+    fs::permissions(folder, fs::perms::owner_all, ignored);
+  struct stat status{};
+  return stat(folder.c_str(), &status) == 0 && S_ISDIR(status.st_mode) &&
+         status.st_uid == geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+}
+
+/// The folder may hold the user's own files too.
+bool is_entry(std::string_view name) {
+  return name.find_first_not_of("0123456789abcdef") == key_length &&
+         name.substr(key_length) == extension;
+}
+
+bool is_draft(std::string_view name) {
+  return name.starts_with(draft_prefix) &&
+         name.find_first_not_of("0123456789-", draft_prefix.size()) == std::string_view::npos;
+}
+
+} // namespace
+
+CompileCache::CompileCache(const CompileOptions &options, SharedPool pool)
+    : pool_(std::move(pool)) {
+  if (!options.cache || options.device != "cpu" || compiler_identity().empty()) return;
+  std::error_code ignored;
+  folder_ =
+      fs::absolute(options.cache_folder.empty() ? default_folder() : options.cache_folder, ignored);
+  most_bytes_ = allowed_bytes();
+}
+
+Executable CompileCache::find_or_build(const Graph &graph, const CompileOptions &options,
+                                       const std::function<Executable()> &build) const {
+  if (most_bytes_ == 0 || folder_.empty() || !make_private_folder(folder_)) return build();
+  std::string key = cache_key(graph, options);
+  if (std::optional<Executable> known = find(key)) return *known;
+  Executable fresh = build();
+  store(key, options.cpu, fresh);
+  return fresh;
+}
+
+std::optional<Executable> CompileCache::find(const std::string &key) const {
+  fs::path path = folder_ / message(key, extension);
+  try {
+    Package package = read_package(map_file_to_run(path), pool_->get());
+    if (package.functions.at(0).name != key) return std::nullopt;
+    std::error_code ignored;
+    fs::last_write_time(path, fs::file_time_type::clock::now(), ignored);
+    return package.functions[0].variants.at(0).executables.at(0);
+  } catch (const std::exception &) {
+    return std::nullopt;
+  }
+}
+
+void CompileCache::store(const std::string &key, const std::string &cpu,
+                         const Executable &executable) const {
+  try {
+    PackageWriter writer({{cpu}, {{key, {}, {{{}, {executable}}}}}, {}});
+    if (writer.size() > most_bytes_) return;
+    make_room(writer.size());
+    // Unsynced: the checksum finds what a power cut leaves.
+    DraftFile(folder_ / message(key, extension))
+        .write([&](std::ostream &file) { writer.write(file); })
+        .commit();
+    make_room(0);                    // Other processes may have written meanwhile.
+  } catch (const std::exception &) { // NOLINT(bugprone-empty-catch): a full disk fails no compile.
+  }
+}
+
+void CompileCache::make_room(uint64_t bytes) const {
+  std::multimap<fs::file_time_type, std::pair<fs::path, uint64_t>> entries;
+  for (const fs::directory_entry &file : fs::directory_iterator(folder_)) {
+    std::error_code gone;
+    std::string name = file.path().filename();
+    fs::file_time_type used = file.last_write_time(gone);
+    uint64_t size = file.file_size(gone);
+    if (gone) continue;
+    if (is_draft(name) && used < fs::file_time_type::clock::now() - draft_lifetime)
+      fs::remove(file, gone);
+    if (!is_entry(name)) continue;
+    entries.emplace(used, std::pair(file.path(), size));
+    bytes += size;
+  }
+  for (; !entries.empty() && (bytes > most_bytes_ || entries.size() > most_entries);
+       entries.erase(entries.begin())) {
+    const auto &[path, size] = entries.begin()->second;
+    std::error_code gone;
+    fs::remove(path, gone);
+    bytes -= size;
+  }
+}
+
+} // namespace sartor

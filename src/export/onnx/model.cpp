@@ -1,0 +1,168 @@
+// Decomposes what ONNX lacks, refuses what it cannot express, and writes the rest with its ports.
+#include "base/element.h"
+#include "export/onnx/rules.h"
+#include "export/writers.h"
+#include "graph/element_types.h"
+#include "graph/rewrite.h"
+
+namespace sartor::onnx_out {
+namespace {
+
+using namespace ops;
+
+const Rule *find_rule(const Node &node) {
+  static const auto table = [] {
+    std::multimap<const OpDef *, Rule> rules;
+    for (auto family : {control_rules, elementwise_rules, layer_rules, movement_rules,
+                        reducing_rules, window_rules})
+      for (const Rule &rule : family()) rules.emplace(&rule.def, rule);
+    return rules;
+  }();
+  for (auto [entry, end] = table.equal_range(&node.def()); entry != end; ++entry)
+    if (!entry->second.suits || entry->second.suits(node)) return &entry->second;
+  return nullptr;
+}
+
+bool is_port_or_constant(const Node &node) {
+  return contains(
+      std::array{&Input::def, &DefaultInput::def, &Output::def, &Variable::def, &Constant::def},
+      &node.def());
+}
+
+/// Empty where nothing about the node's types or effects stands in the way.
+std::string obstacle(const Node &node) {
+  if (auto op = node.as<Assign>())
+    return message("an assignment to the variable ",
+                   quote(match<Variable>(op->variable).value().name));
+  for (const Tensor &tensor : joined(node.operands(), node.results())) {
+    const TensorType &type = tensor.type();
+    if (is_complex(type.dtype) || type.dtype == DType::int48)
+      return message(node.def().name, " with ", type);
+    if (type.is_tensor() && !type.is_ranked())
+      return message(node.def().name, " with ", type, " of unknown rank");
+  }
+  return "";
+}
+
+/// ONNX computes in float16, and Sartor's other narrow types go through wider ones.
+bool needs_widening(const Node &node) {
+  return needs_native_types(node) && !node.is<Quantize>() && !node.is<Dequantize>() &&
+         std::ranges::any_of(node.operands(), [](const Tensor &operand) {
+           return !is_native(operand.dtype()) && operand.dtype() != DType::float16;
+         });
+}
+
+void lower_for_onnx(const Graph &graph) {
+  std::vector<std::string> problems;
+  std::set<std::string> origins;
+  rewrite(graph, [&](const Node &node) -> Replacement {
+    std::string problem = obstacle(node);
+    if (problem.empty()) {
+      const Rule *rule = needs_widening(node) ? nullptr : find_rule(node);
+      if (is_port_or_constant(node) || (rule && rule->emit)) return {};
+      if (rule && !needs_native_types(node)) return rule->lower(node);
+      if (decomposes(node)) return decomposition_of(node);
+      problem = message(node.def().name, " on ", types_of(node.operands()));
+    }
+    if (origins.insert(node.origin()).second)
+      problems.push_back(message(node.origin(), ": expected what ONNX can express, got ", problem));
+    return {};
+  });
+  if (problems.size() == 1) fail(problems[0]);
+  if (!problems.empty()) fail(problems.size(), " problems:\n  ", join(problems, "\n  "));
+}
+
+void emit_node(Emitter &e, const Node &node) {
+  e.origin = node.origin();
+  auto constant = node.as<Constant>();
+  Values results = constant ? Values{e.constant(constant->value)} : find_rule(node)->emit(e, node);
+  e.define(node.results(), results, symbols_bound_by(node));
+}
+
+class ModelWriter {
+public:
+  explicit ModelWriter(const Graph &graph) : graph_(graph), e_(port_names(graph)) {
+    TensorNames names = names_of(graph);
+    for (const Node &node : body_of(graph).nodes())
+      if (auto op = node.as<Constant>(); op && names.contains(id_of(node.result())))
+        weights_.emplace(op->value.bytes(),
+                         std::pair(op->value, names.at(id_of(node.result())).front()));
+  }
+
+  ModelProto write() {
+    lower_for_onnx(graph_);
+    for (const Node &node : body_of(graph_).nodes()) add(node);
+    return {std::move(e_.main_graph()), e_.opset(), std::move(renamed_)};
+  }
+
+private:
+  static std::set<std::string> port_names(const Graph &graph) {
+    std::set<std::string> names;
+    for (const Port &port : joined(graph.inputs(), graph.default_inputs(), graph.outputs()))
+      names.insert(port.name);
+    if (names.contains("")) fail("expected a name for each input, got an empty one");
+    return names;
+  }
+
+  void add(const Node &node) {
+    if (auto op = node.as<Input>()) return add_input(op->name, node.result());
+    if (auto op = node.as<DefaultInput>()) {
+      e_.main_graph().initializers.emplace_back(op->name, op->value);
+      return add_input(op->name, node.result());
+    }
+    if (auto op = node.as<Output>()) return add_output(op->name, op->value);
+    if (auto op = node.as<Variable>())
+      return e_.define(node.results(), {e_.constant(op->initial, op->name)});
+    auto op = node.as<Constant>();
+    auto weight = op ? weights_.find(op->value.bytes()) : weights_.end();
+    if (weight == weights_.end()) return emit_node(e_, node);
+    e_.define(node.results(), {e_.constant(op->value, weight->second.second)});
+  }
+
+  void add_input(const std::string &name, const Tensor &tensor) {
+    Shape unbound;
+    for (const Dim &size : tensor.type().shape)
+      if (!size.is_constant() && symbols_.insert(size.symbol()).second) unbound.push_back(size);
+    e_.need_type(tensor.dtype());
+    e_.main_graph().inputs.push_back({name, tensor.type()});
+    e_.define({tensor}, {{name, tensor.dtype()}}, unbound);
+  }
+
+  void add_output(const std::string &name, const Tensor &tensor) {
+    GraphProto &graph = e_.main_graph();
+    e_.origin = message("output ", quote(name));
+    Value value = e_.after_failure(e_(tensor), tensor.type());
+    graph.outputs.push_back({name, tensor.type()});
+    if (value.name == name) return;
+    if (std::ranges::find(graph.inputs, name, &Port::name) != graph.inputs.end())
+      fail(e_.origin, ": expected a name of its own, as ONNX needs, got that of an input");
+    auto makes = [&](const NodeProto &node) { return contains(node.outputs, value.name); };
+    if (renamed_.contains(value.name) || std::ranges::none_of(graph.nodes, makes))
+      value = e_.op("Identity", {value});
+    renamed_[value.name] = name;
+  }
+
+  Graph graph_;
+  Emitter e_;
+  /// The named ones, by their elements' address, which lasts through the rewrites as no tensor
+  /// does.
+  std::map<const void *, std::pair<Array, std::string>> weights_;
+  std::set<std::string> symbols_;
+  std::map<std::string, std::string> renamed_;
+};
+
+} // namespace
+
+void emit_block(Emitter &e, const Block &block) {
+  for (const Node &node : block.nodes()) emit_node(e, node);
+}
+
+} // namespace sartor::onnx_out
+
+namespace sartor {
+
+WrittenFiles write_onnx_model(const Graph &graph, const std::filesystem::path &path) {
+  return onnx_out::write_model(onnx_out::ModelWriter(graph).write(), path);
+}
+
+} // namespace sartor

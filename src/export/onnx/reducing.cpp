@@ -1,0 +1,214 @@
+// Reductions, running totals, products of matrices, and the ops that order or select.
+#include "export/onnx/rules.h"
+
+#include "base/element.h"
+
+namespace sartor::onnx_out {
+namespace {
+
+using namespace ops;
+using Tensors = std::vector<Tensor>;
+
+/// Flips the highest bit of a uint64 in its carrier, which then orders as it does; and back again.
+Value in_order(Emitter &e, const Value &carried, DType dtype) {
+  return dtype == DType::uint64 ? e.op("BitwiseXor", {carried, e.integer(INT64_MIN)}) : carried;
+}
+
+Value any_along(Emitter &e, const Value &flags, const Ints &axes) {
+  Value most = e.op("ReduceMax", {e.cast(flags, DType::uint8), e.integers(axes)});
+  return e.cast(most, DType::boolean);
+}
+
+double identity_of(const std::string &kind, DType dtype) {
+  if (kind == "sum" || kind == "prod") return kind == "sum" ? 0 : 1;
+  ValueRange range = is_float(dtype) ? ValueRange{-HUGE_VAL, HUGE_VAL} : value_range(dtype);
+  return kind == "min" ? range.highest : range.lowest;
+}
+
+Value reduced(Emitter &e, const Reduce &op, const Node &) {
+  if (op.axes.empty()) return e(op.x);
+  DType dtype = op.x.dtype();
+  Value x = e.carried(op.x);
+  if (op.kind == "sum" || op.kind == "prod")
+    return e.cast(e.op(op.kind == "sum" ? "ReduceSum" : "ReduceProd", {x, e.integers(op.axes)}),
+                  dtype);
+  bool is_max = op.kind == "max";
+  Value best =
+      e.op(is_max ? "ReduceMax" : "ReduceMin", {in_order(e, x, dtype), e.integers(op.axes)});
+  best = in_order(e, best, dtype);
+  // ONNX leaves open whether a NaN wins.
+  if (is_float(dtype))
+    return e.where(any_along(e, e.test("IsNaN", {x}), op.axes), e.number(NAN, dtype), best);
+  // Over no elements, it gives the carrier's limit.
+  if (x.dtype != dtype && dtype != DType::uint64)
+    best = e.op(is_max ? "Max" : "Min", {best, e.number(identity_of(op.kind, dtype), x.dtype)});
+  return e.cast(best, dtype);
+}
+
+bool averages_elements(const Mean &op) {
+  Ints axes = resolve_axes(op.axis, op.x.rank());
+  return is_common_float(op.x) && !axes.empty() &&
+         provably_at_most(1, element_count(permute(op.x.shape(), axes)));
+}
+
+Value averaged(Emitter &e, const Mean &op, const Node &) {
+  return e.op("ReduceMean", {e(op.x), e.integers(resolve_axes(op.axis, op.x.rank()))},
+              {{"keepdims", op.keepdims}});
+}
+
+template <typename Op>
+Rule first_index(const char *type) {
+  return rule<Op>(
+      [](const Op &op) { return op.axis.list && op.x.dtype() == DType::float32; },
+      [=](Emitter &e, const Op &op, const Node &node) {
+        int64_t axis = op.axis.list->front();
+        Value is_nan = e.test("IsNaN", {e(op.x)});
+        Value nan = e.op(DType::int64, "ArgMax", {e.cast(is_nan, DType::uint8)}, {{"axis", axis}});
+        Value best = e.op(DType::int64, type, {e(op.x)}, {{"axis", axis}});
+        return e.reshape(e.where(any_along(e, is_nan, {axis}), nan, best), node.result().shape());
+      });
+}
+
+Value running_sum(Emitter &e, const Cumulate &op, const Node &) {
+  return e.cast(e.op("CumSum", {e.carried(op.x), e.integer(op.axis)},
+                     {{"exclusive", op.exclusive}, {"reverse", op.reverse}}),
+                op.x.dtype());
+}
+
+Tensor combined(const std::string &kind, const Tensor &a, const Tensor &b) {
+  if (kind == "prod") return a * b;
+  if (kind == "min") return minimum(a, b);
+  Tensor larger = maximum(a, b);
+  if (kind == "max") return larger;
+  Tensor gap = abs(a - b); // NaN for equal infinities.
+  return larger + log1p(exp(-where(equal(a, b), 0, gap)));
+}
+
+Tensor running_total(const Cumulate &op) {
+  const Tensor &x = op.x;
+  Ints order = joined(Ints{op.axis}, axis_range(0, op.axis), axis_range(op.axis + 1, x.rank()));
+  Tensor rows = transpose(op.reverse ? flip(x, op.axis) : x, order);
+  Tensor first = constant(graph_of(x), scalar_array(x.dtype(), identity_of(op.kind, x.dtype())));
+  first = broadcast_to(first, sublist(rows.shape(), 1, x.rank()));
+  Tensor totals =
+      scan_steps(x.dim(op.axis), {first}, [&](const Tensor &step, const Tensors &total) {
+        Tensor next = combined(op.kind, total[0], take(rows, step, 0));
+        return Tensors{next, op.exclusive ? total[0] : next};
+      })[1];
+  totals = transpose(totals, inverse_permutation(order));
+  return op.reverse ? flip(totals, op.axis) : totals;
+}
+
+Value product(Emitter &e, const Tensor &x1, const Tensor &x2) {
+  return e.cast(e.op("MatMul", {e.carried(x1), e.carried(x2)}), x1.dtype());
+}
+
+/// The operand of a TopK or a Unique: a NaN, which ONNX does not order, becomes `nan`.
+Value sort_key(Emitter &e, const Tensor &tensor, double nan) {
+  Value x = in_order(e, e.carried(tensor), tensor.dtype());
+  return is_float(x.dtype) ? e.where(e.test("IsNaN", {x}), e.number(nan, x.dtype), x) : x;
+}
+
+Value ordered(Emitter &e, const OrderRows &op, const Node &node) {
+  const Shape &shape = node.result().shape();
+  if (shape.back() == 0) return e.op("Expand", {e.integer(0), e.sizes(shape)});
+  auto top = [&](const Value &keys, const Dim &count, bool largest) {
+    return e.op({keys.dtype, DType::int64}, "TopK", {keys, e.sizes({count})},
+                {{"largest", largest}})[1];
+  };
+  Value keys = sort_key(e, op.x, op.descending ? -HUGE_VAL : HUGE_VAL);
+  if (!is_float(op.x.dtype())) return top(keys, op.count, op.descending);
+  // Of two equal keys the earlier wins, so the NaNs first go behind the infinities.
+  Attributes last{{"axis", -1}};
+  Value numbers_first = top(e.cast(e.test("IsNaN", {e(op.x)}), DType::int32), op.x.dim(-1), false);
+  Value places = top(e.op("GatherElements", {keys, numbers_first}, last), op.count, op.descending);
+  return e.op("GatherElements", {numbers_first, places}, last);
+}
+
+/// The vector padded with zeros to `room`, and its own length.
+Values with_count(Emitter &e, const Value &vector, const Dim &room) {
+  Value count = e.op(DType::int64, "Shape", {vector});
+  Value pads =
+      e.op("Concat", {e.integers({0}), e.op("Sub", {e.sizes({room}), count})}, {{"axis", 0}});
+  return {e.op("Pad", {vector, pads}), count};
+}
+
+Values true_places(Emitter &e, const TruePositions &op, const Node &node) {
+  const Dim &room = node.result().dim(0);
+  Value places = e.op(DType::int64, "NonZero", {e.reshape(e(op.flags), {room})});
+  return with_count(e, e.op("Squeeze", {places, e.integers({0})}), room);
+}
+
+Values distinct(Emitter &e, const DistinctRows &op, const Node &) {
+  const Dim &rows = op.x.dim(0);
+  Value keys =
+      e.cast(sort_key(e, op.x, HUGE_VAL), is_float(op.x.dtype()) ? DType::float64 : DType::int64);
+  if (is_float(op.x.dtype())) {
+    // Each key is followed by whether it was NaN, and a row that must be unlike all by its number.
+    Value is_nan = e.test("IsNaN", {e(op.x)});
+    Shape column{rows, op.x.dim(1), 1};
+    Value pairs =
+        e.op("Concat", {e.reshape(keys, column), e.reshape(e.cast(is_nan, keys.dtype), column)},
+             {{"axis", 2}});
+    keys = e.reshape(pairs, {rows, op.x.dim(1) * 2});
+    if (!op.equal_nan) {
+      Value numbers =
+          e.reshape(e.op("Range", {e.integer(0), e.size(rows), e.integer(1)}), {rows, 1});
+      numbers = e.where(any_along(e, is_nan, {1}), numbers, e.integer(0));
+      keys = e.op("Concat", {keys, e.cast(numbers, keys.dtype)}, {{"axis", 1}});
+    }
+  }
+  Values found = e.op({keys.dtype, DType::int64, DType::int64, DType::int64}, "Unique", {keys},
+                      {{"axis", 0}, {"sorted", op.sorted}});
+  Values firsts = with_count(e, found[1], rows);
+  return {firsts[0], found[2], with_count(e, found[3], rows)[0], firsts[1]};
+}
+
+Values surviving(Emitter &e, const SurvivingBoxes &op, const Node &node) {
+  auto limit = [&](const Tensor &value, DType dtype) {
+    return value ? e.reshape(e.cast(e(value), dtype), {1}) : Value();
+  };
+  Value kept =
+      e.op(DType::int64, "NonMaxSuppression",
+           {e(op.boxes), e(op.scores), limit(op.max_per_class, DType::int64),
+            limit(op.iou_threshold, DType::float32), limit(op.score_threshold, DType::float32)},
+           {{"center_point_box", op.centered}});
+  Value places = e.op("Mul", {kept, e.sizes(row_major_strides(op.scores.shape()))});
+  return with_count(e, e.op("ReduceSum", {places, e.integers({1})}, {{"keepdims", 0}}),
+                    node.result().dim(0));
+}
+
+Value transformed(Emitter &e, const FourierRows &op, const Node &) {
+  Shape rows{element_count(sublist(op.x.shape(), 0, op.x.rank() - 2)), op.x.dim(-2), 2};
+  Value y = e.op("DFT", {e.cast(e.reshape(e(op.x), rows), DType::float64), {}, e.integer(1)},
+                 {{"inverse", op.inverse}});
+  if (op.inverse) y = e.op("Mul", {y, e.cast(e.size(rows[1]), y.dtype)});
+  return e.reshape(e.cast(y, op.x.dtype()), op.x.shape());
+}
+
+} // namespace
+
+std::vector<Rule> reducing_rules() {
+  return {
+      rule<Reduce>(reduced),
+      rule<Mean>(averages_elements, averaged),
+      first_index<Argmax>("ArgMax"),
+      first_index<Argmin>("ArgMin"),
+      rule<Cumulate>([](const Cumulate &op) { return op.kind == "sum"; }, running_sum),
+      lowering<Cumulate>(running_total),
+      rule<Matmul>([](const Matmul &op) { return is_common_float(op.x1); },
+                   [](Emitter &e, const Matmul &op, auto &) { return product(e, op.x1, op.x2); }),
+      rule<BatchMatmul>(
+          [](Emitter &e, const BatchMatmul &op, auto &) { return product(e, op.x1, op.x2); }),
+      rule<Det>([](const Det &op) { return is_float(op.a.dtype()); },
+                [](Emitter &e, const Det &op, auto &) { return e.op("Det", {e(op.a)}); }),
+      rule<OrderRows>(ordered),
+      rule<TruePositions>(true_places),
+      rule<DistinctRows>(distinct),
+      rule<SurvivingBoxes>(
+          [](const SurvivingBoxes &op) { return op.boxes.dtype() == DType::float32; }, surviving),
+      rule<FourierRows>(transformed),
+  };
+}
+
+} // namespace sartor::onnx_out

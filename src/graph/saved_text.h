@@ -1,0 +1,26 @@
+// The MLIR text of a saved graph; see docs/formats.md.
+#pragma once
+
+#include "graph/node.h"
+
+namespace sartor {
+
+/// Attributes of the outermost op.
+using SavedFacts = std::map<std::string, std::string>;
+
+/// Whether public builders make the op, and so a saved graph or exported source may hold it.
+bool is_public_op(const OpDef &def);
+
+/// It uses up `graph`. `store` gives the key for each constant too large for the text, and `facts`
+/// is called after the last of them.
+std::string print_saved(const Graph &graph,
+                        const std::function<std::string(const Array &, const Tensor &)> &store,
+                        const std::function<SavedFacts()> &facts);
+
+/// Gives the constant that has this key and type.
+using FindWeight = std::function<Array(const std::string &key, DType)>;
+/// `open_weights` is called for the first constant that is not in the text.
+Graph parse_saved(std::string_view text,
+                  const std::function<FindWeight(const SavedFacts &)> &open_weights);
+
+} // namespace sartor

@@ -1,0 +1,78 @@
+// One entry of a program: its ports, and the variants that serve its runs.
+#pragma once
+
+#include "runtime/conditions.h"
+#include "runtime/engine.h"
+#include "runtime/executable.h"
+#include "runtime/output_memory.h"
+#include "runtime/shelf.h"
+
+namespace sartor {
+
+/// What callers see of a function, which is nothing of the variables.
+struct Signature {
+  std::vector<Port> inputs, default_inputs, outputs;
+};
+
+struct Variant {
+  Conditions conditions;
+  /// One for each of the program's CPUs; none for the interpreter.
+  std::vector<Executable> executables;
+  std::shared_ptr<Engine> engine = nullptr;
+};
+
+/// Compiles the variant for a run's inputs and variables, whose symbols have these values.
+using VariantCompiler = std::function<Variant(const NamedValues &, const Bindings &)>;
+
+/// What one run keeps for the next.
+struct Workspace {
+  Recycler recycler;
+  std::vector<OutputMemory> output_memory;
+};
+
+class Function {
+public:
+  /// A variant, with the function's slot for each of its engine's ports.
+  struct Wired : Variant {
+    std::vector<int> input_slots, output_slots;
+  };
+
+  /// `variables` are named as the engines' ports are. Without `compiler`, the variants are all
+  /// that there will be.
+  Function(std::string name, Signature signature, const std::vector<Port> &variables,
+           std::vector<Variant> variants, VariantCompiler compiler = nullptr);
+
+  /// One value for each slot: the inputs, the default inputs, and then the variables, left out.
+  /// Refuses a name that is unknown or comes twice.
+  RunVector<InputValue> arrange(std::span<const NamedInput> inputs) const;
+  /// Compiles it if need be. An output slot counts the outputs, and then the variables.
+  std::shared_ptr<const Wired> variant_for(std::span<const InputValue> slots);
+  /// Those compiled so far.
+  std::vector<Variant> variants() const;
+  bool may_assign() const { return may_assign_; }
+
+  const std::string name;
+  const Signature signature;
+  /// Where there is no variant yet, what the first run will decide.
+  std::string undecided;
+  Shelf<Workspace> workspaces;
+
+private:
+  std::shared_ptr<const Wired> wire(Variant variant) const;
+  bool serves(const Wired &variant, std::span<const InputValue> slots) const;
+  std::shared_ptr<const Wired> find(std::span<const InputValue> slots);
+  std::shared_ptr<const Wired> compile(std::span<const InputValue> slots);
+  [[noreturn]] void refuse_other_values() const;
+  bool is_default(size_t slot) const;
+
+  std::vector<Port> input_slots_, output_slots_;
+  VariantCompiler compiler_;
+  bool may_assign_ = false;
+  /// Set where one variant serves every run.
+  std::shared_ptr<const Wired> only_;
+  /// The one that was used last comes first.
+  std::vector<std::shared_ptr<const Wired>> variants_;
+  PerProcess<std::mutex> compiling_;
+};
+
+} // namespace sartor

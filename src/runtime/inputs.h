@@ -1,0 +1,60 @@
+// A run's inputs, and their check against the ports. Only an error allocates.
+#pragma once
+
+#include "base/array_view.h"
+#include "base/polynomial.h"
+#include "runtime/recycler.h"
+
+namespace sartor {
+
+/// What a run has for one port, in the caller's memory.
+struct InputValue {
+  enum class Kind : uint8_t { left_out, nothing, tensor, list };
+
+  Kind kind = Kind::left_out;
+  /// One for a tensor.
+  std::span<const ArrayView> arrays = {};
+
+  bool is_given() const { return kind != Kind::left_out; }
+  bool is_present() const { return kind == Kind::tensor || kind == Kind::list; }
+  /// Over the same elements.
+  PortValue borrowed() const;
+};
+
+struct NamedInput {
+  std::string_view name;
+  InputValue value;
+};
+
+/// Views of values, which must outlive it.
+class InputViews {
+public:
+  explicit InputViews(const NamedValues &values);
+  InputViews(const InputViews &) = delete;
+  InputViews &operator=(const InputViews &) = delete;
+
+  RunVector<NamedInput> inputs;
+
+private:
+  RunVector<ArrayView> arrays_;
+};
+
+using Symbols = RunVector<SymbolValue>;
+
+/// Checks `value` against `port`, and adds the symbols that the port's shape names.
+void bind_input(const Port &port, const InputValue &value, Symbols &symbols);
+/// With one value for each port. An optional that is left out holds nothing.
+Symbols bind_inputs(const std::vector<Port> &ports, std::span<const InputValue> values);
+/// The same check. It also binds a symbol for each axis of a tensor whose port has no rank.
+void bind_input(const Port &port, const PortValue &value, Bindings &bindings);
+
+/// An engine takes every variable as an input, and gives those that it assigns as outputs, under
+/// their names with this in front.
+constexpr std::string_view variable_prefix = "variable:";
+
+/// Refuses a name that no port has.
+const Port &find_input(const std::vector<Port> &ports, std::string_view name);
+/// Null where there is no such value.
+const PortValue *find_value(const NamedValues &values, std::string_view name);
+
+} // namespace sartor

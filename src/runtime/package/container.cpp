@@ -1,0 +1,160 @@
+#include "runtime/package/container.h"
+
+#include "base/digest.h"
+#include "base/file_kind.h"
+#include "base/integer.h"
+
+#include <bit>
+#include <cstring>
+
+namespace sartor {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr uint64_t format_version = 1;
+/// Each block has a hash of its own, so that threads can share the check.
+constexpr uint64_t block_bytes = 2 << 20;
+/// A section of this size starts on a huge page, which the system may then map as one.
+constexpr uint64_t least_paged_bytes = 4 * huge_page_bytes;
+constexpr uint64_t checksum_bytes = sizeof(uint64_t);
+
+struct Header {
+  std::array<char, 8> signature;
+  uint64_t version, file_size, index_offset, index_size;
+};
+
+template <typename T>
+std::string_view bytes_of(std::span<const T> values) {
+  return {reinterpret_cast<const char *>(values.data()), values.size_bytes()};
+}
+
+/// Passes bytes on, and hashes each block of them.
+class ChecksumWriter {
+public:
+  explicit ChecksumWriter(const ByteSink &sink) : sink_(sink) {}
+
+  void write(std::string_view bytes) {
+    while (!bytes.empty()) {
+      std::string_view part = bytes.substr(0, block_bytes - position_ % block_bytes);
+      sink_(part);
+      block_.add(part);
+      bytes.remove_prefix(part.size());
+      if ((position_ += part.size()) % block_bytes == 0) end_block();
+    }
+  }
+
+  void pad_to(uint64_t offset) { write(std::string(offset - position_, '\0')); }
+
+  void write_checksum() {
+    if (position_ % block_bytes != 0) end_block();
+    uint64_t checksum = hash64(bytes_of<uint64_t>(hashes_));
+    sink_(bytes_of<uint64_t>({&checksum, 1}));
+  }
+
+private:
+  void end_block() {
+    hashes_.push_back(block_.hash64());
+    block_.reset();
+  }
+
+  const ByteSink &sink_;
+  uint64_t position_ = 0;
+  Digest block_;
+  std::vector<uint64_t> hashes_;
+};
+
+uint64_t checksum_of(std::string_view bytes, ThreadPool &pool) {
+  struct Work {
+    std::string_view bytes;
+    std::vector<uint64_t> hashes;
+  } work{bytes, std::vector<uint64_t>(ceil_divide(bytes.size(), block_bytes))};
+  auto hash_blocks = [](void *context, int, int64_t first, int64_t end, bool) {
+    auto &[all, hashes] = *static_cast<Work *>(context);
+    for (int64_t number = first; number < end; ++number) {
+      std::string_view block = all.substr(number * block_bytes, block_bytes);
+      hashes[number] = hash64(block);
+      // A run may never read it: other CPUs' code, or most of a table of embeddings.
+      release_file_pages(block.data(), std::ssize(block));
+    }
+  };
+  pool.run(std::ssize(work.hashes), hash_blocks, &work);
+  return hash64(bytes_of<uint64_t>(work.hashes));
+}
+
+Header checked_header(std::string_view file) {
+  if (FileKind kind = file_kind(file); kind != FileKind::package)
+    fail("expected a .sartor package, got ", describe_kind(kind),
+         kind == FileKind::unknown || kind == FileKind::saved_graph
+             ? "; `sartor compile` makes a package from a model"
+             : "");
+  Header header{};
+  if (file.size() < sizeof(header) + checksum_bytes)
+    fail("the package is truncated: expected more than ", sizeof(header), " bytes, got ",
+         file.size());
+  std::memcpy(&header, file.data(), sizeof(header));
+  if (header.version > format_version)
+    fail("the package is newer than this release of Sartor, or damaged: expected format version ",
+         format_version, " at most, got ", header.version);
+  if (header.file_size != file.size())
+    fail("the package is ", header.file_size > file.size() ? "truncated" : "damaged", ": expected ",
+         header.file_size, " bytes, got ", file.size());
+  return header;
+}
+
+} // namespace
+
+stored::Section ContainerWriter::add(std::string_view bytes) {
+  for (const auto &[offset, other] : sections_)
+    if (other == bytes) return {offset, bytes.size()};
+  uint64_t alignment = bytes.size() >= least_paged_bytes ? huge_page_bytes : cache_line_bytes;
+  uint64_t offset = round_up(std::max<uint64_t>(end_, sizeof(Header)), alignment);
+  sections_.emplace_back(offset, bytes);
+  end_ = offset + bytes.size();
+  return {offset, bytes.size()};
+}
+
+uint64_t ContainerWriter::finish(std::string index) {
+  index_ = std::move(index);
+  add(index_);
+  return end_ + checksum_bytes;
+}
+
+void ContainerWriter::write(const ByteSink &sink) const {
+  Header header{{}, format_version, end_ + checksum_bytes, sections_.back().first, index_.size()};
+  std::ranges::copy(package_signature, header.signature.begin());
+  ChecksumWriter writer(sink);
+  writer.write(bytes_of<Header>({&header, 1}));
+  for (const auto &[offset, bytes] : sections_) {
+    writer.pad_to(offset);
+    writer.write(bytes);
+  }
+  writer.write_checksum();
+}
+
+ContainerReader::ContainerReader(SharedBytes file, ThreadPool &pool) : file_(std::move(file)) {
+  Header header = checked_header(file_.view);
+  std::string_view covered = file_.view.substr(0, file_.view.size() - checksum_bytes);
+  uint64_t stated = 0;
+  std::memcpy(&stated, covered.data() + covered.size(), checksum_bytes);
+  if (uint64_t actual = checksum_of(covered, pool); actual != stated)
+    fail("the package is damaged: expected the checksum ", stated, ", got ", actual);
+
+  std::string_view index = section({header.index_offset, header.index_size}).view;
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t *>(index.data()),
+                                 std::min<size_t>(index.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1));
+  if (!stored::VerifyIndexBuffer(verifier))
+    fail("the package is damaged: expected an index, got other bytes");
+  index_ = stored::GetIndex(index.data());
+}
+
+SharedBytes ContainerReader::section(const stored::Section &place) const {
+  uint64_t size = file_.view.size();
+  if (place.offset() > size || place.size() > size - place.offset() ||
+      place.offset() % cache_line_bytes != 0)
+    fail("the package is damaged: expected an aligned section within ", size, " bytes, got ",
+         place.size(), " bytes at ", place.offset());
+  return {file_.view.substr(place.offset(), place.size()), file_.owner};
+}
+
+} // namespace sartor

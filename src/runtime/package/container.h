@@ -1,0 +1,40 @@
+// The frame of a .sartor file: a header, sections, an index and a checksum. See docs/formats.md.
+#pragma once
+
+#include "base/memory.h"
+#include "runtime/package/index_generated.h"
+#include "runtime/thread_pool.h"
+
+namespace sartor {
+
+using ByteSink = std::function<void(std::string_view)>;
+
+/// Lays out a file without copying its sections, which must outlive it.
+class ContainerWriter {
+public:
+  /// Equal sections are stored once.
+  stored::Section add(std::string_view bytes);
+  /// Ends the layout, and gives the file's size.
+  uint64_t finish(std::string index);
+  void write(const ByteSink &sink) const;
+
+private:
+  std::vector<std::pair<uint64_t, std::string_view>> sections_;
+  uint64_t end_ = 0;
+  std::string index_;
+};
+
+class ContainerReader {
+public:
+  /// Refuses a file that is no package, or is cut short, damaged or newer than this release.
+  ContainerReader(SharedBytes file, ThreadPool &pool);
+
+  const stored::Index &index() const { return *index_; }
+  SharedBytes section(const stored::Section &place) const;
+
+private:
+  SharedBytes file_;
+  const stored::Index *index_;
+};
+
+} // namespace sartor

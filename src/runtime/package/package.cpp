@@ -1,0 +1,147 @@
+#include "runtime/package/package.h"
+
+#include "base/dim_parser.h"
+#include "base/message.h"
+#include "base/stored_array.h"
+
+#include <ostream>
+
+namespace sartor {
+namespace {
+
+template <typename T>
+using Tables = std::vector<std::unique_ptr<T>>;
+
+class IndexWriter {
+public:
+  explicit IndexWriter(ContainerWriter &container) : container_(container) {}
+
+  std::string write(const Package &package) {
+    stored::IndexT index;
+    index.producer = SARTOR_VERSION;
+    index.cpus = package.cpus;
+    for (const auto &[name, signature, variants] : package.functions) {
+      stored::FunctionT &function = add(index.functions);
+      function.name = name;
+      function.inputs = ports(signature.inputs);
+      function.default_inputs = ports(signature.default_inputs);
+      function.outputs = ports(signature.outputs);
+      for (const Variant &variant : variants) fill(add(function.variants), variant);
+    }
+    index.variables = arrays(package.variables);
+    flatbuffers::FlatBufferBuilder builder;
+    builder.Finish(stored::Index::Pack(builder, &index));
+    return {reinterpret_cast<const char *>(builder.GetBufferPointer()), builder.GetSize()};
+  }
+
+private:
+  template <typename T>
+  static T &add(Tables<T> &tables) {
+    return *tables.emplace_back(std::make_unique<T>());
+  }
+
+  std::unique_ptr<stored::Section> section(std::string_view bytes) {
+    return std::make_unique<stored::Section>(container_.add(bytes));
+  }
+
+  static Tables<stored::PortT> ports(const std::vector<Port> &given) {
+    Tables<stored::PortT> tables;
+    for (const Port &port : given) add(tables) = {{}, port.name, port.type.str()};
+    return tables;
+  }
+
+  Tables<stored::ArrayT> arrays(const auto &named) {
+    Tables<stored::ArrayT> tables;
+    for (const auto &[name, array] : named) {
+      stored::ArrayT &table = add(tables);
+      table.name = name;
+      table.type = type_of(array).str();
+      table.elements = section(bytes_of(array));
+    }
+    return tables;
+  }
+
+  void fill(stored::VariantT &table, const Variant &variant) {
+    const Conditions &conditions = variant.conditions;
+    table.overridden = {conditions.overridden.begin(), conditions.overridden.end()};
+    for (const auto &[name, rank] : conditions.ranks) add(table.ranks) = {{}, name, rank};
+    table.values = arrays(conditions.values);
+    for (const auto &[size, value] : conditions.sizes)
+      add(table.sizes) = {{}, to_text(Shape{size}), value};
+    for (const Executable &executable : variant.executables) {
+      stored::ExecutableT &code = add(table.executables);
+      code.plan = section(executable.plan.view);
+      code.image = section(executable.image.view);
+      code.constants = section(executable.constants.view);
+    }
+  }
+
+  ContainerWriter &container_;
+};
+
+std::vector<Port> read_ports(const flatbuffers::Vector<flatbuffers::Offset<stored::Port>> &tables) {
+  std::vector<Port> ports;
+  for (const stored::Port *port : tables)
+    ports.push_back({port->name()->str(), parse_tensor_type(port->type()->string_view())});
+  return ports;
+}
+
+Array read_array(const stored::Array &table, const ContainerReader &container) {
+  TensorType type = parse_tensor_type(table.type()->string_view());
+  Ints shape = evaluate(type.shape, {});
+  SharedBytes elements = container.section(*table.elements());
+  return stored_array(type.dtype, shape, elements);
+}
+
+Variant read_variant(const stored::Variant &table, const ContainerReader &container) {
+  Variant variant;
+  Conditions &conditions = variant.conditions;
+  for (const flatbuffers::String *name : *table.overridden())
+    conditions.overridden.insert(name->str());
+  for (const stored::Fact *rank : *table.ranks())
+    conditions.ranks[rank->subject()->str()] = rank->value();
+  for (const stored::Array *value : *table.values())
+    conditions.values[value->name()->str()] = read_array(*value, container);
+  for (const stored::Fact *fact : *table.sizes())
+    for (const Dim &size : parse_shape(fact->subject()->string_view()))
+      conditions.sizes.emplace_back(size, fact->value());
+  for (const stored::Executable *code : *table.executables())
+    variant.executables.push_back({container.section(*code->plan()),
+                                   container.section(*code->image()),
+                                   container.section(*code->constants())});
+  if (size_t cpus = container.index().cpus()->size(); variant.executables.size() != cpus)
+    fail("expected code for ", cpus, " CPUs, got ", variant.executables.size());
+  return variant;
+}
+
+} // namespace
+
+PackageWriter::PackageWriter(Package package)
+    : package_(std::move(package)),
+      size_(container_.finish(IndexWriter(container_).write(package_))) {}
+
+void PackageWriter::write(std::ostream &stream) const {
+  write([&](std::string_view bytes) { stream << bytes; });
+}
+
+Package read_package(const SharedBytes &file, ThreadPool &pool) {
+  ContainerReader container(file, pool);
+  const stored::Index &index = container.index();
+  Package package;
+  for (const flatbuffers::String *cpu : *index.cpus()) package.cpus.push_back(cpu->str());
+  for (const stored::Function *function : *index.functions()) {
+    Signature signature{read_ports(*function->inputs()), read_ports(*function->default_inputs()),
+                        read_ports(*function->outputs())};
+    std::vector<Variant> variants;
+    for (const stored::Variant *variant : *function->variants())
+      variants.push_back(read_variant(*variant, container));
+    package.functions.push_back({function->name()->str(), signature, variants});
+  }
+  std::vector<NamedArrays::Entry> variables;
+  for (const stored::Array *variable : *index.variables())
+    variables.emplace_back(variable->name()->str(), read_array(*variable, container));
+  package.variables = NamedArrays::from(std::move(variables));
+  return package;
+}
+
+} // namespace sartor

@@ -1,0 +1,42 @@
+// What a .sartor file holds, and its translation to and from the file's index.
+#pragma once
+
+#include "runtime/function.h"
+#include "runtime/package/container.h"
+
+namespace sartor {
+
+struct Package {
+  struct Entry {
+    std::string name;
+    Signature signature;
+    /// Their engines are no part of it.
+    std::vector<Variant> variants;
+  };
+
+  std::vector<std::string> cpus;
+  std::vector<Entry> functions;
+  NamedArrays variables;
+};
+
+/// A package's bytes, ready to be written.
+class PackageWriter {
+public:
+  explicit PackageWriter(Package package);
+  PackageWriter(const PackageWriter &) = delete;
+  PackageWriter &operator=(const PackageWriter &) = delete;
+
+  uint64_t size() const { return size_; }
+  void write(const ByteSink &sink) const { container_.write(sink); }
+  void write(std::ostream &stream) const;
+
+private:
+  Package package_;
+  ContainerWriter container_;
+  uint64_t size_;
+};
+
+/// The result points into `file`, which must start on a cache line. `pool` shares out the check.
+Package read_package(const SharedBytes &file, ThreadPool &pool);
+
+} // namespace sartor

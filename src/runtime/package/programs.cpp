@@ -1,0 +1,89 @@
+#include "runtime/package/programs.h"
+
+#include "base/draft_file.h"
+#include "base/message.h"
+#include "runtime/machine.h"
+#include "runtime/program_state.h"
+
+namespace sartor {
+namespace {
+
+std::set<std::string> missing_features(const Package &package, size_t cpu) {
+  std::set<std::string> missing;
+  for (const Package::Entry &function : package.functions)
+    for (const Variant &variant : function.variants)
+      for (const std::string &feature : missing_features(variant.executables[cpu]))
+        missing.insert(feature);
+  return missing;
+}
+
+size_t choose_cpu(const Package &package, const std::string &wanted) {
+  if (!wanted.empty() && !contains(package.cpus, wanted))
+    fail("expected one of the package's CPUs ", package.cpus, ", got ", quote(wanted));
+  std::vector<std::string> needs;
+  for (size_t cpu = 0; cpu < package.cpus.size(); ++cpu) {
+    if (!wanted.empty() && package.cpus[cpu] != wanted) continue;
+    std::set<std::string> missing = missing_features(package, cpu);
+    if (missing.empty()) return cpu;
+    needs.push_back(message(package.cpus[cpu], " (", join(missing), ")"));
+  }
+  fail("the package needs a CPU with what its code for ", join(needs, " or "), " uses, got ",
+       describe_machine());
+}
+
+Program load_bytes(const SharedBytes &file, const LoadOptions &options,
+                   const LaunchObserver &observer) {
+  SharedPool pool = make_thread_pool(options.threads);
+  Package package = read_package(file, pool->get());
+  size_t cpu = choose_cpu(package, options.cpu);
+  ProgramCode code{package.cpus, package.cpus[cpu], {}, pool->get().threads()};
+  std::vector<Port> variables = variable_ports(package.variables);
+  for (auto &[name, signature, variants] : package.functions) {
+    for (Variant &variant : variants)
+      variant.engine = load_executable(variant.executables[cpu], pool, observer);
+    code.functions.push_back(std::make_shared<Function>(name, signature, variables, variants));
+  }
+  return Program(std::make_shared<ProgramState>(std::move(code), package.variables));
+}
+
+} // namespace
+
+Package package_of(const Program &program) {
+  ProgramState &state = ProgramState::of(program);
+  if (state.code.cpus.empty())
+    fail("expected a compiled program to save, got one for the reference interpreter");
+  Package package{state.code.cpus, {}, state.variables.current()};
+  for (const auto &function : state.code.functions) {
+    package.functions.push_back({function->name, function->signature, function->variants()});
+    if (package.functions.back().variants.empty())
+      fail("expected code to save for the function ", quote(function->name),
+           ", got none, since it depends on ", function->undecided,
+           ": pin that with `constants` or `dims` (--const, --dim), or give example inputs to "
+           "`prepare` (-i)");
+  }
+  return package;
+}
+
+void Program::save(const std::filesystem::path &path) const {
+  PackageWriter writer(package_of(*this));
+  DraftFile(path).write([&](std::ostream &file) { writer.write(file); }).sync().commit();
+}
+
+Program load_program(const std::filesystem::path &path, const LoadOptions &options,
+                     const LaunchObserver &observer) {
+  return in_context(path.string(),
+                    [&] { return load_bytes(map_file_to_run(path), options, observer); });
+}
+
+Program load_program(const std::filesystem::path &path, const LoadOptions &options) {
+  return load_program(path, options, nullptr);
+}
+
+Program load_program(std::span<const std::byte> bytes, const LoadOptions &options) {
+  std::shared_ptr<std::byte> pages = allocate_pages(std::ssize(bytes));
+  std::ranges::copy(bytes, pages.get());
+  return load_bytes({{reinterpret_cast<const char *>(pages.get()), bytes.size()}, pages}, options,
+                    nullptr);
+}
+
+} // namespace sartor

@@ -1,0 +1,122 @@
+// Connects one run to its variant, to the variables and to the caller's outputs.
+#include "runtime/program_state.h"
+
+#include "base/message.h"
+
+namespace sartor {
+namespace {
+
+/// The function's slots, with the variables as they are now.
+class RunSlots {
+public:
+  RunSlots(const Function &function, std::span<const NamedInput> inputs, const Variables &variables)
+      : values(function.arrange(inputs)), snapshot_(variables.snapshot()) {
+    views_.reserve(snapshot_.size());
+    for (size_t i = 0; i < snapshot_.size(); ++i) {
+      views_.push_back(variables.view(i, snapshot_[i]));
+      values[values.size() - snapshot_.size() + i] = {InputValue::Kind::tensor, {&views_[i], 1}};
+    }
+  }
+
+  RunVector<InputValue> values;
+
+private:
+  RunVector<Variables::Memory> snapshot_;
+  RunVector<ArrayView> views_;
+};
+
+/// Sends each of an engine's outputs to the caller, or to the variable that it assigns.
+class Router : public OutputSink {
+public:
+  Router(const std::vector<int> &slots, int visible, OutputSink &caller, Variables &variables)
+      : slots_(slots), visible_(visible), caller_(caller), variables_(variables) {}
+
+  std::byte *place(int position, const ArrayView &unplaced) override {
+    if (slots_[position] < visible_) return caller_.place(slots_[position], unplaced);
+    return variables_.spare(assigned.emplace_back(slots_[position] - visible_));
+  }
+  void give(int position, const List &list) override { caller_.give(slots_[position], list); }
+  void foresee(int position, std::span<const int64_t> shape) override {
+    caller_.foresee(slots_[position], shape);
+  }
+  bool wants_run(bool is_complete) override { return caller_.wants_run(is_complete); }
+
+  RunVector<size_t> assigned;
+
+private:
+  const std::vector<int> &slots_;
+  int visible_;
+  OutputSink &caller_;
+  Variables &variables_;
+};
+
+/// Makes arrays that the caller owns.
+class OwnedOutputs : public OutputSink {
+public:
+  OwnedOutputs(const std::vector<Port> &ports, std::vector<OutputMemory> &memory)
+      : ports_(ports), memory_(memory) {
+    memory.resize(ports.size());
+    values.reserve(ports.size());
+    for (const Port &port : ports) values.emplace_back(port.name, PortValue());
+  }
+
+  std::byte *place(int position, const ArrayView &unplaced) override {
+    std::shared_ptr<std::byte> memory = memory_[position].take(unplaced.byte_size());
+    Ints shape(unplaced.shape().begin(), unplaced.shape().end());
+    values[position].second = Array::view(unplaced.dtype(), std::move(shape), memory.get(), memory);
+    return memory.get();
+  }
+  void give(int position, const List &list) override {
+    values[position].second = list.to_port(ports_[position].type);
+  }
+
+  NamedValues values;
+
+private:
+  const std::vector<Port> &ports_;
+  std::vector<OutputMemory> &memory_;
+};
+
+} // namespace
+
+Function &ProgramState::function(std::string_view name) const {
+  for (const auto &function : code.functions)
+    if (function->name == name) return *function;
+  std::vector<std::string> names;
+  names.reserve(code.functions.size());
+  for (const auto &other : code.functions) names.push_back(quote(other->name));
+  fail("unknown function ", quote(name), ": expected ", join(names));
+}
+
+void ProgramState::run(Function &function, std::span<const NamedInput> inputs,
+                       OutputSink &outputs) {
+  std::unique_lock<std::mutex> turn;
+  if (function.may_assign()) turn = std::unique_lock(variables.turn());
+  RunSlots slots(function, inputs, variables);
+  std::shared_ptr<const Function::Wired> variant = function.variant_for(slots.values);
+  RunVector<InputValue> values;
+  values.reserve(variant->input_slots.size());
+  for (int slot : variant->input_slots) values.push_back(slots.values[slot]);
+  Router router(variant->output_slots, std::ssize(function.signature.outputs), outputs, variables);
+  variant->engine->run(values, router);
+  if (outputs.wants_run(true)) variables.commit(router.assigned);
+}
+
+NamedValues ProgramState::run(Function &function, const NamedValues &inputs) {
+  auto workspace = function.workspaces.borrow();
+  Recycler::Scope scope(workspace->recycler);
+  OwnedOutputs outputs(function.signature.outputs, workspace->output_memory);
+  run(function, InputViews(inputs).inputs, outputs);
+  return std::move(outputs.values);
+}
+
+void ProgramState::prepare(Function &function, const NamedValues &inputs) {
+  InputViews views(inputs);
+  RunSlots slots(function, views.inputs, variables);
+  std::shared_ptr<const Function::Wired> variant = function.variant_for(slots.values);
+  Symbols symbols;
+  for (size_t i = 0; i < variant->input_slots.size(); ++i)
+    bind_input(variant->engine->inputs[i], slots.values[variant->input_slots[i]], symbols);
+}
+
+} // namespace sartor

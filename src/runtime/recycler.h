@@ -1,0 +1,73 @@
+// The run's small containers take their memory from here, so that a steady run allocates nothing.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <vector>
+
+namespace sartor {
+
+/// Keeps freed blocks by size. It serves one thread at a time, and must outlive its blocks.
+class Recycler {
+public:
+  Recycler() = default;
+  Recycler(const Recycler &) = delete;
+  Recycler &operator=(const Recycler &) = delete;
+  ~Recycler() { clear(); }
+
+  void *take(size_t bytes);
+  void give_back(void *block, size_t bytes) noexcept;
+
+  /// While one lives, the containers that its thread makes use `recycler`.
+  class Scope {
+  public:
+    explicit Scope(Recycler &recycler);
+    Scope(const Scope &) = delete;
+    Scope &operator=(const Scope &) = delete;
+    ~Scope();
+
+  private:
+    Recycler *outer_;
+  };
+  /// Null outside any scope.
+  static Recycler *current();
+
+private:
+  void clear();
+
+  /// The first free block of each size, which holds the address of the next.
+  std::array<void *, 256> free_{};
+  size_t owned_bytes_ = 0, live_bytes_ = 0, most_live_bytes_ = 0;
+};
+
+// NOLINTBEGIN(readability-identifier-naming): the standard library looks for these names.
+template <typename T>
+struct RecyclingAllocator {
+  using value_type = T;
+
+  RecyclingAllocator() = default;
+  template <typename Other>
+  RecyclingAllocator(const RecyclingAllocator<Other> &other) : home(other.home) {}
+
+  T *allocate(size_t count) {
+    return home ? static_cast<T *>(home->take(count * element_bytes))
+                : std::allocator<T>().allocate(count);
+  }
+  void deallocate(T *block, size_t count) noexcept {
+    if (home)
+      home->give_back(static_cast<void *>(block), count * element_bytes);
+    else
+      std::allocator<T>().deallocate(block, count);
+  }
+  bool operator==(const RecyclingAllocator &) const = default;
+
+  static constexpr size_t element_bytes = sizeof(T); // NOLINT(bugprone-sizeof-expression)
+  Recycler *home = Recycler::current();
+};
+// NOLINTEND(readability-identifier-naming)
+
+/// A vector that must not outlive the run in which it is made.
+template <typename T>
+using RunVector = std::vector<T, RecyclingAllocator<T>>;
+
+} // namespace sartor

@@ -1,0 +1,76 @@
+#include "runtime/variables.h"
+
+#include "base/memory.h"
+#include "base/message.h"
+
+namespace sartor {
+
+Variables::Variables(const NamedArrays &initial) {
+  for (const auto &[name, array] : initial)
+    entries_.push_back(
+        {name, array.dtype(), array.shape(), {std::make_shared<Array>(array), array.bytes()}});
+}
+
+RunVector<Variables::Memory> Variables::snapshot() const {
+  RunVector<Memory> values;
+  if (entries_.empty()) return values;
+  values.reserve(entries_.size());
+  std::scoped_lock lock(brief_mutex(this));
+  for (const Entry &entry : entries_) values.push_back(entry.value);
+  return values;
+}
+
+ArrayView Variables::view(size_t number, const Memory &memory) const {
+  return {entries_[number].dtype, entries_[number].shape, memory.get()};
+}
+
+NamedArrays Variables::current() const {
+  std::vector<NamedArrays::Entry> arrays;
+  for (const Memory &memory : snapshot()) {
+    const Entry &entry = entries_[arrays.size()];
+    arrays.emplace_back(entry.name, Array::view(entry.dtype, entry.shape, memory.get(), memory));
+  }
+  return NamedArrays::from(std::move(arrays));
+}
+
+size_t Variables::number_of(std::string_view name) const {
+  auto entry = std::ranges::find(entries_, name, &Entry::name);
+  if (entry == entries_.end()) current().at(name); // Fails, and lists the names.
+  return entry - entries_.begin();
+}
+
+void Variables::set(std::string_view name, const ArrayView &value) {
+  size_t number = number_of(name);
+  const Entry &entry = entries_[number];
+  if (value.dtype() != entry.dtype || !std::ranges::equal(value.shape(), entry.shape))
+    fail("variable ", quote(name), ": expected ", entry.dtype, entry.shape, ", got ", value.type());
+  std::scoped_lock lock(turn());
+  std::copy_n(value.bytes(), value.byte_size(), spare(number));
+  commit({&number, 1});
+}
+
+std::byte *Variables::spare(size_t number) {
+  Memory &memory = entries_[number].spare;
+  if (memory.use_count() != 1) memory = allocate(view(number, nullptr).byte_size());
+  // Unlike reading the count, dropping a copy orders the last reader's loads before our stores.
+  return Memory(memory).get();
+}
+
+void Variables::commit(std::span<const size_t> numbers) {
+  if (numbers.empty()) return;
+  {
+    std::scoped_lock lock(brief_mutex(this));
+    for (size_t number : numbers) entries_[number].value.swap(entries_[number].spare);
+  }
+  for (size_t number : numbers)
+    if (std::exchange(entries_[number].is_initial, false)) entries_[number].spare.reset();
+}
+
+std::vector<Port> variable_ports(const NamedArrays &values) {
+  std::vector<Port> ports;
+  for (const auto &[name, array] : values)
+    ports.push_back({message(variable_prefix, name), type_of(array)});
+  return ports;
+}
+
+} // namespace sartor

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "base/fork_safety.h"
+#include "runtime/inputs.h"
+
+namespace sartor {
+
+/// A program's variables. A run reads the values that they had at its start, and writes the next
+/// ones into spare memory, so that one that fails changes none.
+class Variables {
+public:
+  /// It shares the arrays, and never writes them.
+  explicit Variables(const NamedArrays &initial);
+
+  /// The arrays are shared, and stay as they are.
+  NamedArrays current() const;
+  void set(std::string_view name, const ArrayView &value);
+  size_t size() const { return entries_.size(); }
+  /// Refuses a name that no variable has.
+  size_t number_of(std::string_view name) const;
+
+  using Memory = std::shared_ptr<std::byte>;
+  RunVector<Memory> snapshot() const;
+  ArrayView view(size_t number, const Memory &memory) const;
+
+  /// Held from `snapshot` to `commit` by a run that assigns.
+  std::mutex &turn() { return turn_.get(); }
+  std::byte *spare(size_t number);
+  /// Makes the spare memory of these variables their value.
+  void commit(std::span<const size_t> numbers);
+
+private:
+  struct Entry {
+    std::string name;
+    DType dtype;
+    Ints shape;
+    Memory value, spare = nullptr;
+    /// Whether `value` is still the initial array, which others hold in ways that it cannot count.
+    bool is_initial = true;
+  };
+
+  std::vector<Entry> entries_;
+  PerProcess<std::mutex> turn_;
+};
+
+/// The ports through which engines take and give variables that have these values.
+std::vector<Port> variable_ports(const NamedArrays &values);
+
+} // namespace sartor

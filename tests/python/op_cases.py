@@ -1,0 +1,14 @@
+"""The cases of every op family, for the tests that take each op through something."""
+
+import importlib
+from pathlib import Path
+
+FAMILIES = [
+    importlib.import_module(f"ops.{path.stem}")
+    for path in sorted(Path(__file__).with_name("ops").glob("*.py"))
+]
+CASES = [case for family in FAMILIES for case in family.CASES]
+
+
+def one_case_for_each_op():
+    return {case.name.split()[0]: case for case in reversed(CASES)}

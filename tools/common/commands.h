@@ -1,0 +1,51 @@
+// What `sartor` and `sartor-run` share. It needs no compiler.
+#pragma once
+
+#include "base/archives/load_arrays.h"
+#include "base/shape.h"
+#include "runtime/executable.h"
+#include "sartor/program.h"
+
+#include <nlohmann/json_fwd.hpp>
+
+namespace sartor::cli {
+
+struct RunArguments {
+  std::string model;
+  std::string function{main_function};
+  /// NAME=FILE, or a FILE that names its arrays.
+  std::vector<std::string> inputs;
+  bool random = false;
+  Bindings dims;
+  int threads = 0;
+  bool json = false;
+  OtherArrayReader other_files = nullptr;
+
+  /// For a single run.
+  std::string output;
+  /// For timing.
+  double seconds = 1;
+  bool profile = false;
+};
+
+/// Runs once, and prints or writes the outputs.
+void run_program(const Program &program, const RunArguments &arguments);
+
+/// `lap` notes the time since the last one under that name, which is "load" or "compile".
+using Lap = std::function<void(std::string_view)>;
+using OpenProgram = std::function<Program(const LaunchObserver &, const Lap &lap)>;
+void bench_program(const OpenProgram &open, const RunArguments &arguments);
+
+/// The arrays that arguments such as those of `-i` name.
+NamedArrays read_arguments(const std::vector<std::string> &files, const std::vector<Port> &ports,
+                           OtherArrayReader other_files);
+NamedValues read_inputs(const std::vector<Port> &ports, const RunArguments &arguments);
+/// Reads the given files and, with `random`, makes up the other inputs.
+NamedValues gather_inputs(const Program &program, const RunArguments &arguments);
+/// The tensors of a list go by the names NAME.0, NAME.1 and so on. An empty optional is left out.
+NamedArrays flattened(const NamedValues &values);
+/// Writes a .npz or a .safetensors by the extension, and otherwise a folder of .npy files.
+void write_outputs(const NamedArrays &outputs, const std::filesystem::path &path);
+void print_json(const nlohmann::ordered_json &report);
+
+} // namespace sartor::cli

@@ -1,0 +1,151 @@
+// From a command's arguments to a program and its inputs.
+#include "common/commands.h"
+
+#include "base/element.h"
+#include "base/message.h"
+#include "runtime/inputs.h"
+
+#include <random>
+
+namespace sartor::cli {
+namespace {
+
+struct FileArgument {
+  std::optional<std::string> name;
+  std::string path;
+};
+
+/// Names and paths may both hold "=", so the split is the first that leaves a file.
+FileArgument split_argument(const std::string &argument) {
+  std::error_code ignored;
+  size_t first = argument.find('=');
+  if (first == std::string::npos || std::filesystem::exists(argument, ignored))
+    return {std::nullopt, argument};
+  size_t split = first;
+  while (split != std::string::npos &&
+         !std::filesystem::exists(argument.substr(split + 1), ignored))
+    split = argument.find('=', split + 1);
+  if (split == std::string::npos) split = first;
+  return {argument.substr(0, split), argument.substr(split + 1)};
+}
+
+/// The input of that name, or else a tensor of the list NAME for a name such as NAME.0.
+Port port_for(const std::vector<Port> &ports, const std::string &name) {
+  auto list = std::ranges::find(ports, name.substr(0, name.rfind('.')), &Port::name);
+  bool is_input = std::ranges::find(ports, name, &Port::name) != ports.end();
+  if (is_input || list == ports.end() || !list->type.is_list()) return find_input(ports, name);
+  Port element{name, list->type};
+  element.type.container = Container::tensor;
+  return element;
+}
+
+NamedArrays read_file(const FileArgument &file, const std::vector<Port> &ports,
+                      OtherArrayReader other) {
+  // A compressed array that the model cannot take is refused before it fills the memory.
+  ArrayCheck check = [&](const std::string &stored_name, const Array &unread) {
+    Bindings bindings;
+    bind_input(port_for(ports, file.name.value_or(stored_name)), unread, bindings);
+  };
+  if (file.name) return {{*file.name, load_array(file.path, *file.name, check, other)}};
+  NamedArrays arrays = load_arrays(file.path, check, other);
+  if (arrays.find(""))
+    fail("expected NAME=FILE for a file that does not name its array, got ", quote(file.path));
+  return arrays;
+}
+
+/// Integers are 0 or 1, which are valid as indices and as masks.
+Array random_array(DType dtype, const Ints &shape, std::mt19937_64 &generator) {
+  Array array = Array::empty(dtype, shape);
+  std::normal_distribution<double> normal;
+  Array parts =
+      is_complex(dtype) ? Array::view(DType::float32, {2 * array.size()}, array.bytes()) : array;
+  for (int64_t i = 0; i < parts.size(); ++i) {
+    double value =
+        is_float(parts.dtype()) ? normal(generator) : static_cast<double>(generator() % 2);
+    set_element(parts, i, dtype == DType::float8_e8m0fnu ? std::abs(value) : value);
+  }
+  return array;
+}
+
+/// Undoes `flattened`. A list of which no tensor is given is empty.
+NamedValues with_lists(const NamedArrays &arrays, const std::vector<Port> &ports) {
+  NamedValues values(arrays.begin(), arrays.end());
+  for (const Port &port : ports) {
+    if (!port.type.is_list() || arrays.find(port.name)) continue;
+    std::vector<Array> list;
+    for (std::string name; arrays.find(name = message(port.name, ".", list.size()));) {
+      list.push_back(arrays.at(name));
+      std::erase_if(values, [&](const auto &entry) { return entry.first == name; });
+    }
+    if (!list.empty() || !port.type.is_optional()) values.emplace_back(port.name, list);
+  }
+  return values;
+}
+
+/// Refuses a name that is no symbol of the ports.
+Bindings given_sizes(const Bindings &dims, const std::vector<Port> &ports) {
+  Shape symbols;
+  for (const Port &port : ports)
+    for (const Dim &size : port.type.shape)
+      if (!size.is_constant() && !contains(symbols, size)) symbols.push_back(size);
+  for (const auto &[name, value] : dims)
+    if (name.empty() || !contains(symbols, Dim(name)))
+      fail("unknown symbol ", quote(name), ": expected one of ", symbols);
+  return dims;
+}
+
+} // namespace
+
+NamedArrays read_arguments(const std::vector<std::string> &files, const std::vector<Port> &ports,
+                           OtherArrayReader other_files) {
+  NamedArrays arrays;
+  for (const std::string &argument : files)
+    for (const auto &[name, array] : read_file(split_argument(argument), ports, other_files)) {
+      port_for(ports, name);
+      if (arrays.find(name)) fail("expected each input once, got ", quote(name), " again");
+      arrays.set(name, array);
+    }
+  return arrays;
+}
+
+NamedValues read_inputs(const std::vector<Port> &ports, const RunArguments &arguments) {
+  return with_lists(read_arguments(arguments.inputs, ports, arguments.other_files), ports);
+}
+
+NamedValues gather_inputs(const Program &program, const RunArguments &arguments) {
+  const std::vector<Port> &needed = program.inputs(arguments.function);
+  std::vector<Port> ports = joined(needed, program.default_inputs(arguments.function));
+  NamedValues inputs = read_inputs(ports, arguments);
+  Bindings bindings = given_sizes(arguments.dims, ports);
+  if (!arguments.random && bindings.empty()) return inputs;
+  for (const auto &[name, value] : inputs) bind_input(find_input(ports, name), value, bindings);
+  if (!arguments.random) return inputs;
+  std::mt19937_64 generator(0); // NOLINT(bugprone-random-generator-seed): runs must repeat.
+  for (const Port &port : needed) {
+    if (find_value(inputs, port.name) || port.type.is_optional()) continue;
+    if (!port.type.is_ranked())
+      fail("input ", quote(port.name), ": expected a file for ", port.type,
+           ", which has no rank to make up, got none");
+    for (const Dim &size : port.type.shape)
+      if (!size.is_constant()) bindings.try_emplace(size.symbol(), 1);
+    inputs.emplace_back(
+        port.name, random_array(port.type.dtype, evaluate(port.type.shape, bindings), generator));
+  }
+  return inputs;
+}
+
+NamedArrays flattened(const NamedValues &values) {
+  NamedArrays arrays;
+  auto add = [&](const std::string &name, const Array &array) {
+    if (arrays.find(name)) fail("expected each name once, got ", quote(name), " again");
+    arrays.set(name, array);
+  };
+  for (const auto &[name, value] : values) {
+    if (const auto *array = std::get_if<Array>(&value)) add(name, *array);
+    const auto *list = std::get_if<std::vector<Array>>(&value);
+    for (size_t i = 0; list && i < list->size(); ++i) add(message(name, ".", i), (*list)[i]);
+  }
+  return arrays;
+}
+
+} // namespace sartor::cli

@@ -1,0 +1,76 @@
+// The options and the exit statuses that both programs have.
+#pragma once
+
+#include "common/commands.h"
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <iostream>
+
+namespace sartor::cli {
+
+inline void add_dim_option(CLI::App &command, Bindings &dims, const std::string &meaning) {
+  auto read = [&dims](const std::vector<std::string> &assignments) {
+    for (std::string_view text : assignments) {
+      size_t equals = text.rfind('=');
+      std::string_view digits = text.substr(equals + 1);
+      int64_t value = 0;
+      auto [end, error] = std::from_chars(digits.begin(), digits.end(), value);
+      if (equals == std::string_view::npos || error != std::errc() || end != digits.end() ||
+          value < 0)
+        throw CLI::ValidationError("--dim",
+                                   "expected NAME=N with N from 0, got " + std::string(text));
+      dims[std::string(text.substr(0, equals))] = value;
+    }
+  };
+  command.add_option_function<std::vector<std::string>>("--dim", read, meaning)
+      ->type_name("NAME=N")
+      ->allow_extra_args(false);
+}
+
+inline void add_input_option(CLI::App &command, RunArguments &arguments) {
+  command.add_option("-i,--input", arguments.inputs, "Inputs from a file of arrays")
+      ->type_name("[NAME=]FILE")
+      ->allow_extra_args(false);
+}
+
+inline void add_run_options(CLI::App &command, RunArguments &arguments) {
+  add_input_option(command, arguments);
+  command.add_flag("--random", arguments.random, "Make up the inputs that are not given");
+  command.add_option("--function", arguments.function, "The entry that takes the inputs");
+  command.add_option("--threads", arguments.threads, "By default, every available CPU")
+      ->check(CLI::Range(0, 1024));
+  command.add_flag("--json", arguments.json, "Report as JSON");
+}
+
+inline CLI::Option *add_output_option(CLI::App &command, RunArguments &arguments) {
+  return command.add_option("-o,--output", arguments.output, "Write the outputs")
+      ->type_name("FILE.npz|FILE.safetensors|DIR");
+}
+
+inline void add_bench_options(CLI::App &command, RunArguments &arguments) {
+  command.add_option("--seconds", arguments.seconds, "How long to keep running")
+      ->check(CLI::Range(0.0, 86400.0));
+  command.add_flag("--profile", arguments.profile, "Also give each kernel's time and rates");
+}
+
+/// Parses the arguments, calls `act`, and gives the exit status.
+inline int run_command_line(CLI::App &app, int argc, const char *const *argv,
+                            const std::function<void()> &act) {
+  constexpr int failure_status = 1;
+  constexpr int usage_status = 2;
+  try {
+    app.set_version_flag("--version", app.get_name() + " " SARTOR_VERSION);
+    app.parse(argc, argv);
+    act();
+    if (!std::cout.flush()) throw Error("cannot write to the standard output");
+    return 0;
+  } catch (const CLI::ParseError &error) {
+    return app.exit(error) == 0 ? 0 : usage_status;
+  } catch (const std::exception &error) {
+    std::cerr << app.get_name() << ": " << error.what() << '\n';
+    return failure_status;
+  }
+}
+
+} // namespace sartor::cli

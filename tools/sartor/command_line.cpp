@@ -1,0 +1,105 @@
+// The commands of `sartor`, and their arguments.
+#include "sartor/command_line.h"
+
+#include "common/options.h"
+#include "compiler/load_arrays.h"
+#include "sartor/models.h"
+
+namespace sartor::cli {
+namespace {
+
+CLI::IsMember is_cpu() { return CLI::IsMember({"native", "x86-64-v3", "x86-64-v4", "aarch64"}); }
+
+CLI::App &add_command(CLI::App &app, const std::string &name, const std::string &meaning,
+                      const std::string &example, ModelArguments &arguments) {
+  CLI::App &command = *app.add_subcommand(name, meaning);
+  command.footer("Example: sartor " + name + " " + example);
+  command.add_option("MODEL", arguments.model, "An ONNX model, a saved graph or a package")
+      ->required();
+  add_dim_option(command, arguments.dims, "Pin a symbolic size");
+  command.add_option("--const", arguments.constants, "Turn an input into a constant")
+      ->type_name("NAME=FILE")
+      ->allow_extra_args(false);
+  return command;
+}
+
+void add_compile_options(CLI::App &command, ModelArguments &arguments) {
+  CompileOptions &options = arguments.options;
+  add_run_options(command, arguments);
+  command
+      .add_option("--optimize", options.optimize,
+                  "0 turns off stitching and rewrites that change rounding")
+      ->check(CLI::Range(0, 1));
+  command.add_flag_callback(
+      "--no-winograd", [&] { options.winograd = false; }, "Keep 3x3 convolutions direct");
+  command.add_flag_callback(
+      "--no-cache", [&] { options.cache = false; }, "Neither read nor write the compile cache");
+  command.add_option("--device", options.device, "Generated code, or the plain interpreter")
+      ->check(CLI::IsMember({"cpu", "reference"}));
+}
+
+void add_running_commands(CLI::App &app, ModelArguments &arguments) {
+  CLI::App &run = add_command(app, "run", "Run a model once",
+                              "model.onnx -i image=cat.npy -o logits.npz", arguments);
+  CLI::App &bench = add_command(app, "bench", "Time a model",
+                                "model.onnx --dim sequence_length=128 --threads 2", arguments);
+  for (CLI::App *command : {&run, &bench}) {
+    add_compile_options(*command, arguments);
+    command->add_option("--cpu", arguments.options.cpu, "The instruction set")->check(is_cpu());
+  }
+  add_output_option(run, arguments);
+  run.add_option("--fetch", arguments.fetch, "Also give this tensor of the model")
+      ->type_name("TENSOR")
+      ->allow_extra_args(false);
+  add_bench_options(bench, arguments);
+}
+
+void add_writing_commands(CLI::App &app, ModelArguments &arguments) {
+  CLI::App &compile =
+      add_command(app, "compile", "Write a package, which runs without the compiler",
+                  "model.onnx -o model.sartor --cpu x86-64-v3 --cpu aarch64", arguments);
+  add_compile_options(compile, arguments);
+  compile.add_option("--cpu", arguments.options.cpus, "An instruction set; may repeat")
+      ->check(is_cpu())
+      ->allow_extra_args(false);
+  compile.add_option("-o,--output", arguments.output, "The package")
+      ->type_name("FILE.sartor")
+      ->required();
+
+  CLI::App &write = add_command(app, "export", "Write a model in another format",
+                                "model.onnx --to cpp -o model_cpp", arguments);
+  write.add_option("--to", arguments.format, "The format")
+      ->check(CLI::IsMember({"mlir", "onnx", "cpp"}))
+      ->required();
+  write.add_option("-o,--output", arguments.output, "A file, or for cpp a folder")
+      ->type_name("PATH")
+      ->required();
+  write.add_option("--function", arguments.function, "Only this entry, which becomes the main one")
+      ->each([&](const std::string &) { arguments.names_function = true; });
+  write.add_option("--variables", arguments.variables, "Values for the variables")
+      ->type_name("FILE");
+  write.add_flag("--json", arguments.json, "Report as JSON");
+  add_input_option(write, arguments);
+  for (CLI::App *command : {&compile, &write})
+    command->get_option("-i")->description("Example inputs, where they decide a rank or an axis");
+}
+
+} // namespace
+
+int run_sartor(int argc, const char *const *argv) {
+  CLI::App app("Sartor compiles and runs tensor graphs.", "sartor");
+  app.require_subcommand(1);
+  ModelArguments arguments;
+  arguments.other_files = read_onnx_tensor_file;
+  add_running_commands(app, arguments);
+  add_writing_commands(app, arguments);
+  return run_command_line(app, argc, argv, [&] {
+    if (app.got_subcommand("run")) return run_command(arguments);
+    if (app.got_subcommand("compile")) return compile_command(arguments);
+    if (app.got_subcommand("export")) return export_command(arguments);
+    arguments.random = true;
+    bench_command(arguments);
+  });
+}
+
+} // namespace sartor::cli

@@ -1,0 +1,124 @@
+#include "sartor/models.h"
+
+#include "base/file_kind.h"
+#include "base/message.h"
+#include "compiler/pipeline.h"
+#include "graph/builder.h"
+#include "runtime/package/programs.h"
+#include "sartor/export.h"
+
+#include <iostream>
+#include <nlohmann/json.hpp>
+
+namespace sartor::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+NamedArrays read_constants(const Graph &graph, const ModelArguments &arguments) {
+  std::vector<Port> ports;
+  for (const std::string &name : functions_of(graph))
+    ports = joined(ports, graph.function(name).inputs(), graph.function(name).default_inputs());
+  return read_arguments(arguments.constants, ports, arguments.other_files);
+}
+
+Program compile_model(const Graph &graph, const ModelArguments &arguments,
+                      const LaunchObserver &observer = nullptr) {
+  CompileOptions options = arguments.options;
+  options.threads = arguments.threads;
+  options.dims = arguments.dims;
+  options.constants = read_constants(graph, arguments);
+  return in_context(arguments.model, [&] { return compile(graph, options, observer); });
+}
+
+Program open_package(const ModelArguments &arguments, const LaunchObserver &observer) {
+  const CompileOptions &options = arguments.options;
+  for (auto [is_given, name] : {std::pair{!arguments.constants.empty(), "--const"},
+                                {!arguments.fetch.empty(), "--fetch"},
+                                {options.optimize != 1, "--optimize"},
+                                {!options.winograd, "--no-winograd"},
+                                {options.device != "cpu", "--device"}})
+    if (is_given)
+      fail(arguments.model, ": expected a model for ", name, ", got a package, which is compiled");
+  return load_program(arguments.model,
+                      {arguments.threads, options.cpu == "native" ? "" : options.cpu}, observer);
+}
+
+/// In a compiled model, the symbols of `--dim` are gone.
+RunArguments without_dims(RunArguments arguments) {
+  arguments.dims.clear();
+  return arguments;
+}
+
+bool is_package(const std::string &path) {
+  return in_context(path, [&] { return file_kind(map_file(path).view); }) == FileKind::package;
+}
+
+void expect_other_file(const ModelArguments &arguments) {
+  std::error_code absent;
+  if (fs::equivalent(arguments.model, arguments.output, absent))
+    fail("expected an output that is not the model itself, got ", arguments.output);
+}
+
+} // namespace
+
+void run_command(const ModelArguments &arguments) {
+  if (is_package(arguments.model)) return run_program(open_package(arguments, nullptr), arguments);
+  Graph graph = load(arguments.model);
+  for (const std::string &name : arguments.fetch) {
+    Graph function = graph.function(arguments.function);
+    std::vector<Port> outputs = function.outputs();
+    if (std::ranges::find(outputs, name, &Port::name) == outputs.end())
+      function.output(name, graph.tensor(name));
+  }
+  run_program(compile_model(graph, arguments), without_dims(arguments));
+}
+
+void bench_command(const ModelArguments &arguments) {
+  bool is_compiled = is_package(arguments.model);
+  auto open = [&](const LaunchObserver &observer, const Lap &lap) {
+    std::optional<Graph> graph;
+    if (!is_compiled) graph = load(arguments.model), lap("load");
+    Program program =
+        graph ? compile_model(*graph, arguments, observer) : open_package(arguments, observer);
+    lap(graph ? "compile" : "load");
+    return program;
+  };
+  bench_program(open, is_compiled ? RunArguments(arguments) : without_dims(arguments));
+}
+
+void compile_command(const ModelArguments &arguments) {
+  expect_other_file(arguments);
+  Program program = compile_model(load(arguments.model), arguments);
+  if (!arguments.inputs.empty() || arguments.random) {
+    NamedValues inputs = gather_inputs(program, without_dims(arguments));
+    in_context(arguments.model, [&] { program.prepare(inputs, arguments.function); });
+  }
+  in_context(arguments.model, [&] { program.save(arguments.output); });
+  uintmax_t bytes = fs::file_size(arguments.output);
+  if (arguments.json)
+    return print_json({{"package", arguments.output},
+                       {"bytes", bytes},
+                       {"cpus", program.cpus()},
+                       {"functions", program.functions()}});
+  std::cout << arguments.output << ": " << bytes << " bytes, for " << join(program.cpus()) << '\n';
+}
+
+void export_command(const ModelArguments &arguments) {
+  expect_other_file(arguments);
+  Graph graph = load(arguments.model);
+  ExportOptions options{.dims = arguments.dims, .constants = read_constants(graph, arguments)};
+  if (!arguments.variables.empty()) options.variables = load_arrays(arguments.variables);
+  if (arguments.names_function) options.function = arguments.function;
+  if (!arguments.inputs.empty())
+    options.inputs = read_inputs(joined(graph.inputs(), graph.default_inputs()), arguments);
+  std::vector<std::string> files;
+  for (const fs::path &path : in_context(arguments.model, [&] {
+         return export_graph(graph, arguments.format, arguments.output, options);
+       }))
+    files.push_back(path.string());
+  if (arguments.json) return print_json({{"files", files}});
+  std::cout << join(files, "\n") << '\n';
+}
+
+} // namespace sartor::cli
