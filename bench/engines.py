@@ -25,6 +25,13 @@ def load_sartor(
     return sartor.__version__, lambda inputs: list(program.run(inputs).values())
 
 
+def load_package(package: Path, threads: int) -> tuple[str, Runner]:
+    import sartor
+
+    program = sartor.load_program(package, threads=threads)
+    return sartor.__version__, lambda inputs: list(program.run(inputs).values())
+
+
 def load_onnxruntime(model: Path, threads: int) -> tuple[str, Runner]:
     import onnxruntime
 

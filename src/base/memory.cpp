@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <fstream>
 #include <map>
+#include <optional>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <system_error>
@@ -63,6 +64,20 @@ SharedBytes owned_mapping(std::string_view bytes) {
     munmap(start, size);
   };
   return {bytes, std::shared_ptr<void>(const_cast<char *>(bytes.data()), unmap)};
+}
+
+/// The `map_file` that holds all of these bytes, as its start and its end.
+std::optional<std::pair<uintptr_t, uintptr_t>> mapping_around(uintptr_t first, int64_t bytes) {
+  Mappings &mappings = read_only_mappings();
+  std::scoped_lock lock(brief_mutex(&mappings));
+  auto after = mappings.upper_bound(first);
+  if (after == mappings.begin() || first + bytes > std::prev(after)->second) return std::nullopt;
+  return *std::prev(after);
+}
+
+void advise(uintptr_t begin, uintptr_t end, int advice) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  if (begin < end) madvise(reinterpret_cast<void *>(begin), end - begin, advice);
 }
 
 } // namespace
@@ -125,18 +140,22 @@ SharedBytes map_file_for_writing(const std::filesystem::path &path) {
 
 void release_file_pages(const void *start, int64_t bytes) {
   auto first = reinterpret_cast<uintptr_t>(start);
-  Mappings &mappings = read_only_mappings();
-  std::unique_lock lock(brief_mutex(&mappings));
-  auto after = mappings.upper_bound(first);
-  if (after == mappings.begin() || first + bytes > std::prev(after)->second) return;
   // A read maps the pages around it too, and so brings back some of what was released before.
   constexpr uintptr_t neighbourhood = huge_page_bytes;
-  auto [lowest, highest] = *std::prev(after);
-  lock.unlock();
-  uintptr_t begin = std::max(lowest, first / neighbourhood * neighbourhood);
-  uintptr_t end = std::min(highest, round_up(first + bytes, neighbourhood));
-  madvise(const_cast<char *>(static_cast<const char *>(start)) - (first - begin), end - begin,
-          MADV_DONTNEED);
+  if (auto mapping = mapping_around(first, bytes))
+    advise(std::max(mapping->first, first / neighbourhood * neighbourhood),
+           std::min(mapping->second, round_up(first + bytes, neighbourhood)), MADV_DONTNEED);
+}
+
+void expect_scattered_reads(const void *start, int64_t bytes) {
+  auto first = reinterpret_cast<uintptr_t>(start);
+  constexpr uintptr_t least_stripe = 128 << 10;
+  constexpr uintptr_t most_stripes = 1024;
+  if (bytes < 4 * huge_page_bytes || !mapping_around(first, bytes)) return;
+  // Linux maps all of a cached huge page on any read, but stops at a change of advice.
+  uintptr_t stripe = round_up(bytes / most_stripes, least_stripe);
+  for (uintptr_t at = round_up(first, stripe); at + stripe <= first + bytes; at += 2 * stripe)
+    advise(at, at + stripe, MADV_RANDOM);
 }
 
 SharedBytes copy_bytes(std::string_view bytes) {

@@ -38,6 +38,8 @@ SharedBytes map_file_for_writing(const std::filesystem::path &path);
 /// Gives back the memory of bytes that lie in a `map_file`, which still reads them when asked to.
 /// Leaves any other bytes alone.
 void release_file_pages(const void *start, int64_t bytes);
+/// Likewise: the system then maps only the small pages around each read.
+void expect_scattered_reads(const void *start, int64_t bytes);
 SharedBytes copy_bytes(std::string_view bytes);
 
 } // namespace sartor

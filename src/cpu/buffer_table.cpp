@@ -5,6 +5,21 @@
 #include "base/polynomial.h"
 
 namespace sartor::cpu {
+namespace {
+
+/// Whether each use of `table` is a `take` from it, in a stitched region.
+bool is_only_looked_up(const Tensor &table) {
+  return std::ranges::all_of(users_of(table), [&](const Node &user) {
+    if (auto op = user.as<ops::Take>()) return !op->indices.is(table);
+    auto region = user.as<ops::Stitched>();
+    for (size_t i = 0; region && i < region->inputs.size(); ++i)
+      if (region->inputs[i].is(table) && !is_only_looked_up(region->body.arguments()[i]))
+        return false;
+    return region.has_value();
+  });
+}
+
+} // namespace
 
 int BufferTable::add(const TensorType &type, plan::Storage storage, int64_t position) {
   plan::BufferT &buffer = *plan_.buffers.emplace_back(std::make_unique<plan::BufferT>());
@@ -41,7 +56,9 @@ int BufferTable::of(const Tensor &tensor) {
     auto copy = [](const Array &value, std::byte *target) {
       std::copy_n(value.bytes(), value.byte_size(), target);
     };
-    return bound_[id_of(tensor)] = add(ConstantData{constant->value.byte_size(), tensor, copy});
+    int buffer = add(ConstantData{constant->value.byte_size(), tensor, copy});
+    plan_.buffers[buffer]->is_looked_up = is_only_looked_up(tensor);
+    return bound_[id_of(tensor)] = buffer;
   }
   return bound_[id_of(tensor)] = add(tensor.type());
 }

@@ -41,6 +41,10 @@ public:
         loaded_{checked_plan(executable_), KernelImage(executable_.image.view),
                 executable_.constants.bytes(), std::move(pool), std::move(observer)},
         missing_(missing_features(loaded_.plan)) {
+    for (const plan::Buffer *buffer : *loaded_.plan.buffers())
+      if (buffer->is_looked_up())
+        expect_scattered_reads(loaded_.constants + buffer->position(),
+                               loaded_.plan.sizes()->Get(buffer->bytes_size())->a());
     inputs = read_ports(*loaded_.plan.inputs());
     outputs = read_ports(*loaded_.plan.outputs());
   }

@@ -5,6 +5,7 @@
 #include "common/peak.h"
 
 #include <chrono>
+#include <fstream>
 #include <iomanip>
 #include <iostream>
 #include <nlohmann/json.hpp>
@@ -30,6 +31,15 @@ private:
 double quantile(std::vector<double> samples, double fraction) {
   std::ranges::sort(samples);
   return samples[static_cast<size_t>(fraction * static_cast<double>(samples.size() - 1))];
+}
+
+/// The most memory that the process has held, mapped files included; 0 where /proc does not say.
+double peak_megabytes() {
+  std::ifstream status("/proc/self/status");
+  double kilobytes = 0;
+  for (std::string word; status >> word;)
+    if (word == "VmHWM:") status >> kilobytes;
+  return kilobytes / 1024;
 }
 
 /// What each kernel took, summed within a run, in the order of the first run.
@@ -98,6 +108,7 @@ void print_report(const nlohmann::ordered_json &report) {
   std::cout << "first    " << number("first_run_ms") << " ms\n"
             << "run      " << number("median_ms") << " ms (median of " << report["runs"]
             << "; fastest " << number("min_ms") << ", 90% within " << number("p90_ms") << ")\n"
+            << "memory   " << std::lround(number("peak_mb")) << " MB at most\n"
             << "threads  " << report["threads"] << '\n';
   if (report.contains("cpu")) std::cout << "cpu      " << report["cpu"].get<std::string>() << '\n';
 }
@@ -137,6 +148,7 @@ void bench_program(const OpenProgram &open, const RunArguments &arguments) {
   report["median_ms"] = quantile(times, 0.5);
   report["min_ms"] = quantile(times, 0);
   report["p90_ms"] = quantile(times, 0.9);
+  report["peak_mb"] = peak_megabytes();
   if (arguments.profile) {
     double peak = measure_peak_gflops(program.threads());
     report["peak_gflops"] = peak;
