@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import onnxruntime
 from support import make_model, node
 
 import sartor
@@ -22,3 +23,12 @@ def test_external_weights_of_over_two_gigabytes(tmp_path):
     (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
     program = sartor.compile(sartor.load(tmp_path / "model.onnx"))
     np.testing.assert_array_equal(program.run({"i": picked})["y"], table[picked])
+
+    program.save(tmp_path / "model.sartor")
+    loaded = sartor.load_program(tmp_path / "model.sartor")
+    np.testing.assert_array_equal(loaded.run({"i": picked})["y"], table[picked])
+    files = sartor.export_graph(sartor.load(tmp_path / "model.onnx"), "onnx", tmp_path / "out.onnx")
+    assert [file.name for file in files] == ["out.onnx", "out.onnx.data"]
+    onnx.checker.check_model(files[0], full_check=True)
+    (rows,) = onnxruntime.InferenceSession(files[0]).run(None, {"i": picked})
+    np.testing.assert_array_equal(rows, table[picked])

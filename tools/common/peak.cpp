@@ -16,10 +16,14 @@ constexpr int rounds = 5;
 volatile float opaque = 0.5F;
 thread_local volatile float kept = 0;
 
+using Floats4 = float __attribute__((vector_size(16)));
+using Floats8 = float __attribute__((vector_size(32)));
+using Floats16 = float __attribute__((vector_size(64)));
+
 /// Gives the operations done. `chains` fills every FMA pipe for its whole latency.
-template <int lanes, int chains>
+template <typename Vector, int chains>
 [[gnu::always_inline]] inline double multiply_add() {
-  using Vector [[gnu::vector_size(lanes * sizeof(float))]] = float;
+  constexpr int lanes = sizeof(Vector) / sizeof(float);
   Vector factor = Vector{} + opaque;
   Vector sums[chains] = {};
   for (Vector &sum : sums) sum += opaque;
@@ -38,12 +42,12 @@ template <int lanes, int chains>
 [[clang::min_vector_width(512)]]
 #endif
 [[gnu::target("avx512f")]] double with_avx512() {
-  return multiply_add<16, 12>();
+  return multiply_add<Floats16, 12>();
 }
-[[gnu::target("avx2,fma")]] double with_avx2() { return multiply_add<8, 12>(); }
+[[gnu::target("avx2,fma")]] double with_avx2() { return multiply_add<Floats8, 12>(); }
 double with_widest() { return machine_has("avx512") ? with_avx512() : with_avx2(); }
 #else
-double with_widest() { return multiply_add<4, 24>(); }
+double with_widest() { return multiply_add<Floats4, 24>(); }
 #endif
 
 } // namespace
