@@ -1,4 +1,4 @@
-"""Times packages beside programs that are compiled in place, and weighs them beside ONNX Runtime."""
+"""Times packages beside programs compiled in place, and weighs them beside ONNX Runtime."""
 
 import argparse
 import json

@@ -9,7 +9,7 @@
 namespace sartor {
 namespace {
 
-const Metadata own_metadata{{"producer", "sartor export"}};
+Metadata own_metadata() { return {{"producer", "sartor export"}}; }
 
 bool is_plain(const std::string &name) {
   constexpr size_t longest = 200;
@@ -32,7 +32,7 @@ std::string WeightFile::checksum() const { return checksum_of(NamedArrays::from(
 
 void WeightFile::write(DraftFile &draft) const {
   draft.write([&](std::ostream &file) {
-    write_safetensors(file, NamedArrays::from(arrays_), own_metadata);
+    write_safetensors(file, NamedArrays::from(arrays_), own_metadata());
   });
 }
 
@@ -46,7 +46,7 @@ void WeightFile::expect_replaceable(const std::filesystem::path &path) {
   in_context(path.string(), [&] {
     SharedBytes file = map_file(path);
     if (file_kind(file.view) != FileKind::safetensors ||
-        safetensors_metadata(file.view) != own_metadata)
+        safetensors_metadata(file.view) != own_metadata())
       fail("expected no file here but an earlier export's weights, got another one, which is kept: "
            "export under another name");
   });

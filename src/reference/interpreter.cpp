@@ -100,7 +100,7 @@ private:
       if (const auto *array = std::get_if<Array>(&operands[0]))
         std::copy_n(array->bytes(), array->byte_size(), outputs_.place(next_output_++, *array));
       else
-        outputs_.give(next_output_++, std::get<List>(operands[0]));
+        outputs_.give(next_output_++, std::get<List>(operands[0]), node.operands()[0].type());
     } else if (auto check = node.as<ops::Check>()) {
       require({parse_relation(check->relation), check->a.substitute(bindings_),
                check->b.substitute(bindings_), check->rule});

@@ -95,7 +95,7 @@ void Buffers::hand_over_outputs() {
   for (int i : numbers_[Storage::Output]) {
     const Slot &slot = slots_[i];
     if (holds_list(i))
-      sink_->give(declared(i).position(), slot.list);
+      sink_->give(declared(i).position(), slot.list, output_ports_[declared(i).position()].type);
     else if (!slot.destination)
       place_output(i); // It has no elements, so no step wrote it.
     else if (guarded_side_ && *slot.destination)

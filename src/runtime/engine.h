@@ -12,8 +12,8 @@ public:
 
   /// Memory for a tensor of the type and shape of `unplaced`, or null to have it thrown away.
   virtual std::byte *place(int position, const ArrayView &unplaced) = 0;
-  /// For a list or an optional.
-  virtual void give(int position, const List &list) = 0;
+  /// For a list or an optional. The engine's `type` says which, where a model's own may not.
+  virtual void give(int position, const List &list, const TensorType &type) = 0;
   /// Told before the first step of a tensor that is placed later. Sizes that depend on data are -1.
   virtual void foresee(int /*position*/, std::span<const int64_t> /*shape*/) {}
   /// Asked before the first step, and before variables change. `is_complete` once all is placed.

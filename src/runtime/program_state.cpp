@@ -35,7 +35,9 @@ public:
     if (slots_[position] < visible_) return caller_.place(slots_[position], unplaced);
     return variables_.spare(assigned.emplace_back(slots_[position] - visible_));
   }
-  void give(int position, const List &list) override { caller_.give(slots_[position], list); }
+  void give(int position, const List &list, const TensorType &type) override {
+    caller_.give(slots_[position], list, type);
+  }
   void foresee(int position, std::span<const int64_t> shape) override {
     caller_.foresee(slots_[position], shape);
   }
@@ -54,7 +56,7 @@ private:
 class OwnedOutputs : public OutputSink {
 public:
   OwnedOutputs(const std::vector<Port> &ports, std::vector<OutputMemory> &memory)
-      : ports_(ports), memory_(memory) {
+      : memory_(memory) {
     memory.resize(ports.size());
     values.reserve(ports.size());
     for (const Port &port : ports) values.emplace_back(port.name, PortValue());
@@ -66,14 +68,13 @@ public:
     values[position].second = Array::view(unplaced.dtype(), std::move(shape), memory.get(), memory);
     return memory.get();
   }
-  void give(int position, const List &list) override {
-    values[position].second = list.to_port(ports_[position].type);
+  void give(int position, const List &list, const TensorType &type) override {
+    values[position].second = list.to_port(type);
   }
 
   NamedValues values;
 
 private:
-  const std::vector<Port> &ports_;
   std::vector<OutputMemory> &memory_;
 };
 

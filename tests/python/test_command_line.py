@@ -121,7 +121,7 @@ def test_what_stands_where_a_model_was_meant(content, what):
     Path("model.onnx").write_bytes(content)
     result = sartor("run", "model.onnx", "--random")
     assert result.returncode == 1
-    assert f"model.onnx: expected an ONNX model, got {what}" in result.stderr
+    assert f"model.onnx: expected an ONNX model or a saved graph, got {what}" in result.stderr
 
 
 def test_a_compressed_input_is_checked_before_it_is_unpacked():
@@ -166,7 +166,7 @@ def test_bench_reports_its_times():
         ("absent.onnx", "absent.onnx: expected a readable file, got: No such file"),
         (".", "expected a file, got a folder"),
         ("cut.onnx", "cut.onnx: the file is cut short or is no ONNX model: expected"),
-        ("x.npy", "expected an ONNX model, got a .npy array"),
+        ("x.npy", "or a saved graph, got a .npy array"),
         (
             "odd.onnx",
             '"d" (Odd): expected a supported op, got one that is not supported at opset 20',

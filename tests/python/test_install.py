@@ -66,6 +66,29 @@ def test_a_project_in_c_finds_both_runtimes(prefix, tmp_path):
     assert needed_libraries(built / "runtime_static") <= SYSTEM_LIBRARIES
 
 
+@pytest.mark.parametrize("library", ["libsartor_runtime.so", "libsartor_runtime.a"])
+def test_cpp_loads_packages_with_the_runtime_alone(library, prefix, tmp_path):
+    (tmp_path / "user.cpp").write_text("""
+        #include <iostream>
+        #include <sartor/program.h>
+        int main(int, char **argv) {
+          sartor::Program program = sartor::load_program(argv[1]);
+          std::cout << program.run_async({}, "read").get().at("grown").values<double>()[0];
+          try { program.run({}); } catch (const sartor::Error &error) { std::cout << error.what(); }
+        }
+    """)
+    flags = [
+        "-std=c++20",
+        f"-I{prefix}/include",
+        f"-Wl,-rpath,{prefix}/lib",
+        "-o",
+        tmp_path / "user",
+    ]
+    output_of("g++", tmp_path / "user.cpp", prefix / "lib" / library, *flags)
+    printed = output_of(tmp_path / "user", ROOT / "tests/formats/v1/package.sartor")
+    assert printed.startswith('148.413input "x": expected')
+
+
 def test_the_installed_commands_compile_and_run(prefix, tmp_path):
     package = tmp_path / "model.sartor"
     output_of(prefix / "bin/sartor", "compile", ROOT / "examples/shapes/shapes.onnx", "-o", package)

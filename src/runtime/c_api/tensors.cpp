@@ -123,6 +123,7 @@ void CallerOutputs::expect_apart(std::span<const ArrayView> inputs) const {
 
 std::byte *CallerOutputs::fill(size_t number, const ArrayView &array) {
   sartor_output &entry = entries_[number];
+  entry.dtype = static_cast<int32_t>(array.dtype());
   set_shape(entry, array.shape());
   entry.bytes = array.byte_size();
   size_t room = entry.data ? entry.capacity : 0;
@@ -143,7 +144,7 @@ void CallerOutputs::foresee(int position, std::span<const int64_t> shape) {
     set_shape(entries_[entry - positions_.begin()], shape);
 }
 
-void CallerOutputs::give(int position, const List &list) {
+void CallerOutputs::give(int position, const List &list, const TensorType &) {
   std::span items = list.is_present() ? list.items() : std::span<const List::Item>();
   size_t used = 0;
   for (size_t i = 0; i < entries_.size(); ++i) {

@@ -26,7 +26,7 @@ public:
   CallerOutputs(const std::vector<Port> &ports, std::span<sartor_output> entries, bool only_shapes);
 
   std::byte *place(int position, const ArrayView &unplaced) override;
-  void give(int position, const List &list) override;
+  void give(int position, const List &list, const TensorType &type) override;
   void foresee(int position, std::span<const int64_t> shape) override;
   bool wants_run(bool is_complete) override {
     return !only_shapes_ && (!is_complete || shortage_.empty());

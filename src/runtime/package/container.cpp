@@ -40,7 +40,8 @@ public:
       sink_(part);
       block_.add(part);
       bytes.remove_prefix(part.size());
-      if ((position_ += part.size()) % block_bytes == 0) end_block();
+      position_ += part.size();
+      if (position_ % block_bytes == 0) end_block();
     }
   }
 
