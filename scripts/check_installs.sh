@@ -9,13 +9,14 @@ trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 cp "$root/examples/shapes/shapes.onnx" model.onnx
 unset PYTHONPATH
-export SARTOR_CACHE_DIR=$scratch/cache
+export SARTOR_CACHE_DIR=$scratch/cache ORT_DISABLE_TELEMETRY=1
 
 expect_result() {
   grep -F '"probabilities" float32[1, 4]'
 }
 
-# In a new environment, with the Python that $1 names. $2 is what pip installs.
+# In a new environment, with the Python that $1 names. $2 is what pip installs, and the rest is
+# for venv.
 check_python() {
   rm -rf venv
   "$1" -m venv "${@:3}" venv
@@ -45,8 +46,10 @@ print("imported", *sys.argv[1:], "and ran the model")
 PYTHON
   local others=(onnxruntime)
   if venv/bin/python -c 'import torch' 2>/dev/null; then others+=(torch); fi
-  ORT_DISABLE_TELEMETRY=1 venv/bin/python user.py sartor "${others[@]}"
-  ORT_DISABLE_TELEMETRY=1 venv/bin/python user.py "${others[@]}" sartor
+  for other in "${others[@]}"; do
+    venv/bin/python user.py sartor "$other"
+    venv/bin/python user.py "$other" sartor
+  done
   venv/bin/mypy --strict user.py
   venv/bin/sartor run model.sartor --random | expect_result
 }

@@ -22,8 +22,12 @@ public:
 private:
   static constexpr int max_depth = 256;
 
-  bool accept(char c) {
+  void skip_spaces() {
     while (rest_.starts_with(' ')) rest_.remove_prefix(1);
+  }
+
+  bool accept(char c) {
+    skip_spaces();
     if (!rest_.starts_with(c)) return false;
     rest_.remove_prefix(1);
     return true;
@@ -44,12 +48,12 @@ private:
 
   Dim sum() {
     if (++depth_ > max_depth) fail("a size may nest ", max_depth, " deep, got more");
-    Dim total = accept('-') ? 0 - product() : product();
+    Dim total = accept('-') ? negated_product() : product(factor());
     for (;;) {
       if (accept('+'))
-        total = total + product();
+        total = total + product(factor());
       else if (accept('-'))
-        total = total - product();
+        total = total + negated_product();
       else
         break;
     }
@@ -57,8 +61,16 @@ private:
     return total;
   }
 
-  Dim product() {
-    Dim total = factor();
+  /// The lowest number has no positive twin to negate.
+  Dim negated_product() {
+    constexpr std::string_view lowest = "9223372036854775808";
+    skip_spaces();
+    if (!rest_.starts_with(lowest)) return 0 - product(factor());
+    rest_.remove_prefix(lowest.size());
+    return product(INT64_MIN);
+  }
+
+  Dim product(Dim total) {
     for (;;) {
       if (accept('*'))
         total = total * factor();

@@ -27,6 +27,7 @@ Graph imported_copy(const Graph &graph, const ExportOptions &options, const std:
   try {
     Graph imported = import_deferred(graph, function, pins, assumptions);
     const Conditions &needed = assumptions.answers();
+    OriginScope origin(imported, "the example inputs (ensure_sizes)");
     for (const auto &[size, value] : needed.sizes)
       add_check(imported, {Relation::equal, size, value,
                            message(size, " ({}) must be {}, as when the model was exported")});

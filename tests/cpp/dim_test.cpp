@@ -24,6 +24,12 @@ TEST(Dim, HasOneFormForEqualExpressions) {
   EXPECT_NE(Dim::broadcast(n, m), n);
 }
 
+TEST(Dim, ReadsBackTheExtremeNumbers) {
+  Dim n = "n";
+  Shape shape{INT64_MIN, INT64_MAX, n + INT64_MIN, n * INT64_MIN + 1, Dim("m") + n * INT64_MIN};
+  EXPECT_EQ(parse_shape(to_text(shape)), shape);
+}
+
 TEST(Dim, KeepsAnyNameAsText) {
   Shape shape{"past + 1", "a\"b\\\n", Dim("2x") * "min", (Dim("h") - 3) / 2};
   EXPECT_EQ(shape[0].symbol(), "past + 1");

@@ -67,7 +67,8 @@ def constants():
         tensor = g.constant(array)
         g.output(f"y{i}", tensor if is_native else tensor.astype("float32"))
         expected[f"y{i}"] = array if is_native else array.astype("float32")
-    return g, {}, expected
+    g.output("sliced", s.slice(g.constant(edge), [2**63 - 1], [-(2**63)], steps=[-2]))
+    return g, {}, expected | {"sliced": edge[::-2]}
 
 
 GRAPHS = [hostile_names, loops, constants]

@@ -144,6 +144,14 @@ def test_a_branch_that_fails_fails_only_the_runs_that_take_it(tmp_path):
         run_onnxruntime(model, {"x0": np.array(False), "x1": np.float32([1])})
 
 
+def test_an_export_by_example_refuses_the_sizes_that_it_does_not_serve(tmp_path):
+    graph = s.load(make_model([node("Squeeze", "x")], {"x": None}).SerializeToString())
+    model = exported(graph, tmp_path, inputs={"x": normal(1, 3)})
+    assert run_onnxruntime(model, {"x": normal(1, 7)})[0].shape == (7,)
+    with pytest.raises(Exception, match="out of data bounds"):
+        run_onnxruntime(model, {"x": normal(1, 1)})
+
+
 def test_the_command_never_writes_over_its_model(tmp_path):
     model = tmp_path / "model.onnx"
     onnx.save(make_model([node("Relu", "x")], {"x": ["n"]}), model)

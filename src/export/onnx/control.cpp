@@ -75,6 +75,31 @@ Values looped(Emitter &e, const WhileLoop &op, const Node &node) {
   return e.op(dtypes_of(types), "Loop", joined(Values(1), first), {{"body", body}});
 }
 
+/// Only what was asked for by name. The checks that other ops imply mostly fail in those ops.
+Values checked(Emitter &e, const Check &op, const Node &node) {
+  if (node.origin().find(Check::def.name) == std::string::npos) return {};
+  Relation relation = parse_relation(op.relation);
+  Value a = e.sizes({op.a});
+  Value b = e.sizes({op.b});
+  Value holds = e.test(relation == Relation::at_most ? "LessOrEqual" : "Equal", {a, b});
+  auto allow_one = [&](const Value &size) {
+    holds = e.op("Or", {holds, e.test("Equal", {size, e.integers({1})})});
+  };
+  if (relation == Relation::equal_or_one || relation == Relation::broadcastable) allow_one(a);
+  if (relation == Relation::broadcastable) allow_one(b);
+  e.fail_unless(holds);
+  return {};
+}
+
+Values failed(Emitter &e, const Failure &op, const Node &) {
+  e.origin = op.reason;
+  // Random, since an optimiser would work a constant out ahead of the run, and fail there.
+  Value positive =
+      e.op(DType::float32, "RandomUniform", {}, {{"shape", Ints{1}}, {"low", 1.F}, {"high", 2.F}});
+  e.fail_unless(e.test("Less", {positive, e.number(0, DType::float32)}));
+  return {};
+}
+
 Value sequence(Emitter &e, const Tensor &list) {
   return list.type().is_optional() ? e.op("OptionalGetElement", {e(list)}) : e(list);
 }
@@ -162,13 +187,8 @@ std::vector<Rule> control_rules() {
   std::vector<Rule> rules = list_rules();
   rules.push_back(rule<Cond>(branched));
   rules.push_back(rule<WhileLoop>(looped));
-  // ONNX has no assertions. Most of these fail in the op that they guard.
-  rules.push_back(rule<Check>([](Emitter &, const Check &, const Node &) { return Values(); }));
-  rules.push_back(rule<Failure>([](Emitter &e, const Failure &op, auto &) {
-    e.origin = op.reason;
-    e.add_failure();
-    return Values();
-  }));
+  rules.push_back(rule<Check>(checked));
+  rules.push_back(rule<Failure>(failed));
   rules.push_back(rule<Bind>([](Emitter &e, const Bind &op, auto &) {
     Value elements =
         op.values.rank() == 1 ? e(op.values) : e.reshape(e(op.values), {op.symbols.size()});

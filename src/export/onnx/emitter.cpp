@@ -122,11 +122,10 @@ Emitter::subgraph(const std::vector<TensorType> &inputs, const std::vector<Tenso
   return finished;
 }
 
-void Emitter::add_failure() {
-  // An index that is out of range, and that no optimiser can work out ahead of the run.
-  Value index =
-      op(DType::float32, "RandomUniform", {}, {{"shape", Ints{1}}, {"low", 2.F}, {"high", 3.F}});
-  scopes_.back().failure = op("Gather", {integers({0}), cast(index, DType::int64)});
+void Emitter::fail_unless(const Value &flag) {
+  Value zero = op("Gather", {integers({0}), cast(op("Not", {flag}), DType::int64)});
+  Value &failure = scopes_.back().failure;
+  failure = failure.name.empty() ? zero : op("Add", {failure, zero});
 }
 
 Value Emitter::after_failure(const Value &value, const TensorType &type) {

@@ -64,8 +64,8 @@ public:
   std::shared_ptr<const GraphProto> subgraph(const std::vector<TensorType> &inputs,
                                              const std::vector<TensorType> &types,
                                              const std::function<Values(const Values &)> &fill);
-  /// From here on, what the current graph gives depends on a node that fails.
-  void add_failure();
+  /// Makes what the current graph gives depend on a node that fails unless `flag`, a vector of one.
+  void fail_unless(const Value &flag);
   Value after_failure(const Value &value, const TensorType &type);
 
   void need_opset(int64_t opset) { opset_ = std::max(opset_, opset); }

@@ -91,7 +91,10 @@ public:
 
   ModelProto write() {
     lower_for_onnx(graph_);
-    for (const Node &node : body_of(graph_).nodes()) add(node);
+    // The outputs come last, so that they depend on every check.
+    std::vector<Node> nodes = body_of(graph_).nodes();
+    std::ranges::stable_partition(nodes, [](const Node &node) { return !node.is<Output>(); });
+    for (const Node &node : nodes) add(node);
     return {std::move(e_.main_graph()), e_.opset(), std::move(renamed_)};
   }
 
