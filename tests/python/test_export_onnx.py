@@ -152,6 +152,12 @@ def test_an_export_by_example_refuses_the_sizes_that_it_does_not_serve(tmp_path)
         run_onnxruntime(model, {"x": normal(1, 1)})
 
 
+def test_layers_that_give_no_elements(tmp_path):
+    g = s.Graph()
+    g.output("y", s.layer_norm(s.max_pool(g.input("x", ["n", 0, 9]), [2], [2]), axis=1))
+    assert run_onnxruntime(exported(g, tmp_path), {"x": normal(3, 0, 9)})[0].shape == (3, 0, 4)
+
+
 def test_the_command_never_writes_over_its_model(tmp_path):
     model = tmp_path / "model.onnx"
     onnx.save(make_model([node("Relu", "x")], {"x": ["n"]}), model)

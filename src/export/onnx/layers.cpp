@@ -77,14 +77,17 @@ bool is_zero(const Tensor &tensor) {
 }
 
 template <typename Op>
+bool has_own_zero(const Op &op, DType codes) {
+  return fits(op.zero_point, op.scale.shape()) && op.zero_point.dtype() == codes;
+}
+
+template <typename Op>
 bool is_linear_quantization(const Op &op, DType codes) {
   bool has_codes = is_integer(codes) && dtype_bits(codes) >= 4 && dtype_bits(codes) <= 16;
-  bool has_own_zero =
-      op.zero_point && op.zero_point.dtype() == codes && fits(op.zero_point, op.scale.shape());
   bool is_shaped = op.block_size > 0 || op.scale.rank() == 0 ||
                    (op.x.rank() > 0 && fits(op.scale, {op.x.dim(op.axis)}));
   return op.scale.dtype() == DType::float32 && is_shaped &&
-         ((has_codes && has_own_zero) ||
+         ((has_codes && has_own_zero(op, codes)) ||
           ((has_codes || (codes == DType::int32 && std::is_same_v<Op, Dequantize>)) &&
            is_zero(op.zero_point)));
 }
@@ -93,11 +96,10 @@ template <typename Op>
 Value quantization(Emitter &e, const Op &op, const char *type, DType codes, DType result) {
   Attributes attributes;
   if (op.scale.rank() > 0) attributes = {{"axis", op.axis}, {"block_size", op.block_size}};
-  bool has_own_zero =
-      op.zero_point && op.zero_point.dtype() == codes && fits(op.zero_point, op.scale.shape());
-  if (!has_own_zero && result == codes)
+  if (!has_own_zero(op, codes) && result == codes)
     attributes.emplace_back("output_dtype", static_cast<int64_t>(codes));
-  return e.op(result, type, {e(op.x), e(op.scale), has_own_zero ? e(op.zero_point) : Value()},
+  return e.op(result, type,
+              {e(op.x), e(op.scale), has_own_zero(op, codes) ? e(op.zero_point) : Value()},
               attributes);
 }
 

@@ -72,11 +72,24 @@ void lower_for_onnx(const Graph &graph) {
   if (!problems.empty()) fail(problems.size(), " problems:\n  ", join(problems, "\n  "));
 }
 
+/// ONNX's shape inference and its runtimes stumble over ops that give no elements.
+bool gives_no_elements(const Node &node) {
+  std::vector<TensorType> types = types_of(node.results());
+  return types.size() == 1 && types[0].is_tensor() && contains(types[0].shape, 0) &&
+         !node.def().binds_symbols();
+}
+
+Values emitted(Emitter &e, const Node &node) {
+  if (auto op = node.as<Constant>()) return {e.constant(op->value)};
+  if (!gives_no_elements(node)) return find_rule(node)->emit(e, node);
+  const TensorType &type = node.result().type();
+  return {e.cast(e.op("Expand", {e.number(0, carrier_of(type.dtype)), e.sizes(type.shape)}),
+                 type.dtype)};
+}
+
 void emit_node(Emitter &e, const Node &node) {
   e.origin = node.origin();
-  auto constant = node.as<Constant>();
-  Values results = constant ? Values{e.constant(constant->value)} : find_rule(node)->emit(e, node);
-  e.define(node.results(), results, symbols_bound_by(node));
+  e.define(node.results(), emitted(e, node), symbols_bound_by(node));
 }
 
 class ModelWriter {

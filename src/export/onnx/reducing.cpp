@@ -109,9 +109,7 @@ Value sort_key(Emitter &e, const Tensor &tensor, double nan) {
   return is_float(x.dtype) ? e.where(e.test("IsNaN", {x}), e.number(nan, x.dtype), x) : x;
 }
 
-Value ordered(Emitter &e, const OrderRows &op, const Node &node) {
-  const Shape &shape = node.result().shape();
-  if (shape.back() == 0) return e.op("Expand", {e.integer(0), e.sizes(shape)});
+Value ordered(Emitter &e, const OrderRows &op, const Node &) {
   auto top = [&](const Value &keys, const Dim &count, bool largest) {
     return e.op({keys.dtype, DType::int64}, "TopK", {keys, e.sizes({count})},
                 {{"largest", largest}})[1];
