@@ -11,6 +11,7 @@ project(Sartor VERSION 0.1.0 LANGUAGES C CXX
 option(SARTOR_PYTHON "Build the Python package" ${SARTOR_COMPILER})
 option(SARTOR_TESTS "Build the C++ tests and examples" OFF)
 option(SARTOR_ZIP "Read and write .npz files, with libzip" ON)
+option(SARTOR_MPI "Build libsartor_mpi, for all_reduce under mpirun, where MPI is found" ON)
 option(SARTOR_STATIC_LLVM "Link LLVM and MLIR in, so that the result runs without them" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)

@@ -7,7 +7,8 @@ CPP_FILES = $(shell find bench examples include python src tests tools -name '*.
 
 .PHONY: build build-tests demo test test-sanitize fuzz lint format docs
 .PHONY: runtime wheel deb test-installs
-.PHONY: models test-models bench bench-chain bench-operators bench-packages bench-shapes clean
+.PHONY: models test-models bench bench-chain bench-operators bench-packages bench-shapes
+.PHONY: bench-training clean
 .NOTPARALLEL:
 
 build:
@@ -106,7 +107,11 @@ format:
 docs: build
 	cp build/docs/ops.md docs/ops.md
 
-models: $(MODELS)/complete
+models: $(MODELS)/complete $(MODELS)/training/complete
+$(MODELS)/training/complete: bench/training_torch.py
+	@scripts/setup.sh torch
+	.cache/torch/bin/python bench/training_torch.py export $(MODELS)/training
+	@touch $@
 $(MODELS)/complete: bench/architectures.py bench/export_models.py
 	@scripts/setup.sh torch
 	ORT_DISABLE_TELEMETRY=1 .cache/torch/bin/python bench/export_models.py $(MODELS)
@@ -119,6 +124,12 @@ test-models: build-tests models
 bench: build-tests models
 	@scripts/setup.sh peers
 	$(PYTHON_RUN) bench/compare.py $(MODELS) $(BENCH_FLAGS)
+ifndef BENCH_FLAGS
+	@$(MAKE) --no-print-directory bench-training
+endif
+
+bench-training: build-tests $(MODELS)/training/complete
+	$(PYTHON_RUN) bench/training.py $(MODELS)/training .cache/torch/bin/python $(BENCH_FLAGS)
 
 bench-packages: build-tests models
 	@scripts/setup.sh peers

@@ -2,7 +2,6 @@
 
 import multiprocessing
 import os
-import re
 import signal
 import statistics
 import time
@@ -16,8 +15,8 @@ import numpy as np
 from engines import Loader
 from numpy.typing import NDArray
 from suite import Arrays
+from timing import WARM_UP_SHARE, peak_megabytes, times_for
 
-WARM_UP_SHARE = 0.15
 SETTLING_SECONDS = 0.01
 IDLE_SECONDS = 0.1
 
@@ -32,12 +31,6 @@ class Start:
     idle_cores: float
     """The share of a core that it uses while it waits for the next run."""
     outputs: list[NDArray[Any]]
-
-
-def peak_megabytes() -> float:
-    found = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    assert found
-    return int(found[1]) / 1024
 
 
 def serve(
@@ -56,17 +49,9 @@ def serve(
     peak = peak_megabytes()
     pipe.send(Start(version, load_seconds, peak, idle, [np.array(x) for x in outputs]))
 
-    def times_for(seconds: float) -> list[float]:
-        times: list[float] = []
-        while sum(times) < seconds:
-            start = time.perf_counter()
-            run(inputs)
-            times.append(time.perf_counter() - start)
-        return times
-
     while seconds := pipe.recv():
-        times_for(seconds * WARM_UP_SHARE)
-        pipe.send(statistics.median(times_for(seconds)))
+        times_for(lambda: run(inputs), seconds * WARM_UP_SHARE)
+        pipe.send(statistics.median(times_for(lambda: run(inputs), seconds)))
 
 
 class Worker:

@@ -12,7 +12,7 @@ install(TARGETS sartor-run)
 install(EXPORT SartorRuntimeTargets NAMESPACE Sartor:: DESTINATION ${config_folder})
 file(GLOB compiler_headers CONFIGURE_DEPENDS include/sartor/*.h)
 set(runtime_headers ${compiler_headers})
-set(runtime_names "/(array|dim|dtype|error|program|runtime)\\.h$")
+set(runtime_names "/(array|dim|dtype|error|program|ranks|runtime)\\.h$")
 list(FILTER runtime_headers INCLUDE REGEX ${runtime_names})
 list(FILTER compiler_headers EXCLUDE REGEX ${runtime_names})
 install(FILES ${runtime_headers} DESTINATION ${headers})
@@ -22,6 +22,10 @@ write_basic_package_version_file(SartorConfigVersion.cmake COMPATIBILITY AnyNewe
 install(FILES ${PROJECT_BINARY_DIR}/SartorConfig.cmake ${PROJECT_BINARY_DIR}/SartorConfigVersion.cmake
   DESTINATION ${config_folder})
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/sartor)
+
+if(TARGET sartor_mpi)
+  install(TARGETS sartor_mpi DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT mpi)
+endif()
 
 if(SARTOR_COMPILER)
   set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME compiler)

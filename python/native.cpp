@@ -4,6 +4,8 @@
 #include "base/element.h"
 #include "graph/rules.h"
 #include "program.h"
+#include "sartor/ranks.h"
+#include "sartor/training.h"
 
 #include <nanobind/nanobind.h>
 #include <nanobind/operators.h>
@@ -23,6 +25,14 @@ Operand to_operand(nb::handle value) {
   if (nb::isinstance<Dim>(value)) return nb::cast<Dim>(value);
   if (nb::isinstance<nb::float_>(value)) return nb::cast<double>(value);
   return to_array(value);
+}
+
+/// Runs a builder that is written by hand, for a caller at `site` in Python.
+template <typename Build>
+auto at_site(const Graph &graph, const std::string &site, std::string_view name, Build build) {
+  std::string origin = message(site, " (", name, ")");
+  OriginScope scope(graph, origin);
+  return in_context(origin, build);
 }
 
 Attribute to_attribute(nb::handle value, AttributeKind kind) {
@@ -179,9 +189,7 @@ void bind_graph(nb::module_ &module) {
                           nb::handle value) { return graph.variable(name, to_array(value)); })
       .def("assign",
            [](Graph &graph, const Tensor &variable, nb::handle value, Name site) {
-             std::string origin = site + " (assign)";
-             OriginScope scope(graph, origin);
-             in_context(origin, [&] { graph.assign(variable, to_operand(value)); });
+             at_site(graph, site, "assign", [&] { graph.assign(variable, to_operand(value)); });
            })
       .def("empty_list",
            [](Graph &graph, Name dtype) { return graph.empty_list(parse_dtype(dtype)); })
@@ -189,6 +197,10 @@ void bind_graph(nb::module_ &module) {
            [](Graph &graph, Name dtype, bool of_list) {
              return graph.empty_optional(parse_dtype(dtype), of_list);
            })
+      .def("make_variable", &Graph::make_variable)
+      .def("random_variable", &Graph::random_variable)
+      .def("variables", &Graph::variables)
+      .def("weights", &Graph::weights)
       .def("function", &Graph::function)
       .def("output", &Graph::output)
       .def("tensor", &Graph::tensor)
@@ -198,9 +210,8 @@ void bind_graph(nb::module_ &module) {
       .def("text", &Graph::str);
   module.def("build", build_op, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
   module.def("bind_sizes", [](const Tensor &values, bool may_be_negative, Name site) {
-    std::string origin = site + " (bind_sizes)";
-    OriginScope scope(values.graph(), origin);
-    return in_context(origin, [&] { return bind_sizes(values, may_be_negative); });
+    return at_site(values.graph(), site, "bind_sizes",
+                   [&] { return bind_sizes(values, may_be_negative); });
   });
   module.def(
       "load_path", [](const std::filesystem::path &path) { return load(path); },
@@ -228,6 +239,30 @@ void bind_control_flow(nb::module_ &module) {
   });
 }
 
+/// The optimiser takes its options as further arguments, in the order of their struct.
+template <typename Options, typename... Fields>
+void bind_optimizer(nb::module_ &module, const char *name,
+                    void (*optimizer)(Graph &, const std::vector<Tensor> &,
+                                      const std::vector<Tensor> &, const Operand &,
+                                      const Options &)) {
+  using Tensors = const std::vector<Tensor> &;
+  module.def(name, [=](Graph &graph, Tensors variables, Tensors gradients, nb::handle rate,
+                       const std::string &site, Fields... fields) {
+    at_site(graph, site, name,
+            [&] { optimizer(graph, variables, gradients, to_operand(rate), {fields...}); });
+  });
+}
+
+void bind_training(nb::module_ &module) {
+  bind_optimizer<SgdOptions, double, double, bool>(module, "sgd", sgd);
+  bind_optimizer<AdamOptions, double, double, double, double>(module, "adam", adam);
+  bind_optimizer<AdamwOptions, double, double, double, double>(module, "adamw", adamw);
+  module.def("save_checkpoint", save_checkpoint, nb::call_guard<nb::gil_scoped_release>());
+  module.def("load_checkpoint", load_checkpoint, nb::call_guard<nb::gil_scoped_release>());
+  module.def("mpi_rank", mpi_rank);
+  module.def("mpi_size", mpi_size);
+}
+
 } // namespace
 } // namespace sartor
 
@@ -239,4 +274,5 @@ NB_MODULE(_native, module) {
   sartor::bind_graph(module);
   sartor::bind_control_flow(module);
   sartor::bind_program(module);
+  sartor::bind_training(module);
 }

@@ -151,11 +151,13 @@ void bind_program(nb::module_ &module) {
                variables.emplace_back(name, to_numpy(array));
              return variables;
            })
-      .def("set_variable",
-           [](Program &program, const std::string &name, nb::handle value) {
-             Array array = to_array(value);
+      .def("variable", [](const Program &program,
+                          const std::string &name) { return to_numpy(program.variable(name)); })
+      .def("set_variables",
+           [](Program &program, const nb::list &given) {
+             NamedArrays values = to_arrays(given, "variable");
              nb::gil_scoped_release release; // A run that holds the variables may need the GIL.
-             program.set_variable(name, array);
+             program.set_variables(values);
            })
       .def("clone", &Program::clone);
   module.def("compile", compile_graph, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),

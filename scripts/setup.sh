@@ -74,7 +74,8 @@ build)
   python_packages build
   ;;
 test)
-  system_packages libgtest-dev libgmock-dev llvm-22-tools qemu-user libclang-rt-22-dev g++
+  system_packages libgtest-dev libgmock-dev llvm-22-tools qemu-user libclang-rt-22-dev g++ \
+    libopenmpi-dev openmpi-bin dataset-fashion-mnist
   [ "$(uname -m)" = aarch64 ] ||
     system_packages libstdc++-12-dev-arm64-cross binutils-aarch64-linux-gnu
   python_packages test

@@ -32,6 +32,11 @@ public:
   /// A tensor that keeps its value from run to run. Each use of it reads what the assignments built
   /// before that use have left.
   Tensor variable(const std::string &name, const Array &initial);
+  /// Turns a named constant of floats, such as a weight of a loaded model, into a variable of that
+  /// name, for the ops built so far too. A name that is a variable's gives that variable.
+  Tensor make_variable(const std::string &name);
+  /// A variable that holds the state of a random generator, as `random_state` gives it.
+  Tensor random_variable(const std::string &name, uint64_t seed);
   /// In each run of this function, gives `variable` a value of the same type and shape.
   void assign(const Tensor &variable, const Operand &value);
   /// The entry of this name, which has its own inputs, outputs and assignments. It may use every
@@ -47,6 +52,9 @@ public:
   std::vector<Port> inputs() const;
   std::vector<Port> default_inputs() const;
   std::vector<Port> outputs() const;
+  std::vector<Port> variables() const;
+  /// What `make_variable` can take and has not taken, less the scalars.
+  std::vector<Port> weights() const;
   /// The graph as MLIR text, for reading. Large constants are left out.
   std::string str() const;
 

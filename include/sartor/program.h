@@ -55,6 +55,10 @@ public:
   NamedArrays variables() const;
   /// Copies `value`, which must have the variable's type and shape.
   void set_variable(const std::string &name, const Array &value);
+  /// The same for several at once. If one is refused, none changes.
+  void set_variables(const NamedArrays &values);
+  /// A copy of one variable's current value.
+  Array variable(const std::string &name) const;
   /// Shares code and constants with this program, and has variables of its own.
   Program clone() const;
 

@@ -8,4 +8,6 @@
 #include "sartor/ops.h"
 #include "sartor/pad.h"
 #include "sartor/program.h"
+#include "sartor/ranks.h"
 #include "sartor/sizes.h"
+#include "sartor/training.h"

@@ -12,6 +12,7 @@ from sartor._ops import __all__ as _op_names
 from sartor._own_builders import bind_sizes, einsum, pad
 from sartor._program import Program, Signature, compile, load_program
 from sartor._tensor import Tensor
+from sartor._training import adam, adamw, load_checkpoint, mpi_rank, mpi_size, save_checkpoint, sgd
 from sartor._types import TensorType
 
 __all__ = [
@@ -23,6 +24,8 @@ __all__ = [
     "Tensor",
     "TensorType",
     "__version__",
+    "adam",
+    "adamw",
     "bind_sizes",
     "compile",
     "cond",
@@ -30,8 +33,13 @@ __all__ = [
     "export_graph",
     "for_loop",
     "load",
+    "load_checkpoint",
     "load_program",
+    "mpi_rank",
+    "mpi_size",
     "pad",
+    "save_checkpoint",
+    "sgd",
     "while_loop",
 ]
 __all__ += _op_names

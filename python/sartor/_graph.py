@@ -82,6 +82,19 @@ class Graph:
         """
         return Tensor(self._handle.variable(name, _stored_array(initial, dtype, "variable")))
 
+    def make_variable(self, name: str) -> Tensor:
+        """Turns a named constant of floats, such as a weight of a loaded model, into a variable.
+
+        It has that name, and serves the ops built so far too. A variable's name gives the variable.
+        """
+        return Tensor(self._handle.make_variable(name))
+
+    def random_variable(self, name: str, seed: int) -> Tensor:
+        """A variable that holds the state of a random generator, as `random_state` gives it."""
+        if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**64:
+            raise Error(f"the seed must be an int from 0 to 2**64 - 1, got {seed!r}")
+        return Tensor(self._handle.random_variable(name, int(seed)))
+
     def assign(self, variable: Tensor, value: Operand) -> None:
         """In each run of this function, gives `variable` a value of the same type and shape."""
         self._handle.assign(
@@ -128,6 +141,15 @@ class Graph:
     @property
     def outputs(self) -> dict[str, TensorType]:
         return from_native_ports(self._handle.outputs())
+
+    @property
+    def variables(self) -> dict[str, TensorType]:
+        return from_native_ports(self._handle.variables())
+
+    @property
+    def weights(self) -> dict[str, TensorType]:
+        """What `make_variable` can take and has not taken, less the scalars."""
+        return from_native_ports(self._handle.weights())
 
     def __str__(self) -> str:
         return self._handle.text()

@@ -127,7 +127,19 @@ class Program:
 
     def set_variable(self, name: str, value: ArrayLike) -> None:
         """Copies `value`, which must have the variable's type and shape."""
-        self._handle.set_variable(name, as_array(value, f'variable "{name}"'))
+        self.set_variables({name: value})
+
+    def set_variables(self, values: Mapping[str, ArrayLike]) -> None:
+        """The same for several at once. If one is refused, none changes."""
+        if not isinstance(values, Mapping):
+            raise Error(f"expected a dict of names to arrays, got {type(values).__name__}")
+        self._handle.set_variables(
+            [(str(name), as_array(value, f'variable "{name}"')) for name, value in values.items()]
+        )
+
+    def variable(self, name: str) -> NDArray[Any]:
+        """A copy of one variable's current value."""
+        return np.asarray(self._handle.variable(name))
 
     def clone(self) -> "Program":
         """Shares code and constants with this program, and has variables of its own."""

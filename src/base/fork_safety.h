@@ -13,6 +13,18 @@ namespace sartor {
 /// and drop no array, which may unmap a file.
 std::mutex &brief_mutex(const void *owner);
 
+/// While one lives, `fork` waits. Its thread must wait for nothing that a forking one may hold.
+class ForkDelay {
+public:
+  ForkDelay();
+
+private:
+  struct End {
+    void operator()(const void *) const;
+  };
+  std::unique_ptr<const void, End> held_;
+};
+
 /// How many forks lie between the first process and this one.
 uint64_t fork_depth();
 

@@ -1,6 +1,7 @@
 // Makes the copy of a graph that a writer uses up.
 #include "sartor/export.h"
 
+#include "autodiff/differentiate.h"
 #include "compiler/function_slice.h"
 #include "compiler/specialize.h"
 #include "compiler/variants.h"
@@ -74,7 +75,9 @@ WrittenFiles export_graph(const Graph &graph, const std::string &to,
   // A saved graph keeps what no output uses, since `Graph::tensor` can still find it.
   if (to == "mlir") return write_saved_graph(copy, path);
   remove_dead_code(copy);
-  return to == "cpp" ? write_cpp_project(copy, path) : write_onnx_model(copy, path);
+  if (to == "cpp") return write_cpp_project(copy, path);
+  differentiate(copy);
+  return write_onnx_model(copy, path);
 }
 
 } // namespace sartor

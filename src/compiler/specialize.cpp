@@ -1,11 +1,12 @@
 // Builds a function again through the builders, so that each op's type follows from what is pinned.
 #include "compiler/specialize.h"
 
+#include "autodiff/differentiate.h"
 #include "base/element.h"
 #include "base/polynomial.h"
 #include "compiler/function_slice.h"
+#include "graph/gradients.h"
 #include "graph/rebuild.h"
-#include "graph/rules.h"
 #include "reference/known_values.h"
 #include "runtime/inputs.h"
 
@@ -21,7 +22,8 @@ public:
       : source_(source), slice_(source, function), pins_(pins), assumptions_(assumptions),
         known_(assumptions),
         // A model that is still to be imported may assign too.
-        keeps_variables_(bool(expansion_of(source))) {
+        keeps_variables_(bool(expansion_of(source))),
+        has_gradients_(has_gradients(body_of(source))) {
     sizes.insert(pins.symbols.begin(), pins.symbols.end());
   }
 
@@ -41,6 +43,8 @@ private:
     Tensors results = node.is<ops::Deferred>()
                           ? expansion_of(source_)(mapped(tensors, node.operands()), known_)
                           : in_context(node.origin(), [&] { return rebuild(node); });
+    for (size_t i = 0; has_gradients_ && i < results.size(); ++i)
+      if (!node.is<ops::Variable>()) results[i] = kept_apart(node.results()[i], results[i]);
     take(node.results(), results, symbols_bound_by(node));
   }
 
@@ -48,7 +52,9 @@ private:
     if (auto op = node.as<ops::Input>()) return {add_input(op->name, node.result().type())};
     if (auto op = node.as<ops::DefaultInput>()) return {add_default(*op, node.result().type())};
     if (auto op = node.as<ops::Variable>(); op && !keeps_variables_)
-      return {input(target, message(variable_prefix, op->name), node.result().type().str(), "")};
+      return {initial_[id_of(node.result())] = input(target, message(variable_prefix, op->name),
+                                                     node.result().type().str(), "")};
+    if (auto op = node.as<ops::Differentiate>()) return add_gradients(*op, node);
     if (node.is<ops::Cond>()) return add_branch(node);
     if (node.is<ops::WhileLoop>()) return add_loop(node);
     if (auto op = node.as<ops::Output>())
@@ -86,8 +92,19 @@ private:
   void add_assignment(const ops::Assign &op) {
     Tensor value = conform_to(tensors.at(id_of(op.value)), op.variable.shape());
     if (keeps_variables_) return assign(tensors.at(id_of(op.variable)), value, "");
-    tensors[id_of(op.variable)] = value;
+    // The gradient of a variable is that of all its reads, and none passes through an assignment.
+    tensors[id_of(op.variable)] = has_gradients_ && carries_gradient(value)
+                                      ? reroute(value, initial_.at(id_of(op.variable)))
+                                      : value;
     assigned_.try_emplace(match<ops::Variable>(op.variable).value().name, op.variable);
+  }
+
+  Tensors add_gradients(const ops::Differentiate &op, const Node &node) {
+    OpArgs args = args_of(node);
+    for (size_t i = 0; i < op.xs.size(); ++i)
+      if (auto entry = initial_.find(id_of(op.xs[i])); entry != initial_.end())
+        args.operands[1][i] = entry->second;
+    return build(target, node.def(), args);
   }
 
   void add_bind(const ops::Bind &op) {
@@ -162,7 +179,9 @@ private:
   const Pins &pins_;
   Assumptions &assumptions_;
   KnownValues known_;
-  bool keeps_variables_;
+  bool keeps_variables_, has_gradients_;
+  /// Each variable as a run finds it.
+  TensorMap initial_;
   std::map<std::string, Tensor> assigned_;
 };
 
@@ -211,6 +230,7 @@ Graph specialize(const Graph &source, const std::string &function, const Pins &p
   if (expansion_of(source))
     graph = Specializer(graph, std::string(main_function), {}, assumptions).run();
   expect_ranks(body_of(graph));
+  differentiate(graph);
   return graph;
 }
 

@@ -16,7 +16,8 @@ struct Pins {
 Pins pins_for(const Graph &graph, const Bindings &dims, const NamedArrays &constants);
 
 /// The compiler's own copy of one function. In it every tensor has a rank, pinned inputs and unused
-/// defaults are constants, and variables are inputs and outputs; see runtime/inputs.h.
+/// defaults are constants, gradients are built, and variables are inputs and outputs; see
+/// runtime/inputs.h.
 Graph specialize(const Graph &source, const std::string &function, const Pins &pins,
                  Assumptions &assumptions);
 /// The main function, where that needs to know nothing of a run's inputs.

@@ -63,6 +63,13 @@ int BufferTable::of(const Tensor &tensor) {
   return bound_[id_of(tensor)] = add(tensor.type());
 }
 
+int BufferTable::find(plan::Storage storage, int64_t position) const {
+  auto is_wanted = [&](const auto &buffer) {
+    return buffer->storage == storage && buffer->position == position;
+  };
+  return static_cast<int>(std::ranges::find_if(plan_.buffers, is_wanted) - plan_.buffers.begin());
+}
+
 void BufferTable::use(const std::vector<int> &buffers, plan::StepT &step) {
   auto tick = static_cast<int>(steps_.size());
   steps_.push_back(&step);

@@ -22,6 +22,12 @@ public:
   /// The tensor's buffer; a new one if it has none yet.
   int of(const Tensor &tensor);
 
+  /// The buffer of an input or an output.
+  int find(plan::Storage storage, int64_t position) const;
+  bool is_first_used_by(int buffer, const plan::StepT &step) const {
+    return steps_[plan_.buffers[buffer]->first_use] == &step;
+  }
+
   /// Notes that `step` uses these buffers together.
   void use(const std::vector<int> &buffers, plan::StepT &step);
   /// Runs `add_steps`, which fills `step` with steps that may repeat or be skipped: what they use

@@ -1,7 +1,9 @@
 #include "cpu/schedule.h"
 
 #include "base/polynomial.h"
+#include "cpu/overwriting.h"
 #include "graph/rules.h"
+#include "runtime/executable.h"
 
 namespace sartor::cpu {
 namespace {
@@ -87,6 +89,8 @@ private:
   }
 
   void add_routine(const Node &node, Steps &steps) {
+    if (node.is<ops::SumOverRanks>() && !contains(plan_.features, ranks_feature))
+      plan_.features.emplace_back(ranks_feature);
     plan::RoutineT routine;
     routine.name = node.def().name;
     routine.argument_sizes = sizes_(routine_arguments(node));
@@ -195,6 +199,7 @@ void schedule(const Graph &graph, plan::PlanT &plan, SizeTable &sizes, BufferTab
   scheduler.bind_ports(body_of(graph));
   scheduler.add_block(body_of(graph), plan.steps);
   buffers.add_releases();
+  mark_overwriting(graph, buffers, plan);
 }
 
 } // namespace sartor::cpu

@@ -40,6 +40,10 @@ void renew_symbols(const Graph &graph, const OpDef &def, OpArgs &args);
 /// Lets the ops from here on use the symbols that an op with these arguments binds.
 void declare_symbols(const Graph &graph, const OpDef &def, const OpArgs &args);
 
+/// Runs `action`, whose ops go just before `node`.
+std::vector<Tensor> build_before(const Node &node,
+                                 const std::function<std::vector<Tensor>()> &action);
+
 /// What a composite decomposes into, built in a block that is part of no op.
 Block expand_composite(const Node &node);
 

@@ -189,7 +189,33 @@ Tensor WindowGeometry::tap_positions(const Graph &graph) const {
   return positions;
 }
 
+Tensor windows_of(const Tensor &x, const WindowGeometry &g, const Operand &padding) {
+  Tensor padded = g.padded() == g.input
+                      ? x
+                      : pad_constant(x, padding, joined(Shape{0}, g.before, Shape{0}),
+                                     joined(Shape{0}, g.reached_after(), Shape{0}));
+  return sliding_windows(padded, evaluate(g.kernel, {}), g.strides, g.dilations, g.output);
+}
+
+Tensor add_windows(const Tensor &windows, const WindowGeometry &g) {
+  const Dim &batch = windows.dim(0), &channels = windows.dim(-1);
+  Tensor places = reshape(transpose(g.tap_positions(graph_of(windows))), {g.windows() * g.taps()});
+  Tensor terms = reshape(windows, {batch, places.dim(0), channels});
+  Tensor zeros =
+      broadcast_to(scalar_like(windows, 0), {batch, element_count(g.padded()), channels});
+  Tensor padded = reshape(scatter(zeros, places, terms, 1, "add"),
+                          ImageShape{batch, channels, g.padded()}.in_layout("NHWC"));
+  return extract(padded, joined(Shape{0}, g.before, Shape{0}),
+                 ImageShape{batch, channels, g.input}.in_layout("NHWC"), Ints(padded.rank(), 1));
+}
+
 Tensor patches_of(const Tensor &x, const WindowGeometry &geometry) {
+  if (!to_static(geometry.kernel)) return gathered_patches(x, geometry);
+  return reshape(windows_of(x, geometry),
+                 {x.dim(0), geometry.windows(), geometry.taps(), x.dim(-1)});
+}
+
+Tensor gathered_patches(const Tensor &x, const WindowGeometry &geometry) {
   Tensor plane = geometry.padded_plane(x, 1);
   return take(plane, transpose(geometry.tap_positions(graph_of(x))), 1);
 }

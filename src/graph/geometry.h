@@ -54,6 +54,21 @@ struct Steps {
 struct WindowGeometry {
   WindowGeometry(Shape input_sizes, Shape kernel_sizes, const Steps &given, bool ceil_mode = false);
 
+  /// Those of a `convolve`, a `pool` or such.
+  template <typename Op>
+  static WindowGeometry of(const Op &op, const Ints &kernel) {
+    WindowGeometry geometry;
+    geometry.input = sublist(op.x.shape(), 1, op.x.rank() - 1);
+    geometry.kernel = to_shape(kernel);
+    geometry.strides = op.strides;
+    geometry.dilations = op.dilations;
+    geometry.before = Shape(kernel.size(), 0);
+    if constexpr (requires { op.before; }) geometry.before = op.before;
+    geometry.output = op.output;
+    geometry.after = geometry.reached_after();
+    return geometry;
+  }
+
   int64_t axes() const { return std::ssize(kernel); }
   Dim span(int64_t axis) const { return (kernel[axis] - 1) * dilations[axis] + 1; }
   Dim taps() const { return element_count(kernel); }
@@ -73,10 +88,19 @@ struct WindowGeometry {
   Shape input, kernel;
   Ints strides, dilations;
   Shape before, after, output;
+
+private:
+  WindowGeometry() = default;
 };
 
+/// From channels-last data to [batch, output..., kernel..., channels], for a kernel that is known.
+Tensor windows_of(const Tensor &x, const WindowGeometry &geometry, const Operand &padding = 0);
+/// The transpose of that: adds each element to the pixel that it came from.
+Tensor add_windows(const Tensor &windows, const WindowGeometry &geometry);
 /// From channels-last data to [batch, windows, taps, channels].
 Tensor patches_of(const Tensor &x, const WindowGeometry &geometry);
+/// The same, by indices and not by strides.
+Tensor gathered_patches(const Tensor &x, const WindowGeometry &geometry);
 /// From such patches to [groups, batch * windows, taps * channels / groups].
 Tensor patches_by_group(const Tensor &patches, int64_t groups);
 /// The channels-last convolution with [out, in / groups, kernel...] weights.

@@ -55,9 +55,11 @@ Taps Filter::taps(const Tensor &coordinates, const Dim &reach, const Operand &sq
       counting(graph_of(coordinates), reach * 2, coordinates.dtype(), coordinates.rank() + 1) -
       (reach - 1);
   Tensor pixels = floor(coordinates) + offsets;
-  Tensor distance = abs(pixels - coordinates) * squeeze;
+  // With `abs` and `maximum`, a point right on a pixel would get no slope, or half of one.
+  Tensor side = where(less_equal(offsets, 0), -1, scalar_like(offsets, 1));
+  Tensor distance = (pixels - coordinates) * side * squeeze;
   return {astype(pixels, DType::int64),
-          mode == "cubic" ? cubic_weights(distance, cubic_coefficient) : maximum(1 - distance, 0)};
+          mode == "cubic" ? cubic_weights(distance, cubic_coefficient) : clip(1 - distance, 0)};
 }
 
 Tensor spaced_points(const Tensor &index, const Dim &count, const Tensor &start, const Tensor &end,
@@ -97,7 +99,7 @@ Tensor blend(const Tensor &x, int64_t axis, const Taps &taps, const std::string 
   Tensor is_unused = equal(weights, 0);
   // An infinity or a NaN must not spread through a tap that weighs nothing.
   auto terms = [&](const Tensor &positions, const Tensor &weight, const Tensor &unused) {
-    return where(unused, 0, take(x, positions, axis) * weight);
+    return weighted(take(x, positions, axis), weight, unused);
   };
   const Dim &count = taps.positions.dim(0);
   if (!count.is_constant() || count == 0 || count.value() > most_spelled_taps)

@@ -53,6 +53,8 @@ struct OpTraits {
   bool internal = false;
   bool routine = false;
   bool containers = false;
+  bool zero_gradient = false;
+  bool no_gradient = false;
 };
 
 struct OpArgs;
@@ -68,6 +70,9 @@ struct OpDef {
   std::vector<TensorType> (*infer)(const OpDef &, const OpArgs &);
   /// Null for a primitive.
   std::vector<Tensor> (*decompose)(const OpArgs &);
+  /// From the results and their gradients to those of the operands. Null without such a rule.
+  std::vector<std::vector<Tensor>> (*gradient)(const OpArgs &, const std::vector<Tensor> &y,
+                                               const std::vector<Tensor> &dy);
 
   bool binds_symbols() const { return std::ranges::any_of(attributes, &AttributeDef::binds); }
 };

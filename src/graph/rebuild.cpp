@@ -1,7 +1,7 @@
 #include "graph/rebuild.h"
 
 #include "base/polynomial.h"
-#include "graph/rules.h"
+#include "graph/gradients.h"
 
 namespace sartor {
 namespace {
@@ -10,7 +10,8 @@ using Tensors = std::vector<Tensor>;
 
 class Rebuilder : Translation {
 public:
-  explicit Rebuilder(const RebuildOptions &options) : options_(options) {
+  Rebuilder(const Graph &into, const RebuildOptions &options)
+      : Translation{into, {}, {}}, options_(options) {
     sizes.insert(options.symbols.begin(), options.symbols.end());
   }
 
@@ -24,6 +25,13 @@ public:
     }
     discard_loose_blocks(target);
     return target;
+  }
+
+  TensorMap run_within(const Node &node, const Block &region, const Tensors &arguments) {
+    Tensors captured = captured_by(node);
+    map_each(tensors, captured, captured);
+    add_block(region, arguments, symbols_bound_by(node));
+    return std::move(tensors);
   }
 
 private:
@@ -160,7 +168,11 @@ std::vector<Node> with_inputs_first(const Block &body) {
 }
 
 Graph rebuild(const Block &body, const RebuildOptions &options) {
-  return Rebuilder(options).run(body);
+  return Rebuilder({}, options).run(body);
+}
+
+TensorMap inline_region(const Node &node, const Block &region, const Tensors &arguments) {
+  return Rebuilder(node.graph(), {}).run_within(node, region, arguments);
 }
 
 std::vector<Node> stated_nodes(const Block &block) {

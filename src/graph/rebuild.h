@@ -35,6 +35,11 @@ struct RebuildOptions {
 /// `body` need not be verified, provided that each op has its regions, and each block its yield.
 Graph rebuild(const Block &body, const RebuildOptions &options);
 
+/// Builds a region of `node` again where the next op of its graph goes, with symbols of its own.
+/// Gives what each tensor of the region, or that it uses, has become.
+TensorMap inline_region(const Node &node, const Block &region,
+                        const std::vector<Tensor> &arguments);
+
 /// The nodes of `block`, without the checks that building the next op would add by itself.
 std::vector<Node> stated_nodes(const Block &block);
 

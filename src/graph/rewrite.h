@@ -21,6 +21,9 @@ using RewriteRule = std::function<Replacement(const Node &)>;
 /// Nodes that a replacement leaves unused are erased at once.
 void rewrite(const Graph &graph, const RewriteRule &rule);
 
+/// Erases `node`, whose users get `results`, which have the same types.
+void replace_node(const Node &node, const std::vector<Tensor> &results);
+
 void remove_dead_code(const Graph &graph);
 /// Keeps the first of each set of equal nodes.
 void remove_common_subexpressions(const Graph &graph);

@@ -151,6 +151,10 @@ Tensor positions_along(const Tensor &x, int64_t axis) {
   return reshape(iota(graph_of(x), x.dim(axis)), shape);
 }
 
+Tensor transpose_matrices(const Tensor &x) {
+  return transpose(x, joined(axis_range(0, x.rank() - 2), Ints{x.rank() - 1, x.rank() - 2}));
+}
+
 Shape matrix_batch(const Shape &shape) {
   return sublist(shape, 0, std::max<int64_t>(std::ssize(shape) - 2, 0));
 }

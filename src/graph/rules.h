@@ -63,6 +63,8 @@ Tensor scalar_like(const Tensor &x, double value);
 /// The index along one axis of `x`, in a shape that broadcasts to that of `x`.
 Tensor positions_along(const Tensor &x, int64_t axis);
 
+/// Swaps the last two axes.
+Tensor transpose_matrices(const Tensor &x);
 /// The axes before the last two.
 Shape matrix_batch(const Shape &shape);
 
@@ -73,6 +75,17 @@ Tensor flatten_from(const Tensor &x, int64_t axis);
 Ints permutation_of(const ops::Transpose &transpose);
 /// The data with its indexed axes made one, and the entry along that axis for each row of indices.
 std::pair<Tensor, Tensor> indexed_rows(const ops::GatherNd &gather);
+/// A tensor in the shape of `window.x`, of which the window holds `part` and the rest is zeros.
+Tensor placed_among_zeros(const Tensor &part, const ops::Extract &window);
+/// The strides of the result of `op`, from those of its operand.
+template <typename Size>
+std::vector<Size> window_strides(const ops::SlidingWindows &op, const std::vector<Size> &strides) {
+  std::vector<Size> result{strides.front()};
+  for (const Ints &steps : {op.strides, op.dilations})
+    for (size_t i = 0; i < steps.size(); ++i) result.push_back(strides[i + 1] * steps[i]);
+  result.push_back(strides.back());
+  return result;
+}
 /// The permutation that moves axis 1 to the end.
 Ints channels_last_order(int64_t rank);
 /// The spatial sizes of a convolution's weights.

@@ -17,7 +17,7 @@ bool is_constant(const Tensor &tensor) {
        node = producer_of(node->operands()[0])) {
     if (node->is<ops::Constant>()) return true;
     if (!node->def().traits.view || node->is<ops::BroadcastTo>() ||
-        !to_static(node->result().shape()))
+        node->is<ops::SlidingWindows>() || !to_static(node->result().shape()))
       return false;
     if (auto window = node->as<ops::Extract>(); window && !to_static(window->starts)) return false;
   }

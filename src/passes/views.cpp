@@ -67,6 +67,8 @@ std::optional<StridedView> apply_view(const Node &node, const StridedView &opera
   if (node.is<ops::Reshape>()) return reshaped(operand, node.result().shape());
   if (node.is<ops::BroadcastTo>()) return operand.broadcast(node.result().shape());
   if (auto op = node.as<ops::Transpose>()) return permuted(operand, permutation_of(*op));
+  if (auto op = node.as<ops::SlidingWindows>())
+    return StridedView{node.result().shape(), window_strides(*op, operand.strides), operand.offset};
   auto op = ops::Extract::read(node.args());
   StridedView result = operand.window(op.starts, op.sizes);
   // A step that a symbolic size has not ruled out may still be as large as any integer.

@@ -48,6 +48,11 @@ Array extracted(const Call &call) {
   return read_strided(call, offset, strides);
 }
 
+Array windowed(const Call &call) {
+  auto op = call.op<ops::SlidingWindows>();
+  return read_strided(call, 0, window_strides(op, row_major_strides(call.operands[0].shape())));
+}
+
 Array concatenated(const Call &call) {
   Array result = result_like_operand(call);
   int64_t axis = normalize_axis(call.op<ops::Concatenate>().axis, result.rank());
@@ -109,6 +114,7 @@ std::vector<Primitive> movement_primitives() {
        }},
       {Transpose::def, transposed},
       {Extract::def, extracted},
+      {SlidingWindows::def, windowed},
       {Concatenate::def, concatenated},
       {PadConstant::def, padded},
       {Take::def, taken},

@@ -63,10 +63,11 @@ bool Buffers::begin_run(std::span<const InputValue> inputs, OutputSink &sink) {
 /// Gives whether it could be placed.
 bool Buffers::announce_output(int buffer) {
   if (holds_list(buffer)) return false;
+  if (port_of(buffer).overwrites()) return true;
   int64_t position = declared(buffer).position();
   RunVector<int64_t> shape;
   bool is_late = false;
-  for (int size : *plan_.outputs()->Get(position)->shape_sizes()) {
+  for (int size : *port_of(buffer).shape_sizes()) {
     shape.push_back(sizes_.depends_on_data(size) ? -1 : sizes_[size]);
     is_late = is_late || sizes_.depends_on_data(size);
   }
@@ -79,10 +80,16 @@ bool Buffers::announce_output(int buffer) {
 
 void Buffers::place_output(int buffer) {
   int64_t position = declared(buffer).position();
-  RunVector<int64_t> shape = sizes_[*plan_.outputs()->Get(position)->shape_sizes()];
+  RunVector<int64_t> shape = sizes_[*port_of(buffer).shape_sizes()];
   ArrayView unplaced(output_ports_[position].type.dtype, shape, nullptr);
   slots_[buffer].bytes = unplaced.byte_size();
-  slots_[buffer].destination = sink_->place(position, unplaced);
+  slots_[buffer].destination = port_of(buffer).overwrites() ? sink_->overwrite(position, unplaced)
+                                                            : sink_->place(position, unplaced);
+}
+
+void Buffers::begin_overwriting() {
+  for (int i : numbers_[Storage::Output])
+    if (port_of(i).overwrites()) allocate(i);
 }
 
 void Buffers::back_output(int buffer) {

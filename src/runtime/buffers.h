@@ -17,6 +17,8 @@ public:
   void place();
   /// Places the outputs whose sizes are known, and gives whether the sink wants the run.
   bool begin_run(std::span<const InputValue> inputs, OutputSink &sink);
+  /// Places the outputs that may take the memory of inputs.
+  void begin_overwriting();
   void hand_over_outputs();
   /// Lets go of the run's arrays, and keeps its memory for the next one. For a failed run too.
   void end_run();
@@ -47,6 +49,9 @@ private:
   };
 
   const plan::Buffer &declared(int buffer) const { return *plan_.buffers()->Get(buffer); }
+  const plan::Port &port_of(int output) const {
+    return *plan_.outputs()->Get(declared(output).position());
+  }
   int64_t planned_bytes(int buffer);
   void give_block(int buffer, int64_t bytes);
   bool announce_output(int buffer);

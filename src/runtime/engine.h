@@ -12,6 +12,10 @@ public:
 
   /// Memory for a tensor of the type and shape of `unplaced`, or null to have it thrown away.
   virtual std::byte *place(int position, const ArrayView &unplaced) = 0;
+  /// The same for a variable whose old value the run reads no more, and which it is sure to change.
+  virtual std::byte *overwrite(int position, const ArrayView &unplaced) {
+    return place(position, unplaced);
+  }
   /// For a list or an optional. The engine's `type` says which, where a model's own may not.
   virtual void give(int position, const List &list, const TensorType &type) = 0;
   /// Told before the first step of a tensor that is placed later. Sizes that depend on data are -1.

@@ -23,7 +23,8 @@ const plan::Plan &checked_plan(const Executable &executable) {
 std::vector<std::string> missing_features(const plan::Plan &plan) {
   std::vector<std::string> missing;
   for (const flatbuffers::String *feature : *plan.features())
-    if (!machine_has(feature->string_view())) missing.push_back(feature->str());
+    if (feature->string_view() != ranks_feature && !machine_has(feature->string_view()))
+      missing.push_back(feature->str());
   return missing;
 }
 

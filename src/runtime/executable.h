@@ -28,6 +28,9 @@ struct LaunchRecord {
 /// Called by the thread that called `run`.
 using LaunchObserver = std::function<void(const LaunchRecord &)>;
 
+/// The feature of plans that call the routine `sum_over_ranks`.
+constexpr std::string_view ranks_feature = "ranks";
+
 /// What the plan needs that this machine or this runtime lacks, such as "avx512".
 std::vector<std::string> missing_features(const Executable &executable);
 

@@ -82,6 +82,8 @@ void Executor::prepare(const Symbols &symbols) {
 void Executor::execute(const Steps &steps) {
   for (uint32_t position = 0; position < steps.size(); ++position) {
     const plan::Step *step = steps.Get(position);
+    if (&steps == plan_.steps() && std::cmp_equal(position, plan_.overwriting_step()))
+      begin_overwriting();
     upcoming_ = next_with_weights(steps, position);
     if (step->allocates())
       for (int buffer : *step->allocates()) buffers_.allocate(buffer);
@@ -172,6 +174,25 @@ void Executor::call(const plan::Routine &routine) {
   if (call.results.empty()) buffers_.list(routine.results()->Get(0)->buffer()) = call.result_list;
 }
 
+int64_t Executor::scratch_bytes(const plan::Launch &launch) {
+  // Whole pages, so that one thread's prefetcher leaves the next one's scratch alone.
+  constexpr int64_t page_bytes = 4096;
+  return checked_add(sizes_[launch.scratch_size()], page_bytes) / page_bytes * page_bytes;
+}
+
+std::byte *Executor::reserve_scratch(const plan::Launch &launch) {
+  return buffers_.scratch(checked_multiply(scratch_bytes(launch), pool_->threads()));
+}
+
+void Executor::begin_overwriting() {
+  // Running out of memory is the one way in which the steps that are left could fail.
+  for (uint32_t i = plan_.overwriting_step(); i < plan_.steps()->size(); ++i)
+    if (const plan::Launch *launch = plan_.steps()->Get(i)->action_as_Launch();
+        launch && sizes_[launch->tiles_size()] > 0)
+      reserve_scratch(*launch);
+  buffers_.begin_overwriting();
+}
+
 void Executor::launch(const plan::Launch &launch) {
   int64_t tiles = sizes_[launch.tiles_size()];
   if (tiles <= 0) return;
@@ -179,10 +200,6 @@ void Executor::launch(const plan::Launch &launch) {
   for (int buffer : *launch.buffers()) kernel_buffers_.push_back(buffers_.address(buffer));
   kernel_dims_.clear();
   for (int size : *launch.argument_sizes()) kernel_dims_.push_back(sizes_[size]);
-  // Whole pages, so that one thread's prefetcher leaves the next one's scratch alone.
-  constexpr int64_t page_bytes = 4096;
-  int64_t scratch_bytes =
-      checked_add(sizes_[launch.scratch_size()], page_bytes) / page_bytes * page_bytes;
   UpcomingWeights upcoming;
   if (upcoming_ && launch.weights() >= 0) {
     int weights = upcoming_->weights();
@@ -193,8 +210,8 @@ void Executor::launch(const plan::Launch &launch) {
   KernelCall call{loaded_.image.kernel_at(plan_.kernel_offsets()->Get(launch.kernel())),
                   kernel_buffers_.data(),
                   kernel_dims_.data(),
-                  buffers_.scratch(checked_multiply(scratch_bytes, pool_->threads())),
-                  scratch_bytes,
+                  reserve_scratch(launch),
+                  scratch_bytes(launch),
                   *pool_,
                   tiles,
                   upcoming};

@@ -39,6 +39,10 @@ private:
   void check(const plan::Check &check);
   void bind(const plan::Bind &bind);
   void call(const plan::Routine &routine);
+  /// For each thread.
+  int64_t scratch_bytes(const plan::Launch &launch);
+  std::byte *reserve_scratch(const plan::Launch &launch);
+  void begin_overwriting();
   void launch(const plan::Launch &launch);
   template <typename Work>
   void observe(LaunchRecord record, Work work);

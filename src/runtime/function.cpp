@@ -49,6 +49,13 @@ std::shared_ptr<const Function::Wired> Function::wire(Variant variant) const {
   return std::make_shared<Wired>(Wired{std::move(variant), inputs, outputs});
 }
 
+RunVector<InputValue> Function::Wired::inputs_among(std::span<const InputValue> slots) const {
+  RunVector<InputValue> values;
+  values.reserve(input_slots.size());
+  for (int slot : input_slots) values.push_back(slots[slot]);
+  return values;
+}
+
 RunVector<InputValue> Function::arrange(std::span<const NamedInput> inputs) const {
   RunVector<InputValue> slots(input_slots_.size());
   size_t visible = signature.inputs.size() + signature.default_inputs.size();
@@ -83,9 +90,7 @@ bool Function::serves(const Wired &variant, std::span<const InputValue> slots) c
       return false;
   }
   if (needed.sizes.empty()) return true;
-  Symbols symbols;
-  for (size_t i = 0; i < variant.input_slots.size(); ++i)
-    bind_input(variant.engine->inputs[i], slots[variant.input_slots[i]], symbols);
+  Symbols symbols = bind_inputs(variant.engine->inputs, variant.inputs_among(slots));
   return std::ranges::all_of(needed.sizes, [&](const auto &entry) {
     return Polynomial::evaluate(entry.first, symbols) == entry.second;
   });

@@ -35,6 +35,9 @@ public:
   /// A variant, with the function's slot for each of its engine's ports.
   struct Wired : Variant {
     std::vector<int> input_slots, output_slots;
+
+    /// One for each of the engine's inputs.
+    RunVector<InputValue> inputs_among(std::span<const InputValue> slots) const;
   };
 
   /// `variables` are named as the engines' ports are. Without `compiler`, the variants are all

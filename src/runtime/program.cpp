@@ -93,7 +93,16 @@ NamedArrays Program::variables() const {
 }
 
 void Program::set_variable(const std::string &name, const Array &value) {
-  state_->variables.set(name, value);
+  set_variables({{name, value}});
+}
+
+void Program::set_variables(const NamedArrays &values) {
+  state_->variables.set(
+      std::vector<std::pair<std::string_view, ArrayView>>(values.begin(), values.end()));
+}
+
+Array Program::variable(const std::string &name) const {
+  return state_->variables.current().at(name).copy();
 }
 
 Program Program::clone() const {

@@ -35,6 +35,11 @@ public:
     if (slots_[position] < visible_) return caller_.place(slots_[position], unplaced);
     return variables_.spare(assigned.emplace_back(slots_[position] - visible_));
   }
+  std::byte *overwrite(int position, const ArrayView &unplaced) override {
+    if (!overwriting_) overwriting_ = variables_.begin_overwriting();
+    std::byte *own = variables_.unshared(slots_[position] - visible_);
+    return own ? own : place(position, unplaced);
+  }
   void give(int position, const List &list, const TensorType &type) override {
     caller_.give(slots_[position], list, type);
   }
@@ -50,6 +55,7 @@ private:
   int visible_;
   OutputSink &caller_;
   Variables &variables_;
+  std::optional<Variables::Overwriting> overwriting_;
 };
 
 /// Makes arrays that the caller owns.
@@ -95,11 +101,8 @@ void ProgramState::run(Function &function, std::span<const NamedInput> inputs,
   if (function.may_assign()) turn = std::unique_lock(variables.turn());
   RunSlots slots(function, inputs, variables);
   std::shared_ptr<const Function::Wired> variant = function.variant_for(slots.values);
-  RunVector<InputValue> values;
-  values.reserve(variant->input_slots.size());
-  for (int slot : variant->input_slots) values.push_back(slots.values[slot]);
   Router router(variant->output_slots, std::ssize(function.signature.outputs), outputs, variables);
-  variant->engine->run(values, router);
+  variant->engine->run(variant->inputs_among(slots.values), router);
   if (outputs.wants_run(true)) variables.commit(router.assigned);
 }
 
@@ -115,9 +118,7 @@ void ProgramState::prepare(Function &function, const NamedValues &inputs) {
   InputViews views(inputs);
   RunSlots slots(function, views.inputs, variables);
   std::shared_ptr<const Function::Wired> variant = function.variant_for(slots.values);
-  Symbols symbols;
-  for (size_t i = 0; i < variant->input_slots.size(); ++i)
-    bind_input(variant->engine->inputs[i], slots.values[variant->input_slots[i]], symbols);
+  bind_inputs(variant->engine->inputs, variant->inputs_among(slots.values));
 }
 
 } // namespace sartor

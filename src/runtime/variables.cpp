@@ -15,6 +15,7 @@ RunVector<Variables::Memory> Variables::snapshot() const {
   RunVector<Memory> values;
   if (entries_.empty()) return values;
   values.reserve(entries_.size());
+  std::scoped_lock gate(gate_.get());
   std::scoped_lock lock(brief_mutex(this));
   for (const Entry &entry : entries_) values.push_back(entry.value);
   return values;
@@ -39,14 +40,26 @@ size_t Variables::number_of(std::string_view name) const {
   return entry - entries_.begin();
 }
 
-void Variables::set(std::string_view name, const ArrayView &value) {
-  size_t number = number_of(name);
-  const Entry &entry = entries_[number];
-  if (value.dtype() != entry.dtype || !std::ranges::equal(value.shape(), entry.shape))
-    fail("variable ", quote(name), ": expected ", entry.dtype, entry.shape, ", got ", value.type());
+void Variables::set(std::span<const std::pair<std::string_view, ArrayView>> values) {
+  RunVector<size_t> numbers;
+  for (const auto &[name, value] : values) {
+    const Entry &entry = entries_[numbers.emplace_back(number_of(name))];
+    if (value.dtype() != entry.dtype || !std::ranges::equal(value.shape(), entry.shape))
+      fail("variable ", quote(name), ": expected ", entry.dtype, entry.shape, ", got ",
+           value.type());
+  }
   std::scoped_lock lock(turn());
-  std::copy_n(value.bytes(), value.byte_size(), spare(number));
-  commit({&number, 1});
+  for (auto number = numbers.begin(); const auto &[name, value] : values)
+    std::copy_n(value.bytes(), value.byte_size(), spare(*number++));
+  commit(numbers);
+}
+
+std::byte *Variables::unshared(size_t number) {
+  Entry &entry = entries_[number];
+  // The other holder is the run's own snapshot.
+  if (entry.is_initial || entry.value.use_count() != 2) return nullptr;
+  entry.spare.reset();
+  return Memory(entry.value).get(); // See `spare`.
 }
 
 std::byte *Variables::spare(size_t number) {

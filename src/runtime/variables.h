@@ -6,7 +6,8 @@
 namespace sartor {
 
 /// A program's variables. A run reads the values that they had at its start, and writes the next
-/// ones into spare memory, so that one that fails changes none.
+/// ones into spare memory, so that one that fails changes none. Once it cannot fail any more, it
+/// may write over those that no one else is reading.
 class Variables {
 public:
   /// It shares the arrays, and never writes them.
@@ -14,7 +15,8 @@ public:
 
   /// The arrays are shared, and stay as they are.
   NamedArrays current() const;
-  void set(std::string_view name, const ArrayView &value);
+  /// All of them, or else none.
+  void set(std::span<const std::pair<std::string_view, ArrayView>> values);
   size_t size() const { return entries_.size(); }
   /// Refuses a name that no variable has.
   size_t number_of(std::string_view name) const;
@@ -26,6 +28,14 @@ public:
   /// Held from `snapshot` to `commit` by a run that assigns.
   std::mutex &turn() { return turn_.get(); }
   std::byte *spare(size_t number);
+  /// While one lives, `snapshot` and `fork` wait.
+  struct Overwriting {
+    std::unique_lock<std::mutex> readers;
+    ForkDelay forks;
+  };
+  Overwriting begin_overwriting() { return {std::unique_lock(gate_.get()), {}}; }
+  /// For the run that is overwriting: the variable's own memory, or null where others hold that.
+  std::byte *unshared(size_t number);
   /// Makes the spare memory of these variables their value.
   void commit(std::span<const size_t> numbers);
 
@@ -41,6 +51,7 @@ private:
 
   std::vector<Entry> entries_;
   PerProcess<std::mutex> turn_;
+  mutable PerProcess<std::mutex> gate_;
 };
 
 /// The ports through which engines take and give variables that have these values.

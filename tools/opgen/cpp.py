@@ -20,7 +20,17 @@ TYPES = {
 PASSED_BY_VALUE = {"flag", "integer", "real", "dtype"}
 TENSORS = {"none": "void", "one": "Tensor", "many": "std::vector<Tensor>"}
 TENSOR_TYPES = {"none": "void", "one": "TensorType", "many": "std::vector<TensorType>"}
-TRAITS = ["Composite", "Elementwise", "View", "Effect", "Internal", "Routine", "Containers"]
+TRAITS = {
+    "Composite": "composite",
+    "Elementwise": "elementwise",
+    "View": "view",
+    "Effect": "effect",
+    "Internal": "internal",
+    "Routine": "routine",
+    "Containers": "containers",
+    "ZeroGradient": "zero_gradient",
+    "NoGradient": "no_gradient",
+}
 
 
 def default_value(attribute: Attribute) -> str:
@@ -96,12 +106,13 @@ def builder(op: Op) -> str:
     return f"{signature(op, with_defaults=False)} {{\n  {body};\n}}\n"
 
 
+def operand_field(operand: Operand) -> str:
+    return f"{TENSORS['many' if operand.arity == 'many' else 'one']} {operand.name}"
+
+
 def struct(op: Op) -> str:
     lines = [f"struct {op.class_name} {{"]
-    lines += [
-        f"  {'std::vector<Tensor>' if o.arity == 'many' else 'Tensor'} {o.name};"
-        for o in op.operands
-    ]
+    lines += [f"  {operand_field(o)};" for o in op.operands]
     lines += [f"  {TYPES[a.kind]} {a.name};" for a in op.attributes]
     lines += [f"  Block {region};" for region in op.regions]
     lines += ["  static const OpDef def;", f"  static {op.class_name} read(const OpArgs &args);"]
@@ -110,6 +121,11 @@ def struct(op: Op) -> str:
         lines.append(f"  {TENSOR_TYPES[op.results]} infer() const;")
     if "Composite" in op.traits:
         lines.append(f"  {TENSORS[op.results]} decompose() const;")
+    if "OwnGradient" in op.traits:
+        fields = " ".join(f"{operand_field(o)} = {{}};" for o in op.operands)
+        results = f"const {TENSORS[op.results]} &"
+        lines.append(f"  struct Gradients {{ {fields} }};")
+        lines.append(f"  Gradients gradient({results}y, {results}dy) const;")
     return "\n".join([*lines, "};\n"])
 
 
@@ -122,6 +138,20 @@ def rule(op: Op, name: str, parameters: str, result_type: str) -> str:
     call = f"read(args).{name}()"
     body = {"none": f"{call}; return {{}}", "one": f"return {{{call}}}", "many": f"return {call}"}
     return f"[]({parameters}) -> {result_type} {{ {body[op.results]}; }}"
+
+
+def gradient_rule(op: Op) -> str:
+    if "OwnGradient" not in op.traits:
+        return "nullptr"
+    results = "y, dy" if op.results == "many" else "y[0], dy[0]"
+    groups = ", ".join(
+        f"g.{o.name}" if o.arity == "many" else f"{{g.{o.name}}}" for o in op.operands
+    )
+    return (
+        "[](const OpArgs &args, const std::vector<Tensor> &y, const std::vector<Tensor> &dy) { "
+        f"auto g = read(args).gradient({results}); "
+        f"return std::vector<std::vector<Tensor>>{{{groups}}}; }}"
+    )
 
 
 def attribute_entry(op: Op, attribute: Attribute) -> str:
@@ -139,7 +169,7 @@ def definition(op: Op) -> str:
     operands = [f'{{"{o.name}", Elements::{o.elements}, Arity::{o.arity}}}' for o in op.operands]
     attributes = [attribute_entry(op, attribute) for attribute in op.attributes]
     gives_many = json.dumps(op.results == "many")
-    traits = [f".{trait.lower()} = true" for trait in TRAITS if trait in op.traits]
+    traits = [f".{field} = true" for trait, field in TRAITS.items() if trait in op.traits]
     infer = f"infer_{op.type_rule}"
     if op.type_rule == "own":
         infer = rule(op, "infer", "const OpDef &, const OpArgs &args", TENSOR_TYPES["many"])
@@ -152,7 +182,7 @@ def definition(op: Op) -> str:
         f'const OpDef {name}::def{{\n  "{op.name}",\n  {{{", ".join(operands)}}},\n'
         f"  {{{', '.join(attributes)}}},\n  {len(op.regions)}, {gives_many},\n"
         f"  {{{', '.join(traits)}}},\n"
-        f"  {infer},\n  {decompose}}};\n"
+        f"  {infer},\n  {decompose},\n  {gradient_rule(op)}}};\n"
     )
 
 

@@ -173,10 +173,8 @@ Value resized(Emitter &e, const Resample &op, const Node &node) {
                {"nearest_mode", "floor"}});
 }
 
-Tensor as_resample(const Resize &op) {
-  return resample(op.x, {}, {},
-                  {op.sizes, op.axes, op.mode, op.coordinates, op.rounding, op.antialias,
-                   op.exclude_outside, op.cubic_coefficient});
+Tensor gathered_windows(const SlidingWindows &op) {
+  return reshape(gathered_patches(op.x, WindowGeometry::of(op, op.kernel)), op.infer().shape);
 }
 
 } // namespace
@@ -196,7 +194,7 @@ std::vector<Rule> window_rules() {
           }),
       lowering<Convolve>(convolution_without_padding),
       lowering<Pool>(pool_by_slices),
-      lowering<Resize>(as_resample),
+      lowering<SlidingWindows>(gathered_windows),
       rule<Resample>(is_plain_resize, resized),
   };
 }

@@ -28,6 +28,18 @@ mlir::Value checked_value(const GraphState &state, const Tensor &tensor) {
   return value;
 }
 
+/// Empty where no operand has become a variable.
+std::optional<OpArgs> with_made_variables(GraphState &state, const OpArgs &args) {
+  std::optional<OpArgs> current;
+  for (size_t i = 0; i < args.operands.size() && !state.made_variables.empty(); ++i)
+    for (size_t j = 0; j < args.operands[i].size(); ++j)
+      if (mlir::Value variable = state.made_variables.lookup(Handles::value(args.operands[i][j]))) {
+        if (!current) current = args;
+        current->operands[i][j] = Handles::tensor(state, variable);
+      }
+  return current;
+}
+
 void expect_bound_symbols(const GraphState &state, const Attribute &attribute) {
   for (const Dim &size : sizes_in(attribute))
     for (const std::string &symbol : symbols_in(size))
@@ -71,6 +83,8 @@ void note_port(GraphState &state, const OpDef &def, const OpArgs &args,
 
 std::vector<Tensor> build(const Graph &graph, const OpDef &def, const OpArgs &args) {
   GraphState &state = Handles::state(graph);
+  if (std::optional<OpArgs> current = with_made_variables(state, args))
+    return build(graph, def, *current);
   mlir::OperationState op(state.location(), state.op_name(def));
   Ints counts;
   for (const std::vector<Tensor> &group : args.operands) {
@@ -142,12 +156,22 @@ void declare_symbols(const Graph &graph, const OpDef &def, const OpArgs &args) {
     }
 }
 
-Block expand_composite(const Node &node) {
+std::vector<Tensor> build_before(const Node &node,
+                                 const std::function<std::vector<Tensor>()> &action) {
   mlir::OpBuilder &builder = Handles::state(node.graph()).builder;
   mlir::OpBuilder::InsertionGuard restore_position(builder);
   builder.setInsertionPoint(Handles::op(node));
   OriginScope origin(node.graph(), node.origin());
-  return trace_block(node.graph(), {}, [&](auto &) { return decomposition_of(node); });
+  return action();
+}
+
+Block expand_composite(const Node &node) {
+  Block block;
+  build_before(node, [&] {
+    block = trace_block(node.graph(), {}, [&](auto &) { return decomposition_of(node); });
+    return block.results();
+  });
+  return block;
 }
 
 OriginScope::OriginScope(const Graph &graph, std::string origin)

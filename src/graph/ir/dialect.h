@@ -53,6 +53,8 @@ public:
   /// By function.
   std::map<std::string, Ports> ports{{"", {}}};
   std::vector<Port> variables;
+  /// The variable that each of some constants has become. A caller may still hold the constant.
+  llvm::DenseMap<mlir::Value, mlir::Value> made_variables;
   /// The block in which each symbol is bound.
   llvm::StringMap<mlir::Block *> symbols;
   bool has_data_symbols = false;

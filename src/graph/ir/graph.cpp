@@ -42,6 +42,10 @@ Tensor Graph::variable(const std::string &name, const Array &initial) {
   return named(name, sartor::variable(*this, name, initial.copy()));
 }
 
+Tensor Graph::random_variable(const std::string &name, uint64_t seed) {
+  return variable(name, Array::from<uint64_t>({0, 0, seed}));
+}
+
 void Graph::assign(const Tensor &variable, const Operand &value) {
   call_builder({ops::Assign::def, {{{variable, value.site}}, {value}}, {function_}, {}, *this});
 }
@@ -78,6 +82,7 @@ Tensor Graph::tensor(const std::string &name) const {
 std::vector<Port> Graph::inputs() const { return state_->ports.at(function_).inputs; }
 std::vector<Port> Graph::outputs() const { return state_->ports.at(function_).outputs; }
 
+std::vector<Port> Graph::variables() const { return state_->variables; }
 std::vector<Port> Graph::default_inputs() const {
   return state_->ports.at(function_).default_inputs;
 }

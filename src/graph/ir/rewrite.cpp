@@ -153,6 +153,12 @@ void rewrite(const Graph &graph, const RewriteRule &rule) {
   remove_dead_code(graph);
 }
 
+void replace_node(const Node &node, const std::vector<Tensor> &results) {
+  for (auto [old, tensor] : llvm::zip_equal(node.results(), results))
+    Handles::value(old).replaceAllUsesWith(Handles::value(tensor));
+  Handles::op(node)->erase();
+}
+
 void remove_dead_code(const Graph &graph) {
   GraphState &state = Handles::state(graph);
   std::set<std::string> used_symbols;

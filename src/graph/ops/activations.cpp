@@ -1,4 +1,4 @@
-#include "graph/rules.h"
+#include "graph/gradients.h"
 
 #include <numbers>
 
@@ -82,6 +82,38 @@ Tensor LogSoftmax::decompose() const {
   Tensor logarithm = log1p(sum(where(is_largest, 0, exp(shifted)), axis, true) + ties);
   // Spelled another way, the difference is computed again, and is not kept in memory.
   return (x + -largest) - logarithm;
+}
+
+Relu::Gradients Relu::gradient(const Tensor &y, const Tensor &dy) const {
+  return {where(less_equal(y, 0), 0, dy)};
+}
+
+Relu6::Gradients Relu6::gradient(const Tensor &y, const Tensor &dy) const {
+  Tensor raised = where(less_equal(y, 0), 0, dy);
+  return {where(less_equal(6, y), 0, raised)};
+}
+
+Sigmoid::Gradients Sigmoid::gradient(const Tensor &y, const Tensor &dy) const {
+  return {dy * ((1 - y) * y)};
+}
+
+Softplus::Gradients Softplus::gradient(const Tensor &, const Tensor &dy) const {
+  return {dy * sigmoid(x)};
+}
+
+Gelu::Gradients Gelu::gradient(const Tensor &, const Tensor &dy) const {
+  return {dy * gelu_derivative(x, approximate)};
+}
+
+Softmax::Gradients Softmax::gradient(const Tensor &y, const Tensor &dy) const {
+  // A row with every score masked is NaN, and its reader drops it.
+  Tensor terms = times_slope(dy, y);
+  return {terms - times_slope(sum(terms, axis, true), y)};
+}
+
+LogSoftmax::Gradients LogSoftmax::gradient(const Tensor &y, const Tensor &dy) const {
+  Tensor total = sum(dy, axis, true);
+  return {dy - times_slope(total, exp(y))};
 }
 
 } // namespace sartor::ops

@@ -1,9 +1,10 @@
-def Relu : Unary<"relu", Numbers, "max(x, 0).", [Composite]>;
-def Relu6 : Unary<"relu6", Numbers, "Limits x to the range from 0 to 6.", [Composite]>;
-def Sigmoid : Unary<"sigmoid", Floats, "1 / (1 + exp(-x)).", [Composite]>;
+def Relu : Unary<"relu", Numbers, "max(x, 0).", [Composite, OwnGradient]>;
+def Relu6 : Unary<"relu6", Numbers, "Limits x to the range from 0 to 6.", [Composite, OwnGradient]>;
+def Sigmoid : Unary<"sigmoid", Floats, "1 / (1 + exp(-x)).", [Composite, OwnGradient]>;
 
 def Silu : Unary<"silu", Floats, "x * sigmoid(x).", [Composite]>;
-def Softplus : Unary<"softplus", Floats, "log(1 + exp(x)), without its overflow.", [Composite]>;
+def Softplus : Unary<"softplus", Floats, "log(1 + exp(x)), without its overflow.",
+                     [Composite, OwnGradient]>;
 def Softsign : Unary<"softsign", Floats, "x / (1 + abs(x)).", [Composite]>;
 
 def Elu : Pointwise<"elu", "alpha * (exp(x) - 1) where x is negative, and x elsewhere.",
@@ -46,16 +47,18 @@ def HardSigmoid : Pointwise<"hard_sigmoid", "alpha * x + beta, limited to the ra
   let arguments = (ins Floats:$x, Default<Real, "0.2">:$alpha, Default<Real, "0.5">:$beta);
 }
 
-class GeluForm<string mnemonic, string summary_> : Pointwise<mnemonic, summary_, [Composite]> {
+class GeluForm<string mnemonic, string summary_, list<Trait> traits_ = []>
+    : Pointwise<mnemonic, summary_, !listconcat([Composite], traits_)> {
   let description = [{ `approximate` is "none" or "tanh". }];
   let arguments = (ins Floats:$x, Default<Text, "\"none\"">:$approximate);
   let typeRule = "own";
 }
-def Gelu : GeluForm<"gelu", "x times the standard normal distribution function of x.">;
+def Gelu : GeluForm<"gelu", "x times the standard normal distribution function of x.",
+                    [OwnGradient]>;
 def GeluDerivative : GeluForm<"gelu_derivative",
                               "The slope of gelu at x, by which its backward pass multiplies.">;
 
-class AlongAxis<string mnemonic, string summary_> : GraphOp<mnemonic, [Composite]> {
+class AlongAxis<string mnemonic, string summary_> : GraphOp<mnemonic, [Composite, OwnGradient]> {
   let summary = summary_;
   let arguments = (ins Floats:$x, Default<Int, "-1">:$axis);
 }

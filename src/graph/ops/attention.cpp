@@ -106,9 +106,7 @@ TensorType AttentionScores::infer() const {
 }
 
 Tensor AttentionScores::decompose() const {
-  Ints order = axis_range(0, key.rank());
-  std::swap(order[key.rank() - 2], order[key.rank() - 1]);
-  Tensor scores = scaled(grouped_product(query, transpose(key, order)), scale, query.dim(-1));
+  Tensor scores = scaled(grouped_product(query, transpose_matrices(key)), scale, query.dim(-1));
   if (softcap > 0) scores = tanh(scores / softcap) * softcap;
   Tensor bias = score_bias(*this);
   if (bias) scores = scores + bias;

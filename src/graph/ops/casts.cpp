@@ -1,4 +1,4 @@
-#include "graph/rules.h"
+#include "graph/gradients.h"
 
 #include "base/element.h"
 
@@ -31,6 +31,10 @@ Tensor SaturateCast::decompose() const {
   if (is_float(x.dtype()) || lowest > held.lowest) limited = maximum(limited, limit(lowest));
   if (is_float(x.dtype()) || highest < held.highest) limited = minimum(limited, limit(highest));
   return astype(limited, dtype);
+}
+
+BitCast::Gradients BitCast::gradient(const Tensor &, const Tensor &dy) const {
+  return {dtype == x.dtype() ? dy : Tensor()};
 }
 
 } // namespace sartor::ops

@@ -1,6 +1,6 @@
 // Kernels move a complex64 as 64 bits, and compute on its two halves.
 #include "graph/element_types.h"
-#include "graph/rules.h"
+#include "graph/gradients.h"
 
 namespace sartor {
 namespace {
@@ -69,7 +69,8 @@ Tensor magnitude(const Node &node) {
   Parts x(node, 0);
   // The squares cannot overflow or vanish in float64.
   Tensor squares = square(astype(x.re, DType::float64));
-  Tensor length = astype(sqrt(squares + square(astype(x.im, DType::float64))), DType::float32);
+  Tensor length =
+      astype(norm_from(squares + square(astype(x.im, DType::float64)), 2), DType::float32);
   for (const Tensor &part : {x.re, x.im})
     length = where(isinf(part), std::numeric_limits<double>::infinity(), length);
   return length;
@@ -161,6 +162,18 @@ TensorType ComplexToPairs::infer() const {
 
 Tensor ComplexToPairs::decompose() const {
   return concatenate({expand_dims(real(x), -1), expand_dims(imag(x), -1)}, -1);
+}
+
+MakeComplex::Gradients MakeComplex::gradient(const Tensor &, const Tensor &dy) const {
+  return {sartor::real(dy), sartor::imag(dy)};
+}
+
+RealPart::Gradients RealPart::gradient(const Tensor &, const Tensor &dy) const {
+  return {is_complex(x.dtype()) ? complex(dy, 0) : dy};
+}
+
+ImagPart::Gradients ImagPart::gradient(const Tensor &, const Tensor &dy) const {
+  return {is_complex(x.dtype()) ? complex(0, dy) : Tensor()};
 }
 
 } // namespace ops

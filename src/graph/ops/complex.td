@@ -1,6 +1,6 @@
 let typeRule = "own" in {
 def MakeComplex : Pointwise<"complex", "The complex64 numbers with these float32 parts.",
-                            [Composite]> {
+                            [Composite, OwnGradient]> {
   let description = [{
     Complex numbers may be moved and cast, and work in abs, add, subtract, multiply, divide,
     negative, equal, not_equal, sum and matmul. Other arithmetic refuses them.
@@ -8,8 +8,10 @@ def MakeComplex : Pointwise<"complex", "The complex64 numbers with these float32
   let arguments = (ins Floats:$real, Floats:$imag);
 }
 
-def RealPart : Unary<"real", AnyData, "The real part; x itself where it is real.", [Composite]>;
-def ImagPart : Unary<"imag", AnyData, "The imaginary part; 0 where x is real.", [Composite]>;
+def RealPart : Unary<"real", AnyData, "The real part; x itself where it is real.",
+                     [Composite, OwnGradient]>;
+def ImagPart : Unary<"imag", AnyData, "The imaginary part; 0 where x is real.",
+                     [Composite, OwnGradient]>;
 }
 
 def Conjugate : Unary<"conjugate", AnyData, "Negates the imaginary part.", [Composite]>;

@@ -171,7 +171,10 @@ private:
       Ints taps;
       for (int64_t phase = run.first; phase < run.first + run.phases; ++phase)
         for (int64_t tap = run.taps; tap-- > 0;) taps.push_back(phase + tap * strides_[i]);
-      picked = take(picked, Array::from(taps), 2 + i);
+      // A view leaves weights that change, as in training, for the back end to pack.
+      picked = run.phases == 1
+                   ? slice(picked, {taps[0]}, {-unbounded_size}, {2 + i}, {-strides_[i]})
+                   : take(picked, Array::from(taps), 2 + i);
       phase_axes.push_back(std::ssize(split));
       tap_axes.push_back(std::ssize(split) + 1);
       split = joined(split, Shape{run.phases, run.taps});

@@ -1,4 +1,5 @@
-#include "graph/rules.h"
+#include "graph/control_flow.h"
+#include "graph/gradients.h"
 
 namespace sartor::ops {
 namespace {
@@ -14,6 +15,22 @@ template <typename Op>
 Tensor running(const std::string &kind, const Op &op) {
   int64_t axis = op.axis.list ? normalize_axis(op.axis.list->front(), op.x.rank()) : 0;
   return cumulate(reshape(op.x, op.infer().shape), kind, axis, op.exclusive, op.reverse);
+}
+
+/// How a total follows the one before it, and how it follows its own element.
+std::array<Tensor, 2> step_slopes(const Cumulate &op) {
+  Tensor before = cumulate(op.x, op.kind, op.axis, true, op.reverse);
+  if (op.kind == "prod") return {op.x, before};
+  Tensor after = cumulate(op.x, op.kind, op.axis, false, op.reverse);
+  if (op.kind == "logsumexp") {
+    auto share = [&](const Tensor &term) {
+      Tensor is_nothing = equal(term, -std::numeric_limits<double>::infinity());
+      return where(is_nothing, 0, exp(term - after));
+    };
+    return {share(before), share(op.x)};
+  }
+  Tensor is_taken = astype(equal(op.x, after), op.x.dtype());
+  return {1 - is_taken, is_taken};
 }
 
 } // namespace
@@ -36,5 +53,24 @@ Tensor Cumprod::decompose() const { return running("prod", *this); }
 Tensor Cummax::decompose() const { return running("max", *this); }
 Tensor Cummin::decompose() const { return running("min", *this); }
 Tensor Logcumsumexp::decompose() const { return running("logsumexp", *this); }
+
+Cumulate::Gradients Cumulate::gradient(const Tensor &, const Tensor &dy) const {
+  if (kind == "sum") return {cumulate(dy, kind, axis, exclusive, !reverse)};
+  if (element_count(x.shape()) == 0) return {};
+  // A loop, since the closed forms divide by elements or overflow.
+  Ints order = joined(Ints{axis}, axis_range(0, axis), axis_range(axis + 1, x.rank()));
+  auto [of_total, of_element] = step_slopes(*this);
+  std::array lines{transpose(dy, order), transpose(of_total, order), transpose(of_element, order)};
+  for (Tensor &line : lines) line = reverse ? line : flip(line, 0);
+  auto step_back = [&](const Tensor &step, const std::vector<Tensor> &later) {
+    Tensor own = take(lines[0], step, 0);
+    Tensor total = exclusive ? later[0] : later[0] + own;
+    Tensor earlier = total * take(lines[1], step, 0);
+    return std::vector{exclusive ? earlier + own : earlier, total * take(lines[2], step, 0)};
+  };
+  Tensor none = zeros_of(x, sublist(lines[0].shape(), 1, x.rank()));
+  Tensor dx = scan_steps(x.dim(axis), {none}, step_back)[1];
+  return {transpose(reverse ? dx : flip(dx, 0), inverse_permutation(order))};
+}
 
 } // namespace sartor::ops

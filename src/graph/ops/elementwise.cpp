@@ -1,4 +1,4 @@
-#include "graph/rules.h"
+#include "graph/gradients.h"
 
 #include "base/element.h"
 
@@ -27,6 +27,13 @@ Tensor integer_power(const Tensor &base, const Tensor &exponent) {
   // The powers of 1 and -1 depend on the lowest bit alone, so they hold for either sign.
   Tensor inverse = where(equal(abs(base), 1), product, 0);
   return where(less(exponent, 0), inverse, product);
+}
+
+/// The share of dy that goes to `own`, where the larger of two is taken. Equal ones get half each.
+Tensor share_of_larger(const Tensor &own, const Tensor &other, const Tensor &dy) {
+  Tensor half = dy * 0.5;
+  Tensor share = where(equal(own, other), half, dy);
+  return where(less(own, other), 0, share);
 }
 
 } // namespace
@@ -78,11 +85,76 @@ Tensor LogicalNand::decompose() const { return logical_not(logical_and(x1, x2));
 Tensor LogicalNor::decompose() const { return logical_not(logical_or(x1, x2)); }
 Tensor LogicalXnor::decompose() const { return equal(x1, x2); }
 
+Tensor Weighted::decompose() const { return where(is_zero, 0, x * weight); }
+
 Tensor Clip::decompose() const {
   Tensor raised = min ? maximum(x, min) : x;
   return max ? minimum(raised, max) : raised;
 }
 
 TensorType Astype::infer() const { return {dtype, x.shape()}; }
+
+Identity::Gradients Identity::gradient(const Tensor &, const Tensor &dy) const { return {dy}; }
+
+Negative::Gradients Negative::gradient(const Tensor &, const Tensor &dy) const { return {-dy}; }
+
+Abs::Gradients Abs::gradient(const Tensor &, const Tensor &dy) const { return {dy * sign(x)}; }
+
+Sqrt::Gradients Sqrt::gradient(const Tensor &y, const Tensor &dy) const {
+  return {times_slope(dy, 0.5 / y)};
+}
+
+Add::Gradients Add::gradient(const Tensor &, const Tensor &dy) const { return {dy, dy}; }
+
+Subtract::Gradients Subtract::gradient(const Tensor &, const Tensor &dy) const { return {dy, -dy}; }
+
+Multiply::Gradients Multiply::gradient(const Tensor &, const Tensor &dy) const {
+  return {dy * x2, dy * x1};
+}
+
+Divide::Gradients Divide::gradient(const Tensor &y, const Tensor &dy) const {
+  Tensor inverse = 1 / x2;
+  bool is_safe = std::isnormal(float_scalar(x2).value_or(0));
+  return {is_safe ? dy / x2 : times_slope(dy, inverse), -times_slope(dy, y * inverse)};
+}
+
+RealPower::Gradients RealPower::gradient(const Tensor &y, const Tensor &dy) const {
+  Tensor of_base = x2 * real_power(x1, x2 - 1);
+  Tensor of_exponent = y * log(x1);
+  return {times_slope(dy, where(equal(x2, 0), 0, of_base)),
+          times_slope(dy, where(equal(x1, 0), 0, of_exponent))};
+}
+
+Minimum::Gradients Minimum::gradient(const Tensor &, const Tensor &dy) const {
+  return {share_of_larger(x2, x1, dy), share_of_larger(x1, x2, dy)};
+}
+
+Maximum::Gradients Maximum::gradient(const Tensor &, const Tensor &dy) const {
+  return {share_of_larger(x1, x2, dy), share_of_larger(x2, x1, dy)};
+}
+
+Where::Gradients Where::gradient(const Tensor &, const Tensor &dy) const {
+  return {.x = where(condition, dy, 0), .y = where(condition, 0, dy)};
+}
+
+Weighted::Gradients Weighted::gradient(const Tensor &, const Tensor &dy) const {
+  return {times_slope(dy, weight), times_slope(dy, x)};
+}
+
+Clip::Gradients Clip::gradient(const Tensor &, const Tensor &dy) const {
+  // On a limit, x keeps the whole gradient.
+  Gradients parts{dy};
+  auto divert = [&](const Tensor &is_limited) {
+    Tensor all = std::exchange(parts.x, where(is_limited, 0, parts.x));
+    return where(is_limited, all, 0);
+  };
+  if (max) parts.max = divert(less(max, min ? maximum(x, min) : x));
+  if (min) parts.min = divert(less(x, min));
+  return parts;
+}
+
+Astype::Gradients Astype::gradient(const Tensor &, const Tensor &dy) const {
+  return {astype(dy, x.dtype())};
+}
 
 } // namespace sartor::ops

@@ -1,16 +1,16 @@
-def Identity : Unary<"identity", AnyData, "x itself.", [Composite]>;
-def Negative : Unary<"negative", Numbers, "-x.">;
-def Abs : Unary<"abs", Numbers, "The absolute value."> { let typeRule = "own"; }
-def Sqrt : Unary<"sqrt", Floats, "The square root.">;
+def Identity : Unary<"identity", AnyData, "x itself.", [Composite, OwnGradient]>;
+def Negative : Unary<"negative", Numbers, "-x.", [OwnGradient]>;
+def Abs : Unary<"abs", Numbers, "The absolute value.", [OwnGradient]> { let typeRule = "own"; }
+def Sqrt : Unary<"sqrt", Floats, "The square root.", [OwnGradient]>;
 def Square : Unary<"square", Numbers, "x * x.", [Composite]>;
 def Rsqrt : Unary<"rsqrt", Floats, "1 / sqrt(x).", [Composite]>;
-def Sign : Unary<"sign", Numbers, "-1, 0 or 1, or NaN for NaN.", [Composite]>;
+def Sign : Unary<"sign", Numbers, "-1, 0 or 1, or NaN for NaN.", [Composite, ZeroGradient]>;
 def Reciprocal : Unary<"reciprocal", Floats, "1 / x.", [Composite]>;
 
-def Add : Binary<"add", Numbers, "x1 + x2. Integers wrap.">;
-def Subtract : Binary<"subtract", Numbers, "x1 - x2. Integers wrap.">;
-def Multiply : Binary<"multiply", Numbers, "x1 * x2. Integers wrap.">;
-def Divide : Binary<"divide", Floats, "x1 / x2.">;
+def Add : Binary<"add", Numbers, "x1 + x2. Integers wrap.", [OwnGradient]>;
+def Subtract : Binary<"subtract", Numbers, "x1 - x2. Integers wrap.", [OwnGradient]>;
+def Multiply : Binary<"multiply", Numbers, "x1 * x2. Integers wrap.", [OwnGradient]>;
+def Divide : Binary<"divide", Floats, "x1 / x2.", [OwnGradient]>;
 def DivideNoNan : Binary<"divide_no_nan", Floats, "x1 / x2, or 0 where x2 is 0.", [Composite]>;
 def SquaredDifference : Binary<"squared_difference", Numbers, "The square of x1 - x2.",
                                [Composite]>;
@@ -19,9 +19,11 @@ def Power : Binary<"power", Numbers, "x1 to the power x2.", [Composite]> {
     Integers wrap, and give 0 for a negative x2 unless x1 is 1 or -1.
   }];
 }
-def RealPower : Binary<"real_power", Floats, "x1 to the power x2.", [Internal]>;
-def Minimum : Binary<"minimum", Numbers, "The smaller of x1 and x2, or NaN where either is.">;
-def Maximum : Binary<"maximum", Numbers, "The larger of x1 and x2, or NaN where either is.">;
+def RealPower : Binary<"real_power", Floats, "x1 to the power x2.", [Internal, OwnGradient]>;
+def Minimum : Binary<"minimum", Numbers, "The smaller of x1 and x2, or NaN where either is.",
+                     [OwnGradient]>;
+def Maximum : Binary<"maximum", Numbers, "The larger of x1 and x2, or NaN where either is.",
+                     [OwnGradient]>;
 
 let typeRule = "compare" in {
 def Equal : Binary<"equal", AnyData, "x1 == x2.">;
@@ -45,15 +47,19 @@ def LogicalNor : Binary<"logical_nor", Bools, "Neither x1 nor x2.", [Composite]>
 def LogicalXnor : Binary<"logical_xnor", Bools, "Both x1 and x2, or neither.", [Composite]>;
 }
 
-def Where : Pointwise<"where", "x where the condition is true, and y elsewhere."> {
+def Where : Pointwise<"where", "x where the condition is true, and y elsewhere.", [OwnGradient]> {
   let arguments = (ins Bools:$condition, AnyData:$x, AnyData:$y);
 }
 
-def Clip : Pointwise<"clip", "Limits x to the range from min to max.", [Composite]> {
+def Weighted : Pointwise<"weighted", "x * weight, but 0 whatever x is where the weight `is_zero`.",
+                         [Internal, Composite, OwnGradient]> {
+  let arguments = (ins Floats:$x, Floats:$weight, Bools:$is_zero);
+}
+def Clip : Pointwise<"clip", "Limits x to the range from min to max.", [Composite, OwnGradient]> {
   let arguments = (ins Numbers:$x, Maybe<Numbers>:$min, Maybe<Numbers>:$max);
 }
 
-def Astype : Pointwise<"astype", "Converts to another element type."> {
+def Astype : Pointwise<"astype", "Converts to another element type.", [OwnGradient]> {
   let description = [{
     A float becomes an integer by rounding towards zero and saturating, and NaN becomes 0. Integers
     wrap. Whatever is not zero becomes true. A float type takes the nearest value, and of two the

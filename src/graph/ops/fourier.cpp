@@ -1,4 +1,4 @@
-#include "graph/rules.h"
+#include "graph/gradients.h"
 
 namespace sartor::ops {
 namespace {
@@ -103,5 +103,9 @@ Tensor Fft::decompose() const { return Transform<Fft>{*this}.decompose(); }
 Tensor Ifft::decompose() const { return Transform<Ifft>{*this}.decompose(); }
 Tensor Rfft::decompose() const { return Transform<Rfft>{*this}.decompose(); }
 Tensor Irfft::decompose() const { return Transform<Irfft>{*this}.decompose(); }
+
+FourierRows::Gradients FourierRows::gradient(const Tensor &, const Tensor &dy) const {
+  return {fourier_rows(dy, !inverse)};
+}
 
 } // namespace sartor::ops

@@ -1,4 +1,4 @@
-#include "graph/rules.h"
+#include "graph/gradients.h"
 
 #include "base/integer.h"
 #include "base/polynomial.h"
@@ -188,6 +188,18 @@ TensorType BandPart::infer() const {
 Tensor BandPart::decompose() const {
   Tensor below_upper = upper == -1 ? x : tril(x, upper);
   return lower == -1 ? below_upper : triu(below_upper, 0 - lower);
+}
+
+Extract::Gradients Extract::gradient(const Tensor &, const Tensor &dy) const {
+  return {placed_among_zeros(dy, *this)};
+}
+
+Take::Gradients Take::gradient(const Tensor &, const Tensor &dy) const {
+  return {scatter(zeros_like(x), indices, dy, axis, "add")};
+}
+
+Split::Gradients Split::gradient(const std::vector<Tensor> &, const std::vector<Tensor> &dy) const {
+  return {concatenate(dy, axis)};
 }
 
 } // namespace sartor::ops

@@ -1,4 +1,4 @@
-def Extract : GraphOp<"extract", [Internal, View]> {
+def Extract : GraphOp<"extract", [Internal, View, OwnGradient]> {
   let summary = "Along each axis, `sizes` elements from `starts` on, `steps` apart. All are in range.";
   let arguments = (ins AnyData:$x, SizeList:$starts, SizeList:$sizes, IntList:$steps);
 }
@@ -10,14 +10,14 @@ def Slice : GraphOp<"slice", [Composite]> {
                    Default<IntList, "[]">:$axes, Default<IntList, "[]">:$steps);
 }
 
-def Split : GraphOp<"split", [Composite]> {
+def Split : GraphOp<"split", [Composite, OwnGradient]> {
   let summary = "Cuts x into `sections` equal parts, as NumPy does, or into parts of given `sizes`.";
   let arguments = (ins AnyData:$x, Default<Int, "0">:$sections, Default<Int, "0">:$axis,
                    Default<SizeList, "[]">:$sizes);
   let results = (outs Many<Mixed>:$parts);
 }
 
-def Take : GraphOp<"take"> {
+def Take : GraphOp<"take", [OwnGradient]> {
   let summary = "Picks entries along an axis. Negative indices count from the end.";
   let description = [{ An index out of range fails the run. }];
   let arguments = (ins AnyData:$x, Indices:$indices, Int:$axis);

@@ -1,4 +1,4 @@
-#include "graph/rules.h"
+#include "graph/gradients.h"
 
 #include "base/integer.h"
 
@@ -45,6 +45,20 @@ Tensor slots_by_group(const Tensor &group, const Dim &group_count, const Dim &bl
   Tensor room = truncate_divide(sum(is_member, 0) + (block_size - 1), block_size) * block_size;
   Tensor first_slots = cumsum(room, 0, true);
   return sum((first_slots + cumsum(is_member, 0, true)) * is_member, 1);
+}
+
+/// Whether `x` is a transpose that moves the last axis.
+bool is_turned(const Tensor &x) {
+  auto op = match<Transpose>(x);
+  return op && permutation_of(*op).back() != x.rank() - 1;
+}
+
+/// a @ b. For an operand that is turned, it is computed the way round in which that lies.
+Tensor gradient_product(const Tensor &a, const Tensor &b, const Tensor &operand) {
+  if (!is_turned(operand)) return unbroadcast(batch_matmul(a, b), operand.shape());
+  Tensor first = transpose_matrices(b);
+  return unbroadcast(transpose_matrices(batch_matmul(first, transpose_matrices(a))),
+                     operand.shape());
 }
 
 } // namespace
@@ -132,6 +146,15 @@ Tensor HammingDistance::decompose() const {
   DType bits = parse_dtype(message("uint", dtype_size(x1.dtype()) * 8));
   Tensor differing = astype(bitwise_xor(rows, expand_dims(x2, -3)), bits);
   return sum(astype(bitwise_count(differing), DType::int64), -1);
+}
+
+BatchMatmul::Gradients BatchMatmul::gradient(const Tensor &, const Tensor &dy) const {
+  Tensor of_x1 = gradient_product(dy, transpose_matrices(x2), x1);
+  if (x2.rank() > 2) return {of_x1, gradient_product(transpose_matrices(x1), dy, x2)};
+  // For one matrix, the batch joins the sum over rows.
+  Dim rows = element_count(sublist(x1.shape(), 0, x1.rank() - 1));
+  Tensor columns = transpose(reshape(x1, {rows, x1.dim(-1)}));
+  return {of_x1, gradient_product(columns, reshape(dy, {rows, dy.dim(-1)}), x2)};
 }
 
 } // namespace sartor::ops

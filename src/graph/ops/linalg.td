@@ -1,4 +1,4 @@
-def BatchMatmul : GraphOp<"batch_matmul", [Internal]> {
+def BatchMatmul : GraphOp<"batch_matmul", [Internal, OwnGradient]> {
   let summary = "The matrix product over the last two axes; the other axes broadcast.";
   let arguments = (ins Numbers:$x1, Numbers:$x2);
 }

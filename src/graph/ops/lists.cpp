@@ -1,4 +1,4 @@
-#include "graph/rules.h"
+#include "graph/gradients.h"
 
 #include "base/dim_parser.h"
 
@@ -70,6 +70,17 @@ void expect_joining_axis(const Tensor &tensors, int64_t axis, bool stacks) {
   list_type(tensors);
   if (axis != normalize_axis(axis, tensors.rank() + stacks))
     fail("the axis must count from 0, got ", axis);
+}
+
+/// The tensor at `position`, which is known to have `shape`.
+Tensor item_of(const Tensor &tensors, const Operand &position, const Shape &shape) {
+  return reshape(join_list(list_pick(tensors, position), 0, true, joined(Shape{1}, shape)), shape);
+}
+
+Tensor from_start(const Tensor &position, const Tensor &tensors) {
+  Tensor given = reshape(astype(position, DType::int64), {});
+  Tensor wrapped = given + list_length(tensors);
+  return where(less(given, 0), wrapped, given);
 }
 
 } // namespace
@@ -155,6 +166,51 @@ TensorType EmptyContainer::infer() const {
   if (is_absent ? !parsed.is_optional() : !parsed.is_list())
     fail("expected the type of ", is_absent ? "an optional" : "a list", ", got ", parsed);
   return parsed;
+}
+
+MakeList::Gradients MakeList::gradient(const Tensor &, const Tensor &dy) const {
+  Gradients parts;
+  for (const Tensor &array : arrays)
+    parts.arrays.push_back(item_of(dy, std::ssize(parts.arrays), array.shape()));
+  return parts;
+}
+
+ListPush::Gradients ListPush::gradient(const Tensor &, const Tensor &dy) const {
+  return {list_erase(dy, -1), item_of(dy, -1, x.shape())};
+}
+
+ListInsert::Gradients ListInsert::gradient(const Tensor &, const Tensor &dy) const {
+  Tensor place = from_start(position, tensors);
+  return {list_erase(dy, place), item_of(dy, place, x.shape())};
+}
+
+ListErase::Gradients ListErase::gradient(const Tensor &, const Tensor &dy) const {
+  Tensor zeros = zeros_like(list_get(tensors, position));
+  return {list_insert(dy, zeros, from_start(position, tensors))};
+}
+
+ListPick::Gradients ListPick::gradient(const Tensor &, const Tensor &dy) const {
+  Tensor others = list_erase(zeros_like(tensors), position);
+  Tensor item = list_get(dy, 0);
+  return {list_insert(others, item, from_start(position, tensors))};
+}
+
+JoinList::Gradients JoinList::gradient(const Tensor &, const Tensor &dy) const {
+  auto add_part = [&](const Tensor &position, const std::vector<Tensor> &carried) {
+    if (stacks) return std::vector{list_push(carried[0], take(dy, position, axis)), carried[1]};
+    Dim length = list_get(tensors, position).dim(axis);
+    Tensor part = take(dy, iota(graph_of(dy), length) + carried[1], axis);
+    return std::vector{list_push(carried[0], part), carried[1] + length};
+  };
+  Graph graph = graph_of(dy);
+  std::vector start{graph.empty_list(dy.dtype()), constant(graph, Array::scalar<int64_t>(0))};
+  if (shape[axis] == 0 && stacks) return {zeros_like(tensors)};
+  return {for_loop(0, list_length(tensors), add_part, start)[0]};
+}
+
+ListPop::Gradients ListPop::gradient(const std::vector<Tensor> &,
+                                     const std::vector<Tensor> &dy) const {
+  return {list_push(dy[0], dy[1])};
 }
 
 } // namespace sartor::ops

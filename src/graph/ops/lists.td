@@ -3,7 +3,8 @@ class ListOp<string mnemonic, string summary_, list<Trait> traits_ = [Routine]>
   let summary = summary_;
 }
 
-def MakeList : ListOp<"make_list", "A list of tensors of one element type, and of any shapes."> {
+def MakeList : ListOp<"make_list", "A list of tensors of one element type, and of any shapes.",
+                      [Routine, OwnGradient]> {
   let description = [{ `graph.empty_list(dtype)` gives an empty one. Lists never change. }];
   let arguments = (ins Many<AnyData>:$arrays);
 }
@@ -12,21 +13,24 @@ def ListLength : ListOp<"list_length", "The number of tensors, as an int64 scala
   let arguments = (ins Mixed:$tensors);
 }
 
-def ListPush : ListOp<"list_push", "The list with x at its end."> {
+def ListPush : ListOp<"list_push", "The list with x at its end.", [Routine, OwnGradient]> {
   let arguments = (ins AnyData:$tensors, AnyData:$x);
 }
 
-def ListPop : ListOp<"list_pop", "The list without its last tensor, and that tensor.", [Composite]> {
+def ListPop : ListOp<"list_pop", "The list without its last tensor, and that tensor.",
+                     [Composite, OwnGradient]> {
   let arguments = (ins Mixed:$tensors, NewSizes:$symbols);
   let results = (outs Many<Mixed>:$results);
 }
 
 let description = [{ A negative position counts from the end; one out of range fails the run. }] in {
-def ListInsert : ListOp<"list_insert", "The list with x before `position`."> {
+def ListInsert : ListOp<"list_insert", "The list with x before `position`.",
+                        [Routine, OwnGradient]> {
   let arguments = (ins AnyData:$tensors, AnyData:$x, Indices:$position);
 }
 
-def ListErase : ListOp<"list_erase", "The list without the tensor at `position`."> {
+def ListErase : ListOp<"list_erase", "The list without the tensor at `position`.",
+                       [Routine, OwnGradient]> {
   let arguments = (ins Mixed:$tensors, Indices:$position);
 }
 
@@ -41,7 +45,8 @@ class ListJoin<string mnemonic, string summary_> : ListOp<mnemonic, summary_, [C
 def ListStack : ListJoin<"list_stack", "Joins the tensors of a list along a new axis.">;
 def ListConcatenate : ListJoin<"list_concatenate", "Joins the tensors of a list along an axis.">;
 
-def MakeOptional : ListOp<"make_optional", "An optional that holds x, a tensor or a list."> {
+def MakeOptional : ListOp<"make_optional", "An optional that holds x, a tensor or a list.",
+                          [Routine, NoGradient]> {
   let description = [{ `graph.empty_optional(dtype)` gives one that holds nothing. }];
   let arguments = (ins Mixed:$x);
 }
@@ -51,7 +56,7 @@ def HasValue : ListOp<"has_value", "Whether an optional holds something."> {
 }
 
 def OptionalValue : ListOp<"optional_value", "What an optional holds; nothing fails the run.",
-                           [Composite]> {
+                           [Composite, NoGradient]> {
   let arguments = (ins Mixed:$optional, NewSizes:$symbols);
 }
 
@@ -63,7 +68,8 @@ def AsList : ListOp<"as_list", "What an optional holds, as a list.", [Internal, 
   let arguments = (ins Mixed:$optional);
 }
 
-def ListPick : ListOp<"list_pick", "A list of the tensor at `position`.", [Internal, Routine]> {
+def ListPick : ListOp<"list_pick", "A list of the tensor at `position`.",
+                      [Internal, Routine, OwnGradient]> {
   let arguments = (ins Mixed:$tensors, Indices:$position);
 }
 
@@ -71,7 +77,8 @@ def JoinedShape : ListOp<"joined_shape", "The shape for `join_list`.", [Internal
   let arguments = (ins Mixed:$tensors, Int:$axis, Flag:$stacks);
 }
 
-def JoinList : ListOp<"join_list", "Stacks or concatenates a list into a shape that is known.", [Routine]> {
+def JoinList : ListOp<"join_list", "Stacks or concatenates a list into a shape that is known.",
+                      [Routine, OwnGradient]> {
   let description = [{ `axis` counts from 0. Another shape fails the run. }];
   let arguments = (ins Mixed:$tensors, Int:$axis, Flag:$stacks, SizeList:$shape);
 }

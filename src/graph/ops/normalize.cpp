@@ -1,6 +1,31 @@
 #include "graph/geometry.h"
+#include "graph/gradients.h"
 
 namespace sartor::ops {
+namespace {
+
+/// What standardizing over some axes needs. Equal ones are computed once.
+struct Moments {
+  Moments(const Tensor &x, const Ints &axes)
+      : mean(sartor::mean(x, axes, true)), variance(sartor::mean(square(x - mean), axes, true)) {}
+
+  Tensor factor(double epsilon) const { return rsqrt(variance + epsilon); }
+
+  Tensor mean, variance;
+};
+
+/// The gradient of what was standardized to give `y`, times its deviation.
+Tensor without_moments(const Tensor &dy, const Tensor &y, const Ints &axes) {
+  Tensor balanced = dy - mean(dy, axes, true);
+  return balanced - y * mean(dy * y, axes, true);
+}
+
+Ints axes_but(int64_t axis, int64_t rank) {
+  return joined(axis_range(0, normalize_axis(axis, rank)),
+                axis_range(normalize_axis(axis, rank) + 1, rank));
+}
+
+} // namespace
 
 TensorType Standardize::infer() const {
   normalize_axis(-1, x.rank());
@@ -40,6 +65,44 @@ Tensor BatchNorm::decompose() const {
   Tensor factor = reshape(scale / sqrt(variance + epsilon), channels);
   Tensor scaled = (x - reshape(mean, channels)) * factor;
   return scaled + reshape(bias, channels);
+}
+
+TensorType NormalizeBatch::infer() const { return x.type(); }
+Tensor NormalizeBatch::decompose() const {
+  Moments moments(x, axes);
+  Tensor factor = moments.factor(epsilon) * scale;
+  return (x - moments.mean) * factor + bias;
+}
+NormalizeBatch::Gradients NormalizeBatch::gradient(const Tensor &, const Tensor &dy) const {
+  // The two sums serve all three gradients.
+  Moments moments(x, axes);
+  Tensor factor = moments.factor(epsilon);
+  Tensor centred = x - moments.mean;
+  Tensor of_bias = sum(dy, axes, true);
+  Tensor of_scale = sum(dy * centred, axes, true) * factor;
+  Dim count = element_count(permute(x.shape(), axes));
+  Tensor balanced = dy - of_bias / count;
+  balanced = balanced - centred * (of_scale * factor / count);
+  return {balanced * (factor * scale), of_scale, of_bias};
+}
+
+std::vector<TensorType> BatchNormTraining::infer() const {
+  TensorType type = BatchNorm{x, scale, bias, mean, variance, axis, epsilon}.infer();
+  if (!(momentum >= 0 && momentum <= 1)) fail("momentum must be from 0 to 1, got ", momentum);
+  require({Relation::at_most, 2, element_count(permute(x.shape(), axes_but(axis, x.rank()))),
+           "a channel needs {} values or more, got {}"});
+  return {type, mean.type(), variance.type()};
+}
+std::vector<Tensor> BatchNormTraining::decompose() const {
+  Ints axes = axes_but(axis, x.rank());
+  Moments moments(x, axes);
+  Tensor factors = reshape(scale, moments.mean.shape());
+  Tensor y = normalize_batch(x, factors, reshape(bias, factors.shape()), axes, epsilon);
+  auto moved = [&](const Tensor &running, const Tensor &own) {
+    return running + (reshape(own, running.shape()) - running) * momentum;
+  };
+  Dim count = element_count(permute(x.shape(), axes));
+  return {y, moved(mean, moments.mean), moved(variance, moments.variance * count / (count - 1))};
 }
 
 TensorType RmsNorm::infer() const { return LayerNorm{x, scale, {}, axis, epsilon}.infer(); }
@@ -83,13 +146,11 @@ std::vector<TensorType> LayerNormBackward::infer() const {
 std::vector<Tensor> LayerNormBackward::decompose() const {
   int64_t first = normalize_axis(axis, x.rank());
   Ints along = axis_range(first, x.rank());
-  Tensor centred = x - mean(x, along, true);
-  Tensor factor = rsqrt(mean(square(centred), along, true) + epsilon);
-  Tensor normalized = centred * factor;
+  Moments moments(x, along);
+  Tensor factor = moments.factor(epsilon);
+  Tensor normalized = (x - moments.mean) * factor;
   Tensor error = reshape(dy, x.shape());
-  Tensor scaled = scale ? error * scale : error;
-  Tensor balanced = scaled - mean(scaled, along, true);
-  Tensor dx = (balanced - normalized * mean(scaled * normalized, along, true)) * factor;
+  Tensor dx = without_moments(scale ? error * scale : error, normalized, along) * factor;
   return {dx, sum(error * normalized, axis_range(0, first)), sum(error, axis_range(0, first))};
 }
 
@@ -124,11 +185,12 @@ TensorType LpNormalize::infer() const {
 }
 
 Tensor LpNormalize::decompose() const {
-  Tensor largest = max(abs(x), axis, true);
+  Tensor largest = stop_gradient(max(abs(x), axis, true)); // It cancels.
   Tensor is_positive = greater(largest, 0);
   Tensor unit = where(logical_and(is_positive, isfinite(largest)), largest, 1);
   Tensor scaled = x / unit;
-  Tensor norm = p == 1 ? sum(abs(scaled), axis, true) : sqrt(sum(square(scaled), axis, true));
+  Tensor norm =
+      p == 1 ? sum(abs(scaled), axis, true) : norm_from(sum(square(scaled), axis, true), 2);
   if (epsilon > 0) norm = maximum(norm, epsilon / unit);
   return scaled / where(equal(norm, 0), 1, norm);
 }
@@ -140,7 +202,7 @@ TensorType MeanVarianceNormalize::infer() const {
 
 Tensor MeanVarianceNormalize::decompose() const {
   Tensor centred = x - mean(x, axis, true);
-  return centred / (sqrt(mean(square(centred), axis, true)) + epsilon);
+  return centred / (norm_from(mean(square(centred), axis, true), 2) + epsilon);
 }
 
 Tensor ScaleShift::decompose() const { return x * scale + shift; }
@@ -154,6 +216,12 @@ Tensor BiasAdd::decompose() const {
   Shape channels(x.rank() - normalize_axis(axis, x.rank()), 1);
   channels[0] = x.dim(axis);
   return x + reshape(bias, channels);
+}
+
+Standardize::Gradients Standardize::gradient(const Tensor &y, const Tensor &dy) const {
+  Ints last{x.rank() - 1};
+  Tensor factor = Moments(x, last).factor(epsilon);
+  return {without_moments(dy, y, last) * factor};
 }
 
 } // namespace sartor::ops

@@ -1,4 +1,4 @@
-def Standardize : GraphOp<"standardize", [Internal, Composite]> {
+def Standardize : GraphOp<"standardize", [Internal, Composite, OwnGradient]> {
   let summary = "(x - mean) / sqrt(variance + epsilon) along the last axis.";
   let arguments = (ins Floats:$x, Real:$epsilon);
 }
@@ -15,6 +15,21 @@ def BatchNorm : GraphOp<"batch_norm", [Composite]> {
                    Default<Int, "1">:$axis, Default<Real, "1e-5">:$epsilon);
 }
 
+def NormalizeBatch : GraphOp<"normalize_batch", [Internal, Composite, OwnGradient]> {
+  let summary = "Standardizes x over `axes`, then scales and shifts it. Both have size 1 there.";
+  let arguments = (ins Floats:$x, Floats:$scale, Floats:$bias, IntList:$axes, Real:$epsilon);
+}
+def BatchNormTraining : GraphOp<"batch_norm_training", [Composite]> {
+  let summary = "`batch_norm` by the batch's own statistics, and then the next `mean` and `variance`.";
+  let description = [{
+    Those running statistics move the share `momentum` of the way to the batch's. For them, the
+    variance is the unbiased one. A channel needs two values or more.
+  }];
+  let arguments = (ins Floats:$x, Floats:$scale, Floats:$bias, Floats:$mean, Floats:$variance,
+                   Default<Int, "1">:$axis, Default<Real, "1e-5">:$epsilon,
+                   Default<Real, "0.1">:$momentum);
+  let results = (outs Many<Mixed>:$results);
+}
 def RmsNorm : GraphOp<"rms_norm", [Composite]> {
   let summary = "Divides by the root mean square over `axis` and all later axes, then scales.";
   let arguments = (ins Floats:$x, Maybe<Floats>:$scale, Default<Int, "-1">:$axis,

@@ -1,4 +1,5 @@
 #include "graph/geometry.h"
+#include "graph/gradients.h"
 
 namespace sartor::ops {
 namespace {
@@ -23,6 +24,12 @@ WindowGeometry geometry_of(const Stencil &op) {
 }
 
 } // namespace
+
+TensorType SlidingWindows::infer() const {
+  expect_window(x, to_shape(kernel), strides, dilations);
+  expect_length("output", output, std::ssize(kernel));
+  return {x.dtype(), joined(Shape{x.dim(0)}, output, to_shape(kernel), Shape{x.dim(-1)})};
+}
 
 TensorType Im2col::infer() const {
   WindowGeometry g = geometry_of(*this);
@@ -93,6 +100,10 @@ Tensor Stencil::decompose() const {
   Tensor windows = take(plane, g.tap_positions(graph_of(x)), first);
   return reshape(reduce(windows * reshape(weights, {g.taps(), 1}), reduction, {first}),
                  infer().shape);
+}
+
+SlidingWindows::Gradients SlidingWindows::gradient(const Tensor &, const Tensor &dy) const {
+  return {add_windows(dy, WindowGeometry::of(*this, kernel))};
 }
 
 } // namespace sartor::ops

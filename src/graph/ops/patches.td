@@ -1,3 +1,9 @@
+def SlidingWindows : GraphOp<"sliding_windows", [Internal, View, OwnGradient]> {
+  let summary = "From channels-last data to [batch, output..., kernel..., channels]. All are in range.";
+  let arguments = (ins AnyData:$x, IntList:$kernel, IntList:$strides, IntList:$dilations,
+                   SizeList:$output);
+}
+
 defvar PatchSteps = (ins Default<IntList, "[]">:$strides, Default<SizeList, "[]">:$pads,
                      Default<IntList, "[]">:$dilations, Default<Text, "\"explicit\"">:$padding);
 

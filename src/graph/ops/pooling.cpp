@@ -1,4 +1,5 @@
 #include "graph/geometry.h"
+#include "graph/gradients.h"
 
 #include <cmath>
 
@@ -77,7 +78,7 @@ TensorType LpPool::infer() const {
 
 Tensor LpPool::decompose() const {
   Tensor total = pooled(power(abs(to_channels_last(x, layout)), p), "sum", geometry_of(*this));
-  return from_channels_last(p == 2 ? sqrt(total) : power(total, 1 / p), layout);
+  return from_channels_last(norm_from(total, p), layout);
 }
 
 std::vector<TensorType> MaxPoolWithIndices::infer() const {
@@ -110,6 +111,22 @@ Tensor MaxUnpool::decompose() const {
   Tensor zeros = broadcast_to(scalar_like(x, 0), {element_count(shape)});
   Tensor places = reshape(indices, {element_count(x.shape())});
   return reshape(scatter(zeros, places, reshape(x, places.shape()), 0), shape);
+}
+
+Pool::Gradients Pool::gradient(const Tensor &y, const Tensor &dy) const {
+  auto g = WindowGeometry::of(*this, kernel);
+  Ints taps = axis_range(g.axes() + 1, 2 * g.axes() + 1);
+  Tensor windows = windows_of(x, g, -std::numeric_limits<double>::infinity());
+  Tensor shares = expand_dims(dy, taps);
+  if (kind == "max") {
+    // All goes to the first of the largest. Floats of the data's width fill the same vectors.
+    Tensor number =
+        reshape(astype(iota(graph_of(x), g.taps()), x.dtype()), joined(g.kernel, Shape{1}));
+    Tensor is_smaller = less(windows, expand_dims(y, taps));
+    Tensor first = min(where(is_smaller, g.taps(), number), taps, true);
+    shares = where(equal(first, number), shares, 0);
+  }
+  return {add_windows(broadcast_to(shares, windows.shape()), g)};
 }
 
 } // namespace sartor::ops

@@ -1,5 +1,5 @@
 // The primitive's windows lie as those of `convolve` do.
-def Pool : GraphOp<"pool", [Internal]> {
+def Pool : GraphOp<"pool", [Internal, OwnGradient]> {
   let summary = "The sum or max of each window of channels-last data.";
   let arguments = (ins Numbers:$x, Text:$kind, IntList:$kernel, IntList:$strides,
                    IntList:$dilations, SizeList:$before, SizeList:$output);

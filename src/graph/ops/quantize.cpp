@@ -138,8 +138,20 @@ TensorType FakeQuantize::infer() const {
 }
 
 Tensor FakeQuantize::decompose() const {
-  return dequantize(quantize(x, scale, zero_point, dtype, axis, block_size), scale, zero_point,
-                    axis, block_size);
+  Tensor codes = quantize(x, scale, zero_point, dtype, axis, block_size);
+  Tensor y = dequantize(codes, scale, zero_point, axis, block_size);
+  // The gradient passes straight through the rounding, but not through the saturation.
+  Granularity groups(*this);
+  DType working = computed_type(x.dtype());
+  Tensor step = groups.spread(scale, working);
+  Tensor zero = groups.spread(zero_point, working);
+  Tensor ratio = astype(groups.grouped(), working) / step;
+  Tensor code = (is_integer(dtype) ? rint(ratio) : ratio) + zero;
+  auto [lowest, highest] = value_range(dtype);
+  Tensor is_within = equal(code, clip(code, lowest, highest));
+  Tensor steps = reshape(astype(codes, working), ratio.shape()) - zero;
+  Tensor path = where(is_within, reroute(steps, ratio), steps) * step;
+  return reroute(y, reshape(astype(path, x.dtype()), x.shape()));
 }
 
 std::vector<TensorType> DynamicQuantize::infer() const {

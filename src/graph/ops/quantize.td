@@ -1,6 +1,7 @@
 defvar Granularity = (ins Default<Int, "-1">:$axis, Default<Int, "0">:$block_size);
 
-class Scaled<string mnemonic, string summary_> : GraphOp<mnemonic, [Composite]> {
+class Scaled<string mnemonic, string summary_, list<Trait> traits_ = []>
+    : GraphOp<mnemonic, !listconcat([Composite], traits_)> {
   let summary = summary_;
   let description = [{
     `scale` is a scalar, or a vector with an entry for each index along `axis`. With a `block_size`
@@ -11,7 +12,7 @@ class Scaled<string mnemonic, string summary_> : GraphOp<mnemonic, [Composite]> 
 
 // x and scale are not `Floats`, so that the division rounds to their own type.
 def Quantize : Scaled<"quantize", "x / scale, rounded half to even, plus zero_point, as `dtype`. "
-                      "Integers saturate, and floats do with `saturate`."> {
+                      "Integers saturate, and floats do with `saturate`.", [NoGradient]> {
   let arguments = !con((ins AnyData:$x, AnyData:$scale, Mixed:$zero_point, ElementType:$dtype),
                        Granularity, (ins Default<Flag, "true">:$saturate));
 }
@@ -25,7 +26,7 @@ def FakeQuantize : Scaled<"fake_quantize", "Quantises x to `dtype`, and dequanti
                        Granularity);
 }
 
-def DynamicQuantize : GraphOp<"dynamic_quantize", [Composite]> {
+def DynamicQuantize : GraphOp<"dynamic_quantize", [Composite, NoGradient]> {
   let summary = "Quantises x to uint8 over its own range, and gives that, the scale and the zero point.";
   let description = [{
     The range always includes 0. The scale is 1 where it holds nothing else, and is float32 unless x

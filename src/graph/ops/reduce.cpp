@@ -1,4 +1,4 @@
-#include "graph/rules.h"
+#include "graph/gradients.h"
 
 #include <cmath>
 
@@ -47,6 +47,18 @@ Tensor first_index_of(const Tensor &operand, const std::string &kind, const Axes
   Tensor is_found = equal(x, reduced(x, kind, along));
   if (is_float(x.dtype())) is_found = logical_or(is_found, isnan(x));
   return reduced(where(is_found, positions_along(x, along), x.dim(along)), "min", along);
+}
+
+/// For each element, the product of the others along the axes. It divides by none of them.
+Tensor product_of_others(Tensor x, const Ints &axes) {
+  Tensor others;
+  for (int64_t axis : axes) {
+    Tensor before = cumprod(x, axis, true);
+    Tensor around = before * cumprod(x, axis, true, true);
+    others = others ? others * around : around;
+    x = prod(x, axis, true);
+  }
+  return others;
 }
 
 } // namespace
@@ -112,9 +124,25 @@ TensorType VectorNorm::infer() const {
 
 Tensor VectorNorm::decompose() const {
   if (ord == 1) return sum(abs(x), axis, keepdims);
-  if (ord == 2) return sqrt(sum(square(x), axis, keepdims));
+  if (ord == 2) return norm_from(sum(square(x), axis, keepdims), 2);
   if (ord == infinity) return maximum(max(abs(x), axis, keepdims), 0);
-  return power(sum(power(abs(x), ord), axis, keepdims), 1 / ord);
+  return norm_from(sum(power(abs(x), ord), axis, keepdims), ord);
+}
+
+Reduce::Gradients Reduce::gradient(const Tensor &y, const Tensor &dy) const {
+  if (kind == "sum" || axes.empty()) return {broadcast_to(dy, x.shape())};
+  if (kind == "prod") return {dy * product_of_others(x, axes)};
+  Tensor is_taken = equal(x, y);
+  is_taken = logical_or(is_taken, isnan(x));
+  return {where(is_taken, dy / sum(astype(is_taken, x.dtype()), axes, true), 0)};
+}
+
+Logsumexp::Gradients Logsumexp::gradient(const Tensor &y, const Tensor &dy) const {
+  Shape kept = reduced_type(x, axis, true).shape;
+  Tensor shares = exp(x - reshape(y, kept));
+  // Where every term is minus infinity, the shares are NaN.
+  shares = where(equal(x, -infinity), 0, shares);
+  return {reshape(dy, kept) * shares};
 }
 
 } // namespace sartor::ops

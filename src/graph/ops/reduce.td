@@ -1,9 +1,10 @@
-def Reduce : GraphOp<"reduce", [Internal]> {
+def Reduce : GraphOp<"reduce", [Internal, OwnGradient]> {
   let summary = "The sum, prod, max or min over some axes, which stay with size 1.";
   let arguments = (ins Numbers:$x, Text:$kind, IntList:$axes);
 }
 
-class Reduction<string mnemonic, GraphTensor t, string summary_> : GraphOp<mnemonic, [Composite]> {
+class Reduction<string mnemonic, GraphTensor t, string summary_, list<Trait> traits_ = []>
+    : GraphOp<mnemonic, !listconcat([Composite], traits_)> {
   let summary = summary_;
   let arguments = (ins t:$x, Default<AxisSet, "null">:$axis, Default<Flag, "false">:$keepdims);
 }
@@ -18,7 +19,8 @@ def Nanmax : Reduction<"nanmax", Numbers, "Like `max`, but NaN only where there 
 def Nanmin : Reduction<"nanmin", Numbers, "Like `min`, but NaN only where there is no number.">;
 def Prod : Reduction<"prod", Numbers, "The product over some axes, in the operand's type.">;
 def Var : Reduction<"var", Floats, "The mean squared distance from the mean over some axes.">;
-def Logsumexp : Reduction<"logsumexp", Floats, "log(sum(exp(x))), without its overflow.">;
+def Logsumexp : Reduction<"logsumexp", Floats, "log(sum(exp(x))), without its overflow.",
+                          [OwnGradient]>;
 def All : Reduction<"all", Bools, "Whether every element over some axes is true.">;
 def Any : Reduction<"any", Bools, "Whether some element over some axes is true.">;
 

@@ -192,7 +192,11 @@ TensorType Resize::infer() const {
   return as_resample(*this).infer();
 }
 
-Tensor Resize::decompose() const { return as_resample(*this).decompose(); }
+Tensor Resize::decompose() const {
+  return resample(
+      x, {}, {},
+      {sizes, axes, mode, coordinates, rounding, antialias, exclude_outside, cubic_coefficient});
+}
 
 TensorType Resample::infer() const {
   expect_choice("mode", mode, {"nearest", "linear", "cubic"});

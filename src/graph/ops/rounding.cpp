@@ -1,4 +1,4 @@
-#include "graph/rules.h"
+#include "graph/gradients.h"
 
 namespace sartor::ops {
 namespace {
@@ -8,6 +8,11 @@ Tensor opposes(const Tensor &rest, const Tensor &divisor) {
   Tensor is_positive = greater(rest, 0);
   Tensor is_negative = less(rest, 0);
   return where(less(divisor, 0), is_positive, is_negative);
+}
+
+/// For x1 less a whole multiple of x2.
+Tensor divisor_gradient(const Tensor &x1, const Tensor &x2, const Tensor &y, const Tensor &dy) {
+  return times_slope(dy, rint((y - x1) / x2));
 }
 
 } // namespace
@@ -37,6 +42,14 @@ Tensor FloorDivide::decompose() const {
   Tensor exact = rint((x1 - rest) / x2) - excess;
   Tensor plain = x1 / x2;
   return where(equal(x2, 0), plain, exact);
+}
+
+Fmod::Gradients Fmod::gradient(const Tensor &y, const Tensor &dy) const {
+  return {dy, divisor_gradient(x1, x2, y, dy)};
+}
+
+Remainder::Gradients Remainder::gradient(const Tensor &y, const Tensor &dy) const {
+  return {dy, divisor_gradient(x1, x2, y, dy)};
 }
 
 } // namespace sartor::ops

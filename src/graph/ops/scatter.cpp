@@ -1,4 +1,4 @@
-#include "graph/rules.h"
+#include "graph/gradients.h"
 
 #include "base/element.h"
 
@@ -32,9 +32,11 @@ Tensor deposit_by(const std::string &reduction, const Tensor &x, const Tensor &i
     return complex(real_part, on_parts([](const Tensor &t) { return imag(t); }));
   }
   // A cache of half floats moves as bits, at half the traffic of float32.
-  if (reduction == "set" && is_half_float(x.dtype()))
-    return bit_cast(on_parts([](const Tensor &t) { return bit_cast(t, DType::uint16); }),
-                    x.dtype());
+  if (reduction == "set" && is_half_float(x.dtype())) {
+    Tensor bits = on_parts([](const Tensor &t) { return bit_cast(t, DType::uint16); });
+    Tensor y = bit_cast(bits, x.dtype());
+    return reroute(y, deposit(x, indices, updates, axis, "set"));
+  }
   if (reduction != "set" && x.dtype() == DType::boolean) {
     Tensor bytes = astype(x, DType::uint8);
     std::string kind = reduction == "add" || reduction == "max" ? "max" : "min";
@@ -52,6 +54,42 @@ Shape taken_shape(const Scatter &op) {
 
 Shape taken_shape(const ScatterAlongAxis &op) {
   return with_size(op.x.shape(), normalize_axis(op.axis, op.x.rank()), op.indices.dim(op.axis));
+}
+
+/// Goes between the updates of a `deposit` and the places that they go to.
+struct Places {
+  const Deposit &op;
+
+  Tensor at_updates(const Tensor &places) const {
+    const Dim &count = op.updates.dim(op.axis);
+    Tensor picked =
+        op.indices.shape() == with_size(Shape(op.x.rank(), 1), op.axis, count)
+            ? take(places, reshape(op.indices, {count}), op.axis)
+            : take_along_axis(places, broadcast_to(op.indices, op.updates.shape()), op.axis);
+    return reshape(picked, op.updates.shape());
+  }
+  Tensor combined(const Tensor &start, const Tensor &updates, const std::string &kind) const {
+    return deposit(start, op.indices, broadcast_to(updates, op.updates.shape()), op.axis, kind);
+  }
+  Tensor count(const Tensor &of_data, const Tensor &of_updates) const {
+    Tensor start = astype(of_data, op.x.dtype());
+    return combined(start, astype(of_updates, op.x.dtype()), "sum");
+  }
+};
+
+/// Each factor gets the product of the others, which is 0 where one of those is.
+Deposit::Gradients factor_gradients(const Deposit &op, const Tensor &dy) {
+  Places places{op};
+  std::array is_zero{equal(op.x, 0), equal(op.updates, 0)};
+  std::array divisors{where(is_zero[0], 1, op.x), where(is_zero[1], 1, op.updates)};
+  Tensor zeros = places.count(is_zero[0], is_zero[1]);
+  Tensor product = dy * places.combined(divisors[0], divisors[1], "prod");
+  auto share = [&](int side, const Tensor &all, const Tensor &count) {
+    Tensor has_no_other_zero = equal(count, astype(is_zero[side], op.x.dtype()));
+    return where(has_no_other_zero, all / divisors[side], 0);
+  };
+  std::array picked{places.at_updates(product), places.at_updates(zeros)};
+  return {.x = share(0, product, zeros), .updates = share(1, picked[0], picked[1])};
 }
 
 } // namespace
@@ -112,6 +150,23 @@ TensorType ScatterNd::infer() const {
 Tensor ScatterNd::decompose() const {
   auto [rows, row_numbers] = indexed_rows(GatherNd{x, indices, 0});
   return reshape(scatter(rows, row_numbers, updates, 0, reduction), x.shape());
+}
+
+Deposit::Gradients Deposit::gradient(const Tensor &y, const Tensor &dy) const {
+  Places places{*this};
+  if (kind == "sum" || element_count(updates.shape()) == 0)
+    return {.x = dy, .updates = kind == "sum" ? places.at_updates(dy) : Tensor()};
+  if (kind == "prod") return factor_gradients(*this, dy);
+  if (kind == "set") {
+    Tensor turn = positions_along(updates, axis);
+    Tensor last = places.combined(broadcast_to(scalar_like(turn, -1), x.shape()), turn, "set");
+    Tensor stays = equal(places.at_updates(last), turn);
+    return {.x = where(less(last, 0), dy, 0), .updates = where(stays, places.at_updates(dy), 0)};
+  }
+  std::array is_taken{equal(x, y), equal(updates, places.at_updates(y))};
+  Tensor share = dy / places.count(is_taken[0], is_taken[1]);
+  return {.x = where(is_taken[0], share, 0),
+          .updates = where(is_taken[1], places.at_updates(share), 0)};
 }
 
 } // namespace sartor::ops

@@ -62,6 +62,12 @@ def Internal : GraphTrait;
 def Routine : GraphTrait;
 // Its type rule takes lists, optionals and unknown ranks, and it only passes elements on.
 def Containers : GraphTrait;
+// Has a `gradient` rule. A composite without one takes the gradient of its decomposition.
+def OwnGradient : GraphTrait;
+// Its results stay the same when its operands change a little.
+def ZeroGradient : GraphTrait;
+// Hides how its results follow its operands, so that a gradient through it is an error.
+def NoGradient : GraphTrait;
 // Its C++ and Python builders are written by hand.
 def OwnBuilder : GraphTrait;
 

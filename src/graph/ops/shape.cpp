@@ -1,4 +1,4 @@
-#include "graph/rules.h"
+#include "graph/gradients.h"
 
 namespace sartor {
 
@@ -203,6 +203,31 @@ TensorType PadConstant::infer() const {
     type.shape[i] = before[i] + x.dim(i) + after[i];
   }
   return type;
+}
+
+Reshape::Gradients Reshape::gradient(const Tensor &, const Tensor &dy) const {
+  return {reshape(dy, x.shape())};
+}
+
+Transpose::Gradients Transpose::gradient(const Tensor &, const Tensor &dy) const {
+  return {transpose(dy, inverse_permutation(permutation_of(*this)))};
+}
+
+BroadcastTo::Gradients BroadcastTo::gradient(const Tensor &, const Tensor &dy) const {
+  return {unbroadcast(dy, x.shape())};
+}
+
+Concatenate::Gradients Concatenate::gradient(const Tensor &, const Tensor &dy) const {
+  Shape sizes;
+  for (const Tensor &array : arrays) sizes.push_back(array.dim(axis));
+  return {split(dy, 0, axis, sizes)};
+}
+
+PadConstant::Gradients PadConstant::gradient(const Tensor &, const Tensor &dy) const {
+  Ints steps(x.rank(), 1);
+  Tensor is_padding = pad_constant(
+      broadcast_to(constant(graph_of(x), Array::scalar(false)), x.shape()), true, before, after);
+  return {extract(dy, before, x.shape(), steps), sum(where(is_padding, dy, 0))};
 }
 
 } // namespace sartor::ops

@@ -1,4 +1,4 @@
-def Reshape : GraphOp<"reshape", [View]> {
+def Reshape : GraphOp<"reshape", [View, OwnGradient]> {
   let summary = "The same elements under another shape, in which one size may be -1.";
   let arguments = (ins AnyData:$x, SizeList:$shape);
 }
@@ -19,12 +19,12 @@ def Flatten : GraphOp<"flatten", [Composite]> {
   let arguments = (ins AnyData:$x, Default<Int, "0">:$start_axis, Default<Int, "-1">:$end_axis);
 }
 
-def Transpose : GraphOp<"transpose", [View]> {
+def Transpose : GraphOp<"transpose", [View, OwnGradient]> {
   let summary = "Permutes the axes; by default, reverses them.";
   let arguments = (ins AnyData:$x, Default<AxisSet, "null">:$axes);
 }
 
-def BroadcastTo : GraphOp<"broadcast_to", [View]> {
+def BroadcastTo : GraphOp<"broadcast_to", [View, OwnGradient]> {
   let summary = "Repeats x along new leading axes and along its axes of size 1.";
   let arguments = (ins AnyData:$x, SizeList:$shape);
 }
@@ -49,13 +49,13 @@ class Joining<string mnemonic, string summary_, list<Trait> traits_ = []>
   let summary = summary_;
   let arguments = (ins Many<AnyData>:$arrays, Default<Int, "0">:$axis);
 }
-def Concatenate : Joining<"concatenate", "Joins tensors along an axis.">;
+def Concatenate : Joining<"concatenate", "Joins tensors along an axis.", [OwnGradient]>;
 def Stack : Joining<"stack", "Joins tensors of one shape along a new axis.", [Composite]>;
 def Interleave : Joining<"interleave",
                          "Joins tensors of one shape along an axis, an entry of each in turn.",
                          [Composite]>;
 
-def PadConstant : GraphOp<"pad_constant", [Internal]> {
+def PadConstant : GraphOp<"pad_constant", [Internal, OwnGradient]> {
   let summary = "Surrounds x with a scalar: `before` and `after` elements along each axis.";
   let arguments = (ins AnyData:$x, AnyData:$value, SizeList:$before, SizeList:$after);
 }

@@ -93,6 +93,18 @@ Tensor spread(const Tensor &x, int64_t axis, const Dim &step) {
   return reshape(pad_constant(expand_dims(x, axis + 1), 0, Shape(x.rank() + 1, 0), after), shape);
 }
 
+bool is_whole_axis(const Extract &window, int64_t axis) {
+  return window.sizes[axis] == window.x.dim(axis) && window.steps[axis] == 1;
+}
+
+/// The lowest position that a window picks along an axis, and the step from there to the next.
+std::pair<Dim, Dim> ascending(const Extract &window, int64_t axis) {
+  // A step past the axis picks one entry, and must not cost memory for the gap.
+  Dim step = Dim::min(std::abs(window.steps[axis]), Dim::max(window.x.dim(axis), 1));
+  if (window.steps[axis] > 0) return {window.starts[axis], step};
+  return {Dim::max(window.starts[axis] - Dim::max(window.sizes[axis] - 1, 0) * step, 0), step};
+}
+
 } // namespace
 
 TensorType StridedSlice::infer() const {
@@ -122,26 +134,31 @@ TensorType SliceUpdate::infer() const {
 
 Tensor SliceUpdate::decompose() const {
   Extract window = window_of({x, starts, ends, axes, steps});
-  Tensor placed = broadcast_to(update, window.sizes);
   Tensor is_updated = constant(graph_of(x), Array::scalar(true));
-  Shape before(x.rank(), 0), after(x.rank(), 0);
   for (int64_t i = 0; i < x.rank(); ++i) {
-    if (window.sizes[i] == x.dim(i) && window.steps[i] == 1) continue;
-    // A step past the axis picks one entry, and must not cost memory for the gap.
-    Dim step = Dim::min(std::abs(window.steps[i]), Dim::max(x.dim(i), 1));
-    before[i] = window.starts[i];
-    if (window.steps[i] < 0) {
-      placed = flip(placed, i);
-      before[i] = Dim::max(before[i] - Dim::max(window.sizes[i] - 1, 0) * step, 0);
-    }
-    if (step != 1) placed = spread(placed, i, step);
-    after[i] = x.dim(i) - before[i] - placed.dim(i);
-    Tensor offset = positions_along(x, i) - before[i];
+    if (is_whole_axis(window, i)) continue;
+    auto [first, step] = ascending(window, i);
+    Tensor offset = positions_along(x, i) - first;
     is_updated = logical_and(is_updated, greater_equal(offset, 0));
-    is_updated = logical_and(is_updated, less(offset, placed.dim(i)));
+    is_updated = logical_and(is_updated, less(offset, window.sizes[i] * step));
     if (step != 1) is_updated = logical_and(is_updated, equal(fmod(offset, step), 0));
   }
-  return where(is_updated, pad_ends(placed, 0, before, after, "constant"), x);
+  return where(is_updated, placed_among_zeros(broadcast_to(update, window.sizes), window), x);
 }
 
 } // namespace sartor::ops
+
+sartor::Tensor sartor::placed_among_zeros(const Tensor &part, const ops::Extract &window) {
+  Tensor placed = part;
+  Shape none(part.rank(), 0);
+  Shape before = none, after = none;
+  for (int64_t i = 0; i < part.rank(); ++i) {
+    if (ops::is_whole_axis(window, i)) continue;
+    auto [first, step] = ops::ascending(window, i);
+    if (window.steps[i] < 0) placed = flip(placed, i);
+    if (step != 1) placed = ops::spread(placed, i, step);
+    before[i] = first;
+    after[i] = window.x.dim(i) - first - placed.dim(i);
+  }
+  return before == none && after == none ? placed : pad_ends(placed, 0, before, after, "constant");
+}

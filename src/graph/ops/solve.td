@@ -1,10 +1,10 @@
-def FactorMatrices : GraphOp<"factor_matrices", [Internal, Routine]> {
+def FactorMatrices : GraphOp<"factor_matrices", [Internal, Routine, OwnGradient]> {
   let summary = "lu_factor, for float32 and float64.";
   let arguments = (ins Floats:$a);
   let results = (outs Many<Mixed>:$factors);
 }
 
-def SolveFactored : GraphOp<"solve_factored", [Internal, Routine]> {
+def SolveFactored : GraphOp<"solve_factored", [Internal, Routine, OwnGradient]> {
   let summary = "lu_solve, for matrices that all have the same batch axes.";
   let arguments = (ins Floats:$lu, Indices:$pivots, Floats:$b);
 }
@@ -25,7 +25,7 @@ def LuSolve : GraphOp<"lu_solve", [Composite]> {
   let arguments = (ins Floats:$lu, Indices:$pivots, Floats:$b);
 }
 
-def Solve : GraphOp<"solve", [Composite]> {
+def Solve : GraphOp<"solve", [Composite, OwnGradient]> {
   let summary = "The x for which a @ x equals b, a vector or matrices. Batch axes broadcast.";
   let description = [{ A singular matrix gives infinities or NaN. }];
   let arguments = (ins Floats:$a, Floats:$b);
@@ -36,7 +36,7 @@ def Inv : GraphOp<"inv", [Composite]> {
   let arguments = (ins Floats:$a);
 }
 
-def Det : GraphOp<"det", [Composite]> {
+def Det : GraphOp<"det", [Composite, OwnGradient]> {
   let summary = "The determinant of each square matrix.";
   let arguments = (ins Floats:$a);
 }

@@ -1,11 +1,7 @@
-#include "graph/rules.h"
+#include "graph/gradients.h"
 
 namespace sartor::ops {
 namespace {
-
-Tensor zeros_of(const Tensor &x, const Shape &shape) {
-  return broadcast_to(scalar_like(x, 0), shape);
-}
 
 void require_ascending(const Tensor &starts, const Dim &count) {
   Tensor place = positions_along(starts, 0);

@@ -1,4 +1,4 @@
-#include "graph/rules.h"
+#include "graph/gradients.h"
 
 #include <numbers>
 
@@ -89,6 +89,64 @@ Tensor Arccosh::decompose() const {
 Tensor Arctanh::decompose() const {
   Tensor rising = log1p(x);
   return (rising - log1p(-x)) * 0.5;
+}
+
+Exp::Gradients Exp::gradient(const Tensor &y, const Tensor &dy) const {
+  return {times_slope(dy, y)};
+}
+
+Log::Gradients Log::gradient(const Tensor &, const Tensor &dy) const {
+  return {times_slope(dy, 1 / x)};
+}
+
+Tanh::Gradients Tanh::gradient(const Tensor &y, const Tensor &dy) const {
+  return {dy * (1 - y * y)};
+}
+
+Erf::Gradients Erf::gradient(const Tensor &, const Tensor &dy) const {
+  return {dy * (exp(-(x * x)) * (2 * std::numbers::inv_sqrtpi))};
+}
+
+Log1p::Gradients Log1p::gradient(const Tensor &, const Tensor &dy) const {
+  return {times_slope(dy, 1 / (x + 1))};
+}
+
+Expm1::Gradients Expm1::gradient(const Tensor &, const Tensor &dy) const {
+  return {times_slope(dy, exp(x))};
+}
+
+Sin::Gradients Sin::gradient(const Tensor &, const Tensor &dy) const { return {dy * cos(x)}; }
+
+Cos::Gradients Cos::gradient(const Tensor &, const Tensor &dy) const { return {dy * -sin(x)}; }
+
+Arcsin::Gradients Arcsin::gradient(const Tensor &, const Tensor &dy) const {
+  return {times_slope(dy, 1 / cosine_from_sine(x))};
+}
+
+Arccos::Gradients Arccos::gradient(const Tensor &, const Tensor &dy) const {
+  return {times_slope(dy, -1 / cosine_from_sine(x))};
+}
+
+Arctan2::Gradients Arctan2::gradient(const Tensor &, const Tensor &dy) const {
+  Tensor squared = x1 * x1;
+  squared = squared + x2 * x2;
+  return {dy * divide_no_nan(x2, squared), dy * divide_no_nan(-x1, squared)};
+}
+
+Sinh::Gradients Sinh::gradient(const Tensor &, const Tensor &dy) const {
+  return {times_slope(dy, cosh(x))};
+}
+
+Cosh::Gradients Cosh::gradient(const Tensor &, const Tensor &dy) const {
+  return {times_slope(dy, sinh(x))};
+}
+
+Arcsinh::Gradients Arcsinh::gradient(const Tensor &y, const Tensor &dy) const {
+  return {dy / cosh(y)};
+}
+
+Arccosh::Gradients Arccosh::gradient(const Tensor &y, const Tensor &dy) const {
+  return {times_slope(dy, 1 / sinh(y))};
 }
 
 } // namespace sartor::ops

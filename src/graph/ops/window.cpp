@@ -1,5 +1,6 @@
 #include "graph/convolution.h"
 #include "graph/geometry.h"
+#include "graph/gradients.h"
 #include "graph/interpolation.h"
 
 namespace sartor::ops {
@@ -24,6 +25,16 @@ Shape gradient_shape(const ConvBackwardWeights &op) {
   if (op.groups < 1) fail("groups must be 1 or more, got ", op.groups);
   Dim depth = ImageShape::of(op.x, op.layout).channels / op.groups;
   return joined(Shape{ImageShape::of(op.dy, op.layout).channels, depth}, op.kernel);
+}
+
+/// For channels-last x and dy, in the shape of `filters`, which is [out, in / groups, kernel...].
+Tensor weight_gradient(const Tensor &x, const Tensor &dy, const WindowGeometry &g,
+                       const Shape &filters, int64_t groups) {
+  Tensor rows = patches_by_group(patches_of(x, g), groups);
+  Tensor errors = reshape(dy, {rows.dim(1), groups, filters[0] / groups});
+  Tensor products = matmul(transpose(errors, {1, 2, 0}), rows);
+  Tensor by_tap = reshape(products, {filters[0], g.taps(), filters[1]});
+  return reshape(transpose(by_tap, {0, 2, 1}), filters);
 }
 
 /// The taps of each [batch, window, tap, offset group], among [batch, offset group, spatial...].
@@ -91,14 +102,10 @@ std::vector<TensorType> ConvBackwardWeights::infer() const {
 std::vector<Tensor> ConvBackwardWeights::decompose() const {
   Shape filters = gradient_shape(*this);
   WindowGeometry g = conv_geometry(*this, filters, layout);
-  Tensor rows = patches_by_group(patches_of(to_channels_last(x, layout), g), groups);
-  Dim width = filters[0] / groups;
-  Tensor errors = reshape(to_channels_last(dy, layout), {rows.dim(1), groups, width});
-  Tensor products = matmul(transpose(errors, {1, 2, 0}), rows);
-  Tensor by_tap = reshape(products, {filters[0], g.taps(), filters[1]});
-  return {transpose(reshape(transpose(by_tap, {0, 2, 1}), filters),
+  Tensor errors = to_channels_last(dy, layout);
+  return {transpose(weight_gradient(to_channels_last(x, layout), errors, g, filters, groups),
                     inverse_permutation(weight_order(x.rank(), weight_layout))),
-          reshape(sum(errors, 0), {filters[0]})};
+          reshape(sum(errors, axis_range(0, x.rank() - 1)), {filters[0]})};
 }
 
 TensorType DeformConv::infer() const {
@@ -121,6 +128,17 @@ Tensor DeformConv::decompose() const {
                            {x.dim(0), g.windows(), g.taps(), x.dim(1)});
   Tensor y = convolve_patches(patches, weights, groups, g.output);
   return from_channels_last(bias ? y + bias : y);
+}
+
+Convolve::Gradients Convolve::gradient(const Tensor &, const Tensor &dy) const {
+  auto g = WindowGeometry::of(*this, kernel_of(weights));
+  Shape unreached;
+  for (int64_t i = 0; i < g.axes(); ++i)
+    unreached.push_back(g.padded()[i] - (output[i] - 1) * strides[i] - g.span(i));
+  return {conv_transpose(dy, weights, {},
+                         {strides, joined(g.before, g.after), dilations, groups, unreached,
+                          "explicit", "NHWC"}),
+          weight_gradient(x, dy, g, weights.shape(), groups)};
 }
 
 } // namespace sartor::ops

@@ -1,6 +1,6 @@
 // The primitive takes channels-last data. Each output's window starts at its index times the stride,
 // less `before`; whatever lies outside the data is skipped.
-def Convolve : GraphOp<"convolve", [Internal]> {
+def Convolve : GraphOp<"convolve", [Internal, OwnGradient]> {
   let summary = "Convolution of channels-last data with [out, in / groups, kernel...] weights.";
   let arguments = (ins Numbers:$x, Numbers:$weights, Int:$groups, IntList:$strides,
                    IntList:$dilations, SizeList:$before, SizeList:$output);

@@ -117,7 +117,12 @@ std::vector<Rule> elementwise_rules() {
       {"Floor", 6, unary<floor>},
       {"Greater", 7, binary<greater>},
       {"GreaterOrEqual", 12, binary<greater_equal>},
-      {"Identity", 1, [](Node &n) -> Results { return n.input(0); }},
+      {"Identity", 1,
+       [](Node &n) -> Results {
+         // Exporters store equal weights once. Each stays a tensor of its own, to be trained alone.
+         Tensor x = n.input(0);
+         return match<ops::Constant>(x) && is_float(x.dtype()) && x.rank() > 0 ? identity(x) : x;
+       }},
       {"IsInf", 10, infinite},
       {"IsNaN", 9, unary<isnan>},
       {"Less", 7, binary<less>},

@@ -278,6 +278,6 @@ sartor_status sartor_get_variable(const sartor_program *program, sartor_output *
 sartor_status sartor_set_variable(sartor_program *program, const sartor_input *value) {
   return guarded([&] {
     std::string_view name = &required(required(value, "an entry").name, "a name");
-    required(program, "a program").state.variables.set(name, view_of(*value, name, false));
+    required(program, "a program").state.variables.set({{{name, view_of(*value, name, false)}}});
   });
 }

@@ -13,6 +13,7 @@ const Routine &find_routine(std::string_view name) {
     add(fft_routines());
     add(lu_routines());
     add(list_routines());
+    add(rank_routines());
     add(sorting_routines());
     return routines;
   }();

@@ -27,6 +27,7 @@ struct Routine {
 std::vector<Routine> fft_routines();
 std::vector<Routine> lu_routines();
 std::vector<Routine> list_routines();
+std::vector<Routine> rank_routines();
 std::vector<Routine> sorting_routines();
 
 const Routine &find_routine(std::string_view name);

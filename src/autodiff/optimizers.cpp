@@ -1,0 +1,158 @@
+// The updates are ordinary assignments, with the same arithmetic as PyTorch's optimisers.
+#include "base/element.h"
+#include "base/memory.h"
+#include "graph/gradients.h"
+#include "sartor/training.h"
+
+namespace sartor {
+namespace {
+
+using Tensors = std::vector<Tensor>;
+
+void expect_share(std::string_view name, double value) {
+  if (!(value >= 0 && value < 1)) fail(name, " must be from 0 to below 1, got ", value);
+}
+
+void expect_amount(std::string_view name, double value) {
+  if (!(value >= 0) || std::isinf(value)) fail(name, " must be finite, and 0 or more, got ", value);
+}
+
+/// A variable and its gradient, in the type that updates are computed in.
+struct Trained {
+  std::string name;
+  Tensor variable, value, gradient;
+};
+
+/// What the optimisers share. It checks all that it is given before it assigns anything.
+class Optimizer {
+public:
+  Optimizer(std::string_view name, Graph &function, const Tensors &variables,
+            const Tensors &gradients, const Operand &learning_rate)
+      : name_(name), function_(function) {
+    if (variables.empty() || variables.size() != gradients.size())
+      fail("expected one variable or more, and a gradient for each, got ", variables.size(),
+           " and ", gradients.size());
+    for (size_t i = 0; i < variables.size(); ++i) add(variables[i], gradients[i]);
+    if (const auto *number = std::get_if<double>(&learning_rate.value))
+      expect_amount("learning_rate", *number);
+    const auto *tensor = std::get_if<Tensor>(&learning_rate.value);
+    if (tensor && *tensor && (!is_float(tensor->dtype()) || tensor->rank() != 0))
+      fail("learning_rate must be a number or a scalar of floats, got ", tensor->type());
+    rate = tensor ? astype(*tensor, DType::float64)
+                  : constant(function, Array::scalar(1.0)) * learning_rate;
+  }
+
+  /// A variable that starts at zero. Another function's optimiser of this kind shares it.
+  Tensor state(std::string_view kind, const std::string &owner, const TensorType &type) {
+    std::string name = message(name_, ".", kind, ".", owner);
+    for (const Port &port : function_.variables())
+      if (port.name == name && port.type == type) return function_.tensor(name);
+    // Pages of zeros take no memory until they are written, which these never are.
+    Ints shape = evaluate(type.shape, {});
+    auto pages = allocate_pages(element_count(shape) * dtype_size(type.dtype));
+    Tensor zeros = variable(function_, name, Array::view(type.dtype, shape, pages.get(), pages));
+    name_tensor(name, zeros);
+    return zeros;
+  }
+
+  std::vector<Trained> trained;
+  /// A float64 scalar.
+  Tensor rate;
+
+private:
+  void add(const Tensor &given, const Tensor &gradient) {
+    // Building an op on it finds the variable that a constant has become.
+    Tensor variable = match<ops::Identity>(identity(given)).value().x;
+    auto op = match<ops::Variable>(variable);
+    if (!op || !is_float(variable.dtype()) || is_storage(variable.dtype()))
+      fail("expected a variable of floats, got ", op ? "one of " : "another ", variable.type());
+    if (std::ranges::find(trained, op->name, &Trained::name) != trained.end())
+      fail("expected each variable once, got ", quote(op->name), " again");
+    if (gradient.type().is_ranked() && gradient.type() != variable.type())
+      fail("the gradient of ", quote(op->name), " must be ", variable.type(), ", got ",
+           gradient.type());
+    DType dtype = computed_type(variable.dtype());
+    Tensor value = astype(variable, dtype);
+    trained.push_back({op->name, variable, value, reshape(astype(gradient, dtype), value.shape())});
+  }
+
+  std::string_view name_;
+  Graph &function_;
+};
+
+/// Errors and new ops name the caller, unless the Python package has said where that is.
+void as_caller(std::string_view name, Graph &function, const Operand &argument,
+               const std::function<void()> &build) {
+  if (OriginScope::is_open(function)) return build();
+  std::string origin = message(describe_site(argument.site), " (", name, ")");
+  OriginScope scope(function, origin);
+  in_context(origin, build);
+}
+
+void add_adam(std::string_view name, Graph &function, const Tensors &variables,
+              const Tensors &gradients, const Operand &learning_rate, const AdamOptions &options,
+              double decoupled_decay) {
+  expect_share("beta1", options.beta1);
+  expect_share("beta2", options.beta2);
+  expect_amount("epsilon", options.epsilon);
+  expect_amount("weight_decay", options.weight_decay + decoupled_decay);
+  Optimizer optimizer(name, function, variables, gradients, learning_rate);
+  Tensor steps = optimizer.state("steps", optimizer.trained[0].name, {DType::int64, {}});
+  function.assign(steps, steps + 1);
+  Tensor count = astype(steps, DType::float64);
+  Tensor step_size = optimizer.rate / (1 - power(options.beta1, count));
+  Tensor unbiasing = rsqrt(1 - power(options.beta2, count));
+  Tensor kept = 1 - optimizer.rate * decoupled_decay;
+  for (const auto &[owner, variable, value, given] : optimizer.trained) {
+    DType dtype = value.dtype();
+    Tensor gradient = options.weight_decay == 0 ? given : given + value * options.weight_decay;
+    Tensor mean = optimizer.state("mean", owner, value.type());
+    Tensor squares = optimizer.state("square", owner, value.type());
+    function.assign(mean, mean + (gradient - mean) * (1 - options.beta1));
+    Tensor faded = squares * options.beta2;
+    function.assign(squares, faded + gradient * (1 - options.beta2) * gradient);
+    Tensor root = sqrt(squares);
+    Tensor direction = mean / (root * astype(unbiasing, dtype) + options.epsilon);
+    Tensor change = direction * astype(step_size, dtype);
+    Tensor decayed = decoupled_decay == 0 ? value : value * astype(kept, dtype);
+    function.assign(variable, astype(decayed - change, variable.dtype()));
+  }
+}
+
+} // namespace
+
+void sgd(Graph &function, const Tensors &variables, const Tensors &gradients,
+         const Operand &learning_rate, const SgdOptions &options) {
+  as_caller("sgd", function, learning_rate, [&] {
+    expect_share("momentum", options.momentum);
+    expect_amount("weight_decay", options.weight_decay);
+    if (options.nesterov && options.momentum == 0) fail("nesterov needs a momentum above 0, got 0");
+    Optimizer optimizer("sgd", function, variables, gradients, learning_rate);
+    for (const auto &[owner, variable, value, given] : optimizer.trained) {
+      Tensor direction = options.weight_decay == 0 ? given : given + value * options.weight_decay;
+      if (options.momentum != 0) {
+        Tensor velocity = optimizer.state("velocity", owner, value.type());
+        function.assign(velocity, velocity * options.momentum + direction);
+        direction = options.nesterov ? direction + velocity * options.momentum : velocity;
+      }
+      Tensor change = direction * astype(optimizer.rate, value.dtype());
+      function.assign(variable, astype(value - change, variable.dtype()));
+    }
+  });
+}
+
+void adam(Graph &function, const Tensors &variables, const Tensors &gradients,
+          const Operand &learning_rate, const AdamOptions &options) {
+  as_caller("adam", function, learning_rate,
+            [&] { add_adam("adam", function, variables, gradients, learning_rate, options, 0); });
+}
+
+void adamw(Graph &function, const Tensors &variables, const Tensors &gradients,
+           const Operand &learning_rate, const AdamwOptions &options) {
+  as_caller("adamw", function, learning_rate, [&] {
+    add_adam("adamw", function, variables, gradients, learning_rate,
+             {options.beta1, options.beta2, options.epsilon, 0}, options.weight_decay);
+  });
+}
+
+} // namespace sartor

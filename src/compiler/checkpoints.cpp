@@ -1,0 +1,30 @@
+#include "sartor/training.h"
+
+#include "base/archives/safetensors.h"
+#include "base/draft_file.h"
+#include "base/message.h"
+#include "runtime/program_state.h"
+#include "sartor/array_files.h"
+
+namespace sartor {
+
+void save_checkpoint(const Program &program, const std::filesystem::path &path) {
+  NamedArrays values = ProgramState::of(program).variables.current();
+  DraftFile(path)
+      .write([&](std::ostream &file) { write_safetensors(file, values); })
+      .sync()
+      .commit();
+}
+
+void load_checkpoint(Program &program, const std::filesystem::path &path) {
+  NamedArrays values = load_safetensors(path);
+  in_context(path.string(), [&] {
+    std::vector<std::string> missing;
+    for (const auto &[name, array] : ProgramState::of(program).variables.current())
+      if (!values.find(name)) missing.push_back(quote(name));
+    if (!missing.empty()) fail("expected a value for each variable, got none for ", join(missing));
+    program.set_variables(values);
+  });
+}
+
+} // namespace sartor

@@ -1,0 +1,11 @@
+// Lets a run write variables in place, where that cannot be told from writing them anew.
+#pragma once
+
+#include "cpu/buffer_table.h"
+
+namespace sartor::cpu {
+
+/// Marks the outputs of a finished plan that may take the memory of their variables' inputs.
+void mark_overwriting(const Graph &graph, BufferTable &buffers, plan::PlanT &plan);
+
+} // namespace sartor::cpu

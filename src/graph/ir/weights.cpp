@@ -1,0 +1,63 @@
+// Turns the weights of a loaded model into variables.
+#include "graph/ir/dialect.h"
+
+#include "graph/gradients.h"
+
+namespace sartor {
+namespace {
+
+/// Exporters store equal weights once, and give the others as identities of that one.
+std::optional<Array> stored_value(Tensor tensor) {
+  while (auto copy = match<ops::Identity>(tensor)) tensor = copy->x;
+  if (auto op = match<ops::Constant>(tensor)) return op->value;
+  if (auto op = match<ops::Variable>(tensor)) return op->initial;
+  auto op = match<ops::DefaultInput>(tensor);
+  return op && to_static(op->shape) ? std::optional(op->value) : std::nullopt;
+}
+
+bool is_weight(const Tensor &tensor) {
+  return carries_gradient(tensor) && !match<ops::Variable>(tensor) && stored_value(tensor);
+}
+
+/// The caller may hold the input's tensor, so its op stays, in a block that is no part of the
+/// graph.
+void retire_default_input(GraphState &state, const Node &node) {
+  auto op = ops::DefaultInput::read(node.args());
+  std::erase_if(state.ports.at(op.function).default_inputs,
+                [&](const Port &port) { return port.name == op.name; });
+  Block attic = trace_block(node.graph(), {}, [](auto &) { return std::vector<Tensor>(); });
+  Handles::op(node)->moveBefore(&Handles::block(attic)->back());
+}
+
+} // namespace
+
+Tensor Graph::make_variable(const std::string &name) {
+  Tensor weight = tensor(name);
+  if (match<ops::Variable>(weight)) return weight;
+  std::optional<Array> value = is_weight(weight) ? stored_value(weight) : std::nullopt;
+  std::optional<Node> node = producer_of(weight);
+  if (!value || !node)
+    fail("make_variable: expected a constant of floats for ", quote(name), ", got ", weight.type(),
+         node ? message(" from ", node->def().name) : "");
+  Tensor made =
+      build_before(*node, [&] { return std::vector{sartor::variable(*this, name, *value)}; })[0];
+  mlir::Value before = Handles::value(weight), after = Handles::value(made);
+  before.replaceAllUsesWith(after);
+  for (auto &entry : state_->named_values)
+    if (entry.second == before) entry.second = after;
+  state_->made_variables[before] = after;
+  if (node->is<ops::DefaultInput>()) retire_default_input(*state_, *node);
+  return made;
+}
+
+std::vector<Port> Graph::weights() const {
+  TensorNames names = names_of(*this);
+  std::vector<Port> found;
+  for (const Node &node : body_of(*this).nodes())
+    for (const Tensor &result : node.results())
+      if (names.contains(id_of(result)) && is_weight(result) && result.rank() > 0)
+        found.push_back({names.at(id_of(result)).front(), result.type()});
+  return found;
+}
+
+} // namespace sartor
