@@ -94,7 +94,7 @@ lint: build-tests
 	$(VENV)/ruff format --check
 	$(VENV)/ruff check
 	MYPYPATH=build/python $(VENV)/mypy -p sartor
-	MYPYPATH=build/python $(VENV)/mypy tools/opgen bench examples/shapes
+	MYPYPATH=build/python $(VENV)/mypy tools/opgen bench examples
 	@echo clang-tidy; printf '%s\n' $(filter-out %.h,$(CPP_FILES)) | \
 		xargs -P "$$(nproc)" -n 1 clang-tidy-22 -p build --quiet
 
@@ -118,6 +118,7 @@ $(MODELS)/complete: bench/architectures.py bench/export_models.py
 	@touch $@
 
 test-models: build-tests models
+	@scripts/setup.sh models
 	@ninja -C build runtime-aarch64
 	$(PYTHON_RUN) -m pytest tests/models
 

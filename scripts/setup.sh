@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what a make target is missing: Debian's packages, and Python's into .cache/.
-# Usage: scripts/setup.sh runtime|build|test|deb|wheel|lint|peers|torch
+# Usage: scripts/setup.sh runtime|build|test|deb|wheel|models|lint|peers|torch
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -83,7 +83,7 @@ test)
   [ -d .cache/onnx-1.22/onnx ] || $venv/bin/pip install -q --target .cache/onnx-1.22 --no-deps onnx==1.22.0
   ;;
 deb) system_packages dpkg-dev file ;;
-wheel) python_packages wheel ;;
+wheel | models) python_packages "$1" ;;
 lint)
   system_packages clang-format-22 clang-tidy-22
   python_packages lint
@@ -94,5 +94,5 @@ peers)
   $venv/bin/pip install -q sympy
   ;;
 torch) torch_environment ;;
-*) die "expected runtime, build, test, deb, wheel, lint, peers or torch, got '${1:-}'" ;;
+*) die "expected runtime, build, test, deb, wheel, models, lint, peers or torch, got '${1:-}'" ;;
 esac

@@ -33,13 +33,11 @@ public:
       fail("expected one variable or more, and a gradient for each, got ", variables.size(),
            " and ", gradients.size());
     for (size_t i = 0; i < variables.size(); ++i) add(variables[i], gradients[i]);
-    if (const auto *number = std::get_if<double>(&learning_rate.value))
-      expect_amount("learning_rate", *number);
-    const auto *tensor = std::get_if<Tensor>(&learning_rate.value);
-    if (tensor && *tensor && (!is_float(tensor->dtype()) || tensor->rank() != 0))
-      fail("learning_rate must be a number or a scalar of floats, got ", tensor->type());
-    rate = tensor ? astype(*tensor, DType::float64)
-                  : constant(function, Array::scalar(1.0)) * learning_rate;
+    Tensor given = as_tensor(learning_rate);
+    if (!is_float(given.dtype()) || given.rank() != 0)
+      fail("learning_rate must be a number or a scalar of floats, got ", given.type());
+    expect_amount("learning_rate", float_scalar(given).value_or(0));
+    rate = astype(given, DType::float64);
   }
 
   /// A variable that starts at zero. Another function's optimiser of this kind shares it.
@@ -60,6 +58,13 @@ public:
   Tensor rate;
 
 private:
+  Tensor as_tensor(const Operand &operand) const {
+    if (const auto *tensor = std::get_if<Tensor>(&operand.value)) return *tensor;
+    if (const auto *array = std::get_if<Array>(&operand.value)) return function_.constant(*array);
+    const auto *whole = std::get_if<Dim>(&operand.value);
+    return function_.constant(Array::scalar(whole ? static_cast<double>(whole->value()) : std::get<double>(operand.value)));
+  }
+
   void add(const Tensor &given, const Tensor &gradient) {
     // Building an op on it finds the variable that a constant has become.
     Tensor variable = match<ops::Identity>(identity(given)).value().x;

@@ -16,10 +16,8 @@ namespace sartor::cpu {
 namespace {
 
 /// Gives the name of the method, where there is a choice.
-std::string_view generate_anchored(Kernel &kernel, const LoweringOptions &options) {
+std::string_view generate_anchored(Kernel &kernel, const std::optional<WinogradPlan> &winograd) {
   const Node &anchor = kernel.region.anchor();
-  std::optional<WinogradPlan> winograd;
-  if (options.winograd) winograd = plan_winograd(kernel.region, kernel.target);
   if (auto reduce = anchor.as<ops::Reduce>())
     generate_reduction(kernel, *reduce);
   else if (auto cumulate = anchor.as<ops::Cumulate>())
@@ -141,15 +139,19 @@ private:
       auto place = std::ranges::find(theirs, id_of(tensor), id_of);
       return place == theirs.end() ? tensor : ours[place - theirs.begin()];
     };
+    int handed = -1;
+    auto number_of = [&](KernelBuffer buffer) {
+      if (const auto *tensor = std::get_if<Tensor>(&buffer)) return buffers_.of(own(*tensor));
+      if (const auto *handover = std::get_if<Handover>(&buffer))
+        return handed < 0 ? handed = buffers_.add(TensorType{DType::uint8, {handover->bytes}}) : handed;
+      auto &data = std::get<ConstantData>(buffer);
+      if (data.source) data.source = own(data.source);
+      return buffers_.add(data);
+    };
     for (const Recipe &recipe : generated.recipes) {
       plan::LaunchT launch = recipe.launch;
       launch.label += origins_of(chain);
-      for (KernelBuffer buffer : recipe.buffers) {
-        auto *data = std::get_if<ConstantData>(&buffer);
-        if (data && data->source) data->source = own(data->source);
-        launch.buffers.push_back(data ? buffers_.add(*data)
-                                      : buffers_.of(own(std::get<Tensor>(buffer))));
-      }
+      for (const KernelBuffer &buffer : recipe.buffers) launch.buffers.push_back(number_of(buffer));
       if (launch.weights >= 0) launch.weights = launch.buffers[launch.weights];
       std::vector<int> used = launch.buffers;
       buffers_.use(used, add_step(steps, std::move(launch)));
@@ -169,10 +171,14 @@ private:
     };
     std::string_view name = region.core ? region.core->def().name : "loop";
     if (element_count(region.computed.shape()) == 0) return recipes;
+    std::optional<WinogradPlan> winograd;
+    if (options_.winograd && region.core && regions.size() == 1) winograd = plan_winograd(region, target_);
+    if (winograd && !winograd->has_constant_weights)
+      add([&](auto stages) { return generate_winograd_weights(stages[0], *winograd), "winograd"; });
     if (regions.size() > 1)
       add([&](auto stages) { return generate_chain(chain.kind, stages); });
     else if (region.core && is_anchor(role_of(*region.core)))
-      add([&](auto stages) { return generate_anchored(stages[0], options_); });
+      add([&](auto stages) { return generate_anchored(stages[0], winograd); });
     else
       for (const Piece &piece : pieces_of(region))
         add([&](auto stages) { return generate_loop(stages[0], piece), name; });

@@ -91,6 +91,11 @@ Pointer Kernel::add_constant(ConstantData data, DType dtype) {
   return code.buffer(static_cast<int>(parts_.buffers.size()) - 1, dtype);
 }
 
+Pointer Kernel::add_handover(int64_t elements, DType dtype) {
+  parts_.buffers.emplace_back(Handover{elements * dtype_size(dtype)});
+  return code.buffer(static_cast<int>(parts_.buffers.size()) - 1, dtype);
+}
+
 void Kernel::announce_weights(int64_t part_count) {
   if (parts_.weights >= 0) return;
   parts_.weights = static_cast<int>(parts_.buffers.size()) - 1;

@@ -17,8 +17,13 @@ struct ConstantData {
   std::function<void(const Array &source, std::byte *)> write = nullptr;
 };
 
+/// Bytes that one launch of a region hands to the next.
+struct Handover {
+  int64_t bytes;
+};
+
 /// A tensor of the graph around the region, or data of the kernel's own.
-using KernelBuffer = std::variant<Tensor, ConstantData>;
+using KernelBuffer = std::variant<Tensor, ConstantData, Handover>;
 
 /// See plan.fbs.
 struct Fault {
@@ -79,6 +84,8 @@ public:
   /// Over the shape of `region.computed`.
   Access output();
   Pointer add_constant(ConstantData data, DType dtype);
+  /// A region has one at most.
+  Pointer add_handover(int64_t elements, DType dtype);
   /// Lets the launch before prefetch the latest constant, of which tile t starts with part t.
   void announce_weights(int64_t part_count);
   /// What to prefetch as `tile` ends: `next`, or after a thread's last tile, the next launch's.

@@ -59,6 +59,51 @@ void pack_transposed(const Access &source, const Position &batch, const MergedAx
   });
 }
 
+/// Where each tap of a convolution's weights lies from the first, if they lie close together.
+std::optional<Ints> close_taps(const Weights &weights) {
+  constexpr int64_t most_taps = 64, most_gap = 3;
+  const StridedView &view = weights.view;
+  int64_t depth_axis = std::ssize(view.shape) - 2;
+  if (view.strides.back() == 1 || !to_static(joined(view.shape, view.strides))) return std::nullopt;
+  int64_t count = element_count(sublist(view.shape, weights.batch_rank, depth_axis)).value();
+  if (count < 2 || count > most_taps) return std::nullopt;
+  Ints taps = offsets_of(view, weights.batch_rank, depth_axis);
+  auto [lowest, highest] = std::ranges::minmax(taps);
+  return highest - lowest < count * most_gap ? std::optional(taps) : std::nullopt;
+}
+
+/// Loads vectors of taps, and transposes them. Columns past the end repeat the last one.
+void pack_taps(const Access &source, const Position &batch, const Ints &taps,
+               const Value &first_column, int64_t panel_width, int width, const Pointer &target) {
+  Code &code = *target.code;
+  int64_t column_axis = std::ssize(source.view.shape) - 1;
+  int64_t depth = source.view.shape[column_axis - 1].value();
+  Value last_column = code.size(source.view.shape.back() - 1);
+  auto [lowest, highest] = std::ranges::minmax(taps);
+  int64_t span = highest - lowest + 1;
+  Value mask = span < width ? code.first_lanes(code.size(span), width) : Value();
+  auto pack = [&](const Value &row, const Value &column) {
+    for (int64_t begin = lowest; begin <= highest; begin += width) {
+      // The last vector overlaps the one before, so that it reads nothing past the taps.
+      int64_t start = std::max(std::min(begin, highest + 1 - width), lowest);
+      Values square;
+      for (int i = 0; i < width; ++i) {
+        Value number = first_column + column + i;
+        if (source.view.shape.back() % panel_width != 0) number = lesser(number, last_column);
+        Position position = batch.at(column_axis - 1, row).at(column_axis, number);
+        square.push_back((source.base + position.offset_in(code, source.view) + start).load(width, mask));
+      }
+      square = transposed(square);
+      for (int64_t tap = 0; tap < std::ssize(taps); ++tap)
+        if (taps[tap] >= begin && taps[tap] < begin + width)
+          (target + ((row + tap * depth) * panel_width + column)).store(square[taps[tap] - start]);
+    }
+  };
+  code.loop(0, depth, 1, [&](const Value &row) {
+    code.loop(0, panel_width, width, [&](const Value &column) { pack(row, column); });
+  });
+}
+
 } // namespace
 
 Dim Weights::depth() const {
@@ -108,21 +153,24 @@ void pack_panel(Kernel &kernel, const Weights &weights, const Position &batch, c
   Value first = panel * panel_width;
   if (rows.size() == 1 && view.strides[rows[0].axis] == 1 && view.strides.back() != 1)
     return pack_transposed(source, batch, rows[0], first, panel_width, width, target);
+  if (std::optional<Ints> taps = close_taps(weights))
+    return pack_taps(source, batch, *taps, first, panel_width, width, target);
   // Columns past the end hold zeros: what was there before might be subnormal, and slow.
-  code.loop(0, panel_width, width, [&](const Value &column) {
-    Value left = code.size(weights.columns()) - (first + column);
-    auto copy = [&](const Value &mask) {
-      code.loop(0, code.size(weights.depth()), 1, [&](const Value &row) {
+  Value left = code.size(weights.columns()) - first;
+  auto copy = [&](bool is_whole) {
+    code.loop(0, code.size(weights.depth()), 1, [&](const Value &row) {
+      for (int64_t column = 0; column < panel_width; column += width) {
         Position position = (batch + Position::of(row, rows)).at(last, first + column);
+        Value mask = is_whole ? Value() : code.first_lanes(greater_of(left - column, 0), width);
         Value loaded = load(source, position, {last, width, mask});
         (target + row * panel_width + column).store(splat(loaded, width));
-      });
-    };
-    if (weights.columns() % panel_width == 0)
-      copy({});
-    else
-      code.when(width <= left, [&] { copy({}); }, [&] { copy(code.first_lanes(left, width)); });
-  });
+      }
+    });
+  };
+  if (weights.columns() % panel_width == 0)
+    copy(true);
+  else
+    code.when(panel_width <= left, [&] { copy(true); }, [&] { copy(false); });
 }
 
 } // namespace sartor::cpu

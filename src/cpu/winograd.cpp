@@ -65,15 +65,8 @@ public:
         panels_(ceil_divide(filters_, width_)), depth_(round_up(channels_, lanes_)),
         // The spare vector keeps patches from sharing their sets of the cache.
         input_step_(points_ * depth_ + lanes_), product_step_(points_ * width_ + lanes_) {
-    StridedView view = convolution_weights(kernel.region, op_).view;
-    auto write = [view, transforms = transforms_, width = width_](const Array &source,
-                                                                  std::byte *target) {
-      write_transformed(source, view, transforms, width, reinterpret_cast<float *>(target));
-    };
-    weights_ = kernel.add_constant({panels_ * panel_size() * dtype_size(dtype),
-                                    kernel.region.resolve(op_.weights).first, write},
-                                   dtype);
-    kernel.announce_weights(panels_);
+    weights_ = plan.has_constant_weights ? constant_weights()
+                                         : kernel.add_handover(panels_ * panel_size(), dtype);
     zeros_ = kernel.add_constant({depth_ * dtype_size(dtype)}, dtype);
     Dim most_patches = ceil_divide(plan.patches, plan.blocks);
     inputs_ = kernel.add_scratch(most_patches * input_step_, dtype);
@@ -110,6 +103,19 @@ private:
   };
 
   int64_t panel_size() const { return points_ * channels_ * width_; }
+
+  Pointer constant_weights() {
+    StridedView view = convolution_weights(kernel_.region, op_).view;
+    auto write = [view, transforms = transforms_, width = width_](const Array &source,
+                                                                  std::byte *target) {
+      write_transformed(source, view, transforms, width, reinterpret_cast<float *>(target));
+    };
+    Pointer weights = kernel_.add_constant({panels_ * panel_size() * dtype_size(dtype),
+                                            kernel_.region.resolve(op_.weights).first, write},
+                                           dtype);
+    kernel_.announce_weights(panels_);
+    return weights;
+  }
 
   Corner corner_of(const Value &patch) const {
     auto [rest, column] = split_index(patch, plan_.patch_columns);
@@ -220,6 +226,35 @@ private:
 };
 
 } // namespace
+
+void generate_winograd_weights(Kernel &kernel, const WinogradPlan &plan) {
+  Code &code = kernel.code;
+  auto op = ops::Convolve::read(kernel.region.anchor().args());
+  WinogradTransforms transforms(plan.outputs);
+  int64_t side = transforms.points(), width = plan.tile.width();
+  int lanes = plan.tile.lanes;
+  int64_t matrix = op.weights.dim(1).value() * width;
+  int64_t panels = ceil_divide(op.weights.dim(0).value(), width);
+  Pointer given = kernel.add_scratch(matrix * taps * taps, dtype);
+  Pointer transformed = kernel.add_handover(panels * side * side * matrix, dtype);
+  kernel.for_each_tile(panels, panels * side * side * matrix, [&](const Value &panel) {
+    pack_panel(kernel, convolution_weights(kernel.region, op), {}, panel, width, given);
+    // One row of points at a time: all of them would be more streams than the cache has ways.
+    for (int row = 0; row < side; ++row)
+      code.loop(0, matrix, lanes, [&](const Value &place) {
+        Values half;
+        for (int64_t column = 0; column < taps; ++column) {
+          Values weights;
+          for (int64_t tap = column; tap < int64_t{taps} * taps; tap += taps)
+            weights.push_back((given + (place + tap * matrix)).load(lanes));
+          half.push_back(transforms.of_weights(weights, row));
+        }
+        for (int column = 0; column < side; ++column)
+          (transformed + (((panel * side + row) * side + column) * matrix + place))
+              .store(transforms.of_weights(half, column));
+      });
+  });
+}
 
 void generate_winograd(Kernel &kernel, const WinogradPlan &plan) {
   WinogradGenerator(kernel, plan).generate();

@@ -13,10 +13,13 @@ struct WinogradPlan {
   /// Patches are shared evenly among blocks, whose transforms stay in the cache.
   Dim patch_rows, patch_columns, patches, blocks;
   TileShape tile;
+  /// Others are transformed in each run, by a launch of their own.
+  bool has_constant_weights;
 };
 
 /// Empty unless the region holds such a convolution, and a direct one would be slower.
 std::optional<WinogradPlan> plan_winograd(const Region &region, const Target &target);
+void generate_winograd_weights(Kernel &kernel, const WinogradPlan &plan);
 void generate_winograd(Kernel &kernel, const WinogradPlan &plan);
 
 } // namespace sartor::cpu

@@ -13,6 +13,7 @@ namespace {
 // The choice must not depend on the threads, so it is made for two.
 constexpr double assumed_threads = 2;
 constexpr int64_t assumed_image_side = 32;
+constexpr int64_t assumed_training_batch = 16;
 // For one core: cold weights, and those that it reads again from the shared cache.
 constexpr double memory_bytes_per_cycle = 5;
 constexpr double shared_cache_bytes_per_cycle = 9;
@@ -24,6 +25,7 @@ constexpr int64_t least_streaming_block_patches = 24;
 
 struct Layer {
   int64_t images, height, width, channels, filters;
+  bool has_constant_weights;
   const Target &target;
 
   int64_t patches(int outputs) const {
@@ -60,7 +62,8 @@ struct Layer {
     double vectors =
         static_cast<double>(ceil_divide(channels, lanes)) * (blocks == 1 ? assumed_threads : 1) +
         static_cast<double>(ceil_divide(filters, lanes));
-    return product_cycles(points, patches(outputs), blocks) +
+    double writing = has_constant_weights ? 0 : static_cast<double>(weight_bytes(points)) / shared_cache_bytes_per_cycle;
+    return product_cycles(points, patches(outputs), blocks) + writing / assumed_threads +
            static_cast<double>(points * patches(outputs)) * vectors *
                cycles_per_transformed_vector / assumed_threads;
   }
@@ -69,8 +72,7 @@ struct Layer {
 bool is_plain_3x3(const Region &region, const ops::Convolve &op) {
   return op.x.dtype() == DType::float32 && op.groups == 1 && op.x.rank() == 4 &&
          kernel_of(op.weights) == Ints{3, 3} && op.strides == Ints{1, 1} &&
-         op.dilations == Ints{1, 1} && !is_shallow_convolution(region.anchor()) &&
-         can_pack_ahead(region, convolution_weights(region, op));
+         op.dilations == Ints{1, 1} && !is_shallow_convolution(region.anchor());
 }
 
 } // namespace
@@ -83,11 +85,14 @@ std::optional<WinogradPlan> plan_winograd(const Region &region, const Target &ta
     constexpr int64_t ample = 4096;
     return size.is_constant() ? std::min(size.value(), ample) : assumed;
   };
-  Layer layer{size_or(shape[0], 1),
+  bool is_constant = can_pack_ahead(region, convolution_weights(region, *op));
+  // Weights that change are being trained, and that is done in batches.
+  Layer layer{size_or(shape[0], is_constant ? 1 : assumed_training_batch),
               size_or(shape[1], assumed_image_side),
               size_or(shape[2], assumed_image_side),
               op->weights.dim(1).value(),
               op->weights.dim(0).value(),
+              is_constant,
               target};
   int outputs = layer.winograd_cycles(4) < layer.winograd_cycles(2) ? 4 : 2;
   double direct = layer.product_cycles(9, layer.images * layer.height * layer.width, 1);
@@ -103,7 +108,7 @@ std::optional<WinogradPlan> plan_winograd(const Region &region, const Target &ta
   return WinogradPlan{
       outputs, rows,
       columns, patches,
-      blocks,  TileShape::fitted(target, DType::float32, ceil_divide(patches, blocks), shape[3])};
+      blocks,  TileShape::fitted(target, DType::float32, ceil_divide(patches, blocks), shape[3]), is_constant};
 }
 
 } // namespace sartor::cpu

@@ -65,6 +65,15 @@ Values WinogradTransforms::of_products(const Values &products) const {
   return results;
 }
 
+Value WinogradTransforms::of_weights(const Values &weights, int point) const {
+  Value total;
+  for (size_t tap = 0; double factor : weight_factors(point)) {
+    if (factor != 0) total = add_scaled(total, weights[tap], factor);
+    ++tap;
+  }
+  return total;
+}
+
 std::array<double, WinogradTransforms::taps> WinogradTransforms::weight_factors(int point) const {
   if (point == points() - 1) return {0, 0, 1};
   std::vector<double> finite{0};

@@ -18,6 +18,7 @@ public:
 
   Values of_data(const Values &data) const;
   Values of_products(const Values &products) const;
+  Value of_weights(const Values &weights, int point) const;
   /// What each tap's weight counts for at one point.
   std::array<double, taps> weight_factors(int point) const;
 

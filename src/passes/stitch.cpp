@@ -8,6 +8,7 @@
 
 #include "graph/rewrite.h"
 #include "graph/rules.h"
+#include "base/polynomial.h"
 #include "passes/roles.h"
 #include "passes/views.h"
 #include "passes/windows.h"
@@ -21,6 +22,13 @@ namespace {
 // These keep a kernel's code, and the recursion over its ops, small.
 constexpr int max_region_ops = 48;
 constexpr int max_view_chain = 16;
+
+/// Rows that lie across memory cost a cache line for each step of each register tile.
+bool is_worth_transposing(const ops::BatchMatmul &op) {
+  constexpr int64_t least_columns = 128, least_rows = 32, least_depth = 64;
+  return provably_at_most(least_columns, op.x2.dim(-1)) && provably_at_most(least_rows, op.x1.dim(-2)) &&
+         !provably_at_most(op.x1.dim(-1), least_depth - 1) && match<ops::Transpose>(op.x1);
+}
 
 struct Region {
   const void *root;
@@ -84,6 +92,8 @@ private:
   /// Whether `user` can read a tensor that lies as `view` says.
   static bool accepts(const Node &user, const Tensor &tensor, const StridedView &view) {
     if (role_of(user) == Role::outside) return false;
+    if (auto product = user.as<ops::BatchMatmul>(); product && product->x1.is(tensor))
+      return view.has_dense_rows() || !is_worth_transposing(*product);
     bool is_window_data =
         (user.is<ops::Convolve>() || user.is<ops::Pool>()) && user.operands()[0].is(tensor);
     if (!is_window_data || view.has_dense_rows()) return true;

@@ -6,7 +6,8 @@ from support import NARROW_CPU, compile_guarded
 
 import sartor as s
 
-STEP = 1e-6
+STEPS = {8: (1e-6, 1e-5), 4: (3e-3, 1e-2), 2: (0.1, 0.1)}
+"""The step and the tolerance, by the bytes of the narrowest float."""
 
 
 def has_gradient(x):
@@ -64,10 +65,11 @@ def check_slopes(function, gradients, arrays, varied, step, tolerance):
             )
 
 
-def check_gradients(build, arrays, fixed=(), orders=2, step=STEP, tolerance=1e-5):
+def check_gradients(build, arrays, fixed=(), orders=2):
     """The first gradient as compiled at known and at symbolic sizes, and the second interpreted."""
     varied = [i for i, array in enumerate(arrays) if has_gradient(array)]
     known = range(len(arrays))
+    step, tolerance = STEPS[min(arrays[i].real.itemsize for i in varied)]
     for order in range(orders):
         scalar = compiled(
             lambda *x, f=build: weighted_sum(as_list(f(*x))),

@@ -95,3 +95,20 @@ def test_bands(shape, window, options, tmp_path):
     runs = [{"x": normal(n, 9, height, width)} for n, height, width in [*sizes, (2, 37, 35)]]
     assert "band" in methods(model, runs[-1], tmp_path)
     check_on_every_target(model, runs, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("shape", "weights", "options", "method"),
+    [
+        ((2, 37, 14, 18), (45, 37, 3, 3), {"pads": [1] * 4}, "winograd"),
+        ((4, 64, 6, 6), (64, 64, 3, 3), {}, "winograd"),
+        ((2, 9, 7, 8), (21, 9, 3, 3), {"strides": [2, 1]}, "convolve"),
+        ((2, 18, 7, 8), (38, 9, 5, 4), {"group": 2}, "convolve"),
+        ((2, 9, 11), (32, 9, 2), {}, "convolve"),
+    ],
+)
+def test_weights_that_each_run_gives(shape, weights, options, method, tmp_path):
+    model = make_model([node("Conv", "x w", **options)], {"x": list(shape), "w": list(weights)})
+    inputs = {"x": normal(*shape), "w": normal(*weights)}
+    assert methods(model, inputs, tmp_path, f"--cpu={NARROW_CPU}").count(method) == 1
+    check_on_every_target(model, [inputs], tmp_path)

@@ -127,8 +127,11 @@ private:
       return add_input(op->name, node.result());
     }
     if (auto op = node.as<Output>()) return add_output(op->name, op->value);
-    if (auto op = node.as<Variable>())
-      return e_.define(node.results(), {e_.constant(op->initial, op->name)});
+    if (auto op = node.as<Variable>()) {
+      // An optimiser's state is of no use to the function that is exported.
+      if (!users_of(node.result()).empty()) e_.define(node.results(), {e_.constant(op->initial, op->name)});
+      return;
+    }
     auto op = node.as<Constant>();
     auto weight = op ? weights_.find(op->value.bytes()) : weights_.end();
     if (weight == weights_.end()) return emit_node(e_, node);

@@ -1,0 +1,110 @@
+"""Large variables are written in place, and nothing but the memory that a run takes shows it."""
+
+import os
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import assert_close, normal
+
+import sartor as s
+
+SIDE = 96
+UPDATES = {
+    "in step": lambda xp, a, b: (a * 0.5 + b, b - 1),
+    "swapped": lambda xp, a, b: (b, a),
+    "the old value later": lambda xp, a, b: (a + 1, a * b),
+    "transposed": lambda xp, a, b: (xp.transpose(a) + a, b + xp.flip(b, 0)),
+    "reshaped": lambda xp, a, b: (xp.transpose(a * 2), xp.reshape(xp.transpose(b) + 1, [SIDE, SIDE])),
+    "a product": lambda xp, a, b: (a - a @ b / SIDE, b),
+    "a reduction": lambda xp, a, b: (a - xp.mean(a, 0), b + b[:1]),
+    "shifted": lambda xp, a, b: (xp.concatenate([a[1:], b[:1]]), xp.concatenate([a[:1], b[:-1]])),
+    "one value twice": lambda xp, a, b: (a + b,) * 2,
+}
+
+
+@pytest.mark.parametrize("update", UPDATES.values(), ids=UPDATES)
+def test_an_update_reads_the_old_values(update):
+    values = normal(SIDE, SIDE), normal(SIDE, SIDE)
+    graph = s.Graph()
+    variables = [graph.variable(name, value) for name, value in zip("ab", values, strict=True)]
+    old = [s.identity(variable) for variable in variables]
+    for variable, value in zip(variables, update(s, *old), strict=True):
+        graph.assign(variable, value)
+    graph.function("reporting").assign(variables[0], old[0] + 1)
+    graph.function("reporting").output("old", old[0])
+    program = s.compile(graph)
+    for _ in range(4):
+        program.run({})
+        values = update(np, *values)
+        for actual, expected in zip(program.variables.values(), values, strict=True):
+            assert_close(actual, expected, 1e-5)
+    assert_close(program.run({}, "reporting")["old"], values[0], 1e-5)
+
+
+def counters(size, count=2):
+    graph = s.Graph()
+    variables = [graph.variable(f"v{i}", np.zeros(size, np.float32)) for i in range(count)]
+    graph.function("read").output("ends", s.stack([f(v) for v in variables for f in (s.min, s.max)]))
+    for variable in variables:
+        graph.assign(variable, variable + 1)
+    return graph, variables
+
+
+def test_a_variable_takes_its_size_once():
+    def megabytes():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 1e6
+
+    program = s.compile(counters(25_000_000, 1)[0])
+    program.run({})
+    before = megabytes()
+    for _ in range(3):
+        program.run({})
+    assert megabytes() - before < 50
+    assert program.variable("v0")[-1] == 4
+
+
+def test_a_fault_after_an_update_changes_nothing():
+    graph, variables = counters(10_000)
+    graph.output("picked", s.take(variables[1], graph.input("index", [], "int64"), 0))
+    program = s.compile(graph)
+    for _ in range(2):
+        program.run({"index": np.int64(0)})
+    with pytest.raises(s.Error, match="out of range"):
+        program.run({"index": np.int64(10_000)})
+    assert list(program.run({}, "read")["ends"]) == [2] * 4
+
+
+def test_a_clone_keeps_its_values():
+    program = s.compile(counters(10_000)[0])
+    program.run({})
+    clone = program.clone()
+    for stepped in program, program, program, clone:
+        stepped.run({})
+    assert [p.variable("v1")[0] for p in (program, clone)] == [4, 2]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_readers_and_forks_see_whole_steps():
+    program, stop = s.compile(counters(500_000)[0], threads=1), threading.Event()
+
+    def step_on():
+        while not stop.is_set():
+            program.run({})
+
+    def is_whole():
+        return len(set(program.run({}, "read")["ends"])) == 1
+
+    thread = threading.Thread(target=step_on)
+    thread.start()
+    try:
+        for _ in range(30):
+            assert is_whole()
+            assert len(np.unique(list(program.variables.values()))) == 1
+            if (child := os.fork()) == 0:
+                os._exit(0 if is_whole() else 1)
+            assert os.waitpid(child, 0)[1] == 0
+    finally:
+        stop.set()
+        thread.join()
