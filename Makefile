@@ -18,7 +18,7 @@ build:
 
 build-tests: build
 	@scripts/setup.sh test
-	@grep -q 'SARTOR_TESTS:BOOL=ON' build/CMakeCache.txt || \
+	@grep -q 'SARTOR_TESTS:BOOL=ON' build/CMakeCache.txt && test -f build/lib/libsartor_mpi.so || \
 		cmake --preset default --log-level=WARNING -DSARTOR_TESTS=ON
 	@ninja -C build
 

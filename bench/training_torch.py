@@ -6,6 +6,7 @@ For each model, `export` writes NAME.onnx, and in NAME.npz a batch with its grad
 import argparse
 import json
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -49,11 +50,37 @@ def mlp() -> Task:
     return Task(nn.Sequential(*layers), {"x": torch.randn(128, 784)}, 10, {0: "batch"})
 
 
+def move_off_kinks(model: Any, images: torch.Tensor) -> None:
+    """Shifts the biases of the batch norms a little, so that no ReLU is given a value near 0.
+
+    One that rounding takes across 0 changes gradients by up to a tenth, in PyTorch too.
+    """
+    norms: list[Any] = []
+
+    def shift(_: Any, inputs: tuple[torch.Tensor]) -> torch.Tensor:
+        values = inputs[0].transpose(0, 1).flatten(1)
+        nearest = values.gather(1, values.abs().topk(16, largest=False).indices).sort().values
+        widest = nearest.diff().argmax(1, keepdim=True)
+        middle = (nearest.gather(1, widest) + nearest.gather(1, widest + 1)) / 2
+        norms[-1].bias -= middle[:, 0]
+        return inputs[0] - middle[..., None]
+
+    with torch.no_grad(), ExitStack() as hooks:
+        for layer in model.modules():
+            if isinstance(layer, torch.nn.BatchNorm2d):
+                hooks.enter_context(layer.register_forward_pre_hook(lambda m, _: norms.append(m)))
+            if isinstance(layer, torch.nn.ReLU):
+                hooks.enter_context(layer.register_forward_pre_hook(shift))
+        model(images)
+
+
 def resnet18() -> Task:
     import torchvision  # Here, so that it takes no memory beside the other models.
 
-    images = {"image": torch.randn(16, 3, 64, 64)}
-    return Task(torchvision.models.resnet18(), images, 1000, {0: "batch"})
+    images = torch.randn(16, 3, 64, 64)
+    model = torchvision.models.resnet18()
+    move_off_kinks(model, images)
+    return Task(model, {"image": images}, 1000, {0: "batch"})
 
 
 def minilm() -> Task:

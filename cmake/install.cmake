@@ -55,4 +55,6 @@ else()
   set(CPACK_PACKAGE_NAME sartor-runtime)
   set(CPACK_PACKAGE_DESCRIPTION "Runs compiled .sartor packages, without the compiler.")
 endif()
+# Without the component "mpi", whose library would make every user install an MPI.
+set(CPACK_INSTALL_CMAKE_PROJECTS ${PROJECT_BINARY_DIR} Sartor runtime / ${PROJECT_BINARY_DIR} Sartor compiler /)
 include(CPack)

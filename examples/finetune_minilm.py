@@ -1,16 +1,18 @@
 """Fine-tunes MiniLM, imported from ONNX, to tell praise from complaint, and exports it again.
 
-It needs the `tokenizers` package, and downloads the model. The reviews are model-written and
+It needs the packages of requirements/models.txt, and downloads the model. The reviews are model-written and
 model-labelled: they show the steps, and are too few to make a good classifier.
 """
 
 import argparse
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
-from tokenizers import Tokenizer
+from tokenizers import Padding, Tokenizer
 
 import sartor
 
@@ -24,13 +26,18 @@ REVIEWS = [
 ]
 
 
-def encode(tokenizer: Tokenizer, things: list[str]) -> dict[str, NDArray[np.int64]]:
+@cache
+def tokenizer() -> Any:
+    return Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json")).compile()
+
+
+def encode(things: list[str]) -> dict[str, NDArray[np.int64]]:
     texts = [review.format(thing) for thing in things for pair in REVIEWS for review in pair]
-    encoded = tokenizer.encode_batch(texts)
+    encoded = tokenizer().encode_batch(texts, padding=Padding())
     return {
-        "input_ids": np.array([text.ids for text in encoded]),
-        "attention_mask": np.array([text.attention_mask for text in encoded]),
-        "token_type_ids": np.array([text.type_ids for text in encoded]),
+        "input_ids": np.array([text.ids for text in encoded], np.int64),
+        "attention_mask": np.array([text.attention_mask for text in encoded], np.int64),
+        "token_type_ids": np.array([text.type_ids for text in encoded], np.int64),
         "labels": np.arange(len(texts)) % 2,
     }
 
@@ -57,21 +64,21 @@ def main() -> None:
     parser.add_argument("out", type=Path, help="the ONNX file to write")
     parser.add_argument("--steps", type=int, default=24)
     arguments = parser.parse_args()
-    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
-    tokenizer.enable_padding()
     graph = sartor.load(hf_hub_download(MODEL, "onnx/model.onnx"))
     with_classifier(graph)
     program = sartor.compile(graph)
 
     for step in range(arguments.steps):
         first = step % 3 * 2
-        loss = program.run(encode(tokenizer, THINGS[first : first + 2]), "train")["loss"]
+        loss = program.run(encode(THINGS[first : first + 2]), "train")["loss"]
         print(f"step {step + 1} of {arguments.steps}  loss {loss:.3f}")
-    held_out = encode(tokenizer, THINGS[6:])
+    held_out = encode(THINGS[6:])
     labels = held_out.pop("labels")
     accuracy = np.mean(program.run(held_out, "classify")["logits"].argmax(1) == labels)
     print(f"held-out accuracy {accuracy:.2f}")
-    sartor.export_graph(graph, "onnx", arguments.out, variables=program.variables, function="classify")
+    sartor.export_graph(
+        graph, "onnx", arguments.out, variables=program.variables, function="classify"
+    )
 
 
 if __name__ == "__main__":

@@ -42,7 +42,8 @@ struct DataSet {
     Array wanted = Array::empty(DType::uint8, {count});
     for (int64_t i = 0; i < count; ++i) {
       size_t sample = (first + i) % labels.size();
-      std::copy_n(&pixels[sample * side * side], side * side, &images.values<uint8_t>()[i * side * side]);
+      std::copy_n(&pixels[sample * side * side], side * side,
+                  &images.values<uint8_t>()[i * side * side]);
       wanted.values<uint8_t>()[i] = labels[sample];
     }
     return {{"images", images}, {"labels", wanted}};
@@ -74,7 +75,8 @@ public:
 
 private:
   Tensor block(const std::string &name, Tensor x, int64_t channels, bool is_training) {
-    x = conv(x, weight(name + ".filters", {channels, x.dim(1).value(), 3, 3}, 0, 0.1), {}, {.pads = {1, 1, 1, 1}});
+    x = conv(x, weight(name + ".filters", {channels, x.dim(1).value(), 3, 3}, 0, 0.1), {},
+             {.pads = {1, 1, 1, 1}});
     Tensor scale = weight(name + ".scale", {channels}, 1, 0);
     Tensor bias = weight(name + ".bias", {channels}, 0, 0);
     Tensor mean = variable(name + ".mean", {channels}, 0, 0);
@@ -90,16 +92,19 @@ private:
     return max_pool(relu(x), {2, 2}, {.strides = {2, 2}});
   }
 
-  Tensor variable(const std::string &name, const std::vector<int64_t> &shape, double centre, double spread) {
+  Tensor variable(const std::string &name, const std::vector<int64_t> &shape, double centre,
+                  double spread) {
     if (!variables_.contains(name)) {
       Array initial = Array::empty(DType::float32, shape);
-      for (float &value : initial.values<float>()) value = static_cast<float>(centre + spread * normal_(random_));
+      for (float &value : initial.values<float>())
+        value = static_cast<float>(centre + spread * normal_(random_));
       variables_[name] = graph_.variable(name, initial);
     }
     return variables_.at(name);
   }
 
-  Tensor weight(const std::string &name, const std::vector<int64_t> &shape, double centre, double spread) {
+  Tensor weight(const std::string &name, const std::vector<int64_t> &shape, double centre,
+                double spread) {
     if (!variables_.contains(name)) weights.push_back(variable(name, shape, centre, spread));
     return variables_.at(name);
   }
@@ -128,7 +133,8 @@ Graph build() {
 
   Tensor logits = network.logits(images, false);
   graph.function("predict").output("logits", logits);
-  graph.function("evaluate").output("accuracy", mean(astype(equal(argmax(logits, 1), labels), DType::float32)));
+  graph.function("evaluate")
+      .output("accuracy", mean(astype(equal(argmax(logits, 1), labels), DType::float32)));
   return graph;
 }
 
@@ -143,16 +149,19 @@ void train(const fs::path &data, const fs::path &out, int64_t steps) {
   int64_t share = batch_size / mpi_size();
   // The batch follows from the step, which the checkpoint holds.
   for (int64_t step = program.variable("step").values<int64_t>()[0] + 1; step <= steps; ++step) {
-    Array loss = program.run(training.batch((step - 1) * batch_size + mpi_rank() * share, share)).at("loss");
+    Array loss =
+        program.run(training.batch((step - 1) * batch_size + mpi_rank() * share, share)).at("loss");
     if (mpi_rank() != 0 || (step % steps_per_report != 0 && step != steps)) continue;
     save_checkpoint(program, checkpoint);
     Array accuracy = program.run(held_out.batch(0, 1000), "evaluate").at("accuracy");
-    std::cout << std::fixed << std::setprecision(3) << "step " << step << " of " << steps << "  loss "
-              << loss.values<float>()[0] << "  held-out accuracy " << accuracy.values<float>()[0] << '\n'
+    std::cout << std::fixed << std::setprecision(3) << "step " << step << " of " << steps
+              << "  loss " << loss.values<float>()[0] << "  held-out accuracy "
+              << accuracy.values<float>()[0] << '\n'
               << std::flush;
   }
   if (mpi_rank() == 0)
-    export_graph(graph, "onnx", out / "model.onnx", {.variables = program.variables(), .function = "predict"});
+    export_graph(graph, "onnx", out / "model.onnx",
+                 {.variables = program.variables(), .function = "predict"});
 }
 
 } // namespace

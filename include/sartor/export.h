@@ -14,7 +14,8 @@ struct ExportOptions {
   /// Only this function, as the main one. By default all of them, or for ONNX the main one.
   std::string function = {};
   /// Example inputs, for an ONNX model whose inputs decide a rank or an axis. The export is for
-  /// their ranks, and those whose values decide something become constants.
+  /// their ranks, and those whose values decide something become constants. Any other graph needs
+  /// none, and its export is the same with them.
   NamedValues inputs = {};
 };
 

@@ -62,7 +62,8 @@ private:
     if (const auto *tensor = std::get_if<Tensor>(&operand.value)) return *tensor;
     if (const auto *array = std::get_if<Array>(&operand.value)) return function_.constant(*array);
     const auto *whole = std::get_if<Dim>(&operand.value);
-    return function_.constant(Array::scalar(whole ? static_cast<double>(whole->value()) : std::get<double>(operand.value)));
+    return function_.constant(Array::scalar(whole ? static_cast<double>(whole->value())
+                                                  : std::get<double>(operand.value)));
   }
 
   void add(const Tensor &given, const Tensor &gradient) {
@@ -84,6 +85,12 @@ private:
   std::string_view name_;
   Graph &function_;
 };
+
+/// State whose gradients stay 0 would decay to subnormals and stick there, which many CPUs are
+/// slow at.
+Tensor flushed(const Tensor &state) {
+  return state.dtype() == DType::float32 ? where(less(abs(state), 0x1p-120), 0, state) : state;
+}
 
 /// Errors and new ops name the caller, unless the Python package has said where that is.
 void as_caller(std::string_view name, Graph &function, const Operand &argument,
@@ -113,9 +120,10 @@ void add_adam(std::string_view name, Graph &function, const Tensors &variables,
     Tensor gradient = options.weight_decay == 0 ? given : given + value * options.weight_decay;
     Tensor mean = optimizer.state("mean", owner, value.type());
     Tensor squares = optimizer.state("square", owner, value.type());
-    function.assign(mean, mean + (gradient - mean) * (1 - options.beta1));
+    function.assign(mean, flushed(mean + (gradient - mean) * (1 - options.beta1)));
     Tensor faded = squares * options.beta2;
-    function.assign(squares, faded + gradient * (1 - options.beta2) * gradient);
+    Tensor next = faded + gradient * (1 - options.beta2) * gradient;
+    function.assign(squares, options.epsilon > 0 ? flushed(next) : next);
     Tensor root = sqrt(squares);
     Tensor direction = mean / (root * astype(unbiasing, dtype) + options.epsilon);
     Tensor change = direction * astype(step_size, dtype);
@@ -137,7 +145,7 @@ void sgd(Graph &function, const Tensors &variables, const Tensors &gradients,
       Tensor direction = options.weight_decay == 0 ? given : given + value * options.weight_decay;
       if (options.momentum != 0) {
         Tensor velocity = optimizer.state("velocity", owner, value.type());
-        function.assign(velocity, velocity * options.momentum + direction);
+        function.assign(velocity, flushed(velocity * options.momentum + direction));
         direction = options.nesterov ? direction + velocity * options.momentum : velocity;
       }
       Tensor change = direction * astype(optimizer.rate, value.dtype());

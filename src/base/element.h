@@ -113,6 +113,15 @@ Array scalar_array(DType dtype, T value) {
   return array;
 }
 
+/// What a "sum", "prod", "min", "max" or "logsumexp" of no elements gives.
+inline Array identity_of(std::string_view kind, DType dtype) {
+  double infinity = std::numeric_limits<double>::infinity();
+  return scalar_array(dtype, kind == "sum"    ? 0
+                             : kind == "prod" ? 1
+                             : kind == "min"  ? infinity
+                                              : -infinity);
+}
+
 /// The same bytes, as another type of the same size.
 Array reinterpreted(const Array &array, DType dtype);
 /// Converts as `astype` does, between real types.

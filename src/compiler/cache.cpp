@@ -68,7 +68,7 @@ bool is_draft(std::string_view name) {
 
 CompileCache::CompileCache(const CompileOptions &options, SharedPool pool)
     : pool_(std::move(pool)) {
-  if (!options.cache || options.device != "cpu" || compiler_identity().empty()) return;
+  if (!options.cache || compiler_identity().empty()) return;
   std::error_code ignored;
   folder_ =
       fs::absolute(options.cache_folder.empty() ? default_folder() : options.cache_folder, ignored);

@@ -33,8 +33,8 @@ Graph imported_copy(const Graph &graph, const ExportOptions &options, const std:
       add_check(imported, {Relation::equal, size, value,
                            message(size, " ({}) must be {}, as when the model was exported")});
     NamedArrays decisive = NamedArrays::from({needed.values.begin(), needed.values.end()});
-    return rebuild(body_of(imported),
-                   {pins_for(imported, {}, decisive).symbols, decisive, options.variables});
+    return rebuild(body_of(imported), {pins_for(imported, {}, decisive).symbols, decisive,
+                                       options.variables, nullptr, names_of(imported)});
   } catch (const NeedsInputs &need) {
     fail("expected a graph with fixed ranks and axes, got one that depends on ", need.what(),
          ": pin that with `constants` or `dims` (--const, --dim), or give example `inputs` (-i)");

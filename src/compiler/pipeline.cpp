@@ -29,6 +29,7 @@ std::vector<Pass> cpu_passes(int optimize) {
     passes.push_back({"narrow", narrow_to_used_positions});
     passes.push_back({"extend-epilogues", extend_epilogues});
     passes.push_back({"fold-channel-scales", fold_channel_scales});
+    passes.push_back({"split-tall-sums", split_tall_sums});
   }
   passes.push_back({"pad-shallow-convolutions", pad_shallow_convolutions});
   passes.push_back({"stitch", [optimize](const Graph &graph) { stitch(graph, optimize > 0); }});

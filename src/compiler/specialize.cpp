@@ -203,16 +203,7 @@ Pins pins_for(const Graph &graph, const Bindings &dims, const NamedArrays &const
     Graph function = graph.function(name);
     inputs = joined(inputs, function.inputs(), function.default_inputs());
   }
-  Shape symbols;
-  for (const Port &input : inputs)
-    for (const Dim &size : input.type.shape)
-      if (!size.is_constant() && !contains(symbols, size)) symbols.push_back(size);
-  for (const auto &[name, value] : dims) {
-    if (name.empty() || !contains(symbols, Dim(name)))
-      fail("unknown symbol ", quote(name), ": expected one of ", symbols);
-    if (value < 0) fail("the symbol ", quote(name), " must be 0 or more, got ", value);
-  }
-  Pins pins{dims, {}};
+  Pins pins{checked_sizes(dims, inputs), {}};
   for (const auto &[name, array] : constants) {
     if (!find_input(inputs, name).type.is_tensor())
       fail("a constant must be a tensor, got ", find_input(inputs, name).type, " for ",

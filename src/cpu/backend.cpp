@@ -143,7 +143,8 @@ private:
     auto number_of = [&](KernelBuffer buffer) {
       if (const auto *tensor = std::get_if<Tensor>(&buffer)) return buffers_.of(own(*tensor));
       if (const auto *handover = std::get_if<Handover>(&buffer))
-        return handed < 0 ? handed = buffers_.add(TensorType{DType::uint8, {handover->bytes}}) : handed;
+        return handed < 0 ? handed = buffers_.add(TensorType{DType::uint8, {handover->bytes}})
+                          : handed;
       auto &data = std::get<ConstantData>(buffer);
       if (data.source) data.source = own(data.source);
       return buffers_.add(data);
@@ -172,7 +173,8 @@ private:
     std::string_view name = region.core ? region.core->def().name : "loop";
     if (element_count(region.computed.shape()) == 0) return recipes;
     std::optional<WinogradPlan> winograd;
-    if (options_.winograd && region.core && regions.size() == 1) winograd = plan_winograd(region, target_);
+    if (options_.winograd && region.core && regions.size() == 1)
+      winograd = plan_winograd(region, target_);
     if (winograd && !winograd->has_constant_weights)
       add([&](auto stages) { return generate_winograd_weights(stages[0], *winograd), "winograd"; });
     if (regions.size() > 1)

@@ -39,9 +39,8 @@ public:
       panel_size_ = round_up(c_.weights.depth(), t_.tile.lanes) * width_;
       weights_ = kernel.add_scratch(panel_size_ * (stage_block ? t_.panels : 1), dtype_);
     }
-    prefetches_ =
-        is_packed_ahead_ && !is_stage_ &&
-        !provably_at_most(c_.weights.depth() * c_.weights.columns(), least_prefetched_weights);
+    prefetches_ = !is_stage_ && !provably_at_most(c_.weights.depth() * c_.weights.columns(),
+                                                  least_prefetched_weights);
     partial_sums_ =
         kernel.add_scratch((has_passes() ? t_.block_rows : Dim(t_.tile.height)) * width_, dtype_);
     if (!padded_.empty())
@@ -77,9 +76,8 @@ public:
               .group_column = group * code_.size(c_.weights.columns())};
     task.rows = lesser(code_.size(t_.block_rows), code_.size(t_.rows) - task.first_row);
     if (t_.row_blocks == 1) task.first_row = code_.size(0), task.rows = code_.size(t_.rows);
-    if (!is_packed_ahead_)
-      pack_panel(kernel_, c_.weights, c_.groups > 1 ? Position().at(0, group) : task.batch, panel,
-                 width_, weights_);
+    task.matrix = c_.groups > 1 ? Position().at(0, group) : task.batch;
+    if (!is_packed_ahead_) pack_panel(kernel_, c_.weights, task.matrix, panel, width_, weights_);
     run_panel(task);
   }
 
@@ -127,6 +125,8 @@ private:
     /// Counted within the group, and then the group's own first column.
     Value first_column, group_column;
     int vectors = 0;
+    /// Which of the weights' matrices it takes.
+    Position matrix = {};
   };
 
   /// One register tile's part in one pass.
@@ -204,7 +204,13 @@ private:
                   is_last_pass,
                   has_passes() ? partial_sums_ + rows.first_row * width_ : partial_sums_,
                   {}};
-        if (prefetches_)
+        if (prefetches_ && !is_packed_ahead_)
+          code_.when(is_last_pass, [&] {
+            Value next = split_index(task.first_column, width_).first + 1;
+            prefetch_panel(kernel_, c_.weights, task.matrix, split_index(next, t_.panels).second,
+                           width_, rows.number, tiles.tiles);
+          });
+        if (prefetches_ && is_packed_ahead_)
           tile.prefetch = Prefetch::share(upcoming, width_ * dtype_size(dtype_),
                                           code_.size(pass_steps), rows.number, tiles);
         run_tile(task, tile, tiles, rows.height);

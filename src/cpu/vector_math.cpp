@@ -236,9 +236,9 @@ Value minimum_of(const Value &a, const Value &b) {
 }
 
 Value Accumulator::identity(Code &code, DType dtype, int lanes) const {
-  double start = kind == "sum" ? 0 : kind == "prod" ? 1 : kind == "max" ? -infinity : infinity;
-  if (is_float(dtype)) return code.number(start, dtype, lanes);
-  return code.number(get_element<int64_t>(scalar_array(dtype, start), 0), dtype, lanes);
+  Array start = identity_of(kind, dtype);
+  if (is_float(dtype)) return code.number(get_element<double>(start, 0), dtype, lanes);
+  return code.number(get_element<int64_t>(start, 0), dtype, lanes);
 }
 
 Value Accumulator::operator()(const Value &total, const Value &term) const {

@@ -1,6 +1,8 @@
 #include "cpu/weights.h"
 
 #include "base/integer.h"
+#include "base/memory.h"
+#include "base/polynomial.h"
 #include "cpu/register_tile.h"
 #include "cpu/shuffles.h"
 
@@ -91,7 +93,8 @@ void pack_taps(const Access &source, const Position &batch, const Ints &taps,
         Value number = first_column + column + i;
         if (source.view.shape.back() % panel_width != 0) number = lesser(number, last_column);
         Position position = batch.at(column_axis - 1, row).at(column_axis, number);
-        square.push_back((source.base + position.offset_in(code, source.view) + start).load(width, mask));
+        square.push_back(
+            (source.base + position.offset_in(code, source.view) + start).load(width, mask));
       }
       square = transposed(square);
       for (int64_t tap = 0; tap < std::ssize(taps); ++tap)
@@ -171,6 +174,30 @@ void pack_panel(Kernel &kernel, const Weights &weights, const Position &batch, c
     copy(true);
   else
     code.when(panel_width <= left, [&] { copy(true); }, [&] { copy(false); });
+}
+
+void prefetch_panel(Kernel &kernel, const Weights &weights, const Position &batch,
+                    const Value &panel, int64_t panel_width, const Value &number,
+                    const Value &shares) {
+  Code &code = kernel.code;
+  const StridedView &view = weights.view;
+  int64_t last = std::ssize(view.shape) - 1;
+  const Dim &column_step = view.strides[last], &row_step = view.strides[last - 1];
+  bool by_rows = column_step == 1 || provably_at_most(column_step, row_step);
+  Pointer first =
+      kernel.read(weights.tensor).base + batch.at(last, panel * panel_width).offset_in(code, view);
+  int64_t line = cache_line_bytes / dtype_size(first.dtype);
+  Dim run = by_rows ? column_step * panel_width : row_step * view.shape[last - 1];
+  // A run with gaps of whole lines is not read whole.
+  if (!provably_at_most(by_rows ? column_step : row_step, line) || !provably_at_most(0, run))
+    return;
+  Dim run_lines = ceil_divide(run, line);
+  Value lines = code.size(run_lines * (by_rows ? view.shape[last - 1] : panel_width));
+  Value share = (lines + shares - 1) / shares;
+  code.loop(number * share, lesser((number + 1) * share, lines), 1, [&](const Value &index) {
+    auto [outer, inner] = split_index(index, run_lines);
+    (first + (outer * code.size(by_rows ? row_step : column_step) + inner * line)).prefetch();
+  });
 }
 
 } // namespace sartor::cpu

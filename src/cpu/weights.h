@@ -29,5 +29,9 @@ Pointer pack_constant(Kernel &kernel, const Weights &weights, int64_t panel_widt
 /// That must have room for a depth of whole vectors.
 void pack_panel(Kernel &kernel, const Weights &weights, const Position &batch, const Value &panel,
                 int64_t panel_width, const Pointer &target);
+/// Asks for share `number` of `shares` of what `pack_panel` would read.
+void prefetch_panel(Kernel &kernel, const Weights &weights, const Position &batch,
+                    const Value &panel, int64_t panel_width, const Value &number,
+                    const Value &shares);
 
 } // namespace sartor::cpu

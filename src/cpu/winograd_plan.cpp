@@ -62,7 +62,9 @@ struct Layer {
     double vectors =
         static_cast<double>(ceil_divide(channels, lanes)) * (blocks == 1 ? assumed_threads : 1) +
         static_cast<double>(ceil_divide(filters, lanes));
-    double writing = has_constant_weights ? 0 : static_cast<double>(weight_bytes(points)) / shared_cache_bytes_per_cycle;
+    double writing = has_constant_weights
+                         ? 0
+                         : static_cast<double>(weight_bytes(9 + points)) / memory_bytes_per_cycle;
     return product_cycles(points, patches(outputs), blocks) + writing / assumed_threads +
            static_cast<double>(points * patches(outputs)) * vectors *
                cycles_per_transformed_vector / assumed_threads;
@@ -106,9 +108,10 @@ std::optional<WinogradPlan> plan_winograd(const Region &region, const Target &ta
   // An even number, or one, leaves neither of two threads with a block more.
   blocks = Dim::min(round_up(blocks, 2), blocks * 2 - 1);
   return WinogradPlan{
-      outputs, rows,
-      columns, patches,
-      blocks,  TileShape::fitted(target, DType::float32, ceil_divide(patches, blocks), shape[3]), is_constant};
+      outputs,    rows,
+      columns,    patches,
+      blocks,     TileShape::fitted(target, DType::float32, ceil_divide(patches, blocks), shape[3]),
+      is_constant};
 }
 
 } // namespace sartor::cpu

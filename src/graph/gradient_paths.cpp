@@ -53,6 +53,7 @@ public:
   Ids following(const std::vector<Tensor> &xs) const {
     return spread(xs, later_, [](const Link &link) { return link.to; });
   }
+  bool leaves(const Tensor &x) const { return later_.contains(id_of(x)); }
   /// Those that `y` follows by way of floats alone.
   Ids with_gradient_of(const Tensor &y) const {
     return spread({y}, earlier_, [](const Link &link) {
@@ -112,10 +113,14 @@ private:
 void expect_differentiable(const Tensor &y, const std::vector<Tensor> &xs) {
   Paths paths(y);
   // An index beside a path of floats is as good as a constant, but not where it is the only path.
-  std::vector<Tensor> cut_off = xs;
-  std::erase_if(cut_off, [reached = paths.with_gradient_of(y)](const Tensor &x) {
-    return reached.contains(id_of(x));
-  });
+  Ids reached = paths.with_gradient_of(y);
+  std::vector<Tensor> cut_off;
+  Ints places;
+  for (int64_t i = 0; i < std::ssize(xs); ++i)
+    if (!reached.contains(id_of(xs[i])) && paths.leaves(xs[i])) {
+      cut_off.push_back(xs[i]);
+      places.push_back(i);
+    }
   Ids following = paths.following(xs), following_cut_off = paths.following(cut_off);
   std::vector<std::string> origins;
   for (const auto &[from, to, node] : paths.links | std::views::reverse) {
@@ -126,7 +131,10 @@ void expect_differentiable(const Tensor &y, const std::vector<Tensor> &xs) {
   }
   if (!origins.empty())
     fail("expected a gradient for each op on the path, got ", origins.size(),
-         " without one, which stop_gradient can take off it:\n  ", join(origins, "\n  "));
+         " without one, which stop_gradient can take off it:\n  ", join(origins, "\n  "),
+         places.empty()
+             ? ""
+             : message("\nno path of floats leads to y from the entries ", places, " of xs"));
 }
 
 } // namespace sartor

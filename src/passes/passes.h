@@ -31,6 +31,10 @@ void extend_epilogues(const Graph &graph);
 /// Folds scales and shifts of channels, such as batch norm, into the weights and bias before them.
 void fold_channel_scales(const Graph &graph);
 
+/// Takes a sum over all axes but a short last one, such as a bias's gradient, in two steps. Threads
+/// then share out rows, and not the columns of each row.
+void split_tall_sums(const Graph &graph);
+
 /// Pads the input of a convolution with few channels ahead of time. Its taps are too short to pay
 /// for a bounds check each.
 void pad_shallow_convolutions(const Graph &graph);

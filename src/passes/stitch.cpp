@@ -6,9 +6,9 @@
 // its epilogue. Views and scalar constants are copied into each region that reads them.
 #include "passes/passes.h"
 
+#include "base/polynomial.h"
 #include "graph/rewrite.h"
 #include "graph/rules.h"
-#include "base/polynomial.h"
 #include "passes/roles.h"
 #include "passes/views.h"
 #include "passes/windows.h"
@@ -26,7 +26,8 @@ constexpr int max_view_chain = 16;
 /// Rows that lie across memory cost a cache line for each step of each register tile.
 bool is_worth_transposing(const ops::BatchMatmul &op) {
   constexpr int64_t least_columns = 128, least_rows = 32, least_depth = 64;
-  return provably_at_most(least_columns, op.x2.dim(-1)) && provably_at_most(least_rows, op.x1.dim(-2)) &&
+  return provably_at_most(least_columns, op.x2.dim(-1)) &&
+         provably_at_most(least_rows, op.x1.dim(-2)) &&
          !provably_at_most(op.x1.dim(-1), least_depth - 1) && match<ops::Transpose>(op.x1);
 }
 

@@ -52,7 +52,7 @@ Array cumulated(const Call &call) {
   int64_t size = std::exchange(lines[op.axis], 1);
   with_wide_type(x.dtype(), [&]<typename T>(T) {
     for_each_index(lines, [&](const Ints &line) {
-      T total = identity_of<T>(op.kind == "logsumexp" ? "max" : op.kind, x.dtype());
+      T total = get_element<T>(identity_of(op.kind, x.dtype()), 0);
       for (int64_t i = 0; i < size; ++i) {
         int64_t place = dot(line, strides) + (op.reverse ? size - 1 - i : i) * strides[op.axis];
         T before = std::exchange(total, combined(op.kind, total, get_element<T>(x, place)));

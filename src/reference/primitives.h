@@ -79,11 +79,4 @@ auto combiner(const std::string &kind) {
          : kind == "max"  ? larger<T>
                           : smaller<T>;
 }
-template <typename T>
-T identity_of(const std::string &kind, DType dtype) {
-  double infinity = std::numeric_limits<double>::infinity();
-  double start = kind == "sum" ? 0 : kind == "prod" ? 1 : kind == "max" ? -infinity : infinity;
-  return get_element<T>(scalar_array(dtype, start), 0);
-}
-
 } // namespace sartor::reference

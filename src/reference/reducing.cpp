@@ -13,7 +13,7 @@ template <typename VisitTerms>
 Array accumulate(Array result, const std::string &kind, VisitTerms visit_terms) {
   with_wide_type(result.dtype(), [&]<typename T>(T) {
     auto combine = combiner<T>(kind);
-    T identity = identity_of<T>(kind, result.dtype());
+    T identity = get_element<T>(identity_of(kind, result.dtype()), 0);
     int64_t next = 0;
     for_each_index(result.shape(), [&](const Ints &index) {
       T total = identity;

@@ -94,6 +94,19 @@ void bind_input(const Port &port, const PortValue &value, Bindings &bindings) {
     bindings[axis_symbol(port.name, axis)] = arrays[0].shape()[axis];
 }
 
+Bindings checked_sizes(const Bindings &sizes, const std::vector<Port> &ports) {
+  Shape symbols;
+  for (const Port &port : ports)
+    for (const Dim &size : port.type.shape)
+      if (!size.is_constant() && !contains(symbols, size)) symbols.push_back(size);
+  for (const auto &[name, value] : sizes) {
+    if (name.empty() || !contains(symbols, Dim(name)))
+      fail("unknown symbol ", quote(name), ": expected one of ", symbols);
+    if (value < 0) fail("the symbol ", quote(name), " must be 0 or more, got ", value);
+  }
+  return sizes;
+}
+
 const Port &find_input(const std::vector<Port> &ports, std::string_view name) {
   if (auto port = std::ranges::find(ports, name, &Port::name); port != ports.end()) return *port;
   std::vector<std::string> names;

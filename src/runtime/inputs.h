@@ -52,6 +52,8 @@ void bind_input(const Port &port, const PortValue &value, Bindings &bindings);
 /// their names with this in front.
 constexpr std::string_view variable_prefix = "variable:";
 
+/// Refuses a symbol that no port has, and a negative size.
+Bindings checked_sizes(const Bindings &sizes, const std::vector<Port> &ports);
 /// Refuses a name that no port has.
 const Port &find_input(const std::vector<Port> &ports, std::string_view name);
 /// Null where there is no such value.

@@ -6,9 +6,7 @@ import sys
 import numpy as np
 import onnxruntime
 import pytest
-from huggingface_hub import hf_hub_download
 from support import NARROW_CPU, ROOT, WIDE_CPU, assert_close
-from tokenizers import Tokenizer
 
 import sartor
 
@@ -50,9 +48,7 @@ def test_the_minilm_example(tmp_path):
     first, *_, last, accuracy = (float(line.split()[-1]) for line in lines.splitlines())
     assert last < first / 5
     assert accuracy == 1
-    tokenizer = Tokenizer.from_file(hf_hub_download(finetune_minilm.MODEL, "tokenizer.json"))
-    tokenizer.enable_padding()
-    inputs = finetune_minilm.encode(tokenizer, ["lamp"])
+    inputs = finetune_minilm.encode(["lamp"])
     labels = inputs.pop("labels")
     (logits,) = onnxruntime.InferenceSession(tmp_path / "out.onnx").run(None, inputs)
     assert list(logits.argmax(1)) == list(labels)

@@ -13,7 +13,9 @@ def build(dropout=0.0):
     random = np.random.default_rng(0)
     graph = s.Graph()
     shapes = {"first": (96, 64), "second": (64, 3)}
-    weights = [graph.variable(n, random.normal(0, 0.1, shape), "float32") for n, shape in shapes.items()]
+    weights = [
+        graph.variable(n, random.normal(0, 0.1, shape), "float32") for n, shape in shapes.items()
+    ]
     x, labels = graph.input("x", ["batch", 96]), graph.input("labels", ["batch"], "int64")
     hidden = s.tanh(x @ weights[0])
     graph.function("evaluate").output("logits", hidden @ weights[1])

@@ -15,7 +15,7 @@ from support import assert_close, make_model, node, normal, run_onnxruntime, run
 
 import sartor as s
 
-INEXPRESSIBLE = r"ONNX can express, got .*(complex64|int48|factor_matrices|solve_factored)"
+INEXPRESSIBLE = r"ONNX can express, got .*(complex64|int48|factor_matrices|solve_factored|sum_over)"
 # These must still be valid.
 BEYOND_ONNXRUNTIME = {
     "arctan float64 ": "it has no Atan in float64",

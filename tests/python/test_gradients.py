@@ -30,13 +30,19 @@ def branch(x, w):
 
 
 def until_large(x, w):
-    return s.while_loop(lambda v, t: s.sum(v * v) < 40, lambda v, t: [v * (w * w + 1.1), t + s.sum(v)], [x, s.sum(w)])
+    return s.while_loop(
+        lambda v, t: s.sum(v * v) < 40,
+        lambda v, t: [v * (w * w + 1.1), t + s.sum(v)],
+        [x, s.sum(w)],
+    )
 
 
 def nested(x, w):
     def outer(i, v):
         def inner(j, u):
-            return s.cond(s.equal(s.remainder(i + j, 2), 0), lambda: s.tanh(u @ w), lambda: u + v * x)
+            return s.cond(
+                s.equal(s.remainder(i + j, 2), 0), lambda: s.tanh(u @ w), lambda: u + v * x
+            )
 
         return s.for_loop(0, i + 1, inner, [v])
 
@@ -74,11 +80,15 @@ def popping(x, w):
 
 
 def descending(x, w):
-    return s.for_loop(0, 3, lambda i, v: v - 0.1 * s.gradients(s.sum(s.tanh(v @ w) ** 2), [v])[0], [x])
+    return s.for_loop(
+        0, 3, lambda i, v: v - 0.1 * s.gradients(s.sum(s.tanh(v @ w) ** 2), [v])[0], [x]
+    )
 
 
 def never(x, w):
-    return s.for_loop(0, s.astype(s.sum(x) > 1e9, "int64"), lambda i, v: v * s.take(w, i, 0), [x * x])
+    return s.for_loop(
+        0, s.astype(s.sum(x) > 1e9, "int64"), lambda i, v: v * s.take(w, i, 0), [x * x]
+    )
 
 
 CONTROL = [branch, until_large, nested, growing, swapping, reading_entries, selecting, popping]
@@ -92,14 +102,27 @@ def test_through_control_flow(build, sign):
     check_gradients(build, [x * sign, w], fixed=() if build in (branch, selecting) else (0, 1))
 
 
-@pytest.mark.parametrize("shapes", [((1, 3), (4, 3)), ((4, 3), (4, 1)), ((4, 1), (1, 3)), ((1, 3), (0, 3))])
+@pytest.mark.parametrize(
+    "shapes", [((1, 3), (4, 3)), ((4, 3), (4, 1)), ((4, 1), (1, 3)), ((1, 3), (0, 3))]
+)
 def test_undoes_broadcasting_that_only_a_run_shows(shapes):
     graph = build_graph(lambda a, b: s.gradients(a * b, [a, b]), [(["m", "n"],), (["p", "q"],)])
     a, b = (normal(*shape) for shape in shapes)
     of_a, of_b = s.compile(graph).run({"x0": a, "x1": b}).values()
     for gradient, own, other in (of_a, a, b), (of_b, b, a):
         whole = np.broadcast_to(other, (a * b).shape)
-        assert_close(gradient, whole.sum(tuple(np.flatnonzero(np.equal(own.shape, 1))), keepdims=True))
+        assert_close(
+            gradient, whole.sum(tuple(np.flatnonzero(np.equal(own.shape, 1))), keepdims=True)
+        )
+
+
+@pytest.mark.parametrize("shape", [(5, 9, 30, 37), (40, 70, 24), (0, 70, 24)])
+def test_a_bias_has_the_sum_over_all_other_axes(shape):
+    x, bias = normal(*shape), normal(shape[-1])
+    specs = [(["batch", *shape[1:]],), (bias.shape,)]
+    graph = build_graph(lambda x, bias: s.gradients(x * bias, [bias]), specs)
+    (actual,) = s.compile(graph).run({"x0": x, "x1": bias}).values()
+    assert_close(actual, x.reshape(-1, shape[-1]).sum(0, np.float64).astype(np.float32))
 
 
 def test_of_any_tensor():
@@ -129,6 +152,7 @@ def test_lists_every_op_without_a_gradient():
         s.gradients(x + rounded + flipped + place + held, [x, w])
     for op in "quantize", "bit_cast", "argmax", "make_optional", "optional_value":
         assert f"({op})" in str(caught.value)
+    assert "from the entries [1] of xs" in str(caught.value)
     assert len(s.gradients(x + s.stop_gradient(rounded) + s.take(w, s.argmax(w), 0), [x, w])) == 2
 
 
@@ -191,7 +215,9 @@ def test_a_point_right_on_a_pixel_has_the_slope_to_the_next():
 
 def test_fake_quantisation_passes_straight_through():
     x = np.float32([-100, -0.26, 0.74, 63.5, 100])
-    of_x, of_scale = slopes(lambda x, scale: s.fake_quantize(x, scale, 0, "int8"), x, np.array(0.5, "f"))
+    of_x, of_scale = slopes(
+        lambda x, scale: s.fake_quantize(x, scale, 0, "int8"), x, np.array(0.5, "f")
+    )
     assert_close(of_x, np.float32([0, 1, 1, 1, 0]))
     assert_close(of_scale, np.float32(-128 + (-1 + 0.52) + (1 - 1.48) + 0 + 127), 1e-5)
 
@@ -216,7 +242,12 @@ def test_a_variable_has_the_gradient_of_all_its_reads_and_none_passes_an_assignm
     graph.assign(w, w * x)
     second = w * 5 + x
     (total,) = s.for_loop(0, 2, lambda i, t: (graph.assign(w, w + 1), t + w * w)[1], [first * 0])
-    for name, y in {"first": first, "second": second, "both": first + second, "loop": total}.items():
+    for name, y in {
+        "first": first,
+        "second": second,
+        "both": first + second,
+        "loop": total,
+    }.items():
         graph.output(name, s.stack(s.gradients(y, [w, x])))
     outputs = s.compile(graph).run({"x": np.float32(2)})
     assert [list(pair) for pair in outputs.values()] == [[6, 0], [5, 1], [11, 1], [30, 0]]

@@ -61,7 +61,9 @@ def test_case(case):
 POSITIVE = np.abs(normal(3, 7, dtype="float64")) + 0.3
 WITHIN_ONE = np.tanh(normal(3, 7, dtype="float64"))
 ELSEWHERE = {
-    **dict.fromkeys(["floor_divide", "fmod", "remainder", "power"], (POSITIVE * 3, POSITIVE[0] + 0.1)),
+    **dict.fromkeys(
+        ["floor_divide", "fmod", "remainder", "power"], (POSITIVE * 3, POSITIVE[0] + 0.1)
+    ),
     **dict.fromkeys(["arcsin", "arctanh", "log1p"], (WITHIN_ONE,)),
     **dict.fromkeys(["arcsinh", "sinh", "cosh", "expm1"], (WITHIN_ONE * 4,)),
     "arccosh": (POSITIVE + 1,),

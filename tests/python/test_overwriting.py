@@ -16,7 +16,10 @@ UPDATES = {
     "swapped": lambda xp, a, b: (b, a),
     "the old value later": lambda xp, a, b: (a + 1, a * b),
     "transposed": lambda xp, a, b: (xp.transpose(a) + a, b + xp.flip(b, 0)),
-    "reshaped": lambda xp, a, b: (xp.transpose(a * 2), xp.reshape(xp.transpose(b) + 1, [SIDE, SIDE])),
+    "reshaped": lambda xp, a, b: (
+        xp.transpose(a * 2),
+        xp.reshape(xp.transpose(b) + 1, [SIDE, SIDE]),
+    ),
     "a product": lambda xp, a, b: (a - a @ b / SIDE, b),
     "a reduction": lambda xp, a, b: (a - xp.mean(a, 0), b + b[:1]),
     "shifted": lambda xp, a, b: (xp.concatenate([a[1:], b[:1]]), xp.concatenate([a[:1], b[:-1]])),
@@ -46,7 +49,9 @@ def test_an_update_reads_the_old_values(update):
 def counters(size, count=2):
     graph = s.Graph()
     variables = [graph.variable(f"v{i}", np.zeros(size, np.float32)) for i in range(count)]
-    graph.function("read").output("ends", s.stack([f(v) for v in variables for f in (s.min, s.max)]))
+    graph.function("read").output(
+        "ends", s.stack([f(v) for v in variables for f in (s.min, s.max)])
+    )
     for variable in variables:
         graph.assign(variable, variable + 1)
     return graph, variables
@@ -54,7 +59,9 @@ def counters(size, count=2):
 
 def test_a_variable_takes_its_size_once():
     def megabytes():
-        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 1e6
+        return (
+            int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 1e6
+        )
 
     program = s.compile(counters(25_000_000, 1)[0])
     program.run({})

@@ -11,7 +11,16 @@ from support import assert_close
 
 import sartor as s
 
-MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "btl", "self,vader", "-n", "2"]
+MPIRUN = [
+    "mpirun",
+    "--allow-run-as-root",
+    "--oversubscribe",
+    "--mca",
+    "btl",
+    "self,vader",
+    "-n",
+    "2",
+]
 PRELUDE = """
 import numpy as np, sartor as s
 def program(build, dtype="float32"):
@@ -22,7 +31,9 @@ def program(build, dtype="float32"):
 
 
 def on_two_ranks(*arguments):
-    return subprocess.run([*MPIRUN, sys.executable, *arguments], capture_output=True, text=True, timeout=300)
+    return subprocess.run(
+        [*MPIRUN, sys.executable, *arguments], capture_output=True, text=True, timeout=300
+    )
 
 
 def test_two_ranks_reach_the_weights_of_one_on_the_joined_batch(tmp_path):

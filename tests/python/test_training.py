@@ -68,11 +68,20 @@ def test_optimizer(optimizer, expected, options, dtype, tolerance):
         (lambda g, w, x: s.sgd(g, [w], [], 0.1), "a gradient for each, got 1 and 0"),
         (lambda g, w, x: s.sgd(g, w, x, 0.1), "expected a list of tensors, got Tensor"),
         (lambda g, w, x: s.sgd(g, [w, w], [x, x], 0.1), 'each variable once, got "w" again'),
-        (lambda g, w, x: s.sgd(g, [w], [x[:1]], 0.1), r'of "w" must be float32\[2\], got float32\[1\]'),
-        (lambda g, w, x: s.sgd(g, [w], [x], -1), "learning_rate must be finite, and 0 or more, got -1"),
+        (
+            lambda g, w, x: s.sgd(g, [w], [x[:1]], 0.1),
+            r'of "w" must be float32\[2\], got float32\[1\]',
+        ),
+        (
+            lambda g, w, x: s.sgd(g, [w], [x], -1),
+            "learning_rate must be finite, and 0 or more, got -1",
+        ),
         (lambda g, w, x: s.adam(g, [w], [x], x), r"a scalar of floats, got float32\[2\]"),
         (lambda g, w, x: s.adam(g, [w], [x], np.ones(2)), r"a scalar of floats, got float64\[2\]"),
-        (lambda g, w, x: s.adamw(g, [w], [x], 0.1, beta2=1), "beta2 must be from 0 to below 1, got 1"),
+        (
+            lambda g, w, x: s.adamw(g, [w], [x], 0.1, beta2=1),
+            "beta2 must be from 0 to below 1, got 1",
+        ),
         (lambda g, w, x: s.adamw(g, [w], [x], 0.1, beta1="a"), "beta1 must be a number, got 'a'"),
     ],
 )
@@ -94,7 +103,9 @@ def test_functions_share_an_optimizers_state():
     assert program.variables == {"w": -1.5, "sgd.velocity.w": 1.5}
 
 
-@pytest.mark.parametrize(("label", "message"), [(-1, "0 or more, got -1"), (3, "3 must be 2 at most")])
+@pytest.mark.parametrize(
+    ("label", "message"), [(-1, "0 or more, got -1"), (3, "3 must be 2 at most")]
+)
 def test_a_label_that_is_no_class_fails_the_run_and_changes_nothing(label, message):
     program = s.compile(small_training.build())
     for step in range(2):
@@ -132,7 +143,9 @@ def test_an_imported_model_is_trained_and_exported(as_default_input, tmp_path):
     expected = (x @ trained[0] + trained[1]) * trained[2]
     assert_close(program.run({"x": x})["y"], expected, 1e-5)
     s.export_graph(graph, "onnx", tmp_path / "m.onnx", variables=program.variables)
-    assert_close(onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"x": x})[0], expected, 1e-5)
+    assert_close(
+        onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"x": x})[0], expected, 1e-5
+    )
     s.export_graph(graph, "mlir", tmp_path / "m.mlir", variables=program.variables)
     assert_close(s.compile(s.load(tmp_path / "m.mlir")).run({"x": x})["y"], expected, 1e-5)
 
@@ -144,6 +157,15 @@ def test_an_imported_model_is_trained_and_exported(as_default_input, tmp_path):
 def test_make_variable_refuses(name, message):
     with pytest.raises(s.Error, match=message):
         s.load(linear_model()[0].SerializeToString()).make_variable(name)
+
+
+def test_a_model_of_unknown_rank_has_weights_once_it_is_saved_by_example(tmp_path):
+    model = make_model([node("Mul", "x w")], {"x": None}, weights={"w": normal(3)})
+    graph = s.load(model.SerializeToString())
+    with pytest.raises(s.Error, match="the model's inputs decide its ranks"):
+        graph.make_variable("w")
+    s.export_graph(graph, "mlir", tmp_path / "m.mlir", inputs={"x": normal(2, 3)})
+    assert list(s.load(tmp_path / "m.mlir").weights) == ["w"]
 
 
 def test_an_export_holds_only_the_variables_that_it_uses(tmp_path):

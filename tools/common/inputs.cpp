@@ -83,17 +83,6 @@ NamedValues with_lists(const NamedArrays &arrays, const std::vector<Port> &ports
 }
 
 /// Refuses a name that is no symbol of the ports.
-Bindings given_sizes(const Bindings &dims, const std::vector<Port> &ports) {
-  Shape symbols;
-  for (const Port &port : ports)
-    for (const Dim &size : port.type.shape)
-      if (!size.is_constant() && !contains(symbols, size)) symbols.push_back(size);
-  for (const auto &[name, value] : dims)
-    if (name.empty() || !contains(symbols, Dim(name)))
-      fail("unknown symbol ", quote(name), ": expected one of ", symbols);
-  return dims;
-}
-
 } // namespace
 
 NamedArrays read_arguments(const std::vector<std::string> &files, const std::vector<Port> &ports,
@@ -116,7 +105,7 @@ NamedValues gather_inputs(const Program &program, const RunArguments &arguments)
   const std::vector<Port> &needed = program.inputs(arguments.function);
   std::vector<Port> ports = joined(needed, program.default_inputs(arguments.function));
   NamedValues inputs = read_inputs(ports, arguments);
-  Bindings bindings = given_sizes(arguments.dims, ports);
+  Bindings bindings = checked_sizes(arguments.dims, ports);
   if (!arguments.random && bindings.empty()) return inputs;
   for (const auto &[name, value] : inputs) bind_input(find_input(ports, name), value, bindings);
   if (!arguments.random) return inputs;

@@ -129,7 +129,8 @@ private:
     if (auto op = node.as<Output>()) return add_output(op->name, op->value);
     if (auto op = node.as<Variable>()) {
       // An optimiser's state is of no use to the function that is exported.
-      if (!users_of(node.result()).empty()) e_.define(node.results(), {e_.constant(op->initial, op->name)});
+      if (!users_of(node.result()).empty())
+        e_.define(node.results(), {e_.constant(op->initial, op->name)});
       return;
     }
     auto op = node.as<Constant>();

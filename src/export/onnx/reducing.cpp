@@ -19,12 +19,6 @@ Value any_along(Emitter &e, const Value &flags, const Ints &axes) {
   return e.cast(most, DType::boolean);
 }
 
-double identity_of(const std::string &kind, DType dtype) {
-  if (kind == "sum" || kind == "prod") return kind == "sum" ? 0 : 1;
-  ValueRange range = is_float(dtype) ? ValueRange{-HUGE_VAL, HUGE_VAL} : value_range(dtype);
-  return kind == "min" ? range.highest : range.lowest;
-}
-
 Value reduced(Emitter &e, const Reduce &op, const Node &) {
   if (op.axes.empty()) return e(op.x);
   DType dtype = op.x.dtype();
@@ -41,7 +35,8 @@ Value reduced(Emitter &e, const Reduce &op, const Node &) {
     return e.where(any_along(e, e.test("IsNaN", {x}), op.axes), e.number(NAN, dtype), best);
   // Over no elements, it gives the carrier's limit.
   if (x.dtype != dtype && dtype != DType::uint64)
-    best = e.op(is_max ? "Max" : "Min", {best, e.number(identity_of(op.kind, dtype), x.dtype)});
+    best = e.op(is_max ? "Max" : "Min",
+                {best, e.constant(converted(identity_of(op.kind, dtype), x.dtype))});
   return e.cast(best, dtype);
 }
 
@@ -88,7 +83,7 @@ Tensor running_total(const Cumulate &op) {
   const Tensor &x = op.x;
   Ints order = joined(Ints{op.axis}, axis_range(0, op.axis), axis_range(op.axis + 1, x.rank()));
   Tensor rows = transpose(op.reverse ? flip(x, op.axis) : x, order);
-  Tensor first = constant(graph_of(x), scalar_array(x.dtype(), identity_of(op.kind, x.dtype())));
+  Tensor first = constant(graph_of(x), identity_of(op.kind, x.dtype()));
   first = broadcast_to(first, sublist(rows.shape(), 1, x.rank()));
   Tensor totals =
       scan_steps(x.dim(op.axis), {first}, [&](const Tensor &step, const Tensors &total) {

@@ -30,6 +30,13 @@ Shape gradient_shape(const ConvBackwardWeights &op) {
 /// For channels-last x and dy, in the shape of `filters`, which is [out, in / groups, kernel...].
 Tensor weight_gradient(const Tensor &x, const Tensor &dy, const WindowGeometry &g,
                        const Shape &filters, int64_t groups) {
+  if (groups > 1 && filters[0] == groups && filters[1] == 1 && to_static(g.kernel)) {
+    // Depthwise: vectors of channels, and no copy of the windows. Threads share out the rows.
+    Tensor windows = windows_of(x, g);
+    Tensor terms = windows * expand_dims(dy, axis_range(g.axes() + 1, 2 * g.axes() + 1));
+    Tensor totals = sum(sum(terms, g.axes()), axis_range(0, g.axes()));
+    return reshape(transpose(reshape(totals, {g.taps(), groups})), filters);
+  }
   Tensor rows = patches_by_group(patches_of(x, g), groups);
   Tensor errors = reshape(dy, {rows.dim(1), groups, filters[0] / groups});
   Tensor products = matmul(transpose(errors, {1, 2, 0}), rows);
