@@ -50,6 +50,13 @@ def build(
     graph: object = None,
 ) -> list[Tensor]:
     """`graph` is for an op that has no operands."""
+    if op == "gradients":
+        # Nothing follows the rows of a tensor or a new constant, so their gradients would be zeros.
+        if isinstance(xs := operands[1], Tensor):
+            raise Error(f"{call_site()} ({op}): expected a list of tensors as xs, got one tensor")
+        operands = [operands[0], xs := list(xs), operands[2]]
+        for x in xs:
+            handle_of(x, "each of xs")
     groups = [[native_operand(operand, op) for operand in group] for group in operands]
     home = getattr(graph, "_handle", None)
     if not operands and not isinstance(home, _native.Graph):

@@ -2,9 +2,12 @@
 
 #include <mpi.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 // The runtime's own, so that its messages never meet those of the application.
 static MPI_Comm ranks;
+// A forked child is no rank.
+static pid_t starter;
 
 static const char *describe(int status) {
   static char text[MPI_MAX_ERROR_STRING];
@@ -20,7 +23,7 @@ static void finish(int exit_status, void *unused) {
   (void)unused;
   int is_finished = 0;
   MPI_Finalized(&is_finished);
-  if (exit_status == 0 && !is_finished) MPI_Finalize();
+  if (exit_status == 0 && !is_finished && getpid() == starter) MPI_Finalize();
 }
 
 static const char *start(int *rank, int *size) {
@@ -30,6 +33,7 @@ static const char *start(int *rank, int *size) {
     int threading = 0;
     int status = MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &threading);
     if (status != MPI_SUCCESS) return describe(status);
+    starter = getpid();
     on_exit(finish, NULL);
   }
   MPI_Comm_rank(MPI_COMM_WORLD, rank);

@@ -101,7 +101,7 @@ def test_bands(shape, window, options, tmp_path):
     ("shape", "weights", "options", "method"),
     [
         ((2, 37, 14, 18), (45, 37, 3, 3), {"pads": [1] * 4}, "winograd"),
-        ((4, 64, 6, 6), (64, 64, 3, 3), {}, "winograd"),
+        ((20, 64, 6, 6), (64, 64, 3, 3), {}, "winograd"),
         ((2, 9, 7, 8), (21, 9, 3, 3), {"strides": [2, 1]}, "convolve"),
         ((2, 18, 7, 8), (38, 9, 5, 4), {"group": 2}, "convolve"),
         ((2, 9, 11), (32, 9, 2), {}, "convolve"),

@@ -162,6 +162,14 @@ std::vector<Rule> list_rules() {
       rule<ListGet>([](Emitter &e, const ListGet &op, auto &) {
         return e.op("SequenceAt", {sequence(e, op.tensors), position_in(e, op.position)});
       }),
+      rule<ListPick>([](Emitter &e, const ListPick &op, auto &) {
+        Value item = e.op("SequenceAt", {sequence(e, op.tensors), position_in(e, op.position)});
+        return e.op("SequenceConstruct", {item});
+      }),
+      rule<JoinedShape>([](Emitter &e, const JoinedShape &op, auto &) {
+        Shape none(op.tensors.rank() + op.stacks, 0);
+        return e.op(DType::int64, "Shape", {joined_list(e, op.tensors, op.axis, op.stacks, none)});
+      }),
       rule<ListPop>([](Emitter &e, const ListPop &op, auto &) {
         Values last{sequence(e, op.tensors), e.integer(-1)};
         return Values{e.op("SequenceErase", last), e.op("SequenceAt", last)};

@@ -82,6 +82,8 @@ REFUSALS = [
         [[2], ([2], "int64")],
         "each of xs must be a tensor of floats or complex numbers, got int64[2]",
     ),
+    Refusal(lambda x: s.gradients(x, x), [[2]], "expected a list of tensors as xs, got one tensor"),
+    Refusal(lambda x: s.gradients(x, [normal(2)]), [[2]], "each of xs"),
     Refusal(lambda x, dy: s.gradients(x, [x], dy), [[2], [3]], "axis -1 (3) must be 1 or 2"),
     Refusal(s.squared_error, [[4, 1], [4]], "targets must have the shape [4, 1], got float32[4]"),
     Refusal(s.softmax_cross_entropy, [[4, 3], ([5], "int64")], "axis 0 of labels (5) must be 4"),
