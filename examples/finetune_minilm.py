@@ -1,7 +1,7 @@
 """Fine-tunes MiniLM, imported from ONNX, to tell praise from complaint, and exports it again.
 
-It needs the packages of requirements/models.txt, and downloads the model. The reviews are model-written and
-model-labelled: they show the steps, and are too few to make a good classifier.
+It needs the packages of requirements/models.txt, and downloads the model. The reviews are
+model-written and model-labelled: they show the steps, and are too few to make a good classifier.
 """
 
 import argparse

@@ -1,5 +1,6 @@
 import os
 import subprocess
+import zlib
 
 import pytest
 
@@ -9,6 +10,14 @@ os.environ["SARTOR_VERIFY"] = "1"
 os.environ["SARTOR_CACHE_MB"] = "0"
 
 pytest.register_assert_rewrite("harness", "support")
+
+
+@pytest.fixture(autouse=True)
+def own_random_values(request):
+    """A test's values must not depend on the tests that its worker ran before."""
+    from support import normal
+
+    normal.calls = zlib.crc32(request.node.nodeid.encode())
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""A small training run. As a script: FOLDER STEPS DROPOUT, which goes on from the folder's checkpoint."""
+"""A small training run. As a script it takes FOLDER STEPS DROPOUT, and resumes a checkpoint."""
 
 import sys
 from pathlib import Path

@@ -273,7 +273,7 @@ def test_a_long_chain():
 
 def layers(x, w):
     pooled = s.max_pool(s.relu(s.conv(x, w, strides=[2, 1], pads=[1, 1, 1, 1])), [2, 2])
-    steps = s.for_loop(0, 2, lambda i, v: s.tanh(v) * s.sum(w), [s.sort(pooled)])
+    steps = s.for_loop(0, 2, lambda i, v: s.tanh(v) * s.max(w) + v, [s.sort(pooled)])
     rows = s.list_concatenate(s.make_list([s.layer_norm(steps[0]), pooled]))
     return s.gradients(s.cumprod(rows, 1) ** 2, [x, w])
 

@@ -54,7 +54,8 @@ def test_each_type_and_the_gradient():
     script = """
 for dtype in "int8", "uint16", "int32", "int64", "float16", "float64":
     x = np.array([1, 100], dtype) + s.mpi_rank()
-    np.testing.assert_equal(program(s.all_reduce, dtype).run({"x": x})["y"], np.array([3, 201]).astype(dtype))
+    total = program(s.all_reduce, dtype).run({"x": x})["y"]
+    np.testing.assert_equal(total, np.array([3, 201]).astype(dtype))
 slope = program(lambda x: s.gradients(s.all_reduce(x) * (s.mpi_rank() + 1), [x])[0])
 assert slope.run({"x": np.ones(1, "f")})["y"] == 3 and s.mpi_size() == 2
 """
