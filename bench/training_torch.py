@@ -113,16 +113,14 @@ def make_task(name: str) -> Task:
 
 def make_step(task: Task, engine: str) -> Callable[[], float]:
     parameters = task.module.parameters()
-    optimizer = torch.optim.AdamW(parameters, LEARNING_RATE, fused=engine == "fused" or None)
-    loss_of, update = task.loss, optimizer.step
-    if engine == "compile":
-        loss_of, update = torch.compile(loss_of), torch.compile(update)
+    optimizer = torch.optim.AdamW(parameters, LEARNING_RATE, fused=engine != "eager" or None)
+    loss_of = torch.compile(task.loss) if engine == "compile" else task.loss
 
     def step() -> float:
         optimizer.zero_grad()
         loss = loss_of()
         loss.backward()
-        update()
+        optimizer.step()
         return float(loss.detach())
 
     return step
