@@ -3,6 +3,7 @@
 #include "base/message.h"
 #include "cpu/generators.h"
 #include "cpu/machine_code.h"
+#include "cpu/overwriting.h"
 #include "cpu/schedule.h"
 #include "cpu/winograd.h"
 #include "cpu/work.h"
@@ -103,6 +104,7 @@ public:
     schedule(graph, plan_, sizes_, buffers_,
              [&](const Node &node, Steps &steps) { lower_region(node, steps); });
 
+    mark_overwriting(graph, chains_, buffers_, plan_);
     // Packing is bound by memory, and compiling is not, so they go on side by side.
     auto constants = std::async(std::launch::async | std::launch::deferred,
                                 [&] { return buffers_.write_constants(); });

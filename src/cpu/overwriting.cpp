@@ -28,11 +28,13 @@ bool uses(const plan::StepT &step, int buffer) {
 bool is_pointwise(const Node &node) { return role_of(node) == Role::pointwise; }
 
 /// Whether the kernel that gives `next` reads each element of `old` only to give that of `next`.
-bool reads_in_step(const Tensor &next, const Tensor &old) {
+bool reads_in_step(const Tensor &next, const Tensor &old, const Chains &chains) {
   std::optional<Node> stitched = producer_of(next);
-  if (!stitched || !stitched->is<ops::Stitched>()) return false;
+  if (!stitched || !stitched->is<ops::Stitched>() || chains.contains(stitched->id())) return false;
   Region region(*stitched);
-  if (region.core || region.store.strides != row_major_strides(region.computed.shape()))
+  // A matmul has no prologue, so its pointwise ops all work where it stores.
+  if ((region.core && !region.core->is<ops::BatchMatmul>()) ||
+      region.store.strides != row_major_strides(region.computed.shape()))
     return false;
   Block body = stitched->regions()[0];
   std::vector<Tensor> operands = stitched->operands();
@@ -44,7 +46,8 @@ bool reads_in_step(const Tensor &next, const Tensor &old) {
 
 } // namespace
 
-void mark_overwriting(const Graph &graph, BufferTable &buffers, plan::PlanT &plan) {
+void mark_overwriting(const Graph &graph, const Chains &chains, BufferTable &buffers,
+                      plan::PlanT &plan) {
   // A caller may call off a run after seeing such outputs' sizes.
   for (const Port &port : graph.outputs())
     if (!port.type.is_tensor() || depends_on_data(element_count(port.type.shape))) return;
@@ -65,9 +68,10 @@ void mark_overwriting(const Graph &graph, BufferTable &buffers, plan::PlanT &pla
     const plan::BufferT &read = *plan.buffers[source], &written = *plan.buffers[target];
     int first = safe;
     while (first < std::ssize(plan.steps) && !uses(*plan.steps[first], target)) ++first;
-    bool is_last_read = read.last_use < written.first_use ||
-                        (read.last_use == written.first_use &&
-                         target == buffers.of(output->value) && reads_in_step(output->value, old));
+    bool is_last_read =
+        read.last_use < written.first_use ||
+        (read.last_use == written.first_use && target == buffers.of(output->value) &&
+         reads_in_step(output->value, old, chains));
     if (first == std::ssize(plan.steps) || !buffers.is_first_used_by(target, *plan.steps[first]) ||
         !is_last_read)
       continue;

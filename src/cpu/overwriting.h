@@ -2,10 +2,12 @@
 #pragma once
 
 #include "cpu/buffer_table.h"
+#include "cpu/chains.h"
 
 namespace sartor::cpu {
 
 /// Marks the outputs of a finished plan that may take the memory of their variables' inputs.
-void mark_overwriting(const Graph &graph, BufferTable &buffers, plan::PlanT &plan);
+void mark_overwriting(const Graph &graph, const Chains &chains, BufferTable &buffers,
+                      plan::PlanT &plan);
 
 } // namespace sartor::cpu

@@ -1,7 +1,6 @@
 #include "cpu/schedule.h"
 
 #include "base/polynomial.h"
-#include "cpu/overwriting.h"
 #include "graph/rules.h"
 #include "runtime/executable.h"
 
@@ -199,7 +198,6 @@ void schedule(const Graph &graph, plan::PlanT &plan, SizeTable &sizes, BufferTab
   scheduler.bind_ports(body_of(graph));
   scheduler.add_block(body_of(graph), plan.steps);
   buffers.add_releases();
-  mark_overwriting(graph, buffers, plan);
 }
 
 } // namespace sartor::cpu

@@ -11,6 +11,13 @@ from support import assert_close, normal
 import sartor as s
 
 SIDE = 96
+
+
+def softmax(xp, x):
+    powers = xp.exp(x - xp.max(x, -1, keepdims=True))
+    return powers / xp.sum(powers, -1, keepdims=True)
+
+
 UPDATES = {
     "in step": lambda xp, a, b: (a * 0.5 + b, b - 1),
     "swapped": lambda xp, a, b: (b, a),
@@ -21,6 +28,8 @@ UPDATES = {
         xp.reshape(xp.transpose(b) + 1, [SIDE, SIDE]),
     ),
     "a product": lambda xp, a, b: (a - a @ b / SIDE, b),
+    "after a product": lambda xp, a, b: (a * 0.5 - b @ xp.transpose(b) / SIDE, b + 1),
+    "after attention": lambda xp, a, b: (a + softmax(xp, b @ a / SIDE) @ b, b),
     "a reduction": lambda xp, a, b: (a - xp.mean(a, 0), b + b[:1]),
     "shifted": lambda xp, a, b: (xp.concatenate([a[1:], b[:1]]), xp.concatenate([a[:1], b[:-1]])),
     "one value twice": lambda xp, a, b: (a + b,) * 2,
@@ -57,19 +66,29 @@ def counters(size, count=2):
     return graph, variables
 
 
-def test_a_variable_takes_its_size_once():
-    def megabytes():
-        return (
-            int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 1e6
-        )
+def descending(side):
+    graph = s.Graph()
+    w, x = (
+        graph.variable("v0", np.zeros((side, side), np.float32)),
+        graph.constant(np.ones((2, side), "f")),
+    )
+    s.sgd(graph, [w], s.gradients(x @ w, [w], x * -0.5), 1)
+    return graph
 
-    program = s.compile(counters(25_000_000, 1)[0])
+
+@pytest.mark.parametrize("build", [lambda: counters(25_000_000, 1)[0], lambda: descending(5000)])
+def test_a_variable_takes_its_size_once(build):
+    def megabytes():
+        pages = int(Path("/proc/self/statm").read_text().split()[1])
+        return pages * os.sysconf("SC_PAGESIZE") / 1e6
+
+    program = s.compile(build())
     program.run({})
     before = megabytes()
     for _ in range(3):
         program.run({})
     assert megabytes() - before < 50
-    assert program.variable("v0")[-1] == 4
+    assert program.variable("v0").flat[-1] == 4
 
 
 def test_a_fault_after_an_update_changes_nothing():
