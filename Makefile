@@ -7,7 +7,7 @@ CPP_FILES = $(shell find bench examples include python src tests tools -name '*.
 
 .PHONY: build build-tests demo test test-sanitize fuzz lint format docs
 .PHONY: runtime wheel deb test-installs
-.PHONY: models test-models bench bench-chain bench-operators bench-packages bench-shapes
+.PHONY: models test-models test-npu bench bench-chain bench-operators bench-packages bench-shapes
 .PHONY: bench-training clean
 .NOTPARALLEL:
 
@@ -56,7 +56,7 @@ else
 endif
 
 # Or a test might pass on code that an earlier one compiled.
-test test-sanitize test-models: export SARTOR_CACHE_MB := 0
+test test-sanitize test-models test-npu: export SARTOR_CACHE_MB := 0
 
 test: build-tests
 	@ninja -C build runtime-aarch64 runtime-threads
@@ -121,6 +121,10 @@ test-models: build-tests models
 	@scripts/setup.sh models
 	@ninja -C build runtime-aarch64
 	$(PYTHON_RUN) -m pytest tests/models
+
+test-npu: build-tests models
+	@scripts/setup.sh npu
+	$(PYTHON_RUN) -m pytest -n auto --dist worksteal tests/npu
 
 bench: build-tests models
 	@scripts/setup.sh peers

@@ -11,6 +11,7 @@
 #include <nanobind/operators.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/function.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -166,6 +167,20 @@ void bind_types(nb::module_ &module) {
       .def("graph", &Tensor::graph);
 }
 
+/// An operator's attributes need not be UTF-8, so they cross as numbers.
+using BytesOperators =
+    std::map<std::string, std::function<std::vector<Tensor>(const std::vector<Tensor> &,
+                                                            const std::vector<uint8_t> &)>>;
+
+CustomOperators from_python(const BytesOperators &given) {
+  CustomOperators custom;
+  for (const auto &[name, build] : given)
+    custom[name] = [build](const std::vector<Tensor> &inputs, const std::string &attributes) {
+      return build(inputs, {attributes.begin(), attributes.end()});
+    };
+  return custom;
+}
+
 void bind_graph(nb::module_ &module) {
   using Name = const std::string &;
   nb::class_<Graph>(module, "Graph")
@@ -214,10 +229,13 @@ void bind_graph(nb::module_ &module) {
                    [&] { return bind_sizes(values, may_be_negative); });
   });
   module.def(
-      "load_path", [](const std::filesystem::path &path) { return load(path); },
+      "load_path",
+      [](const std::filesystem::path &path, const BytesOperators &custom) {
+        return load(path, from_python(custom));
+      },
       nb::call_guard<nb::gil_scoped_release>());
-  module.def("load_bytes", [](const nb::bytes &bytes) {
-    return load({static_cast<const std::byte *>(bytes.data()), bytes.size()});
+  module.def("load_bytes", [](const nb::bytes &bytes, const BytesOperators &custom) {
+    return load({static_cast<const std::byte *>(bytes.data()), bytes.size()}, from_python(custom));
   });
 }
 
@@ -274,5 +292,6 @@ NB_MODULE(_native, module) {
   sartor::bind_graph(module);
   sartor::bind_control_flow(module);
   sartor::bind_program(module);
+  sartor::bind_targets(module);
   sartor::bind_training(module);
 }

@@ -68,24 +68,38 @@ NamedArrays to_arrays(const nb::list &pairs, std::string_view what) {
   return arrays;
 }
 
-// In these two the GIL stays held, so that no other thread builds on the graph while it is read.
+// To compile or export, the GIL stays held, so that no other thread builds on the graph while it is
+// read.
 
 Program compile_graph(const Graph &graph, int threads, const std::string &device,
                       const Bindings &dims, const nb::list &constants, int optimize,
                       const std::vector<std::string> &cpus, bool winograd, bool cache,
-                      const std::optional<std::filesystem::path> &cache_folder) {
+                      const std::optional<std::filesystem::path> &cache_folder,
+                      const std::string &delegate) {
   return compile(graph, {threads, device, dims, to_arrays(constants, "constant"), optimize,
-                         "native", winograd, cpus, cache, cache_folder.value_or("")});
+                         "native", winograd, cpus, cache, cache_folder.value_or(""), delegate});
 }
 
-std::vector<std::filesystem::path> export_to(const Graph &graph, const std::string &to,
-                                             const std::filesystem::path &path,
-                                             const Bindings &dims, const nb::list &constants,
-                                             const nb::list &variables, const std::string &function,
-                                             const nb::list &inputs) {
-  return export_graph(graph, to, path,
-                      {dims, to_arrays(constants, "constant"), to_arrays(variables, "variable"),
-                       function, to_values(inputs)});
+ExportOptions export_options(const Bindings &dims, const nb::list &constants,
+                             const nb::list &variables, const std::string &function,
+                             const nb::list &inputs, const TargetOptions &target) {
+  return {dims,
+          to_arrays(constants, "constant"),
+          to_arrays(variables, "variable"),
+          function,
+          to_values(inputs),
+          target};
+}
+
+void bind_export(nb::module_ &module) {
+  using Words = std::vector<std::string>;
+  nb::class_<TargetOptions>(module, "TargetOptions")
+      .def(nb::init<std::string, Words, Words, std::string>());
+  nb::class_<ExportOptions>(module, "ExportOptions");
+  // The options borrow the arrays of these lists.
+  module.def("export_options", export_options, nb::keep_alive<0, 2>(), nb::keep_alive<0, 3>(),
+             nb::keep_alive<0, 5>());
+  module.def("export_graph", export_graph);
 }
 
 nb::bytes package_bytes(const Program &program) {
@@ -161,8 +175,8 @@ void bind_program(nb::module_ &module) {
            })
       .def("clone", &Program::clone);
   module.def("compile", compile_graph, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
-             nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
-  module.def("export_graph", export_to);
+             nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
+  bind_export(module);
   module.def("run_command", run_command);
   bind_packages(module);
   set_interrupt_check(check_signals);

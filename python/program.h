@@ -6,5 +6,7 @@ namespace sartor {
 
 /// Adds `Program`, and the functions that compile, load and export.
 void bind_program(nanobind::module_ &module);
+/// Adds checking, partitioning and delegates.
+void bind_targets(nanobind::module_ &module);
 
 } // namespace sartor

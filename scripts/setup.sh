@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what a make target is missing: Debian's packages, and Python's into .cache/.
-# Usage: scripts/setup.sh runtime|build|test|deb|wheel|models|lint|peers|torch
+# Usage: scripts/setup.sh runtime|build|test|deb|wheel|models|lint|peers|torch|npu
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -65,12 +65,28 @@ torch_environment() {
   echo "${packages[*]}" >.cache/torch/installed
 }
 
+# Arm's tools disagree on their dependencies, so each has an environment of its own.
+npu_environments() {
+  local folder=.cache/npu
+  for name in tosa vela runner; do
+    cmp -s "requirements/npu-$name.txt" "$folder/$name/installed" && continue
+    "${PYTHON:-python3}" -m venv "$folder/$name"
+    "$folder/$name/bin/pip" install -q -r "requirements/npu-$name.txt"
+    cp "requirements/npu-$name.txt" "$folder/$name/installed"
+  done
+  # Debian's SPIR-V tools predate the graph extensions, and its lavapipe lacks what the layer needs.
+  [ ! -x $folder/vulkan/bin/spirv-val ] || return 0
+  command -v micromamba >/dev/null || die "expected micromamba, for spirv-tools and mesa-lavapipe"
+  micromamba create -y -q -p "$PWD/$folder/vulkan" -c conda-forge mesa-lavapipe spirv-tools \
+    libvulkan-loader
+}
+
 case "${1:-}" in
 runtime) system_packages "${runtime_packages[@]}" g++ ;;
 build)
   system_packages "${runtime_packages[@]}" ca-certificates clang-22 lld-22 llvm-22-dev \
-    libmlir-22-dev mlir-22-tools libzstd-dev zlib1g-dev libprotozero-dev python3-dev python3-venv \
-    python3-numpy
+    libmlir-22-dev mlir-22-tools libzstd-dev zlib1g-dev libprotozero-dev libtomlplusplus-dev \
+    python3-dev python3-venv python3-numpy
   python_packages build
   ;;
 test)
@@ -94,5 +110,6 @@ peers)
   $venv/bin/pip install -q sympy
   ;;
 torch) torch_environment ;;
-*) die "expected runtime, build, test, deb, wheel, models, lint, peers or torch, got '${1:-}'" ;;
+npu) npu_environments ;;
+*) die "expected runtime, build, test, deb, wheel, models, lint, peers, torch or npu, got '${1:-}'" ;;
 esac

@@ -3,7 +3,7 @@ function(add_schema variable schema)
   cmake_path(GET schema STEM name)
   set(${variable} ${CMAKE_CURRENT_BINARY_DIR}/${folder}/${name}_generated.h)
   add_custom_command(OUTPUT ${${variable}}
-    COMMAND ${FLATC} --cpp --scoped-enums --gen-object-api -o ${folder}
+    COMMAND ${FLATC} --cpp --scoped-enums ${ARGN} -o ${folder}
             ${CMAKE_CURRENT_SOURCE_DIR}/${schema}
     DEPENDS ${schema})
   set(${variable} ${${variable}} PARENT_SCOPE)
@@ -34,8 +34,8 @@ function(add_public_library target kind name exported_name)
   target_compile_features(${target} INTERFACE $<$<BOOL:$<CXX_COMPILER_ID>>:cxx_std_20>)
 endfunction()
 
-add_schema(plan_header runtime/plan.fbs)
-add_schema(index_header runtime/package/index.fbs)
+add_schema(plan_header runtime/plan.fbs --gen-object-api)
+add_schema(index_header runtime/package/index.fbs --gen-object-api)
 add_custom_target(sartor_generated DEPENDS ${plan_header} ${index_header})
 
 sartor_layer(base EXCLUDES "/archives/")
@@ -66,19 +66,29 @@ endif()
 
 if(SARTOR_COMPILER)
   include(${PROJECT_SOURCE_DIR}/cmake/generate_ops.cmake)
+  add_schema(tosa_header tosa/tosa.fbs --reflect-names)
+  add_custom_target(sartor_generated_tosa DEPENDS ${tosa_header})
+  sartor_layer(tosa USES base GENERATED ${tosa_header} EXCLUDES "/dialect/")
   sartor_layer(graph WITH_LLVM USES base GENERATED ${op_sources})
   sartor_layer(reference USES base runtime graph)
   sartor_layer(autodiff USES base graph)
   sartor_layer(import/onnx USES base graph reference)
-  sartor_layer(export USES base base_archives graph)
+  sartor_layer(tosa/dialect WITH_LLVM USES base graph tosa)
+  sartor_layer(import/tosa USES base graph tosa)
+  sartor_layer(export USES base base_archives graph EXCLUDES "/(spirv|tosa)/")
   sartor_layer(passes USES base graph reference)
+  sartor_layer(export/spirv USES base tosa)
+  include(${PROJECT_SOURCE_DIR}/cmake/embed_targets.cmake)
+  sartor_layer(export/tosa USES base runtime graph reference passes tosa)
+  sartor_layer(targets USES base runtime graph tosa tosa_dialect import_tosa export_tosa
+    GENERATED ${built_in_targets})
   sartor_layer(cpu WITH_LLVM USES base runtime graph passes)
   sartor_layer(compiler USES base base_archives runtime graph reference autodiff import_onnx export
-    passes cpu)
-  add_dependencies(sartor_generated sartor_generated_ops)
+    passes cpu tosa tosa_dialect import_tosa export_tosa export_spirv targets)
+  add_dependencies(sartor_generated sartor_generated_ops sartor_generated_tosa)
 
   add_public_library(sartor_shared SHARED sartor compiler
-    base base_archives runtime graph graph_ir autodiff compiler)
+    base base_archives runtime graph graph_ir autodiff tosa compiler)
   target_link_libraries(sartor_shared PRIVATE sartor_compiler)
 endif()
 sartor_write_module_map()

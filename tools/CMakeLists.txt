@@ -9,7 +9,7 @@ target_link_libraries(sartor-run PRIVATE sartor_tools_common)
 
 if(SARTOR_COMPILER)
   # The Python package has the command too.
-  add_library(sartor_command STATIC sartor/command_line.cpp sartor/models.cpp)
+  add_library(sartor_command STATIC sartor/command_line.cpp sartor/models.cpp sartor/targets.cpp)
   target_link_libraries(sartor_command PUBLIC sartor_tools_common sartor_compiler)
   add_executable(sartor sartor/main.cpp)
   target_link_libraries(sartor PRIVATE sartor_command)

@@ -26,6 +26,9 @@ struct CompileOptions {
   bool cache = true;
   /// By default $SARTOR_CACHE_DIR, or else "sartor" in the user's cache folder.
   std::filesystem::path cache_folder = {};
+  /// The name of a delegate that is to run the regions of a partitioned graph; see delegate.h. By
+  /// default they are compiled with the rest.
+  std::string delegate = {};
 };
 
 /// Compiles `graph`, and leaves it unchanged.

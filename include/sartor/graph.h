@@ -67,11 +67,19 @@ private:
   std::string function_;
 };
 
-/// Reads an ONNX model or a saved graph. The file and those of its weights are mapped, and must not
-/// change until the graph is compiled.
+/// Reads an ONNX model, a TOSA model or a saved graph. The file and those of its weights are
+/// mapped, and must not change until the graph is compiled.
 SARTOR_API Graph load(const std::filesystem::path &path);
 /// Reads a model from memory, which is copied.
 SARTOR_API Graph load(std::span<const std::byte> bytes);
+
+/// Builds what a TOSA CUSTOM operator computes, from its inputs and its `implementation_attrs`.
+using CustomOperator =
+    std::function<std::vector<Tensor>(const std::vector<Tensor> &, const std::string &)>;
+/// By "domain_name.operator_name".
+using CustomOperators = std::map<std::string, CustomOperator>;
+SARTOR_API Graph load(const std::filesystem::path &path, const CustomOperators &custom);
+SARTOR_API Graph load(std::span<const std::byte> bytes, const CustomOperators &custom);
 
 using LoopCondition = std::function<Tensor(const std::vector<Tensor> &)>;
 using LoopBody = std::function<std::vector<Tensor>(const std::vector<Tensor> &)>;

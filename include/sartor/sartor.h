@@ -2,6 +2,7 @@
 
 #include "sartor/array_files.h"
 #include "sartor/compile.h"
+#include "sartor/delegate.h"
 #include "sartor/einsum.h"
 #include "sartor/export.h"
 #include "sartor/graph.h"
@@ -10,4 +11,5 @@
 #include "sartor/program.h"
 #include "sartor/ranks.h"
 #include "sartor/sizes.h"
+#include "sartor/targets.h"
 #include "sartor/training.h"

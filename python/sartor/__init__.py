@@ -11,22 +11,38 @@ from sartor._ops import *  # noqa: F403
 from sartor._ops import __all__ as _op_names
 from sartor._own_builders import bind_sizes, einsum, pad
 from sartor._program import Program, Signature, compile, load_program
+from sartor._targets import (
+    CheckReport,
+    CpuNode,
+    Partition,
+    Region,
+    Violation,
+    check_graph,
+    partition_graph,
+    register_delegate,
+)
 from sartor._tensor import Tensor
 from sartor._training import adam, adamw, load_checkpoint, mpi_rank, mpi_size, save_checkpoint, sgd
 from sartor._types import TensorType
 
 __all__ = [
+    "CheckReport",
+    "CpuNode",
     "Dim",
     "Error",
     "Graph",
+    "Partition",
     "Program",
+    "Region",
     "Signature",
     "Tensor",
     "TensorType",
+    "Violation",
     "__version__",
     "adam",
     "adamw",
     "bind_sizes",
+    "check_graph",
     "compile",
     "cond",
     "einsum",
@@ -38,6 +54,8 @@ __all__ = [
     "mpi_rank",
     "mpi_size",
     "pad",
+    "partition_graph",
+    "register_delegate",
     "save_checkpoint",
     "sgd",
     "while_loop",

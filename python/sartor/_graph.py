@@ -1,7 +1,7 @@
 """Building and loading graphs."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -173,11 +173,32 @@ def checked_path(path: object, expected: str = "a path") -> Path:
     return Path(path)
 
 
-def load(model: str | os.PathLike[str] | bytes | bytearray | memoryview) -> Graph:
-    """Reads an ONNX model or a saved graph, from a path or from bytes.
+CustomOperator = Callable[[list[Tensor], bytes], Tensor | Sequence[Tensor]]
+
+
+def _native_operator(
+    build: CustomOperator,
+) -> Callable[[Sequence[_native.Tensor], Sequence[int]], list[_native.Tensor]]:
+    def call(inputs: Sequence[_native.Tensor], attributes: Sequence[int]) -> list[_native.Tensor]:
+        results = build([Tensor(handle) for handle in inputs], bytes(attributes))
+        listed = results if isinstance(results, list | tuple) else [results]
+        return [handle_of(result, "each result of a custom operator") for result in listed]
+
+    return call
+
+
+def load(
+    model: str | os.PathLike[str] | bytes | bytearray | memoryview,
+    *,
+    custom_operators: Mapping[str, CustomOperator] | None = None,
+) -> Graph:
+    """Reads an ONNX model, a TOSA model or a saved graph, from a path or from bytes.
 
     A file and those of its weights are mapped, and must not change until the graph is compiled.
+    custom_operators: by "domain_name.operator_name", functions that build TOSA's CUSTOM operators
+        from their inputs and their `implementation_attrs`.
     """
+    custom = {str(name): _native_operator(op) for name, op in (custom_operators or {}).items()}
     if isinstance(model, bytes | bytearray | memoryview):
-        return wrap_graph(_native.load_bytes(bytes(model)))
-    return wrap_graph(_native.load_path(checked_path(model, "a path or bytes")))
+        return wrap_graph(_native.load_bytes(bytes(model), custom))
+    return wrap_graph(_native.load_path(checked_path(model, "a path or bytes"), custom))

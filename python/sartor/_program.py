@@ -195,6 +195,7 @@ def compile(
     cpu: str | Sequence[str] = "native",
     winograd: bool = True,
     cache: bool | str | os.PathLike[str] = True,
+    delegate: str | None = None,
 ) -> Program:
     """Compiles `graph`, and leaves it unchanged.
 
@@ -206,6 +207,7 @@ def compile(
     cpu: the instruction set: "native", "x86-64-v3", "x86-64-v4" or "aarch64"; or several.
     winograd: lets 3x3 convolutions take Winograd's algorithm, which rounds differently.
     cache: whether to use the compile cache on disk, or the folder for it.
+    delegate: the name of a registered delegate that is to run the regions of a partitioned graph.
     """
     arrays = named_values(constants or {}, checked_graph(graph).inputs | graph.default_inputs)
     cpus = [cpu] if isinstance(cpu, str) else list(cpu)
@@ -223,5 +225,6 @@ def compile(
         winograd,
         cache is not False,
         folder,
+        str(delegate or ""),
     )
     return Program(handle, threads)

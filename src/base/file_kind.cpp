@@ -1,6 +1,7 @@
 #include "base/file_kind.h"
 
 #include <algorithm>
+#include <array>
 
 namespace sartor {
 namespace {
@@ -13,6 +14,14 @@ bool is_pickle(std::string_view bytes) {
 /// A 64-bit length whose upper half is zero, and then a JSON object.
 bool is_safetensors(std::string_view bytes) {
   return bytes.size() > 8 && bytes.substr(4, 5) == std::string_view("\0\0\0\0{", 5);
+}
+
+/// Protobuf's bytes may start as white space does, but not go on as these do.
+bool is_mlir(std::string_view text) {
+  return std::ranges::any_of(std::array{"//", "\"sartor.", "module ", "module{",
+                                        "\"builtin.module\"", "func.func", "\"func.func\"",
+                                        "tosa.variable", "#loc"},
+                             [&](const char *start) { return text.starts_with(start); });
 }
 
 } // namespace
@@ -31,15 +40,17 @@ FileKind file_kind(std::string_view bytes) {
   if (bytes.empty()) return FileKind::empty;
   if (package_signature.starts_with(bytes.substr(0, package_signature.size())))
     return FileKind::package;
+  if (bytes.size() >= 8 && bytes.substr(4, 4) == "TOSA") return FileKind::tosa;
   if (is_safetensors(bytes)) return FileKind::safetensors;
   if (bytes.starts_with("\x93NUMPY")) return FileKind::npy;
   if (bytes.starts_with("PK\x03\x04") || bytes.starts_with("PK\x05\x06")) return FileKind::zip;
   if (is_pickle(bytes)) return FileKind::pickle;
   std::string_view text = trimmed_text(bytes);
   if (text.starts_with("version https://git-lfs")) return FileKind::lfs_pointer;
-  // Protobuf's bytes may start as white space does, but not go on as these do.
-  if (text.starts_with("// ") || text.starts_with("\"sartor.") || text.starts_with("module "))
-    return FileKind::saved_graph;
+  if (is_mlir(text)) {
+    size_t own = text.find("\"sartor.function\""), other = text.find("func.func");
+    return other < own ? FileKind::tosa_mlir : FileKind::saved_graph;
+  }
   return text.starts_with('<') ? FileKind::html : FileKind::unknown;
 }
 
@@ -55,6 +66,8 @@ std::string_view describe_kind(FileKind kind) {
   case FileKind::safetensors: return "a .safetensors file, which holds weights and no graph";
   case FileKind::package:
     return "a compiled package, which holds no graph; `load_program` reads it";
+  case FileKind::tosa: return "a TOSA model";
+  case FileKind::tosa_mlir: return "a TOSA model in MLIR text";
   case FileKind::saved_graph: return "a graph in MLIR text";
   }
   return "a file of another kind";

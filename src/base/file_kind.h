@@ -17,7 +17,9 @@ enum class FileKind : uint8_t {
   npy,
   safetensors,
   package,
-  saved_graph
+  saved_graph,
+  tosa,
+  tosa_mlir
 };
 
 constexpr std::string_view package_signature = "\x89SARTOR\n";

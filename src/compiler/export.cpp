@@ -1,80 +1,30 @@
-// Makes the copy of a graph that a writer uses up.
+// Hands a copy of the graph to the writer of a format, which uses it up.
 #include "sartor/export.h"
 
 #include "autodiff/differentiate.h"
-#include "compiler/function_slice.h"
-#include "compiler/specialize.h"
-#include "compiler/variants.h"
-#include "export/writers.h"
-#include "graph/rebuild.h"
+#include "compiler/accelerators.h"
+#include "compiler/pinned_copy.h"
+#include "graph/rewrite.h"
 #include "graph/rules.h"
+#include "targets/partition.h"
 
 namespace sartor {
-namespace {
-
-/// Builds the variant for the example inputs, and makes it refuse the runs that it does not serve.
-Graph imported_copy(const Graph &graph, const ExportOptions &options, const std::string &function,
-                    const Pins &pins) {
-  Bindings bindings = pins.symbols;
-  Signature ports = declared_signature(graph, function, pins);
-  std::vector<Port> all = joined(ports.inputs, ports.default_inputs);
-  for (const auto &[name, value] : options.inputs)
-    bind_input(find_input(all, name), value, bindings);
-  for (const Port &port : ports.inputs)
-    if (!options.inputs.empty() && !find_value(options.inputs, port.name))
-      bind_input(port, PortValue(), bindings);
-  Assumptions assumptions =
-      options.inputs.empty() ? Assumptions() : Assumptions(options.inputs, bindings);
-  try {
-    Graph imported = import_deferred(graph, function, pins, assumptions);
-    const Conditions &needed = assumptions.answers();
-    OriginScope origin(imported, "the example inputs (ensure_sizes)");
-    for (const auto &[size, value] : needed.sizes)
-      add_check(imported, {Relation::equal, size, value,
-                           message(size, " ({}) must be {}, as when the model was exported")});
-    NamedArrays decisive = NamedArrays::from({needed.values.begin(), needed.values.end()});
-    return rebuild(body_of(imported), {pins_for(imported, {}, decisive).symbols, decisive,
-                                       options.variables, nullptr, names_of(imported)});
-  } catch (const NeedsInputs &need) {
-    fail("expected a graph with fixed ranks and axes, got one that depends on ", need.what(),
-         ": pin that with `constants` or `dims` (--const, --dim), or give example `inputs` (-i)");
-  }
-}
-
-Graph pinned_copy(const Graph &graph, const ExportOptions &options, const std::string &function) {
-  std::vector<std::string> functions = runnable_functions(graph);
-  if (!function.empty() && !contains(functions, function))
-    fail("unknown function ", quote(function), ": expected one of ", functions);
-  NamedArrays variables = variables_of(graph);
-  for (const auto &[name, value] : options.variables)
-    in_context("the variables", [&] { variables.at(name); });
-  Pins pins = pins_for(graph, options.dims, options.constants);
-
-  if (expansion_of(graph)) {
-    if (function.empty() && functions.size() > 1)
-      fail("expected one function to export of a model whose inputs decide its ranks, got ",
-           functions);
-    return imported_copy(graph, options, function.empty() ? functions[0] : function, pins);
-  }
-  RebuildOptions wanted{pins.symbols, pins.constants, options.variables, nullptr, names_of(graph)};
-  if (!function.empty())
-    wanted.is_kept = [slice = FunctionSlice(graph, function)](const Node &node) {
-      return slice.contains(node);
-    };
-  return rebuild(body_of(graph), wanted);
-}
-
-} // namespace
 
 WrittenFiles export_graph(const Graph &graph, const std::string &to,
                           const std::filesystem::path &path, const ExportOptions &options) {
-  expect_choice("the format", to, {"mlir", "onnx", "cpp"});
+  expect_choice("the format", to, {"mlir", "onnx", "cpp", "tosa", "tosa-mlir", "spirv-graph"});
+  if (to.starts_with("tosa") || to == "spirv-graph")
+    return export_for_target(graph, to, path, options);
+  if (const TargetOptions &target = options.target; !(target.name + target.level).empty() ||
+                                                    !target.profiles.empty() ||
+                                                    !target.extensions.empty())
+    fail("expected a target only with tosa, tosa-mlir or spirv-graph, got one with ", to);
   bool takes_main = to == "onnx" && options.function.empty();
   Graph copy =
       pinned_copy(graph, options, takes_main ? std::string(main_function) : options.function);
   // A saved graph keeps what no output uses, since `Graph::tensor` can still find it.
   if (to == "mlir") return write_saved_graph(copy, path);
-  remove_dead_code(copy);
+  resolve_regions(copy);
   if (to == "cpp") return write_cpp_project(copy, path);
   differentiate(copy);
   return write_onnx_model(copy, path);

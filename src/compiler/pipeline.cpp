@@ -102,6 +102,7 @@ Program compile(const Graph &graph, const CompileOptions &options, const LaunchO
     back_end = cpu_back_end(code, options, pool, observer);
   }
   Pins pins = pins_for(graph, options.dims, options.constants);
+  pins.delegate = options.delegate;
   for (const std::string &name : runnable_functions(graph))
     code.functions.push_back(compile_function(graph, name, pins, back_end));
   return Program(std::make_shared<ProgramState>(std::move(code), variables_of(graph)));

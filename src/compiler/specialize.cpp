@@ -9,6 +9,7 @@
 #include "graph/rebuild.h"
 #include "reference/known_values.h"
 #include "runtime/inputs.h"
+#include "targets/partition.h"
 
 namespace sartor {
 namespace {
@@ -221,14 +222,15 @@ Graph specialize(const Graph &source, const std::string &function, const Pins &p
   if (expansion_of(source))
     graph = Specializer(graph, std::string(main_function), {}, assumptions).run();
   expect_ranks(body_of(graph));
+  if (!pins.keeps_regions) resolve_regions(graph, pins.delegate);
   differentiate(graph);
   return graph;
 }
 
-Graph specialize(const Graph &source) {
+Graph specialize(const Graph &source, const Pins &pins) {
   Assumptions none;
   try {
-    return specialize(source, std::string(main_function), {}, none);
+    return specialize(source, std::string(main_function), pins, none);
   } catch (const NeedsInputs &need) {
     fail("expected a graph with fixed ranks and axes, got one that depends on ", need.what());
   }

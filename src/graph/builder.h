@@ -3,6 +3,7 @@
 
 #include "graph/node.h"
 
+#include <any>
 #include <unordered_map>
 
 namespace sartor {
@@ -73,6 +74,9 @@ using Expansion =
     std::function<std::vector<Tensor>(const std::vector<Tensor> &operands, KnownValues &known)>;
 /// That of the graph's one `deferred` op, if it has one.
 Expansion &expansion_of(const Graph &graph);
+
+/// What an importer keeps of the file that the graph came from. Adding an op drops it.
+std::any &source_of(const Graph &graph);
 
 /// Lets `Graph::tensor` find the tensor.
 void name_tensor(const std::string &name, const Tensor &tensor);

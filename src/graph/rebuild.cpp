@@ -50,6 +50,11 @@ private:
   }
 
   Tensors add(const Node &node) {
+    if (options_.intercept) {
+      Replacement other =
+          options_.intercept(node, *this, std::bind_front(&Rebuilder::add_block, this));
+      if (other.tensors) return *other.tensors;
+    }
     if (node.is<ops::Cond>()) return add_branch(ops::Cond::read(node.args()));
     if (node.is<ops::WhileLoop>()) return add_loop(ops::WhileLoop::read(node.args()));
     if (node.is<ops::Input>() || node.is<ops::DefaultInput>()) return add_input(node);

@@ -23,6 +23,10 @@ struct Translation {
 /// The inputs come first: one of them may bind a symbol that an earlier op took from another's.
 std::vector<Node> with_inputs_first(const Block &body);
 
+/// Builds a block's ops again on these arguments, whose sizes `symbols` stand for.
+using AddBlock = std::function<std::vector<Tensor>(const Block &, const std::vector<Tensor> &,
+                                                   const Shape &symbols)>;
+
 struct RebuildOptions {
   Bindings symbols = {};
   /// In place of inputs, and of the variables' initial values.
@@ -30,6 +34,8 @@ struct RebuildOptions {
   /// If set, only these nodes are built, all in the main function.
   std::function<bool(const Node &)> is_kept = nullptr;
   TensorNames names = {};
+  /// If set, it may build something else for a node.
+  std::function<Replacement(const Node &, Translation &, const AddBlock &)> intercept = nullptr;
 };
 
 /// `body` need not be verified, provided that each op has its regions, and each block its yield.

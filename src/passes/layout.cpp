@@ -15,6 +15,8 @@ namespace {
 
 class TransposeSinker {
 public:
+  explicit TransposeSinker(const KeptComposites *kept) : kept_(kept) {}
+
   Replacement visit(const Node &node) {
     if (node.results().size() != 1) return {};
     // Every node is seen before its users, so an address that is used again is set again.
@@ -30,13 +32,15 @@ public:
 
 private:
   /// Whether the op works alike on its operands' axes in any order.
-  static bool ignores_order(const Node &node) {
+  bool ignores_order(const Node &node) const {
+    if (kept_ && kept_->ignores_order(node)) return true;
     return node.def().traits.elementwise || node.is<ops::Reduce>() || node.is<ops::Concatenate>() ||
            node.is<ops::Extract>() || node.is<ops::PadConstant>() || node.is<ops::BroadcastTo>();
   }
 
   bool gives_channels_last(const Node &node) const {
     if (node.is<ops::Convolve>() || node.is<ops::Pool>()) return true;
+    if (kept_ && kept_->gives_channels_last(node)) return true;
     const Shape &shape = node.result().type().shape;
     if (auto op = node.as<ops::Reshape>())
       return is_channels_last(op->x) && !shape.empty() && shape.back() != 1;
@@ -86,7 +90,7 @@ private:
     }
     if (auto op = node.as<ops::Reshape>()) return sink_reshape(op->x, node.result());
     if (auto op = node.as<ops::Take>()) return sink_take(*op);
-    if (Tensor pooled = pool_by_slices(node))
+    if (Tensor pooled = kept_ ? Tensor() : pool_by_slices(node))
       return sunk(pooled, joined(Ints{0}, axis_range(2, pooled.rank()), Ints{1}));
     if (auto op = node.as<ops::Standardize>()) {
       std::optional<ChannelGroups> groups = grouped(op->x);
@@ -143,7 +147,8 @@ private:
     OpArgs args = node.args();
     for (std::vector<Tensor> &group : args.operands)
       for (Tensor &x : group) {
-        if (x.rank() == 0) continue;
+        bool is_table = node.is<ops::LookupTable>() && &group != args.operands.data();
+        if (x.rank() == 0 || is_table) continue;
         if (x.rank() < rank) x = reshape(x, joined(Shape(rank - x.rank(), 1), x.shape()));
         x = reordered(x).value_or(Reordered{x, axis_range(0, rank)}).transposed(back).tensor();
       }
@@ -175,17 +180,24 @@ private:
     return regrouped(*groups, build(node.graph(), node.def(), args)[0]);
   }
 
+  const KeptComposites *kept_;
   std::unordered_map<const void *, bool> channels_last_;
   /// What `channels_last_` is to say of nodes that are yet to be visited.
   std::unordered_map<const void *, bool> settled_;
 };
 
-} // namespace
-
-void keep_channels_last(const Graph &graph) {
-  TransposeSinker sinker;
+void sink_transposes(const Graph &graph, const KeptComposites *kept) {
+  TransposeSinker sinker(kept);
   rewrite(graph, [&](const Node &node) { return sinker.visit(node); });
   simplify(graph);
+}
+
+} // namespace
+
+void keep_channels_last(const Graph &graph) { sink_transposes(graph, nullptr); }
+
+void keep_channels_last_with(const Graph &graph, const KeptComposites &kept) {
+  sink_transposes(graph, &kept);
 }
 
 } // namespace sartor

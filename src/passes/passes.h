@@ -21,6 +21,14 @@ void prepare_attention(const Graph &graph);
 /// or stay, so that everything between them is channels-last.
 void keep_channels_last(const Graph &graph);
 
+/// The composites that an export keeps.
+struct KeptComposites {
+  /// Those that give channels-last data, and those that work alike on axes in any order.
+  std::function<bool(const Node &)> gives_channels_last, ignores_order;
+};
+/// The same for an export, which also keeps each pooling whole.
+void keep_channels_last_with(const Graph &graph, const KeptComposites &kept);
+
 /// Computes only the position of a sequence that is read, as far back as that can be done.
 void narrow_to_used_positions(const Graph &graph);
 

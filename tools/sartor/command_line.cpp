@@ -8,13 +8,15 @@
 namespace sartor::cli {
 namespace {
 
+constexpr const char *example_inputs = "Example inputs, where they decide a rank or an axis";
+
 CLI::IsMember is_cpu() { return CLI::IsMember({"native", "x86-64-v3", "x86-64-v4", "aarch64"}); }
 
 CLI::App &add_command(CLI::App &app, const std::string &name, const std::string &meaning,
                       const std::string &example, ModelArguments &arguments) {
   CLI::App &command = *app.add_subcommand(name, meaning);
   command.footer("Example: sartor " + name + " " + example);
-  command.add_option("MODEL", arguments.model, "An ONNX model, a saved graph or a package")
+  command.add_option("MODEL", arguments.model, "An ONNX or TOSA model, a saved graph or a package")
       ->required();
   add_dim_option(command, arguments.dims, "Pin a symbolic size");
   command.add_option("--const", arguments.constants, "Turn an input into a constant")
@@ -54,6 +56,44 @@ void add_running_commands(CLI::App &app, ModelArguments &arguments) {
   add_bench_options(bench, arguments);
 }
 
+/// What `export`, `check` and `partition` share.
+void add_export_options(CLI::App &command, ModelArguments &arguments) {
+  TargetOptions &target = arguments.target;
+  command.add_option("--target", target.name, "What the accelerator accepts")
+      ->type_name("tosa|spirv-graph|ethos-u55|ethos-u85|FILE.toml");
+  command
+      .add_option("--tosa-profile", target.profiles,
+                  "pro_int or pro_fp, in place of the target's; may repeat")
+      ->type_name("PROFILE")
+      ->allow_extra_args(false);
+  command
+      .add_option("--tosa-extension", target.extensions,
+                  "Such as int16, in place of the target's; may repeat")
+      ->type_name("EXTENSION")
+      ->allow_extra_args(false);
+  command.add_option("--level", target.level, "In place of the target's")
+      ->check(CLI::IsMember({"8k", "none"}, CLI::ignore_case));
+  command
+      .add_option("--function", arguments.function, "Only this entry, which becomes the main one")
+      ->each([&](const std::string &) { arguments.names_function = true; });
+  command.add_option("--variables", arguments.variables, "Values for the variables")
+      ->type_name("FILE");
+  command.add_flag("--json", arguments.json, "Report as JSON");
+  add_input_option(command, arguments);
+  command.get_option("-i")->description(example_inputs);
+}
+
+void add_target_commands(CLI::App &app, ModelArguments &arguments) {
+  add_export_options(add_command(app, "check", "List all that keeps a model off an accelerator",
+                                 "model.onnx --target ethos-u55 --dim batch=1", arguments),
+                     arguments);
+  CLI::App &partition =
+      add_command(app, "partition", "Split a model between an accelerator and the CPU",
+                  "model.onnx --target ethos-u85 -o parts", arguments);
+  add_export_options(partition, arguments);
+  partition.add_option("-o,--output", arguments.output, "The folder")->type_name("DIR")->required();
+}
+
 void add_writing_commands(CLI::App &app, ModelArguments &arguments) {
   CLI::App &compile =
       add_command(app, "compile", "Write a package, which runs without the compiler",
@@ -62,6 +102,10 @@ void add_writing_commands(CLI::App &app, ModelArguments &arguments) {
   compile.add_option("--cpu", arguments.options.cpus, "An instruction set; may repeat")
       ->check(is_cpu())
       ->allow_extra_args(false);
+  compile
+      .add_option("--delegate", arguments.options.delegate,
+                  "Leave a partition's regions to the delegate of this name")
+      ->type_name("NAME");
   compile.add_option("-o,--output", arguments.output, "The package")
       ->type_name("FILE.sartor")
       ->required();
@@ -69,19 +113,13 @@ void add_writing_commands(CLI::App &app, ModelArguments &arguments) {
   CLI::App &write = add_command(app, "export", "Write a model in another format",
                                 "model.onnx --to cpp -o model_cpp", arguments);
   write.add_option("--to", arguments.format, "The format")
-      ->check(CLI::IsMember({"mlir", "onnx", "cpp"}))
+      ->check(CLI::IsMember({"mlir", "onnx", "cpp", "tosa", "tosa-mlir", "spirv-graph"}))
       ->required();
   write.add_option("-o,--output", arguments.output, "A file, or for cpp a folder")
       ->type_name("PATH")
       ->required();
-  write.add_option("--function", arguments.function, "Only this entry, which becomes the main one")
-      ->each([&](const std::string &) { arguments.names_function = true; });
-  write.add_option("--variables", arguments.variables, "Values for the variables")
-      ->type_name("FILE");
-  write.add_flag("--json", arguments.json, "Report as JSON");
-  add_input_option(write, arguments);
-  for (CLI::App *command : {&compile, &write})
-    command->get_option("-i")->description("Example inputs, where they decide a rank or an axis");
+  add_export_options(write, arguments);
+  compile.get_option("-i")->description(example_inputs);
 }
 
 } // namespace
@@ -93,10 +131,13 @@ int run_sartor(int argc, const char *const *argv) {
   arguments.other_files = read_onnx_tensor_file;
   add_running_commands(app, arguments);
   add_writing_commands(app, arguments);
+  add_target_commands(app, arguments);
   return run_command_line(app, argc, argv, [&] {
     if (app.got_subcommand("run")) return run_command(arguments);
     if (app.got_subcommand("compile")) return compile_command(arguments);
     if (app.got_subcommand("export")) return export_command(arguments);
+    if (app.got_subcommand("check")) return check_command(arguments);
+    if (app.got_subcommand("partition")) return partition_command(arguments);
     arguments.random = true;
     bench_command(arguments);
   });

@@ -104,14 +104,21 @@ void compile_command(const ModelArguments &arguments) {
   std::cout << arguments.output << ": " << bytes << " bytes, for " << join(program.cpus()) << '\n';
 }
 
-void export_command(const ModelArguments &arguments) {
-  expect_other_file(arguments);
-  Graph graph = load(arguments.model);
-  ExportOptions options{.dims = arguments.dims, .constants = read_constants(graph, arguments)};
+ExportOptions export_options(const Graph &graph, const ModelArguments &arguments) {
+  ExportOptions options{.dims = arguments.dims,
+                        .constants = read_constants(graph, arguments),
+                        .target = arguments.target};
   if (!arguments.variables.empty()) options.variables = load_arrays(arguments.variables);
   if (arguments.names_function) options.function = arguments.function;
   if (!arguments.inputs.empty())
     options.inputs = read_inputs(joined(graph.inputs(), graph.default_inputs()), arguments);
+  return options;
+}
+
+void export_command(const ModelArguments &arguments) {
+  expect_other_file(arguments);
+  Graph graph = load(arguments.model);
+  ExportOptions options = export_options(graph, arguments);
   std::vector<std::string> files;
   for (const fs::path &path : in_context(arguments.model, [&] {
          return export_graph(graph, arguments.format, arguments.output, options);

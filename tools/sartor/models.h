@@ -3,6 +3,7 @@
 
 #include "common/commands.h"
 #include "sartor/compile.h"
+#include "sartor/export.h"
 
 namespace sartor::cli {
 
@@ -12,7 +13,8 @@ struct ModelArguments : RunArguments {
   /// Those that have no other field here.
   CompileOptions options;
   std::vector<std::string> fetch;
-  /// For `export`.
+  /// For `export`, `check` and `partition`.
+  TargetOptions target;
   std::string format, variables;
   bool names_function = false;
 };
@@ -21,5 +23,10 @@ void run_command(const ModelArguments &arguments);
 void bench_command(const ModelArguments &arguments);
 void compile_command(const ModelArguments &arguments);
 void export_command(const ModelArguments &arguments);
+/// Fails where there are violations, after it has listed them.
+void check_command(const ModelArguments &arguments);
+void partition_command(const ModelArguments &arguments);
+
+ExportOptions export_options(const Graph &graph, const ModelArguments &arguments);
 
 } // namespace sartor::cli

@@ -96,6 +96,7 @@ std::vector<Tensor> build(const Graph &graph, const OpDef &def, const OpArgs &ar
     for (const Attribute &attribute : args.attributes) expect_bound_symbols(state, attribute);
   Inference inference = infer_op(def, args);
   note_port(state, def, args, inference.types);
+  state.source.reset();
 
   for (const Requirement &open : inference.requirements) add_check(graph, open);
   if (counts.size() > 1 && counts != Ints(counts.size(), 1))

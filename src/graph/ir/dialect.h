@@ -59,6 +59,7 @@ public:
   llvm::StringMap<mlir::Block *> symbols;
   bool has_data_symbols = false;
   Expansion expansion;
+  std::any source;
 
 private:
   llvm::DenseMap<const OpDef *, mlir::OperationName> names_;

@@ -106,5 +106,6 @@ TensorNames names_of(const Graph &graph) {
 }
 
 Expansion &expansion_of(const Graph &graph) { return Handles::state(graph).expansion; }
+std::any &source_of(const Graph &graph) { return Handles::state(graph).source; }
 
 } // namespace sartor

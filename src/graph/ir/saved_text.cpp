@@ -122,10 +122,10 @@ private:
 
 bool is_public_op(const OpDef &def) {
   using namespace ops;
-  // `Graph` builds these.
+  // `Graph` builds these, and `partition_graph` the last.
   return !def.traits.internal ||
          contains(std::array{&Input::def, &DefaultInput::def, &Output::def, &Variable::def,
-                             &Assign::def, &Constant::def, &EmptyContainer::def},
+                             &Assign::def, &Constant::def, &EmptyContainer::def, &CallRegion::def},
                   &def);
 }
 

@@ -6,6 +6,28 @@
 #include <sstream>
 
 namespace sartor::ops {
+namespace {
+
+std::vector<TensorType> listed_types(const std::string &types) {
+  std::vector<TensorType> results;
+  std::istringstream words(types);
+  for (std::string word; words >> word;) results.push_back(parse_tensor_type(word));
+  return results;
+}
+
+template <typename Op>
+std::vector<TensorType> region_types(const Op &op) {
+  if (!match<Constant>(op.module) || op.module.dtype() != DType::uint8)
+    fail("the module must be a constant of uint8, got ", op.module.type());
+  std::vector<TensorType> results = listed_types(op.types);
+  for (const TensorType &type : joined(types_of(op.inputs), results))
+    if (!type.is_tensor() || !type.is_ranked() || !to_static(type.shape))
+      fail("a region takes and gives tensors of fixed shapes, got ", type);
+  for (const TensorType &type : results) element_count(evaluate(type.shape, {}));
+  return results;
+}
+
+} // namespace
 
 void Function::infer() const { expect_types("the function's arguments", body.arguments(), {}); }
 
@@ -44,12 +66,9 @@ void Assign::infer() const {
                   message("the value's axis ", i, " ({}) must equal the variable's ({})"));
 }
 
-std::vector<TensorType> Deferred::infer() const {
-  std::vector<TensorType> results;
-  std::istringstream words(types);
-  for (std::string word; words >> word;) results.push_back(parse_tensor_type(word));
-  return results;
-}
+std::vector<TensorType> Deferred::infer() const { return listed_types(types); }
+std::vector<TensorType> CallRegion::infer() const { return region_types(*this); }
+std::vector<TensorType> RunDelegate::infer() const { return region_types(*this); }
 
 void Output::infer() const {
   if (name.empty()) fail("an output needs a name, got an empty one");

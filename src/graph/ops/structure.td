@@ -49,6 +49,20 @@ def Deferred : GraphOp<"deferred", [Internal, Containers]> {
   let results = (outs Many<Mixed>:$results);
 }
 
+// For these two, `module` holds the bytes of a .tosa file, and `types` is as for `deferred`.
+def CallRegion : GraphOp<"call_region", [Internal]> {
+  let summary = "A part of a graph that was split off for an accelerator.";
+  let arguments = (ins Mixed:$module, Many<Mixed>:$inputs, Text:$name, Text:$types);
+  let results = (outs Many<Mixed>:$results);
+}
+
+def RunDelegate : GraphOp<"run_delegate", [Internal, Routine, NoGradient]> {
+  let summary = "Hands a region to the user's delegate. The names are bytes too.";
+  let arguments = (ins Mixed:$delegate, Mixed:$region, Mixed:$module, Many<Mixed>:$inputs,
+                   Text:$types);
+  let results = (outs Many<Mixed>:$results);
+}
+
 def Constant : GraphOp<"constant", [Internal]> {
   let summary = "Fixed elements. Only small ones are held in the IR.";
   let arguments = (ins Elements:$value);

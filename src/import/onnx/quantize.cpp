@@ -78,6 +78,9 @@ Tensor requantized(const Tensor &sums, const std::array<Tensor, 3> &scales,
   factor = factor * as_float(scales[1]);
   factor = factor / as_float(scales[2]);
   Tensor steps = as_float(sums) * factor;
+  // In this form, an export to TOSA finds the integers behind the floats.
+  if (is_integer(zero_point.dtype()) && zero_point.rank() == 0)
+    return reshape(quantize(steps, 1, zero_point, zero_point.dtype()), sums.shape());
   if (is_integer(zero_point.dtype())) steps = rint(steps);
   return reshape(saturate_cast(steps + as_float(zero_point), zero_point.dtype()), sums.shape());
 }

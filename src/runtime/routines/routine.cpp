@@ -10,6 +10,7 @@ const Routine &find_routine(std::string_view name) {
     auto add = [&](const std::vector<Routine> &family) {
       for (const Routine &routine : family) routines.emplace(routine.name, routine);
     };
+    add(delegate_routines());
     add(fft_routines());
     add(lu_routines());
     add(list_routines());

@@ -24,6 +24,7 @@ struct Routine {
 };
 
 // One table for each file.
+std::vector<Routine> delegate_routines();
 std::vector<Routine> fft_routines();
 std::vector<Routine> lu_routines();
 std::vector<Routine> list_routines();

@@ -1,0 +1,12 @@
+// The pipelines that end in TOSA: export, `check_graph` and `partition_graph`.
+#pragma once
+
+#include "export/writers.h"
+#include "sartor/export.h"
+
+namespace sartor {
+
+WrittenFiles export_for_target(const Graph &graph, const std::string &to,
+                               const std::filesystem::path &path, const ExportOptions &options);
+
+} // namespace sartor

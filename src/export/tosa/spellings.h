@@ -1,0 +1,20 @@
+// Ops that TOSA lacks, built from others that it has.
+#pragma once
+
+#include "graph/rules.h"
+
+namespace sartor::tosa {
+
+Tensor spell_power(const Tensor &x, const Tensor &exponent);
+Tensor spell_arctan2(const Tensor &y, const Tensor &x);
+Tensor spell_cumulate(const ops::Cumulate &op);
+Tensor spell_windows(const ops::SlidingWindows &op);
+Tensor spell_pool(const ops::Pool &op);
+
+// These take time and room that grow faster than their operands, and refuse large ones.
+Tensor spell_matmul(const Tensor &a, const Tensor &b);
+Tensor spell_order(const ops::OrderRows &op);
+Tensor spell_deposit(const ops::Deposit &op);
+Tensor spell_fourier(const ops::FourierRows &op);
+
+} // namespace sartor::tosa

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "sartor/targets.h"
+#include "tosa/target.h"
+
+namespace sartor {
+
+/// For a graph that `tosa::prepare` gave, and the initial values of its variables.
+Partition partition(const Graph &prepared, const tosa::Target &target,
+                    const NamedArrays &variables);
+
+/// Replaces each `call_region` by the ops that it stands for, or if there is a `delegate`, by a
+/// call of that.
+void resolve_regions(const Graph &graph, const std::string &delegate = "");
+
+} // namespace sartor
