@@ -81,12 +81,11 @@ test-sanitize:
 		PYTHONPATH=build-sanitize/python ORT_DISABLE_TELEMETRY=1 \
 		$(VENV)/python -m pytest --capture=sys tests/python
 
-fuzz:
-	@for step in build test; do scripts/setup.sh $$step || exit; done
+fuzz: build-tests
 	@test -f build/fuzz/build.ninja || cmake -S tests/fuzz -B build/fuzz -G Ninja \
 		-DCMAKE_CXX_COMPILER=clang++-22 --log-level=WARNING
 	@ninja -C build/fuzz
-	PYTHONPATH=tests/python $(VENV)/python tests/fuzz/run.py build/fuzz $(FUZZ_SECONDS)
+	PYTHONPATH=build/python:tests/python $(VENV)/python tests/fuzz/run.py build/fuzz $(FUZZ_SECONDS)
 
 lint: build-tests
 	@scripts/setup.sh lint
@@ -122,7 +121,17 @@ test-models: build-tests models
 	@ninja -C build runtime-aarch64
 	$(PYTHON_RUN) -m pytest tests/models
 
-test-npu: build-tests models
+TOSA_CASES := .cache/npu/cases
+$(TOSA_CASES)/complete: requirements/npu-tosa.txt
+	@scripts/setup.sh npu
+	rm -rf $(TOSA_CASES)
+	.cache/npu/tosa/bin/tosa_verif_build_tests -o $(TOSA_CASES) --tosa-version 1.0.2 --seed 1 \
+		--generate-lib-path "$$(find .cache/npu/tosa/lib -name 'libtosa_reference_generate_lib.so' | head -1)" \
+		--test-type both --test-selection-criteria default --maximum-tests 2 \
+		--tensor-dim-range 1,8 --max-resize-output-dim 64 >/dev/null
+	@touch $@
+
+test-npu: build-tests models $(TOSA_CASES)/complete
 	@scripts/setup.sh npu
 	$(PYTHON_RUN) -m pytest -n auto --dist worksteal tests/npu
 

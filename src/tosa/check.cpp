@@ -156,7 +156,7 @@ private:
     for (size_t i = 0; i < ids.size(); ++i) {
       const Value &value = module_[ids[i]];
       std::string origin = message(kind, " ", quote(names[i]));
-      if (!used_.contains(ids[i]) || value.is_shape) check_alone(Code::constant, value, origin);
+      if (!used_.contains(ids[i]) && !value.is_shape) check_alone(Code::constant, value, origin);
       if (!target_.port_types.empty() && !contains(target_.port_types, value.dtype))
         violations_.push_back({"type", origin, "",
                                message("a type that ", target_.name, " takes and gives"),

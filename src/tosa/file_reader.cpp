@@ -221,6 +221,8 @@ private:
            " operators of TOSA 1.0, got the number ", stored.code());
     Operator op{static_cast<Code>(stored.code()), {}, {}, {}, origin};
     std::string place = counted(stored.location() ? text_of(stored.location()->text()) : "");
+    if (place.size() > 7 && place.starts_with("loc(\"") && place.ends_with("\")"))
+      place = place.substr(5, place.size() - 7);
     if (!place.empty() && place != "loc(unknown)")
       op.origin = message(origin, " from ", quote(place));
     if (op.code == Code::constant || op.code == Code::const_shape) {

@@ -1,5 +1,7 @@
 #include "tosa/module.h"
 
+#include "base/element.h"
+
 #include <ranges>
 #include <set>
 
@@ -52,11 +54,15 @@ void normalize(Module &module, Body &body) {
     for (Body &inner : op.bodies) normalize(module, inner);
     results.insert(op.outputs.begin(), op.outputs.end());
   }
-  for (ValueId &output : body.outputs)
-    if (results.erase(output) == 0) {
-      body.operators.push_back({Code::identity, {output}, {add_twin(module, output)}});
-      output = body.operators.back().outputs[0];
-    }
+  for (ValueId &output : body.outputs) {
+    if (results.erase(output) > 0) continue;
+    // As in SPIR-V, the shape of a scalar is [1].
+    if (const Value &value = module[output]; value.is_shape)
+      output = module.add_constant(
+          converted(value.shape[0] > 0 ? *value.data : Array::from(Ints{1}), DType::int32));
+    body.operators.push_back({Code::identity, {output}, {add_twin(module, output)}});
+    output = body.operators.back().outputs[0];
+  }
 }
 
 void keep_needed(Body &body, std::set<ValueId> &needed) {

@@ -163,7 +163,7 @@ bool holds_operator(const Operator &op, std::initializer_list<Code> codes);
 ValueIds captured_values(const Module &module, const Operator &op);
 
 /// The form that other tools expect: bodies use only their own values and constants, and each of
-/// their outputs is a different result of an operator.
+/// their outputs is a different result of an operator, and so no shape.
 Module normalized(Module module);
 
 /// Drops the operators whose results nothing needs.

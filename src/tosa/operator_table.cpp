@@ -231,7 +231,7 @@ Texts other_operators() {
        "in out: i8 i8, i8 i16, i8 i32, i16 i8, i16 i16, i16 i32, i32 i8, i32 i16, i32 i32, "
        "i48 i8, i48 i16, i48 i32",
        "scale32 rounding_mode per_channel input_unsigned output_unsigned",
-       "scale32 == 0 or input_bits != 48; input_unsigned + output_unsigned <= 1;"
+       "scale32 == 0 or input_bits < 48; input_unsigned + output_unsigned <= 1;"
        "input_unsigned + output_unsigned == 0 or max(input_bits, output_bits) <= 16;"
        "input_rank >= per_channel; NC == 1 or per_channel == 1; NC == channels or per_channel == "
        "0"},

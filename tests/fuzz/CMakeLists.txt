@@ -5,6 +5,7 @@ project(SartorFuzz LANGUAGES CXX)
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
 find_library(ZIP_LIBRARY zip REQUIRED)
+find_program(FLATC flatc REQUIRED)
 
 add_compile_options(-O1 -g1 -Wall -Wextra -Wno-deprecated-declarations -D_GLIBCXX_ASSERTIONS
   -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
@@ -13,9 +14,12 @@ add_link_options(-fsanitize=fuzzer,address,undefined -fuse-ld=lld-22)
 set(root ${PROJECT_SOURCE_DIR}/../..)
 file(GLOB_RECURSE base_sources CONFIGURE_DEPENDS ${root}/src/base/*.cpp)
 list(FILTER base_sources EXCLUDE REGEX "npz_absent")
-add_library(readers STATIC entry.cpp ${base_sources}
+file(GLOB tosa_sources CONFIGURE_DEPENDS ${root}/src/tosa/*.cpp)
+add_custom_command(OUTPUT tosa/tosa_generated.h DEPENDS ${root}/src/tosa/tosa.fbs
+  COMMAND ${FLATC} --cpp --scoped-enums --reflect-names -o tosa ${root}/src/tosa/tosa.fbs)
+add_library(readers STATIC entry.cpp ${base_sources} ${tosa_sources} tosa/tosa_generated.h
   ${root}/src/import/onnx/proto.cpp ${root}/src/import/onnx/tensors.cpp)
-target_include_directories(readers PUBLIC ${root}/include ${root}/src)
+target_include_directories(readers PUBLIC ${root}/include ${root}/src ${PROJECT_BINARY_DIR})
 target_link_libraries(readers PUBLIC ${ZIP_LIBRARY})
 
 file(GLOB fuzzers RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS fuzz_*.cpp)

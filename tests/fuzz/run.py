@@ -7,12 +7,16 @@ giving it to its fuzzer as the only argument repeats the failure.
 import argparse
 import subprocess
 import sys
+import tempfile
 import zipfile
 from pathlib import Path
 
 import numpy as np
+import tosa_text
 from array_formats import npy_bytes, safetensors_bytes, zip_bytes
 from onnx import TensorProto, helper, numpy_helper
+
+import sartor
 
 GRID = np.arange(6).reshape(2, 3)
 ARRAYS = {name: GRID.astype(name) for name in ["bool", "uint8", "int64", "float16", "float32"]}
@@ -66,12 +70,27 @@ def onnx_model():
     return helper.make_model(graph, opset_imports=opsets, functions=[function])
 
 
+def tosa_seeds():
+    """Several kinds of attributes, packed constants, bodies and a variable."""
+    texts = [module(2) for module in tosa_text.LIMITS.values()]
+    texts += [tosa_text.rescale("i48", "i8", "i16"), tosa_text.transform(4)]
+    texts += [tosa_text.convolution(types=("i8", "i4", "i32", "i32"))]
+    graphs = [sartor.load(text.encode()) for text in texts] + [graph := sartor.Graph()]
+    total = graph.variable("total", [1.0, 2.0])
+    (y,) = sartor.while_loop(lambda x: sartor.sum(x) < 9, lambda x: sartor.relu(x + total), [total])
+    graph.assign(total, sartor.pad(y[1:], [(1, 0)]))
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "seed.tosa")
+        return [sartor.export_graph(graph, "tosa", path)[0].read_bytes() for graph in graphs]
+
+
 def seeds():
     return {
         "npy": npy_seeds(),
         "npz": npz_seeds(),
         "onnx": [proto.SerializeToString() for proto in [onnx_model(), *onnx_tensors()]],
         "safetensors": [safetensors_bytes(ARRAYS), safetensors_bytes({"a": GRID})],
+        "tosa": tosa_seeds(),
         "types": [text.encode() for text in TYPES],
     }
 

@@ -63,7 +63,7 @@ def compile_with_vela(model, target):
     accelerator = {"ethos-u55": "ethos-u55-128", "ethos-u85": "ethos-u85-256"}[target]
     flags = ["--accelerator-config", accelerator, "--output-dir", model.parent]
     log = succeed(FOLDER / "vela/bin/vela", model, *flags)
-    assert (model.parent / f"{model.stem}_vela.npz").exists(), log[-3000:]
+    assert "CPU operators = 0 " in log, log[-3000:]
 
 
 def validate_spirv(module):

@@ -199,7 +199,7 @@ def test_text_that_an_editor_saved(saved):
         ("axis = 0 : i64", "axis = 9 : i64", "the axis must be from"),
         ('value = "words"', 'value = "other"', 'expected a weight "other"'),
         ('value = "words"', "value = dense<0.0> : tensor<9999999999xf32>", "up to 64 elements"),
-        ('value = "words"', "value = " + '["]",' * 99999, "may nest 512 deep"),
+        ('value = "words"', "value = " + '["]",' * 99999, "may nest 640 deep"),
         ('value = "words"', "value = affine_map<(i) -> (" + "-" * 999999 + "i)>", "an affine map"),
         ("version 1\n", "version 1\n#a = [1]\n", "got an alias"),
         ('"sartor.yield"', '"sartor.output"', "ends in sartor.yield"),

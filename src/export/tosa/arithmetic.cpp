@@ -97,7 +97,8 @@ ValueId quotient(Emitter &e, const ValueIds &x) {
   }
   // So does that of a float32 at either end of its range, which is scaled to the middle first.
   if (std::optional<Array> data = e.module[x[1]].data; data && data->size() == 1)
-    if (auto divisor = get_element<double>(*data, 0); std::isnormal(divisor) && std::abs(std::ilogb(divisor)) > 125) {
+    if (auto divisor = get_element<double>(*data, 0);
+        std::isnormal(divisor) && std::abs(std::ilogb(divisor)) > 125) {
       double factor = std::abs(divisor) > 1 ? 0x1p-32 : 0x1p32;
       ValueId dividend = e.binary(Code::mul, x[0], e.like(x[0], factor));
       return e.binary(Code::mul, dividend, e.like(x[0], 1 / (divisor * factor)));
@@ -120,11 +121,14 @@ bool is_cut(const Tensor &x, int depth = 0) {
   constexpr int most_depth = 4;
   return std::ranges::any_of(users_of(x), [&](const Node &user) {
     if (picks_elements(user)) return depth < most_depth && is_cut(user.result(), depth + 1);
-    return user.is<ops::Floor>() || user.is<ops::Ceil>() || (user.is<ops::Astype>() && is_integer(user.result().dtype()));
+    return user.is<ops::Floor>() || user.is<ops::Ceil>() ||
+           (user.is<ops::Astype>() && is_integer(user.result().dtype()));
   });
 }
 
-Emitted divided(Emitter &e, const Node &node) { return computing(is_cut(node.result()) ? whole_quotient : quotient)(e, node); }
+Emitted divided(Emitter &e, const Node &node) {
+  return computing(is_cut(node.result()) ? whole_quotient : quotient)(e, node);
+}
 
 ValueId root(Emitter &e, const ValueIds &x) {
   return e.unary(Code::reciprocal, e.unary(Code::rsqrt, x[0]));

@@ -141,10 +141,21 @@ Emitted rescaled(Emitter &e, const Node &node) {
   return parts[2] > 1 ? e.transposed(y, {0, 2, 1}) : y;
 }
 
+/// TABLE is undefined where two neighbours differ by more than an int16 holds.
+bool is_too_steep(const Array &table) {
+  Ints entries = get_elements<int64_t>(table);
+  return std::ranges::adjacent_find(entries, [](int64_t a, int64_t b) {
+           return !std::in_range<int16_t>(b - a);
+         }) != entries.end();
+}
+
 Emitted looked_up(Emitter &e, const Node &node) {
   auto op = ops::LookupTable::read(node.args());
   if (!op.interpolate && (op.x.dtype() != DType::int8 ||
                           held_type(op.table.dtype()) != DType::int8 || op.table.rank() > 1))
+    return e.decomposed(node);
+  if (std::optional<Array> table = e.facts.constants.of(op.table);
+      op.interpolate && (!table || is_too_steep(*table)))
     return e.decomposed(node);
   ValueId x = e.of(op.x);
   return e.add(Code::table, {x, e.whole(op.table)}, op.interpolate ? DType::int32 : DType::int8,

@@ -185,7 +185,8 @@ void Emitter::emit_or_throw(const Node &node) {
       std::ranges::all_of(results, [&](const Tensor &x) { return bool(facts.constants.of(x)); }))
     return;
   for (const Tensor &x : joined(results, node.operands())) expect_expressible(x);
-  if (node.is<ops::Bind>()) throw Inexpressible{"sizes and bounds that do not depend on data", "ones that a run computes"};
+  if (node.is<ops::Bind>())
+    throw Inexpressible{"sizes and bounds that do not depend on data", "ones that a run computes"};
   auto rule = all_rules().find(&node.def());
   if (rule == all_rules().end() && !node.def().traits.composite)
     throw Inexpressible{"an op that TOSA can express"};
@@ -199,7 +200,7 @@ void Emitter::emit_or_throw(const Node &node) {
 void Emitter::emit(const Node &node) {
   std::string outer = std::exchange(origin, node.origin());
   try {
-    in_context(node.origin(), [&] { emit_or_throw(node); });
+    in_context(node.origin(), [&] { attempt([&] { emit_or_throw(node); }); });
   } catch (const Inexpressible &reason) {
     failures.push_back(
         {"unsupported", node.origin(), "", "expected " + reason.rule, "",

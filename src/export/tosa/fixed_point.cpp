@@ -329,7 +329,8 @@ std::optional<Fixed> FixedPoint::softmax_of(const ops::Softmax &op) {
   terms = terms + astype(lookup_table(index, Array::from(lows)), DType::int32);
   Tensor total = sum(terms, op.axis, true);
   Tensor raised = terms * one;
-  return Fixed{truncate_divide(raised + right_shift(total, 1), total), 0, {1.0 / one}, -1, one};
+  Tensor half = requantized({total, 0, {1}, -1, double{one} * (one - 1)}, 2);
+  return Fixed{truncate_divide(raised + half, total), 0, {1.0 / one}, -1, one};
 }
 
 } // namespace sartor::tosa

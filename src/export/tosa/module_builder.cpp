@@ -51,6 +51,19 @@ Body ModuleBuilder::body(const ValueIds &inputs, const std::function<ValueIds()>
   return inner;
 }
 
+void ModuleBuilder::attempt(const std::function<void()> &action) {
+  size_t operators = scope_.body->operators.size();
+  ValueId values = std::ssize(module.values);
+  try {
+    action();
+  } catch (...) {
+    scope_.body->operators.resize(operators);
+    scope_.producers.erase(scope_.producers.lower_bound(values), scope_.producers.end());
+    std::erase_if(scope_.reshapes, [&](const auto &entry) { return entry.second >= values; });
+    throw;
+  }
+}
+
 ValueId ModuleBuilder::scalar(DType dtype, double value) {
   return module.add_constant(scalar_array(dtype, value).reshaped({1}));
 }

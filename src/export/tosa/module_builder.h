@@ -23,6 +23,9 @@ public:
   /// `fill` adds the body's operators, and gives its outputs.
   Body body(const ValueIds &inputs, const std::function<ValueIds()> &fill);
 
+  /// Takes back the operators that `action` added if it throws.
+  void attempt(const std::function<void()> &action);
+
   /// A constant of the shape [1].
   ValueId scalar(DType dtype, double value);
   ValueId like(ValueId x, double value) { return scalar(dtype(x), value); }

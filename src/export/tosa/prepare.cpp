@@ -128,6 +128,7 @@ Replacement lower_composite(const Node &node, bool awaits_codes) {
   auto holds_half = [](const Tensor &operand) {
     return is_half_float(operand.dtype()) || is_native(operand.dtype());
   };
+  if (auto cast = node.as<Astype>(); cast && cast->dtype == cast->x.dtype()) return cast->x;
   if (!node.def().traits.composite)
     return needs_native_types(node) && !std::ranges::all_of(x, holds_half)
                ? Replacement(decomposition_of(node))

@@ -21,6 +21,8 @@ public:
     if (!node || depth == most_depth) return {};
     OriginScope origin(node->graph(), node->origin());
     Tensor codes = constants().of(x) ? quantized_constant(x) : Tensor();
+    // On codes, a choice would still need floats for its condition.
+    if (!codes && node->is<ops::Where>()) codes = by_table(x);
     if (!codes && commutes_with_quantization(*node)) codes = on_codes(*node, depth);
     if (!codes && !node->is<ops::Dequantize>()) codes = by_table(x);
     if (std::optional<Fixed> found = codes ? std::nullopt : fixed_.of(x))

@@ -36,7 +36,8 @@ void throw_diagnostics(mlir::MLIRContext &context, llvm::function_ref<bool()> su
 }
 
 void expect_shallow(std::string_view text, bool allows_aliases) {
-  constexpr int max_depth = 512;
+  // Two for each of the 256 bodies that TOSA may nest, and some to spare.
+  constexpr int max_depth = 640;
   std::string code = without_strings(text);
   if (code.find("affine_map<") != std::string::npos ||
       code.find("affine_set<") != std::string::npos)

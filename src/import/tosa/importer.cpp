@@ -74,9 +74,7 @@ private:
     Tensors tensors;
     for (ValueId id : ids) {
       const Value &value = module_[id];
-      tensors.push_back(value.is_shape ? Tensor()
-                        : value.data   ? constant(graph_, *value.data)
-                                       : tensors_.at(id));
+      tensors.push_back(value.data ? constant(graph_, *value.data) : tensors_.at(id));
     }
     return tensors;
   }

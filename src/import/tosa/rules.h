@@ -23,7 +23,6 @@ struct Call {
 
   Graph graph;
   const Attributes &attributes;
-  /// A shape has no tensor.
   std::vector<Tensor> inputs;
   std::vector<Value> values;
   /// The first output.
