@@ -6,7 +6,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from arm_tools import compile_with_vela, run_emulation, run_reference, validate_spirv
-from quantized_models import quantize_model
+from quantized_models import quantize_model, steps_by_layer
 from support import ROOT, assert_close
 
 import sartor
@@ -61,13 +61,14 @@ def test_int8_mobilenet_has_the_same_bits_in_the_reference_model(int8_mobilenet,
     float_operators = sartor.check_graph(model, profiles="pro_int").violations
     assert {v.op for v in float_operators} <= {"CAST", "CLAMP", "MUL", "SUB", "RESHAPE"}
     assert len(float_operators) <= 8
-    (original,) = sartor.compile(sartor.load(int8_mobilenet)).run(inputs).values()
-    step = np.diff(np.unique(original)).min()
-    print(
-        "steps from the QDQ model:",
-        np.bincount(np.rint(abs(actual - original) / step).astype(int).flat),
-    )
-    assert np.corrcoef(actual.flat, original.flat)[0, 1] > 0.99
+
+
+@pytest.mark.parametrize("name", ["mobilenetv2-dynamo", "deeplabv3", "mobilevit", "minilm"])
+def test_each_quantised_layer_is_within_a_step_of_the_model(name, tmp_path):
+    inputs = token_inputs(2, 32) if name == "minilm" else dict(np.load(FOLDER / f"{name}.inputs.npz"))
+    model = quantize_model(FOLDER / f"{name}.onnx", [inputs], tmp_path / "int8.onnx")
+    steps = steps_by_layer(model, inputs, dims=sizes_of(sartor.load(model), inputs))
+    assert {tensor: step for tensor, step in steps.items() if step > 1} == {}
 
 
 @pytest.mark.parametrize("target", ["ethos-u55", "ethos-u85"])

@@ -8,6 +8,8 @@ import small_models
 from onnxruntime import quantization
 from support import make_model, node, normal
 
+import sartor
+
 
 class Batches(quantization.CalibrationDataReader):
     def __init__(self, batches):
@@ -35,6 +37,27 @@ def quantize_model(model, batches, path, activations="QInt8", weights="QInt8", *
     finally:
         logging.disable(logging.NOTSET)
     return path
+
+
+def steps_by_layer(path, inputs, **options):
+    """For each quantised tensor, how far the TOSA form is from the model on the same codes.
+
+    Each layer gets the model's own codes, since a step in one may be several in the next.
+    """
+    model, graph = onnx.load(path), sartor.load(path)
+    names = [each.output[0] for each in model.graph.node if each.op_type == "QuantizeLinear"]
+    for name in names:
+        graph.output(name, graph.tensor(name))
+    codes = sartor.compile(graph).run(inputs)
+    for each in model.graph.node:
+        each.input[:] = [f"given {name}" if name in names else name for name in each.input]
+    for name in names:
+        dtype = onnx.helper.np_dtype_to_tensor_dtype(codes[name].dtype)
+        model.graph.input.append(onnx.helper.make_tensor_value_info(f"given {name}", dtype, codes[name].shape))
+        model.graph.output.append(onnx.helper.make_tensor_value_info(name, dtype, codes[name].shape))
+    layers = sartor.partition_graph(sartor.load(model.SerializeToString()), **options).graph
+    actual = sartor.compile(layers).run(inputs | {f"given {name}": codes[name] for name in names})
+    return {name: abs(actual[name].astype(int) - codes[name]).max() for name in names}
 
 
 def between_convolutions(nodes, channels=8, **weights):

@@ -4,19 +4,11 @@ import numpy as np
 import pytest
 from harness import build_graph
 from onnxruntime.quantization import QuantFormat
-from quantized_models import SMALL_MODELS, small_quantized
+from quantized_models import SMALL_MODELS, small_quantized, steps_by_layer
 from support import normal
 from tosa_cases import operators_of, run_exported
 
 import sartor
-
-
-def steps_apart(graph, inputs, folder, tensor="y_QuantizeLinear_Output"):
-    """How far the export's codes for a tensor are from the graph's at most."""
-    graph.output("codes", graph.tensor(tensor))
-    expected = sartor.compile(graph, device="reference").run(inputs)["codes"]
-    actual = run_exported(graph, inputs, folder)["codes"].astype(expected.dtype)
-    return abs(actual.astype(int) - expected).max()
 
 
 def assert_on_integers(graph):
@@ -33,12 +25,8 @@ def test_a_qdq_model_computes_on_integers(name, activations, tmp_path):
     model, inputs = small_quantized(name, tmp_path, **options)
     graph = sartor.load(model)
     assert_on_integers(graph)
-    # Halves round up here and to even there, and a step in one layer may move the next by one.
-    # A mean of four or six codes is often a half, so there the next layer is left out.
-    if name == "average pool":
-        assert steps_apart(graph, inputs, tmp_path, "b_QuantizeLinear_Output") <= 1
-    else:
-        assert steps_apart(graph, inputs, tmp_path) <= 2
+    # Halves round up there, and to even here.
+    assert max(steps_by_layer(model, inputs).values()) <= 1
 
 
 def test_sixteen_bit_activations(tmp_path):
@@ -46,7 +34,7 @@ def test_sixteen_bit_activations(tmp_path):
     model, inputs = small_quantized("grouped", tmp_path, **options)
     graph = sartor.load(model)
     assert_on_integers(graph)
-    assert steps_apart(graph, inputs, tmp_path) <= 2
+    assert max(steps_by_layer(model, inputs).values()) <= 1
 
 
 def test_qlinear_operators(tmp_path):
@@ -55,7 +43,9 @@ def test_qlinear_operators(tmp_path):
     graph = sartor.load(model)
     assert_on_integers(graph)
     assert operators_of(graph, tmp_path).count("transpose") == 2
-    assert steps_apart(graph, inputs, tmp_path, "y_quantized") <= 1
+    graph.output("codes", graph.tensor("y_quantized"))
+    expected = sartor.compile(graph).run(inputs)["codes"].astype(int)
+    assert abs(run_exported(graph, inputs, tmp_path)["codes"].view(np.uint8) - expected).max() <= 1
 
 
 @pytest.mark.parametrize("function", [sartor.sigmoid, sartor.gelu, sartor.silu, sartor.tanh])
