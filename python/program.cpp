@@ -95,7 +95,7 @@ void bind_export(nb::module_ &module) {
   using Words = std::vector<std::string>;
   nb::class_<TargetOptions>(module, "TargetOptions")
       .def(nb::init<std::string, Words, Words, std::string>());
-  nb::class_<ExportOptions>(module, "ExportOptions");
+  nb::class_<ExportOptions> options(module, "ExportOptions");
   // The options borrow the arrays of these lists.
   module.def("export_options", export_options, nb::keep_alive<0, 2>(), nb::keep_alive<0, 3>(),
              nb::keep_alive<0, 5>());

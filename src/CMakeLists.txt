@@ -17,8 +17,9 @@ function(add_public_library target kind name exported_name)
     # One object holds each inline function once, and can hide names as a shared library does.
     list(TRANSFORM layers REPLACE "(.+)" "$<TARGET_FILE:\\1>" OUTPUT_VARIABLE archives)
     set(objects ${CMAKE_CURRENT_BINARY_DIR}/${name}.o)
-    add_custom_command(OUTPUT ${objects} DEPENDS ${layers}
+    add_custom_command(OUTPUT ${objects} DEPENDS ${layers} merge_sections.ld
       COMMAND ${CMAKE_LINKER} -r --force-group-allocation --whole-archive ${archives} -o ${objects}
+              -T ${CMAKE_CURRENT_SOURCE_DIR}/merge_sections.ld
       COMMAND ${CMAKE_OBJCOPY} --localize-hidden --strip-unneeded ${objects})
   endif()
   add_library(${target} ${kind} ${objects})

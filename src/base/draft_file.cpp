@@ -1,5 +1,6 @@
 #include "base/draft_file.h"
 
+#include "base/memory.h"
 #include "base/message.h"
 
 #include <fcntl.h>
@@ -67,6 +68,21 @@ void DraftFile::commit() {
     fs::rename(draft_, path_, error);
     if (error) fail(error.message());
   });
+}
+
+void expect_replaceable(const std::vector<std::filesystem::path> &files,
+                        const std::filesystem::path &index, std::string_view mark) {
+  std::error_code absent;
+  SharedBytes listing =
+      std::filesystem::is_regular_file(index, absent) ? map_file(index) : SharedBytes();
+  auto holds = [&](std::string_view text) {
+    return listing.view.find(text) != std::string_view::npos;
+  };
+  for (const std::filesystem::path &file : files)
+    if (std::filesystem::exists(file, absent) &&
+        !(holds(mark) && (file == index || holds(quote(file.filename().string())))))
+      fail(file.string(), ": expected no file here but an earlier export's, got another one, which "
+                          "is kept: export under another name");
 }
 
 void make_folder(const fs::path &path) {

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 #include <iosfwd>
+#include <vector>
 
 namespace sartor {
 
@@ -31,6 +32,11 @@ private:
 
   std::filesystem::path path_, draft_;
 };
+
+/// Refuses to go on if one of `files` is there and no export wrote it. An export wrote `index` if
+/// that holds `mark`, and the files that such an index names in quotes.
+void expect_replaceable(const std::vector<std::filesystem::path> &files,
+                        const std::filesystem::path &index, std::string_view mark);
 
 void make_folder(const std::filesystem::path &path);
 

@@ -16,6 +16,11 @@ bool is_safetensors(std::string_view bytes) {
   return bytes.size() > 8 && bytes.substr(4, 5) == std::string_view("\0\0\0\0{", 5);
 }
 
+/// A small offset and then the identifier. An ONNX model may name its producer in the same place.
+bool is_tosa(std::string_view bytes) {
+  return bytes.size() >= 8 && bytes.substr(2, 6) == std::string_view("\0\0TOSA", 6);
+}
+
 /// Protobuf's bytes may start as white space does, but not go on as these do.
 bool is_mlir(std::string_view text) {
   return std::ranges::any_of(std::array{"//", "\"sartor.", "module ", "module{",
@@ -40,7 +45,7 @@ FileKind file_kind(std::string_view bytes) {
   if (bytes.empty()) return FileKind::empty;
   if (package_signature.starts_with(bytes.substr(0, package_signature.size())))
     return FileKind::package;
-  if (bytes.size() >= 8 && bytes.substr(4, 4) == "TOSA") return FileKind::tosa;
+  if (is_tosa(bytes)) return FileKind::tosa;
   if (is_safetensors(bytes)) return FileKind::safetensors;
   if (bytes.starts_with("\x93NUMPY")) return FileKind::npy;
   if (bytes.starts_with("PK\x03\x04") || bytes.starts_with("PK\x05\x06")) return FileKind::zip;

@@ -1,6 +1,7 @@
 #include "compiler/reports.h"
 
 #include "base/draft_file.h"
+#include "base/memory.h"
 #include "base/message.h"
 #include "base/shape.h"
 
@@ -11,6 +12,8 @@ namespace sartor {
 namespace {
 
 using Json = nlohmann::ordered_json;
+
+constexpr const char *graph_file = "model.mlir", *report_file = "report.json";
 
 Json as_json(const std::vector<Violation> &violations) {
   Json list = Json::array();
@@ -37,6 +40,20 @@ Json as_json(const std::vector<Port> &ports) {
 
 std::string as_text(const Json &report) {
   return report.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+/// The files of the regions from `first` on, that the report in `folder` lists.
+std::vector<std::filesystem::path> earlier_regions(const std::filesystem::path &folder,
+                                                   size_t first) {
+  std::vector<std::filesystem::path> files;
+  if (std::error_code absent; !std::filesystem::is_regular_file(folder / report_file, absent))
+    return files;
+  SharedBytes report = map_file(folder / report_file);
+  for (;; ++first) {
+    std::string name = message("region_", first, ".tosa");
+    if (report.view.find("\"file\": " + quote(name)) == std::string_view::npos) return files;
+    files.push_back(folder / name);
+  }
 }
 
 int64_t offloaded(const Partition &partition) {
@@ -83,6 +100,7 @@ std::string Partition::json() const {
                     {"multiply_adds", node.multiply_adds},
                     {"reasons", as_json(node.reasons)}});
   return as_text({{"target", target},
+                  {"graph", graph_file},
                   {"multiply_adds", multiply_adds()},
                   {"offloaded_share", offloaded_share()},
                   {"regions", parts},
@@ -96,9 +114,14 @@ std::vector<std::filesystem::path> Partition::save(const std::filesystem::path &
   for (const Region &region : regions)
     drafts.emplace_back(files.emplace_back(folder / (region.name + ".tosa")))
         .write(bytes_of(region.module));
-  drafts.emplace_back(files.emplace_back(folder / "report.json")).write(json());
-  files = joined(files, export_graph(graph, "mlir", folder / "model.mlir"));
+  drafts.emplace_back(files.emplace_back(folder / report_file)).write(json());
+  expect_replaceable(joined(files, std::vector{folder / graph_file}), files.back(),
+                     "offloaded_share");
+  files = joined(files, export_graph(graph, "mlir", folder / graph_file));
+  std::vector<std::filesystem::path> stale = earlier_regions(folder, regions.size());
   for (DraftFile &draft : drafts) draft.commit();
+  for (std::error_code failed; const std::filesystem::path &file : stale)
+    std::filesystem::remove(file, failed);
   return files;
 }
 

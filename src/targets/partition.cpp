@@ -219,9 +219,10 @@ private:
     if (is_new) result_.cpu_nodes.push_back({node.origin(), {}});
     CpuNode &report = result_.cpu_nodes[entry->second];
     report.multiply_adds += multiply_adds(node);
+    bool converts = node.is<ops::Quantize>() || node.is<ops::Dequantize>();
     for (Violation reason : item.reasons) {
       if (reason.advice.find("`partition`") != std::string::npos)
-        reason.advice = reason.kind == "type" ? "quantise the model" : "";
+        reason.advice = reason.kind == "type" && !converts ? "quantise it" : "";
       if (!contains(report.reasons, reason)) report.reasons.push_back(reason);
     }
   }

@@ -21,11 +21,6 @@ Tensor extracted(const ops::Extract &op) {
   return flipped.empty() ? y : flip(y, flipped);
 }
 
-/// Data that no window reaches may give results beyond those that were asked for.
-Tensor cut_to(const Tensor &x, const Shape &shape) {
-  return x.shape() == shape ? x : slice(x, Shape(shape.size(), 0), shape);
-}
-
 Tensor convolved(const Tensor &x, const Tensor &weights, int64_t groups, const WindowGeometry &g) {
   return conv(x, weights, {},
               {g.strides, joined(g.before, g.after), g.dilations, groups, "explicit", "NHWC"});
@@ -86,9 +81,9 @@ Replacement public_form(const Node &node) {
   if (auto op = node.as<SlidingWindows>()) return tosa::spell_windows(*op);
   if (auto op = node.as<FourierRows>())
     return dft(op->x, op->x.dim(-2), -2, op->inverse, false, op->inverse ? "forward" : "backward");
-  if (auto op = node.as<Pool>()) return cut_to(pooled(*op), node.result().shape());
+  if (auto op = node.as<Pool>()) return tosa::cut_to(pooled(*op), node.result().shape());
   if (auto op = node.as<Convolve>())
-    return cut_to(
+    return tosa::cut_to(
         convolved(op->x, op->weights, op->groups, WindowGeometry::of(*op, kernel_of(op->weights))),
         node.result().shape());
   return {};

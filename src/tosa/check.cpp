@@ -23,6 +23,7 @@ struct Use {
 
 std::vector<Use> uses_in(const Findings &f) {
   std::vector<Use> uses;
+  uses.reserve(f.op.inputs.size() + f.op.outputs.size());
   for (size_t i = 0; i < f.op.inputs.size(); ++i) uses.push_back({f.def.input(i), f.input(i)});
   for (size_t i = 0; i < f.op.outputs.size(); ++i) uses.push_back({f.def.output(i), f.output(i)});
   return uses;

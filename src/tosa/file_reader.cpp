@@ -186,7 +186,7 @@ private:
     } else if constexpr (std::is_enum_v<T>) {
       value = static_cast<T>(std::min<uint32_t>(table.GetField<uint32_t>(slot, 0), UINT8_MAX));
       // Writers leave the mode out for integers.
-      if (std::is_same_v<T, NanMode> && value == T{}) value = T{1};
+      if (std::is_same_v<T, NanMode> && value == T::unknown) value = T{1};
     } else {
       value = table.GetField<int32_t>(slot, 0);
     }

@@ -47,11 +47,11 @@ void pass_captured_values(Module &module, Operator &op) {
   }
 }
 
-void normalize(Module &module, Body &body) {
+void normalize(Module &module, Body &body, const std::string &origin) {
   std::set<ValueId> results;
   for (Operator &op : body.operators) {
     pass_captured_values(module, op);
-    for (Body &inner : op.bodies) normalize(module, inner);
+    for (Body &inner : op.bodies) normalize(module, inner, op.origin);
     results.insert(op.outputs.begin(), op.outputs.end());
   }
   for (ValueId &output : body.outputs) {
@@ -60,7 +60,7 @@ void normalize(Module &module, Body &body) {
     if (const Value &value = module[output]; value.is_shape)
       output = module.add_constant(
           converted(value.shape[0] > 0 ? *value.data : Array::from(Ints{1}), DType::int32));
-    body.operators.push_back({Code::identity, {output}, {add_twin(module, output)}});
+    body.operators.push_back({Code::identity, {output}, {add_twin(module, output)}, {}, origin});
     output = body.operators.back().outputs[0];
   }
 }
@@ -130,7 +130,7 @@ ValueIds captured_values(const Module &module, const Operator &op) {
 }
 
 Module normalized(Module module) {
-  normalize(module, module.main);
+  normalize(module, module.main, "an output");
   return module;
 }
 

@@ -85,9 +85,9 @@ enum class Code : uint8_t {
 };
 
 // These numbers are those of the file format and of SPIR-V.
-enum class NanMode : uint8_t { propagate = 1, ignore };
-enum class ResizeMode : uint8_t { nearest = 1, bilinear };
-enum class Rounding : uint8_t { single = 1, inexact, twice };
+enum class NanMode : uint8_t { unknown, propagate, ignore };
+enum class ResizeMode : uint8_t { unknown, nearest, bilinear };
+enum class Rounding : uint8_t { unknown, single, inexact, twice };
 
 /// Those of all operators. `OperatorDef` says which ones an operator has.
 struct Attributes {

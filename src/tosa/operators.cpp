@@ -99,7 +99,7 @@ TypeRow row_in(const std::string &text) {
 }
 
 OperatorDef parse_operator(const OperatorText &text, Code code) {
-  OperatorDef def{};
+  OperatorDef def;
   def.code = code;
   def.name = text.name;
   def.extension = text.extension;

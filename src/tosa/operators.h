@@ -36,7 +36,7 @@ struct TypeRow {
 };
 
 struct OperatorDef {
-  Code code;
+  Code code = Code::identity;
   std::string name;
   std::vector<PortDef> inputs, outputs;
   /// In the specification's order.

@@ -8,6 +8,7 @@ import pytest
 from arm_tools import compile_with_vela, run_emulation, run_reference, validate_spirv
 from quantized_models import quantize_model, steps_by_layer
 from support import ROOT, assert_close
+from tosa_cases import sizes_of
 
 import sartor
 
@@ -15,15 +16,6 @@ sys.path.append(str(ROOT / "bench"))
 from suite import image_inputs, token_inputs
 
 FOLDER = ROOT / ".cache/models"
-
-
-def sizes_of(graph, inputs):
-    return {
-        str(size): length
-        for name, port in graph.inputs.items()
-        for size, length in zip(port.shape, inputs[name].shape, strict=True)
-        if not isinstance(size, int)
-    }
 
 
 def exported(model, inputs, to, path):
@@ -65,7 +57,9 @@ def test_int8_mobilenet_has_the_same_bits_in_the_reference_model(int8_mobilenet,
 
 @pytest.mark.parametrize("name", ["mobilenetv2-dynamo", "deeplabv3", "mobilevit", "minilm"])
 def test_each_quantised_layer_is_within_a_step_of_the_model(name, tmp_path):
-    inputs = token_inputs(2, 32) if name == "minilm" else dict(np.load(FOLDER / f"{name}.inputs.npz"))
+    inputs = (
+        token_inputs(2, 32) if name == "minilm" else dict(np.load(FOLDER / f"{name}.inputs.npz"))
+    )
     model = quantize_model(FOLDER / f"{name}.onnx", [inputs], tmp_path / "int8.onnx")
     steps = steps_by_layer(model, inputs, dims=sizes_of(sartor.load(model), inputs))
     assert {tensor: step for tensor, step in steps.items() if step > 1} == {}

@@ -53,8 +53,12 @@ def steps_by_layer(path, inputs, **options):
         each.input[:] = [f"given {name}" if name in names else name for name in each.input]
     for name in names:
         dtype = onnx.helper.np_dtype_to_tensor_dtype(codes[name].dtype)
-        model.graph.input.append(onnx.helper.make_tensor_value_info(f"given {name}", dtype, codes[name].shape))
-        model.graph.output.append(onnx.helper.make_tensor_value_info(name, dtype, codes[name].shape))
+        model.graph.input.append(
+            onnx.helper.make_tensor_value_info(f"given {name}", dtype, codes[name].shape)
+        )
+        model.graph.output.append(
+            onnx.helper.make_tensor_value_info(name, dtype, codes[name].shape)
+        )
     layers = sartor.partition_graph(sartor.load(model.SerializeToString()), **options).graph
     actual = sartor.compile(layers).run(inputs | {f"given {name}": codes[name] for name in names})
     return {name: abs(actual[name].astype(int) - codes[name]).max() for name in names}

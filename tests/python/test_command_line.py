@@ -121,7 +121,8 @@ def test_what_stands_where_a_model_was_meant(content, what):
     Path("model.onnx").write_bytes(content)
     result = sartor("run", "model.onnx", "--random")
     assert result.returncode == 1
-    assert f"model.onnx: expected an ONNX model or a saved graph, got {what}" in result.stderr
+    expected = "model.onnx: expected an ONNX model, a TOSA model or a saved graph"
+    assert f"{expected}, got {what}" in result.stderr
 
 
 def test_a_compressed_input_is_checked_before_it_is_unpacked():

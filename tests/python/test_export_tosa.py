@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 import small_models
 from harness import build_graph, case_graph
+from onnx_suites import assert_same as assert_same_values
+from onnx_suites import importable_node_cases, interpreted_outputs
 from op_cases import CASES
 from support import assert_close, normal, run_onnxruntime, run_tool
 from tosa_cases import BATCHES, assert_results, exportable, inputs_of, operators_of, run_exported
@@ -195,3 +197,33 @@ def test_a_target_is_refused_with_another_format(tmp_path):
         sartor.export_graph(graph, "onnx", tmp_path / "m.onnx", target="ethos-u55")
     with pytest.raises(sartor.Error, match="EXP: float32 needs the profile pro_fp"):
         sartor.export_graph(graph, "tosa", tmp_path / "m.tosa", target="ethos-u85")
+
+
+def test_a_file_beside_a_spirv_graph_is_replaced_only_if_an_export_wrote_it(tmp_path):
+    graph = build_graph(lambda x: x + normal(2), [([2],)])
+    for _ in range(2):
+        sartor.export_graph(graph, "spirv-graph", tmp_path / 'a "b".spv')
+    (tmp_path / "c.constant_0.npy").write_text("mine")
+    with pytest.raises(sartor.Error, match="got another one, which is kept"):
+        sartor.export_graph(graph, "spirv-graph", tmp_path / "c.spv")
+    assert (tmp_path / "c.constant_0.npy").read_text() == "mine"
+
+
+def test_onnxs_node_cases(tmp_path):
+    exported = 0
+    for case, graph, inputs in importable_node_cases():
+        # Their quotients are halves, and TOSA has only a reciprocal.
+        if case.name in ["test_dynamicquantizelinear", "test_dynamicquantizelinear_expanded"]:
+            continue
+        if any(port.container != "tensor" for port in graph.inputs.values()):
+            continue
+        inputs = {name: np.asarray(array) for name, array in inputs.items()}
+        small = {k: x for k, x in list(inputs.items())[1:] if x.size <= 8 and x.ndim <= 1}
+        pins = {"constants": small, "inputs": {k: x for k, x in inputs.items() if k not in small}}
+        if sartor.check_graph(graph, **pins).ok:
+            outputs = run_exported(graph, inputs, tmp_path, device="reference", **pins).values()
+            for actual, expected in zip(outputs, interpreted_outputs(graph, inputs), strict=True):
+                tolerance = 2e-3 if expected.dtype == np.float16 else 1e-3
+                assert_same_values(actual.astype(expected.dtype), expected, tolerance, 1e-5)
+            exported += 1
+    assert exported >= 1300

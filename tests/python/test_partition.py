@@ -31,7 +31,7 @@ WEIGHTS = [normal(4, 4), normal(4, 4), normal(4, 6)]
 
 
 def diamond(x):
-    """The remainder lies on one of two paths between the products, so they cannot share a region."""
+    """The remainder lies on one of two paths between the products, which keeps them apart."""
     a = x @ WEIGHTS[0]
     return (sartor.fmod(a, 0.75) + a) @ WEIGHTS[1], sartor.tanh(x @ WEIGHTS[2])
 
@@ -204,3 +204,18 @@ def test_the_command(tmp_path):
     )
     again = run_tool("sartor", "partition", folder / "model.mlir", "-o", folder)
     assert again.returncode == 1 and "no output is the model itself" in again.stderr
+
+
+@pytest.mark.parametrize("name", ["report.json", "model.mlir", "region_1.tosa"])
+def test_a_file_that_no_partition_wrote_is_kept(name, split, tmp_path):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(sartor.Error, match="got another one, which is kept"):
+        split[0].save(tmp_path)
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "mine")]
+
+
+def test_the_regions_of_an_earlier_partition_go(split, tmp_path):
+    split[0].save(tmp_path)
+    (tmp_path / "region_2.tosa").write_text("mine")
+    sartor.partition_graph(build_graph(sartor.exp, [([2],)])).save(tmp_path)
+    assert sorted(path.stem for path in tmp_path.glob("*.tosa")) == ["region_0", "region_2"]

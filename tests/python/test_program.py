@@ -174,8 +174,9 @@ def test_the_demo_names_all_four_shapes():
     assert re.findall(r"(\w+) \d+\.\d%", output) == ["circle", "square", "triangle", "cross"]
 
 
-def test_the_readmes_example_runs():
-    code = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
+@pytest.mark.parametrize("page", ["README.md", "docs/npu.md"])
+def test_the_first_example_of_a_page_runs(page):
+    code = re.search(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)[1]
     environment = os.environ | {"PYTHONPATH": str(BUILD / "python")}
     output = subprocess.check_output(
         [sys.executable, "-c", code], cwd=ROOT, env=environment, text=True

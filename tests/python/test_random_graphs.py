@@ -7,6 +7,7 @@ import numpy as np
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support import NARROW_CPU, WIDE_CPU, compile_guarded
+from tosa_cases import sizes_of
 
 import sartor as s
 
@@ -174,7 +175,14 @@ def check_against_reference(builder):
         with np.testing.assert_raises(s.Error, msg=str(error)):
             program.run(builder.inputs)
         return
-    for name, actual in program.run(builder.inputs).items():
+    results = [*program.run(builder.inputs).items()]
+    if builder.random.random() < 0.3 and all(array.size for array in builder.inputs.values()):
+        try:
+            parts = s.partition_graph(builder.graph, dims=sizes_of(builder.graph, builder.inputs))
+            results += s.compile(parts.graph, device="reference").run(builder.inputs).items()
+        except s.Error as error:
+            assert "expected a graph with fixed ranks" in str(error)
+    for name, actual in results:
         # A result may be small by cancellation, and still carry the rounding of operands near 1.
         scale = np.abs(expected[name]).max(initial=1, where=np.isfinite(expected[name]))
         np.testing.assert_allclose(actual, expected[name], 0, 1e-4 * scale, strict=True)

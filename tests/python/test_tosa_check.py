@@ -1,10 +1,11 @@
 """`check`: limits, types and shapes with their numbers, and the files of targets."""
 
 import json
+import re
 
 import onnx
 import pytest
-from support import make_model, node, normal, run_tool
+from support import ROOT, make_model, node, normal, run_tool
 from tosa_text import (
     LEVELS,
     LIMITS,
@@ -84,7 +85,7 @@ def test_one_run_reports_every_violation_of_every_node(tmp_path):
     result = run_tool("sartor", "check", tmp_path / "model.onnx", "--target", "tosa")
     assert result.returncode == 1 and "got 4 violations" in result.stderr
     for line in [
-        'node "wide" (Conv): CONV2D: dilation_y * KH <= MAX_KERNEL (8192), got 8200; split the kernel',
+        'node "wide" (Conv): CONV2D: dilation_y * KH <= MAX_KERNEL (8192), got 8200; split',
         'node "wide" (Conv): CONV2D: stride_x <= MAX_STRIDE (8192), got 9000; use a stride of 1',
         'node "det" (Det): expected an op that TOSA can express, got det; `partition` leaves it',
         "got float32 float64; compute in float32",
@@ -234,6 +235,13 @@ def test_a_target_from_a_file(check, tmp_path):
 )
 def test_a_faulty_target_file(text, expected, check, tmp_path):
     (tmp_path / "mine.toml").write_text(text)
-    with pytest.raises(sartor.Error, match="mine.toml") as caught:
+    with pytest.raises(sartor.Error, match=r"mine\.toml") as caught:
         check(unary(2), tmp_path / "mine.toml")
     assert expected in str(caught.value)
+
+
+def test_the_manuals_target(check, tmp_path):
+    text = re.search(r"```toml\n(.*?)```", (ROOT / "docs/targets.md").read_text(), re.S)[1]
+    (tmp_path / "npu.toml").write_text(text)
+    model = convolution(19, 10, dilation=2, types=("i8", "i8", "i32", "i32"))
+    assert facts(check(model, tmp_path / "npu.toml")) == [("KH * KW <= 9", "9", "10")]

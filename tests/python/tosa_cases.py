@@ -25,6 +25,15 @@ def inputs_of(case):
     return {f"x{i}": array for i, array in enumerate(case.arrays)}
 
 
+def sizes_of(graph, inputs):
+    return {
+        str(size): length
+        for name, port in graph.inputs.items()
+        for size, length in zip(port.shape, inputs[name].shape, strict=True)
+        if not isinstance(size, int)
+    }
+
+
 def has_wide_values(case):
     wide = [a.astype(float) for a in case.arrays if a.dtype == np.int64]
     return any(abs(array).max(initial=0) >= 2**31 for array in wide)
@@ -55,7 +64,7 @@ def operators_of(graph, folder, **options):
     return [name for name in names if not name.startswith("const")]
 
 
-def run_exported(graph, inputs, folder, to="tosa", device="cpu", **options):
+def run_exported(graph, inputs, folder, /, to="tosa", device="cpu", **options):
     sartor.export_graph(graph, to, folder / f"model.{to}", **options)
     program = sartor.compile(sartor.load((folder / f"model.{to}").read_bytes()), device=device)
     return program.run(

@@ -57,7 +57,7 @@ def single(op, operands, results, regions="", **attributes):
 
 
 def convolution(height=1, kernel=1, dilation=1, stride=1, pad=0, types=("f32",) * 4):
-    """Along the height. `types` are the input's, the weights', the result's and the accumulator's."""
+    """Along the height. `types` are those of the input, weights, result and accumulator."""
     data, weights, result, accumulator = types
     rows = (height - 1 + pad - (kernel - 1) * dilation) // stride + 1
     operands = [tensor(1, height, 1, 1, of=data), tensor(1, kernel, 1, 1, of=weights)]
@@ -72,13 +72,12 @@ def nested_branches(depth):
     flag = tensor(of="i1")
 
     def regions(level):
-        inner = (
-            f'%r{level} = "tosa.cond_if"(%a{level}, %a{level}) {regions(level - 1)} : ({flag}, {flag}) -> {flag}'
-            if level > 1
-            else ""
-        )
-        result = f"%r{level}" if inner else f"%a{level}"
-        return f"({{^bb0(%a{level}: {flag}): {inner} tosa.yield {result} : {flag}}}, {{^bb0(%b{level}: {flag}): tosa.yield %b{level} : {flag}}})"
+        a, b, result, inner = f"%a{level}", f"%b{level}", f"%a{level}", ""
+        if level > 1:
+            result, types = f"%n{level}", f"({flag}, {flag}) -> {flag}"
+            inner = f'{result} = "tosa.cond_if"({a}, {a}) {regions(level - 1)} : {types}'
+        first = f"{{^bb0({a}: {flag}): {inner} tosa.yield {result} : {flag}}}"
+        return f"({first}, {{^bb0({b}: {flag}): tosa.yield {b} : {flag}}})"
 
     return single("cond_if", [flag, flag], flag, regions(depth))
 

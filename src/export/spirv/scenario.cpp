@@ -78,6 +78,8 @@ std::vector<fs::path> write_graph(const tosa::Module &module, const fs::path &pa
                 {"commands", Json::array({{{"dispatch_spirv_graph", dispatch}}})}};
   add_file(stem + ".scenario.json",
            scenario.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
+  expect_replaceable(sublist(files, binary == path ? 1 : 0, std::ssize(files)), files.back(),
+                     "dispatch_spirv_graph");
   for (DraftFile &draft : drafts) draft.commit();
   return files;
 }

@@ -1,5 +1,6 @@
 #include "export/tosa/fixed_point.h"
 
+#include "export/tosa/spellings.h"
 #include "graph/geometry.h"
 
 namespace sartor::tosa {
@@ -76,11 +77,6 @@ Tensor zero_of(const Fixed &x) {
 
 IntegerConvOptions conv_options(const WindowGeometry &g, int64_t groups) {
   return {g.strides, joined(g.before, g.after), g.dilations, groups, "explicit", "NHWC"};
-}
-
-/// Data that no window reaches may have given results beyond those that were asked for.
-Tensor cut_to(const Tensor &x, const Shape &shape) {
-  return x.shape() == shape ? x : extract(x, Shape(shape.size(), 0), shape, Ints(shape.size(), 1));
 }
 
 } // namespace

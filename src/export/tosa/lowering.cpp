@@ -41,7 +41,9 @@ public:
     Module module = normalized(std::move(e_.module));
     std::vector<Violation> violations;
     for (const Violation &violation : joined(e_.failures, check_module(module, e_.target)))
-      if (!contains(violations, violation)) violations.push_back(violation);
+      // An identity may only stand in for a node that failed.
+      if ((e_.failures.empty() || violation.op != "IDENTITY") && !contains(violations, violation))
+        violations.push_back(violation);
     return {std::move(module), violations, notes_};
   }
 

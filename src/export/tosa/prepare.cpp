@@ -80,11 +80,9 @@ Replacement part_of_complex(const Node &node) {
   if (source && source->is<MakeComplex>())
     return broadcast_to(source->operands()[node.is<RealPart>() ? 0 : 1], node.result().shape());
   if (!source || !picks_elements(*source)) return {};
-  OpArgs args = source->args();
-  for (std::vector<Tensor> &group : args.operands)
-    for (Tensor &x : group)
-      if (is_complex(x.dtype())) x = build(node.graph(), node.def(), {{{x}}, {}, {}})[0];
-  return build(node.graph(), source->def(), args);
+  return with_operands(*source, [&](const Tensor &x) {
+    return build(node.graph(), node.def(), {{{x}}, {}, {}})[0];
+  });
 }
 
 /// Gives a scalar scale and zero point rank 0, so that they need no layout.

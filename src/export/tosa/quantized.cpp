@@ -23,7 +23,9 @@ public:
     Tensor codes = constants().of(x) ? quantized_constant(x) : Tensor();
     // On codes, a choice would still need floats for its condition.
     if (!codes && node->is<ops::Where>()) codes = by_table(x);
-    if (!codes && commutes_with_quantization(*node)) codes = on_codes(*node, depth);
+    if (!codes && commutes_with_quantization(*node))
+      codes =
+          with_operands(*node, [&](const Tensor &operand) { return codes_of(operand, depth + 1); });
     if (!codes && !node->is<ops::Dequantize>()) codes = by_table(x);
     if (std::optional<Fixed> found = codes ? std::nullopt : fixed_.of(x))
       codes = requantized(*found, scale_, op_.dtype, zero_);
@@ -38,15 +40,6 @@ private:
     return codes ? constant(graph_of(x), *codes) : Tensor();
   }
 
-  Tensor on_codes(const Node &node, int depth) {
-    OpArgs args = node.args();
-    for (size_t i = 0; i < args.operands.size(); ++i)
-      for (Tensor &operand : args.operands[i])
-        if (node.def().operands[i].is_data() && !(operand = codes_of(operand, depth + 1)))
-          return {};
-    return build(node.graph(), node.def(), args)[0];
-  }
-
   /// `x` for each code of `source`, where it is an elementwise function of that tensor alone.
   Tensor for_each_code(const Tensor &x, Tensor &source, TensorMap &done, int depth) {
     if (auto entry = done.find(id_of(x)); entry != done.end()) return entry->second;
@@ -55,20 +48,20 @@ private:
       return constant(graph_of(x), known->reshaped({}));
     std::optional<Node> node = producer_of(x);
     if (!node || depth == most_depth) return {};
-    OpArgs args = node->args();
-    if (auto op = node->as<ops::Dequantize>()) {
-      if (op->x.dtype() != DType::int8 || op->scale.rank() > 0 || (source && !source.is(op->x)))
-        return {};
-      source = op->x;
-      args.operands[0] = {constant(
-          node->graph(), converted(Array::from(axis_range(INT8_MIN, INT8_MAX + 1)), DType::int8))};
-    } else {
-      if (!node->def().traits.elementwise) return {};
-      for (std::vector<Tensor> &group : args.operands)
-        for (Tensor &operand : group)
-          if (!(operand = for_each_code(operand, source, done, depth + 1))) return {};
-    }
-    return done[id_of(x)] = build(node->graph(), node->def(), args)[0];
+    if (node->def().traits.elementwise)
+      return done[id_of(x)] = with_operands(
+                 *node,
+                 [&](const Tensor &operand) {
+                   return for_each_code(operand, source, done, depth + 1);
+                 },
+                 true);
+    auto op = node->as<ops::Dequantize>();
+    if (!op || op->x.dtype() != DType::int8 || op->scale.rank() > 0 ||
+        (source && !source.is(op->x)))
+      return {};
+    source = op->x;
+    Array codes = converted(Array::from(axis_range(INT8_MIN, INT8_MAX + 1)), DType::int8);
+    return done[id_of(x)] = dequantize(codes, op->scale, op->zero_point);
   }
 
   Tensor by_table(const Tensor &x) {

@@ -65,6 +65,17 @@ bool picks_elements(const Node &node) {
          node.is<ops::PadConstant>() || node.is<ops::Where>() || node.is<ops::Tile>();
 }
 
+Tensor with_operands(const Node &node, const std::function<Tensor(const Tensor &)> &replace,
+                     bool all) {
+  OpArgs args = node.args();
+  for (size_t i = 0; i < args.operands.size(); ++i)
+    for (Tensor &operand : args.operands[i]) {
+      if (all || node.def().operands[i].is_data()) operand = replace(operand);
+      if (!operand) return {};
+    }
+  return build(node.graph(), node.def(), args)[0];
+}
+
 ValueRange IntegerRanges::lookup(const Tensor &x, int depth) {
   if (auto entry = known_.find(id_of(x)); entry != known_.end()) return entry->second;
   if (x.dtype() == DType::boolean) return {0, 1};

@@ -30,4 +30,9 @@ private:
 /// that are no indices.
 bool picks_elements(const Node &node);
 
+/// Builds the op again on what `replace` gives for its data operands, or with `all`, for every one.
+/// No tensor where that gives none.
+Tensor with_operands(const Node &node, const std::function<Tensor(const Tensor &)> &replace,
+                     bool all = false);
+
 } // namespace sartor::tosa

@@ -36,13 +36,8 @@ Tensor cancelled(const Tensor &x, Constants &constants, int depth = 0) {
   if (!picks_elements(*node) && !(pool && pool->kind == "max") && !node->is<ops::Maximum>() &&
       !node->is<ops::Minimum>())
     return {};
-  OpArgs args = node->args();
-  for (size_t i = 0; i < args.operands.size(); ++i)
-    for (Tensor &operand : args.operands[i])
-      if (node->def().operands[i].is_data() &&
-          !(operand = cancelled(operand, constants, depth + 1)))
-        return {};
-  return build(node->graph(), node->def(), args)[0];
+  return with_operands(
+      *node, [&](const Tensor &operand) { return cancelled(operand, constants, depth + 1); });
 }
 
 Tensor as_signed(const Tensor &x) {

@@ -38,6 +38,10 @@ Tensor identity_like(const Tensor &x, const std::string &kind) {
 
 } // namespace
 
+Tensor cut_to(const Tensor &x, const Shape &shape) {
+  return x.shape() == shape ? x : slice(x, Shape(shape.size(), 0), shape);
+}
+
 // POW is undefined for a negative base, an infinity, a NaN, and 0 to the power 0.
 Tensor spell_power(const Tensor &base, const Tensor &exponent) {
   Tensor x = as_float(base);

@@ -5,6 +5,10 @@
 
 namespace sartor::tosa {
 
+/// The first results of a convolution or a pooling. Data that no window was meant to reach may have
+/// given more.
+Tensor cut_to(const Tensor &x, const Shape &shape);
+
 Tensor spell_power(const Tensor &x, const Tensor &exponent);
 Tensor spell_arctan2(const Tensor &y, const Tensor &x);
 Tensor spell_cumulate(const ops::Cumulate &op);

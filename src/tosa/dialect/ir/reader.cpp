@@ -169,7 +169,7 @@ private:
     } else if constexpr (std::is_same_v<T, DType>) {
       value = dtype_of(attribute_of<mlir::TypeAttr>(op, name).getValue());
     } else if constexpr (std::is_enum_v<T>) {
-      value = T{};
+      value = T::unknown;
       for (size_t i = 0; i < names_of(value).size(); ++i)
         if (attribute_of<mlir::Attribute>(op, name) == context_.mode(name, names_of(value)[i]))
           value = static_cast<T>(i + 1);
