@@ -105,7 +105,8 @@ private:
 
   Tensors add_branch(const ops::Cond &op) {
     // What is pinned may leave a branch that cannot be built, and is never taken.
-    bool is_pinned = !options_.symbols.empty() || options_.constants.size() > 0;
+    bool is_pinned =
+        !options_.symbols.empty() || options_.constants.size() > 0 || options_.intercept;
     return build_cond(
         mapped(tensors, {op.predicate})[0], [&] { return add_block(op.when_true, {}, {}); },
         [&] { return add_block(op.when_false, {}, {}); }, {"", is_pinned});

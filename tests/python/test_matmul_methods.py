@@ -21,6 +21,8 @@ def test_every_size_may_be_symbolic(tmp_path):
     model = make_model([node("MatMul", "a b")], {"a": ["m", "k"], "b": ["k", "n"]})
     sizes = [(1, 2500, 1), (7, 1, 65), (300, 1100, 97), (5, 0, 3), (13, 33, 130)]
     runs = [{"a": normal(m, k), "b": normal(k, n)} for m, k, n in sizes]
+    # A lone result is its own scale, so its terms must not cancel.
+    runs[0] = {name: abs(array) for name, array in runs[0].items()}
     check_on_every_target(model, runs, tmp_path)
 
 
