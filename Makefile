@@ -122,13 +122,16 @@ test-models: build-tests models
 	$(PYTHON_RUN) -m pytest tests/models
 
 TOSA_CASES := .cache/npu/cases
+GENERATE_CASES := .cache/npu/tosa/bin/tosa_verif_build_tests -o $(TOSA_CASES) --seed 1 \
+	--tosa-version 1.0.2 --generate-lib-path \
+	"$$(find .cache/npu/tosa/lib -name libtosa_reference_generate_lib.so | head -1)"
+# Small shapes give no valid transforms, whose error is judged over 1,000 results or more.
 $(TOSA_CASES)/complete: requirements/npu-tosa.txt
 	@scripts/setup.sh npu
 	rm -rf $(TOSA_CASES)
-	.cache/npu/tosa/bin/tosa_verif_build_tests -o $(TOSA_CASES) --tosa-version 1.0.2 --seed 1 \
-		--generate-lib-path "$$(find .cache/npu/tosa/lib -name 'libtosa_reference_generate_lib.so' | head -1)" \
-		--test-type both --test-selection-criteria default --maximum-tests 2 \
+	$(GENERATE_CASES) --test-type both --test-selection-criteria default --maximum-tests 2 \
 		--tensor-dim-range 1,8 --max-resize-output-dim 64 >/dev/null
+	$(GENERATE_CASES) --filter 'r?fft2d' --target-shape 4,16,32 >/dev/null
 	@touch $@
 
 test-npu: build-tests models $(TOSA_CASES)/complete

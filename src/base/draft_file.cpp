@@ -85,6 +85,18 @@ void expect_replaceable(const std::vector<std::filesystem::path> &files,
                           "is kept: export under another name");
 }
 
+std::vector<std::filesystem::path> listed_files(const std::filesystem::path &index,
+                                                const std::string &prefix, size_t first,
+                                                std::string_view suffix) {
+  std::vector<std::filesystem::path> files;
+  if (std::error_code absent; !std::filesystem::is_regular_file(index, absent)) return files;
+  for (SharedBytes listing = map_file(index);; ++first) {
+    std::string name = message(prefix, first, suffix);
+    if (listing.view.find(quote(name)) == std::string_view::npos) return files;
+    files.push_back(index.parent_path() / name);
+  }
+}
+
 void make_folder(const fs::path &path) {
   std::error_code error;
   fs::create_directories(path, error);

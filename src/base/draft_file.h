@@ -38,6 +38,12 @@ private:
 void expect_replaceable(const std::vector<std::filesystem::path> &files,
                         const std::filesystem::path &index, std::string_view mark);
 
+/// The files beside `index`, named `prefix`, a number from `first` on and `suffix`, that it names
+/// in quotes. An export that has fewer of them than the last one removes these.
+std::vector<std::filesystem::path> listed_files(const std::filesystem::path &index,
+                                                const std::string &prefix, size_t first,
+                                                std::string_view suffix);
+
 void make_folder(const std::filesystem::path &path);
 
 } // namespace sartor

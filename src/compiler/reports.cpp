@@ -1,7 +1,6 @@
 #include "compiler/reports.h"
 
 #include "base/draft_file.h"
-#include "base/memory.h"
 #include "base/message.h"
 #include "base/shape.h"
 
@@ -40,20 +39,6 @@ Json as_json(const std::vector<Port> &ports) {
 
 std::string as_text(const Json &report) {
   return report.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
-}
-
-/// The files of the regions from `first` on, that the report in `folder` lists.
-std::vector<std::filesystem::path> earlier_regions(const std::filesystem::path &folder,
-                                                   size_t first) {
-  std::vector<std::filesystem::path> files;
-  if (std::error_code absent; !std::filesystem::is_regular_file(folder / report_file, absent))
-    return files;
-  SharedBytes report = map_file(folder / report_file);
-  for (;; ++first) {
-    std::string name = message("region_", first, ".tosa");
-    if (report.view.find("\"file\": " + quote(name)) == std::string_view::npos) return files;
-    files.push_back(folder / name);
-  }
 }
 
 int64_t offloaded(const Partition &partition) {
@@ -118,7 +103,8 @@ std::vector<std::filesystem::path> Partition::save(const std::filesystem::path &
   expect_replaceable(joined(files, std::vector{folder / graph_file}), files.back(),
                      "offloaded_share");
   files = joined(files, export_graph(graph, "mlir", folder / graph_file));
-  std::vector<std::filesystem::path> stale = earlier_regions(folder, regions.size());
+  std::vector<std::filesystem::path> stale =
+      listed_files(folder / report_file, "region_", regions.size(), ".tosa");
   for (DraftFile &draft : drafts) draft.commit();
   for (std::error_code failed; const std::filesystem::path &file : stale)
     std::filesystem::remove(file, failed);

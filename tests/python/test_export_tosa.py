@@ -201,8 +201,9 @@ def test_a_target_is_refused_with_another_format(tmp_path):
 
 def test_a_file_beside_a_spirv_graph_is_replaced_only_if_an_export_wrote_it(tmp_path):
     graph = build_graph(lambda x: x + normal(2), [([2],)])
-    for _ in range(2):
-        sartor.export_graph(graph, "spirv-graph", tmp_path / 'a "b".spv')
+    for each in [graph, build_graph(sartor.exp, [([2],)]), graph, graph]:
+        files = sartor.export_graph(each, "spirv-graph", tmp_path / 'a "b".spv')
+        assert sorted(tmp_path.iterdir()) == sorted(files)
     (tmp_path / "c.constant_0.npy").write_text("mine")
     with pytest.raises(sartor.Error, match="got another one, which is kept"):
         sartor.export_graph(graph, "spirv-graph", tmp_path / "c.spv")

@@ -80,7 +80,10 @@ std::vector<fs::path> write_graph(const tosa::Module &module, const fs::path &pa
            scenario.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
   expect_replaceable(sublist(files, binary == path ? 1 : 0, std::ssize(files)), files.back(),
                      "dispatch_spirv_graph");
+  std::vector<fs::path> stale =
+      listed_files(files.back(), stem + ".constant_", constants.size(), ".npy");
   for (DraftFile &draft : drafts) draft.commit();
+  for (std::error_code failed; const fs::path &file : stale) fs::remove(file, failed);
   return files;
 }
 
