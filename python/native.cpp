@@ -162,6 +162,11 @@ void bind_types(nb::module_ &module) {
       .def_ro("container", &TensorType::container)
       .def("__repr__", &TensorType::str);
   nb::class_<Port>(module, "Port").def_ro("name", &Port::name).def_ro("type", &Port::type);
+  nb::class_<PortDetails>(module, "PortDetails")
+      .def(nb::init<std::string, std::vector<std::string>, Ints>())
+      .def_ro("image", &PortDetails::image)
+      .def_ro("labels", &PortDetails::labels)
+      .def_ro("usual_shape", &PortDetails::usual_shape);
   nb::class_<Tensor>(module, "Tensor")
       .def("type", &Tensor::type, nb::rv_policy::copy)
       .def("graph", &Tensor::graph);
@@ -217,6 +222,9 @@ void bind_graph(nb::module_ &module) {
       .def("variables", &Graph::variables)
       .def("weights", &Graph::weights)
       .def("function", &Graph::function)
+      .def("functions", &Graph::functions)
+      .def("describe", &Graph::describe)
+      .def("details", &Graph::details)
       .def("output", &Graph::output)
       .def("tensor", &Graph::tensor)
       .def("inputs", &Graph::inputs)
@@ -228,15 +236,20 @@ void bind_graph(nb::module_ &module) {
     return at_site(values.graph(), site, "bind_sizes",
                    [&] { return bind_sizes(values, may_be_negative); });
   });
+}
+
+void bind_loading(nb::module_ &module) {
   module.def(
       "load_path",
-      [](const std::filesystem::path &path, const BytesOperators &custom) {
-        return load(path, from_python(custom));
+      [](const std::filesystem::path &path, const BytesOperators &custom, bool round_float16) {
+        return load(path, from_python(custom), {round_float16});
       },
       nb::call_guard<nb::gil_scoped_release>());
-  module.def("load_bytes", [](const nb::bytes &bytes, const BytesOperators &custom) {
-    return load({static_cast<const std::byte *>(bytes.data()), bytes.size()}, from_python(custom));
-  });
+  module.def("load_bytes",
+             [](const nb::bytes &bytes, const BytesOperators &custom, bool round_float16) {
+               return load({static_cast<const std::byte *>(bytes.data()), bytes.size()},
+                           from_python(custom), {round_float16});
+             });
 }
 
 void bind_control_flow(nb::module_ &module) {
@@ -290,6 +303,7 @@ NB_MODULE(_native, module) {
   sartor::bind_dim(module);
   sartor::bind_types(module);
   sartor::bind_graph(module);
+  sartor::bind_loading(module);
   sartor::bind_control_flow(module);
   sartor::bind_program(module);
   sartor::bind_targets(module);

@@ -157,6 +157,7 @@ void bind_program(nb::module_ &module) {
       .def("inputs", &Program::inputs, nb::rv_policy::copy)
       .def("default_inputs", &Program::default_inputs, nb::rv_policy::copy)
       .def("outputs", &Program::outputs, nb::rv_policy::copy)
+      .def("details", &Program::details)
       .def("threads", &Program::threads)
       .def("variables",
            [](const Program &program) {

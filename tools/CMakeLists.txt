@@ -9,8 +9,12 @@ target_link_libraries(sartor-run PRIVATE sartor_tools_common)
 
 if(SARTOR_COMPILER)
   # The Python package has the command too.
-  add_library(sartor_command STATIC sartor/command_line.cpp sartor/models.cpp sartor/targets.cpp)
-  target_link_libraries(sartor_command PUBLIC sartor_tools_common sartor_compiler)
+  add_library(sartor_command STATIC sartor/command_line.cpp sartor/image_files.cpp
+    sartor/models.cpp sartor/targets.cpp)
+  find_library(PNG_LIBRARY spng REQUIRED)
+  find_library(JPEG_LIBRARY turbojpeg REQUIRED)
+  target_link_libraries(sartor_command PUBLIC sartor_tools_common sartor_compiler
+    PRIVATE ${PNG_LIBRARY} ${JPEG_LIBRARY})
   add_executable(sartor sartor/main.cpp)
   target_link_libraries(sartor PRIVATE sartor_command)
 

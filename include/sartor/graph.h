@@ -49,6 +49,11 @@ public:
 
   /// An input, an output, or any named value of the model that was loaded.
   Tensor tensor(const std::string &name) const;
+  /// Notes more of an input or an output than its type. Programs and saved graphs keep it.
+  void describe(const std::string &name, const PortDetails &details);
+  PortDetails details(const std::string &name) const;
+  /// The names that `function` has been given, after the main one's.
+  std::vector<std::string> functions() const;
   std::vector<Port> inputs() const;
   std::vector<Port> default_inputs() const;
   std::vector<Port> outputs() const;
@@ -67,7 +72,7 @@ private:
   std::string function_;
 };
 
-/// Reads an ONNX model, a TOSA model or a saved graph. The file and those of its weights are
+/// Reads an ONNX, Core ML or TOSA model, or a saved graph. The file and those of its weights are
 /// mapped, and must not change until the graph is compiled.
 SARTOR_API Graph load(const std::filesystem::path &path);
 /// Reads a model from memory, which is copied.
@@ -80,6 +85,15 @@ using CustomOperator =
 using CustomOperators = std::map<std::string, CustomOperator>;
 SARTOR_API Graph load(const std::filesystem::path &path, const CustomOperators &custom);
 SARTOR_API Graph load(std::span<const std::byte> bytes, const CustomOperators &custom);
+
+struct ImportOptions {
+  /// Rounds each float16 value of a Core ML model to that type. By default they are float32.
+  bool round_float16 = false;
+};
+SARTOR_API Graph load(const std::filesystem::path &path, const CustomOperators &custom,
+                      const ImportOptions &options);
+SARTOR_API Graph load(std::span<const std::byte> bytes, const CustomOperators &custom,
+                      const ImportOptions &options);
 
 using LoopCondition = std::function<Tensor(const std::vector<Tensor> &)>;
 using LoopBody = std::function<std::vector<Tensor>(const std::vector<Tensor> &)>;

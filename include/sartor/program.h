@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sartor/array.h"
+#include "sartor/details.h"
 #include "sartor/dim.h"
 
 #include <filesystem>
@@ -45,6 +46,8 @@ public:
   /// The inputs that a run may leave out.
   const std::vector<Port> &default_inputs(std::string_view function = main_function) const;
   const std::vector<Port> &outputs(std::string_view function = main_function) const;
+  /// Those of the input or the output of that name.
+  PortDetails details(const std::string &name, std::string_view function = main_function) const;
   /// The most threads that one run uses, the caller's included.
   int threads() const;
   /// The instruction sets that it has code for, the best first, and the one that it uses here.

@@ -23,7 +23,7 @@ from sartor._targets import (
 )
 from sartor._tensor import Tensor
 from sartor._training import adam, adamw, load_checkpoint, mpi_rank, mpi_size, save_checkpoint, sgd
-from sartor._types import TensorType
+from sartor._types import PortDetails, TensorType
 
 __all__ = [
     "CheckReport",
@@ -32,6 +32,7 @@ __all__ = [
     "Error",
     "Graph",
     "Partition",
+    "PortDetails",
     "Program",
     "Region",
     "Signature",

@@ -12,11 +12,13 @@ from sartor import _native
 from sartor._native import Error
 from sartor._tensor import Operand, Tensor, call_site, handle_of, native_operand
 from sartor._types import (
+    PortDetails,
     Size,
     TensorType,
     as_array,
     as_dim,
     dtype_name,
+    from_native_details,
     from_native_ports,
     numpy_dtype,
 )
@@ -129,6 +131,24 @@ class Graph:
         """An input, an output, or any named value of the model that was loaded."""
         return Tensor(self._handle.tensor(name))
 
+    def describe(self, name: str, details: PortDetails) -> None:
+        """Notes more of an input or an output than its type. Programs and saved graphs keep it."""
+        if not isinstance(details, PortDetails):
+            raise Error(f"expected PortDetails, got {type(details).__name__}")
+        labels = [str(label) for label in details.labels]
+        self._handle.describe(
+            name, _native.PortDetails(details.image, labels, list(details.usual_shape))
+        )
+
+    def details(self, name: str) -> PortDetails:
+        """Those of the input or the output of that name."""
+        return from_native_details(self._handle.details(name))
+
+    @property
+    def functions(self) -> list[str]:
+        """The names that `function` has been given, after the main one's."""
+        return self._handle.functions()
+
     @property
     def inputs(self) -> dict[str, TensorType]:
         return from_native_ports(self._handle.inputs())
@@ -191,14 +211,18 @@ def load(
     model: str | os.PathLike[str] | bytes | bytearray | memoryview,
     *,
     custom_operators: Mapping[str, CustomOperator] | None = None,
+    round_float16: bool = False,
 ) -> Graph:
-    """Reads an ONNX model, a TOSA model or a saved graph, from a path or from bytes.
+    """Reads an ONNX, Core ML or TOSA model, or a saved graph, from a path or from bytes.
 
     A file and those of its weights are mapped, and must not change until the graph is compiled.
     custom_operators: by "domain_name.operator_name", functions that build TOSA's CUSTOM operators
         from their inputs and their `implementation_attrs`.
+    round_float16: rounds each float16 value of a Core ML model to that type. By default they are
+        float32.
     """
     custom = {str(name): _native_operator(op) for name, op in (custom_operators or {}).items()}
     if isinstance(model, bytes | bytearray | memoryview):
-        return wrap_graph(_native.load_bytes(bytes(model), custom))
-    return wrap_graph(_native.load_path(checked_path(model, "a path or bytes"), custom))
+        return wrap_graph(_native.load_bytes(bytes(model), custom, bool(round_float16)))
+    path = checked_path(model, "a path or bytes")
+    return wrap_graph(_native.load_path(path, custom, bool(round_float16)))

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from sartor import _native
 from sartor._graph import Graph, checked_graph, checked_path
 from sartor._native import Error
-from sartor._types import TensorType, as_array, from_native_ports
+from sartor._types import PortDetails, TensorType, as_array, from_native_details, from_native_ports
 
 Value = ArrayLike | Sequence[ArrayLike] | None
 """An array, a list of arrays, or None for an optional that holds nothing."""
@@ -115,6 +115,10 @@ class Program:
     @property
     def outputs(self) -> dict[str, TensorType]:
         return self._signature("main").outputs
+
+    def details(self, name: str, function: str = "main") -> PortDetails:
+        """Those of the input or the output of that name."""
+        return from_native_details(self._handle.details(name, function))
 
     def _signature(self, function: str) -> Signature:
         ports = self._handle.inputs, self._handle.default_inputs, self._handle.outputs

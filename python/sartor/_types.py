@@ -1,7 +1,7 @@
 """Sizes, element types and arrays, between Python and the native module."""
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -111,3 +111,20 @@ def _as_int48(array: NDArray[Any], what: str) -> NDArray[Any]:
     if outside.size:
         raise Error(f"{what}: expected numbers that int48 holds, got {outside[0]}")
     return array.view(_INT48)
+
+
+@dataclass(frozen=True)
+class PortDetails:
+    """What a model says of an input or an output, beyond its type."""
+
+    image: str = ""
+    """For an image, which is a [1, channels, height, width] tensor of floats: "RGB", "BGR" or
+    "grayscale". A run also takes such an input as uint8 [height, width, channels], in RGB order."""
+    labels: Sequence[str] = ()
+    """A classifier's classes. Floats have one element for each, and integers are positions."""
+    usual_shape: Sequence[int] = ()
+    """For an input with symbols, the shape that the model's author expects most."""
+
+
+def from_native_details(details: _native.PortDetails) -> PortDetails:
+    return PortDetails(details.image, tuple(details.labels), tuple(details.usual_shape))

@@ -49,9 +49,12 @@ FileKind file_kind(std::string_view bytes) {
   if (is_safetensors(bytes)) return FileKind::safetensors;
   if (bytes.starts_with("\x93NUMPY")) return FileKind::npy;
   if (bytes.starts_with("PK\x03\x04") || bytes.starts_with("PK\x05\x06")) return FileKind::zip;
+  if (bytes.starts_with("\x89PNG\r\n\x1a\n")) return FileKind::png;
+  if (bytes.starts_with("\xFF\xD8\xFF")) return FileKind::jpeg;
   if (is_pickle(bytes)) return FileKind::pickle;
   std::string_view text = trimmed_text(bytes);
   if (text.starts_with("version https://git-lfs")) return FileKind::lfs_pointer;
+  if (text.starts_with("program(")) return FileKind::mil_text;
   if (is_mlir(text)) {
     size_t own = text.find("\"sartor.function\""), other = text.find("func.func");
     return other < own ? FileKind::tosa_mlir : FileKind::saved_graph;
@@ -73,6 +76,9 @@ std::string_view describe_kind(FileKind kind) {
     return "a compiled package, which holds no graph; `load_program` reads it";
   case FileKind::tosa: return "a TOSA model";
   case FileKind::tosa_mlir: return "a TOSA model in MLIR text";
+  case FileKind::mil_text: return "the text of a compiled Core ML model";
+  case FileKind::png: return "a PNG image";
+  case FileKind::jpeg: return "a JPEG image";
   case FileKind::saved_graph: return "a graph in MLIR text";
   }
   return "a file of another kind";

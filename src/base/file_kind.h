@@ -6,7 +6,7 @@
 
 namespace sartor {
 
-/// Protobuf has no signature, so ONNX's models and tensors are `unknown`.
+/// Protobuf has no signature, so ONNX's and Core ML's models are `unknown`.
 enum class FileKind : uint8_t {
   unknown,
   empty,
@@ -19,7 +19,10 @@ enum class FileKind : uint8_t {
   package,
   saved_graph,
   tosa,
-  tosa_mlir
+  tosa_mlir,
+  mil_text,
+  png,
+  jpeg
 };
 
 constexpr std::string_view package_signature = "\x89SARTOR\n";

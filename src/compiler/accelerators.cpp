@@ -108,8 +108,8 @@ CheckReport check_graph(const Graph &graph, const ExportOptions &options) {
 
 CheckReport check_graph(const std::filesystem::path &path, const ExportOptions &options) {
   tosa::Target target = find_target(options.target);
-  std::optional<tosa::Module> module =
-      in_context(path.string(), [&] { return read_tosa(map_file(path)); });
+  SharedBytes file = map_model(path);
+  std::optional<tosa::Module> module = in_context(path.string(), [&] { return read_tosa(file); });
   if (module && !changes_model(options))
     return {target.name, count_operators(module->main), check_module(*module, target), {}};
   Graph graph = load(path);

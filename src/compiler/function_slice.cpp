@@ -12,7 +12,7 @@ bool is_input(const Node &node) { return node.is<ops::Input>() || node.is<ops::D
 
 FunctionSlice::FunctionSlice(const Graph &graph, const std::string &function)
     : function_(function == main_function ? "" : function),
-      is_whole_(functions_of(graph).size() == 1) {
+      is_whole_(graph.functions().size() == 1) {
   if (is_whole_) return;
   add_block(body_of(graph));
 }

@@ -1,6 +1,7 @@
 // The public readers of array files, which know ONNX's tensors too.
 #include "compiler/load_arrays.h"
 
+#include "base/file_kind.h"
 #include "base/stored_array.h"
 #include "graph/rules.h"
 #include "import/onnx/tensors.h"
@@ -10,6 +11,7 @@ namespace sartor {
 namespace fs = std::filesystem;
 
 std::optional<NamedArrays> read_onnx_tensor_file(const SharedBytes &file, const fs::path &path) {
+  if (file_kind(file.view) != FileKind::unknown) return std::nullopt;
   std::optional<onnx::TensorProto> tensor = onnx::parse_tensor_file(file.view);
   if (!tensor) return std::nullopt;
   auto array = std::make_shared<Array>(onnx::TensorReader(file, path).read(*tensor));

@@ -38,9 +38,7 @@ Graph imported_copy(const Graph &graph, const ExportOptions &options, const std:
   }
 }
 
-} // namespace
-
-Graph pinned_copy(const Graph &graph, const ExportOptions &options, const std::string &function) {
+Graph bare_copy(const Graph &graph, const ExportOptions &options, const std::string &function) {
   std::vector<std::string> functions = runnable_functions(graph);
   if (!function.empty() && !contains(functions, function))
     fail("unknown function ", quote(function), ": expected one of ", functions);
@@ -61,6 +59,20 @@ Graph pinned_copy(const Graph &graph, const ExportOptions &options, const std::s
       return slice.contains(node);
     };
   return rebuild(body_of(graph), wanted);
+}
+
+} // namespace
+
+Graph pinned_copy(const Graph &graph, const ExportOptions &options, const std::string &function) {
+  Graph copy = bare_copy(graph, options, function);
+  for (const std::string &name : copy.functions()) {
+    Graph entry = copy.function(name);
+    std::vector<Port> ports = joined(entry.inputs(), entry.default_inputs(), entry.outputs());
+    for (const auto &[port, details] :
+         details_for(ports, graph.function(function.empty() ? name : function)))
+      entry.describe(port, details);
+  }
+  return copy;
 }
 
 } // namespace sartor

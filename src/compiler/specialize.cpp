@@ -200,7 +200,7 @@ void expect_ranks(const Block &block) {
 
 Pins pins_for(const Graph &graph, const Bindings &dims, const NamedArrays &constants) {
   std::vector<Port> inputs;
-  for (const std::string &name : functions_of(graph)) {
+  for (const std::string &name : graph.functions()) {
     Graph function = graph.function(name);
     inputs = joined(inputs, function.inputs(), function.default_inputs());
   }

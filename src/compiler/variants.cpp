@@ -27,7 +27,7 @@ std::vector<Port> without_variables(std::vector<Port> ports) {
 
 std::vector<std::string> runnable_functions(const Graph &graph) {
   std::vector<Node> nodes = body_of(graph).nodes();
-  std::vector<std::string> names = functions_of(graph);
+  std::vector<std::string> names = graph.functions();
   std::erase_if(names, [&](const std::string &name) {
     FunctionSlice slice(graph, name);
     return std::ranges::none_of(nodes, [&](const Node &node) { return slice.is_result(node); });
@@ -41,6 +41,19 @@ NamedArrays variables_of(const Graph &graph) {
   for (const Node &node : body_of(graph).nodes())
     if (auto op = node.as<ops::Variable>()) variables.set(op->name, op->initial);
   return variables;
+}
+
+DetailsByPort details_for(const std::vector<Port> &ports, const Graph &source) {
+  DetailsByPort kept;
+  for (const Port &port : ports) {
+    auto entry = details_of(source).find(port.name);
+    if (entry == details_of(source).end()) continue;
+    auto [added, is_new] = kept.insert(*entry);
+    Ints &usual = added->second.usual_shape;
+    for (size_t i = 0; is_new && i < std::min(usual.size(), port.type.shape.size()); ++i)
+      if (port.type.shape[i].is_constant()) usual[i] = port.type.shape[i].value();
+  }
+  return kept;
 }
 
 Signature declared_signature(const Graph &graph, const std::string &function, const Pins &pins) {
@@ -59,6 +72,9 @@ Signature declared_signature(const Graph &graph, const std::string &function, co
     if (auto op = node.as<ops::Output>())
       signature.outputs.push_back(pinned(op->name, op->value.type()));
   }
+  signature.details =
+      details_for(joined(signature.inputs, signature.default_inputs, signature.outputs),
+                  graph.function(function));
   return signature;
 }
 

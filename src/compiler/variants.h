@@ -18,4 +18,7 @@ Signature declared_signature(const Graph &graph, const std::string &function, co
 std::shared_ptr<Function> compile_function(const Graph &graph, const std::string &function,
                                            const Pins &pins, const BackEnd &back_end);
 
+/// What `source` says of those of its ports that are among these, whose sizes may be pinned.
+DetailsByPort details_for(const std::vector<Port> &ports, const Graph &source);
+
 } // namespace sartor

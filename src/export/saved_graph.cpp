@@ -3,6 +3,7 @@
 #include "base/element.h"
 #include "base/file_kind.h"
 #include "base/message.h"
+#include "export/saved_details.h"
 #include "export/weight_file.h"
 #include "export/writers.h"
 #include "graph/saved_text.h"
@@ -75,8 +76,9 @@ WrittenFiles write_saved_graph(const Graph &graph, const fs::path &path) {
   WeightFile weights(names_of(graph));
   auto store = [&](const Array &array, const Tensor &tensor) { return weights.add(array, tensor); };
   auto facts = [&] {
-    return SavedFacts{{"weights", weights_path.filename()},
-                      {"weights_checksum", weights.checksum()}};
+    SavedFacts all{{"weights", weights_path.filename()}, {"weights_checksum", weights.checksum()}};
+    if (std::optional<std::string> details = details_text(graph)) all["details"] = *details;
+    return all;
   };
   text.write(message(version_line, format_version, '\n', print_saved(graph, store, facts))).sync();
   weights.write(weights_draft);
@@ -87,8 +89,11 @@ WrittenFiles write_saved_graph(const Graph &graph, const fs::path &path) {
 
 Graph read_saved_graph(std::string_view text, const fs::path &path) {
   expect_known_version(trimmed_text(text));
-  return parse_saved(without_byte_order_mark(text),
-                     [&](const SavedFacts &facts) { return open_weights(facts, path); });
+  auto [graph, facts] = parse_saved(without_byte_order_mark(text), [&](const SavedFacts &found) {
+    return open_weights(found, path);
+  });
+  if (facts.contains("details")) read_details_text(facts.at("details"), graph);
+  return graph;
 }
 
 } // namespace sartor

@@ -65,8 +65,8 @@ private:
   std::string outer_;
 };
 
-/// The names of the functions, the main one first.
-std::vector<std::string> functions_of(const Graph &graph);
+/// What `Graph::describe` has noted for this function, by the port's name.
+const std::map<std::string, PortDetails> &details_of(const Graph &function);
 
 class KnownValues;
 /// Builds what a `deferred` op stands for, on these operands.

@@ -32,6 +32,12 @@ Taps Taps::without_outside(const Dim &size) const {
   return inside.only_where(equal(inside.positions, positions));
 }
 
+Taps Taps::reflected(const Dim &size, bool repeats_edge) const {
+  Dim period = Dim::max(size * 2 - (repeats_edge ? 0 : 2), 1);
+  Tensor phase = remainder(positions, period);
+  return {minimum(phase, (repeats_edge ? period - 1 : period) - phase), weights};
+}
+
 Taps Taps::only_where(const Tensor &condition) const {
   return {positions, where(condition, weights, 0)};
 }
@@ -131,11 +137,7 @@ Tensor take_each(const Tensor &x, const std::map<int64_t, Tensor> &picks) {
 }
 
 Tensor entry_along(const Tensor &x, int64_t axis, int64_t index) {
-  Shape starts(x.rank(), 0);
-  Shape kept = x.shape();
-  starts[axis] = index;
-  kept[axis] = 1;
-  return squeeze(extract(x, starts, kept, Ints(x.rank(), 1)), axis);
+  return squeeze(slice(x, {index}, {index + 1}, {axis}), axis);
 }
 
 Tensor counting(const Graph &graph, const Dim &count, DType dtype, int64_t rank) {

@@ -13,6 +13,8 @@ struct Taps {
   Taps without_outside(const Dim &size) const;
   /// Moves the taps outside an axis of `size` pixels to its edges.
   Taps clamped(const Dim &size) const;
+  /// Mirrors them into the axis, about its outer pixels or, if it `repeats_edge`, just beyond them.
+  Taps reflected(const Dim &size, bool repeats_edge) const;
   /// Keeps the weights of the points where `condition` holds.
   Taps only_where(const Tensor &condition) const;
   /// Each of these taps with each of those along a later axis of `size` pixels. Points broadcast.

@@ -42,7 +42,7 @@ Graph copy_graph(const Graph &source) {
   Graph copy;
   TensorMap map;
   for (const Node &node : body_of(source).nodes()) replay(node, copy, map);
-  for (const std::string &name : functions_of(source)) copy.function(name);
+  for (const std::string &name : source.functions()) copy.function(name);
   expansion_of(copy) = expansion_of(source);
   return copy;
 }

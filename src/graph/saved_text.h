@@ -20,7 +20,8 @@ std::string print_saved(const Graph &graph,
 /// Gives the constant that has this key and type.
 using FindWeight = std::function<Array(const std::string &key, DType)>;
 /// `open_weights` is called for the first constant that is not in the text.
-Graph parse_saved(std::string_view text,
-                  const std::function<FindWeight(const SavedFacts &)> &open_weights);
+std::pair<Graph, SavedFacts>
+parse_saved(std::string_view text,
+            const std::function<FindWeight(const SavedFacts &)> &open_weights);
 
 } // namespace sartor

@@ -32,9 +32,10 @@ std::optional<Dim> combine(const Node &node, const Shape &x) {
   if (node.is<ops::Maximum>()) return Dim::max(x[0], x[1]);
   if (node.is<ops::Where>()) return x[0] * x[1] + (1 - x[0]) * x[2];
   if (node.is<ops::Remainder>() && provably_at_most(1, x[1])) return x[0] % x[1];
-  if (node.is<ops::TruncateDivide>()) {
+  if (node.is<ops::TruncateDivide>() || node.is<ops::FloorDivide>()) {
     if (!provably_at_most(0, x[1]) || x[1] == 0) return std::nullopt;
     add_check(node.graph(), {Relation::at_most, 1, x[1], "the divisor must be {} or more, got {}"});
+    if (node.is<ops::FloorDivide>()) return x[0] / x[1];
     return Dim::max(x[0], 0) / x[1] - Dim::max(0 - x[0], 0) / x[1];
   }
   if (node.is<ops::Equal>())
@@ -118,9 +119,9 @@ KnownValues::Known KnownValues::derive(const Tensor &tensor) {
     else if (!known.symbolic && !(measures && operand.type().is_ranked()))
       return {};
   }
-  // A remainder's decomposition tests signs that the sizes do not show.
-  bool is_symbolic_remainder = node->is<ops::Remainder>() && arrays.size() < 2;
-  if (decomposes(*node) && !is_symbolic_remainder) {
+  // Their decompositions test signs that the sizes do not show.
+  bool rounds_down = node->is<ops::Remainder>() || node->is<ops::FloorDivide>();
+  if (decomposes(*node) && (!rounds_down || arrays.size() == 2)) {
     std::vector<Tensor> results = node->results();
     auto position = std::ranges::find(results, id_of(tensor), id_of) - results.begin();
     return lookup(expand_composite(*node).results()[position]);

@@ -1,6 +1,7 @@
 // One entry of a program: its ports, and the variants that serve its runs.
 #pragma once
 
+#include "base/details.h"
 #include "runtime/conditions.h"
 #include "runtime/engine.h"
 #include "runtime/executable.h"
@@ -12,6 +13,7 @@ namespace sartor {
 /// What callers see of a function, which is nothing of the variables.
 struct Signature {
   std::vector<Port> inputs, default_inputs, outputs;
+  DetailsByPort details = {};
 };
 
 struct Variant {

@@ -82,6 +82,12 @@ const std::vector<Port> &Program::outputs(std::string_view function) const {
   return state_->function(function).signature.outputs;
 }
 
+PortDetails Program::details(const std::string &name, std::string_view function) const {
+  const Signature &ports = state_->function(function).signature;
+  return find_details(ports.details, joined(ports.inputs, ports.default_inputs, ports.outputs),
+                      name);
+}
+
 int Program::threads() const { return state_->code.threads; }
 const std::string &Program::cpu() const { return state_->code.cpu; }
 const std::vector<std::string> &Program::cpus() const { return state_->code.cpus; }

@@ -2,6 +2,7 @@
 #include "runtime/program_state.h"
 
 #include "base/message.h"
+#include "runtime/images.h"
 
 namespace sartor {
 namespace {
@@ -110,12 +111,16 @@ NamedValues ProgramState::run(Function &function, const NamedValues &inputs) {
   auto workspace = function.workspaces.borrow();
   Recycler::Scope scope(workspace->recycler);
   OwnedOutputs outputs(function.signature.outputs, workspace->output_memory);
-  run(function, InputViews(inputs).inputs, outputs);
+  if (function.signature.details.empty())
+    run(function, InputViews(inputs).inputs, outputs);
+  else
+    run(function, InputViews(with_planar_images(inputs, function.signature)).inputs, outputs);
   return std::move(outputs.values);
 }
 
 void ProgramState::prepare(Function &function, const NamedValues &inputs) {
-  InputViews views(inputs);
+  NamedValues values = with_planar_images(inputs, function.signature);
+  InputViews views(values);
   RunSlots slots(function, views.inputs, variables);
   std::shared_ptr<const Function::Wired> variant = function.variant_for(slots.values);
   bind_inputs(variant->engine->inputs, variant->inputs_among(slots.values));

@@ -121,7 +121,7 @@ def test_what_stands_where_a_model_was_meant(content, what):
     Path("model.onnx").write_bytes(content)
     result = sartor("run", "model.onnx", "--random")
     assert result.returncode == 1
-    expected = "model.onnx: expected an ONNX model, a TOSA model or a saved graph"
+    expected = "model.onnx: expected an ONNX model, a Core ML model, a TOSA model or a saved graph"
     assert f"{expected}, got {what}" in result.stderr
 
 
@@ -165,7 +165,7 @@ def test_bench_reports_its_times():
     ("arguments", "message"),
     [
         ("absent.onnx", "absent.onnx: expected a readable file, got: No such file"),
-        (".", "expected a file, got a folder"),
+        (".", "got a folder with neither"),
         ("cut.onnx", "cut.onnx: the file is cut short or is no ONNX model: expected"),
         ("x.npy", "or a saved graph, got a .npy array"),
         (

@@ -3,7 +3,8 @@
 
 #include "base/element.h"
 #include "base/message.h"
-#include "runtime/inputs.h"
+#include "runtime/images.h"
+#include "runtime/program_state.h"
 
 #include <random>
 
@@ -44,7 +45,9 @@ NamedArrays read_file(const FileArgument &file, const std::vector<Port> &ports,
   // A compressed array that the model cannot take is refused before it fills the memory.
   ArrayCheck check = [&](const std::string &stored_name, const Array &unread) {
     Bindings bindings;
-    bind_input(port_for(ports, file.name.value_or(stored_name)), unread, bindings);
+    if (Port port = port_for(ports, file.name.value_or(stored_name));
+        port.type.rank_kind != RankKind::free)
+      bind_input(port, unread, bindings);
   };
   if (file.name) return {{*file.name, load_array(file.path, *file.name, check, other)}};
   NamedArrays arrays = load_arrays(file.path, check, other);
@@ -82,7 +85,13 @@ NamedValues with_lists(const NamedArrays &arrays, const std::vector<Port> &ports
   return values;
 }
 
-/// Refuses a name that is no symbol of the ports.
+/// A symbol that nothing else decides has the size that the model expects, or else 1.
+void choose_sizes(const Port &port, const Ints &usual, Bindings &bindings) {
+  for (size_t axis = 0; axis < port.type.shape.size(); ++axis)
+    if (const Dim &size = port.type.shape[axis]; !size.is_constant())
+      bindings.try_emplace(size.symbol(), axis < usual.size() ? usual[axis] : 1);
+}
+
 } // namespace
 
 NamedArrays read_arguments(const std::vector<std::string> &files, const std::vector<Port> &ports,
@@ -104,7 +113,13 @@ NamedValues read_inputs(const std::vector<Port> &ports, const RunArguments &argu
 NamedValues gather_inputs(const Program &program, const RunArguments &arguments) {
   const std::vector<Port> &needed = program.inputs(arguments.function);
   std::vector<Port> ports = joined(needed, program.default_inputs(arguments.function));
-  NamedValues inputs = read_inputs(ports, arguments);
+  const Signature &signature = ProgramState::of(program).function(arguments.function).signature;
+  // An image may come in another type and shape than its port's.
+  std::vector<Port> file_ports = ports;
+  for (Port &port : file_ports)
+    if (!program.details(port.name, arguments.function).image.empty())
+      port.type = {DType::uint8, {}, Container::tensor, RankKind::free};
+  NamedValues inputs = with_planar_images(read_inputs(file_ports, arguments), signature);
   Bindings bindings = checked_sizes(arguments.dims, ports);
   if (!arguments.random && bindings.empty()) return inputs;
   for (const auto &[name, value] : inputs) bind_input(find_input(ports, name), value, bindings);
@@ -115,8 +130,7 @@ NamedValues gather_inputs(const Program &program, const RunArguments &arguments)
     if (!port.type.is_ranked())
       fail("input ", quote(port.name), ": expected a file for ", port.type,
            ", which has no rank to make up, got none");
-    for (const Dim &size : port.type.shape)
-      if (!size.is_constant()) bindings.try_emplace(size.symbol(), 1);
+    choose_sizes(port, program.details(port.name, arguments.function).usual_shape, bindings);
     inputs.emplace_back(
         port.name, random_array(port.type.dtype, evaluate(port.type.shape, bindings), generator));
   }

@@ -2,7 +2,7 @@
 
 #include "base/element.h"
 #include "base/message.h"
-#include "base/shape.h"
+#include "runtime/program_state.h"
 
 #include <chrono>
 #include <iostream>
@@ -47,6 +47,35 @@ void print_output(const std::string &name, const Array &array) {
   std::cout << (array.size() > most_shown_elements ? " ...\n" : "\n");
 }
 
+/// For positions the labels that they name, and for scores the best few, each with its score.
+nlohmann::ordered_json classes_in(const Array &array, const std::vector<std::string> &labels) {
+  constexpr int64_t most_shown_classes = 5;
+  auto classes = nlohmann::ordered_json::array();
+  if (labels.empty()) return classes;
+  if (!is_float(array.dtype())) {
+    for (int64_t position : get_elements<int64_t>(shown_elements(array)))
+      if (position >= 0 && position < std::ssize(labels))
+        classes.push_back({{"label", labels[position]}});
+    return classes;
+  }
+  if (array.size() != std::ssize(labels)) return classes;
+  std::vector<double> scores = get_elements<double>(array);
+  Ints order = axis_range(0, array.size());
+  std::erase_if(order, [&](int64_t i) { return std::isnan(scores[i]); });
+  std::ranges::stable_sort(order, std::greater(), [&](int64_t i) { return scores[i]; });
+  for (int64_t i : order | std::views::take(most_shown_classes))
+    classes.push_back({{"label", labels[i]}, {"score", scores[i]}});
+  return classes;
+}
+
+void print_classes(const nlohmann::ordered_json &classes) {
+  for (const auto &entry : classes) {
+    std::cout << "  " << quote(entry.at("label").get<std::string>());
+    if (entry.contains("score")) std::cout << ' ' << entry.at("score").get<double>();
+    std::cout << '\n';
+  }
+}
+
 } // namespace
 
 void run_program(const Program &program, const RunArguments &arguments) {
@@ -57,17 +86,23 @@ void run_program(const Program &program, const RunArguments &arguments) {
   std::chrono::duration<double, std::milli> elapsed = std::chrono::steady_clock::now() - start;
   if (!arguments.output.empty()) write_outputs(outputs, arguments.output);
 
-  if (!arguments.json) {
-    for (const auto &[name, array] : outputs) print_output(name, array);
-    return;
-  }
+  const DetailsByPort &details =
+      ProgramState::of(program).function(arguments.function).signature.details;
   auto listed = nlohmann::ordered_json::array();
-  for (const auto &[name, array] : outputs)
+  for (const auto &[name, array] : outputs) {
+    auto classes = classes_in(array, details.contains(name) ? details.at(name).labels
+                                                            : std::vector<std::string>());
+    if (!arguments.json) {
+      print_output(name, array);
+      print_classes(classes);
+    }
     listed.push_back({{"name", name},
                       {"dtype", dtype_name(array.dtype())},
                       {"shape", array.shape()},
                       {"first_elements", first_elements(array)}});
-  print_json({{"outputs", listed}, {"run_ms", elapsed.count()}});
+    if (!classes.empty()) listed.back()["classes"] = classes;
+  }
+  if (arguments.json) print_json({{"outputs", listed}, {"run_ms", elapsed.count()}});
 }
 
 } // namespace sartor::cli

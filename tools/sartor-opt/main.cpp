@@ -72,7 +72,9 @@ int main(int argc, char **argv) {
       std::cerr << usage();
       return 2;
     }
-    if (!request->file.ends_with(".onnx")) return process_text(*request) ? 0 : 1;
+    auto is_model = [&](const char *suffix) { return request->file.ends_with(suffix); };
+    if (std::ranges::none_of(std::array{".onnx", ".mlmodel", ".mlmodelc", ".mlpackage"}, is_model))
+      return process_text(*request) ? 0 : 1;
     process(specialize(load(request->file)), *request);
     return 0;
   } catch (const std::exception &error) {

@@ -3,6 +3,7 @@
 
 #include "common/options.h"
 #include "compiler/load_arrays.h"
+#include "sartor/image_files.h"
 #include "sartor/models.h"
 
 namespace sartor::cli {
@@ -10,18 +11,28 @@ namespace {
 
 constexpr const char *example_inputs = "Example inputs, where they decide a rank or an axis";
 
+std::optional<NamedArrays> read_other_file(const SharedBytes &file,
+                                           const std::filesystem::path &path) {
+  if (std::optional<Array> pixels = read_image_file(file.view)) return NamedArrays{{"", *pixels}};
+  return read_onnx_tensor_file(file, path);
+}
+
 CLI::IsMember is_cpu() { return CLI::IsMember({"native", "x86-64-v3", "x86-64-v4", "aarch64"}); }
 
 CLI::App &add_command(CLI::App &app, const std::string &name, const std::string &meaning,
                       const std::string &example, ModelArguments &arguments) {
   CLI::App &command = *app.add_subcommand(name, meaning);
   command.footer("Example: sartor " + name + " " + example);
-  command.add_option("MODEL", arguments.model, "An ONNX or TOSA model, a saved graph or a package")
+  command
+      .add_option("MODEL", arguments.model,
+                  "An ONNX, Core ML or TOSA model, a saved graph or a package")
       ->required();
   add_dim_option(command, arguments.dims, "Pin a symbolic size");
   command.add_option("--const", arguments.constants, "Turn an input into a constant")
       ->type_name("NAME=FILE")
       ->allow_extra_args(false);
+  command.add_flag("--round-float16", arguments.import.round_float16,
+                   "Round where a Core ML model has float16, and not compute in float32");
   return command;
 }
 
@@ -128,7 +139,7 @@ int run_sartor(int argc, const char *const *argv) {
   CLI::App app("Sartor compiles and runs tensor graphs.", "sartor");
   app.require_subcommand(1);
   ModelArguments arguments;
-  arguments.other_files = read_onnx_tensor_file;
+  arguments.other_files = read_other_file;
   add_running_commands(app, arguments);
   add_writing_commands(app, arguments);
   add_target_commands(app, arguments);

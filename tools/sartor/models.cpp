@@ -2,6 +2,7 @@
 
 #include "base/file_kind.h"
 #include "base/message.h"
+#include "compiler/load.h"
 #include "compiler/pipeline.h"
 #include "graph/builder.h"
 #include "runtime/package/programs.h"
@@ -17,7 +18,7 @@ namespace fs = std::filesystem;
 
 NamedArrays read_constants(const Graph &graph, const ModelArguments &arguments) {
   std::vector<Port> ports;
-  for (const std::string &name : functions_of(graph))
+  for (const std::string &name : graph.functions())
     ports = joined(ports, graph.function(name).inputs(), graph.function(name).default_inputs());
   return read_arguments(arguments.constants, ports, arguments.other_files);
 }
@@ -37,6 +38,7 @@ Program open_package(const ModelArguments &arguments, const LaunchObserver &obse
                                 {!arguments.fetch.empty(), "--fetch"},
                                 {options.optimize != 1, "--optimize"},
                                 {!options.winograd, "--no-winograd"},
+                                {arguments.import.round_float16, "--round-float16"},
                                 {options.device != "cpu", "--device"}})
     if (is_given)
       fail(arguments.model, ": expected a model for ", name, ", got a package, which is compiled");
@@ -51,7 +53,7 @@ RunArguments without_dims(RunArguments arguments) {
 }
 
 bool is_package(const std::string &path) {
-  return in_context(path, [&] { return file_kind(map_file(path).view); }) == FileKind::package;
+  return file_kind(map_model(path).view) == FileKind::package;
 }
 
 void expect_other_file(const ModelArguments &arguments) {
@@ -62,9 +64,13 @@ void expect_other_file(const ModelArguments &arguments) {
 
 } // namespace
 
+Graph load_model(const ModelArguments &arguments) {
+  return load(arguments.model, {}, arguments.import);
+}
+
 void run_command(const ModelArguments &arguments) {
   if (is_package(arguments.model)) return run_program(open_package(arguments, nullptr), arguments);
-  Graph graph = load(arguments.model);
+  Graph graph = load_model(arguments);
   for (const std::string &name : arguments.fetch) {
     Graph function = graph.function(arguments.function);
     std::vector<Port> outputs = function.outputs();
@@ -78,7 +84,7 @@ void bench_command(const ModelArguments &arguments) {
   bool is_compiled = is_package(arguments.model);
   auto open = [&](const LaunchObserver &observer, const Lap &lap) {
     std::optional<Graph> graph;
-    if (!is_compiled) graph = load(arguments.model), lap("load");
+    if (!is_compiled) graph = load_model(arguments), lap("load");
     Program program =
         graph ? compile_model(*graph, arguments, observer) : open_package(arguments, observer);
     lap(graph ? "compile" : "load");
@@ -89,7 +95,7 @@ void bench_command(const ModelArguments &arguments) {
 
 void compile_command(const ModelArguments &arguments) {
   expect_other_file(arguments);
-  Program program = compile_model(load(arguments.model), arguments);
+  Program program = compile_model(load_model(arguments), arguments);
   if (!arguments.inputs.empty() || arguments.random) {
     NamedValues inputs = gather_inputs(program, without_dims(arguments));
     in_context(arguments.model, [&] { program.prepare(inputs, arguments.function); });
@@ -117,7 +123,7 @@ ExportOptions export_options(const Graph &graph, const ModelArguments &arguments
 
 void export_command(const ModelArguments &arguments) {
   expect_other_file(arguments);
-  Graph graph = load(arguments.model);
+  Graph graph = load_model(arguments);
   ExportOptions options = export_options(graph, arguments);
   std::vector<std::string> files;
   for (const fs::path &path : in_context(arguments.model, [&] {

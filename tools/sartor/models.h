@@ -12,6 +12,7 @@ struct ModelArguments : RunArguments {
   std::vector<std::string> constants;
   /// Those that have no other field here.
   CompileOptions options;
+  ImportOptions import;
   std::vector<std::string> fetch;
   /// For `export`, `check` and `partition`.
   TargetOptions target;
@@ -19,6 +20,7 @@ struct ModelArguments : RunArguments {
   bool names_function = false;
 };
 
+Graph load_model(const ModelArguments &arguments);
 void run_command(const ModelArguments &arguments);
 void bench_command(const ModelArguments &arguments);
 void compile_command(const ModelArguments &arguments);

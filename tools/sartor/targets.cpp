@@ -17,9 +17,9 @@ std::string counted(int64_t count, std::string_view noun) {
 
 CheckReport checked(const ModelArguments &arguments) {
   // Only the file itself can be checked where it is too faulty to load.
-  if (arguments.constants.empty() && arguments.inputs.empty())
+  if (arguments.constants.empty() && arguments.inputs.empty() && !arguments.import.round_float16)
     return check_graph(fs::path(arguments.model), export_options(Graph(), arguments));
-  Graph graph = load(arguments.model);
+  Graph graph = load_model(arguments);
   ExportOptions options = export_options(graph, arguments);
   return in_context(arguments.model, [&] { return check_graph(graph, options); });
 }
@@ -62,7 +62,7 @@ void check_command(const ModelArguments &arguments) {
 }
 
 void partition_command(const ModelArguments &arguments) {
-  Graph graph = load(arguments.model);
+  Graph graph = load_model(arguments);
   ExportOptions options = export_options(graph, arguments);
   Partition partition =
       in_context(arguments.model, [&] { return partition_graph(graph, options); });

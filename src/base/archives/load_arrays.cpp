@@ -17,8 +17,7 @@ NamedArrays read_arrays(const fs::path &path, const ArrayCheck &check, OtherArra
   if (kind == FileKind::npy) return {{"", view_npy(file)}};
   if (kind == FileKind::zip) return parse_npz(file.view, check, only);
   if (kind == FileKind::safetensors) return parse_safetensors(file);
-  if (auto arrays = kind == FileKind::unknown && other ? other(file, path) : std::nullopt)
-    return *arrays;
+  if (auto arrays = other ? other(file, path) : std::nullopt) return *arrays;
   fail("expected a .npy, .npz", other ? ", .safetensors or .pb" : " or .safetensors",
        " file of arrays, got ", describe_kind(kind),
        kind == FileKind::unknown ? ", or a damaged one" : "");

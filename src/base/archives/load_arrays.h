@@ -7,7 +7,7 @@
 
 namespace sartor {
 
-/// Reads a file that has no signature, or gives nothing.
+/// Reads a file of none of the usual formats, or gives nothing.
 using OtherArrayReader = std::optional<NamedArrays> (*)(const SharedBytes &file,
                                                         const std::filesystem::path &path);
 

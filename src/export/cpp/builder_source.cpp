@@ -21,7 +21,7 @@ public:
       : graph_(graph), names_(names_of(graph)), weights_(weights) {}
 
   std::string write() {
-    for (const std::string &name : functions_of(graph_) | std::views::drop(1))
+    for (const std::string &name : graph_.functions() | std::views::drop(1))
       line("Graph ", functions_[name] = fresh(name), " = graph.function(", string_literal(name),
            ");");
     add_nodes(body_of(graph_));

@@ -49,6 +49,7 @@ public:
   llvm::StringMap<mlir::Value> named_values;
   struct Ports {
     std::vector<Port> inputs, default_inputs, outputs;
+    std::map<std::string, PortDetails> details;
   };
   /// By function.
   std::map<std::string, Ports> ports{{"", {}}};
@@ -80,6 +81,9 @@ constexpr llvm::StringLiteral operand_counts_name = "operand_counts";
 struct Handles {
   static GraphState &state(const Graph &graph) { return *graph.state_; }
   static GraphState &state(const Tensor &tensor) { return *tensor.graph_; }
+  static GraphState::Ports &ports(const Graph &graph) {
+    return graph.state_->ports.at(graph.function_);
+  }
   static Graph graph(GraphState &state) { return Graph(state.shared_from_this()); }
 
   static mlir::Value value(const Tensor &tensor);

@@ -1,3 +1,4 @@
+#include "base/details.h"
 #include "graph/ir/dialect.h"
 
 #include "graph/rules.h"
@@ -87,9 +88,21 @@ std::vector<Port> Graph::default_inputs() const {
   return state_->ports.at(function_).default_inputs;
 }
 
-std::vector<std::string> functions_of(const Graph &graph) {
+void Graph::describe(const std::string &name, const PortDetails &details) {
+  std::vector<Port> ports = joined(inputs(), default_inputs(), outputs());
+  expect_details(find_port(ports, name), details);
+  Handles::ports(*this).details[name] = details;
+}
+
+PortDetails Graph::details(const std::string &name) const {
+  return find_details(details_of(*this), joined(inputs(), default_inputs(), outputs()), name);
+}
+
+const DetailsByPort &details_of(const Graph &function) { return Handles::ports(function).details; }
+
+std::vector<std::string> Graph::functions() const {
   std::vector<std::string> names;
-  for (const auto &[name, ports] : Handles::state(graph).ports)
+  for (const auto &[name, ports] : state_->ports)
     names.emplace_back(name.empty() ? main_function : name);
   return names;
 }

@@ -142,8 +142,9 @@ std::string print_saved(const Graph &graph, const Store &store,
   return text + '\n';
 }
 
-Graph parse_saved(std::string_view text,
-                  const std::function<FindWeight(const SavedFacts &)> &open_weights) {
+std::pair<Graph, SavedFacts>
+parse_saved(std::string_view text,
+            const std::function<FindWeight(const SavedFacts &)> &open_weights) {
   Graph parsed;
   GraphState &state = Handles::state(parsed);
   mlir::Block top;
@@ -154,7 +155,8 @@ Graph parse_saved(std::string_view text,
       facts[attribute.getName().str()] = value.str();
   SavedReader reader(state, [&] { return open_weights(facts); });
   reader.read_regions(function);
-  return rebuild(Handles::node(state, function).regions()[0], {.names = std::move(reader.names)});
+  return {rebuild(Handles::node(state, function).regions()[0], {.names = std::move(reader.names)}),
+          facts};
 }
 
 } // namespace sartor

@@ -1,4 +1,5 @@
 // Turns the weights of a loaded model into variables.
+#include "base/element.h"
 #include "graph/ir/dialect.h"
 
 #include "graph/gradients.h"
@@ -7,16 +8,21 @@ namespace sartor {
 namespace {
 
 /// Exporters store equal weights once, and give the others as identities of that one.
-std::optional<Array> stored_value(Tensor tensor) {
+std::optional<Array> stored_value(Tensor tensor, const TensorNames &names) {
   while (auto copy = match<ops::Identity>(tensor)) tensor = copy->x;
+  // An importer that widens a weight of half floats gives its name to the result.
+  if (auto cast = match<ops::Astype>(tensor); cast && is_half_float(cast->x.dtype()) &&
+                                              match<ops::Constant>(cast->x) &&
+                                              !names.contains(id_of(cast->x)))
+    tensor = cast->x;
   if (auto op = match<ops::Constant>(tensor)) return op->value;
   if (auto op = match<ops::Variable>(tensor)) return op->initial;
   auto op = match<ops::DefaultInput>(tensor);
   return op && to_static(op->shape) ? std::optional(op->value) : std::nullopt;
 }
 
-bool is_weight(const Tensor &tensor) {
-  return carries_gradient(tensor) && !match<ops::Variable>(tensor) && stored_value(tensor);
+bool is_weight(const Tensor &tensor, const TensorNames &names) {
+  return carries_gradient(tensor) && !match<ops::Variable>(tensor) && stored_value(tensor, names);
 }
 
 /// The caller may hold the input's tensor, so its op stays, in a block that is no part of the
@@ -34,11 +40,12 @@ void retire_default_input(GraphState &state, const Node &node) {
 Tensor Graph::make_variable(const std::string &name) {
   Tensor weight = tensor(name);
   if (match<ops::Variable>(weight)) return weight;
-  std::optional<Array> value = is_weight(weight) ? stored_value(weight) : std::nullopt;
+  std::optional<Array> value = is_weight(weight, {}) ? stored_value(weight, {}) : std::nullopt;
   std::optional<Node> node = producer_of(weight);
   if (!value || !node)
     fail("make_variable: expected a constant of floats for ", quote(name), ", got ", weight.type(),
          node ? message(" from ", node->def().name) : "");
+  if (value->dtype() != weight.dtype()) value = converted(*value, weight.dtype());
   Tensor made =
       build_before(*node, [&] { return std::vector{sartor::variable(*this, name, *value)}; })[0];
   mlir::Value before = Handles::value(weight), after = Handles::value(made);
@@ -55,7 +62,7 @@ std::vector<Port> Graph::weights() const {
   std::vector<Port> found;
   for (const Node &node : body_of(*this).nodes())
     for (const Tensor &result : node.results())
-      if (names.contains(id_of(result)) && is_weight(result) && result.rank() > 0)
+      if (names.contains(id_of(result)) && is_weight(result, names) && result.rank() > 0)
         found.push_back({names.at(id_of(result)).front(), result.type()});
   return found;
 }

@@ -9,20 +9,11 @@ constexpr int64_t most_sampled_axes = 8;
 // From this far outside on, every tap of every filter is outside too.
 constexpr int64_t filter_margin = 3;
 
-Tensor reflected(const Tensor &positions, const Dim &size, bool align_corners) {
-  Dim period = Dim::max(size * 2 - (align_corners ? 2 : 0), 1);
-  Tensor phase = remainder(positions, period);
-  return minimum(phase, (align_corners ? period : period - 1) - phase);
-}
-
 Taps taps_along(const GridSample &op, const Tensor &normalized, const Dim &size) {
   Tensor points =
       op.align_corners ? (normalized + 1) / 2 * (size - 1) : ((normalized + 1) * size - 1) / 2;
   Filter filter{op.mode};
-  if (op.padding == "reflection") {
-    Taps taps = filter.taps(points);
-    return {reflected(taps.positions, size, op.align_corners), taps.weights};
-  }
+  if (op.padding == "reflection") return filter.taps(points).reflected(size, !op.align_corners);
   Taps taps = filter.taps(clip(points, -filter_margin, size + filter_margin));
   return op.padding == "zeros" ? taps.without_outside(size) : taps.clamped(size);
 }

@@ -1,6 +1,7 @@
 // A model's main graph: its inputs, initializers and outputs.
 #include "import/onnx/importer.h"
 
+#include "import/common/random.h"
 #include "import/onnx/rules.h"
 
 #include <mutex>
@@ -31,8 +32,7 @@ public:
       attempt(
           message("input ", quote(input->name)), [&] { tensors.push_back(add_input(*input)); },
           [&] { tensors.emplace_back(); });
-    if (import_.model.has_random_ops)
-      tensors.push_back(import_.graph.variable("random count", Array::scalar<int64_t>(0)));
+    if (import_.model.has_random_ops) tensors.push_back(add_random_counter(import_.graph));
     return tensors;
   }
 

@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "base/polynomial.h"
+#include "import/common/indexing.h"
 
 namespace sartor::onnx {
 namespace {
@@ -82,14 +83,7 @@ Results split_into(Node &n, Shape parts) {
 Results gather_elements(Node &n) {
   Tensor x = n.input(0);
   Tensor indices = n.input(1);
-  int64_t axis = normalize_axis(n.integer("axis", 0), x.rank());
-  expect_length("the indices' shape", indices.shape(), x.rank());
-  // Where the indices are shorter along another axis, ONNX reads only so far; it does not
-  // broadcast.
-  Shape ends = indices.shape();
-  ends[axis] = x.dim(axis);
-  return reshape(take_along_axis(slice(x, Shape(x.rank(), 0), ends), indices, axis),
-                 indices.shape());
+  return take_from_corner(x, indices, normalize_axis(n.integer("axis", 0), x.rank()));
 }
 
 template <bool counts_from_end>

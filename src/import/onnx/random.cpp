@@ -1,25 +1,18 @@
 #include "import/onnx/rules.h"
 
 #include "base/element.h"
+#include "import/common/random.h"
 
 #include <bit>
-#include <random>
 
 namespace sartor::onnx {
 namespace {
 
-template <typename Seed>
-uint64_t key_of(Node &n) {
-  if (n.has("seed")) return std::bit_cast<uint64_t>(n.attribute<Seed>("seed"));
-  std::random_device source;
-  return std::uniform_int_distribution<uint64_t>()(source);
-}
-
-/// Each time that the node runs, it has the next 2^64 counters to itself.
 template <typename Seed = double>
 Tensor fresh_state(Node &n) {
-  Tensor high_half = astype(n.next_count(), DType::uint64) * Array::from<uint64_t>({0, 1, 0});
-  return high_half + Array::from<uint64_t>({0, 0, key_of<Seed>(n)});
+  std::optional<uint64_t> seed;
+  if (n.has("seed")) seed = std::bit_cast<uint64_t>(n.attribute<Seed>("seed"));
+  return fresh_random_state(n.graph, n.random_counter(), seed);
 }
 
 DType dtype_or(Node &n, DType fallback) {

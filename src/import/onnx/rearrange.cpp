@@ -1,5 +1,7 @@
 #include "import/onnx/rules.h"
 
+#include "import/common/indexing.h"
+
 namespace sartor::onnx {
 namespace {
 
@@ -57,22 +59,8 @@ Results reversed_sequences(Node &n) {
   if ((time_axis != 0 && time_axis != 1) || batch_axis != 1 - time_axis)
     fail("time_axis and batch_axis must be 0 and 1 in either order, got ", time_axis, " and ",
          batch_axis);
-  Tensor lengths = ensure_shape(ensure_dtype(n.input(1), DType::int64), {x.dim(batch_axis)});
-  Tensor shortfall = -minimum(min(lengths), 0);
-  Shape extremes = n.sizes_of(stack({shortfall, relu(max(lengths))}));
-  n.require({Relation::at_most, 0, 0 - extremes[0], "lengths must be {} or more, got {}"});
-  n.require({Relation::at_most, extremes[1], x.dim(time_axis),
-             "the longest length ({}) must fit the time axis ({})"});
-
-  // Whole rows are picked, from the first two axes made one.
-  Shape grid = sublist(x.shape(), 0, 2);
-  Tensor ends = expand_dims(lengths, time_axis);
-  Tensor time = expand_dims(iota(n.graph, grid[time_axis]), batch_axis);
-  Tensor mirrored = ends - 1 - time;
-  Tensor source = where(less(time, ends), mirrored, time);
-  Tensor batch = expand_dims(iota(n.graph, grid[batch_axis]), time_axis);
-  Tensor row = time_axis == 0 ? source * grid[1] + batch : batch * grid[1] + source;
-  return take(flatten(x, 0, 1), row, 0);
+  return reverse_each(n.known_values(), x, ensure_dtype(n.input(1), DType::int64), time_axis,
+                      batch_axis);
 }
 
 template <Tensor (*op)(const Operand &, int64_t, const std::string &)>

@@ -38,13 +38,6 @@ std::vector<Tensor> Node::subgraph(std::string_view name, const std::vector<Tens
   return scope_.read_subgraph(*attribute<const GraphProto *>(name), inputs);
 }
 
-Tensor Node::next_count() {
-  const Tensor &counter = scope_.import.counter;
-  Tensor count = reshape(counter, {});
-  graph.assign(counter, count + 1);
-  return count;
-}
-
 bool Node::has(std::string_view name) const {
   return std::ranges::find(proto_.attributes, name, &AttributeProto::name) !=
          proto_.attributes.end();

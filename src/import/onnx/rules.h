@@ -24,6 +24,7 @@ public:
   Shape sizes(size_t index);
   /// The same for a tensor that the rule computed. A negative element fails the run.
   Shape sizes_of(const Tensor &tensor) { return known_.bound_sizes(tensor, false); }
+  KnownValues &known_values() { return known_; }
   /// The input's value, if it is constant.
   std::optional<Array> known(size_t index) { return known_.constant(input(index)); }
 
@@ -38,9 +39,7 @@ public:
   std::vector<Tensor> in_block(const std::function<std::vector<Tensor>()> &build) {
     return known_.in_block(build);
   }
-  /// An int64 scalar that differs each time that a random op of the program runs, from 0 up.
-  Tensor next_count();
-
+  const Tensor &random_counter() const { return scope_.import.counter; }
   size_t output_count() const { return proto_.outputs.size(); }
 
   bool has(std::string_view name) const;

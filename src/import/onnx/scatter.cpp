@@ -1,5 +1,7 @@
 #include "import/onnx/rules.h"
 
+#include "import/common/indexing.h"
+
 namespace sartor::onnx {
 namespace {
 
@@ -53,30 +55,10 @@ Tensor updates_of_shape(Node &n, size_t input, const Shape &shape) {
   return updates;
 }
 
-/// Where the indices are shorter than x along another axis, only that corner of x changes.
-Tensor scatter_into_corner(const Tensor &x, const Tensor &indices, const Tensor &updates,
-                           int64_t axis, const std::string &reduction) {
-  Shape corner = indices.shape();
-  corner[axis] = x.dim(axis);
-  if (corner == x.shape()) return scatter_along_axis(x, indices, updates, axis, reduction);
-  Shape strides = row_major_strides(x.shape());
-  // Taking from the axis's positions wraps each index, and checks it.
-  Tensor offsets = take(iota(graph_of(x), x.dim(axis)), indices, 0) * strides[axis];
-  for (int64_t i = 0; i < x.rank(); ++i)
-    if (i != axis) offsets = offsets + positions_along(indices, i) * strides[i];
-  Tensor flat = reshape(x, {element_count(x.shape())});
-  return reshape(scatter(flat, offsets, updates, 0, reduction), x.shape());
-}
-
 Results scatter_elements(Node &n) {
   Tensor x = n.input(0);
   Tensor indices = n.input(1);
   int64_t axis = normalize_axis(n.integer("axis", 0), x.rank());
-  expect_length("the indices' shape", indices.shape(), x.rank());
-  for (int64_t i = 0; i < x.rank(); ++i)
-    if (i != axis)
-      n.require({Relation::at_most, indices.dim(i), x.dim(i),
-                 message("axis ", i, " of the indices ({}) must fit the data's ({})")});
   return with_reduction(n, updates_of_shape(n, 2, indices.shape()),
                         [&](const Tensor &data, const Tensor &updates, const std::string &how) {
                           return scatter_into_corner(data, indices, updates, axis, how);

@@ -1,6 +1,6 @@
 #include "import/onnx/scope.h"
 
-#include "base/polynomial.h"
+#include "import/common/computed_sizes.h"
 #include "import/onnx/rules.h"
 
 namespace sartor::onnx {
@@ -45,7 +45,7 @@ void Scope::add_node(const NodeProto &source) {
     if (i >= results.size() || !results[i])
       refuse(message("expected ", std::min(i, results.size()), " outputs at most, got also ",
                      quote(node.outputs[i])));
-    define(node.outputs[i], fold_sizes(results[i]));
+    define(node.outputs[i], with_folded_sizes(import.known, results[i]));
   }
 }
 
@@ -135,16 +135,6 @@ std::vector<Tensor> Scope::read_subgraph(const GraphProto &graph,
       refuse(
           message("expected a value for ", quote(output.name), ", got an input that is left out"));
   return results;
-}
-
-/// Cuts the chain behind a tensor of symbolic sizes. Constants wait for `compile`, so that a weight
-/// stays in the graph under its name.
-Tensor Scope::fold_sizes(const Tensor &tensor) const {
-  KnownValues &known = import.known;
-  std::optional<Shape> values = known.constant(tensor) ? std::nullopt : known.sizes(tensor);
-  if (!values || match<ops::Sizes>(tensor) || std::ranges::any_of(*values, has_signed_symbol))
-    return tensor;
-  return astype(reshape(sizes(import.graph, *values), tensor.shape()), tensor.dtype());
 }
 
 TensorType declared_type(const TypeProto &declared, const std::string &name) {

@@ -42,7 +42,6 @@ private:
   std::vector<Tensor> call(const FunctionProto &function, const NodeProto &node,
                            const std::vector<Tensor> &inputs) const;
   NodeProto with_caller_attributes(NodeProto node) const;
-  Tensor fold_sizes(const Tensor &tensor) const;
 
   const Opsets &opsets_;
   const Scope *outer_ = nullptr;

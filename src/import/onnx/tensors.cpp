@@ -2,13 +2,12 @@
 
 #include "base/element.h"
 #include "base/integer.h"
+#include "import/common/stored.h"
 
 #include <charconv>
 
 namespace sartor::onnx {
 namespace {
-
-namespace fs = std::filesystem;
 
 int64_t entry_number(const TensorProto &tensor, const std::string &key, int64_t fallback) {
   auto entry = tensor.external_data.find(key);
@@ -21,39 +20,10 @@ int64_t entry_number(const TensorProto &tensor, const std::string &key, int64_t 
   return number;
 }
 
-bool is_within(const fs::path &path, const fs::path &folder) {
-  return std::ranges::mismatch(folder, path).in1 == folder.end();
-}
-
 void expect_count(const TensorProto &tensor, DType dtype, int64_t needed, size_t actual,
                   std::string_view unit) {
   if (static_cast<int64_t>(actual) != needed)
     fail("expected ", needed, " ", unit, " for ", dtype, tensor.dims, ", got ", actual);
-}
-
-int64_t packed_size(const Ints &shape, DType dtype) {
-  int64_t count = element_count(shape);
-  int bits = dtype_bits(dtype);
-  return checked_add(checked_multiply(count / 8, bits), ceil_divide(count % 8 * bits, 8));
-}
-
-/// Gives each element a byte, from a stream that starts at the lowest bit.
-Array unpacked(std::string_view stream, DType dtype, const Ints &shape) {
-  Array array = Array::empty(dtype, shape);
-  int bits = dtype_bits(dtype);
-  const char *next = stream.data();
-  unsigned pending = 0;
-  int pending_bits = 0;
-  for (std::byte &element : std::span(array.bytes(), array.size())) {
-    if (pending_bits < bits) {
-      pending |= static_cast<unsigned>(static_cast<uint8_t>(*next++)) << pending_bits;
-      pending_bits += 8;
-    }
-    element = static_cast<std::byte>(pending & ((1U << bits) - 1));
-    pending >>= bits;
-    pending_bits -= bits;
-  }
-  return array;
 }
 
 Array from_reals(const TensorProto &tensor, DType dtype) {
@@ -69,8 +39,10 @@ Array from_reals(const TensorProto &tensor, DType dtype) {
 Array from_integers(const TensorProto &tensor, DType dtype) {
   const Ints &entries = tensor.integers;
   if (dtype_bits(dtype) <= 4) {
-    expect_count(tensor, dtype, packed_size(tensor.dims, dtype), entries.size(), "packed bytes");
-    return unpacked(std::string(entries.begin(), entries.end()), dtype, tensor.dims);
+    expect_count(tensor, dtype, packed_size(tensor.dims, dtype_bits(dtype)), entries.size(),
+                 "packed bytes");
+    return unpacked(std::string(entries.begin(), entries.end()), dtype_bits(dtype), dtype,
+                    tensor.dims);
   }
   expect_count(tensor, dtype, element_count(tensor.dims), entries.size(), "elements");
   Array array = Array::empty(dtype, tensor.dims);
@@ -97,11 +69,11 @@ Array TensorReader::read(const TensorProto &tensor) {
     return is_complex(dtype) || (is_float(dtype) && is_native(dtype))
                ? from_reals(tensor, dtype)
                : from_integers(tensor, dtype);
-  int64_t needed = packed_size(tensor.dims, dtype);
+  int64_t needed = packed_size(tensor.dims, dtype_bits(dtype));
   SharedBytes bytes = tensor.is_external ? external_bytes(tensor, needed)
                                          : SharedBytes{tensor.raw_data.value_or(""), model_.owner};
   expect_count(tensor, dtype, needed, bytes.view.size(), "bytes");
-  if (dtype_bits(dtype) < 8) return unpacked(bytes.view, dtype, tensor.dims);
+  if (dtype_bits(dtype) < 8) return unpacked(bytes.view, dtype_bits(dtype), dtype, tensor.dims);
   return Array::view(dtype, tensor.dims, bytes.view.data(), bytes.owner);
 }
 
@@ -110,7 +82,7 @@ SharedBytes TensorReader::external_bytes(const TensorProto &tensor, int64_t need
   if (entry == tensor.external_data.end()) fail("expected the external data's location, got none");
   const std::string &location = entry->second;
   return in_context(message("external data ", quote(location)), [&] {
-    if (!files_.contains(location)) files_[location] = map_file(resolve(location));
+    if (!files_.contains(location)) files_[location] = map_file(file_beside(path_, location));
     const SharedBytes &file = files_.at(location);
     int64_t offset = entry_number(tensor, "offset", 0);
     int64_t length = entry_number(tensor, "length", needed);
@@ -118,21 +90,6 @@ SharedBytes TensorReader::external_bytes(const TensorProto &tensor, int64_t need
       fail("expected a file of at least ", offset + length, " bytes, got ", file.view.size());
     return SharedBytes{file.view.substr(offset, length), file.owner};
   });
-}
-
-fs::path TensorReader::resolve(const std::string &location) const {
-  if (path_.empty()) fail("expected the model as a path, to find this file beside it, got bytes");
-  std::error_code error;
-  fs::path folder = fs::canonical(fs::absolute(path_).parent_path(), error);
-  // In a download cache, both files are links into one folder of blobs.
-  fs::path linked_folder = fs::canonical(path_, error).parent_path();
-  fs::path file = fs::weakly_canonical(folder / location, error);
-  if (error) fail("expected a readable file, got: ", error.message());
-  if (location.find('\0') != std::string::npos ||
-      !is_within((folder / location).lexically_normal(), folder) ||
-      (!is_within(file, folder) && !is_within(file, linked_folder)))
-    fail("expected a file inside the model's folder, got one outside");
-  return file;
 }
 
 } // namespace sartor::onnx

@@ -19,7 +19,6 @@ public:
 
 private:
   SharedBytes external_bytes(const TensorProto &tensor, int64_t needed);
-  std::filesystem::path resolve(const std::string &location) const;
 
   SharedBytes model_;
   std::filesystem::path path_;

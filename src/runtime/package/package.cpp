@@ -26,6 +26,8 @@ public:
       function.inputs = ports(signature.inputs);
       function.default_inputs = ports(signature.default_inputs);
       function.outputs = ports(signature.outputs);
+      for (const auto &[port, details] : signature.details)
+        add(function.details) = {{}, port, details.image, details.labels, details.usual_shape};
       for (const Variant &variant : variants) fill(add(function.variants), variant);
     }
     index.variables = arrays(package.variables);
@@ -86,6 +88,20 @@ std::vector<Port> read_ports(const flatbuffers::Vector<flatbuffers::Offset<store
   return ports;
 }
 
+Signature read_signature(const stored::Function &table) {
+  Signature signature{read_ports(*table.inputs()), read_ports(*table.default_inputs()),
+                      read_ports(*table.outputs())};
+  if (!table.details()) return signature;
+  std::vector<Port> ports = joined(signature.inputs, signature.default_inputs, signature.outputs);
+  for (const stored::Details *packed : *table.details()) {
+    stored::DetailsT details;
+    packed->UnPackTo(&details);
+    signature.details[details.port] = {details.image, details.labels, details.usual_shape};
+    expect_details(find_port(ports, details.port), signature.details[details.port]);
+  }
+  return signature;
+}
+
 Array read_array(const stored::Array &table, const ContainerReader &container) {
   TensorType type = parse_tensor_type(table.type()->string_view());
   Ints shape = evaluate(type.shape, {});
@@ -130,12 +146,11 @@ Package read_package(const SharedBytes &file, ThreadPool &pool) {
   Package package;
   for (const flatbuffers::String *cpu : *index.cpus()) package.cpus.push_back(cpu->str());
   for (const stored::Function *function : *index.functions()) {
-    Signature signature{read_ports(*function->inputs()), read_ports(*function->default_inputs()),
-                        read_ports(*function->outputs())};
+
     std::vector<Variant> variants;
     for (const stored::Variant *variant : *function->variants())
       variants.push_back(read_variant(*variant, container));
-    package.functions.push_back({function->name()->str(), signature, variants});
+    package.functions.push_back({function->name()->str(), read_signature(*function), variants});
   }
   std::vector<NamedArrays::Entry> variables;
   for (const stored::Array *variable : *index.variables())

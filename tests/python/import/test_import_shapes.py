@@ -87,7 +87,7 @@ ONE = np.array(1.0)
 @pytest.mark.parametrize(
     ("op", "operands", "attributes", "message"),
     [
-        ("Range", [ONE, ONE, np.array(0.0)], {}, "delta must not be 0, got 0"),
+        ("Range", [ONE, ONE, np.array(0.0)], {}, "the step must not be 0, got 0"),
         ("Range", [ONE, ONE, Given(0.0)], {}, "must not be 0, got 0"),
         ("Range", [np.array(1), np.array(5), Given(0)], {}, "must not be 0, got 0"),
         ("Range", [ONE, np.array(1), ONE], {}, "numbers of one type, got float64[] and int64[]"),

@@ -1,5 +1,6 @@
-// Takes the place of npz.cpp in a build without libzip.
+// Takes the place of the files that use libzip, in a build without it.
 #include "base/archives/npz.h"
+#include "base/archives/zipped_files.h"
 #include "base/message.h"
 
 namespace sartor {
@@ -16,5 +17,9 @@ NamedArrays parse_npz(std::string_view, const ArrayCheck &, const std::optional<
 }
 
 void write_npz(const std::filesystem::path &, const NamedArrays &) { refuse(); }
+
+ZippedFiles zipped_files(const SharedBytes &) {
+  fail("expected an unzipped model, since this build has no libzip, got a zip archive");
+}
 
 } // namespace sartor

@@ -1,0 +1,137 @@
+#include "import/coreml/format/model.h"
+
+#include "base/archives/zipped_files.h"
+#include "base/file_kind.h"
+#include "import/common/stored.h"
+#include "import/coreml/format/compiled.h"
+#include "import/coreml/format/json.h"
+#include "import/coreml/format/specification.h"
+#include "import/coreml/format/weights.h"
+
+#include <set>
+
+namespace sartor::coreml {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char *manifest_name = "Manifest.json", *text_name = "model.mil";
+/// What the compiled forms of other kinds of model hold in place of the text.
+constexpr const char *network_name = "model.espresso.net", *stage_name = "model0/coremldata.bin";
+constexpr std::array telling_names{manifest_name, text_name, network_name, stage_name};
+
+struct Folder {
+  std::function<bool(const std::string &)> has;
+  Model::FileReader read;
+};
+
+/// The folder of `file`.
+Folder on_disk(const fs::path &file) {
+  auto has = [file](const std::string &name) {
+    std::error_code absent;
+    return !file.empty() && fs::exists(file.parent_path() / name, absent);
+  };
+  return {has, [file](const std::string &name) { return map_file(file_beside(file, name)); }};
+}
+
+Folder in_archive(const ZippedFiles &files, const std::string &prefix) {
+  auto read = [files, prefix](const std::string &name) {
+    fs::path path = fs::path(name).lexically_normal();
+    if (path.is_absolute() || path.empty() || *path.begin() == "..")
+      fail("expected a file inside the model's folder, got one outside");
+    auto file = files.find(prefix + path.string());
+    if (file == files.end()) fail("expected this file in the archive, got none");
+    return file->second();
+  };
+  return {[files, prefix](const std::string &name) { return files.contains(prefix + name); }, read};
+}
+
+/// Runs `read` on a file, whose name an error then starts with.
+auto with_file(const Folder &folder, const std::string &name, const auto &read) {
+  return in_context(quote(name), [&] {
+    SharedBytes file = folder.read(name);
+    if (FileKind kind = file_kind(file.view);
+        kind == FileKind::lfs_pointer || kind == FileKind::empty)
+      fail("expected a part of a Core ML model, got ", describe_kind(kind));
+    return read(file);
+  });
+}
+
+Model read_package(const Folder &folder) {
+  fs::path root = "Data";
+  root /= with_file(folder, manifest_name, [](const SharedBytes &file) {
+    return read_json(file.view, [](const Json &manifest) -> std::string {
+      std::string identifier = manifest.at("rootModelIdentifier");
+      return manifest.at("itemInfoEntries").at(identifier).at("path");
+    });
+  });
+  auto beside_root = [folder, base = root.parent_path()](const std::string &name) {
+    return folder.read(base / name);
+  };
+  return {with_file(folder, root, read_specification), beside_root};
+}
+
+Model with_metadata(Program program, const Folder &folder) {
+  if (folder.has("metadata.json"))
+    with_file(folder, "metadata.json",
+              [&](const SharedBytes &file) { read_metadata(file.view, program); });
+  return {std::move(program), folder.read};
+}
+
+Model read_any(const Folder &folder) {
+  if (folder.has(manifest_name)) return read_package(folder);
+  if (folder.has(network_name)) refuse_kind("neural network");
+  if (folder.has(stage_name)) refuse_kind("pipeline");
+  return with_metadata(
+      with_file(folder, text_name, [](const SharedBytes &file) { return read_text(file.view); }),
+      folder);
+}
+
+std::optional<Model> read_archive(const SharedBytes &bytes) {
+  ZippedFiles files = zipped_files(bytes);
+  std::set<std::string> roots;
+  for (const auto &[name, read] : files)
+    for (std::string_view telling : telling_names)
+      if (name == telling || name.ends_with(message("/", telling)))
+        roots.insert(name.substr(0, name.size() - telling.size()));
+  if (roots.empty()) return std::nullopt;
+  // A pipeline's stages lie within it.
+  for (const std::string &root : roots)
+    if (!root.starts_with(*roots.begin()))
+      fail("expected one model in the archive, got ", quote(*roots.begin()), " and ", quote(root));
+  return read_any(in_archive(files, *roots.begin()));
+}
+
+} // namespace
+
+Array Model::numbers_of(const Value &value) {
+  constexpr std::string_view own_folder = "@model_path/";
+  if (!value.blob) return value.numbers;
+  const std::string &name = value.blob->first;
+  return in_context(message("weights ", quote(name)), [&] {
+    if (!name.starts_with(own_folder))
+      fail("expected a file inside the model's folder, whose path starts with ", own_folder,
+           ", got another");
+    if (!weight_files_.contains(name))
+      weight_files_.emplace(name, read_file_(name.substr(own_folder.size())));
+    return read_blob(weight_files_.at(name), value.blob->second, value.type);
+  });
+}
+
+Model read_folder(const fs::path &folder) {
+  for (const char *name : telling_names)
+    if (std::error_code absent; fs::exists(folder / name, absent))
+      return read_any(on_disk(folder / fs::path(name).filename()));
+  fail("expected a file, a .mlpackage with a ", manifest_name, " or a .mlmodelc with a ", text_name,
+       ", got a folder with neither");
+}
+
+std::optional<Model> read_file(const SharedBytes &bytes, const fs::path &path) {
+  FileKind kind = file_kind(bytes.view);
+  if (kind == FileKind::zip) return read_archive(bytes);
+  if (kind == FileKind::mil_text) return with_metadata(read_text(bytes.view), on_disk(path));
+  if (kind != FileKind::unknown || !is_specification(bytes.view)) return std::nullopt;
+  return Model(read_specification(bytes), on_disk(path).read);
+}
+
+} // namespace sartor::coreml

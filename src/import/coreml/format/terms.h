@@ -1,0 +1,53 @@
+// The syntax that types, values, calls and attributes share in model.mil.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace sartor::coreml {
+
+/// `key = word<parameters>(items)`, of which each part may be absent. Square brackets and braces
+/// hold items as round ones do.
+struct Term {
+  std::string_view key, word;
+  /// Then `word` is what stood between the quotes.
+  bool is_quoted = false;
+  bool has_items = false;
+  std::vector<Term> parameters, items;
+
+  /// Null where no item has that key.
+  const Term *find(std::string_view item_key) const;
+  /// Without the escapes.
+  std::string text() const;
+  int64_t integer() const;
+  double real() const;
+  /// The words within all its items, in order.
+  std::vector<const Term *> leaves() const;
+};
+
+class TermReader {
+public:
+  explicit TermReader(std::string_view text) : text_(text), rest_(text) {}
+
+  bool at_end();
+  bool peek(char symbol);
+  bool accept(std::string_view symbol);
+  void expect(std::string_view symbol);
+  std::string_view word();
+  Term term(int depth = 0);
+  /// A type, which is a term that takes no items.
+  Term type(int depth = 0);
+  /// The line that has been reached.
+  int64_t line() const;
+  [[noreturn]] void refuse(std::string_view expected) const;
+
+private:
+  void skip_space();
+  std::string_view quoted();
+  std::vector<Term> terms_until(std::string_view closer, int depth);
+
+  std::string_view text_, rest_;
+};
+
+} // namespace sartor::coreml
