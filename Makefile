@@ -8,7 +8,7 @@ CPP_FILES = $(shell find bench examples include python src tests tools -name '*.
 .PHONY: build build-tests demo test test-sanitize fuzz lint format docs
 .PHONY: runtime wheel deb test-installs
 .PHONY: models test-models test-npu bench bench-chain bench-operators bench-packages bench-shapes
-.PHONY: bench-training clean
+.PHONY: bench-coreml bench-training test-coreml clean
 .NOTPARALLEL:
 
 build:
@@ -56,7 +56,7 @@ else
 endif
 
 # Or a test might pass on code that an earlier one compiled.
-test test-sanitize test-models test-npu: export SARTOR_CACHE_MB := 0
+test test-sanitize test-models test-coreml test-npu: export SARTOR_CACHE_MB := 0
 
 test: build-tests
 	@ninja -C build runtime-aarch64 runtime-threads
@@ -121,6 +121,17 @@ test-models: build-tests models
 	@ninja -C build runtime-aarch64
 	$(PYTHON_RUN) -m pytest tests/models
 
+$(MODELS)/coreml/complete: bench/coreml_architectures.py bench/export_coreml_models.py
+	@scripts/setup.sh coreml
+	.cache/coreml/bin/python bench/export_coreml_models.py $(MODELS)/coreml
+	@touch $@
+
+test-coreml: build-tests $(MODELS)/coreml/complete
+	@scripts/setup.sh coreml
+	$(PYTHON_RUN) -m pytest tests/coreml
+	PYTHONPATH=build/python:tests/coreml .cache/coreml/bin/python -m pytest -n auto -W ignore \
+		-p stand_in --pyargs coremltools.converters.mil.mil.ops.tests
+
 TOSA_CASES := .cache/npu/cases
 GENERATE_CASES := .cache/npu/tosa/bin/tosa_verif_build_tests -o $(TOSA_CASES) --seed 1 \
 	--tosa-version 1.0.2 --generate-lib-path \
@@ -147,6 +158,9 @@ endif
 
 bench-training: build-tests $(MODELS)/training/complete
 	$(PYTHON_RUN) bench/training.py $(MODELS)/training .cache/torch/bin/python $(BENCH_FLAGS)
+
+bench-coreml: build $(MODELS)/coreml/complete
+	$(PYTHON_RUN) bench/coreml.py $(MODELS)/coreml $(BENCH_FLAGS)
 
 bench-packages: build-tests models
 	@scripts/setup.sh peers

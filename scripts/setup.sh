@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what a make target is missing: Debian's packages, and Python's into .cache/.
-# Usage: scripts/setup.sh runtime|build|test|deb|wheel|models|lint|peers|torch|npu
+# Usage: scripts/setup.sh runtime|build|test|deb|wheel|models|lint|peers|torch|coreml|npu
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -52,17 +52,32 @@ python_packages() {
   fi
 }
 
-# PyTorch only exports models. PyPI's build brings gigabytes of CUDA, so conda-forge's comes first.
+# PyTorch only makes models. PyPI's build brings gigabytes of CUDA, so conda-forge's comes first.
+with_torch() {
+  local folder=$1
+  shift
+  if [ ! -x "$folder/bin/pip" ] && command -v micromamba >/dev/null; then
+    micromamba create -y -q -p "$PWD/$folder" -c conda-forge pip 'torchvision=*=cpu*' "$@"
+  fi
+  [ -x "$folder/bin/pip" ] || "${PYTHON:-python3}" -m venv "$folder"
+}
+
 torch_environment() {
   local packages=(torch torchvision timm transformers onnx onnxscript onnxruntime)
   [ "$(cat .cache/torch/installed 2>/dev/null)" != "${packages[*]}" ] || return 0
-  if [ ! -x .cache/torch/bin/pip ] && command -v micromamba >/dev/null; then
-    micromamba create -y -q -p "$PWD/.cache/torch" -c conda-forge \
-      python=3.12 pip pytorch-cpu 'torchvision=*=cpu*'
-  fi
-  [ -x .cache/torch/bin/pip ] || "${PYTHON:-python3}" -m venv .cache/torch
+  with_torch .cache/torch python=3.12 pytorch-cpu
   .cache/torch/bin/pip install -q "${packages[@]}"
   echo "${packages[*]}" >.cache/torch/installed
+}
+
+# coremltools converts from an older PyTorch. Its tests import Sartor, so the Python is the build's.
+coreml_environment() {
+  ! cmp -s requirements/coreml.txt .cache/coreml/installed || return 0
+  local version
+  version=$($venv/bin/python -c 'import sysconfig; print(sysconfig.get_python_version())')
+  with_torch .cache/coreml "python=$version" pytorch-cpu=2.7 'numpy<2.4'
+  .cache/coreml/bin/pip install -q -r requirements/coreml.txt
+  cp requirements/coreml.txt .cache/coreml/installed
 }
 
 # Arm's tools disagree on their dependencies, so each has an environment of its own.
@@ -86,7 +101,7 @@ runtime) system_packages "${runtime_packages[@]}" g++ ;;
 build)
   system_packages "${runtime_packages[@]}" ca-certificates clang-22 lld-22 llvm-22-dev \
     libmlir-22-dev mlir-22-tools libzstd-dev zlib1g-dev libprotozero-dev libtomlplusplus-dev \
-    python3-dev python3-venv python3-numpy
+    libspng-dev libturbojpeg0-dev python3-dev python3-venv python3-numpy
   python_packages build
   ;;
 test)
@@ -110,6 +125,7 @@ peers)
   $venv/bin/pip install -q sympy
   ;;
 torch) torch_environment ;;
+coreml) coreml_environment ;;
 npu) npu_environments ;;
-*) die "expected runtime, build, test, deb, wheel, models, lint, peers, torch or npu, got '${1:-}'" ;;
+*) die "expected runtime, build, test, deb, wheel, models, lint, peers, torch, coreml or npu, got '${1:-}'" ;;
 esac

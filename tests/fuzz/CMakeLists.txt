@@ -13,11 +13,13 @@ add_link_options(-fsanitize=fuzzer,address,undefined -fuse-ld=lld-22)
 
 set(root ${PROJECT_SOURCE_DIR}/../..)
 file(GLOB_RECURSE base_sources CONFIGURE_DEPENDS ${root}/src/base/*.cpp)
-list(FILTER base_sources EXCLUDE REGEX "npz_absent")
+list(FILTER base_sources EXCLUDE REGEX "zip_absent")
 file(GLOB tosa_sources CONFIGURE_DEPENDS ${root}/src/tosa/*.cpp)
+file(GLOB coreml_sources CONFIGURE_DEPENDS ${root}/src/import/coreml/format/*.cpp)
 add_custom_command(OUTPUT tosa/tosa_generated.h DEPENDS ${root}/src/tosa/tosa.fbs
   COMMAND ${FLATC} --cpp --scoped-enums --reflect-names -o tosa ${root}/src/tosa/tosa.fbs)
 add_library(readers STATIC entry.cpp ${base_sources} ${tosa_sources} tosa/tosa_generated.h
+  ${coreml_sources} ${root}/src/import/common/stored.cpp
   ${root}/src/import/onnx/proto.cpp ${root}/src/import/onnx/tensors.cpp)
 target_include_directories(readers PUBLIC ${root}/include ${root}/src ${PROJECT_BINARY_DIR})
 target_link_libraries(readers PUBLIC ${ZIP_LIBRARY})

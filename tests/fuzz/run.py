@@ -11,9 +11,11 @@ import tempfile
 import zipfile
 from pathlib import Path
 
+import mil_texts
 import numpy as np
 import tosa_text
 from array_formats import npy_bytes, safetensors_bytes, zip_bytes
+from mil_programs import convert, ct, mb, state, tensor, types
 from onnx import TensorProto, helper, numpy_helper
 
 import sartor
@@ -21,6 +23,7 @@ import sartor
 GRID = np.arange(6).reshape(2, 3)
 ARRAYS = {name: GRID.astype(name) for name in ["bool", "uint8", "int64", "float16", "float32"]}
 ARRAYS |= {"scalar": np.array(1.5), "empty": np.zeros((0, 2), "int16")}
+NEXT_FILE = b"<next file>"
 TYPES = [
     "bool[]",
     'float32[batch, 784, "a \\"b\\x0a"]',
@@ -84,8 +87,48 @@ def tosa_seeds():
         return [sartor.export_graph(graph, "tosa", path)[0].read_bytes() for graph in graphs]
 
 
+def coreml_models():
+    """Blobs, packed and inline values, blocks, state, and each kind of input."""
+
+    def decoded(x, total):
+        codes = np.tile(GRID, (2, 1)).astype(types.np_uint3_dtype)
+        table = np.arange(8, dtype=np.float16).reshape(1, 1, 8, 1)
+        weights = mb.constexpr_lut_to_dense(indices=codes, lut=table)
+        return mb.coreml_update_state(state=total, value=mb.mul(x=x, y=weights))
+
+    def looped(x):
+        return mb.while_loop(
+            _cond=lambda y: mb.less(x=y, y=9.0), _body=lambda y: mb.exp(x=y), loop_vars=(x,)
+        )
+
+    yield convert(decoded, {"x": tensor(4, 3, dtype="float16"), "total": state(4, 3)}, 18)
+    for shape in [ct.RangeDim(1, 4)], ct.EnumeratedShapes([[1], [2]]):
+        yield convert(looped, {"x": tensor(None)}, inputs=[ct.TensorType("x", shape)])
+    options = {
+        "inputs": [ct.ImageType("x", [1, 3, 1, 1])],
+        "classifier_config": ct.ClassifierConfig(["a", "b", "c"]),
+    }
+    yield convert(lambda x: mb.squeeze(x=x), {"x": tensor(1, 3, 1, 1)}, **options)
+
+
+def coreml_package_seeds():
+    for model in coreml_models():
+        root = Path(model.package_path)
+        files = {str(f.relative_to(root)): f.read_bytes() for f in root.rglob("*") if f.is_file()}
+        yield zip_bytes(files, zipfile.ZIP_STORED)
+        yield NEXT_FILE.join(
+            files[f"Data/com.apple.CoreML/{name}"]
+            for name in ["model.mlmodel", "weights/weight.bin"]
+        )
+
+
 def seeds():
     return {
+        "coreml_package": coreml_package_seeds(),
+        "coreml_text": [
+            NEXT_FILE.join(mil_texts.CLASSIFIER_FILES.values()),
+            mil_texts.LOOP.encode(),
+        ],
         "npy": npy_seeds(),
         "npz": npz_seeds(),
         "onnx": [proto.SerializeToString() for proto in [onnx_model(), *onnx_tensors()]],
