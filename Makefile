@@ -8,7 +8,7 @@ CPP_FILES = $(shell find bench examples include python src tests tools -name '*.
 .PHONY: build build-tests demo test test-sanitize fuzz lint format docs
 .PHONY: runtime wheel deb test-installs
 .PHONY: models test-models test-npu bench bench-chain bench-operators bench-packages bench-shapes
-.PHONY: bench-coreml bench-training test-coreml clean
+.PHONY: bench-coreml bench-generation bench-int8 bench-training test-coreml clean
 .NOTPARALLEL:
 
 build:
@@ -106,7 +106,10 @@ format:
 docs: build
 	cp build/docs/ops.md docs/ops.md
 
-models: $(MODELS)/complete $(MODELS)/training/complete
+models: $(MODELS)/complete $(MODELS)/quantized $(MODELS)/training/complete
+$(MODELS)/quantized: bench/export_quantized_models.py $(MODELS)/complete
+	ORT_DISABLE_TELEMETRY=1 .cache/torch/bin/python bench/export_quantized_models.py $(MODELS)
+	@touch $@
 $(MODELS)/training/complete: bench/training_torch.py
 	@scripts/setup.sh torch
 	.cache/torch/bin/python bench/training_torch.py export $(MODELS)/training
@@ -153,8 +156,12 @@ bench: build-tests models
 	@scripts/setup.sh peers
 	$(PYTHON_RUN) bench/compare.py $(MODELS) $(BENCH_FLAGS)
 ifndef BENCH_FLAGS
-	@$(MAKE) --no-print-directory bench-training
+	@$(MAKE) --no-print-directory bench-int8 bench-generation bench-training
 endif
+
+bench-int8 bench-generation: bench-%: build-tests models
+	@scripts/setup.sh peers
+	$(PYTHON_RUN) bench/$*.py $(MODELS) $(BENCH_FLAGS)
 
 bench-training: build-tests $(MODELS)/training/complete
 	$(PYTHON_RUN) bench/training.py $(MODELS)/training .cache/torch/bin/python $(BENCH_FLAGS)

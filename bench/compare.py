@@ -66,7 +66,7 @@ def measure(workload: Workload, threads: int, arguments: argparse.Namespace) -> 
     if workload.pins:
         entrants.append((PINNED, partial(engines.load_sartor, dims=workload.pins), model))
     if workload.family:
-        optimized = engines.optimized_for_onnxruntime(workload, arguments.folder)
+        optimized = engines.optimized_for_onnxruntime(model, workload.family)
         entrants.append((PEER, engines.load_onnxruntime, optimized))
     workers: list[tuple[str, Worker]] = []
     try:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
-from suite import Arrays, Workload
+from suite import Arrays
 
 Runner = Callable[[Arrays], list[NDArray[Any]]]
 Loader = Callable[[Path, int], tuple[str, Runner]]
@@ -32,25 +32,35 @@ def load_package(package: Path, threads: int) -> tuple[str, Runner]:
     return sartor.__version__, lambda inputs: list(program.run(inputs).values())
 
 
-def load_onnxruntime(model: Path, threads: int) -> tuple[str, Runner]:
+def load_onnxruntime(model: Path, threads: int, is_exact: bool = False) -> tuple[str, Runner]:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
+    if is_exact:  # By default, its 8-bit products saturate on a CPU without VNNI.
+        options.add_session_config_entry("session.x64quantprecision", "1")
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     return onnxruntime.__version__, lambda inputs: session.run(None, inputs)
 
 
-def load_openvino(model: Path, threads: int) -> tuple[str, Runner]:
+def openvino_request(model: Any, threads: int, rounds_activations: bool = False) -> Any:
     import openvino
 
     settings = {
         "INFERENCE_NUM_THREADS": threads,
         "INFERENCE_PRECISION_HINT": "f32",
         "PERFORMANCE_HINT": "LATENCY",
+        "DYNAMIC_QUANTIZATION_GROUP_SIZE": 32 if rounds_activations else 0,
+        "KV_CACHE_PRECISION": "f32",
     }
-    request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
+    return openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
+
+
+def load_openvino(model: Path, threads: int, rounds_activations: bool = False) -> tuple[str, Runner]:
+    import openvino
+
+    request = openvino_request(model, threads, rounds_activations)
 
     def run(inputs: Arrays) -> list[NDArray[Any]]:
         return list(request.infer(inputs, share_inputs=True, share_outputs=True).values())
@@ -58,13 +68,12 @@ def load_openvino(model: Path, threads: int) -> tuple[str, Runner]:
     return openvino.__version__.split("-")[0], run
 
 
-def optimized_for_onnxruntime(workload: Workload, folder: Path) -> Path:
+def optimized_for_onnxruntime(model: Path, family: str) -> Path:
     """The model after ONNX Runtime's offline optimizer for transformers, which fuses attention."""
-    model = workload.path(folder)
     optimized = model.with_suffix(".optimized")
     if not optimized.exists():
         from onnxruntime.transformers import optimizer
 
-        fused = optimizer.optimize_model(str(model), workload.family, opt_level=0)
+        fused = optimizer.optimize_model(str(model), family, opt_level=0)
         fused.save_model_to_file(str(optimized))
     return optimized

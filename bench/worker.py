@@ -5,7 +5,8 @@ import os
 import signal
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -77,3 +78,17 @@ class Worker:
         self.pipe.send(seconds)
         self.medians.append(self.pipe.recv())
         self.signal(signal.SIGSTOP)
+
+
+@contextmanager
+def started(
+    entrants: Iterable[tuple[Loader, Path]], make_inputs: Callable[[], Arrays], threads: int
+) -> Iterator[list[Worker]]:
+    workers: list[Worker] = []
+    try:
+        for load, model in entrants:
+            workers.append(Worker(load, model, make_inputs, threads))
+        yield workers
+    finally:
+        for worker in workers:
+            worker.process.kill()

@@ -4,6 +4,9 @@ if(NOT SARTOR_COMPILER)
   return()
 endif()
 
+add_executable(example_generate_tokens generate_tokens.cpp)
+target_link_libraries(example_generate_tokens PRIVATE Sartor::runtime)
+
 foreach(example run_model build_graph train_cnn)
   add_executable(example_${example} ${example}.cpp)
   target_link_libraries(example_${example} PRIVATE Sartor::compiler)

@@ -7,6 +7,8 @@
 #include "sartor/command_line.h"
 #include "sartor/compile.h"
 #include "sartor/export.h"
+#include "sartor/quantize.h"
+#include "sartor/state.h"
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
@@ -75,9 +77,9 @@ Program compile_graph(const Graph &graph, int threads, const std::string &device
                       const Bindings &dims, const nb::list &constants, int optimize,
                       const std::vector<std::string> &cpus, bool winograd, bool cache,
                       const std::optional<std::filesystem::path> &cache_folder,
-                      const std::string &delegate) {
+                      const std::string &delegate, bool quantize_activations) {
   return compile(graph, {threads, device, dims, to_arrays(constants, "constant"), optimize,
-                         "native", winograd, cpus, cache, cache_folder.value_or(""), delegate});
+                         "native", winograd, cpus, cache, cache_folder.value_or(""), delegate, quantize_activations});
 }
 
 ExportOptions export_options(const Bindings &dims, const nb::list &constants,
@@ -89,6 +91,23 @@ ExportOptions export_options(const Bindings &dims, const nb::list &constants,
           function,
           to_values(inputs),
           target};
+}
+
+void bind_transforms(nb::module_ &module) {
+  module.def("bind_state", [](const Graph &graph, const std::map<std::string, std::string> &outputs, int64_t capacity, const Bindings &dims) {
+    return bind_state(graph, outputs, {capacity, dims});
+  });
+  module.attr("STATE_LENGTH") = std::string(state_length);
+  nb::class_<OutputError>(module, "OutputError").def_ro("name", &OutputError::name).def_ro("largest", &OutputError::largest).def_ro("rms", &OutputError::rms);
+  nb::class_<Quantization>(module, "Quantization")
+      .def("graph", [](const Quantization &result) { return result.graph; })
+      .def_ro("weights", &Quantization::weights).def_ro("bytes_before", &Quantization::bytes_before).def_ro("bytes_after", &Quantization::bytes_after)
+      .def_ro("weight_error", &Quantization::weight_error).def_ro("errors", &Quantization::errors);
+  module.def("quantize_graph", [](const Graph &graph, const std::string &to, const nb::list &runs, const Bindings &dims, const nb::list &constants) {
+    QuantizeOptions options{{}, dims, to_arrays(constants, "constant")};
+    for (nb::handle run : runs) options.calibration.push_back(to_values(nb::cast<nb::list>(run)));
+    return quantize_graph(graph, to, options);
+  });
 }
 
 void bind_export(nb::module_ &module) {
@@ -176,8 +195,9 @@ void bind_program(nb::module_ &module) {
            })
       .def("clone", &Program::clone);
   module.def("compile", compile_graph, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
-             nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
+             nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
   bind_export(module);
+  bind_transforms(module);
   module.def("run_command", run_command);
   bind_packages(module);
   set_interrupt_check(check_signals);

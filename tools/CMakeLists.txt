@@ -10,7 +10,7 @@ target_link_libraries(sartor-run PRIVATE sartor_tools_common)
 if(SARTOR_COMPILER)
   # The Python package has the command too.
   add_library(sartor_command STATIC sartor/command_line.cpp sartor/image_files.cpp
-    sartor/models.cpp sartor/targets.cpp)
+    sartor/models.cpp sartor/quantize.cpp sartor/targets.cpp)
   find_library(PNG_LIBRARY spng REQUIRED)
   find_library(JPEG_LIBRARY turbojpeg REQUIRED)
   target_link_libraries(sartor_command PUBLIC sartor_tools_common sartor_compiler

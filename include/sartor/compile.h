@@ -16,7 +16,8 @@ struct CompileOptions {
   NamedArrays constants = {};
   /// 0 turns off stitching and the rewrites that change rounding.
   int optimize = 1;
-  /// The instruction set: "native", "x86-64-v3" (AVX2), "x86-64-v4" (AVX-512) or "aarch64".
+  /// The instruction set: "native", "x86-64-v3" (AVX2), "x86-64-v4" (AVX-512) or "aarch64". With
+  /// "+vnni" after one of the first two, or "+dotprod" after the last, it has 8-bit dot products.
   std::string cpu = "native";
   /// Lets 3x3 convolutions take Winograd's algorithm where that is faster. It rounds differently.
   bool winograd = true;
@@ -29,6 +30,8 @@ struct CompileOptions {
   /// The name of a delegate that is to run the regions of a partitioned graph; see delegate.h. By
   /// default they are compiled with the rest.
   std::string delegate = {};
+  /// Lets a product of one row with 4-bit weights round that row to 8 bits, which is faster.
+  bool quantize_activations = false;
 };
 
 /// Compiles `graph`, and leaves it unchanged.

@@ -11,6 +11,8 @@ from sartor._ops import *  # noqa: F403
 from sartor._ops import __all__ as _op_names
 from sartor._own_builders import bind_sizes, einsum, pad
 from sartor._program import Program, Signature, compile, load_program
+from sartor._quantize import OutputError, Quantization, quantize_graph
+from sartor._state import STATE_LENGTH, bind_state
 from sartor._targets import (
     CheckReport,
     CpuNode,
@@ -26,6 +28,7 @@ from sartor._training import adam, adamw, load_checkpoint, mpi_rank, mpi_size, s
 from sartor._types import PortDetails, TensorType
 
 __all__ = [
+"STATE_LENGTH", "OutputError", "Quantization", "bind_state", "quantize_graph",
     "CheckReport",
     "CpuNode",
     "Dim",

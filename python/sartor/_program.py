@@ -200,6 +200,7 @@ def compile(
     winograd: bool = True,
     cache: bool | str | os.PathLike[str] = True,
     delegate: str | None = None,
+    quantize_activations: bool = False,
 ) -> Program:
     """Compiles `graph`, and leaves it unchanged.
 
@@ -208,10 +209,12 @@ def compile(
     dims: pins symbols to values.
     constants: turns inputs into constants.
     optimize: 0 turns off stitching and the rewrites that change rounding.
-    cpu: the instruction set: "native", "x86-64-v3", "x86-64-v4" or "aarch64"; or several.
+    cpu: the instruction set: "native", "x86-64-v3", "x86-64-v4" or "aarch64"; or several. With
+        "+vnni" after an x86 name, or "+dotprod" after the last, it has 8-bit dot products.
     winograd: lets 3x3 convolutions take Winograd's algorithm, which rounds differently.
     cache: whether to use the compile cache on disk, or the folder for it.
     delegate: the name of a registered delegate that is to run the regions of a partitioned graph.
+    quantize_activations: lets a product of one row with 4-bit weights round that row to 8 bits.
     """
     arrays = named_values(constants or {}, checked_graph(graph).inputs | graph.default_inputs)
     cpus = [cpu] if isinstance(cpu, str) else list(cpu)
@@ -230,5 +233,6 @@ def compile(
         cache is not False,
         folder,
         str(delegate or ""),
+        bool(quantize_activations),
     )
     return Program(handle, threads)

@@ -63,15 +63,18 @@ Graph bare_copy(const Graph &graph, const ExportOptions &options, const std::str
 
 } // namespace
 
-Graph pinned_copy(const Graph &graph, const ExportOptions &options, const std::string &function) {
-  Graph copy = bare_copy(graph, options, function);
-  for (const std::string &name : copy.functions()) {
-    Graph entry = copy.function(name);
+void copy_details(const Graph &source, const Graph &target, const std::string &function) {
+  for (const std::string &name : target.functions()) {
+    Graph entry = target.function(name);
     std::vector<Port> ports = joined(entry.inputs(), entry.default_inputs(), entry.outputs());
-    for (const auto &[port, details] :
-         details_for(ports, graph.function(function.empty() ? name : function)))
+    for (const auto &[port, details] : details_for(ports, source.function(function.empty() ? name : function)))
       entry.describe(port, details);
   }
+}
+
+Graph pinned_copy(const Graph &graph, const ExportOptions &options, const std::string &function) {
+  Graph copy = bare_copy(graph, options, function);
+  copy_details(graph, copy, function);
   return copy;
 }
 

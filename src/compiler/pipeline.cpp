@@ -14,8 +14,12 @@
 
 namespace sartor {
 
-std::vector<Pass> cpu_passes(int optimize) {
+namespace {
+
+std::vector<Pass> cpu_passes(int optimize, const QuantizedKernels &kernels) {
   std::vector<Pass> passes;
+  if (optimize > 0)
+    passes.push_back({"prepare-quantized", [=](const Graph &graph) { prepare_quantized(graph, kernels, cpu::has_generator); }});
   passes.push_back({"decompose", [](const Graph &graph) { decompose(graph, cpu::has_generator); }});
   passes.push_back({"simplify", simplify});
   if (optimize > 0)
@@ -30,59 +34,69 @@ std::vector<Pass> cpu_passes(int optimize) {
     passes.push_back({"extend-epilogues", extend_epilogues});
     passes.push_back({"fold-channel-scales", fold_channel_scales});
     passes.push_back({"split-tall-sums", split_tall_sums});
+    passes.push_back({"narrow-activations", [=](const Graph &graph) { pass_narrow_activations(graph, kernels.bytes); }});
   }
   passes.push_back({"pad-shallow-convolutions", pad_shallow_convolutions});
   passes.push_back({"stitch", [optimize](const Graph &graph) { stitch(graph, optimize > 0); }});
   return passes;
 }
 
-namespace {
-
-/// For `options.cpu`, which need not be this machine's. It uses up a graph that `specialize` gave.
-Executable build_executable(const Graph &graph, const CompileOptions &options) {
-  cpu::Target target = cpu::find_target(options.cpu);
+/// For a target that need not be this machine's. It uses up a graph that `specialize` gave.
+Executable build_executable(const Graph &graph, const cpu::Target &target, const CompileOptions &options) {
   // Debian's LLVM has no assertions, so the tests set this.
   bool verifies = std::getenv("SARTOR_VERIFY") != nullptr;
-  for (const Pass &pass : cpu_passes(options.optimize)) {
+  for (const Pass &pass : cpu_passes(options.optimize, cpu::quantized_kernels(target, options.winograd))) {
     pass.run(graph);
     if (verifies) in_context(message("internal error after ", pass.name), [&] { verify(graph); });
   }
   bool optimizes = options.optimize > 0;
   return cpu::lower(graph, target,
-                    {.chains = optimizes, .winograd = optimizes && options.winograd});
+                    {.chains = optimizes, .winograd = optimizes && options.winograd, .quantize_activations = options.quantize_activations});
 }
 
 /// Each target once, the widest first.
 std::vector<cpu::Target> targets_for(const CompileOptions &options) {
   if (!options.cpus.empty() && options.cpu != "native") fail("expected `cpu` or `cpus`, got both");
   std::vector<cpu::Target> targets;
-  for (const std::string &name : options.cpus.empty() ? std::vector{options.cpu} : options.cpus)
-    if (cpu::Target target = cpu::find_target(name);
-        std::ranges::find(targets, target.name, &cpu::Target::name) == targets.end())
+  for (const std::string &name : options.cpus.empty() ? std::vector{options.cpu} : options.cpus) {
+    cpu::Target target = cpu::find_target(name);
+    auto same = std::ranges::find(targets, target.name, &cpu::Target::name);
+    // A name promises code for every such CPU, where "native" may ask for more.
+    if (same == targets.end())
       targets.push_back(target);
-  std::ranges::stable_sort(targets, std::greater(), &cpu::Target::vector_bytes);
+    else if (name != "native")
+      *same = target;
+  }
+  std::ranges::stable_sort(targets, std::greater(), [](const cpu::Target &target) {
+    return std::pair{target.vector_bytes, !target.extension.empty()};
+  });
   return targets;
 }
 
-/// Compiles for each of `code.cpus`, and loads the code for `code.cpu`.
-BackEnd cpu_back_end(const ProgramCode &code, const CompileOptions &given, const SharedPool &pool,
+/// Compiles for each of `targets`, and loads the code for the one that is named `own`.
+BackEnd cpu_back_end(const std::vector<cpu::Target> &targets, const std::string &own, const CompileOptions &given, const SharedPool &pool,
                      const LaunchObserver &observer) {
-  return [=, optimize = given.optimize, winograd = given.winograd,
-          cache = CompileCache(given, pool)](const Graph &graph) {
+  CompileOptions shared{.optimize = given.optimize, .winograd = given.winograd, .quantize_activations = given.quantize_activations};
+  return [=, cache = CompileCache(given, pool)](const Graph &graph) {
     Variant variant;
-    for (const std::string &cpu : code.cpus) {
-      CompileOptions options{.optimize = optimize, .cpu = cpu, .winograd = winograd};
+    for (const cpu::Target &target : targets) {
+      CompileOptions options = shared;
+      options.cpu = target.name + target.extension;
       const Executable &executable =
           variant.executables.emplace_back(cache.find_or_build(graph, options, [&] {
-            return build_executable(cpu == code.cpus.back() ? graph : copy_graph(graph), options);
+            return build_executable(&target == &targets.back() ? graph : copy_graph(graph), target, options);
           }));
-      if (cpu == code.cpu) variant.engine = load_executable(executable, pool, observer);
+      if (target.name == own) variant.engine = load_executable(executable, pool, observer);
     }
     return variant;
   };
 }
 
 } // namespace
+
+std::vector<Pass> cpu_passes(int optimize) {
+  return cpu_passes(optimize, cpu::quantized_kernels(cpu::find_target("x86-64-v3"), true));
+}
 
 Program compile(const Graph &graph, const CompileOptions &options, const LaunchObserver &observer) {
   expect_choice("device", options.device, {"cpu", "reference"});
@@ -97,9 +111,9 @@ Program compile(const Graph &graph, const CompileOptions &options, const LaunchO
     code.threads = pool->get().threads();
     for (const cpu::Target &target : targets) code.cpus.push_back(target.name);
     // A program with no code for this machine can still be saved.
-    auto own = std::ranges::find_if(targets, machine_has, &cpu::Target::feature);
+    auto own = std::ranges::find_if(targets, &cpu::Target::runs_here);
     code.cpu = own == targets.end() ? targets[0].name : own->name;
-    back_end = cpu_back_end(code, options, pool, observer);
+    back_end = cpu_back_end(targets, code.cpu, options, pool, observer);
   }
   Pins pins = pins_for(graph, options.dims, options.constants);
   pins.delegate = options.delegate;

@@ -2,6 +2,7 @@
 
 #include "base/message.h"
 #include "cpu/generators.h"
+#include "cpu/integer_weights.h"
 #include "cpu/machine_code.h"
 #include "cpu/overwriting.h"
 #include "cpu/schedule.h"
@@ -101,9 +102,11 @@ public:
   Executable run(const Graph &graph) {
     plan_.features = {target_.feature};
     if (options_.chains) chains_ = find_chains(graph, target_);
-    schedule(graph, plan_, sizes_, buffers_,
+    updates_ = find_updates(graph, chains_);
+    schedule(graph, updates_, plan_, sizes_, buffers_,
              [&](const Node &node, Steps &steps) { lower_region(node, steps); });
 
+    if (std::ranges::any_of(kernels_, &Code::uses_extension)) plan_.features.push_back(target_.extension);
     mark_overwriting(graph, chains_, buffers_, plan_);
     // Packing is bound by memory, and compiling is not, so they go on side by side.
     auto constants = std::async(std::launch::async | std::launch::deferred,
@@ -125,6 +128,10 @@ private:
         chained == chains_.end() ? Chain{Chain::Kind::single, {stitched}} : chained->second;
     if (chain.stages.empty()) return;
     std::vector<const void *> key = key_of(chain);
+    if (updates_.contains(stitched.id())) {
+      add_step(steps, preserving(Region(stitched), buffers_, sizes_));
+      key.push_back(&updates_);
+    }
     auto known = generated_.find(key);
     if (known != generated_.end()) return add_launches(known->second, chain, steps);
     Generated fresh{tensors_of(chain), generate(chain)};
@@ -148,7 +155,7 @@ private:
         return handed < 0 ? handed = buffers_.add(TensorType{DType::uint8, {handover->bytes}})
                           : handed;
       auto &data = std::get<ConstantData>(buffer);
-      if (data.source) data.source = own(data.source);
+      for (Tensor &source : data.sources) source = own(source);
       return buffers_.add(data);
     };
     for (const Recipe &recipe : generated.recipes) {
@@ -184,7 +191,7 @@ private:
     else if (region.core && is_anchor(role_of(*region.core)))
       add([&](auto stages) { return generate_anchored(stages[0], winograd); });
     else
-      for (const Piece &piece : pieces_of(region))
+      for (const Piece &piece : pieces_of(region, updates_.contains(region.stitched.id())))
         add([&](auto stages) { return generate_loop(stages[0], piece), name; });
     if (auto op = region.core ? region.core->as<ops::Deposit>() : std::nullopt)
       add([&](auto stages) { return generate_scatter(stages[0], *op), name; });
@@ -197,6 +204,7 @@ private:
     std::vector<Kernel> stages;
     stages.reserve(regions.size());
     for (const Region &region : regions) stages.emplace_back(*code, target_, region, kernel);
+    kernel.quantizes_activations = options_.quantize_activations;
     const Tensor &result = regions.back().computed;
     plan::LaunchT step;
     step.label = message(fill(stages), " ", result.type(), ": ");
@@ -224,6 +232,7 @@ private:
   const Target &target_;
   LoweringOptions options_;
   Chains chains_;
+  Updates updates_;
   plan::PlanT plan_;
   SizeTable sizes_{plan_};
   BufferTable buffers_{plan_, sizes_};
@@ -239,8 +248,19 @@ bool has_generator(const Node &composite) {
   auto is_along_rows = [](const auto &op) {
     return op && normalize_axis(op->axis, op->x.rank()) == op->x.rank() - 1;
   };
-  return composite.is<ops::Standardize>() || is_along_rows(composite.as<ops::Softmax>()) ||
+  return composite.is<ops::Standardize>() || composite.is<ops::Decode>() || composite.is<ops::RoundTo>() || composite.is<ops::Overwrite>() || is_along_rows(composite.as<ops::Softmax>()) ||
          is_along_rows(composite.as<ops::LogSoftmax>());
+}
+
+QuantizedKernels quantized_kernels(const Target &target, bool winograd) {
+  auto data_type = [=](const Node &product, const ConstantMatrix &weights, bool may_take_bytes) {
+    return integer_data_type(product, weights, may_take_bytes && !(winograd && gains_from_integer_winograd(product, target)), target);
+  };
+  auto expands_weights = [=](const Node &product) {
+    auto op = product.as<ops::Convolve>();
+    return !op || (op->groups == 1 && !(winograd && is_plain_3x3(product)));
+  };
+  return {target.bytes(), data_type, expands_weights};
 }
 
 Executable lower(const Graph &graph, const Target &target, const LoweringOptions &options) {

@@ -41,22 +41,23 @@ int BufferTable::add(const TensorType &type, bool is_copied_into) {
 }
 
 int BufferTable::add(const ConstantData &data) {
-  int64_t offset = constant_bytes_;
-  int buffer = add({DType::uint8, {data.bytes}}, plan::Storage::Constant, offset);
-  constant_bytes_ = round_up(checked_add(offset, data.bytes), cache_line_bytes);
-  if (data.source)
-    constant_writers_.push_back(
-        {match<ops::Constant>(data.source).value().value, offset, data.write});
+  std::vector<Array> sources;
+  sources.reserve(data.sources.size());
+  for (const Tensor &source : data.sources) sources.push_back(match<ops::Constant>(source).value().value);
+  int64_t offset = constant_bytes_, bytes = data.bytes + (data.more_bytes ? data.more_bytes(sources) : 0);
+  int buffer = add({DType::uint8, {bytes}}, plan::Storage::Constant, offset);
+  constant_bytes_ = round_up(checked_add(offset, bytes), cache_line_bytes);
+  if (!sources.empty()) constant_writers_.push_back({sources, offset, data.write});
   return buffer;
 }
 
 int BufferTable::of(const Tensor &tensor) {
   if (auto entry = bound_.find(id_of(tensor)); entry != bound_.end()) return entry->second;
   if (auto constant = match<ops::Constant>(tensor)) {
-    auto copy = [](const Array &value, std::byte *target) {
-      std::copy_n(value.bytes(), value.byte_size(), target);
+    auto copy = [](const std::vector<Array> &sources, std::byte *target) {
+      std::copy_n(sources[0].bytes(), sources[0].byte_size(), target);
     };
-    int buffer = add(ConstantData{constant->value.byte_size(), tensor, copy});
+    int buffer = add(ConstantData{constant->value.byte_size(), {tensor}, copy});
     plan_.buffers[buffer]->is_looked_up = is_only_looked_up(tensor);
     return bound_[id_of(tensor)] = buffer;
   }
@@ -103,10 +104,10 @@ SharedBytes BufferTable::write_constants() const {
   // A source is in memory beside its copy for a moment, so the large ones go while there is room.
   std::vector<ConstantWriter> writers = constant_writers_;
   std::ranges::stable_sort(writers, std::greater(),
-                           [](const ConstantWriter &writer) { return writer.source.byte_size(); });
-  for (const auto &[source, offset, write] : writers) {
-    write(source, block.get() + offset);
-    release_file_pages(source.bytes(), source.byte_size());
+                           [](const ConstantWriter &writer) { return writer.sources[0].byte_size(); });
+  for (const auto &[sources, offset, write] : writers) {
+    write(sources, block.get() + offset);
+    for (const Array &source : sources) release_file_pages(source.bytes(), source.byte_size());
   }
   return {{reinterpret_cast<char *>(block.get()), static_cast<size_t>(constant_bytes_)}, block};
 }

@@ -44,7 +44,7 @@ private:
   SizeTable &sizes_;
   std::unordered_map<const void *, int> bound_;
   struct ConstantWriter {
-    Array source;
+    std::vector<Array> sources;
     int64_t offset;
     decltype(ConstantData::write) write;
   };

@@ -1,6 +1,7 @@
 #include "cpu/chains.h"
 
 #include "base/polynomial.h"
+#include "cpu/coded_weights.h"
 #include "cpu/tiling.h"
 #include "passes/roles.h"
 #include "passes/windows.h"
@@ -25,6 +26,11 @@ Dim bytes_of(const Tensor &x) { return element_count(x.shape()) * dtype_size(x.d
 
 bool is_constant_operand(const Region &region, const Tensor &x) {
   return match<ops::Constant>(region.resolve(x).first).has_value();
+}
+
+Tensor undecoded(const Tensor &x) {
+  auto op = match<ops::Decode>(x);
+  return op && has_one_use(x) ? op->codes : x;
 }
 
 /// Whether two shapes list the same matrices in the same order.
@@ -143,7 +149,7 @@ private:
   /// Its weights must stay in the cache, since each row goes through all of them.
   bool is_light_convolution(const Region &region) const {
     auto op = anchor_of<ops::Convolve>(region);
-    return op && op->groups == 1 && op->x.rank() == 4 &&
+    return op && op->groups == 1 && op->x.rank() == 4 && !has_coded_floats(op->weights) &&
            can_pack_ahead(region, convolution_weights(region, *op)) &&
            provably_at_most(bytes_of(op->weights), target_.cache_bytes / 4);
   }
@@ -157,7 +163,7 @@ private:
   std::optional<Region> image_reader(const Region &region, bool must_be_large) const {
     std::optional<Link> link = link_from(region);
     if (!link || !link->reader.core || !has_one_use(link->argument) ||
-        !link->reader.core->operands()[0].is(link->argument) ||
+        !undecoded(link->reader.core->operands()[0]).is(link->argument) ||
         region.computed.shape() != link->argument.shape() ||
         (must_be_large && provably_at_most(bytes_of(link->argument), target_.cache_bytes / 2)))
       return std::nullopt;

@@ -64,6 +64,14 @@ Value greater_of(const Term &a, const Term &b);
 Value fma(const Term &a, const Term &b, const Term &c);
 Value negated(const Value &x);
 
+// For vectors of int32, whose lanes each hold four bytes or two int16.
+/// `sums` plus the products of the target's `bytes` with int8. Where it `saturates`, the two
+/// products of each half of a lane must add up within int16.
+Value add_byte_products(const Value &sums, const Value &data, const Value &weights);
+Value add_pair_products(const Value &sums, const Value &a, const Value &b);
+/// The nearest int32, half to even, of floats that it holds.
+Value nearest_integer(const Value &x);
+
 enum class Builtin : uint8_t { abs, sqrt, floor, ceil, rint };
 /// For floats.
 Value apply(Builtin builtin, const Value &x);
@@ -172,6 +180,8 @@ public:
 
   struct State;
   std::unique_ptr<State> state;
+  /// Whether it holds instructions of the target's `extension`.
+  bool uses_extension = false;
 
 private:
   Shape size_arguments_;

@@ -5,7 +5,9 @@
 #include "base/integer.h"
 #include "base/memory.h"
 #include "base/polynomial.h"
-#include "cpu/expression.h"
+#include "cpu/coded_weights.h"
+#include "cpu/integer_weights.h"
+#include "cpu/thin_products.h"
 #include "cpu/tiling.h"
 
 #include <bit>
@@ -25,26 +27,19 @@ public:
   /// A stage of a chain is given `stage_block` rows at a time, and takes all panels through them.
   ContractionGenerator(Kernel &kernel, const std::optional<Dim> &stage_block = {})
       : kernel_(kernel), code_(kernel.code), c_(contraction_of(kernel, stage_block.has_value())),
-        dtype_(c_.data.base.dtype), is_packed_ahead_(can_pack_ahead(kernel.region, c_.weights)),
+        dtype_(c_.sum_type), is_packed_ahead_(can_pack_ahead(kernel.region, c_.weights)),
         t_(c_, kernel.target, is_packed_ahead_), width_(t_.tile.width()), epilogue_(kernel),
         column_axis_(std::ssize(c_.shape) - 1) {
     if (stage_block) t_.block_rows = *stage_block, t_.streams = 0;
     is_stage_ = stage_block.has_value();
     lay_out_rows();
-    panel_size_ = c_.weights.depth() * width_;
-    if (is_packed_ahead_) {
-      weights_ = pack_constant(kernel, c_.weights, width_);
-      if (!stage_block) kernel.announce_weights(t_.panels.value() * c_.groups);
-    } else {
-      panel_size_ = round_up(c_.weights.depth(), t_.tile.lanes) * width_;
-      weights_ = kernel.add_scratch(panel_size_ * (stage_block ? t_.panels : 1), dtype_);
-    }
+    add_weights();
     prefetches_ = !is_stage_ && !provably_at_most(c_.weights.depth() * c_.weights.columns(),
                                                   least_prefetched_weights);
     partial_sums_ =
         kernel.add_scratch((has_passes() ? t_.block_rows : Dim(t_.tile.height)) * width_, dtype_);
     if (!padded_.empty())
-      zeros_ = kernel.add_constant({(c_.depth * dtype_size(dtype_)).value()}, dtype_);
+      zeros_ = integers_ ? integers_->add_padding() : kernel.add_constant({(c_.depth * dtype_size(dtype_)).value()}, dtype_);
   }
 
   Dim tasks() const { return matrices() * t_.row_blocks * t_.panels; }
@@ -52,15 +47,13 @@ public:
     // A lone row waits for its weights.
     Dim rows = Dim::max(t_.rows, t_.tile.height);
     return matrices() * rows * t_.panels * t_.tile.vectors *
-           (c_.weights.depth() + epilogue_.cost()) / 2;
+           (c_.steps() + epilogue_.cost()) / 2;
   }
 
   /// The packed weights with which a task starts. Those past the last task are of no use.
   Pointer weights_of(const Value &number) const {
     if (!is_packed_ahead_) return weights_;
-    auto [rest, panel] = split_index(number, t_.panels);
-    Value matrix = split_index(rest, t_.row_blocks).first;
-    return weights_ + (matrix * code_.size(t_.panels) + panel) * code_.size(panel_size_);
+    return weights_ + panel_of(number) * code_.size(panel_size_);
   }
 
   void run_task(const Value &number, const Pointer &upcoming) {
@@ -73,12 +66,13 @@ public:
               .upcoming = upcoming,
               .first_row = block * code_.size(t_.block_rows),
               .first_column = panel * width_,
-              .group_column = group * code_.size(c_.weights.columns())};
+              .group_column = group * code_.size(c_.weights.columns()),
+              .panel_number = panel_of(number)};
     task.rows = lesser(code_.size(t_.block_rows), code_.size(t_.rows) - task.first_row);
     if (t_.row_blocks == 1) task.first_row = code_.size(0), task.rows = code_.size(t_.rows);
     task.matrix = c_.groups > 1 ? Position().at(0, group) : task.batch;
     if (!is_packed_ahead_) pack_panel(kernel_, c_.weights, task.matrix, panel, width_, weights_);
-    run_panel(task);
+    coded_ ? run_coded(task) : run_panel(task);
   }
 
   void generate_by_rows(const Dim &finish_cycles, const RowRange &finish) {
@@ -93,6 +87,12 @@ public:
   }
 
   void run_stage(const StageRows &rows) {
+    if (is_packed_ahead_ || !can_multiply_unpacked(c_, kernel_.target)) return run_packed_stage(rows);
+    code_.when(code_.size(t_.rows) <= most_thin_rows, [&] { multiply_unpacked(kernel_, c_, epilogue_, rows); }, [&] { run_packed_stage(rows); });
+  }
+
+private:
+  void run_packed_stage(const StageRows &rows) {
     auto panel_at = [&](const Value &panel) { return weights_ + panel * code_.size(panel_size_); };
     Value panels = code_.size(t_.panels);
     if (!is_packed_ahead_) {
@@ -105,11 +105,10 @@ public:
     }
     code_.loop(0, panels, 1, [&](const Value &panel) {
       run_panel({rows.outer, c_.data.base, panel_at(panel), panel_at(panel + 1), rows.first,
-                 rows.end - rows.first, panel * width_, code_.size(0)});
+                 rows.end - rows.first, panel * width_, code_.size(0), panel});
     });
   }
 
-private:
   struct PaddedAxis {
     const TapAxis *tap;
     /// Its offset at a row is the coordinate of the first tap.
@@ -124,6 +123,8 @@ private:
     Value first_row, rows = {};
     /// Counted within the group, and then the group's own first column.
     Value first_column, group_column;
+    /// Among the panels of all matrices.
+    Value panel_number;
     int vectors = 0;
     /// Which of the weights' matrices it takes.
     Position matrix = {};
@@ -145,6 +146,53 @@ private:
   Dim matrices() const { return total_size(batch_axes_) * c_.groups; }
   bool has_passes() const { return t_.segments != t_.pass_segments; }
   int64_t segment_steps() const { return t_.segment_depth * t_.inner_taps; }
+
+  Value panel_of(const Value &task) const {
+    auto [rest, panel] = split_index(task, t_.panels);
+    return split_index(rest, t_.row_blocks).first * code_.size(t_.panels) + panel;
+  }
+
+  void add_weights() {
+    panel_size_ = c_.steps() * width_;
+    if (!is_packed_ahead_) {
+      panel_size_ = round_up(c_.weights.depth(), t_.tile.lanes) * width_;
+      weights_ = kernel_.add_scratch(panel_size_ * (is_stage_ ? t_.panels : 1), dtype_);
+      return;
+    }
+    if (has_coded_floats(c_.weights.tensor)) {
+      weights_ = coded_.emplace(kernel_, c_, t_.tile).add_panels();
+      expanded_ = kernel_.add_scratch(panel_size_, dtype_);
+      panel_size_ = coded_->format().panel_bytes();
+    } else {
+      weights_ = c_.pack > 1 ? integers_.emplace(kernel_, c_, t_).add_panels() : pack_constant(kernel_, c_.weights, width_);
+    }
+    if (!is_stage_) kernel_.announce_weights(t_.panels.value() * c_.groups);
+  }
+
+  void run_coded(const Task &task) {
+    auto run_row = [&] {
+      Pointer row = rows_from(task, code_.size(0), 1)[0].data;
+      store_rows(partial_sums_, coded_->multiply_row(task.panel, task.first_column, row), t_.tile.vectors, width_);
+      finish_from_memory(task, code_.size(0), code_.size(1), partial_sums_);
+    };
+    auto run_expanded = [&] {
+      coded_->expand(task.panel, task.first_column, expanded_);
+      Task expanded = task;
+      expanded.panel = expanded_;
+      run_panel(expanded);
+    };
+    bool has_plain_rows = c_.taps.empty() && c_.depth_step == 1;
+    code_.when(equal_to(code_.size(has_plain_rows ? t_.rows : 0), 1), run_row, run_expanded);
+  }
+
+  /// What the tiles of a pass that ends before `end_segment` share out the prefetching of, and its
+  /// bytes for each step.
+  std::pair<Pointer, int64_t> next_weights(const Task &task, const Value &end_segment, const Value &is_last_pass) const {
+    if (!coded_)
+      return {choose(is_last_pass, task.upcoming, task.panel + end_segment * (segment_steps() * width_)), width_ * dtype_size(dtype_)};
+    int64_t step_bytes = ceil_divide(panel_size_, c_.steps()).value();
+    return {task.upcoming + (end_segment - t_.pass_segments) * (segment_steps() * step_bytes), step_bytes};
+  }
 
   void lay_out_rows() {
     Ints row_axes = axis_range(c_.batch_rank, column_axis_);
@@ -182,10 +230,15 @@ private:
   void run_streamed(const Task &task, const RowTiles &tiles) {
     tiles.at_height(task.rows, [&](int height) {
       TileOperands operands{{}, c_.depth_step, task.panel, width_};
-      for (const Row &row : rows_from(task, task.first_row, height))
+      std::vector<Row> rows = rows_from(task, task.first_row, height);
+      for (const Row &row : rows)
         operands.rows.push_back(row.data);
       Values sums =
-          add_streamed_products(zeros(task, height), operands, c_.depth.value(), t_.streams);
+          add_streamed_products(initial_sums(task, height), operands, c_.depth.value(), t_.streams);
+      if (integers_)
+        sums = code_.loop(0, code_.size(t_.segments), 1, sums, [&](const Value &segment, const Values &carried) {
+          return integers_->add_left_out(carried, task.panel_number, segment, segment_starts(segment, rows));
+        });
       store_rows(partial_sums_, sums, task.vectors, width_);
     });
     finish_from_memory(task, task.first_row, task.rows, partial_sums_);
@@ -196,8 +249,7 @@ private:
     code_.loop(0, code_.size(t_.segments), t_.pass_segments, [&](const Value &first_segment) {
       Value end_segment = first_segment + t_.pass_segments;
       Value is_last_pass = equal_to(end_segment, code_.size(t_.segments));
-      Pointer upcoming = choose(is_last_pass, task.upcoming,
-                                task.panel + end_segment * (segment_steps() * width_));
+      std::pair<Pointer, int64_t> upcoming = next_weights(task, end_segment, is_last_pass);
       tiles.for_each([&](const RowTiles::Tile &rows) {
         Tile tile{task.first_row + rows.first_row,
                   first_segment,
@@ -211,7 +263,7 @@ private:
                            width_, rows.number, tiles.tiles);
           });
         if (prefetches_ && is_packed_ahead_)
-          tile.prefetch = Prefetch::share(upcoming, width_ * dtype_size(dtype_),
+          tile.prefetch = Prefetch::share(upcoming.first, upcoming.second,
                                           code_.size(pass_steps), rows.number, tiles);
         run_tile(task, tile, tiles, rows.height);
       });
@@ -255,9 +307,11 @@ private:
                [&] { finish_from_memory(task, tile.first_row, height, tile.saved); });
   }
 
-  Values zeros(const Task &task, int height) const {
-    return Values(static_cast<size_t>(height) * task.vectors,
-                  code_.number(0, dtype_, t_.tile.lanes));
+  Values initial_sums(const Task &task, int height) const {
+    Values row = integers_ ? integers_->initial_sums(task.panel_number, task.vectors) : Values(task.vectors, code_.number(0, dtype_, t_.tile.lanes));
+    Values sums;
+    for (int i = 0; i < height; ++i) sums = joined(sums, row);
+    return sums;
   }
 
   std::vector<Row> rows_from(const Task &task, const Value &first_row, int height) const {
@@ -280,7 +334,7 @@ private:
       return sums;
     };
     Values sums =
-        code_.branch(equal_to(tile.first_segment, 0), [&] { return zeros(task, height); }, saved);
+        code_.branch(equal_to(tile.first_segment, 0), [&] { return initial_sums(task, height); }, saved);
     return code_.loop(0, t_.pass_segments, 1, sums,
                       [&](const Value &number, const Values &carried) {
                         return add_segment(task, tile, number, rows, carried);
@@ -328,7 +382,8 @@ private:
           prefetch_next_rows(starts, turn);
           prefetch_results(task, tile, std::ssize(rows), turn);
         };
-      return add_products(carried, operands, steps, tile.unroll);
+      Values added = add_products(carried, operands, steps, tile.unroll);
+      return integers_ ? integers_->add_left_out(added, task.panel_number, segment, starts) : added;
     });
   }
 
@@ -344,7 +399,7 @@ private:
   }
 
   /// A long sum asks for its results' lines at once. In a short one, that burst would count.
-  bool has_short_sum() const { return provably_at_most(c_.weights.depth(), most_short_depth); }
+  bool has_short_sum() const { return provably_at_most(c_.steps(), most_short_depth); }
 
   /// The result and any residual: those of the epilogue's accesses that have lines for each row.
   std::vector<Access> row_accesses() const {
@@ -430,7 +485,9 @@ private:
   Dim panel_size_;
   std::vector<PaddedAxis> padded_;
   MergedAxes batch_axes_, data_rows_, result_rows_;
-  Pointer weights_, partial_sums_, zeros_;
+  Pointer weights_, partial_sums_, zeros_, expanded_;
+  std::optional<IntegerWeights> integers_;
+  std::optional<CodedWeights> coded_;
 };
 
 } // namespace

@@ -30,6 +30,12 @@ struct Contraction {
   /// With groups, the weights have no batch.
   int64_t groups;
   Weights weights;
+  DType sum_type;
+  /// The narrow integers that one step takes together. `depth` counts steps.
+  int64_t pack = 1;
+
+  /// Over all taps.
+  Dim steps() const { return weights.depth() / pack; }
 };
 
 /// The region's matmul or convolution. With `rows_on_one_axis`, all earlier axes are the batch.

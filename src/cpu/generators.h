@@ -12,7 +12,8 @@ struct Piece {
 };
 
 /// One piece for a region without a core, and for an assembly one for each part.
-std::vector<Piece> pieces_of(const Region &region);
+/// An `overwrite` that is `in_place` finds its first operand in its result.
+std::vector<Piece> pieces_of(const Region &region, bool in_place);
 void generate_loop(Kernel &kernel, const Piece &piece);
 /// Runs after the piece that copies the data.
 void generate_scatter(Kernel &kernel, const ops::Deposit &op);

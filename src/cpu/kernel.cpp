@@ -11,7 +11,7 @@ namespace {
 /// The view ops that lead to `tensor`, last first, and the tensor at which they start.
 std::pair<std::vector<Node>, Tensor> views_behind(Tensor tensor) {
   std::vector<Node> views;
-  for (std::optional<Node> node = producer_of(tensor); node && node->def().traits.view;
+  for (std::optional<Node> node = producer_of(tensor); node && role_of(*node) == Role::view;
        node = producer_of(tensor)) {
     views.push_back(*node);
     tensor = node->operands()[0];
@@ -25,6 +25,8 @@ StridedView expect_strided(const std::optional<StridedView> &view) {
 }
 
 } // namespace
+
+std::optional<ops::Decode> decoding_of(const Tensor &x) { return match<ops::Decode>(Viewed(x).source); }
 
 Region::Region(const Node &stitched)
     : stitched(stitched), computed(stitched.regions()[0].results()[0]),
@@ -116,13 +118,28 @@ Pointer Kernel::add_scratch(const Dim &elements, DType dtype) {
   return start.as(dtype);
 }
 
-Value Kernel::exchange_memo(const Value &key) {
+int Kernel::add_memo() {
   if (parts_.memos == std::ssize(ScratchHeader().memos))
     fail("internal error: a kernel has room for ", parts_.memos, " memos");
-  Pointer memo = code.header_field(offsetof(ScratchHeader, memos)) + parts_.memos++;
+  return parts_.memos++;
+}
+
+Value Kernel::exchange_memo(const Value &key) {
+  Pointer memo = code.header_field(offsetof(ScratchHeader, memos)) + add_memo();
   Value before = memo.load();
   memo.store(key);
   return before;
+}
+
+void Kernel::once(const std::function<void()> &body) {
+  if (parts_.once_memo < 0) parts_.once_memo = add_memo();
+  Pointer memo = code.header_field(offsetof(ScratchHeader, memos)) + parts_.once_memo;
+  int64_t bit = int64_t{1} << parts_.once_bits++;
+  Value pending = memo.load();
+  code.when(0 < (pending & bit), [&] {
+    memo.store(pending - bit);
+    body();
+  });
 }
 
 void Kernel::fail_where(const Value &is_bad, const Value &value, Fault fault) {

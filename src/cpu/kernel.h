@@ -11,10 +11,12 @@ namespace sartor::cpu {
 /// Bytes that the compiler lays out, such as packed weights.
 struct ConstantData {
   int64_t bytes;
-  /// A constant of the graph around the region. Without one, the bytes are zeros.
-  Tensor source = {};
-  /// Finds the bytes zeroed. It may serve other constants of the source's type.
-  std::function<void(const Array &source, std::byte *)> write = nullptr;
+  /// Constants of the graph around the region. Without any, the bytes are zeros.
+  std::vector<Tensor> sources = {};
+  /// Finds the bytes zeroed. It may serve other constants of the sources' types.
+  std::function<void(const std::vector<Array> &sources, std::byte *)> write = nullptr;
+  /// If set, it gives the bytes that `write` needs beyond `bytes`.
+  std::function<int64_t(const std::vector<Array> &sources)> more_bytes = nullptr;
 };
 
 /// Bytes that one launch of a region hands to the next.
@@ -57,14 +59,21 @@ struct Region {
   std::optional<Node> core;
 };
 
+/// The `decode` that `x` is a view of, if any.
+std::optional<ops::Decode> decoding_of(const Tensor &x);
+
 /// What a launch must know of a kernel; see plan.fbs.
 struct KernelParts {
+  /// Given: see `CompileOptions`.
+  bool quantizes_activations = false;
   std::vector<KernelBuffer> buffers;
   std::vector<Fault> faults;
   Dim tiles;
   Dim cycles;
   Dim scratch_bytes;
   int memos = 0;
+  /// The memo whose bits serve `once`, and how many do.
+  int once_memo = -1, once_bits = 0;
   int weights = -1;
   int64_t weight_parts = 1;
 };
@@ -94,12 +103,16 @@ public:
   Pointer add_scratch(const Dim &elements, DType dtype);
   /// Notes `key`, which is not negative, and gives what this thread last noted here, or -1.
   Value exchange_memo(const Value &key);
+  /// Emits `body`, which each thread runs the first time that it gets here in a launch.
+  void once(const std::function<void()> &body);
   /// Fails the run where any lane of `is_bad` holds, naming that lane's `value`.
   void fail_where(const Value &is_bad, const Value &value, Fault fault);
 
   /// Emits the loop over the tiles that one call is given. `cost` is the rough number of cycles.
   void for_each_tile(const Dim &count, const Dim &cost,
                      const std::function<void(const Value &)> &body);
+
+  bool quantizes_activations() const { return parts_.quantizes_activations; }
 
   Code &code;
   const Target &target;
@@ -111,6 +124,7 @@ private:
     Shape strides;
   };
 
+  int add_memo();
   Access access(const Tensor &outer, const StridedView &view);
 
   KernelParts &parts_;

@@ -181,9 +181,15 @@ private:
 
 } // namespace
 
-std::vector<Piece> pieces_of(const Region &region) {
+std::vector<Piece> pieces_of(const Region &region, bool in_place) {
   if (!region.core) return {{region.computed, region.store}};
   if (auto deposit = region.core->as<ops::Deposit>()) return {{deposit->x, region.store}};
+  if (auto op = region.core->as<ops::Overwrite>()) {
+    std::vector<Piece> pieces;
+    if (!in_place) pieces.push_back({op->x, region.store});
+    if (element_count(op->update.shape()) != 0) pieces.push_back({op->update, region.store.window(op->starts, op->update.shape())});
+    return pieces;
+  }
   auto concatenation = region.core->as<ops::Concatenate>();
   std::vector<Piece> pieces =
       concatenation ? concatenated_pieces(*concatenation, region.store)

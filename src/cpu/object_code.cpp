@@ -58,9 +58,11 @@ std::string emit_object(llvm::Module &module, const Target &target) {
   char *reason = nullptr;
   if (LLVMGetTargetFromTriple(triple, &back_end, &reason))
     fail("LLVM lacks the back end for ", triple, ": ", owned(reason, LLVMDisposeMessage).get());
+  std::string features = target.is_arm() ? "+neon" : "";
+  if (!target.extension.empty()) features += (features.empty() ? "+" : ",+") + target.extension;
   auto machine =
       owned(LLVMCreateTargetMachine(back_end, triple, target.llvm_cpu.c_str(),
-                                    target.is_arm() ? "+neon" : "", LLVMCodeGenLevelDefault,
+                                    features.c_str(), LLVMCodeGenLevelDefault,
                                     LLVMRelocPIC, LLVMCodeModelSmall),
             LLVMDisposeTargetMachine);
   LLVMModuleRef handle = llvm::wrap(&module);

@@ -1,5 +1,6 @@
 #include "cpu/pointwise.h"
 
+#include "base/element.h"
 #include "base/message.h"
 #include "cpu/vector_math.h"
 
@@ -59,6 +60,17 @@ Value shifted(const Site &s) {
   return !is_left && is_signed_integer(moved.dtype) ? moved : choose(fits, moved, 0);
 }
 
+Value rounded_within(const Site &s) {
+  auto op = ops::RoundTo::read(s.node.args());
+  Value held = lesser(greater_of(s.x[0], op.low), op.high);
+  if (is_float(op.dtype)) return apply(Builtin::rint, held) + (op.offset == 0 ? -0.0 : static_cast<double>(op.offset));
+  Value whole = nearest_integer(held) + op.offset;
+  // These limits change nothing, but let LLVM narrow by packing.
+  if (auto [lowest, highest] = value_range(op.dtype); dtype_size(op.dtype) < 4 && !s.kernel.target.has_mask_registers())
+    whole = lesser(greater_of(whole, static_cast<int64_t>(lowest)), static_cast<int64_t>(highest));
+  return convert(whole, op.dtype);
+}
+
 struct Emitter {
   const OpDef &def;
   int cost;
@@ -106,6 +118,7 @@ const Emitter &emitter_for(const Node &node) {
       {LessEqual::def, 1, [](S s) { return s.x[0] <= s.x[1]; }},
       {Where::def, 1, [](S s) { return choose(s.x[0], s.x[1], s.x[2]); }},
       {Astype::def, 4, [](S s) { return convert(s.x[0], s.node.result().dtype()); }},
+      {RoundTo::def, 3, rounded_within},
       {BitCast::def, 1, [](S s) { return bit_cast(s.x[0], s.node.result().dtype()); }},
   };
   for (const Emitter &emitter : emitters)
@@ -119,6 +132,9 @@ Value emit_pointwise(Kernel &kernel, const Node &node, const Values &operands, c
   return emitter_for(node).emit({kernel, node, operands, mask});
 }
 
-int pointwise_cost(const Node &node) { return emitter_for(node).cost; }
+int pointwise_cost(const Node &node) {
+  bool widens_integers = node.is<ops::Astype>() && is_integer(node.operands()[0].dtype()) && node.result().dtype() == DType::float32;
+  return widens_integers ? 1 : emitter_for(node).cost;
+}
 
 } // namespace sartor::cpu

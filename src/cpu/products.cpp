@@ -24,7 +24,7 @@ Contraction matmul_contraction(Kernel &kernel, const ops::BatchMatmul &op, bool 
     view.shape.erase(view.shape.begin() + batch_rank - 1);
     view.strides.erase(view.strides.begin() + batch_rank - 1);
   }
-  return {shape, batch_rank, data, depth, depth_step, {}, 1, {op.x2, view, batch_rank}};
+  return {shape, batch_rank, data, depth, depth_step, {}, 1, {op.x2, view, batch_rank}, op.x1.dtype()};
 }
 
 Contraction convolution_contraction(Kernel &kernel, const Node &node, bool rows_on_one_axis) {
@@ -49,16 +49,20 @@ Contraction convolution_contraction(Kernel &kernel, const Node &node, bool rows_
           depth_step,
           taps,
           op.groups,
-          convolution_weights(kernel.region, op)};
+          convolution_weights(kernel.region, op), op.x.dtype()};
 }
 
 } // namespace
 
 Contraction contraction_of(Kernel &kernel, bool rows_on_one_axis) {
   const Node &anchor = kernel.region.anchor();
-  if (auto op = anchor.as<ops::BatchMatmul>())
-    return matmul_contraction(kernel, *op, rows_on_one_axis);
-  return convolution_contraction(kernel, anchor, rows_on_one_axis);
+  auto op = anchor.as<ops::BatchMatmul>();
+  Contraction c = op ? matmul_contraction(kernel, *op, rows_on_one_axis)
+                     : convolution_contraction(kernel, anchor, rows_on_one_axis);
+  c.pack = dtype_size(c.sum_type) / dtype_size(c.data.base.dtype);
+  c.depth = c.depth / c.pack;
+  c.depth_step = c.depth_step * c.pack;
+  return c;
 }
 
 } // namespace sartor::cpu

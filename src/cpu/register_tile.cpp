@@ -24,30 +24,39 @@ double step_cost(int64_t height, int64_t vectors) {
          static_cast<double>(height);
 }
 
-void add_step(Values &sums, const TileOperands &operands, const Value &step) {
-  int lanes = sums[0].lanes;
+void add_numbered_step(Values &sums, const TileOperands &operands, const Value &step) {
   Values columns = load_vectors(operands.weights + step * operands.weight_step,
-                                std::ssize(sums) / std::ssize(operands.rows), lanes);
-  Value offset = step * step.code->size(operands.data_step);
-  auto sum = sums.begin();
-  for (const Pointer &row : operands.rows) {
-    Value element = splat((row + offset).load(), lanes);
-    for (const Value &column : columns) *sum = fma(element, column, *sum), ++sum;
-  }
+                                std::ssize(sums) / std::ssize(operands.rows), sums[0].lanes);
+  add_step(sums, operands.rows, step * step.code->size(operands.data_step), columns);
 }
 
 } // namespace
 
+void add_step(Values &sums, const std::vector<Pointer> &rows, const Value &offset, const Values &columns) {
+  DType dtype = sums[0].dtype;
+  auto sum = sums.begin();
+  for (const Pointer &row : rows) {
+    Value element = splat((row + offset).as(dtype).load(), sum->lanes);
+    for (const Value &column : columns) {
+      *sum = row.dtype == dtype          ? fma(element, column, *sum)
+             : row.dtype == DType::int16 ? add_pair_products(*sum, element, column)
+                                         : add_byte_products(*sum, element, column);
+      // Or LLVM gathers the products of all rows, and spills the sums to hold them.
+      if (row.dtype != dtype) finish_first({*sum});
+      ++sum;
+    }
+  }
+}
+
 TileShape TileShape::fitted(const Target &target, DType dtype, const Dim &rows,
-                            const Dim &columns) {
+                            const Dim &columns, const TileLimits &limits) {
   TileShape best{.lanes = target.lanes(dtype)};
   int64_t needed = columns.is_constant()
                        ? std::max<int64_t>(ceil_divide(columns.value(), best.lanes), 1)
                        : int64_t{most_vectors} * (most_vectors - 1);
   double least_cost = std::numeric_limits<double>::infinity();
-  for (int vectors = 1; vectors <= most_vectors; ++vectors) {
-    // Besides the accumulators: one row of weights, one broadcast, and one to spare.
-    int64_t height = std::min((target.vector_registers - vectors - 2) / vectors, most_height);
+  for (int vectors = 1; vectors <= limits.vectors; ++vectors) {
+    int64_t height = std::min((target.vector_registers - vectors - limits.spare_registers) / vectors, most_height);
     if (rows.is_constant()) height = std::clamp<int64_t>(rows.value(), 1, height);
     auto [panels, left] = std::div(needed, int64_t{vectors});
     for (int64_t narrow : {int64_t{0}, left}) {
@@ -87,7 +96,7 @@ Values add_products(const Values &sums, const TileOperands &operands, const Valu
       Value fetched = carried.back();
       carried.pop_back();
       for (int64_t i = 0; i < count; ++i) {
-        add_step(carried, operands, first + i);
+        add_numbered_step(carried, operands, first + i);
         if (count > 1) finish_first(carried);
         if (!prefetch.step_bytes || i % prefetch.interval != 0) continue;
         (prefetch.start + fetched).prefetch();
@@ -114,7 +123,7 @@ Values add_streamed_products(const Values &sums, const TileOperands &operands, i
   int64_t part = steps / streams;
   return code.loop(0, part, 1, sums, [&](const Value &first, const Values &outer) {
     return code.loop(first, first + steps, part, outer, [&](const Value &step, Values carried) {
-      add_step(carried, operands, step);
+      add_numbered_step(carried, operands, step);
       return carried;
     });
   });

@@ -9,10 +9,16 @@ namespace sartor::cpu {
 /// Steps of the depth in each turn of a common tile's innermost loop.
 constexpr int depth_unroll = 4;
 
+struct TileLimits {
+  int64_t vectors = 4;
+  /// Besides the accumulators and one row of weights: a broadcast, and what a step needs.
+  int64_t spare_registers = 2;
+};
+
 /// `height` rows by `vectors` accumulators of `lanes` each.
 struct TileShape {
   /// Trades loads for each multiply against the columns that the last panel wastes.
-  static TileShape fitted(const Target &target, DType dtype, const Dim &rows, const Dim &columns);
+  static TileShape fitted(const Target &target, DType dtype, const Dim &rows, const Dim &columns, const TileLimits &limits = {});
 
   int64_t width() const { return int64_t{vectors} * lanes; }
 
@@ -40,7 +46,8 @@ struct Prefetch {
 };
 
 struct TileOperands {
-  /// Where each row's data starts, and the elements from one step of the depth to the next.
+  /// Where each row's data starts, and the elements from one step of the depth to the next. Where
+  /// the data is narrower than the sums, a step takes as many elements as fill one of those.
   std::vector<Pointer> rows;
   Dim data_step;
   Pointer weights;
@@ -50,6 +57,8 @@ struct TileOperands {
   std::function<void(const Value &)> on_turn = nullptr;
 };
 
+/// Adds the products of one step of each row, at `offset`, with some vectors of weights.
+void add_step(Values &sums, const std::vector<Pointer> &rows, const Value &offset, const Values &columns);
 /// Adds the products of `steps` steps to `sums`, which holds the vectors of each row in turn.
 Values add_products(const Values &sums, const TileOperands &operands, const Value &steps,
                     int unroll);

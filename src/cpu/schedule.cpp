@@ -28,6 +28,18 @@ public:
     }
   }
 
+  void bind_updates(const Block &body, const Updates &updates) {
+    if (updates.empty()) return;
+    plan_.features.emplace_back(updates_feature);
+    for (const Node &node : body.nodes()) {
+      auto update = updates.find(node.id());
+      if (update == updates.end()) continue;
+      int buffer = output_buffers_.at(update->second.id());
+      buffers_.bind(node.result(), buffer);
+      plan_.outputs[plan_.buffers[buffer]->position]->updates = true;
+    }
+  }
+
   void add_block(const Block &block, Steps &steps) {
     for (const Node &node : block.nodes()) {
       if (node.is<ops::Stitched>())
@@ -192,10 +204,11 @@ private:
 
 } // namespace
 
-void schedule(const Graph &graph, plan::PlanT &plan, SizeTable &sizes, BufferTable &buffers,
+void schedule(const Graph &graph, const Updates &updates, plan::PlanT &plan, SizeTable &sizes, BufferTable &buffers,
               const StitchedLowering &lower_stitched) {
   Scheduler scheduler(plan, sizes, buffers, lower_stitched);
   scheduler.bind_ports(body_of(graph));
+  scheduler.bind_updates(body_of(graph), updates);
   scheduler.add_block(body_of(graph), plan.steps);
   buffers.add_releases();
 }

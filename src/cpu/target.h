@@ -21,6 +21,9 @@ struct Target {
   int64_t weight_streams;
   /// With narrow vectors a tile's turns are short, and the next rows would evict those in use.
   bool prefetches_rows;
+  /// The instructions for exact 8-bit dot products, as LLVM and `machine_has` name them, if it has
+  /// some. Only a plan that uses them needs them.
+  std::string extension = {};
 
   /// Narrow types take as many lanes as float32, since they mostly meet it.
   int lanes(DType dtype) const {
@@ -30,6 +33,12 @@ struct Target {
   bool has_whole_vectors() const { return has_mask_registers() || vector_bytes <= 32; }
   bool has_mask_registers() const { return feature == "avx512"; }
   bool is_arm() const { return feature == "neon"; }
+  /// Whether one step of a product can take four bytes, and which type of data those are.
+  bool multiplies_bytes() const { return !is_arm() || !extension.empty(); }
+  DType bytes() const { return is_arm() ? DType::int8 : DType::uint8; }
+  /// Whether that step holds the sum of two products in 16 bits.
+  bool saturates() const { return extension.empty(); }
+  bool runs_here() const;
 };
 
 /// "native" is the widest that this machine runs.

@@ -126,7 +126,7 @@ Weights convolution_weights(const Region &region, const ops::Convolve &op) {
 bool can_pack_ahead(const Region &region, const Weights &weights) {
   auto constant = match<ops::Constant>(region.resolve(weights.tensor).first);
   const StridedView &view = weights.view;
-  return constant && to_static(joined(view.shape, view.strides, Shape{view.offset})) &&
+  return constant && view.is_static() &&
          element_count(view.shape).value() <= constant->value.size();
 }
 
@@ -140,8 +140,8 @@ Pointer pack_constant(Kernel &kernel, const Weights &weights, int64_t panel_widt
                : size == 2 ? write_panels<2>
                            : write_panels<1>;
   return kernel.add_constant(
-      {elements.value() * size, source,
-       [=](const Array &array, std::byte *target) { write(array, weights, panel_width, target); }},
+      {elements.value() * size, {source},
+       [=](const std::vector<Array> &arrays, std::byte *target) { write(arrays[0], weights, panel_width, target); }},
       source.dtype());
 }
 

@@ -17,9 +17,13 @@ constexpr DType dtype = DType::float32;
 constexpr int taps = WinogradTransforms::taps;
 constexpr int64_t least_prefetch_distance = 16384;
 
-/// From [1, 3, 3, channels, filters] to [panels, point, point, channels, width], in float64.
+/// From [1, 3, 3, channels, filters] to [panels, point, point, steps, width, channels of a step],
+/// in float64.
+template <typename Given, typename Transformed>
 void write_transformed(const Array &source, const StridedView &view,
-                       const WinogradTransforms &transforms, int64_t width, float *target) {
+                       const WinogradTransforms &transforms, int64_t width, std::byte *bytes) {
+  constexpr int64_t pack = sizeof(float) / sizeof(Transformed);
+  auto *target = reinterpret_cast<Transformed *>(bytes);
   Ints strides = evaluate(view.strides, {});
   int64_t channels = view.shape[3].value();
   int64_t filters = view.shape[4].value();
@@ -37,17 +41,18 @@ void write_transformed(const Array &source, const StridedView &view,
     for (int64_t i = 0; i < count; ++i)
       for (int64_t tap = 0; tap < int64_t{taps} * taps; ++tap) {
         int64_t place = corner + i * strides[4] + tap / taps * strides[1] + tap % taps * strides[2];
-        float weight = 0;
-        std::memcpy(&weight, source.bytes() + place * sizeof(float), sizeof(float));
+        Given weight = 0;
+        std::memcpy(&weight, source.bytes() + place * sizeof(Given), sizeof(Given));
         given[tap * width + i] = weight;
       }
-    float *next = target + (index[0] * points * points * channels + index[1]) * width;
+    int64_t within = index[1] % pack;
+    Transformed *next = target + (index[0] * points * points * channels + index[1] - within) * width + within;
     for (const auto &row_factors : factors) {
       for (int64_t i = 0; i < taps * width; ++i)
         half[i] = mix(row_factors, &given[i], taps * width);
       for (const auto &column_factors : factors) {
         for (int64_t i = 0; i < count; ++i)
-          next[i] = static_cast<float>(mix(column_factors, &half[i], width));
+          next[i * pack] = static_cast<Transformed>(mix(column_factors, &half[i], width));
         next += channels * width;
       }
     }
@@ -57,20 +62,20 @@ void write_transformed(const Array &source, const StridedView &view,
 class WinogradGenerator {
 public:
   WinogradGenerator(Kernel &kernel, const WinogradPlan &plan)
-      : kernel_(kernel), code_(kernel.code), plan_(plan), transforms_(plan.outputs),
+      : kernel_(kernel), code_(kernel.code), plan_(plan), sum_type_(kernel.region.anchor().result().dtype()), transforms_(plan.outputs, is_integer(sum_type_)),
         side_(transforms_.points()), points_(side_ * side_),
         op_(ops::Convolve::read(kernel.region.anchor().args())), data_(kernel.read(op_.x)),
-        epilogue_(kernel), lanes_(plan.tile.lanes), width_(plan.tile.width()),
+        epilogue_(kernel), pack_(is_integer(sum_type_) ? 2 : 1), lanes_(plan.tile.lanes), data_lanes_(lanes_ * pack_), width_(plan.tile.width()),
         channels_(op_.weights.dim(1).value()), filters_(op_.weights.dim(0).value()),
         panels_(ceil_divide(filters_, width_)), depth_(round_up(channels_, lanes_)),
         // The spare vector keeps patches from sharing their sets of the cache.
-        input_step_(points_ * depth_ + lanes_), product_step_(points_ * width_ + lanes_) {
+        input_step_(points_ * depth_ + data_lanes_), product_step_(points_ * width_ + lanes_) {
     weights_ = plan.has_constant_weights ? constant_weights()
                                          : kernel.add_handover(panels_ * panel_size(), dtype);
-    zeros_ = kernel.add_constant({depth_ * dtype_size(dtype)}, dtype);
+    zeros_ = kernel.add_constant({depth_ * dtype_size(data_.base.dtype)}, data_.base.dtype);
     Dim most_patches = ceil_divide(plan.patches, plan.blocks);
-    inputs_ = kernel.add_scratch(most_patches * input_step_, dtype);
-    products_ = kernel.add_scratch(most_patches * product_step_, dtype);
+    inputs_ = kernel.add_scratch(most_patches * input_step_, data_.base.dtype);
+    products_ = kernel.add_scratch(most_patches * product_step_, sum_type_);
   }
 
   void generate() {
@@ -102,17 +107,18 @@ private:
     Value image, y, x;
   };
 
-  int64_t panel_size() const { return points_ * channels_ * width_; }
+  int64_t steps() const { return channels_ / pack_; }
+  int64_t panel_size() const { return points_ * steps() * width_; }
 
   Pointer constant_weights() {
     StridedView view = convolution_weights(kernel_.region, op_).view;
-    auto write = [view, transforms = transforms_, width = width_](const Array &source,
-                                                                  std::byte *target) {
-      write_transformed(source, view, transforms, width, reinterpret_cast<float *>(target));
+    auto transform = pack_ == 1 ? write_transformed<float, float> : write_transformed<int8_t, int16_t>;
+    auto write = [=, transforms = transforms_, width = width_](const std::vector<Array> &sources, std::byte *target) {
+      transform(sources[0], view, transforms, width, target);
     };
-    Pointer weights = kernel_.add_constant({panels_ * panel_size() * dtype_size(dtype),
-                                            kernel_.region.resolve(op_.weights).first, write},
-                                           dtype);
+    Pointer weights = kernel_.add_constant({panels_ * panel_size() * dtype_size(sum_type_),
+                                            {kernel_.region.resolve(op_.weights).first}, write},
+                                           sum_type_);
     kernel_.announce_weights(panels_);
     return weights;
   }
@@ -125,7 +131,7 @@ private:
 
   Values load_points(const Pointer &first, int64_t step) const {
     Values values;
-    for (int64_t i = 0; i < side_; ++i) values.push_back((first + i * step).load(lanes_));
+    for (int64_t i = 0; i < side_; ++i) values.push_back((first + i * step).load(first.dtype == sum_type_ ? lanes_ : data_lanes_));
     return values;
   }
 
@@ -141,17 +147,17 @@ private:
         pixels.push_back(
             choose(has_row & is_within(left + i, code_.size(op_.x.dim(2))), pixel, zeros_));
       }
-      for_each_vector(Span::whole(code_, {channels_, 3}), lanes_,
+      for_each_vector(Span::whole(code_, {channels_, 3}), data_lanes_,
                       [&](const Value &channel, const Lanes &lanes) {
                         Values data;
                         for (const Pointer &pixel : pixels)
-                          data.push_back((pixel + channel).load(lanes_, lanes.mask));
+                          data.push_back((pixel + channel).load(data_lanes_, lanes.mask));
                         store_rows(target + (row * (side_ * depth_) + channel),
                                    transforms_.of_data(data), 1, depth_);
                       });
     });
     int64_t row_step = side_ * depth_;
-    code_.loop(0, row_step, lanes_, [&](const Value &place) {
+    code_.loop(0, row_step, data_lanes_, [&](const Value &place) {
       store_rows(target + place, transforms_.of_data(load_points(target + place, row_step)), 1,
                  row_step);
     });
@@ -160,26 +166,26 @@ private:
   void multiply(const Value &count, const Pointer &panel, const Pointer &upcoming) {
     RowTiles tiles(count, {plan_.patches / plan_.blocks, ceil_divide(plan_.patches, plan_.blocks)},
                    plan_.tile.height);
-    int64_t matrix = channels_ * width_;
+    int64_t matrix = steps() * width_;
     int64_t ahead = std::min(ceil_divide(least_prefetch_distance, matrix), points_);
     code_.loop(0, points_, 1, [&](const Value &point) {
       Pointer later = choose(point < points_ - ahead, panel + ahead * matrix,
                              upcoming + (ahead - points_) * matrix);
       tiles.for_each([&](const RowTiles::Tile &tile) {
         TileOperands operands{{},
-                              1,
+                              pack_,
                               panel + point * matrix,
                               width_,
                               Prefetch::share(later + point * matrix, width_ * dtype_size(dtype),
-                                              code_.size(channels_), tile.number, tiles)};
+                                              code_.size(steps()), tile.number, tiles)};
         Pointer data = inputs_ + (tile.first_row * input_step_ + point * depth_);
         Pointer target = products_ + (tile.first_row * product_step_ + point * width_);
         tiles.at_height(tile.height, [&](int height) {
           operands.rows.clear();
           for (int i = 0; i < height; ++i) operands.rows.push_back(data + i * input_step_);
           Values sums(static_cast<size_t>(height) * plan_.tile.vectors,
-                      code_.number(0, dtype, lanes_));
-          sums = add_products(sums, operands, code_.size(channels_),
+                      code_.number(0, sum_type_, lanes_));
+          sums = add_products(sums, operands, code_.size(steps()),
                               tiles.is_known() ? depth_unroll : 1);
           store_rows(target, sums, plan_.tile.vectors, product_step_);
         });
@@ -204,7 +210,7 @@ private:
         Values results = transforms_.of_products(load_points(first, width_));
         for (int i = 0; i < plan_.outputs; ++i)
           code_.when(i < columns, [&] {
-            epilogue_.emit(start.at(2, corner.x + i).at(3, filter), lanes, results[i]);
+            epilogue_.emit(start.at(2, corner.x + i).at(3, filter), lanes, transforms_.unscaled(results[i]));
           });
       });
     });
@@ -213,12 +219,14 @@ private:
   Kernel &kernel_;
   Code &code_;
   const WinogradPlan &plan_;
+  DType sum_type_;
   WinogradTransforms transforms_;
   int64_t side_, points_;
   ops::Convolve op_;
   Access data_;
   Epilogue epilogue_;
-  int lanes_;
+  /// The channels that a lane of the products takes in one step.
+  int pack_, lanes_, data_lanes_;
   int64_t width_, channels_, filters_, panels_, depth_;
   /// From one patch to the next in scratch: [point, point, depth] and [point, point, width].
   int64_t input_step_, product_step_;

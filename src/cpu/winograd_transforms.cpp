@@ -5,6 +5,9 @@
 namespace sartor::cpu {
 namespace {
 
+// Of the last point's, which would take the weights beyond int16.
+constexpr int deferred_factor = 4;
+
 /// From the constant term up, in the square of the variable.
 using EvenPolynomial = std::vector<double>;
 
@@ -21,6 +24,10 @@ EvenPolynomial vanishing_at(const std::vector<double> &pairs, double skipped = 0
 
 Value add_scaled(const Value &total, const Value &x, double factor) {
   auto rounded = static_cast<float>(factor);
+  if (is_integer(x.dtype)) {
+    Value term = x * std::lround(std::abs(factor));
+    return !total ? (factor < 0 ? 0 - term : term) : factor < 0 ? total - term : total + term;
+  }
   if (!total) return rounded == 1 ? x : x * factor;
   return rounded == 1 ? total + x : rounded == -1 ? total - x : fma(x, factor, total);
 }
@@ -36,8 +43,8 @@ Value applied(const EvenPolynomial &polynomial, const Values &data, size_t first
 } // namespace
 
 // Points that are each other's inverses lose fewer digits than the usual 1 and 2.
-WinogradTransforms::WinogradTransforms(int outputs)
-    : pairs_(outputs == 2 ? std::vector{1.0}
+WinogradTransforms::WinogradTransforms(int outputs, bool on_integers)
+    : on_integers_(on_integers), pairs_(outputs == 2 ? std::vector{1.0} : on_integers ? std::vector{1.0, 2.0}
                           : std::vector{std::numbers::sqrt2, 1 / std::numbers::sqrt2}) {}
 
 Values WinogradTransforms::of_data(const Values &data) const {
@@ -55,7 +62,7 @@ Values WinogradTransforms::of_data(const Values &data) const {
 Values WinogradTransforms::of_products(const Values &products) const {
   Values results(outputs());
   results.front() = products.front();
-  results.back() = products.back();
+  results.back() = on_integers_ && outputs() == 4 ? products.back() * deferred_factor : products.back();
   for (size_t i = 0; i < pairs_.size(); ++i) {
     const Value *pair = &products[2 * i + 1];
     std::array parts{pair[0] + pair[1], pair[0] - pair[1]};
@@ -75,13 +82,19 @@ Value WinogradTransforms::of_weights(const Values &weights, int point) const {
 }
 
 std::array<double, WinogradTransforms::taps> WinogradTransforms::weight_factors(int point) const {
-  if (point == points() - 1) return {0, 0, 1};
+  double scale = !on_integers_ ? 1 : outputs() == 2 ? 2 : 24;
+  if (point == points() - 1) return {0, 0, on_integers_ && outputs() == 4 ? scale / deferred_factor : scale};
   std::vector<double> finite{0};
   for (double pair : pairs_) finite.insert(finite.end(), {pair, -pair});
   double x = finite[point];
-  double scale = 1;
   for (double other : finite) scale /= other == x ? 1 : x - other;
   return {scale, scale * x, scale * x * x};
+}
+
+Value WinogradTransforms::unscaled(const Value &result) const {
+  // The constant is 2 * 2, or 24 * 24 = 9 * 64.
+  constexpr int64_t inverse_of_nine = 0x38e38e39;
+  return !on_integers_ ? result : (outputs() == 2 ? result : result * inverse_of_nine) >> lost_bits();
 }
 
 } // namespace sartor::cpu

@@ -13,6 +13,9 @@ namespace sartor {
 /// Models write "to the end" as a huge bound, which no size reaches.
 constexpr int64_t unbounded_size = int64_t{1} << 62;
 
+/// The columns that one row of the table of a `decode` serves.
+constexpr int64_t table_columns = 16;
+
 /// Refuses the op where `requirement` cannot hold, and has each run check it where it may not.
 void require(const Requirement &requirement);
 /// Gives whichever of the two says more.

@@ -10,6 +10,8 @@ void decompose(const Graph &graph, const std::function<bool(const Node &)> &keep
 
 /// Folds constants, drops ops that do nothing, and merges equal ones. Does not change rounding.
 void simplify(const Graph &graph);
+/// The same, but it leaves a large constant in a smaller type that it is converted from.
+void simplify_without_expanding(const Graph &graph);
 
 /// Finds layer norm, softmax and log softmax where a model spells them out, and gives composites.
 void recognize(const Graph &graph);

@@ -8,7 +8,7 @@ namespace sartor {
 enum class Role : uint8_t {
   /// Stays outside: inputs, outputs, checks, constants and loops.
   outside,
-  /// Becomes the strides of a load or a store.
+  /// Becomes the strides of a load or a store. A `decode` is one that its product reads as codes.
   view,
   /// Gives each element from the matching elements of its operands, which it may compute itself.
   pointwise,
@@ -24,7 +24,7 @@ enum class Role : uint8_t {
 };
 
 inline Role role_of(const Node &node) {
-  if (node.def().traits.view) return Role::view;
+  if (node.def().traits.view || node.is<ops::Decode>()) return Role::view;
   if (node.def().traits.elementwise) return Role::pointwise;
   if (node.is<ops::Take>() || node.is<ops::Iota>() || node.is<ops::Sizes>()) return Role::lookup;
   if (node.is<ops::Reduce>() || node.is<ops::Softmax>() || node.is<ops::LogSoftmax>() ||
@@ -32,9 +32,14 @@ inline Role role_of(const Node &node) {
     return Role::streaming_anchor;
   if (node.is<ops::BatchMatmul>() || node.is<ops::Convolve>() || node.is<ops::Pool>())
     return Role::reusing_anchor;
-  if (node.is<ops::Concatenate>() || node.is<ops::PadConstant>() || node.is<ops::Deposit>())
+  if (node.is<ops::Concatenate>() || node.is<ops::PadConstant>() || node.is<ops::Deposit>() ||
+ node.is<ops::Overwrite>())
     return Role::assembly;
   return Role::outside;
+}
+
+inline bool is_product(const Node &node) {
+  return node.is<ops::BatchMatmul>() || node.is<ops::Convolve>();
 }
 
 inline bool is_anchor(Role role) {

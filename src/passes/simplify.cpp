@@ -39,6 +39,16 @@ Replacement simplify_arithmetic(const Node &node) {
   return {};
 }
 
+/// Scales, which a `dequantize` reads, are worked out all the same.
+bool expands_large_constant(const Node &node) {
+  constexpr int64_t few_elements = 4096;
+  auto op = node.as<ops::Astype>();
+  if (!op || !is_constant(op->x) || dtype_size(op->x.dtype()) >= dtype_size(op->dtype)) return false;
+  auto dequantizes = [](const Node &user) { return user.is<ops::Dequantize>(); };
+  return element_count(op->x.shape()).value() > few_elements &&
+         std::ranges::none_of(users_of(node.result()), dequantizes);
+}
+
 Replacement simplify_node(const Node &node) {
   if (auto check = node.as<ops::Check>()) {
     Requirement requirement{parse_relation(check->relation), check->a, check->b, check->rule};
@@ -54,6 +64,13 @@ Replacement simplify_node(const Node &node) {
 
 void simplify(const Graph &graph) {
   rewrite(graph, simplify_node);
+  remove_common_subexpressions(graph);
+}
+
+void simplify_without_expanding(const Graph &graph) {
+  rewrite(graph, [](const Node &node) {
+    return expands_large_constant(node) ? Replacement() : simplify_node(node);
+  });
   remove_common_subexpressions(graph);
 }
 

@@ -64,6 +64,7 @@ StridedView StridedView::window(const Shape &starts, const Shape &sizes) const {
 }
 
 std::optional<StridedView> apply_view(const Node &node, const StridedView &operand) {
+  if (node.is<ops::Decode>()) return operand;
   if (node.is<ops::Reshape>()) return reshaped(operand, node.result().shape());
   if (node.is<ops::BroadcastTo>()) return operand.broadcast(node.result().shape());
   if (auto op = node.as<ops::Transpose>()) return permuted(operand, permutation_of(*op));
@@ -86,6 +87,28 @@ std::optional<StridedView> undo_view(const Node &node, const StridedView &result
   if (auto op = node.as<ops::Transpose>())
     return permuted(result, inverse_permutation(permutation_of(*op)));
   return std::nullopt;
+}
+
+Viewed::Viewed(const Tensor &x) : source(x) {
+  for (std::optional<Node> node = producer_of(source); node && node->def().traits.view;
+       node = producer_of(source)) {
+    views.push_back(*node);
+    source = node->operands()[0];
+  }
+  std::ranges::reverse(views);
+}
+
+std::optional<StridedView> Viewed::strides() const {
+  std::optional<StridedView> view = StridedView::dense(source.shape());
+  for (const Node &node : views)
+    if (view) view = apply_view(node, *view);
+  return view;
+}
+
+Tensor Viewed::applied_to(Tensor other) const {
+  for (const Node &view : views)
+    other = build(view.graph(), view.def(), {{{other}}, view.args().attributes, {}})[0];
+  return other;
 }
 
 } // namespace sartor

@@ -44,7 +44,10 @@ bool Buffers::begin_run(std::span<const InputValue> inputs, OutputSink &sink) {
   for (int i : numbers_[Storage::Output]) is_complete = announce_output(i) && is_complete;
   if (!sink.wants_run(is_complete)) return false;
   for (int i : numbers_[Storage::Output])
-    if (slots_[i].destination) back_output(i);
+    if (port_of(i).updates())
+      begin_updating(i);
+    else if (slots_[i].destination)
+      back_output(i);
   for (int i : numbers_[Storage::Input]) {
     const InputValue &value = inputs[declared(i).position()];
     if (holds_list(i)) {
@@ -63,7 +66,7 @@ bool Buffers::begin_run(std::span<const InputValue> inputs, OutputSink &sink) {
 /// Gives whether it could be placed.
 bool Buffers::announce_output(int buffer) {
   if (holds_list(buffer)) return false;
-  if (port_of(buffer).overwrites()) return true;
+  if (port_of(buffer).overwrites() || port_of(buffer).updates()) return true;
   int64_t position = declared(buffer).position();
   RunVector<int64_t> shape;
   bool is_late = false;
@@ -90,6 +93,17 @@ void Buffers::place_output(int buffer) {
 void Buffers::begin_overwriting() {
   for (int i : numbers_[Storage::Output])
     if (port_of(i).overwrites()) allocate(i);
+}
+
+void Buffers::begin_updating(int buffer) {
+  Slot &slot = slots_[buffer];
+  slot.bytes = planned_bytes(buffer);
+  slot.destination = slot.address = sink_->update(declared(buffer).position());
+  if (guarded_side_) move_to_guarded_pages(buffer);
+}
+
+void Buffers::preserve(int buffer, int64_t offset, int64_t bytes) {
+  sink_->preserve({slots_[buffer].destination.value() + offset, static_cast<size_t>(bytes)});
 }
 
 void Buffers::back_output(int buffer) {

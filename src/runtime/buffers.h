@@ -27,6 +27,8 @@ public:
   void allocate(int buffer);
   void release(int buffer);
   void copy(int source, int target);
+  /// Before a part of an output that `updates` changes.
+  void preserve(int buffer, int64_t offset, int64_t bytes);
 
   std::byte *address(int buffer) const { return slots_[buffer].address; }
   bool holds_list(int buffer) const { return declared(buffer).holds_list(); }
@@ -56,6 +58,7 @@ private:
   void give_block(int buffer, int64_t bytes);
   bool announce_output(int buffer);
   void place_output(int buffer);
+  void begin_updating(int buffer);
   void back_output(int buffer);
   void move_to_guarded_pages(int buffer);
 

@@ -16,6 +16,10 @@ public:
   virtual std::byte *overwrite(int position, const ArrayView &unplaced) {
     return place(position, unplaced);
   }
+  /// For a variable of which the run changes parts: memory that holds its value.
+  virtual std::byte *update(int /*position*/) { return nullptr; }
+  /// Told before the run changes these bytes of such memory.
+  virtual void preserve(std::span<std::byte> /*bytes*/) {}
   /// For a list or an optional. The engine's `type` says which, where a model's own may not.
   virtual void give(int position, const List &list, const TensorType &type) = 0;
   /// Told before the first step of a tensor that is placed later. Sizes that depend on data are -1.

@@ -23,8 +23,9 @@ const plan::Plan &checked_plan(const Executable &executable) {
 std::vector<std::string> missing_features(const plan::Plan &plan) {
   std::vector<std::string> missing;
   for (const flatbuffers::String *feature : *plan.features())
-    if (feature->string_view() != ranks_feature && !machine_has(feature->string_view()))
-      missing.push_back(feature->str());
+    if (std::string_view name = feature->string_view();
+        name != ranks_feature && name != updates_feature && !machine_has(name))
+      missing.emplace_back(name);
   return missing;
 }
 

@@ -30,6 +30,8 @@ using LaunchObserver = std::function<void(const LaunchRecord &)>;
 
 /// The feature of plans that call the routine `sum_over_ranks`.
 constexpr std::string_view ranks_feature = "ranks";
+/// That of a plan that changes parts of variables in place.
+constexpr std::string_view updates_feature = "updates";
 
 /// What the plan needs that this machine or this runtime lacks, such as "avx512".
 std::vector<std::string> missing_features(const Executable &executable);

@@ -64,8 +64,8 @@ void Executor::run(std::span<const InputValue> inputs, const Symbols &symbols,
   if (!is_prepared_ || !sizes_.is_bound_to(symbols)) prepare(symbols);
   auto end_run = [](Buffers *buffers) { buffers->end_run(); };
   std::unique_ptr<Buffers, decltype(end_run)> scope(&buffers_, end_run);
-  if (!buffers_.begin_run(inputs, outputs)) return;
   pool_ = &loaded_.pool->get();
+  if (!buffers_.begin_run(inputs, outputs)) return;
   StandardFloatMode float_mode;
   execute(*plan_.steps());
   buffers_.hand_over_outputs();
@@ -108,6 +108,8 @@ void Executor::act(const plan::Step &step) {
   if (const plan::Check *requirement = step.action_as_Check()) return check(*requirement);
   if (const plan::Copy *copy = step.action_as_Copy())
     return buffers_.copy(copy->source(), copy->target());
+  if (const plan::Preserve *part = step.action_as_Preserve())
+    return preserve(*part, 0, sizes_[part->offset_size()]);
   if (const plan::Bind *symbols = step.action_as_Bind())
     return in_context(symbols->origin()->string_view(), [&] { bind(*symbols); });
   if (const plan::Routine *routine = step.action_as_Routine())
@@ -127,6 +129,13 @@ void Executor::check(const plan::Check &check) {
   int64_t b = sizes_[check.b_size()];
   if (!holds(static_cast<Relation>(check.relation()), a, b))
     fail(check.origin()->str(), ": ", fill_rule(check.rule()->str(), to_text(a), to_text(b)));
+}
+
+void Executor::preserve(const plan::Preserve &part, uint32_t axis, int64_t offset) {
+  if (axis == part.count_sizes()->size())
+    return buffers_.preserve(part.buffer(), offset, sizes_[part.run_size()]);
+  for (int64_t i = 0; i < sizes_[part.count_sizes()->Get(axis)]; ++i)
+    preserve(part, axis + 1, offset + i * sizes_[part.stride_sizes()->Get(axis)]);
 }
 
 void Executor::bind(const plan::Bind &bind) {

@@ -37,6 +37,7 @@ private:
   static const plan::Launch *next_with_weights(const Steps &steps, uint32_t position);
   bool is_true(int flag) const { return *buffers_.address(flag) != std::byte{0}; }
   void check(const plan::Check &check);
+  void preserve(const plan::Preserve &part, uint32_t axis, int64_t offset);
   void bind(const plan::Bind &bind);
   void call(const plan::Routine &routine);
   /// For each thread.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <fstream>
 #include <sched.h>
+#include <sys/auxv.h>
 #include <thread>
 
 namespace sartor {
@@ -69,8 +70,11 @@ int available_cpus() {
 bool machine_has(std::string_view feature) {
 #if defined(__x86_64__)
   if (feature == "avx2") return __builtin_cpu_supports("x86-64-v3");
+  if (feature == "avxvnni") return __builtin_cpu_supports("avxvnni");
+  if (feature == "avx512vnni") return __builtin_cpu_supports("avx512vnni");
   return feature == "avx512" && __builtin_cpu_supports("x86-64-v4");
 #else
+  if (feature == "dotprod") return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
   return feature == "neon";
 #endif
 }

@@ -3,6 +3,7 @@
 
 #include "base/message.h"
 #include "runtime/images.h"
+#include "runtime/undo_log.h"
 
 namespace sartor {
 namespace {
@@ -34,13 +35,20 @@ public:
 
   std::byte *place(int position, const ArrayView &unplaced) override {
     if (slots_[position] < visible_) return caller_.place(slots_[position], unplaced);
-    return variables_.spare(assigned.emplace_back(slots_[position] - visible_));
+    return variables_.spare(assigned_.emplace_back(slots_[position] - visible_));
   }
   std::byte *overwrite(int position, const ArrayView &unplaced) override {
     if (!overwriting_) overwriting_ = variables_.begin_overwriting();
     std::byte *own = variables_.unshared(slots_[position] - visible_);
     return own ? own : place(position, unplaced);
   }
+  std::byte *update(int position) override {
+    if (!overwriting_) overwriting_ = variables_.begin_overwriting();
+    size_t number = slots_[position] - visible_;
+    std::byte *own = variables_.unshared(number);
+    return own ? own : variables_.spare_copy(assigned_.emplace_back(number));
+  }
+  void preserve(std::span<std::byte> bytes) override { undo_log_.preserve(bytes); }
   void give(int position, const List &list, const TensorType &type) override {
     caller_.give(slots_[position], list, type);
   }
@@ -49,14 +57,20 @@ public:
   }
   bool wants_run(bool is_complete) override { return caller_.wants_run(is_complete); }
 
-  RunVector<size_t> assigned;
+  void commit() {
+    variables_.commit(assigned_);
+    undo_log_.forget();
+  }
 
 private:
   const std::vector<int> &slots_;
   int visible_;
   OutputSink &caller_;
   Variables &variables_;
+  RunVector<size_t> assigned_;
   std::optional<Variables::Overwriting> overwriting_;
+  /// It ends first, while readers still wait.
+  UndoLog undo_log_;
 };
 
 /// Makes arrays that the caller owns.
@@ -104,7 +118,7 @@ void ProgramState::run(Function &function, std::span<const NamedInput> inputs,
   std::shared_ptr<const Function::Wired> variant = function.variant_for(slots.values);
   Router router(variant->output_slots, std::ssize(function.signature.outputs), outputs, variables);
   variant->engine->run(variant->inputs_among(slots.values), router);
-  if (outputs.wants_run(true)) variables.commit(router.assigned);
+  if (outputs.wants_run(true)) router.commit();
 }
 
 NamedValues ProgramState::run(Function &function, const NamedValues &inputs) {

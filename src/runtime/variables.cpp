@@ -69,6 +69,13 @@ std::byte *Variables::spare(size_t number) {
   return Memory(memory).get();
 }
 
+std::byte *Variables::spare_copy(size_t number) {
+  ArrayView value = view(number, entries_[number].value);
+  std::byte *copy = spare(number);
+  std::copy_n(value.bytes(), value.byte_size(), copy);
+  return copy;
+}
+
 void Variables::commit(std::span<const size_t> numbers) {
   if (numbers.empty()) return;
   {

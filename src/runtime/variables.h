@@ -28,6 +28,8 @@ public:
   /// Held from `snapshot` to `commit` by a run that assigns.
   std::mutex &turn() { return turn_.get(); }
   std::byte *spare(size_t number);
+  /// The same, holding the variable's value.
+  std::byte *spare_copy(size_t number);
   /// While one lives, `snapshot` and `fork` wait.
   struct Overwriting {
     std::unique_lock<std::mutex> readers;

@@ -25,6 +25,8 @@ EXCEPTIONS = {
     ),
     "::test_ios17_invalid_indices": "it expects the words of Apple's errors, or undefined results",
 }
+# It counts the casts that the converter adds for float16.
+ONLY_FLOAT16 = "iOS15/test_image_resizing.py::TestResample::test_builder_to_backend_smoke"
 # Apple runs these tests in float16, to within 0.5, and many of their values are that coarse.
 FLOAT32_TOLERANCE = {"atol": 1e-2, "rtol": 2e-3}
 
@@ -64,7 +66,8 @@ def pytest_collection_modifyitems(items):
     for (name, precision), cases in groups.items():
         cases.sort(key=lambda case: zlib.crc32(case.name.encode()))
         # In float16 the tolerances are so wide that one case is enough.
-        for case in cases[: CASES_PER_TEST if precision == "fp32" else 1]:
+        counts = (0, CASES_PER_TEST) if name.endswith(ONLY_FLOAT16) else (CASES_PER_TEST, 1)
+        for case in cases[: counts[precision != "fp32"]]:
             for ending, reason in EXCEPTIONS.items():
                 if name.endswith(ending):
                     case.add_marker(pytest.mark.xfail(reason=reason))

@@ -36,10 +36,8 @@ def test_matches_pytorch(name, form, rounds, tolerance):
 @each_model
 @pytest.mark.parametrize("form", ["int8", "int4", "palettised", "pruned"])
 def test_compressed_weights_match_decompressed_ones(name, form):
-    def size(package):
-        return sum(file.stat().st_size for file in (FOLDER / name / package).rglob("*.bin"))
-
-    assert size(f"{form}.mlpackage") < 0.7 * size(f"{form}-decompressed.mlpackage")
+    specification = next((FOLDER / name / f"{form}.mlpackage").rglob("*.mlmodel"))
+    assert b"constexpr_" in specification.read_bytes()
     expected = outputs_of(name, f"{form}-decompressed")
     for actual, plain in zip(outputs_of(name, form), expected, strict=True):
         print(name, form, np.abs(actual - plain).max() / np.abs(plain).max())

@@ -1,6 +1,7 @@
 """Reads .sartor files by docs/formats.md alone."""
 
 import struct
+import subprocess
 
 import xxhash
 from flatbuffers import number_types
@@ -32,3 +33,14 @@ def first_image(package):
     executable = first_entry(first_entry(first_entry(root, 2), 4), 4)
     offset, size = struct.unpack_from("<2Q", index, executable.Pos + executable.Offset(6))
     return package[offset : offset + size]
+
+
+def disassembled(package, cpu):
+    """The code of the package at this path, as text."""
+    image, wrapped = package.with_suffix(".image"), package.with_suffix(".o")
+    image.write_bytes(first_image(package.read_bytes()))
+    is_arm = cpu.startswith("aarch64")
+    form = "elf64-littleaarch64" if is_arm else "elf64-x86-64"
+    subprocess.run(["llvm-objcopy-22", "-I", "binary", "-O", form, image, wrapped], check=True)
+    flags = ["-D", "-j.data", "--no-show-raw-insn", f"--triple={'aarch64' if is_arm else 'x86_64'}"]
+    return subprocess.check_output(["llvm-objdump-22", *flags, wrapped], text=True)

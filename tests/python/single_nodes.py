@@ -20,7 +20,7 @@ def floats(*values):
     return np.array(values, np.float32)
 
 
-def single_node(op, opset, operands, outputs=1, **attributes):
+def single_node(op, opset, operands, /, outputs=1, **attributes):
     """The model and its inputs. The first operand has symbolic sizes, None leaves one out, and the
     others are constants unless they are `Given`."""
     names = ["" if operand is None else f"x{i}" for i, operand in enumerate(operands)]

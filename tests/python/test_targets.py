@@ -2,11 +2,10 @@
 
 import math
 import re
-import subprocess
 
 import numpy as np
 import pytest
-from package_files import first_image
+from package_files import disassembled
 from small_models import MODELS
 from support import (
     NARROW_CPU,
@@ -22,7 +21,6 @@ from support import (
 
 import sartor
 
-TRIPLES = {"x86-64-v3": "x86_64", "x86-64-v4": "x86_64", "aarch64": "aarch64"}
 
 
 @pytest.mark.parametrize("cpu", ["native", NARROW_CPU, WIDE_CPU])
@@ -68,22 +66,11 @@ def test_neon_shuffles_and_functions_under_emulation(tmp_path):
     assert_close(run_emulated(tmp_path, inputs), run_onnxruntime(model, inputs)[0], 1e-5)
 
 
-def innermost_loops(image, cpu):
+def innermost_loops(package, cpu):
     """The instructions from each backward branch's target up to it, where no other branch is."""
-    wrapped = image.with_suffix(".o")
-    form = "elf64-littleaarch64" if cpu == "aarch64" else "elf64-x86-64"
-    subprocess.run(["llvm-objcopy-22", "-I", "binary", "-O", form, image, wrapped], check=True)
-    command = [
-        "llvm-objdump-22",
-        "-D",
-        "-j.data",
-        "--no-show-raw-insn",
-        f"--triple={TRIPLES[cpu]}",
-        wrapped,
-    ]
     block = []
     for address, text in re.findall(
-        r"^ *(\w+):\s+(.*)$", subprocess.check_output(command, text=True), re.M
+        r"^ *(\w+):\s+(.*)$", disassembled(package, cpu), re.M
     ):
         block.append((int(address, 16), text))
         if branch := re.match(r"(?:j\w+|b\.\w+|b|[ct]bn?z)\s.*0x(\w+) <", text):
@@ -92,11 +79,10 @@ def innermost_loops(image, cpu):
             block = []
 
 
-@pytest.mark.parametrize("cpu", TRIPLES)
+@pytest.mark.parametrize("cpu", ["x86-64-v3", "x86-64-v4", "aarch64"])
 @pytest.mark.parametrize("name", MODELS)
 def test_register_tiles_are_full_width_and_do_not_spill(name, cpu, tmp_path):
     compile_package(MODELS[name][0](), cpu, tmp_path)
-    (tmp_path / "image").write_bytes(first_image((tmp_path / "model.sartor").read_bytes()))
     multiply, spill = {
         "x86-64-v3": (r"vfmadd\w+ps.*ymm", r"ymm\d+, .*\(%r[sb]p\)"),
         "x86-64-v4": (r"vfmadd\w+ps.*zmm", r"zmm\d+, .*\(%r[sb]p\)"),
@@ -104,7 +90,7 @@ def test_register_tiles_are_full_width_and_do_not_spill(name, cpu, tmp_path):
     }[cpu]
     tiles = [
         loop
-        for loop in innermost_loops(tmp_path / "image", cpu)
+        for loop in innermost_loops(tmp_path / "model.sartor", cpu)
         if sum(bool(re.match(multiply, line)) for line in loop) >= 18
     ]
     assert tiles

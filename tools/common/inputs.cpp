@@ -1,12 +1,10 @@
 // From a command's arguments to a program and its inputs.
 #include "common/commands.h"
 
-#include "base/element.h"
 #include "base/message.h"
+#include "base/random_array.h"
 #include "runtime/images.h"
 #include "runtime/program_state.h"
-
-#include <random>
 
 namespace sartor::cli {
 namespace {
@@ -56,20 +54,6 @@ NamedArrays read_file(const FileArgument &file, const std::vector<Port> &ports,
   return arrays;
 }
 
-/// Integers are 0 or 1, which are valid as indices and as masks.
-Array random_array(DType dtype, const Ints &shape, std::mt19937_64 &generator) {
-  Array array = Array::empty(dtype, shape);
-  std::normal_distribution<double> normal;
-  Array parts =
-      is_complex(dtype) ? Array::view(DType::float32, {2 * array.size()}, array.bytes()) : array;
-  for (int64_t i = 0; i < parts.size(); ++i) {
-    double value =
-        is_float(parts.dtype()) ? normal(generator) : static_cast<double>(generator() % 2);
-    set_element(parts, i, dtype == DType::float8_e8m0fnu ? std::abs(value) : value);
-  }
-  return array;
-}
-
 /// Undoes `flattened`. A list of which no tensor is given is empty.
 NamedValues with_lists(const NamedArrays &arrays, const std::vector<Port> &ports) {
   NamedValues values(arrays.begin(), arrays.end());
@@ -83,13 +67,6 @@ NamedValues with_lists(const NamedArrays &arrays, const std::vector<Port> &ports
     if (!list.empty() || !port.type.is_optional()) values.emplace_back(port.name, list);
   }
   return values;
-}
-
-/// A symbol that nothing else decides has the size that the model expects, or else 1.
-void choose_sizes(const Port &port, const Ints &usual, Bindings &bindings) {
-  for (size_t axis = 0; axis < port.type.shape.size(); ++axis)
-    if (const Dim &size = port.type.shape[axis]; !size.is_constant())
-      bindings.try_emplace(size.symbol(), axis < usual.size() ? usual[axis] : 1);
 }
 
 } // namespace
@@ -110,16 +87,18 @@ NamedValues read_inputs(const std::vector<Port> &ports, const RunArguments &argu
   return with_lists(read_arguments(arguments.inputs, ports, arguments.other_files), ports);
 }
 
+std::vector<Port> file_ports(std::vector<Port> ports, const std::function<PortDetails(const std::string &)> &details) {
+  for (Port &port : ports)
+    if (!details(port.name).image.empty()) port.type = {DType::uint8, {}, Container::tensor, RankKind::free};
+  return ports;
+}
+
 NamedValues gather_inputs(const Program &program, const RunArguments &arguments) {
   const std::vector<Port> &needed = program.inputs(arguments.function);
   std::vector<Port> ports = joined(needed, program.default_inputs(arguments.function));
   const Signature &signature = ProgramState::of(program).function(arguments.function).signature;
-  // An image may come in another type and shape than its port's.
-  std::vector<Port> file_ports = ports;
-  for (Port &port : file_ports)
-    if (!program.details(port.name, arguments.function).image.empty())
-      port.type = {DType::uint8, {}, Container::tensor, RankKind::free};
-  NamedValues inputs = with_planar_images(read_inputs(file_ports, arguments), signature);
+  auto details = [&](const std::string &name) { return program.details(name, arguments.function); };
+  NamedValues inputs = with_planar_images(read_inputs(file_ports(ports, details), arguments), signature);
   Bindings bindings = checked_sizes(arguments.dims, ports);
   if (!arguments.random && bindings.empty()) return inputs;
   for (const auto &[name, value] : inputs) bind_input(find_input(ports, name), value, bindings);
@@ -130,7 +109,7 @@ NamedValues gather_inputs(const Program &program, const RunArguments &arguments)
     if (!port.type.is_ranked())
       fail("input ", quote(port.name), ": expected a file for ", port.type,
            ", which has no rank to make up, got none");
-    choose_sizes(port, program.details(port.name, arguments.function).usual_shape, bindings);
+    choose_sizes(port.type.shape, program.details(port.name, arguments.function).usual_shape, bindings);
     inputs.emplace_back(
         port.name, random_array(port.type.dtype, evaluate(port.type.shape, bindings), generator));
   }

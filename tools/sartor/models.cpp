@@ -27,7 +27,7 @@ Program compile_model(const Graph &graph, const ModelArguments &arguments,
                       const LaunchObserver &observer = nullptr) {
   CompileOptions options = arguments.options;
   options.threads = arguments.threads;
-  options.dims = arguments.dims;
+  options.dims = open_dims(arguments);
   options.constants = read_constants(graph, arguments);
   return in_context(arguments.model, [&] { return compile(graph, options, observer); });
 }
@@ -38,6 +38,8 @@ Program open_package(const ModelArguments &arguments, const LaunchObserver &obse
                                 {!arguments.fetch.empty(), "--fetch"},
                                 {options.optimize != 1, "--optimize"},
                                 {!options.winograd, "--no-winograd"},
+{options.quantize_activations, "--quantize-activations"},
+{!arguments.states.empty(), "--state"},
                                 {arguments.import.round_float16, "--round-float16"},
                                 {options.device != "cpu", "--device"}})
     if (is_given)
@@ -56,17 +58,27 @@ bool is_package(const std::string &path) {
   return file_kind(map_model(path).view) == FileKind::package;
 }
 
+} // namespace
+
 void expect_other_file(const ModelArguments &arguments) {
   std::error_code absent;
   if (fs::equivalent(arguments.model, arguments.output, absent))
     fail("expected an output that is not the model itself, got ", arguments.output);
 }
 
-} // namespace
-
 Graph load_model(const ModelArguments &arguments) {
-  return load(arguments.model, {}, arguments.import);
+  Graph graph = load(arguments.model, {}, arguments.import);
+  if (arguments.states.empty()) return graph;
+  std::map<std::string, std::string> outputs;
+  for (const std::string &state : arguments.states) {
+    size_t split = state.find('=');
+    if (split == std::string::npos || !outputs.emplace(state.substr(0, split), state.substr(split + 1)).second)
+      fail("expected INPUT=OUTPUT for --state, with each input once, got ", quote(state));
+  }
+  return in_context(arguments.model, [&] { return bind_state(graph, outputs, {arguments.state_capacity, arguments.dims}); });
 }
+
+Bindings open_dims(const ModelArguments &arguments) { return arguments.states.empty() ? arguments.dims : Bindings(); }
 
 void run_command(const ModelArguments &arguments) {
   if (is_package(arguments.model)) return run_program(open_package(arguments, nullptr), arguments);
@@ -111,7 +123,7 @@ void compile_command(const ModelArguments &arguments) {
 }
 
 ExportOptions export_options(const Graph &graph, const ModelArguments &arguments) {
-  ExportOptions options{.dims = arguments.dims,
+  ExportOptions options{.dims = open_dims(arguments),
                         .constants = read_constants(graph, arguments),
                         .target = arguments.target};
   if (!arguments.variables.empty()) options.variables = load_arrays(arguments.variables);

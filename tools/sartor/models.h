@@ -4,6 +4,7 @@
 #include "common/commands.h"
 #include "sartor/compile.h"
 #include "sartor/export.h"
+#include "sartor/state.h"
 
 namespace sartor::cli {
 
@@ -13,7 +14,10 @@ struct ModelArguments : RunArguments {
   /// Those that have no other field here.
   CompileOptions options;
   ImportOptions import;
-  std::vector<std::string> fetch;
+  /// INPUT=OUTPUT.
+  std::vector<std::string> states;
+  int64_t state_capacity = StateOptions().capacity;
+  std::vector<std::string> fetch, calibration;
   /// For `export`, `check` and `partition`.
   TargetOptions target;
   std::string format, variables;
@@ -28,7 +32,11 @@ void export_command(const ModelArguments &arguments);
 /// Fails where there are violations, after it has listed them.
 void check_command(const ModelArguments &arguments);
 void partition_command(const ModelArguments &arguments);
+void quantize_command(const ModelArguments &arguments);
 
+/// Those of `--dim` that `load_model` has left open.
+Bindings open_dims(const ModelArguments &arguments);
+void expect_other_file(const ModelArguments &arguments);
 ExportOptions export_options(const Graph &graph, const ModelArguments &arguments);
 
 } // namespace sartor::cli

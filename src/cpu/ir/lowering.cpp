@@ -25,7 +25,10 @@
 namespace sartor::cpu {
 namespace {
 
-std::string compile_kernel(mlir::ModuleOp module, const Target &target) {
+std::string compile_kernel(const Code &code, Target target) {
+  // Or LLVM might use it in a plan that does not ask for it.
+  if (!code.uses_extension) target.extension.clear();
+  mlir::ModuleOp module = *code.state->module;
   mlir::MLIRContext *context = module.getContext();
   mlir::LLVMTypeConverter types(context);
   mlir::RewritePatternSet patterns(context);
@@ -63,7 +66,7 @@ std::vector<std::string> compile_kernels(const std::vector<std::unique_ptr<Code>
   std::atomic<size_t> next = 0;
   auto work = [&] {
     for (size_t i = next++; i < kernels.size(); i = next++)
-      objects[i] = compile_kernel(*kernels[i]->state->module, target);
+      objects[i] = compile_kernel(*kernels[i], target);
   };
   std::vector<std::future<void>> helpers;
   while (std::ssize(helpers) + 1 < std::min<int64_t>(threads, std::ssize(kernels)))

@@ -242,4 +242,32 @@ Tensor Rescale::decompose() const {
   return reshape(saturate_cast(right_shift(total, distance) + output_zero_point, dtype), x.shape());
 }
 
+TensorType Decode::infer() const { return {dtype, codes.shape()}; }
+
+Tensor Decode::decompose() const {
+  Dim columns = codes.dim(-1), rows = element_count(sublist(codes.shape(), 0, codes.rank() - 1));
+  if (table) {
+    Tensor groups = truncate_divide(iota(graph_of(codes), columns), table_columns);
+    Tensor starts = minimum(groups, table.dim(0) - 1) * table.dim(1);
+    return take(reshape(table, {-1}), astype(codes, DType::int64) + starts, 0);
+  }
+  auto by_blocks = [&](const Tensor &x, const Tensor &parameter, auto combine) {
+    if (!parameter) return x;
+    Tensor values = astype(parameter, dtype);
+    if (values.rank() == 0) return combine(x, values);
+    Tensor blocks = reshape(x, {values.dim(0), rows / values.dim(0), columns});
+    return reshape(combine(blocks, expand_dims(values, 1)), x.shape());
+  };
+  Tensor steps = by_blocks(astype(codes, dtype), zero_point, std::minus());
+  Tensor y = by_blocks(steps, scale, std::multiplies());
+  return as_float16 ? astype(astype(y, DType::float16), dtype) : y;
+}
+
+TensorType RoundTo::infer() const { return {dtype, x.shape()}; }
+
+Tensor RoundTo::decompose() const {
+  Tensor raised = where(less(low, x), x, low);
+  return astype(rint(minimum(raised, high)) + offset, dtype);
+}
+
 } // namespace sartor::ops

@@ -78,3 +78,24 @@ def Rescale : GraphOp<"rescale", [Composite]> {
                    Default<Int, "0">:$input_zero_point, Default<Int, "0">:$output_zero_point,
                    Default<Flag, "false">:$double_round);
 }
+
+// Only the CPU's passes build these two; see passes/integer_products.cpp and compressed_weights.cpp.
+
+def Decode : GraphOp<"decode", [Internal, Composite]> {
+  let summary = "An operand of a product that its kernel reads as codes: (codes - zero_point) * scale.";
+  let description = [{
+    Its rows are all axes but the last. `scale` and `zero_point` are scalars, or have a row for each
+    block of rows. With a `table`, a code picks an entry; each row of that serves 16 columns, or the
+    only one all. `as_float16` rounds the result to that type. For integer weights, `sum_bits` hold
+    any column's product with 8-bit data, and its sign.
+  }];
+  let arguments = (ins Mixed:$codes, Maybe<Mixed>:$scale, Maybe<Mixed>:$zero_point,
+                   Maybe<Mixed>:$table, Default<ElementType, "\"float32\"">:$dtype,
+                   Default<Flag, "false">:$as_float16,
+                   Default<Int, "0">:$sum_bits);
+}
+
+def RoundTo : GraphOp<"round_to", [Internal, Composite, Elementwise]> {
+  let summary = "x, rounded half to even, held from `low` to `high`, plus `offset`. NaN counts as low.";
+  let arguments = (ins Floats:$x, Int:$low, Int:$high, Int:$offset, ElementType:$dtype);
+}

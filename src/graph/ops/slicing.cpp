@@ -105,6 +105,21 @@ std::pair<Dim, Dim> ascending(const Extract &window, int64_t axis) {
   return {Dim::max(window.starts[axis] - Dim::max(window.sizes[axis] - 1, 0) * step, 0), step};
 }
 
+/// `window.x`, of which the window holds `part`.
+Tensor with_window(const Extract &window, const Tensor &part) {
+  const Tensor &x = window.x;
+  Tensor is_updated = constant(graph_of(x), Array::scalar(true));
+  for (int64_t i = 0; i < x.rank(); ++i) {
+    if (is_whole_axis(window, i)) continue;
+    auto [first, step] = ascending(window, i);
+    Tensor offset = positions_along(x, i) - first;
+    is_updated = logical_and(is_updated, greater_equal(offset, 0));
+    is_updated = logical_and(is_updated, less(offset, window.sizes[i] * step));
+    if (step != 1) is_updated = logical_and(is_updated, equal(fmod(offset, step), 0));
+  }
+  return where(is_updated, placed_among_zeros(part, window), x);
+}
+
 } // namespace
 
 TensorType StridedSlice::infer() const {
@@ -134,16 +149,15 @@ TensorType SliceUpdate::infer() const {
 
 Tensor SliceUpdate::decompose() const {
   Extract window = window_of({x, starts, ends, axes, steps});
-  Tensor is_updated = constant(graph_of(x), Array::scalar(true));
-  for (int64_t i = 0; i < x.rank(); ++i) {
-    if (is_whole_axis(window, i)) continue;
-    auto [first, step] = ascending(window, i);
-    Tensor offset = positions_along(x, i) - first;
-    is_updated = logical_and(is_updated, greater_equal(offset, 0));
-    is_updated = logical_and(is_updated, less(offset, window.sizes[i] * step));
-    if (step != 1) is_updated = logical_and(is_updated, equal(fmod(offset, step), 0));
-  }
-  return where(is_updated, placed_among_zeros(broadcast_to(update, window.sizes), window), x);
+  Tensor part = broadcast_to(update, window.sizes);
+  if (window.steps == Ints(x.rank(), 1)) return overwrite(x, part, window.starts);
+  return with_window(window, part);
+}
+
+TensorType Overwrite::infer() const { return x.type(); }
+
+Tensor Overwrite::decompose() const {
+  return with_window({x, starts, update.shape(), Ints(x.rank(), 1)}, update);
 }
 
 } // namespace sartor::ops

@@ -17,3 +17,8 @@ def SliceUpdate : GraphOp<"slice_update", [Composite]> {
   let arguments = (ins AnyData:$x, AnyData:$update, SizeList:$starts, SizeList:$ends,
                    Default<IntList, "[]">:$axes, Default<IntList, "[]">:$steps);
 }
+
+def Overwrite : GraphOp<"overwrite", [Internal, Composite]> {
+  let summary = "x, with `update` in place of the part from `starts` on. All of it is in range.";
+  let arguments = (ins AnyData:$x, AnyData:$update, SizeList:$starts);
+}

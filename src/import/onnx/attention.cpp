@@ -1,34 +1,9 @@
-#include "import/onnx/rules.h"
+#include "import/onnx/heads.h"
 
 #include <cmath>
 
 namespace sartor::onnx {
 namespace {
-
-void expect_rank(std::string_view name, const Tensor &x, int64_t rank) {
-  if (x.rank() != rank) fail(name, " must have rank ", rank, ", got ", x.type());
-}
-
-int64_t head_count(Node &n, std::string_view name) {
-  auto heads = n.attribute<int64_t>(name);
-  if (heads < 1) fail(name, " must be 1 or more, got ", heads);
-  return heads;
-}
-
-/// From [batch, length, heads * depth] to [batch, length, heads, depth].
-Tensor unpacked(const Tensor &x, int64_t heads) {
-  expect_rank("a tensor of packed heads", x, 3);
-  add_check(graph_of(x), {Relation::equal, x.dim(2), x.dim(2) / heads * heads,
-                          message("the last axis ({}) must be a multiple of the heads (", heads,
-                                  "), such as {}")});
-  return reshape(x, {x.dim(0), x.dim(1), heads, x.dim(2) / heads});
-}
-
-Tensor swap_heads_and_length(const Tensor &x) { return transpose(x, {0, 2, 1, 3}); }
-Tensor split_heads(const Tensor &x, int64_t heads) {
-  return swap_heads_and_length(unpacked(x, heads));
-}
-Tensor join_heads(const Tensor &x) { return flatten_from(swap_heads_and_length(x), 2); }
 
 /// An input as [batch, heads, length, depth], whichever form it has.
 Tensor input_by_heads(Node &n, size_t index, std::string_view count) {

@@ -1,6 +1,7 @@
 #include "import/onnx/rules.h"
 
 #include "base/element.h"
+#include "graph/geometry.h"
 
 namespace sartor::onnx {
 namespace {
@@ -110,25 +111,63 @@ Results quantized_matmul(Node &n) {
   return reshape(requantized(sums, scales, per_row(n.input(7))), shape);
 }
 
-Tensor convolved(Node &n, size_t weights, const Tensor &x_zero, const Tensor &weights_zero) {
+Tensor convolved(Node &n, const Tensor &x, size_t weights, const Tensor &x_zero, const Tensor &weights_zero) {
   IntegerConvOptions options = integer_conv_options(n, weights);
   int64_t rank = n.input(weights).rank();
   Tensor data_zero = lined_up(x_zero, rank - 2);
-  return integer_conv(n.input(0), n.input(weights), data_zero, lined_up(weights_zero, rank - 1),
+  return integer_conv(x, n.input(weights), data_zero, lined_up(weights_zero, rank - 1),
                       options);
 }
 
 Results conv_of_integers(Node &n) {
-  return convolved(n, 1, n.optional_input(2), n.optional_input(3));
+  return convolved(n, n.input(0), 1, n.optional_input(2), n.optional_input(3));
 }
 
-Results quantized_conv(Node &n) {
-  Tensor sums = convolved(n, 3, n.input(2), n.input(5));
+Tensor quantized_conv(Node &n, const Tensor &x) {
+  Tensor sums = convolved(n, x, 3, n.input(2), n.input(5));
   auto per_channel = [&](size_t input) { return lined_up(n.input(input), sums.rank() - 2); };
   if (n.optional_input(8)) sums = reshape(sums + per_channel(8), sums.shape());
   std::array scales{reshape(n.input(1), {}), per_channel(4), per_channel(6)};
   return requantized(sums, scales, per_channel(7));
 }
+
+Results conv_in_either_layout(Node &n) {
+  if (!n.flag("channels_last")) return quantized_conv(n, n.input(0));
+  return to_channels_last(quantized_conv(n, from_channels_last(n.input(0))));
+}
+
+/// Its bias is in steps of the sums, and without a last scale it gives floats.
+Results quantized_gemm(Node &n) {
+  auto matrix = [&](size_t index, std::string_view flag) {
+    if (n.input(index).rank() != 2) fail("input ", index, " must have rank 2, got ", n.input(index).type());
+    return n.flag(flag) ? transpose(n.input(index)) : n.input(index);
+  };
+  std::array operands{matrix(0, "transA"), matrix(3, "transB"), per_row(n.input(2)), per_column(n.input(5))};
+  Tensor sums = integer_matmul(operands[0], operands[1], operands[2], operands[3]);
+  if (n.optional_input(6)) sums = reshape(sums + n.input(6), sums.shape());
+  std::array scales{per_row(n.input(1)) * n.real("alpha", 1), per_column(n.input(4)), n.optional_input(7)};
+  if (scales[2]) return requantized(sums, scales, per_row(n.input(8)));
+  Tensor factor = scales[0] * scales[1];
+  return as_float(sums) * factor;
+}
+
+/// `a` has codes, a scale and a zero point. The weights are input 1, and a bias follows `b_zero`.
+Tensor integers_to_floats(Node &n, const std::array<Tensor, 3> &a, size_t b_scale, size_t b_zero) {
+  std::array points{per_row(a[2]), per_column(n.optional_input(b_zero))};
+  Tensor sums = integer_matmul(a[0], n.input(1), points[0], points[1]);
+  Tensor factor = as_float(per_row(a[1]));
+  factor = factor * as_float(per_column(n.input(b_scale)));
+  Tensor y = as_float(sums) * factor;
+  if (Tensor bias = n.optional_input(b_zero + 1)) y = y + as_float(bias);
+  return astype(reshape(y, sums.shape()), n.input(b_scale).dtype());
+}
+
+Results dynamic_matmul(Node &n) {
+  std::vector<Tensor> a = dynamic_quantize(n.input(0));
+  return integers_to_floats(n, {a[0], a[1], a[2]}, 2, 3);
+}
+
+Results scaled_matmul(Node &n) { return integers_to_floats(n, {n.input(0), n.input(2), n.optional_input(4)}, 3, 5); }
 
 } // namespace
 
@@ -139,9 +178,15 @@ std::vector<Rule> quantize_rules() {
       {"DynamicQuantizeLinear", 11,
        [](Node &n) -> Results { return dynamic_quantize(n.input(0)); }},
       {"MatMulInteger", 10, matmul_of_integers},
-      {"QLinearConv", 10, quantized_conv},
+      {"QLinearConv", 10, [](Node &n) -> Results { return quantized_conv(n, n.input(0)); }},
       {"QLinearMatMul", 10, quantized_matmul},
       {"QuantizeLinear", 10, quantized},
+      {"com.microsoft.DequantizeLinear", 1, dequantized},
+      {"com.microsoft.DynamicQuantizeMatMul", 1, dynamic_matmul},
+      {"com.microsoft.MatMulIntegerToFloat", 1, scaled_matmul},
+      {"com.microsoft.QGemm", 1, quantized_gemm},
+      {"com.microsoft.QLinearConv", 1, conv_in_either_layout},
+      {"com.microsoft.QuantizeLinear", 1, quantized},
   };
 }
 

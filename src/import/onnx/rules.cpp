@@ -114,7 +114,7 @@ const Rule *find_rule(std::string_view op, int64_t opset) {
           fourier_rules,    image_rules,     indexing_rules, linalg_rules,  loss_rules,
           normalize_rules,  packing_rules,   quantize_rules, random_rules,  rearrange_rules,
           recurrent_rules,  reduce_rules,    reshape_rules,  scatter_rules, sequence_rules,
-          shape_rules,      sorting_rules,   window_rules})
+          shape_rules,      sorting_rules,   window_rules, microsoft_attention_rules, microsoft_layer_rules, microsoft_quantized_rules})
       for (const Rule &rule : family()) rules.emplace(std::pair{rule.op, rule.first_opset}, rule);
     return rules;
   }();

@@ -103,6 +103,9 @@ std::vector<Rule> image_rules();
 std::vector<Rule> indexing_rules();
 std::vector<Rule> linalg_rules();
 std::vector<Rule> loss_rules();
+std::vector<Rule> microsoft_attention_rules();
+std::vector<Rule> microsoft_layer_rules();
+std::vector<Rule> microsoft_quantized_rules();
 std::vector<Rule> normalize_rules();
 std::vector<Rule> packing_rules();
 std::vector<Rule> quantize_rules();
@@ -119,6 +122,9 @@ std::vector<Rule> window_rules();
 
 /// From the attributes, for a convolution whose weights are the input of that number.
 IntegerConvOptions integer_conv_options(Node &n, size_t weights);
+
+/// The `AveragePool` of `x` that the attributes ask for.
+Tensor average_pool_of(Node &n, const Tensor &x);
 
 /// An op of another domain is named "domain.Op". Null where the op, or this version of it, has no
 /// rule.

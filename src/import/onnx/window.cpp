@@ -141,12 +141,7 @@ Results pool_by_max(Node &n) {
   return results;
 }
 
-Results pool_by_average(Node &n) {
-  auto kernel = n.attribute<Ints>("kernel_shape");
-  auto options = pool_options<AveragePoolOptions>(n);
-  options.count_include_pad = n.flag("count_include_pad");
-  return average_pool(n.input(0), kernel, options);
-}
+Results pool_by_average(Node &n) { return average_pool_of(n, n.input(0)); }
 
 Results pool_by_norm(Node &n) {
   auto options = pool_options<LpPoolOptions>(n);
@@ -190,6 +185,13 @@ Results columns_to_image(Node &n) {
 IntegerConvOptions integer_conv_options(Node &n, size_t weights) {
   checked_kernel(n, weights);
   return conv_options<IntegerConvOptions>(n);
+}
+
+Tensor average_pool_of(Node &n, const Tensor &x) {
+  auto kernel = n.attribute<Ints>("kernel_shape");
+  auto options = pool_options<AveragePoolOptions>(n);
+  options.count_include_pad = n.flag("count_include_pad");
+  return average_pool(x, kernel, options);
 }
 
 std::vector<Rule> window_rules() {

@@ -1,0 +1,3 @@
+add_executable(bench_bandwidth bandwidth.cpp)
+target_compile_options(bench_bandwidth PRIVATE -O2 -march=native)
+target_link_libraries(bench_bandwidth PRIVATE Threads::Threads)

@@ -1,0 +1,272 @@
+// A state that grows is a variable with room for all its positions, and the model sees the part
+// that is in use. So appending to it changes a part of a variable, which back ends do in place.
+#include "sartor/state.h"
+
+#include "base/polynomial.h"
+#include "compiler/pinned_copy.h"
+#include "compiler/variants.h"
+#include "graph/rebuild.h"
+#include "graph/rules.h"
+#include "runtime/inputs.h"
+
+namespace sartor {
+namespace {
+
+constexpr int64_t most_separate_writes = 64;
+
+struct Pair {
+  Port input, output;
+  /// The one along which it grows.
+  std::optional<int64_t> axis = {};
+};
+
+/// The text that `*` stands for, if the name fits the pattern.
+std::optional<std::string> matched(std::string_view name, std::string_view pattern) {
+  size_t star = pattern.find('*');
+  if (name == pattern) return star == std::string::npos ? "" : "*";
+  if (star == std::string::npos || name.size() + 1 < pattern.size() || !name.starts_with(pattern.substr(0, star)) ||
+      !name.ends_with(pattern.substr(star + 1)))
+    return std::nullopt;
+  return std::string(name.substr(star, name.size() + 1 - pattern.size()));
+}
+
+std::vector<std::string> names_in(const std::vector<Port> &ports) {
+  std::vector<std::string> names;
+  names.reserve(ports.size());
+  for (const Port &port : ports) names.push_back(quote(port.name));
+  return names;
+}
+
+/// The axis whose size the output works out from the input's, or else one that merely differs.
+std::optional<int64_t> growing_axis(const TensorType &input, const TensorType &output) {
+  if (!input.is_tensor() || !input.is_ranked() || !output.is_tensor() || input.dtype != output.dtype ||
+      input.shape.size() != output.shape.size())
+    fail("expected tensors of one element type and rank, got ", input, " and ", output);
+  std::optional<int64_t> found, other;
+  for (int64_t axis = 0; axis < std::ssize(input.shape); ++axis) {
+    const Dim &before = input.shape[axis], &after = output.shape[axis];
+    if (before.is_constant() || before == after) continue;
+    if (axis > 0 && !after.is_constant()) other = axis;
+    if (axis > 0 && contains(symbols_in(after), before.symbol())) found = axis;
+  }
+  return found ? found : other;
+}
+
+std::vector<Pair> find_pairs(const Graph &graph, const std::map<std::string, std::string> &patterns) {
+  std::vector<Pair> pairs;
+  std::vector<Port> inputs = graph.inputs(), outputs = graph.outputs();
+  if (patterns.empty()) fail("expected an input and an output to bind as state, got none");
+  for (const auto &[from, to] : patterns) {
+    size_t count = pairs.size();
+    for (const Port &input : inputs) {
+      std::optional<std::string> part = matched(input.name, from);
+      if (!part) continue;
+      std::string name = to;
+      if (size_t star = name.find('*'); star != std::string::npos && contains(from, '*')) name.replace(star, 1, *part);
+      auto output = std::ranges::find(outputs, name, &Port::name);
+      if (output == outputs.end()) fail("unknown output ", quote(name), " for the state ", quote(input.name), ": expected ", join(names_in(outputs)));
+      if (std::ranges::any_of(pairs, [&](const Pair &pair) { return pair.input.name == input.name; }))
+        fail("expected one output for the state ", quote(input.name), ", got ", quote(name), " too");
+      pairs.push_back({input, *output, in_context(message("state ", quote(input.name)), [&] { return growing_axis(input.type, output->type); })});
+    }
+    if (pairs.size() == count) fail("unknown input ", quote(from), ": expected ", join(names_in(inputs)));
+  }
+  return pairs;
+}
+
+/// Without the ops that give their operand as it is.
+Tensor plain(Tensor x) {
+  for (std::optional<Node> node = producer_of(x);
+       node && (node->is<ops::Identity>() || node->is<ops::Astype>() || node->is<ops::EnsureShape>()) && node->operands()[0].dtype() == x.dtype();
+       node = producer_of(x))
+    x = node->operands()[0];
+  return x;
+}
+
+class Binder {
+public:
+  Binder(const Graph &graph, std::vector<Pair> pairs, int64_t capacity) : capacity_(capacity) {
+    for (Pair &pair : pairs) {
+      Tensor input = graph.tensor(pair.input.name);
+      State &state = states_.emplace_back(State{std::move(pair), input});
+      for (const Node &node : body_of(graph).nodes())
+        if (auto output = node.as<ops::Output>(); output && output->name == state.output.name) state.given = plain(output->value);
+    }
+  }
+
+  Replacement add(const Node &node, Translation &to) {
+    if (auto input = node.as<ops::Input>()) return add_input(*input, to);
+    auto output = node.as<ops::Output>();
+    bool is_state = false;
+    for (State &state : states_) {
+      if (output && output->name == state.output.name) finish(state, to.tensors.at(id_of(output->value)), to), is_state = true;
+      if (output || node.results().empty() || !node.result().is(state.given)) continue;
+      if (Tensor next = written_in_place(state, node, to)) return next;
+    }
+    return is_state ? Replacement(std::vector<Tensor>()) : Replacement();
+  }
+
+private:
+  struct State : Pair {
+    /// In the source: the input, and what the output gives.
+    Tensor before, given = {};
+    /// In the target: the variable, and its value with what a run adds.
+    Tensor variable = {}, written = {};
+  };
+
+  Replacement add_input(const ops::Input &op, Translation &to) {
+    auto state = std::ranges::find(states_, op.name, [](const State &entry) { return entry.input.name; });
+    if (state == states_.end()) return add_plain_input(op, to);
+    Shape shape = state->input.type.shape;
+    if (state->axis) {
+      to.sizes[shape[*state->axis].symbol()] = length(to.target);
+      shape[*state->axis] = capacity_;
+    }
+    TensorType type{state->input.type.dtype, shape};
+    auto [zeros, is_new] = zeros_.try_emplace(type.str());
+    if (is_new) zeros->second = Array::zeros(type.dtype, evaluate(shape, {}));
+    name_tensor(op.name, state->variable = variable(to.target, op.name, zeros->second));
+    return state->axis ? in_use(*state, state->variable, length_) : identity(state->variable);
+  }
+
+  /// One that shares a state's length keeps its own symbol for it.
+  Tensor add_plain_input(const ops::Input &op, const Translation &to) {
+    Tensor x = input(to.target, op.name, op.type, op.function);
+    for (const Dim &size : x.type().shape)
+      if (std::ranges::any_of(states_, [&](const State &state) { return state.axis && state.input.type.shape[*state.axis] == size; }))
+        add_check(to.target, {Relation::equal, size, length(to.target), message("input ", quote(op.name), " ({}) must be as long as the state ({})")});
+    return x;
+  }
+
+  const Dim &length(const Graph &graph) {
+    if (length_variable_) return length_;
+    OriginScope origin(graph, message("variable ", quote(state_length)));
+    length_variable_ = variable(graph, std::string(state_length), Array::scalar<int64_t>(0));
+    length_ = bind_sizes(reshape(length_variable_, {1}))[0];
+    expect_room(graph, length_);
+    return length_;
+  }
+
+  void expect_room(const Graph &graph, const Dim &count) const {
+    add_check(graph, {Relation::at_most, count, capacity_, "the state's length ({}) must be within its capacity ({})"});
+  }
+
+  Tensor in_use(const State &state, const Tensor &whole, const Dim &count) const {
+    Shape none(whole.rank(), 0), after = none;
+    after[state.axis.value()] = capacity_ - count;
+    return crop(whole, none, after);
+  }
+
+  static Tensor with_part(const Tensor &whole, const Tensor &part, const Shape &starts) {
+    Shape ends = starts;
+    for (int64_t axis = 0; axis < whole.rank(); ++axis) ends[axis] = starts[axis] + part.dim(axis);
+    return slice_update(whole, part, starts, ends);
+  }
+
+  /// `part` along the axis that grows, from `start` on.
+  Tensor with_positions(const State &state, const Tensor &whole, const Tensor &part, const Dim &start) const {
+    int64_t axis = state.axis.value();
+    Shape starts(whole.rank(), 0), shape = whole.shape();
+    starts[axis] = start;
+    shape[axis] = part.dim(axis);
+    expect_room(graph_of(whole), start + part.dim(axis));
+    return with_part(whole, conform_to(part, shape), starts);
+  }
+
+  Tensor written_in_place(State &state, const Node &node, const Translation &to) {
+    OpArgs args = to.args_of(node);
+    if (auto op = node.as<ops::Concatenate>(); op && op->arrays.size() > 1 && plain(op->arrays[0]).is(state.before) &&
+                                               state.axis == normalize_axis(op->axis, state.before.rank())) {
+      Dim end = length_;
+      state.written = state.variable;
+      for (const Tensor &part : args.operands[0] | std::views::drop(1)) {
+        state.written = with_positions(state, state.written, part, end);
+        end = end + part.dim(op->axis);
+      }
+      return in_use(state, state.written, end);
+    }
+    auto op = node.as<ops::ScatterAlongAxis>();
+    Tensor starts = op ? starts_of_runs(state, *op) : Tensor();
+    if (!starts) return {};
+    auto fresh = ops::ScatterAlongAxis::read(args);
+    state.written = with_runs(state, fresh, to.tensors.at(id_of(starts)));
+    return state.axis ? in_use(state, state.written, fresh.x.dim(op->axis)) : state.written;
+  }
+
+  /// Where a scatter into the state, or into it with room at its end, writes one run of positions
+  /// for each sequence: their starts.
+  static Tensor starts_of_runs(const State &state, const ops::ScatterAlongAxis &op) {
+    int64_t axis = normalize_axis(op.axis, op.x.rank());
+    auto padded = match<ops::PadEnds>(op.x);
+    auto sum = match<ops::Add>(op.indices);
+    auto counted = sum ? match<ops::Reshape>(sum->x1) : std::nullopt;
+    if (!sum || !counted || !match<ops::Iota>(counted->x) || op.reduction != "set" || axis == 0 || state.axis.value_or(axis) != axis ||
+        !plain(padded ? padded->x : op.x).is(state.before) || op.updates.rank() != op.x.rank() || sum->x1.rank() != op.x.rank() ||
+        sum->x2.rank() != op.x.rank() || sum->x1.dim(axis) != counted->x.dim(0) || op.updates.dim(axis) != counted->x.dim(0) ||
+        element_count(sum->x2.shape()) != sum->x2.dim(0) || !provably_at_most(state.before.dim(0), most_separate_writes))
+      return {};
+    // Zeros at the end are positions that a run is yet to write, or that it does not look at.
+    bool only_grows = !padded || (padded->before == Shape(op.x.rank(), 0) && padded->mode == "constant");
+    return only_grows ? sum->x2 : Tensor();
+  }
+
+  Tensor with_runs(const State &state, const ops::ScatterAlongAxis &op, const Tensor &given) {
+    Tensor whole = state.variable;
+    Graph graph = graph_of(whole);
+    int64_t axis = normalize_axis(op.axis, whole.rank());
+    Shape shape = whole.shape(), starts(whole.rank(), 0);
+    shape[axis] = op.updates.dim(axis);
+    if (state.axis)
+      expect_room(graph, op.x.dim(axis));
+    else
+      add_check(graph, {Relation::equal, op.x.dim(axis), whole.dim(axis), "the state ({}) must keep its size ({})"});
+    Tensor updates = conform_to(op.updates, shape);
+    for (const Dim &start : bind_sizes(broadcast_to(reshape(given, {given.dim(0)}), {shape[0]}))) {
+      add_check(graph, {Relation::at_most, start + shape[axis], op.x.dim(axis), "the new positions ({}) must end within the state ({})"});
+      starts[axis] = start;
+      whole = with_part(whole, slice(updates, {starts[0]}, {starts[0] + 1}), starts);
+      starts[0] = starts[0] + 1;
+    }
+    return whole;
+  }
+
+  void finish(State &state, const Tensor &value, const Translation &to) {
+    if (!state.written) state.written = state.axis ? with_positions(state, state.variable, value, 0) : value;
+    assign(state.variable, state.written, "");
+    if (state.axis && next_length_)
+      add_check(to.target, {Relation::equal, value.dim(*state.axis), *next_length_, "the states that grow must have one length, got {} and {}"});
+    else if (state.axis)
+      next_length_ = value.dim(*state.axis);
+    if (++finished_ == states_.size() && next_length_) assign(length_variable_, reshape(sizes(to.target, {*next_length_}), {}), "");
+  }
+
+  int64_t capacity_;
+  std::vector<State> states_;
+  size_t finished_ = 0;
+  std::map<std::string, Array> zeros_;
+  Tensor length_variable_;
+  Dim length_;
+  std::optional<Dim> next_length_;
+};
+
+} // namespace
+
+Graph bind_state(const Graph &graph, const std::map<std::string, std::string> &outputs, const StateOptions &options) {
+  if (options.capacity < 1) fail("the capacity must be 1 or more, got ", options.capacity);
+  if (graph.functions().size() > 1) fail("expected a graph of one function to bind a state in, got ", graph.functions());
+  Graph given = pinned_copy(graph, {.dims = options.dims}, "");
+  std::vector<Pair> pairs = find_pairs(given, outputs);
+  ExportOptions ones;
+  for (const Pair &pair : pairs)
+    for (int64_t axis = 0; axis < std::ssize(pair.input.type.shape); ++axis)
+      if (const Dim &size = pair.input.type.shape[axis]; !size.is_constant() && pair.axis != axis) ones.dims[size.symbol()] = 1;
+  Graph pinned = pinned_copy(given, ones, "");
+  Binder binder(pinned, find_pairs(pinned, outputs), options.capacity);
+  Graph bound = rebuild(body_of(pinned), {.names = names_of(pinned), .intercept = [&](const Node &node, Translation &to, const AddBlock &) {
+                                            return binder.add(node, to);
+                                          }});
+  copy_details(pinned, bound);
+  return bound;
+}
+
+} // namespace sartor
