@@ -27,7 +27,8 @@ double seconds_to_read(const Line *lines, size_t threads, size_t streams) {
   auto start = std::chrono::steady_clock::now();
   {
     std::vector<std::jthread> helpers;
-    for (size_t i = 1; i < threads; ++i) helpers.emplace_back(read_lines, lines + i * share, share, streams);
+    for (size_t i = 1; i < threads; ++i)
+      helpers.emplace_back(read_lines, lines + i * share, share, streams);
     read_lines(lines, share, streams);
   }
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
@@ -37,14 +38,16 @@ double seconds_to_read(const Line *lines, size_t threads, size_t streams) {
 
 int main(int argc, char **argv) {
   size_t threads = argc > 1 ? std::max(std::strtoul(argv[1], nullptr, 10), 1UL) : 1;
-  void *memory = mmap(nullptr, total_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void *memory =
+      mmap(nullptr, total_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) return 1;
   madvise(memory, total_bytes, MADV_HUGEPAGE);
   std::memset(memory, 1, total_bytes);
   double best = 0;
   for (size_t streams : {1, 2, 3, 4, 6, 12}) {
     std::vector<double> times(5);
-    for (double &time : times) time = seconds_to_read(static_cast<const Line *>(memory), threads, streams);
+    for (double &time : times)
+      time = seconds_to_read(static_cast<const Line *>(memory), threads, streams);
     std::ranges::sort(times);
     best = std::max(best, total_bytes / times[times.size() / 2] / 1e9);
   }

@@ -39,29 +39,27 @@ def load_sartor(model: Path, threads: int, rounds_activations: bool) -> tuple[st
     return sartor.__version__, run
 
 
-def load_openvino(model: Path, threads: int, rounds_activations: bool) -> tuple[str, engines.Runner]:
+def load_openvino(
+    model: Path, threads: int, rounds_activations: bool
+) -> tuple[str, engines.Runner]:
     import openvino
-    from openvino import opset13
+    from openvino._offline_transformations import apply_make_stateful_transformation
 
     graph = openvino.Core().read_model(model)
-    sinks = []
-    for past, present in zip(graph.get_parameters()[1:], graph.get_results()[1:], strict=True):
-        variable = openvino.op.util.VariableInfo()
-        variable.data_shape, variable.data_type = past.get_partial_shape(), past.get_element_type()
-        variable.variable_id = past.get_friendly_name()
-        state = openvino.op.util.Variable(variable)
-        empty = opset13.constant(np.zeros((1, 12, 0, 64), np.float32))
-        past.output(0).replace(opset13.read_value(empty, state).output(0))
-        sinks.append(opset13.assign(present.input_value(0), state))
-    stateful = openvino.Model(graph.get_results()[:1], sinks, graph.get_parameters()[:1])
-    request = engines.openvino_request(stateful, threads, rounds_activations)
+    ports = zip(graph.inputs[1:], graph.outputs[1:], strict=True)
+    pairs = {past.any_name: present.any_name for past, present in ports}
+    apply_make_stateful_transformation(graph, pairs)
+    sources = {past + present: past for past, present in pairs.items()}
+    request = engines.openvino_request(graph, threads, rounds_activations)
     steps = 0
 
     def run(inputs: Arrays) -> list[NDArray[Any]]:
         nonlocal steps
         # The first two runs give the outputs that are compared.
-        for state in request.query_state() if steps < 2 or steps % STEPS_BETWEEN_RESETS == 0 else []:
-            state.state = openvino.Tensor(inputs[state.name])
+        for state in (
+            request.query_state() if steps < 2 or steps % STEPS_BETWEEN_RESETS == 0 else []
+        ):
+            state.state = openvino.Tensor(inputs[sources[state.name]])
         steps += 1
         return list(request.infer([inputs["input_ids"]], share_outputs=True).values())
 

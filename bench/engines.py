@@ -57,7 +57,9 @@ def openvino_request(model: Any, threads: int, rounds_activations: bool = False)
     return openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
 
 
-def load_openvino(model: Path, threads: int, rounds_activations: bool = False) -> tuple[str, Runner]:
+def load_openvino(
+    model: Path, threads: int, rounds_activations: bool = False
+) -> tuple[str, Runner]:
     import openvino
 
     request = openvino_request(model, threads, rounds_activations)

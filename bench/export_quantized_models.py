@@ -31,7 +31,12 @@ class Images(quantization.CalibrationDataReader):  # type: ignore[misc]
 def write_int8(source: Path, target: Path) -> None:
     types = quantization.QuantType
     quantization.quantize_static(
-        source, target, Images(), per_channel=True, activation_type=types.QUInt8, weight_type=types.QInt8
+        source,
+        target,
+        Images(),
+        per_channel=True,
+        activation_type=types.QUInt8,
+        weight_type=types.QInt8,
     )
 
 
@@ -56,7 +61,9 @@ def without_gemms(model: onnx.ModelProto) -> onnx.ModelProto:
 
 def write_int4(source: Path, target: Path, accuracy_level: int) -> None:
     model = without_gemms(onnx.load(source))
-    quantizer = MatMulNBitsQuantizer(model, block_size=32, is_symmetric=True, accuracy_level=accuracy_level)
+    quantizer = MatMulNBitsQuantizer(
+        model, block_size=32, is_symmetric=True, accuracy_level=accuracy_level
+    )
     quantizer.process()
     onnx.save(quantizer.model.model, target)
 

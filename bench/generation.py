@@ -21,7 +21,15 @@ FORMS = {
     "int4": ("gpt2-int4", False, 1e-4),
     "int4, int8 activations": ("gpt2-int4-int8", True, 5e-2),
 }
-COLUMNS = ["weights", "cached", "Sartor ms", "ONNX Runtime ms", "OpenVINO ms", "vs the faster", "GB/s, Sartor / reading"]
+COLUMNS = [
+    "weights",
+    "cached",
+    "Sartor ms",
+    "ONNX Runtime ms",
+    "OpenVINO ms",
+    "vs the faster",
+    "GB/s, Sartor / reading",
+]
 # Every matrix of the 12 layers and the head, in float32.
 WEIGHT_BYTES = 4 * 768 * (12 * 12 * 768 + 50257)
 POSITION_BYTES = 4 * 768 * 2 * 12
@@ -53,7 +61,11 @@ def time_step(form: str, cached: int, arguments: argparse.Namespace) -> list[str
                 worker.time_round(arguments.seconds)
             readings += [read_bandwidth(arguments.threads)] if form == "float32" else []
     own, *others = (min(worker.medians) for worker in workers)
-    cells = [form, str(cached), *(f"{t * 1e3:.2f}" for t in (own, min(others[:2]), min(others[2:])))]
+    cells = [
+        form,
+        str(cached),
+        *(f"{t * 1e3:.2f}" for t in (own, min(others[:2]), min(others[2:]))),
+    ]
     rate = (WEIGHT_BYTES + POSITION_BYTES * cached) / own / 1e9
     share = f"{rate:.1f} / {max(readings):.1f} ({rate / max(readings):.0%})" if readings else ""
     return [*cells, f"{min(others) / own:.2f}x", share]
@@ -66,12 +78,20 @@ def generate_from_package(file: str, folder: Path, threads: int) -> str:
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         package = Path(scratch, "decoder.sartor")
         sartor.compile(decoders.stateful_graph(folder / f"{file}.onnx"), cache=False).save(package)
-        command = [BIN / "example_generate_tokens", package, str(threads), "64", *map(str, tokens["prompt"])]
+        command = [
+            BIN / "example_generate_tokens",
+            package,
+            str(threads),
+            "64",
+            *map(str, tokens["prompt"]),
+        ]
         report = json.loads(subprocess.check_output(command))
     same = np.append(report["tokens"] == tokens["generated"], False).argmin()
     if file == "gpt2" and same < 64:
         sys.exit(f"{file}: only {same} of 64 tokens are PyTorch's")
-    return f"| {file} | {same} | {report['tokens_per_second']:.0f} | {report['peak_megabytes']:.0f} |"
+    return (
+        f"| {file} | {same} | {report['tokens_per_second']:.0f} | {report['peak_megabytes']:.0f} |"
+    )
 
 
 def main() -> None:
@@ -87,7 +107,9 @@ def main() -> None:
     for form in arguments.only:
         for cached in arguments.cached:
             print("|", " | ".join(time_step(form, cached, arguments)), "|", flush=True)
-    print("\n| package | first tokens that are PyTorch's, of 64 | tokens/s | peak MB |\n|---|---|---|---|")
+    print(
+        "\n| package | first tokens that are PyTorch's, of 64 | tokens/s | peak MB |\n|---|---|---|---|"
+    )
     for file in ["gpt2", "gpt2-int4"]:
         print(generate_from_package(file, arguments.folder, arguments.threads), flush=True)
 

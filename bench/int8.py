@@ -12,9 +12,15 @@ from suite import SUITE
 from worker import Worker, started
 
 MODELS = {"ResNet-50": "resnet50-int8", "MobileNetV2": "mobilenetv2-int8", "MiniLM": "minilm-int8"}
-# Both are exact in the products. A float between them that rounds to another code spreads.
-TOLERANCE = 0.1
-COLUMNS = ["model", "Sartor ms", "ONNX Runtime ms", "OpenVINO ms", "vs the faster", "vs our float32", "error, Sartor / ONNX Runtime / OpenVINO"]
+COLUMNS = [
+    "model",
+    "Sartor ms",
+    "ONNX Runtime ms",
+    "OpenVINO ms",
+    "vs the faster",
+    "vs our float32",
+    "from exact, Sartor / ONNX Runtime / OpenVINO / float32",
+]
 
 
 def error_of(worker: Worker, exact: Worker) -> float:
@@ -32,10 +38,13 @@ def measure(name: str, arguments: argparse.Namespace) -> float:
         (engines.load_onnxruntime, model),
     ]
     if workload.family:
-        entrants.append((engines.load_onnxruntime, engines.optimized_for_onnxruntime(model, workload.family)))
+        entrants.append(
+            (engines.load_onnxruntime, engines.optimized_for_onnxruntime(model, workload.family))
+        )
     with started(entrants, workload.inputs, arguments.threads) as (exact, *workers):
-        errors = [error_of(workers[i], exact) for i in (1, 3, 2)]
-        if not errors[0] <= TOLERANCE:
+        errors = [error_of(workers[i], exact) for i in (1, 3, 2, 0)]
+        # A float between two products may round to another code, and that spreads.
+        if not errors[0] < errors[-1]:
             sys.exit(f"{name}: Sartor differs from exact arithmetic by {errors[0]:.1e}")
         for _ in range(arguments.rounds):
             for worker in workers:
@@ -43,7 +52,13 @@ def measure(name: str, arguments: argparse.Namespace) -> float:
     floats, own, openvino, *others = (min(worker.medians) for worker in workers)
     gain = min(openvino, *others) / own
     times = [f"{seconds * 1e3:.2f}" for seconds in (own, min(others), openvino)]
-    cells = [name, *times, f"{gain:.2f}x", f"{floats / own:.2f}x", " / ".join(f"{e:.1%}" for e in errors)]
+    cells = [
+        name,
+        *times,
+        f"{gain:.2f}x",
+        f"{floats / own:.2f}x",
+        " / ".join(f"{e:.1%}" for e in errors),
+    ]
     print("|", " | ".join(cells), "|", flush=True)
     return gain
 

@@ -36,14 +36,18 @@ def generate(program: sartor.Program, prompt: list[int]) -> Iterator[int]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("prompt", nargs="?", default="The best way to learn how a compiler works is")
+    parser.add_argument(
+        "prompt", nargs="?", default="The best way to learn how a compiler works is"
+    )
     parser.add_argument("--model", type=Path, default=Path(".cache/models/gpt2.onnx"))
     parser.add_argument("--weights", choices=["float32", "int8", "int4"], default="float32")
     parser.add_argument("--tokens", type=int, default=64)
     parser.add_argument("--threads", type=int)
     parser.add_argument("--save", type=Path, help="also writes a package, for generate_tokens.cpp")
     arguments = parser.parse_args()
-    tokenizer = Tokenizer.from_file(hf_hub_download("openai-community/gpt2", "tokenizer.json")).compile()
+    tokenizer = Tokenizer.from_file(
+        hf_hub_download("openai-community/gpt2", "tokenizer.json")
+    ).compile()
     program = compile_decoder(arguments.model, arguments.weights, arguments.threads)
     if arguments.save:
         program.save(arguments.save)

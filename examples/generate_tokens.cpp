@@ -41,7 +41,8 @@ int main(int argc, char **argv) try {
   auto start = std::chrono::steady_clock::now();
   for (int i = 1; i < count; ++i) std::cout << ", " << (token = next_token(program, {token}));
   std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-  std::cout << R"(], "tokens_per_second": )" << (count - 1) / elapsed.count() << R"(, "peak_megabytes": )" << peak_megabytes() << "}\n";
+  std::cout << R"(], "tokens_per_second": )" << (count - 1) / elapsed.count()
+            << R"(, "peak_megabytes": )" << peak_megabytes() << "}\n";
   return 0;
 } catch (const std::exception &error) {
   std::cerr << error.what() << '\n';

@@ -79,7 +79,8 @@ Program compile_graph(const Graph &graph, int threads, const std::string &device
                       const std::optional<std::filesystem::path> &cache_folder,
                       const std::string &delegate, bool quantize_activations) {
   return compile(graph, {threads, device, dims, to_arrays(constants, "constant"), optimize,
-                         "native", winograd, cpus, cache, cache_folder.value_or(""), delegate, quantize_activations});
+                         "native", winograd, cpus, cache, cache_folder.value_or(""), delegate,
+                         quantize_activations});
 }
 
 ExportOptions export_options(const Bindings &dims, const nb::list &constants,
@@ -94,16 +95,24 @@ ExportOptions export_options(const Bindings &dims, const nb::list &constants,
 }
 
 void bind_transforms(nb::module_ &module) {
-  module.def("bind_state", [](const Graph &graph, const std::map<std::string, std::string> &outputs, int64_t capacity, const Bindings &dims) {
+  module.def("bind_state", [](const Graph &graph, const std::map<std::string, std::string> &outputs,
+                              int64_t capacity, const Bindings &dims) {
     return bind_state(graph, outputs, {capacity, dims});
   });
   module.attr("STATE_LENGTH") = std::string(state_length);
-  nb::class_<OutputError>(module, "OutputError").def_ro("name", &OutputError::name).def_ro("largest", &OutputError::largest).def_ro("rms", &OutputError::rms);
+  nb::class_<OutputError>(module, "OutputError")
+      .def_ro("name", &OutputError::name)
+      .def_ro("largest", &OutputError::largest)
+      .def_ro("rms", &OutputError::rms);
   nb::class_<Quantization>(module, "Quantization")
       .def("graph", [](const Quantization &result) { return result.graph; })
-      .def_ro("weights", &Quantization::weights).def_ro("bytes_before", &Quantization::bytes_before).def_ro("bytes_after", &Quantization::bytes_after)
-      .def_ro("weight_error", &Quantization::weight_error).def_ro("errors", &Quantization::errors);
-  module.def("quantize_graph", [](const Graph &graph, const std::string &to, const nb::list &runs, const Bindings &dims, const nb::list &constants) {
+      .def_ro("weights", &Quantization::weights)
+      .def_ro("bytes_before", &Quantization::bytes_before)
+      .def_ro("bytes_after", &Quantization::bytes_after)
+      .def_ro("weight_error", &Quantization::weight_error)
+      .def_ro("errors", &Quantization::errors);
+  module.def("quantize_graph", [](const Graph &graph, const std::string &to, const nb::list &runs,
+                                  const Bindings &dims, const nb::list &constants) {
     QuantizeOptions options{{}, dims, to_arrays(constants, "constant")};
     for (nb::handle run : runs) options.calibration.push_back(to_values(nb::cast<nb::list>(run)));
     return quantize_graph(graph, to, options);

@@ -15,8 +15,8 @@ struct StateOptions {
 };
 
 /// A copy of `graph` in which each run finds in an input what the run before gave as an output.
-/// `outputs` has that output's name for each such input, and a `*` in both stands for the same text.
-/// The pair becomes a variable with the input's name, which starts as zeros or as empty.
+/// `outputs` has that output's name for each such input, and a `*` in both stands for the same
+/// text. The pair becomes a variable with the input's name, which starts as zeros or as empty.
 SARTOR_API Graph bind_state(const Graph &graph, const std::map<std::string, std::string> &outputs,
                             const StateOptions &options = {});
 

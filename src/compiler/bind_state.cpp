@@ -24,8 +24,8 @@ struct Pair {
 std::optional<std::string> matched(std::string_view name, std::string_view pattern) {
   size_t star = pattern.find('*');
   if (name == pattern) return star == std::string::npos ? "" : "*";
-  if (star == std::string::npos || name.size() + 1 < pattern.size() || !name.starts_with(pattern.substr(0, star)) ||
-      !name.ends_with(pattern.substr(star + 1)))
+  if (star == std::string::npos || name.size() + 1 < pattern.size() ||
+      !name.starts_with(pattern.substr(0, star)) || !name.ends_with(pattern.substr(star + 1)))
     return std::nullopt;
   return std::string(name.substr(star, name.size() + 1 - pattern.size()));
 }
@@ -39,8 +39,8 @@ std::vector<std::string> names_in(const std::vector<Port> &ports) {
 
 /// The axis whose size the output works out from the input's, or else one that merely differs.
 std::optional<int64_t> growing_axis(const TensorType &input, const TensorType &output) {
-  if (!input.is_tensor() || !input.is_ranked() || !output.is_tensor() || input.dtype != output.dtype ||
-      input.shape.size() != output.shape.size())
+  if (!input.is_tensor() || !input.is_ranked() || !output.is_tensor() ||
+      input.dtype != output.dtype || input.shape.size() != output.shape.size())
     fail("expected tensors of one element type and rank, got ", input, " and ", output);
   std::optional<int64_t> found, other;
   for (int64_t axis = 0; axis < std::ssize(input.shape); ++axis) {
@@ -52,7 +52,8 @@ std::optional<int64_t> growing_axis(const TensorType &input, const TensorType &o
   return found ? found : other;
 }
 
-std::vector<Pair> find_pairs(const Graph &graph, const std::map<std::string, std::string> &patterns) {
+std::vector<Pair> find_pairs(const Graph &graph,
+                             const std::map<std::string, std::string> &patterns) {
   std::vector<Pair> pairs;
   std::vector<Port> inputs = graph.inputs(), outputs = graph.outputs();
   if (patterns.empty()) fail("expected an input and an output to bind as state, got none");
@@ -62,14 +63,22 @@ std::vector<Pair> find_pairs(const Graph &graph, const std::map<std::string, std
       std::optional<std::string> part = matched(input.name, from);
       if (!part) continue;
       std::string name = to;
-      if (size_t star = name.find('*'); star != std::string::npos && contains(from, '*')) name.replace(star, 1, *part);
+      if (size_t star = name.find('*'); star != std::string::npos && contains(from, '*'))
+        name.replace(star, 1, *part);
       auto output = std::ranges::find(outputs, name, &Port::name);
-      if (output == outputs.end()) fail("unknown output ", quote(name), " for the state ", quote(input.name), ": expected ", join(names_in(outputs)));
-      if (std::ranges::any_of(pairs, [&](const Pair &pair) { return pair.input.name == input.name; }))
-        fail("expected one output for the state ", quote(input.name), ", got ", quote(name), " too");
-      pairs.push_back({input, *output, in_context(message("state ", quote(input.name)), [&] { return growing_axis(input.type, output->type); })});
+      if (output == outputs.end())
+        fail("unknown output ", quote(name), " for the state ", quote(input.name), ": expected ",
+             join(names_in(outputs)));
+      if (std::ranges::any_of(pairs,
+                              [&](const Pair &pair) { return pair.input.name == input.name; }))
+        fail("expected one output for the state ", quote(input.name), ", got ", quote(name),
+             " too");
+      pairs.push_back({input, *output, in_context(message("state ", quote(input.name)), [&] {
+                         return growing_axis(input.type, output->type);
+                       })});
     }
-    if (pairs.size() == count) fail("unknown input ", quote(from), ": expected ", join(names_in(inputs)));
+    if (pairs.size() == count)
+      fail("unknown input ", quote(from), ": expected ", join(names_in(inputs)));
   }
   return pairs;
 }
@@ -77,7 +86,9 @@ std::vector<Pair> find_pairs(const Graph &graph, const std::map<std::string, std
 /// Without the ops that give their operand as it is.
 Tensor plain(Tensor x) {
   for (std::optional<Node> node = producer_of(x);
-       node && (node->is<ops::Identity>() || node->is<ops::Astype>() || node->is<ops::EnsureShape>()) && node->operands()[0].dtype() == x.dtype();
+       node &&
+       (node->is<ops::Identity>() || node->is<ops::Astype>() || node->is<ops::EnsureShape>()) &&
+       node->operands()[0].dtype() == x.dtype();
        node = producer_of(x))
     x = node->operands()[0];
   return x;
@@ -90,7 +101,8 @@ public:
       Tensor input = graph.tensor(pair.input.name);
       State &state = states_.emplace_back(State{std::move(pair), input});
       for (const Node &node : body_of(graph).nodes())
-        if (auto output = node.as<ops::Output>(); output && output->name == state.output.name) state.given = plain(output->value);
+        if (auto output = node.as<ops::Output>(); output && output->name == state.output.name)
+          state.given = plain(output->value);
     }
   }
 
@@ -99,7 +111,8 @@ public:
     auto output = node.as<ops::Output>();
     bool is_state = false;
     for (State &state : states_) {
-      if (output && output->name == state.output.name) finish(state, to.tensors.at(id_of(output->value)), to), is_state = true;
+      if (output && output->name == state.output.name)
+        finish(state, to.tensors.at(id_of(output->value)), to), is_state = true;
       if (output || node.results().empty() || !node.result().is(state.given)) continue;
       if (Tensor next = written_in_place(state, node, to)) return next;
     }
@@ -115,7 +128,8 @@ private:
   };
 
   Replacement add_input(const ops::Input &op, Translation &to) {
-    auto state = std::ranges::find(states_, op.name, [](const State &entry) { return entry.input.name; });
+    auto state =
+        std::ranges::find(states_, op.name, [](const State &entry) { return entry.input.name; });
     if (state == states_.end()) return add_plain_input(op, to);
     Shape shape = state->input.type.shape;
     if (state->axis) {
@@ -133,8 +147,12 @@ private:
   Tensor add_plain_input(const ops::Input &op, const Translation &to) {
     Tensor x = input(to.target, op.name, op.type, op.function);
     for (const Dim &size : x.type().shape)
-      if (std::ranges::any_of(states_, [&](const State &state) { return state.axis && state.input.type.shape[*state.axis] == size; }))
-        add_check(to.target, {Relation::equal, size, length(to.target), message("input ", quote(op.name), " ({}) must be as long as the state ({})")});
+      if (std::ranges::any_of(states_, [&](const State &state) {
+            return state.axis && state.input.type.shape[*state.axis] == size;
+          }))
+        add_check(to.target,
+                  {Relation::equal, size, length(to.target),
+                   message("input ", quote(op.name), " ({}) must be as long as the state ({})")});
     return x;
   }
 
@@ -148,7 +166,8 @@ private:
   }
 
   void expect_room(const Graph &graph, const Dim &count) const {
-    add_check(graph, {Relation::at_most, count, capacity_, "the state's length ({}) must be within its capacity ({})"});
+    add_check(graph, {Relation::at_most, count, capacity_,
+                      "the state's length ({}) must be within its capacity ({})"});
   }
 
   Tensor in_use(const State &state, const Tensor &whole, const Dim &count) const {
@@ -164,7 +183,8 @@ private:
   }
 
   /// `part` along the axis that grows, from `start` on.
-  Tensor with_positions(const State &state, const Tensor &whole, const Tensor &part, const Dim &start) const {
+  Tensor with_positions(const State &state, const Tensor &whole, const Tensor &part,
+                        const Dim &start) const {
     int64_t axis = state.axis.value();
     Shape starts(whole.rank(), 0), shape = whole.shape();
     starts[axis] = start;
@@ -175,8 +195,9 @@ private:
 
   Tensor written_in_place(State &state, const Node &node, const Translation &to) {
     OpArgs args = to.args_of(node);
-    if (auto op = node.as<ops::Concatenate>(); op && op->arrays.size() > 1 && plain(op->arrays[0]).is(state.before) &&
-                                               state.axis == normalize_axis(op->axis, state.before.rank())) {
+    if (auto op = node.as<ops::Concatenate>();
+        op && op->arrays.size() > 1 && plain(op->arrays[0]).is(state.before) &&
+        state.axis == normalize_axis(op->axis, state.before.rank())) {
       Dim end = length_;
       state.written = state.variable;
       for (const Tensor &part : args.operands[0] | std::views::drop(1)) {
@@ -200,13 +221,17 @@ private:
     auto padded = match<ops::PadEnds>(op.x);
     auto sum = match<ops::Add>(op.indices);
     auto counted = sum ? match<ops::Reshape>(sum->x1) : std::nullopt;
-    if (!sum || !counted || !match<ops::Iota>(counted->x) || op.reduction != "set" || axis == 0 || state.axis.value_or(axis) != axis ||
-        !plain(padded ? padded->x : op.x).is(state.before) || op.updates.rank() != op.x.rank() || sum->x1.rank() != op.x.rank() ||
-        sum->x2.rank() != op.x.rank() || sum->x1.dim(axis) != counted->x.dim(0) || op.updates.dim(axis) != counted->x.dim(0) ||
-        element_count(sum->x2.shape()) != sum->x2.dim(0) || !provably_at_most(state.before.dim(0), most_separate_writes))
+    if (!sum || !counted || !match<ops::Iota>(counted->x) || op.reduction != "set" || axis == 0 ||
+        state.axis.value_or(axis) != axis || !plain(padded ? padded->x : op.x).is(state.before) ||
+        op.updates.rank() != op.x.rank() || sum->x1.rank() != op.x.rank() ||
+        sum->x2.rank() != op.x.rank() || sum->x1.dim(axis) != counted->x.dim(0) ||
+        op.updates.dim(axis) != counted->x.dim(0) ||
+        element_count(sum->x2.shape()) != sum->x2.dim(0) ||
+        !provably_at_most(state.before.dim(0), most_separate_writes))
       return {};
     // Zeros at the end are positions that a run is yet to write, or that it does not look at.
-    bool only_grows = !padded || (padded->before == Shape(op.x.rank(), 0) && padded->mode == "constant");
+    bool only_grows =
+        !padded || (padded->before == Shape(op.x.rank(), 0) && padded->mode == "constant");
     return only_grows ? sum->x2 : Tensor();
   }
 
@@ -219,10 +244,12 @@ private:
     if (state.axis)
       expect_room(graph, op.x.dim(axis));
     else
-      add_check(graph, {Relation::equal, op.x.dim(axis), whole.dim(axis), "the state ({}) must keep its size ({})"});
+      add_check(graph, {Relation::equal, op.x.dim(axis), whole.dim(axis),
+                        "the state ({}) must keep its size ({})"});
     Tensor updates = conform_to(op.updates, shape);
     for (const Dim &start : bind_sizes(broadcast_to(reshape(given, {given.dim(0)}), {shape[0]}))) {
-      add_check(graph, {Relation::at_most, start + shape[axis], op.x.dim(axis), "the new positions ({}) must end within the state ({})"});
+      add_check(graph, {Relation::at_most, start + shape[axis], op.x.dim(axis),
+                        "the new positions ({}) must end within the state ({})"});
       starts[axis] = start;
       whole = with_part(whole, slice(updates, {starts[0]}, {starts[0] + 1}), starts);
       starts[0] = starts[0] + 1;
@@ -231,13 +258,16 @@ private:
   }
 
   void finish(State &state, const Tensor &value, const Translation &to) {
-    if (!state.written) state.written = state.axis ? with_positions(state, state.variable, value, 0) : value;
+    if (!state.written)
+      state.written = state.axis ? with_positions(state, state.variable, value, 0) : value;
     assign(state.variable, state.written, "");
     if (state.axis && next_length_)
-      add_check(to.target, {Relation::equal, value.dim(*state.axis), *next_length_, "the states that grow must have one length, got {} and {}"});
+      add_check(to.target, {Relation::equal, value.dim(*state.axis), *next_length_,
+                            "the states that grow must have one length, got {} and {}"});
     else if (state.axis)
       next_length_ = value.dim(*state.axis);
-    if (++finished_ == states_.size() && next_length_) assign(length_variable_, reshape(sizes(to.target, {*next_length_}), {}), "");
+    if (++finished_ == states_.size() && next_length_)
+      assign(length_variable_, reshape(sizes(to.target, {*next_length_}), {}), "");
   }
 
   int64_t capacity_;
@@ -251,20 +281,25 @@ private:
 
 } // namespace
 
-Graph bind_state(const Graph &graph, const std::map<std::string, std::string> &outputs, const StateOptions &options) {
+Graph bind_state(const Graph &graph, const std::map<std::string, std::string> &outputs,
+                 const StateOptions &options) {
   if (options.capacity < 1) fail("the capacity must be 1 or more, got ", options.capacity);
-  if (graph.functions().size() > 1) fail("expected a graph of one function to bind a state in, got ", graph.functions());
+  if (graph.functions().size() > 1)
+    fail("expected a graph of one function to bind a state in, got ", graph.functions());
   Graph given = pinned_copy(graph, {.dims = options.dims}, "");
   std::vector<Pair> pairs = find_pairs(given, outputs);
   ExportOptions ones;
   for (const Pair &pair : pairs)
     for (int64_t axis = 0; axis < std::ssize(pair.input.type.shape); ++axis)
-      if (const Dim &size = pair.input.type.shape[axis]; !size.is_constant() && pair.axis != axis) ones.dims[size.symbol()] = 1;
+      if (const Dim &size = pair.input.type.shape[axis]; !size.is_constant() && pair.axis != axis)
+        ones.dims[size.symbol()] = 1;
   Graph pinned = pinned_copy(given, ones, "");
   Binder binder(pinned, find_pairs(pinned, outputs), options.capacity);
-  Graph bound = rebuild(body_of(pinned), {.names = names_of(pinned), .intercept = [&](const Node &node, Translation &to, const AddBlock &) {
-                                            return binder.add(node, to);
-                                          }});
+  Graph bound = rebuild(body_of(pinned),
+                        {.names = names_of(pinned),
+                         .intercept = [&](const Node &node, Translation &to, const AddBlock &) {
+                           return binder.add(node, to);
+                         }});
   copy_details(pinned, bound);
   return bound;
 }

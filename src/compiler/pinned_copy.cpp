@@ -67,7 +67,8 @@ void copy_details(const Graph &source, const Graph &target, const std::string &f
   for (const std::string &name : target.functions()) {
     Graph entry = target.function(name);
     std::vector<Port> ports = joined(entry.inputs(), entry.default_inputs(), entry.outputs());
-    for (const auto &[port, details] : details_for(ports, source.function(function.empty() ? name : function)))
+    for (const auto &[port, details] :
+         details_for(ports, source.function(function.empty() ? name : function)))
       entry.describe(port, details);
   }
 }

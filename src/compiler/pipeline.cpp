@@ -19,7 +19,9 @@ namespace {
 std::vector<Pass> cpu_passes(int optimize, const QuantizedKernels &kernels) {
   std::vector<Pass> passes;
   if (optimize > 0)
-    passes.push_back({"prepare-quantized", [=](const Graph &graph) { prepare_quantized(graph, kernels, cpu::has_generator); }});
+    passes.push_back({"prepare-quantized", [=](const Graph &graph) {
+                        prepare_quantized(graph, kernels, cpu::has_generator);
+                      }});
   passes.push_back({"decompose", [](const Graph &graph) { decompose(graph, cpu::has_generator); }});
   passes.push_back({"simplify", simplify});
   if (optimize > 0)
@@ -34,7 +36,8 @@ std::vector<Pass> cpu_passes(int optimize, const QuantizedKernels &kernels) {
     passes.push_back({"extend-epilogues", extend_epilogues});
     passes.push_back({"fold-channel-scales", fold_channel_scales});
     passes.push_back({"split-tall-sums", split_tall_sums});
-    passes.push_back({"narrow-activations", [=](const Graph &graph) { pass_narrow_activations(graph, kernels.bytes); }});
+    passes.push_back({"narrow-activations",
+                      [=](const Graph &graph) { pass_narrow_activations(graph, kernels.bytes); }});
   }
   passes.push_back({"pad-shallow-convolutions", pad_shallow_convolutions});
   passes.push_back({"stitch", [optimize](const Graph &graph) { stitch(graph, optimize > 0); }});
@@ -42,16 +45,20 @@ std::vector<Pass> cpu_passes(int optimize, const QuantizedKernels &kernels) {
 }
 
 /// For a target that need not be this machine's. It uses up a graph that `specialize` gave.
-Executable build_executable(const Graph &graph, const cpu::Target &target, const CompileOptions &options) {
+Executable build_executable(const Graph &graph, const cpu::Target &target,
+                            const CompileOptions &options) {
   // Debian's LLVM has no assertions, so the tests set this.
   bool verifies = std::getenv("SARTOR_VERIFY") != nullptr;
-  for (const Pass &pass : cpu_passes(options.optimize, cpu::quantized_kernels(target, options.winograd))) {
+  for (const Pass &pass :
+       cpu_passes(options.optimize, cpu::quantized_kernels(target, options.winograd))) {
     pass.run(graph);
     if (verifies) in_context(message("internal error after ", pass.name), [&] { verify(graph); });
   }
   bool optimizes = options.optimize > 0;
   return cpu::lower(graph, target,
-                    {.chains = optimizes, .winograd = optimizes && options.winograd, .quantize_activations = options.quantize_activations});
+                    {.chains = optimizes,
+                     .winograd = optimizes && options.winograd,
+                     .quantize_activations = options.quantize_activations});
 }
 
 /// Each target once, the widest first.
@@ -74,9 +81,12 @@ std::vector<cpu::Target> targets_for(const CompileOptions &options) {
 }
 
 /// Compiles for each of `targets`, and loads the code for the one that is named `own`.
-BackEnd cpu_back_end(const std::vector<cpu::Target> &targets, const std::string &own, const CompileOptions &given, const SharedPool &pool,
+BackEnd cpu_back_end(const std::vector<cpu::Target> &targets, const std::string &own,
+                     const CompileOptions &given, const SharedPool &pool,
                      const LaunchObserver &observer) {
-  CompileOptions shared{.optimize = given.optimize, .winograd = given.winograd, .quantize_activations = given.quantize_activations};
+  CompileOptions shared{.optimize = given.optimize,
+                        .winograd = given.winograd,
+                        .quantize_activations = given.quantize_activations};
   return [=, cache = CompileCache(given, pool)](const Graph &graph) {
     Variant variant;
     for (const cpu::Target &target : targets) {
@@ -84,7 +94,8 @@ BackEnd cpu_back_end(const std::vector<cpu::Target> &targets, const std::string 
       options.cpu = target.name + target.extension;
       const Executable &executable =
           variant.executables.emplace_back(cache.find_or_build(graph, options, [&] {
-            return build_executable(&target == &targets.back() ? graph : copy_graph(graph), target, options);
+            return build_executable(&target == &targets.back() ? graph : copy_graph(graph), target,
+                                    options);
           }));
       if (target.name == own) variant.engine = load_executable(executable, pool, observer);
     }

@@ -106,7 +106,8 @@ public:
     schedule(graph, updates_, plan_, sizes_, buffers_,
              [&](const Node &node, Steps &steps) { lower_region(node, steps); });
 
-    if (std::ranges::any_of(kernels_, &Code::uses_extension)) plan_.features.push_back(target_.extension);
+    if (std::ranges::any_of(kernels_, &Code::uses_extension))
+      plan_.features.push_back(target_.extension);
     mark_overwriting(graph, chains_, buffers_, plan_);
     // Packing is bound by memory, and compiling is not, so they go on side by side.
     auto constants = std::async(std::launch::async | std::launch::deferred,
@@ -174,10 +175,12 @@ private:
   std::vector<Recipe> generate(const Chain &chain) {
     std::vector<Region> regions(chain.stages.begin(), chain.stages.end());
     const Region &region = regions.back();
+    bool is_in_place = updates_.contains(region.stitched.id());
     std::vector<Recipe> recipes;
     auto add = [&](const Fill &fill) {
       // The launches of one region count as one in a profile.
-      recipes.push_back(generate_kernel(regions, recipes.empty() ? work_of(chain) : Work(), fill));
+      recipes.push_back(
+          generate_kernel(regions, recipes.empty() ? work_of(chain, is_in_place) : Work(), fill));
     };
     std::string_view name = region.core ? region.core->def().name : "loop";
     if (element_count(region.computed.shape()) == 0) return recipes;
@@ -191,7 +194,7 @@ private:
     else if (region.core && is_anchor(role_of(*region.core)))
       add([&](auto stages) { return generate_anchored(stages[0], winograd); });
     else
-      for (const Piece &piece : pieces_of(region, updates_.contains(region.stitched.id())))
+      for (const Piece &piece : pieces_of(region, is_in_place))
         add([&](auto stages) { return generate_loop(stages[0], piece), name; });
     if (auto op = region.core ? region.core->as<ops::Deposit>() : std::nullopt)
       add([&](auto stages) { return generate_scatter(stages[0], *op), name; });
@@ -248,13 +251,17 @@ bool has_generator(const Node &composite) {
   auto is_along_rows = [](const auto &op) {
     return op && normalize_axis(op->axis, op->x.rank()) == op->x.rank() - 1;
   };
-  return composite.is<ops::Standardize>() || composite.is<ops::Decode>() || composite.is<ops::RoundTo>() || composite.is<ops::Overwrite>() || is_along_rows(composite.as<ops::Softmax>()) ||
+  return composite.is<ops::Standardize>() || composite.is<ops::Decode>() ||
+         composite.is<ops::RoundTo>() || composite.is<ops::Overwrite>() ||
+         is_along_rows(composite.as<ops::Softmax>()) ||
          is_along_rows(composite.as<ops::LogSoftmax>());
 }
 
 QuantizedKernels quantized_kernels(const Target &target, bool winograd) {
   auto data_type = [=](const Node &product, const ConstantMatrix &weights, bool may_take_bytes) {
-    return integer_data_type(product, weights, may_take_bytes && !(winograd && gains_from_integer_winograd(product, target)), target);
+    return integer_data_type(
+        product, weights,
+        may_take_bytes && !(winograd && gains_from_integer_winograd(product, target)), target);
   };
   auto expands_weights = [=](const Node &product) {
     auto op = product.as<ops::Convolve>();

@@ -43,8 +43,10 @@ int BufferTable::add(const TensorType &type, bool is_copied_into) {
 int BufferTable::add(const ConstantData &data) {
   std::vector<Array> sources;
   sources.reserve(data.sources.size());
-  for (const Tensor &source : data.sources) sources.push_back(match<ops::Constant>(source).value().value);
-  int64_t offset = constant_bytes_, bytes = data.bytes + (data.more_bytes ? data.more_bytes(sources) : 0);
+  for (const Tensor &source : data.sources)
+    sources.push_back(match<ops::Constant>(source).value().value);
+  int64_t offset = constant_bytes_,
+          bytes = data.bytes + (data.more_bytes ? data.more_bytes(sources) : 0);
   int buffer = add({DType::uint8, {bytes}}, plan::Storage::Constant, offset);
   constant_bytes_ = round_up(checked_add(offset, bytes), cache_line_bytes);
   if (!sources.empty()) constant_writers_.push_back({sources, offset, data.write});
@@ -103,8 +105,9 @@ SharedBytes BufferTable::write_constants() const {
   std::shared_ptr<std::byte> block = allocate_pages(constant_bytes_);
   // A source is in memory beside its copy for a moment, so the large ones go while there is room.
   std::vector<ConstantWriter> writers = constant_writers_;
-  std::ranges::stable_sort(writers, std::greater(),
-                           [](const ConstantWriter &writer) { return writer.sources[0].byte_size(); });
+  std::ranges::stable_sort(writers, std::greater(), [](const ConstantWriter &writer) {
+    return writer.sources[0].byte_size();
+  });
   for (const auto &[sources, offset, write] : writers) {
     write(sources, block.get() + offset);
     for (const Array &source : sources) release_file_pages(source.bytes(), source.byte_size());

@@ -50,8 +50,10 @@ private:
   Value code_at(const Pointer &group, const Value &place, int step) const;
   Value decoded(const Vector &vector, const Value &code) const;
 
-  Values for_each_group(const Pointer &block, const Value &number, const Values &initial, const GroupBody &body) const;
-  Values multiply_decoded(const Pointer &block, const Value &number, const Value &first_column, const Pointer &row, const Values &sums) const;
+  Values for_each_group(const Pointer &block, const Value &number, const Values &initial,
+                        const GroupBody &body) const;
+  Values multiply_decoded(const Pointer &block, const Value &number, const Value &first_column,
+                          const Pointer &row, const Values &sums) const;
   Values multiply_codes(const Pointer &block, const Value &number, const Pointer &row) const;
   Values multiply_bytes(const Pointer &block, const Value &number, const Pointer &bytes) const;
   void survey_row(const Pointer &row, const Pointer &facts, const Pointer &bytes) const;

@@ -39,15 +39,15 @@ public:
     partial_sums_ =
         kernel.add_scratch((has_passes() ? t_.block_rows : Dim(t_.tile.height)) * width_, dtype_);
     if (!padded_.empty())
-      zeros_ = integers_ ? integers_->add_padding() : kernel.add_constant({(c_.depth * dtype_size(dtype_)).value()}, dtype_);
+      zeros_ = integers_ ? integers_->add_padding()
+                         : kernel.add_constant({(c_.depth * dtype_size(dtype_)).value()}, dtype_);
   }
 
   Dim tasks() const { return matrices() * t_.row_blocks * t_.panels; }
   Dim cycles() const {
     // A lone row waits for its weights.
     Dim rows = Dim::max(t_.rows, t_.tile.height);
-    return matrices() * rows * t_.panels * t_.tile.vectors *
-           (c_.steps() + epilogue_.cost()) / 2;
+    return matrices() * rows * t_.panels * t_.tile.vectors * (c_.steps() + epilogue_.cost()) / 2;
   }
 
   /// The packed weights with which a task starts. Those past the last task are of no use.
@@ -87,8 +87,11 @@ public:
   }
 
   void run_stage(const StageRows &rows) {
-    if (is_packed_ahead_ || !can_multiply_unpacked(c_, kernel_.target)) return run_packed_stage(rows);
-    code_.when(code_.size(t_.rows) <= most_thin_rows, [&] { multiply_unpacked(kernel_, c_, epilogue_, rows); }, [&] { run_packed_stage(rows); });
+    if (is_packed_ahead_ || !can_multiply_unpacked(c_, kernel_.target))
+      return run_packed_stage(rows);
+    code_.when(
+        code_.size(t_.rows) <= most_thin_rows,
+        [&] { multiply_unpacked(kernel_, c_, epilogue_, rows); }, [&] { run_packed_stage(rows); });
   }
 
 private:
@@ -164,7 +167,8 @@ private:
       expanded_ = kernel_.add_scratch(panel_size_, dtype_);
       panel_size_ = coded_->format().panel_bytes();
     } else {
-      weights_ = c_.pack > 1 ? integers_.emplace(kernel_, c_, t_).add_panels() : pack_constant(kernel_, c_.weights, width_);
+      weights_ = c_.pack > 1 ? integers_.emplace(kernel_, c_, t_).add_panels()
+                             : pack_constant(kernel_, c_.weights, width_);
     }
     if (!is_stage_) kernel_.announce_weights(t_.panels.value() * c_.groups);
   }
@@ -172,7 +176,8 @@ private:
   void run_coded(const Task &task) {
     auto run_row = [&] {
       Pointer row = rows_from(task, code_.size(0), 1)[0].data;
-      store_rows(partial_sums_, coded_->multiply_row(task.panel, task.first_column, row), t_.tile.vectors, width_);
+      store_rows(partial_sums_, coded_->multiply_row(task.panel, task.first_column, row),
+                 t_.tile.vectors, width_);
       finish_from_memory(task, code_.size(0), code_.size(1), partial_sums_);
     };
     auto run_expanded = [&] {
@@ -187,11 +192,15 @@ private:
 
   /// What the tiles of a pass that ends before `end_segment` share out the prefetching of, and its
   /// bytes for each step.
-  std::pair<Pointer, int64_t> next_weights(const Task &task, const Value &end_segment, const Value &is_last_pass) const {
+  std::pair<Pointer, int64_t> next_weights(const Task &task, const Value &end_segment,
+                                           const Value &is_last_pass) const {
     if (!coded_)
-      return {choose(is_last_pass, task.upcoming, task.panel + end_segment * (segment_steps() * width_)), width_ * dtype_size(dtype_)};
+      return {choose(is_last_pass, task.upcoming,
+                     task.panel + end_segment * (segment_steps() * width_)),
+              width_ * dtype_size(dtype_)};
     int64_t step_bytes = ceil_divide(panel_size_, c_.steps()).value();
-    return {task.upcoming + (end_segment - t_.pass_segments) * (segment_steps() * step_bytes), step_bytes};
+    return {task.upcoming + (end_segment - t_.pass_segments) * (segment_steps() * step_bytes),
+            step_bytes};
   }
 
   void lay_out_rows() {
@@ -231,14 +240,15 @@ private:
     tiles.at_height(task.rows, [&](int height) {
       TileOperands operands{{}, c_.depth_step, task.panel, width_};
       std::vector<Row> rows = rows_from(task, task.first_row, height);
-      for (const Row &row : rows)
-        operands.rows.push_back(row.data);
+      for (const Row &row : rows) operands.rows.push_back(row.data);
       Values sums =
           add_streamed_products(initial_sums(task, height), operands, c_.depth.value(), t_.streams);
       if (integers_)
-        sums = code_.loop(0, code_.size(t_.segments), 1, sums, [&](const Value &segment, const Values &carried) {
-          return integers_->add_left_out(carried, task.panel_number, segment, segment_starts(segment, rows));
-        });
+        sums = code_.loop(0, code_.size(t_.segments), 1, sums,
+                          [&](const Value &segment, const Values &carried) {
+                            return integers_->add_left_out(carried, task.panel_number, segment,
+                                                           segment_starts(segment, rows));
+                          });
       store_rows(partial_sums_, sums, task.vectors, width_);
     });
     finish_from_memory(task, task.first_row, task.rows, partial_sums_);
@@ -263,8 +273,8 @@ private:
                            width_, rows.number, tiles.tiles);
           });
         if (prefetches_ && is_packed_ahead_)
-          tile.prefetch = Prefetch::share(upcoming.first, upcoming.second,
-                                          code_.size(pass_steps), rows.number, tiles);
+          tile.prefetch = Prefetch::share(upcoming.first, upcoming.second, code_.size(pass_steps),
+                                          rows.number, tiles);
         run_tile(task, tile, tiles, rows.height);
       });
     });
@@ -308,7 +318,8 @@ private:
   }
 
   Values initial_sums(const Task &task, int height) const {
-    Values row = integers_ ? integers_->initial_sums(task.panel_number, task.vectors) : Values(task.vectors, code_.number(0, dtype_, t_.tile.lanes));
+    Values row = integers_ ? integers_->initial_sums(task.panel_number, task.vectors)
+                           : Values(task.vectors, code_.number(0, dtype_, t_.tile.lanes));
     Values sums;
     for (int i = 0; i < height; ++i) sums = joined(sums, row);
     return sums;
@@ -333,8 +344,8 @@ private:
         sums = joined(sums, load_vectors(tile.saved + i * width_, task.vectors, t_.tile.lanes));
       return sums;
     };
-    Values sums =
-        code_.branch(equal_to(tile.first_segment, 0), [&] { return initial_sums(task, height); }, saved);
+    Values sums = code_.branch(
+        equal_to(tile.first_segment, 0), [&] { return initial_sums(task, height); }, saved);
     return code_.loop(0, t_.pass_segments, 1, sums,
                       [&](const Value &number, const Values &carried) {
                         return add_segment(task, tile, number, rows, carried);

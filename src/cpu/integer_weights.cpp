@@ -10,8 +10,8 @@ namespace {
 using Packing = IntegerWeights::Packing;
 using Arrays = std::vector<Array>;
 
-// Steps on bytes are a third faster than those on int16, and each one that is left out costs more.
-constexpr double most_left_out_share = 0.2;
+// Steps on bytes are a third faster than those on int16, but what one leaves out costs another.
+constexpr double most_left_out_share = 0.3;
 constexpr int64_t most_sampled_columns = 64;
 
 /// Whether some bytes times these two weights add up beyond int16.
@@ -22,7 +22,10 @@ double left_out_share(const ConstantMatrix &weights, int lanes) {
   int64_t columns = std::min(weights.columns, most_sampled_columns), count = 0;
   for (int64_t i = 0; i < columns; ++i)
     for (int64_t row = 0, column = i * weights.columns / columns; row < weights.rows(); row += 2)
-      count += may_saturate(weights.stored<int8_t>(row, column), weights.stored<int8_t>(row + 1, column)) ? 1 : 0;
+      count +=
+          may_saturate(weights.stored<int8_t>(row, column), weights.stored<int8_t>(row + 1, column))
+              ? 1
+              : 0;
   int64_t pairs = columns * weights.rows() / 2;
   return 1 - std::pow(1 - static_cast<double>(count) / static_cast<double>(pairs), 2 * lanes);
 }
@@ -40,7 +43,8 @@ public:
   void write_panels(std::byte *target) const {
     for_each_vector([&](int64_t panel, int64_t segment, int64_t vector) {
       for (int64_t step = segment * segment_steps; step < (segment + 1) * segment_steps; ++step)
-        std::memcpy(target + ((panel * steps() + step) * vectors + vector) * vector_bytes(), read(panel, step, vector).kept.data(), vector_bytes());
+        std::memcpy(target + ((panel * steps() + step) * vectors + vector) * vector_bytes(),
+                    read(panel, step, vector).kept.data(), vector_bytes());
     });
   }
 
@@ -76,16 +80,20 @@ private:
   int64_t vector_bytes() const { return lanes * 4; }
 
   void for_each_vector(const std::function<void(int64_t, int64_t, int64_t)> &visit) const {
-    for_each_index({groups * panels, segments, vectors}, [&](const Ints &i) { visit(i[0], i[1], i[2]); });
+    for_each_index({groups * panels, segments, vectors},
+                   [&](const Ints &i) { visit(i[0], i[1], i[2]); });
   }
 
   int16_t weight(int64_t panel, int64_t row, int64_t place) const {
     int64_t column = panel % panels * vectors * lanes + place;
-    return column < layout.columns ? at(layout.offset(panel / panels * steps() * pack + row, column)) : int16_t{0};
+    return column < layout.columns
+               ? at(layout.offset(panel / panels * steps() * pack + row, column))
+               : int16_t{0};
   }
 
   int16_t at(int64_t offset) const {
-    if (!is_short_) return static_cast<int8_t>(bytes_[offset]); // NOLINT(bugprone-signed-char-misuse)
+    if (!is_short_)
+      return static_cast<int8_t>(bytes_[offset]); // NOLINT(bugprone-signed-char-misuse)
     int16_t value = 0;
     std::memcpy(&value, bytes_ + 2 * offset, sizeof(value));
     return value;
@@ -93,10 +101,12 @@ private:
 
   Step read(int64_t panel, int64_t number, int64_t vector) const {
     Step step;
-    int64_t column = (panel % panels * vectors + vector) * lanes, row = (panel / panels * steps() + number) * pack;
+    int64_t column = (panel % panels * vectors + vector) * lanes,
+            row = (panel / panels * steps() + number) * pack;
     for (int64_t lane = 0; lane < std::min(lanes, layout.columns - column); ++lane)
       for (int64_t i = 0; i < pack; i += 2) {
-        std::array pair{at(layout.offset(row + i, column + lane)), at(layout.offset(row + i + 1, column + lane))};
+        std::array pair{at(layout.offset(row + i, column + lane)),
+                        at(layout.offset(row + i + 1, column + lane))};
         if (pack == 2) {
           std::memcpy(&step.kept[lane * 4], pair.data(), 4);
           continue;
@@ -121,50 +131,73 @@ int64_t zero_point_of(const Region &region) {
 
 } // namespace
 
-DType integer_data_type(const Node &product, const ConstantMatrix &weights, bool may_take_bytes, const Target &target) {
+DType integer_data_type(const Node &product, const ConstantMatrix &weights, bool may_take_bytes,
+                        const Target &target) {
   auto op = product.as<ops::Convolve>();
   int64_t depth = op ? op->weights.dim(1).value() : weights.rows();
   // Their sums are short, and floats have the kernels that suit them.
-  bool has_few_channels = op && (is_channelwise(product) || is_shallow_convolution(product) ||
-                                 (op->groups > 1 && op->weights.dim(0).value() / op->groups < target.lanes(DType::float32)));
-  if ((has_few_channels || depth % 2 != 0) && is_exact_in_floats(weights.rows(), weights.array.dtype()) && !is_plain_3x3(product))
+  bool has_few_channels =
+      op &&
+      (is_channelwise(product) || is_shallow_convolution(product) ||
+       (op->groups > 1 && op->weights.dim(0).value() / op->groups < target.lanes(DType::float32)));
+  if ((has_few_channels || depth % 2 != 0) &&
+      is_exact_in_floats(weights.rows(), weights.array.dtype()) && !is_plain_3x3(product))
     return DType::float32;
   if (depth % 2 != 0) return DType::int32;
-  bool takes_bytes = may_take_bytes && depth % 4 == 0 && target.multiplies_bytes() && weights.array.dtype() == DType::int8 &&
-                     (!target.saturates() || left_out_share(weights, target.lanes(DType::int32)) <= most_left_out_share);
+  bool takes_bytes = may_take_bytes && depth % 4 == 0 && target.multiplies_bytes() &&
+                     weights.array.dtype() == DType::int8 &&
+                     (!target.saturates() ||
+                      left_out_share(weights, target.lanes(DType::int32)) <= most_left_out_share);
   return takes_bytes ? target.bytes() : DType::int16;
 }
 
 IntegerWeights::IntegerWeights(Kernel &kernel, const Contraction &contraction, const Tiling &tiling)
     : kernel_(kernel), source_(kernel.region.resolve(contraction.weights.tensor).first),
       data_type_(contraction.data.base.dtype),
-      packing_{MatrixLayout(contraction.weights.view), contraction.groups, tiling.panels.value(), tiling.segments.value(),
-               tiling.segment_depth, tiling.tile.vectors, tiling.tile.lanes, contraction.pack, zero_point_of(kernel.region),
+      packing_{MatrixLayout(contraction.weights.view),
+               contraction.groups,
+               tiling.panels.value(),
+               tiling.segments.value(),
+               tiling.segment_depth,
+               tiling.tile.vectors,
+               tiling.tile.lanes,
+               contraction.pack,
+               zero_point_of(kernel.region),
                contraction.pack == 4 && kernel.target.saturates()} {
   if (packing_.zero_point != 0)
-    initial_sums_ = kernel.add_constant({packing_.groups * packing_.panels * tiling.tile.width() * 4, {source_},
-                             [p = packing_](const Arrays &sources, std::byte *target) {
-                               Packer(p, sources[0]).write_initial_sums(reinterpret_cast<int32_t *>(target));
-                             }}, DType::int32);
+    initial_sums_ = kernel.add_constant(
+        {packing_.groups * packing_.panels * tiling.tile.width() * 4,
+         {source_},
+         [p = packing_](const Arrays &sources, std::byte *target) {
+           Packer(p, sources[0]).write_initial_sums(reinterpret_cast<int32_t *>(target));
+         }},
+        DType::int32);
   if (!packing_.splits) return;
   auto write = [p = packing_](const Arrays &sources, std::byte *target) {
     std::ranges::copy(Packer(p, sources[0]).left_out(), reinterpret_cast<int32_t *>(target));
   };
-  auto measure = [p = packing_](const Arrays &sources) { return std::ssize(Packer(p, sources[0]).left_out()) * 4; };
+  auto measure = [p = packing_](const Arrays &sources) {
+    return std::ssize(Packer(p, sources[0]).left_out()) * 4;
+  };
   left_out_ = kernel.add_constant({0, {source_}, write, measure}, DType::int32);
 }
 
 Pointer IntegerWeights::add_panels() {
   const Packing &p = packing_;
-  auto write = [p](const Arrays &sources, std::byte *target) { Packer(p, sources[0]).write_panels(target); };
-  return kernel_.add_constant({p.groups * p.panels * p.segments * p.segment_steps * p.vectors * p.lanes * 4, {source_}, write}, DType::int32);
+  auto write = [p](const Arrays &sources, std::byte *target) {
+    Packer(p, sources[0]).write_panels(target);
+  };
+  return kernel_.add_constant(
+      {p.groups * p.panels * p.segments * p.segment_steps * p.vectors * p.lanes * 4,
+       {source_},
+       write},
+      DType::int32);
 }
 
 Pointer IntegerWeights::add_padding() {
   int64_t bytes = packing_.segment_steps * 4;
-  auto write = [bytes, code = static_cast<std::byte>(packing_.zero_point)](const Arrays &, std::byte *target) {
-    std::fill_n(target, bytes, code);
-  };
+  auto write = [bytes, code = static_cast<std::byte>(packing_.zero_point)](
+                   const Arrays &, std::byte *target) { std::fill_n(target, bytes, code); };
   return kernel_.add_constant({bytes, {source_}, write}, data_type_);
 }
 
@@ -174,7 +207,8 @@ Values IntegerWeights::initial_sums(const Value &panel, int vectors) const {
   return load_vectors(initial_sums_ + panel * (packing_.vectors * lanes), vectors, lanes);
 }
 
-Values IntegerWeights::add_left_out(Values sums, const Value &panel, const Value &segment, const std::vector<Pointer> &rows) const {
+Values IntegerWeights::add_left_out(Values sums, const Value &panel, const Value &segment,
+                                    const std::vector<Pointer> &rows) const {
   if (!packing_.splits) return sums;
   size_t vectors = sums.size() / rows.size();
   Pointer starts = left_out_ + (panel * packing_.segments + segment) * packing_.vectors;
@@ -183,11 +217,13 @@ Values IntegerWeights::add_left_out(Values sums, const Value &panel, const Value
     Values own;
     for (size_t i = vector; i < sums.size(); i += vectors) own.push_back(sums[i]);
     Value first = number_at(starts + vector);
-    own = kernel_.code.loop(first, number_at(starts + (vector + 1)), packing_.lanes + 1, own, [&](const Value &entry, Values carried) {
-      Value offset = number_at(left_out_ + entry);
-      add_step(carried, rows, offset, {(left_out_ + entry + 1).load(carried[0].lanes)});
-      return carried;
-    });
+    own = kernel_.code.loop(first, number_at(starts + (vector + 1)), packing_.lanes + 1, own,
+                            [&](const Value &entry, Values carried) {
+                              Value offset = number_at(left_out_ + entry);
+                              add_step(carried, rows, offset,
+                                       {(left_out_ + entry + 1).load(carried[0].lanes)});
+                              return carried;
+                            });
     for (size_t row = 0; row < rows.size(); ++row) sums[row * vectors + vector] = own[row];
   }
   return sums;

@@ -7,7 +7,8 @@
 namespace sartor::cpu {
 
 /// See `QuantizedKernels::data_type`.
-DType integer_data_type(const Node &product, const ConstantMatrix &weights, bool may_take_bytes, const Target &target);
+DType integer_data_type(const Node &product, const ConstantMatrix &weights, bool may_take_bytes,
+                        const Target &target);
 
 /// Where the target `saturates`, the second weight of each pair that could overflow is left out of
 /// the panels. Those few are multiplied by steps of their own, so that the sums are exact.
@@ -23,7 +24,8 @@ public:
   /// What the sums of one row start from: less the products with the data's zero point.
   Values initial_sums(const Value &panel, int vectors) const;
   /// Adds what the panel left out of a segment, whose data starts at `rows`.
-  Values add_left_out(Values sums, const Value &panel, const Value &segment, const std::vector<Pointer> &rows) const;
+  Values add_left_out(Values sums, const Value &panel, const Value &segment,
+                      const std::vector<Pointer> &rows) const;
 
   /// All that the writers of its constants need.
   struct Packing {

@@ -26,7 +26,9 @@ StridedView expect_strided(const std::optional<StridedView> &view) {
 
 } // namespace
 
-std::optional<ops::Decode> decoding_of(const Tensor &x) { return match<ops::Decode>(Viewed(x).source); }
+std::optional<ops::Decode> decoding_of(const Tensor &x) {
+  return match<ops::Decode>(Viewed(x).source);
+}
 
 Region::Region(const Node &stitched)
     : stitched(stitched), computed(stitched.regions()[0].results()[0]),

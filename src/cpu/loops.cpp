@@ -187,7 +187,8 @@ std::vector<Piece> pieces_of(const Region &region, bool in_place) {
   if (auto op = region.core->as<ops::Overwrite>()) {
     std::vector<Piece> pieces;
     if (!in_place) pieces.push_back({op->x, region.store});
-    if (element_count(op->update.shape()) != 0) pieces.push_back({op->update, region.store.window(op->starts, op->update.shape())});
+    if (element_count(op->update.shape()) != 0)
+      pieces.push_back({op->update, region.store.window(op->starts, op->update.shape())});
     return pieces;
   }
   auto concatenation = region.core->as<ops::Concatenate>();

@@ -61,9 +61,8 @@ std::string emit_object(llvm::Module &module, const Target &target) {
   std::string features = target.is_arm() ? "+neon" : "";
   if (!target.extension.empty()) features += (features.empty() ? "+" : ",+") + target.extension;
   auto machine =
-      owned(LLVMCreateTargetMachine(back_end, triple, target.llvm_cpu.c_str(),
-                                    features.c_str(), LLVMCodeGenLevelDefault,
-                                    LLVMRelocPIC, LLVMCodeModelSmall),
+      owned(LLVMCreateTargetMachine(back_end, triple, target.llvm_cpu.c_str(), features.c_str(),
+                                    LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall),
             LLVMDisposeTargetMachine);
   LLVMModuleRef handle = llvm::wrap(&module);
   LLVMSetTarget(handle, triple);

@@ -62,11 +62,14 @@ Value shifted(const Site &s) {
 
 Value rounded_within(const Site &s) {
   auto op = ops::RoundTo::read(s.node.args());
-  Value held = lesser(greater_of(s.x[0], op.low), op.high);
-  if (is_float(op.dtype)) return apply(Builtin::rint, held) + (op.offset == 0 ? -0.0 : static_cast<double>(op.offset));
+  // For a limit of 0, LLVM would take two instructions.
+  Value held = lesser(greater_of(s.x[0], static_cast<double>(op.low) - 0.25), op.high);
+  if (is_float(op.dtype))
+    return apply(Builtin::rint, held) + (op.offset == 0 ? -0.0 : static_cast<double>(op.offset));
   Value whole = nearest_integer(held) + op.offset;
   // These limits change nothing, but let LLVM narrow by packing.
-  if (auto [lowest, highest] = value_range(op.dtype); dtype_size(op.dtype) < 4 && !s.kernel.target.has_mask_registers())
+  if (auto [lowest, highest] = value_range(op.dtype);
+      dtype_size(op.dtype) < 4 && !s.kernel.target.has_mask_registers())
     whole = lesser(greater_of(whole, static_cast<int64_t>(lowest)), static_cast<int64_t>(highest));
   return convert(whole, op.dtype);
 }
@@ -133,7 +136,8 @@ Value emit_pointwise(Kernel &kernel, const Node &node, const Values &operands, c
 }
 
 int pointwise_cost(const Node &node) {
-  bool widens_integers = node.is<ops::Astype>() && is_integer(node.operands()[0].dtype()) && node.result().dtype() == DType::float32;
+  bool widens_integers = node.is<ops::Astype>() && is_integer(node.operands()[0].dtype()) &&
+                         node.result().dtype() == DType::float32;
   return widens_integers ? 1 : emitter_for(node).cost;
 }
 

@@ -24,7 +24,8 @@ Contraction matmul_contraction(Kernel &kernel, const ops::BatchMatmul &op, bool 
     view.shape.erase(view.shape.begin() + batch_rank - 1);
     view.strides.erase(view.strides.begin() + batch_rank - 1);
   }
-  return {shape, batch_rank, data, depth, depth_step, {}, 1, {op.x2, view, batch_rank}, op.x1.dtype()};
+  return {shape,        batch_rank, data, depth, depth_step, {}, 1, {op.x2, view, batch_rank},
+          op.x1.dtype()};
 }
 
 Contraction convolution_contraction(Kernel &kernel, const Node &node, bool rows_on_one_axis) {
@@ -49,7 +50,8 @@ Contraction convolution_contraction(Kernel &kernel, const Node &node, bool rows_
           depth_step,
           taps,
           op.groups,
-          convolution_weights(kernel.region, op), op.x.dtype()};
+          convolution_weights(kernel.region, op),
+          op.x.dtype()};
 }
 
 } // namespace

@@ -32,7 +32,8 @@ void add_numbered_step(Values &sums, const TileOperands &operands, const Value &
 
 } // namespace
 
-void add_step(Values &sums, const std::vector<Pointer> &rows, const Value &offset, const Values &columns) {
+void add_step(Values &sums, const std::vector<Pointer> &rows, const Value &offset,
+              const Values &columns) {
   DType dtype = sums[0].dtype;
   auto sum = sums.begin();
   for (const Pointer &row : rows) {
@@ -48,15 +49,16 @@ void add_step(Values &sums, const std::vector<Pointer> &rows, const Value &offse
   }
 }
 
-TileShape TileShape::fitted(const Target &target, DType dtype, const Dim &rows,
-                            const Dim &columns, const TileLimits &limits) {
+TileShape TileShape::fitted(const Target &target, DType dtype, const Dim &rows, const Dim &columns,
+                            const TileLimits &limits) {
   TileShape best{.lanes = target.lanes(dtype)};
   int64_t needed = columns.is_constant()
                        ? std::max<int64_t>(ceil_divide(columns.value(), best.lanes), 1)
                        : int64_t{most_vectors} * (most_vectors - 1);
   double least_cost = std::numeric_limits<double>::infinity();
   for (int vectors = 1; vectors <= limits.vectors; ++vectors) {
-    int64_t height = std::min((target.vector_registers - vectors - limits.spare_registers) / vectors, most_height);
+    int64_t height = std::min(
+        (target.vector_registers - vectors - limits.spare_registers) / vectors, most_height);
     if (rows.is_constant()) height = std::clamp<int64_t>(rows.value(), 1, height);
     auto [panels, left] = std::div(needed, int64_t{vectors});
     for (int64_t narrow : {int64_t{0}, left}) {

@@ -10,6 +10,11 @@ namespace sartor::cpu {
 constexpr int depth_unroll = 4;
 
 struct TileLimits {
+  /// For steps that take `pack` elements.
+  static TileLimits of(int64_t pack, const Target &target) {
+    return {.spare_registers = pack > 1 && target.saturates() ? 3 + pack / 2 : 2};
+  }
+
   int64_t vectors = 4;
   /// Besides the accumulators and one row of weights: a broadcast, and what a step needs.
   int64_t spare_registers = 2;
@@ -18,7 +23,8 @@ struct TileLimits {
 /// `height` rows by `vectors` accumulators of `lanes` each.
 struct TileShape {
   /// Trades loads for each multiply against the columns that the last panel wastes.
-  static TileShape fitted(const Target &target, DType dtype, const Dim &rows, const Dim &columns, const TileLimits &limits = {});
+  static TileShape fitted(const Target &target, DType dtype, const Dim &rows, const Dim &columns,
+                          const TileLimits &limits = {});
 
   int64_t width() const { return int64_t{vectors} * lanes; }
 
@@ -58,7 +64,8 @@ struct TileOperands {
 };
 
 /// Adds the products of one step of each row, at `offset`, with some vectors of weights.
-void add_step(Values &sums, const std::vector<Pointer> &rows, const Value &offset, const Values &columns);
+void add_step(Values &sums, const std::vector<Pointer> &rows, const Value &offset,
+              const Values &columns);
 /// Adds the products of `steps` steps to `sums`, which holds the vectors of each row in turn.
 Values add_products(const Values &sums, const TileOperands &operands, const Value &steps,
                     int unroll);

@@ -204,8 +204,8 @@ private:
 
 } // namespace
 
-void schedule(const Graph &graph, const Updates &updates, plan::PlanT &plan, SizeTable &sizes, BufferTable &buffers,
-              const StitchedLowering &lower_stitched) {
+void schedule(const Graph &graph, const Updates &updates, plan::PlanT &plan, SizeTable &sizes,
+              BufferTable &buffers, const StitchedLowering &lower_stitched) {
   Scheduler scheduler(plan, sizes, buffers, lower_stitched);
   scheduler.bind_ports(body_of(graph));
   scheduler.bind_updates(body_of(graph), updates);

@@ -17,7 +17,7 @@ plan::StepT &add_step(Steps &steps, Action action) {
 /// Adds the launches of a stitched op.
 using StitchedLowering = std::function<void(const Node &, Steps &)>;
 
-void schedule(const Graph &graph, const Updates &updates, plan::PlanT &plan, SizeTable &sizes, BufferTable &buffers,
-              const StitchedLowering &lower_stitched);
+void schedule(const Graph &graph, const Updates &updates, plan::PlanT &plan, SizeTable &sizes,
+              BufferTable &buffers, const StitchedLowering &lower_stitched);
 
 } // namespace sartor::cpu

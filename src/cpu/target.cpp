@@ -16,8 +16,11 @@ Target find_target(const std::string &name) {
   };
   for (Target target : targets) {
     bool is_native = name == "native" && machine_has(target.feature);
-    std::string extension = target.is_arm() ? "dotprod" : target.has_mask_registers() ? "avx512vnni" : "avxvnni";
-    if (name == target.name + (target.is_arm() ? "+dotprod" : "+vnni") && target.has_whole_vectors())
+    std::string extension = target.is_arm()               ? "dotprod"
+                            : target.has_mask_registers() ? "avx512vnni"
+                                                          : "avxvnni";
+    if (name == target.name + (target.is_arm() ? "+dotprod" : "+vnni") &&
+        target.has_whole_vectors())
       target.name = name, target.extension = extension;
     if (is_native && machine_has(extension)) target.extension = extension;
     if (is_native || name == target.name) return target;

@@ -14,7 +14,8 @@ const Dim &depth_stride(const Weights &weights) { return weights.view.strides.en
 
 /// As with keys: each column is a run of whole vectors.
 bool lies_by_columns(const Contraction &c, int lanes) {
-  return depth_stride(c.weights) == 1 && c.depth_step == 1 && c.depth.is_constant() && c.depth % lanes == 0;
+  return depth_stride(c.weights) == 1 && c.depth_step == 1 && c.depth.is_constant() &&
+         c.depth % lanes == 0;
 }
 
 /// As with values: each step of the depth is.
@@ -25,23 +26,27 @@ bool lies_by_rows(const Contraction &c, int lanes) {
 
 struct ThinProduct {
   void by_columns() const {
-    Value last = code.size(c.weights.columns() - 1), stride = code.size(c.weights.view.strides.back());
-    for_each_vector(Span::whole(code, {c.weights.columns(), axis}), lanes, [&](const Value &first, const Lanes &where) {
-      Values sums(lanes, code.number(0, c.sum_type, lanes));
-      sums = code.loop(0, code.size(c.depth), lanes, sums, [&](const Value &step, Values carried) {
-        Value x = (data + step).load(lanes);
-        // As many bytes as this turn reads, in the order in which they lie.
-        prefetch(matrix + (first * stride + step * lanes), int64_t{lanes} * lanes);
-        for (int i = 0; i < lanes; ++i) {
-          Value column = where.mask ? lesser(first + i, last) : first + i;
-          carried[i] = fma(x, (matrix + (column * stride + step)).load(lanes), carried[i]);
-        }
-        return carried;
-      });
-      sums = transposed(sums);
-      for (int i = lanes - 1; i > 0; --i) sums[(i - 1) / 2] = sums[(i - 1) / 2] + sums[i];
-      epilogue.emit(row.at(axis, first), where, sums[0]);
-    });
+    Value last = code.size(c.weights.columns() - 1),
+          stride = code.size(c.weights.view.strides.back());
+    for_each_vector(
+        Span::whole(code, {c.weights.columns(), axis}), lanes,
+        [&](const Value &first, const Lanes &where) {
+          Values sums(lanes, code.number(0, c.sum_type, lanes));
+          sums =
+              code.loop(0, code.size(c.depth), lanes, sums, [&](const Value &step, Values carried) {
+                Value x = (data + step).load(lanes);
+                // As many bytes as this turn reads, in the order in which they lie.
+                prefetch(matrix + (first * stride + step * lanes), int64_t{lanes} * lanes);
+                for (int i = 0; i < lanes; ++i) {
+                  Value column = where.mask ? lesser(first + i, last) : first + i;
+                  carried[i] = fma(x, (matrix + (column * stride + step)).load(lanes), carried[i]);
+                }
+                return carried;
+              });
+          sums = transposed(sums);
+          for (int i = lanes - 1; i > 0; --i) sums[(i - 1) / 2] = sums[(i - 1) / 2] + sums[i];
+          epilogue.emit(row.at(axis, first), where, sums[0]);
+        });
   }
 
   void by_rows() const {
@@ -52,15 +57,18 @@ struct ThinProduct {
       sums = code.loop(0, code.size(c.depth), 1, sums, [&](const Value &step, Values carried) {
         Pointer start = matrix + (step * code.size(depth_stride(c.weights)) + first);
         prefetch(start, vectors * lanes);
-        add_step(carried, {data}, step * code.size(c.depth_step), load_vectors(start, vectors, lanes));
+        add_step(carried, {data}, step * code.size(c.depth_step),
+                 load_vectors(start, vectors, lanes));
         return carried;
       });
-      for (int64_t i = 0; i < vectors; ++i) epilogue.emit(row.at(axis, first + i * lanes), {axis, lanes}, sums[i]);
+      for (int64_t i = 0; i < vectors; ++i)
+        epilogue.emit(row.at(axis, first + i * lanes), {axis, lanes}, sums[i]);
     });
   }
 
   static void prefetch(const Pointer &start, int64_t elements) {
-    for (int64_t offset = 0; offset < elements * dtype_size(start.dtype); offset += cache_line_bytes)
+    for (int64_t offset = 0; offset < elements * dtype_size(start.dtype);
+         offset += cache_line_bytes)
       (start.as(DType::uint8) + (prefetch_bytes + offset)).prefetch();
   }
 
@@ -82,14 +90,23 @@ bool can_multiply_unpacked(const Contraction &contraction, const Target &target)
          (lies_by_columns(contraction, lanes) || lies_by_rows(contraction, lanes));
 }
 
-void multiply_unpacked(Kernel &kernel, const Contraction &contraction, const Epilogue &epilogue, const StageRows &rows) {
+void multiply_unpacked(Kernel &kernel, const Contraction &contraction, const Epilogue &epilogue,
+                       const StageRows &rows) {
   Code &code = kernel.code;
   int lanes = kernel.target.lanes(contraction.sum_type);
   int64_t axis = std::ssize(contraction.shape) - 1;
-  Pointer matrix = kernel.read(contraction.weights.tensor).base + rows.outer.offset_in(code, contraction.weights.view);
+  Pointer matrix = kernel.read(contraction.weights.tensor).base +
+                   rows.outer.offset_in(code, contraction.weights.view);
   code.loop(rows.first, rows.end, 1, [&](const Value &number) {
     Position row = rows.outer.at(axis - 1, number);
-    ThinProduct product{code, contraction, epilogue, lanes, axis, row, contraction.data.base + row.offset_in(code, contraction.data.view), matrix};
+    ThinProduct product{code,
+                        contraction,
+                        epilogue,
+                        lanes,
+                        axis,
+                        row,
+                        contraction.data.base + row.offset_in(code, contraction.data.view),
+                        matrix};
     lies_by_columns(contraction, lanes) ? product.by_columns() : product.by_rows();
   });
 }

@@ -27,7 +27,7 @@ int64_t largest_divisor(int64_t number, int64_t limit) {
 TileLimits limits_for(const Contraction &contraction, const Target &target) {
   // A lone row of coded weights has four sums for each vector.
   if (has_coded_floats(contraction.weights.tensor)) return {.vectors = target.vector_registers / 8};
-  return {.spare_registers = contraction.pack == 4 && target.saturates() ? 5 : 2};
+  return TileLimits::of(contraction.pack, target);
 }
 
 } // namespace
@@ -35,8 +35,8 @@ TileLimits limits_for(const Contraction &contraction, const Target &target) {
 Tiling::Tiling(const Contraction &contraction, const Target &target, bool is_packed_ahead)
     : rows(abbreviated(element_count(
           sublist(contraction.shape, contraction.batch_rank, std::ssize(contraction.shape) - 1)))),
-      tile(TileShape::fitted(target, contraction.sum_type, rows,
-                             contraction.weights.columns(), limits_for(contraction, target))),
+      tile(TileShape::fitted(target, contraction.sum_type, rows, contraction.weights.columns(),
+                             limits_for(contraction, target))),
       panels(ceil_divide(contraction.weights.columns(), tile.width())) {
   int64_t element_bytes = dtype_size(contraction.sum_type);
   int64_t step_bytes = tile.width() * element_bytes;
@@ -45,7 +45,8 @@ Tiling::Tiling(const Contraction &contraction, const Target &target, bool is_pac
   Dim weight_bytes = contraction.steps() * contraction.weights.columns() * element_bytes;
   choose_blocks(is_packed_ahead ? most_block_rows(weight_bytes, target) : large_block_rows);
 
-  if (is_packed_ahead && contraction.taps.empty() && contraction.depth.is_constant() && !has_coded_floats(contraction.weights.tensor) &&
+  if (is_packed_ahead && contraction.taps.empty() && contraction.depth.is_constant() &&
+      !has_coded_floats(contraction.weights.tensor) &&
       !provably_at_most(weight_bytes, target.cache_bytes)) {
     int64_t depth = contraction.depth.value();
     streams =
@@ -79,7 +80,8 @@ void Tiling::choose_segments(const Contraction &contraction, int64_t most_depth)
   segment_depth = contraction.depth.value();
   // With padding on any axis, a segment may read the zeros, which stand for one tap alone.
   bool is_padded = std::ranges::any_of(contraction.taps, &WindowAxis::is_padded, &TapAxis::window);
-  if (!contraction.taps.empty() && !is_padded && contraction.pack == 1 && segment_depth <= most_inner_tap_depth)
+  if (!contraction.taps.empty() && !is_padded && contraction.pack == 1 &&
+      segment_depth <= most_inner_tap_depth)
     inner_taps = contraction.taps.back().window.kernel;
   if (int64_t part = largest_divisor(segment_depth, most_depth);
       segment_depth > 0 && part * 4 >= most_depth) {

@@ -18,7 +18,8 @@ bool may_call_back(const Block &block) {
 Tensor overwritten_by(const Node &stitched) {
   if (!stitched.is<ops::Stitched>()) return {};
   auto op = match<ops::Overwrite>(stitched.regions()[0].results()[0]);
-  return op && !producer_of(op->x) && has_one_use(op->x) ? Region(stitched).resolve(op->x).first : Tensor();
+  return op && !producer_of(op->x) && has_one_use(op->x) ? Region(stitched).resolve(op->x).first
+                                                         : Tensor();
 }
 
 class UpdateFinder {
@@ -36,9 +37,12 @@ public:
   std::vector<Node> links_to(const ops::Output &output) const {
     std::vector<Node> links;
     for (std::optional<Node> link = producer_of(output.value); link;) {
-      if (auto input = link->as<ops::Input>()) return input->name == output.name ? links : std::vector<Node>();
+      if (auto input = link->as<ops::Input>())
+        return input->name == output.name ? links : std::vector<Node>();
       Tensor old = overwritten_by(*link);
-      if (!old || !std::ranges::all_of(users_of(old), [&](const Node &user) { return runs_by(user, *link); })) break;
+      if (!old || !std::ranges::all_of(users_of(old),
+                                       [&](const Node &user) { return runs_by(user, *link); }))
+        break;
       links.push_back(*link);
       link = producer_of(old);
     }
@@ -48,7 +52,8 @@ public:
 private:
   bool runs_by(const Node &user, const Node &link) const {
     auto position = positions_.find(user.id());
-    return user.is<ops::Stitched>() && position != positions_.end() && position->second <= positions_.at(link.id());
+    return user.is<ops::Stitched>() && position != positions_.end() &&
+           position->second <= positions_.at(link.id());
   }
 
   /// Where each node of the body runs, which for a stage is where its chain does.

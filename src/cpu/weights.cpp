@@ -139,10 +139,12 @@ Pointer pack_constant(Kernel &kernel, const Weights &weights, int64_t panel_widt
                : size == 4 ? write_panels<4>
                : size == 2 ? write_panels<2>
                            : write_panels<1>;
-  return kernel.add_constant(
-      {elements.value() * size, {source},
-       [=](const std::vector<Array> &arrays, std::byte *target) { write(arrays[0], weights, panel_width, target); }},
-      source.dtype());
+  return kernel.add_constant({elements.value() * size,
+                              {source},
+                              [=](const std::vector<Array> &arrays, std::byte *target) {
+                                write(arrays[0], weights, panel_width, target);
+                              }},
+                             source.dtype());
 }
 
 void pack_panel(Kernel &kernel, const Weights &weights, const Position &batch, const Value &panel,

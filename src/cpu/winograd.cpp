@@ -46,7 +46,8 @@ void write_transformed(const Array &source, const StridedView &view,
         given[tap * width + i] = weight;
       }
     int64_t within = index[1] % pack;
-    Transformed *next = target + (index[0] * points * points * channels + index[1] - within) * width + within;
+    Transformed *next =
+        target + (index[0] * points * points * channels + index[1] - within) * width + within;
     for (const auto &row_factors : factors) {
       for (int64_t i = 0; i < taps * width; ++i)
         half[i] = mix(row_factors, &given[i], taps * width);
@@ -62,10 +63,12 @@ void write_transformed(const Array &source, const StridedView &view,
 class WinogradGenerator {
 public:
   WinogradGenerator(Kernel &kernel, const WinogradPlan &plan)
-      : kernel_(kernel), code_(kernel.code), plan_(plan), sum_type_(kernel.region.anchor().result().dtype()), transforms_(plan.outputs, is_integer(sum_type_)),
-        side_(transforms_.points()), points_(side_ * side_),
-        op_(ops::Convolve::read(kernel.region.anchor().args())), data_(kernel.read(op_.x)),
-        epilogue_(kernel), pack_(is_integer(sum_type_) ? 2 : 1), lanes_(plan.tile.lanes), data_lanes_(lanes_ * pack_), width_(plan.tile.width()),
+      : kernel_(kernel), code_(kernel.code), plan_(plan),
+        sum_type_(kernel.region.anchor().result().dtype()),
+        transforms_(plan.outputs, is_integer(sum_type_)), side_(transforms_.points()),
+        points_(side_ * side_), op_(ops::Convolve::read(kernel.region.anchor().args())),
+        data_(kernel.read(op_.x)), epilogue_(kernel), pack_(is_integer(sum_type_) ? 2 : 1),
+        lanes_(plan.tile.lanes), data_lanes_(lanes_ * pack_), width_(plan.tile.width()),
         channels_(op_.weights.dim(1).value()), filters_(op_.weights.dim(0).value()),
         panels_(ceil_divide(filters_, width_)), depth_(round_up(channels_, lanes_)),
         // The spare vector keeps patches from sharing their sets of the cache.
@@ -112,12 +115,15 @@ private:
 
   Pointer constant_weights() {
     StridedView view = convolution_weights(kernel_.region, op_).view;
-    auto transform = pack_ == 1 ? write_transformed<float, float> : write_transformed<int8_t, int16_t>;
-    auto write = [=, transforms = transforms_, width = width_](const std::vector<Array> &sources, std::byte *target) {
+    auto transform =
+        pack_ == 1 ? write_transformed<float, float> : write_transformed<int8_t, int16_t>;
+    auto write = [=, transforms = transforms_, width = width_](const std::vector<Array> &sources,
+                                                               std::byte *target) {
       transform(sources[0], view, transforms, width, target);
     };
     Pointer weights = kernel_.add_constant({panels_ * panel_size() * dtype_size(sum_type_),
-                                            {kernel_.region.resolve(op_.weights).first}, write},
+                                            {kernel_.region.resolve(op_.weights).first},
+                                            write},
                                            sum_type_);
     kernel_.announce_weights(panels_);
     return weights;
@@ -131,7 +137,8 @@ private:
 
   Values load_points(const Pointer &first, int64_t step) const {
     Values values;
-    for (int64_t i = 0; i < side_; ++i) values.push_back((first + i * step).load(first.dtype == sum_type_ ? lanes_ : data_lanes_));
+    for (int64_t i = 0; i < side_; ++i)
+      values.push_back((first + i * step).load(first.dtype == sum_type_ ? lanes_ : data_lanes_));
     return values;
   }
 
@@ -210,7 +217,8 @@ private:
         Values results = transforms_.of_products(load_points(first, width_));
         for (int i = 0; i < plan_.outputs; ++i)
           code_.when(i < columns, [&] {
-            epilogue_.emit(start.at(2, corner.x + i).at(3, filter), lanes, transforms_.unscaled(results[i]));
+            epilogue_.emit(start.at(2, corner.x + i).at(3, filter), lanes,
+                           transforms_.unscaled(results[i]));
           });
       });
     });

@@ -65,9 +65,9 @@ struct Layer {
     int64_t blocks = ceil_divide(patches(outputs), most_block_patches(points));
     int lanes = target.lanes(DType::float32);
     // Threads that share a block each transform its data.
-    double vectors =
-        static_cast<double>(ceil_divide(channels, lanes * pack)) * (blocks == 1 ? assumed_threads : 1) +
-        static_cast<double>(ceil_divide(filters, lanes));
+    double vectors = static_cast<double>(ceil_divide(channels, lanes * pack)) *
+                         (blocks == 1 ? assumed_threads : 1) +
+                     static_cast<double>(ceil_divide(filters, lanes));
     double writing = has_constant_weights
                          ? 0
                          : static_cast<double>(weight_bytes(9 + points)) / memory_bytes_per_cycle;
@@ -86,14 +86,20 @@ Layer layer_of(const Node &product, bool is_constant, const Target &target) {
   };
   Tensor weights = product.operands()[1];
   // Weights that change are being trained, and that is done in batches.
-  return {size_or(0, is_constant ? 1 : assumed_training_batch), size_or(1, assumed_image_side), size_or(2, assumed_image_side),
-          weights.dim(1).value(), weights.dim(0).value(), is_constant, target};
+  return {size_or(0, is_constant ? 1 : assumed_training_batch),
+          size_or(1, assumed_image_side),
+          size_or(2, assumed_image_side),
+          weights.dim(1).value(),
+          weights.dim(0).value(),
+          is_constant,
+          target};
 }
 
 /// The largest side of a patch at which int32 still holds the scaled sums of int16 data; 0 if none.
 int largest_integer_patch(const ops::Convolve &op, const Target &target) {
   std::optional<ops::Decode> data = decoding_of(op.x), weights = decoding_of(op.weights);
-  if (!data || !weights || data->codes.dtype() != DType::int16 || weights->codes.dtype() != DType::int8 ||
+  if (!data || !weights || data->codes.dtype() != DType::int16 ||
+      weights->codes.dtype() != DType::int8 ||
       op.weights.dim(1) % (int64_t{2} * target.lanes(DType::int32)) != 0)
     return 0;
   for (int outputs : {4, 2})
@@ -106,7 +112,8 @@ int largest_integer_patch(const ops::Convolve &op, const Target &target) {
 bool is_plain_3x3(const Node &product) {
   auto op = product.as<ops::Convolve>();
   return op && op->groups == 1 && op->x.rank() == 4 && kernel_of(op->weights) == Ints{3, 3} &&
-         op->strides == Ints{1, 1} && op->dilations == Ints{1, 1} && !is_shallow_convolution(product);
+         op->strides == Ints{1, 1} && op->dilations == Ints{1, 1} &&
+         !is_shallow_convolution(product);
 }
 
 bool gains_from_integer_winograd(const Node &product, const Target &target) {
@@ -138,11 +145,14 @@ std::optional<WinogradPlan> plan_winograd(const Region &region, const Target &ta
   Dim blocks = Dim::max(ceil_divide(patches, most), 1);
   // An even number, or one, leaves neither of two threads with a block more.
   blocks = Dim::min(round_up(blocks, 2), blocks * 2 - 1);
-  return WinogradPlan{
-      outputs,    rows,
-      columns,    patches,
-      blocks,     TileShape::fitted(target, DType::float32, ceil_divide(patches, blocks), shape[3]),
-      is_constant};
+  return WinogradPlan{outputs,
+                      rows,
+                      columns,
+                      patches,
+                      blocks,
+                      TileShape::fitted(target, DType::float32, ceil_divide(patches, blocks),
+                                        shape[3], TileLimits::of(layer.pack, target)),
+                      is_constant};
 }
 
 } // namespace sartor::cpu

@@ -44,8 +44,10 @@ Value applied(const EvenPolynomial &polynomial, const Values &data, size_t first
 
 // Points that are each other's inverses lose fewer digits than the usual 1 and 2.
 WinogradTransforms::WinogradTransforms(int outputs, bool on_integers)
-    : on_integers_(on_integers), pairs_(outputs == 2 ? std::vector{1.0} : on_integers ? std::vector{1.0, 2.0}
-                          : std::vector{std::numbers::sqrt2, 1 / std::numbers::sqrt2}) {}
+    : on_integers_(on_integers),
+      pairs_(outputs == 2  ? std::vector{1.0}
+             : on_integers ? std::vector{1.0, 2.0}
+                           : std::vector{std::numbers::sqrt2, 1 / std::numbers::sqrt2}) {}
 
 Values WinogradTransforms::of_data(const Values &data) const {
   Values values{applied(vanishing_at(pairs_), data, 0)};
@@ -62,7 +64,8 @@ Values WinogradTransforms::of_data(const Values &data) const {
 Values WinogradTransforms::of_products(const Values &products) const {
   Values results(outputs());
   results.front() = products.front();
-  results.back() = on_integers_ && outputs() == 4 ? products.back() * deferred_factor : products.back();
+  results.back() =
+      on_integers_ && outputs() == 4 ? products.back() * deferred_factor : products.back();
   for (size_t i = 0; i < pairs_.size(); ++i) {
     const Value *pair = &products[2 * i + 1];
     std::array parts{pair[0] + pair[1], pair[0] - pair[1]};
@@ -83,7 +86,8 @@ Value WinogradTransforms::of_weights(const Values &weights, int point) const {
 
 std::array<double, WinogradTransforms::taps> WinogradTransforms::weight_factors(int point) const {
   double scale = !on_integers_ ? 1 : outputs() == 2 ? 2 : 24;
-  if (point == points() - 1) return {0, 0, on_integers_ && outputs() == 4 ? scale / deferred_factor : scale};
+  if (point == points() - 1)
+    return {0, 0, on_integers_ && outputs() == 4 ? scale / deferred_factor : scale};
   std::vector<double> finite{0};
   for (double pair : pairs_) finite.insert(finite.end(), {pair, -pair});
   double x = finite[point];
@@ -94,7 +98,8 @@ std::array<double, WinogradTransforms::taps> WinogradTransforms::weight_factors(
 Value WinogradTransforms::unscaled(const Value &result) const {
   // The constant is 2 * 2, or 24 * 24 = 9 * 64.
   constexpr int64_t inverse_of_nine = 0x38e38e39;
-  return !on_integers_ ? result : (outputs() == 2 ? result : result * inverse_of_nine) >> lost_bits();
+  return !on_integers_ ? result
+                       : (outputs() == 2 ? result : result * inverse_of_nine) >> lost_bits();
 }
 
 } // namespace sartor::cpu

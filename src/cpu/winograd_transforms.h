@@ -23,7 +23,8 @@ public:
   /// What each tap's weight counts for at one point.
   std::array<double, taps> weight_factors(int point) const;
 
-  /// For integers: the result of both axes without that constant, exact but for its top `lost_bits`.
+  /// For integers: the result of both axes without that constant, exact but for its top
+  /// `lost_bits`.
   Value unscaled(const Value &result) const;
   int lost_bits() const { return outputs() == 2 ? 2 : 6; }
 

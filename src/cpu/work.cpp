@@ -29,10 +29,22 @@ Dim elements_read(const Tensor &argument) {
   return Dim::min(picked, size_of(argument));
 }
 
+/// Compressed weights are packed tightly.
+int64_t stored_bits(Tensor x) {
+  while (has_one_use(x) && users_of(x)[0].def().traits.view) x = users_of(x)[0].result();
+  bool is_decoded = has_one_use(x) && users_of(x)[0].is<ops::Decode>();
+  return is_decoded && dtype_bits(x.dtype()) == 4 ? 4 : dtype_size(x.dtype()) * 8;
+}
+
 } // namespace
 
-Work work_of(const Chain &chain) {
+Work work_of(const Chain &chain, bool is_in_place) {
   Work work;
+  if (is_in_place) {
+    Tensor update = Region(chain.stages[0]).anchor().operands()[1];
+    work.traffic = size_of(update) * 2 * dtype_size(update.dtype());
+    return work;
+  }
   std::set<const void *> counted;
   for (const Node &stage : chain.stages) {
     Block body = stage.regions()[0];
@@ -40,7 +52,7 @@ Work work_of(const Chain &chain) {
     std::vector<Tensor> arguments = body.arguments();
     for (auto argument = arguments.begin(); const Tensor &operand : stage.operands()) {
       if (counted.insert(id_of(operand)).second)
-        work.traffic = work.traffic + elements_read(*argument) * dtype_size(operand.dtype());
+        work.traffic = work.traffic + elements_read(*argument) * stored_bits(*argument) / 8;
       ++argument;
     }
     Tensor result = stage.result();

@@ -11,7 +11,8 @@ bool only_moves(const OpDef &def) {
   using namespace ops;
   return def.traits.view || def.traits.effect || def.traits.containers || def.regions > 0 ||
          contains(std::array{&Constant::def, &Take::def, &Concatenate::def, &PadConstant::def,
-                             &Overwrite::def, &Where::def, &BitCast::def, &CallRegion::def, &RunDelegate::def},
+                             &Overwrite::def, &Where::def, &BitCast::def, &CallRegion::def,
+                             &RunDelegate::def},
                   &def);
 }
 

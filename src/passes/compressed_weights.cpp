@@ -21,7 +21,8 @@ bool is_large(const Tensor &x) {
 }
 
 bool has_constant_codes(const ops::Dequantize &op) {
-  return is_constant(op.x) && is_constant(op.scale) && (!op.zero_point || is_constant(op.zero_point));
+  return is_constant(op.x) && is_constant(op.scale) &&
+         (!op.zero_point || is_constant(op.zero_point));
 }
 
 /// The same values in float16, if that holds them all.
@@ -53,7 +54,8 @@ std::optional<Array> evaluated(const Tensor &x, int depth = 0) {
   if (is_constant(x)) return constant_value(x);
   std::optional<Node> node = producer_of(x);
   if (!node || depth == most_index_ops || !to_static(x.shape()) || node->def().traits.composite ||
-      !(node->is<ops::Reshape>() || node->is<ops::Astype>() || node->is<ops::Add>() || node->is<ops::Subtract>()))
+      !(node->is<ops::Reshape>() || node->is<ops::Astype>() || node->is<ops::Add>() ||
+        node->is<ops::Subtract>()))
     return std::nullopt;
   std::vector<Array> operands;
   for (const Tensor &operand : node->operands()) {
@@ -67,15 +69,20 @@ std::optional<Array> evaluated(const Tensor &x, int depth = 0) {
 /// Each group of columns gets the part of the table that it picks from.
 Tensor decoded_palette(const Node &product, const StoredWeights &weights, const ops::Take &op) {
   constexpr int64_t few_entries = 16, most_entries = 256;
-  std::optional<Array> picks = op.x.rank() == 1 && is_constant(op.x) ? evaluated(op.indices) : std::nullopt;
+  std::optional<Array> picks =
+      op.x.rank() == 1 && is_constant(op.x) ? evaluated(op.indices) : std::nullopt;
   if (!picks || picks->dtype() != DType::int32) return {};
   const MatrixLayout &layout = weights.layout;
-  auto pick = [&](int64_t row, int64_t column) { return get_element<int64_t>(*picks, layout.offset(row, column)); };
+  auto pick = [&](int64_t row, int64_t column) {
+    return get_element<int64_t>(*picks, layout.offset(row, column));
+  };
   int64_t groups = ceil_divide(layout.columns, table_columns), size = op.x.dim(0).value(), span = 0;
   Ints lowest(groups, size);
-  Array codes = Array::empty(DType::uint8, evaluate(permute(product.operands()[1].shape(), matrix_order(product)), {}));
+  Array codes = Array::empty(
+      DType::uint8, evaluate(permute(product.operands()[1].shape(), matrix_order(product)), {}));
   for (int64_t group = 0; group < groups; ++group) {
-    int64_t first = group * table_columns, end = std::min(first + table_columns, layout.columns), highest = 0;
+    int64_t first = group * table_columns, end = std::min(first + table_columns, layout.columns),
+            highest = 0;
     for (int64_t row = 0; row < layout.rows(); ++row)
       for (int64_t column = first; column < end; ++column) {
         lowest[group] = std::min(lowest[group], pick(row, column));
@@ -85,20 +92,24 @@ Tensor decoded_palette(const Node &product, const StoredWeights &weights, const 
     if (lowest[group] < 0 || highest >= size || span > most_entries) return {};
     for (int64_t row = 0; row < layout.rows(); ++row)
       for (int64_t column = first; column < end; ++column)
-        codes.bytes()[row * layout.columns + column] = static_cast<std::byte>(pick(row, column) - lowest[group]);
+        codes.bytes()[row * layout.columns + column] =
+            static_cast<std::byte>(pick(row, column) - lowest[group]);
   }
   Array values = constant_value(op.x);
   if (weights.is_float16) values = converted(values, DType::float16);
   Array table = Array::empty(DType::float32, {groups, std::max(span, few_entries)});
   for (int64_t i = 0, width = table.shape()[1]; i < table.size(); ++i)
-    set_element(table, i, get_element<double>(values, std::min(lowest[i / width] + i % width, size - 1)));
+    set_element(table, i,
+                get_element<double>(values, std::min(lowest[i / width] + i % width, size - 1)));
   if (span <= few_entries) codes = reinterpreted(codes, DType::uint4);
-  return decode(constant(product.graph(), codes), {}, {}, constant(product.graph(), table), DType::float32);
+  return decode(constant(product.graph(), codes), {}, {}, constant(product.graph(), table),
+                DType::float32);
 }
 
 Replacement with_compressed_weights(const Node &product, const QuantizedKernels &kernels) {
   Tensor given = product.operands()[1];
-  if (given.dtype() != DType::float32 || !is_large(given) || !kernels.expands_weights(product)) return {};
+  if (given.dtype() != DType::float32 || !is_large(given) || !kernels.expands_weights(product))
+    return {};
   std::optional<StoredWeights> weights = StoredWeights::of(product);
   if (!weights || weights->layout.rows() % coded_rows != 0) return {};
   Tensor matrix;
@@ -107,10 +118,13 @@ Replacement with_compressed_weights(const Node &product, const QuantizedKernels 
   else if (auto lookup = match<ops::Take>(weights->source))
     matrix = decoded_palette(product, *weights, *lookup);
   else if (match<ops::Constant>(weights->source) && is_half_float(weights->source.dtype()))
-    matrix = decode(as_weight_matrix(product, weights->applied_to(weights->source)), {}, {}, {}, DType::float32);
+    matrix = decode(as_weight_matrix(product, weights->applied_to(weights->source)), {}, {}, {},
+                    DType::float32);
   if (!matrix) return {};
   OpArgs args = product.args();
-  args.operands[1][0] = product.is<ops::Convolve>() ? transpose(matrix, inverse_permutation(matrix_order(product))) : matrix;
+  args.operands[1][0] = product.is<ops::Convolve>()
+                            ? transpose(matrix, inverse_permutation(matrix_order(product)))
+                            : matrix;
   return build(product.graph(), product.def(), args);
 }
 
@@ -118,24 +132,30 @@ Replacement with_compressed_weights(const Node &product, const QuantizedKernels 
 bool is_expanded(const Tensor &x, int depth = 0) {
   if (auto op = match<ops::Dequantize>(x)) return has_constant_codes(*op);
   if (auto op = match<ops::Take>(x))
-    return op->x.rank() == 1 && is_constant(op->x) && depth < most_index_ops && is_expanded(op->indices, depth + 1);
+    return op->x.rank() == 1 && is_constant(op->x) && depth < most_index_ops &&
+           is_expanded(op->indices, depth + 1);
   auto op = match<ops::Astype>(x);
   if (!op || depth == most_index_ops) return false;
-  return is_constant(op->x) ? dtype_size(op->x.dtype()) < dtype_size(x.dtype()) : is_expanded(op->x, depth + 1);
+  return is_constant(op->x) ? dtype_size(op->x.dtype()) < dtype_size(x.dtype())
+                            : is_expanded(op->x, depth + 1);
 }
 
 /// Only the rows that are looked up get expanded.
 Tensor expanded_after(const ops::Take &op, const Shape &shape) {
-  if (op.x.rank() != 2 || normalize_axis(op.axis, 2) != 0 || !is_large(op.x) || !is_expanded(op.x)) return {};
-  if (auto cast = match<ops::Astype>(op.x)) return astype(take(cast->x, op.indices, 0), cast->dtype);
-  if (auto table = match<ops::Take>(op.x)) return take(table->x, take(table->indices, op.indices, 0), 0);
+  if (op.x.rank() != 2 || normalize_axis(op.axis, 2) != 0 || !is_large(op.x) || !is_expanded(op.x))
+    return {};
+  if (auto cast = match<ops::Astype>(op.x))
+    return astype(take(cast->x, op.indices, 0), cast->dtype);
+  if (auto table = match<ops::Take>(op.x))
+    return take(table->x, take(table->indices, op.indices, 0), 0);
   auto codes = match<ops::Dequantize>(op.x).value();
   bool is_single = element_count(codes.scale.shape()) == 1;
   bool is_by_rows = !is_single && normalize_axis(codes.axis, 2) == 0;
   if (is_by_rows && codes.block_size > 0) return {};
   Tensor rows = reshape(op.indices, {element_count(op.indices.shape())});
   auto picked = [&](const Tensor &parameter) {
-    bool has_rows = parameter && element_count(parameter.shape()) != 1 && (is_by_rows || codes.block_size > 0);
+    bool has_rows =
+        parameter && element_count(parameter.shape()) != 1 && (is_by_rows || codes.block_size > 0);
     return has_rows ? take(parameter, rows, 0) : parameter;
   };
   std::array parts{take(codes.x, rows, 0), picked(codes.scale), picked(codes.zero_point)};

@@ -10,7 +10,9 @@ struct MatrixLayout {
   explicit MatrixLayout(const StridedView &view);
 
   int64_t rows() const { return std::ssize(row_starts); }
-  int64_t offset(int64_t row, int64_t column) const { return row_starts[row] + column * column_step; }
+  int64_t offset(int64_t row, int64_t column) const {
+    return row_starts[row] + column * column_step;
+  }
 
   Ints row_starts;
   int64_t columns, column_step;

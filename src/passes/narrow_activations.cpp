@@ -18,7 +18,9 @@ void collect_roundings(const Block &block, std::vector<Node> &found) {
 std::optional<int64_t> whole_scalar(const Tensor &x) {
   if (!is_constant(x) || x.rank() != 0) return std::nullopt;
   auto value = get_element<double>(constant_value(x), 0);
-  return std::abs(value) <= exact_float_limit && value == std::trunc(value) ? std::optional(static_cast<int64_t>(value)) : std::nullopt;
+  return std::abs(value) <= exact_float_limit && value == std::trunc(value)
+             ? std::optional(static_cast<int64_t>(value))
+             : std::nullopt;
 }
 
 /// Where no kernel reads the bytes, the centred codes pass as int16, or stay floats.
@@ -37,10 +39,10 @@ void pass_centred(const Node &rounding) {
   })[0];
   for (const Node &user : users)
     replace_node(user, build_before(user, [&] {
-      OriginScope origin(user.graph(), user.origin());
-      Tensor wide = astype(centred, user.result().dtype());
-      return std::vector{op.offset == 0 ? wide : wide + op.offset};
-    }));
+                   OriginScope origin(user.graph(), user.origin());
+                   Tensor wide = astype(centred, user.result().dtype());
+                   return std::vector{op.offset == 0 ? wide : wide + op.offset};
+                 }));
 }
 
 bool holds_codes(const Tensor &x) {
@@ -53,7 +55,8 @@ Replacement without_detours(const Node &node) {
   if (auto op = node.as<ops::Subtract>(); op && whole_scalar(op->x2)) {
     if (whole_scalar(op->x2) == 0 && holds_codes(op->x1)) return op->x1;
     auto sum = match<ops::Add>(op->x1);
-    if (sum && holds_codes(sum->x1) && whole_scalar(sum->x2) == whole_scalar(op->x2)) return sum->x1;
+    if (sum && holds_codes(sum->x1) && whole_scalar(sum->x2) == whole_scalar(op->x2))
+      return sum->x1;
   }
   auto cast = node.as<ops::Astype>();
   if (!cast || cast->dtype != DType::float32) return {};
@@ -75,11 +78,13 @@ Tensor narrow_data(const Tensor &data, DType weights, DType bytes) {
   std::optional<int64_t> zero = difference ? whole_scalar(difference->x2) : 0;
   auto wide = match<ops::Astype>(difference ? difference->x1 : viewed.source);
   if (wide && zero && wide->x.dtype() == bytes && weights == DType::int8) {
-    Tensor point = zero == 0 ? Tensor() : constant(graph_of(data), Array::scalar(static_cast<int32_t>(*zero)));
+    Tensor point =
+        zero == 0 ? Tensor() : constant(graph_of(data), Array::scalar(static_cast<int32_t>(*zero)));
     return decode(viewed.applied_to(wide->x), {}, point, {}, DType::int32);
   }
   bool is_short = wide && !difference && wide->x.dtype() == DType::int16;
-  return decode(viewed.applied_to(is_short ? wide->x : astype(viewed.source, DType::int16)), {}, {}, {}, DType::int32);
+  return decode(viewed.applied_to(is_short ? wide->x : astype(viewed.source, DType::int16)), {}, {},
+                {}, DType::int32);
 }
 
 } // namespace

@@ -9,8 +9,11 @@ namespace {
 
 bool has_small_types(const Block &block) {
   return std::ranges::any_of(block.nodes(), [](const Node &node) {
-    auto is_small = [](const Tensor &x) { return x.dtype() != DType::boolean && dtype_size(x.dtype()) <= 2; };
-    return std::ranges::any_of(node.results(), is_small) || std::ranges::any_of(node.regions(), has_small_types);
+    auto is_small = [](const Tensor &x) {
+      return x.dtype() != DType::boolean && dtype_size(x.dtype()) <= 2;
+    };
+    return std::ranges::any_of(node.results(), is_small) ||
+           std::ranges::any_of(node.regions(), has_small_types);
   });
 }
 

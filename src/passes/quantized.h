@@ -15,7 +15,8 @@ struct QuantizedKernels {
   DType bytes;
   /// How a product with these constant weights, as [depth, columns], takes its data: as `bytes`, as
   /// int16, as float32, whose sums must then be exact, or as int32 where it has no kernel.
-  std::function<DType(const Node &product, const ConstantMatrix &weights, bool may_take_bytes)> data_type;
+  std::function<DType(const Node &product, const ConstantMatrix &weights, bool may_take_bytes)>
+      data_type;
   /// Whether a product of floats can take its weights from a `decode`.
   std::function<bool(const Node &product)> expands_weights;
 };

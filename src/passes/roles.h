@@ -33,7 +33,7 @@ inline Role role_of(const Node &node) {
   if (node.is<ops::BatchMatmul>() || node.is<ops::Convolve>() || node.is<ops::Pool>())
     return Role::reusing_anchor;
   if (node.is<ops::Concatenate>() || node.is<ops::PadConstant>() || node.is<ops::Deposit>() ||
- node.is<ops::Overwrite>())
+      node.is<ops::Overwrite>())
     return Role::assembly;
   return Role::outside;
 }

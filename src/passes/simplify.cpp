@@ -43,7 +43,8 @@ Replacement simplify_arithmetic(const Node &node) {
 bool expands_large_constant(const Node &node) {
   constexpr int64_t few_elements = 4096;
   auto op = node.as<ops::Astype>();
-  if (!op || !is_constant(op->x) || dtype_size(op->x.dtype()) >= dtype_size(op->dtype)) return false;
+  if (!op || !is_constant(op->x) || dtype_size(op->x.dtype()) >= dtype_size(op->dtype))
+    return false;
   auto dequantizes = [](const Node &user) { return user.is<ops::Dequantize>(); };
   return element_count(op->x.shape()).value() > few_elements &&
          std::ranges::none_of(users_of(node.result()), dequantizes);

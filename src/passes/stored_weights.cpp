@@ -42,7 +42,8 @@ bool is_single(const Tensor &parameter) { return element_count(parameter.shape()
 
 Ints matrix_order(const Node &product) {
   int64_t rank = product.operands()[1].rank();
-  return product.is<ops::Convolve>() ? joined(axis_range(2, rank), Ints{1, 0}) : axis_range(0, rank);
+  return product.is<ops::Convolve>() ? joined(axis_range(2, rank), Ints{1, 0})
+                                     : axis_range(0, rank);
 }
 
 Tensor as_weight_matrix(const Node &product, const Tensor &weights) {
@@ -76,7 +77,8 @@ int64_t StoredWeights::block_rows(const ops::Dequantize &op) const {
   ParameterIndex index(op);
   int64_t rows = layout.rows();
   for (int64_t row = 1; row < layout.rows(); ++row)
-    if (index(layout.offset(row, 0)) != index(layout.offset(row - 1, 0))) rows = std::gcd(rows, row);
+    if (index(layout.offset(row, 0)) != index(layout.offset(row - 1, 0)))
+      rows = std::gcd(rows, row);
   return rows;
 }
 

@@ -10,7 +10,8 @@ namespace sartor::quantizer {
 /// A convolution, a matrix product or an embedding, with constant weights.
 struct Layer {
   /// `constant_of` gives a tensor's value, where it depends on no input.
-  static std::optional<Layer> of(const Node &node, const std::function<std::optional<Array>(const Tensor &)> &constant_of);
+  static std::optional<Layer>
+  of(const Node &node, const std::function<std::optional<Array>(const Tensor &)> &constant_of);
 
   Array weights;
   /// Of the weights: that of the channels of the result, and that of the sums.
@@ -28,7 +29,8 @@ using Layers = std::unordered_map<const void *, Layer>;
 /// have an integer form and lie between those, or between them and an output.
 class IntegerOps {
 public:
-  IntegerOps(const Graph &graph, const Layers &layers, const std::function<bool(const Tensor &)> &is_constant);
+  IntegerOps(const Graph &graph, const Layers &layers,
+             const std::function<bool(const Tensor &)> &is_constant);
 
   /// Whether `user` reads `x` rounded to codes.
   bool rounds(const Node &user, const Tensor &x) const;

@@ -14,7 +14,8 @@ constexpr float largest_bias_code = 1 << 24;
 struct Affine {
   explicit Affine(const Range &range) : scale((range.highest - range.lowest) / UINT8_MAX) {
     if (!std::isnormal(scale)) scale = 1;
-    zero_point = static_cast<int8_t>(std::clamp<float>(std::rint(INT8_MIN - range.lowest / scale), INT8_MIN, INT8_MAX));
+    zero_point = static_cast<int8_t>(
+        std::clamp<float>(std::rint(INT8_MIN - range.lowest / scale), INT8_MIN, INT8_MAX));
   }
 
   float scale;
@@ -29,7 +30,9 @@ public:
   Replacement add(const Node &node, const Translation &to) {
     auto layer = layers_.find(node.id());
     std::vector<Tensor> sources = node.operands();
-    auto is_rounded = [&](const Tensor &x) { return activations_ && activations_->ops.rounds(node, x); };
+    auto is_rounded = [&](const Tensor &x) {
+      return activations_ && activations_->ops.rounds(node, x);
+    };
     if (layer == layers_.end() && std::ranges::none_of(sources, is_rounded)) return {};
     OpArgs args = to.args_of(node);
     for (auto source = sources.begin(); std::vector<Tensor> &group : args.operands)
@@ -38,7 +41,9 @@ public:
         ++source;
       }
     if (layer != layers_.end())
-      quantize_layer(layer->second, to.target, args, is_rounded(sources[0]) ? std::optional(affine_of(sources[0]).scale) : std::nullopt);
+      quantize_layer(layer->second, to.target, args,
+                     is_rounded(sources[0]) ? std::optional(affine_of(sources[0]).scale)
+                                            : std::nullopt);
     if (auto output = node.as<ops::Output>()) name_tensor(output->name, args.operands[0][0]);
     renew_symbols(to.target, node.def(), args);
     return build(to.target, node.def(), args);
@@ -60,19 +65,25 @@ private:
     Tensor &result = rounded_[id_of(source)];
     if (result) return result;
     Affine affine = affine_of(source);
-    std::array parameters{constant(graph_of(x), Array::scalar(affine.scale)), constant(graph_of(x), Array::scalar(affine.zero_point))};
-    return result = dequantize(quantize(x, parameters[0], parameters[1], DType::int8), parameters[0], parameters[1]);
+    std::array parameters{constant(graph_of(x), Array::scalar(affine.scale)),
+                          constant(graph_of(x), Array::scalar(affine.zero_point))};
+    return result = dequantize(quantize(x, parameters[0], parameters[1], DType::int8),
+                               parameters[0], parameters[1]);
   }
 
   /// With a `data_scale`, the bias becomes int32 in steps of the sums.
-  void quantize_layer(const Layer &layer, const Graph &graph, OpArgs &args, std::optional<float> data_scale) {
+  void quantize_layer(const Layer &layer, const Graph &graph, OpArgs &args,
+                      std::optional<float> data_scale) {
     constexpr int64_t least_blocked_depth = 16;
     float step = data_scale.value_or(1);
-    std::vector<float> bias = data_scale && layer.bias ? get_elements<float>(*layer.bias) : std::vector<float>();
+    std::vector<float> bias =
+        data_scale && layer.bias ? get_elements<float>(*layer.bias) : std::vector<float>();
     std::vector<float> least_scales = bias;
     for (float &scale : least_scales) scale = std::abs(scale) / largest_bias_code / step;
-    bool has_blocks = weight_type_ == DType::int4 && layer.weights.shape()[layer.depth_axis] >= least_blocked_depth;
-    WeightCodes codes = has_blocks ? to_int4(layer.weights, layer.depth_axis) : to_int8(layer.weights, layer.column_axis, least_scales);
+    bool has_blocks = weight_type_ == DType::int4 &&
+                      layer.weights.shape()[layer.depth_axis] >= least_blocked_depth;
+    WeightCodes codes = has_blocks ? to_int4(layer.weights, layer.depth_axis)
+                                   : to_int8(layer.weights, layer.column_axis, least_scales);
     Tensor floats = codes.dequantized(graph);
     DType dtype = layer.weights.dtype();
     args.operands[layer.place()][0] = dtype == floats.dtype() ? floats : astype(floats, dtype);
@@ -80,7 +91,8 @@ private:
     if (bias.empty()) return;
     std::vector<float> scales = get_elements<float>(codes.scales);
     std::vector<int32_t> steps(bias.size());
-    for (size_t i = 0; i < bias.size(); ++i) steps[i] = convert_element<int32_t>(std::rint(bias[i] / (scales[i] *= step)));
+    for (size_t i = 0; i < bias.size(); ++i)
+      steps[i] = convert_element<int32_t>(std::rint(bias[i] / (scales[i] *= step)));
     Tensor stored = constant(graph, Array::from(steps));
     args.operands[2][0] = dequantize(stored, constant(graph, Array::from(scales)), {}, 0);
   }
@@ -106,22 +118,27 @@ std::unordered_set<const void *> replaced_weights(const Graph &graph, const Laye
   std::unordered_set<const void *> replaced;
   std::vector<Node> nodes = body_of(graph).nodes();
   for (const Node &node : nodes | std::views::reverse) {
-    if (node.results().size() != 1 || node.def().traits.effect || node.def().binds_symbols()) continue;
+    if (node.results().size() != 1 || node.def().traits.effect || node.def().binds_symbols())
+      continue;
     Tensor x = node.result();
     auto drops = [&](const Node &user) {
       auto layer = layers.find(user.id());
-      if (layer == layers.end()) return user.results().size() == 1 && replaced.contains(id_of(user.result()));
+      if (layer == layers.end())
+        return user.results().size() == 1 && replaced.contains(id_of(user.result()));
       std::vector<Tensor> operands = user.operands();
-      return operands[layer->second.place()].is(x) && std::ranges::count(operands, id_of(x), id_of) == 1;
+      return operands[layer->second.place()].is(x) &&
+             std::ranges::count(operands, id_of(x), id_of) == 1;
     };
-    if (std::vector<Node> users = users_of(x); !users.empty() && std::ranges::all_of(users, drops)) replaced.insert(id_of(x));
+    if (std::vector<Node> users = users_of(x); !users.empty() && std::ranges::all_of(users, drops))
+      replaced.insert(id_of(x));
   }
   return replaced;
 }
 
 } // namespace
 
-Quantization quantized_copy(const Graph &graph, const Layers &layers, DType weights, const std::optional<Calibrated> &activations) {
+Quantization quantized_copy(const Graph &graph, const Layers &layers, DType weights,
+                            const std::optional<Calibrated> &activations) {
   Rewriter rewriter(layers, weights, activations);
   TensorNames names = names_of(graph);
   std::unordered_set<const void *> replaced = replaced_weights(graph, layers);

@@ -1,4 +1,5 @@
-// Builds a graph again with `quantize` and `dequantize` around its layers, as ONNX's QDQ form has them.
+// Builds a graph again with `quantize` and `dequantize` around its layers, as ONNX's QDQ form has
+// them.
 #pragma once
 
 #include "quantize/layers.h"
@@ -17,6 +18,7 @@ struct Calibrated {
 };
 
 /// Gives all but the errors of the outputs.
-Quantization quantized_copy(const Graph &graph, const Layers &layers, DType weights, const std::optional<Calibrated> &activations);
+Quantization quantized_copy(const Graph &graph, const Layers &layers, DType weights,
+                            const std::optional<Calibrated> &activations);
 
 } // namespace sartor::quantizer

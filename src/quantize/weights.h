@@ -17,7 +17,8 @@ struct WeightCodes {
 };
 
 /// int8, with a scale for each index along `axis`, which is no less than that of `least_scales`.
-WeightCodes to_int8(const Array &weights, int64_t axis, const std::vector<float> &least_scales = {});
+WeightCodes to_int8(const Array &weights, int64_t axis,
+                    const std::vector<float> &least_scales = {});
 /// int4, with a scale for each block of 32 along `axis`.
 WeightCodes to_int4(const Array &weights, int64_t axis);
 

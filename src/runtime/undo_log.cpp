@@ -14,9 +14,10 @@ UndoLog::~UndoLog() {
 
 void UndoLog::preserve(std::span<std::byte> bytes) {
   if (bytes.empty()) return;
-  bool is_zeros =
-      bytes[0] == std::byte{0} && std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) == 0;
-  entries_.push_back({bytes, RunVector<std::byte>(bytes.begin(), is_zeros ? bytes.begin() : bytes.end())});
+  bool is_zeros = bytes[0] == std::byte{0} &&
+                  std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) == 0;
+  entries_.push_back(
+      {bytes, RunVector<std::byte>(bytes.begin(), is_zeros ? bytes.begin() : bytes.end())});
 }
 
 } // namespace sartor

@@ -25,13 +25,22 @@ def halves(dtype):
 def scaled(dtype, block, zero=None, scale_type="float32"):
     """Stored by columns, as models do."""
     q, scale = codes(dtype, COLUMNS, DEPTH), normal(COLUMNS, DEPTH // block).astype(scale_type)
-    points = {None: None, "one": codes(dtype), "each": codes(dtype, *scale.shape), "real": normal(*scale.shape)}[zero]
-    offsets = 0 if points is None else np.broadcast_to(np.float64(points), scale.shape).repeat(block, 1)
+    points = {
+        None: None,
+        "one": codes(dtype),
+        "each": codes(dtype, *scale.shape),
+        "real": normal(*scale.shape),
+    }[zero]
+    offsets = (
+        0 if points is None else np.broadcast_to(np.float64(points), scale.shape).repeat(block, 1)
+    )
     dense = ((np.float64(q) - offsets) * scale.repeat(block, 1)).astype(scale_type)
 
     def build(graph):
         given = None if points is None else graph.constant(points)
-        return s.astype(s.transpose(s.dequantize(graph.constant(q), scale, given, 1, block)), "float32")
+        return s.astype(
+            s.transpose(s.dequantize(graph.constant(q), scale, given, 1, block)), "float32"
+        )
 
     return build, np.float64(dense.T), ml_dtypes.iinfo(dtype).bits
 
@@ -41,7 +50,9 @@ def palette(entries, groups=1):
     starts = np.int32(np.arange(COLUMNS) // 32 % groups * entries)
 
     def build(graph):
-        return s.take(graph.constant(table), s.astype(graph.constant(np.uint8(picks)), "int32") + starts, 0)
+        return s.take(
+            graph.constant(table), s.astype(graph.constant(np.uint8(picks)), "int32") + starts, 0
+        )
 
     return build, np.float64(table[picks + starts]), 4 if entries <= 16 else 8
 
@@ -77,7 +88,10 @@ def package_size(graph, folder, **options):
 def test_matmul(form, tmp_path):
     build, dense, bits = FORMS[form]()
     graph = product(build)
-    programs = [compile_guarded(graph, "end", cpu=NARROW_CPU, threads=3), compile_guarded(graph, "start", cpu=WIDE_CPU)]
+    programs = [
+        compile_guarded(graph, "end", cpu=NARROW_CPU, threads=3),
+        compile_guarded(graph, "start", cpu=WIDE_CPU),
+    ]
     for rows in [0, 2, 7, 300, 1]:
         x = normal(rows, DEPTH)
         expected = np.float32(np.maximum(x @ dense, 0))
@@ -94,7 +108,9 @@ def test_projections_of_one_row_each_survey_it():
     row = graph.input("x", [1, DEPTH])
     for i, (build, _, _) in enumerate(forms):
         graph.output(f"y{i}", row @ build(graph))
-    for actual, (_, dense, _) in zip(compile_guarded(graph, "end").run({"x": x}).values(), forms, strict=True):
+    for actual, (_, dense, _) in zip(
+        compile_guarded(graph, "end").run({"x": x}).values(), forms, strict=True
+    ):
         assert_close(actual, np.float32(x @ dense), 3e-6)
 
 
@@ -124,17 +140,36 @@ def test_convolution(kernel, block, tmp_path):
     graph = s.Graph()
     weights = s.dequantize(graph.constant(q), scale, None, 1 if block else 0, block)
     graph.output("y", s.conv(graph.input("x", x.shape), weights, strides=[2, 2], pads=[1] * 4))
-    assert_close(compile_guarded(graph, "end").run({"x": x})["y"], np.float32(conv(x, dense, (2, 2), [(1, 1)] * 2)), 3e-6)
+    assert_close(
+        compile_guarded(graph, "end").run({"x": x})["y"],
+        np.float32(conv(x, dense, (2, 2), [(1, 1)] * 2)),
+        3e-6,
+    )
     assert package_size(graph, tmp_path) < dense.size * 1.3
 
 
-@pytest.mark.parametrize("form", ["float16", "int8", "uint4 with real zero points", "int4 in float16", "table of 16"])
+def embedding(form, graph):
+    """The table, and its values."""
+    if form == "float16":
+        return s.astype(graph.constant(w := normal(*SHAPE, dtype="float16")), "float32"), w
+    q, entries = codes(ml_dtypes.uint4, *SHAPE), normal(16)
+    if form == "table":
+        return s.take(graph.constant(entries), s.astype(graph.constant(q), "int32"), 0), entries[
+            np.int32(q)
+        ]
+    if form == "rows":
+        return s.dequantize(graph.constant(q), scale := normal(DEPTH), 8, 0), (
+            np.float32(q) - 8
+        ) * scale[:, None]
+    scale = normal(DEPTH, 7, dtype="float16")
+    dense = np.float16(q) * scale.repeat(32, 1)[:, :COLUMNS]
+    return s.astype(s.dequantize(graph.constant(q), scale, None, 1, 32), "float32"), dense
+
+
+@pytest.mark.parametrize("form", ["float16", "table", "rows", "blocks"])
 def test_an_embedding_expands_only_its_rows(form, tmp_path):
-    build, dense, bits = FORMS[form]()
     graph, ids = s.Graph(), np.array([[3, -1, 3], [0, 200, 7]])
-    table = build(graph)
-    if "float16" != form and "table" not in form:
-        table, dense = s.transpose(table), dense.T
+    table, dense = embedding(form, graph)
     graph.output("y", s.take(table, graph.input("ids", ["batch", 3], "int64"), 0))
     assert_close(compile_guarded(graph, "end").run({"ids": ids})["y"], np.float32(dense[ids]))
-    assert package_size(graph, tmp_path) < dense.size * (max(bits, 8) + 5) / 8 + 25_000
+    assert package_size(graph, tmp_path) < dense.size * (2.2 if form == "float16" else 1.3)

@@ -7,32 +7,56 @@ import pytest
 from kernel_checks import methods, profile
 from mil.layers import windows
 from package_files import disassembled
-from support import NARROW_CPU, WIDE_CPU, compile_guarded, compile_package, integers, make_model, node, normal, run_emulated
+from support import (
+    NARROW_CPU,
+    WIDE_CPU,
+    compile_guarded,
+    compile_package,
+    integers,
+    make_model,
+    node,
+    normal,
+    run_emulated,
+)
 
 import sartor
 
 
 def bell(*shape, dtype="int8"):
     """As trained weights are: a few pairs could saturate."""
-    return (np.clip(np.rint(normal(*shape) * 31), -128, 127) + (128 if dtype == "uint8" else 0)).astype(dtype)
+    return (
+        np.clip(np.rint(normal(*shape) * 31), -128, 127) + (128 if dtype == "uint8" else 0)
+    ).astype(dtype)
 
 
 def harsh(dtype, *shape):
     """Half of them are the extremes."""
     limits = np.iinfo(dtype)
-    return np.clip(np.rint(normal(*shape) * 190 + (limits.min + 128)), limits.min, limits.max).astype(dtype)
+    return np.clip(
+        np.rint(normal(*shape) * 190 + (limits.min + 128)), limits.min, limits.max
+    ).astype(dtype)
 
 
 def exact_conv(x, w, strides=(1, 1), pads=(0,) * 4, dilations=(1, 1), group=1):
     parts = zip(np.split(x, group, 1), np.split(w, group), strict=True)
     pairs = list(zip(pads[:2], pads[2:], strict=True))
-    sums = [np.tensordot(windows(np.float64(a), w.shape[2:], strides, pairs, dilations), b, ((1, 4, 5), (1, 2, 3))) for a, b in parts]
+    sums = [
+        np.tensordot(
+            windows(np.float64(a), w.shape[2:], strides, pairs, dilations),
+            b,
+            ((1, 4, 5), (1, 2, 3)),
+        )
+        for a, b in parts
+    ]
     return np.concatenate(sums, 3).transpose(0, 3, 1, 2).astype(np.int64)
 
 
 def check_exactly(model, runs, expected, folder, arm=("aarch64", "aarch64+dotprod")):
     graph = sartor.load(model.SerializeToString())
-    programs = [compile_guarded(graph, "end", threads=3), compile_guarded(graph, "start", cpu=WIDE_CPU)]
+    programs = [
+        compile_guarded(graph, "end", threads=3),
+        compile_guarded(graph, "start", cpu=WIDE_CPU),
+    ]
     if programs[0].cpu != NARROW_CPU:
         programs.append(compile_guarded(graph, "end", cpu=NARROW_CPU))
     for inputs in runs:
@@ -62,25 +86,44 @@ def test_matmul(data, weights, zero, is_zero_given, tmp_path):
     constants = {"w": w, "wz": np.array(zero, w.dtype)} | ({} if is_zero_given else {"xz": point})
     types = {"x": (["rows", len(w)], data)} | ({"xz": ([], data)} if is_zero_given else {})
     model = make_model([node("MatMulInteger", "x w xz wz")], types, weights=constants)
-    runs = [{"x": harsh(data, rows, len(w))} | ({"xz": point} if is_zero_given else {}) for rows in [0, 1, 2, 3, 4, 50, 5]]
-    check_exactly(model, runs, lambda x, **_: np.int64((x - 19.0) @ (w - float(zero))), tmp_path, ["aarch64", "aarch64+dotprod"][is_zero_given:])
+    runs = [
+        {"x": harsh(data, rows, len(w))} | ({"xz": point} if is_zero_given else {})
+        for rows in [0, 1, 2, 3, 4, 50, 5]
+    ]
+    check_exactly(
+        model,
+        runs,
+        lambda x, **_: np.int64((x - 19.0) @ (w - float(zero))),
+        tmp_path,
+        ["aarch64", "aarch64+dotprod"][is_zero_given:],
+    )
 
 
 def test_the_largest_products_do_not_saturate(tmp_path):
     """Each pair in turn, among weights that leave the steps on bytes worth while."""
     w = np.zeros((256, 64), np.int8)
-    for column, pair in enumerate([(127, 127), (-128, -128), (127, 2), (-1, -128), (64, 64), (-64, -65)] * 2):
+    for column, pair in enumerate(
+        [(127, 127), (-128, -128), (127, 2), (-1, -128), (64, 64), (-64, -65)] * 2
+    ):
         w[6 * column : 6 * column + 2, 5 * column] = pair
     model = make_model([node("MatMulInteger", "x w")], {"x": ([9, 256], "uint8")}, weights={"w": w})
-    check_exactly(model, [{"x": np.full((9, 256), 255, np.uint8)}], lambda x: np.int64(x) @ w, tmp_path)
+    check_exactly(
+        model, [{"x": np.full((9, 256), 255, np.uint8)}], lambda x: np.int64(x) @ w, tmp_path
+    )
 
 
 @pytest.mark.parametrize("depth", [64, 300])
 def test_both_operands_may_be_inputs(depth, tmp_path):
     types = {"a": ([2, "rows", depth], "uint8"), "b": ([2, depth, 9], "int8")}
-    model = make_model([node("MatMulInteger", "a b az bz")], types, weights={"az": np.uint8(255), "bz": np.int8(127)})
+    model = make_model(
+        [node("MatMulInteger", "a b az bz")],
+        types,
+        weights={"az": np.uint8(255), "bz": np.int8(127)},
+    )
     inputs = {"a": harsh("uint8", 2, 7, depth), "b": harsh("int8", 2, depth, 9)}
-    check_exactly(model, [inputs], lambda a, b: (np.int64(a) - 255) @ (np.int64(b) - 127), tmp_path, [])
+    check_exactly(
+        model, [inputs], lambda a, b: (np.int64(a) - 255) @ (np.int64(b) - 127), tmp_path, []
+    )
 
 
 CONVOLUTIONS = {
@@ -97,27 +140,54 @@ CONVOLUTIONS = {
 
 
 @pytest.mark.parametrize("name", CONVOLUTIONS)
-@pytest.mark.parametrize(("data", "weights"), [("uint8", bell), ("int8", lambda *shape: harsh("int8", *shape))])
+@pytest.mark.parametrize(
+    ("data", "weights"), [("uint8", bell), ("int8", lambda *shape: harsh("int8", *shape))]
+)
 def test_convolution(name, data, weights, tmp_path):
     shape, options = CONVOLUTIONS[name]
     w, channels = weights(*shape), shape[1] * options.get("group", 1)
     types = {"x": (["batch", channels, "height", 11], data)}
-    model = make_model([node("ConvInteger", "x w xz", **options)], types, weights={"w": w, "xz": np.array(100, data)})
+    model = make_model(
+        [node("ConvInteger", "x w xz", **options)],
+        types,
+        weights={"w": w, "xz": np.array(100, data)},
+    )
     runs = [{"x": harsh(data, batch, channels, height, 11)} for batch, height in [(2, 13), (1, 7)]]
-    check_exactly(model, runs, lambda x: exact_conv(np.int64(x) - 100, w, **options), tmp_path, ["aarch64+dotprod" if data == "uint8" else "aarch64"])
+    check_exactly(
+        model,
+        runs,
+        lambda x: exact_conv(np.int64(x) - 100, w, **options),
+        tmp_path,
+        ["aarch64+dotprod" if data == "uint8" else "aarch64"],
+    )
 
 
-@pytest.mark.parametrize("weights", [bell(80, 64, 3, 3), np.full((64, 128, 3, 3), -128, np.int8), harsh("int8", 64, 96, 3, 3)], ids=["bell", "largest", "harsh"])
+@pytest.mark.parametrize(
+    "weights",
+    [bell(80, 64, 3, 3), np.full((64, 128, 3, 3), -128, np.int8), harsh("int8", 64, 96, 3, 3)],
+    ids=["bell", "largest", "harsh"],
+)
 def test_winograd_is_exact(weights, tmp_path):
     """The largest sums leave room for the smaller patch alone."""
     shape = [1, weights.shape[1], 30, 27]
-    model = make_model([node("ConvInteger", "x w xz", pads=[1] * 4)], {"x": (shape, "uint8")}, weights={"w": weights, "xz": np.uint8(0)})
+    model = make_model(
+        [node("ConvInteger", "x w xz", pads=[1] * 4)],
+        {"x": (shape, "uint8")},
+        weights={"w": weights, "xz": np.uint8(0)},
+    )
     # The signs of the transform's factors, at which its values are largest.
     stripes = np.resize([0, 255, 255, 0], 30)
     checks = np.broadcast_to(np.where(stripes[:, None] == stripes[:27], 255, 0), shape)
-    runs = [{"x": x.astype(np.uint8)} for x in [np.full(shape, 255), checks, harsh("uint8", *shape)]]
-    assert "winograd" in methods(model, runs[0], tmp_path, "--cpu", NARROW_CPU) or platform.machine() != "x86_64"
-    check_exactly(model, runs, lambda x: exact_conv(x, weights, pads=[1] * 4), tmp_path, ["aarch64"])
+    runs = [
+        {"x": x.astype(np.uint8)} for x in [np.full(shape, 255), checks, harsh("uint8", *shape)]
+    ]
+    assert (
+        "winograd" in methods(model, runs[0], tmp_path, "--cpu", NARROW_CPU)
+        or platform.machine() != "x86_64"
+    )
+    check_exactly(
+        model, runs, lambda x: exact_conv(x, weights, pads=[1] * 4), tmp_path, ["aarch64"]
+    )
 
 
 class Network:
@@ -141,26 +211,47 @@ class Network:
         lowest, limits = min(values.min(), 0), np.iinfo(self.dtype)
         scale = np.float32((values.max() - lowest) / 300)
         zero = np.array(limits.min - round(lowest * 0.85 / scale), self.dtype)
-        codes = np.clip(np.rint(steps(scale) if steps else values / scale), limits.min - int(zero), limits.max - int(zero))
-        name = self.add("DequantizeLinear", [self.add("QuantizeLinear", [name, scale, zero]), scale, zero])
+        codes = np.clip(
+            np.rint(steps(scale) if steps else values / scale),
+            limits.min - int(zero),
+            limits.max - int(zero),
+        )
+        name = self.add(
+            "DequantizeLinear", [self.add("QuantizeLinear", [name, scale, zero]), scale, zero]
+        )
         return name, codes.astype(np.int64), scale
 
     def conv(self, source, filters, kernel, limit=None, **options):
         name, codes, scale = source
         w = bell(filters, codes.shape[1] // options.get("group", 1), kernel, kernel)
-        scales, bias = np.float32(1 + normal(filters) ** 2) / np.float32(60 * np.sqrt(w[0].size)), np.int32(normal(filters) * 999)
+        scales, bias = (
+            np.float32(1 + normal(filters) ** 2) / np.float32(60 * np.sqrt(w[0].size)),
+            np.int32(normal(filters) * 999),
+        )
         options["pads"] = [kernel // 2] * 4
-        operands = [self.add("DequantizeLinear", pair, axis=0) for pair in [(w, scales), (bias, scale * scales)]]
+        operands = [
+            self.add("DequantizeLinear", pair, axis=0)
+            for pair in [(w, scales), (bias, scale * scales)]
+        ]
         y = self.add("Conv", [name, *operands], **options)
-        sums, factor = np.float32(exact_conv(codes, w, **options) + bias[:, None, None]), (scale * scales)[:, None, None]
+        sums, factor = (
+            np.float32(exact_conv(codes, w, **options) + bias[:, None, None]),
+            (scale * scales)[:, None, None],
+        )
         if limit is None:
             return self.rounded(y, sums * factor, lambda step: sums * (factor / step))
         limit = np.float32(limit)
         y = self.add("Clip", [y, np.float32(0), limit])
-        return self.rounded(y, np.minimum(sums * factor, limit * 2), lambda step: np.clip(sums * (factor / step), 0, limit / step))
+        return self.rounded(
+            y,
+            np.minimum(sums * factor, limit * 2),
+            lambda step: np.clip(sums * (factor / step), 0, limit / step),
+        )
 
     def sum(self, a, b):
-        return self.rounded(self.add("Add", [a[0], b[0]]), np.float32(a[1]) * a[2] + np.float32(b[1]) * b[2])
+        return self.rounded(
+            self.add("Add", [a[0], b[0]]), np.float32(a[1]) * a[2] + np.float32(b[1]) * b[2]
+        )
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int8"])
@@ -171,8 +262,12 @@ def test_a_qdq_network_has_the_codes_of_integer_arithmetic(dtype, tmp_path):
     expanded = net.conv(stem, 96, 1, 1.5)
     block = net.sum(net.conv(net.conv(expanded, 96, 3, 6, group=96), 32, 1), stem)
     wide = net.conv(net.conv(block, 64, 1, 6), 64, 3, 6)
-    name, codes, scale = net.sum(net.conv(wide, 40, 3, strides=[2, 2]), net.conv(block, 40, 1, strides=[2, 2]))
-    model = make_model([*net.nodes, node("Identity", name)], {"x": list(x.shape)}, weights=net.weights)
+    name, codes, scale = net.sum(
+        net.conv(wide, 40, 3, strides=[2, 2]), net.conv(block, 40, 1, strides=[2, 2])
+    )
+    model = make_model(
+        [*net.nodes, node("Identity", name)], {"x": list(x.shape)}, weights=net.weights
+    )
     assert len(np.unique(codes)) > 150
     kernels = profile(model, {"x": x}, tmp_path, "--cpu", NARROW_CPU)
     assert "band" in [kernel["kernel"].split()[0] for kernel in kernels]
@@ -182,10 +277,18 @@ def test_a_qdq_network_has_the_codes_of_integer_arithmetic(dtype, tmp_path):
 
 @pytest.mark.parametrize(
     ("cpu", "instruction"),
-    [("x86-64-v3", "vpmaddubsw"), ("x86-64-v4", "vpmaddubsw"), ("x86-64-v3+vnni", "{vex}\tvpdpbusd"), ("x86-64-v4+vnni", "vpdpbusd"), ("aarch64+dotprod", "sdot")],
+    [
+        ("x86-64-v3", "vpmaddubsw"),
+        ("x86-64-v4", "vpmaddubsw"),
+        ("x86-64-v3+vnni", "{vex}\tvpdpbusd"),
+        ("x86-64-v4+vnni", "vpdpbusd"),
+        ("aarch64+dotprod", "sdot"),
+    ],
 )
 def test_each_target_has_its_instructions(cpu, instruction, tmp_path):
-    model = make_model([node("MatMulInteger", "x w")], {"x": ([48, 256], "uint8")}, weights={"w": bell(256, 128)})
+    model = make_model(
+        [node("MatMulInteger", "x w")], {"x": ([48, 256], "uint8")}, weights={"w": bell(256, 128)}
+    )
     compile_package(model, cpu, tmp_path)
     assert instruction in disassembled(tmp_path / "model.sartor", cpu)
     inputs = {"x": integers("uint8", 48, 256)}
@@ -194,4 +297,9 @@ def test_each_target_has_its_instructions(cpu, instruction, tmp_path):
     except sartor.Error as error:
         assert "vnni" in str(error) or "avx512" in str(error) or "dotprod" in str(error)
     else:
-        np.testing.assert_array_equal(actual, sartor.compile(sartor.load(model.SerializeToString()), device="reference").run(inputs)["y"])
+        np.testing.assert_array_equal(
+            actual,
+            sartor.compile(sartor.load(model.SerializeToString()), device="reference").run(inputs)[
+                "y"
+            ],
+        )

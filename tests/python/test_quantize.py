@@ -12,9 +12,23 @@ import sartor as s
 
 
 def language_model():
-    nodes = [node("Gather", "table ids", "x"), node("LayerNormalization", "x gain", "n"), node("MatMul", "n up", "h")]
-    nodes += [node("Gelu", "h", "g"), node("Gemm", "g down bias", "out", transB=1), node("Add", "out x")]
-    weights = {"table": normal(50, 96), "gain": normal(96), "up": normal(96, 200) / 10, "down": normal(96, 200) / 10, "bias": normal(96)}
+    nodes = [
+        node("Gather", "table ids", "x"),
+        node("LayerNormalization", "x gain", "n"),
+        node("MatMul", "n up", "h"),
+    ]
+    nodes += [
+        node("Gelu", "h", "g"),
+        node("Gemm", "g down bias", "out", transB=1),
+        node("Add", "out x"),
+    ]
+    weights = {
+        "table": normal(50, 96),
+        "gain": normal(96),
+        "up": normal(96, 200) / 10,
+        "down": normal(96, 200) / 10,
+        "bias": normal(96),
+    }
     return make_model(nodes, {"ids": (["length"], "int64")}, weights=weights, opset=21)
 
 
@@ -26,7 +40,9 @@ def rms_share(actual, expected):
     return np.linalg.norm(np.float64(actual) - expected) / np.linalg.norm(expected)
 
 
-@pytest.mark.parametrize(("to", "bits", "error"), [("int8-weights", 8, 0.007), ("int4-weights", 4, 0.086)])
+@pytest.mark.parametrize(
+    ("to", "bits", "error"), [("int8-weights", 8, 0.007), ("int4-weights", 4, 0.086)]
+)
 def test_weights_alone(to, bits, error, tmp_path):
     """The error is that of even steps over normal values."""
     model, inputs = language_model(), {"ids": np.arange(50)}
@@ -37,7 +53,9 @@ def test_weights_alone(to, bits, error, tmp_path):
 
     actual, (expected,) = s.compile(result.graph).run(inputs)["y"], run_onnxruntime(model, inputs)
     assert result.errors["y"].rms == pytest.approx(rms_share(actual, expected), rel=1e-2)
-    assert result.errors["y"].largest == pytest.approx(np.abs(actual - expected).max() / np.abs(expected).max(), rel=1e-2)
+    assert result.errors["y"].largest == pytest.approx(
+        np.abs(actual - expected).max() / np.abs(expected).max(), rel=1e-2
+    )
     assert 0 < result.errors["y"].rms < 3 * error
     (file,) = s.export_graph(result.graph, "onnx", tmp_path / "model.onnx")
     assert_close(run_onnxruntime(onnx.load(file), inputs)[0], actual, 1e-5)
@@ -55,20 +73,33 @@ def test_int8_becomes_integers_in_tosa(name, tmp_path):
     if name == "attention":
         return  # Products of two activations stay in floats.
     text = s.export_graph(result.graph, "tosa-mlir", tmp_path / "model.tosa.mlir")[0].read_text()
-    products = [line for line in text.splitlines() if "conv2d" in line and "transpose_conv" not in line]
+    products = [
+        line for line in text.splitlines() if "conv2d" in line and "transpose_conv" not in line
+    ]
     assert products and all("xi8>" in line and "f32" not in line for line in products)
-    assert rms_share(s.compile(s.load(tmp_path / "model.tosa.mlir")).run(runs[0])["y"], actual) < 0.03
+    assert (
+        rms_share(s.compile(s.load(tmp_path / "model.tosa.mlir")).run(runs[0])["y"], actual) < 0.03
+    )
 
 
 def test_int8_leaves_a_transformers_other_ops_in_floats():
     result = s.quantize_graph(graph_of(language_model()), "int8", calibrate={"ids": np.arange(50)})
     assert result.errors["y"].rms < 0.03
-    assert "quantize" not in "".join(line for line in str(result.graph).splitlines() if "gelu" in line.lower())
+    assert "quantize" not in "".join(
+        line for line in str(result.graph).splitlines() if "gelu" in line.lower()
+    )
 
 
 def test_a_bias_beside_tiny_weights_survives():
     graph = s.Graph()
-    graph.output("y", s.gemm(graph.input("x", [4, 8]), normal(8, 3) * np.float32([1, 1e-12, 0]), np.float32([1, 2, -3])))
+    graph.output(
+        "y",
+        s.gemm(
+            graph.input("x", [4, 8]),
+            normal(8, 3) * np.float32([1, 1e-12, 0]),
+            np.float32([1, 2, -3]),
+        ),
+    )
     result = s.quantize_graph(graph, "int8", calibrate={"x": normal(4, 8)})
     assert result.errors["y"].largest < 0.02
 
@@ -80,13 +111,42 @@ def test_the_command(tmp_path):
         np.savez(tmp_path / f"{i}.npz", image=normal(1, 3, 12, 12))
         flags += ["--calibrate", tmp_path / f"{i}.npz"]
     for file in "q.onnx", "q.mlir", "q.tosa":
-        result = run_tool("sartor", "quantize", tmp_path / "model.onnx", "--to", "int8", *flags, "-o", tmp_path / file, "--json")
+        result = run_tool(
+            "sartor",
+            "quantize",
+            tmp_path / "model.onnx",
+            "--to",
+            "int8",
+            *flags,
+            "-o",
+            tmp_path / file,
+            "--json",
+        )
         assert result.returncode == 0, result.stderr
         report = json.loads(result.stdout)
         assert report["inputs"] == "calibration" and 0 < report["errors"][0]["rms"] < 0.06
         assert run_tool("sartor", "run", tmp_path / file, "-i", tmp_path / "0.npz").returncode == 0
-    assert run_tool("sartor", "partition", tmp_path / "q.onnx", "--target", "ethos-u55", "-o", tmp_path / "parts").returncode == 0
-    result = run_tool("sartor", "quantize", tmp_path / "model.onnx", "--to", "int4-weights", "-o", tmp_path / "w.onnx")
+    assert (
+        run_tool(
+            "sartor",
+            "partition",
+            tmp_path / "q.onnx",
+            "--target",
+            "ethos-u55",
+            "-o",
+            tmp_path / "parts",
+        ).returncode
+        == 0
+    )
+    result = run_tool(
+        "sartor",
+        "quantize",
+        tmp_path / "model.onnx",
+        "--to",
+        "int4-weights",
+        "-o",
+        tmp_path / "w.onnx",
+    )
     assert '"y" on random inputs: an RMS error of' in result.stdout
 
 
@@ -103,7 +163,12 @@ def with_weights(weights):
         ([[1], [2]], "int3", [], "to must be one of"),
         ([[1], [2]], "int8", [], "expected calibration inputs for int8, got none"),
         ([[1], [2]], "int8", [{"x": normal(3)}], "calibration run 1: input"),
-        ([[1], [2]], "int8", [{"x": np.float32([[1, np.nan]])}], "expected finite values in calibration run 1"),
+        (
+            [[1], [2]],
+            "int8",
+            [{"x": np.float32([[1, np.nan]])}],
+            "expected finite values in calibration run 1",
+        ),
         ([[1], [np.inf]], "int8-weights", [], "expected finite weights to quantise, got inf"),
         ([], "int8-weights", [], "with constant float weights, got none"),
     ],

@@ -22,7 +22,6 @@ from support import (
 import sartor
 
 
-
 @pytest.mark.parametrize("cpu", ["native", NARROW_CPU, WIDE_CPU])
 @pytest.mark.parametrize("name", MODELS)
 def test_one_program_serves_every_shape_with_the_same_bits_on_any_threads(name, cpu):
@@ -69,9 +68,7 @@ def test_neon_shuffles_and_functions_under_emulation(tmp_path):
 def innermost_loops(package, cpu):
     """The instructions from each backward branch's target up to it, where no other branch is."""
     block = []
-    for address, text in re.findall(
-        r"^ *(\w+):\s+(.*)$", disassembled(package, cpu), re.M
-    ):
+    for address, text in re.findall(r"^ *(\w+):\s+(.*)$", disassembled(package, cpu), re.M):
         block.append((int(address, 16), text))
         if branch := re.match(r"(?:j\w+|b\.\w+|b|[ct]bn?z)\s.*0x(\w+) <", text):
             if block[0][0] <= int(branch[1], 16) <= block[-1][0]:

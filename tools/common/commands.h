@@ -41,7 +41,8 @@ NamedArrays read_arguments(const std::vector<std::string> &files, const std::vec
                            OtherArrayReader other_files);
 NamedValues read_inputs(const std::vector<Port> &ports, const RunArguments &arguments);
 /// The ports as files may fill them: an image comes in another type and shape than its tensor.
-std::vector<Port> file_ports(std::vector<Port> ports, const std::function<PortDetails(const std::string &)> &details);
+std::vector<Port> file_ports(std::vector<Port> ports,
+                             const std::function<PortDetails(const std::string &)> &details);
 /// Reads the given files and, with `random`, makes up the other inputs.
 NamedValues gather_inputs(const Program &program, const RunArguments &arguments);
 /// The tensors of a list go by the names NAME.0, NAME.1 and so on. An empty optional is left out.

@@ -87,9 +87,11 @@ NamedValues read_inputs(const std::vector<Port> &ports, const RunArguments &argu
   return with_lists(read_arguments(arguments.inputs, ports, arguments.other_files), ports);
 }
 
-std::vector<Port> file_ports(std::vector<Port> ports, const std::function<PortDetails(const std::string &)> &details) {
+std::vector<Port> file_ports(std::vector<Port> ports,
+                             const std::function<PortDetails(const std::string &)> &details) {
   for (Port &port : ports)
-    if (!details(port.name).image.empty()) port.type = {DType::uint8, {}, Container::tensor, RankKind::free};
+    if (!details(port.name).image.empty())
+      port.type = {DType::uint8, {}, Container::tensor, RankKind::free};
   return ports;
 }
 
@@ -98,7 +100,8 @@ NamedValues gather_inputs(const Program &program, const RunArguments &arguments)
   std::vector<Port> ports = joined(needed, program.default_inputs(arguments.function));
   const Signature &signature = ProgramState::of(program).function(arguments.function).signature;
   auto details = [&](const std::string &name) { return program.details(name, arguments.function); };
-  NamedValues inputs = with_planar_images(read_inputs(file_ports(ports, details), arguments), signature);
+  NamedValues inputs =
+      with_planar_images(read_inputs(file_ports(ports, details), arguments), signature);
   Bindings bindings = checked_sizes(arguments.dims, ports);
   if (!arguments.random && bindings.empty()) return inputs;
   for (const auto &[name, value] : inputs) bind_input(find_input(ports, name), value, bindings);
@@ -109,7 +112,8 @@ NamedValues gather_inputs(const Program &program, const RunArguments &arguments)
     if (!port.type.is_ranked())
       fail("input ", quote(port.name), ": expected a file for ", port.type,
            ", which has no rank to make up, got none");
-    choose_sizes(port.type.shape, program.details(port.name, arguments.function).usual_shape, bindings);
+    choose_sizes(port.type.shape, program.details(port.name, arguments.function).usual_shape,
+                 bindings);
     inputs.emplace_back(
         port.name, random_array(port.type.dtype, evaluate(port.type.shape, bindings), generator));
   }

@@ -17,7 +17,10 @@ std::optional<NamedArrays> read_other_file(const SharedBytes &file,
   return read_onnx_tensor_file(file, path);
 }
 
-CLI::IsMember is_cpu() { return CLI::IsMember({"native", "x86-64-v3", "x86-64-v3+vnni", "x86-64-v4", "x86-64-v4+vnni", "aarch64", "aarch64+dotprod"}); }
+CLI::IsMember is_cpu() {
+  return CLI::IsMember({"native", "x86-64-v3", "x86-64-v3+vnni", "x86-64-v4", "x86-64-v4+vnni",
+                        "aarch64", "aarch64+dotprod"});
+}
 
 CLI::App &add_command(CLI::App &app, const std::string &name, const std::string &meaning,
                       const std::string &example, ModelArguments &arguments) {
@@ -33,10 +36,16 @@ CLI::App &add_command(CLI::App &app, const std::string &name, const std::string 
       ->allow_extra_args(false);
   command.add_flag("--round-float16", arguments.import.round_float16,
                    "Round where a Core ML model has float16, and not compute in float32");
-  command.add_option("--state", arguments.states, "Bind an output to an input; a * in both stands for the same text")
-      ->type_name("INPUT=OUTPUT")->allow_extra_args(false);
-  command.add_option("--state-capacity", arguments.state_capacity, "The most positions that a growing state holds")
-      ->check(CLI::PositiveNumber)->needs("--state");
+  command
+      .add_option("--state", arguments.states,
+                  "Bind an output to an input; a * in both stands for the same text")
+      ->type_name("INPUT=OUTPUT")
+      ->allow_extra_args(false);
+  command
+      .add_option("--state-capacity", arguments.state_capacity,
+                  "The most positions that a growing state holds")
+      ->check(CLI::PositiveNumber)
+      ->needs("--state");
   return command;
 }
 
@@ -49,7 +58,8 @@ void add_compile_options(CLI::App &command, ModelArguments &arguments) {
       ->check(CLI::Range(0, 1));
   command.add_flag_callback(
       "--no-winograd", [&] { options.winograd = false; }, "Keep 3x3 convolutions direct");
-  command.add_flag("--quantize-activations", options.quantize_activations, "Round a lone row to 8 bits for 4-bit weights");
+  command.add_flag("--quantize-activations", options.quantize_activations,
+                   "Round a lone row to 8 bits for 4-bit weights");
   command.add_flag_callback(
       "--no-cache", [&] { options.cache = false; }, "Neither read nor write the compile cache");
   command.add_option("--device", options.device, "Generated code, or the plain interpreter")
@@ -139,11 +149,20 @@ void add_writing_commands(CLI::App &app, ModelArguments &arguments) {
 }
 
 void add_quantize_command(CLI::App &app, ModelArguments &arguments) {
-  CLI::App &command = add_command(app, "quantize", "Round a model's weights, or its activations too, and report the error",
-                                  "model.onnx --to int8 --calibrate images.npz -o model-int8.onnx", arguments);
-  command.add_option("--to", arguments.format, "What to round")->check(CLI::IsMember({"int8", "int8-weights", "int4-weights"}))->required();
-  command.add_option("--calibrate", arguments.calibration, "The inputs of a typical run; may repeat")->type_name("FILE.npz")->allow_extra_args(false);
-  command.add_option("-o,--output", arguments.output, "An .onnx or .tosa file, or else a saved graph")->type_name("PATH")->required();
+  CLI::App &command = add_command(
+      app, "quantize", "Round a model's weights, or its activations too, and report the error",
+      "model.onnx --to int8 --calibrate images.npz -o model-int8.onnx", arguments);
+  command.add_option("--to", arguments.format, "What to round")
+      ->check(CLI::IsMember({"int8", "int8-weights", "int4-weights"}))
+      ->required();
+  command
+      .add_option("--calibrate", arguments.calibration, "The inputs of a typical run; may repeat")
+      ->type_name("FILE.npz")
+      ->allow_extra_args(false);
+  command
+      .add_option("-o,--output", arguments.output, "An .onnx or .tosa file, or else a saved graph")
+      ->type_name("PATH")
+      ->required();
   command.add_flag("--json", arguments.json, "Report as JSON");
 }
 

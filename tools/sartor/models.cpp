@@ -38,8 +38,8 @@ Program open_package(const ModelArguments &arguments, const LaunchObserver &obse
                                 {!arguments.fetch.empty(), "--fetch"},
                                 {options.optimize != 1, "--optimize"},
                                 {!options.winograd, "--no-winograd"},
-{options.quantize_activations, "--quantize-activations"},
-{!arguments.states.empty(), "--state"},
+                                {options.quantize_activations, "--quantize-activations"},
+                                {!arguments.states.empty(), "--state"},
                                 {arguments.import.round_float16, "--round-float16"},
                                 {options.device != "cpu", "--device"}})
     if (is_given)
@@ -72,13 +72,18 @@ Graph load_model(const ModelArguments &arguments) {
   std::map<std::string, std::string> outputs;
   for (const std::string &state : arguments.states) {
     size_t split = state.find('=');
-    if (split == std::string::npos || !outputs.emplace(state.substr(0, split), state.substr(split + 1)).second)
+    if (split == std::string::npos ||
+        !outputs.emplace(state.substr(0, split), state.substr(split + 1)).second)
       fail("expected INPUT=OUTPUT for --state, with each input once, got ", quote(state));
   }
-  return in_context(arguments.model, [&] { return bind_state(graph, outputs, {arguments.state_capacity, arguments.dims}); });
+  return in_context(arguments.model, [&] {
+    return bind_state(graph, outputs, {arguments.state_capacity, arguments.dims});
+  });
 }
 
-Bindings open_dims(const ModelArguments &arguments) { return arguments.states.empty() ? arguments.dims : Bindings(); }
+Bindings open_dims(const ModelArguments &arguments) {
+  return arguments.states.empty() ? arguments.dims : Bindings();
+}
 
 void run_command(const ModelArguments &arguments) {
   if (is_package(arguments.model)) return run_program(open_package(arguments, nullptr), arguments);

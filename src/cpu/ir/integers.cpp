@@ -13,7 +13,8 @@ namespace LLVM = mlir::LLVM;
 Value split_lanes(const Value &x, DType dtype) {
   Code::State &state = *x.code->state;
   auto lanes = static_cast<int>(x.lanes * dtype_size(x.dtype) / dtype_size(dtype));
-  return wrap(x.code, LLVM::BitcastOp::create(state.builder, state.type(dtype, lanes), unwrap(x)), dtype);
+  return wrap(x.code, LLVM::BitcastOp::create(state.builder, state.type(dtype, lanes), unwrap(x)),
+              dtype);
 }
 
 Value call_intrinsic(const std::string &name, DType dtype, int lanes, const Values &arguments) {
@@ -34,7 +35,8 @@ Value by_halves(Value (*add)(const Value &, const Value &, const Value &), const
   int64_t half = operands[0].lanes / 2;
   auto from = [&](int64_t first) {
     Values parts;
-    for (const Value &x : operands) parts.push_back(shuffled(x, x, axis_range(first, first + half)));
+    for (const Value &x : operands)
+      parts.push_back(shuffled(x, x, axis_range(first, first + half)));
     return add(parts[0], parts[1], parts[2]);
   };
   Value low = from(0);
@@ -50,29 +52,37 @@ Value x86_pair_products(const Value &a, const Value &b) {
 
 Value add_byte_products(const Value &sums, const Value &data, const Value &weights) {
   const Target &target = sums.code->state->target;
-  if (!target.has_whole_vectors() && sums.lanes > 8) return by_halves(add_byte_products, {sums, data, weights});
+  if (!target.has_whole_vectors() && sums.lanes > 8)
+    return by_halves(add_byte_products, {sums, data, weights});
   Value a = split_lanes(data, DType::int8), b = split_lanes(weights, DType::int8);
   if (target.is_arm()) return call_extension("llvm.aarch64.neon.sdot", {sums, a, b});
-  if (!target.saturates()) return call_extension(message("llvm.x86.avx512.vpdpbusd.", a.lanes * 8), {sums, a, b});
-  Value pairs = call_intrinsic(sums.lanes == 8 ? "llvm.x86.avx2.pmadd.ub.sw" : "llvm.x86.avx512.pmaddubs.w.512",
+  if (!target.saturates())
+    return call_extension(message("llvm.x86.avx512.vpdpbusd.", a.lanes * 8), {sums, a, b});
+  Value pairs = call_intrinsic(sums.lanes == 8 ? "llvm.x86.avx2.pmadd.ub.sw"
+                                               : "llvm.x86.avx512.pmaddubs.w.512",
                                DType::int16, a.lanes / 2, {a, b});
   return sums + x86_pair_products(pairs, sums.code->number(1, DType::int16, pairs.lanes));
 }
 
 Value add_pair_products(const Value &sums, const Value &a, const Value &b) {
   const Target &target = sums.code->state->target;
-  if (!target.has_whole_vectors() && sums.lanes > 8) return by_halves(add_pair_products, {sums, a, b});
+  if (!target.has_whole_vectors() && sums.lanes > 8)
+    return by_halves(add_pair_products, {sums, a, b});
   Value x = split_lanes(a, DType::int16), y = split_lanes(b, DType::int16);
   if (!target.is_arm())
-    return target.saturates() ? sums + x86_pair_products(x, y)
-                              : call_extension(message("llvm.x86.avx512.vpdpwssd.", x.lanes * 16), {sums, x, y});
+    return target.saturates()
+               ? sums + x86_pair_products(x, y)
+               : call_extension(message("llvm.x86.avx512.vpdpwssd.", x.lanes * 16), {sums, x, y});
   Value wide = convert(x, DType::int32);
   Value products = wide * convert(y, DType::int32);
   std::array halves{shuffled(products, products, axis_range(0, sums.lanes)),
                     shuffled(products, products, axis_range(sums.lanes, x.lanes))};
-  return sums + call_intrinsic("llvm.aarch64.neon.addp", DType::int32, sums.lanes, {halves[0], halves[1]});
+  return sums +
+         call_intrinsic("llvm.aarch64.neon.addp", DType::int32, sums.lanes, {halves[0], halves[1]});
 }
 
-Value nearest_integer(const Value &x) { return call_intrinsic("llvm.lrint", DType::int32, x.lanes, {x}); }
+Value nearest_integer(const Value &x) {
+  return call_intrinsic("llvm.lrint", DType::int32, x.lanes, {x});
+}
 
 } // namespace sartor::cpu

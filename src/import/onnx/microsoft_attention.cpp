@@ -7,9 +7,13 @@ namespace {
 using Tensors = std::vector<Tensor>;
 
 /// For an attribute of which only the default is supported.
-void expect_zero(Node &n, std::string_view name) { expect_choice(name, to_text(n.integer(name, 0)), {"0"}); }
+void expect_zero(Node &n, std::string_view name) {
+  expect_choice(name, to_text(n.integer(name, 0)), {"0"});
+}
 
-Tensor columns_of(const Tensor &x, const Dim &first, const Dim &count) { return slice(x, {first}, {first + count}, {-1}); }
+Tensor columns_of(const Tensor &x, const Dim &first, const Dim &count) {
+  return slice(x, {first}, {first + count}, {-1});
+}
 
 /// Whether each key is seen, in a shape that broadcasts to the scores. From lengths, from ends and
 /// then starts, or from flags.
@@ -19,32 +23,41 @@ Tensor seen_keys(const Tensor &mask, const Dim &batch, const Dim &keys) {
   expect_rank("a mask of lengths", mask, 1);
   Graph graph = graph_of(mask);
   Dim missing = Dim::min(2 * batch - mask.dim(0), batch);
-  add_check(graph, {Relation::equal, mask.dim(0), Dim::min(Dim::max(mask.dim(0) / Dim::max(batch, 1), 1), 2) * batch,
+  add_check(graph, {Relation::equal, mask.dim(0),
+                    Dim::min(Dim::max(mask.dim(0) / Dim::max(batch, 1), 1), 2) * batch,
                     "a mask of lengths ({}) must have one or two for each sequence, such as {}"});
   // Starts that are left out are 0.
-  Tensor bounds = reshape(pad_ends(astype(mask, DType::int64), 0, {0}, {missing}), {2, batch, 1, 1, 1});
-  Tensor places = iota(graph, keys), is_before_end = less(places, take(bounds, Array::scalar(0), 0));
+  Tensor bounds =
+      reshape(pad_ends(astype(mask, DType::int64), 0, {0}, {missing}), {2, batch, 1, 1, 1});
+  Tensor places = iota(graph, keys),
+         is_before_end = less(places, take(bounds, Array::scalar(0), 0));
   return logical_and(is_before_end, less_equal(take(bounds, Array::scalar(1), 0), places));
 }
 
 /// For Attention and MultiHeadAttention. The last `query.dim(2)` keys are new if there is a `past`.
-Tensor masked_attention(Node &n, const Tensors &heads, const Tensor &mask, Tensor bias, const Dim &past) {
+Tensor masked_attention(Node &n, const Tensors &heads, const Tensor &mask, Tensor bias,
+                        const Dim &past) {
   const Tensor &query = heads[0];
   double hidden = n.real("mask_filter_value", -10000);
   if (mask) {
-    Tensor filter = where(seen_keys(mask, query.dim(0), heads[1].dim(2)), scalar_like(query, 0), hidden);
+    Tensor filter =
+        where(seen_keys(mask, query.dim(0), heads[1].dim(2)), scalar_like(query, 0), hidden);
     bias = bias ? bias + filter : filter;
   }
   bool is_causal = n.flag("unidirectional");
   Tensor offset = is_causal && past != 0 ? sizes(n.graph, {past}) : Tensor();
-  return join_heads(attention(query, heads[1], heads[2], bias, offset, {}, {is_causal, n.real("scale", 0)}));
+  return join_heads(
+      attention(query, heads[1], heads[2], bias, offset, {}, {is_causal, n.real("scale", 0)}));
 }
 
 /// From the query, the key and the value side by side.
-Results self_attention(Node &n, const Tensor &projected, const Tensor &mask, const Tensor &past, const Tensor &bias) {
-  for (const char *name : {"do_rotary", "past_present_share_buffer", "rotary_embedding_dim"}) expect_zero(n, name);
+Results self_attention(Node &n, const Tensor &projected, const Tensor &mask, const Tensor &past,
+                       const Tensor &bias) {
+  for (const char *name : {"do_rotary", "past_present_share_buffer", "rotary_embedding_dim"})
+    expect_zero(n, name);
   expect_rank("the input", projected, 3);
-  Shape widths = n.has("qkv_hidden_sizes") ? to_shape(n.list("qkv_hidden_sizes")) : Shape(3, projected.dim(2) / 3);
+  Shape widths = n.has("qkv_hidden_sizes") ? to_shape(n.list("qkv_hidden_sizes"))
+                                           : Shape(3, projected.dim(2) / 3);
   expect_length("qkv_hidden_sizes", widths, 3);
   Tensors heads = split(projected, 0, -1, widths);
   for (Tensor &part : heads) part = split_heads(part, head_count(n, "num_heads"));
@@ -60,7 +73,8 @@ Results self_attention(Node &n, const Tensor &projected, const Tensor &mask, con
 
 Results projected_attention(Node &n) {
   Tensor projected = gemm(n.input(0), n.input(1), n.optional_input(2));
-  return self_attention(n, projected, n.optional_input(3), n.optional_input(4), n.optional_input(5));
+  return self_attention(n, projected, n.optional_input(3), n.optional_input(4),
+                        n.optional_input(5));
 }
 
 Results quantized_attention(Node &n) {
@@ -99,11 +113,13 @@ Results multi_head_attention(Node &n) {
     for (size_t i : {1, 2}) heads[i] = concatenate({n.input(5 + i), heads[i]}, 2);
     past = n.input(6).dim(2);
   }
-  return Tensors{masked_attention(n, heads, n.optional_input(4), n.optional_input(5), past), heads[1], heads[2]};
+  return Tensors{masked_attention(n, heads, n.optional_input(4), n.optional_input(5), past),
+                 heads[1], heads[2]};
 }
 
 /// `x` is [batch, length, heads, depth] or has the heads first, as `heads_axis` says.
-Tensor rotated(const Tensor &x, int64_t heads_axis, const Tensor &positions, const std::array<Tensor, 2> &caches, bool is_interleaved) {
+Tensor rotated(const Tensor &x, int64_t heads_axis, const Tensor &positions,
+               const std::array<Tensor, 2> &caches, bool is_interleaved) {
   Tensors angles;
   for (const Tensor &cache : caches) {
     expect_rank("a cache of cosines or sines", cache, 2);
@@ -120,10 +136,14 @@ Results rotate(Node &n) {
   int64_t heads = n.integer("num_heads", 0), turned = n.integer("rotary_embedding_dim", 0);
   if (turned > 0)
     for (Tensor &cache : caches) cache = columns_of(cache, 0, turned / 2);
-  if (input.rank() == 3) x = heads > 0 ? unpacked(input, heads) : reshape(input, {input.dim(0), input.dim(1), -1, caches[0].dim(-1) * 2});
+  if (input.rank() == 3)
+    x = heads > 0 ? unpacked(input, heads)
+                  : reshape(input, {input.dim(0), input.dim(1), -1, caches[0].dim(-1) * 2});
   expect_rank("the input", x, 4);
   int64_t heads_axis = input.rank() == 3 ? 2 : 1;
-  if (positions.rank() < 2) positions = reshape(positions, {1, 1}) + astype(iota(n.graph, x.dim(3 - heads_axis)), positions.dtype());
+  if (positions.rank() < 2)
+    positions = reshape(positions, {1, 1}) +
+                astype(iota(n.graph, x.dim(3 - heads_axis)), positions.dtype());
   return reshape(rotated(x, heads_axis, positions, caches, n.flag("interleaved")), input.shape());
 }
 
@@ -131,7 +151,8 @@ class GroupedQueries {
 public:
   explicit GroupedQueries(Node &n) : n_(n), heads_(read_heads()), count_(heads_[0].dim(1)) {
     for (const char *name : {"qk_output", "sliding_window_cache"}) expect_zero(n, name);
-    for (const char *name : {"k_quant_type", "v_quant_type"}) expect_choice(name, n.text(name, "NONE"), {"NONE"});
+    for (const char *name : {"k_quant_type", "v_quant_type"})
+      expect_choice(name, n.text(name, "NONE"), {"NONE"});
     n.ignore("kv_cache_bit_width");
     Shape total = n.sizes_of(reshape(n.input(6), {1}));
     total_ = total[0];
@@ -144,23 +165,28 @@ public:
     normalize();
     rotate();
     Tensors presents{cached(1), cached(2)}, seen;
-    for (const Tensor &present : presents) seen.push_back(crop(present, {0, 0, 0, 0}, {0, 0, present.dim(2) - total_, 0}));
-    return {join_heads(mixed(swap_heads_and_length(heads_[0]), seen[0], seen[1])), presents[0], presents[1]};
+    for (const Tensor &present : presents)
+      seen.push_back(crop(present, {0, 0, 0, 0}, {0, 0, present.dim(2) - total_, 0}));
+    return {join_heads(mixed(swap_heads_and_length(heads_[0]), seen[0], seen[1])), presents[0],
+            presents[1]};
   }
 
 private:
   /// Each as [batch, length, heads, depth].
   Tensors read_heads() {
     int64_t own = head_count(n_, "num_heads"), shared = head_count(n_, "kv_num_heads");
-    if (!n_.optional_input(1)) return split(unpacked(n_.input(0), own + 2 * shared), 0, 2, {own, shared, shared});
-    return {unpacked(n_.input(0), own), unpacked(n_.input(1), shared), unpacked(n_.input(2), shared)};
+    if (!n_.optional_input(1))
+      return split(unpacked(n_.input(0), own + 2 * shared), 0, 2, {own, shared, shared});
+    return {unpacked(n_.input(0), own), unpacked(n_.input(1), shared),
+            unpacked(n_.input(2), shared)};
   }
 
   void normalize() {
     double common = n_.real("qk_norm_epsilon", 1e-6F);
     std::array epsilons{n_.real("q_norm_epsilon", common), n_.real("k_norm_epsilon", common)};
     for (size_t i : {0, 1})
-      if (Tensor scale = n_.optional_input(14 + i)) heads_[i] = rms_norm(heads_[i], scale, -1, epsilons[i]);
+      if (Tensor scale = n_.optional_input(14 + i))
+        heads_[i] = rms_norm(heads_[i], scale, -1, epsilons[i]);
   }
 
   void rotate() {
@@ -173,7 +199,8 @@ private:
       Tensor ids = astype(given[2], DType::int64), from_first = slice(ids, {0, 0}, {1, 1}) + steps;
       positions = where(equal(sizes(n_.graph, {total_}), count_), from_first, ids);
     }
-    for (size_t i : {0, 1}) heads_[i] = rotated(heads_[i], 2, positions, {n_.input(7), n_.input(8)}, is_interleaved);
+    for (size_t i : {0, 1})
+      heads_[i] = rotated(heads_[i], 2, positions, {n_.input(7), n_.input(8)}, is_interleaved);
   }
 
   /// In this form, `bind_state` finds the part that a run writes.
@@ -190,14 +217,20 @@ private:
     Tensor bias = n_.optional_input(10), sink = n_.optional_input(11);
     if (bias) bias = columns_of(bias, 0, total_);
     int64_t window = n_.integer("local_window_size", -1);
-    if (window == 0 || window < -1) fail("local_window_size must be -1, or 1 or more, got ", window);
-    AttentionOptions options{n_.flag("causal", true), n_.real("scale", 0), n_.real("softcap", 0), window < 0 ? -1 : window - 1};
-    if (n_.integer("smooth_softmax", 0) != 1 && !sink) return attention(query, key, value, bias, starts_, ends_, options);
+    if (window == 0 || window < -1)
+      fail("local_window_size must be -1, or 1 or more, got ", window);
+    AttentionOptions options{n_.flag("causal", true), n_.real("scale", 0), n_.real("softcap", 0),
+                             window < 0 ? -1 : window - 1};
+    if (n_.integer("smooth_softmax", 0) != 1 && !sink)
+      return attention(query, key, value, bias, starts_, ends_, options);
     // The softmax has one more score, which has no value.
-    Tensor scores = attention_scores(query, key, bias, starts_, ends_, {options.causal, options.scale, options.softcap, options.left_window});
+    Tensor scores =
+        attention_scores(query, key, bias, starts_, ends_,
+                         {options.causal, options.scale, options.softcap, options.left_window});
     Tensor extra = sink ? reshape(sink, {query.dim(1), 1, 1}) : scalar_like(query, 0);
     extra = broadcast_to(extra, {query.dim(0), query.dim(1), count_, 1});
-    return mix_values(crop(softmax(concatenate({scores, extra}, -1), -1), {0, 0, 0, 0}, {0, 0, 0, 1}), value);
+    return mix_values(
+        crop(softmax(concatenate({scores, extra}, -1), -1), {0, 0, 0, 0}, {0, 0, 0, 1}), value);
   }
 
   Node &n_;
@@ -212,7 +245,8 @@ private:
 std::vector<Rule> microsoft_attention_rules() {
   return {
       {"com.microsoft.Attention", 1, projected_attention},
-      {"com.microsoft.GroupQueryAttention", 1, [](Node &n) -> Results { return GroupedQueries(n).attend(); }},
+      {"com.microsoft.GroupQueryAttention", 1,
+       [](Node &n) -> Results { return GroupedQueries(n).attend(); }},
       {"com.microsoft.MultiHeadAttention", 1, multi_head_attention},
       {"com.microsoft.QAttention", 1, quantized_attention},
       {"com.microsoft.RotaryEmbedding", 1, rotate},

@@ -8,7 +8,9 @@ namespace {
 
 constexpr float usual_epsilon = 1e-12F;
 
-Tensor wide(const Tensor &x) { return x && computed_type(x.dtype()) != x.dtype() ? astype(x, computed_type(x.dtype())) : x; }
+Tensor wide(const Tensor &x) {
+  return x && computed_type(x.dtype()) != x.dtype() ? astype(x, computed_type(x.dtype())) : x;
+}
 
 /// `x` plus an input that may be left out, and that must not widen it.
 Tensor plus_input(Node &n, const Tensor &x, size_t index) {
@@ -23,10 +25,15 @@ Results skip_norm(Node &n) {
   n.input(1);
   sum = plus_input(n, sum, 1);
   Tensor scale = wide(n.input(2));
-  Tensor y = is_centred ? layer_norm(sum, scale, wide(n.optional_input(3)), -1, epsilon) : rms_norm(sum, scale, -1, epsilon);
-  Tensor centre = is_centred ? mean(sum, -1, true) : broadcast_to(scalar_like(sum, 0), joined(sublist(sum.shape(), 0, sum.rank() - 1), Shape{1}));
+  Tensor y = is_centred ? layer_norm(sum, scale, wide(n.optional_input(3)), -1, epsilon)
+                        : rms_norm(sum, scale, -1, epsilon);
+  Tensor centre = is_centred
+                      ? mean(sum, -1, true)
+                      : broadcast_to(scalar_like(sum, 0),
+                                     joined(sublist(sum.shape(), 0, sum.rank() - 1), Shape{1}));
   Tensor inverse = rsqrt(mean(square(sum - centre), -1, true) + epsilon);
-  return std::vector{astype(y, n.input(0).dtype()), centre, inverse, astype(sum, n.input(0).dtype())};
+  return std::vector{astype(y, n.input(0).dtype()), centre, inverse,
+                     astype(sum, n.input(0).dtype())};
 }
 
 Results simplified_norm(Node &n) {
@@ -47,13 +54,17 @@ Results embedding_norm(Node &n) {
   if (n.optional_input(1) || n.optional_input(4)) sum = sum + wide(take(n.input(4), n.input(1), 0));
   std::array parameters{wide(n.input(5)), wide(n.input(6))};
   Tensor y = layer_norm(sum, parameters[0], parameters[1], -1, n.real("epsilon", usual_epsilon));
-  Tensor lengths = mask ? sartor::sum(astype(equal(mask, 1), DType::int32), 1) : broadcast_to(constant(n.graph, Array::scalar(int32_t{0})), {words.dim(0)});
-  return std::vector{astype(y, n.input(2).dtype()), astype(lengths, DType::int32), astype(sum, n.input(2).dtype())};
+  Tensor lengths = mask
+                       ? sartor::sum(astype(equal(mask, 1), DType::int32), 1)
+                       : broadcast_to(constant(n.graph, Array::scalar(int32_t{0})), {words.dim(0)});
+  return std::vector{astype(y, n.input(2).dtype()), astype(lengths, DType::int32),
+                     astype(sum, n.input(2).dtype())};
 }
 
 template <bool is_fast>
 Results biased_gelu(Node &n) {
-  return astype(gelu(plus_input(n, wide(n.input(0)), 1), is_fast ? "tanh" : "none"), n.input(0).dtype());
+  return astype(gelu(plus_input(n, wide(n.input(0)), 1), is_fast ? "tanh" : "none"),
+                n.input(0).dtype());
 }
 
 Results quick_gelu(Node &n) {
@@ -69,7 +80,8 @@ Results fused_matmul(Node &n) {
     return transpose(x, joined(axis_range(1, x.rank() - 1), Ints{0, x.rank() - 1}));
   };
   Tensor a = operand(0, "transBatchA");
-  return gemm(a, operand(1, "transBatchB"), {}, {n.real("alpha", 1), 1, n.flag("transA"), n.flag("transB")});
+  return gemm(a, operand(1, "transBatchB"), {},
+              {n.real("alpha", 1), 1, n.flag("transA"), n.flag("transB")});
 }
 
 } // namespace

@@ -34,7 +34,9 @@ Results on_two(Node &n) {
 
 Tensor logistic(Node &, const Tensor &x) { return sigmoid(x); }
 Tensor leaky(Node &n, const Tensor &x) { return leaky_relu(x, n.real("alpha", 0.01F)); }
-Tensor averaged(Node &n, const Tensor &x) { return mean(x, n.attribute<Ints>("axes"), n.flag("keepdims", true)); }
+Tensor averaged(Node &n, const Tensor &x) {
+  return mean(x, n.attribute<Ints>("axes"), n.flag("keepdims", true));
+}
 
 Tensor pooled(Node &n, const Tensor &x) {
   if (!n.flag("channels_last")) return average_pool_of(n, x);
@@ -54,7 +56,8 @@ Tensor shares(Node &n, const Tensor &x) {
 
 Results concatenated(Node &n) {
   std::vector<Tensor> parts;
-  for (size_t i = 2; i < std::max<size_t>(n.input_count(), 3); i += 3) parts.push_back(real_input(n, i));
+  for (size_t i = 2; i < std::max<size_t>(n.input_count(), 3); i += 3)
+    parts.push_back(real_input(n, i));
   return codes_of(n, concatenate(parts, n.attribute<int64_t>("axis")), 0, n.input(2));
 }
 
@@ -69,47 +72,59 @@ int bit_count(Node &n) {
   return static_cast<int>(bits);
 }
 
-DType code_type_of(int bits) { return bits == 8 ? DType::uint8 : bits == 4 ? DType::uint4 : DType::uint2; }
+DType code_type_of(int bits) {
+  return bits == 8 ? DType::uint8 : bits == 4 ? DType::uint4 : DType::uint2;
+}
 
 /// The first `count` codes along the last axis of some bytes, of which the lowest bits come first.
 Tensor unpacked_codes(const Tensor &bytes, int bits, const Dim &count) {
-  if (bytes.dtype() != DType::uint8 || bytes.rank() == 0) fail("expected packed uint8, got ", bytes.type());
+  if (bytes.dtype() != DType::uint8 || bytes.rank() == 0)
+    fail("expected packed uint8, got ", bytes.type());
   Shape shape = bytes.shape();
   shape.back() = shape.back() * (8 / bits);
   Tensor codes = bytes;
   auto reshaped = match<ops::Reshape>(bytes);
   if (auto stored = match<ops::Constant>(reshaped ? reshaped->x : bytes); stored && bits < 8) {
-    codes = constant(graph_of(bytes), unpacked(bytes_of(stored->value), bits, code_type_of(bits), evaluate(shape, {})));
+    codes = constant(graph_of(bytes), unpacked(bytes_of(stored->value), bits, code_type_of(bits),
+                                               evaluate(shape, {})));
   } else if (bits < 8) {
     std::vector<Tensor> parts;
-    for (int shift = 0; shift < 8; shift += bits) parts.push_back(bitwise_and(right_shift(bytes, shift), (1 << bits) - 1));
+    for (int shift = 0; shift < 8; shift += bits)
+      parts.push_back(bitwise_and(right_shift(bytes, shift), (1 << bits) - 1));
     codes = astype(reshape(stack(parts, -1), shape), code_type_of(bits));
   }
-  add_check(graph_of(bytes), {Relation::at_most, count, shape.back(), "expected {} packed codes, got {}"});
+  add_check(graph_of(bytes),
+            {Relation::at_most, count, shape.back(), "expected {} packed codes, got {}"});
   return count == shape.back() ? codes : slice(codes, {0}, {count}, {-1});
 }
 
-Tensor middle_code(const Graph &graph, int bits) { return constant(graph, scalar_array(code_type_of(bits), 1 << (bits - 1))); }
+Tensor middle_code(const Graph &graph, int bits) {
+  return constant(graph, scalar_array(code_type_of(bits), 1 << (bits - 1)));
+}
 
 Results matmul_with_blocks(Node &n) {
   // It allows less precision, which `quantize_activations` asks for.
   n.ignore("accuracy_level");
   expect_choice("weight_prepacked", to_text(n.integer("weight_prepacked", 0)), {"0"});
-  auto depth = n.attribute<int64_t>("K"), columns = n.attribute<int64_t>("N"), block = n.attribute<int64_t>("block_size");
+  auto depth = n.attribute<int64_t>("K"), columns = n.attribute<int64_t>("N"),
+       block = n.attribute<int64_t>("block_size");
   int bits = bit_count(n);
   if (depth < 1 || columns < 1 || block < 1 || block % 8 != 0)
-    fail("expected a K and an N of 1 or more, and a block_size that 8 divides, got ", depth, ", ", columns, " and ", block);
+    fail("expected a K and an N of 1 or more, and a block_size that 8 divides, got ", depth, ", ",
+         columns, " and ", block);
   Dim blocks = ceil_divide(Dim(depth), block);
   Tensor x = n.input(0), zero_point = n.optional_input(3);
   DType working = computed_type(x.dtype());
-  Tensor codes = unpacked_codes(reshape(n.input(1), {columns, blocks * (block / 8 * bits)}), bits, depth);
+  Tensor codes =
+      unpacked_codes(reshape(n.input(1), {columns, blocks * (block / 8 * bits)}), bits, depth);
   Tensor scale = reshape(astype(n.input(2), working), {columns, blocks});
   if (!zero_point)
     zero_point = middle_code(n.graph, bits);
   else if (is_float(zero_point.dtype()))
     zero_point = reshape(zero_point, scale.shape());
   else
-    zero_point = unpacked_codes(reshape(zero_point, {columns, ceil_divide(blocks * bits, 8)}), bits, blocks);
+    zero_point =
+        unpacked_codes(reshape(zero_point, {columns, ceil_divide(blocks * bits, 8)}), bits, blocks);
   Tensor weights = transpose(dequantize(codes, scale, zero_point, 1, block));
   Tensor y = matmul(astype(x, working), weights);
   if (Tensor bias = n.optional_input(5)) y = reshape(y + astype(bias, working), y.shape());
@@ -122,9 +137,11 @@ Results gather_with_blocks(Node &n) {
   int64_t axis = n.integer("quantize_axis", 1), block = n.integer("block_size", 128);
   if (codes.dtype() == DType::uint8) {
     codes = unpacked_codes(codes, bits, codes.dim(-1) * (8 / bits));
-    zero_point = zero_point ? unpacked_codes(zero_point, bits, scale.dim(-1)) : middle_code(n.graph, bits);
+    zero_point =
+        zero_point ? unpacked_codes(zero_point, bits, scale.dim(-1)) : middle_code(n.graph, bits);
   }
-  Tensor table = dequantize(codes, astype(scale, computed_type(scale.dtype())), zero_point, axis, block);
+  Tensor table =
+      dequantize(codes, astype(scale, computed_type(scale.dtype())), zero_point, axis, block);
   return astype(take(table, n.input(1), n.integer("gather_axis", 0)), scale.dtype());
 }
 

@@ -111,12 +111,12 @@ Results quantized_matmul(Node &n) {
   return reshape(requantized(sums, scales, per_row(n.input(7))), shape);
 }
 
-Tensor convolved(Node &n, const Tensor &x, size_t weights, const Tensor &x_zero, const Tensor &weights_zero) {
+Tensor convolved(Node &n, const Tensor &x, size_t weights, const Tensor &x_zero,
+                 const Tensor &weights_zero) {
   IntegerConvOptions options = integer_conv_options(n, weights);
   int64_t rank = n.input(weights).rank();
   Tensor data_zero = lined_up(x_zero, rank - 2);
-  return integer_conv(x, n.input(weights), data_zero, lined_up(weights_zero, rank - 1),
-                      options);
+  return integer_conv(x, n.input(weights), data_zero, lined_up(weights_zero, rank - 1), options);
 }
 
 Results conv_of_integers(Node &n) {
@@ -139,13 +139,16 @@ Results conv_in_either_layout(Node &n) {
 /// Its bias is in steps of the sums, and without a last scale it gives floats.
 Results quantized_gemm(Node &n) {
   auto matrix = [&](size_t index, std::string_view flag) {
-    if (n.input(index).rank() != 2) fail("input ", index, " must have rank 2, got ", n.input(index).type());
+    if (n.input(index).rank() != 2)
+      fail("input ", index, " must have rank 2, got ", n.input(index).type());
     return n.flag(flag) ? transpose(n.input(index)) : n.input(index);
   };
-  std::array operands{matrix(0, "transA"), matrix(3, "transB"), per_row(n.input(2)), per_column(n.input(5))};
+  std::array operands{matrix(0, "transA"), matrix(3, "transB"), per_row(n.input(2)),
+                      per_column(n.input(5))};
   Tensor sums = integer_matmul(operands[0], operands[1], operands[2], operands[3]);
   if (n.optional_input(6)) sums = reshape(sums + n.input(6), sums.shape());
-  std::array scales{per_row(n.input(1)) * n.real("alpha", 1), per_column(n.input(4)), n.optional_input(7)};
+  std::array scales{per_row(n.input(1)) * n.real("alpha", 1), per_column(n.input(4)),
+                    n.optional_input(7)};
   if (scales[2]) return requantized(sums, scales, per_row(n.input(8)));
   Tensor factor = scales[0] * scales[1];
   return as_float(sums) * factor;
@@ -167,7 +170,9 @@ Results dynamic_matmul(Node &n) {
   return integers_to_floats(n, {a[0], a[1], a[2]}, 2, 3);
 }
 
-Results scaled_matmul(Node &n) { return integers_to_floats(n, {n.input(0), n.input(2), n.optional_input(4)}, 3, 5); }
+Results scaled_matmul(Node &n) {
+  return integers_to_floats(n, {n.input(0), n.input(2), n.optional_input(4)}, 3, 5);
+}
 
 } // namespace
 
