@@ -172,6 +172,10 @@ public:
   void when(const Value &condition, const std::function<void()> &then,
             const std::function<void()> &otherwise = nullptr);
 
+  /// Lets no value stay in a vector register past this point. LLVM may otherwise keep the constants
+  /// of other loops there, and spill the sums of the loop that follows.
+  void free_vector_registers();
+
   /// Makes the kernel return `fault`, and notes the int64 `value` for the message. It runs on.
   void report(int fault, const Value &value);
 

@@ -337,6 +337,7 @@ private:
   }
 
   Values add_pass(const Task &task, const Tile &tile, int height) {
+    if (integers_ || coded_) code_.free_vector_registers();
     std::vector<Row> rows = rows_from(task, tile.first_row, height);
     auto saved = [&] {
       Values sums;

@@ -188,6 +188,7 @@ private:
         Pointer data = inputs_ + (tile.first_row * input_step_ + point * depth_);
         Pointer target = products_ + (tile.first_row * product_step_ + point * width_);
         tiles.at_height(tile.height, [&](int height) {
+          if (pack_ > 1) code_.free_vector_registers();
           operands.rows.clear();
           for (int i = 0; i < height; ++i) operands.rows.push_back(data + i * input_step_);
           Values sums(static_cast<size_t>(height) * plan_.tile.vectors,

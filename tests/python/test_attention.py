@@ -154,3 +154,26 @@ def test_a_bad_query_spoils_only_its_own_row(special, tmp_path):
     inputs = {name: normal(*shape) for name, shape in shapes_of(1, 9, 20).items()}
     inputs["q"][0, 1, 4, 0] = special
     check_on_every_target(model, [inputs], tmp_path)
+
+
+def test_a_mask_with_symbols_of_its_own_leaves_attention_one_kernel(tmp_path):
+    inputs = dict.fromkeys("qkv", [1, 2, "length", 8]) | {"mask": [1, 1, "rows", "columns"]}
+    model = make_model([node("Attention", "q k v mask")], inputs, opset=23)
+    runs = [{name: normal(1, 2, 5, 8) for name in "qkv"} | {"mask": normal(1, 1, 5, 5)}]
+    assert "attention" in methods(model, runs[0], tmp_path)
+    check_on_every_target(model, runs, tmp_path)
+
+
+@pytest.mark.parametrize("depth", [16, 40, 160])
+def test_a_query_or_two_read_the_cache_where_it_lies(depth, tmp_path):
+    inputs = {"q": [2, 6, "queries", depth], "k": [2, 3, "keys", depth], "v": [2, 3, "keys", depth]}
+    model = make_model([node("Attention", "q k v")], inputs, opset=23)
+    runs = [
+        {
+            "q": normal(2, 6, n, depth),
+            "k": normal(2, 3, keys, depth),
+            "v": normal(2, 3, keys, depth),
+        }
+        for n, keys in [(1, 1), (2, 16), (3, 9), (1, 333)]
+    ]
+    check_on_every_target(model, runs, tmp_path)

@@ -6,7 +6,6 @@ import threading
 import numpy as np
 import onnx
 import pytest
-from kernel_checks import check_on_every_target
 from support import (
     assert_close,
     compile_guarded,
@@ -267,18 +266,3 @@ def test_readers_see_all_of_an_update_or_none():
     while writer.is_alive():
         assert program.run({}, "spread")["spread"] == 0
     assert program.variable("v")[1, 3, 0] == 1999
-
-
-@pytest.mark.parametrize("depth", [16, 40, 160])
-def test_a_query_or_two_read_the_cache_where_it_lies(depth, tmp_path):
-    inputs = {"q": [2, 6, "queries", depth], "k": [2, 3, "keys", depth], "v": [2, 3, "keys", depth]}
-    model = make_model([node("Attention", "q k v")], inputs, opset=23)
-    runs = [
-        {
-            "q": normal(2, 6, n, depth),
-            "k": normal(2, 3, keys, depth),
-            "v": normal(2, 3, keys, depth),
-        }
-        for n, keys in [(1, 1), (2, 16), (3, 9), (1, 333)]
-    ]
-    check_on_every_target(model, runs, tmp_path)

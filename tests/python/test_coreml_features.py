@@ -238,3 +238,17 @@ def test_it_exports_checks_and_benchmarks(layer, tmp_path):
     assert_close(run_onnxruntime(onnx.load(exported), {"x": x})[0], np.tanh(x @ weight.T))
     assert run_tool("sartor", "check", path, "--target", "tosa").returncode == 0
     assert "(linear)" in run_tool("sartor", "bench", path, "--seconds", "0.01", "--profile").stdout
+
+
+def test_a_tables_first_positions_have_the_inputs_length(tmp_path):
+    table = normal(9, 3)
+
+    def build(x):
+        return mb.slice_by_index(x=table, begin=[0, 0], end=mb.shape(x=x))
+
+    for most, shape in (9, "x_dim0"), (10, "min(9, x_dim0)"):
+        inputs = [ct.TensorType("x", [ct.RangeDim(1, most), 3])]
+        program = compiled(package(tmp_path, build, {"x": tensor(None, 3)}, inputs=inputs))
+        assert str(program.outputs["y0"]) == f"float32[{shape}, 3]"
+        for rows in 4, most:
+            assert_close(program.run({"x": normal(rows, 3)})["y0"], table[:rows])

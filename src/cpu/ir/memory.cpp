@@ -1,6 +1,7 @@
 // Loads and stores. A bool is a byte in memory, and a bit in a register.
 #include "cpu/ir/state.h"
 
+#include "base/message.h"
 #include "base/shape.h"
 
 #include <bit>
@@ -84,6 +85,18 @@ void finish_first(const Values &vectors) {
   }
   LLVM::InlineAsmOp::create(state.builder, mlir::Type(), operands, "", constraints + "~{memory}",
                             true, false, LLVM::TailCallKind::None, {}, {});
+}
+
+void Code::free_vector_registers() {
+  const Target &target = state->target;
+  // AVX-512 and NEON have registers to spare.
+  if (target.vector_registers > 16) return;
+  std::vector<std::string> registers;
+  registers.reserve(target.vector_registers);
+  for (int64_t i = 0; i < target.vector_registers; ++i)
+    registers.push_back(message("~{ymm", i, "}"));
+  LLVM::InlineAsmOp::create(state->builder, mlir::Type(), mlir::ValueRange(), "",
+                            join(registers, ","), true, false, LLVM::TailCallKind::None, {}, {});
 }
 
 Value in_step(const Value &x) {

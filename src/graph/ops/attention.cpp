@@ -71,6 +71,14 @@ Tensor score_bias(const AttentionScores &op) {
   return where(visible, bias ? bias : scalar_like(op.query, 0), hidden_score);
 }
 
+/// A mask may have symbols of its own, which a sum must not take on.
+Tensor with_sizes_of(const Tensor &mask, const Tensor &scores) {
+  Shape shape = mask.shape();
+  for (int64_t i = 1; i <= mask.rank(); ++i)
+    if (mask.dim(-i) != 1) shape.end()[-i] = scores.dim(-i);
+  return shape == mask.shape() ? mask : broadcast_to(mask, shape);
+}
+
 AttentionScores weights_of(const Attention &op) {
   return {op.query,       op.key,          op.mask,  op.offset,
           op.key_lengths, op.causal,       op.scale, op.softcap,
@@ -109,13 +117,13 @@ Tensor AttentionScores::decompose() const {
   Tensor scores = scaled(grouped_product(query, transpose_matrices(key)), scale, query.dim(-1));
   if (softcap > 0) scores = tanh(scores / softcap) * softcap;
   Tensor bias = score_bias(*this);
-  if (bias) scores = scores + bias;
+  if (bias) scores = scores + with_sizes_of(bias, scores);
   if (normalized) scores = softmax(scores, -1);
 
   // The softmax of a row without a key is NaN. A causal row, unless shifted, has the first key.
   if (normalized && bias && (mask || offset || key_lengths || left_window >= 0)) {
     Tensor largest = bias.rank() > 0 ? max(bias, -1, true) : bias;
-    scores = where(equal(largest, hidden_score), 0, scores);
+    scores = where(with_sizes_of(equal(largest, hidden_score), scores), 0, scores);
   }
   return reshape(scores, infer().shape);
 }

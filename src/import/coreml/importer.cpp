@@ -43,9 +43,8 @@ Tensor state_variable(const Import &import, States &states, const Function &func
   fail("expected each state once, got ", quote(state.name), " again");
 }
 
-Arguments add_arguments(const Import &import, States &states, Graph &graph,
-                        const Function &function) {
-  Arguments arguments = add_inputs(graph, function);
+Arguments add_arguments(Import &import, States &states, Graph &graph, const Function &function) {
+  Arguments arguments = add_inputs(graph, function, import.largest_sizes);
   for (const TypedName &input : function.body.inputs)
     if (input.type.kind == Type::Kind::state)
       in_context(message("state ", quote(input.name)), [&] {

@@ -101,6 +101,13 @@ struct Subscript {
 Results sliced(Call &n) {
   Tensor x = n.input();
   Subscript subscript(n, x.rank());
+  // The first positions of a table then have the input's own length, which keeps later sizes plain.
+  Shape none(x.rank(), 0), unused = none;
+  for (int64_t axis = 0; axis < x.rank(); ++axis)
+    if (subscript.starts[axis] == 0 && subscript.steps[axis] == 1 &&
+        !contains(subscript.indexed, axis) && n.is_at_most(subscript.ends[axis], x.dim(axis)))
+      unused[axis] = x.dim(axis) - std::exchange(subscript.ends[axis], unbounded_size);
+  if (unused != none) x = crop(x, none, unused);
   StridedSliceOptions options{subscript.steps};
   for (int64_t axis : subscript.indexed) options.squeeze_mask |= int64_t{1} << axis;
   return strided_slice(x, subscript.starts, subscript.ends, options);

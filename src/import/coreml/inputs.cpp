@@ -55,6 +55,8 @@ public:
     return all;
   }
 
+  Bindings largest;
+
 private:
   Dim flexible_size(const Feature &feature, size_t axis) {
     Dim symbol = axis_symbol(feature.name, static_cast<int64_t>(axis));
@@ -72,6 +74,7 @@ private:
       if (same != axes.end()) return same->second;
       axes.emplace_back(column, symbol);
     }
+    if (most >= 0) largest[symbol.symbol()] = most;
     std::string what = message("axis ", axis, " of ", quote(feature.name));
     ranges_.push_back(
         {Relation::at_most, least, symbol, what + " must have size {} or more, got {}"});
@@ -127,7 +130,8 @@ Tensor add_input(Graph &graph, const TypedName &input, const Feature &feature, c
 
 } // namespace
 
-std::vector<std::pair<TypedName, Tensor>> add_inputs(Graph &graph, const Function &function) {
+std::vector<std::pair<TypedName, Tensor>> add_inputs(Graph &graph, const Function &function,
+                                                     Bindings &largest_sizes) {
   std::vector<Feature> features = function.inputs;
   for (const TypedName &input : function.body.inputs) feature_named(features, input.name);
   Sizes sizes;
@@ -144,6 +148,7 @@ std::vector<std::pair<TypedName, Tensor>> add_inputs(Graph &graph, const Functio
                           add_input(graph, *input, feature, sizes.shape_of(*input, feature)));
     });
   }
+  largest_sizes = sizes.largest;
   auto flexible = std::ranges::find_if(
       inputs, [](const auto &input) { return !to_static(input.second.shape()); });
   if (flexible == inputs.end()) return inputs;

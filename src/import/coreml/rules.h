@@ -1,6 +1,7 @@
 // What an import rule sees of its op, and the table of rules.
 #pragma once
 
+#include "base/polynomial.h"
 #include "graph/rules.h"
 #include "import/coreml/scope.h"
 
@@ -24,6 +25,12 @@ public:
   void ignore(Name name) { read_.emplace(name); }
   std::vector<Held> all_held(Name name);
   Held held(Name name);
+
+  /// Whether the model's ranges keep a size within a limit.
+  bool is_at_most(const Dim &size, const Dim &limit) const {
+    auto largest = scope_.import.largest_sizes.find(size.symbol());
+    return largest != scope_.import.largest_sizes.end() && provably_at_most(largest->second, limit);
+  }
 
   // These give tensors in their working types.
   Tensor input(Name name = "x");

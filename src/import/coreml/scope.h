@@ -22,6 +22,8 @@ struct Import {
   KnownValues &known;
   /// A variable, where the model has random ops.
   Tensor random_counter = {};
+  /// The most that each symbol of the current function may be, where the model says.
+  Bindings largest_sizes = {};
 };
 
 /// What a name stands for.
