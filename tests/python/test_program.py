@@ -174,7 +174,7 @@ def test_the_demo_names_all_four_shapes():
     assert re.findall(r"(\w+) \d+\.\d%", output) == ["circle", "square", "triangle", "cross"]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/npu.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/npu.md", "docs/quantisation.md"])
 def test_the_first_example_of_a_page_runs(page):
     code = re.search(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)[1]
     environment = os.environ | {"PYTHONPATH": str(BUILD / "python")}
