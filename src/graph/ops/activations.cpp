@@ -12,9 +12,17 @@ Tensor where_negative(const Tensor &x, const Tensor &instead) {
 constexpr double gelu_cubic = 0.044715;
 constexpr double root_of_2_over_pi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
 
+Tensor gelu_angle(const Tensor &x) { return (x + x * x * x * gelu_cubic) * root_of_2_over_pi; }
+
+/// 1 - tanh(x)^2, without its cancellation.
+Tensor tanh_slope(const Tensor &x) {
+  Tensor rising = sigmoid(x * 2);
+  return rising * sigmoid(x * -2) * 4;
+}
+
 /// Rises from -1 to 1 as the normal distribution function rises from 0 to 1.
 Tensor gelu_curve(const Tensor &x, const std::string &approximate) {
-  return approximate == "tanh" ? tanh((x + x * x * x * gelu_cubic) * root_of_2_over_pi)
+  return approximate == "tanh" ? tanh(gelu_angle(x))
                                : erf(x * (1 / std::numbers::sqrt2));
 }
 
@@ -56,7 +64,7 @@ Tensor GeluDerivative::decompose() const {
   Tensor near = clip(x, -40, 40);
   Tensor curve = gelu_curve(near, approximate);
   Tensor squared = near * near;
-  Tensor bell = approximate == "tanh" ? 1 - curve * curve : exp(squared * -0.5);
+  Tensor bell = approximate == "tanh" ? tanh_slope(gelu_angle(near)) : exp(squared * -0.5);
   if (approximate == "tanh") bell = bell * (squared * (3 * gelu_cubic) + 1);
   return (near * bell * root_of_2_over_pi + curve + 1) * 0.5;
 }
