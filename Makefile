@@ -8,7 +8,8 @@ CPP_FILES = $(shell find bench examples include python src tests tools -name '*.
 .PHONY: build build-tests demo test test-sanitize fuzz lint format docs
 .PHONY: runtime wheel deb test-installs
 .PHONY: models test-models test-npu bench bench-chain bench-operators bench-packages bench-shapes
-.PHONY: bench-coreml bench-generation bench-int8 bench-training test-coreml clean
+.PHONY: bench-coreml bench-generation bench-int8 bench-training test-coreml test-vulkan bench-gpu gpu-bundle
+.PHONY: clean
 .NOTPARALLEL:
 
 build:
@@ -56,7 +57,7 @@ else
 endif
 
 # Or a test might pass on code that an earlier one compiled.
-test test-sanitize test-models test-coreml test-npu: export SARTOR_CACHE_MB := 0
+test test-sanitize test-models test-coreml test-npu test-vulkan: export SARTOR_CACHE_MB := 0
 
 test: build-tests
 	@ninja -C build runtime-aarch64 runtime-threads
@@ -134,6 +135,17 @@ test-coreml: build-tests $(MODELS)/coreml/complete
 	$(PYTHON_RUN) -m pytest tests/coreml
 	PYTHONPATH=build/python:tests/coreml .cache/coreml/bin/python -m pytest -n auto -W ignore \
 		-p stand_in --pyargs coremltools.converters.mil.mil.ops.tests
+
+VULKAN := $(abspath .cache/vulkan)
+NEW_LAVAPIPE = VK_ICD_FILENAMES=$(VULKAN)/share/vulkan/icd.d/lvp_icd.$(shell uname -m).json
+# Without its folder on the library path, Debian's layer would silently load in its place.
+test-vulkan: build-tests models
+	@scripts/setup.sh vulkan
+	SARTOR_VULKAN_FULL=1 SARTOR_RANDOM_GRAPHS=300 \
+		$(NEW_LAVAPIPE) VK_LAYER_PATH=$(VULKAN)/share/vulkan/explicit_layer.d \
+		VK_LAYER_VALIDATE_SYNC=1 LD_LIBRARY_PATH=$(VULKAN)/lib PATH="$(VULKAN)/bin:$$PATH" \
+		$(PYTHON_RUN) -m pytest -n auto --dist worksteal tests/python/test_vulkan_*.py \
+		tests/python/test_random_graphs.py tests/vulkan
 
 TOSA_CASES := .cache/npu/cases
 GENERATE_CASES := .cache/npu/tosa/bin/tosa_verif_build_tests -o $(TOSA_CASES) --seed 1 \

@@ -77,10 +77,11 @@ Program compile_graph(const Graph &graph, int threads, const std::string &device
                       const Bindings &dims, const nb::list &constants, int optimize,
                       const std::vector<std::string> &cpus, bool winograd, bool cache,
                       const std::optional<std::filesystem::path> &cache_folder,
-                      const std::string &delegate, bool quantize_activations) {
+                      const std::string &delegate, bool quantize_activations,
+                      const std::string &gpu, bool cpu_fallback) {
   return compile(graph, {threads, device, dims, to_arrays(constants, "constant"), optimize,
                          "native", winograd, cpus, cache, cache_folder.value_or(""), delegate,
-                         quantize_activations});
+                         quantize_activations, gpu, cpu_fallback});
 }
 
 ExportOptions export_options(const Bindings &dims, const nb::list &constants,
@@ -141,17 +142,34 @@ nb::bytes package_bytes(const Program &program) {
 }
 
 void bind_packages(nb::module_ &module) {
-  using Cpu = const std::string &;
+  using Name = const std::string &;
   module.def(
       "load_program_path",
-      [](const std::filesystem::path &path, int threads, Cpu cpu) {
-        return load_program(path, {threads, cpu});
+      [](const std::filesystem::path &path, int threads, Name cpu, Name device) {
+        return load_program(path, {threads, cpu, device});
       },
       nb::call_guard<nb::gil_scoped_release>());
-  module.def("load_program_bytes", [](const nb::bytes &bytes, int threads, Cpu cpu) {
+  module.def("load_program_bytes", [](const nb::bytes &bytes, int threads, Name cpu, Name device) {
     return load_program({static_cast<const std::byte *>(bytes.data()), bytes.size()},
-                        {threads, cpu});
+                        {threads, cpu, device});
   });
+}
+
+void bind_devices(nb::module_ &module) {
+  nb::class_<DeviceInfo>(module, "DeviceInfo")
+      .def_ro("name", &DeviceInfo::name)
+      .def_ro("kind", &DeviceInfo::kind)
+      .def_ro("model", &DeviceInfo::model)
+      .def_ro("driver", &DeviceInfo::driver)
+      .def_ro("memory_bytes", &DeviceInfo::memory_bytes)
+      .def_ro("features", &DeviceInfo::features)
+      .def_ro("problem", &DeviceInfo::problem)
+      .def_ro("warning", &DeviceInfo::warning);
+  nb::class_<KernelPlacement>(module, "KernelPlacement")
+      .def_ro("kernel", &KernelPlacement::kernel)
+      .def_ro("device", &KernelPlacement::device)
+      .def_ro("reason", &KernelPlacement::reason);
+  module.def("devices", devices);
 }
 
 int run_command(const std::vector<nb::bytes> &arguments) {
@@ -169,6 +187,7 @@ void check_signals() {
 } // namespace
 
 void bind_program(nb::module_ &module) {
+  bind_devices(module);
   nb::class_<Program>(module, "Program")
       .def("run", run)
       .def("prepare",
@@ -181,6 +200,8 @@ void bind_program(nb::module_ &module) {
       .def("package", package_bytes)
       .def("cpu", &Program::cpu)
       .def("cpus", &Program::cpus)
+      .def("device", &Program::device)
+      .def("placement", &Program::placement)
       .def("functions", &Program::functions)
       .def("inputs", &Program::inputs, nb::rv_policy::copy)
       .def("default_inputs", &Program::default_inputs, nb::rv_policy::copy)
@@ -204,7 +225,8 @@ void bind_program(nb::module_ &module) {
            })
       .def("clone", &Program::clone);
   module.def("compile", compile_graph, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
-             nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
+             nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(),
+             nb::arg(), nb::arg());
   bind_export(module);
   bind_transforms(module);
   module.def("run_command", run_command);

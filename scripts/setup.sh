@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
 # Installs what a make target is missing: Debian's packages, and Python's into .cache/.
-# Usage: scripts/setup.sh runtime|build|test|deb|wheel|models|lint|peers|torch|coreml|npu
+# Usage: scripts/setup.sh runtime|build|test|deb|wheel|models|lint|peers|torch|coreml|npu|vulkan
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 venv=.cache/venv
 runtime_packages=(cmake ninja-build libflatbuffers-dev flatbuffers-compiler libxxhash-dev
-  libcli11-dev nlohmann-json3-dev libzip-dev)
+  libcli11-dev nlohmann-json3-dev libzip-dev libvulkan-dev)
 
 die() {
   printf 'setup: %s\n' "$*" >&2
@@ -89,11 +89,15 @@ npu_environments() {
     "$folder/$name/bin/pip" install -q -r "requirements/npu-$name.txt"
     cp "requirements/npu-$name.txt" "$folder/$name/installed"
   done
-  # Debian's SPIR-V tools predate the graph extensions, and its lavapipe lacks what the layer needs.
-  [ ! -x $folder/vulkan/bin/spirv-val ] || return 0
+}
+
+# Debian's SPIR-V tools predate the graph extensions. Its lavapipe lacks cooperative matrices and
+# what Arm's layer needs, and cuts long loops short.
+vulkan_environment() {
+  [ ! -f .cache/vulkan/lib/libVkLayer_khronos_validation.so ] || return 0
   command -v micromamba >/dev/null || die "expected micromamba, for spirv-tools and mesa-lavapipe"
-  micromamba create -y -q -p "$PWD/$folder/vulkan" -c conda-forge mesa-lavapipe spirv-tools \
-    libvulkan-loader
+  micromamba create -y -q -p "$PWD/.cache/vulkan" -c conda-forge mesa-lavapipe spirv-tools \
+    libvulkan-loader vulkan-validation-layers
 }
 
 case "${1:-}" in
@@ -106,7 +110,8 @@ build)
   ;;
 test)
   system_packages libgtest-dev libgmock-dev llvm-22-tools qemu-user libclang-rt-22-dev g++ \
-    libopenmpi-dev openmpi-bin dataset-fashion-mnist
+    libopenmpi-dev openmpi-bin dataset-fashion-mnist mesa-vulkan-drivers vulkan-validationlayers \
+    spirv-tools
   [ "$(uname -m)" = aarch64 ] ||
     system_packages libstdc++-12-dev-arm64-cross binutils-aarch64-linux-gnu
   python_packages test
@@ -126,6 +131,10 @@ peers)
   ;;
 torch) torch_environment ;;
 coreml) coreml_environment ;;
-npu) npu_environments ;;
-*) die "expected runtime, build, test, deb, wheel, models, lint, peers, torch, coreml or npu, got '${1:-}'" ;;
+npu)
+  npu_environments
+  vulkan_environment
+  ;;
+vulkan) vulkan_environment ;;
+*) die "expected runtime, build, test, deb, wheel, models, lint, peers, torch, coreml, npu or vulkan, got '${1:-}'" ;;
 esac

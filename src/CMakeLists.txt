@@ -83,12 +83,15 @@ if(SARTOR_COMPILER)
   sartor_layer(export/spirv USES base tosa)
   include(${PROJECT_SOURCE_DIR}/cmake/embed_targets.cmake)
   sartor_layer(export/tosa USES base runtime graph reference passes tosa)
-  sartor_layer(targets USES base runtime graph tosa tosa_dialect import_tosa export_tosa
+  sartor_layer(targets USES base runtime graph passes tosa tosa_dialect import_tosa export_tosa
     GENERATED ${built_in_targets})
   sartor_layer(quantize USES base graph)
-  sartor_layer(cpu WITH_LLVM USES base runtime graph passes)
+  sartor_layer(codegen WITH_LLVM USES base runtime graph passes)
+  sartor_layer(cpu WITH_LLVM USES base runtime graph passes codegen)
+  sartor_layer(vulkan WITH_LLVM USES base runtime graph passes codegen cpu)
   sartor_layer(compiler USES base base_archives runtime graph reference autodiff import_onnx export
-    import_coreml passes cpu tosa tosa_dialect import_tosa export_tosa export_spirv targets quantize)
+    import_coreml passes codegen cpu vulkan tosa tosa_dialect import_tosa export_tosa export_spirv
+    targets quantize)
   add_dependencies(sartor_generated sartor_generated_ops sartor_generated_tosa)
 
   add_public_library(sartor_shared SHARED sartor compiler

@@ -10,6 +10,10 @@ if(NOT CMAKE_BUILD_TYPE STREQUAL "Sanitize")
   target_link_libraries(count-allocations PRIVATE sartor_runtime sartor_base_archives)
 endif()
 
+add_library(vulkan-spy SHARED runtime/vulkan_spy.cpp)
+set_target_properties(vulkan-spy PROPERTIES OUTPUT_NAME vulkan SOVERSION 1
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/spy)
+
 find_package(GTest REQUIRED CONFIG)
 file(GLOB test_sources CONFIGURE_DEPENDS cpp/*.cpp)
 add_executable(sartor-tests ${test_sources})

@@ -8,7 +8,7 @@ namespace sartor {
 struct CompileOptions {
   /// 0 uses every CPU that the process's affinity mask and cgroup allow.
   int threads = 0;
-  /// "cpu", or "reference" for the plain interpreter.
+  /// "cpu", "vulkan" for the best GPU, "vulkan:N", or "reference" for the plain interpreter.
   std::string device = "cpu";
   /// Pins symbols to values.
   std::map<std::string, int64_t> dims = {};
@@ -32,6 +32,11 @@ struct CompileOptions {
   std::string delegate = {};
   /// Lets a product of one row with 4-bit weights round that row to 8 bits, which is faster.
   bool quantize_activations = false;
+  /// What code for a GPU may use: all that the device has, or for a package "portable" or
+  /// "portable+matrices", which compile without one.
+  std::string gpu = "native";
+  /// False refuses a graph of which a GPU would leave a part to the CPU.
+  bool cpu_fallback = true;
 };
 
 /// Compiles `graph`, and leaves it unchanged.

@@ -2,6 +2,7 @@
 
 #include "sartor/array.h"
 #include "sartor/details.h"
+#include "sartor/devices.h"
 #include "sartor/dim.h"
 
 #include <filesystem>
@@ -53,6 +54,10 @@ public:
   /// The instruction sets that it has code for, the best first, and the one that it uses here.
   const std::vector<std::string> &cpus() const;
   const std::string &cpu() const;
+  /// "cpu", "reference", or the GPU that it runs on, such as "vulkan:0".
+  const std::string &device() const;
+  /// The kernels of the variants compiled so far, in order.
+  std::vector<KernelPlacement> placement(std::string_view function = main_function) const;
 
   /// Copies of the variables' current values.
   NamedArrays variables() const;
@@ -76,6 +81,8 @@ struct LoadOptions {
   int threads = 0;
   /// One of the package's instruction sets; by default, the best that this machine has.
   std::string cpu = {};
+  /// For a package that was compiled for a GPU: "vulkan:N", or by default the best one.
+  std::string device = {};
 };
 
 /// Maps a package, which must not be written into while the program lives; `save` may replace it.

@@ -74,6 +74,8 @@ typedef struct sartor_load_options {
   int32_t threads;
   /* One of the package's instruction sets; by default, the best that this machine has. */
   const char *cpu;
+  /* For a package that was compiled for a GPU: "vulkan:N", or by default the best one. */
+  const char *device;
 } sartor_load_options;
 
 typedef struct sartor_run_options {

@@ -3,6 +3,7 @@
 import importlib
 
 from sartor._control import cond, for_loop, while_loop
+from sartor._devices import DeviceInfo, KernelPlacement, devices
 from sartor._export import export_graph
 from sartor._graph import Graph, load
 from sartor._native import Dim, Error
@@ -31,9 +32,11 @@ __all__ = [
     "STATE_LENGTH",
     "CheckReport",
     "CpuNode",
+    "DeviceInfo",
     "Dim",
     "Error",
     "Graph",
+    "KernelPlacement",
     "OutputError",
     "Partition",
     "PortDetails",
@@ -52,6 +55,7 @@ __all__ = [
     "check_graph",
     "compile",
     "cond",
+    "devices",
     "einsum",
     "export_graph",
     "for_loop",

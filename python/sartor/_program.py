@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sartor import _native
+from sartor._devices import KernelPlacement
 from sartor._graph import Graph, checked_graph, checked_path
 from sartor._native import Error
 from sartor._types import PortDetails, TensorType, as_array, from_native_details, from_native_ports
@@ -164,23 +165,36 @@ class Program:
         """The instruction set that it uses here."""
         return self._handle.cpu()
 
+    @property
+    def device(self) -> str:
+        """Either "cpu", "reference", or the GPU that it runs on, such as "vulkan:0"."""
+        return self._handle.device()
+
+    def placement(self, function: str = "main") -> list[KernelPlacement]:
+        """The kernels of the variants compiled so far, in order."""
+        kernels = self._handle.placement(function)
+        return [KernelPlacement(entry.kernel, entry.device, entry.reason) for entry in kernels]
+
 
 def load_program(
     package: str | os.PathLike[str] | bytes | bytearray | memoryview,
     *,
     threads: int | None = None,
     cpu: str | None = None,
+    device: str | None = None,
 ) -> Program:
     """Reads a package, which holds native code: trust it as you would a library.
 
     A file is mapped, and must not be written into while the program lives; `save` may replace it.
     threads: by default, every CPU that the affinity mask and the cgroup allow.
     cpu: one of the package's instruction sets; by default, the best that this machine has.
+    device: for a package that was compiled for a GPU, "vulkan:N"; by default, the best one.
     """
+    options = threads or 0, cpu or "", device or ""
     if isinstance(package, bytes | bytearray | memoryview):
-        return Program(_native.load_program_bytes(bytes(package), threads or 0, cpu or ""), threads)
+        return Program(_native.load_program_bytes(bytes(package), *options), threads)
     path = checked_path(package, "a path or bytes")
-    return Program(_native.load_program_path(path, threads or 0, cpu or ""), threads)
+    return Program(_native.load_program_path(path, *options), threads)
 
 
 def _unpickle(package: bytes, threads: int | None) -> Program:
@@ -201,11 +215,13 @@ def compile(
     cache: bool | str | os.PathLike[str] = True,
     delegate: str | None = None,
     quantize_activations: bool = False,
+    gpu: str = "native",
+    cpu_fallback: bool = True,
 ) -> Program:
     """Compiles `graph`, and leaves it unchanged.
 
     threads: by default, every CPU that the affinity mask and the cgroup allow.
-    device: "cpu", or "reference" for the plain interpreter.
+    device: "cpu", "vulkan" for the best GPU, "vulkan:N", or "reference" for the plain interpreter.
     dims: pins symbols to values.
     constants: turns inputs into constants.
     optimize: 0 turns off stitching and the rewrites that change rounding.
@@ -215,6 +231,9 @@ def compile(
     cache: whether to use the compile cache on disk, or the folder for it.
     delegate: the name of a registered delegate that is to run the regions of a partitioned graph.
     quantize_activations: lets a product of one row with 4-bit weights round that row to 8 bits.
+    gpu: what code for a GPU may use: all that the device has, or for a package "portable" or
+        "portable+matrices", which compile without one.
+    cpu_fallback: False refuses a graph of which a GPU would leave a part to the CPU.
     """
     arrays = named_values(constants or {}, checked_graph(graph).inputs | graph.default_inputs)
     cpus = [cpu] if isinstance(cpu, str) else list(cpu)
@@ -234,5 +253,7 @@ def compile(
         folder,
         str(delegate or ""),
         bool(quantize_activations),
+        str(gpu),
+        bool(cpu_fallback),
     )
     return Program(handle, threads)

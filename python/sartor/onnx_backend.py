@@ -9,7 +9,7 @@ from onnx.backend import base
 
 import sartor
 
-_DEVICES = {"CPU": "cpu"}
+_DEVICES = ("CPU", "VULKAN")
 
 
 def _value_info(name: str, value: Any) -> onnx.ValueInfoProto:
@@ -63,8 +63,9 @@ class SartorBackend(base.Backend):
         """Passes on the options of `sartor.compile`, and ignores others, such as tolerances."""
         if not cls.supports_device(device):
             raise sartor.Error(f"the device must be one of {', '.join(_DEVICES)}, got {device!r}")
-        known = ("threads", "dims", "constants", "optimize", "cpu")
+        known = ("threads", "dims", "constants", "optimize", "cpu", "gpu", "cpu_fallback")
         options = {name: kwargs[name] for name in known if name in kwargs}
+        options["device"] = device.lower() if device.startswith("VULKAN") else "cpu"
         return SartorRep(sartor.compile(sartor.load(model.SerializeToString()), **options), model)
 
     @classmethod

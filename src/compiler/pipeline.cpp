@@ -11,16 +11,24 @@
 #include "reference/interpreter.h"
 #include "runtime/machine.h"
 #include "runtime/program_state.h"
+#include "runtime/vulkan/device.h"
+#include "vulkan/backend.h"
 
 namespace sartor {
 
 namespace {
 
-std::vector<Pass> cpu_passes(int optimize, const QuantizedKernels &kernels) {
+namespace cpu = codegen::cpu;
+namespace gpu = codegen::gpu;
+
+/// `own` are a back end's, which come last before stitching. Without `kernels`, it has none for
+/// small types.
+std::vector<Pass> passes_for(int optimize, const std::optional<QuantizedKernels> &kernels,
+                             const std::vector<Pass> &own) {
   std::vector<Pass> passes;
-  if (optimize > 0)
+  if (optimize > 0 && kernels)
     passes.push_back({"prepare-quantized", [=](const Graph &graph) {
-                        prepare_quantized(graph, kernels, cpu::has_generator);
+                        prepare_quantized(graph, *kernels, cpu::has_generator);
                       }});
   passes.push_back({"decompose", [](const Graph &graph) { decompose(graph, cpu::has_generator); }});
   passes.push_back({"simplify", simplify});
@@ -36,24 +44,59 @@ std::vector<Pass> cpu_passes(int optimize, const QuantizedKernels &kernels) {
     passes.push_back({"extend-epilogues", extend_epilogues});
     passes.push_back({"fold-channel-scales", fold_channel_scales});
     passes.push_back({"split-tall-sums", split_tall_sums});
-    passes.push_back({"narrow-activations",
-                      [=](const Graph &graph) { pass_narrow_activations(graph, kernels.bytes); }});
   }
+  passes = joined(std::move(passes), own);
   passes.push_back({"pad-shallow-convolutions", pad_shallow_convolutions});
   passes.push_back({"stitch", [optimize](const Graph &graph) { stitch(graph, optimize > 0); }});
   return passes;
 }
 
-/// For a target that need not be this machine's. It uses up a graph that `specialize` gave.
-Executable build_executable(const Graph &graph, const cpu::Target &target,
-                            const CompileOptions &options) {
+std::vector<Pass> cpu_passes(int optimize, const QuantizedKernels &kernels) {
+  std::vector<Pass> own;
+  if (optimize > 0)
+    own.push_back({"narrow-activations",
+                   [=](const Graph &graph) { pass_narrow_activations(graph, kernels.bytes); }});
+  return passes_for(optimize, kernels, own);
+}
+
+std::vector<Pass> gpu_passes(int optimize, const gpu::Target &target, bool keeps_small_types) {
+  std::vector<Pass> own{{"split-weights", [=](const Graph &graph) {
+                           split_large_weights(graph, target.tensor_bytes);
+                         }}};
+  if (!keeps_small_types) return passes_for(optimize, {}, own);
+  own.push_back({"read-half-operands", read_half_operands});
+  auto expands_weights = [](const Node &product) {
+    auto op = product.as<ops::Convolve>();
+    return !op || op->groups == 1;
+  };
+  return passes_for(optimize, QuantizedKernels{DType::uint8, nullptr, expands_weights}, own);
+}
+
+void run_passes(const Graph &graph, const std::vector<Pass> &passes) {
   // Debian's LLVM has no assertions, so the tests set this.
   bool verifies = std::getenv("SARTOR_VERIFY") != nullptr;
-  for (const Pass &pass :
-       cpu_passes(options.optimize, cpu::quantized_kernels(target, options.winograd))) {
+  for (const Pass &pass : passes) {
     pass.run(graph);
     if (verifies) in_context(message("internal error after ", pass.name), [&] { verify(graph); });
   }
+}
+
+// These are for targets that need not be this machine's. They use up a graph that `specialize`
+// gave.
+
+Executable build_for_gpu(const Graph &graph, const gpu::Target &target, const cpu::Target &host,
+                         const CompileOptions &options) {
+  auto attempt = [&](const Graph &own, bool keeps_small_types) {
+    run_passes(own, gpu_passes(options.optimize, target, keeps_small_types));
+    return gpu::lower(own, target, host, {options.optimize > 0, options.cpu_fallback});
+  };
+  std::optional<Executable> executable = attempt(copy_graph(graph), true);
+  return executable ? *executable : attempt(graph, false).value();
+}
+
+Executable build_for_cpu(const Graph &graph, const cpu::Target &target,
+                         const CompileOptions &options) {
+  run_passes(graph, cpu_passes(options.optimize, cpu::quantized_kernels(target, options.winograd)));
   bool optimizes = options.optimize > 0;
   return cpu::lower(graph, target,
                     {.chains = optimizes,
@@ -80,13 +123,30 @@ std::vector<cpu::Target> targets_for(const CompileOptions &options) {
   return targets;
 }
 
-/// Compiles for each of `targets`, and loads the code for the one that is named `own`.
-BackEnd cpu_back_end(const std::vector<cpu::Target> &targets, const std::string &own,
-                     const CompileOptions &given, const SharedPool &pool,
-                     const LaunchObserver &observer) {
+/// Opens the GPU for `code`. One that is named by its features need not be here.
+gpu::Target choose_gpu(const CompileOptions &options, ProgramCode &code) {
+  gpu::Target named = gpu::Target::named(options.gpu);
+  code.device = options.device;
+  try {
+    code.gpu = &vulkan::Device::open(options.device);
+  } catch (const Error &) {
+    if (options.gpu == "native") throw;
+    return named;
+  }
+  code.device = code.gpu->adapter.name;
+  return options.gpu == "native" ? gpu::Target::of(code.gpu->adapter) : named;
+}
+
+/// Compiles for each of `targets`, and loads the code for the CPU of `code`.
+BackEnd compiling_back_end(const std::vector<cpu::Target> &targets,
+                           const std::optional<gpu::Target> &gpu, const ProgramCode &code,
+                           const CompileOptions &given, const SharedPool &pool,
+                           const LaunchObserver &observer) {
   CompileOptions shared{.optimize = given.optimize,
                         .winograd = given.winograd,
-                        .quantize_activations = given.quantize_activations};
+                        .quantize_activations = given.quantize_activations,
+                        .gpu = gpu ? gpu->str() : "",
+                        .cpu_fallback = given.cpu_fallback};
   return [=, cache = CompileCache(given, pool)](const Graph &graph) {
     Variant variant;
     for (const cpu::Target &target : targets) {
@@ -94,10 +154,12 @@ BackEnd cpu_back_end(const std::vector<cpu::Target> &targets, const std::string 
       options.cpu = target.name + target.extension;
       const Executable &executable =
           variant.executables.emplace_back(cache.find_or_build(graph, options, [&] {
-            return build_executable(&target == &targets.back() ? graph : copy_graph(graph), target,
-                                    options);
+            Graph own = &target == &targets.back() ? graph : copy_graph(graph);
+            return gpu ? build_for_gpu(own, *gpu, target, options)
+                       : build_for_cpu(own, target, options);
           }));
-      if (target.name == own) variant.engine = load_executable(executable, pool, observer);
+      if (target.name == code.cpu)
+        variant.engine = load_executable(executable, pool, observer, code.gpu);
     }
     return variant;
   };
@@ -110,21 +172,27 @@ std::vector<Pass> cpu_passes(int optimize) {
 }
 
 Program compile(const Graph &graph, const CompileOptions &options, const LaunchObserver &observer) {
-  expect_choice("device", options.device, {"cpu", "reference"});
+  bool is_for_gpu = vulkan::is_gpu_name(options.device);
+  if (!is_for_gpu) expect_choice("device", options.device, {"cpu", "reference", "vulkan"});
+  if (!is_for_gpu && options.gpu != "native")
+    fail("expected the device vulkan for the gpu ", quote(options.gpu), ", got ",
+         quote(options.device));
   expect_choice("optimize", to_text(options.optimize), {"0", "1"});
   std::vector<cpu::Target> targets = targets_for(options);
-  ProgramCode code{.threads = 1};
+  ProgramCode code{.threads = 1, .device = options.device};
   BackEnd back_end = [](const Graph &variant) {
     return Variant{{}, {}, make_interpreter(variant)};
   };
-  if (options.device == "cpu") {
+  if (options.device != "reference") {
     SharedPool pool = make_thread_pool(options.threads);
     code.threads = pool->get().threads();
     for (const cpu::Target &target : targets) code.cpus.push_back(target.name);
     // A program with no code for this machine can still be saved.
     auto own = std::ranges::find_if(targets, &cpu::Target::runs_here);
     code.cpu = own == targets.end() ? targets[0].name : own->name;
-    back_end = cpu_back_end(targets, code.cpu, options, pool, observer);
+    std::optional<gpu::Target> gpu =
+        is_for_gpu ? std::optional(choose_gpu(options, code)) : std::nullopt;
+    back_end = compiling_back_end(targets, gpu, code, options, pool, observer);
   }
   Pins pins = pins_for(graph, options.dims, options.constants);
   pins.delegate = options.delegate;

@@ -6,19 +6,12 @@
 #include "base/polynomial.h"
 #include "cpu/generators.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 namespace {
 
 // Its half too is a multiple of every register tile's height.
 constexpr int64_t most_block_queries = 48;
 constexpr int64_t cycles_per_score_vector = 12;
-
-MergedAxes batch_axes_of(const Shape &shape) {
-  MergedAxes axes;
-  for (int64_t axis = 0; axis + 2 < std::ssize(shape); ++axis)
-    if (shape[axis] != 1) axes.push_back({shape[axis], axis});
-  return axes;
-}
 
 /// A smaller block where only that leaves a head's keys and values in the cache. `row_bytes` is
 /// that of one query's scores, and the keys and values take as much as `depth` such rows.
@@ -76,4 +69,4 @@ void generate_attention(std::span<Kernel> stages) {
   });
 }
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

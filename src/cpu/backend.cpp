@@ -1,20 +1,19 @@
 #include "cpu/backend.h"
 
 #include "base/message.h"
+#include "codegen/work.h"
 #include "cpu/generators.h"
 #include "cpu/integer_weights.h"
 #include "cpu/machine_code.h"
 #include "cpu/overwriting.h"
-#include "cpu/schedule.h"
+#include "cpu/updates.h"
 #include "cpu/winograd.h"
-#include "cpu/work.h"
 #include "passes/roles.h"
 #include "runtime/kernel_image.h"
-#include "runtime/machine.h"
 
 #include <future>
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 namespace {
 
 /// Gives the name of the method, where there is a choice.
@@ -46,129 +45,56 @@ std::string_view generate_chain(Chain::Kind kind, std::span<Kernel> stages) {
   return generate_normed_product(stages[0], stages[1]), "normed_matmul";
 }
 
-/// The source nodes that the chain computes.
-std::string origins_of(const Chain &chain) {
-  std::vector<std::string> origins;
-  for (const Node &stage : chain.stages)
-    for (const Node &node : stage.regions()[0].nodes())
-      if (role_of(node) != Role::outside && role_of(node) != Role::view &&
-          !contains(origins, node.origin()))
-        origins.push_back(node.origin());
-  return origins.empty() ? chain.stages[0].origin() : join(origins);
-}
-
-/// Each stage's operands and its result.
-std::vector<Tensor> tensors_of(const Chain &chain) {
-  std::vector<Tensor> tensors;
-  for (const Node &stage : chain.stages)
-    tensors = joined(std::move(tensors), stage.operands(), stage.results());
-  return tensors;
-}
-
-/// Equal for two chains that one kernel serves.
-std::vector<const void *> key_of(const Chain &chain) {
-  std::vector<const void *> key;
-  for (const Node &stage : chain.stages)
-    key = joined(std::move(key), structure_of(stage.regions()[0]));
-  // A kernel packs constants, holds scalar ones, and takes a repeated tensor once.
-  std::vector<Tensor> tensors = tensors_of(chain);
-  for (const Tensor &tensor : tensors) {
-    auto first_place = std::ranges::find(tensors, id_of(tensor), id_of) - tensors.begin();
-    key.push_back(reinterpret_cast<const void *>(first_place)); // NOLINT(performance-no-int-to-ptr)
-    std::optional<Node> producer = producer_of(tensor);
-    if (producer && producer->is<ops::Constant>())
-      key.push_back(element_count(tensor.shape()) == 1 ? producer->id() : &ops::Constant::def);
-  }
-  return key;
-}
-
-/// A launch without its buffers, so that it serves every region of the same structure.
-struct Recipe {
-  plan::LaunchT launch;
-  /// In terms of the tensors of the chain for which it was generated.
-  std::vector<KernelBuffer> buffers;
-};
-
-struct Generated {
-  std::vector<Tensor> tensors;
-  std::vector<Recipe> recipes = {};
-};
-
-class Lowering {
+class KernelLowering : public Lowering {
 public:
-  Lowering(const Target &target, const LoweringOptions &options)
-      : target_(target), options_(options) {}
+  KernelLowering(const Target &target, const LoweringOptions &options, PlanDraft &draft)
+      : target_(target), options_(options), draft_(draft) {}
 
   Executable run(const Graph &graph) {
-    plan_.features = {target_.feature};
+    draft_.plan.features = {target_.feature};
     if (options_.chains) chains_ = find_chains(graph, target_);
     updates_ = find_updates(graph, chains_);
-    schedule(graph, updates_, plan_, sizes_, buffers_,
-             [&](const Node &node, Steps &steps) { lower_region(node, steps); });
+    schedule(graph,
+             {plan::Device::Cpu, [](const Node &) { return Placement(); },
+              [&](const Node &node, Steps &steps) { lower_region(node, steps); }, updates_},
+             draft_);
+    mark_overwriting(graph, chains_, buffers_, draft_.plan);
+    return finish();
+  }
 
-    if (std::ranges::any_of(kernels_, &Code::uses_extension))
-      plan_.features.push_back(target_.extension);
-    mark_overwriting(graph, chains_, buffers_, plan_);
+  Executable finish() override {
+    std::vector<std::string> &features = draft_.plan.features;
+    if (!kernels_.empty() && !contains(features, target_.feature))
+      features.push_back(target_.feature);
+    if (std::ranges::any_of(kernels_, &Code::uses_extension)) features.push_back(target_.extension);
     // Packing is bound by memory, and compiling is not, so they go on side by side.
     auto constants = std::async(std::launch::async | std::launch::deferred,
                                 [&] { return buffers_.write_constants(); });
-    LinkedImage image = link_kernels(compile_kernels(kernels_, target_, available_cpus()), target_);
-    plan_.kernel_offsets = image.kernel_offsets;
-
-    flatbuffers::FlatBufferBuilder builder;
-    builder.Finish(plan::Plan::Pack(builder, &plan_));
-    return {copy_bytes({reinterpret_cast<char *>(builder.GetBufferPointer()), builder.GetSize()}),
+    LinkedImage image = link_kernels(compile_kernels(kernels_, target_), target_);
+    draft_.plan.kernel_offsets = image.kernel_offsets;
+    return {draft_.packed(),
             copy_bytes({reinterpret_cast<char *>(image.bytes.data()), image.bytes.size()}),
             constants.get()};
   }
 
-private:
-  void lower_region(const Node &stitched, Steps &steps) {
+  void lower_region(const Node &stitched, Steps &steps) override {
     auto chained = chains_.find(stitched.id());
     Chain chain =
         chained == chains_.end() ? Chain{Chain::Kind::single, {stitched}} : chained->second;
     if (chain.stages.empty()) return;
     std::vector<const void *> key = key_of(chain);
     if (updates_.contains(stitched.id())) {
-      add_step(steps, preserving(Region(stitched), buffers_, sizes_));
+      codegen::add_step(steps, preserving(Region(stitched), buffers_, sizes_));
       key.push_back(&updates_);
     }
     auto known = generated_.find(key);
-    if (known != generated_.end()) return add_launches(known->second, chain, steps);
+    if (known != generated_.end()) return add_launches(known->second, chain, buffers_, steps);
     Generated fresh{tensors_of(chain), generate(chain)};
-    add_launches(fresh, chain, steps);
-    // A fault names its own source node.
-    if (std::ranges::all_of(fresh.recipes, [](const Recipe &r) { return r.launch.faults.empty(); }))
-      generated_.emplace(std::move(key), std::move(fresh));
+    add_launches(fresh, chain, buffers_, steps);
+    if (fresh.is_reusable()) generated_.emplace(std::move(key), std::move(fresh));
   }
 
-  void add_launches(const Generated &generated, const Chain &chain, Steps &steps) {
-    const std::vector<Tensor> &theirs = generated.tensors;
-    std::vector<Tensor> ours = tensors_of(chain);
-    auto own = [&](const Tensor &tensor) {
-      auto place = std::ranges::find(theirs, id_of(tensor), id_of);
-      return place == theirs.end() ? tensor : ours[place - theirs.begin()];
-    };
-    int handed = -1;
-    auto number_of = [&](KernelBuffer buffer) {
-      if (const auto *tensor = std::get_if<Tensor>(&buffer)) return buffers_.of(own(*tensor));
-      if (const auto *handover = std::get_if<Handover>(&buffer))
-        return handed < 0 ? handed = buffers_.add(TensorType{DType::uint8, {handover->bytes}})
-                          : handed;
-      auto &data = std::get<ConstantData>(buffer);
-      for (Tensor &source : data.sources) source = own(source);
-      return buffers_.add(data);
-    };
-    for (const Recipe &recipe : generated.recipes) {
-      plan::LaunchT launch = recipe.launch;
-      launch.label += origins_of(chain);
-      for (const KernelBuffer &buffer : recipe.buffers) launch.buffers.push_back(number_of(buffer));
-      if (launch.weights >= 0) launch.weights = launch.buffers[launch.weights];
-      std::vector<int> used = launch.buffers;
-      buffers_.use(used, add_step(steps, std::move(launch)));
-    }
-  }
-
+private:
   /// Gives the name of the kernel's method.
   using Fill = std::function<std::string_view(std::span<Kernel>)>;
 
@@ -202,7 +128,7 @@ private:
   }
 
   Recipe generate_kernel(const std::vector<Region> &regions, const Work &work, const Fill &fill) {
-    auto code = std::make_unique<Code>(context_);
+    auto code = std::make_unique<Code>(context_, target_);
     KernelParts kernel;
     std::vector<Kernel> stages;
     stages.reserve(regions.size());
@@ -219,12 +145,7 @@ private:
     step.traffic_size = sizes_(work.traffic);
     step.weights = kernel.weights;
     step.weight_parts = kernel.weight_parts;
-    for (const Fault &fault : kernel.faults) {
-      plan::FaultT &entry = *step.faults.emplace_back(std::make_unique<plan::FaultT>());
-      entry.origin = fault.origin;
-      entry.rule = fault.rule;
-      entry.limit_size = sizes_(fault.limit);
-    }
+    add_faults(kernel.faults, sizes_, step);
     auto [entry, is_new] =
         kernel_numbers_.try_emplace(code->finish(), static_cast<int>(kernels_.size()));
     step.kernel = entry->second;
@@ -236,10 +157,10 @@ private:
   LoweringOptions options_;
   Chains chains_;
   Updates updates_;
-  plan::PlanT plan_;
-  SizeTable sizes_{plan_};
-  BufferTable buffers_{plan_, sizes_};
-  CodeContext context_{target_};
+  PlanDraft &draft_;
+  SizeTable &sizes_ = draft_.sizes;
+  BufferTable &buffers_ = draft_.buffers;
+  CodeContext context_;
   std::vector<std::unique_ptr<Code>> kernels_;
   std::unordered_map<std::string, int> kernel_numbers_;
   std::map<std::vector<const void *>, Generated> generated_;
@@ -271,7 +192,12 @@ QuantizedKernels quantized_kernels(const Target &target, bool winograd) {
 }
 
 Executable lower(const Graph &graph, const Target &target, const LoweringOptions &options) {
-  return Lowering(target, options).run(graph);
+  PlanDraft draft;
+  return KernelLowering(target, options, draft).run(graph);
 }
 
-} // namespace sartor::cpu
+std::unique_ptr<Lowering> make_lowering(const Target &target, PlanDraft &draft) {
+  return std::make_unique<KernelLowering>(target, LoweringOptions{false, false}, draft);
+}
+
+} // namespace sartor::codegen::cpu

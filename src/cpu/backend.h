@@ -1,11 +1,12 @@
 #pragma once
 
+#include "codegen/launches.h"
 #include "cpu/target.h"
 #include "graph/node.h"
 #include "passes/quantized.h"
 #include "runtime/executable.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 
 QuantizedKernels quantized_kernels(const Target &target, bool winograd);
 
@@ -22,4 +23,15 @@ struct LoweringOptions {
 /// Turns a stitched graph into a plan, code and packed constants.
 Executable lower(const Graph &graph, const Target &target, const LoweringOptions &options);
 
-} // namespace sartor::cpu
+/// For the regions of a plan that another back end leaves to the CPU.
+class Lowering {
+public:
+  virtual ~Lowering() = default;
+
+  virtual void lower_region(const Node &stitched, Steps &steps) = 0;
+  /// Compiles them, and packs the plan and all its constants.
+  virtual Executable finish() = 0;
+};
+std::unique_ptr<Lowering> make_lowering(const Target &target, PlanDraft &draft);
+
+} // namespace sartor::codegen::cpu

@@ -6,7 +6,7 @@
 #include "cpu/generators.h"
 #include "passes/windows.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 namespace {
 
 /// Room for some rows of the image that a stage gives.
@@ -71,4 +71,4 @@ void generate_band(std::span<Kernel> stages) {
   });
 }
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

@@ -8,51 +8,20 @@
 
 #include <unordered_set>
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 namespace {
 
-constexpr size_t most_attention_stages = 8;
 constexpr size_t most_siblings = 3;
 constexpr int64_t most_ring_rows = 7;
 // With fewer blocks of rows, threads must share out columns too.
 constexpr int64_t least_normed_blocks = 16;
 
-template <typename Op>
-std::optional<Op> anchor_of(const Region &region) {
-  return region.core ? region.core->as<Op>() : std::nullopt;
-}
-
 Dim bytes_of(const Tensor &x) { return element_count(x.shape()) * dtype_size(x.dtype()); }
-
-bool is_constant_operand(const Region &region, const Tensor &x) {
-  return match<ops::Constant>(region.resolve(x).first).has_value();
-}
 
 Tensor undecoded(const Tensor &x) {
   auto op = match<ops::Decode>(x);
   return op && has_one_use(x) ? op->codes : x;
 }
-
-/// Whether two shapes list the same matrices in the same order.
-bool has_same_matrices(const Shape &a, const Shape &b) {
-  auto last_two = [](const Shape &shape) { return Shape(shape.end() - 2, shape.end()); };
-  return a.size() >= 2 && b.size() >= 2 && last_two(a) == last_two(b) &&
-         element_count(a) == element_count(b);
-}
-
-/// The end of the reshapes of `x` that only regroup its matrices, and that nothing else reads.
-Tensor regrouped(Tensor x) {
-  while (has_one_use(x) && users_of(x)[0].is<ops::Reshape>() &&
-         has_same_matrices(x.shape(), users_of(x)[0].result().shape()))
-    x = users_of(x)[0].result();
-  return x;
-}
-
-/// A region's result, as a region that reads it sees it.
-struct Link {
-  Region reader;
-  Tensor argument;
-};
 
 class ChainFinder {
 public:
@@ -72,7 +41,7 @@ public:
       if (!free_.contains(node.id())) continue;
       Region region(node);
       if (region.core && element_count(node.result().shape()) != 0) {
-        claim(Chain::Kind::attention, attention_from(region));
+        claim(Chain::Kind::attention, attention_from(region, is_free_));
         if (free_.contains(node.id())) claim(Chain::Kind::band, band_from(region));
         if (free_.contains(node.id())) claim(Chain::Kind::normed, norm_after(region));
         if (free_.contains(node.id())) claim(Chain::Kind::siblings, siblings_of(region));
@@ -84,71 +53,13 @@ public:
 private:
   void claim(Chain::Kind kind, const std::vector<Node> &stages) {
     if (stages.size() < 2) return;
-    for (const Node &stage : stages) {
-      free_.erase(stage.id());
-      chains_.emplace(stage.id(), Chain{kind, {}});
-    }
-    Chain chain{kind, stages};
-    chains_.at((chain.holds_results() ? stages.back() : stages.front()).id()) = chain;
-  }
-
-  std::optional<Link> link_from(const Region &region) const {
-    Tensor result = region.stitched.result();
-    return has_one_use(result) ? link_between(region, users_of(result)[0]) : std::nullopt;
-  }
-
-  std::optional<Link> link_between(const Region &region, const Node &reader) const {
-    if (!free_.contains(reader.id()) ||
-        region.store.strides != row_major_strides(region.computed.shape()) ||
-        element_count(reader.result().shape()) == 0)
-      return std::nullopt;
-    std::vector<Tensor> operands = reader.operands();
-    auto place =
-        std::ranges::find(operands, id_of(region.stitched.result()), id_of) - operands.begin();
-    return Link{Region(reader), reader.regions()[0].arguments()[place]};
-  }
-
-  static bool is_product_of_activations(const Region &region) {
-    auto op = anchor_of<ops::BatchMatmul>(region);
-    return op && is_float(op->x1.dtype()) && !is_constant_operand(region, op->x2);
-  }
-
-  /// Whether a region reads `x` only at the position that it computes, and has no core but `RowOp`.
-  template <typename RowOp>
-  static bool works_within_rows(const Region &region, const Tensor &x) {
-    auto is_local = [](const Node &user) {
-      return role_of(user) == Role::pointwise || user.is<RowOp>();
-    };
-    return (!region.core || region.core->is<RowOp>()) && x.shape() == region.computed.shape() &&
-           std::ranges::all_of(users_of(x), is_local);
-  }
-
-  std::vector<Node> attention_from(Region region) const {
-    if (!is_product_of_activations(region)) return {};
-    std::vector<Node> stages{region.stitched};
-    bool has_softmax = false;
-    while (stages.size() < most_attention_stages) {
-      std::optional<Link> link = link_from(region);
-      if (!link || !has_same_matrices(region.computed.shape(), link->argument.shape())) break;
-      region = link->reader;
-      stages.push_back(region.stitched);
-      Tensor scores = regrouped(link->argument);
-      if (is_product_of_activations(region)) {
-        Shape shape = region.computed.shape();
-        shape.back() = scores.dim(-1);
-        bool mixes_values = has_softmax && has_one_use(scores) && scores.shape() == shape &&
-                            region.anchor().operands()[0].is(scores);
-        return mixes_values ? stages : std::vector<Node>();
-      }
-      if (!works_within_rows<ops::Softmax>(region, scores)) break;
-      has_softmax = has_softmax || region.core;
-    }
-    return {};
+    for (const Node &stage : stages) free_.erase(stage.id());
+    add_chain({kind, stages}, chains_);
   }
 
   /// Its weights must stay in the cache, since each row goes through all of them.
   bool is_light_convolution(const Region &region) const {
-    auto op = anchor_of<ops::Convolve>(region);
+    auto op = region.core_as<ops::Convolve>();
     return op && op->groups == 1 && op->x.rank() == 4 && !has_coded_floats(op->weights) &&
            can_pack_ahead(region, convolution_weights(region, *op)) &&
            provably_at_most(bytes_of(op->weights), target_.cache_bytes / 4);
@@ -161,7 +72,7 @@ private:
 
   /// The reader of an image that is too large for the cache, if its anchor takes that as it is.
   std::optional<Region> image_reader(const Region &region, bool must_be_large) const {
-    std::optional<Link> link = link_from(region);
+    std::optional<Link> link = link_from(region, is_free_);
     if (!link || !link->reader.core || !has_one_use(link->argument) ||
         !undecoded(link->reader.core->operands()[0]).is(link->argument) ||
         region.computed.shape() != link->argument.shape() ||
@@ -194,7 +105,7 @@ private:
 
   /// The region's matmul, if that is by a constant matrix.
   static std::optional<ops::BatchMatmul> projection_of(const Region &region) {
-    auto op = anchor_of<ops::BatchMatmul>(region);
+    auto op = region.core_as<ops::BatchMatmul>();
     bool projects = op && op->x2.rank() == 2 && is_constant_operand(region, op->x2) &&
                     can_pack_ahead(region, {op->x2, region.resolve(op->x2).second, 0});
     return projects ? op : std::nullopt;
@@ -219,9 +130,9 @@ private:
         rows.value() < least_normed_blocks * most_block_rows(bytes_of(op->x2), target_))
       return {};
     for (const Node &user : users_of(product.stitched.result())) {
-      std::optional<Link> link = link_between(product, user);
+      std::optional<Link> link = link_between(product, user, is_free_);
       if (link && link->reader.core && link->argument.dim(-1) == shape.back() &&
-          works_within_rows<ops::Standardize>(link->reader, link->argument) &&
+          works_within_rows(link->reader, link->argument, ops::Standardize::def) &&
           could_run_now(link->reader))
         return {product.stitched, user};
     }
@@ -259,6 +170,7 @@ private:
   std::vector<Node> nodes_;
   /// The block's nodes that are yet to come, and the regions among those that are in no chain.
   std::unordered_set<const void *> ahead_, free_;
+  IsFree is_free_ = [this](const Node &node) { return free_.contains(node.id()); };
 };
 
 } // namespace
@@ -275,4 +187,4 @@ bool is_channelwise(const Node &anchor) {
             : anchor.is<ops::Pool>();
 }
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

@@ -4,12 +4,12 @@
 #include "cpu/generators.h"
 
 #include "base/integer.h"
+#include "codegen/vector_math.h"
 #include "cpu/expression.h"
-#include "cpu/vector_math.h"
 #include "cpu/weights.h"
 #include "passes/windows.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 namespace {
 
 constexpr int64_t most_unrolled_taps = 7;
@@ -264,4 +264,4 @@ void emit_window_row(Kernel &stage, const Position &row, int64_t ring_rows) {
   WindowGenerator(stage, stage.region.anchor()).emit_row(row, ring_rows);
 }
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

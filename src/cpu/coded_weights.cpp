@@ -5,7 +5,7 @@
 #include "graph/rules.h"
 #include "passes/quantized.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 namespace {
 
 constexpr DType real = DType::float32;
@@ -314,4 +314,4 @@ Values CodedWeights::multiply_row(const Pointer &panel, const Value &first_colum
                     });
 }
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

@@ -5,7 +5,7 @@
 #include "cpu/contraction.h"
 #include "cpu/register_tile.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 
 bool has_coded_floats(const Tensor &weights);
 
@@ -69,4 +69,4 @@ private:
   Pointer table_;
 };
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

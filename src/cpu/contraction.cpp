@@ -13,7 +13,7 @@
 #include <bit>
 #include <deque>
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 namespace {
 
 // A costlier epilogue runs in a loop over the tile in memory: its constants would spill the
@@ -530,4 +530,4 @@ void emit_contraction(Kernel &stage, const StageRows &rows) {
   ContractionGenerator(stage, rows.block).run_stage(rows);
 }
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

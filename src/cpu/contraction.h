@@ -4,7 +4,7 @@
 #include "cpu/weights.h"
 #include "passes/windows.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 
 /// One spatial axis of a convolution's taps.
 struct TapAxis {
@@ -58,4 +58,4 @@ struct StageRows {
 };
 void emit_contraction(Kernel &stage, const StageRows &rows);
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

@@ -3,27 +3,16 @@
 #include "cpu/generators.h"
 
 #include "base/integer.h"
+#include "codegen/vector_math.h"
 #include "cpu/expression.h"
-#include "cpu/vector_math.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 namespace {
 
 // Memory is fastest along whole pages. Only costly work gains more from being shared out.
 constexpr int64_t page_vectors = 128;
 constexpr int64_t costly_tile_vectors = 16;
 constexpr int most_cheap_cost = 10;
-
-/// log(exp(a) + exp(b)), in float64.
-Value log_of_exponentials(const Value &a, const Value &b) {
-  Value distance = negated(apply(Builtin::abs, a - b));
-  Value ratio = vector_exp(choose(equal_to(a, b), 0, distance)); // Equal infinities differ by NaN.
-  // The second term restores what the logarithm lost when the sum was rounded.
-  Value sum = ratio + 1;
-  Value logarithm = call_outside("log", {sum});
-  Value gain = logarithm + (ratio - (sum - 1)) / sum;
-  return maximum_of(a, b) + gain;
-}
 
 int64_t tile_vectors(const Dim &vectors, int cost) {
   int64_t most = cost <= most_cheap_cost ? page_vectors : costly_tile_vectors;
@@ -93,4 +82,4 @@ void generate_cumulative(Kernel &kernel, const ops::Cumulate &op) {
   });
 }
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

@@ -1,11 +1,11 @@
 #include "cpu/expression.h"
 
-#include "base/element.h"
+#include "codegen/elementwise.h"
 #include "cpu/lookup.h"
 #include "cpu/pointwise.h"
 #include "passes/roles.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 
 Expression::Expression(Kernel &kernel, const Tensor &root, Shape shape)
     : kernel_(kernel), shape_(std::move(shape)) {
@@ -61,14 +61,8 @@ Expression::Step Expression::step_for(const Tensor &tensor) {
       return emit_pointwise(kernel, node, values, point.lanes.mask);
     };
   }
-  auto constant = match<ops::Constant>(kernel_.region.resolve(tensor).first);
-  if (constant && constant->value.size() == 1) {
-    const Array &scalar = constant->value;
-    Term number = !is_native(scalar.dtype()) ? Term(get_code(scalar, 0))
-                  : is_float(scalar.dtype()) ? Term(get_element<double>(scalar, 0))
-                                             : Term(get_element<int64_t>(scalar, 0));
-    return [value = kernel_.code.number(number, scalar.dtype())](const Point &) { return value; };
-  }
+  if (Value value = scalar_constant(kernel_.code, kernel_.region, tensor))
+    return [value](const Point &) { return value; };
   operands_.push_back(follow(kernel_.read(tensor)));
   return [number = operands_.size() - 1](const Point &point) {
     return load(point.operands[number], point.position, point.lanes);
@@ -121,4 +115,4 @@ Expression::Step Expression::counting_step(const Node &node) {
   };
 }
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

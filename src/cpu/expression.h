@@ -4,7 +4,7 @@
 
 #include <unordered_map>
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 
 /// A prologue or an epilogue: the pointwise ops and lookups that give `root`, at any position of a
 /// shape to which it broadcasts.
@@ -79,4 +79,4 @@ private:
   Access output_;
 };
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

@@ -3,17 +3,8 @@
 
 #include "cpu/contraction.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 
-/// Stores `value`, which has no anchor, into `target`, a part of the region's result.
-struct Piece {
-  Tensor value;
-  StridedView target;
-};
-
-/// One piece for a region without a core, and for an assembly one for each part.
-/// An `overwrite` that is `in_place` finds its first operand in its result.
-std::vector<Piece> pieces_of(const Region &region, bool in_place);
 void generate_loop(Kernel &kernel, const Piece &piece);
 /// Runs after the piece that copies the data.
 void generate_scatter(Kernel &kernel, const ops::Deposit &op);
@@ -35,4 +26,4 @@ void emit_window_row(Kernel &stage, const Position &row, int64_t ring_rows);
 /// For a region with a softmax, or with no core.
 void emit_score_rows(Kernel &stage, const StageRows &rows);
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

@@ -4,7 +4,7 @@
 #include "cpu/winograd.h"
 #include "passes/quantized.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 namespace {
 
 using Packing = IntegerWeights::Packing;
@@ -229,4 +229,4 @@ Values IntegerWeights::add_left_out(Values sums, const Value &panel, const Value
   return sums;
 }
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

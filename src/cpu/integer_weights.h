@@ -4,7 +4,7 @@
 #include "cpu/tiling.h"
 #include "passes/constant_matrix.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 
 /// See `QuantizedKernels::data_type`.
 DType integer_data_type(const Node &product, const ConstantMatrix &weights, bool may_take_bytes,
@@ -42,4 +42,4 @@ private:
   Pointer initial_sums_, left_out_;
 };
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

@@ -2,66 +2,7 @@
 
 #include "cpu/strided.h"
 
-namespace sartor::cpu {
-
-MergedAxes merge_axes(const Shape &shape, const Ints &axes, const std::vector<StridedView> &views) {
-  MergedAxes merged;
-  for (int64_t axis : axes) {
-    if (shape[axis] == 1) continue;
-    auto steps_evenly = [&](const StridedView &view) {
-      return view.strides[merged.back().axis] == view.strides[axis] * shape[axis];
-    };
-    if (!merged.empty() && std::ranges::all_of(views, steps_evenly))
-      merged.back() = {merged.back().size * shape[axis], axis};
-    else
-      merged.push_back({shape[axis], axis});
-  }
-  return merged;
-}
-
-MergedAxis pop_innermost(MergedAxes &axes) {
-  if (axes.empty()) return {1, no_axis};
-  MergedAxis innermost = axes.back();
-  axes.pop_back();
-  return innermost;
-}
-
-Dim total_size(const MergedAxes &axes) {
-  Dim total = 1;
-  for (const MergedAxis &axis : axes) total = total * axis.size;
-  return total;
-}
-
-std::pair<Value, Value> split_index(const Value &index, const Dim &size) {
-  // Code for a size of 0 never runs, but must not divide by a constant 0.
-  Value divisor = index.code->size(size == 0 ? 1 : size);
-  Value quotient =
-      convert(convert(index, DType::uint64) / convert(divisor, DType::uint64), DType::int64);
-  return {quotient, index - quotient * divisor};
-}
-
-Position Position::of(const Value &linear, const MergedAxes &axes) {
-  Position position;
-  Value rest = linear;
-  for (size_t i = axes.size(); i-- > 1;) {
-    auto [outer, index] = split_index(rest, axes[i].size);
-    position = position.at(axes[i].axis, index);
-    rest = outer;
-  }
-  return axes.empty() ? position : position.at(axes[0].axis, rest);
-}
-
-Position Position::at(int64_t axis, const Value &index) const {
-  Position moved = *this;
-  if (axis != no_axis) moved.indices.emplace_back(axis, index);
-  return moved;
-}
-
-Value Position::offset_in(Code &code, const StridedView &view) const {
-  Value offset = code.size(view.offset);
-  for (const auto &[axis, index] : indices) offset = offset + index * code.size(view.strides[axis]);
-  return offset;
-}
+namespace sartor::codegen::cpu {
 
 Value load_lanes(const Pointer &first, const Dim &stride, const Lanes &lanes) {
   Code &code = *first.code;
@@ -97,14 +38,14 @@ void store(const Access &access, const Position &position, const Lanes &lanes, c
 }
 
 Span Span::part(const MergedAxis &axis, const Value &index, int64_t length) {
-  Code &code = *index.code;
+  Code &code = code_of(index);
   if (axis.size.is_constant() && axis.size.value() <= length) return whole(code, axis);
   Value begin = index * length;
   return {axis, begin, lesser(begin + length, code.size(axis.size))};
 }
 
 Values for_each_vector(const Span &span, int width, const Values &initial, const VectorBody &body) {
-  Code &code = *span.begin.code;
+  Code &code = code_of(span.begin);
   Dim left_over = span.axis.size % width;
   Value whole_end =
       left_over == 0 ? span.end : lesser(span.end, code.size(span.axis.size - left_over));
@@ -128,4 +69,4 @@ void for_each_vector(const Span &span, int width,
   });
 }
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

@@ -1,40 +1,10 @@
-// Positions in a shape, and the loads and stores at them.
+// The loads and stores of vectors at positions in a shape.
 #pragma once
 
+#include "codegen/position.h"
 #include "cpu/kernel.h"
 
-namespace sartor::cpu {
-
-/// Stands for an axis of size 1 that the shape does not have.
-constexpr int64_t no_axis = -1;
-
-/// Axes that every access steps through as one. `axis` is the innermost, whose stride they share.
-struct MergedAxis {
-  Dim size;
-  int64_t axis;
-};
-using MergedAxes = std::vector<MergedAxis>;
-
-/// Drops the axes of size 1, and merges what it can of the rest.
-MergedAxes merge_axes(const Shape &shape, const Ints &axes, const std::vector<StridedView> &views);
-/// Takes off the innermost.
-MergedAxis pop_innermost(MergedAxes &axes);
-Dim total_size(const MergedAxes &axes);
-
-/// The quotient and the remainder of an index that is not negative.
-std::pair<Value, Value> split_index(const Value &index, const Dim &size);
-
-/// Indices along some axes; the others are 0.
-struct Position {
-  /// The position that is `linear` steps into `axes`, in row-major order.
-  static Position of(const Value &linear, const MergedAxes &axes);
-
-  Position at(int64_t axis, const Value &index) const;
-  Position operator+(const Position &other) const { return {joined(indices, other.indices)}; }
-  Value offset_in(Code &code, const StridedView &view) const;
-
-  std::vector<std::pair<int64_t, Value>> indices;
-};
+namespace sartor::codegen::cpu {
 
 /// Which elements a vector holds: `width` neighbours along `axis`, less those that `mask` turns
 /// off.
@@ -69,4 +39,4 @@ Values for_each_vector(const Span &span, int width, const Values &initial, const
 void for_each_vector(const Span &span, int width,
                      const std::function<void(const Value &index, const Lanes &)> &body);
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

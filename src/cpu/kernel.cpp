@@ -2,68 +2,9 @@
 
 #include "base/integer.h"
 #include "base/memory.h"
-#include "passes/roles.h"
 #include "runtime/kernel_image.h"
 
-namespace sartor::cpu {
-namespace {
-
-/// The view ops that lead to `tensor`, last first, and the tensor at which they start.
-std::pair<std::vector<Node>, Tensor> views_behind(Tensor tensor) {
-  std::vector<Node> views;
-  for (std::optional<Node> node = producer_of(tensor); node && role_of(*node) == Role::view;
-       node = producer_of(tensor)) {
-    views.push_back(*node);
-    tensor = node->operands()[0];
-  }
-  return {views, tensor};
-}
-
-StridedView expect_strided(const std::optional<StridedView> &view) {
-  if (!view) fail("internal error: a stitched view has no strides");
-  return *view;
-}
-
-} // namespace
-
-std::optional<ops::Decode> decoding_of(const Tensor &x) {
-  return match<ops::Decode>(Viewed(x).source);
-}
-
-Region::Region(const Node &stitched)
-    : stitched(stitched), computed(stitched.regions()[0].results()[0]),
-      store(StridedView::dense(computed.shape())) {
-  auto [views, source] = views_behind(computed);
-  std::optional<Node> producer = producer_of(source);
-  // In a mere copy the views place the loads, but for a last reshape, which strides may not
-  // express.
-  if (!producer || role_of(*producer) == Role::outside)
-    views.resize(!views.empty() && views[0].is<ops::Reshape>() ? 1 : 0, stitched);
-  for (const Node &view : views) {
-    store = expect_strided(undo_view(view, store));
-    computed = view.operands()[0];
-  }
-  for (const Node &node : stitched.regions()[0].nodes())
-    if (is_anchor(role_of(node)) || role_of(node) == Role::assembly) core = node;
-}
-
-const Node &Region::anchor() const {
-  if (!core) fail("internal error: expected a region with an anchor");
-  return *core;
-}
-
-std::pair<Tensor, StridedView> Region::resolve(const Tensor &tensor) const {
-  auto [views, source] = views_behind(tensor);
-  StridedView view = StridedView::dense(source.shape());
-  for (const Node &node : views | std::views::reverse)
-    view = expect_strided(apply_view(node, view));
-  if (producer_of(source)) return {source, view}; // A scalar constant.
-  std::vector<Tensor> arguments = stitched.regions()[0].arguments();
-  return {
-      stitched.operands()[std::ranges::find(arguments, id_of(source), id_of) - arguments.begin()],
-      view};
-}
-
+namespace sartor::codegen::cpu {
 void Kernel::hold(const Tensor &outer, const Pointer &base, const Shape &strides) {
   held_[id_of(outer)] = {base, strides};
 }
@@ -160,4 +101,4 @@ void Kernel::for_each_tile(const Dim &count, const Dim &cost,
   code.loop(code.first_tile(), code.end_tile(), 1, body);
 }
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

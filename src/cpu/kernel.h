@@ -1,38 +1,11 @@
 // One kernel under construction: its code, the buffers that it is given, and how it is launched.
 #pragma once
 
+#include "codegen/buffer_table.h"
+#include "codegen/region.h"
 #include "cpu/code.h"
-#include "cpu/target.h"
-#include "graph/ops.h"
-#include "passes/views.h"
 
-namespace sartor::cpu {
-
-/// Bytes that the compiler lays out, such as packed weights.
-struct ConstantData {
-  int64_t bytes;
-  /// Constants of the graph around the region. Without any, the bytes are zeros.
-  std::vector<Tensor> sources = {};
-  /// Finds the bytes zeroed. It may serve other constants of the sources' types.
-  std::function<void(const std::vector<Array> &sources, std::byte *)> write = nullptr;
-  /// If set, it gives the bytes that `write` needs beyond `bytes`.
-  std::function<int64_t(const std::vector<Array> &sources)> more_bytes = nullptr;
-};
-
-/// Bytes that one launch of a region hands to the next.
-struct Handover {
-  int64_t bytes;
-};
-
-/// A tensor of the graph around the region, or data of the kernel's own.
-using KernelBuffer = std::variant<Tensor, ConstantData, Handover>;
-
-/// See plan.fbs.
-struct Fault {
-  std::string origin;
-  std::string rule;
-  Dim limit;
-};
+namespace sartor::codegen::cpu {
 
 /// How a kernel finds a tensor's elements as it goes through some shape.
 struct Access {
@@ -40,27 +13,6 @@ struct Access {
   Pointer base;
   StridedView view;
 };
-
-/// The parts of a stitched region; see passes/stitch.cpp.
-struct Region {
-  explicit Region(const Node &stitched);
-
-  /// The core, which it must have.
-  const Node &anchor() const;
-  /// The tensor outside the region that `tensor` views, and how.
-  std::pair<Tensor, StridedView> resolve(const Tensor &tensor) const;
-
-  Node stitched;
-  /// The last value that is computed, before the views that only place it.
-  Tensor computed;
-  /// Where the elements of `computed` go in the region's result.
-  StridedView store;
-  /// The anchor or the assembly.
-  std::optional<Node> core;
-};
-
-/// The `decode` that `x` is a view of, if any.
-std::optional<ops::Decode> decoding_of(const Tensor &x);
 
 /// What a launch must know of a kernel; see plan.fbs.
 struct KernelParts {
@@ -131,4 +83,4 @@ private:
   std::map<const void *, Held> held_;
 };
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

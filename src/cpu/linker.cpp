@@ -9,7 +9,7 @@
 #include <cstring>
 #include <elf.h>
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 namespace {
 
 constexpr int64_t stub_bytes = 8;
@@ -129,4 +129,4 @@ LinkedImage link_kernels(const std::vector<std::string> &objects, const Target &
   return std::move(linker.image);
 }
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

@@ -3,7 +3,7 @@
 #include "base/element.h"
 #include "cpu/strided.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 namespace {
 
 Dim magnitude_of(const Dim &stride) { return Dim::max(stride, 0 - stride); }
@@ -64,4 +64,4 @@ Value Lookup::emit(const Position &position, const Lanes &lanes, const Value &co
   return code.branch(is_run, [&] { return Values{(first + start).load(lanes.width)}; }, picked)[0];
 }
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

@@ -3,7 +3,7 @@
 
 #include "cpu/iteration.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 
 /// An int64 index counted from the start. One out of range fails the run, and gives 0 meanwhile.
 Value checked_index(Kernel &kernel, const Value &given, const std::string &origin, const Dim &size);
@@ -24,4 +24,4 @@ struct Lookup {
   bool counts;
 };
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

@@ -7,7 +7,7 @@
 #include "cpu/strided.h"
 #include "cpu/transposing.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 namespace {
 
 // Long rows are cut into tiles of this many elements, so that threads can share one.
@@ -16,38 +16,6 @@ constexpr int64_t tile_elements = 2048;
 constexpr int64_t patch_rows = 32;
 constexpr int64_t patch_columns = 64;
 constexpr int64_t least_paired_vectors = 4;
-
-std::vector<Piece> concatenated_pieces(const ops::Concatenate &op, const StridedView &store) {
-  int64_t axis = normalize_axis(op.axis, std::ssize(store.shape));
-  Shape corner(store.shape.size(), 0);
-  Shape sizes = store.shape;
-  std::vector<Piece> pieces;
-  for (const Tensor &array : op.arrays) {
-    sizes[axis] = array.dim(axis);
-    pieces.push_back({array, store.window(corner, sizes)});
-    corner[axis] = corner[axis] + sizes[axis];
-  }
-  return pieces;
-}
-
-/// Peels a slab off either end of each axis, and what is left is the operand.
-std::vector<Piece> padded_pieces(const ops::PadConstant &op, StridedView rest) {
-  std::vector<Piece> pieces;
-  for (int64_t axis = 0; axis < op.x.rank(); ++axis) {
-    auto slab = [&](const Dim &start, const Dim &size) {
-      Shape corner(rest.shape.size(), 0);
-      Shape sizes = rest.shape;
-      corner[axis] = start;
-      sizes[axis] = size;
-      return rest.window(corner, sizes);
-    };
-    pieces.push_back({op.value, slab(0, op.before[axis])});
-    pieces.push_back({op.value, slab(op.before[axis] + op.x.dim(axis), op.after[axis])});
-    rest = slab(op.before[axis], op.x.dim(axis));
-  }
-  pieces.push_back({op.x, rest});
-  return pieces;
-}
 
 /// A tile is a patch of two axes. Vectors run along its columns, and as a rule those are the
 /// innermost axis and its rows are the next.
@@ -181,24 +149,6 @@ private:
 
 } // namespace
 
-std::vector<Piece> pieces_of(const Region &region, bool in_place) {
-  if (!region.core) return {{region.computed, region.store}};
-  if (auto deposit = region.core->as<ops::Deposit>()) return {{deposit->x, region.store}};
-  if (auto op = region.core->as<ops::Overwrite>()) {
-    std::vector<Piece> pieces;
-    if (!in_place) pieces.push_back({op->x, region.store});
-    if (element_count(op->update.shape()) != 0)
-      pieces.push_back({op->update, region.store.window(op->starts, op->update.shape())});
-    return pieces;
-  }
-  auto concatenation = region.core->as<ops::Concatenate>();
-  std::vector<Piece> pieces =
-      concatenation ? concatenated_pieces(*concatenation, region.store)
-                    : padded_pieces(ops::PadConstant::read(region.core->args()), region.store);
-  std::erase_if(pieces, [](const Piece &piece) { return element_count(piece.target.shape) == 0; });
-  return pieces;
-}
-
 void generate_loop(Kernel &kernel, const Piece &piece) { Loop(kernel, piece).generate(); }
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

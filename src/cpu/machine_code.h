@@ -4,11 +4,11 @@
 #include "cpu/code.h"
 #include "cpu/target.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 
-/// Gives an ELF object for each kernel, using up to `threads`. The kernels are spent.
+/// Gives an ELF object for each kernel. The kernels are spent.
 std::vector<std::string> compile_kernels(const std::vector<std::unique_ptr<Code>> &kernels,
-                                         const Target &target, int threads);
+                                         const Target &target);
 
 struct LinkedImage {
   std::vector<std::byte> bytes;
@@ -18,4 +18,4 @@ struct LinkedImage {
 /// Any undefined symbol that is not among the runtime's outside calls is an error.
 LinkedImage link_kernels(const std::vector<std::string> &objects, const Target &target);
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

@@ -11,7 +11,7 @@
 
 // LLVM's C interface does all that is needed here, and its headers compile in a tenth of the time.
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 namespace {
 
 constexpr const char *passes =
@@ -80,4 +80,4 @@ std::string emit_object(llvm::Module &module, const Target &target) {
   return {LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer)};
 }
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

@@ -6,9 +6,9 @@ namespace llvm {
 class Module;
 }
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 
 /// Runs a short list of LLVM's passes, since the code arrives finished, and then the back end.
 std::string emit_object(llvm::Module &module, const Target &target);
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

@@ -4,7 +4,7 @@
 #include "passes/roles.h"
 #include "runtime/inputs.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 namespace {
 
 // A second copy of a smaller variable costs less than having its readers wait.
@@ -81,4 +81,4 @@ void mark_overwriting(const Graph &graph, const Chains &chains, BufferTable &buf
   }
 }
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

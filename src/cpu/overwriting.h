@@ -1,13 +1,13 @@
 // Lets a run write variables in place, where that cannot be told from writing them anew.
 #pragma once
 
-#include "cpu/buffer_table.h"
+#include "codegen/buffer_table.h"
 #include "cpu/chains.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 
 /// Marks the outputs of a finished plan that may take the memory of their variables' inputs.
 void mark_overwriting(const Graph &graph, const Chains &chains, BufferTable &buffers,
                       plan::PlanT &plan);
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

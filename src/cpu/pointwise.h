@@ -2,7 +2,7 @@
 
 #include "cpu/kernel.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 
 /// The code of an elementwise primitive. Lanes that `mask` turns off report no fault.
 Value emit_pointwise(Kernel &kernel, const Node &node, const Values &operands, const Value &mask);
@@ -10,4 +10,4 @@ Value emit_pointwise(Kernel &kernel, const Node &node, const Values &operands, c
 /// The rough number of instructions that it takes.
 int pointwise_cost(const Node &node);
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

@@ -1,7 +1,7 @@
 // Matmul and convolution, stated as contractions.
 #include "cpu/contraction.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 namespace {
 
 Contraction matmul_contraction(Kernel &kernel, const ops::BatchMatmul &op, bool rows_on_one_axis) {
@@ -67,4 +67,4 @@ Contraction contraction_of(Kernel &kernel, bool rows_on_one_axis) {
   return c;
 }
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

@@ -3,11 +3,11 @@
 
 #include "base/integer.h"
 #include "base/polynomial.h"
+#include "codegen/vector_math.h"
 #include "cpu/expression.h"
 #include "cpu/strided.h"
-#include "cpu/vector_math.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 namespace {
 
 // Memory is fastest along rows, so a tile's rows are long. There are still some for each thread.
@@ -155,4 +155,4 @@ private:
 
 void generate_reduction(Kernel &kernel, const ops::Reduce &op) { Reduction(kernel, op).generate(); }
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

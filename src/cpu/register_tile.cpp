@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "cpu/iteration.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 namespace {
 
 // Each row of a tile takes an address register.
@@ -90,7 +90,7 @@ Prefetch Prefetch::after(const Value &steps) const {
 
 Values add_products(const Values &sums, const TileOperands &operands, const Value &steps,
                     int unroll) {
-  Code &code = *steps.code;
+  Code &code = code_of(steps);
   const Prefetch &prefetch = operands.prefetch;
   auto add_steps = [&](const Values &initial, const Term &begin, const Term &end, int64_t count) {
     return code.loop(begin, end, count, initial, [&](const Value &first, Values carried) {
@@ -121,7 +121,7 @@ Values add_products(const Values &sums, const TileOperands &operands, const Valu
 
 Values add_streamed_products(const Values &sums, const TileOperands &operands, int64_t steps,
                              int64_t streams) {
-  Code &code = *sums[0].code;
+  Code &code = code_of(sums[0]);
   int64_t part = steps / streams;
   return code.loop(0, part, 1, sums, [&](const Value &first, const Values &outer) {
     return code.loop(first, first + steps, part, outer, [&](const Value &step, Values carried) {
@@ -174,4 +174,4 @@ void RowTiles::at_height(const Value &height, const std::function<void(int)> &bo
   if (!heights_.empty()) from(0);
 }
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

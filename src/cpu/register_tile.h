@@ -4,7 +4,7 @@
 #include "cpu/code.h"
 #include "cpu/target.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 
 /// Steps of the depth in each turn of a common tile's innermost loop.
 constexpr int depth_unroll = 4;
@@ -104,4 +104,4 @@ private:
   std::vector<int> heights_;
 };
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

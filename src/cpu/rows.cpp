@@ -3,13 +3,13 @@
 #include "cpu/generators.h"
 
 #include "base/integer.h"
+#include "codegen/vector_math.h"
 #include "cpu/chains.h"
 #include "cpu/expression.h"
-#include "cpu/vector_math.h"
 
 #include <numbers>
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 namespace {
 
 // Each pass takes a group of rows, so that the CPU overlaps the slow ends of short ones.
@@ -209,13 +209,6 @@ void standardize_passes(RowPasses &rows, double epsilon) {
   rows.pass([&](const Value &factor) { return rows.write_times(factor); });
 }
 
-/// log(1 + x). The quotient undoes the rounding of the sum.
-Value log_of_one_plus(const Value &x) {
-  Value sum = x + 1;
-  Value kept = sum - 1;
-  return choose(equal_to(kept, 0), x, vector_log(sum) * (x / kept));
-}
-
 Value lowest_of(Code &code, DType dtype) { return Accumulator{"max"}.identity(code, dtype, 0); }
 
 } // namespace
@@ -284,4 +277,4 @@ void emit_score_rows(Kernel &stage, const StageRows &rows) {
   });
 }
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

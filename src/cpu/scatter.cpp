@@ -3,11 +3,11 @@
 #include "cpu/generators.h"
 
 #include "base/integer.h"
+#include "codegen/vector_math.h"
 #include "cpu/expression.h"
 #include "cpu/lookup.h"
-#include "cpu/vector_math.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 namespace {
 
 constexpr int64_t tile_columns = 256;
@@ -86,4 +86,4 @@ private:
 
 void generate_scatter(Kernel &kernel, const ops::Deposit &op) { Scatter(kernel, op).generate(); }
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

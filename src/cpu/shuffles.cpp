@@ -1,6 +1,6 @@
 #include "cpu/shuffles.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 namespace {
 
 // x86 interleaves cheaply only within groups of this many lanes.
@@ -54,4 +54,4 @@ Values transposed(const Values &rows) {
   return result;
 }
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

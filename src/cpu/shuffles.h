@@ -2,9 +2,9 @@
 
 #include "cpu/code.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 
 /// Transposes a square of as many vectors as each has lanes, in registers.
 Values transposed(const Values &rows);
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

@@ -3,7 +3,7 @@
 #include "base/polynomial.h"
 #include "base/shape.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 namespace {
 
 // Each unit of the stride costs a masked store.
@@ -131,4 +131,4 @@ Value pick_from_row(const Pointer &first, const Value &offsets, const Dim &exten
   return by_offset_size(code, extent, narrow, [&] { return first.gather(offsets, mask); });
 }
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

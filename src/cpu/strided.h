@@ -4,7 +4,7 @@
 
 #include "cpu/code.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 
 /// Whether `load_near` takes this stride, or else a plain load or a scalar does.
 bool is_near_for_loads(const Dim &stride, int width);
@@ -23,4 +23,4 @@ Value gather_within(const Pointer &first, const Value &offsets, const Dim &exten
 Value pick_from_row(const Pointer &first, const Value &offsets, const Dim &extent,
                     const Value &mask);
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

@@ -3,7 +3,7 @@
 #include "base/message.h"
 #include "runtime/machine.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 
 Target find_target(const std::string &name) {
   // The counts of streams are measured: on Xeons, and on Zen 3.
@@ -34,4 +34,4 @@ bool Target::runs_here() const {
   return machine_has(feature) && (extension.empty() || machine_has(extension));
 }
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

@@ -4,7 +4,7 @@
 
 #include <string>
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 
 /// All that the generators know of a CPU. Tiles depend on this and on shapes alone.
 struct Target {
@@ -44,4 +44,4 @@ struct Target {
 /// "native" is the widest that this machine runs.
 Target find_target(const std::string &name);
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

@@ -4,7 +4,7 @@
 #include "cpu/register_tile.h"
 #include "cpu/shuffles.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 namespace {
 
 constexpr int64_t most_vectors = 8;
@@ -111,4 +111,4 @@ void multiply_unpacked(Kernel &kernel, const Contraction &contraction, const Epi
   });
 }
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

@@ -4,7 +4,7 @@
 #include "cpu/contraction.h"
 #include "cpu/expression.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 
 constexpr int64_t most_thin_rows = 2;
 
@@ -14,4 +14,4 @@ bool can_multiply_unpacked(const Contraction &contraction, const Target &target)
 void multiply_unpacked(Kernel &kernel, const Contraction &contraction, const Epilogue &epilogue,
                        const StageRows &rows);
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

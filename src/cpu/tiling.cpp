@@ -4,7 +4,7 @@
 #include "base/polynomial.h"
 #include "cpu/coded_weights.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 namespace {
 
 constexpr int64_t most_inner_tap_depth = 8;
@@ -104,4 +104,4 @@ Shape block_sizes(const Dim &total, const Dim &block) {
   return {Dim::min(total, block), total % block};
 }
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

@@ -4,7 +4,7 @@
 #include "cpu/contraction.h"
 #include "cpu/register_tile.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 
 struct Tiling {
   Tiling(const Contraction &contraction, const Target &target, bool is_packed_ahead);
@@ -41,4 +41,4 @@ int64_t most_block_rows(const Dim &weight_bytes, const Target &target);
 /// The sizes that blocks of `block` have among `total`, for `RowTiles`.
 Shape block_sizes(const Dim &total, const Dim &block);
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

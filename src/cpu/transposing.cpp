@@ -2,7 +2,7 @@
 
 #include "cpu/shuffles.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 
 Access transpose_patch(const Access &source, const Patch &patch, const Pointer &scratch,
                        int64_t scratch_columns, int width) {
@@ -41,4 +41,4 @@ Access transpose_patch(const Access &source, const Patch &patch, const Pointer &
   return copy;
 }
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

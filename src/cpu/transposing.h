@@ -3,7 +3,7 @@
 
 #include "cpu/iteration.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 
 /// A rectangle of a shape, whose vectors run along `columns`.
 struct Patch {
@@ -17,4 +17,4 @@ struct Patch {
 Access transpose_patch(const Access &source, const Patch &patch, const Pointer &scratch,
                        int64_t scratch_columns, int width);
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

@@ -3,7 +3,7 @@
 #include "cpu/iteration.h"
 #include "runtime/inputs.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 namespace {
 
 /// Readers of variables wait for the whole run, so it must call no code of the user's.
@@ -93,4 +93,4 @@ plan::PreserveT preserving(const Region &region, BufferTable &buffers, SizeTable
   return step;
 }
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

@@ -8,7 +8,7 @@
 
 #include <cstring>
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 namespace {
 
 /// The offset of each index of some axes of a static view, in row-major order.
@@ -202,4 +202,4 @@ void prefetch_panel(Kernel &kernel, const Weights &weights, const Position &batc
   });
 }
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

@@ -3,7 +3,7 @@
 
 #include "cpu/iteration.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 
 /// A stack of matrices: `view` has the axes [batch..., depth..., columns].
 struct Weights {
@@ -34,4 +34,4 @@ void prefetch_panel(Kernel &kernel, const Weights &weights, const Position &batc
                     const Value &panel, int64_t panel_width, const Value &number,
                     const Value &shares);
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

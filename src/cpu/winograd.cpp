@@ -10,7 +10,7 @@
 
 #include <cstring>
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 namespace {
 
 constexpr DType dtype = DType::float32;
@@ -277,4 +277,4 @@ void generate_winograd(Kernel &kernel, const WinogradPlan &plan) {
   WinogradGenerator(kernel, plan).generate();
 }
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

@@ -5,7 +5,7 @@
 #include "cpu/kernel.h"
 #include "cpu/register_tile.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 
 struct WinogradPlan {
   /// The side of a patch.
@@ -25,4 +25,4 @@ std::optional<WinogradPlan> plan_winograd(const Region &region, const Target &ta
 void generate_winograd_weights(Kernel &kernel, const WinogradPlan &plan);
 void generate_winograd(Kernel &kernel, const WinogradPlan &plan);
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

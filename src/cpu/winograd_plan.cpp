@@ -8,7 +8,7 @@
 #include "graph/rules.h"
 #include "passes/windows.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 namespace {
 
 // The choice must not depend on the threads, so it is made for two.
@@ -155,4 +155,4 @@ std::optional<WinogradPlan> plan_winograd(const Region &region, const Target &ta
                       is_constant};
 }
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

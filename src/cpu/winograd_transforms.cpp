@@ -2,7 +2,7 @@
 
 #include <numbers>
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 namespace {
 
 // Of the last point's, which would take the weights beyond int16.
@@ -102,4 +102,4 @@ Value WinogradTransforms::unscaled(const Value &result) const {
                        : (outputs() == 2 ? result : result * inverse_of_nine) >> lost_bits();
 }
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

@@ -4,7 +4,7 @@
 
 #include "cpu/code.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 
 class WinogradTransforms {
 public:
@@ -34,4 +34,4 @@ private:
   std::vector<double> pairs_;
 };
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

@@ -49,6 +49,12 @@ void split_tall_sums(const Graph &graph);
 /// for a bounds check each.
 void pad_shallow_convolutions(const Graph &graph);
 
+/// Has products read float16 as it is, by a `decode`, where they would read its conversion.
+void read_half_operands(const Graph &graph);
+
+/// Cuts the constants of products and lookups into parts of that many bytes at most.
+void split_large_weights(const Graph &graph, int64_t most_bytes);
+
 /// Puts every op that computes into a `stitched` region; see stitch.cpp for their forms. Without
 /// `fuse`, each op gets a region of its own.
 void stitch(const Graph &graph, bool fuse);

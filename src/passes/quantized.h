@@ -14,7 +14,8 @@ struct QuantizedKernels {
   /// The type of 8-bit data that its products take.
   DType bytes;
   /// How a product with these constant weights, as [depth, columns], takes its data: as `bytes`, as
-  /// int16, as float32, whose sums must then be exact, or as int32 where it has no kernel.
+  /// int16, as float32, whose sums must then be exact, or as int32 where it has no kernel. Null for
+  /// a back end without integer kernels.
   std::function<DType(const Node &product, const ConstantMatrix &weights, bool may_take_bytes)>
       data_type;
   /// Whether a product of floats can take its weights from a `decode`.

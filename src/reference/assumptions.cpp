@@ -28,7 +28,11 @@ TensorType Assumptions::ranked_type(const Port &input) {
 }
 
 Array Assumptions::value_of(const std::string &input) {
-  return answers_.values[input] = std::get<Array>(given(input, "value")).copy();
+  const auto &value = std::get<Array>(given(input, "value"));
+  if (value.size() > 0 && !value.bytes())
+    fail("expected the host to hold ", quote(input),
+         ", which decides a rank or an axis, got it on a GPU");
+  return answers_.values[input] = value.copy();
 }
 
 int64_t Assumptions::value_of(const Dim &size) {

@@ -7,7 +7,7 @@
 
 namespace sartor {
 
-void Arena::place(std::span<Block> blocks) {
+void Arena::place(std::span<Block> blocks, const Allocate &allocate) {
   auto end_of = [](const Block &block) {
     return checked_add(block.offset + cache_line_bytes - 1, block.bytes) / cache_line_bytes *
            cache_line_bytes;
@@ -27,7 +27,7 @@ void Arena::place(std::span<Block> blocks) {
   if (needed <= capacity_) return;
   memory_.reset();
   capacity_ = 0;
-  memory_ = allocate_pages(needed);
+  memory_ = allocate(needed);
   capacity_ = needed;
 }
 

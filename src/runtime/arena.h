@@ -1,8 +1,8 @@
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-#include <memory>
+#include "base/memory.h"
+
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -19,8 +19,9 @@ public:
     int64_t offset = 0;
   };
 
+  using Allocate = std::function<std::shared_ptr<std::byte>(int64_t)>;
   /// Sets each block's offset. The blocks come sorted by their first use.
-  void place(std::span<Block> blocks);
+  void place(std::span<Block> blocks, const Allocate &allocate = allocate_pages);
 
   std::byte *data() const { return memory_.get(); }
   int64_t capacity() const { return capacity_; }

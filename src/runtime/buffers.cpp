@@ -8,14 +8,15 @@ namespace sartor {
 using plan::Storage;
 
 Buffers::Buffers(const plan::Plan &plan, SizeValues &sizes, const std::vector<Port> &outputs,
-                 std::byte *constants, std::optional<GuardedSide> guarded_side)
-    : plan_(plan), sizes_(sizes), guarded_side_(guarded_side), slots_(plan.buffers()->size()),
-      output_ports_(outputs) {
+                 std::byte *constants, std::optional<GuardedSide> guarded_side,
+                 RemoteMemory *remote)
+    : plan_(plan), sizes_(sizes), guarded_side_(guarded_side), remote_(remote),
+      slots_(plan.buffers()->size()), output_ports_(outputs) {
   for (int i = 0; i < std::ssize(slots_); ++i) numbers_[declared(i).storage()].push_back(i);
   std::ranges::stable_sort(numbers_[Storage::Arena], {},
                            [&](int i) { return declared(i).first_use(); });
   for (int i : numbers_[Storage::Constant]) {
-    slots_[i].address = constants + declared(i).position();
+    slots_[i].address = is_remote(i) ? remote->constant(i) : constants + declared(i).position();
     slots_[i].bytes = plan.sizes()->Get(declared(i).bytes_size())->a();
     if (guarded_side_) move_to_guarded_pages(i);
   }
@@ -27,14 +28,23 @@ int64_t Buffers::planned_bytes(int buffer) {
 }
 
 void Buffers::place() {
-  const std::vector<int> &numbers = numbers_[Storage::Arena];
+  place_arena(false);
+  if (remote_) place_arena(true);
+}
+
+void Buffers::place_arena(bool remote) {
+  auto numbers =
+      numbers_[Storage::Arena] | std::views::filter([&](int i) { return is_remote(i) == remote; });
+  Arena &arena = arenas_[remote];
   arena_blocks_.clear();
   for (int i : numbers)
     arena_blocks_.push_back({planned_bytes(i), declared(i).first_use(), declared(i).last_use()});
-  arena_.place(arena_blocks_);
-  for (size_t i = 0; i < numbers.size(); ++i) {
-    slots_[numbers[i]].address = arena_.data() + arena_blocks_[i].offset;
-    slots_[numbers[i]].bytes = arena_blocks_[i].bytes;
+  arena.place(arena_blocks_, [&](int64_t bytes) {
+    return remote ? remote_->allocate(bytes) : allocate_pages(bytes);
+  });
+  for (auto block = arena_blocks_.begin(); int i : numbers) {
+    slots_[i].address = arena.data() + block->offset;
+    slots_[i].bytes = block++->bytes;
   }
 }
 
@@ -54,7 +64,7 @@ bool Buffers::begin_run(std::span<const InputValue> inputs, OutputSink &sink) {
       slots_[i].list = List::of(value);
       continue;
     }
-    slots_[i].address = value.arrays[0].bytes();
+    slots_[i].address = value.on_device ? value.on_device : value.arrays[0].bytes();
     slots_[i].bytes = value.arrays[0].byte_size();
     if (guarded_side_) move_to_guarded_pages(i);
   }
@@ -140,18 +150,20 @@ void Buffers::allocate(int buffer) {
 void Buffers::give_block(int buffer, int64_t bytes) {
   release(buffer);
   Slot &slot = slots_[buffer];
-  auto fitting = std::ranges::lower_bound(free_blocks_, bytes, {}, &Block::capacity);
+  std::vector<Block> &free = free_blocks_[is_remote(buffer)];
+  auto fitting = std::ranges::lower_bound(free, bytes, {}, &Block::capacity);
   if (guarded_side_) {
     slot.block = {allocate_guarded(bytes, *guarded_side_), bytes};
-  } else if (fitting != free_blocks_.end()) {
+  } else if (fitting != free.end()) {
     slot.block = std::move(*fitting);
-    free_blocks_.erase(fitting);
+    free.erase(fitting);
   } else {
     // It replaces a block that was too small, so that a growing buffer leaves no trail of them.
-    if (!free_blocks_.empty()) free_blocks_.pop_back();
+    if (!free.empty()) free.pop_back();
     constexpr int64_t most_spare_bytes = 16 << 20;
     int64_t capacity = checked_add(bytes, std::min(bytes / 4, most_spare_bytes));
-    slot.block = {sartor::allocate(capacity), capacity};
+    slot.block = {is_remote(buffer) ? remote_->allocate(capacity) : sartor::allocate(capacity),
+                  capacity};
   }
   slot.address = slot.block.memory.get();
   slot.bytes = bytes;
@@ -162,20 +174,16 @@ void Buffers::release(int buffer) {
   slot.list = {};
   Block block = std::exchange(slot.block, {});
   if (!block.memory || guarded_side_) return;
-  auto place = std::ranges::lower_bound(free_blocks_, block.capacity, {}, &Block::capacity);
-  free_blocks_.insert(place, std::move(block));
+  std::vector<Block> &free = free_blocks_[is_remote(buffer)];
+  auto place = std::ranges::lower_bound(free, block.capacity, {}, &Block::capacity);
+  free.insert(place, std::move(block));
 }
 
-void Buffers::copy(int source, int target) {
-  if (holds_list(source)) {
-    list(target) = list(source);
-    return;
-  }
+void Buffers::prepare_copy(int source, int target) {
   int64_t bytes = slots_[source].bytes;
   if (declared(target).storage() == Storage::Heap) give_block(target, bytes);
   if (bytes != slots_[target].bytes)
     fail("internal error: a copy of ", bytes, " bytes has room for ", slots_[target].bytes);
-  std::copy_n(address(source), bytes, address(target));
 }
 
 std::byte *Buffers::scratch(int64_t bytes) {

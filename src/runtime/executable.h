@@ -2,12 +2,16 @@
 
 #include "base/memory.h"
 #include "runtime/thread_pool.h"
+#include "sartor/devices.h"
 
 #include <functional>
 
 namespace sartor {
 
 class Engine;
+namespace vulkan {
+class Device;
+}
 
 /// All that the compiler hands to the runtime, for one kind of CPU.
 struct Executable {
@@ -32,12 +36,22 @@ using LaunchObserver = std::function<void(const LaunchRecord &)>;
 constexpr std::string_view ranks_feature = "ranks";
 /// That of a plan that changes parts of variables in place.
 constexpr std::string_view updates_feature = "updates";
+/// That of a plan for a GPU.
+constexpr std::string_view vulkan_feature = "vulkan";
 
-/// What the plan needs that this machine or this runtime lacks, such as "avx512".
+bool is_for_gpu(const Executable &executable);
+/// Its launches and routines, in order.
+std::vector<KernelPlacement> placement_of(const Executable &executable);
+
+/// What the plan needs that this CPU or this runtime lacks, such as "avx512".
 std::vector<std::string> missing_features(const Executable &executable);
 
-/// Where features are missing, the engine has its ports, and refuses to run.
+/// Why the plan cannot run on that GPU, which may be null; empty if it can.
+std::string gpu_obstacle(const Executable &executable, const vulkan::Device *gpu);
+
+/// Where features or the GPU are missing, the engine has its ports, and refuses to run.
 std::shared_ptr<Engine> load_executable(Executable executable, SharedPool pool,
-                                        LaunchObserver observer = nullptr);
+                                        LaunchObserver observer = nullptr,
+                                        vulkan::Device *gpu = nullptr);
 
 } // namespace sartor

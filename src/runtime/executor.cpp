@@ -4,6 +4,7 @@
 #include "base/requirement.h"
 #include "runtime/machine.h"
 #include "runtime/routines/routine.h"
+#include "runtime/vulkan/dispatcher.h"
 
 #include <cstring>
 #include <mutex>
@@ -59,15 +60,27 @@ struct KernelCall {
 
 } // namespace
 
+Executor::Executor(LoadedPlan &loaded, const std::vector<Port> &outputs)
+    : loaded_(loaded), plan_(loaded.plan), sizes_(plan_),
+      gpu_(loaded.resident ? std::make_unique<vulkan::Dispatcher>(*loaded.resident) : nullptr),
+      buffers_(plan_, sizes_, outputs, loaded.constants, loaded.guarded_side,
+               loaded.guarded_side ? nullptr : gpu_.get()) {}
+
+Executor::~Executor() = default;
+
 void Executor::run(std::span<const InputValue> inputs, const Symbols &symbols,
                    OutputSink &outputs) {
   if (!is_prepared_ || !sizes_.is_bound_to(symbols)) prepare(symbols);
-  auto end_run = [](Buffers *buffers) { buffers->end_run(); };
-  std::unique_ptr<Buffers, decltype(end_run)> scope(&buffers_, end_run);
+  auto end_run = [](Executor *self) {
+    if (self->gpu_) self->gpu_->discard();
+    self->buffers_.end_run();
+  };
+  std::unique_ptr<Executor, decltype(end_run)> scope(this, end_run);
   pool_ = &loaded_.pool->get();
   if (!buffers_.begin_run(inputs, outputs)) return;
   StandardFloatMode float_mode;
   execute(*plan_.steps());
+  if (gpu_) gpu_->finish();
   buffers_.hand_over_outputs();
 }
 
@@ -104,10 +117,11 @@ const plan::Launch *Executor::next_with_weights(const Steps &steps, uint32_t pos
 }
 
 void Executor::act(const plan::Step &step) {
-  if (const plan::Launch *kernel = step.action_as_Launch()) return launch(*kernel);
+  if (step.device() == plan::Device::Vulkan) return dispatch(*step.action_as_Launch());
   if (const plan::Check *requirement = step.action_as_Check()) return check(*requirement);
-  if (const plan::Copy *copy = step.action_as_Copy())
-    return buffers_.copy(copy->source(), copy->target());
+  if (const plan::Copy *both = step.action_as_Copy()) return copy(both->source(), both->target());
+  await_results();
+  if (const plan::Launch *kernel = step.action_as_Launch()) return launch(*kernel);
   if (const plan::Preserve *part = step.action_as_Preserve())
     return preserve(*part, 0, sizes_[part->offset_size()]);
   if (const plan::Bind *symbols = step.action_as_Bind())
@@ -122,6 +136,45 @@ void Executor::act(const plan::Step &step) {
     execute(*loop->body());
     poll_interrupt();
   }
+}
+
+void Executor::await_results() {
+  if (gpu_ && gpu_->queue.has_downloads()) gpu_->finish();
+}
+
+bool Executor::is_true(int flag) {
+  await_results();
+  return *buffers_.address(flag) != std::byte{0};
+}
+
+void Executor::copy(int source, int target) {
+  if (buffers_.holds_list(source)) {
+    buffers_.list(target) = buffers_.list(source);
+    return;
+  }
+  if (!buffers_.is_remote(source)) await_results();
+  buffers_.prepare_copy(source, target);
+  std::byte *from = buffers_.address(source), *to = buffers_.address(target);
+  int64_t bytes = buffers_.bytes(source);
+  if (buffers_.is_remote(source) && buffers_.is_remote(target))
+    gpu_->queue.copy(from, to, bytes);
+  else if (buffers_.is_remote(source))
+    gpu_->queue.download(from, to, bytes);
+  else if (buffers_.is_remote(target))
+    gpu_->queue.upload(from, to, bytes);
+  else
+    std::copy_n(from, bytes, to);
+}
+
+void Executor::dispatch(const plan::Launch &launch) {
+  if (sizes_[launch.tiles_size()] <= 0) return;
+  if (loaded_.observer) gpu_->finish();
+  gpu_->launch(launch, sizes_, buffers_);
+  if (loaded_.observer)
+    loaded_.observer({launch.label()->string_view(), sizes_[launch.operations_size()],
+                      sizes_[launch.traffic_size()], gpu_->finish(true)});
+  // Guarded buffers are the host's, which copies them itself.
+  if (loaded_.guarded_side) gpu_->finish();
 }
 
 void Executor::check(const plan::Check &check) {

@@ -9,6 +9,11 @@
 
 namespace sartor {
 
+namespace vulkan {
+class Dispatcher;
+class ResidentPlan;
+} // namespace vulkan
+
 /// What all runs of a program share.
 struct LoadedPlan {
   const plan::Plan &plan;
@@ -17,14 +22,17 @@ struct LoadedPlan {
   SharedPool pool;
   LaunchObserver observer;
   std::optional<GuardedSide> guarded_side = requested_guard();
+  /// For a plan with a GPU.
+  std::shared_ptr<vulkan::ResidentPlan> resident = nullptr;
 };
 
 /// Carries out a plan, one run at a time. A new shape costs it some arithmetic and no compile.
 class Executor {
 public:
-  Executor(LoadedPlan &loaded, const std::vector<Port> &outputs)
-      : loaded_(loaded), plan_(loaded.plan), sizes_(plan_),
-        buffers_(plan_, sizes_, outputs, loaded.constants, loaded.guarded_side) {}
+  Executor(LoadedPlan &loaded, const std::vector<Port> &outputs);
+  Executor(const Executor &) = delete;
+  Executor &operator=(const Executor &) = delete;
+  ~Executor();
 
   void run(std::span<const InputValue> inputs, const Symbols &symbols, OutputSink &outputs);
 
@@ -35,9 +43,13 @@ private:
   void execute(const Steps &steps);
   void act(const plan::Step &step);
   static const plan::Launch *next_with_weights(const Steps &steps, uint32_t position);
-  bool is_true(int flag) const { return *buffers_.address(flag) != std::byte{0}; }
+  /// Before the host reads or writes a buffer.
+  void await_results();
+  bool is_true(int flag);
   void check(const plan::Check &check);
   void preserve(const plan::Preserve &part, uint32_t axis, int64_t offset);
+  void copy(int source, int target);
+  void dispatch(const plan::Launch &launch);
   void bind(const plan::Bind &bind);
   void call(const plan::Routine &routine);
   /// For each thread.
@@ -54,6 +66,8 @@ private:
   /// Whether the checks hold and the arena is laid out for the symbols that `sizes_` has.
   bool is_prepared_ = false;
   SizeValues sizes_;
+  /// It outlives the blocks that it gives to `buffers_`.
+  std::unique_ptr<vulkan::Dispatcher> gpu_;
   Buffers buffers_;
 
   std::vector<std::byte *> kernel_buffers_;

@@ -14,6 +14,8 @@ struct InputValue {
   Kind kind = Kind::left_out;
   /// One for a tensor.
   std::span<const ArrayView> arrays = {};
+  /// The address of a variable that is on a GPU, whose view has no bytes.
+  std::byte *on_device = nullptr;
 
   bool is_given() const { return kind != Kind::left_out; }
   bool is_present() const { return kind == Kind::tensor || kind == Kind::list; }

@@ -92,6 +92,17 @@ int Program::threads() const { return state_->code.threads; }
 const std::string &Program::cpu() const { return state_->code.cpu; }
 const std::vector<std::string> &Program::cpus() const { return state_->code.cpus; }
 
+const std::string &Program::device() const { return state_->code.device; }
+
+std::vector<KernelPlacement> Program::placement(std::string_view function) const {
+  std::vector<KernelPlacement> all;
+  auto own = std::ranges::find(cpus(), cpu()) - cpus().begin();
+  for (const Variant &variant : state_->function(function).variants())
+    if (!variant.executables.empty())
+      all = joined(std::move(all), placement_of(variant.executables[own]));
+  return all;
+}
+
 NamedArrays Program::variables() const {
   NamedArrays copies;
   for (const auto &[name, array] : state_->variables.current()) copies.set(name, array.copy());
@@ -108,7 +119,7 @@ void Program::set_variables(const NamedArrays &values) {
 }
 
 Array Program::variable(const std::string &name) const {
-  return state_->variables.current().at(name).copy();
+  return state_->variables.current(name).copy();
 }
 
 Program Program::clone() const {

@@ -16,7 +16,10 @@ public:
     views_.reserve(snapshot_.size());
     for (size_t i = 0; i < snapshot_.size(); ++i) {
       views_.push_back(variables.view(i, snapshot_[i]));
-      values[values.size() - snapshot_.size() + i] = {InputValue::Kind::tensor, {&views_[i], 1}};
+      values[values.size() - snapshot_.size() + i] = {InputValue::Kind::tensor,
+                                                      {&views_[i], 1},
+                                                      variables.is_on_device(i) ? snapshot_[i].get()
+                                                                                : nullptr};
     }
   }
 

@@ -15,12 +15,16 @@ struct ProgramCode {
   std::string cpu = {};
   std::vector<std::shared_ptr<Function>> functions = {};
   int threads;
+  /// As `Program::device` gives it.
+  std::string device = "cpu";
+  /// Null for a program that is compiled for a GPU which this machine lacks, too.
+  vulkan::Device *gpu = nullptr;
 };
 
 class ProgramState {
 public:
   ProgramState(ProgramCode code, const NamedArrays &variables)
-      : code(std::move(code)), variables(variables) {}
+      : code(std::move(code)), variables(variables, this->code.gpu) {}
 
   static ProgramState &of(const Program &program) { return *program.state_; }
 

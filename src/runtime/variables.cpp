@@ -2,13 +2,22 @@
 
 #include "base/memory.h"
 #include "base/message.h"
+#include "runtime/vulkan/device.h"
 
 namespace sartor {
 
-Variables::Variables(const NamedArrays &initial) {
-  for (const auto &[name, array] : initial)
-    entries_.push_back(
-        {name, array.dtype(), array.shape(), {std::make_shared<Array>(array), array.bytes()}});
+Variables::Variables(const NamedArrays &initial, vulkan::Device *gpu) : gpu_(gpu) {
+  std::vector<vulkan::Device::Transfer> uploads;
+  for (const auto &[name, array] : initial) {
+    Entry &entry = entries_.emplace_back(
+        Entry{name, array.dtype(), array.shape(), {std::make_shared<Array>(array), array.bytes()}});
+    if (!gpu || !stays_on_device(entry.dtype, entry.shape)) continue;
+    entry.value = gpu->memory.allocate(array.byte_size());
+    entry.is_initial = false;
+    entry.is_on_device = true;
+    uploads.push_back({array.bytes(), entry.value.get(), array.byte_size()});
+  }
+  if (!uploads.empty()) gpu->upload(uploads);
 }
 
 RunVector<Variables::Memory> Variables::snapshot() const {
@@ -22,16 +31,44 @@ RunVector<Variables::Memory> Variables::snapshot() const {
 }
 
 ArrayView Variables::view(size_t number, const Memory &memory) const {
-  return {entries_[number].dtype, entries_[number].shape, memory.get()};
+  return {entries_[number].dtype, entries_[number].shape,
+          is_on_device(number) ? nullptr : memory.get()};
+}
+
+void Variables::read(size_t number, const Memory &memory, std::byte *target) const {
+  int64_t bytes = view(number, memory).byte_size();
+  if (is_on_device(number))
+    gpu_->download({memory.get(), target, bytes});
+  else
+    std::copy_n(memory.get(), bytes, target);
+}
+
+Array Variables::as_array(size_t number, const Memory &memory) const {
+  const Entry &entry = entries_[number];
+  if (!entry.is_on_device) return Array::view(entry.dtype, entry.shape, memory.get(), memory);
+  Array copy = Array::empty(entry.dtype, entry.shape);
+  read(number, memory, copy.bytes());
+  return copy;
 }
 
 NamedArrays Variables::current() const {
   std::vector<NamedArrays::Entry> arrays;
-  for (const Memory &memory : snapshot()) {
-    const Entry &entry = entries_[arrays.size()];
-    arrays.emplace_back(entry.name, Array::view(entry.dtype, entry.shape, memory.get(), memory));
-  }
+  for (const Memory &memory : snapshot())
+    arrays.emplace_back(entries_[arrays.size()].name, as_array(arrays.size(), memory));
   return NamedArrays::from(std::move(arrays));
+}
+
+Array Variables::current(std::string_view name) const {
+  size_t number = number_of(name);
+  return as_array(number, snapshot()[number]);
+}
+
+std::vector<Port> Variables::ports() const {
+  std::vector<Port> ports;
+  ports.reserve(entries_.size());
+  for (const Entry &entry : entries_)
+    ports.push_back({entry.name, {entry.dtype, to_shape(entry.shape)}});
+  return ports;
 }
 
 size_t Variables::number_of(std::string_view name) const {
@@ -49,8 +86,15 @@ void Variables::set(std::span<const std::pair<std::string_view, ArrayView>> valu
            value.type());
   }
   std::scoped_lock lock(turn());
-  for (auto number = numbers.begin(); const auto &[name, value] : values)
-    std::copy_n(value.bytes(), value.byte_size(), spare(*number++));
+  RunVector<vulkan::Device::Transfer> uploads;
+  for (auto number = numbers.begin(); const auto &[name, value] : values) {
+    if (is_on_device(*number))
+      uploads.push_back({value.bytes(), spare(*number), value.byte_size()});
+    else
+      std::copy_n(value.bytes(), value.byte_size(), spare(*number));
+    ++number;
+  }
+  if (!uploads.empty()) gpu_->upload(uploads);
   commit(numbers);
 }
 
@@ -64,7 +108,8 @@ std::byte *Variables::unshared(size_t number) {
 
 std::byte *Variables::spare(size_t number) {
   Memory &memory = entries_[number].spare;
-  if (memory.use_count() != 1) memory = allocate(view(number, nullptr).byte_size());
+  if (int64_t bytes = view(number, nullptr).byte_size(); memory.use_count() != 1)
+    memory = is_on_device(number) ? gpu_->memory.allocate(bytes) : allocate(bytes);
   // Unlike reading the count, dropping a copy orders the last reader's loads before our stores.
   return Memory(memory).get();
 }

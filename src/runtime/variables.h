@@ -5,16 +5,29 @@
 
 namespace sartor {
 
+namespace vulkan {
+class Device;
+}
+
+/// Whether a program for a GPU keeps such a variable there. A few integers may decide sizes.
+inline bool stays_on_device(DType dtype, const Ints &shape) {
+  constexpr int64_t few = 256;
+  return is_float(dtype) || element_count(shape) > few;
+}
+
 /// A program's variables. A run reads the values that they had at its start, and writes the next
 /// ones into spare memory, so that one that fails changes none. Once it cannot fail any more, it
 /// may write over those that no one else is reading.
 class Variables {
 public:
   /// It shares the arrays, and never writes them.
-  explicit Variables(const NamedArrays &initial);
+  Variables(const NamedArrays &initial, vulkan::Device *gpu);
 
   /// The arrays are shared, and stay as they are.
   NamedArrays current() const;
+  Array current(std::string_view name) const;
+  /// With their own names.
+  std::vector<Port> ports() const;
   /// All of them, or else none.
   void set(std::span<const std::pair<std::string_view, ArrayView>> values);
   size_t size() const { return entries_.size(); }
@@ -23,7 +36,10 @@ public:
 
   using Memory = std::shared_ptr<std::byte>;
   RunVector<Memory> snapshot() const;
+  /// It has no bytes for a variable on a GPU.
   ArrayView view(size_t number, const Memory &memory) const;
+  bool is_on_device(size_t number) const { return entries_[number].is_on_device; }
+  void read(size_t number, const Memory &memory, std::byte *target) const;
 
   /// Held from `snapshot` to `commit` by a run that assigns.
   std::mutex &turn() { return turn_.get(); }
@@ -49,8 +65,12 @@ private:
     Memory value, spare = nullptr;
     /// Whether `value` is still the initial array, which others hold in ways that it cannot count.
     bool is_initial = true;
+    bool is_on_device = false;
   };
 
+  Array as_array(size_t number, const Memory &memory) const;
+
+  vulkan::Device *gpu_;
   std::vector<Entry> entries_;
   PerProcess<std::mutex> turn_;
   mutable PerProcess<std::mutex> gate_;

@@ -11,6 +11,7 @@ from support import ROOT
 import sartor
 
 FOLDER = ROOT / ".cache/npu"
+VULKAN = ROOT / ".cache/vulkan"
 (TOSA_TOOLS,) = FOLDER.glob("tosa/lib/*/site-packages/tosa_tools")
 VALID = 0
 
@@ -67,11 +68,11 @@ def compile_with_vela(model, target):
 
 
 def validate_spirv(module):
-    succeed(FOLDER / "vulkan/bin/spirv-val", "--target-env", "vulkan1.3", module)
+    succeed(VULKAN / "bin/spirv-val", "--target-env", "vulkan1.3", module)
 
 
 def disassemble(module):
-    return succeed(FOLDER / "vulkan/bin/spirv-dis", module)
+    return succeed(VULKAN / "bin/spirv-dis", module)
 
 
 @cache
@@ -79,8 +80,8 @@ def emulation_environment():
     settings = succeed(FOLDER / "runner/bin/emulation_layer").splitlines()
     pairs = [line.removeprefix("export ").split("=", 1) for line in settings if "=" in line]
     environment = {name: value.strip('"').split(":$")[0] for name, value in pairs}
-    environment["LD_LIBRARY_PATH"] += f":{FOLDER}/vulkan/lib"
-    (driver,) = FOLDER.glob("vulkan/share/vulkan/icd.d/lvp_icd*.json")
+    environment["LD_LIBRARY_PATH"] += f":{VULKAN}/lib"
+    (driver,) = VULKAN.glob("share/vulkan/icd.d/lvp_icd*.json")
     return os.environ | environment | {"VK_DRIVER_FILES": str(driver)}
 
 

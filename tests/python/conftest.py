@@ -1,4 +1,5 @@
 import os
+import platform
 import subprocess
 import zlib
 
@@ -8,8 +9,13 @@ import pytest
 os.environ["SARTOR_VERIFY"] = "1"
 # Or a test might pass on code that an earlier one compiled.
 os.environ["SARTOR_CACHE_MB"] = "0"
+# Debian's lavapipe and validation layer, unless `make test-vulkan` names newer ones.
+os.environ.setdefault(
+    "VK_ICD_FILENAMES", f"/usr/share/vulkan/icd.d/lvp_icd.{platform.machine()}.json"
+)
+os.environ["VK_INSTANCE_LAYERS"] = "VK_LAYER_KHRONOS_validation"
 
-pytest.register_assert_rewrite("harness", "support")
+pytest.register_assert_rewrite("gpu_checks", "harness", "support")
 
 
 @pytest.fixture(autouse=True)
@@ -18,6 +24,13 @@ def own_random_values(request):
     from support import normal
 
     normal.calls = zlib.crc32(request.node.nodeid.encode())
+
+
+@pytest.fixture
+def silent_validation(capfd):
+    """The layer reports on the standard output."""
+    yield
+    assert capfd.readouterr().out == ""
 
 
 @pytest.fixture(scope="session")

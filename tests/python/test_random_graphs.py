@@ -4,6 +4,7 @@ import contextlib
 import os
 
 import numpy as np
+from gpu_checks import IS_FULL, compile_whole
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support import NARROW_CPU, WIDE_CPU, compile_guarded
@@ -168,6 +169,8 @@ def check_against_reference(builder):
         builder.random.choice(["native", NARROW_CPU, WIDE_CPU]),
     )
     program = compile_guarded(builder.graph, side, cpu=cpu)
+    if IS_FULL:
+        program = compile_whole(builder.graph, builder.random.choice([None, side]))
     try:
         expected = s.compile(builder.graph, device="reference").run(builder.inputs)
     except s.Error as error:

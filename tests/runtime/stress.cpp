@@ -35,7 +35,7 @@ void check(sartor_status status) {
 class Stress {
 public:
   explicit Stress(const fs::path &folder) : program_(load_program(folder / "model.sartor", {3})) {
-    sartor_load_options options{sizeof(options), 3, nullptr};
+    sartor_load_options options{sizeof(options), 3, nullptr, nullptr};
     check(sartor_load((folder / "model.sartor").c_str(), &options, &handle_));
     auto read = [&](char stem) {
       return parse_npy(map_file(folder / message(stem, cases_.size(), ".npy")).view);

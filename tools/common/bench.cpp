@@ -66,8 +66,9 @@ public:
       kernels.push_back({{"kernel", entry->first},
                          {"median_ms", median},
                          {"gflops", totals.operations / nanoseconds},
-                         {"gigabytes_per_second", totals.traffic_bytes / nanoseconds},
-                         {"share_of_peak", totals.operations / nanoseconds / peak_gflops}});
+                         {"gigabytes_per_second", totals.traffic_bytes / nanoseconds}});
+      if (peak_gflops > 0)
+        kernels.back()["share_of_peak"] = totals.operations / nanoseconds / peak_gflops;
     }
     return kernels;
   }
@@ -90,10 +91,14 @@ void print_profile(const nlohmann::ordered_json &report) {
     auto number = [&](const char *key) { return kernel[key].get<double>(); };
     std::cout << std::setprecision(3) << std::setw(9) << number("median_ms") << std::setprecision(1)
               << std::setw(9) << number("gflops") << std::setw(9) << number("gigabytes_per_second")
-              << std::setprecision(0) << std::setw(8) << number("share_of_peak") * 100 << "%  "
-              << kernel["kernel"].get<std::string>() << '\n';
+              << std::setprecision(0) << std::setw(9)
+              << (kernel.contains("share_of_peak")
+                      ? message(std::lround(number("share_of_peak") * 100), "%")
+                      : "")
+              << "  " << kernel["kernel"].get<std::string>() << '\n';
   }
-  std::cout << "peak     " << report["peak_gflops"].get<double>() << " GFLOP/s\n";
+  if (report.contains("peak_gflops"))
+    std::cout << "peak     " << report["peak_gflops"].get<double>() << " GFLOP/s\n";
 }
 
 void print_report(const nlohmann::ordered_json &report) {
@@ -111,6 +116,8 @@ void print_report(const nlohmann::ordered_json &report) {
             << "memory   " << std::lround(number("peak_mb")) << " MB at most\n"
             << "threads  " << report["threads"] << '\n';
   if (report.contains("cpu")) std::cout << "cpu      " << report["cpu"].get<std::string>() << '\n';
+  if (report.contains("device"))
+    std::cout << "device   " << report["device"].get<std::string>() << '\n';
 }
 
 } // namespace
@@ -144,14 +151,18 @@ void bench_program(const OpenProgram &open, const RunArguments &arguments) {
   for (const auto &[name, array] : flattened(inputs)) report["inputs"][name] = type_of(array).str();
   report["threads"] = program.threads();
   if (!program.cpu().empty()) report["cpu"] = program.cpu();
+  bool is_on_gpu = program.device().starts_with("vulkan");
+  for (const DeviceInfo &device : is_on_gpu ? devices() : std::vector<DeviceInfo>())
+    if (device.name == program.device())
+      report["device"] = message(device.name, " ", device.model, " (", device.kind, ")");
   report["runs"] = times.size();
   report["median_ms"] = quantile(times, 0.5);
   report["min_ms"] = quantile(times, 0);
   report["p90_ms"] = quantile(times, 0.9);
   report["peak_mb"] = peak_megabytes();
   if (arguments.profile) {
-    double peak = measure_peak_gflops(program.threads());
-    report["peak_gflops"] = peak;
+    double peak = is_on_gpu ? 0 : measure_peak_gflops(program.threads());
+    if (!is_on_gpu) report["peak_gflops"] = peak;
     report["kernels"] = profile.report(peak);
   }
   if (arguments.json)

@@ -49,6 +49,7 @@ NamedValues gather_inputs(const Program &program, const RunArguments &arguments)
 NamedArrays flattened(const NamedValues &values);
 /// Writes a .npz or a .safetensors by the extension, and otherwise a folder of .npy files.
 void write_outputs(const NamedArrays &outputs, const std::filesystem::path &path);
+void print_devices(bool as_json);
 void print_json(const nlohmann::ordered_json &report);
 
 } // namespace sartor::cli

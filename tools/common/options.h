@@ -28,6 +28,18 @@ inline void add_dim_option(CLI::App &command, Bindings &dims, const std::string 
       ->allow_extra_args(false);
 }
 
+inline void add_device_option(CLI::App &command, std::string &device, const std::string &meaning) {
+  auto check = [](const std::string &name) {
+    bool is_numbered = name.starts_with("vulkan:") && name.size() > 7 &&
+                       name.find_first_not_of("0123456789", 7) == std::string::npos;
+    bool is_known = is_numbered || name == "cpu" || name == "reference" || name == "vulkan";
+    return is_known ? std::string() : "expected cpu, reference, vulkan or vulkan:N, got " + name;
+  };
+  command.add_option("--device", device, meaning)
+      ->type_name("cpu|reference|vulkan[:N]")
+      ->check(check);
+}
+
 inline void add_input_option(CLI::App &command, RunArguments &arguments) {
   command.add_option("-i,--input", arguments.inputs, "Inputs from a file of arrays")
       ->type_name("[NAME=]FILE")

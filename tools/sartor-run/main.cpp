@@ -5,7 +5,7 @@
 int main(int argc, char **argv) { // NOLINT(bugprone-exception-escape): the options are fixed.
   using namespace sartor;
   cli::RunArguments arguments;
-  std::string cpu;
+  std::string cpu, device;
   bool times = false;
 
   CLI::App app("Runs or times a Sartor package. It holds native code: trust it like a library.",
@@ -14,6 +14,14 @@ int main(int argc, char **argv) { // NOLINT(bugprone-exception-escape): the opti
   cli::add_run_options(app, arguments);
   cli::add_dim_option(app, arguments.dims, "A symbolic size of the inputs");
   app.add_option("--cpu", cpu, "One of the package's instruction sets; by default, the best here");
+  cli::add_device_option(app, device, "For a package for a GPU: which; by default, the best here");
+  app.add_flag_callback(
+      "--devices",
+      [&] {
+        cli::print_devices(arguments.json);
+        throw CLI::Success();
+      },
+      "List the CPU and the GPUs");
   CLI::Option *output = cli::add_output_option(app, arguments);
   app.add_flag("--bench", times, "Time many runs, on made-up inputs where none are given")
       ->excludes(output);
@@ -23,7 +31,7 @@ int main(int argc, char **argv) { // NOLINT(bugprone-exception-escape): the opti
              "          sartor-run model.sartor --bench --dim batch=8");
 
   return cli::run_command_line(app, argc, argv, [&] {
-    LoadOptions options{arguments.threads, cpu};
+    LoadOptions options{arguments.threads, cpu, device};
     if (!times) return cli::run_program(load_program(arguments.model, options), arguments);
     arguments.random = true;
     cli::bench_program(

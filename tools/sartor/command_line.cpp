@@ -62,8 +62,14 @@ void add_compile_options(CLI::App &command, ModelArguments &arguments) {
                    "Round a lone row to 8 bits for 4-bit weights");
   command.add_flag_callback(
       "--no-cache", [&] { options.cache = false; }, "Neither read nor write the compile cache");
-  command.add_option("--device", options.device, "Generated code, or the plain interpreter")
-      ->check(CLI::IsMember({"cpu", "reference"}));
+  add_device_option(command, options.device, "The CPU, a GPU, or the plain interpreter");
+  command.get_option("--device")->each([&](const std::string &) { arguments.names_device = true; });
+  command
+      .add_option("--gpu", options.gpu, "What GPU code may use; the portable ones need no GPU here")
+      ->check(CLI::IsMember({"native", "portable", "portable+matrices"}));
+  command.add_flag_callback(
+      "--no-cpu-fallback", [&] { options.cpu_fallback = false; },
+      "Refuse a model that the GPU cannot run whole");
 }
 
 void add_running_commands(CLI::App &app, ModelArguments &arguments) {
@@ -177,7 +183,11 @@ int run_sartor(int argc, const char *const *argv) {
   add_writing_commands(app, arguments);
   add_target_commands(app, arguments);
   add_quantize_command(app, arguments);
+  app.add_subcommand("devices", "List the CPU and the GPUs")
+      ->footer("Example: sartor devices --json")
+      ->add_flag("--json", arguments.json, "Report as JSON");
   return run_command_line(app, argc, argv, [&] {
+    if (app.got_subcommand("devices")) return print_devices(arguments.json);
     if (app.got_subcommand("run")) return run_command(arguments);
     if (app.got_subcommand("compile")) return compile_command(arguments);
     if (app.got_subcommand("export")) return export_command(arguments);

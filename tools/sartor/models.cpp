@@ -41,11 +41,15 @@ Program open_package(const ModelArguments &arguments, const LaunchObserver &obse
                                 {options.quantize_activations, "--quantize-activations"},
                                 {!arguments.states.empty(), "--state"},
                                 {arguments.import.round_float16, "--round-float16"},
-                                {options.device != "cpu", "--device"}})
+                                {options.gpu != "native", "--gpu"},
+                                {!options.cpu_fallback, "--no-cpu-fallback"},
+                                {options.device == "reference", "--device"}})
     if (is_given)
       fail(arguments.model, ": expected a model for ", name, ", got a package, which is compiled");
   return load_program(arguments.model,
-                      {arguments.threads, options.cpu == "native" ? "" : options.cpu}, observer);
+                      {arguments.threads, options.cpu == "native" ? "" : options.cpu,
+                       arguments.names_device ? options.device : ""},
+                      observer);
 }
 
 /// In a compiled model, the symbols of `--dim` are gone.
@@ -123,8 +127,10 @@ void compile_command(const ModelArguments &arguments) {
     return print_json({{"package", arguments.output},
                        {"bytes", bytes},
                        {"cpus", program.cpus()},
+                       {"device", program.device()},
                        {"functions", program.functions()}});
-  std::cout << arguments.output << ": " << bytes << " bytes, for " << join(program.cpus()) << '\n';
+  std::cout << arguments.output << ": " << bytes << " bytes, for "
+            << (program.device() == "cpu" ? "" : "vulkan and ") << join(program.cpus()) << '\n';
 }
 
 ExportOptions export_options(const Graph &graph, const ModelArguments &arguments) {

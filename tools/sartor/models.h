@@ -21,7 +21,7 @@ struct ModelArguments : RunArguments {
   /// For `export`, `check` and `partition`.
   TargetOptions target;
   std::string format, variables;
-  bool names_function = false;
+  bool names_function = false, names_device = false;
 };
 
 Graph load_model(const ModelArguments &arguments);

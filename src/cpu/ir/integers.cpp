@@ -4,7 +4,7 @@
 #include "base/message.h"
 #include "base/shape.h"
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 namespace {
 
 namespace LLVM = mlir::LLVM;
@@ -26,7 +26,7 @@ Value call_intrinsic(const std::string &name, DType dtype, int lanes, const Valu
 }
 
 Value call_extension(const std::string &name, const Values &arguments) {
-  arguments[0].code->uses_extension = true;
+  code_of(arguments[0]).uses_extension = true;
   return call_intrinsic(name, DType::int32, arguments[0].lanes, arguments);
 }
 
@@ -51,7 +51,7 @@ Value x86_pair_products(const Value &a, const Value &b) {
 } // namespace
 
 Value add_byte_products(const Value &sums, const Value &data, const Value &weights) {
-  const Target &target = sums.code->state->target;
+  const Target &target = code_of(sums).target;
   if (!target.has_whole_vectors() && sums.lanes > 8)
     return by_halves(add_byte_products, {sums, data, weights});
   Value a = split_lanes(data, DType::int8), b = split_lanes(weights, DType::int8);
@@ -65,7 +65,7 @@ Value add_byte_products(const Value &sums, const Value &data, const Value &weigh
 }
 
 Value add_pair_products(const Value &sums, const Value &a, const Value &b) {
-  const Target &target = sums.code->state->target;
+  const Target &target = code_of(sums).target;
   if (!target.has_whole_vectors() && sums.lanes > 8)
     return by_halves(add_pair_products, {sums, a, b});
   Value x = split_lanes(a, DType::int16), y = split_lanes(b, DType::int16);
@@ -85,4 +85,4 @@ Value nearest_integer(const Value &x) {
   return call_intrinsic("llvm.lrint", DType::int32, x.lanes, {x});
 }
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

@@ -1,18 +1,18 @@
-// From scf, vector and arith to LLVM IR.
+// From scf, vector, arith and math to LLVM IR.
 #include "cpu/ir/state.h"
 
 #include "base/message.h"
+#include "codegen/launches.h"
 #include "cpu/machine_code.h"
 #include "cpu/object_code.h"
 
-#include <atomic>
-#include <future>
 #include <llvm/IR/LLVMContext.h>
 #include <llvm/IR/Module.h>
 #include <mlir/Conversion/ArithToLLVM/ArithToLLVM.h>
 #include <mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h>
 #include <mlir/Conversion/LLVMCommon/ConversionTarget.h>
 #include <mlir/Conversion/LLVMCommon/TypeConverter.h>
+#include <mlir/Conversion/MathToLLVM/MathToLLVM.h>
 #include <mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h>
 #include <mlir/Conversion/UBToLLVM/UBToLLVM.h>
 #include <mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h>
@@ -22,7 +22,7 @@
 #include <mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h>
 #include <mlir/Target/LLVMIR/Export.h>
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 namespace {
 
 std::string compile_kernel(const Code &code, Target target) {
@@ -35,6 +35,7 @@ std::string compile_kernel(const Code &code, Target target) {
   mlir::populateSCFToControlFlowConversionPatterns(patterns);
   mlir::cf::populateControlFlowToLLVMConversionPatterns(types, patterns);
   mlir::arith::populateArithToLLVMConversionPatterns(types, patterns);
+  mlir::populateMathToLLVMConversionPatterns(types, patterns);
   mlir::populateVectorToLLVMConversionPatterns(types, patterns);
   mlir::ub::populateUBToLLVMConversionPatterns(types, patterns);
   mlir::LLVMConversionTarget legal(*context);
@@ -53,7 +54,7 @@ std::string compile_kernel(const Code &code, Target target) {
 } // namespace
 
 std::vector<std::string> compile_kernels(const std::vector<std::unique_ptr<Code>> &kernels,
-                                         const Target &target, int threads) {
+                                         const Target &target) {
   if (kernels.empty()) return {};
   mlir::MLIRContext &context = *kernels[0]->state->builder.getContext();
   context.loadDialect<mlir::cf::ControlFlowDialect>();
@@ -63,17 +64,8 @@ std::vector<std::string> compile_kernels(const std::vector<std::unique_ptr<Code>
   context.enableMultithreading();
 
   std::vector<std::string> objects(kernels.size());
-  std::atomic<size_t> next = 0;
-  auto work = [&] {
-    for (size_t i = next++; i < kernels.size(); i = next++)
-      objects[i] = compile_kernel(*kernels[i], target);
-  };
-  std::vector<std::future<void>> helpers;
-  while (std::ssize(helpers) + 1 < std::min<int64_t>(threads, std::ssize(kernels)))
-    helpers.push_back(std::async(std::launch::async | std::launch::deferred, work));
-  work();
-  for (std::future<void> &helper : helpers) helper.get();
+  in_parallel(kernels.size(), [&](size_t i) { objects[i] = compile_kernel(*kernels[i], target); });
   return objects;
 }
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

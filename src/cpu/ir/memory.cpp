@@ -6,7 +6,7 @@
 
 #include <bit>
 
-namespace sartor::cpu {
+namespace sartor::codegen::cpu {
 namespace {
 
 namespace LLVM = mlir::LLVM;
@@ -19,7 +19,7 @@ DType stored_type(DType dtype) { return dtype == DType::boolean ? DType::uint8 :
 /// One address, or one for each lane of `offsets`.
 mlir::Value address_at(const Pointer &base, const Value &offsets) {
   Code::State &state = *base.code->state;
-  mlir::Type type = state.pointer_type();
+  mlir::Type type = pointer_type(state);
   if (offsets.lanes > 0) type = mlir::VectorType::get({offsets.lanes}, type);
   return LLVM::GEPOp::create(state.builder, type, state.type(stored_type(base.dtype)), unwrap(base),
                              mlir::ValueRange{unwrap(offsets)});
@@ -41,7 +41,7 @@ std::optional<std::vector<LaneRun>> plain_stores_for(const Value &mask) {
   mlir::DenseElementsAttr constant;
   if (!mask || !mlir::matchPattern(unwrap(mask), mlir::m_Constant(&constant))) return std::nullopt;
   std::vector<bool> flags(constant.value_begin<bool>(), constant.value_end<bool>());
-  const Target &target = mask.code->state->target;
+  const Target &target = code_of(mask).target;
   if (target.has_mask_registers() && mask.lanes <= target.lanes(DType::float32) &&
       llvm::count(flags, true) != 1)
     return std::nullopt;
@@ -55,7 +55,7 @@ std::optional<std::vector<LaneRun>> plain_stores_for(const Value &mask) {
 }
 
 /// Through an empty piece of assembly, behind which LLVM does not look.
-mlir::Value hidden(Code &code, mlir::Value value) {
+mlir::Value hidden(codegen::Code &code, mlir::Value value) {
   return LLVM::InlineAsmOp::create(code.state->builder, value.getType(), mlir::ValueRange{value},
                                    "", "=r,0", false, false, LLVM::TailCallKind::None, {}, {})
       .getRes();
@@ -74,21 +74,21 @@ Value settled(const Value &scalar) {
 
 void finish_first(const Values &vectors) {
   Code::State &state = *vectors[0].code->state;
-  if (vectors[0].lanes * dtype_size(vectors[0].dtype) != state.target.vector_bytes ||
-      !state.target.has_whole_vectors())
+  const Target &target = code_of(vectors[0]).target;
+  if (vectors[0].lanes * dtype_size(vectors[0].dtype) != target.vector_bytes ||
+      !target.has_whole_vectors())
     return;
   llvm::SmallVector<mlir::Value> operands;
   std::string constraints;
   for (const Value &vector : vectors) {
     operands.push_back(unwrap(vector));
-    constraints += state.target.is_arm() ? "w," : "v,";
+    constraints += target.is_arm() ? "w," : "v,";
   }
   LLVM::InlineAsmOp::create(state.builder, mlir::Type(), operands, "", constraints + "~{memory}",
                             true, false, LLVM::TailCallKind::None, {}, {});
 }
 
 void Code::free_vector_registers() {
-  const Target &target = state->target;
   // AVX-512 and NEON have registers to spare.
   if (target.vector_registers > 16) return;
   std::vector<std::string> registers;
@@ -99,14 +99,20 @@ void Code::free_vector_registers() {
                             join(registers, ","), true, false, LLVM::TailCallKind::None, {}, {});
 }
 
-Value in_step(const Value &x) {
-  int lanes = x.code->state->target.lanes(x.dtype);
+Value Code::in_step(const Value &x) {
+  int lanes = target.lanes(x.dtype);
   if (x.lanes <= lanes || x.dtype != DType::float32) return x;
   Values registers;
   for (int first = 0; first < x.lanes; first += lanes)
     registers.push_back(shuffled(x, x, axis_range(first, first + lanes)));
   finish_first(registers);
   return x;
+}
+
+Pointer choose(const Value &condition, const Pointer &a, const Pointer &b) {
+  mlir::Value chosen =
+      a.code->state->builder.createOrFold<LLVM::SelectOp>(unwrap(condition), unwrap(a), unwrap(b));
+  return {a.code, chosen.getAsOpaquePointer(), a.dtype};
 }
 
 Pointer Pointer::operator+(const Term &elements) const {
@@ -168,4 +174,4 @@ void Pointer::prefetch() const {
                          data_cache);
 }
 
-} // namespace sartor::cpu
+} // namespace sartor::codegen::cpu

@@ -1,10 +1,6 @@
-// The MLIR headers that kernels are built with, in one place so that they are precompiled once.
+// The MLIR headers of this folder, in one place so that they are precompiled once.
 #pragma once
 
-#include <mlir/Dialect/Arith/IR/Arith.h>
+#include "codegen/ir/mlir.h"
+
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
-#include <mlir/Dialect/SCF/IR/SCF.h>
-#include <mlir/Dialect/Vector/IR/VectorOps.h>
-#include <mlir/IR/Builders.h>
-#include <mlir/IR/BuiltinOps.h>
-#include <mlir/IR/Matchers.h>

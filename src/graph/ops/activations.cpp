@@ -22,8 +22,7 @@ Tensor tanh_slope(const Tensor &x) {
 
 /// Rises from -1 to 1 as the normal distribution function rises from 0 to 1.
 Tensor gelu_curve(const Tensor &x, const std::string &approximate) {
-  return approximate == "tanh" ? tanh(gelu_angle(x))
-                               : erf(x * (1 / std::numbers::sqrt2));
+  return approximate == "tanh" ? tanh(gelu_angle(x)) : erf(x * (1 / std::numbers::sqrt2));
 }
 
 } // namespace

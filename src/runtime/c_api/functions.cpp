@@ -45,17 +45,18 @@ std::span<T> entries_of(T *first, size_t count) {
 
 /// A later release's fields are refused only where the caller has set them.
 template <typename Options>
-Options read_options(const Options *given) {
+Options read_options(const Options *given, size_t first_size = sizeof(Options)) {
   constexpr size_t most_bytes = 4096;
   Options options{};
   if (!given) return options;
-  if (given->size < sizeof(options) || given->size > most_bytes)
+  if ((given->size != first_size && given->size < sizeof(options)) || given->size > most_bytes)
     fail("expected options whose `size` is ", sizeof(options), ", got ", given->size);
   std::string_view all(reinterpret_cast<const char *>(given), given->size);
   if (all.find_first_not_of('\0', sizeof(options)) != std::string_view::npos)
     fail("expected the ", sizeof(options), " bytes of options that this release knows, got ",
          given->size, " with later ones set");
-  return *given;
+  std::memcpy(&options, given, std::min(given->size, sizeof(options)));
+  return options;
 }
 
 sartor_status status_of(const CallerOutputs &outputs) {
@@ -101,8 +102,7 @@ using namespace sartor::c_api;
 struct sartor_program { // NOLINT(readability-identifier-naming): the name is C's.
   explicit sartor_program(Program loaded)
       : program(std::move(loaded)), state(ProgramState::of(program)) {
-    for (const auto &[name, array] : state.variables.current())
-      variables.push_back({name, type_of(array)});
+    variables = state.variables.ports();
     std::vector<const std::vector<Port> *> lists{&variables};
     for (const auto &function : state.code.functions) {
       const Signature &ports = function->signature;
@@ -155,8 +155,8 @@ sartor_status make_program(sartor_program **result, Make make) {
 }
 
 LoadOptions load_options(const sartor_load_options *given) {
-  sartor_load_options options = read_options(given);
-  return {options.threads, options.cpu ? options.cpu : ""};
+  sartor_load_options options = read_options(given, offsetof(sartor_load_options, device));
+  return {options.threads, options.cpu ? options.cpu : "", options.device ? options.device : ""};
 }
 
 } // namespace
@@ -270,7 +270,7 @@ sartor_status sartor_get_variable(const sartor_program *program, sartor_output *
     Variables::Memory memory = variables.snapshot()[number];
     ArrayView array = variables.view(number, memory);
     if (std::byte *target = room.place(static_cast<int>(number), array))
-      std::copy_n(array.bytes(), array.byte_size(), target);
+      variables.read(number, memory, target);
     return status_of(room);
   });
 }

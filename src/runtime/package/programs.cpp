@@ -4,6 +4,7 @@
 #include "base/message.h"
 #include "runtime/machine.h"
 #include "runtime/program_state.h"
+#include "runtime/vulkan/device.h"
 
 namespace sartor {
 namespace {
@@ -31,16 +32,35 @@ size_t choose_cpu(const Package &package, const std::string &wanted) {
        describe_machine());
 }
 
+/// Null for a package that needs none.
+vulkan::Device *choose_gpu(const Package &package, size_t cpu, const std::string &wanted) {
+  std::vector<Executable> executables;
+  for (const Package::Entry &function : package.functions)
+    for (const Variant &variant : function.variants)
+      executables.push_back(variant.executables[cpu]);
+  bool needs_gpu = std::ranges::any_of(executables, is_for_gpu);
+  if (!wanted.empty() && !(needs_gpu ? vulkan::is_gpu_name(wanted) : wanted == "cpu"))
+    fail("expected the device that the package was compiled for, ", needs_gpu ? "vulkan" : "cpu",
+         ", got ", quote(wanted));
+  if (!needs_gpu) return nullptr;
+  vulkan::Device &gpu = vulkan::Device::open(wanted.empty() ? "vulkan" : wanted);
+  for (const Executable &executable : executables)
+    if (std::string obstacle = gpu_obstacle(executable, &gpu); !obstacle.empty()) fail(obstacle);
+  return &gpu;
+}
+
 Program load_bytes(const SharedBytes &file, const LoadOptions &options,
                    const LaunchObserver &observer) {
   SharedPool pool = make_thread_pool(options.threads);
   Package package = read_package(file, pool->get());
   size_t cpu = choose_cpu(package, options.cpu);
   ProgramCode code{package.cpus, package.cpus[cpu], {}, pool->get().threads()};
+  code.gpu = choose_gpu(package, cpu, options.device);
+  if (code.gpu) code.device = code.gpu->adapter.name;
   std::vector<Port> variables = variable_ports(package.variables);
   for (auto &[name, signature, variants] : package.functions) {
     for (Variant &variant : variants)
-      variant.engine = load_executable(variant.executables[cpu], pool, observer);
+      variant.engine = load_executable(variant.executables[cpu], pool, observer, code.gpu);
     code.functions.push_back(std::make_shared<Function>(name, signature, variables, variants));
   }
   return Program(std::make_shared<ProgramState>(std::move(code), package.variables));

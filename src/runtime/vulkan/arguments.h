@@ -1,0 +1,33 @@
+// What a shader is given. It reads memory by address, and so needs no descriptors, and no limit on
+// their ranges holds for it.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+namespace sartor::vulkan {
+
+constexpr int pushed_buffers = 9, pushed_sizes = 9;
+
+/// The push constants, in the 128 bytes that every device has.
+struct Arguments {
+  /// The addresses of an array of `MoreArguments`, and of a `FaultRecord` for each fault.
+  uint64_t more, faults;
+  std::array<uint64_t, pushed_buffers> buffers;
+  /// A launch takes several dispatches where it has too many workgroups for one.
+  int32_t first_tile;
+  std::array<int32_t, pushed_sizes> sizes;
+};
+static_assert(sizeof(Arguments) == 128);
+
+struct MoreArguments {
+  uint64_t buffer;
+  int64_t size;
+};
+
+struct FaultRecord {
+  /// The width of the value's type; 0 until the fault is raised.
+  int64_t bits, value;
+};
+
+} // namespace sartor::vulkan
