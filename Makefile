@@ -8,7 +8,7 @@ CPP_FILES = $(shell find bench examples include python src tests tools -name '*.
 .PHONY: build build-tests demo test test-sanitize fuzz lint format docs
 .PHONY: runtime wheel deb test-installs
 .PHONY: models test-models test-npu bench bench-chain bench-operators bench-packages bench-shapes
-.PHONY: bench-coreml bench-generation bench-int8 bench-training test-coreml test-vulkan bench-gpu gpu-bundle
+.PHONY: bench-coreml bench-generation bench-int8 bench-training test-coreml test-vulkan gpu-bundle
 .PHONY: clean
 .NOTPARALLEL:
 
@@ -184,6 +184,12 @@ bench-coreml: build $(MODELS)/coreml/complete
 bench-packages: build-tests models
 	@scripts/setup.sh peers
 	$(PYTHON_RUN) bench/packages.py $(MODELS) $(BENCH_FLAGS)
+
+GPU_BUNDLE := dist/sartor-gpu-bench
+gpu-bundle: build
+	@scripts/setup.sh torch
+	rm -rf $(GPU_BUNDLE)
+	.cache/torch/bin/python -W ignore bench/gpu_bundle.py $(GPU_BUNDLE)
 
 bench-chain: build-tests
 	$(PYTHON_RUN) bench/chain.py

@@ -111,7 +111,7 @@ build)
 test)
   system_packages libgtest-dev libgmock-dev llvm-22-tools qemu-user libclang-rt-22-dev g++ \
     libopenmpi-dev openmpi-bin dataset-fashion-mnist mesa-vulkan-drivers vulkan-validationlayers \
-    spirv-tools
+    spirv-tools chromium
   [ "$(uname -m)" = aarch64 ] ||
     system_packages libstdc++-12-dev-arm64-cross binutils-aarch64-linux-gnu
   python_packages test

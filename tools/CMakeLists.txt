@@ -9,8 +9,11 @@ target_link_libraries(sartor-run PRIVATE sartor_tools_common)
 
 if(SARTOR_COMPILER)
   # The Python package has the command too.
-  add_library(sartor_command STATIC sartor/command_line.cpp sartor/image_files.cpp
-    sartor/models.cpp sartor/quantize.cpp sartor/targets.cpp)
+  file(GLOB command_sources CONFIGURE_DEPENDS sartor/*.cpp)
+  list(FILTER command_sources EXCLUDE REGEX "/main\\.cpp$")
+  add_library(sartor_command STATIC ${command_sources})
+  include(${PROJECT_SOURCE_DIR}/cmake/embed_page.cmake)
+  target_include_directories(sartor_command PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded)
   find_library(PNG_LIBRARY spng REQUIRED)
   find_library(JPEG_LIBRARY turbojpeg REQUIRED)
   target_link_libraries(sartor_command PUBLIC sartor_tools_common sartor_compiler

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from sartor import _native
 from sartor._native import Error
+from sartor._options import suggesting
 from sartor._tensor import Operand, Tensor, call_site, handle_of, native_operand
 from sartor._types import (
     PortDetails,
@@ -17,6 +18,7 @@ from sartor._types import (
     TensorType,
     as_array,
     as_dim,
+    described,
     dtype_name,
     from_native_details,
     from_native_ports,
@@ -171,6 +173,10 @@ class Graph:
         """What `make_variable` can take and has not taken, less the scalars."""
         return from_native_ports(self._handle.weights())
 
+    def __repr__(self) -> str:
+        variables = f", variables {described(self.variables)}" if self.variables else ""
+        return f"<Graph {described(self.inputs)} -> {described(self.outputs)}{variables}>"
+
     def __str__(self) -> str:
         return self._handle.text()
 
@@ -207,6 +213,7 @@ def _native_operator(
     return call
 
 
+@suggesting
 def load(
     model: str | os.PathLike[str] | bytes | bytearray | memoryview,
     *,

@@ -14,7 +14,15 @@ from sartor import _native
 from sartor._devices import KernelPlacement
 from sartor._graph import Graph, checked_graph, checked_path
 from sartor._native import Error
-from sartor._types import PortDetails, TensorType, as_array, from_native_details, from_native_ports
+from sartor._options import suggesting
+from sartor._types import (
+    PortDetails,
+    TensorType,
+    as_array,
+    described,
+    from_native_details,
+    from_native_ports,
+)
 
 Value = ArrayLike | Sequence[ArrayLike] | None
 """An array, a list of arrays, or None for an optional that holds nothing."""
@@ -94,6 +102,14 @@ class Program:
 
     def __reduce__(self) -> tuple[Callable[..., "Program"], tuple[bytes, int | None]]:
         return _unpickle, (self._handle.package(), self._wanted_threads)
+
+    def __repr__(self) -> str:
+        entries = (
+            f"{name}{described(ports.inputs)} -> {described(ports.outputs)}"
+            for name, ports in self.functions.items()
+        )
+        place = f"{self.cpu} on {self.threads} threads" if self.device == "cpu" else self.device
+        return f"<Program for {place}: {'; '.join(entries)}>"
 
     def __copy__(self) -> "Program":
         return Program(self._handle, self._wanted_threads)
@@ -176,6 +192,7 @@ class Program:
         return [KernelPlacement(entry.kernel, entry.device, entry.reason) for entry in kernels]
 
 
+@suggesting
 def load_program(
     package: str | os.PathLike[str] | bytes | bytearray | memoryview,
     *,
@@ -202,6 +219,7 @@ def _unpickle(package: bytes, threads: int | None) -> Program:
     return load_program(package, threads=threads)
 
 
+@suggesting
 def compile(
     graph: Graph,
     *,

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from sartor import _native
 from sartor._graph import Graph, checked_graph, wrap_graph
+from sartor._options import suggesting
 from sartor._program import Value, named_values
 
 
@@ -33,6 +34,7 @@ class Quantization:
     """On the calibration inputs, or else on random ones. Empty where the model refuses those."""
 
 
+@suggesting
 def quantize_graph(
     graph: Graph,
     to: str,

@@ -5,11 +5,13 @@ from collections.abc import Mapping
 from sartor import _native
 from sartor._graph import Graph, checked_graph, wrap_graph
 from sartor._native import Error
+from sartor._options import suggesting
 
 STATE_LENGTH: str = _native.STATE_LENGTH
 """The int64 variable that holds the length of the states that grow. 0 empties them."""
 
 
+@suggesting
 def bind_state(
     graph: Graph,
     outputs: Mapping[str, str],

@@ -1,7 +1,7 @@
 """Sizes, element types and arrays, between Python and the native module."""
 
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,6 +49,16 @@ class TensorType:
         for wrapper in reversed(self.container.split("_")):
             text = text if wrapper == "tensor" else f"{wrapper}<{text}>"
         return text
+
+    __repr__ = __str__
+
+
+def described(ports: Mapping[str, TensorType]) -> str:
+    """As the parameters of a function are written."""
+    most_shown = 8
+    parts = [f"{name}: {kind}" for name, kind in ports.items()]
+    rest = [f"and {len(parts) - most_shown} more"] if len(parts) > most_shown else []
+    return f"({', '.join(parts[:most_shown] + rest)})"
 
 
 def from_native_type(native: _native.TensorType) -> TensorType:

@@ -3,6 +3,7 @@
 #include "base/array_view.h"
 #include "base/integer.h"
 #include "base/memory.h"
+#include "base/suggestion.h"
 
 #include <set>
 
@@ -82,10 +83,9 @@ const Array *NamedArrays::find(std::string_view name) const {
 
 const Array &NamedArrays::at(std::string_view name) const {
   if (const Array *array = find(name)) return *array;
-  std::vector<std::string> names;
-  names.reserve(entries_.size());
-  for (const Entry &entry : entries_) names.push_back(quote(entry.first));
-  fail("expected one of the names ", names, ", got ", quote(name));
+  std::vector<std::string> names, quoted;
+  for (const Entry &entry : entries_) quoted.push_back(quote(names.emplace_back(entry.first)));
+  fail("expected one of the names ", quoted, ", got ", quote(name), suggestion(name, names));
 }
 
 } // namespace sartor

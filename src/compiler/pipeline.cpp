@@ -171,6 +171,14 @@ std::vector<Pass> cpu_passes(int optimize) {
   return cpu_passes(optimize, cpu::quantized_kernels(cpu::find_target("x86-64-v3"), true));
 }
 
+std::vector<Pass> passes_of(const CompileOptions &options) {
+  ProgramCode unused{.threads = 1};
+  if (vulkan::is_gpu_name(options.device))
+    return gpu_passes(options.optimize, choose_gpu(options, unused), true);
+  return cpu_passes(options.optimize,
+                    cpu::quantized_kernels(targets_for(options)[0], options.winograd));
+}
+
 Program compile(const Graph &graph, const CompileOptions &options, const LaunchObserver &observer) {
   bool is_for_gpu = vulkan::is_gpu_name(options.device);
   if (!is_for_gpu) expect_choice("device", options.device, {"cpu", "reference", "vulkan"});

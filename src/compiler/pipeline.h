@@ -12,6 +12,8 @@ struct Pass {
 
 /// The passes that take a graph to the stitched form that the CPU back end lowers.
 std::vector<Pass> cpu_passes(int optimize);
+/// Those that `compile` runs with these options, for the first of their CPUs.
+std::vector<Pass> passes_of(const CompileOptions &options);
 
 Program compile(const Graph &graph, const CompileOptions &options, const LaunchObserver &observer);
 

@@ -2,6 +2,7 @@
 
 #include "base/element.h"
 #include "base/integer.h"
+#include "base/suggestion.h"
 #include "graph/element_types.h"
 
 namespace sartor {
@@ -101,7 +102,8 @@ Ints resolve_axes(const Axes &axes, int64_t rank) {
 void expect_choice(std::string_view name, const std::string &value,
                    std::initializer_list<std::string_view> choices) {
   if (!contains(choices, value))
-    fail(name, " must be one of ", join(choices), ", got ", quote(value));
+    fail(name, " must be one of ", join(choices), ", got ", quote(value),
+         suggestion(value, {choices.begin(), choices.end()}));
 }
 
 void expect_types(std::string_view what, const std::vector<Tensor> &actual,

@@ -152,10 +152,13 @@ void Executor::copy(int source, int target) {
     buffers_.list(target) = buffers_.list(source);
     return;
   }
-  if (!buffers_.is_remote(source)) await_results();
   buffers_.prepare_copy(source, target);
   std::byte *from = buffers_.address(source), *to = buffers_.address(target);
   int64_t bytes = buffers_.bytes(source);
+  if (gpu_ && !buffers_.is_remote(source) &&
+      (gpu_->queue.will_write(from, bytes) ||
+       (!buffers_.is_remote(target) && gpu_->queue.will_write(to, bytes))))
+    gpu_->finish();
   if (buffers_.is_remote(source) && buffers_.is_remote(target))
     gpu_->queue.copy(from, to, bytes);
   else if (buffers_.is_remote(source))

@@ -1,6 +1,7 @@
 #include "runtime/inputs.h"
 
 #include "base/message.h"
+#include "base/suggestion.h"
 
 namespace sartor {
 namespace {
@@ -96,12 +97,14 @@ void bind_input(const Port &port, const PortValue &value, Bindings &bindings) {
 
 Bindings checked_sizes(const Bindings &sizes, const std::vector<Port> &ports) {
   Shape symbols;
+  std::vector<std::string> names;
   for (const Port &port : ports)
     for (const Dim &size : port.type.shape)
-      if (!size.is_constant() && !contains(symbols, size)) symbols.push_back(size);
+      if (!size.is_constant() && !contains(symbols, size))
+        names.push_back(symbols.emplace_back(size).str());
   for (const auto &[name, value] : sizes) {
     if (name.empty() || !contains(symbols, Dim(name)))
-      fail("unknown symbol ", quote(name), ": expected one of ", symbols);
+      fail("unknown symbol ", quote(name), ": expected one of ", symbols, suggestion(name, names));
     if (value < 0) fail("the symbol ", quote(name), " must be 0 or more, got ", value);
   }
   return sizes;
@@ -112,7 +115,8 @@ const Port &find_input(const std::vector<Port> &ports, std::string_view name) {
   std::vector<std::string> names;
   for (const Port &port : ports)
     if (!port.name.starts_with(variable_prefix)) names.push_back(quote(port.name));
-  fail("unknown input ", quote(name), ": expected ", names.empty() ? "no inputs" : join(names));
+  fail("unknown input ", quote(name), ": expected ", names.empty() ? "no inputs" : join(names),
+       suggestion_among(name, ports));
 }
 
 const PortValue *find_value(const NamedValues &values, std::string_view name) {

@@ -2,6 +2,7 @@
 #include "runtime/program_state.h"
 
 #include "base/message.h"
+#include "base/suggestion.h"
 #include "runtime/images.h"
 #include "runtime/undo_log.h"
 
@@ -107,10 +108,9 @@ private:
 Function &ProgramState::function(std::string_view name) const {
   for (const auto &function : code.functions)
     if (function->name == name) return *function;
-  std::vector<std::string> names;
-  names.reserve(code.functions.size());
-  for (const auto &other : code.functions) names.push_back(quote(other->name));
-  fail("unknown function ", quote(name), ": expected ", join(names));
+  std::vector<std::string> names, quoted;
+  for (const auto &other : code.functions) quoted.push_back(quote(names.emplace_back(other->name)));
+  fail("unknown function ", quote(name), ": expected ", join(quoted), suggestion(name, names));
 }
 
 void ProgramState::run(Function &function, std::span<const NamedInput> inputs,

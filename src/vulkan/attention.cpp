@@ -11,8 +11,6 @@
 namespace sartor::codegen::gpu {
 namespace {
 
-constexpr int block_queries = 32, block_keys = 64;
-constexpr int score_pitch = block_keys + 1;
 constexpr int64_t least_queries = 5;
 
 bool has_softmax(const Region &stage) { return stage.core && stage.core->is<ops::Softmax>(); }
@@ -21,25 +19,25 @@ class Attention {
 public:
   Attention(Kernel &kernel, const TileShape &shape, std::span<const Region> stages,
             const Product &scores, const Product &mix)
-      : kernel_(kernel), code_(kernel.code), stages_(stages),
-        softmax_(std::ranges::find_if(stages, has_softmax) - stages.begin()), scores_(scores),
-        mix_(mix), tile_(code_, shape, DType::float32),
-        block_(code_.add_shared(int64_t{block_queries} * score_pitch, DType::float32)),
+      : kernel_(kernel), code_(kernel.code), block_queries_(shape.rows), block_keys_(shape.columns),
+        stages_(stages), softmax_(std::ranges::find_if(stages, has_softmax) - stages.begin()),
+        scores_(scores), mix_(mix), tile_(code_, shape, DType::float32),
+        block_(code_.add_shared(int64_t{block_queries_} * (block_keys_ + 1), DType::float32)),
         largest_(code_.add_shared(shape.threads, DType::float32)),
         totals_(code_.add_shared(shape.threads, DType::float32)),
-        members_(shape.threads / block_queries) {}
+        members_(shape.threads / block_queries_) {}
 
   void generate() {
-    Dim blocks = ceil_divide(scores_.rows, block_queries),
-        parts = ceil_divide(mix_.columns, block_keys);
+    Dim blocks = ceil_divide(scores_.rows, block_queries_),
+        parts = ceil_divide(mix_.columns, block_keys_);
     kernel_.tiles = scores_.matrices * blocks * parts;
     auto [rest, part] = split_index(code_.tile(), parts);
     auto [matrix, block] = split_index(rest, blocks);
     matrix_ = matrix;
-    queries_ = {block * block_queries, code_.size(scores_.rows)};
+    queries_ = {block * block_queries_, code_.size(scores_.rows)};
     find_totals();
 
-    Range columns{part * block_keys, code_.size(mix_.columns)};
+    Range columns{part * block_keys_, code_.size(mix_.columns)};
     Operand values = mix_.weights(kernel_, matrix_);
     Values sums = for_each_block(tile_.zeros(), true, [&](const Range &keys, const Values &before) {
       Operand weights{block_, true, 1, [&](const Value &query, const Value &key) {
@@ -55,8 +53,9 @@ public:
   }
 
 private:
+  /// An odd pitch keeps the rows in different banks of shared memory.
   Value place_of(const Value &query, const Value &key, const Range &keys) const {
-    Value start = (query - queries_.first) * score_pitch;
+    Value start = (query - queries_.first) * (block_keys_ + 1);
     return start + (key - keys.first);
   }
 
@@ -88,8 +87,8 @@ private:
                         const std::function<Values(const Range &, const Values &)> &body) {
     Operand queries = scores_.data(kernel_, matrix_), all_keys = scores_.weights(kernel_, matrix_);
     Value end = code_.size(scores_.columns);
-    return code_.loop(0, end, block_keys, initial, [&](const Value &first, const Values &carried) {
-      Range keys{first, lesser(first + block_keys, end)};
+    return code_.loop(0, end, block_keys_, initial, [&](const Value &first, const Values &carried) {
+      Range keys{first, lesser(first + block_keys_, end)};
       Values sums = tile_.add(tile_.zeros(), queries, queries_, all_keys, keys,
                               {code_.size(0), code_.size(scores_.depth)});
       tile_.for_each(sums, queries_, keys,
@@ -140,6 +139,7 @@ private:
 
   Kernel &kernel_;
   Shader &code_;
+  int block_queries_, block_keys_;
   std::span<const Region> stages_;
   int64_t softmax_;
   const Product &scores_, &mix_;
@@ -167,10 +167,11 @@ void generate_attention(Kernels &kernels, std::span<const Region> stages) {
   const Target &target = kernels.target;
   Product scores(stages.front(), true), mix(stages.back(), true);
   // The weights are then rounded to float16 too.
-  bool has_halves = target.matrix && 4 * target.subgroup_size >= block_queries &&
-                    scores.has_half_data() && scores.has_half_weights() && mix.has_half_weights();
-  TileShape shape = has_halves ? TileShape::in_matrices(block_queries, block_keys, target)
-                               : TileShape::in_registers(block_queries, block_keys, 16, 4, 1);
+  bool has_halves = target.matrix && scores.has_half_data() && scores.has_half_weights() &&
+                    mix.has_half_weights();
+  TileShape shape = has_halves ? TileShape::in_matrices(2 * target.matrix->rows,
+                                                        4 * target.matrix->columns, target)
+                               : TileShape::in_registers(32, 64, 16, 4, 1);
   Attention(kernels.add(has_halves ? "attention in matrices" : "attention", shape.threads), shape,
             stages, scores, mix)
       .generate();

@@ -102,22 +102,21 @@ private:
 
   void place_routine(const Node &node) {
     if (generator_for(node)) return place_alone(node);
-    // Lists are the host's to keep, as sizes are.
+    // These are no fallback: lists are the host's to keep, as sizes are, and the rest was asked
+    // for.
     bool leaves_process = node.is<ops::RunDelegate>() || node.is<ops::SumOverRanks>();
-    leave_to_cpu(node,
-                 leaves_process ? message(node.def().name, " works on the host's memory") : "");
+    placed_[node.id()] = {
+        {plan::Device::Cpu,
+         leaves_process ? message(node.def().name, " works on the host's memory") : ""}};
   }
 
   void place_alone(const Node &node) {
-    if (std::string obstacle = place({Chain::Kind::single, {node}}); !obstacle.empty())
-      leave_to_cpu(node, obstacle);
-  }
-
-  void leave_to_cpu(const Node &node, const std::string &reason) {
-    placed_[node.id()] = {{plan::Device::Cpu, reason}};
+    Chain alone{Chain::Kind::single, {node}};
+    std::string obstacle = place(alone);
+    if (obstacle.empty()) return;
+    placed_[node.id()] = {{plan::Device::Cpu, obstacle}};
     leaves_decode_ = leaves_decode_ || has_decode(node);
-    if (!reason.empty())
-      obstacles_.push_back(message(origins_of({Chain::Kind::single, {node}}), ": ", reason));
+    obstacles_.push_back(message(origins_of(alone), ": ", obstacle));
   }
 
   /// On the GPU, or else it gives why not.

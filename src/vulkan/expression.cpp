@@ -93,7 +93,8 @@ Expression::Step Expression::gather_step(const Node &node) {
     Value index = point.kernel.checked_index(indices(point), node.origin(), op.x.dim(axis));
     auto entry = [&] {
       Value first = point.position.offset_in(code, entries);
-      return Values{point.kernel.read(table).load(first + index * code.size(stride))};
+      return Values{
+          point.kernel.read(table).load(first + greater_of(index, 0) * code.size(stride))};
     };
     return code.branch(0 <= index, entry, [&] { return Values{code.number(0, table.dtype())}; })[0];
   };

@@ -6,6 +6,7 @@ namespace sartor::codegen::gpu {
 namespace {
 
 constexpr int most_threads = 256, most_shared_bytes = 32 << 10;
+constexpr int least_subgroup = 8;
 // What `Memory::allocate` may add.
 constexpr int64_t padding_bytes = 256;
 
@@ -32,7 +33,7 @@ Target Target::of(const vulkan::Description &device) {
                 std::min(device.allocation_bytes - padding_bytes, vulkan::most_tensor_bytes),
                 device.kind == "software"};
   if (!device.matrices.empty() && target.shared_bytes == most_shared_bytes &&
-      4 * device.subgroup_size <= target.threads) {
+      device.subgroup_size >= least_subgroup && 4 * device.subgroup_size <= target.threads) {
     target.matrix = device.matrices[0];
     target.subgroup_size = device.subgroup_size;
   }

@@ -8,7 +8,6 @@ constexpr int run = 4;
 // It keeps the lines of a panel in different banks of shared memory, and aligned to 16 bytes.
 constexpr int float_padding = 4, half_padding = 8;
 constexpr int most_staged_bytes = 16 << 10;
-constexpr int matrix_steps = 32;
 
 int panel_elements(const TileShape &shape, int lines) {
   if (!shape.has_matrices()) return shape.depth * (lines + float_padding);
@@ -22,7 +21,7 @@ TileShape TileShape::in_registers(int rows, int columns, int depth, int side, in
 }
 
 TileShape TileShape::in_matrices(int rows, int columns, const Target &target) {
-  return {rows, columns, matrix_steps, 4 * target.subgroup_size};
+  return {rows, columns, 2 * target.matrix->depth, 4 * target.subgroup_size};
 }
 
 /// The steps of one operand that are in shared memory. Each thread fetches its part of the next

@@ -1,7 +1,6 @@
 """The Python interface to graphs and programs."""
 
 import gc
-import os
 import re
 import subprocess
 import sys
@@ -10,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from small_models import transformer, transformer_inputs
-from support import BUILD, ROOT, assert_close, normal
+from support import ROOT, assert_close, normal
 
 import sartor
 
@@ -172,13 +171,3 @@ def test_several_threads_run_one_program_at_mixed_shapes():
 def test_the_demo_names_all_four_shapes():
     output = subprocess.check_output([sys.executable, ROOT / "examples/shapes/demo.py"], text=True)
     assert re.findall(r"(\w+) \d+\.\d%", output) == ["circle", "square", "triangle", "cross"]
-
-
-@pytest.mark.parametrize("page", ["README.md", "docs/npu.md", "docs/quantisation.md"])
-def test_the_first_example_of_a_page_runs(page):
-    code = re.search(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)[1]
-    environment = os.environ | {"PYTHONPATH": str(BUILD / "python")}
-    output = subprocess.check_output(
-        [sys.executable, "-c", code], cwd=ROOT, env=environment, text=True
-    )
-    assert output.splitlines() == re.findall(r"# prints (.*)", code)

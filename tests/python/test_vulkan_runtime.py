@@ -101,14 +101,14 @@ def test_a_training_step_keeps_its_variables_on_the_device(spy):
         "vkAllocateMemory",
     )
     assert steps == [0, 4, 0]
-    # Two inputs, the loss, and the optimiser's count in both directions.
+    # Two inputs, the loss, and the optimiser's count, which the host keeps.
     (copies,) = spy.calls(
         lambda: program.run(
             small_training.batch(0) | {"x": normal(5, 96), "labels": np.zeros(5, int)}
         ),
         "vkCmdCopyBuffer",
     )
-    assert copies <= 5
+    assert copies <= 6
 
 
 def test_a_failed_run_names_its_node_and_changes_no_variable(tmp_path):
@@ -156,8 +156,6 @@ def test_what_the_cpu_runs_is_reported(capfd):
     assert [entry.device for entry in program.placement()] == ["vulkan", "cpu", "vulkan"]
     assert "leaves 1 kernel to the CPU, since sum_over_ranks" in capfd.readouterr().err
     assert_close(program.run({"x0": np.zeros(4, np.float32)})["y0"], np.float32([2] * 4))
-    with pytest.raises(s.Error, match=r"(?s)fallback is off.*all_reduce.*host's memory"):
-        compile_whole(graph)
 
 
 @with_spy(float64=0, int16=0)
@@ -178,6 +176,8 @@ def test_types_that_the_device_lacks_go_to_the_cpu_in_one_stage(spy):
     reasons = {entry.reason for entry in program.placement() if entry.device == "cpu"}
     assert reasons == {"the GPU lacks float64", "the GPU lacks float16"}
     assert spy.calls(lambda: program.run(inputs), "vkQueueSubmit")[0] <= 3
+    with pytest.raises(s.Error, match=r"(?s)fallback is off.*\(cumsum\).*the GPU lacks float64"):
+        compile_whole(graph)
     with pytest.raises(s.Error, match="needs a GPU with float16, float64, int16, got vulkan:0"):
         s.compile(graph, device="vulkan", gpu="portable").run(inputs)
 

@@ -3,6 +3,7 @@
 #include "base/message.h"
 #include "base/shape.h"
 #include "common/peak.h"
+#include "common/trace.h"
 
 #include <chrono>
 #include <fstream>
@@ -122,31 +123,41 @@ void print_report(const nlohmann::ordered_json &report) {
 
 } // namespace
 
-void bench_program(const OpenProgram &open, const RunArguments &arguments) {
+nlohmann::ordered_json bench_report(const OpenProgram &open, const RunArguments &arguments,
+                                    const NamedValues *given) {
   nlohmann::ordered_json report;
   Profile profile;
   LaunchObserver observer;
-  if (arguments.profile) observer = [&](const LaunchRecord &launch) { profile.record(launch); };
+  Trace trace;
+  if (arguments.profile || !arguments.trace.empty())
+    observer = [&](const LaunchRecord &launch) {
+      trace.add_launch(launch);
+      profile.record(launch);
+    };
   Stopwatch stage;
   Program program = open(observer, [&](std::string_view name) {
     report[message(name, "_ms")] = std::exchange(stage, {}).milliseconds();
   });
 
-  NamedValues inputs = gather_inputs(program, arguments);
+  NamedValues inputs = given ? *given : gather_inputs(program, arguments);
   auto time_run = [&] {
     Stopwatch running;
     in_context(arguments.model, [&] { program.run_values(inputs, arguments.function); });
+    double milliseconds = running.milliseconds();
     profile.end_run();
-    return running.milliseconds();
+    trace.add_run(milliseconds / 1e3);
+    return milliseconds;
   };
   report["first_run_ms"] = time_run();
   for (int i = 1; i < warm_up_runs; ++i) time_run();
+  trace.clear();
   std::vector<double> times;
   for (Stopwatch total;
        times.size() < least_runs ||
        (times.size() < most_runs && total.milliseconds() < arguments.seconds * 1e3);)
     times.push_back(time_run());
 
+  if (!arguments.trace.empty()) trace.write(arguments.trace);
   report["inputs"] = nlohmann::ordered_json::object();
   for (const auto &[name, array] : flattened(inputs)) report["inputs"][name] = type_of(array).str();
   report["threads"] = program.threads();
@@ -165,6 +176,11 @@ void bench_program(const OpenProgram &open, const RunArguments &arguments) {
     if (!is_on_gpu) report["peak_gflops"] = peak;
     report["kernels"] = profile.report(peak);
   }
+  return report;
+}
+
+void bench_program(const OpenProgram &open, const RunArguments &arguments) {
+  nlohmann::ordered_json report = bench_report(open, arguments);
   if (arguments.json)
     print_json(report);
   else

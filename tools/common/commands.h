@@ -8,6 +8,10 @@
 
 #include <nlohmann/json_fwd.hpp>
 
+namespace sartor {
+struct Signature;
+}
+
 namespace sartor::cli {
 
 struct RunArguments {
@@ -26,6 +30,7 @@ struct RunArguments {
   /// For timing.
   double seconds = 1;
   bool profile = false;
+  std::string trace;
 };
 
 /// Runs once, and prints or writes the outputs.
@@ -34,6 +39,10 @@ void run_program(const Program &program, const RunArguments &arguments);
 /// `lap` notes the time since the last one under that name, which is "load" or "compile".
 using Lap = std::function<void(std::string_view)>;
 using OpenProgram = std::function<Program(const LaunchObserver &, const Lap &lap)>;
+/// On the `given` inputs, or else on those of the arguments.
+nlohmann::ordered_json bench_report(const OpenProgram &open, const RunArguments &arguments,
+                                    const NamedValues *given = nullptr);
+/// Prints that.
 void bench_program(const OpenProgram &open, const RunArguments &arguments);
 
 /// The arrays that arguments such as those of `-i` name.
@@ -45,6 +54,7 @@ std::vector<Port> file_ports(std::vector<Port> ports,
                              const std::function<PortDetails(const std::string &)> &details);
 /// Reads the given files and, with `random`, makes up the other inputs.
 NamedValues gather_inputs(const Program &program, const RunArguments &arguments);
+NamedValues gather_inputs(const Signature &signature, const RunArguments &arguments);
 /// The tensors of a list go by the names NAME.0, NAME.1 and so on. An empty optional is left out.
 NamedArrays flattened(const NamedValues &values);
 /// Writes a .npz or a .safetensors by the extension, and otherwise a folder of .npy files.

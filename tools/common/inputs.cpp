@@ -96,10 +96,15 @@ std::vector<Port> file_ports(std::vector<Port> ports,
 }
 
 NamedValues gather_inputs(const Program &program, const RunArguments &arguments) {
-  const std::vector<Port> &needed = program.inputs(arguments.function);
-  std::vector<Port> ports = joined(needed, program.default_inputs(arguments.function));
-  const Signature &signature = ProgramState::of(program).function(arguments.function).signature;
-  auto details = [&](const std::string &name) { return program.details(name, arguments.function); };
+  return gather_inputs(ProgramState::of(program).function(arguments.function).signature, arguments);
+}
+
+NamedValues gather_inputs(const Signature &signature, const RunArguments &arguments) {
+  const std::vector<Port> &needed = signature.inputs;
+  std::vector<Port> ports = joined(needed, signature.default_inputs);
+  auto details = [&](const std::string &name) {
+    return find_details(signature.details, ports, name);
+  };
   NamedValues inputs =
       with_planar_images(read_inputs(file_ports(ports, details), arguments), signature);
   Bindings bindings = checked_sizes(arguments.dims, ports);
@@ -112,8 +117,7 @@ NamedValues gather_inputs(const Program &program, const RunArguments &arguments)
     if (!port.type.is_ranked())
       fail("input ", quote(port.name), ": expected a file for ", port.type,
            ", which has no rank to make up, got none");
-    choose_sizes(port.type.shape, program.details(port.name, arguments.function).usual_shape,
-                 bindings);
+    choose_sizes(port.type.shape, details(port.name).usual_shape, bindings);
     inputs.emplace_back(
         port.name, random_array(port.type.dtype, evaluate(port.type.shape, bindings), generator));
   }

@@ -1,6 +1,7 @@
 // The options and the exit statuses that both programs have.
 #pragma once
 
+#include "base/suggestion.h"
 #include "common/commands.h"
 
 #include <CLI/CLI.hpp>
@@ -64,6 +65,28 @@ inline void add_bench_options(CLI::App &command, RunArguments &arguments) {
   command.add_option("--seconds", arguments.seconds, "How long to keep running")
       ->check(CLI::Range(0.0, 86400.0));
   command.add_flag("--profile", arguments.profile, "Also give each kernel's time and rates");
+  command
+      .add_option("--trace", arguments.trace,
+                  "Write the kernels of some runs in Chrome's trace format")
+      ->type_name("FILE.json");
+}
+
+/// For the first command or option that is unknown.
+inline std::string usage_suggestion(CLI::App &app, std::span<const char *const> arguments) {
+  std::vector<std::string> names;
+  bool lacks_command = app.get_require_subcommand_min() > 0 && app.get_subcommands().empty();
+  if (lacks_command && !arguments.empty()) {
+    for (const CLI::App *command : app.get_subcommands({})) names.push_back(command->get_name());
+    return suggestion(arguments[0], names);
+  }
+  for (const CLI::Option *option :
+       (app.get_subcommands().empty() ? &app : app.get_subcommands()[0])->get_options())
+    for (const std::string &name : option->get_lnames()) names.push_back("--" + name);
+  for (std::string_view argument : arguments)
+    if (std::string_view name = argument.substr(0, argument.find('='));
+        name.starts_with("--") && !contains(names, name))
+      return suggestion(name, names);
+  return {};
 }
 
 /// Parses the arguments, calls `act`, and gives the exit status.
@@ -73,6 +96,10 @@ inline int run_command_line(CLI::App &app, int argc, const char *const *argv,
   constexpr int usage_status = 2;
   try {
     app.set_version_flag("--version", app.get_name() + " " SARTOR_VERSION);
+    app.failure_message([&](const CLI::App *, const CLI::Error &error) {
+      return error.what() + usage_suggestion(app, {argv + 1, argv + argc}) +
+             "\nRun with --help for more information.\n";
+    });
     app.parse(argc, argv);
     act();
     if (!std::cout.flush()) throw Error("cannot write to the standard output");

@@ -88,9 +88,7 @@ void add_running_commands(CLI::App &app, ModelArguments &arguments) {
   add_bench_options(bench, arguments);
 }
 
-/// What `export`, `check` and `partition` share.
-void add_export_options(CLI::App &command, ModelArguments &arguments) {
-  TargetOptions &target = arguments.target;
+void add_target_options(CLI::App &command, TargetOptions &target) {
   command.add_option("--target", target.name, "What the accelerator accepts")
       ->type_name("tosa|spirv-graph|ethos-u55|ethos-u85|FILE.toml");
   command
@@ -105,6 +103,38 @@ void add_export_options(CLI::App &command, ModelArguments &arguments) {
       ->allow_extra_args(false);
   command.add_option("--level", target.level, "In place of the target's")
       ->check(CLI::IsMember({"8k", "none"}, CLI::ignore_case));
+}
+
+void add_looking_commands(CLI::App &app, ModelArguments &arguments) {
+  CLI::App &inspect = add_command(app, "inspect", "Show a model's ports, ops, sizes and kernels",
+                                  "model.onnx --dim batch=1 --html model.html", arguments);
+  CLI::App &compare =
+      add_command(app, "compare", "Find the first node whose value is wrong, NaN or infinite",
+                  "model.onnx -i inputs.npz --against torch.npz", arguments);
+  for (CLI::App *command : {&inspect, &compare}) {
+    add_compile_options(*command, arguments);
+    command->add_option("--cpu", arguments.options.cpu, "The instruction set")->check(is_cpu());
+  }
+  add_target_options(inspect, arguments.target);
+  inspect.add_option("--html", arguments.output, "Write a page with the graph and a profile")
+      ->type_name("FILE");
+  inspect
+      .add_option("--stage", arguments.stage,
+                  "Print the IR after import, specialize, or a pass such as stitch")
+      ->type_name("NAME")
+      ->excludes("--html");
+  compare
+      .add_option("--against", arguments.against,
+                  "The interpreter, or arrays by the names of the model's tensors")
+      ->type_name("reference|FILE.npz");
+  compare
+      .add_option("--tolerance", arguments.tolerance, "As a share of each tensor's largest value")
+      ->check(CLI::PositiveNumber);
+}
+
+/// What `export`, `check` and `partition` share.
+void add_export_options(CLI::App &command, ModelArguments &arguments) {
+  add_target_options(command, arguments.target);
   command
       .add_option("--function", arguments.function, "Only this entry, which becomes the main one")
       ->each([&](const std::string &) { arguments.names_function = true; });
@@ -180,6 +210,7 @@ int run_sartor(int argc, const char *const *argv) {
   ModelArguments arguments;
   arguments.other_files = read_other_file;
   add_running_commands(app, arguments);
+  add_looking_commands(app, arguments);
   add_writing_commands(app, arguments);
   add_target_commands(app, arguments);
   add_quantize_command(app, arguments);
@@ -195,6 +226,8 @@ int run_sartor(int argc, const char *const *argv) {
     if (app.got_subcommand("partition")) return partition_command(arguments);
     if (app.got_subcommand("quantize")) return quantize_command(arguments);
     arguments.random = true;
+    if (app.got_subcommand("inspect")) return inspect_command(arguments);
+    if (app.got_subcommand("compare")) return compare_command(arguments);
     bench_command(arguments);
   });
 }

@@ -16,13 +16,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-NamedArrays read_constants(const Graph &graph, const ModelArguments &arguments) {
-  std::vector<Port> ports;
-  for (const std::string &name : graph.functions())
-    ports = joined(ports, graph.function(name).inputs(), graph.function(name).default_inputs());
-  return read_arguments(arguments.constants, ports, arguments.other_files);
-}
-
 Program compile_model(const Graph &graph, const ModelArguments &arguments,
                       const LaunchObserver &observer = nullptr) {
   CompileOptions options = arguments.options;
@@ -52,17 +45,23 @@ Program open_package(const ModelArguments &arguments, const LaunchObserver &obse
                       observer);
 }
 
-/// In a compiled model, the symbols of `--dim` are gone.
-RunArguments without_dims(RunArguments arguments) {
-  arguments.dims.clear();
-  return arguments;
-}
-
 bool is_package(const std::string &path) {
   return file_kind(map_model(path).view) == FileKind::package;
 }
 
 } // namespace
+
+NamedArrays read_constants(const Graph &graph, const ModelArguments &arguments) {
+  std::vector<Port> ports;
+  for (const std::string &name : graph.functions())
+    ports = joined(ports, graph.function(name).inputs(), graph.function(name).default_inputs());
+  return read_arguments(arguments.constants, ports, arguments.other_files);
+}
+
+RunArguments without_dims(RunArguments arguments) {
+  arguments.dims.clear();
+  return arguments;
+}
 
 void expect_other_file(const ModelArguments &arguments) {
   std::error_code absent;

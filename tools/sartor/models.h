@@ -22,6 +22,9 @@ struct ModelArguments : RunArguments {
   TargetOptions target;
   std::string format, variables;
   bool names_function = false, names_device = false;
+  /// For `inspect` and `compare`.
+  std::string stage, against = "reference";
+  double tolerance = 0;
 };
 
 Graph load_model(const ModelArguments &arguments);
@@ -33,9 +36,15 @@ void export_command(const ModelArguments &arguments);
 void check_command(const ModelArguments &arguments);
 void partition_command(const ModelArguments &arguments);
 void quantize_command(const ModelArguments &arguments);
+void inspect_command(const ModelArguments &arguments);
+/// Fails where it finds something, after it has reported that.
+void compare_command(const ModelArguments &arguments);
 
 /// Those of `--dim` that `load_model` has left open.
 Bindings open_dims(const ModelArguments &arguments);
+/// In a compiled model, the symbols of `--dim` are gone.
+RunArguments without_dims(RunArguments arguments);
+NamedArrays read_constants(const Graph &graph, const ModelArguments &arguments);
 void expect_other_file(const ModelArguments &arguments);
 ExportOptions export_options(const Graph &graph, const ModelArguments &arguments);
 

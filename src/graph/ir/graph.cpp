@@ -1,6 +1,7 @@
 #include "base/details.h"
 #include "graph/ir/dialect.h"
 
+#include "base/suggestion.h"
 #include "graph/rules.h"
 
 namespace sartor {
@@ -71,13 +72,14 @@ Tensor Graph::empty_optional(DType dtype, bool of_list) {
 
 Tensor Graph::tensor(const std::string &name) const {
   mlir::Value value = state_->named_values.lookup(name);
-  if (!value)
-    fail("expected one of the graph's ", state_->named_values.size(), " tensor names, got ",
-         quote(name),
-         state_->expansion
-             ? "; the model's inputs decide its ranks, so only its inputs and outputs have names"
-             : "");
-  return Handles::tensor(*state_, value);
+  if (value) return Handles::tensor(*state_, value);
+  auto names = state_->named_values.keys();
+  fail("expected one of the graph's ", state_->named_values.size(), " tensor names, got ",
+       quote(name),
+       state_->expansion
+           ? "; the model's inputs decide its ranks, so only its inputs and outputs have names"
+           : "",
+       suggestion(name, {names.begin(), names.end()}));
 }
 
 std::vector<Port> Graph::inputs() const { return state_->ports.at(function_).inputs; }

@@ -57,6 +57,12 @@ void Queue::copy(const std::byte *source, const std::byte *target, int64_t bytes
        .touches_end = list_.touches.size()});
 }
 
+bool Queue::will_write(const std::byte *start, int64_t bytes) const {
+  return std::ranges::any_of(downloads_, [&](const Device::Transfer &download) {
+    return start < download.target + download.bytes && download.target < start + bytes;
+  });
+}
+
 void Queue::touch(const Touch &bytes) {
   if (bytes.bytes > 0) list_.touches.push_back(bytes);
 }

@@ -29,6 +29,8 @@ public:
   void dispatch(VkPipeline pipeline, Arguments arguments, int64_t groups);
 
   bool has_downloads() const { return !downloads_.empty(); }
+  /// Whether one of those goes to these bytes of the host's.
+  bool will_write(const std::byte *start, int64_t bytes) const;
   size_t size() const { return list_.commands.size(); }
   /// Runs the commands. If they are `timed`, gives their seconds.
   double finish(bool timed = false);

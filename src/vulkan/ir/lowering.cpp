@@ -19,9 +19,9 @@ namespace scf = mlir::scf;
 namespace spirv = mlir::spirv;
 using spirv::Capability;
 
-/// MLIR 22 leaves the results of a loop that takes no turn undefined.
+/// MLIR 22 leaves the results of a loop that takes no turn undefined; see also the next function.
 void guard_empty_loop(scf::ForOp loop) {
-  if (loop.getNumResults() == 0 || loop.getStaticTripCount()) return;
+  if (loop.getStaticTripCount()) return;
   mlir::ImplicitLocOpBuilder builder(loop.getLoc(), loop);
   mlir::Value runs = mlir::arith::CmpIOp::create(builder, mlir::arith::CmpIPredicate::slt,
                                                  loop.getLowerBound(), loop.getUpperBound());
@@ -32,6 +32,20 @@ void guard_empty_loop(scf::ForOp loop) {
   scf::YieldOp::create(builder, loop.getResults());
   builder.setInsertionPointToEnd(guard.elseBlock());
   scf::YieldOp::create(builder, loop.getInitArgs());
+}
+
+/// Lavapipe takes one more turn with no thread active, and in it still loads from an address that
+/// all threads share.
+void keep_index_in_range(scf::ForOp loop) {
+  if (!loop.walk([](spirv::ConvertUToPtrOp) { return mlir::WalkResult::interrupt(); })
+           .wasInterrupted())
+    return;
+  mlir::ImplicitLocOpBuilder builder(loop.getLoc(), loop);
+  mlir::Value one = mlir::arith::ConstantOp::create(builder, builder.getI32IntegerAttr(1));
+  mlir::Value last = mlir::arith::SubIOp::create(builder, loop.getUpperBound(), one);
+  builder.setInsertionPointToStart(loop.getBody());
+  auto held = mlir::arith::MinSIOp::create(builder, loop.getInductionVar(), last);
+  loop.getInductionVar().replaceAllUsesExcept(held, held);
 }
 
 spirv::VerCapExtAttr requirements_of(const Shader &code) {
@@ -125,6 +139,7 @@ std::vector<uint32_t> Shader::to_spirv() {
   spirv::ModuleOp module = *state->module->getOps<spirv::ModuleOp>().begin();
   module.setVceTripleAttr(requirements_of(*this));
   module.walk(guard_empty_loop);
+  module.walk(keep_index_in_range);
   convert_to_spirv(module);
   // Or a driver would simplify the sums by which functions round, and lose NaN.
   module.walk([](mlir::Operation *op) {

@@ -1,0 +1,28 @@
+"""Names the nearest option where a call has an unknown one, as Python does itself from 3.13."""
+
+import difflib
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from typing import ParamSpec, TypeVar
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+
+
+def suggestion(given: str, known: Iterable[str]) -> str:
+    nearest = difflib.get_close_matches(given, list(known), 1)
+    return f'; did you mean "{nearest[0]}"?' if nearest else ""
+
+
+def suggesting(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    known = inspect.signature(function).parameters
+
+    @functools.wraps(function)
+    def checked(*arguments: Parameters.args, **options: Parameters.kwargs) -> Result:
+        for name in options.keys() - known:
+            problem = f"{function.__name__}() got an unexpected keyword argument {name!r}"
+            raise TypeError(problem + suggestion(name, known))
+        return function(*arguments, **options)
+
+    return checked

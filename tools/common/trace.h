@@ -1,0 +1,33 @@
+#pragma once
+
+#include "runtime/executable.h"
+
+#include <chrono>
+
+namespace sartor::cli {
+
+/// The first runs that are timed, as events for chrome://tracing and Perfetto.
+class Trace {
+public:
+  /// Called as the launch ends.
+  void add_launch(const LaunchRecord &launch);
+  void add_run(double seconds);
+  void clear() { *this = {}; }
+  void write(const std::filesystem::path &path) const;
+
+private:
+  struct Event {
+    std::string name;
+    double start, microseconds;
+    int64_t operations = 0, bytes = 0;
+    bool is_run = false;
+  };
+
+  double microseconds_ago(double seconds) const;
+
+  std::chrono::steady_clock::time_point origin_ = std::chrono::steady_clock::now();
+  std::vector<Event> events_;
+  int runs_ = 0;
+};
+
+} // namespace sartor::cli
