@@ -92,6 +92,8 @@ Json kernels_of(const Program &program, const std::vector<SourceNode> &nodes) {
   for (const SourceNode &node : nodes) origins.insert(node.origin);
   Json kernels = Json::array();
   for (const auto &[label, device, reason] : program.placement()) {
+    // A region may take several launches.
+    if (!kernels.empty() && kernels.back()["kernel"] == label) continue;
     kernels.push_back(
         {{"kernel", label}, {"device", device}, {"nodes", origins_in(label, origins)}});
     if (!reason.empty()) kernels.back()["reason"] = reason;

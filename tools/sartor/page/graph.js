@@ -96,7 +96,7 @@ function colour() {
   const heat = (share) => `hsl(18 100% ${100 - 42 * share}%)`;
   const [fill, legend] = {
     // The golden angle keeps neighbouring kernels apart.
-    kernel: [(node) => node.kernels[0] && `hsl(${node.kernels[0].number * 137.5} 70% 84%)`, { "one colour: one kernel": "#e3d4f7" }],
+    kernel: [(node) => node.kernels[0] && `hsl(${node.kernels.at(-1).number * 137.5} 70% 84%)`, { "one colour: one kernel": "#e3d4f7" }],
     placement: [(node) => PLACES[node.place], PLACES],
     time: [(node) => heat(node.milliseconds / slowest), { [`${rounded(slowest)} ms`]: heat(1) }],
   }[byId("colouring").value];

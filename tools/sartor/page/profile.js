@@ -83,6 +83,6 @@ function fillPlot() {
 const { problem, median_ms: median, runs, threads, device, cpu } = report.profile;
 byId("profile-summary").textContent = problem
   ? `There is no profile, since the run failed: ${problem}`
-  : `A run takes ${rounded(median)} ms on ${device ?? `${threads} threads of ${cpu}`}: the median of ${runs}.`;
+  : `A run takes ${rounded(median)} ms on ${device ?? `${threads} threads of ${cpu}`}: the median of ${runs}. Rates count the plain algorithm, so Winograd's can pass the peak.`;
 fillTable();
 fillPlot();
