@@ -95,7 +95,7 @@ lint: build-tests
 	$(VENV)/ruff check
 	MYPYPATH=build/python $(VENV)/mypy -p sartor
 	MYPYPATH=build/python $(VENV)/mypy tools/opgen bench examples
-	@echo clang-tidy; printf '%s\n' $(filter-out %.h,$(CPP_FILES)) | \
+	@echo clang-tidy; scripts/list_units.sh $(filter-out %.h,$(CPP_FILES)) | \
 		xargs -P "$$(nproc)" -n 1 clang-tidy-22 -p build --quiet
 
 format:

@@ -1,6 +1,6 @@
 """Writes the Core ML models that `make test-coreml` and `make bench-coreml` run.
 
-Each has a folder, with its packages, its ONNX form, and the inputs and PyTorch's output of each run.
+Each has a folder with its packages, its ONNX form, and each run's inputs and PyTorch's output.
 """
 
 import argparse

@@ -85,7 +85,7 @@ def generate_from_package(file: str, folder: Path, threads: int) -> str:
             "64",
             *map(str, tokens["prompt"]),
         ]
-        report = json.loads(subprocess.check_output(command))
+        report = json.loads(subprocess.check_output([str(part) for part in command]))
     same = np.append(report["tokens"] == tokens["generated"], False).argmin()
     if file == "gpt2" and same < 64:
         sys.exit(f"{file}: only {same} of 64 tokens are PyTorch's")
@@ -108,7 +108,8 @@ def main() -> None:
         for cached in arguments.cached:
             print("|", " | ".join(time_step(form, cached, arguments)), "|", flush=True)
     print(
-        "\n| package | first tokens that are PyTorch's, of 64 | tokens/s | peak MB |\n|---|---|---|---|"
+        "\n| package | first tokens that are PyTorch's, of 64 | tokens/s | peak MB |"
+        "\n|---|---|---|---|"
     )
     for file in ["gpt2", "gpt2-int4"]:
         print(generate_from_package(file, arguments.folder, arguments.threads), flush=True)

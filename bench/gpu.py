@@ -1,6 +1,6 @@
-"""Times Sartor on a GPU beside PyTorch, eager and compiled, on the same card. Run it from its bundle.
+"""Times Sartor on a GPU beside PyTorch, eager and compiled, on the same card.
 
-Each time is that from inputs on the host to outputs on the host.
+Run it from its bundle. Each time is that from inputs on the host to outputs on the host.
 """
 
 import argparse
@@ -111,7 +111,8 @@ def measure(
         kernels = sartor_run(*arguments, "--bench", "--profile")["kernels"]
         for kernel in sorted(kernels, key=lambda kernel: -kernel["median_ms"])[:12]:
             print(
-                f"{kernel['median_ms']:8.3f} ms {kernel['gflops']:8.0f} GFLOP/s  {kernel['kernel'][:90]}",
+                f"{kernel['median_ms']:8.3f} ms {kernel['gflops']:8.0f} GFLOP/s ",
+                kernel["kernel"][:90],
                 file=sys.stderr,
             )
     times = [

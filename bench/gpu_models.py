@@ -1,7 +1,7 @@
 """The models of the GPU benchmark, in plain PyTorch, with weights from a seed.
 
-Each weight repeats a short random run, so that packages of them compress a thousandfold. That changes
-no time on a GPU. Batch norm is left out, as folding it into a convolution does.
+Each weight repeats a short random run, so that packages of them compress well. That changes no
+time on a GPU. Batch norm is left out, as folding it into a convolution does.
 """
 
 from collections.abc import Callable
@@ -86,7 +86,7 @@ class SelfAttention(nn.Module):  # type: ignore[misc]
 
 
 def transformer(width: int, depth: int, norm_first: bool, has_cache: bool = False) -> list[Any]:
-    layers = []
+    layers: list[Any] = []
     for _ in range(depth):
         activation = nn.GELU("tanh" if has_cache else "none")
         mlp = nn.Sequential(nn.Linear(width, 4 * width), activation, nn.Linear(4 * width, width))

@@ -9,43 +9,43 @@
 namespace sartor {
 namespace {
 
-enum class Kind : uint8_t { boolean, signed_integer, unsigned_integer, real, complex };
+enum class Family : uint8_t { boolean, signed_integer, unsigned_integer, real, complex };
 
 struct Facts {
   DType dtype;
   std::string_view name;
-  Kind kind;
+  Family kind;
   int bits;
 };
 
 constexpr Facts known_types[] = {
-    {DType::boolean, "bool", Kind::boolean, 8},
-    {DType::int8, "int8", Kind::signed_integer, 8},
-    {DType::int16, "int16", Kind::signed_integer, 16},
-    {DType::int32, "int32", Kind::signed_integer, 32},
-    {DType::int64, "int64", Kind::signed_integer, 64},
-    {DType::uint8, "uint8", Kind::unsigned_integer, 8},
-    {DType::uint16, "uint16", Kind::unsigned_integer, 16},
-    {DType::uint32, "uint32", Kind::unsigned_integer, 32},
-    {DType::uint64, "uint64", Kind::unsigned_integer, 64},
-    {DType::float16, "float16", Kind::real, 16},
-    {DType::bfloat16, "bfloat16", Kind::real, 16},
-    {DType::float32, "float32", Kind::real, 32},
-    {DType::float64, "float64", Kind::real, 64},
-    {DType::complex64, "complex64", Kind::complex, 64},
-    {DType::int2, "int2", Kind::signed_integer, 2},
-    {DType::int4, "int4", Kind::signed_integer, 4},
-    {DType::int48, "int48", Kind::signed_integer, 48},
-    {DType::uint2, "uint2", Kind::unsigned_integer, 2},
-    {DType::uint4, "uint4", Kind::unsigned_integer, 4},
-    {DType::float4_e2m1fn, "float4_e2m1fn", Kind::real, 4},
-    {DType::float6_e2m3fn, "float6_e2m3fn", Kind::real, 6},
-    {DType::float6_e3m2fn, "float6_e3m2fn", Kind::real, 6},
-    {DType::float8_e4m3fn, "float8_e4m3fn", Kind::real, 8},
-    {DType::float8_e4m3fnuz, "float8_e4m3fnuz", Kind::real, 8},
-    {DType::float8_e5m2, "float8_e5m2", Kind::real, 8},
-    {DType::float8_e5m2fnuz, "float8_e5m2fnuz", Kind::real, 8},
-    {DType::float8_e8m0fnu, "float8_e8m0fnu", Kind::real, 8},
+    {DType::boolean, "bool", Family::boolean, 8},
+    {DType::int8, "int8", Family::signed_integer, 8},
+    {DType::int16, "int16", Family::signed_integer, 16},
+    {DType::int32, "int32", Family::signed_integer, 32},
+    {DType::int64, "int64", Family::signed_integer, 64},
+    {DType::uint8, "uint8", Family::unsigned_integer, 8},
+    {DType::uint16, "uint16", Family::unsigned_integer, 16},
+    {DType::uint32, "uint32", Family::unsigned_integer, 32},
+    {DType::uint64, "uint64", Family::unsigned_integer, 64},
+    {DType::float16, "float16", Family::real, 16},
+    {DType::bfloat16, "bfloat16", Family::real, 16},
+    {DType::float32, "float32", Family::real, 32},
+    {DType::float64, "float64", Family::real, 64},
+    {DType::complex64, "complex64", Family::complex, 64},
+    {DType::int2, "int2", Family::signed_integer, 2},
+    {DType::int4, "int4", Family::signed_integer, 4},
+    {DType::int48, "int48", Family::signed_integer, 48},
+    {DType::uint2, "uint2", Family::unsigned_integer, 2},
+    {DType::uint4, "uint4", Family::unsigned_integer, 4},
+    {DType::float4_e2m1fn, "float4_e2m1fn", Family::real, 4},
+    {DType::float6_e2m3fn, "float6_e2m3fn", Family::real, 6},
+    {DType::float6_e3m2fn, "float6_e3m2fn", Family::real, 6},
+    {DType::float8_e4m3fn, "float8_e4m3fn", Family::real, 8},
+    {DType::float8_e4m3fnuz, "float8_e4m3fnuz", Family::real, 8},
+    {DType::float8_e5m2, "float8_e5m2", Family::real, 8},
+    {DType::float8_e5m2fnuz, "float8_e5m2fnuz", Family::real, 8},
+    {DType::float8_e8m0fnu, "float8_e8m0fnu", Family::real, 8},
 };
 
 constexpr auto facts_by_number = [] {
@@ -85,12 +85,12 @@ DType parse_dtype(std::string_view name) {
 int dtype_bits(DType dtype) { return facts_of(dtype).bits; }
 int64_t dtype_size(DType dtype) { return std::bit_ceil((dtype_bits(dtype) + 7U) / 8); }
 
-bool is_float(DType dtype) { return facts_of(dtype).kind == Kind::real; }
-bool is_complex(DType dtype) { return facts_of(dtype).kind == Kind::complex; }
-bool is_signed_integer(DType dtype) { return facts_of(dtype).kind == Kind::signed_integer; }
+bool is_float(DType dtype) { return facts_of(dtype).kind == Family::real; }
+bool is_complex(DType dtype) { return facts_of(dtype).kind == Family::complex; }
+bool is_signed_integer(DType dtype) { return facts_of(dtype).kind == Family::signed_integer; }
 
 bool is_integer(DType dtype) {
-  return is_signed_integer(dtype) || facts_of(dtype).kind == Kind::unsigned_integer;
+  return is_signed_integer(dtype) || facts_of(dtype).kind == Family::unsigned_integer;
 }
 
 bool is_storage(DType dtype) {

@@ -16,7 +16,7 @@ constexpr uint32_t infinity_bits = 0x7f800000;
 constexpr uint32_t nan_bits = 0x7fc00000;
 constexpr uint32_t half_of_mantissa = 1U << (mantissa_bits - 1);
 
-Value bits_of(const Value &x) { return bit_cast(x, DType::uint32); }
+Value unsigned_bits(const Value &x) { return bit_cast(x, DType::uint32); }
 
 /// Fills the bits of `x` above the lowest `bits` with zeros, or with the sign where it is signed.
 Value extended(const Value &x, int bits) {
@@ -31,7 +31,7 @@ Value decode_float(const Value &code, const FloatFormat &format) {
   Value magnitude = code & (format.sign_bit() - 1);
   Value normal = (magnitude << dropped) + ((exponent_bias - format.bias) << mantissa_bits);
   Value steps = convert(convert(magnitude, DType::int32), DType::float32);
-  Value subnormal = bits_of(steps * std::ldexp(1.0, format.lowest_exponent()));
+  Value subnormal = unsigned_bits(steps * std::ldexp(1.0, format.lowest_exponent()));
   Value bits = choose(magnitude < 1 << format.mantissa_bits, subnormal, normal);
   if (format.specials == Specials::ieee || format.specials == Specials::top_is_nan)
     bits = choose(format.largest() < magnitude, nan_bits, bits);
@@ -46,7 +46,7 @@ Value decode_float(const Value &code, const FloatFormat &format) {
 Value encode_float(const Value &x, const FloatFormat &format) {
   int dropped = mantissa_bits - format.mantissa_bits;
   Value size = apply(Builtin::abs, x);
-  Value magnitude = bits_of(size);
+  Value magnitude = unsigned_bits(size);
   // Just under a half is added, and the last kept bit settles a tie.
   int below_half = (1 << (dropped - 1)) - 1;
   Value rebiased = magnitude + (below_half - ((exponent_bias - format.bias) << mantissa_bits));
@@ -55,12 +55,12 @@ Value encode_float(const Value &x, const FloatFormat &format) {
     // Adding a number whose last place is the smallest subnormal does the rounding.
     Value anchor =
         x.code->number(std::ldexp(1.0, format.lowest_exponent() + mantissa_bits), DType::float32);
-    Value subnormal = bits_of(size + anchor);
-    subnormal = subnormal - bits_of(anchor);
+    Value subnormal = unsigned_bits(size + anchor);
+    subnormal = subnormal - unsigned_bits(anchor);
     Value normal = lesser(code, format.overflow());
     code = choose(size < std::ldexp(1.0, 1 - format.bias), subnormal, normal);
   }
-  Value sign = (bits_of(x) >> 31) << (format.exponent_bits + format.mantissa_bits);
+  Value sign = (unsigned_bits(x) >> 31) << (format.exponent_bits + format.mantissa_bits);
   Value is_missing = is_nan(x);
   if (format.specials == Specials::none)
     return choose(is_missing, format.nan() - sign, code + sign);
@@ -75,7 +75,7 @@ Value decode_power_of_two(const Value &code) {
 }
 
 Value encode_power_of_two(const Value &x) {
-  Value bits = bits_of(x);
+  Value bits = unsigned_bits(x);
   Value nearest = lesser((bits + half_of_mantissa) >> mantissa_bits, e8m0_nan);
   // The lowest code is subnormal in float32, which moves the midpoint above it.
   Value code = choose(bits < half_of_mantissa * 3 / 2, 0, nearest);
@@ -102,7 +102,7 @@ Value float32_rounded_to_odd(const Value &x) {
   Value got = apply(Builtin::abs, convert(nearest, DType::float64));
   Value went_up = wanted < got;
   Value is_inexact = went_up | (got < wanted);
-  Value truncated = bits_of(nearest);
+  Value truncated = unsigned_bits(nearest);
   truncated = truncated - convert(went_up, DType::uint32);
   return bit_cast(truncated | convert(is_inexact, DType::uint32), DType::float32);
 }

@@ -1,6 +1,5 @@
 #include "compiler/pinned_copy.h"
 
-#include "base/suggestion.h"
 #include "compiler/function_slice.h"
 #include "compiler/specialize.h"
 #include "compiler/variants.h"
@@ -41,9 +40,7 @@ Graph imported_copy(const Graph &graph, const ExportOptions &options, const std:
 
 Graph bare_copy(const Graph &graph, const ExportOptions &options, const std::string &function) {
   std::vector<std::string> functions = runnable_functions(graph);
-  if (!function.empty() && !contains(functions, function))
-    fail("unknown function ", quote(function), ": expected one of ", functions,
-         suggestion(function, functions));
+  if (!function.empty()) expect_function(graph, function);
   NamedArrays variables = variables_of(graph);
   for (const auto &[name, value] : options.variables)
     in_context("the variables", [&] { variables.at(name); });

@@ -1,5 +1,6 @@
 #include "compiler/variants.h"
 
+#include "base/suggestion.h"
 #include "compiler/function_slice.h"
 #include "graph/rewrite.h"
 #include "graph/rules.h"
@@ -34,6 +35,11 @@ std::vector<std::string> runnable_functions(const Graph &graph) {
   });
   if (names.empty()) fail("expected a graph with an output, got one with none");
   return names;
+}
+
+void expect_function(const Graph &graph, const std::string &name) {
+  if (std::vector<std::string> names = runnable_functions(graph); !contains(names, name))
+    fail("unknown function ", quote(name), ": expected one of ", names, suggestion(name, names));
 }
 
 NamedArrays variables_of(const Graph &graph) {

@@ -11,6 +11,8 @@ using BackEnd = std::function<Variant(const Graph &)>;
 
 /// The functions that give an output or assign. Refuses a graph that has none.
 std::vector<std::string> runnable_functions(const Graph &graph);
+/// Refuses a name that is not among those.
+void expect_function(const Graph &graph, const std::string &name);
 NamedArrays variables_of(const Graph &graph);
 /// The ports as the graph states them, less what is pinned.
 Signature declared_signature(const Graph &graph, const std::string &function, const Pins &pins);

@@ -7,7 +7,7 @@
 namespace sartor::codegen::cpu {
 namespace {
 
-constexpr int64_t most_vectors = 8;
+constexpr int64_t most_thin_vectors = 8;
 constexpr int64_t prefetch_bytes = 4096;
 
 const Dim &depth_stride(const Weights &weights) { return weights.view.strides.end()[-2]; }
@@ -50,7 +50,7 @@ struct ThinProduct {
   }
 
   void by_rows() const {
-    int64_t columns = c.weights.columns().value(), vectors = most_vectors;
+    int64_t columns = c.weights.columns().value(), vectors = most_thin_vectors;
     while (columns / lanes % vectors != 0) --vectors;
     code.loop(0, columns, vectors * lanes, [&](const Value &first) {
       Values sums(vectors, code.number(0, c.sum_type, lanes));

@@ -22,6 +22,13 @@ add_library(readers STATIC entry.cpp ${base_sources} ${tosa_sources} tosa/tosa_g
   ${coreml_sources} ${root}/src/import/common/stored.cpp
   ${root}/src/import/onnx/proto.cpp ${root}/src/import/onnx/tensors.cpp)
 target_include_directories(readers PUBLIC ${root}/include ${root}/src ${PROJECT_BINARY_DIR})
+# One file for each folder, whose names are unique.
+set_target_properties(readers PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+foreach(group IN ITEMS tosa coreml)
+  set_source_files_properties(${${group}_sources} PROPERTIES UNITY_GROUP ${group})
+endforeach()
+list(FILTER base_sources EXCLUDE REGEX "/archives/")
+set_source_files_properties(${base_sources} PROPERTIES UNITY_GROUP base)
 target_link_libraries(readers PUBLIC ${ZIP_LIBRARY})
 
 file(GLOB fuzzers RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS fuzz_*.cpp)

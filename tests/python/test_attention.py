@@ -157,7 +157,7 @@ def test_a_bad_query_spoils_only_its_own_row(special, tmp_path):
 
 
 def test_a_mask_with_symbols_of_its_own_leaves_attention_one_kernel(tmp_path):
-    inputs = dict.fromkeys("qkv", [1, 2, "length", 8]) | {"mask": [1, 1, "rows", "columns"]}
+    inputs = {name: [1, 2, "length", 8] for name in "qkv"} | {"mask": [1, 1, "rows", "columns"]}
     model = make_model([node("Attention", "q k v mask")], inputs, opset=23)
     runs = [{name: normal(1, 2, 5, 8) for name in "qkv"} | {"mask": normal(1, 1, 5, 5)}]
     assert "attention" in methods(model, runs[0], tmp_path)

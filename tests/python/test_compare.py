@@ -1,5 +1,6 @@
 """`sartor compare` finds faults that are planted in a model, in a kernel, and in a file."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -21,7 +22,7 @@ def layers(special, weights=None):
         *(f"t{i}" for i in range(8, 13)),
         "y",
     ]
-    for i, (source, result) in enumerate(zip(names, names[1:], strict=False)):
+    for i, (source, result) in enumerate(itertools.pairwise(names)):
         plain = [
             node("MatMul", f"{source} w", f"p{i}", name=f"product{i}"),
             node("Sin", f"p{i}", result, name=f"sine{i}"),

@@ -110,7 +110,8 @@ def test_the_page(model, tmp_path):
         const order = () => all("tbody td:first-child").map((cell) => cell.textContent).join();
         const sorted = [0, 0].map(() => (all("th button")[0].click(), order()));
         return {placed, stitched: fills(), sorted, title: document.title, images: all("img").length,
-                details: all("#details p")[0].textContent, marked: all(".violates title").map((t) => t.textContent),
+                details: all("#details p")[0].textContent,
+                marked: all(".violates title").map((t) => t.textContent),
                 plotted: [all("#plot circle").length, all("#plot .peak").length]};
     """,
     )
@@ -137,7 +138,8 @@ def test_the_page_of_2000_nodes(tmp_path):
         + """
         set("search", '"n1777"', "input");
         const box = all(".chosen")[0].getBoundingClientRect();
-        return [new Set(all(".node").map((g) => g.getAttribute("transform"))).size, all(".found").length, box.top > 0 && box.bottom < innerHeight];
+        const places = new Set(all(".node").map((g) => g.getAttribute("transform")));
+        return [places.size, all(".found").length, box.top > 0 && box.bottom < innerHeight];
     """,
     )
     assert seen == [2002, 1, True]

@@ -1,4 +1,4 @@
-"""Runs the code samples of the README and the manual, on small stand-ins for the files they name."""
+"""Runs the code samples of the README and the manual, on stand-ins for the files they name."""
 
 import os
 import re
@@ -22,7 +22,8 @@ PRELUDES = {
 BEFORE_LATER_SAMPLES = {
     "training": """
 x = train.input(f"x{len(train.inputs)}", ["batch", 4])
-scale, bias, mean, variance = (graph.variable(f"{len(train.inputs)}{i}", np.ones(4, "f")) for i in range(4))
+names = (f"{len(train.inputs)}{i}" for i in range(4))
+scale, bias, mean, variance = (graph.variable(name, np.ones(4, "f")) for name in names)
 """
 }
 C_FRAME = """
@@ -62,7 +63,7 @@ def decoder():
 def write_core_ml_files(folder):
     import coremltools as ct
     import PIL.Image
-    from coremltools.converters.mil import Builder as mb
+    from mil_programs import mb
 
     @mb.program([mb.TensorSpec((1, 3, 224, 224))])
     def program(image):
@@ -75,7 +76,8 @@ def write_core_ml_files(folder):
     PIL.Image.new("RGB", (224, 224), "red").save(folder / "cat.jpg")
     (folder / "model.mlmodelc").mkdir()
     (folder / "model.mlmodelc/model.mil").write_text(
-        "program(1.0) { func main<ios16>(tensor<fp16, [2]> x) { tensor<fp16, [2]> y = relu(x = x); } -> (y); }"
+        "program(1.0) { func main<ios16>(tensor<fp16, [2]> x) {"
+        " tensor<fp16, [2]> y = relu(x = x); } -> (y); }"
     )
 
 

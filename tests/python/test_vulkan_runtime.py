@@ -227,7 +227,7 @@ def test_too_little_memory_and_a_lost_device_are_errors(spy):
 @with_spy(int64=0)
 def test_a_device_that_cannot_be_used_says_why(_):
     assert "shaderInt64" in s.devices()[1].problem
-    with pytest.raises(s.Error, match="vulkan:0 .*shaderInt64"):
+    with pytest.raises(s.Error, match=r"vulkan:0 .*shaderInt64"):
         compile_whole(chain())
 
 

@@ -6,7 +6,7 @@
 
 namespace sartor::cli {
 
-constexpr int most_runs = 10;
+constexpr int most_traced_runs = 10;
 constexpr size_t most_events = 1 << 18;
 
 double Trace::microseconds_ago(double seconds) const {
@@ -16,14 +16,14 @@ double Trace::microseconds_ago(double seconds) const {
 }
 
 void Trace::add_launch(const LaunchRecord &launch) {
-  if (runs_ == most_runs || events_.size() >= most_events) return;
+  if (runs_ == most_traced_runs || events_.size() >= most_events) return;
   double start = microseconds_ago(launch.seconds);
   events_.push_back({std::string(launch.label), start, launch.seconds * 1e6, launch.operations,
                      launch.traffic_bytes});
 }
 
 void Trace::add_run(double seconds) {
-  if (runs_ < most_runs)
+  if (runs_ < most_traced_runs)
     events_.push_back(
         {"run " + std::to_string(++runs_), microseconds_ago(seconds), seconds * 1e6, 0, 0, true});
 }

@@ -1,6 +1,5 @@
 #include "sartor/source_nodes.h"
 
-#include "base/suggestion.h"
 #include "compiler/pinned_copy.h"
 #include "compiler/variants.h"
 #include "graph/rewrite.h"
@@ -93,10 +92,7 @@ std::vector<std::string> origins_in(std::string_view label,
 Subject::Subject(const Graph &model, const ModelArguments &arguments) : options(arguments.options) {
   options.threads = arguments.threads;
   ExportOptions pinned{.dims = open_dims(arguments), .constants = read_constants(model, arguments)};
-  std::vector<std::string> functions = runnable_functions(model);
-  if (!contains(functions, arguments.function))
-    fail("unknown function ", quote(arguments.function), ": expected one of ", functions,
-         suggestion(arguments.function, functions));
+  expect_function(model, arguments.function);
   Signature ports =
       declared_signature(model, arguments.function, pins_for(model, pinned.dims, pinned.constants));
   pinned.inputs = gather_inputs(ports, without_dims(arguments));

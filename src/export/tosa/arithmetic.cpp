@@ -8,8 +8,6 @@ namespace {
 using Rule = EmitRules::mapped_type;
 using Formula = std::function<ValueId(Emitter &, const ValueIds &)>;
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
-
 /// `formula` takes floats, bools or int32.
 Rule computing(const Formula &formula) {
   return [=](Emitter &e, const Node &node) {

@@ -6,7 +6,7 @@
 namespace sartor::tosa {
 namespace {
 
-constexpr int most_depth = 48;
+constexpr int most_fixed_point_depth = 48;
 /// What a sum may reach, and each of two factors.
 constexpr double sum_room = 0x1p28, factor_room = 0x1p15;
 
@@ -107,8 +107,8 @@ bool commutes_with_quantization(const Node &node) {
 std::optional<Fixed> FixedPoint::of(const Tensor &x) {
   if (auto entry = known_.find(id_of(x)); entry != known_.end()) return entry->second;
   std::optional<Node> node = producer_of(x);
-  if (!node || depth_ == most_depth || !has_fixed_shape(x) || element_count(x.shape()) == 0 ||
-      !std::ranges::all_of(node->operands(), has_fixed_shape))
+  if (!node || depth_ == most_fixed_point_depth || !has_fixed_shape(x) ||
+      element_count(x.shape()) == 0 || !std::ranges::all_of(node->operands(), has_fixed_shape))
     return std::nullopt;
   ++depth_;
   OriginScope origin(node->graph(), node->origin());

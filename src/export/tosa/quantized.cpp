@@ -7,7 +7,7 @@
 namespace sartor::tosa {
 namespace {
 
-constexpr int most_depth = 32;
+constexpr int most_quantized_depth = 32;
 
 class Requantizer {
 public:
@@ -18,7 +18,7 @@ public:
   Tensor codes_of(const Tensor &x, int depth = 0) {
     if (auto entry = codes_.find(id_of(x)); entry != codes_.end()) return entry->second;
     std::optional<Node> node = producer_of(x);
-    if (!node || depth == most_depth) return {};
+    if (!node || depth == most_quantized_depth) return {};
     OriginScope origin(node->graph(), node->origin());
     Tensor codes = constants().of(x) ? quantized_constant(x) : Tensor();
     // On codes, a choice would still need floats for its condition.
@@ -47,7 +47,7 @@ private:
             element_count(x.shape()) == 1 ? constants().of(x) : std::nullopt)
       return constant(graph_of(x), known->reshaped({}));
     std::optional<Node> node = producer_of(x);
-    if (!node || depth == most_depth) return {};
+    if (!node || depth == most_quantized_depth) return {};
     if (node->def().traits.elementwise)
       return done[id_of(x)] = with_operands(
                  *node,

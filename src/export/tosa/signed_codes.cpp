@@ -10,7 +10,7 @@ namespace sartor::tosa {
 namespace {
 
 constexpr int64_t offset = 128, unit_shift = 30;
-constexpr int most_depth = 8;
+constexpr int most_code_depth = 8;
 
 Tensor shifted(const Tensor &x, DType dtype) {
   bool to_signed = dtype == DType::int8;
@@ -26,7 +26,7 @@ Tensor cancelled(const Tensor &x, Constants &constants, int depth = 0) {
     return constant(graph_of(x), codes);
   }
   std::optional<Node> node = producer_of(x);
-  if (!node || depth == most_depth) return {};
+  if (!node || depth == most_code_depth) return {};
   if (auto op = node->as<ops::Rescale>();
       op && op->x.dtype() == DType::int8 && op->input_zero_point == 0 &&
       op->output_zero_point == offset && constants.uniform(op->multiplier) == 1 << unit_shift &&

@@ -9,8 +9,6 @@
 namespace sartor::tosa {
 namespace {
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
-
 void expect_small(std::string_view what, const Dim &elements) {
   constexpr int64_t most = 1 << 24;
   if (elements.value() > most)

@@ -5,6 +5,8 @@
 
 namespace sartor::tosa {
 
+constexpr double infinity = std::numeric_limits<double>::infinity();
+
 /// The first results of a convolution or a pooling. Data that no window was meant to reach may have
 /// given more.
 Tensor cut_to(const Tensor &x, const Shape &shape);

@@ -98,7 +98,7 @@ Results l2_pooled(Call &n) {
   return lp_pool(n.input(), n.integers("kernel_sizes"), pool_options<LpPoolOptions>(n));
 }
 
-Results linear(Call &n) {
+Results dense_layer(Call &n) {
   Tensor x = n.input(), weights = with_type(n.input("weight"), x.dtype());
   if (weights.rank() != 2) fail("the weight must have rank 2, got ", weights.type());
   Tensor y = matmul(x, transpose(weights));
@@ -131,7 +131,7 @@ std::vector<Rule> layer_rules() {
       {"einsum", 15,
        [](Call &n) -> Results { return einsum(n.text("equation"), n.inputs("values")); }},
       {"l2_pool", 15, l2_pooled},
-      {"linear", 15, linear},
+      {"linear", 15, dense_layer},
       {"matmul", 15, product},
       {"max_pool", 15, max_pooled},
       {"scaled_dot_product_attention", 18, attended},

@@ -45,7 +45,7 @@ Results read(Call &n) {
   return list_get(list, position_in(n.input("index")));
 }
 
-Results written(Call &n) {
+Results list_written(Call &n) {
   std::array operands{n.input("ls"), position_in(n.input("index")), n.input("value")};
   return with_entry(operands[0], operands[1], operands[2]);
 }
@@ -60,7 +60,7 @@ Tensor for_each_index(Call &n, const Tensor &initial, const auto &step) {
                   {initial})[0];
 }
 
-Results gathered(Call &n) {
+Results list_gathered(Call &n) {
   Tensor list = n.input("ls");
   return list_stack(for_each_index(n, n.graph.empty_list(list.dtype()),
                                    [&](const Tensor &, const Tensor &index, const Tensor &picked) {
@@ -68,7 +68,7 @@ Results gathered(Call &n) {
                                    }));
 }
 
-Results scattered(Call &n) {
+Results list_scattered(Call &n) {
   Tensor values = n.input("value");
   return for_each_index(n, n.input("ls"),
                         [&](const Tensor &turn, const Tensor &index, const Tensor &list) {
@@ -80,11 +80,11 @@ Results scattered(Call &n) {
 
 std::vector<Rule> list_rules() {
   return {
-      {"list_gather", 15, gathered},
+      {"list_gather", 15, list_gathered},
       {"list_length", 15, [](Call &n) -> Results { return list_length(n.input("ls")); }},
       {"list_read", 15, read},
-      {"list_scatter", 15, scattered},
-      {"list_write", 15, written},
+      {"list_scatter", 15, list_scattered},
+      {"list_write", 15, list_written},
       {"make_list", 15, made},
   };
 }

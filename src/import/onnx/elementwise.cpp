@@ -73,7 +73,7 @@ Results infinite(Node &n) {
   return logical_and(isinf(x), is_wanted);
 }
 
-Results shifted(Node &n) {
+Results bit_shifted(Node &n) {
   auto direction = n.attribute<std::string>("direction");
   expect_choice("direction", direction, {"LEFT", "RIGHT"});
   return direction == "LEFT" ? binary<left_shift>(n) : binary<right_shift>(n);
@@ -92,7 +92,7 @@ std::vector<Rule> elementwise_rules() {
       {"Asinh", 9, unary<arcsinh>},
       {"Atan", 7, unary<arctan>},
       {"Atanh", 9, unary<arctanh>},
-      {"BitShift", 11, shifted},
+      {"BitShift", 11, bit_shifted},
       {"BitwiseAnd", 18, binary<bitwise_and>},
       {"BitwiseNot", 18, unary<bitwise_not>},
       {"BitwiseOr", 18, binary<bitwise_or>},

@@ -128,7 +128,7 @@ Tensor rotated(const Tensor &x, int64_t heads_axis, const Tensor &positions,
   return rotary_embedding(x, angles[0], angles[1], is_interleaved);
 }
 
-Results rotate(Node &n) {
+Results rotate_by_caches(Node &n) {
   expect_zero(n, "is_packed_batching");
   n.ignore("scale"); // ONNX Runtime does too.
   Tensor input = n.input(0), positions = n.input(1), x = input;
@@ -163,7 +163,7 @@ public:
 
   Tensors attend() {
     normalize();
-    rotate();
+    rotate_by_caches();
     Tensors presents{cached(1), cached(2)}, seen;
     for (const Tensor &present : presents)
       seen.push_back(crop(present, {0, 0, 0, 0}, {0, 0, present.dim(2) - total_, 0}));
@@ -189,7 +189,7 @@ private:
         heads_[i] = rms_norm(heads_[i], scale, -1, epsilons[i]);
   }
 
-  void rotate() {
+  void rotate_by_caches() {
     bool is_interleaved = n_.flag("rotary_interleaved");
     std::array given{n_.optional_input(7), n_.optional_input(8), n_.optional_input(9)};
     if (!n_.flag("do_rotary")) return;
@@ -249,7 +249,7 @@ std::vector<Rule> microsoft_attention_rules() {
        [](Node &n) -> Results { return GroupedQueries(n).attend(); }},
       {"com.microsoft.MultiHeadAttention", 1, multi_head_attention},
       {"com.microsoft.QAttention", 1, quantized_attention},
-      {"com.microsoft.RotaryEmbedding", 1, rotate},
+      {"com.microsoft.RotaryEmbedding", 1, rotate_by_caches},
   };
 }
 

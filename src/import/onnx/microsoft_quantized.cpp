@@ -11,7 +11,7 @@ namespace sartor::onnx {
 namespace {
 
 /// The input at `first`, with the scale and the zero point after it.
-Tensor real_input(Node &n, size_t first) {
+Tensor dequantized_input(Node &n, size_t first) {
   return dequantize(n.input(first), n.input(first + 1), n.optional_input(first + 2));
 }
 
@@ -23,13 +23,13 @@ Tensor codes_of(Node &n, const Tensor &y, size_t first, const Tensor &like) {
 
 template <Tensor (*op)(Node &, const Tensor &)>
 Results on_one(Node &n) {
-  return codes_of(n, op(n, real_input(n, 0)), 3, n.input(0));
+  return codes_of(n, op(n, dequantized_input(n, 0)), 3, n.input(0));
 }
 
 template <Tensor (*op)(const Operand &, const Operand &)>
 Results on_two(Node &n) {
-  Tensor a = real_input(n, 0);
-  return codes_of(n, op(a, real_input(n, 3)), 6, n.input(0));
+  Tensor a = dequantized_input(n, 0);
+  return codes_of(n, op(a, dequantized_input(n, 3)), 6, n.input(0));
 }
 
 Tensor logistic(Node &, const Tensor &x) { return sigmoid(x); }
@@ -54,16 +54,16 @@ Tensor shares(Node &n, const Tensor &x) {
   return reshape(softmax(flatten_from(x, axis), -1), x.shape());
 }
 
-Results concatenated(Node &n) {
+Results concatenated_codes(Node &n) {
   std::vector<Tensor> parts;
   for (size_t i = 2; i < std::max<size_t>(n.input_count(), 3); i += 3)
-    parts.push_back(real_input(n, i));
+    parts.push_back(dequantized_input(n, i));
   return codes_of(n, concatenate(parts, n.attribute<int64_t>("axis")), 0, n.input(2));
 }
 
 Results chosen(Node &n) {
-  Tensor a = real_input(n, 1);
-  return codes_of(n, where(n.input(0), a, real_input(n, 4)), 7, n.input(1));
+  Tensor a = dequantized_input(n, 1);
+  return codes_of(n, where(n.input(0), a, dequantized_input(n, 4)), 7, n.input(1));
 }
 
 int bit_count(Node &n) {
@@ -153,7 +153,7 @@ std::vector<Rule> microsoft_quantized_rules() {
       {"com.microsoft.MatMulNBits", 1, matmul_with_blocks},
       {"com.microsoft.QLinearAdd", 1, on_two<add>},
       {"com.microsoft.QLinearAveragePool", 1, on_one<pooled>},
-      {"com.microsoft.QLinearConcat", 1, concatenated},
+      {"com.microsoft.QLinearConcat", 1, concatenated_codes},
       {"com.microsoft.QLinearGlobalAveragePool", 1, on_one<pooled_whole>},
       {"com.microsoft.QLinearLeakyRelu", 1, on_one<leaky>},
       {"com.microsoft.QLinearMul", 1, on_two<multiply>},
