@@ -69,7 +69,7 @@ Results length_of(Node &n) {
                  : list_length(n.input(0));
 }
 
-Results concatenated(Node &n) {
+Results concatenated_list(Node &n) {
   auto axis = n.attribute<int64_t>("axis");
   bool stacks = n.flag("new_axis");
   auto tensors = members(n.input(0));
@@ -149,7 +149,7 @@ Results get_element_of(Node &n) {
 
 std::vector<Rule> sequence_rules() {
   return {
-      {"ConcatFromSequence", 11, concatenated},
+      {"ConcatFromSequence", 11, concatenated_list},
       {"Optional", 15, optional_of},
       {"OptionalGetElement", 15, get_element_of},
       {"OptionalHasElement", 15, has_element},
