@@ -22,7 +22,7 @@ constexpr int64_t least_prefetch_distance = 16384;
 template <typename Given, typename Transformed>
 void write_transformed(const Array &source, const StridedView &view,
                        const WinogradTransforms &transforms, int64_t width, std::byte *bytes) {
-  constexpr int64_t pack = sizeof(float) / sizeof(Transformed);
+  constexpr int64_t lane_bytes = sizeof(float), pack = lane_bytes / int64_t{sizeof(Transformed)};
   auto *target = reinterpret_cast<Transformed *>(bytes);
   Ints strides = evaluate(view.strides, {});
   int64_t channels = view.shape[3].value();

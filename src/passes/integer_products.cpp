@@ -32,7 +32,7 @@ std::optional<double> single_value(const Tensor &x) {
 /// Codes, less a zero point that broadcasts to them, or none. The difference is at most 255 in
 /// size.
 struct Centred {
-  static std::optional<Centred> of(Tensor codes, Tensor zero) {
+  static std::optional<Centred> of(const Tensor &codes, const Tensor &zero) {
     if (!is_integer(codes.dtype()) || dtype_bits(codes.dtype()) > 8) return std::nullopt;
     if (!zero) return Centred{codes, {}};
     if (!is_integer(zero.dtype())) return std::nullopt;

@@ -142,7 +142,7 @@ Quantization quantized_copy(const Graph &graph, const Layers &layers, DType weig
   Rewriter rewriter(layers, weights, activations);
   TensorNames names = names_of(graph);
   std::unordered_set<const void *> replaced = replaced_weights(graph, layers);
-  for (const void *tensor : replaced) names.erase(tensor);
+  std::erase_if(names, [&](const auto &entry) { return replaced.contains(entry.first); });
   auto intercept = [&](const Node &node, Translation &to, const AddBlock &) {
     // What stands in for a replaced weight is never used.
     bool is_replaced = node.results().size() == 1 && replaced.contains(id_of(node.result()));

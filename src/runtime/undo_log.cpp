@@ -1,15 +1,16 @@
 #include "runtime/undo_log.h"
 
 #include <cstring>
+#include <ranges>
 
 namespace sartor {
 
 UndoLog::~UndoLog() {
-  for (auto entry = entries_.rbegin(); entry != entries_.rend(); ++entry)
-    if (entry->before.empty())
-      std::memset(entry->place.data(), 0, entry->place.size());
+  for (const auto &entry : entries_ | std::views::reverse)
+    if (entry.before.empty())
+      std::memset(entry.place.data(), 0, entry.place.size());
     else
-      std::memcpy(entry->place.data(), entry->before.data(), entry->place.size());
+      std::memcpy(entry.place.data(), entry.before.data(), entry.place.size());
 }
 
 void UndoLog::preserve(std::span<std::byte> bytes) {

@@ -3,6 +3,10 @@
 import importlib
 from pathlib import Path
 
+from support import normal
+
+# The cases have the same values, whichever tests were imported before them.
+normal.calls = 69
 FAMILIES = [
     importlib.import_module(f"ops.{path.stem}")
     for path in sorted(Path(__file__).with_name("ops").glob("*.py"))

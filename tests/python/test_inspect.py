@@ -54,6 +54,19 @@ def test_the_report(model, tmp_path):
     } == {"vulkan"}
 
 
+def test_a_model_whose_inputs_decide_its_ranks(tmp_path):
+    nodes = [node("ReduceSum", "x axes", "total", keepdims=0), node("Neg", "total")]
+    model, inputs = tmp_path / "open.onnx", ["-i", tmp_path / "in.npz"]
+    onnx.save(make_model(nodes, {"x": [2, 3], "axes": (["n"], "int64")}), model)
+    np.savez(tmp_path / "in.npz", x=np.ones((2, 3), np.float32), axes=[1])
+    assert (
+        '"total" float32[2]: 3 3'
+        in run_tool("sartor", "run", model, *inputs, "--fetch", "total").stdout
+    )
+    assert inspect(model, *inputs, "--json")["outputs"] == {"y": "float32[2]"}
+    assert run_tool("sartor", "compare", model, *inputs).stdout.startswith("all 3 tensors agree")
+
+
 def test_stages(model):
     texts = [inspect(model, "--stage", stage) for stage in ["import", "decompose", "stitch"]]
     found = [[f"sartor.{op}" in text for op in ["relu", "maximum", "stitched"]] for text in texts]

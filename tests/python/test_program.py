@@ -97,7 +97,7 @@ def test_pins_symbols_and_inputs_without_changing_the_graph(graph):
         ({"dims": {"batch": -1}}, "must be 0 or more, got -1"),
         ({"constants": {"y": normal(2)}}, "expected float32[batch, 1], got float32[2]"),
         ({"threads": -1}, "threads must be from 0 to 1024, got -1"),
-        ({"device": "tpu"}, 'one of cpu, reference, got "tpu"'),
+        ({"device": "tpu"}, 'one of cpu, reference, vulkan, got "tpu"'),
         ({"optimize": 2}, "one of 0, 1"),
         ({"cpu": "z80"}, 'got "z80"'),
     ],

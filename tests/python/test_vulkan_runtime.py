@@ -1,5 +1,6 @@
 """Programs on a GPU: their commands, variables, packages, limits and errors."""
 
+import ctypes
 import json
 import os
 import pickle
@@ -13,7 +14,7 @@ import small_training
 from gpu_checks import IS_FULL, check_on_gpu, compile_whole, with_spy
 from harness import build_graph
 from small_models import MODELS
-from support import BIN, ROOT, assert_close, normal, run_tool
+from support import BIN, BUILD, ROOT, assert_close, normal, run_tool
 
 import sartor as s
 
@@ -287,6 +288,33 @@ def test_a_package_is_compiled_without_a_gpu_and_runs_without_the_compiler(tmp_p
     assert "vulkan:0" in run_tool("sartor-run", "--devices").stdout
     with pytest.raises(s.Error, match='compiled for, vulkan, got "cpu"'):
         s.load_program(package, device="cpu")
+
+
+def test_the_c_api_takes_a_device_and_options_without_one(tmp_path):
+    class Options(ctypes.Structure):
+        _fields_ = (
+            ("size", ctypes.c_size_t),
+            ("threads", ctypes.c_int32),
+            ("cpu", ctypes.c_char_p),
+            ("device", ctypes.c_char_p),
+        )
+
+    compile_whole(chain()).save(tmp_path / "model.sartor")
+    library, program = ctypes.CDLL(str(BUILD / "lib/libsartor_runtime.so")), ctypes.c_void_p()
+
+    def load(size, device):
+        options = ctypes.byref(Options(size, 1, None, device))
+        status = library.sartor_load(
+            bytes(tmp_path / "model.sartor"), options, ctypes.byref(program)
+        )
+        if status == 0:
+            library.sartor_free(program)
+        return status == 0
+
+    assert load(ctypes.sizeof(Options), b"vulkan:0") and not load(
+        ctypes.sizeof(Options), b"vulkan:9"
+    )
+    assert load(Options.device.offset, b"vulkan:9")
 
 
 def test_the_cache_tells_devices_apart(tmp_path, monkeypatch):

@@ -33,8 +33,9 @@ struct RunArguments {
   std::string trace;
 };
 
-/// Runs once, and prints or writes the outputs.
-void run_program(const Program &program, const RunArguments &arguments);
+/// Runs once, and prints or writes the outputs. Without `given` inputs, it takes the arguments'.
+void run_program(const Program &program, const RunArguments &arguments,
+                 const NamedValues *given = nullptr);
 
 /// `lap` notes the time since the last one under that name, which is "load" or "compile".
 using Lap = std::function<void(std::string_view)>;

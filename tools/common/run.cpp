@@ -78,8 +78,8 @@ void print_classes(const nlohmann::ordered_json &classes) {
 
 } // namespace
 
-void run_program(const Program &program, const RunArguments &arguments) {
-  NamedValues inputs = gather_inputs(program, arguments);
+void run_program(const Program &program, const RunArguments &arguments, const NamedValues *given) {
+  NamedValues inputs = given ? *given : gather_inputs(program, arguments);
   auto start = std::chrono::steady_clock::now();
   NamedArrays outputs = in_context(
       arguments.model, [&] { return flattened(program.run_values(inputs, arguments.function)); });

@@ -7,6 +7,7 @@
 #include "graph/builder.h"
 #include "runtime/package/programs.h"
 #include "sartor/export.h"
+#include "sartor/source_nodes.h"
 
 #include <iostream>
 #include <nlohmann/json.hpp>
@@ -43,6 +44,13 @@ Program open_package(const ModelArguments &arguments, const LaunchObserver &obse
                       {arguments.threads, options.cpu == "native" ? "" : options.cpu,
                        arguments.names_device ? options.device : ""},
                       observer);
+}
+
+void add_fetched(Graph function, const std::vector<std::string> &names) {
+  for (const std::string &name : names)
+    if (std::vector<Port> outputs = function.outputs();
+        std::ranges::find(outputs, name, &Port::name) == outputs.end())
+      function.output(name, function.tensor(name));
 }
 
 bool is_package(const std::string &path) {
@@ -91,13 +99,16 @@ Bindings open_dims(const ModelArguments &arguments) {
 void run_command(const ModelArguments &arguments) {
   if (is_package(arguments.model)) return run_program(open_package(arguments, nullptr), arguments);
   Graph graph = load_model(arguments);
-  for (const std::string &name : arguments.fetch) {
-    Graph function = graph.function(arguments.function);
-    std::vector<Port> outputs = function.outputs();
-    if (std::ranges::find(outputs, name, &Port::name) == outputs.end())
-      function.output(name, graph.tensor(name));
+  if (arguments.fetch.empty() || !expansion_of(graph)) {
+    if (!arguments.fetch.empty()) add_fetched(graph.function(arguments.function), arguments.fetch);
+    return run_program(compile_model(graph, arguments), without_dims(arguments));
   }
-  run_program(compile_model(graph, arguments), without_dims(arguments));
+  // Such a model has names only once it is imported for these inputs.
+  Subject subject(graph, arguments);
+  add_fetched(subject.graph, arguments.fetch);
+  RunArguments of_main = arguments;
+  of_main.function = main_function;
+  run_program(compile(subject.graph, subject.options), of_main, &subject.inputs);
 }
 
 void bench_command(const ModelArguments &arguments) {

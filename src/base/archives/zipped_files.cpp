@@ -2,6 +2,7 @@
 
 #include "base/archives/libzip.h"
 
+#include <optional>
 namespace sartor {
 namespace {
 

@@ -41,7 +41,7 @@ void check(VkResult result, std::string_view action);
 /// Zeroed, but for the start that all of Vulkan's structures have.
 template <typename Structure>
 Structure structure(VkStructureType type, const void *next = nullptr) {
-  Structure value{};
+  Structure value{}; // NOLINT(bugprone-invalid-enum-default-initialization): as Vulkan expects.
   value.sType = type;
   value.pNext = const_cast<void *>(next);
   return value;

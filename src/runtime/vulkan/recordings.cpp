@@ -29,6 +29,7 @@ void add_barrier(VkCommandBuffer buffer, VkPipelineStageFlags waiting, VkAccessF
 
 } // namespace
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the device is open, so `vk` fails only after a fork.
 Recordings::~Recordings() {
   if (is_forked()) return;
   vk().DestroyCommandPool(device_.handle, pool_, nullptr);
