@@ -101,8 +101,9 @@ def test_a_training_step_keeps_its_variables_on_the_device(spy):
         "vkQueueSubmit",
         "vkAllocateMemory",
     )
-    assert steps == [0, 4, 0]
-    # Two inputs, the loss, and the optimiser's count, which the host keeps.
+    # Each waits once for the check of its labels.
+    assert steps == [0, 8, 0]
+    # Two inputs, that check, the loss, and both ways the optimiser's count, which the host keeps.
     (copies,) = spy.calls(
         lambda: program.run(
             small_training.batch(0) | {"x": normal(5, 96), "labels": np.zeros(5, int)}

@@ -3,6 +3,7 @@
 #include "base/archives/libzip.h"
 
 #include <optional>
+
 namespace sartor {
 namespace {
 
