@@ -117,7 +117,7 @@ def coreml_package_seeds():
         files = {str(f.relative_to(root)): f.read_bytes() for f in root.rglob("*") if f.is_file()}
         yield zip_bytes(files, zipfile.ZIP_STORED)
         yield NEXT_FILE.join(
-            files[f"Data/com.apple.CoreML/{name}"]
+            files.get(f"Data/com.apple.CoreML/{name}", b"")
             for name in ["model.mlmodel", "weights/weight.bin"]
         )
 
