@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from gpu_checks import IS_FULL, check_on_gpu, compile_whole, only_in_full
+from gpu_checks import IS_FULL, check_on_gpu, compile_whole, only_in_full, validate
 from harness import build_graph
 from scipy import special
 from small_models import MODELS
@@ -110,6 +110,19 @@ def test_attention_is_one_kernel(dtype):
     )
     assert ("attention in matrices" if dtype == "float16" and IS_FULL else "attention") in methods
     assert not {"softmax", "batch_matmul"} & set(methods)
+
+
+@only_in_full
+def test_kernels_for_the_matrices_of_real_gpus_are_valid():
+    def build(x, w, image, kernel):
+        return [x @ w, s.attention(x, x, x), s.conv(image, kernel)]
+
+    shapes = [["b", 4, "n", 64], [64, 100], ["b", 16, "h", "w"], [40, 16, 3, 3]]
+    graph = build_graph(build, [(shape, "float16") for shape in shapes])
+    program = compile_whole(graph, gpu="portable+matrices")
+    methods = {k.kernel.split()[0] for k in program.placement() if "in matrices" in k.kernel}
+    assert methods == {"batch_matmul", "attention", "convolve"}
+    validate(program)
 
 
 @pytest.mark.parametrize("to", ["int8-weights", "int4-weights"])
