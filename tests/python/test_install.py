@@ -6,13 +6,21 @@ import shutil
 import subprocess
 
 import pytest
-from support import ROOT, build_project
+from support import BUILD, ROOT, build_project
 
 import sartor as s
 
 pytestmark = pytest.mark.skipif("LD_PRELOAD" in os.environ, reason="the libraries are sanitized")
 
 SYSTEM_LIBRARIES = {"libc", "libm", "libstdc++", "libgcc_s", "ld-linux-x86-64", "ld-linux-aarch64"}
+
+
+@pytest.fixture(scope="module")
+def runtime_prefix(tmp_path_factory):
+    """As `make runtime` installs it."""
+    folder = tmp_path_factory.mktemp("runtime")
+    output_of("cmake", "--install", BUILD, "--component", "runtime", "--prefix", folder)
+    return folder
 
 
 def output_of(*command):
@@ -45,7 +53,15 @@ def test_only_system_libraries_are_needed_and_only_public_names_shown(prefix):
     assert {name for name in shown if name.startswith("sartor_")} == set(declared)
 
 
-def test_a_project_in_c_finds_both_runtimes(prefix, tmp_path):
+def test_the_runtime_installs_each_header_that_its_headers_include(runtime_prefix):
+    headers = sorted((runtime_prefix / "include/sartor").iterdir())
+    included = {
+        name for h in headers for name in re.findall(r"include .sartor/(\w+)", h.read_text())
+    }
+    assert "array" in included and included <= {header.stem for header in headers}
+
+
+def test_a_project_in_c_finds_both_runtimes(runtime_prefix, tmp_path):
     shutil.copy(ROOT / "examples/run_package.c", tmp_path)
     (tmp_path / "CMakeLists.txt").write_text("""
         cmake_minimum_required(VERSION 3.16)
@@ -60,14 +76,14 @@ def test_a_project_in_c_finds_both_runtimes(prefix, tmp_path):
     g = s.Graph()
     g.output("y", g.input("x", ["batch", 2]) + g.constant([1.5, 2.0]))
     s.compile(g).save(tmp_path / "model.sartor")
-    built = build_project(tmp_path, prefix)
+    built = build_project(tmp_path, runtime_prefix)
     for kind in ["runtime", "runtime_static"]:
         assert output_of(built / kind, tmp_path / "model.sartor") == "1.5\n2\n"
     assert needed_libraries(built / "runtime_static") <= SYSTEM_LIBRARIES
 
 
 @pytest.mark.parametrize("library", ["libsartor_runtime.so", "libsartor_runtime.a"])
-def test_cpp_loads_packages_with_the_runtime_alone(library, prefix, tmp_path):
+def test_cpp_loads_packages_with_the_runtime_alone(library, runtime_prefix, tmp_path):
     (tmp_path / "user.cpp").write_text("""
         #include <iostream>
         #include <sartor/program.h>
@@ -79,12 +95,12 @@ def test_cpp_loads_packages_with_the_runtime_alone(library, prefix, tmp_path):
     """)
     flags = [
         "-std=c++20",
-        f"-I{prefix}/include",
-        f"-Wl,-rpath,{prefix}/lib",
+        f"-I{runtime_prefix}/include",
+        f"-Wl,-rpath,{runtime_prefix}/lib",
         "-o",
         tmp_path / "user",
     ]
-    output_of("g++", tmp_path / "user.cpp", prefix / "lib" / library, *flags)
+    output_of("g++", tmp_path / "user.cpp", runtime_prefix / "lib" / library, *flags)
     printed = output_of(tmp_path / "user", ROOT / "tests/formats/v1/package.sartor")
     assert printed.startswith('148.413input "x": expected')
 
