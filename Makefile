@@ -5,7 +5,7 @@ PYTHON_RUN := PYTHONPATH=build/python ORT_DISABLE_TELEMETRY=1 $(VENV)/python
 FUZZ_SECONDS := 10
 CPP_FILES = $(shell find bench examples include python src tests tools -name '*.cpp' -o -name '*.[ch]')
 
-.PHONY: build build-tests demo test test-sanitize fuzz lint format docs
+.PHONY: build build-tests demo demo-text test test-sanitize fuzz lint format docs
 .PHONY: runtime wheel deb test-installs
 .PHONY: models test-models test-npu bench bench-chain bench-operators bench-packages bench-shapes
 .PHONY: bench-coreml bench-generation bench-int8 bench-training test-coreml test-vulkan gpu-bundle
@@ -55,6 +55,13 @@ ifdef MODEL
 else
 	@$(PYTHON_RUN) examples/shapes/demo.py
 endif
+
+demo-text: build $(MODELS)/gpt2.onnx
+	@scripts/setup.sh models
+	$(PYTHON_RUN) examples/generate_text.py
+$(MODELS)/gpt2.onnx:
+	@scripts/setup.sh torch
+	ORT_DISABLE_TELEMETRY=1 .cache/torch/bin/python bench/export_models.py $(MODELS) gpt2
 
 # Or a test might pass on code that an earlier one compiled.
 test test-sanitize test-models test-coreml test-npu test-vulkan: export SARTOR_CACHE_MB := 0

@@ -1,6 +1,6 @@
 """Greedy text generation with GPT-2, whose cache stays in the program and grows in place.
 
-It needs the packages of requirements/models.txt, and the model that `make models` exports.
+It needs the packages of requirements/models.txt, and the model that `make demo-text` exports.
 """
 
 import argparse
@@ -45,6 +45,8 @@ def main() -> None:
     parser.add_argument("--threads", type=int)
     parser.add_argument("--save", type=Path, help="also writes a package, for generate_tokens.cpp")
     arguments = parser.parse_args()
+    if not arguments.model.exists():
+        parser.error(f"expected the model that `make demo-text` exports, got no {arguments.model}")
     tokenizer = Tokenizer.from_file(
         hf_hub_download("openai-community/gpt2", "tokenizer.json")
     ).compile()
