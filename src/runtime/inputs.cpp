@@ -103,6 +103,8 @@ Bindings checked_sizes(const Bindings &sizes, const std::vector<Port> &ports) {
       if (!size.is_constant() && !contains(symbols, size))
         names.push_back(symbols.emplace_back(size).str());
   for (const auto &[name, value] : sizes) {
+    if (symbols.empty())
+      fail("unknown symbol ", quote(name), ": expected none, since the inputs have no symbols");
     if (name.empty() || !contains(symbols, Dim(name)))
       fail("unknown symbol ", quote(name), ": expected one of ", symbols, suggestion(name, names));
     if (value < 0) fail("the symbol ", quote(name), " must be 0 or more, got ", value);

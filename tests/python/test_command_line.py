@@ -55,6 +55,7 @@ def pb_bytes(x, name=None):
     ("name", "write", "flags"),
     [
         ("a=b ü.NPY", npy_bytes, ["-i", "x="]),
+        ("only.npy", npy_bytes, ["-i", ""]),
         ("a.Pb", lambda x: pb_bytes(x, "input_0"), ["--const", "x="]),
         ("a.npy", lambda x: pb_bytes(x, "x"), ["-i", ""]),
         ("a=b.NPZ", lambda x: zip_bytes({"x.npy": npy_bytes(x)}), ["--const", ""]),
@@ -177,13 +178,15 @@ def test_bench_reports_its_times():
         ("abs.onnx -i x=wide.npy", 'input "x": expected float32[rows, 3], got float32[1, 4]'),
         ("abs.onnx -i x=cut.npy", "cut.npy: expected 12 bytes for float32[1, 3], got 8"),
         ("abs.onnx -i abs.onnx", "abs.onnx: expected a .npy, .npz, .safetensors or .pb file"),
-        ("abs.onnx -i x.npy", "expected NAME=FILE for a file that does not name its array"),
+        ("add.onnx -i x.npy", "expected NAME=FILE for a file that does not name its array"),
         ("abs.onnx -i x=x.npy -i x=x.npy", 'expected each input once, got "x" again'),
         ("abs.onnx --dim size=1", 'unknown symbol "size": expected one of [rows]'),
+        ("add.onnx --dim batch=1", 'unknown symbol "batch": expected none, since the inputs have'),
     ],
 )
 def test_failures_exit_with_1(command, arguments, message, tmp_path):
     onnx.save(make_model([node("Odd", "x", name="d")], {"x": [3, 3]}), "odd.onnx")
+    onnx.save(make_model([node("Add", "x z")], {"x": [1, 3], "z": [1, 3]}), "add.onnx")
     (tmp_path / "cut.onnx").write_bytes((tmp_path / "abs.onnx").read_bytes()[:30])
     (tmp_path / "cut.npy").write_bytes((tmp_path / "x.npy").read_bytes()[:-4])
     np.save("double.npy", np.ones((1, 3)))

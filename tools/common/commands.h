@@ -17,7 +17,7 @@ namespace sartor::cli {
 struct RunArguments {
   std::string model;
   std::string function{main_function};
-  /// NAME=FILE, or a FILE that names its arrays.
+  /// NAME=FILE, or a FILE that names its arrays or is for the only input.
   std::vector<std::string> inputs;
   bool random = false;
   Bindings dims;

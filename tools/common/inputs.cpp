@@ -49,9 +49,11 @@ NamedArrays read_file(const FileArgument &file, const std::vector<Port> &ports,
   };
   if (file.name) return {{*file.name, load_array(file.path, *file.name, check, other)}};
   NamedArrays arrays = load_arrays(file.path, check, other);
-  if (arrays.find(""))
+  const Array *unnamed = arrays.find("");
+  if (!unnamed) return arrays;
+  if (ports.size() != 1 || arrays.size() != 1)
     fail("expected NAME=FILE for a file that does not name its array, got ", quote(file.path));
-  return arrays;
+  return {{ports[0].name, *unnamed}};
 }
 
 /// Undoes `flattened`. A list of which no tensor is given is empty.
