@@ -8,7 +8,9 @@ namespace sartor::codegen::cpu {
 namespace {
 
 constexpr int64_t most_thin_vectors = 8;
-constexpr int64_t prefetch_bytes = 4096;
+// A core draws more from memory through several parts side by side than through one.
+constexpr int64_t streams = 4;
+constexpr int64_t prefetch_bytes = 512;
 
 const Dim &depth_stride(const Weights &weights) { return weights.view.strides.end()[-2]; }
 
@@ -26,41 +28,54 @@ bool lies_by_rows(const Contraction &c, int lanes) {
 
 struct ThinProduct {
   void by_columns() const {
+    Value columns = code.size(c.weights.columns());
+    Value part = split_index(columns, streams * lanes).first * lanes;
+    code.loop(0, part, lanes, [&](const Value &first) {
+      code.loop(0, streams, 1,
+                [&](const Value &stream) { finish_columns(stream * part + first, {axis, lanes}); });
+    });
+    for_each_vector({{c.weights.columns(), axis}, part * streams, columns}, lanes,
+                    [&](const Value &first, const Lanes &where) { finish_columns(first, where); });
+  }
+
+  void finish_columns(const Value &first, const Lanes &where) const {
     Value last = code.size(c.weights.columns() - 1),
           stride = code.size(c.weights.view.strides.back());
-    for_each_vector(
-        Span::whole(code, {c.weights.columns(), axis}), lanes,
-        [&](const Value &first, const Lanes &where) {
-          Values sums(lanes, code.number(0, c.sum_type, lanes));
-          sums =
-              code.loop(0, code.size(c.depth), lanes, sums, [&](const Value &step, Values carried) {
-                Value x = (data + step).load(lanes);
-                // As many bytes as this turn reads, in the order in which they lie.
-                prefetch(matrix + (first * stride + step * lanes), int64_t{lanes} * lanes);
-                for (int i = 0; i < lanes; ++i) {
-                  Value column = where.mask ? lesser(first + i, last) : first + i;
-                  carried[i] = fma(x, (matrix + (column * stride + step)).load(lanes), carried[i]);
-                }
-                return carried;
-              });
-          sums = transposed(sums);
-          for (int i = lanes - 1; i > 0; --i) sums[(i - 1) / 2] = sums[(i - 1) / 2] + sums[i];
-          epilogue.emit(row.at(axis, first), where, sums[0]);
-        });
+    Values sums(lanes, code.number(0, c.sum_type, lanes));
+    sums = code.loop(0, code.size(c.depth), lanes, sums, [&](const Value &step, Values carried) {
+      Value x = (data + step).load(lanes);
+      // As many bytes as this turn reads, in the order in which they lie.
+      prefetch(matrix + (first * stride + step * lanes), int64_t{lanes} * lanes);
+      for (int i = 0; i < lanes; ++i) {
+        Value column = where.mask ? lesser(first + i, last) : first + i;
+        carried[i] = fma(x, (matrix + (column * stride + step)).load(lanes), carried[i]);
+      }
+      return carried;
+    });
+    sums = transposed(sums);
+    for (int i = lanes - 1; i > 0; --i) sums[(i - 1) / 2] = sums[(i - 1) / 2] + sums[i];
+    epilogue.emit(row.at(axis, first), where, sums[0]);
   }
 
   void by_rows() const {
     int64_t columns = c.weights.columns().value(), vectors = most_thin_vectors;
     while (columns / lanes % vectors != 0) --vectors;
+    Value depth = code.size(c.depth), part = split_index(depth, streams).first;
     code.loop(0, columns, vectors * lanes, [&](const Value &first) {
-      Values sums(vectors, code.number(0, c.sum_type, lanes));
-      sums = code.loop(0, code.size(c.depth), 1, sums, [&](const Value &step, Values carried) {
+      auto add_row = [&](const Value &step, Values carried) {
         Pointer start = matrix + (step * code.size(depth_stride(c.weights)) + first);
         prefetch(start, vectors * lanes);
         add_step(carried, {data}, step * code.size(c.depth_step),
                  load_vectors(start, vectors, lanes));
         return carried;
+      };
+      Values sums(vectors, code.number(0, c.sum_type, lanes));
+      sums = code.loop(0, part, 1, sums, [&](const Value &step, const Values &outer) {
+        return code.loop(0, streams, 1, outer, [&](const Value &stream, const Values &carried) {
+          return add_row(stream * part + step, carried);
+        });
       });
+      sums = code.loop(part * streams, depth, 1, sums, add_row);
       for (int64_t i = 0; i < vectors; ++i)
         epilogue.emit(row.at(axis, first + i * lanes), {axis, lanes}, sums[i]);
     });
