@@ -17,6 +17,32 @@ namespace sartor {
 /// Where an array's elements live.
 enum class Device : uint8_t { cpu = 0 };
 
+/// A span that shares ownership of its elements, so it stays valid after their array is destroyed.
+template <typename T>
+class SharedSpan {
+public:
+  SharedSpan(std::span<T> elements, std::shared_ptr<const void> owner)
+      : elements_(elements), owner_(std::move(owner)) {}
+
+  auto begin() const { return elements_.begin(); }
+  auto end() const { return elements_.end(); }
+  T *data() const { return elements_.data(); }
+  size_t size() const { return elements_.size(); }
+  bool empty() const { return elements_.empty(); }
+  T &operator[](size_t index) const { return elements_[index]; }
+  T &front() const { return elements_.front(); }
+  T &back() const { return elements_.back(); }
+  SharedSpan first(size_t count) const { return {elements_.first(count), owner_}; }
+  SharedSpan last(size_t count) const { return {elements_.last(count), owner_}; }
+  SharedSpan subspan(size_t offset, size_t count = std::dynamic_extent) const {
+    return {elements_.subspan(offset, count), owner_};
+  }
+
+private:
+  std::span<T> elements_;
+  std::shared_ptr<const void> owner_;
+};
+
 /// A dense row-major array. Copies of an `Array` share its elements; `copy()` does not.
 class SARTOR_API Array {
 public:
@@ -49,7 +75,8 @@ public:
 
   DType dtype() const { return dtype_; }
   Device device() const { return device_; }
-  const std::vector<int64_t> &shape() const { return shape_; }
+  const std::vector<int64_t> &shape() const & { return shape_; }
+  std::vector<int64_t> shape() const && { return shape_; }
   int64_t rank() const { return static_cast<int64_t>(shape_.size()); }
   /// The number of elements.
   int64_t size() const { return size_; }
@@ -58,9 +85,14 @@ public:
 
   /// The elements; `T` must be the array's element type.
   template <typename T>
-  std::span<T> values() const {
+  std::span<T> values() const & {
     expect_dtype(dtype_of<T>());
     return {reinterpret_cast<T *>(bytes()), static_cast<size_t>(size_)};
+  }
+  /// A temporary array's elements stay alive, so a range-based `for` can read them.
+  template <typename T>
+  SharedSpan<T> values() const && {
+    return {values<T>(), data_};
   }
 
   Array copy() const;
@@ -90,9 +122,12 @@ public:
 
   /// Adds an array, or replaces the one of that name.
   void set(std::string name, Array array);
-  const Array &at(std::string_view name) const;
+  const Array &at(std::string_view name) const &;
+  /// A temporary collection, such as the result of a run, gives an array that outlives it.
+  Array at(std::string_view name) const && { return at(name); }
   /// Null where there is no such array.
-  const Array *find(std::string_view name) const;
+  const Array *find(std::string_view name) const &;
+  const Array *find(std::string_view name) const && = delete;
 
   size_t size() const { return entries_.size(); }
   auto begin() const { return entries_.begin(); }

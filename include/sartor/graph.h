@@ -24,8 +24,7 @@ public:
   Tensor default_input(const std::string &name, const Array &value, const Shape &shape);
   /// Adds a copy of `value`.
   Tensor constant(const Array &value);
-  /// Adds what `load_array` gives, without a copy. The file must not change until the graph is
-  /// compiled.
+  /// Adds what `load_array` gives, without a second copy.
   Tensor load_constant(const std::filesystem::path &path, const std::string &name = "");
   void output(const std::string &name, const Tensor &value);
 
@@ -58,7 +57,8 @@ public:
   std::vector<Port> default_inputs() const;
   std::vector<Port> outputs() const;
   std::vector<Port> variables() const;
-  /// What `make_variable` can take and has not taken, less the scalars.
+  /// The trainable constants that `make_variable` has not taken. It leaves out scalars and the
+  /// running statistics of batch norms.
   std::vector<Port> weights() const;
   /// The graph as MLIR text, for reading. Large constants are left out.
   std::string str() const;
@@ -72,8 +72,7 @@ private:
   std::string function_;
 };
 
-/// Reads an ONNX, Core ML or TOSA model, or a saved graph. The file and those of its weights are
-/// mapped, and must not change until the graph is compiled.
+/// Reads an ONNX, Core ML or TOSA model, or a saved graph.
 SARTOR_API Graph load(const std::filesystem::path &path);
 /// Reads a model from memory, which is copied.
 SARTOR_API Graph load(std::span<const std::byte> bytes);

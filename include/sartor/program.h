@@ -43,19 +43,19 @@ public:
   void save(const std::filesystem::path &path) const;
 
   std::vector<std::string> functions() const;
-  const std::vector<Port> &inputs(std::string_view function = main_function) const;
+  const std::vector<Port> &inputs(std::string_view function = main_function) const &;
   /// The inputs that a run may leave out.
-  const std::vector<Port> &default_inputs(std::string_view function = main_function) const;
-  const std::vector<Port> &outputs(std::string_view function = main_function) const;
+  const std::vector<Port> &default_inputs(std::string_view function = main_function) const &;
+  const std::vector<Port> &outputs(std::string_view function = main_function) const &;
   /// Those of the input or the output of that name.
   PortDetails details(const std::string &name, std::string_view function = main_function) const;
   /// The most threads that one run uses, the caller's included.
   int threads() const;
   /// The instruction sets that it has code for, the best first, and the one that it uses here.
-  const std::vector<std::string> &cpus() const;
-  const std::string &cpu() const;
+  const std::vector<std::string> &cpus() const &;
+  const std::string &cpu() const &;
   /// "cpu", "reference", or the GPU that it runs on, such as "vulkan:0".
-  const std::string &device() const;
+  const std::string &device() const &;
   /// The kernels of the variants compiled so far, in order.
   std::vector<KernelPlacement> placement(std::string_view function = main_function) const;
 
@@ -69,6 +69,22 @@ public:
   Array variable(const std::string &name) const;
   /// Shares code and constants with this program, and has variables of its own.
   Program clone() const;
+  /// Clears all the state that `bind_state` made, as at the start of a new sequence.
+  void reset_state();
+
+  // A temporary program gives copies, since a reference into it would dangle.
+  std::vector<Port> inputs(std::string_view function = main_function) const && {
+    return inputs(function);
+  }
+  std::vector<Port> default_inputs(std::string_view function = main_function) const && {
+    return default_inputs(function);
+  }
+  std::vector<Port> outputs(std::string_view function = main_function) const && {
+    return outputs(function);
+  }
+  std::vector<std::string> cpus() const && { return cpus(); }
+  std::string cpu() const && { return cpu(); }
+  std::string device() const && { return device(); }
 
 private:
   friend class ProgramState;
@@ -83,10 +99,12 @@ struct LoadOptions {
   std::string cpu = {};
   /// For a package that was compiled for a GPU: "vulkan:N", or by default the best one.
   std::string device = {};
+  /// Maps the file, so that processes share its weights. It must then not be written into while the
+  /// program lives; `save` may replace it.
+  bool map_file = false;
 };
 
-/// Maps a package, which must not be written into while the program lives; `save` may replace it.
-/// A package holds native code: trust it as you would a library.
+/// Reads a package. A package holds native code: trust it as you would a library.
 SARTOR_API Program load_program(const std::filesystem::path &path, const LoadOptions &options = {});
 /// Reads a package from memory, which is copied.
 SARTOR_API Program load_program(std::span<const std::byte> bytes, const LoadOptions &options = {});

@@ -76,12 +76,12 @@ void NamedArrays::set(std::string name, Array array) {
     entry->second = std::move(array);
 }
 
-const Array *NamedArrays::find(std::string_view name) const {
+const Array *NamedArrays::find(std::string_view name) const & {
   auto entry = std::ranges::find(entries_, name, &Entry::first);
   return entry == entries_.end() ? nullptr : &entry->second;
 }
 
-const Array &NamedArrays::at(std::string_view name) const {
+const Array &NamedArrays::at(std::string_view name) const & {
   if (const Array *array = find(name)) return *array;
   std::vector<std::string> names, quoted;
   for (const Entry &entry : entries_) quoted.push_back(quote(names.emplace_back(entry.first)));

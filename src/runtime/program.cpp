@@ -70,15 +70,15 @@ std::vector<std::string> Program::functions() const {
   return names;
 }
 
-const std::vector<Port> &Program::inputs(std::string_view function) const {
+const std::vector<Port> &Program::inputs(std::string_view function) const & {
   return state_->function(function).signature.inputs;
 }
 
-const std::vector<Port> &Program::default_inputs(std::string_view function) const {
+const std::vector<Port> &Program::default_inputs(std::string_view function) const & {
   return state_->function(function).signature.default_inputs;
 }
 
-const std::vector<Port> &Program::outputs(std::string_view function) const {
+const std::vector<Port> &Program::outputs(std::string_view function) const & {
   return state_->function(function).signature.outputs;
 }
 
@@ -89,10 +89,10 @@ PortDetails Program::details(const std::string &name, std::string_view function)
 }
 
 int Program::threads() const { return state_->code.threads; }
-const std::string &Program::cpu() const { return state_->code.cpu; }
-const std::vector<std::string> &Program::cpus() const { return state_->code.cpus; }
+const std::string &Program::cpu() const & { return state_->code.cpu; }
+const std::vector<std::string> &Program::cpus() const & { return state_->code.cpus; }
 
-const std::string &Program::device() const { return state_->code.device; }
+const std::string &Program::device() const & { return state_->code.device; }
 
 std::vector<KernelPlacement> Program::placement(std::string_view function) const {
   std::vector<KernelPlacement> all;
