@@ -198,14 +198,16 @@ void bind_program(nb::module_ &module) {
            })
       .def("save", &Program::save, nb::call_guard<nb::gil_scoped_release>())
       .def("package", package_bytes)
-      .def("cpu", &Program::cpu)
-      .def("cpus", &Program::cpus)
-      .def("device", &Program::device)
+      .def("cpu", [](const Program &program) { return program.cpu(); })
+      .def("cpus", [](const Program &program) { return program.cpus(); })
+      .def("device", [](const Program &program) { return program.device(); })
       .def("placement", &Program::placement)
       .def("functions", &Program::functions)
-      .def("inputs", &Program::inputs, nb::rv_policy::copy)
-      .def("default_inputs", &Program::default_inputs, nb::rv_policy::copy)
-      .def("outputs", &Program::outputs, nb::rv_policy::copy)
+      .def("inputs", [](const Program &program, std::string_view of) { return program.inputs(of); })
+      .def("default_inputs",
+           [](const Program &program, std::string_view of) { return program.default_inputs(of); })
+      .def("outputs",
+           [](const Program &program, std::string_view of) { return program.outputs(of); })
       .def("details", &Program::details)
       .def("threads", &Program::threads)
       .def("variables",
