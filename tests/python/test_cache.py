@@ -58,8 +58,15 @@ def test_whatever_changes_the_code_changes_the_entry(folder):
     for x in (X, X + 1):
         assert s.compile(graph_with(), constants={"x": x}).run({})["y"][0] == x[0] + 1
     assert len(entries(folder)) == 9
+
+
+def test_each_cpu_has_an_entry_of_its_own(folder):
     s.compile(graph_with(), cpu=["x86-64-v3", "x86-64-v4", "aarch64"])
-    assert len(entries(folder)) == 11
+    assert len(entries(folder)) == 3
+    s.compile(graph_with(), cpu="x86-64-v4")
+    assert len(entries(folder)) == 3
+    s.compile(graph_with(), cpu="x86-64-v4+vnni")
+    assert len(entries(folder)) == 4
     assert last_result(cpu=NARROW_CPU) == 299
 
 
