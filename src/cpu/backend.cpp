@@ -87,9 +87,12 @@ public:
       codegen::add_step(steps, preserving(Region(stitched), buffers_, sizes_));
       key.push_back(&updates_);
     }
+    std::optional<WinogradPlan> winograd = winograd_for(chain);
+    // That choice rests on the weights' values, which the key leaves out.
+    if (winograd) key.push_back(&ops::Convolve::def);
     auto known = generated_.find(key);
     if (known != generated_.end()) return add_launches(known->second, chain, buffers_, steps);
-    Generated fresh{tensors_of(chain), generate(chain)};
+    Generated fresh{tensors_of(chain), generate(chain, winograd)};
     add_launches(fresh, chain, buffers_, steps);
     if (fresh.is_reusable()) generated_.emplace(std::move(key), std::move(fresh));
   }
@@ -98,7 +101,16 @@ private:
   /// Gives the name of the kernel's method.
   using Fill = std::function<std::string_view(std::span<Kernel>)>;
 
-  std::vector<Recipe> generate(const Chain &chain) {
+  std::optional<WinogradPlan> winograd_for(const Chain &chain) const {
+    if (!options_.winograd || chain.stages.size() > 1 ||
+        std::ranges::none_of(chain.stages[0].regions()[0].nodes(), is_plain_3x3))
+      return std::nullopt;
+    Region region(chain.stages[0]);
+    if (element_count(region.computed.shape()) == 0) return std::nullopt;
+    return plan_winograd(region, target_);
+  }
+
+  std::vector<Recipe> generate(const Chain &chain, const std::optional<WinogradPlan> &winograd) {
     std::vector<Region> regions(chain.stages.begin(), chain.stages.end());
     const Region &region = regions.back();
     bool is_in_place = updates_.contains(region.stitched.id());
@@ -110,9 +122,6 @@ private:
     };
     std::string_view name = region.core ? region.core->def().name : "loop";
     if (element_count(region.computed.shape()) == 0) return recipes;
-    std::optional<WinogradPlan> winograd;
-    if (options_.winograd && region.core && regions.size() == 1)
-      winograd = plan_winograd(region, target_);
     if (winograd && !winograd->has_constant_weights)
       add([&](auto stages) { return generate_winograd_weights(stages[0], *winograd), "winograd"; });
     if (regions.size() > 1)

@@ -1,13 +1,16 @@
 // A tile is one panel of filters for one block of patches. Each two-dimensional transform is two
-// passes over scratch, so that no target runs out of registers.
+// passes over scratch, so that no target runs out of registers. In float32, a patch or a panel
+// that fails its test in winograd_guards.h is convolved directly.
 #include "cpu/winograd.h"
 
 #include "base/integer.h"
 #include "cpu/expression.h"
 #include "cpu/weights.h"
+#include "cpu/winograd_guards.h"
 #include "cpu/winograd_transforms.h"
 #include "passes/windows.h"
 
+#include <bit>
 #include <cstring>
 
 namespace sartor::codegen::cpu {
@@ -60,6 +63,17 @@ void write_transformed(const Array &source, const StridedView &view,
   });
 }
 
+/// What the launch that transforms run-time weights hands to the convolution.
+struct TransformedWeights {
+  TransformedWeights(Kernel &kernel, int64_t panel_count, int64_t panel_size)
+      : panels(kernel.add_handover(panel_count * (panel_size + 1), dtype)),
+        are_safe((panels + panel_count * panel_size).as(DType::int32)) {}
+
+  Pointer panels;
+  /// For each panel, 1 if its filters are safe, and else 0.
+  Pointer are_safe;
+};
+
 class WinogradGenerator {
 public:
   WinogradGenerator(Kernel &kernel, const WinogradPlan &plan)
@@ -73,12 +87,23 @@ public:
         panels_(ceil_divide(filters_, width_)), depth_(round_up(channels_, lanes_)),
         // The spare vector keeps patches from sharing their sets of the cache.
         input_step_(points_ * depth_ + data_lanes_), product_step_(points_ * width_ + lanes_) {
-    weights_ = plan.has_constant_weights ? constant_weights()
-                                         : kernel.add_handover(panels_ * panel_size(), dtype);
+    if (plan.has_constant_weights) {
+      weights_ = constant_weights();
+    } else {
+      TransformedWeights transformed(kernel, panels_, panel_size());
+      weights_ = transformed.panels;
+      safe_panels_ = transformed.are_safe;
+    }
     zeros_ = kernel.add_constant({depth_ * dtype_size(data_.base.dtype)}, data_.base.dtype);
     Dim most_patches = ceil_divide(plan.patches, plan.blocks);
     inputs_ = kernel.add_scratch(most_patches * input_step_, data_.base.dtype);
     products_ = kernel.add_scratch(most_patches * product_step_, sum_type_);
+    if (is_integer(sum_type_)) return; // Those sums are exact.
+    guard_.emplace(kernel, plan.outputs, lanes_);
+    safe_patches_ = kernel.add_scratch(most_patches, DType::int32);
+    direct_weights_ = plan.has_constant_weights
+                          ? pack_constant(kernel, convolution_weights(kernel.region, op_), width_)
+                          : kernel.add_scratch(direct_panel_size(), dtype);
   }
 
   void generate() {
@@ -93,13 +118,16 @@ public:
       Value count = start_of(block + 1) - first;
       code_.when(equal_to(kernel_.exchange_memo(block), block), nullptr, [&] {
         code_.loop(0, count, 1, [&](const Value &patch) {
-          transform_data(corner_of(first + patch), inputs_ + patch * input_step_);
+          Corner corner = corner_of(first + patch);
+          transform_data(corner, inputs_ + patch * input_step_);
+          if (guard_) (safe_patches_ + patch).store(convert(is_safe(corner), DType::int32));
         });
       });
       Pointer next = weights_ + split_index(panel + 1, panels_).second * panel_size();
       multiply(count, weights_ + panel * panel_size(), kernel_.weights_after(tile, next));
       code_.loop(0, count, 1, [&](const Value &patch) {
-        finish_patch(corner_of(first + patch), panel, products_ + patch * product_step_);
+        finish_patch(corner_of(first + patch), panel, products_ + patch * product_step_,
+                     needs_direct(patch, panel));
       });
     });
   }
@@ -112,6 +140,7 @@ private:
 
   int64_t steps() const { return channels_ / pack_; }
   int64_t panel_size() const { return points_ * steps() * width_; }
+  int64_t direct_panel_size() const { return channels_ * taps * taps * width_; }
 
   Pointer constant_weights() {
     StridedView view = convolution_weights(kernel_.region, op_).view;
@@ -142,26 +171,31 @@ private:
     return values;
   }
 
+  /// The channels of a pixel of the input patch, or zeros where that lies in the padding.
+  Pointer pixel_at(const Corner &corner, const Term &row, const Term &column) const {
+    Value y = corner.y - code_.size(op_.before[0]) + row;
+    Value x = corner.x - code_.size(op_.before[1]) + column;
+    Position position = Position().at(0, corner.image).at(1, y).at(2, x);
+    Pointer pixel = data_.base + position.offset_in(code_, data_.view);
+    Value has_row = is_within(y, code_.size(op_.x.dim(1)));
+    return choose(has_row & is_within(x, code_.size(op_.x.dim(2))), pixel, zeros_);
+  }
+
   void transform_data(const Corner &corner, const Pointer &target) {
-    Value left = corner.x - code_.size(op_.before[1]);
     code_.loop(0, side_, 1, [&](const Value &row) {
-      Value y = corner.y + row - code_.size(op_.before[0]);
-      Value has_row = is_within(y, code_.size(op_.x.dim(1)));
       std::vector<Pointer> pixels;
-      for (int64_t i = 0; i < side_; ++i) {
-        Position position = Position().at(0, corner.image).at(1, y).at(2, left + i);
-        Pointer pixel = data_.base + position.offset_in(code_, data_.view);
-        pixels.push_back(
-            choose(has_row & is_within(left + i, code_.size(op_.x.dim(2))), pixel, zeros_));
-      }
-      for_each_vector(Span::whole(code_, {channels_, 3}), data_lanes_,
-                      [&](const Value &channel, const Lanes &lanes) {
-                        Values data;
-                        for (const Pointer &pixel : pixels)
-                          data.push_back((pixel + channel).load(data_lanes_, lanes.mask));
-                        store_rows(target + (row * (side_ * depth_) + channel),
-                                   transforms_.of_data(data), 1, depth_);
-                      });
+      for (int64_t i = 0; i < side_; ++i) pixels.push_back(pixel_at(corner, row, i));
+      auto transform_vector = [&](const Value &channel, const Lanes &lanes, const Values &squares) {
+        Values data;
+        for (const Pointer &pixel : pixels)
+          data.push_back((pixel + channel).load(data_lanes_, lanes.mask));
+        store_rows(target + (row * (side_ * depth_) + channel), transforms_.of_data(data), 1,
+                   depth_);
+        return guard_ ? guard_->add(squares, data) : squares;
+      };
+      Values squares = for_each_vector(Span::whole(code_, {channels_, 3}), data_lanes_,
+                                       guard_ ? guard_->empty_row() : Values(), transform_vector);
+      if (guard_) guard_->store_row(row, squares);
     });
     int64_t row_step = side_ * depth_;
     code_.loop(0, row_step, data_lanes_, [&](const Value &place) {
@@ -201,12 +235,65 @@ private:
     });
   }
 
-  void finish_patch(const Corner &corner, const Value &panel, const Pointer &products) {
-    int64_t row_step = side_ * width_;
-    code_.loop(0, row_step, lanes_, [&](const Value &place) {
-      store_rows(products + place, transforms_.of_products(load_points(products + place, row_step)),
-                 1, row_step);
+  Value is_safe(const Corner &corner) const {
+    Value rows = code_.size(op_.output[0]) - corner.y;
+    return guard_.value().is_safe(rows, code_.size(op_.output[1]) - corner.x);
+  }
+
+  Value needs_direct(const Value &patch, const Value &panel) const {
+    if (!guard_) return code_.number(false, DType::boolean);
+    Value safe = (safe_patches_ + patch).load();
+    if (!plan_.has_constant_weights) safe = safe & (safe_panels_ + panel).load();
+    return equal_to(safe, 0);
+  }
+
+  /// The untransformed weights. Run-time ones are packed when a thread first needs them.
+  Pointer direct_panel(const Value &panel) {
+    if (plan_.has_constant_weights) return direct_weights_ + panel * direct_panel_size();
+    code_.when(equal_to(kernel_.exchange_memo(panel), panel), nullptr, [&] {
+      pack_panel(kernel_, convolution_weights(kernel_.region, op_), {}, panel, width_,
+                 direct_weights_);
     });
+    return direct_weights_;
+  }
+
+  /// Overwrites `products` with the outputs: output (y, x) takes the place of point (y, x).
+  void convolve_directly(const Corner &corner, const Value &panel, const Pointer &products) {
+    Pointer weights = direct_panel(panel);
+    int outputs = plan_.outputs;
+    int height = std::min(static_cast<int>(std::bit_floor<unsigned>(plan_.tile.height)), 4);
+    code_.loop(0, outputs * outputs, height, [&](const Value &first) {
+      std::vector<std::pair<Value, Value>> places(height);
+      for (int i = 0; i < height; ++i) places[i] = split_index(first + i, outputs);
+      auto add_tap = [&](const Value &tap, const Values &sums) {
+        auto [down, across] = split_index(tap, taps);
+        TileOperands operands{{}, 1, weights + tap * (channels_ * width_), width_};
+        for (const auto &[y, x] : places) {
+          Value row = y + down;
+          operands.rows.push_back(pixel_at(corner, row, x + across));
+        }
+        return add_products(sums, operands, code_.size(channels_), 1);
+      };
+      int vectors = plan_.tile.vectors;
+      Values zeros(static_cast<size_t>(height) * vectors, code_.number(0, dtype, lanes_));
+      Values sums = code_.loop(0, taps * taps, 1, zeros, add_tap);
+      for (int64_t i = 0; const auto &[y, x] : places) {
+        store_rows(products + (y * side_ + x) * width_, sublist(sums, i, i + vectors), vectors, 0);
+        i += vectors;
+      }
+    });
+  }
+
+  void finish_patch(const Corner &corner, const Value &panel, const Pointer &products,
+                    const Value &is_direct) {
+    int64_t row_step = side_ * width_;
+    auto transform_columns = [&] {
+      code_.loop(0, row_step, lanes_, [&](const Value &place) {
+        store_rows(products + place,
+                   transforms_.of_products(load_points(products + place, row_step)), 1, row_step);
+      });
+    };
+    code_.when(is_direct, [&] { convolve_directly(corner, panel, products); }, transform_columns);
     Span filters = Span::part({filters_, 3}, panel, width_);
     Value rows = lesser(code_.size(op_.output[0]) - corner.y, plan_.outputs);
     Value columns = code_.size(op_.output[1]) - corner.x;
@@ -215,7 +302,10 @@ private:
       Position start = Position().at(0, corner.image).at(1, corner.y + row);
       for_each_vector(filters, lanes_, [&](const Value &filter, const Lanes &lanes) {
         Pointer first = products + (row * row_step + (filter - filters.begin));
-        Values results = transforms_.of_products(load_points(first, width_));
+        Values points = load_points(first, width_);
+        Values results = code_.branch(
+            is_direct, [&] { return sublist(points, 0, plan_.outputs); },
+            [&] { return transforms_.of_products(points); });
         for (int i = 0; i < plan_.outputs; ++i)
           code_.when(i < columns, [&] {
             epilogue_.emit(start.at(2, corner.x + i).at(3, filter), lanes,
@@ -240,6 +330,9 @@ private:
   /// From one patch to the next in scratch: [point, point, depth] and [point, point, width].
   int64_t input_step_, product_step_;
   Pointer weights_, zeros_, inputs_, products_;
+  /// These serve float32 alone. Each flag is 1 for a safe patch of the block, or a safe panel.
+  std::optional<PatchGuard> guard_;
+  Pointer safe_patches_, safe_panels_, direct_weights_;
 };
 
 } // namespace
@@ -253,9 +346,11 @@ void generate_winograd_weights(Kernel &kernel, const WinogradPlan &plan) {
   int64_t matrix = op.weights.dim(1).value() * width;
   int64_t panels = ceil_divide(op.weights.dim(0).value(), width);
   Pointer given = kernel.add_scratch(matrix * taps * taps, dtype);
-  Pointer transformed = kernel.add_handover(panels * side * side * matrix, dtype);
+  TransformedWeights transformed(kernel, panels, side * side * matrix);
   kernel.for_each_tile(panels, panels * side * side * matrix, [&](const Value &panel) {
     pack_panel(kernel, convolution_weights(kernel.region, op), {}, panel, width, given);
+    Value are_safe = are_safe_filters(given, op.weights.dim(1).value() * taps * taps, width, lanes);
+    (transformed.are_safe + panel).store(convert(are_safe, DType::int32));
     // One row of points at a time: all of them would be more streams than the cache has ways.
     for (int row = 0; row < side; ++row)
       code.loop(0, matrix, lanes, [&](const Value &place) {
@@ -267,7 +362,7 @@ void generate_winograd_weights(Kernel &kernel, const WinogradPlan &plan) {
           half.push_back(transforms.of_weights(weights, row));
         }
         for (int column = 0; column < side; ++column)
-          (transformed + (((panel * side + row) * side + column) * matrix + place))
+          (transformed.panels + (((panel * side + row) * side + column) * matrix + place))
               .store(transforms.of_weights(half, column));
       });
   });

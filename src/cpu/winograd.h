@@ -20,7 +20,8 @@ struct WinogradPlan {
 bool is_plain_3x3(const Node &product);
 /// Whether a convolution of 8-bit codes should take them as int16, for this algorithm.
 bool gains_from_integer_winograd(const Node &product, const Target &target);
-/// Empty unless the region holds such a convolution, and a direct one would be slower.
+/// Empty unless the region holds such a convolution, a direct one would be slower, and any constant
+/// filters are safe; see winograd_guards.h.
 std::optional<WinogradPlan> plan_winograd(const Region &region, const Target &target);
 void generate_winograd_weights(Kernel &kernel, const WinogradPlan &plan);
 void generate_winograd(Kernel &kernel, const WinogradPlan &plan);

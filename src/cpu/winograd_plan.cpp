@@ -4,6 +4,7 @@
 #include "base/integer.h"
 #include "base/polynomial.h"
 #include "cpu/weights.h"
+#include "cpu/winograd_guards.h"
 #include "cpu/winograd_transforms.h"
 #include "graph/rules.h"
 #include "passes/windows.h"
@@ -132,11 +133,16 @@ std::optional<WinogradPlan> plan_winograd(const Region &region, const Target &ta
   int largest = op.x.dtype() == DType::float32 ? 4 : largest_integer_patch(op, target);
   if (largest == 0) return std::nullopt;
   const Shape &shape = region.computed.shape();
-  bool is_constant = can_pack_ahead(region, convolution_weights(region, op));
+  Weights weights = convolution_weights(region, op);
+  bool is_constant = can_pack_ahead(region, weights);
   Layer layer = layer_of(region.anchor(), is_constant, target);
   if (is_integer(op.x.dtype())) layer.pack = 2;
   int outputs = layer.winograd_cycles(4) < layer.winograd_cycles(2) ? largest : 2;
   if (layer.winograd_cycles(outputs) * least_gain > layer.direct_cycles()) return std::nullopt;
+  if (is_constant && layer.pack == 1 &&
+      !are_safe_filters(match<ops::Constant>(region.resolve(op.weights).first).value().value,
+                        weights.view))
+    return std::nullopt;
 
   Dim rows = ceil_divide(shape[1], outputs);
   Dim columns = ceil_divide(shape[2], outputs);

@@ -45,12 +45,15 @@ def test_winograd_at_any_size(tmp_path):
     check_on_every_target(model, runs, tmp_path)
 
 
-def test_without_winograd_an_infinity_stays_within_its_windows(tmp_path):
+@pytest.mark.parametrize("winograd", [True, False])
+def test_an_infinity_stays_within_its_windows(winograd, tmp_path):
     model = layer([1, 64, 16, 16], 64, [1, 1, 1, 1])
     inputs = {"x": normal(1, 64, 16, 16)}
     inputs["x"][0, 0, 5, 5] = np.inf
-    assert "winograd" not in methods(model, inputs, tmp_path, "--no-winograd")
-    actual = sartor.compile(sartor.load(model.SerializeToString()), winograd=False).run(inputs)["y"]
+    flags = [f"--cpu={NARROW_CPU}"] + ["--no-winograd"] * (not winograd)
+    assert ("winograd" in methods(model, inputs, tmp_path, *flags)) == winograd
+    program = sartor.compile(sartor.load(model.SerializeToString()), winograd=winograd)
+    actual = program.run(inputs)["y"]
     expected = run_onnxruntime(model, inputs)[0]
     for image in (actual, expected):
         image[:, :, 4:7, 4:7] = 0
