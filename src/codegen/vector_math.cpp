@@ -108,7 +108,9 @@ Value flip_sign(const Value &x, const Value &sign_bit) {
 }
 
 Value with_log_limits(const Value &x, const Value &logarithm) {
-  Value from_zero = choose(equal_to(x, 0), -infinity, choose(x < infinity, logarithm, x));
+  // A GPU's comparison may take a subnormal as 0.
+  Value is_zero = equal_to(x.code->is_for_gpu ? bits_of(x) << 1 : x, 0);
+  Value from_zero = choose(is_zero, -infinity, choose(x < infinity, logarithm, x));
   return choose(x < 0, not_a_number, from_zero);
 }
 
@@ -121,10 +123,15 @@ Value vector_exp(const Value &x) {
   Value r = fma(n, ln2_high - std::numbers::ln2, fma(n, -ln2_high, x));
   Value mantissa =
       polynomial(r, {1, 1, 0.499999934, 0.166665206, 0.0416683879, 0.00836871545, 0.00138146021});
-  // Scaling in the exponent's bits never computes a subnormal, which costs Intel CPUs 150 cycles.
-  Value exponent = bit_cast(shifted, DType::int32) << 23;
-  Value result = bit_cast(bit_cast(mantissa, DType::int32) + exponent, DType::float32);
-  result = choose(x < -87.33654, 0, result);
+  // The scaling works on the bits: arithmetic that gives a subnormal costs Intel CPUs 150 cycles,
+  // and a GPU may flush its result.
+  Value exponent = bits_of(shifted) << 23;
+  Value bits = bits_of(mantissa) + exponent;
+  // A subnormal's bits are its value times 2^149. Adding 2^23 rounds that to an integer.
+  Value subnormal_bits = bits_of(bit_cast(bits + (149 << 23), DType::float32) + 0x1p23) -
+                         std::bit_cast<int32_t>(0x1p23F);
+  Value result = bit_cast(choose(bits < 1 << 23, subnormal_bits, bits), DType::float32);
+  result = choose(x < min_exp_argument, 0, result);
   Value overflowed = x + infinity; // Or NaN.
   return choose(x <= 88.72283, result, overflowed);
 }

@@ -7,7 +7,10 @@
 
 namespace sartor::codegen {
 
-/// Within a relative 2.4e-7. A result below the normal range is 0.
+/// Below this, exp rounds to 0 in float32.
+constexpr double min_exp_argument = -104;
+
+/// Within a relative 2.4e-7, or for a subnormal result, within one unit in the last place more.
 Value vector_exp(const Value &x);
 /// Within a relative 4e-7 and 2e-7. Both reach exactly -1 and 1.
 Value vector_tanh(const Value &x);

@@ -19,9 +19,8 @@ constexpr int64_t most_group_rows = 8;
 constexpr int most_unrolled_cost = 8;
 constexpr int fold_unroll = 4;
 constexpr int standardize_cost = 4;
-// Below this, exp is subnormal. Attention stops earlier, so that its products are not either.
-constexpr double least_exponent = -86.9;
-constexpr double least_attention_exponent = -70;
+// Attention takes a smaller weight as 0, since subnormal products are slow on many CPUs.
+constexpr double min_attention_exp_argument = -70;
 
 class RowPasses {
 public:
@@ -171,13 +170,17 @@ private:
 /// exp(x) for an x that is not positive, and 0 below `least`. The fit is of 2^r, within 1e-7.
 Value exp_of_negative(const Value &x, double least) {
   if (x.dtype != DType::float32) return vector_exp(x);
+  // For subnormal results, a factor of 2^32 moves from the fraction to the power, which must be
+  // normal.
+  int shift = std::exp(least) < std::numeric_limits<float>::min() ? 32 : 0;
+  auto scaled = [&](double coefficient) { return std::ldexp(coefficient, -shift); };
   // Adding this rounds to an integer, and leaves that in the lowest bits as a biased exponent.
-  constexpr double rounder = 0x1.8p23 + 127;
+  double rounder = 0x1.8p23 + 127 + shift;
   Value shifted = fma(x, std::numbers::log2e, rounder);
   Value r = fma(x, std::numbers::log2e, rounder - shifted);
-  Value fraction = fma(r, 0.00132647272, 0.00967151281);
+  Value fraction = fma(r, scaled(0.00132647272), scaled(0.00967151281));
   for (double coefficient : {0.0555073374, 0.240222421, 0.693146978, 1.0})
-    fraction = fma(fraction, r, coefficient);
+    fraction = fma(fraction, r, scaled(coefficient));
   Value power = bit_cast(bit_cast(shifted, DType::int32) << 23, DType::float32);
   return choose(x < least, 0, fraction * power);
 }
@@ -216,7 +219,7 @@ Value lowest_of(Code &code, DType dtype) { return Accumulator{"max"}.identity(co
 void generate_softmax(Kernel &kernel, const ops::Softmax &op) {
   RowPasses rows(kernel, op.x);
   rows.for_each_group(
-      12, [&] { softmax_passes(rows, lowest_of(kernel.code, op.x.dtype()), least_exponent); });
+      12, [&] { softmax_passes(rows, lowest_of(kernel.code, op.x.dtype()), min_exp_argument); });
 }
 
 void generate_log_softmax(Kernel &kernel, const ops::LogSoftmax &op) {
@@ -228,7 +231,7 @@ void generate_log_softmax(Kernel &kernel, const ops::LogSoftmax &op) {
       return rows.update(
           most_unrolled_cost + 1, [&](const Value &x) { return x - largest; },
           [](const Value &x) {
-            return choose(equal_to(x, 0), 0, exp_of_negative(x, least_exponent));
+            return choose(equal_to(x, 0), 0, exp_of_negative(x, min_exp_argument));
           });
     });
     rows.pass([&](const Value &lesser_terms) {
@@ -263,7 +266,7 @@ void emit_score_rows(Kernel &stage, const StageRows &rows) {
     Tensor x = stage.region.anchor().operands()[0];
     RowPasses passes(stage, x);
     passes.for_each_group(rows, [&] {
-      softmax_passes(passes, lowest_of(code, x.dtype()), least_attention_exponent);
+      softmax_passes(passes, lowest_of(code, x.dtype()), min_attention_exp_argument);
     });
     return;
   }

@@ -8,7 +8,7 @@
 namespace sartor {
 namespace {
 
-/// Looks behind the rounding of an op on float16 or bfloat16, but not behind a cast that the model
+/// Looks behind the rounding of an op on half floats, but not behind a cast that the model
 /// asks for, which has an origin of its own.
 Tensor unrounded(const Tensor &tensor) {
   auto widening = match<ops::Astype>(tensor);
@@ -70,13 +70,22 @@ Tensor as_standardize(const Quotient &quotient) {
   return {};
 }
 
-Tensor as_softmax(const Quotient &quotient) {
+struct SoftmaxOf {
+  Tensor x;
+  int64_t axis;
+};
+
+/// exp(x - max(x)) / sum(exp(x - max(x))), along one axis.
+std::optional<SoftmaxOf> as_softmax(const Quotient &quotient) {
   auto power = result_of<ops::Exp>(quotient.dividend);
   auto shifted = power ? result_of<ops::Subtract>(power->x) : std::nullopt;
-  if (!shifted || !row_reduced(quotient.divisor, "sum").is(quotient.dividend) ||
-      !row_reduced(shifted->x2, "max").is(shifted->x1))
-    return {};
-  return softmax(shifted->x1);
+  auto largest = shifted ? result_of<ops::Reduce>(shifted->x2) : std::nullopt;
+  auto total = result_of<ops::Reduce>(quotient.divisor);
+  if (!shifted || !largest || !total || largest->kind != "max" || total->kind != "sum" ||
+      !largest->x.is(shifted->x1) || !total->x.is(quotient.dividend) || total->axes.size() != 1 ||
+      largest->axes != total->axes)
+    return std::nullopt;
+  return SoftmaxOf{shifted->x1, total->axes[0]};
 }
 
 /// As spelled out, it rounds a log-probability near 0 to 0.
@@ -91,6 +100,17 @@ Tensor as_log_softmax(const Node &node) {
   bool is_shifted = largest && largest->kind == "max" && largest->axes == total->axes &&
                     largest->x.is(shifted->x1);
   return is_shifted ? log_softmax(shifted->x1, total->axes[0]) : Tensor();
+}
+
+/// A probability may be too small for its type, or be flushed by a GPU, where its logarithm is not.
+Tensor log_of_softmax(const Node &node) {
+  auto op = node.as<ops::Log>();
+  if (!op) return {};
+  if (auto inner = result_of<ops::Softmax>(op->x)) return log_softmax(inner->x, inner->axis);
+  std::optional<Node> source = producer_of(unrounded(op->x));
+  std::optional<Quotient> quotient = source ? as_quotient(*source) : std::nullopt;
+  std::optional<SoftmaxOf> inner = quotient ? as_softmax(*quotient) : std::nullopt;
+  return inner ? log_softmax(inner->x, inner->axis) : Tensor();
 }
 
 /// GELU's erf(x / sqrt(2)). Elsewhere a division stays: its last bit may decide a floor or a test.
@@ -115,9 +135,12 @@ void recognize(const Graph &graph) {
     Tensor found = erf_without_division(node);
     if (!found) found = cube_by_products(node);
     if (!found) found = as_log_softmax(node);
+    if (!found) found = log_of_softmax(node);
     if (std::optional<Quotient> quotient = as_quotient(node)) {
       found = as_standardize(*quotient);
-      if (!found) found = as_softmax(*quotient);
+      // Only a softmax along the last axis has a kernel.
+      if (auto op = as_softmax(*quotient); op && op->axis == op->x.rank() - 1)
+        found = softmax(op->x);
     }
     return found && found.type() == node.result().type() ? Replacement(found) : Replacement();
   });

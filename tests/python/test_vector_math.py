@@ -35,6 +35,22 @@ def test_one_operand(name, cpu):
     check(getattr(sartor, name), getattr(np, name), cpu, np.concatenate([SPECIAL, EVERY_SIZE, x]))
 
 
+def test_exp_keeps_subnormal_results(cpu):
+    near_the_ends = np.concatenate([np.linspace(-106, -85, 200_000), np.linspace(88, 89, 9999)])
+    check(sartor.exp, np.exp, cpu, np.concatenate([SPECIAL, EVERY_SIZE, np.float32(near_the_ends)]))
+
+
+def test_softmax_keeps_subnormal_results(cpu):
+    x = np.float32([np.zeros(9999), np.linspace(-110, -80, 9999)]).T.copy()
+    check(
+        sartor.softmax,
+        lambda x: np.exp(x) / np.exp(x).sum(1, keepdims=True),
+        cpu,
+        x,
+        tolerance=3e-6,
+    )
+
+
 @pytest.mark.parametrize("name", ["power", "arctan2"])
 def test_two_operands(name, cpu):
     ours, exact = getattr(sartor, name), getattr(np, name)

@@ -211,3 +211,15 @@ def test_small_models(name, optimize):
     model, make_inputs, sizes = MODELS[name]
     runs = [make_inputs(*size) for size in sizes[: 3 if IS_FULL else 2]]
     check_on_gpu(s.load(model().SerializeToString()), runs, optimize=optimize)
+
+
+@pytest.mark.parametrize("device", ["cpu", "vulkan"])
+def test_logarithms_of_tiny_probabilities(device):
+    x = np.float32([[0, -90], [-95, 0]])
+    graph = s.Graph()
+    logits = graph.input("x", x.shape)
+    for axis in 0, 1:
+        graph.output(f"softmax {axis}", s.log(s.softmax(logits, axis)))
+    graph.output("exp", s.log(s.exp(logits)))
+    for actual in s.compile(graph, device=device).run({"x": x}).values():
+        np.testing.assert_allclose(actual, x, rtol=1e-5, atol=1e-30)
