@@ -130,7 +130,7 @@ private:
       Kernels kernels = generate(chain);
       std::vector<std::string> texts;
       for (Kernel &kernel : kernels.all) {
-        texts.push_back(kernel.code.finish());
+        texts.push_back(kernel.finish());
         if (std::string obstacle = obstacle_to(kernel); !obstacle.empty()) return obstacle;
       }
       Generated fresh{tensors_of(chain)};

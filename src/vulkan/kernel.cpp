@@ -74,4 +74,19 @@ void Kernel::for_each(const Dim &count, const std::function<void(const Value &)>
   code.when(is_within(index, code.size(count)), [&] { body(index); });
 }
 
+std::string Kernel::finish() {
+  if (!code.has_loops()) return code.finish();
+  // The probe of `vulkan::loop_probe_count`.
+  Memory records = code.faults();
+  int64_t place = 2 * std::ssize(faults);
+  code.when(0 < Value{&code, records.handle, DType::uint64}, [&] {
+    Value count = convert(records.load(place + 1), DType::int32);
+    Value iterations =
+        code.loop(0, count, 1, {code.number(0, DType::int32)},
+                  [](const Value &, const Values &done) { return Values{done[0] + 1}; })[0];
+    code.when(iterations < count, [&] { records.store(place, code.number(1, DType::int64)); });
+  });
+  return code.finish();
+}
+
 } // namespace sartor::codegen::gpu

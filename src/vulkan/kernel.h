@@ -37,6 +37,9 @@ public:
   /// Emits `body`, with a thread for each number below `count`.
   void for_each(const Dim &count, const std::function<void(const Value &)> &body);
 
+  /// Ends the kernel, and gives a text that only equal kernels share.
+  std::string finish();
+
   std::unique_ptr<Shader> shader;
   Shader &code = *shader;
   std::string method;

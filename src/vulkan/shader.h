@@ -67,6 +67,8 @@ public:
   Value call_outside(std::string_view name, const Values &arguments) override;
   Value careful_quotient(const Value &a, const Value &b) override;
 
+  bool has_loops() const;
+
   /// Ends the function, and gives a text that only equal kernels share.
   std::string finish();
   /// After `finish`. It spends the shader.

@@ -28,6 +28,26 @@ def chain():
     return build_graph(lambda x: s.softmax(s.cumsum(x, 1)), [(["rows", 8],)])
 
 
+@pytest.mark.parametrize("gpu", ["native", "portable"])
+def test_a_driver_that_cuts_a_loop_short_fails_the_run(gpu):
+    graph = build_graph(
+        lambda x, i, u: s.scatter_along_axis(x, i, u, 0, "add"),
+        [([1],), (["n"], "int64"), (["n"],)],
+    )
+    program = compile_whole(graph, gpu=gpu)
+
+    def count_to(n):
+        inputs = [np.zeros(1, np.float32), np.zeros(n, np.int64), np.ones(n, np.float32)]
+        return program.run(dict(zip(program.inputs, inputs, strict=True)))["y0"][0]
+
+    if IS_FULL:
+        assert count_to(200_000) == 200_000
+    else:
+        with pytest.raises(s.Error, match="stopped this kernel after 65,535 iterations: use Mesa"):
+            count_to(200_000)
+    assert count_to(1000) == 1000
+
+
 def test_the_device_is_lavapipe_under_the_validation_layer():
     _, device = s.devices()
     assert (device.name, device.kind, device.problem) == ("vulkan:0", "software", "")
@@ -35,7 +55,7 @@ def test_the_device_is_lavapipe_under_the_validation_layer():
     assert "khronos_validation" in Path("/proc/self/maps").read_text()
     assert ("65,535" in device.warning) != IS_FULL
     result = run_tool("sartor", "run", DEMO, "--random", "--device", "vulkan:0")
-    assert (result.returncode, "warning" in result.stderr) == (0, not IS_FULL)
+    assert (result.returncode, result.stderr) == (0, "")
     assert (
         json.loads(run_tool("sartor", "devices", "--json").stdout)["devices"][1]["name"]
         == device.name

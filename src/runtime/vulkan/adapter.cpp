@@ -118,10 +118,11 @@ void describe_features(Adapter &adapter, bool may_have_matrices) {
   if (!has.v12.bufferDeviceAddress || !has.all.features.shaderInt64)
     adapter.problem = "expected bufferDeviceAddress and shaderInt64, got a device that lacks one";
   // Releases up to 23 give their version as 0.0.1.
-  if (v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE &&
-      VK_API_VERSION_MAJOR(all.properties.driverVersion) < 26)
-    adapter.warning = "this lavapipe may end a kernel's loops after 65,535 turns, which silently "
-                      "gives wrong results for large tensors: use Mesa 26 or later";
+  adapter.limits_loops = v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE &&
+                         VK_API_VERSION_MAJOR(all.properties.driverVersion) < 26;
+  if (adapter.limits_loops)
+    adapter.warning = "this lavapipe ends a thread's loops after 65,535 iterations, so a run that "
+                      "needs more fails: use Mesa 26 or later";
 
   auto add = [&](std::string_view feature, bool is_present) {
     if (is_present) adapter.features.emplace_back(feature);

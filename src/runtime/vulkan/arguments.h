@@ -30,4 +30,10 @@ struct FaultRecord {
   int64_t bits, value;
 };
 
+/// Lavapipe before Mesa 26 allows a thread 65,535 loop iterations in all, and then leaves every
+/// loop after its first. To detect that, a launch's fault records are followed by one more, whose
+/// `value` is this count. A kernel with loops ends with a loop of that many iterations, and raises
+/// that fault if it ran fewer. Other drivers get a count of 0, or no records.
+constexpr int64_t loop_probe_count = 2;
+
 } // namespace sartor::vulkan

@@ -32,6 +32,8 @@ struct Description : DeviceInfo {
   std::vector<MatrixShape> matrices = {};
   /// The one to use with those.
   int subgroup_size = 0;
+  /// Whether the driver cuts long loops short; see `loop_probe_count`.
+  bool limits_loops = false;
 };
 
 /// Whether a `device` option names a GPU. Refuses one that only starts like that.

@@ -1,6 +1,5 @@
 #include "runtime/vulkan/device.h"
 
-#include "base/warning.h"
 #include "runtime/vulkan/queue.h"
 
 namespace sartor::vulkan {
@@ -20,7 +19,6 @@ Device &Device::open(std::string_view name) {
   Adapter adapter = find_adapter(name);
   Device *device = usable(adapter.name);
   if (!device) {
-    if (!adapter.warning.empty()) warn(adapter.name, " (", adapter.driver, "): ", adapter.warning);
     opened.emplace(adapter.name, device = new Device(adapter));
   }
   opened.emplace(name, device);

@@ -54,19 +54,28 @@ void Dispatcher::launch(const plan::Launch &launch, SizeValues &sizes, const Buf
 }
 
 uint64_t Dispatcher::watch(const plan::Launch &launch, SizeValues &sizes) {
-  if (launch.faults()->size() == 0) return 0;
+  bool probes_loops = resident_.device.adapter.limits_loops;
+  if (launch.faults()->size() == 0 && !probes_loops) return 0;
   Queue::Staged records =
-      queue.stage(launch.faults()->size() * int64_t{sizeof(FaultRecord)}, Use::download);
+      queue.stage((launch.faults()->size() + 1) * int64_t{sizeof(FaultRecord)}, Use::download);
   auto *record = reinterpret_cast<FaultRecord *>(records.mapped);
   for (const plan::Fault *fault : *launch.faults()) {
     *record = {};
     watched_.push_back({*fault, sizes[fault->limit_size()], record++});
   }
+  *record = {0, probes_loops ? loop_probe_count : 0};
+  if (probes_loops) probes_.emplace_back(&launch, record);
   return std::bit_cast<uint64_t>(records.address);
 }
 
 double Dispatcher::finish(bool timed) {
   double seconds = queue.finish(timed);
+  for (const auto &[launch, record] : probes_)
+    if (record->bits != 0)
+      fail(launch->label()->str(),
+           ": expected a driver that runs loops to their end, got a lavapipe that stopped this "
+           "kernel after 65,535 iterations: use Mesa 26 or later, or the CPU");
+  probes_.clear();
   for (const auto &[fault, limit, record] : watched_)
     if (record->bits != 0)
       fail(fault.origin()->str(), ": ",
@@ -79,6 +88,7 @@ double Dispatcher::finish(bool timed) {
 
 void Dispatcher::discard() {
   queue.discard();
+  probes_.clear();
   watched_.clear();
 }
 

@@ -32,6 +32,8 @@ private:
 
   const ResidentPlan &resident_;
   std::vector<Watched> watched_;
+  /// See `loop_probe_count`.
+  std::vector<std::pair<const plan::Launch *, const FaultRecord *>> probes_;
 };
 
 } // namespace sartor::vulkan

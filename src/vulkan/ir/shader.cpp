@@ -275,6 +275,11 @@ Value Shader::quick_exp(const Value &x) {
                 wrap(this, spirv::GLExpOp::create(state->builder, unwrap(x)), x.dtype));
 }
 
+bool Shader::has_loops() const {
+  return state->module->walk([](mlir::scf::ForOp) { return mlir::WalkResult::interrupt(); })
+      .wasInterrupted();
+}
+
 std::string Shader::finish() {
   spirv::ReturnOp::create(state->builder);
   state->end_of_entry->erase();
