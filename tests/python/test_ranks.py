@@ -81,3 +81,25 @@ def test_a_rank_without_the_component_does_not_go_on_alone(tmp_path):
     command = [sys.executable, "-c", "import sartor; sartor.mpi_rank()"]
     result = subprocess.run(command, env=os.environ | launched, capture_output=True, text=True)
     assert "expected libsartor_mpi.so under mpirun, got none" in result.stderr
+
+
+def mpi_size_under(environment):
+    command = [sys.executable, "-c", "import sartor; print(sartor.mpi_size())"]
+    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("name", ["SLURM_STEP_NUM_TASKS", "WORLD_SIZE", "FLUX_JOB_SIZE"])
+def test_processes_of_a_launcher_without_mpi_do_not_go_on_alone(name):
+    assert f"expected 4 MPI ranks, as {name} says, got 1" in mpi_size_under({name: "4"}).stderr
+    assert mpi_size_under({name: "1"}).stdout == "1\n"
+
+
+@pytest.mark.parametrize("name", ["PMI_RANK", "PMI_FD", "PALS_RANKID", "MV2_COMM_WORLD_RANK"])
+def test_other_mpi_launchers_are_recognised(name):
+    result = mpi_size_under({name: "1", "SARTOR_MPI_LIBRARY": "/dev/null"})
+    assert "expected libsartor_mpi.so under mpirun" in result.stderr
+
+
+def test_a_batch_script_runs_alone():
+    job = {"SLURM_JOB_ID": "7", "SLURM_NTASKS": "4", "SLURM_PROCID": "0"}
+    assert mpi_size_under(job | {"SARTOR_MPI_LIBRARY": "/dev/null"}).stdout == "1\n"

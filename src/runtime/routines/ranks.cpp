@@ -1,4 +1,4 @@
-// Sums over the processes that mpirun started. Only those load MPI.
+// Sums over the processes that a launcher started. A process that runs alone never loads MPI.
 #include "sartor/ranks.h"
 
 #include "base/element.h"
@@ -8,13 +8,47 @@
 #include "runtime/routines/routine.h"
 
 #include <dlfcn.h>
+#include <unistd.h>
 
 namespace sartor {
 namespace {
 
-bool is_launched() {
-  return std::ranges::any_of(std::array{"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "PMIX_RANK"},
-                             [](const char *name) { return std::getenv(name) != nullptr; });
+/// A launcher's own count of its processes, and the environment variable that holds it.
+struct Launch {
+  int size = 1;
+  std::string_view variable = {};
+};
+
+/// The first that is set, since mpirun may start fewer ranks than a batch job has tasks.
+Launch stated_launch() {
+  for (const char *name :
+       {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "MPIRUN_NPROCS", "MP_PROCS",
+        "JSM_NAMESPACE_SIZE", "SLURM_STEP_NUM_TASKS", "FLUX_JOB_SIZE", "WORLD_SIZE"})
+    if (const char *text = std::getenv(name)) return {std::atoi(text), name};
+  // A batch script has the job's count too, but runs once, as task 0.
+  const char *tasks = std::getenv("SLURM_NTASKS"), *task = std::getenv("SLURM_PROCID");
+  if (tasks && task && (std::atoi(task) > 0 || !std::getenv("SLURM_JOB_ID")))
+    return {std::atoi(tasks), "SLURM_NTASKS"};
+  return {};
+}
+
+/// Every MPI launcher reaches its processes through the environment, by PMI, PMIx or its own names.
+bool has_mpi_launcher() {
+  constexpr std::array prefixes{
+      "OMPI_COMM_WORLD_", "OMPI_MCA_ess_", "PMI_RANK=",       "PMI_SIZE=",       "PMI_ID=",
+      "PMI_FD=",          "PMI_PORT=",     "PMIX_RANK=",      "PMIX_NAMESPACE=", "MPI_LOCALRANKID=",
+      "MPIRUN_RANK=",     "MPT_MPI_RANK=", "MV2_COMM_WORLD_", "PALS_RANKID=",    "ALPS_APP_PE="};
+  for (char **entry = environ; *entry; ++entry)
+    for (const char *prefix : prefixes)
+      if (std::string_view(*entry).starts_with(prefix)) return true;
+  return false;
+}
+
+/// Whether the application has started MPI itself, as mpi4py does.
+bool is_mpi_running() {
+  auto *query = reinterpret_cast<int (*)(int *)>(dlsym(RTLD_DEFAULT, "MPI_Initialized"));
+  int is_running = 0;
+  return query && query(&is_running) == 0 && is_running != 0;
 }
 
 /// Beside the file that holds this code, in the `lib` folder of its build or its installation, or
@@ -41,9 +75,15 @@ const SartorMpi &load_mpi() {
 
 struct Ranks {
   Ranks() {
-    if (!is_launched()) return;
-    mpi = &load_mpi();
-    if (const char *error = mpi->start(&rank, &size)) fail("MPI did not start: ", error);
+    if (has_mpi_launcher() || is_mpi_running()) {
+      mpi = &load_mpi();
+      if (const char *error = mpi->start(&rank, &size)) fail("MPI did not start: ", error);
+    }
+    // Each process would otherwise train alone, as rank 0.
+    if (Launch launch = stated_launch(); size == 1 && launch.size > 1)
+      fail("expected ", launch.size, " MPI ranks, as ", launch.variable,
+           " says, got 1: start the processes with the mpirun of the MPI that Sartor was built "
+           "with, or with `srun --mpi=pmix`; or unset that variable, for independent processes");
   }
 
   const SartorMpi *mpi = nullptr;
