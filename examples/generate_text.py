@@ -26,7 +26,7 @@ def compile_decoder(model: Path, weights: str, threads: int | None) -> sartor.Pr
 
 
 def generate(program: sartor.Program, prompt: list[int]) -> Iterator[int]:
-    program.set_variable(sartor.STATE_LENGTH, np.int64(0))
+    program.reset_state()
     tokens = prompt
     while True:
         (logits,) = program.run({"input_ids": np.array([tokens], np.int64)}).values()

@@ -207,6 +207,10 @@ void bind_graph(nb::module_ &module) {
       .def("load_constant", &Graph::load_constant)
       .def("variable", [](Graph &graph, Name name,
                           nb::handle value) { return graph.variable(name, to_array(value)); })
+      .def("state_variable",
+           [](Graph &graph, Name name, nb::handle value) {
+             return graph.state_variable(name, to_array(value));
+           })
       .def("assign",
            [](Graph &graph, const Tensor &variable, nb::handle value, Name site) {
              at_site(graph, site, "assign", [&] { graph.assign(variable, to_operand(value)); });

@@ -123,7 +123,7 @@ void bind_transforms(nb::module_ &module) {
 void bind_export(nb::module_ &module) {
   using Words = std::vector<std::string>;
   nb::class_<TargetOptions>(module, "TargetOptions")
-      .def(nb::init<std::string, Words, Words, std::string>());
+      .def(nb::init<std::string, Words, Words, std::string, int64_t>());
   nb::class_<ExportOptions> options(module, "ExportOptions");
   // The options borrow the arrays of these lists.
   module.def("export_options", export_options, nb::keep_alive<0, 2>(), nb::keep_alive<0, 3>(),
@@ -225,6 +225,7 @@ void bind_program(nb::module_ &module) {
              nb::gil_scoped_release release; // A run that holds the variables may need the GIL.
              program.set_variables(values);
            })
+      .def("reset_state", &Program::reset_state, nb::call_guard<nb::gil_scoped_release>())
       .def("clone", &Program::clone);
   module.def("compile", compile_graph, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
              nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(),

@@ -13,6 +13,10 @@ struct TargetOptions {
   std::vector<std::string> profiles = {}, extensions = {};
   /// "8k" or "none", in place of the target's own.
   std::string level = {};
+  /// TOSA computes int64 in int32, which is allowed only where the values provably fit. This
+  /// promises that integer inputs and variables, values that loops carry, and floats that are cast
+  /// to integers lie within this bound of zero. 0 promises nothing.
+  int64_t integer_bound = 0;
 };
 
 struct ExportOptions {

@@ -31,10 +31,13 @@ public:
   /// A tensor that keeps its value from run to run. Each use of it reads what the assignments built
   /// before that use have left.
   Tensor variable(const std::string &name, const Array &initial);
+  /// A variable that `Program::reset_state` sets to zeros, such as a recurrent layer's state.
+  Tensor state_variable(const std::string &name, const Array &initial);
   /// Turns a named constant of floats, such as a weight of a loaded model, into a variable of that
   /// name, for the ops built so far too. A name that is a variable's gives that variable.
   Tensor make_variable(const std::string &name);
-  /// A variable that holds the state of a random generator, as `random_state` gives it.
+  /// A variable that holds the state of a random generator, as `random_state` gives it. Each run of
+  /// a function that draws from it and never assigns to it advances it.
   Tensor random_variable(const std::string &name, uint64_t seed);
   /// In each run of this function, gives `variable` a value of the same type and shape.
   void assign(const Tensor &variable, const Operand &value);

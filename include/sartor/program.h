@@ -14,6 +14,9 @@ class ProgramState;
 
 /// The function that every graph has.
 inline constexpr std::string_view main_function = "main";
+/// The int64 variable that holds the length of the states that grow; see `bind_state`. Setting it
+/// to 0 clears all state.
+inline constexpr std::string_view state_length = "state length";
 
 /// A compiled graph. It runs at any value of its symbols, and from several threads at once. Copies
 /// of a `Program` share its variables.
@@ -69,7 +72,8 @@ public:
   Array variable(const std::string &name) const;
   /// Shares code and constants with this program, and has variables of its own.
   Program clone() const;
-  /// Clears all the state that `bind_state` made, as at the start of a new sequence.
+  /// Starts a new sequence: clears all the state that `bind_state` or `state_variable` made, and a
+  /// Core ML model's states. Other variables keep their values.
   void reset_state();
 
   // A temporary program gives copies, since a reference into it would dangle.

@@ -187,6 +187,8 @@ SARTOR_C_API sartor_status sartor_wait(sartor_program *program);
 /* These copy the variable that the entry names. */
 SARTOR_C_API sartor_status sartor_get_variable(const sartor_program *program, sartor_output *value);
 SARTOR_C_API sartor_status sartor_set_variable(sartor_program *program, const sartor_input *value);
+/* Starts a new sequence: clears all state, and leaves the other variables as they are. */
+SARTOR_C_API sartor_status sartor_reset_state(sartor_program *program);
 
 #ifdef __cplusplus
 }

@@ -4,9 +4,6 @@
 
 namespace sartor {
 
-/// The int64 variable that holds the length of the states that grow. Setting it to 0 empties them.
-constexpr std::string_view state_length = "state length";
-
 struct StateOptions {
   /// The most positions that a state which grows can hold.
   int64_t capacity = 1024;

@@ -26,6 +26,7 @@ class ExportOptions(TypedDict, total=False):
     profiles: str | Sequence[str] | None
     extensions: str | Sequence[str] | None
     level: str | None
+    integer_bound: int | None
 
 
 def _words(given: str | Sequence[str] | None) -> list[str]:
@@ -51,6 +52,7 @@ def native_options(
             _words(options.get("profiles")),
             _words(options.get("extensions")),
             str(options.get("level") or ""),
+            options.get("integer_bound") or 0,
         ),
     )
 
@@ -76,6 +78,8 @@ def export_graph(
     target: for the TOSA formats, what must accept the graph: "tosa", "spirv-graph", "ethos-u55",
         "ethos-u85" or a TOML file.
     profiles, extensions, level: in place of the target's own.
+    integer_bound: promises that integer inputs lie within this of zero, so that more int64
+        arithmetic provably fits TOSA's int32.
     """
     native = native_options(graph, target, options)
     return _native.export_graph(graph._handle, str(to), checked_path(path), native)

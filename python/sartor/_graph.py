@@ -86,6 +86,13 @@ class Graph:
         """
         return Tensor(self._handle.variable(name, _stored_array(initial, dtype, "variable")))
 
+    def state_variable(
+        self, name: str, initial: ArrayLike, dtype: DTypeLike | None = None
+    ) -> Tensor:
+        """A variable that `Program.reset_state` sets to zeros, such as a recurrent layer's state."""
+        value = _stored_array(initial, dtype, "state_variable")
+        return Tensor(self._handle.state_variable(name, value))
+
     def make_variable(self, name: str) -> Tensor:
         """Turns a named constant of floats, such as a weight of a loaded model, into a variable.
 
@@ -94,7 +101,10 @@ class Graph:
         return Tensor(self._handle.make_variable(name))
 
     def random_variable(self, name: str, seed: int) -> Tensor:
-        """A variable that holds the state of a random generator, as `random_state` gives it."""
+        """A variable that holds the state of a random generator, as `random_state` gives it.
+
+        Each run of a function that draws from it and never assigns to it advances it.
+        """
         if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**64:
             raise Error(f"the seed must be an int from 0 to 2**64 - 1, got {seed!r}")
         return Tensor(self._handle.random_variable(name, int(seed)))
@@ -170,7 +180,10 @@ class Graph:
 
     @property
     def weights(self) -> dict[str, TensorType]:
-        """What `make_variable` can take and has not taken, less the scalars."""
+        """The trainable constants that `make_variable` has not taken.
+
+        It leaves out scalars and the running statistics of batch norms.
+        """
         return from_native_ports(self._handle.weights())
 
     def __repr__(self) -> str:

@@ -162,6 +162,10 @@ class Program:
         """A copy of one variable's current value."""
         return np.asarray(self._handle.variable(name))
 
+    def reset_state(self) -> None:
+        """Starts a new sequence: clears all state, and leaves the other variables as they are."""
+        self._handle.reset_state()
+
     def clone(self) -> "Program":
         """Shares code and constants with this program, and has variables of its own."""
         return Program(self._handle.clone(), self._wanted_threads)

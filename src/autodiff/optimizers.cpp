@@ -1,4 +1,6 @@
 // The updates are ordinary assignments, with the same arithmetic as PyTorch's optimisers.
+#include "autodiff/optimizers.h"
+
 #include "base/element.h"
 #include "base/memory.h"
 #include "graph/gradients.h"
@@ -8,6 +10,8 @@ namespace sartor {
 namespace {
 
 using Tensors = std::vector<Tensor>;
+
+constexpr std::string_view residual_kind = "residual";
 
 void expect_share(std::string_view name, double value) {
   if (!(value >= 0 && value < 1)) fail(name, " must be from 0 to below 1, got ", value);
@@ -38,6 +42,20 @@ public:
       fail("learning_rate must be a number or a scalar of floats, got ", given.type());
     expect_amount("learning_rate", float_scalar(given).value_or(0));
     rate = astype(given, DType::float64);
+    for (Trained &entry : trained)
+      if (is_half_float(entry.variable.dtype()))
+        entry.value = entry.value + residual_of(entry.name, entry.value);
+  }
+
+  /// A half float cannot hold a small update, so what the rounding loses is kept for the next step.
+  /// The variable and that residual add up to a float32 master weight.
+  void update(const std::string &owner, const Tensor &variable, const Tensor &next) {
+    Tensor rounded = astype(next, variable.dtype());
+    function_.assign(variable, rounded);
+    if (!is_half_float(variable.dtype())) return;
+    Tensor lost = next - astype(rounded, next.dtype());
+    // An infinite weight must not leave a NaN behind, to outlive a new value.
+    function_.assign(residual_of(owner, next), where(isfinite(lost), lost, 0));
   }
 
   /// A variable that starts at zero. Another function's optimiser of this kind shares it.
@@ -48,7 +66,8 @@ public:
     // Pages of zeros take no memory until they are written, which these never are.
     Ints shape = evaluate(type.shape, {});
     auto pages = allocate_pages(element_count(shape) * dtype_size(type.dtype));
-    Tensor zeros = variable(function_, name, Array::view(type.dtype, shape, pages.get(), pages));
+    Tensor zeros =
+        variable(function_, name, Array::view(type.dtype, shape, pages.get(), pages), "");
     name_tensor(name, zeros);
     return zeros;
   }
@@ -58,6 +77,10 @@ public:
   Tensor rate;
 
 private:
+  Tensor residual_of(const std::string &owner, const Tensor &value) {
+    return state(residual_kind, owner, value.type());
+  }
+
   Tensor as_tensor(const Operand &operand) const {
     if (const auto *tensor = std::get_if<Tensor>(&operand.value)) return *tensor;
     if (const auto *array = std::get_if<Array>(&operand.value)) return function_.constant(*array);
@@ -128,11 +151,17 @@ void add_adam(std::string_view name, Graph &function, const Tensors &variables,
     Tensor direction = mean / (root * astype(unbiasing, dtype) + options.epsilon);
     Tensor change = direction * astype(step_size, dtype);
     Tensor decayed = decoupled_decay == 0 ? value : value * astype(kept, dtype);
-    function.assign(variable, astype(decayed - change, variable.dtype()));
+    optimizer.update(owner, variable, decayed - change);
   }
 }
 
 } // namespace
+
+bool is_optimizer_residual(std::string_view variable) {
+  return std::ranges::any_of(std::array{"sgd", "adam", "adamw"}, [&](const char *optimizer) {
+    return variable.starts_with(message(optimizer, ".", residual_kind, "."));
+  });
+}
 
 void sgd(Graph &function, const Tensors &variables, const Tensors &gradients,
          const Operand &learning_rate, const SgdOptions &options) {
@@ -149,7 +178,7 @@ void sgd(Graph &function, const Tensors &variables, const Tensors &gradients,
         direction = options.nesterov ? direction + velocity * options.momentum : velocity;
       }
       Tensor change = direction * astype(optimizer.rate, value.dtype());
-      function.assign(variable, astype(value - change, variable.dtype()));
+      optimizer.update(owner, variable, value - change);
     }
   });
 }

@@ -121,7 +121,7 @@ Partition partition_graph(const Graph &graph, const ExportOptions &options) {
   StandardFloatMode float_mode;
   const tosa::Source *source = as_written(graph, options);
   Graph pinned = pinned_function(source ? tosa::import_as_regions(*source) : graph, options);
-  return partition(prepared(pinned, target), target, variables_of(pinned));
+  return partition(prepared(pinned, target), target, variables_of(pinned), fixed_state_of(pinned));
 }
 
 } // namespace sartor

@@ -3,6 +3,7 @@
 #include "sartor/state.h"
 
 #include "base/polynomial.h"
+#include "compiler/attention_masks.h"
 #include "compiler/pinned_copy.h"
 #include "compiler/variants.h"
 #include "graph/rebuild.h"
@@ -104,6 +105,13 @@ public:
         if (auto output = node.as<ops::Output>(); output && output->name == state.output.name)
           state.given = plain(output->value);
     }
+    std::vector<Tensor> caches;
+    for (const State &state : states_)
+      if (std::optional<Dim> count = appended_positions(state)) {
+        caches.push_back(state.before);
+        appended_ = count;
+      }
+    masks_ = attention_masks(graph, caches);
   }
 
   Replacement add(const Node &node, Translation &to) {
@@ -127,6 +135,28 @@ private:
     Tensor variable = {}, written = {};
   };
 
+  /// The positions that a run adds to a state that keeps all earlier ones. Empty for other states.
+  static std::optional<Dim> appended_positions(const State &state) {
+    if (!state.axis) return std::nullopt;
+    if (auto op = match<ops::Concatenate>(state.given); op && plain(op->arrays[0]).is(state.before))
+      return state.given.dim(*state.axis) - state.before.dim(*state.axis);
+    auto op = match<ops::ScatterAlongAxis>(state.given);
+    auto padded = op ? match<ops::PadEnds>(op->x) : std::nullopt;
+    if (op && padded && plain(padded->x).is(state.before)) return op->updates.dim(*state.axis);
+    return std::nullopt;
+  }
+
+  /// A model would broadcast or slice a mask of another length, and give wrong results.
+  void check_masks(const Translation &to) const {
+    for (const auto &[name, type] : masks_) {
+      OriginScope origin(to.target, message("input ", quote(name)));
+      Shape lengths = to.resized({type.shape.back(), appended_.value()});
+      add_check(to.target, {Relation::equal, lengths[0], length_ + lengths[1],
+                            "the attention mask's length ({}) must be the state's length plus the "
+                            "new positions ({})"});
+    }
+  }
+
   Replacement add_input(const ops::Input &op, Translation &to) {
     auto state =
         std::ranges::find(states_, op.name, [](const State &entry) { return entry.input.name; });
@@ -139,7 +169,8 @@ private:
     TensorType type{state->input.type.dtype, shape};
     auto [zeros, is_new] = zeros_.try_emplace(type.str());
     if (is_new) zeros->second = Array::zeros(type.dtype, evaluate(shape, {}));
-    name_tensor(op.name, state->variable = variable(to.target, op.name, zeros->second));
+    std::string role(state->axis ? "" : state_role);
+    name_tensor(op.name, state->variable = variable(to.target, op.name, zeros->second, role));
     return state->axis ? in_use(*state, state->variable, length_) : identity(state->variable);
   }
 
@@ -159,7 +190,7 @@ private:
   const Dim &length(const Graph &graph) {
     if (length_variable_) return length_;
     OriginScope origin(graph, message("variable ", quote(state_length)));
-    length_variable_ = variable(graph, std::string(state_length), Array::scalar<int64_t>(0));
+    length_variable_ = variable(graph, std::string(state_length), Array::scalar<int64_t>(0), "");
     length_ = bind_sizes(reshape(length_variable_, {1}))[0];
     expect_room(graph, length_);
     return length_;
@@ -266,8 +297,9 @@ private:
                             "the states that grow must have one length, got {} and {}"});
     else if (state.axis)
       next_length_ = value.dim(*state.axis);
-    if (++finished_ == states_.size() && next_length_)
-      assign(length_variable_, reshape(sizes(to.target, {*next_length_}), {}), "");
+    if (++finished_ < states_.size() || !next_length_) return;
+    check_masks(to);
+    assign(length_variable_, reshape(sizes(to.target, {*next_length_}), {}), "");
   }
 
   int64_t capacity_;
@@ -277,6 +309,9 @@ private:
   Tensor length_variable_;
   Dim length_;
   std::optional<Dim> next_length_;
+  /// In the source: the attention masks, and the positions that a run appends.
+  std::vector<Port> masks_;
+  std::optional<Dim> appended_;
 };
 
 } // namespace

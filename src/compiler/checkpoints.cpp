@@ -1,5 +1,6 @@
 #include "sartor/training.h"
 
+#include "autodiff/optimizers.h"
 #include "base/archives/safetensors.h"
 #include "base/draft_file.h"
 #include "base/message.h"
@@ -20,8 +21,14 @@ void load_checkpoint(Program &program, const std::filesystem::path &path) {
   NamedArrays values = load_safetensors(path);
   in_context(path.string(), [&] {
     std::vector<std::string> missing;
-    for (const auto &[name, array] : ProgramState::of(program).variables.current())
-      if (!values.find(name)) missing.push_back(quote(name));
+    for (const auto &[name, array] : ProgramState::of(program).variables.current()) {
+      if (values.find(name)) continue;
+      // Without a residual, as in a checkpoint of version 1, the stored weight is exact.
+      if (is_optimizer_residual(name))
+        values.set(name, Array::zeros(array.dtype(), array.shape()));
+      else
+        missing.push_back(quote(name));
+    }
     if (!missing.empty()) fail("expected a value for each variable, got none for ", join(missing));
     program.set_variables(values);
   });

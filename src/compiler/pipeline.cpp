@@ -8,6 +8,7 @@
 #include "graph/rules.h"
 #include "graph/text.h"
 #include "passes/passes.h"
+#include "passes/roles.h"
 #include "reference/interpreter.h"
 #include "runtime/machine.h"
 #include "runtime/program_state.h"
@@ -22,10 +23,12 @@ namespace cpu = codegen::cpu;
 namespace gpu = codegen::gpu;
 
 /// `own` are a back end's, which come last before stitching. Without `kernels`, it has none for
-/// small types.
+/// small types. With `multiplies_float16`, its matmuls take float16 operands as they are.
 std::vector<Pass> passes_for(int optimize, const std::optional<QuantizedKernels> &kernels,
-                             const std::vector<Pass> &own) {
-  std::vector<Pass> passes;
+                             const std::vector<Pass> &own, bool multiplies_float16 = false) {
+  std::vector<Pass> passes{{"widen-float16", [=](const Graph &graph) {
+                              widen_float16(graph, multiplies_float16 ? is_contraction : nullptr);
+                            }}};
   if (optimize > 0 && kernels)
     passes.push_back({"prepare-quantized", [=](const Graph &graph) {
                         prepare_quantized(graph, *kernels, cpu::has_generator);
@@ -69,7 +72,8 @@ std::vector<Pass> gpu_passes(int optimize, const gpu::Target &target, bool keeps
     auto op = product.as<ops::Convolve>();
     return !op || op->groups == 1;
   };
-  return passes_for(optimize, QuantizedKernels{DType::uint8, nullptr, expands_weights}, own);
+  return passes_for(optimize, QuantizedKernels{DType::uint8, nullptr, expands_weights}, own,
+                    target.matrix.has_value());
 }
 
 void run_passes(const Graph &graph, const std::vector<Pass> &passes) {
@@ -189,6 +193,7 @@ Program compile(const Graph &graph, const CompileOptions &options, const LaunchO
   std::vector<cpu::Target> targets = targets_for(options);
   ProgramCode code{.threads = 1, .device = options.device};
   BackEnd back_end = [](const Graph &variant) {
+    widen_float16(variant);
     return Variant{{}, {}, make_interpreter(variant)};
   };
   if (options.device != "reference") {
@@ -202,6 +207,7 @@ Program compile(const Graph &graph, const CompileOptions &options, const LaunchO
         is_for_gpu ? std::optional(choose_gpu(options, code)) : std::nullopt;
     back_end = compiling_back_end(targets, gpu, code, options, pool, observer);
   }
+  code.fixed_state = fixed_state_of(graph);
   Pins pins = pins_for(graph, options.dims, options.constants);
   pins.delegate = options.delegate;
   for (const std::string &name : runnable_functions(graph))

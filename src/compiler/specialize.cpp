@@ -6,6 +6,7 @@
 #include "base/polynomial.h"
 #include "compiler/function_slice.h"
 #include "graph/gradients.h"
+#include "graph/random_variables.h"
 #include "graph/rebuild.h"
 #include "reference/known_values.h"
 #include "runtime/inputs.h"
@@ -30,6 +31,7 @@ public:
 
   Graph run() {
     for (const Node &node : with_inputs_first(body_of(source_))) visit(node);
+    if (!keeps_variables_) advance_random_states();
     for (const auto &[name, variable] : assigned_)
       output(tensors.at(id_of(variable)), message(variable_prefix, name), "");
     discard_loose_blocks(target);
@@ -98,6 +100,18 @@ private:
                                       ? reroute(value, initial_.at(id_of(op.variable)))
                                       : value;
     assigned_.try_emplace(match<ops::Variable>(op.variable).value().name, op.variable);
+  }
+
+  /// A state that the function never assigns would give the same numbers in every run. A step in
+  /// the counter's high half goes past all that a run can draw.
+  void advance_random_states() {
+    auto is_own = [&](const Node &node) { return slice_.contains(node); };
+    for (const auto &[name, variable] : random_variables(body_of(source_), is_own)) {
+      if (!assigned_.try_emplace(name, variable).second) continue;
+      OriginScope origin(target, message("variable ", quote(name)));
+      Tensor &state = tensors.at(id_of(variable));
+      state = state + Array::from<uint64_t>({0, 1, 0});
+    }
   }
 
   Tensors add_gradients(const ops::Differentiate &op, const Node &node) {

@@ -49,6 +49,13 @@ NamedArrays variables_of(const Graph &graph) {
   return variables;
 }
 
+std::vector<std::string> fixed_state_of(const Graph &graph) {
+  std::vector<std::string> names;
+  for (const Node &node : body_of(graph).nodes())
+    if (auto op = node.as<ops::Variable>(); op && op->role == state_role) names.push_back(op->name);
+  return names;
+}
+
 DetailsByPort details_for(const std::vector<Port> &ports, const Graph &source) {
   DetailsByPort kept;
   for (const Port &port : ports) {

@@ -14,6 +14,8 @@ std::vector<std::string> runnable_functions(const Graph &graph);
 /// Refuses a name that is not among those.
 void expect_function(const Graph &graph, const std::string &name);
 NamedArrays variables_of(const Graph &graph);
+/// The names of those that hold state of a fixed shape.
+std::vector<std::string> fixed_state_of(const Graph &graph);
 /// The ports as the graph states them, less what is pinned.
 Signature declared_signature(const Graph &graph, const std::string &function, const Pins &pins);
 

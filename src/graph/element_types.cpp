@@ -60,21 +60,6 @@ bool is_rearranged_constant(const Tensor &x) {
   return node && node->is<ops::Constant>();
 }
 
-/// A weight is converted before it is transposed, so that the transpose stays with the packer.
-Tensor widened(const Tensor &x) {
-  DType dtype = computed_type(x.dtype());
-  if (dtype == x.dtype()) return x;
-  std::vector<Node> views;
-  Tensor source = x;
-  if (is_rearranged_constant(x))
-    for (; !match<ops::Constant>(source); source = views.back().operands()[0])
-      views.push_back(producer_of(source).value());
-  Tensor wide = astype(source, dtype);
-  for (const Node &view : views | std::views::reverse)
-    wide = build(view.graph(), view.def(), {{{wide}}, view.args().attributes, {}})[0];
-  return wide;
-}
-
 std::vector<Tensor> on_wider_types(const Node &node) {
   OpArgs args = node.args();
   for (std::vector<Tensor> &group : args.operands)
@@ -98,6 +83,20 @@ void expect_supported_type(const OpDef &def, const OperandDef &operand, const Te
   if (holds_complex(tensor) && !complex_rule(def) && !only_moves(def) &&
       (is_arithmetic(def, operand) || !def.traits.composite))
     fail(operand.name, " must hold real numbers, got ", tensor.type());
+}
+
+Tensor widened(const Tensor &x) {
+  DType dtype = computed_type(x.dtype());
+  if (dtype == x.dtype()) return x;
+  std::vector<Node> views;
+  Tensor source = x;
+  if (is_rearranged_constant(x))
+    for (; !match<ops::Constant>(source); source = views.back().operands()[0])
+      views.push_back(producer_of(source).value());
+  Tensor wide = astype(source, dtype);
+  for (const Node &view : views | std::views::reverse)
+    wide = build(view.graph(), view.def(), {{{wide}}, view.args().attributes, {}})[0];
+  return wide;
 }
 
 bool needs_native_types(const Node &node) {

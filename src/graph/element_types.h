@@ -9,6 +9,10 @@ namespace sartor {
 /// Refuses arithmetic on a storage type, and complex numbers in an op that has no rule for them.
 void expect_supported_type(const OpDef &def, const OperandDef &operand, const Tensor &tensor);
 
+/// `x` in the native type that its arithmetic uses. A weight is converted before it is transposed,
+/// so that the transpose stays with the packer.
+Tensor widened(const Tensor &x);
+
 /// Whether the node computes on a type that is not native. No back end may keep such a node.
 bool needs_native_types(const Node &node);
 /// Whether the node stands for others: it is a composite, or needs native types.

@@ -53,6 +53,7 @@ struct OpTraits {
   bool internal = false;
   bool routine = false;
   bool containers = false;
+  bool draws = false;
   bool zero_gradient = false;
   bool no_gradient = false;
 };

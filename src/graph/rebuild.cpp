@@ -63,7 +63,7 @@ private:
       if (value && type_of(*value) != type_of(op->initial))
         fail("the value of ", quote(op->name), " must be ", type_of(op->initial), ", got ",
              type_of(*value));
-      return named(op->name, variable(target, op->name, value ? *value : op->initial));
+      return named(op->name, variable(target, op->name, value ? *value : op->initial, op->role));
     }
     if (auto op = node.as<ops::Bind>()) return add_bind(*op);
     if (!node.is<ops::Output>() && !node.is<ops::Assign>()) return add_op(node);

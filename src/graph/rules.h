@@ -13,6 +13,9 @@ namespace sartor {
 /// Models write "to the end" as a huge bound, which no size reaches.
 constexpr int64_t unbounded_size = int64_t{1} << 62;
 
+/// The `role` of a variable that `reset_state` clears.
+constexpr std::string_view state_role = "state";
+
 /// The columns that one row of the table of a `decode` serves.
 constexpr int64_t table_columns = 16;
 

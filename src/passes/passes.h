@@ -5,6 +5,12 @@
 
 namespace sartor {
 
+/// Keeps the results of ops on float16 in float32, so that they cannot overflow between ops. They
+/// are rounded where they become outputs or variables, or enter lists or leave branches and loops,
+/// and also before each op that `rounds_operands` accepts.
+void widen_float16(const Graph &graph,
+                   const std::function<bool(const Node &)> &rounds_operands = nullptr);
+
 /// Replaces each composite, but those that `keep` accepts, by its decomposition.
 void decompose(const Graph &graph, const std::function<bool(const Node &)> &keep);
 

@@ -42,6 +42,16 @@ inline bool is_product(const Node &node) {
   return node.is<ops::BatchMatmul>() || node.is<ops::Convolve>();
 }
 
+/// Whether the op, at any stage, is a matmul or a convolution, or a layer built around them.
+inline bool is_contraction(const Node &node) {
+  using namespace ops;
+  return contains(std::array{&BatchMatmul::def, &Matmul::def, &Gemm::def, &GroupedMatmul::def,
+                             &Einsum::def, &IntegerMatmul::def, &Convolve::def, &Conv::def,
+                             &ConvAdd::def, &ConvTranspose::def, &IntegerConv::def, &Attention::def,
+                             &AttentionScores::def, &MixValues::def},
+                  &node.def());
+}
+
 inline bool is_anchor(Role role) {
   return role == Role::streaming_anchor || role == Role::reusing_anchor;
 }

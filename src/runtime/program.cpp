@@ -122,6 +122,8 @@ Array Program::variable(const std::string &name) const {
   return state_->variables.current(name).copy();
 }
 
+void Program::reset_state() { state_->variables.reset_state(); }
+
 Program Program::clone() const {
   return Program(std::make_shared<ProgramState>(state_->code, state_->variables.current()));
 }

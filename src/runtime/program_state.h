@@ -19,12 +19,14 @@ struct ProgramCode {
   std::string device = "cpu";
   /// Null for a program that is compiled for a GPU which this machine lacks, too.
   vulkan::Device *gpu = nullptr;
+  /// The variables that hold state of a fixed shape.
+  std::vector<std::string> fixed_state = {};
 };
 
 class ProgramState {
 public:
   ProgramState(ProgramCode code, const NamedArrays &variables)
-      : code(std::move(code)), variables(variables, this->code.gpu) {}
+      : code(std::move(code)), variables(variables, this->code.fixed_state, this->code.gpu) {}
 
   static ProgramState &of(const Program &program) { return *program.state_; }
 

@@ -3,14 +3,34 @@
 #include "base/memory.h"
 #include "base/message.h"
 #include "runtime/vulkan/device.h"
+#include "sartor/program.h"
+
+#include <cstring>
 
 namespace sartor {
+namespace {
 
-Variables::Variables(const NamedArrays &initial, vulkan::Device *gpu) : gpu_(gpu) {
+int64_t int64_at(const std::byte *bytes) {
+  int64_t value = 0;
+  std::memcpy(&value, bytes, sizeof(value));
+  return value;
+}
+
+bool is_state_length(const Variables::NamedView &named) {
+  return named.first == state_length && named.second.dtype() == DType::int64 &&
+         named.second.shape().empty();
+}
+
+} // namespace
+
+Variables::Variables(const NamedArrays &initial, const std::vector<std::string> &fixed_state,
+                     vulkan::Device *gpu)
+    : gpu_(gpu) {
   std::vector<vulkan::Device::Transfer> uploads;
   for (const auto &[name, array] : initial) {
     Entry &entry = entries_.emplace_back(
         Entry{name, array.dtype(), array.shape(), {std::make_shared<Array>(array), array.bytes()}});
+    entry.is_fixed_state = contains(fixed_state, name);
     if (!gpu || !stays_on_device(entry.dtype, entry.shape)) continue;
     entry.value = gpu->memory.allocate(array.byte_size());
     entry.is_initial = false;
@@ -77,7 +97,27 @@ size_t Variables::number_of(std::string_view name) const {
   return entry - entries_.begin();
 }
 
-void Variables::set(std::span<const std::pair<std::string_view, ArrayView>> values) {
+RunVector<size_t> Variables::state_to_clear(const ArrayView &length,
+                                            std::span<const size_t> given) const {
+  RunVector<size_t> numbers;
+  for (size_t number = 0; number < entries_.size(); ++number)
+    if (entries_[number].is_fixed_state && !contains(given, number)) numbers.push_back(number);
+  int64_t wanted = int64_at(length.bytes());
+  if (wanted == 0 || numbers.empty()) return numbers;
+  int64_t now = int64_at(entries_[number_of(state_length)].value.get());
+  if (wanted != now)
+    fail("variable ", quote(state_length), ": expected 0 or its value ", now, ", got ", wanted,
+         ". The state ", quote(entries_[numbers[0]].name),
+         " has a fixed shape and cannot follow: give its value for that length in the same call");
+  return {};
+}
+
+void Variables::set(std::span<const NamedView> values) {
+  auto length = std::ranges::find_if(values, is_state_length);
+  // A program whose states all have fixed shapes keeps no length, and takes the reset all the same.
+  if (values.size() == 1 && length != values.end() && int64_at(length->second.bytes()) == 0 &&
+      std::ranges::any_of(entries_, &Entry::is_fixed_state))
+    return reset_state();
   RunVector<size_t> numbers;
   for (const auto &[name, value] : values) {
     const Entry &entry = entries_[numbers.emplace_back(number_of(name))];
@@ -86,6 +126,8 @@ void Variables::set(std::span<const std::pair<std::string_view, ArrayView>> valu
            value.type());
   }
   std::scoped_lock lock(turn());
+  RunVector<size_t> cleared;
+  if (length != values.end()) cleared = state_to_clear(length->second, numbers);
   RunVector<vulkan::Device::Transfer> uploads;
   for (auto number = numbers.begin(); const auto &[name, value] : values) {
     if (is_on_device(*number))
@@ -95,7 +137,24 @@ void Variables::set(std::span<const std::pair<std::string_view, ArrayView>> valu
     ++number;
   }
   if (!uploads.empty()) gpu_->upload(uploads);
+  for (size_t number : cleared) clear_spare(numbers.emplace_back(number));
   commit(numbers);
+}
+
+void Variables::reset_state() {
+  std::scoped_lock lock(turn());
+  RunVector<size_t> numbers;
+  for (size_t number = 0; number < entries_.size(); ++number)
+    if (entries_[number].is_fixed_state || entries_[number].name == state_length)
+      clear_spare(numbers.emplace_back(number));
+  commit(numbers);
+}
+
+void Variables::clear_spare(size_t number) {
+  int64_t bytes = view(number, nullptr).byte_size();
+  if (!is_on_device(number)) return void(std::fill_n(spare(number), bytes, std::byte()));
+  std::vector<std::byte> zeros(bytes);
+  gpu_->upload(std::array{vulkan::Device::Transfer{zeros.data(), spare(number), bytes}});
 }
 
 std::byte *Variables::unshared(size_t number) {

@@ -20,16 +20,21 @@ inline bool stays_on_device(DType dtype, const Ints &shape) {
 /// may write over those that no one else is reading.
 class Variables {
 public:
-  /// It shares the arrays, and never writes them.
-  Variables(const NamedArrays &initial, vulkan::Device *gpu);
+  /// It shares the arrays, and never writes them. `fixed_state` names the variables that hold state
+  /// of a fixed shape.
+  Variables(const NamedArrays &initial, const std::vector<std::string> &fixed_state,
+            vulkan::Device *gpu);
 
   /// The arrays are shared, and stay as they are.
   NamedArrays current() const;
   Array current(std::string_view name) const;
   /// With their own names.
   std::vector<Port> ports() const;
-  /// All of them, or else none.
-  void set(std::span<const std::pair<std::string_view, ArrayView>> values);
+  using NamedView = std::pair<std::string_view, ArrayView>;
+  /// Sets all of them, or else none. A `state_length` of 0 also clears the fixed-shape state that
+  /// is not given. Any other new length is refused unless all of that state is given.
+  void set(std::span<const NamedView> values);
+  void reset_state();
   size_t size() const { return entries_.size(); }
   /// Refuses a name that no variable has.
   size_t number_of(std::string_view name) const;
@@ -66,8 +71,12 @@ private:
     /// Whether `value` is still the initial array, which others hold in ways that it cannot count.
     bool is_initial = true;
     bool is_on_device = false;
+    bool is_fixed_state = false;
   };
 
+  /// The fixed-shape state that must be cleared when the length is set together with `given`.
+  RunVector<size_t> state_to_clear(const ArrayView &length, std::span<const size_t> given) const;
+  void clear_spare(size_t number);
   Array as_array(size_t number, const Memory &memory) const;
 
   vulkan::Device *gpu_;

@@ -39,8 +39,9 @@ struct Piece {
 
 class Partitioner {
 public:
-  Partitioner(const Graph &graph, const tosa::Target &target, const NamedArrays &variables)
-      : target_(target), variables_(variables) {
+  Partitioner(const Graph &graph, const tosa::Target &target, const NamedArrays &variables,
+              const std::vector<std::string> &fixed_state)
+      : target_(target), variables_(variables), fixed_state_(fixed_state) {
     for (const Node &node : body_of(graph).nodes()) add_item(node);
   }
 
@@ -194,7 +195,10 @@ private:
     }
     name.erase(0, variable_prefix.size());
     // A use of the variable itself would see the assignments that come before it.
-    x = identity(made_variables_[name] = result_.graph.variable(name, variables_.at(name)));
+    x = identity(made_variables_[name] =
+                     contains(fixed_state_, name)
+                         ? result_.graph.state_variable(name, variables_.at(name))
+                         : result_.graph.variable(name, variables_.at(name)));
   }
 
   void add_output(const ops::Output &op) {
@@ -278,7 +282,8 @@ private:
 
   const tosa::Target &target_;
   const NamedArrays &variables_;
-  tosa::GraphFacts facts_{false};
+  const std::vector<std::string> &fixed_state_;
+  tosa::GraphFacts facts_{target_, false};
   std::vector<Item> items_;
   /// The item that gives each tensor.
   std::unordered_map<const void *, int64_t> owners_;
@@ -297,9 +302,9 @@ Tensor as_bytes(const Graph &graph, const std::string &text) {
 
 } // namespace
 
-Partition partition(const Graph &prepared, const tosa::Target &target,
-                    const NamedArrays &variables) {
-  return Partitioner(prepared, target, variables).run();
+Partition partition(const Graph &prepared, const tosa::Target &target, const NamedArrays &variables,
+                    const std::vector<std::string> &fixed_state) {
+  return Partitioner(prepared, target, variables, fixed_state).run();
 }
 
 void resolve_regions(const Graph &graph, const std::string &delegate) {

@@ -214,6 +214,9 @@ Target find_target(const TargetOptions &options) {
   if (!options.profiles.empty() || !options.extensions.empty())
     set_extensions(target, options.extensions);
   if (!options.level.empty()) target.limits = tosa::level_limits(feature_name(options.level));
+  if (options.integer_bound < 0 || options.integer_bound > INT32_MAX)
+    fail("integer_bound must be from 0 to ", INT32_MAX, ", got ", options.integer_bound);
+  target.integer_bound = options.integer_bound;
   return target;
 }
 

@@ -40,6 +40,8 @@ struct Target {
   std::vector<DType> port_types = {};
   /// As in SPIR-V, which has no 48-bit integers.
   bool int64_is_int48 = false;
+  /// The user's promise; see `TargetOptions`.
+  int64_t integer_bound = 0;
 };
 
 } // namespace sartor::tosa

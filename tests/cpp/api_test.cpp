@@ -26,6 +26,27 @@ TEST(Api, BuildsAndRunsAtAnyShape) {
   EXPECT_EQ(program.run({{"x", Array::zeros(DType::float32, {0, 4})}}).at("total").size(), 0);
 }
 
+template <typename Arrays>
+concept CanFind = requires(Arrays &&arrays) { std::forward<Arrays>(arrays).find("y"); };
+static_assert(CanFind<NamedArrays &> && !CanFind<NamedArrays>);
+static_assert(!std::is_convertible_v<decltype(Array().values<float>()), std::span<float>>);
+
+TEST(Api, ElementsOfATemporaryOutliveIt) {
+  auto elements = std::make_shared<std::array<float, 2>>(std::array{1.F, 2.F});
+  auto run = [&] {
+    return NamedArrays{{"y", Array::view(DType::float32, {2}, elements->data(), elements)}};
+  };
+  float total = 0;
+  for (float value : run().at("y").values<float>()) {
+    EXPECT_EQ(elements.use_count(), 2);
+    total += value;
+  }
+  EXPECT_EQ(total, 3);
+  EXPECT_EQ(elements.use_count(), 1);
+  static_assert(!std::is_reference_v<decltype(run().at("y").shape())>);
+  static_assert(!std::is_reference_v<decltype(std::declval<Program>().inputs())>);
+}
+
 TEST(Api, TakesOptionsAsAStruct) {
   Graph graph;
   Tensor x = graph.input("x", {1, 1, "width"});

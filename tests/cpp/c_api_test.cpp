@@ -15,7 +15,7 @@ using testing::HasSubstr;
 Graph example_graph() {
   Graph graph;
   Tensor x = graph.input("x", {"n"});
-  Tensor total = graph.variable("total", Array::scalar(0.F));
+  Tensor total = graph.state_variable("total", Array::scalar(0.F));
   graph.assign(total, total + sum(x));
   graph.output("doubled", x * graph.default_input("factor", Array::scalar(2.F)));
   graph.output("places", nonzero(x)[0]);
@@ -169,6 +169,14 @@ TEST_F(CApi, TakesALaterReleasesOptionsUnlessTheyAreSet) {
   EXPECT_EQ(sartor_run(program, &options.known, &input, 1, outputs.data(), 1), SARTOR_FAILED);
   options.known.size = 0;
   EXPECT_EQ(sartor_run(program, &options.known, &input, 1, outputs.data(), 1), SARTOR_FAILED);
+}
+
+TEST_F(CApi, ResetsState) {
+  ASSERT_EQ(sartor_run(program, nullptr, &input, 1, nullptr, 0), SARTOR_OK);
+  EXPECT_EQ(total(), 4);
+  ASSERT_EQ(sartor_reset_state(program), SARTOR_OK);
+  EXPECT_EQ(total(), 0);
+  EXPECT_EQ(sartor_reset_state(nullptr), SARTOR_FAILED);
 }
 
 TEST_F(CApi, ClonesHaveVariablesOfTheirOwn) {

@@ -18,7 +18,7 @@ from generated_cases import FAMILIES, cases_of
 from harness import build_graph, case_graph
 from quantized_models import SMALL_MODELS, small_quantized
 from support import ROOT, assert_close, normal
-from tosa_cases import BATCHES, assert_results, exportable, inputs_of
+from tosa_cases import BATCHES, SMALL_INTEGERS, assert_results, exportable, inputs_of
 
 import sartor
 
@@ -37,7 +37,7 @@ def has_extreme_int32(case):
 @pytest.mark.parametrize("batch", range(len(BATCHES)))
 def test_op_cases_in_the_reference_model(batch, tmp_path):
     for case, graph in exportable(BATCHES[batch]):
-        (model,) = sartor.export_graph(graph, "tosa", tmp_path / "model.tosa")
+        (model,) = sartor.export_graph(graph, "tosa", tmp_path / "model.tosa", **SMALL_INTEGERS)
         try:
             outputs = run_reference(model, inputs_of(case))
         except AssertionError as error:

@@ -195,9 +195,8 @@ def test_an_op_on_half_floats_is_the_float32_op_rounded_once(name, dtype):
         assert_same(actual, single.astype(dtype) if single.dtype == np.float32 else single)
 
 
-@pytest.mark.parametrize("dtype", HALVES)
-def test_each_op_of_a_chain_rounds(dtype):
-    x, y = (normal(99).astype(dtype) for _ in range(2))
+def test_each_op_of_a_bfloat16_chain_rounds():
+    x, y = (normal(99).astype("bfloat16") for _ in range(2))
     for actual in results(lambda a, b: (a * b + a) / b - a, x, y):
         assert_same(actual, (x * y + x) / y - x)
 

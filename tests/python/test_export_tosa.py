@@ -10,7 +10,15 @@ from onnx_suites import assert_same as assert_same_values
 from onnx_suites import importable_node_cases, interpreted_outputs
 from op_cases import CASES
 from support import assert_close, normal, run_onnxruntime, run_tool
-from tosa_cases import BATCHES, assert_results, exportable, inputs_of, operators_of, run_exported
+from tosa_cases import (
+    BATCHES,
+    SMALL_INTEGERS,
+    assert_results,
+    exportable,
+    inputs_of,
+    operators_of,
+    run_exported,
+)
 
 import sartor
 
@@ -29,11 +37,14 @@ def assert_same(build, arrays, folder, tolerance=1e-5, **options):
 def test_every_op_that_tosa_can_express(batch, tmp_path):
     for case, graph in exportable(BATCHES[batch]):
         to = ["tosa", "tosa-mlir"][batch % 2]
-        assert_results(case, run_exported(graph, inputs_of(case), tmp_path, to, "reference"))
+        assert_results(
+            case, run_exported(graph, inputs_of(case), tmp_path, to, "reference", **SMALL_INTEGERS)
+        )
 
 
 def test_most_op_cases_are_expressible():
-    assert sum(sartor.check_graph(case_graph(case, False)).ok for case in CASES) >= 730
+    graphs = [case_graph(case, False) for case in CASES]
+    assert sum(sartor.check_graph(graph, **SMALL_INTEGERS).ok for graph in graphs) >= 730
 
 
 @pytest.mark.parametrize("size", [7, 8, 9])

@@ -17,6 +17,7 @@ import sartor
 from sartor import onnx_backend
 
 SHARED_CASES = ROOT.parent / "shared/cases/onnx"
+SHARED_FAULTS = ROOT.parent / "shared/cases/faults"
 EXCEPTIONS = tomllib.loads(Path(__file__).with_name("onnx_exceptions.toml").read_text())["group"]
 
 
@@ -112,21 +113,38 @@ def test_every_op_has_a_rule_at_every_opset(opset):
     assert re.findall(r"\((\w+)\): .* not supported at opset", str(caught.value)) == []
 
 
+def results_of(model, **options):
+    """Each output of each data set beside the model, with the value that is stored for it."""
+    program = sartor.compile(sartor.load(model), **options)
+
+    def read(paths):
+        return {t.name: numpy_helper.to_array(t) for t in map(onnx.load_tensor, paths)}
+
+    for data in sorted(model.parent.glob("test_data_set_*")):
+        actual = program.run(read(data.glob("input_*.pb")))
+        for output, wanted in read(data.glob("output_*.pb")).items():
+            yield actual[output], wanted
+
+
 @pytest.mark.skipif(not SHARED_CASES.exists(), reason="the shared cases are absent")
 @pytest.mark.parametrize(
     "model", sorted(SHARED_CASES.glob("*/model.onnx")), ids=lambda m: m.parent.name
 )
 def test_reported_fault(model):
-    program = sartor.compile(sartor.load(model))
-
-    def read(paths):
-        return {t.name: numpy_helper.to_array(t) for t in map(onnx.load_tensor, paths)}
-
     tolerance = (1e-3, 1e-3) if model.parent.name == "layernorm_large_mean" else (1e-4, 1e-5)
-    for data in sorted(model.parent.glob("test_data_set_*")):
-        actual = program.run(read(data.glob("input_*.pb")))
-        for output, wanted in read(data.glob("output_*.pb")).items():
-            np.testing.assert_allclose(actual[output], wanted, *tolerance, strict=True)
+    for actual, wanted in results_of(model):
+        np.testing.assert_allclose(actual, wanted, *tolerance, strict=True)
+
+
+@pytest.mark.skipif(not SHARED_FAULTS.exists(), reason="the shared cases are absent")
+@pytest.mark.parametrize("device", ["cpu", "vulkan"])
+@pytest.mark.parametrize(
+    "model", sorted(SHARED_FAULTS.glob("*/model.onnx")), ids=lambda m: m.parent.name
+)
+def test_model_that_onnx_runtime_runs(model, device):
+    for actual, wanted in results_of(model, device=device):
+        rtol = 4e-3 if wanted.dtype == np.float16 else 1e-3
+        np.testing.assert_allclose(actual, wanted, rtol, 1e-5, strict=True)
 
 
 def test_the_backend_runs_nodes_and_models():

@@ -18,6 +18,8 @@ LACKING = re.compile(
 # Their values leave int32, or they need the sign of a NaN or a correctly rounded quotient.
 BEYOND_TOSA = {"astype float32 int64", "signbit float32 ", "divide extreme complex64"}
 TOLERANCE = 1e-5
+# The cases' integers are indices and counts, so this promise holds for them.
+SMALL_INTEGERS = {"integer_bound": 1024}
 BATCHES = [CASES[first::24] for first in range(24)]
 
 
@@ -43,7 +45,7 @@ def exportable(cases):
     """Each case that TOSA holds, with its graph."""
     for case in cases:
         graph = case_graph(case, symbolic=False)
-        violations = sartor.check_graph(graph).violations
+        violations = sartor.check_graph(graph, **SMALL_INTEGERS).violations
         assert not violations or any(LACKING.search(str(v)) for v in violations), case.name
         if not violations and case.name not in BEYOND_TOSA and not has_wide_values(case):
             yield case, graph

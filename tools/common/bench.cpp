@@ -141,6 +141,7 @@ nlohmann::ordered_json bench_report(const OpenProgram &open, const RunArguments 
 
   NamedValues inputs = given ? *given : gather_inputs(program, arguments);
   auto time_run = [&] {
+    program.reset_state(); // Each run then does the same work, and a cache never overflows.
     Stopwatch running;
     in_context(arguments.model, [&] { program.run_values(inputs, arguments.function); });
     double milliseconds = running.milliseconds();

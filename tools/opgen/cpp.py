@@ -28,6 +28,7 @@ TRAITS = {
     "Internal": "internal",
     "Routine": "routine",
     "Containers": "containers",
+    "Draws": "draws",
     "ZeroGradient": "zero_gradient",
     "NoGradient": "no_gradient",
 }

@@ -103,6 +103,10 @@ void add_target_options(CLI::App &command, TargetOptions &target) {
       ->allow_extra_args(false);
   command.add_option("--level", target.level, "In place of the target's")
       ->check(CLI::IsMember({"8k", "none"}, CLI::ignore_case));
+  command
+      .add_option("--integer-bound", target.integer_bound,
+                  "Promise that integer inputs are within N of 0, so that int64 fits int32")
+      ->type_name("N");
 }
 
 void add_looking_commands(CLI::App &app, ModelArguments &arguments) {

@@ -101,8 +101,8 @@ private:
       return message(functions_.at(op->function), ".output(", literal(op->name), ", ",
                      tensor(op->value), ")");
     if (auto op = node.as<ops::Variable>())
-      return message("graph.variable(", literal(op->name), ", ", array(op->initial, node.result()),
-                     ")");
+      return message(op->role == state_role ? "graph.state_variable(" : "graph.variable(",
+                     literal(op->name), ", ", array(op->initial, node.result()), ")");
     if (auto op = node.as<ops::Assign>())
       return message(functions_.at(op->function), ".assign(", tensor(op->variable), ", ",
                      tensor(op->value), ")");

@@ -3,6 +3,7 @@
 #include "export/onnx/rules.h"
 #include "export/writers.h"
 #include "graph/element_types.h"
+#include "graph/random_variables.h"
 #include "graph/rewrite.h"
 
 namespace sartor::onnx_out {
@@ -55,6 +56,10 @@ bool needs_widening(const Node &node) {
 void lower_for_onnx(const Graph &graph) {
   std::vector<std::string> problems;
   std::set<std::string> origins;
+  // An ONNX model could not advance it, and would draw the same numbers in every run.
+  for (const auto &[name, state] : random_variables(body_of(graph)))
+    problems.push_back(
+        message("variable ", quote(name), ": a random state that each run advances"));
   rewrite(graph, [&](const Node &node) -> Replacement {
     std::string problem = obstacle(node);
     if (problem.empty()) {

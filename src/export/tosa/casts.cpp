@@ -104,7 +104,7 @@ Emitted rescaled(Emitter &e, const Node &node) {
   auto op = ops::Rescale::read(node.args());
   std::optional<int64_t> axis = channel_axis(op);
   bool scale32 = op.x.dtype() != DType::int48;
-  if (!axis || e.facts.likely_ranges.magnitude(op.multiplier) > (scale32 ? INT32_MAX : INT16_MAX))
+  if (!axis || e.facts.assumed_ranges.magnitude(op.multiplier) > (scale32 ? INT32_MAX : INT16_MAX))
     return e.decomposed(node);
   if (!has_rescale_types(op)) {
     bool is_narrow = dtype_bits(op.x.dtype()) <= 32 && op.x.dtype() != DType::uint32 &&

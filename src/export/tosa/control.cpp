@@ -22,16 +22,16 @@ Body emitted_body(Emitter &e, const Block &block) {
   return e.body(declared(e, block.arguments()), [&] {
     for (const Node &node : block.nodes()) e.emit(node);
     for (const Tensor &x : block.results())
-      if (held_type(x.dtype()) == DType::int32 &&
-          e.facts.likely_ranges.magnitude(x) > -double{INT32_MIN})
+      if (held_type(x.dtype()) == DType::int32 && !e.facts.assumed_ranges.fits_int32(x))
         throw Inexpressible{"results that are known to fit int32", x.type().str(),
-                            "clip them, or compute in int32"};
+                            std::string(narrowing_advice)};
     return carried(e, block.results());
   });
 }
 
 template <Code code>
 Emitted with_bodies(Emitter &e, const Node &node) {
+  if (node.is<ops::WhileLoop>()) e.facts.assumed_ranges.bound_counter(node);
   Operator op{code, carried(e, node.operands()), {}};
   for (const Block &region : node.regions()) op.bodies.push_back(emitted_body(e, region));
   op.outputs = declared(e, node.results());

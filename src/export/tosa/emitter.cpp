@@ -5,10 +5,6 @@
 namespace sartor::tosa {
 namespace {
 
-/// Large enough that a hash or a fixed-point product is refused, and small enough that the offsets
-/// into a tensor are not.
-constexpr double likely_index = 1 << 10;
-
 const EmitRules &all_rules() {
   static const EmitRules rules = [] {
     EmitRules all;
@@ -53,10 +49,6 @@ std::vector<Node> needed_nodes(const Block &block) {
 }
 
 } // namespace
-
-GraphFacts::GraphFacts(bool trusts_indices)
-    : likely_ranges(constants,
-                    trusts_indices ? likely_index : std::numeric_limits<double>::infinity()) {}
 
 DType held_type(DType dtype) {
   switch (dtype) {
@@ -139,7 +131,7 @@ ValueIds Emitter::spelled(const Node &node, const std::function<std::vector<Tens
     for (const Node &inner : needed_nodes(block)) emit_or_throw(inner);
     for (size_t i = 0; const Tensor &x : block.results()) {
       results.push_back(of(x));
-      for (IntegerRanges *ranges : {&facts.ranges, &facts.likely_ranges})
+      for (IntegerRanges *ranges : {&facts.ranges, &facts.assumed_ranges})
         ranges->take_from(node.results()[i], x);
       ++i;
     }
@@ -157,26 +149,30 @@ ValueId Emitter::decomposed(const Node &node) {
 
 void Emitter::expect_narrow_values(const Node &node) {
   using namespace ops;
-  bool takes_bounds = node.is<Minimum>() || node.is<Maximum>() || node.is<Less>() ||
-                      node.is<LessEqual>() || node.is<Equal>();
-  auto expect = [&](const Tensor &x, bool may_saturate) {
-    if (!is_narrowed(x.dtype())) return;
-    // A bound that saturates must stay beyond the other operand.
-    auto [lowest, highest] = facts.likely_ranges.of(x);
-    int margin = takes_bounds ? 1 : 0;
-    if (may_saturate || (lowest >= INT32_MIN + margin && highest <= INT32_MAX - margin)) return;
+  IntegerRanges &ranges = facts.assumed_ranges;
+  auto expect = [&](const Tensor &x, int margin) {
+    if (!is_narrowed(x.dtype()) || ranges.fits_int32(x, margin) || ranges.only_wraps(x)) return;
     throw Inexpressible{message(x.dtype(), " values that are known to fit int32"),
-                        message("values from ", lowest, " to ", highest),
-                        "clip them, or compute in int32"};
+                        message("values from ", ranges.of(x).lowest, " to ", ranges.of(x).highest),
+                        std::string(narrowing_advice)};
   };
+  auto saturates = [&](const Tensor &x) { return is_narrowed(x.dtype()) && ranges.saturates(x); };
+  std::vector<Tensor> operands = node.operands();
+  if (node.is<Less>() || node.is<LessEqual>() || node.is<Equal>()) {
+    // One side may saturate, if it then stays beyond the other.
+    if (saturates(operands[0])) return expect(operands[1], 1);
+    if (saturates(operands[1])) return expect(operands[0], 1);
+  }
+  if (!node.results().empty() && saturates(node.result())) return;
+  bool clamps = node.is<Minimum>() || node.is<Maximum>();
   OpArgs args = node.args();
   for (size_t i = 0; i < args.operands.size(); ++i)
     for (const Tensor &x : args.operands[i])
-      expect(x, node.def().operands[i].elements == Elements::index ||
-                    (takes_bounds && facts.constants.of(x)));
+      if (node.def().operands[i].elements != Elements::index && !(clamps && saturates(x)))
+        expect(x, 0);
   // These get their ranges from the ops that spell them out.
   if (node.is<Cumulate>() || node.is<Deposit>() || node.is<Pool>() || node.is<Convolve>()) return;
-  for (const Tensor &x : node.results()) expect(x, false);
+  for (const Tensor &x : node.results()) expect(x, 0);
 }
 
 void Emitter::emit_or_throw(const Node &node) {

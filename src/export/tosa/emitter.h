@@ -19,14 +19,19 @@ struct Inexpressible {
   std::string advice = {};
 };
 
+constexpr std::string_view narrowing_advice = "clip them, compute in int32, or bound the integer "
+                                              "inputs with --integer-bound or `integer_bound`";
+
 /// What all the emitters for one graph share.
 struct GraphFacts {
-  /// With `trusts_indices`, 64-bit values from outside are taken to be small, as indices are.
-  explicit GraphFacts(bool trusts_indices);
+  /// An export has int32 ports in place of int64 ones. A partition keeps the model's.
+  GraphFacts(const Target &target, bool has_narrow_ports)
+      : assumed_ranges(constants, target.integer_bound, has_narrow_ports) {}
 
   Constants constants;
-  /// What is certain, and what decides whether 32 bits are enough.
-  IntegerRanges ranges{constants}, likely_ranges;
+  /// What the model alone proves, and what holds with the ports' types and the user's bound. The
+  /// second decides whether 32 bits are enough.
+  IntegerRanges ranges{constants}, assumed_ranges;
 };
 
 /// The type that holds the elements in TOSA. Wide integers keep their values in int32, and uint8

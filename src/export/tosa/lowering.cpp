@@ -22,7 +22,7 @@ bool drop_checks(const Graph &graph) {
 class GraphLowerer {
 public:
   GraphLowerer(const Target &target, const NamedArrays &variables)
-      : e_(target, facts_), variables_(variables) {}
+      : facts_(target, true), e_(target, facts_), variables_(variables) {}
 
   Lowered run(const Graph &graph) {
     if (drop_checks(graph))
@@ -59,14 +59,13 @@ private:
                                     "expected a tensor of real numbers with a fixed shape", "",
                                     x.type().str()});
     if (held == DType::int32 && held != x.dtype() && kind == "output" &&
-        facts_.likely_ranges.magnitude(x) > -double{INT32_MIN})
+        !facts_.assumed_ranges.fits_int32(x))
       e_.failures.push_back({"unsupported", e_.origin, "",
-                             "expected values that are known to fit int32", "", x.type().str()});
+                             "expected values that are known to fit int32", "", x.type().str(),
+                             std::string(narrowing_advice)});
     if (held != x.dtype())
       notes_.push_back(message(e_.origin, " is ", held, " in place of ", x.dtype(),
-                               held == DType::int32
-                                   ? "; its values, and those computed from them, must fit"
-                                   : ", with the same bits"));
+                               held == DType::int32 ? "" : ", with the same bits"));
     (this->*add)(name, x);
   }
 
@@ -92,7 +91,7 @@ private:
     e_.module.output_names.push_back(name);
   }
 
-  GraphFacts facts_{true};
+  GraphFacts facts_;
   Emitter e_;
   const NamedArrays &variables_;
   std::vector<std::string> notes_;

@@ -52,7 +52,75 @@ std::optional<ValueRange> of_pair(const Node &node, ValueRange a, ValueRange b) 
   return ValueRange{are_positive ? 0 : -power, power - 1};
 }
 
+bool is_port_or_carried(const Tensor &x) {
+  std::optional<Node> node = producer_of(x);
+  return !node || node->is<ops::Input>() || node->is<ops::WhileLoop>();
+}
+
+bool is_modular(const Node &node) {
+  using namespace ops;
+  if (auto op = node.as<Reduce>()) return op->kind == "sum";
+  return node.def().traits.view ||
+         contains(std::array{&Add::def, &Subtract::def, &Multiply::def, &Negative::def, &Where::def,
+                             &Concatenate::def},
+                  &node.def());
+}
+
+/// For `where(x < 0, x + size, x)`, which counts a negative index from the end: that sum.
+std::optional<ops::Add> index_from_end(const Node &node) {
+  auto op = node.as<ops::Where>();
+  auto test = op ? match<ops::Less>(op->condition) : std::nullopt;
+  auto sum = op ? match<ops::Add>(op->x) : std::nullopt;
+  return op && test && sum && test->x1.is(op->y) && sum->x1.is(op->y) ? sum : std::nullopt;
+}
+
 } // namespace
+
+bool IntegerRanges::saturates(const Tensor &x) {
+  std::optional<Node> node = producer_of(x);
+  if (!node || fits_int32(x)) return false;
+  if (constants_.of(x)) return true;
+  if (auto cast = node->as<ops::Astype>()) return has_narrow_ports_ && is_float(cast->x.dtype());
+  return (node->def().traits.view || node->is<ops::Minimum>() || node->is<ops::Maximum>()) &&
+         has_narrow_ports_ && std::ranges::all_of(node->operands(), [&](const Tensor &operand) {
+           return fits_int32(operand) || saturates(operand);
+         });
+}
+
+bool IntegerRanges::only_wraps(const Tensor &x) {
+  int budget = 256; // The paths through shared values may be exponentially many.
+  return has_narrow_ports_ && !saturates(x) && only_wraps(x, budget);
+}
+
+bool IntegerRanges::only_wraps(const Tensor &x, int &budget) {
+  return --budget > 0 && std::ranges::all_of(users_of(x), [&](const Node &user) {
+    OpArgs args = user.args();
+    for (size_t i = 0; i < args.operands.size(); ++i)
+      if (user.def().operands[i].elements != Elements::index &&
+          std::ranges::find(args.operands[i], id_of(x), id_of) != args.operands[i].end())
+        return is_modular(user) && (fits_int32(user.result()) || only_wraps(user.result(), budget));
+    return true;
+  });
+}
+
+void IntegerRanges::bound_counter(const Node &loop) {
+  auto op = ops::WhileLoop::read(loop.args());
+  auto test = match<ops::Less>(op.condition.results()[0]);
+  std::vector<Tensor> tested = op.condition.arguments(), counters = op.body.arguments();
+  for (size_t i = 0; test && i < tested.size(); ++i) {
+    bool is_below = test->x1.is(tested[i]);
+    if (!is_integer(tested[i].dtype()) || !(is_below || test->x2.is(tested[i]))) continue;
+    ValueRange range = of(counters[i]);
+    if (is_below)
+      range.highest = std::min(range.highest, of(test->x2).highest - 1);
+    else
+      range.lowest = std::max(range.lowest, of(test->x1).lowest + 1);
+    auto next = match<ops::Add>(op.body.results()[i]);
+    if (next && next->x1.is(counters[i]) && constants_.of(next->x2) && of(next->x2).lowest >= 0)
+      range.lowest = std::max(range.lowest, of(op.initial[i]).lowest);
+    known_[id_of(counters[i])] = {range.lowest, std::max(range.lowest, range.highest)};
+  }
+}
 
 bool picks_elements(const Node &node) {
   auto is_extreme = [](const std::string &kind) {
@@ -87,14 +155,25 @@ ValueRange IntegerRanges::lookup(const Tensor &x, int depth) {
                            : ValueRange{std::ranges::min(values), std::ranges::max(values)};
   } else if (std::optional<Node> node = producer_of(x);
              node && is_integer(x.dtype()) && depth < most_range_depth) {
-    range = derive(*node, depth + 1);
+    range = node->is<ops::Cond>() ? of_branches(*node, x, depth + 1) : derive(*node, depth + 1);
   }
-  if (!range && (x.dtype() == DType::int32 || x.dtype() == DType::int64))
-    range = {std::max(whole.lowest, -unknown_), std::min(whole.highest, unknown_)};
+  if (!range && (x.dtype() == DType::int32 || x.dtype() == DType::int64)) {
+    if (bound_ > 0)
+      range = {-bound_, bound_};
+    else if (has_narrow_ports_ && is_port_or_carried(x))
+      range = value_range(DType::int32);
+  }
   // What leaves its type wraps.
   return known_[id_of(x)] =
              range && range->lowest >= whole.lowest && range->highest <= whole.highest ? *range
                                                                                        : whole;
+}
+
+ValueRange IntegerRanges::of_branches(const Node &branch, const Tensor &result, int depth) {
+  std::vector<Tensor> results = branch.results();
+  auto number = std::ranges::find(results, id_of(result), id_of) - results.begin();
+  ValueRange first = lookup(branch.regions()[0].results()[number], depth);
+  return hull(first, lookup(branch.regions()[1].results()[number], depth));
 }
 
 std::optional<ValueRange> IntegerRanges::derive(const Node &node, int depth) {
@@ -105,6 +184,11 @@ std::optional<ValueRange> IntegerRanges::derive(const Node &node, int depth) {
   auto less = [&](const Tensor &a, const Tensor &zero) {
     return sum_of(range(a), negated(range(zero)));
   };
+  if (auto sum = index_from_end(node)) {
+    ValueRange index = range(sum->x1);
+    double limit = range(match<ops::Less>(x[0]).value().x2).highest;
+    return hull(index, sum_of({index.lowest, std::min(index.highest, limit)}, range(sum->x2)));
+  }
   if (picks_elements(node)) {
     std::optional<ValueRange> all;
     OpArgs args = node.args();

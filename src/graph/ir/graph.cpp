@@ -41,7 +41,11 @@ void Graph::output(const std::string &name, const Tensor &value) {
 }
 
 Tensor Graph::variable(const std::string &name, const Array &initial) {
-  return named(name, sartor::variable(*this, name, initial.copy()));
+  return named(name, sartor::variable(*this, name, initial.copy(), ""));
+}
+
+Tensor Graph::state_variable(const std::string &name, const Array &initial) {
+  return named(name, sartor::variable(*this, name, initial.copy(), std::string(state_role)));
 }
 
 Tensor Graph::random_variable(const std::string &name, uint64_t seed) {

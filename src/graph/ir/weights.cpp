@@ -25,6 +25,51 @@ bool is_weight(const Tensor &tensor, const TensorNames &names) {
   return carries_gradient(tensor) && !match<ops::Variable>(tensor) && stored_value(tensor, names);
 }
 
+bool passes_elements_on(const Node &node) {
+  return node.def().traits.view || node.is<ops::Identity>() || node.is<ops::Astype>() ||
+         node.is<ops::ExpandDims>() || node.is<ops::Squeeze>();
+}
+
+/// Whether `user` reads `x` as a batch norm's mean or variance, or as a variance that it takes the
+/// root of, as a batch norm that is spelled out does.
+bool reads_as_statistic(const Node &user, const Tensor &x) {
+  if (auto op = user.as<ops::BatchNorm>()) return op->mean.is(x) || op->variance.is(x);
+  if (auto op = user.as<ops::BatchNormTraining>()) return op->mean.is(x) || op->variance.is(x);
+  auto takes_root = [](const Node &node) { return node.is<ops::Sqrt>() || node.is<ops::Rsqrt>(); };
+  auto sum = user.as<ops::Add>();
+  return sum && float_scalar(sum->x1.is(x) ? sum->x2 : sum->x1) &&
+         std::ranges::any_of(users_of(user.result()), takes_root);
+}
+
+/// A named identity of a stored weight is a weight of its own.
+bool is_named_copy(const Node &node, const TensorNames &names) {
+  return node.is<ops::Identity>() && names.contains(id_of(node.result())) &&
+         stored_value(node.result(), names);
+}
+
+/// Such a constant is no weight: gradient descent would drive a running variance below zero.
+bool is_running_statistic(const Tensor &x, const TensorNames &names) {
+  return std::ranges::any_of(users_of(x), [&](const Node &user) {
+    if (!passes_elements_on(user)) return reads_as_statistic(user, x);
+    return !is_named_copy(user, names) && is_running_statistic(user.result(), names);
+  });
+}
+
+/// Gives the identities of `weight` that serve in the other way, as a statistic or as a weight, a
+/// constant of their own. A new batch norm's scale and variance are equal, and stored as one.
+void detach_unlike_copies(const Tensor &weight, const Array &value, bool is_statistic,
+                          const TensorNames &names) {
+  for (const Node &user : users_of(weight)) {
+    if (!is_named_copy(user, names)) continue;
+    if (is_running_statistic(user.result(), names) == is_statistic) {
+      detach_unlike_copies(user.result(), value, is_statistic, names);
+      continue;
+    }
+    Tensor own = build_before(user, [&] { return std::vector{constant(user.graph(), value)}; })[0];
+    Handles::op(user)->setOperand(0, Handles::value(own));
+  }
+}
+
 /// The caller may hold the input's tensor, so its op stays, in a block that is no part of the
 /// graph.
 void retire_default_input(GraphState &state, const Node &node) {
@@ -46,8 +91,12 @@ Tensor Graph::make_variable(const std::string &name) {
     fail("make_variable: expected a constant of floats for ", quote(name), ", got ", weight.type(),
          node ? message(" from ", node->def().name) : "");
   if (value->dtype() != weight.dtype()) value = converted(*value, weight.dtype());
-  Tensor made =
-      build_before(*node, [&] { return std::vector{sartor::variable(*this, name, *value)}; })[0];
+  if (std::ranges::any_of(users_of(weight), &Node::is<ops::Identity>)) {
+    TensorNames names = names_of(*this);
+    detach_unlike_copies(weight, *value, is_running_statistic(weight, names), names);
+  }
+  Tensor made = build_before(
+      *node, [&] { return std::vector{sartor::variable(*this, name, *value, "")}; })[0];
   mlir::Value before = Handles::value(weight), after = Handles::value(made);
   before.replaceAllUsesWith(after);
   for (auto &entry : state_->named_values)
@@ -62,7 +111,8 @@ std::vector<Port> Graph::weights() const {
   std::vector<Port> found;
   for (const Node &node : body_of(*this).nodes())
     for (const Tensor &result : node.results())
-      if (names.contains(id_of(result)) && is_weight(result, names) && result.rank() > 0)
+      if (names.contains(id_of(result)) && is_weight(result, names) && result.rank() > 0 &&
+          !is_running_statistic(result, names))
         found.push_back({names.at(id_of(result)).front(), result.type()});
   return found;
 }

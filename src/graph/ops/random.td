@@ -7,7 +7,7 @@ def RandomState : GraphOp<"random_state", [Composite]> {
   let arguments = (ins Integers:$seed);
 }
 
-class Draw<string mnemonic, string summary_> : GraphOp<mnemonic, [Composite]> {
+class Draw<string mnemonic, string summary_> : GraphOp<mnemonic, [Composite, Draws]> {
   let summary = summary_;
   let results = (outs Many<Mixed>:$values_and_state);
 }

@@ -62,6 +62,8 @@ def Internal : GraphTrait;
 def Routine : GraphTrait;
 // Its type rule takes lists, optionals and unknown ranks, and it only passes elements on.
 def Containers : GraphTrait;
+// Draws random numbers from the generator state in its first operand.
+def Draws : GraphTrait;
 // Has a `gradient` rule. A composite without one takes the gradient of its decomposition.
 def OwnGradient : GraphTrait;
 // Its results stay the same when its operands change a little.

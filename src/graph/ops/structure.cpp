@@ -54,7 +54,10 @@ TensorType DefaultInput::infer() const {
   return Input{name, TensorType{value.dtype(), shape}.str(), function}.infer();
 }
 
-TensorType Variable::infer() const { return type_of(initial); }
+TensorType Variable::infer() const {
+  expect_choice("role", role, {"", state_role});
+  return type_of(initial);
+}
 
 void Assign::infer() const {
   if (std::optional<Node> node = producer_of(variable); !node || !node->is<Variable>())

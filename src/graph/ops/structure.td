@@ -33,7 +33,8 @@ def Output : GraphOp<"output", [Internal, Effect, Containers]> {
 
 def Variable : GraphOp<"variable", [Internal, Effect]> {
   let summary = "A value that lasts from run to run. Each use reads it at that point.";
-  let arguments = (ins Text:$name, Elements:$initial);
+  let description = [{ `role` is "state" for one that `reset_state` clears, and otherwise empty. }];
+  let arguments = (ins Text:$name, Elements:$initial, Text:$role);
 }
 
 def Assign : GraphOp<"assign", [Internal, Effect, Containers]> {

@@ -37,7 +37,8 @@ Tensor state_variable(const Import &import, States &states, const Function &func
   for (const std::string &name : {state.name, message(function.name, "/", state.name)}) {
     auto [entry, is_new] = states.try_emplace(name);
     if (is_new)
-      name_tensor(name, entry->second = variable(import.graph, name, Array::zeros(dtype, shape)));
+      name_tensor(name, entry->second = variable(import.graph, name, Array::zeros(dtype, shape),
+                                                 std::string(state_role)));
     if (entry->second.type() == TensorType{dtype, to_shape(shape)}) return entry->second;
   }
   fail("expected each state once, got ", quote(state.name), " again");

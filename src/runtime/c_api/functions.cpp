@@ -281,3 +281,7 @@ sartor_status sartor_set_variable(sartor_program *program, const sartor_input *v
     required(program, "a program").state.variables.set({{{name, view_of(*value, name, false)}}});
   });
 }
+
+sartor_status sartor_reset_state(sartor_program *program) {
+  return guarded([&] { required(program, "a program").state.variables.reset_state(); });
+}

@@ -31,6 +31,7 @@ public:
       for (const Variant &variant : variants) fill(add(function.variants), variant);
     }
     index.variables = arrays(package.variables);
+    index.fixed_state = package.fixed_state;
     flatbuffers::FlatBufferBuilder builder;
     builder.Finish(stored::Index::Pack(builder, &index));
     return {reinterpret_cast<const char *>(builder.GetBufferPointer()), builder.GetSize()};
@@ -156,6 +157,9 @@ Package read_package(const SharedBytes &file, ThreadPool &pool) {
   for (const stored::Array *variable : *index.variables())
     variables.emplace_back(variable->name()->str(), read_array(*variable, container));
   package.variables = NamedArrays::from(std::move(variables));
+  if (index.fixed_state())
+    for (const flatbuffers::String *name : *index.fixed_state())
+      package.fixed_state.push_back(name->str());
   return package;
 }
 

@@ -17,6 +17,7 @@ struct Package {
   std::vector<std::string> cpus;
   std::vector<Entry> functions;
   NamedArrays variables;
+  std::vector<std::string> fixed_state = {};
 };
 
 /// A package's bytes, ready to be written.

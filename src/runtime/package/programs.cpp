@@ -57,6 +57,7 @@ Program load_bytes(const SharedBytes &file, const LoadOptions &options,
   ProgramCode code{package.cpus, package.cpus[cpu], {}, pool->get().threads()};
   code.gpu = choose_gpu(package, cpu, options.device);
   if (code.gpu) code.device = code.gpu->adapter.name;
+  code.fixed_state = package.fixed_state;
   std::vector<Port> variables = variable_ports(package.variables);
   for (auto &[name, signature, variants] : package.functions) {
     for (Variant &variant : variants)
@@ -72,7 +73,7 @@ Package package_of(const Program &program) {
   ProgramState &state = ProgramState::of(program);
   if (state.code.cpus.empty())
     fail("expected a compiled program to save, got one for the reference interpreter");
-  Package package{state.code.cpus, {}, state.variables.current()};
+  Package package{state.code.cpus, {}, state.variables.current(), state.code.fixed_state};
   for (const auto &function : state.code.functions) {
     package.functions.push_back({function->name, function->signature, function->variants()});
     if (package.functions.back().variants.empty())

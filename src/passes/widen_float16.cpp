@@ -1,0 +1,115 @@
+#include "passes/passes.h"
+
+#include "graph/element_types.h"
+#include "graph/rewrite.h"
+#include "graph/rules.h"
+
+#include <unordered_set>
+
+namespace sartor {
+namespace {
+
+bool is_float16(const Tensor &x) { return x.type().is_tensor() && x.dtype() == DType::float16; }
+
+/// Whether the op passes its operands to something that needs their own type, or asks about that
+/// type's bits or range.
+bool needs_rounded_operands(const Node &node) {
+  using namespace ops;
+  const OpDef &def = node.def();
+  return def.traits.effect || def.traits.containers || def.regions > 0 ||
+         contains(std::array{&BitCast::def, &Isinf::def, &Isfinite::def, &CallRegion::def,
+                             &RunDelegate::def},
+                  &def);
+}
+
+class Float16Widener {
+public:
+  explicit Float16Widener(const std::function<bool(const Node &)> &rounds_operands)
+      : rounds_operands_(rounds_operands) {}
+
+  void visit(const Block &block) {
+    std::vector<Node> nodes = block.nodes();
+    find_stored(nodes);
+    for (const Node &node : nodes) {
+      for (const Block &region : node.regions()) visit(region);
+      std::vector<Tensor> operands = node.operands();
+      // Weights keep the form in which the passes for compressed weights look for them.
+      if (node.is<ops::Constant>() || (!operands.empty() && node.regions().empty() &&
+                                       std::ranges::all_of(operands, is_in(constants_))))
+        for (const Tensor &result : node.results()) constants_.insert(id_of(result));
+      else if (should_widen(node))
+        widen(node);
+    }
+  }
+
+private:
+  using Ids = std::unordered_set<const void *>;
+
+  template <typename Set>
+  static std::function<bool(const Tensor &)> is_in(const Set &set) {
+    return [&set](const Tensor &x) { return set.contains(id_of(x)); };
+  }
+
+  /// Finds the nodes whose results become outputs or variables with no arithmetic in between.
+  void find_stored(const std::vector<Node> &nodes) {
+    Ids tensors;
+    for (const Node &node : nodes | std::views::reverse) {
+      if (!node.is<ops::Output>() &&
+          (std::ranges::none_of(node.results(), is_in(tensors)) || needs_native_types(node)))
+        continue;
+      stored_.insert(node.id());
+      for (const Tensor &operand : node.operands())
+        if (is_float16(operand)) tensors.insert(id_of(operand));
+    }
+  }
+
+  bool should_widen(const Node &node) const {
+    std::vector<Tensor> halves = node.operands();
+    std::erase_if(halves, std::not_fn(is_float16));
+    if (halves.empty() || needs_rounded_operands(node)) return false;
+    if (needs_native_types(node)) return true;
+    // An op that only moves elements follows its operands. But where it adds to stored data, such
+    // as a key/value cache, widening would copy all of that data in each run.
+    return stored_.contains(node.id()) ? std::ranges::all_of(halves, is_in(wide_))
+                                       : std::ranges::any_of(halves, is_in(wide_));
+  }
+
+  void widen(const Node &node) {
+    OriginScope origin(node.graph(), node.origin());
+    bool rounds_operands = rounds_operands_ && rounds_operands_(node);
+    auto build_wide = [&] {
+      OpArgs args = node.args();
+      for (std::vector<Tensor> &group : args.operands)
+        for (Tensor &operand : group) {
+          if (!is_float16(operand)) continue;
+          auto known = wide_.find(id_of(operand));
+          operand = known == wide_.end() || rounds_operands ? widened(operand) : known->second;
+        }
+      // A cast from float16 to float16 rounds nothing.
+      if (node.is<ops::Astype>() && is_float16(node.result())) return args.operands[0];
+      return build(node.graph(), node.def(), args);
+    };
+    auto build_rounded = [&] {
+      std::vector<Tensor> results = build_wide(), before = node.results();
+      for (size_t i = 0; i < results.size(); ++i)
+        if (Tensor wide = results[i]; wide.dtype() != before[i].dtype())
+          wide_[id_of(results[i] = astype(wide, before[i].dtype()))] = wide;
+      return results;
+    };
+    in_context(node.origin(), [&] { replace_node(node, build_before(node, build_rounded)); });
+  }
+
+  const std::function<bool(const Node &)> &rounds_operands_;
+  /// For each float16 tensor that this pass has rounded, the float32 one that it came from.
+  TensorMap wide_;
+  Ids constants_, stored_;
+};
+
+} // namespace
+
+void widen_float16(const Graph &graph, const std::function<bool(const Node &)> &rounds_operands) {
+  Float16Widener(rounds_operands).visit(body_of(graph));
+  remove_dead_code(graph);
+}
+
+} // namespace sartor
