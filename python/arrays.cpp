@@ -27,6 +27,17 @@ nb::object viewed_as(nb::handle array, DType dtype) {
   return array.attr("view")(type_helpers().attr("numpy_dtype")(to_text(dtype).c_str()));
 }
 
+/// The numbers are those of `DLDataTypeCode` in dlpack.h.
+std::optional<DType> dlpack_float_type(nb::dlpack::dtype type) {
+  static const std::map<int, DType> by_code{
+      {4, DType::bfloat16},     {10, DType::float8_e4m3fn},   {11, DType::float8_e4m3fnuz},
+      {12, DType::float8_e5m2}, {13, DType::float8_e5m2fnuz}, {14, DType::float8_e8m0fnu}};
+  auto entry = by_code.find(type.code);
+  if (entry == by_code.end() || type.bits != dtype_bits(entry->second) || type.lanes != 1)
+    return std::nullopt;
+  return entry->second;
+}
+
 } // namespace
 
 DType to_dtype(nb::handle value) {
@@ -54,6 +65,20 @@ nb::object to_numpy(const Array &array) {
   nb::object shared = nb::cast(
       OutputArray(array.bytes(), shape.size(), shape.data(), owner, nullptr, dlpack_type(dtype)));
   return is_native(dtype) ? shared : viewed_as(shared, dtype);
+}
+
+nb::object from_dlpack(nb::handle value) {
+  using Foreign = nb::ndarray<nb::ro, nb::device::cpu>;
+  Foreign array;
+  std::optional<DType> dtype =
+      nb::try_cast(value, array, false) ? dlpack_float_type(array.dtype()) : std::nullopt;
+  if (!dtype) return nb::none();
+  nb::capsule owner(new Foreign(array),
+                    [](void *kept) noexcept { delete static_cast<Foreign *>(kept); });
+  std::vector<size_t> shape(array.shape_ptr(), array.shape_ptr() + array.ndim());
+  nb::ndarray<nb::numpy, nb::ro> codes(array.data(), shape.size(), shape.data(), owner,
+                                       array.stride_ptr(), dlpack_type(*dtype));
+  return viewed_as(nb::cast(codes), *dtype);
 }
 
 } // namespace sartor

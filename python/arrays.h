@@ -15,5 +15,8 @@ DType to_dtype(nb::handle value);
 Array to_array(nb::handle value);
 /// The result shares the elements, and keeps them alive. It shows an int48 as an int64.
 nb::object to_numpy(const Array &array);
+/// A NumPy view of a DLPack array of bfloat16 or of 8-bit floats, which NumPy's own `from_dlpack`
+/// refuses. None for anything else.
+nb::object from_dlpack(nb::handle value);
 
 } // namespace sartor

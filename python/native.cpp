@@ -304,6 +304,7 @@ void bind_training(nb::module_ &module) {
 NB_MODULE(_native, module) {
   module.attr("version") = SARTOR_VERSION;
   sartor::bind_error(module);
+  module.def("from_dlpack", sartor::from_dlpack);
   sartor::bind_dim(module);
   sartor::bind_types(module);
   sartor::bind_graph(module);

@@ -4,6 +4,7 @@
 #include "base/message.h"
 #include "runtime/engine.h"
 #include "runtime/package/programs.h"
+#include "runtime/program_state.h"
 #include "sartor/command_line.h"
 #include "sartor/compile.h"
 #include "sartor/export.h"
@@ -145,14 +146,15 @@ void bind_packages(nb::module_ &module) {
   using Name = const std::string &;
   module.def(
       "load_program_path",
-      [](const std::filesystem::path &path, int threads, Name cpu, Name device) {
-        return load_program(path, {threads, cpu, device});
+      [](const std::filesystem::path &path, int threads, Name cpu, Name device, bool map_file) {
+        return load_program(path, {threads, cpu, device, map_file});
       },
       nb::call_guard<nb::gil_scoped_release>());
-  module.def("load_program_bytes", [](const nb::bytes &bytes, int threads, Name cpu, Name device) {
-    return load_program({static_cast<const std::byte *>(bytes.data()), bytes.size()},
-                        {threads, cpu, device});
-  });
+  module.def("load_program_bytes",
+             [](const nb::bytes &bytes, int threads, Name cpu, Name device, bool map_file) {
+               return load_program({static_cast<const std::byte *>(bytes.data()), bytes.size()},
+                                   {threads, cpu, device, map_file});
+             });
 }
 
 void bind_devices(nb::module_ &module) {
@@ -219,6 +221,8 @@ void bind_program(nb::module_ &module) {
            })
       .def("variable", [](const Program &program,
                           const std::string &name) { return to_numpy(program.variable(name)); })
+      .def("variable_ports",
+           [](const Program &program) { return ProgramState::of(program).variables.ports(); })
       .def("set_variables",
            [](Program &program, const nb::list &given) {
              NamedArrays values = to_arrays(given, "variable");

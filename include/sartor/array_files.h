@@ -8,12 +8,11 @@ namespace sartor {
 
 SARTOR_API Array load_npy(const std::filesystem::path &path);
 SARTOR_API NamedArrays load_npz(const std::filesystem::path &path);
-/// Maps the file, which must not change while its arrays are in use. They come in the file's order.
+/// The arrays come in the file's order.
 SARTOR_API NamedArrays load_safetensors(const std::filesystem::path &path);
 
 /// Reads a .npy, .npz, .safetensors or ONNX .pb file, told by its content. An array that the file
-/// does not name has an empty name. The file is mapped where its layout allows, and must not change
-/// while its arrays are in use.
+/// does not name has an empty name.
 SARTOR_API NamedArrays load_arrays(const std::filesystem::path &path);
 /// The same, for the file's only array or else the one that has `name`.
 SARTOR_API Array load_array(const std::filesystem::path &path, const std::string &name = "");

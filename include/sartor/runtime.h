@@ -76,6 +76,9 @@ typedef struct sartor_load_options {
   const char *cpu;
   /* For a package that was compiled for a GPU: "vulkan:N", or by default the best one. */
   const char *device;
+  /* If not 0, `sartor_load` maps the file, so that processes share its weights. The file must then
+   * not be written into while the program lives; renaming another over it is safe. */
+  int64_t map_file;
 } sartor_load_options;
 
 typedef struct sartor_run_options {
@@ -134,7 +137,7 @@ SARTOR_C_API const char *sartor_version(void);
 /* Why this thread's last call failed. It lasts until another call fails on the thread. */
 SARTOR_C_API const char *sartor_last_error(void);
 
-/* Maps the file, which must not be written into while the program lives. */
+/* Reads the file into memory, so it may change or go afterwards. */
 SARTOR_C_API sartor_status sartor_load(const char *path, const sartor_load_options *options,
                                        sartor_program **program);
 /* Copies the bytes. */

@@ -44,7 +44,7 @@ def native_options(
     return _native.export_options(
         dict(options.get("dims") or {}),
         named_values(options.get("constants") or {}, ports),
-        named_values(options.get("variables") or {}, {}),
+        named_values(options.get("variables") or {}, graph.variables, "variable"),
         options.get("function") or "",
         named_values(options.get("inputs") or {}, ports),
         _native.TargetOptions(

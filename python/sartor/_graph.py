@@ -132,7 +132,7 @@ class Graph:
     def load_constant(self, path: str | os.PathLike[str], name: str = "") -> Tensor:
         """Adds the only array of a .npy, .npz, .safetensors or .pb file, or else the one of `name`.
 
-        The file is mapped where its layout allows, and must not change until the graph is compiled.
+        A large file is mapped: after a write into it, `compile` and the exports raise an error.
         """
         return Tensor(self._handle.load_constant(Path(path), name))
 
@@ -235,7 +235,7 @@ def load(
 ) -> Graph:
     """Reads an ONNX, Core ML or TOSA model, or a saved graph, from a path or from bytes.
 
-    A file and those of its weights are mapped, and must not change until the graph is compiled.
+    Large files are mapped: after a write into one, `compile` and the exports raise an error.
     custom_operators: by "domain_name.operator_name", functions that build TOSA's CUSTOM operators
         from their inputs and their `implementation_attrs`.
     round_float16: rounds each float16 value of a Core ML model to that type. By default they are

@@ -28,8 +28,8 @@ Value = ArrayLike | Sequence[ArrayLike] | None
 """An array, a list of arrays, or None for an optional that holds nothing."""
 
 
-def _native_value(name: str, value: Any, expected: TensorType | None) -> object:
-    what, wanted = f'input "{name}"', expected or "an array of numbers"
+def _native_value(what: str, value: Any, expected: TensorType | None) -> object:
+    wanted = expected or "an array of numbers"
     if value is None:
         return None
     if expected and expected.container.endswith("list") and isinstance(value, list | tuple):
@@ -38,11 +38,14 @@ def _native_value(name: str, value: Any, expected: TensorType | None) -> object:
 
 
 def named_values(
-    values: Mapping[str, Value], expected: Mapping[str, TensorType]
+    values: Mapping[str, Value], expected: Mapping[str, TensorType], kind: str = "input"
 ) -> list[tuple[str, object]]:
     if not isinstance(values, Mapping):
         raise Error(f"expected a dict of names to arrays, got {type(values).__name__}")
-    return [(str(n), _native_value(n, value, expected.get(n))) for n, value in values.items()]
+    return [
+        (str(n), _native_value(f'{kind} "{n}"', value, expected.get(n)))
+        for n, value in values.items()
+    ]
 
 
 @dataclass(frozen=True)
@@ -154,9 +157,10 @@ class Program:
         """The same for several at once. If one is refused, none changes."""
         if not isinstance(values, Mapping):
             raise Error(f"expected a dict of names to arrays, got {type(values).__name__}")
-        self._handle.set_variables(
-            [(str(name), as_array(value, f'variable "{name}"')) for name, value in values.items()]
+        types = from_native_ports(
+            port for port in self._handle.variable_ports() if port.name in values
         )
+        self._handle.set_variables(named_values(values, types, "variable"))
 
     def variable(self, name: str) -> NDArray[Any]:
         """A copy of one variable's current value."""
@@ -203,15 +207,17 @@ def load_program(
     threads: int | None = None,
     cpu: str | None = None,
     device: str | None = None,
+    map_file: bool = False,
 ) -> Program:
     """Reads a package, which holds native code: trust it as you would a library.
 
-    A file is mapped, and must not be written into while the program lives; `save` may replace it.
     threads: by default, every CPU that the affinity mask and the cgroup allow.
     cpu: one of the package's instruction sets; by default, the best that this machine has.
     device: for a package that was compiled for a GPU, "vulkan:N"; by default, the best one.
+    map_file: maps the file, so that processes share its weights. It must then not be written into
+        while the program lives; `save` may replace it.
     """
-    options = threads or 0, cpu or "", device or ""
+    options = threads or 0, cpu or "", device or "", bool(map_file)
     if isinstance(package, bytes | bytearray | memoryview):
         return Program(_native.load_program_bytes(bytes(package), *options), threads)
     path = checked_path(package, "a path or bytes")

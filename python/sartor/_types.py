@@ -1,6 +1,8 @@
 """Sizes, element types and arrays, between Python and the native module."""
 
+import cmath
 import operator
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from sartor import _native
+from sartor._images import image_pixels, is_image
 from sartor._native import Dim, Error
 
 Size = int | str | Dim
@@ -100,12 +103,92 @@ def dtype_name(dtype: DTypeLike) -> str:
     return "int48" if _is_int48(known) else known.name
 
 
+def _from_dlpack(value: Any) -> NDArray[Any]:
+    if hasattr(value, "resolve_neg"):
+        # PyTorch keeps a negation or a conjugation as a flag, which DLPack does not carry.
+        value = value.detach().resolve_conj().resolve_neg()
+        name = str(value.dtype).removeprefix("torch.")
+        if name.startswith("float8") and name in _ML_DTYPES and "torch" in sys.modules:
+            # Only recent releases of PyTorch export these types.
+            return np.from_dlpack(value.view(sys.modules["torch"].uint8)).view(numpy_dtype(name))
+    try:
+        return np.from_dlpack(value)
+    except (BufferError, RuntimeError):
+        if (array := _native.from_dlpack(value)) is None:
+            raise
+        return np.asarray(array)
+
+
+def _to_numpy(value: Any, wanted: np.dtype[Any] | None) -> NDArray[Any]:
+    if isinstance(value, np.ndarray):
+        return np.asarray(value)
+    if hasattr(value, "__dlpack__"):
+        return _from_dlpack(value)
+    return image_pixels(value, wanted) if is_image(value) else np.asarray(value)
+
+
+def is_python_number(value: object) -> bool:
+    """NumPy's scalars do not count: they have an element type of their own."""
+    return isinstance(value, int | float | complex) and not isinstance(value, np.generic)
+
+
+def _integer_range(dtype: np.dtype[Any]) -> tuple[int, int] | None:
+    if dtype.kind == "b":
+        return 0, 1
+    kind, is_integer, bits = dtype_name(dtype).partition("int")
+    if not is_integer:
+        return None
+    count = 1 << int(bits)
+    return (0, count - 1) if kind == "u" else (-count // 2, count // 2 - 1)
+
+
+def _rounded(number: complex, dtype: np.dtype[Any]) -> NDArray[Any] | None:
+    """None where the type turns `number` into 0, an infinity or its own largest value."""
+    try:
+        with np.errstate(all="ignore"):
+            array = np.array(number if dtype.kind == "c" else float(number.real), dtype)
+    except OverflowError:
+        return None
+    stored = complex(array.item())
+    if not cmath.isfinite(number):
+        is_kept = stored == number or (cmath.isnan(stored) and cmath.isnan(number))
+    elif dtype.name in _ML_DTYPES and abs(number) > float(
+        sys.modules["ml_dtypes"].finfo(dtype).max
+    ):
+        is_kept = False  # Some of these types saturate.
+    else:
+        is_kept = cmath.isfinite(stored) and (stored != 0 or number == 0)
+    return array if is_kept else None
+
+
+def _number_as_array(number: complex, what: str, expected: TensorType) -> NDArray[Any]:
+    """Gives a Python number the expected type, if that loses no more than a float's rounding."""
+    dtype = expected.dtype
+    got = f"{what}: expected {expected}, got the {type(number).__name__} {number!r}"
+    if limits := _integer_range(dtype):
+        if not isinstance(number, int):
+            raise Error(got)
+        if not limits[0] <= number <= limits[1]:
+            raise Error(f"{got}, which is not from {limits[0]} to {limits[1]}")
+        array = np.array(int(number), dtype)
+    elif isinstance(number, complex) and dtype.kind != "c":
+        raise Error(got)
+    elif (rounded := _rounded(number, dtype)) is None:
+        raise Error(f"{got}, which is outside the range of {dtype.name}")
+    else:
+        array = rounded
+    # Exporters often declare a scalar as [1].
+    shape = expected.shape or ()
+    return array.reshape((1,) * len(shape)) if all(size == 1 for size in shape) else array
+
+
 def as_array(value: Any, what: str, expected: object = "an array of numbers") -> NDArray[Any]:
     """A dense array in this machine's byte order. Copies only where `value` is not one already."""
+    if isinstance(expected, TensorType) and is_python_number(value):
+        return _number_as_array(value, what, expected)
     try:
-        is_foreign = hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
-        array: NDArray[Any] = np.from_dlpack(value) if is_foreign else np.asarray(value)
-    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        array = _to_numpy(value, expected.dtype if isinstance(expected, TensorType) else None)
+    except (BufferError, OSError, RuntimeError, TypeError, ValueError) as error:
         raise Error(f"{what}: expected {expected}, got {type(value).__name__}: {error}") from None
     if array.dtype.kind == "c" and not hasattr(value, "dtype"):
         array = array.astype(np.complex64)  # Python's own complex numbers.

@@ -1,6 +1,6 @@
 #include "base/digest.h"
 
-#include "base/memory.h"
+#include "base/mapped_file.h"
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>

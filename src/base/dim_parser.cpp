@@ -137,6 +137,21 @@ private:
 
 Shape parse_shape(std::string_view text) { return DimParser(text).whole_shape(); }
 
+std::optional<Dim> expression_in_name(std::string symbol) {
+  if (symbol.find_first_of("+-*/%(") == std::string::npos) return std::nullopt;
+  // PyTorch writes Python's division, and SymPy's names for min and max.
+  for (auto [theirs, ours] : {std::pair{"//", "/"}, {"Min(", "min("}, {"Max(", "max("}})
+    for (size_t at = 0; (at = symbol.find(theirs, at)) != std::string::npos;)
+      symbol.replace(at, std::string_view(theirs).size(), ours);
+  try {
+    Shape parsed = parse_shape(message("[", symbol, "]"));
+    if (parsed.size() != 1 || parsed[0].is_constant()) return std::nullopt;
+    return parsed[0];
+  } catch (const Error &) {
+    return std::nullopt;
+  }
+}
+
 TensorType parse_tensor_type(std::string_view text) {
   auto unwrap = [&](std::string_view opening) {
     if (!text.starts_with(opening) || !text.ends_with('>')) return false;

@@ -3,11 +3,16 @@
 
 #include "sartor/dim.h"
 
+#include <optional>
+
 namespace sartor {
 
 /// For example "[batch, (height + 1) / 2]".
 Shape parse_shape(std::string_view text);
 /// For example "float32[batch, 784]".
 TensorType parse_tensor_type(std::string_view text);
+/// Exporters name some symbols like expressions, such as "past + seq". Nothing holds a run to that,
+/// but it tells which size is meant. Empty for any other name.
+std::optional<Dim> expression_in_name(std::string symbol);
 
 } // namespace sartor

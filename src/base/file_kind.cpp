@@ -1,15 +1,12 @@
 #include "base/file_kind.h"
 
+#include "base/foreign_formats.h"
+
 #include <algorithm>
 #include <array>
 
 namespace sartor {
 namespace {
-
-/// From protocol 2 on, a pickle starts by naming its protocol.
-bool is_pickle(std::string_view bytes) {
-  return bytes.size() > 2 && bytes[0] == '\x80' && bytes[1] >= 2 && bytes[1] <= 5;
-}
 
 /// A 64-bit length whose upper half is zero, and then a JSON object.
 bool is_safetensors(std::string_view bytes) {
@@ -27,6 +24,11 @@ bool is_mlir(std::string_view text) {
                                         "\"builtin.module\"", "func.func", "\"func.func\"",
                                         "tosa.variable", "#loc"},
                              [&](const char *start) { return text.starts_with(start); });
+}
+
+/// Both start with a small version number, and then a producer, a description or a graph.
+bool looks_like_model_protobuf(std::string_view bytes) {
+  return bytes.size() > 2 && bytes[0] == '\x08' && (bytes[2] == '\x12' || bytes[2] == '\x3A');
 }
 
 } // namespace
@@ -51,7 +53,6 @@ FileKind file_kind(std::string_view bytes) {
   if (bytes.starts_with("PK\x03\x04") || bytes.starts_with("PK\x05\x06")) return FileKind::zip;
   if (bytes.starts_with("\x89PNG\r\n\x1a\n")) return FileKind::png;
   if (bytes.starts_with("\xFF\xD8\xFF")) return FileKind::jpeg;
-  if (is_pickle(bytes)) return FileKind::pickle;
   std::string_view text = trimmed_text(bytes);
   if (text.starts_with("version https://git-lfs")) return FileKind::lfs_pointer;
   if (text.starts_with("program(")) return FileKind::mil_text;
@@ -59,19 +60,19 @@ FileKind file_kind(std::string_view bytes) {
     size_t own = text.find("\"sartor.function\""), other = text.find("func.func");
     return other < own ? FileKind::tosa_mlir : FileKind::saved_graph;
   }
-  return text.starts_with('<') ? FileKind::html : FileKind::unknown;
+  return describe_foreign_format(bytes).empty() ? FileKind::unknown : FileKind::foreign;
 }
 
-std::string_view describe_kind(FileKind kind) {
-  switch (kind) {
+std::string describe_file(std::string_view bytes) {
+  switch (file_kind(bytes)) {
   case FileKind::unknown: break;
   case FileKind::empty: return "an empty file";
   case FileKind::lfs_pointer: return "a Git LFS pointer; `git lfs pull` fetches the file itself";
-  case FileKind::html: return "an HTML page or other markup, as a failed download leaves";
-  case FileKind::zip: return "a zip archive, such as a PyTorch checkpoint or a .npz";
-  case FileKind::pickle: return "a Python pickle, such as an old PyTorch checkpoint";
+  case FileKind::foreign: return describe_foreign_format(bytes);
+  case FileKind::zip: return describe_zip(bytes);
   case FileKind::npy: return "a .npy array";
-  case FileKind::safetensors: return "a .safetensors file, which holds weights and no graph";
+  case FileKind::safetensors:
+    return "a .safetensors file, which holds weights and no graph; export their model to ONNX";
   case FileKind::package:
     return "a compiled package, which holds no graph; `load_program` reads it";
   case FileKind::tosa: return "a TOSA model";
@@ -81,7 +82,8 @@ std::string_view describe_kind(FileKind kind) {
   case FileKind::jpeg: return "a JPEG image";
   case FileKind::saved_graph: return "a graph in MLIR text";
   }
-  return "a file of another kind";
+  return looks_like_model_protobuf(bytes) ? "what looks like an ONNX or Core ML model"
+                                          : "a file of another kind, or a damaged one";
 }
 
 } // namespace sartor

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cstdint>
-#include <string_view>
+#include <string>
 
 namespace sartor {
 
@@ -11,9 +11,7 @@ enum class FileKind : uint8_t {
   unknown,
   empty,
   lfs_pointer,
-  html,
   zip,
-  pickle,
   npy,
   safetensors,
   package,
@@ -22,7 +20,9 @@ enum class FileKind : uint8_t {
   tosa_mlir,
   mil_text,
   png,
-  jpeg
+  jpeg,
+  /// Text, or a format that Sartor knows of and does not read.
+  foreign
 };
 
 constexpr std::string_view package_signature = "\x89SARTOR\n";
@@ -32,7 +32,10 @@ std::string_view without_byte_order_mark(std::string_view text);
 std::string_view trimmed_text(std::string_view text);
 
 FileKind file_kind(std::string_view bytes);
-/// Completes "got ...".
-std::string_view describe_kind(FileKind kind);
+/// Completes "got ..." with what the file is, and with the next step where there is one.
+std::string describe_file(std::string_view bytes);
+
+/// Enough of a file's start to tell its kind.
+constexpr int64_t file_kind_bytes = 256 << 10;
 
 } // namespace sartor

@@ -11,7 +11,9 @@ namespace sartor {
 constexpr int64_t cache_line_bytes = 64;
 constexpr int64_t huge_page_bytes = 2 << 20;
 
-/// The system hands out more than it has, and ends the process that then uses it.
+/// The machine's memory in bytes, or the cgroup's limit if that is lower.
+int64_t memory_limit();
+/// Refuses more than `memory_limit`: Linux would grant it, and then kill the process that uses it.
 void expect_available(int64_t bytes);
 
 /// Heap memory, aligned to a cache line.
@@ -30,16 +32,6 @@ struct SharedBytes {
   }
 };
 
-SharedBytes map_file(const std::filesystem::path &path);
-/// Like `map_file`, in huge pages where the file system has them.
-SharedBytes map_file_to_run(const std::filesystem::path &path);
-/// Like `map_file`, but a write copies its page and leaves the file as it is.
-SharedBytes map_file_for_writing(const std::filesystem::path &path);
-/// Gives back the memory of bytes that lie in a `map_file`, which still reads them when asked to.
-/// Leaves any other bytes alone.
-void release_file_pages(const void *start, int64_t bytes);
-/// Likewise: the system then maps only the small pages around each read.
-void expect_scattered_reads(const void *start, int64_t bytes);
 SharedBytes copy_bytes(std::string_view bytes);
 
 } // namespace sartor

@@ -82,8 +82,7 @@ bool parse_order(std::string_view text) {
 
 NpyHeader parse_npy_header(std::string_view bytes) {
   constexpr int64_t longest_preamble = 12;
-  if (FileKind kind = file_kind(bytes); kind != FileKind::npy)
-    fail("expected a .npy file, got ", describe_kind(kind));
+  if (file_kind(bytes) != FileKind::npy) fail("expected a .npy file, got ", describe_file(bytes));
   if (bytes.size() < longest_preamble)
     fail("expected a .npy file, got ", bytes.size(), " bytes without its header");
   int version = static_cast<uint8_t>(bytes[magic.size()]);

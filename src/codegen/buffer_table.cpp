@@ -1,6 +1,7 @@
 #include "codegen/buffer_table.h"
 
 #include "base/integer.h"
+#include "base/mapped_file.h"
 #include "base/memory.h"
 #include "base/polynomial.h"
 

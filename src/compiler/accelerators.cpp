@@ -2,6 +2,7 @@
 
 #include "autodiff/differentiate.h"
 #include "base/draft_file.h"
+#include "compiler/graph_files.h"
 #include "compiler/load.h"
 #include "compiler/pinned_copy.h"
 #include "compiler/variants.h"
@@ -93,7 +94,8 @@ CheckReport check_graph(const Graph &graph, const ExportOptions &options) {
   if (!as_written(graph, options))
     report.violations = open_sizes(pinned_function(graph, options), sized.dims);
   try {
-    tosa::Lowered result = lowered(graph, target, sized);
+    tosa::Lowered result =
+        with_checked_weights(graph, [&] { return lowered(graph, target, sized); });
     if (!report.violations.empty())
       report.notes.emplace_back("the rest was checked with 1 for each open size");
     report.operators = count_operators(result.module.main);
@@ -108,8 +110,7 @@ CheckReport check_graph(const Graph &graph, const ExportOptions &options) {
 
 CheckReport check_graph(const std::filesystem::path &path, const ExportOptions &options) {
   tosa::Target target = find_target(options.target);
-  SharedBytes file = map_model(path);
-  std::optional<tosa::Module> module = in_context(path.string(), [&] { return read_tosa(file); });
+  std::optional<tosa::Module> module = load_tosa(path);
   if (module && !changes_model(options))
     return {target.name, count_operators(module->main), check_module(*module, target), {}};
   Graph graph = load(path);
@@ -120,8 +121,11 @@ Partition partition_graph(const Graph &graph, const ExportOptions &options) {
   tosa::Target target = find_target(options.target);
   StandardFloatMode float_mode;
   const tosa::Source *source = as_written(graph, options);
-  Graph pinned = pinned_function(source ? tosa::import_as_regions(*source) : graph, options);
-  return partition(prepared(pinned, target), target, variables_of(pinned), fixed_state_of(pinned));
+  return with_checked_weights(graph, [&] {
+    Graph pinned = pinned_function(source ? tosa::import_as_regions(*source) : graph, options);
+    return partition(prepared(pinned, target), target, variables_of(pinned),
+                     fixed_state_of(pinned));
+  });
 }
 
 } // namespace sartor

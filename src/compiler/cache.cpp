@@ -88,7 +88,7 @@ Executable CompileCache::find_or_build(const Graph &graph, const CompileOptions 
 std::optional<Executable> CompileCache::find(const std::string &key) const {
   fs::path path = folder_ / message(key, extension);
   try {
-    Package package = read_package(map_file_to_run(path), pool_->get());
+    Package package = read_package(read_container(path, pool_->get()), pool_->get());
     if (package.functions.at(0).name != key) return std::nullopt;
     std::error_code ignored;
     fs::last_write_time(path, fs::file_time_type::clock::now(), ignored);
@@ -105,7 +105,7 @@ void CompileCache::store(const std::string &key, const std::string &cpu,
     if (writer.size() > most_bytes_) return;
     make_room(writer.size());
     // Unsynced: the checksum finds what a power cut leaves.
-    DraftFile(folder_ / message(key, extension))
+    DraftFile(folder_ / message(key, extension), DraftFile::Durability::unsynced)
         .write([&](std::ostream &file) { writer.write(file); })
         .commit();
     make_room(0);                    // Other processes may have written meanwhile.

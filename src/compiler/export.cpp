@@ -3,15 +3,17 @@
 
 #include "autodiff/differentiate.h"
 #include "compiler/accelerators.h"
+#include "compiler/graph_files.h"
 #include "compiler/pinned_copy.h"
 #include "graph/rewrite.h"
 #include "graph/rules.h"
 #include "targets/partition.h"
 
 namespace sartor {
+namespace {
 
-WrittenFiles export_graph(const Graph &graph, const std::string &to,
-                          const std::filesystem::path &path, const ExportOptions &options) {
+WrittenFiles write_in_format(const Graph &graph, const std::string &to,
+                             const std::filesystem::path &path, const ExportOptions &options) {
   expect_choice("the format", to, {"mlir", "onnx", "cpp", "tosa", "tosa-mlir", "spirv-graph"});
   if (to.starts_with("tosa") || to == "spirv-graph")
     return export_for_target(graph, to, path, options);
@@ -28,6 +30,13 @@ WrittenFiles export_graph(const Graph &graph, const std::string &to,
   if (to == "cpp") return write_cpp_project(copy, path);
   differentiate(copy);
   return write_onnx_model(copy, path);
+}
+
+} // namespace
+
+WrittenFiles export_graph(const Graph &graph, const std::string &to,
+                          const std::filesystem::path &path, const ExportOptions &options) {
+  return with_checked_weights(graph, [&] { return write_in_format(graph, to, path, options); });
 }
 
 } // namespace sartor

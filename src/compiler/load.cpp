@@ -2,8 +2,11 @@
 #include "compiler/load.h"
 
 #include "base/file_kind.h"
+#include "base/input_file.h"
+#include "base/mapped_file.h"
 #include "base/message.h"
 #include "export/writers.h"
+#include "graph/builder.h"
 #include "import/coreml/importer.h"
 #include "import/onnx/importer.h"
 #include "import/tosa/importer.h"
@@ -18,6 +21,20 @@ bool is_folder(const std::filesystem::path &path) {
   return std::filesystem::is_directory(path, absent);
 }
 
+FileKind kind_at(const std::filesystem::path &path) {
+  return is_folder(path) ? FileKind::unknown
+                         : file_kind(InputFile(path).read_start(file_kind_bytes).view);
+}
+
+bool is_tosa(FileKind kind) { return kind == FileKind::tosa || kind == FileKind::tosa_mlir; }
+
+/// Empty for a file that is neither a .tosa nor TOSA MLIR.
+std::optional<tosa::Module> read_tosa(const SharedBytes &bytes) {
+  FileKind kind = file_kind(bytes.view);
+  if (!is_tosa(kind)) return std::nullopt;
+  return kind == FileKind::tosa ? tosa::read_file(bytes) : tosa::read_text(bytes.view);
+}
+
 Graph load_model(const SharedBytes &bytes, const std::filesystem::path &path,
                  const CustomOperators &custom, const ImportOptions &options) {
   if (std::optional<tosa::Module> module = read_tosa(bytes))
@@ -28,28 +45,44 @@ Graph load_model(const SharedBytes &bytes, const std::filesystem::path &path,
   if (kind == FileKind::saved_graph) return read_saved_graph(bytes.view, path);
   if (kind != FileKind::unknown)
     fail("expected an ONNX model, a Core ML model, a TOSA model or a saved graph, got ",
-         describe_kind(kind));
+         describe_file(bytes.view),
+         kind == FileKind::npy || kind == FileKind::png || kind == FileKind::jpeg
+             ? "; give it as an input, beside a model"
+             : "");
   return onnx::import_model(bytes, path);
+}
+
+Graph load_path(const std::filesystem::path &path, const CustomOperators &custom,
+                const ImportOptions &options) {
+  if (is_folder(path)) return coreml::import_model(coreml::read_folder(path), options);
+  // The readers of these formats verify their bytes first and then trust them, which needs
+  // bytes that cannot change.
+  FileKind kind = kind_at(path);
+  bool is_read = is_tosa(kind) || kind == FileKind::saved_graph || kind == FileKind::mil_text;
+  return load_model(is_read ? InputFile(path).read_all() : map_file(path), path, custom, options);
 }
 
 } // namespace
 
-std::optional<tosa::Module> read_tosa(const SharedBytes &bytes) {
-  FileKind kind = file_kind(bytes.view);
-  if (kind == FileKind::tosa) return tosa::read_file(bytes);
-  return kind == FileKind::tosa_mlir ? std::optional(tosa::read_text(bytes.view)) : std::nullopt;
+bool is_package(const std::filesystem::path &path) {
+  return in_context(path.string(), [&] { return kind_at(path) == FileKind::package; });
 }
 
-SharedBytes map_model(const std::filesystem::path &path) {
-  return in_context(path.string(),
-                    [&] { return is_folder(path) ? SharedBytes() : map_file(path); });
+std::optional<tosa::Module> load_tosa(const std::filesystem::path &path) {
+  return in_context(path.string(), [&] {
+    return is_tosa(kind_at(path)) ? read_tosa(InputFile(path).read_all()) : std::nullopt;
+  });
 }
 
 Graph load(const std::filesystem::path &path, const CustomOperators &custom,
            const ImportOptions &options) {
   return in_context(path.string(), [&] {
-    if (is_folder(path)) return coreml::import_model(coreml::read_folder(path), options);
-    return load_model(map_file(path), path, custom, options);
+    return with_mapped_files({}, [&] {
+      Graph graph = load_path(path, custom, options);
+      // Such a graph parses its files again for each variant, as late as in a program's run.
+      if (expansion_of(graph)) copy_into_memory(MappedFileScope::current()->files());
+      return graph;
+    });
   });
 }
 

@@ -1,13 +1,13 @@
 #pragma once
 
-#include "base/memory.h"
 #include "tosa/module.h"
+
+#include <filesystem>
 
 namespace sartor {
 
-/// The bytes that tell a model's kind, of which a folder has none.
-SharedBytes map_model(const std::filesystem::path &path);
+bool is_package(const std::filesystem::path &path);
 /// Empty for a file that is neither a .tosa nor TOSA MLIR. The module may be invalid.
-std::optional<tosa::Module> read_tosa(const SharedBytes &bytes);
+std::optional<tosa::Module> load_tosa(const std::filesystem::path &path);
 
 } // namespace sartor

@@ -2,6 +2,7 @@
 #include "compiler/load_arrays.h"
 
 #include "base/file_kind.h"
+#include "base/mapped_file.h"
 #include "base/stored_array.h"
 #include "graph/rules.h"
 #include "import/onnx/tensors.h"
@@ -16,8 +17,7 @@ std::optional<NamedArrays> read_onnx_tensor_file(const SharedBytes &file, const 
   if (!tensor) return std::nullopt;
   auto array = std::make_shared<Array>(onnx::TensorReader(file, path).read(*tensor));
   Array stored = stored_array(array->dtype(), array->shape(), {bytes_of(*array), array});
-  // Unlike `file`, external data is mapped so that a write would fault.
-  return NamedArrays{{tensor->name, tensor->is_external ? stored.copy() : stored}};
+  return NamedArrays{{tensor->name, stored}};
 }
 
 NamedArrays load_arrays(const fs::path &path) {
@@ -29,7 +29,9 @@ Array load_array(const fs::path &path, const std::string &name) {
 }
 
 Tensor Graph::load_constant(const fs::path &path, const std::string &name) {
-  return sartor::constant(*this, load_array(path, name));
+  return sartor::constant(*this, parse_file(path, [&](const SharedBytes &file) {
+    return view_array(file, path, name, {}, read_onnx_tensor_file);
+  }));
 }
 
 } // namespace sartor

@@ -1,6 +1,7 @@
 #include "compiler/pipeline.h"
 
 #include "compiler/cache.h"
+#include "compiler/graph_files.h"
 #include "compiler/specialize.h"
 #include "compiler/variants.h"
 #include "cpu/backend.h"
@@ -210,9 +211,13 @@ Program compile(const Graph &graph, const CompileOptions &options, const LaunchO
   code.fixed_state = fixed_state_of(graph);
   Pins pins = pins_for(graph, options.dims, options.constants);
   pins.delegate = options.delegate;
-  for (const std::string &name : runnable_functions(graph))
-    code.functions.push_back(compile_function(graph, name, pins, back_end));
-  return Program(std::make_shared<ProgramState>(std::move(code), variables_of(graph)));
+  return with_checked_weights(graph, [&] {
+    // The interpreter reads the graph's own weights in each run.
+    if (options.device == "reference") copy_into_memory(mapped_files_of(graph));
+    for (const std::string &name : runnable_functions(graph))
+      code.functions.push_back(compile_function(graph, name, pins, back_end));
+    return Program(std::make_shared<ProgramState>(std::move(code), unmapped(variables_of(graph))));
+  });
 }
 
 Program compile(const Graph &graph, const CompileOptions &options) {

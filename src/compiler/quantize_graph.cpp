@@ -3,6 +3,7 @@
 
 #include "base/element.h"
 #include "base/random_array.h"
+#include "compiler/graph_files.h"
 #include "compiler/pinned_copy.h"
 #include "export/tosa/constants.h"
 #include "graph/rebuild.h"
@@ -109,8 +110,9 @@ std::vector<OutputError> errors_at_random(const Graph &original, const Graph &qu
   Bindings bindings;
   NamedValues inputs;
   try {
+    auto usual_shape = [&](const std::string &name) { return original.details(name).usual_shape; };
+    choose_sizes(original.inputs(), usual_shape, bindings);
     for (const Port &port : original.inputs()) {
-      choose_sizes(port.type.shape, original.details(port.name).usual_shape, bindings);
       inputs.emplace_back(
           port.name, random_array(port.type.dtype, evaluate(port.type.shape, bindings), generator));
     }
@@ -120,10 +122,8 @@ std::vector<OutputError> errors_at_random(const Graph &original, const Graph &qu
   }
 }
 
-} // namespace
-
-Quantization quantize_graph(const Graph &graph, const std::string &to,
-                            const QuantizeOptions &options) {
+Quantization quantize_and_measure(const Graph &graph, const std::string &to,
+                                  const QuantizeOptions &options) {
   expect_choice("to", to, {"int8", "int8-weights", "int4-weights"});
   const Runs &runs = options.calibration;
   if (to == "int8" && runs.empty()) fail("expected calibration inputs for int8, got none");
@@ -148,6 +148,13 @@ Quantization quantize_graph(const Graph &graph, const std::string &to,
   result.errors = runs.empty() ? errors_at_random(source, result.graph)
                                : errors_between(source, result.graph, runs);
   return result;
+}
+
+} // namespace
+
+Quantization quantize_graph(const Graph &graph, const std::string &to,
+                            const QuantizeOptions &options) {
+  return with_checked_weights(graph, [&] { return quantize_and_measure(graph, to, options); });
 }
 
 } // namespace sartor

@@ -1,7 +1,9 @@
 #include "compiler/variants.h"
 
+#include "base/random_array.h"
 #include "base/suggestion.h"
 #include "compiler/function_slice.h"
+#include "compiler/graph_files.h"
 #include "graph/rewrite.h"
 #include "graph/rules.h"
 #include "runtime/machine.h"
@@ -88,6 +90,11 @@ Signature declared_signature(const Graph &graph, const std::string &function, co
   signature.details =
       details_for(joined(signature.inputs, signature.default_inputs, signature.outputs),
                   graph.function(function));
+  // The signature no longer shows pinned symbols, of which a made-up "past + seq" needs the values.
+  for (const Port &port : signature.inputs)
+    if (Ints usual = implied_shape(port.type.shape, pins.symbols);
+        !usual.empty() && !signature.details.contains(port.name))
+      signature.details[port.name].usual_shape = usual;
   return signature;
 }
 
@@ -102,12 +109,14 @@ std::shared_ptr<Function> compile_function(const Graph &graph, const std::string
     undecided = need.what(); // The first run compiles it.
   }
   VariantCompiler compiler;
-  if (!variants.empty() && signature.default_inputs.empty())
+  if (!variants.empty() && signature.default_inputs.empty()) {
     signature.outputs = without_variables(variants[0].engine->outputs);
-  else
+  } else {
+    copy_into_memory(mapped_files_of(graph)); // A later run may compile another variant.
     compiler = [=, copy = copy_graph(graph)](const NamedValues &inputs, const Bindings &bindings) {
       return compile_variant(copy, function, pins, back_end, {inputs, bindings});
     };
+  }
   auto compiled = std::make_shared<Function>(function, std::move(signature),
                                              variable_ports(variables_of(graph)),
                                              std::move(variants), std::move(compiler));

@@ -173,11 +173,16 @@ IntegerWeights::IntegerWeights(Kernel &kernel, const Contraction &contraction, c
          }},
         DType::int32);
   if (!packing_.splits) return;
-  auto write = [p = packing_](const Arrays &sources, std::byte *target) {
-    std::ranges::copy(Packer(p, sources[0]).left_out(), reinterpret_cast<int32_t *>(target));
+  // If the weights' file changes between the two calls, the compile fails, but must not overrun.
+  auto measured = std::make_shared<std::map<const std::byte *, int64_t>>();
+  auto write = [p = packing_, measured](const Arrays &sources, std::byte *target) {
+    std::vector<int32_t> words = Packer(p, sources[0]).left_out();
+    words.resize(measured->at(sources[0].bytes()));
+    std::ranges::copy(words, reinterpret_cast<int32_t *>(target));
   };
-  auto measure = [p = packing_](const Arrays &sources) {
-    return std::ssize(Packer(p, sources[0]).left_out()) * 4;
+  auto measure = [p = packing_, measured](const Arrays &sources) {
+    int64_t words = std::ssize(Packer(p, sources[0]).left_out());
+    return measured->try_emplace(sources[0].bytes(), words).first->second * 4;
   };
   left_out_ = kernel.add_constant({0, {source_}, write, measure}, DType::int32);
 }

@@ -2,6 +2,7 @@
 #include "base/archives/safetensors.h"
 #include "base/element.h"
 #include "base/file_kind.h"
+#include "base/mapped_file.h"
 #include "base/message.h"
 #include "export/saved_details.h"
 #include "export/weight_file.h"
@@ -71,6 +72,9 @@ FindWeight open_weights(const SavedFacts &facts, const fs::path &graph) {
 WrittenFiles write_saved_graph(const Graph &graph, const fs::path &path) {
   fs::path weights_path = weights_beside(path);
   if (weights_path == path) fail("expected a .mlir file to write, got ", path.string());
+  if (is_stream(path))
+    fail("expected a file for a saved graph, whose weights go beside it, got the stream ",
+         path.string());
   DraftFile text(path), weights_draft(weights_path);
   WeightFile::expect_replaceable(weights_path);
   WeightFile weights(names_of(graph));
@@ -80,9 +84,9 @@ WrittenFiles write_saved_graph(const Graph &graph, const fs::path &path) {
     if (std::optional<std::string> details = details_text(graph)) all["details"] = *details;
     return all;
   };
-  text.write(message(version_line, format_version, '\n', print_saved(graph, store, facts))).sync();
+  text.write(message(version_line, format_version, '\n', print_saved(graph, store, facts)));
   weights.write(weights_draft);
-  weights_draft.sync().commit();
+  weights_draft.commit();
   text.commit();
   return {path, weights_path};
 }

@@ -4,6 +4,7 @@
 #include "base/digest.h"
 #include "base/element.h"
 #include "base/file_kind.h"
+#include "base/input_file.h"
 #include "base/message.h"
 
 namespace sartor {
@@ -44,7 +45,7 @@ void WeightFile::expect_replaceable(const std::filesystem::path &path) {
   std::error_code absent;
   if (!std::filesystem::is_regular_file(path, absent)) return;
   in_context(path.string(), [&] {
-    SharedBytes file = map_file(path);
+    SharedBytes file = InputFile(path).read_start(sizeof(uint64_t) + max_safetensors_header);
     if (file_kind(file.view) != FileKind::safetensors ||
         safetensors_metadata(file.view) != own_metadata())
       fail("expected no file here but an earlier export's weights, got another one, which is kept: "

@@ -78,6 +78,9 @@ Expansion &expansion_of(const Graph &graph);
 /// What an importer keeps of the file that the graph came from. Adding an op drops it.
 std::any &source_of(const Graph &graph);
 
+/// The arrays that the graph holds outside its IR.
+const std::vector<Array> &large_constants(const Graph &graph);
+
 /// Lets `Graph::tensor` find the tensor.
 void name_tensor(const std::string &name, const Tensor &tensor);
 /// By `id_of`, for the tensors outside loops and branches.

@@ -2,6 +2,7 @@
 #include "runtime/executable.h"
 
 #include "base/dim_parser.h"
+#include "base/mapped_file.h"
 #include "base/warning.h"
 #include "runtime/engine.h"
 #include "runtime/executor.h"

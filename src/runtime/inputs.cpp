@@ -1,5 +1,6 @@
 #include "runtime/inputs.h"
 
+#include "base/dim_parser.h"
 #include "base/message.h"
 #include "base/suggestion.h"
 
@@ -102,10 +103,14 @@ Bindings checked_sizes(const Bindings &sizes, const std::vector<Port> &ports) {
     for (const Dim &size : port.type.shape)
       if (!size.is_constant() && !contains(symbols, size))
         names.push_back(symbols.emplace_back(size).str());
+  std::vector<std::string> in_expressions;
+  for (const Dim &symbol : symbols)
+    if (std::optional<Dim> expression = expression_in_name(symbol.symbol()))
+      in_expressions = joined(in_expressions, symbols_in(*expression));
   for (const auto &[name, value] : sizes) {
     if (symbols.empty())
       fail("unknown symbol ", quote(name), ": expected none, since the inputs have no symbols");
-    if (name.empty() || !contains(symbols, Dim(name)))
+    if (name.empty() || !(contains(symbols, Dim(name)) || contains(in_expressions, name)))
       fail("unknown symbol ", quote(name), ": expected one of ", symbols, suggestion(name, names));
     if (value < 0) fail("the symbol ", quote(name), " must be 0 or more, got ", value);
   }

@@ -1,9 +1,9 @@
 #include "runtime/machine.h"
 
-#include "base/integer.h"
+#include "base/cgroup.h"
+#include "base/message.h"
 
 #include <algorithm>
-#include <fstream>
 #include <sched.h>
 #include <sys/auxv.h>
 #include <thread>
@@ -25,39 +25,7 @@ uint64_t float_mode() {
 void set_float_mode(uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
 #endif
 
-std::optional<int> quota_in(const std::filesystem::path &group) {
-  int64_t quota = 0;
-  int64_t period = 0;
-  // Version 2 writes "max" for no quota, which reads as 0; version 1 writes -1.
-  if (std::ifstream file(group / "cpu.max"); file) {
-    file >> quota >> period;
-  } else {
-    std::ifstream(group / "cpu.cfs_quota_us") >> quota;
-    std::ifstream(group / "cpu.cfs_period_us") >> period;
-  }
-  if (quota <= 0 || period <= 0) return std::nullopt;
-  return static_cast<int>(std::min<int64_t>(ceil_divide(quota, period), 1 << 20));
-}
-
 } // namespace
-
-std::optional<int> cgroup_cpu_limit(const std::filesystem::path &root) {
-  std::optional<int> limit;
-  std::ifstream memberships(root / "proc/self/cgroup");
-  // Each line is "id:controllers:path"; version 2 lists no controllers.
-  for (std::string id, controllers, path; std::getline(memberships, id, ':') &&
-                                          std::getline(memberships, controllers, ':') &&
-                                          std::getline(memberships, path);) {
-    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos)
-      continue;
-    std::filesystem::path mount = root / "sys/fs/cgroup" / controllers;
-    for (auto group = std::filesystem::path(path).relative_path();; group = group.parent_path()) {
-      if (auto quota = quota_in(mount / group)) limit = std::min(*quota, limit.value_or(*quota));
-      if (group.empty()) break;
-    }
-  }
-  return limit;
-}
 
 int available_cpus() {
   cpu_set_t allowed;

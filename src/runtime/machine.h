@@ -2,18 +2,12 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
-#include <optional>
-#include <string_view>
+#include <string>
 
 namespace sartor {
 
 /// The CPUs that the affinity mask and the cgroup's quota allow; at least 1.
 int available_cpus();
-
-/// The tightest quota, rounded up to whole CPUs, among the process's cgroups and their parents.
-/// `root` is the file system's root, under which /proc and /sys are read.
-std::optional<int> cgroup_cpu_limit(const std::filesystem::path &root);
 
 /// `feature` is "avx2" (x86-64-v3), "avx512" (x86-64-v4) or "neon".
 bool machine_has(std::string_view feature);

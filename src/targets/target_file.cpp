@@ -1,7 +1,7 @@
 #include "targets/target_file.h"
 
 #include "base/file_kind.h"
-#include "base/memory.h"
+#include "base/input_file.h"
 #include "base/message.h"
 #include "targets/built_in.h"
 #include "tosa/facts.h"
@@ -130,7 +130,11 @@ void read_rule(Target &target, const toml::node &table) {
   std::string advice;
   size_t earlier = target.rules.size();
   read_table(table,
-             {{"operators", [&](const toml::node &node) { operators = operators_in(node); }},
+             {{"operators",
+               [&](const toml::node &node) {
+                 operators = operators_in(node);
+                 if (operators.empty()) fail("expected at least one operator, got none");
+               }},
               {"when",
                [&](const toml::node &node) {
                  for (const std::string &text : words_in(node)) when.emplace_back(text);
@@ -162,6 +166,17 @@ void keep_operators(Target &target, const std::vector<Code> &codes) {
     if (!contains(codes, def.code)) target.lacking.insert(def.code);
 }
 
+/// A file that says nothing, as a failed copy leaves, would pass for a target with every operator.
+void expect_description(const toml::table &table) {
+  for (const auto &[key, value] : table) {
+    bool is_empty = (value.is_table() && value.as_table()->empty()) ||
+                    (value.is_array() && value.as_array()->empty() && key.str() != "operators");
+    if (key.str() != "name" && !is_empty) return;
+  }
+  fail("expected a target that says what it accepts, with a key such as `base`, `profiles` or "
+       "`operators`, got a file with no such setting");
+}
+
 Target parse_target(std::string_view text, const std::string &name) {
   toml::table table;
   try {
@@ -178,6 +193,7 @@ Target parse_target(std::string_view text, const std::string &name) {
   auto read_port_types = [&](Node node) {
     target.port_types.clear();
     for (const std::string &type : words_in(node)) target.port_types.push_back(parse_dtype(type));
+    if (target.port_types.empty()) fail("expected at least one element type, got none");
   };
   read_table(table,
              {{"base", [&](Node node) { (target = built_in(text_in(node))).name = name; }},
@@ -199,17 +215,25 @@ Target parse_target(std::string_view text, const std::string &name) {
                  target.int64_is_int48 = node.as_boolean()->get();
                }},
               {"rule", read_rules}});
+  expect_description(table);
   return target;
+}
+
+Target read_target(const std::filesystem::path &path) {
+  SharedBytes file = InputFile(path).read_all();
+  if (file_kind(file.view) == FileKind::lfs_pointer ||
+      file.view.find('\0') != std::string_view::npos)
+    fail("expected a target in TOML, got ", describe_file(file.view));
+  return parse_target(file.view, path.stem());
 }
 
 } // namespace
 
 Target find_target(const TargetOptions &options) {
   std::filesystem::path path = options.name;
-  Target target =
-      feature_name(path.extension()) == ".toml"
-          ? in_context(options.name, [&] { return parse_target(map_file(path).view, path.stem()); })
-          : built_in(options.name.empty() ? "tosa" : options.name);
+  Target target = feature_name(path.extension()) == ".toml"
+                      ? in_context(options.name, [&] { return read_target(path); })
+                      : built_in(options.name.empty() ? "tosa" : options.name);
   if (!options.profiles.empty()) set_profiles(target, options.profiles);
   if (!options.profiles.empty() || !options.extensions.empty())
     set_extensions(target, options.extensions);

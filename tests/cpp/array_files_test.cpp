@@ -17,7 +17,7 @@ protected:
   fs::path file = folder / "arrays";
 };
 
-TEST_F(ArrayFiles, WritingToAMappedArrayLeavesItsFile) {
+TEST_F(ArrayFiles, WritingToALoadedArrayLeavesItsFile) {
   save_safetensors(file, {{"flag", Array::scalar(true)}, {"w", Array::from<float>({1, 2})}});
   Array w = load_safetensors(file).at("w");
   w.values<float>()[1] = 5;
@@ -25,7 +25,15 @@ TEST_F(ArrayFiles, WritingToAMappedArrayLeavesItsFile) {
   EXPECT_EQ(w.values<float>()[1], 5);
 }
 
-TEST_F(ArrayFiles, AMappedFileMayBeSavedOverItself) {
+TEST_F(ArrayFiles, LoadedArraysOutliveTheirFilesContent) {
+  Array large = Array::from(std::vector<float>(1 << 19, 3));
+  save_safetensors(file, {{"w", large}});
+  std::vector loaded{load_safetensors(file).at("w"), load_arrays(file).at("w"), load_array(file)};
+  fs::resize_file(file, 0);
+  for (const Array &array : loaded) EXPECT_EQ(array.values<float>().back()++, 3);
+}
+
+TEST_F(ArrayFiles, AFileMayBeSavedOverItself) {
   save_safetensors(file, {{"w", Array::from<int32_t>({1, 2})}});
   NamedArrays arrays = load_safetensors(file);
   arrays.set("step", Array::scalar<int64_t>(7));
@@ -49,8 +57,8 @@ TEST_F(ArrayFiles, AFailedWriteLeavesTheOldFileAlone) {
 
 TEST_F(ArrayFiles, EachReaderNamesTheFormatThatItGot) {
   save_npz(file, {{"w", Array()}});
-  EXPECT_THAT([&] { load_safetensors(file); }, fails_with(".safetensors file, got a zip"));
-  EXPECT_THAT([&] { load_npy(file); }, fails_with(".npy file, got a zip"));
+  EXPECT_THAT([&] { load_safetensors(file); }, fails_with(".safetensors file, got a .npz"));
+  EXPECT_THAT([&] { load_npy(file); }, fails_with(".npy file, got a .npz"));
   save_safetensors(file, {});
   EXPECT_THAT([&] { load_npz(file); }, fails_with(".npz file, got a .safetensors"));
 }

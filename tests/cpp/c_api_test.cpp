@@ -205,6 +205,22 @@ TEST_F(CApi, LoadsBytesAndNamesAFileThatItRefuses) {
   EXPECT_THAT(sartor_last_error(), HasSubstr("absent.sartor: expected a readable file"));
 }
 
+TEST_F(CApi, MapsAFileOnlyWhenAsked) {
+  auto maps_with = [&](size_t size, int64_t map_file) {
+    sartor_load_options options{size, 1, nullptr, nullptr, map_file};
+    sartor_program *other = nullptr;
+    EXPECT_EQ(sartor_load(path.c_str(), &options, &other), SARTOR_OK) << sartor_last_error();
+    std::ifstream file("/proc/self/maps");
+    std::string maps(std::istreambuf_iterator<char>(file), {});
+    sartor_free(other);
+    return maps.find(std::filesystem::path(path).filename()) != std::string::npos;
+  };
+  EXPECT_FALSE(maps_with(sizeof(sartor_load_options), 0));
+  EXPECT_TRUE(maps_with(sizeof(sartor_load_options), 1));
+  // A caller that was built before the field existed has other data there.
+  EXPECT_FALSE(maps_with(offsetof(sartor_load_options, map_file), 1));
+}
+
 TEST_F(CApi, AsynchronousRunsFinishInOrder) {
   struct Call {
     sartor_program *program;

@@ -1,4 +1,5 @@
-#include "base/message.h"
+#include "base/cgroup.h"
+#include "base/mapped_file.h"
 #include "runtime/arena.h"
 #include "runtime/machine.h"
 #include "runtime/thread_pool.h"
@@ -90,13 +91,14 @@ TEST(Machine, HonoursTheAffinityMask) {
   }).join();
 }
 
-std::optional<int> limit_with(const std::map<std::string, std::string> &files) {
+template <auto read_limit = cgroup_cpu_limit>
+auto limit_with(const std::map<std::string, std::string> &files) {
   fs::path root = fs::path(testing::TempDir()) / message("sartor-cgroup-", getpid());
   for (const auto &[name, text] : files) {
     fs::create_directories((root / name).parent_path());
     std::ofstream(root / name) << text;
   }
-  std::optional<int> limit = cgroup_cpu_limit(root);
+  auto limit = read_limit(root);
   fs::remove_all(root);
   return limit;
 }
@@ -113,6 +115,43 @@ TEST(Machine, HonoursCgroupQuotas) {
                         {"sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "50000\n"},
                         {"sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n"}}),
             1);
+}
+
+TEST(Machine, HonoursTheMemoryLimitsOfItsOwnCgroupAndThoseAbove) {
+  auto memory_with = limit_with<cgroup_memory_limit>;
+  EXPECT_EQ(memory_with({{"proc/self/cgroup", "0::/pod/app/worker\n"},
+                         {"sys/fs/cgroup/pod/app/worker/memory.max", "max\n"},
+                         {"sys/fs/cgroup/pod/app/memory.max", "9000\n"},
+                         {"sys/fs/cgroup/pod/memory.max", "7000\n"},
+                         {"sys/fs/cgroup/other/memory.max", "10\n"}}),
+            7000);
+  EXPECT_EQ(memory_with({{"proc/self/cgroup", "4:memory:/job\n0::/\n"},
+                         {"sys/fs/cgroup/memory/memory.limit_in_bytes", "9223372036854771712\n"}}),
+            std::nullopt);
+  EXPECT_EQ(
+      memory_with({{"proc/self/cgroup", "4:memory:/docker/1\n"},
+                   {"sys/fs/cgroup/memory/memory.limit_in_bytes", "9000\n"},
+                   {"sys/fs/cgroup/memory/memory.stat", "rss 1\nhierarchical_memory_limit 80\n"}}),
+      80);
+  // The mount is in an unusual place, and shows a group that is above the process's own.
+  EXPECT_EQ(memory_with({{"proc/self/cgroup", "4:memory:/docker/1/job\n"},
+                         {"proc/self/mountinfo",
+                          "40 36 0:36 /docker/1 /cg/mem rw shared:9 - cgroup cgroup rw,memory\n"},
+                         {"cg/mem/job/memory.limit_in_bytes", "5000\n"}}),
+            5000);
+}
+
+TEST(MappedFile, ATruncationDuringAReadIsAnError) {
+  fs::path path = fs::path(testing::TempDir()) / message("sartor-mapped-", getpid());
+  std::ofstream(path) << std::string(4 << 20, 'w');
+  auto truncate_and_read = [&](const SharedBytes &file) {
+    fs::resize_file(path, 0);
+    EXPECT_EQ(file.view.back(), 0);
+    return 0;
+  };
+  EXPECT_THAT([&] { parse_file(path, truncate_and_read); },
+              testing::ThrowsMessage<Error>(testing::HasSubstr("has changed")));
+  fs::remove(path);
 }
 
 } // namespace

@@ -55,8 +55,8 @@ def test_a_pb_file_may_list_its_elements(read):
 
 
 @pytest.mark.parametrize("name", ["w.npy", "w.safetensors"])
-def test_a_constant_maps_its_file(tmp_path, name):
-    w = np.arange(999, dtype=np.uint8)
+def test_a_constant_maps_a_large_file(tmp_path, name):
+    w = np.arange(2**20).astype(np.uint8)
     path = tmp_path / name
     path.write_bytes(npy_bytes(w) if name == "w.npy" else safetensors_bytes({"w": w}))
     graph = sartor.Graph()
@@ -100,7 +100,7 @@ BAD_FILES = [
     (npy_header((), "|O"), '''got NumPy's "O"'''),
     (NPZ[:-30], "expected a .npz file, got: "),
     (NPZ.replace(NPY[-4:], b"1234"), "CRC error"),
-    (zip_bytes({"archive/data.pkl": b""}), "as a PyTorch checkpoint has"),
+    (zip_bytes({"archive/data.pkl": b""}), "only .npy files, got a PyTorch checkpoint"),
     (zip_bytes({"a.npy": NPY, "b.npy": NPY}), 'just one array, or one named "x", got neither'),
     (zip_bytes({"x.npy": NPY + bytes(10**7)}), "96 bytes for float32[4, 3, 2], got 10000096"),
     (zip_bytes({"x.npy": NPY}, zipfile.ZIP_BZIP2), "stored or deflated entry, got zip's method 12"),

@@ -39,13 +39,14 @@ def entries(folder):
     return {file.name: file.stat().st_ino for file in folder.glob("*.sartor")}
 
 
-def test_a_second_compile_maps_the_first_ones_code(folder):
+def test_a_second_compile_reads_the_first_ones_code(folder):
     assert last_result() == 299
     first = entries(folder)
+    entry = folder / next(iter(first))
+    os.utime(entry, (0, 0))
     program = s.compile(graph_with(), threads=3)
     assert len(first) == 1 and entries(folder) == first
-    with open("/proc/self/maps") as maps:  # noqa: PTH123
-        assert str(folder / next(iter(first))) in maps.read()
+    assert entry.stat().st_mtime > 0  # A hit marks the entry as used.
     assert_close(program.run({"x": X})["y"][:-1], X[:-1] + 1)
     assert folder.stat().st_mode & 0o777 == 0o700
 

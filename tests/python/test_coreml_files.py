@@ -96,16 +96,29 @@ def test_a_specification_without_weights_loads_from_bytes():
     assert_close(program.run({"x": floats(-1, 2)})["y0"], floats(1, 2))
 
 
-def test_weights_are_mapped(tmp_path):
-    """So a change to the file after `load` shows."""
-    weight = normal(500, 4)
+def test_a_write_to_mapped_weights_is_refused(tmp_path):
+    weight = normal(2**16, 4)
     path = package(tmp_path, lambda x: mb.linear(x=x, weight=weight), {"x": tensor(3, 4)})
-    graph, weights = sartor.load(path), path / INNER / "weights/weight.bin"
-    start = weights.read_bytes().index(weight.tobytes())
-    with weights.open("r+b") as file:
-        file.seek(start)
-        file.write((weight * 2).tobytes())
-    check(graph, weight * 2)
+    graph = sartor.load(path)
+    program = sartor.compile(graph)
+    (path / INNER / "weights/weight.bin").write_bytes(b"")
+    with pytest.raises(sartor.Error, match=r"weight\.bin as it was when it was loaded"):
+        sartor.compile(graph)
+    assert_close(program.run({"x": X})["y0"], X @ weight.T)
+
+
+def test_a_model_whose_ranks_a_run_decides_keeps_its_weights(tmp_path):
+    specs = {"x": tensor(3, 4), "shape": tensor(None, dtype="int32")}
+    inputs = [ct.TensorType("x", [3, 4]), ct.TensorType("shape", [ct.RangeDim(1, 4)], np.int32)]
+
+    def build(x, shape):
+        flat = mb.reshape(x=mb.reshape(x=x, shape=shape), shape=[3, 4])
+        return mb.linear(x=flat, weight=WEIGHT)
+
+    path = package(tmp_path, build, specs, inputs=inputs)
+    program = sartor.compile(sartor.load(path))
+    shutil.rmtree(path)
+    assert_close(program.run({"x": X, "shape": np.int32([12])})["y0"], X @ WEIGHT.T)
 
 
 def compiled_folder(folder, files):

@@ -62,7 +62,7 @@ def test_one_package_serves_every_shape_and_cpu(name, tmp_path):
 def test_variables_are_saved_as_they_are_now(package):
     program = s.load_program(package)
     program.run({"x": np.float32([1, 2])})
-    program.save(package)  # Over the file that it has mapped.
+    program.save(package)  # Over the file that it came from.
     program.run({"x": np.float32([4])})
     assert program.variables["total"][0] == 7
     for source in [package, package.read_bytes()]:

@@ -217,6 +217,12 @@ def test_a_target_from_a_file(check, tmp_path):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
+        ("", "expected a target that says what it accepts"),
+        ('# To do.\nname = "mine"\nwithout = []\n[limits]', "got a file with no such setting"),
+        ("\0\0\0\0", "expected a target in TOML, got a file of another kind"),
+        ("version https://git-lfs.github.com/spec/v1", "got a Git LFS pointer"),
+        ("port_types = []", "expected at least one element type"),
+        ('[[rule]]\noperators = []\nrequire = "KH <= 2"', "expected at least one operator"),
         ("level = ", "line 1: expected TOML"),
         ('\nlevle = "8k"', "line 2: expected a key among [base, name, profiles"),
         ('level = "4k"', 'expected the level 8k or none, got "4k"'),

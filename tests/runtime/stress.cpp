@@ -1,6 +1,7 @@
 // Runs one program from eight threads at once, through both APIs, for ThreadSanitizer to watch.
 // Usage: sartor-stress FOLDER RUNS. The folder holds model.sartor, and x<n>.npy with the y<n>.npy
 // that "main" must give. Its function "count" adds 1 to each element of the variable "counts".
+#include "base/input_file.h"
 #include "base/message.h"
 #include "base/npy.h"
 #include "sartor/program.h"
@@ -35,10 +36,10 @@ void check(sartor_status status) {
 class Stress {
 public:
   explicit Stress(const fs::path &folder) : program_(load_program(folder / "model.sartor", {3})) {
-    sartor_load_options options{sizeof(options), 3, nullptr, nullptr};
+    sartor_load_options options{sizeof(options), 3, nullptr, nullptr, 0};
     check(sartor_load((folder / "model.sartor").c_str(), &options, &handle_));
     auto read = [&](char stem) {
-      return parse_npy(map_file(folder / message(stem, cases_.size(), ".npy")).view);
+      return parse_npy(InputFile(folder / message(stem, cases_.size(), ".npy")).read_all().view);
     };
     while (fs::exists(folder / message("x", cases_.size(), ".npy")))
       cases_.push_back({read('x'), read('y')});

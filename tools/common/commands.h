@@ -21,7 +21,10 @@ struct RunArguments {
   std::vector<std::string> inputs;
   bool random = false;
   Bindings dims;
+  /// Symbols that the program no longer has, but that a size such as "past + seq" may name.
+  Bindings pinned_dims;
   int threads = 0;
+  bool map_file = false;
   bool json = false;
   OtherArrayReader other_files = nullptr;
 
@@ -58,8 +61,11 @@ NamedValues gather_inputs(const Program &program, const RunArguments &arguments)
 NamedValues gather_inputs(const Signature &signature, const RunArguments &arguments);
 /// The tensors of a list go by the names NAME.0, NAME.1 and so on. An empty optional is left out.
 NamedArrays flattened(const NamedValues &values);
-/// Writes a .npz or a .safetensors by the extension, and otherwise a folder of .npy files.
+/// Writes a .npz or a .safetensors by the extension. Otherwise a stream gets a .npz, and any other
+/// path a folder of .npy files.
 void write_outputs(const NamedArrays &outputs, const std::filesystem::path &path);
+/// Where a command writes its file to the standard output, sends its report to the standard error.
+void keep_report_out_of_files(const RunArguments &arguments);
 void print_devices(bool as_json);
 void print_json(const nlohmann::ordered_json &report);
 

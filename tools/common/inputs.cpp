@@ -113,13 +113,15 @@ NamedValues gather_inputs(const Signature &signature, const RunArguments &argume
   if (!arguments.random && bindings.empty()) return inputs;
   for (const auto &[name, value] : inputs) bind_input(find_input(ports, name), value, bindings);
   if (!arguments.random) return inputs;
+  bindings.insert(arguments.pinned_dims.begin(), arguments.pinned_dims.end());
+  choose_sizes(
+      needed, [&](const std::string &name) { return details(name).usual_shape; }, bindings);
   std::mt19937_64 generator(0); // NOLINT(bugprone-random-generator-seed): runs must repeat.
   for (const Port &port : needed) {
     if (find_value(inputs, port.name) || port.type.is_optional()) continue;
     if (!port.type.is_ranked())
       fail("input ", quote(port.name), ": expected a file for ", port.type,
            ", which has no rank to make up, got none");
-    choose_sizes(port.type.shape, details(port.name).usual_shape, bindings);
     inputs.emplace_back(
         port.name, random_array(port.type.dtype, evaluate(port.type.shape, bindings), generator));
   }

@@ -56,6 +56,11 @@ inline void add_run_options(CLI::App &command, RunArguments &arguments) {
   command.add_flag("--json", arguments.json, "Report as JSON");
 }
 
+inline void add_map_option(CLI::App &command, RunArguments &arguments) {
+  command.add_flag("--map-file", arguments.map_file,
+                   "Share a package's memory between processes; it must then not be written into");
+}
+
 inline CLI::Option *add_output_option(CLI::App &command, RunArguments &arguments) {
   return command.add_option("-o,--output", arguments.output, "Write the outputs")
       ->type_name("FILE.npz|FILE.safetensors|DIR");

@@ -5,6 +5,10 @@
 #include "base/message.h"
 #include "sartor/array_files.h"
 
+#include <iostream>
+#include <sys/stat.h>
+#include <unistd.h>
+
 namespace sartor::cli {
 namespace {
 
@@ -37,9 +41,18 @@ void write_outputs(const NamedArrays &outputs, const std::filesystem::path &path
   if (extension == ".safetensors") return save_safetensors(path, outputs);
   if (extension == ".npy" || extension == ".pb")
     fail("expected a .npz, a .safetensors or a folder for the outputs, got ", path.string());
+  if (is_stream(path)) return save_npz(path, outputs);
   make_folder(path);
   size_t number = 0;
   for (const auto &[name, array] : outputs) save_npy(path / file_name_for(name, number++), array);
+}
+
+void keep_report_out_of_files(const RunArguments &arguments) {
+  struct stat out{}, file{};
+  if (fstat(STDOUT_FILENO, &out) != 0 || S_ISCHR(out.st_mode)) return;
+  for (const std::string &path : {arguments.output, arguments.trace})
+    if (stat(path.c_str(), &file) == 0 && file.st_dev == out.st_dev && file.st_ino == out.st_ino)
+      std::cout.rdbuf(std::cerr.rdbuf());
 }
 
 } // namespace sartor::cli

@@ -1,4 +1,5 @@
 // Runs passes on a graph and prints it, for lit tests and for reading what the compiler does.
+#include "base/input_file.h"
 #include "base/memory.h"
 #include "base/message.h"
 #include "compiler/pipeline.h"
@@ -48,7 +49,7 @@ void process(const Graph &graph, const Request &request) {
 
 /// Text may hold several graphs, between separators; one that fails does not stop the next.
 bool process_text(const Request &request) {
-  SharedBytes file = in_context(request.file, [&] { return map_file(request.file); });
+  SharedBytes file = in_context(request.file, [&] { return InputFile(request.file).read_all(); });
   bool all_passed = true;
   for (auto part : file.view | std::views::split(separator)) {
     try {

@@ -12,6 +12,7 @@ int main(int argc, char **argv) { // NOLINT(bugprone-exception-escape): the opti
                "sartor-run");
   app.add_option("PACKAGE", arguments.model, "What `sartor compile` wrote")->required();
   cli::add_run_options(app, arguments);
+  cli::add_map_option(app, arguments);
   cli::add_dim_option(app, arguments.dims, "A symbolic size of the inputs");
   app.add_option("--cpu", cpu, "One of the package's instruction sets; by default, the best here");
   cli::add_device_option(app, device, "For a package for a GPU: which; by default, the best here");
@@ -32,7 +33,8 @@ int main(int argc, char **argv) { // NOLINT(bugprone-exception-escape): the opti
              "          sartor-run model.sartor --bench --dim batch=8");
 
   return cli::run_command_line(app, argc, argv, [&] {
-    LoadOptions options{arguments.threads, cpu, device};
+    cli::keep_report_out_of_files(arguments);
+    LoadOptions options{arguments.threads, cpu, device, arguments.map_file};
     if (!times) return cli::run_program(load_program(arguments.model, options), arguments);
     arguments.random = true;
     cli::bench_program(

@@ -13,7 +13,8 @@ constexpr const char *example_inputs = "Example inputs, where they decide a rank
 
 std::optional<NamedArrays> read_other_file(const SharedBytes &file,
                                            const std::filesystem::path &path) {
-  if (std::optional<Array> pixels = read_image_file(file.view)) return NamedArrays{{"", *pixels}};
+  if (std::optional<Array> pixels = read_image_file(file.view, path))
+    return NamedArrays{{"", *pixels}};
   return read_onnx_tensor_file(file, path);
 }
 
@@ -78,6 +79,7 @@ void add_running_commands(CLI::App &app, ModelArguments &arguments) {
   CLI::App &bench = add_command(app, "bench", "Time a model",
                                 "model.onnx --dim sequence_length=128 --threads 2", arguments);
   for (CLI::App *command : {&run, &bench}) {
+    add_map_option(*command, arguments);
     add_compile_options(*command, arguments);
     command->add_option("--cpu", arguments.options.cpu, "The instruction set")->check(is_cpu());
   }
@@ -90,7 +92,11 @@ void add_running_commands(CLI::App &app, ModelArguments &arguments) {
 
 void add_target_options(CLI::App &command, TargetOptions &target) {
   command.add_option("--target", target.name, "What the accelerator accepts")
-      ->type_name("tosa|spirv-graph|ethos-u55|ethos-u85|FILE.toml");
+      ->type_name("tosa|spirv-graph|ethos-u55|ethos-u85|FILE.toml")
+      // An unset shell variable must not select the default, which accepts the most.
+      ->check([](const std::string &name) {
+        return name.empty() ? "expected a name or a file, got an empty text" : "";
+      });
   command
       .add_option("--tosa-profile", target.profiles,
                   "pro_int or pro_fp, in place of the target's; may repeat")
@@ -222,6 +228,7 @@ int run_sartor(int argc, const char *const *argv) {
       ->footer("Example: sartor devices --json")
       ->add_flag("--json", arguments.json, "Report as JSON");
   return run_command_line(app, argc, argv, [&] {
+    keep_report_out_of_files(arguments);
     if (app.got_subcommand("devices")) return print_devices(arguments.json);
     if (app.got_subcommand("run")) return run_command(arguments);
     if (app.got_subcommand("compile")) return compile_command(arguments);

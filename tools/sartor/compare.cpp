@@ -1,6 +1,7 @@
 // `sartor compare`. It runs the model with every node's results as outputs, and then as it is,
 // since a tensor that is an output cannot be stitched away.
 #include "base/element.h"
+#include "compiler/graph_files.h"
 #include "graph/rewrite.h"
 #include "graph/rules.h"
 #include "runtime/inputs.h"
@@ -254,8 +255,10 @@ void print_findings(const Json &report) {
 
 void compare_command(const ModelArguments &arguments) {
   Graph model = load_model(arguments);
-  Json report = in_context(arguments.model,
-                           [&] { return Comparison(Subject(model, arguments), arguments).run(); });
+  Json report = in_context(arguments.model, [&] {
+    return with_checked_weights(
+        model, [&] { return Comparison(Subject(model, arguments), arguments).run(); });
+  });
   arguments.json ? print_json(report) : print_findings(report);
   if (!report["findings"].empty())
     fail(arguments.model, ": expected finite values that agree with ", arguments.against,

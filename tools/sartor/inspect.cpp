@@ -1,6 +1,7 @@
 // `sartor inspect`: one report, which is printed as text or as JSON, or goes into a page.
 #include "base/draft_file.h"
 #include "base/suggestion.h"
+#include "compiler/graph_files.h"
 #include "compiler/pipeline.h"
 #include "compiler/specialize.h"
 #include "graph/rules.h"
@@ -213,7 +214,8 @@ void inspect_command(const ModelArguments &arguments) {
   in_context(arguments.model, [&] {
     Subject subject(model, arguments);
     if (!arguments.stage.empty()) {
-      std::string text = text_after(arguments.stage, subject);
+      std::string text =
+          with_checked_weights(model, [&] { return text_after(arguments.stage, subject); });
       return arguments.json ? print_json({{"stage", arguments.stage}, {"ir", text}})
                             : void(std::cout << text << '\n');
     }

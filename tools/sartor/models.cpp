@@ -1,6 +1,5 @@
 #include "sartor/models.h"
 
-#include "base/file_kind.h"
 #include "base/message.h"
 #include "compiler/load.h"
 #include "compiler/pipeline.h"
@@ -42,7 +41,7 @@ Program open_package(const ModelArguments &arguments, const LaunchObserver &obse
       fail(arguments.model, ": expected a model for ", name, ", got a package, which is compiled");
   return load_program(arguments.model,
                       {arguments.threads, options.cpu == "native" ? "" : options.cpu,
-                       arguments.names_device ? options.device : ""},
+                       arguments.names_device ? options.device : "", arguments.map_file},
                       observer);
 }
 
@@ -51,10 +50,6 @@ void add_fetched(Graph function, const std::vector<std::string> &names) {
     if (std::vector<Port> outputs = function.outputs();
         std::ranges::find(outputs, name, &Port::name) == outputs.end())
       function.output(name, function.tensor(name));
-}
-
-bool is_package(const std::string &path) {
-  return file_kind(map_model(path).view) == FileKind::package;
 }
 
 } // namespace
@@ -67,7 +62,7 @@ NamedArrays read_constants(const Graph &graph, const ModelArguments &arguments) 
 }
 
 RunArguments without_dims(RunArguments arguments) {
-  arguments.dims.clear();
+  arguments.pinned_dims = std::exchange(arguments.dims, {});
   return arguments;
 }
 
@@ -78,6 +73,7 @@ void expect_other_file(const ModelArguments &arguments) {
 }
 
 Graph load_model(const ModelArguments &arguments) {
+  if (arguments.map_file) fail(arguments.model, ": expected a package for --map-file, got a model");
   Graph graph = load(arguments.model, {}, arguments.import);
   if (arguments.states.empty()) return graph;
   std::map<std::string, std::string> outputs;
@@ -132,7 +128,7 @@ void compile_command(const ModelArguments &arguments) {
     in_context(arguments.model, [&] { program.prepare(inputs, arguments.function); });
   }
   in_context(arguments.model, [&] { program.save(arguments.output); });
-  uintmax_t bytes = fs::file_size(arguments.output);
+  uint64_t bytes = PackageWriter(package_of(program)).size();
   if (arguments.json)
     return print_json({{"package", arguments.output},
                        {"bytes", bytes},

@@ -42,7 +42,7 @@ void compare_command(const ModelArguments &arguments);
 
 /// Those of `--dim` that `load_model` has left open.
 Bindings open_dims(const ModelArguments &arguments);
-/// In a compiled model, the symbols of `--dim` are gone.
+/// In a compiled model, the symbols of `--dim` are gone, so these become `pinned_dims`.
 RunArguments without_dims(RunArguments arguments);
 NamedArrays read_constants(const Graph &graph, const ModelArguments &arguments);
 void expect_other_file(const ModelArguments &arguments);

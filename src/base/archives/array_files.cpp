@@ -3,6 +3,7 @@
 #include "base/archives/npz.h"
 #include "base/archives/safetensors.h"
 #include "base/draft_file.h"
+#include "base/mapped_file.h"
 #include "base/message.h"
 #include "base/npy.h"
 
@@ -13,15 +14,16 @@ namespace sartor {
 namespace fs = std::filesystem;
 
 Array load_npy(const fs::path &path) {
-  return in_context(path.string(), [&] { return parse_npy(map_file(path).view); });
+  return parse_file(path, [](const SharedBytes &file) { return parse_npy(file.view); });
 }
 
 NamedArrays load_npz(const fs::path &path) {
-  return in_context(path.string(), [&] { return parse_npz(map_file(path).view); });
+  return parse_file(path, [](const SharedBytes &file) { return parse_npz(file.view); });
 }
 
 NamedArrays load_safetensors(const fs::path &path) {
-  return in_context(path.string(), [&] { return parse_safetensors(map_file_for_writing(path)); });
+  return parse_file(path,
+                    [](const SharedBytes &file) { return unmapped(parse_safetensors(file)); });
 }
 
 void save_npy(const fs::path &path, const Array &array) {
@@ -29,7 +31,7 @@ void save_npy(const fs::path &path, const Array &array) {
 }
 
 void save_npz(const fs::path &path, const NamedArrays &arrays) {
-  DraftFile(path).create([&](const fs::path &draft) { write_npz(draft, arrays); }).commit();
+  DraftFile(path).write([&](std::ostream &file) { write_npz(file, arrays); }).commit();
 }
 
 void save_safetensors(const fs::path &path, const NamedArrays &arrays) {

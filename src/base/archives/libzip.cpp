@@ -2,8 +2,6 @@
 
 #include "base/message.h"
 
-#include <unistd.h>
-
 namespace sartor::libzip {
 
 Archive open_archive(zip_source_t *source, int flags, ZipError &error, std::string_view expected) {
@@ -15,7 +13,7 @@ Archive open_archive(zip_source_t *source, int flags, ZipError &error, std::stri
 
 std::vector<zip_stat_t> list_entries(zip_t *archive, uint64_t archive_size) {
   constexpr uint64_t best_deflate_ratio = 1032;
-  uint64_t memory = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+  uint64_t memory = memory_limit();
   uint64_t packed_left = archive_size;
   uint64_t memory_left = memory;
   std::vector<zip_stat_t> entries(zip_get_num_entries(archive, 0));
@@ -30,7 +28,7 @@ std::vector<zip_stat_t> list_entries(zip_t *archive, uint64_t archive_size) {
       if (entry.size / best_deflate_ratio > entry.comp_size)
         fail("expected a size that ", entry.comp_size, " bytes can unpack to, got ", entry.size);
       if (entry.size > memory_left)
-        fail("expected arrays that fit this machine's ", memory, " bytes of memory, got more");
+        fail("expected arrays that fit the ", memory, " bytes that the process may use, got more");
     });
     packed_left -= entry.comp_size;
     memory_left -= entry.size;

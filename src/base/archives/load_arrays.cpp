@@ -2,6 +2,7 @@
 
 #include "base/archives/safetensors.h"
 #include "base/file_kind.h"
+#include "base/mapped_file.h"
 #include "base/message.h"
 #include "base/npy.h"
 
@@ -10,32 +11,40 @@ namespace {
 
 namespace fs = std::filesystem;
 
-NamedArrays read_arrays(const fs::path &path, const ArrayCheck &check, OtherArrayReader other,
-                        const std::optional<std::string> &only) {
-  SharedBytes file = map_file_for_writing(path);
+NamedArrays view_arrays(const SharedBytes &file, const fs::path &path, const ArrayCheck &check,
+                        OtherArrayReader other, const std::optional<std::string> &only) {
   FileKind kind = file_kind(file.view);
   if (kind == FileKind::npy) return {{"", view_npy(file)}};
   if (kind == FileKind::zip) return parse_npz(file.view, check, only);
   if (kind == FileKind::safetensors) return parse_safetensors(file);
   if (auto arrays = other ? other(file, path) : std::nullopt) return *arrays;
   fail("expected a .npy, .npz", other ? ", .safetensors or .pb" : " or .safetensors",
-       " file of arrays, got ", describe_kind(kind),
-       kind == FileKind::unknown ? ", or a damaged one" : "");
+       " file of arrays, got ", describe_file(file.view),
+       kind == FileKind::png || kind == FileKind::jpeg
+           ? "; only the `sartor` command decodes images, so save its pixels with numpy.save"
+           : "");
 }
 
 } // namespace
 
+Array view_array(const SharedBytes &file, const fs::path &path, const std::string &name,
+                 const ArrayCheck &check, OtherArrayReader other) {
+  NamedArrays arrays = view_arrays(file, path, check, other, name);
+  const Array *array = arrays.size() == 1 ? &arrays.begin()->second : arrays.find(name);
+  if (!array) fail("expected just one array, or one named ", quote(name), ", got neither");
+  return *array;
+}
+
 NamedArrays load_arrays(const fs::path &path, const ArrayCheck &check, OtherArrayReader other) {
-  return in_context(path.string(), [&] { return read_arrays(path, check, other, std::nullopt); });
+  return parse_file(path, [&](const SharedBytes &file) {
+    return unmapped(view_arrays(file, path, check, other, std::nullopt));
+  });
 }
 
 Array load_array(const fs::path &path, const std::string &name, const ArrayCheck &check,
                  OtherArrayReader other) {
-  return in_context(path.string(), [&] {
-    NamedArrays arrays = read_arrays(path, check, other, name);
-    const Array *array = arrays.size() == 1 ? &arrays.begin()->second : arrays.find(name);
-    if (!array) fail("expected just one array, or one named ", quote(name), ", got neither");
-    return *array;
+  return parse_file(path, [&](const SharedBytes &file) {
+    return unmapped(view_array(file, path, name, check, other));
   });
 }
 

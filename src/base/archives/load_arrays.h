@@ -16,5 +16,8 @@ NamedArrays load_arrays(const std::filesystem::path &path, const ArrayCheck &che
                         OtherArrayReader other);
 Array load_array(const std::filesystem::path &path, const std::string &name,
                  const ArrayCheck &check, OtherArrayReader other);
+/// Like `load_array`, but the result points into `file` where its layout allows.
+Array view_array(const SharedBytes &file, const std::filesystem::path &path,
+                 const std::string &name, const ArrayCheck &check, OtherArrayReader other);
 
 } // namespace sartor

@@ -7,6 +7,7 @@
 
 #include <cstring>
 #include <deque>
+#include <ostream>
 
 namespace sartor {
 namespace {
@@ -30,12 +31,19 @@ Array read_entry(zip_t *archive, const zip_stat_t &entry, const std::string &nam
   return view_npy(read_rest(file, entry, start));
 }
 
+void copy_source(zip_source_t *source, std::ostream &file) {
+  std::string piece(size_t{1} << 20, '\0');
+  zip_int64_t count = zip_source_open(source);
+  while (count >= 0 && (count = zip_source_read(source, piece.data(), piece.size())) > 0)
+    file.write(piece.data(), count);
+  if (count < 0) fail(zip_error_strerror(zip_source_error(source)));
+}
+
 } // namespace
 
 NamedArrays parse_npz(std::string_view bytes, const ArrayCheck &check,
                       const std::optional<std::string> &only) {
-  if (FileKind kind = file_kind(bytes); kind != FileKind::zip)
-    fail("expected a .npz file, got ", describe_kind(kind));
+  if (file_kind(bytes) != FileKind::zip) fail("expected a .npz file, got ", describe_file(bytes));
   ZipError error;
   Archive archive = open_archive(zip_source_buffer_create(bytes.data(), bytes.size(), 0, &error),
                                  ZIP_RDONLY, error, "a .npz file");
@@ -43,8 +51,7 @@ NamedArrays parse_npz(std::string_view bytes, const ArrayCheck &check,
   std::vector<zip_stat_t> entries = list_entries(archive.get(), bytes.size());
   for (const zip_stat_t &entry : entries)
     if (!std::string_view(entry.name).ends_with(suffix))
-      fail(quote(entry.name),
-           ": expected only .npy files in a .npz, got another file, as a PyTorch checkpoint has");
+      fail("expected a .npz, which holds only .npy files, got ", describe_file(bytes));
   for (const zip_stat_t &entry : entries) {
     std::string name(entry.name, std::strlen(entry.name) - suffix.size());
     if (only && entries.size() > 1 && name != *only) continue;
@@ -55,12 +62,15 @@ NamedArrays parse_npz(std::string_view bytes, const ArrayCheck &check,
   return NamedArrays::from(std::move(arrays));
 }
 
-void write_npz(const std::filesystem::path &path, const NamedArrays &arrays) {
+void write_npz(std::ostream &file, const NamedArrays &arrays) {
   if (arrays.size() == 0) fail("expected at least one array, got none");
   constexpr size_t longest_name = UINT16_MAX - suffix.size();
   ZipError error;
-  Archive archive = open_archive(zip_source_file_create(path.c_str(), 0, -1, &error),
-                                 ZIP_CREATE | ZIP_TRUNCATE, error, "a .npz file");
+  // libzip's own files would bypass `DraftFile`, so it writes into memory.
+  zip_source_t *memory = zip_source_buffer_create(nullptr, 0, 0, &error);
+  Archive archive = open_archive(memory, ZIP_CREATE | ZIP_TRUNCATE, error, "a .npz file");
+  zip_source_keep(memory);
+  std::unique_ptr<zip_source_t, decltype(&zip_source_free)> written(memory, zip_source_free);
   std::deque<std::string> files; // libzip reads them when the archive closes.
   for (const auto &[name, array] : arrays) {
     if (name.size() > longest_name || contains(name, '\0'))
@@ -77,6 +87,7 @@ void write_npz(const std::filesystem::path &path, const NamedArrays &arrays) {
   }
   if (zip_close(archive.get()) != 0) fail(zip_strerror(archive.get()));
   std::ignore = archive.release();
+  copy_source(memory, file);
 }
 
 } // namespace sartor

@@ -3,8 +3,8 @@
 
 #include "sartor/array.h"
 
-#include <filesystem>
 #include <functional>
+#include <iosfwd>
 #include <optional>
 
 namespace sartor {
@@ -15,6 +15,6 @@ using ArrayCheck = std::function<void(const std::string &name, const Array &unre
 /// Where there are several arrays, `only` leaves out all that have another name.
 NamedArrays parse_npz(std::string_view bytes, const ArrayCheck &check = {},
                       const std::optional<std::string> &only = {});
-void write_npz(const std::filesystem::path &path, const NamedArrays &arrays);
+void write_npz(std::ostream &file, const NamedArrays &arrays);
 
 } // namespace sartor

@@ -15,7 +15,6 @@ using Json = nlohmann::json;
 constexpr std::string_view metadata_key = "__metadata__";
 constexpr size_t length_bytes = sizeof(uint64_t);
 // Room for some 200,000 arrays, and little enough to parse in a second or two.
-constexpr uint64_t longest_header = 32 << 20;
 
 constexpr std::pair<std::string_view, std::string_view> type_names[] = {
     {"BOOL", "bool"},
@@ -76,11 +75,11 @@ void expect_shallow(std::string_view text) {
 std::string_view header_text(std::string_view bytes) {
   FileKind kind = file_kind(bytes);
   if (kind != FileKind::safetensors && (bytes.size() <= length_bytes || bytes[length_bytes] != '{'))
-    fail("expected a .safetensors file, got ", describe_kind(kind));
+    fail("expected a .safetensors file, got ", describe_file(bytes));
   uint64_t length = 0;
   bytes.remove_prefix(bytes.copy(reinterpret_cast<char *>(&length), length_bytes));
-  if (length > longest_header)
-    fail("a .safetensors header may have ", longest_header, " bytes at most, got ", length);
+  if (length > max_safetensors_header)
+    fail("a .safetensors header may have ", max_safetensors_header, " bytes at most, got ", length);
   if (length > bytes.size())
     fail("expected a .safetensors header of ", length, " bytes, got ", bytes.size());
   return bytes.substr(0, length);
@@ -189,8 +188,8 @@ void write_safetensors(std::ostream &file, const NamedArrays &arrays, const Meta
     fail("expected names in UTF-8, got: ", error.what());
   }
   uint64_t length = round_up(text.size(), length_bytes);
-  if (length > longest_header)
-    fail("a .safetensors header may have ", longest_header, " bytes at most, got ", length);
+  if (length > max_safetensors_header)
+    fail("a .safetensors header may have ", max_safetensors_header, " bytes at most, got ", length);
   text.resize(length, ' ');
   file.write(reinterpret_cast<const char *>(&length), length_bytes) << text;
   for (const auto &[name, array] : ordered)

@@ -9,6 +9,9 @@
 
 namespace sartor {
 
+/// In bytes, without the eight that give its length.
+constexpr uint64_t max_safetensors_header = 32 << 20;
+
 /// The arrays point into `file`, and come in the order in which they lie there.
 NamedArrays parse_safetensors(const SharedBytes &file);
 using Metadata = std::map<std::string, std::string>;

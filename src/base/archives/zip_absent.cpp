@@ -16,7 +16,7 @@ NamedArrays parse_npz(std::string_view, const ArrayCheck &, const std::optional<
   refuse();
 }
 
-void write_npz(const std::filesystem::path &, const NamedArrays &) { refuse(); }
+void write_npz(std::ostream &, const NamedArrays &) { refuse(); }
 
 ZippedFiles zipped_files(const SharedBytes &) {
   fail("expected an unzipped model, since this build has no libzip, got a zip archive");

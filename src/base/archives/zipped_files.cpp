@@ -1,6 +1,7 @@
 #include "base/archives/zipped_files.h"
 
 #include "base/archives/libzip.h"
+#include "base/mapped_file.h"
 
 #include <optional>
 

@@ -1,4 +1,5 @@
 // The files of an exported C++ project.
+#include "base/input_file.h"
 #include "base/message.h"
 #include "export/cpp/builder_source.h"
 #include "export/writers.h"
@@ -147,7 +148,7 @@ void expect_replaceable(const fs::path &path, const std::string &first_line) {
   std::error_code absent;
   if (!fs::is_regular_file(path, absent)) return;
   in_context(path.string(), [&] {
-    if (!map_file(path).view.starts_with(first_line))
+    if (InputFile(path).read_start(std::ssize(first_line)).view != first_line)
       fail("expected no file here but an earlier export's, got another one, which is kept: export "
            "into another folder");
   });

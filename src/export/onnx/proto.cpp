@@ -185,13 +185,14 @@ std::vector<fs::path> write_model(const ModelProto &model, const fs::path &path)
   Encoder encoder(model, data_path.filename());
   DraftFile draft(path);
   if (weight_bytes <= most_inner_bytes) {
-    draft.write(encoder.encode(nullptr)).sync().commit();
+    draft.write(encoder.encode(nullptr)).commit();
     return {path};
   }
+  if (is_stream(path))
+    fail("expected a file for a model whose weights need another beside it, got the stream ",
+         path.string());
   DraftFile data(data_path);
-  data.write([&](std::ostream &file) { draft.write(encoder.encode(&file)).sync(); })
-      .sync()
-      .commit();
+  data.write([&](std::ostream &file) { draft.write(encoder.encode(&file)); }).commit();
   draft.commit();
   return {path, data_path};
 }

@@ -37,6 +37,7 @@ public:
 
   mlir::Attribute encode(const Attribute &attribute);
   Attribute decode(mlir::Attribute attribute, const AttributeDef &def) const;
+  const std::vector<Array> &weights() const { return weights_; }
 
   mlir::MLIRContext context{mlir::MLIRContext::Threading::DISABLED};
   mlir::OwningOpRef<mlir::Operation *> function;

@@ -127,4 +127,8 @@ TensorNames names_of(const Graph &graph) {
 Expansion &expansion_of(const Graph &graph) { return Handles::state(graph).expansion; }
 std::any &source_of(const Graph &graph) { return Handles::state(graph).source; }
 
+const std::vector<Array> &large_constants(const Graph &graph) {
+  return Handles::state(graph).weights();
+}
+
 } // namespace sartor

@@ -97,6 +97,7 @@ void add_function(Import &import, States &states, const Function &function,
 /// A graph that stands for the model until a run's inputs decide its ranks.
 Graph deferred_model(const std::shared_ptr<Model> &model, const Import &failed) {
   const Function &function = model->program.functions[0];
+  model->open_weight_files(function.body);
   Import outer{*model, failed.options, Graph(), failed.known};
   States states;
   Arguments arguments = add_arguments(outer, states, outer.graph, function);

@@ -175,6 +175,7 @@ private:
 };
 
 Graph deferred_model(const std::shared_ptr<Model> &model, KnownValues &known) {
+  model->tensors.open_external_files(model->proto);
   Graph graph;
   Importer importer(*model, graph, known);
   importer.add_outputs(importer.defer(importer.add_inputs()));

@@ -1,10 +1,13 @@
 #include "import/onnx/tensors.h"
 
 #include "base/element.h"
+#include "base/file_kind.h"
 #include "base/integer.h"
+#include "base/mapped_file.h"
 #include "import/common/stored.h"
 
 #include <charconv>
+#include <functional>
 
 namespace sartor::onnx {
 namespace {
@@ -51,6 +54,29 @@ Array from_integers(const TensorProto &tensor, DType dtype) {
   return array;
 }
 
+/// Visits each stored tensor, those of subgraphs included.
+struct TensorVisitor {
+  std::function<void(const TensorProto &)> visit;
+
+  void operator()(const SparseTensorProto &sparse) const {
+    visit(sparse.values);
+    visit(sparse.indices);
+  }
+  void operator()(const AttributeProto &attribute) const {
+    if (attribute.tensor) visit(*attribute.tensor);
+    if (attribute.sparse_tensor) (*this)(*attribute.sparse_tensor);
+    for (const GraphProto &graph : attribute.graphs) (*this)(graph);
+  }
+  void operator()(const NodeProto &node) const {
+    for (const AttributeProto &attribute : node.attributes) (*this)(attribute);
+  }
+  void operator()(const GraphProto &graph) const {
+    for (const TensorProto &tensor : graph.initializers) visit(tensor);
+    for (const SparseTensorProto &sparse : graph.sparse_initializers) (*this)(sparse);
+    for (const NodeProto &node : graph.nodes) (*this)(node);
+  }
+};
+
 } // namespace
 
 DType element_type(int64_t data_type) {
@@ -82,14 +108,37 @@ SharedBytes TensorReader::external_bytes(const TensorProto &tensor, int64_t need
   if (entry == tensor.external_data.end()) fail("expected the external data's location, got none");
   const std::string &location = entry->second;
   return in_context(message("external data ", quote(location)), [&] {
-    if (!files_.contains(location)) files_[location] = map_file(file_beside(path_, location));
-    const SharedBytes &file = files_.at(location);
+    const SharedBytes &file = external_file(location);
     int64_t offset = entry_number(tensor, "offset", 0);
     int64_t length = entry_number(tensor, "length", needed);
     if (checked_add(offset, length) > std::ssize(file.view))
       fail("expected a file of at least ", offset + length, " bytes, got ", file.view.size());
     return SharedBytes{file.view.substr(offset, length), file.owner};
   });
+}
+
+const SharedBytes &TensorReader::external_file(const std::string &location) {
+  if (auto known = files_.find(location); known != files_.end()) return known->second;
+  SharedBytes file = map_file(file_beside(path_, location));
+  if (file_kind(file.view) == FileKind::lfs_pointer)
+    fail("expected weights, got ", describe_file(file.view));
+  return files_[location] = file;
+}
+
+void TensorReader::open_external_files(const ModelProto &model) {
+  TensorVisitor open{[&](const TensorProto &tensor) {
+    auto location = tensor.external_data.find("location");
+    try {
+      if (tensor.is_external && location != tensor.external_data.end())
+        external_file(location->second);
+    } catch (const Error &) { // NOLINT(bugprone-empty-catch): `read` reports it, if it matters.
+    }
+  }};
+  open(model.graph);
+  for (const FunctionProto &function : model.functions) {
+    for (const AttributeProto &attribute : function.attributes) open(attribute);
+    for (const NodeProto &node : function.nodes) open(node);
+  }
 }
 
 } // namespace sartor::onnx

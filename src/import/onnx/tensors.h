@@ -16,8 +16,11 @@ public:
       : model_(std::move(model)), path_(std::move(path)) {}
 
   Array read(const TensorProto &tensor);
+  /// Opens now the files that a later `read` may need, by when they may have changed.
+  void open_external_files(const ModelProto &model);
 
 private:
+  const SharedBytes &external_file(const std::string &location);
   SharedBytes external_bytes(const TensorProto &tensor, int64_t needed);
 
   SharedBytes model_;

@@ -43,13 +43,15 @@ std::span<T> entries_of(T *first, size_t count) {
   return {first, count};
 }
 
-/// A later release's fields are refused only where the caller has set them.
+/// `earlier_sizes` are those that the struct has had. A later release's fields are refused only
+/// where the caller has set them.
 template <typename Options>
-Options read_options(const Options *given, size_t first_size = sizeof(Options)) {
+Options read_options(const Options *given, std::initializer_list<size_t> earlier_sizes = {}) {
   constexpr size_t most_bytes = 4096;
   Options options{};
   if (!given) return options;
-  if ((given->size != first_size && given->size < sizeof(options)) || given->size > most_bytes)
+  if ((given->size < sizeof(options) && !contains(earlier_sizes, given->size)) ||
+      given->size > most_bytes)
     fail("expected options whose `size` is ", sizeof(options), ", got ", given->size);
   std::string_view all(reinterpret_cast<const char *>(given), given->size);
   if (all.find_first_not_of('\0', sizeof(options)) != std::string_view::npos)
@@ -155,8 +157,10 @@ sartor_status make_program(sartor_program **result, Make make) {
 }
 
 LoadOptions load_options(const sartor_load_options *given) {
-  sartor_load_options options = read_options(given, offsetof(sartor_load_options, device));
-  return {options.threads, options.cpu ? options.cpu : "", options.device ? options.device : ""};
+  sartor_load_options options = read_options(
+      given, {offsetof(sartor_load_options, device), offsetof(sartor_load_options, map_file)});
+  return {options.threads, options.cpu ? options.cpu : "", options.device ? options.device : "",
+          options.map_file != 0};
 }
 
 } // namespace

@@ -2,7 +2,9 @@
 
 #include "base/digest.h"
 #include "base/file_kind.h"
+#include "base/input_file.h"
 #include "base/integer.h"
+#include "base/mapped_file.h"
 
 #include <bit>
 #include <cstring>
@@ -75,7 +77,8 @@ uint64_t checksum_of(std::string_view bytes, ThreadPool &pool) {
     for (int64_t number = first; number < end; ++number) {
       std::string_view block = all.substr(number * block_bytes, block_bytes);
       hashes[number] = hash64(block);
-      // A run may never read it: other CPUs' code, or most of a table of embeddings.
+      // In a mapped file, a run may never read it: other CPUs' code, or most of a table of
+      // embeddings.
       release_file_pages(block.data(), std::ssize(block));
     }
   };
@@ -85,7 +88,7 @@ uint64_t checksum_of(std::string_view bytes, ThreadPool &pool) {
 
 Header checked_header(std::string_view file) {
   if (FileKind kind = file_kind(file); kind != FileKind::package)
-    fail("expected a .sartor package, got ", describe_kind(kind),
+    fail("expected a .sartor package, got ", describe_file(file),
          kind == FileKind::unknown || kind == FileKind::saved_graph
              ? "; `sartor compile` makes a package from a model"
              : "");
@@ -131,6 +134,33 @@ void ContainerWriter::write(const ByteSink &sink) const {
     writer.write(bytes);
   }
   writer.write_checksum();
+}
+
+SharedBytes read_container(const std::filesystem::path &path, ThreadPool &pool) {
+  InputFile file(path);
+  // Enough for `ContainerReader` to name a file of another kind, which may be large.
+  if (SharedBytes start = file.read_start(file_kind_bytes);
+      file.size() <= file_kind_bytes || file_kind(start.view) != FileKind::package)
+    return start;
+  std::shared_ptr<std::byte> memory = allocate_pages(file.size());
+  struct Work {
+    const InputFile &file;
+    std::byte *target;
+    std::vector<std::exception_ptr> errors;
+  } work{file, memory.get(), std::vector<std::exception_ptr>(pool.threads())};
+  auto read_blocks = [](void *context, int thread, int64_t first, int64_t end, bool) {
+    auto &[source, target, errors] = *static_cast<Work *>(context);
+    int64_t offset = first * huge_page_bytes;
+    try {
+      source.read(offset, std::min(end * huge_page_bytes, source.size()) - offset, target + offset);
+    } catch (const Error &) {
+      errors[thread] = std::current_exception();
+    }
+  };
+  pool.run(ceil_divide(file.size(), huge_page_bytes), read_blocks, &work);
+  for (const std::exception_ptr &error : work.errors)
+    if (error) std::rethrow_exception(error);
+  return {{reinterpret_cast<const char *>(memory.get()), static_cast<size_t>(file.size())}, memory};
 }
 
 ContainerReader::ContainerReader(SharedBytes file, ThreadPool &pool) : file_(std::move(file)) {

@@ -24,6 +24,9 @@ private:
   std::string index_;
 };
 
+/// Reads a package's file into huge pages, on all of the pool's threads.
+SharedBytes read_container(const std::filesystem::path &path, ThreadPool &pool);
+
 class ContainerReader {
 public:
   /// Refuses a file that is no package, or is cut short, damaged or newer than this release.

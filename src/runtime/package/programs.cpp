@@ -1,6 +1,7 @@
 #include "runtime/package/programs.h"
 
 #include "base/draft_file.h"
+#include "base/mapped_file.h"
 #include "base/message.h"
 #include "runtime/machine.h"
 #include "runtime/program_state.h"
@@ -49,9 +50,8 @@ vulkan::Device *choose_gpu(const Package &package, size_t cpu, const std::string
   return &gpu;
 }
 
-Program load_bytes(const SharedBytes &file, const LoadOptions &options,
+Program load_bytes(const SharedBytes &file, const SharedPool &pool, const LoadOptions &options,
                    const LaunchObserver &observer) {
-  SharedPool pool = make_thread_pool(options.threads);
   Package package = read_package(file, pool->get());
   size_t cpu = choose_cpu(package, options.cpu);
   ProgramCode code{package.cpus, package.cpus[cpu], {}, pool->get().threads()};
@@ -87,13 +87,17 @@ Package package_of(const Program &program) {
 
 void Program::save(const std::filesystem::path &path) const {
   PackageWriter writer(package_of(*this));
-  DraftFile(path).write([&](std::ostream &file) { writer.write(file); }).sync().commit();
+  DraftFile(path).write([&](std::ostream &file) { writer.write(file); }).commit();
 }
 
 Program load_program(const std::filesystem::path &path, const LoadOptions &options,
                      const LaunchObserver &observer) {
-  return in_context(path.string(),
-                    [&] { return load_bytes(map_file_to_run(path), options, observer); });
+  return in_context(path.string(), [&] {
+    SharedPool pool = make_thread_pool(options.threads);
+    return load_bytes(options.map_file ? map_file_unchecked(path)
+                                       : read_container(path, pool->get()),
+                      pool, options, observer);
+  });
 }
 
 Program load_program(const std::filesystem::path &path, const LoadOptions &options) {
@@ -101,10 +105,11 @@ Program load_program(const std::filesystem::path &path, const LoadOptions &optio
 }
 
 Program load_program(std::span<const std::byte> bytes, const LoadOptions &options) {
+  if (options.map_file) fail("expected a path with `map_file`, got bytes");
   std::shared_ptr<std::byte> pages = allocate_pages(std::ssize(bytes));
   std::ranges::copy(bytes, pages.get());
-  return load_bytes({{reinterpret_cast<const char *>(pages.get()), bytes.size()}, pages}, options,
-                    nullptr);
+  return load_bytes({{reinterpret_cast<const char *>(pages.get()), bytes.size()}, pages},
+                    make_thread_pool(options.threads), options, nullptr);
 }
 
 } // namespace sartor

@@ -1,5 +1,6 @@
 #include "runtime/vulkan/resident_plan.h"
 
+#include "base/mapped_file.h"
 #include "base/memory.h"
 
 #include <set>

@@ -2,6 +2,7 @@
 
 #include "base/archives/zipped_files.h"
 #include "base/file_kind.h"
+#include "base/mapped_file.h"
 #include "import/common/stored.h"
 #include "import/coreml/format/compiled.h"
 #include "import/coreml/format/json.h"
@@ -52,7 +53,7 @@ auto with_file(const Folder &folder, const std::string &name, const auto &read) 
     SharedBytes file = folder.read(name);
     if (FileKind kind = file_kind(file.view);
         kind == FileKind::lfs_pointer || kind == FileKind::empty)
-      fail("expected a part of a Core ML model, got ", describe_kind(kind));
+      fail("expected a part of a Core ML model, got ", describe_file(file.view));
     return read(file);
   });
 }
@@ -102,6 +103,21 @@ std::optional<Model> read_archive(const SharedBytes &bytes) {
   return read_any(in_archive(files, *roots.begin()));
 }
 
+/// The next step for a folder that holds some other kind of model.
+std::string folder_hint(const fs::path &folder) {
+  std::error_code error;
+  std::set<fs::path> models;
+  for (const fs::path &place : {folder, folder / "onnx"})
+    for (const fs::directory_entry &entry : fs::directory_iterator(place, error))
+      if (entry.path().extension() == ".onnx") models.insert(entry.path());
+  if (!models.empty()) return message("; name a model in it, such as ", models.begin()->string());
+  if (fs::exists(folder / "saved_model.pb", error))
+    return "; convert this TensorFlow SavedModel to ONNX with tf2onnx";
+  if (fs::exists(folder / "config.json", error))
+    return "; export this Hugging Face model with `optimum-cli export onnx`";
+  return {};
+}
+
 } // namespace
 
 Array Model::numbers_of(const Value &value) {
@@ -118,12 +134,25 @@ Array Model::numbers_of(const Value &value) {
   });
 }
 
+void Model::open_weight_files(const Block &block) {
+  auto open = [&](const Value &value) {
+    if (value.blob && !weight_files_.contains(value.blob->first)) numbers_of(value);
+  };
+  for (const Operation &operation : block.operations) {
+    for (const auto &[name, value] : operation.attributes) open(value);
+    for (const auto &[name, arguments] : operation.inputs)
+      for (const Argument &argument : arguments)
+        if (const auto *value = std::get_if<Value>(&argument)) open(*value);
+    for (const Block &inner : operation.blocks) open_weight_files(inner);
+  }
+}
+
 Model read_folder(const fs::path &folder) {
   for (const char *name : telling_names)
     if (std::error_code absent; fs::exists(folder / name, absent))
       return read_any(on_disk(folder / fs::path(name).filename()));
   fail("expected a file, a .mlpackage with a ", manifest_name, " or a .mlmodelc with a ", text_name,
-       ", got a folder with neither");
+       ", got a folder with neither", folder_hint(folder));
 }
 
 std::optional<Model> read_file(const SharedBytes &bytes, const fs::path &path) {

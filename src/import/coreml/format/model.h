@@ -18,6 +18,8 @@ public:
 
   /// Those of a value that is no text.
   Array numbers_of(const Value &value);
+  /// Opens now the files that a later `numbers_of` may need, by when they may have changed.
+  void open_weight_files(const Block &block);
 
   Program program;
 

@@ -1,5 +1,6 @@
 #include "import/coreml/format/weights.h"
 
+#include "base/file_kind.h"
 #include "base/message.h"
 #include "base/stored_array.h"
 #include "import/common/stored.h"
@@ -47,9 +48,8 @@ Array read_blob(const SharedBytes &file, int64_t offset, const Type &type) {
          length);
   if (uint32_t actual = read_at<Header>(file.view, 0).version; actual != version)
     fail("expected a weight file of version ", version, ", got ",
-         file.view.starts_with("version https://git-lfs")
-             ? "a Git LFS pointer; `git lfs pull` fetches the file itself"
-             : message("version ", actual));
+         file_kind(file.view) != FileKind::unknown ? describe_file(file.view)
+                                                   : message("version ", actual));
   if (offset < record_bytes || offset > length - record_bytes)
     fail("the weight file is cut short, or the blob's offset is wrong: expected an offset from ",
          record_bytes, " to ", length - record_bytes, " in its ", length, " bytes, got ", offset);

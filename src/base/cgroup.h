@@ -1,0 +1,16 @@
+// The limits that the process's control groups set, in version 1 or 2. Each is the tightest among
+// its own group and that group's ancestors. /proc and /sys are read under `root`.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+
+namespace sartor {
+
+/// The quota, rounded up to whole CPUs.
+std::optional<int> cgroup_cpu_limit(const std::filesystem::path &root);
+/// In bytes.
+std::optional<int64_t> cgroup_memory_limit(const std::filesystem::path &root);
+
+} // namespace sartor
