@@ -50,6 +50,7 @@ def measure(workload: Workload, scratch: Path, arguments: argparse.Namespace) ->
     seconds_to_finish([BIN / "sartor", "compile", model, "-o", package, "--no-cache"])
     np.savez(inputs, allow_pickle=False, **workload.inputs())
     run: list[str | Path] = [BIN / "sartor-run", package, "-i", inputs]
+    run += ["--map-file"] if arguments.map_file else []
     run += ["--threads", str(arguments.threads)]
     first = statistics.median(seconds_to_finish(run) for _ in range(arguments.rounds))
     report = json.loads(subprocess.check_output([*run, "--bench", "--seconds=0", "--json"]))
@@ -85,6 +86,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="where export_models.py wrote the models")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--only", nargs="+", default=[""], help="parts of the models' names")
+    parser.add_argument("--map-file", action="store_true", help="pass that to sartor-run")
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--seconds", type=float, default=0.4, help="for each engine in each round")
     arguments = parser.parse_args()

@@ -25,12 +25,12 @@ def image_pixels(image: Any, wanted: np.dtype[Any] | None) -> NDArray[Any]:
     if image.getexif().get(_ORIENTATION_TAG, 1) != 1:
         image = importlib.import_module("PIL.ImageOps").exif_transpose(image)
     if image.mode == "1" or image.mode.startswith("I;16"):
-        pixels = np.asarray(image)
+        pixels: NDArray[Any] = np.asarray(image)
         if image.mode == "1":
             pixels = pixels.view(np.uint8) != 0  # Pillow's true is the byte 255.
         if wanted is None or wanted == pixels.dtype.newbyteorder("="):
             return pixels
-        return (pixels * 255 if image.mode == "1" else pixels >> 8).astype(np.uint8)
+        return np.asarray(pixels * 255 if image.mode == "1" else pixels >> 8, np.uint8)
     if image.mode in ("La", "RGBa"):  # Premultiplied alpha.
         image = image.convert(image.mode.upper())
     elif image.mode in ("P", "PA"):  # Pillow warns if a palette loses its transparency in one step.

@@ -22,6 +22,7 @@ from sartor._types import (
     described,
     from_native_details,
     from_native_ports,
+    is_python_number,
 )
 
 Value = ArrayLike | Sequence[ArrayLike] | None
@@ -157,9 +158,8 @@ class Program:
         """The same for several at once. If one is refused, none changes."""
         if not isinstance(values, Mapping):
             raise Error(f"expected a dict of names to arrays, got {type(values).__name__}")
-        types = from_native_ports(
-            port for port in self._handle.variable_ports() if port.name in values
-        )
+        has_number = any(map(is_python_number, values.values()))
+        types = from_native_ports(self._handle.variable_ports()) if has_number else {}
         self._handle.set_variables(named_values(values, types, "variable"))
 
     def variable(self, name: str) -> NDArray[Any]:
