@@ -109,7 +109,7 @@ std::string describe_text(std::string_view text) {
 }
 
 /// The names in the local headers near the start, and in the central directory near the end.
-std::vector<std::string_view> zip_entry_names(std::string_view bytes) {
+std::vector<std::string_view> archive_entry_names(std::string_view bytes) {
   std::vector<std::string_view> names;
   auto scan = [&](std::string_view part, std::string_view magic, size_t length_at, size_t name_at) {
     for (size_t at = part.find(magic); at < part.size() && at + name_at <= part.size();
@@ -145,7 +145,7 @@ std::string describe_foreign_format(std::string_view bytes) {
 
 std::string describe_zip(std::string_view bytes) {
   constexpr size_t max_quoted = 100;
-  std::vector<std::string_view> names = zip_entry_names(bytes);
+  std::vector<std::string_view> names = archive_entry_names(bytes);
   auto ending_in = [&](std::string_view suffix) {
     auto name = std::ranges::find_if(names, [&](auto text) { return text.ends_with(suffix); });
     return name == names.end() ? "" : quote(name->substr(0, max_quoted));

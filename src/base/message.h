@@ -47,10 +47,17 @@ std::string to_text(const T &part) {
     return part.str();
 }
 
+/// Out of line, so that the code for each type exists once and not in each message.
+template <typename T>
+[[gnu::noinline]] void append_text(std::string &text, const T &part) {
+  text += to_text(part);
+}
+[[gnu::noinline]] inline void append_text(std::string &text, const char *part) { text += part; }
+
 template <typename... Parts>
 std::string message(const Parts &...parts) {
   std::string text;
-  ((text += to_text(parts)), ...);
+  (append_text(text, parts), ...);
   return text;
 }
 
