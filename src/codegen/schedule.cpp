@@ -3,6 +3,7 @@
 #include "base/polynomial.h"
 #include "graph/rules.h"
 #include "passes/staging.h"
+#include "runtime/conditions.h"
 #include "runtime/executable.h"
 #include "runtime/variables.h"
 
@@ -169,7 +170,10 @@ private:
     check.b_size = sizes_(op.b);
     check.origin = origin;
     check.rule = op.rule;
-    if (&steps == &plan_.steps && !depends_on_data(op.a) && !depends_on_data(op.b))
+    // What follows a guess may fail only because the guess is wrong, so it must wait its turn.
+    follows_guess_ = follows_guess_ || guess_index(op.rule);
+    if (&steps == &plan_.steps && !follows_guess_ && !depends_on_data(op.a) &&
+        !depends_on_data(op.b))
       plan_.checks.push_back(std::make_unique<plan::CheckT>(check));
     else
       add_step(steps, std::move(check));
@@ -293,6 +297,7 @@ private:
   SizeTable &sizes_;
   BufferTable &buffers_;
   const Launcher &launcher_;
+  bool follows_guess_ = false;
   /// The copies on other devices that hold so far.
   std::vector<std::pair<Tensor, int>> brought_;
   std::unordered_map<const void *, int> output_buffers_;

@@ -34,7 +34,10 @@ Graph imported_copy(const Graph &graph, const ExportOptions &options, const std:
                                        options.variables, nullptr, names_of(imported)});
   } catch (const NeedsInputs &need) {
     fail("expected a graph with fixed ranks and axes, got one that depends on ", need.what(),
-         ": pin that with `constants` or `dims` (--const, --dim), or give example `inputs` (-i)");
+         assumptions.guess_count() > 0
+             ? ": such a model can only be compiled and run, unless you give that node fixed axes"
+             : ": pin that with `constants` or `dims` (--const, --dim), or give example `inputs` "
+               "(-i)");
   }
 }
 

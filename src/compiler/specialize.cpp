@@ -79,6 +79,7 @@ private:
 
   Tensor add_input(const std::string &name, TensorType type) {
     if (const Array *value = pins_.constants.find(name)) return constant(target, *value);
+    type = assumptions_.relaxed_type({name, type});
     if (!type.is_ranked()) type = assumptions_.ranked_type({name, type});
     type.shape = resized(type.shape);
     return input(target, checked_name(name), type.str(), "");

@@ -12,13 +12,42 @@
 namespace sartor {
 namespace {
 
-Variant compile_variant(const Graph &graph, const std::string &function, const Pins &pins,
-                        const BackEnd &back_end, Assumptions assumptions) {
-  // Constants are folded in the mode in which a run would compute them.
-  StandardFloatMode float_mode;
-  Variant variant = back_end(specialize(graph, function, pins, assumptions));
-  variant.conditions = assumptions.answers();
-  return variant;
+/// Compiles the variants of one function.
+struct VariantSource {
+  /// Throws `NeedsInputs`.
+  Variant compile(VariantRequest request) const {
+    bool breaks_rules = request.is_lenient || !request.relaxed_inputs.empty();
+    bool imports_again = !graph || (breaks_rules && !expansion_of(*graph));
+    Assumptions assumptions(request);
+    if (model && !imports_again)
+      for (const std::string &origin : model->strict_nodes) assumptions.is_lenient(origin);
+    try {
+      // Constants are folded in the mode in which a run would compute them.
+      StandardFloatMode float_mode;
+      Graph source = imports_again ? model.value().deferred() : *graph;
+      Variant variant = back_end(specialize(source, function, pins, assumptions));
+      variant.conditions = assumptions.answers();
+      return variant;
+    } catch (const Error &error) {
+      if (!assumptions.answers().is_too_strict(error)) throw;
+    }
+    // Every run would fail a strict node, as pinned sizes may, so lenient code takes its place.
+    request.is_lenient = true;
+    Variant variant = compile(std::move(request));
+    variant.conditions.is_lenient = false;
+    return variant;
+  }
+
+  /// Empty where `model` serves for all further variants.
+  std::optional<Graph> graph;
+  std::optional<RelaxableModel> model;
+  std::string function;
+  Pins pins;
+  BackEnd back_end;
+};
+
+const RelaxableModel *relaxable_model(const Graph &graph) {
+  return std::any_cast<RelaxableModel>(&source_of(graph));
 }
 
 std::vector<Port> without_variables(std::vector<Port> ports) {
@@ -95,26 +124,40 @@ Signature declared_signature(const Graph &graph, const std::string &function, co
     if (Ints usual = implied_shape(port.type.shape, pins.symbols);
         !usual.empty() && !signature.details.contains(port.name))
       signature.details[port.name].usual_shape = usual;
+  signature.is_relaxable = relaxable_model(graph) && relaxable_model(graph)->has_relaxable_inputs;
   return signature;
 }
 
 std::shared_ptr<Function> compile_function(const Graph &graph, const std::string &function,
                                            const Pins &pins, const BackEnd &back_end) {
   Signature signature = declared_signature(graph, function, pins);
+  VariantSource source{graph, {}, function, pins, back_end};
+  if (const RelaxableModel *model = relaxable_model(graph)) source.model = *model;
   std::vector<Variant> variants;
   std::string undecided;
   try {
-    variants.push_back(compile_variant(graph, function, pins, back_end, {}));
+    variants.push_back(source.compile({}));
   } catch (const NeedsInputs &need) {
     undecided = need.what(); // The first run compiles it.
   }
+  bool is_settled = !variants.empty() && variants[0].conditions.guesses.empty() &&
+                    signature.default_inputs.empty();
+  if (is_settled) signature.outputs = without_variables(variants[0].engine->outputs);
+  bool may_be_lenient = is_settled && !variants[0].conditions.strict_nodes.empty();
   VariantCompiler compiler;
-  if (!variants.empty() && signature.default_inputs.empty()) {
-    signature.outputs = without_variables(variants[0].engine->outputs);
-  } else {
-    copy_into_memory(mapped_files_of(graph)); // A later run may compile another variant.
-    compiler = [=, copy = copy_graph(graph)](const NamedValues &inputs, const Bindings &bindings) {
-      return compile_variant(copy, function, pins, back_end, {inputs, bindings});
+  if (!is_settled || may_be_lenient || signature.is_relaxable) {
+    source.graph = is_settled && source.model ? std::nullopt : std::optional(copy_graph(graph));
+    // Variants that the model expects must not depend on its files. Those for runs that break its
+    // rules are too rare to keep a second copy of the weights for.
+    if (source.graph) copy_into_memory(mapped_files_of(graph));
+    compiler = [source](const VariantRequest &request) {
+      try {
+        return with_mapped_files(source.model ? source.model->files : MappedFiles(),
+                                 [&] { return source.compile(request); });
+      } catch (const NeedsInputs &) {
+        if (request.inputs) throw;
+        return Variant();
+      }
     };
   }
   auto compiled = std::make_shared<Function>(function, std::move(signature),

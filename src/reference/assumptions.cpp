@@ -4,15 +4,26 @@
 
 namespace sartor {
 
+Assumptions::Assumptions(VariantRequest request) : request_(std::move(request)), may_guess_(true) {
+  answers_.has_relaxed_inputs = !request_.relaxed_inputs.empty();
+  answers_.is_lenient = request_.is_lenient;
+}
+
+TensorType Assumptions::relaxed_type(const Port &input) const {
+  auto port = std::ranges::find(request_.relaxed_inputs, input.name, &Port::name);
+  bool is_relaxed = port != request_.relaxed_inputs.end() && port->type.is_ranked();
+  return is_relaxed ? port->type : input.type;
+}
+
 const PortValue &Assumptions::given(const std::string &input, std::string_view what) const {
   static const PortValue nothing;
-  if (!inputs_) throw NeedsInputs(message("the ", what, " of the input ", quote(input)));
-  const PortValue *value = find_value(*inputs_, input);
+  if (!request_.inputs) throw NeedsInputs(message("the ", what, " of the input ", quote(input)));
+  const PortValue *value = find_value(*request_.inputs, input);
   return value ? *value : nothing;
 }
 
 bool Assumptions::is_given(const std::string &input) {
-  if (inputs_ && find_value(*inputs_, input)) answers_.overridden.insert(input);
+  if (request_.inputs && find_value(*request_.inputs, input)) answers_.overridden.insert(input);
   return answers_.overridden.contains(input);
 }
 
@@ -37,8 +48,23 @@ Array Assumptions::value_of(const std::string &input) {
 
 int64_t Assumptions::value_of(const Dim &size) {
   if (size.is_constant()) return size.value();
-  if (!inputs_) throw NeedsInputs(message("the size ", size));
-  return answers_.sizes.emplace_back(size, size.substitute(bindings_).value()).second;
+  if (!request_.inputs) throw NeedsInputs(message("the size ", size));
+  return answers_.sizes.emplace_back(size, size.substitute(request_.bindings).value()).second;
+}
+
+Requirement Assumptions::guess(const std::string &name, const Dim &size) {
+  ++guess_count_;
+  if (!may_guess_) throw NeedsInputs(message("data, at ", name));
+  auto &guesses = answers_.guesses;
+  size_t index =
+      std::ranges::find(guesses, name, &std::pair<std::string, int64_t>::first) - guesses.begin();
+  if (index == guesses.size()) guesses.emplace_back(name, request_.guesses[name]);
+  return {Relation::equal, size, guesses[index].second, guess_rule(index)};
+}
+
+bool Assumptions::is_lenient(const std::string &origin) {
+  if (!request_.is_lenient) answers_.strict_nodes.insert(origin);
+  return request_.is_lenient;
 }
 
 } // namespace sartor

@@ -3,6 +3,7 @@
 #include "graph/element_types.h"
 #include "graph/rules.h"
 #include "reference/primitives.h"
+#include "runtime/conditions.h"
 #include "runtime/engine.h"
 #include "runtime/machine.h"
 #include "runtime/routines/routine.h"
@@ -71,6 +72,10 @@ private:
         operands = block(loop->body, operands);
       return operands;
     }
+    if (auto check = node.as<ops::Check>())
+      if (std::optional<size_t> index = guess_index(check->rule))
+        if (Dim actual = check->a.substitute(bindings_); actual != check->b)
+          throw WrongGuess(node.origin(), *index, actual.value());
     if (decomposes(node)) {
       if (!expansions_.contains(node.id())) expansions_[node.id()] = expand_composite(node);
       return block(expansions_.at(node.id()), {});

@@ -21,11 +21,20 @@ public:
   /// The same, with fresh symbols for the elements that only a run gives.
   Shape bound_sizes(const Tensor &tensor, bool may_be_negative);
   /// The elements in the variant that is being compiled. They must follow from shapes and small
-  /// inputs, which are then assumed.
+  /// inputs, which are then assumed, unless there is a `guess_site`.
   Array assumed(const Tensor &tensor);
   int64_t assumed(const Dim &size);
   /// Whether a run's inputs are there to be assumed.
   bool has_inputs() const { return assumptions_.has_inputs(); }
+  Assumptions &assumptions() const { return assumptions_; }
+
+  /// A node for which `assumed` may guess integers that depend on data.
+  struct GuessSite {
+    Graph graph;
+    std::string name;
+    int guesses = 0;
+  };
+  GuessSite *guess_site = nullptr;
 
   /// Runs `build`, which fills a block. What it learns may not hold outside, and is forgotten.
   std::vector<Tensor> in_block(const std::function<std::vector<Tensor>()> &build);
@@ -46,6 +55,10 @@ private:
   std::optional<Shape> move_sizes(const Node &node);
   std::optional<Shape> combine_sizes(const Node &node);
   void bind_parts(const Tensor &tensor, bool may_be_negative, int depth);
+  bool rests_on_data(const Dim &size);
+  bool rests_on_data(const Tensor &tensor);
+  int64_t guessed(const Dim &size);
+  std::optional<Array> guessed(const Tensor &tensor);
   void assume_length(const Tensor &tensor);
   void assume_sources(const Tensor &tensor, bool sizes_too);
 

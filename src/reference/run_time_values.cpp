@@ -50,7 +50,55 @@ void KnownValues::bind_parts(const Tensor &tensor, bool may_be_negative, int dep
   note(tensor, {.symbolic = symbols});
 }
 
+bool KnownValues::rests_on_data(const Dim &size) {
+  return std::ranges::any_of(symbols_in(size), [&](const std::string &symbol) {
+    auto bound = bound_elements_.find(symbol);
+    return bound == bound_elements_.end() ? is_data_symbol(symbol)
+                                          : rests_on_data(bound->second.first);
+  });
+}
+
+/// True only where no assumption about the inputs can decide the tensor.
+bool KnownValues::rests_on_data(const Tensor &tensor) {
+  std::unordered_set<const void *> seen;
+  for (std::vector<Tensor> open{tensor}; !open.empty();) {
+    Tensor next = std::move(open.back());
+    open.pop_back();
+    if (!seen.insert(id_of(next)).second || constant(next)) continue;
+    std::optional<Node> node = producer_of(next);
+    if (!node || node->def().traits.routine || node->def().binds_symbols()) return true;
+    // The length of a list of integers can be assumed, which may make it small.
+    if (!is_small(next) && (!is_integer(next.dtype()) || to_static(next.type().shape))) return true;
+    if (auto listed = node->as<ops::Sizes>())
+      for (const Dim &size : listed->values)
+        if (rests_on_data(size)) return true;
+    for (const Tensor &operand : node->operands()) open.push_back(operand);
+  }
+  return false;
+}
+
+int64_t KnownValues::guessed(const Dim &size) {
+  Requirement check =
+      assumptions_.guess(message(guess_site->name, " #", guess_site->guesses++), size);
+  // A guess that cannot hold must still reach a run, which finds the true value.
+  if (check.decide() == false)
+    check.a = bind_sizes(sartor::sizes(guess_site->graph, {size}), true)[0];
+  add_check(guess_site->graph, check);
+  return check.b.value();
+}
+
+std::optional<Array> KnownValues::guessed(const Tensor &tensor) {
+  bool is_discrete = is_integer(tensor.dtype()) || tensor.dtype() == DType::boolean;
+  if (!guess_site || !is_discrete) return std::nullopt;
+  Ints shape, values;
+  for (const Dim &size : tensor.shape()) shape.push_back(assumed(size));
+  Tensor wide = reshape(astype(tensor, DType::int64), to_shape(shape));
+  for (const Dim &size : bind_sizes(wide, true)) values.push_back(guessed(size));
+  return converted(Array::from(values, shape), tensor.dtype());
+}
+
 int64_t KnownValues::assumed(const Dim &size) {
+  if (guess_site && rests_on_data(size)) return guessed(size);
   Bindings elements;
   for (const std::string &symbol : symbols_in(size)) {
     if (!is_data_symbol(symbol)) continue;
@@ -71,10 +119,12 @@ Array KnownValues::assumed(const Tensor &tensor) {
   };
   // As little as possible is assumed, so that a variant serves as many runs as possible.
   for (bool sizes_too : {false, true})
-    if (!is_decided()) assume_sources(tensor, sizes_too);
-  if (!is_decided())
+    if (!is_decided() && !(guess_site && rests_on_data(tensor))) assume_sources(tensor, sizes_too);
+  if (!is_decided()) {
+    if (std::optional<Array> array = guessed(tensor)) return *array;
     fail("a rank or an axis must follow from shapes and small inputs, got ", tensor.type(),
          ", which depends on data");
+  }
   if (std::optional<Array> array = constant(tensor)) return *array;
   Shape values = sizes(tensor).value();
   for (Dim &value : values) value = assumed(value);

@@ -26,6 +26,8 @@ public:
   virtual void foresee(int /*position*/, std::span<const int64_t> /*shape*/) {}
   /// Asked before the first step, and before variables change. `is_complete` once all is placed.
   virtual bool wants_run(bool /*is_complete*/) { return true; }
+  /// Told where a run starts again on another variant.
+  virtual void restart() {}
 };
 
 /// What runs one variant of a function: a plan, or the reference interpreter.

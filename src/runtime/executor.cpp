@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "base/requirement.h"
+#include "runtime/conditions.h"
 #include "runtime/machine.h"
 #include "runtime/routines/routine.h"
 #include "runtime/vulkan/dispatcher.h"
@@ -183,8 +184,10 @@ void Executor::dispatch(const plan::Launch &launch) {
 void Executor::check(const plan::Check &check) {
   int64_t a = sizes_[check.a_size()];
   int64_t b = sizes_[check.b_size()];
-  if (!holds(static_cast<Relation>(check.relation()), a, b))
-    fail(check.origin()->str(), ": ", fill_rule(check.rule()->str(), to_text(a), to_text(b)));
+  if (holds(static_cast<Relation>(check.relation()), a, b)) return;
+  if (std::optional<size_t> index = guess_index(check.rule()->string_view()))
+    throw WrongGuess(check.origin()->string_view(), *index, a);
+  fail(check.origin()->str(), ": ", fill_rule(check.rule()->str(), to_text(a), to_text(b)));
 }
 
 void Executor::preserve(const plan::Preserve &part, uint32_t axis, int64_t offset) {

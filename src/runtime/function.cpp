@@ -6,6 +6,8 @@ namespace sartor {
 namespace {
 
 constexpr size_t most_variants = 16;
+/// Each may hold a copy of the weights.
+constexpr size_t max_guessed_variants = 8;
 
 std::vector<int> slots_of(const std::vector<Port> &ports, const std::vector<Port> &slots) {
   std::map<std::string_view, int> numbers;
@@ -26,6 +28,14 @@ bool is_same(const ArrayView &a, const ArrayView &b) {
          std::equal(a.bytes(), a.bytes() + a.byte_size(), b.bytes());
 }
 
+bool agrees(const Conditions &conditions, const Findings &findings) {
+  return conditions.is_lenient == findings.needs_leniency &&
+         std::ranges::all_of(conditions.guesses, [&](const auto &guess) {
+           auto found = findings.sizes.find(guess.first);
+           return found == findings.sizes.end() || found->second == guess.second;
+         });
+}
+
 } // namespace
 
 Function::Function(std::string name, Signature ports, const std::vector<Port> &variables,
@@ -39,7 +49,7 @@ Function::Function(std::string name, Signature ports, const std::vector<Port> &v
     variants_.push_back(wire(std::move(variant)));
   }
   if (variants_.size() == 1 && variants_[0]->conditions.is_empty() &&
-      signature.default_inputs.empty())
+      variants_[0]->conditions.guesses.empty() && signature.default_inputs.empty())
     only_ = variants_[0];
 }
 
@@ -75,8 +85,24 @@ bool Function::is_default(size_t slot) const {
          slot < signature.inputs.size() + signature.default_inputs.size();
 }
 
+bool Function::needs_relaxing(std::span<const InputValue> slots) const {
+  if (!signature.is_relaxable) return false;
+  Symbols symbols;
+  for (size_t slot = 0; slot < slots.size(); ++slot)
+    if (slots[slot].is_given() && !fits(input_slots_[slot], slots[slot], symbols)) return true;
+  return false;
+}
+
+void Function::expect_inputs(const std::vector<Port> &ports,
+                             std::span<const InputValue> slots) const {
+  Symbols symbols;
+  for (size_t slot = 0; slot < slots.size(); ++slot)
+    if (!is_default(slot) || slots[slot].is_given()) bind_input(ports[slot], slots[slot], symbols);
+}
+
 bool Function::serves(const Wired &variant, std::span<const InputValue> slots) const {
   const Conditions &needed = variant.conditions;
+  if (slots.empty() && !input_slots_.empty()) return needed.is_empty();
   for (size_t slot = 0; slot < slots.size(); ++slot) {
     const std::string &input = input_slots_[slot].name;
     const InputValue &value = slots[slot];
@@ -89,43 +115,85 @@ bool Function::serves(const Wired &variant, std::span<const InputValue> slots) c
         (value.arrays.size() != 1 || !is_same(array->second, value.arrays[0])))
       return false;
   }
-  if (needed.sizes.empty()) return true;
-  Symbols symbols = bind_inputs(variant.engine->inputs, variant.inputs_among(slots));
+  if (needed.sizes.empty() && !needed.has_relaxed_inputs) return true;
+  Symbols symbols;
+  for (size_t i = 0; i < variant.input_slots.size(); ++i)
+    if (!fits(variant.engine->inputs[i], slots[variant.input_slots[i]], symbols)) return false;
   return std::ranges::all_of(needed.sizes, [&](const auto &entry) {
     return Polynomial::evaluate(entry.first, symbols) == entry.second;
   });
 }
 
-std::shared_ptr<const Function::Wired> Function::find(std::span<const InputValue> slots) {
+std::shared_ptr<const Function::Wired> Function::find(std::span<const InputValue> slots,
+                                                      const Findings &findings) {
+  bool is_relaxed = needs_relaxing(slots);
   std::scoped_lock lock(brief_mutex(this));
-  auto found = std::ranges::find_if(variants_, [&](auto &other) { return serves(*other, slots); });
+  auto found = std::ranges::find_if(variants_, [&](const auto &other) {
+    return other->conditions.has_relaxed_inputs == is_relaxed &&
+           agrees(other->conditions, findings) && serves(*other, slots);
+  });
   if (found == variants_.end()) return nullptr;
   std::rotate(variants_.begin(), found, found + 1);
   return variants_.front();
 }
 
-std::shared_ptr<const Function::Wired> Function::variant_for(std::span<const InputValue> slots) {
-  if (only_) return only_;
-  Symbols symbols;
-  for (size_t slot = 0; slot < slots.size(); ++slot)
-    if (!is_default(slot) || slots[slot].is_given())
-      bind_input(input_slots_[slot], slots[slot], symbols);
-  if (std::shared_ptr<const Wired> known = find(slots)) return known;
-  if (!compiler_) refuse_other_values();
-  std::scoped_lock turn(compiling_.get());
-  std::shared_ptr<const Wired> known = find(slots);
-  return known ? known : compile(slots);
+std::shared_ptr<const Function::Wired> Function::variant_for(std::span<const InputValue> slots,
+                                                             const Findings &findings) {
+  bool is_relaxed = needs_relaxing(slots);
+  if (only_ && !is_relaxed && !findings.needs_leniency) return only_;
+  if (!is_relaxed) expect_inputs(input_slots_, slots);
+  if (std::shared_ptr<const Wired> known = find(slots, findings)) return known;
+  if (is_relaxed) expect_inputs(relaxed_ports(input_slots_, slots), slots);
+  if (!compiler_) refuse_other_values(slots, findings);
+  return find_or_compile(slots, findings);
 }
 
-std::shared_ptr<const Function::Wired> Function::compile(std::span<const InputValue> slots) {
+bool Function::learn(const Variant &variant, const Error &error, Findings &findings) {
+  const Conditions &conditions = variant.conditions;
+  // Guesses are checked in order, so each finding is true, and comes once unless a loop changes it.
+  if (const auto *wrong = dynamic_cast<const WrongGuess *>(&error))
+    return wrong->index < conditions.guesses.size() &&
+           findings.sizes.emplace(conditions.guesses[wrong->index].first, wrong->actual).second;
+  return conditions.is_too_strict(error) && !std::exchange(findings.needs_leniency, true);
+}
+
+void Function::compile_other_guesses(const Variant &first, std::span<const InputValue> slots) {
+  if (!compiler_) return;
+  // Each entry has the first few guesses of a variant, with the last of those flipped.
+  std::vector<Findings> queue;
+  auto add_flips = [&](const Conditions &conditions, Findings fixed) {
+    for (const auto &[name, value] : conditions.guesses)
+      if (fixed.sizes.emplace(name, value).second && queue.size() + 1 < max_guessed_variants)
+        queue.emplace_back(fixed).sizes[name] = value == 0;
+  };
+  add_flips(first.conditions, {first.conditions.is_lenient, {}});
+  for (size_t next = 0; next < queue.size(); ++next) // NOLINT(modernize-loop-convert): it grows.
+    if (std::shared_ptr<const Wired> variant = find_or_compile(slots, queue[next]))
+      add_flips(variant->conditions, queue[next]);
+}
+
+std::shared_ptr<const Function::Wired> Function::find_or_compile(std::span<const InputValue> slots,
+                                                                 const Findings &findings) {
+  std::scoped_lock turn(compiling_.get());
+  std::shared_ptr<const Wired> known = find(slots, findings);
+  return known ? known : compile(slots, findings);
+}
+
+std::shared_ptr<const Function::Wired> Function::compile(std::span<const InputValue> slots,
+                                                         const Findings &findings) {
   NamedValues values;
-  Bindings bindings;
+  VariantRequest request{.is_lenient = findings.needs_leniency, .guesses = findings.sizes};
+  if (slots.size() == input_slots_.size()) request.inputs = &values;
+  if (needs_relaxing(slots)) request.relaxed_inputs = relaxed_ports(input_slots_, slots);
+  const auto &ports = request.relaxed_inputs.empty() ? input_slots_ : request.relaxed_inputs;
   for (size_t slot = 0; slot < slots.size(); ++slot)
     if (slots[slot].is_given()) {
-      values.emplace_back(input_slots_[slot].name, slots[slot].borrowed());
-      bind_input(input_slots_[slot], values.back().second, bindings);
+      values.emplace_back(ports[slot].name, slots[slot].borrowed());
+      bind_input(ports[slot], values.back().second, request.bindings);
     }
-  std::shared_ptr<const Wired> fresh = wire(compiler_(values, bindings));
+  Variant variant = compiler_(request);
+  if (!variant.engine) return nullptr;
+  std::shared_ptr<const Wired> fresh = wire(std::move(variant));
   std::shared_ptr<const Wired> evicted; // Dropped only after the lock.
   std::scoped_lock lock(brief_mutex(this));
   variants_.insert(variants_.begin(), fresh);
@@ -136,7 +204,20 @@ std::shared_ptr<const Function::Wired> Function::compile(std::span<const InputVa
   return fresh;
 }
 
-void Function::refuse_other_values() const {
+void Function::refuse_other_values(std::span<const InputValue> slots,
+                                   const Findings &findings) const {
+  constexpr std::string_view advice =
+      "; the model takes such inputs, but a package only if they were run, or given to `prepare` "
+      "(-i), before it was saved";
+  try {
+    expect_inputs(input_slots_, slots);
+  } catch (const Error &error) {
+    fail(error.what(), advice);
+  }
+  if (findings.needs_leniency)
+    fail("expected operands of Concat that agree in shape and inputs that fill a pool's window, "
+         "got others",
+         advice);
   std::vector<std::string> held;
   for (const Variant &variant : variants()) held.push_back(variant.conditions.str());
   std::ranges::sort(held);

@@ -14,6 +14,8 @@ namespace sartor {
 struct Signature {
   std::vector<Port> inputs, default_inputs, outputs;
   DetailsByPort details = {};
+  /// Whether a run may give shapes that only fit the `relaxed_ports` of the inputs.
+  bool is_relaxable = false;
 };
 
 struct Variant {
@@ -23,8 +25,8 @@ struct Variant {
   std::shared_ptr<Engine> engine = nullptr;
 };
 
-/// Compiles the variant for a run's inputs and variables, whose symbols have these values.
-using VariantCompiler = std::function<Variant(const NamedValues &, const Bindings &)>;
+/// Gives a variant without an engine where the request has no inputs, and needs them.
+using VariantCompiler = std::function<Variant(const VariantRequest &)>;
 
 /// What one run keeps for the next.
 struct Workspace {
@@ -51,7 +53,13 @@ public:
   /// Refuses a name that is unknown or comes twice.
   RunVector<InputValue> arrange(std::span<const NamedInput> inputs) const;
   /// Compiles it if need be. An output slot counts the outputs, and then the variables.
-  std::shared_ptr<const Wired> variant_for(std::span<const InputValue> slots);
+  std::shared_ptr<const Wired> variant_for(std::span<const InputValue> slots,
+                                           const Findings &findings);
+  /// Notes what `error`, from a run of `variant`, shows. Gives whether another variant may succeed.
+  static bool learn(const Variant &variant, const Error &error, Findings &findings);
+  /// Compiles the variants for the other outcomes of the guesses of `first`, since a package cannot
+  /// do so later. `slots` is empty where `first` has no conditions on its inputs.
+  void compile_other_guesses(const Variant &first, std::span<const InputValue> slots);
   /// Those compiled so far.
   std::vector<Variant> variants() const;
   bool may_assign() const { return may_assign_; }
@@ -64,16 +72,21 @@ public:
 
 private:
   std::shared_ptr<const Wired> wire(Variant variant) const;
+  bool needs_relaxing(std::span<const InputValue> slots) const;
+  void expect_inputs(const std::vector<Port> &ports, std::span<const InputValue> slots) const;
   bool serves(const Wired &variant, std::span<const InputValue> slots) const;
-  std::shared_ptr<const Wired> find(std::span<const InputValue> slots);
-  std::shared_ptr<const Wired> compile(std::span<const InputValue> slots);
-  [[noreturn]] void refuse_other_values() const;
+  std::shared_ptr<const Wired> find(std::span<const InputValue> slots, const Findings &findings);
+  std::shared_ptr<const Wired> find_or_compile(std::span<const InputValue> slots,
+                                               const Findings &findings);
+  std::shared_ptr<const Wired> compile(std::span<const InputValue> slots, const Findings &findings);
+  [[noreturn]] void refuse_other_values(std::span<const InputValue> slots,
+                                        const Findings &findings) const;
   bool is_default(size_t slot) const;
 
   std::vector<Port> input_slots_, output_slots_;
   VariantCompiler compiler_;
   bool may_assign_ = false;
-  /// Set where one variant serves every run.
+  /// Set where one variant serves every run that keeps the model's rules.
   std::shared_ptr<const Wired> only_;
   /// The one that was used last comes first.
   std::vector<std::shared_ptr<const Wired>> variants_;

@@ -96,6 +96,47 @@ void bind_input(const Port &port, const PortValue &value, Bindings &bindings) {
     bindings[axis_symbol(port.name, axis)] = arrays[0].shape()[axis];
 }
 
+bool fits(const Port &port, const InputValue &value, Symbols &symbols) {
+  if (!value.is_present()) return port.type.is_optional();
+  return port.type.is_list() == (value.kind == Kind::list) &&
+         std::ranges::none_of(value.arrays, [&](const ArrayView &array) {
+           return misfit(port, array, symbols).has_value();
+         });
+}
+
+std::vector<Port> relaxed_ports(std::vector<Port> ports, std::span<const InputValue> values) {
+  // Axes that agree in both symbol and size go on sharing a symbol, which keeps the code fast.
+  std::map<std::string, std::map<int64_t, Dim>> renamed;
+  for (size_t i = 0; i < ports.size(); ++i) {
+    auto &[name, type] = ports[i];
+    Symbols own;
+    if (!type.is_tensor() || !type.is_ranked() || !fits(most_relaxed(ports[i]), values[i], own))
+      continue;
+    std::span<const int64_t> sizes = values[i].arrays[0].shape();
+    bool is_scalar = type.shape.empty();
+    for (int64_t axis = 0; axis < std::ssize(sizes); ++axis) {
+      Dim fresh = axis_symbol(name, axis);
+      if (is_scalar) {
+        type.shape.push_back(sizes[axis] == 1 ? Dim(1) : fresh);
+      } else if (Dim &size = type.shape[axis]; !size.is_constant()) {
+        std::map<int64_t, Dim> &by_size = renamed[size.symbol()];
+        size = by_size.try_emplace(sizes[axis], by_size.empty() ? size : fresh).first->second;
+      }
+    }
+  }
+  return ports;
+}
+
+Port most_relaxed(Port port) {
+  Shape &shape = port.type.shape;
+  if (!port.type.is_tensor() || !port.type.is_ranked()) return port;
+  if (shape.empty()) port.type.rank_kind = RankKind::unknown;
+  for (auto size = shape.begin(); size != shape.end(); ++size)
+    if (!size->is_constant() && std::find(shape.begin(), size, *size) != size)
+      *size = axis_symbol(port.name, size - shape.begin());
+  return port;
+}
+
 Bindings checked_sizes(const Bindings &sizes, const std::vector<Port> &ports) {
   Shape symbols;
   std::vector<std::string> names;

@@ -50,6 +50,14 @@ Symbols bind_inputs(const std::vector<Port> &ports, std::span<const InputValue> 
 /// The same check. It also binds a symbol for each axis of a tensor whose port has no rank.
 void bind_input(const Port &port, const PortValue &value, Bindings &bindings);
 
+/// Whether `bind_input` would accept `value`.
+bool fits(const Port &port, const InputValue &value, Symbols &symbols);
+/// `ports` as ONNX Runtime reads them for these values: axes that share a symbol but differ get
+/// symbols of their own, and a scalar takes any rank. What else does not fit stays as it is.
+std::vector<Port> relaxed_ports(std::vector<Port> ports, std::span<const InputValue> values);
+/// A port that takes every value for which `relaxed_ports` would change `port`.
+Port most_relaxed(Port port);
+
 /// An engine takes every variable as an input, and gives those that it assigns as outputs, under
 /// their names with this in front.
 constexpr std::string_view variable_prefix = "variable:";

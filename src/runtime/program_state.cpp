@@ -103,6 +103,14 @@ private:
   std::vector<OutputMemory> &memory_;
 };
 
+/// Stops a plan before its first step, once it has checked the sizes of the inputs.
+class ChecksOnly : public OutputSink {
+public:
+  std::byte *place(int /*position*/, const ArrayView & /*unplaced*/) override { return nullptr; }
+  void give(int /*position*/, const List & /*list*/, const TensorType & /*type*/) override {}
+  bool wants_run(bool /*is_complete*/) override { return false; }
+};
+
 } // namespace
 
 Function &ProgramState::function(std::string_view name) const {
@@ -118,10 +126,20 @@ void ProgramState::run(Function &function, std::span<const NamedInput> inputs,
   std::unique_lock<std::mutex> turn;
   if (function.may_assign()) turn = std::unique_lock(variables.turn());
   RunSlots slots(function, inputs, variables);
-  std::shared_ptr<const Function::Wired> variant = function.variant_for(slots.values);
-  Router router(variant->output_slots, std::ssize(function.signature.outputs), outputs, variables);
-  variant->engine->run(variant->inputs_among(slots.values), router);
-  if (outputs.wants_run(true)) router.commit();
+  // A failed attempt changes no variable, so the run can start again on another variant.
+  for (Findings findings;; outputs.restart()) {
+    std::shared_ptr<const Function::Wired> variant = function.variant_for(slots.values, findings);
+    Router router(variant->output_slots, std::ssize(function.signature.outputs), outputs,
+                  variables);
+    try {
+      variant->engine->run(variant->inputs_among(slots.values), router);
+    } catch (const Error &error) {
+      if (Function::learn(*variant, error, findings)) continue;
+      throw;
+    }
+    if (outputs.wants_run(true)) router.commit();
+    return;
+  }
 }
 
 NamedValues ProgramState::run(Function &function, const NamedValues &inputs) {
@@ -139,8 +157,20 @@ void ProgramState::prepare(Function &function, const NamedValues &inputs) {
   NamedValues values = with_planar_images(inputs, function.signature);
   InputViews views(values);
   RunSlots slots(function, views.inputs, variables);
-  std::shared_ptr<const Function::Wired> variant = function.variant_for(slots.values);
+  Findings findings;
+  std::shared_ptr<const Function::Wired> variant = function.variant_for(slots.values, findings);
   bind_inputs(variant->engine->inputs, variant->inputs_among(slots.values));
+  if (!variant->conditions.strict_nodes.empty() && !variant->executables.empty()) {
+    try {
+      ChecksOnly sink;
+      variant->engine->run(variant->inputs_among(slots.values), sink);
+    } catch (const Error &error) {
+      // Any other error is for a run to report. This machine may not even be able to run the code.
+      if (Function::learn(*variant, error, findings))
+        variant = function.variant_for(slots.values, findings);
+    }
+  }
+  function.compile_other_guesses(*variant, slots.values);
 }
 
 } // namespace sartor

@@ -107,8 +107,9 @@ NamedValues gather_inputs(const Signature &signature, const RunArguments &argume
   auto details = [&](const std::string &name) {
     return find_details(signature.details, ports, name);
   };
-  NamedValues inputs =
-      with_planar_images(read_inputs(file_ports(ports, details), arguments), signature);
+  std::vector<Port> readable = file_ports(ports, details);
+  if (signature.is_relaxable) std::ranges::transform(readable, readable.begin(), most_relaxed);
+  NamedValues inputs = with_planar_images(read_inputs(readable, arguments), signature);
   Bindings bindings = checked_sizes(arguments.dims, ports);
   if (!arguments.random && bindings.empty()) return inputs;
   for (const auto &[name, value] : inputs) bind_input(find_input(ports, name), value, bindings);

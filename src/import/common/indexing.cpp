@@ -4,6 +4,16 @@
 
 namespace sartor {
 
+Ints distinct_axes(const Ints &axes, int64_t rank) {
+  Ints distinct, seen;
+  for (int64_t axis : axes)
+    if (int64_t position = normalize_axis(axis, rank); !contains(seen, position)) {
+      seen.push_back(position);
+      distinct.push_back(axis);
+    }
+  return distinct;
+}
+
 Tensor take_from_corner(const Tensor &x, const Tensor &indices, int64_t axis) {
   expect_length("the indices' shape", indices.shape(), x.rank());
   Shape ends = indices.shape();

@@ -5,6 +5,9 @@
 
 namespace sartor {
 
+/// `axes` without those that name an earlier one again. They may count from the end.
+Ints distinct_axes(const Ints &axes, int64_t rank);
+
 // Where the indices are shorter than x along another axis, these two work on that corner of x,
 // and do not broadcast.
 Tensor take_from_corner(const Tensor &x, const Tensor &indices, int64_t axis);

@@ -13,13 +13,27 @@ Tensors inputs_from(Node &n, size_t first) {
   return inputs;
 }
 
-Results branched(Node &n) {
-  auto branch = [&n](std::string_view name) {
-    n.attribute<const GraphProto *>(name);
-    return [&n, name] { return n.in_block([&] { return n.subgraph(name, {}); }); };
+/// Where a branch is ill-typed after a guess, the guess may be at fault. So the branch keeps its
+/// ops up to there, with the check of the guess, and then fails. The other branch gives its types.
+Tensors branch_results(Node &n, std::string_view name, std::string_view other) {
+  auto build = [&](std::string_view which) {
+    return n.in_block([&] { return n.subgraph(which, {}); });
   };
-  BranchBody when_true = branch("then_branch");
-  BranchBody when_false = branch("else_branch");
+  const Assumptions &assumptions = n.known_values().assumptions();
+  int64_t guesses = assumptions.guess_count();
+  try {
+    return build(name);
+  } catch (const Error &error) {
+    if (assumptions.guess_count() == guesses || n.known(0)) throw;
+    failure(n.graph, error.what());
+    return build(other);
+  }
+}
+
+Results branched(Node &n) {
+  for (const char *name : {"then_branch", "else_branch"}) n.attribute<const GraphProto *>(name);
+  BranchBody when_true = [&] { return branch_results(n, "then_branch", "else_branch"); };
+  BranchBody when_false = [&] { return branch_results(n, "else_branch", "then_branch"); };
   Tensor predicate = n.input(0);
   if (predicate.dtype() != DType::boolean)
     fail("the condition must hold bools, got ", predicate.type());

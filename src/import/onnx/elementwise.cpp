@@ -66,6 +66,12 @@ Results clip_by_attributes(Node &n) {
   return clip(n.input(0), n.real("min", -largest), n.real("max", largest));
 }
 
+/// A bound of the shape [1] counts as a scalar, and so leaves a scalar input one.
+Results clip_by_inputs(Node &n) {
+  Tensor y = clip(n.input(0), n.optional_input(1), n.optional_input(2));
+  return n.input(0).rank() == 0 && y.shape() == Shape{1} ? reshape(y, {}) : y;
+}
+
 Results infinite(Node &n) {
   Tensor x = n.input(0);
   Tensor is_wanted = where(less(x, 0), Array::scalar(n.flag("detect_negative", true)),
@@ -99,10 +105,7 @@ std::vector<Rule> elementwise_rules() {
       {"BitwiseXor", 18, binary<bitwise_xor>},
       {"Ceil", 6, unary<ceil>},
       {"Clip", 6, clip_by_attributes},
-      {"Clip", 11,
-       [](Node &n) -> Results {
-         return clip(n.input(0), n.optional_input(1), n.optional_input(2));
-       }},
+      {"Clip", 11, clip_by_inputs},
       {"Cos", 7, unary<cos>},
       {"Cosh", 9, unary<cosh>},
       {"Div", 7,

@@ -227,6 +227,7 @@ Results grid_of_matrices(Node &n) {
 Results align_regions(Node &n, const std::string &coordinates) {
   expect_choice("coordinate_transformation_mode", coordinates, {"half_pixel", "output_half_pixel"});
   std::string mode = n.text("mode", "avg");
+  std::ranges::transform(mode, mode.begin(), [](unsigned char c) { return std::tolower(c); });
   expect_choice("mode", mode, {"avg", "max"});
   return roi_align(n.input(0), n.input(1), n.input(2),
                    {n.integer("output_height", 1), n.integer("output_width", 1)},

@@ -3,8 +3,7 @@
 
 #include "import/common/random.h"
 #include "import/onnx/rules.h"
-
-#include <mutex>
+#include "import/onnx/tidy.h"
 
 namespace sartor::onnx {
 namespace {
@@ -42,9 +41,7 @@ public:
     for (size_t i = 0; const ValueInfoProto *input : run_time_inputs())
       define("input", input->name, [&] { return with_known_rank(inputs[i++], input->name); });
     for (const TensorProto &tensor : source_.initializers)
-      if (initializers_.at(tensor.name) != &tensor || !scope_.defines(tensor.name))
-        define("initializer", tensor.name,
-               [&] { return constant(import_.graph, import_.model.tensors.read(tensor)); });
+      if (!scope_.defines(tensor.name)) add_initializer(tensor);
     for (const SparseTensorProto &tensor : source_.sparse_initializers)
       define("initializer", tensor.values.name,
              [&] { return constant(import_.graph, import_.model.read(tensor)); });
@@ -63,8 +60,34 @@ public:
     return outputs;
   }
 
+  /// `read` for a variant. Where the model is ill-typed after a guess, the guess may be at fault,
+  /// so the variant runs as far as it can, checks its guesses, and only then fails.
+  Tensors read_variant(const Tensors &inputs) {
+    try {
+      return read(inputs);
+    } catch (const Error &error) {
+      if (import_.known.assumptions().answers().guesses.empty()) throw;
+      OriginScope origin(import_.graph, "the model");
+      failure(import_.graph, error.what());
+      Tensors placeholders;
+      for (const TensorType &type : output_types())
+        placeholders.push_back(constant(import_.graph, Array::zeros(type.dtype, {})));
+      return placeholders;
+    }
+  }
+
   /// Stands for the model until a run says what `read` needs.
-  Tensors defer(const Tensors &inputs) const {
+  Tensors defer(const Tensors &inputs) const { return deferred(inputs, join(output_types(), " ")); }
+
+  void add_outputs(const Tensors &tensors) {
+    for (size_t i = 0; const ValueInfoProto *output : distinct_outputs())
+      import_.graph.output(output->name, tensors[i++]);
+    for (const auto &[name, labels] : import_.model.labels.of_outputs)
+      import_.graph.describe(name, {.labels = labels});
+  }
+
+private:
+  std::vector<TensorType> output_types() const {
     std::vector<TensorType> types;
     for (const ValueInfoProto *output : distinct_outputs()) {
       const TypeProto &type = output->type;
@@ -73,15 +96,9 @@ public:
                        type.container.value_or(Container::tensor),
                        RankKind::unknown});
     }
-    return deferred(inputs, join(types, " "));
+    return types;
   }
 
-  void add_outputs(const Tensors &tensors) {
-    for (size_t i = 0; const ValueInfoProto *output : distinct_outputs())
-      import_.graph.output(output->name, tensors[i++]);
-  }
-
-private:
   std::vector<const ValueInfoProto *> run_time_inputs() const {
     bool has_defaults = import_.model.proto.ir_version >= first_ir_with_defaults;
     std::vector<const ValueInfoProto *> inputs;
@@ -123,6 +140,19 @@ private:
     attempt(
         message(kind, " ", quote(name)), [&] { scope_.define(name, make()); },
         [&] { scope_.abandon(name); });
+  }
+
+  /// One that nothing reads may be damaged, or lie in a file that is gone.
+  void add_initializer(const TensorProto &tensor) {
+    define("initializer", tensor.name, [&] {
+      try {
+        return constant(import_.graph, import_.model.tensors.read(tensor));
+      } catch (const Error &) {
+        if (!used_names_) used_names_ = names_read_in(source_);
+        if (used_names_->contains(tensor.name)) throw;
+        throw Skipped();
+      }
+    });
   }
 
   Tensor add_input(const ValueInfoProto &input) {
@@ -171,19 +201,67 @@ private:
   const GraphProto &source_;
   std::map<std::string, const TensorProto *> initializers_;
   std::set<std::string> sparse_names_;
+  std::optional<std::unordered_set<std::string>> used_names_;
   std::optional<NeedsInputs> need_;
 };
 
-Graph deferred_model(const std::shared_ptr<Model> &model, KnownValues &known) {
+Graph deferred_model(const std::shared_ptr<Model> &model) {
+  Assumptions none;
+  KnownValues known(none);
   model->tensors.open_external_files(model->proto);
   Graph graph;
   Importer importer(*model, graph, known);
   importer.add_outputs(importer.defer(importer.add_inputs()));
-  expansion_of(graph) = [model, mutex = std::make_shared<std::mutex>()](const Tensors &inputs,
-                                                                        KnownValues &values) {
-    std::scoped_lock lock(*mutex);
-    return Importer(*model, graph_of(inputs[0]), values).read(inputs);
+  expansion_of(graph) = [model](const Tensors &inputs, KnownValues &values) {
+    std::scoped_lock lock(model->mutex);
+    return Importer(*model, graph_of(inputs[0]), values).read_variant(inputs);
   };
+  return graph;
+}
+
+bool has_relaxable_inputs(const Graph &graph) {
+  std::set<std::string> symbols;
+  for (const Port &port : joined(graph.inputs(), graph.default_inputs())) {
+    if (!port.type.is_tensor() || !port.type.is_ranked()) continue;
+    if (port.type.shape.empty()) return true;
+    for (const Dim &size : port.type.shape)
+      if (!size.is_constant() && !symbols.insert(size.symbol()).second) return true;
+  }
+  return false;
+}
+
+/// Gives each axis of the inputs a symbol of its own. Gives whether any shared one.
+bool separate_shared_names(GraphProto &graph) {
+  std::set<std::string> names;
+  bool any_shared = false;
+  for (ValueInfoProto &input : graph.inputs)
+    if (input.type.shape)
+      for (TypeProto::Axis &axis : *input.type.shape)
+        if (!axis.name.empty() && !names.insert(axis.name).second) {
+          axis.name.clear();
+          any_shared = true;
+        }
+  return any_shared;
+}
+
+Graph import_graph(const std::shared_ptr<Model> &model) {
+  Assumptions none;
+  KnownValues known(none);
+  Graph graph;
+  RelaxableModel source{.deferred = [model] {
+    std::scoped_lock lock(model->mutex);
+    return deferred_model(model);
+  }};
+  try {
+    Importer importer(*model, graph, known);
+    importer.add_outputs(importer.read(importer.add_inputs()));
+    source.strict_nodes = none.answers().strict_nodes;
+  } catch (const NeedsInputs &) {
+    graph = deferred_model(model);
+  }
+  if (MappedFileScope *scope = MappedFileScope::current()) source.files = scope->files();
+  source.has_relaxable_inputs = has_relaxable_inputs(graph);
+  if (source.has_relaxable_inputs || !source.strict_nodes.empty()) source_of(graph) = source;
   return graph;
 }
 
@@ -191,15 +269,12 @@ Graph deferred_model(const std::shared_ptr<Model> &model, KnownValues &known) {
 
 Graph import_model(const SharedBytes &bytes, const std::filesystem::path &path) {
   auto model = std::make_shared<Model>(bytes, path);
-  Assumptions none;
-  KnownValues known(none);
-  Graph graph;
   try {
-    Importer importer(*model, graph, known);
-    importer.add_outputs(importer.read(importer.add_inputs()));
-    return graph;
-  } catch (const NeedsInputs &) {
-    return deferred_model(model, known);
+    return import_graph(model);
+  } catch (const Error &) {
+    // The model may work only where axes that share a name differ.
+    if (!model->unsupported.empty() || !separate_shared_names(model->proto.graph)) throw;
+    return import_graph(model);
   }
 }
 

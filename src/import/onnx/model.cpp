@@ -3,12 +3,13 @@
 #include "base/element.h"
 #include "base/integer.h"
 #include "import/onnx/rules.h"
+#include "import/onnx/tidy.h"
 
 namespace sartor::onnx {
 namespace {
 
 // A later opset may give an op another meaning under the same name.
-constexpr int64_t newest_opset = 29;
+constexpr int64_t newest_opset = 29, newest_ml_opset = 5;
 constexpr int64_t max_nodes = 1'000'000;
 constexpr int max_nesting = 64;
 
@@ -19,7 +20,8 @@ void expect_known_opset(const Opsets &opsets) {
 
 std::string why_unsupported(const NodeProto &node, int64_t opset) {
   const std::string &op = node.op_type;
-  if (node.domain == "ai.onnx.ml") return "one of the ai.onnx.ml domain, which is out of scope";
+  if (op == "CastMap" || op == "DictVectorizer") return "one for maps, which is out of scope";
+  if (op == "ZipMap" || op == "CategoryMapper") return "one that only the main graph may hold";
   if (node.domain.ends_with(".training")) return "one of a training domain, which is out of scope";
   if (op == "ImageDecoder") return "image decoding, which is out of scope";
   if (op.starts_with("String") || op == "RegexFullMatch" || op == "TfIdfVectorizer")
@@ -49,12 +51,16 @@ std::string describe(const NodeProto &node) {
 
 int64_t opset_of(const NodeProto &node, const Opsets &opsets) {
   auto entry = opsets.find(node.domain);
-  return entry == opsets.end() ? 0 : entry->second;
+  if (entry != opsets.end()) return entry->second;
+  return node.domain.empty() ? newest_opset : node.domain == "ai.onnx.ml" ? newest_ml_opset : 1;
 }
 
 Model::Model(const SharedBytes &bytes, const std::filesystem::path &path)
     : proto(parse_model(bytes.view)), tensors(bytes, path) {
   expect_known_opset(proto.opsets);
+  tidy(proto);
+  labels = replace_strings_by_positions(proto.graph);
+  unsupported = labels.problems;
   for (const FunctionProto &function : proto.functions)
     if (!functions_
              .emplace(std::tuple{function.domain, function.name, function.overload}, &function)
@@ -105,8 +111,8 @@ Array Model::read(const SparseTensorProto &sparse) {
   Array dense = Array::view(values.dtype(), sparse.dims, pages.get(), pages);
   // An index is a row of coordinates, or one position in the flattened tensor.
   Ints shape = indices.rank() == 2 ? sparse.dims : Ints{dense.size()};
-  if (indices.dtype() != DType::int64 || indices.size() != values.size() * std::ssize(shape))
-    fail("expected ", values.size(), " int64 indices into ", shape, ", got ", type_of(indices));
+  if (!is_integer(indices.dtype()) || indices.size() != values.size() * std::ssize(shape))
+    fail("expected ", values.size(), " integer indices into ", shape, ", got ", type_of(indices));
   for (int64_t i = 0, next = 0; i < values.size(); ++i) {
     int64_t position = 0;
     for (int64_t size : shape) {

@@ -1,13 +1,16 @@
 #pragma once
 
+#include "import/onnx/labels.h"
 #include "import/onnx/tensors.h"
 
+#include <mutex>
 #include <tuple>
 
 namespace sartor::onnx {
 
 /// For example `node "conv_3" (Conv)`.
 std::string describe(const NodeProto &node);
+/// As in ONNX Runtime, a domain that is not imported counts as its newest version.
 int64_t opset_of(const NodeProto &node, const Opsets &opsets);
 /// The op's name, with its domain in front unless that is the default one.
 std::string qualified_op(const NodeProto &node);
@@ -23,11 +26,14 @@ public:
   /// The dense form.
   Array read(const SparseTensorProto &sparse);
 
-  const ModelProto proto;
+  ModelProto proto;
+  Labels labels;
   TensorReader tensors;
   /// A message for each node that has no rule, wherever it is.
   std::vector<std::string> unsupported;
   bool has_random_ops = false;
+  /// Held for each import after the first, since programs on several threads may share the model.
+  std::mutex mutex;
 
 private:
   /// Gives the number of nodes once functions are inlined.

@@ -144,7 +144,8 @@ std::vector<Rule> normalize_rules() {
          return instance_norm(n.input(0), n.input(1), n.input(2), n.real("epsilon", 1e-5F));
        }},
       {"LRN", 1, local_response},
-      {"LayerNormalization", 17, layer_normalization},
+      // ONNX Runtime's optimiser writes it at any opset.
+      {"LayerNormalization", 1, layer_normalization},
       {"LpNormalization", 1,
        [](Node &n) -> Results {
          return lp_normalize(n.input(0), n.integer("axis", -1), n.integer("p", 2));

@@ -31,6 +31,7 @@ TensorProto parse_tensor(std::string_view bytes) {
     case 1: field.append(tensor.dims); break;
     case 2: tensor.data_type = field.integer(); break;
     case 4: field.append_reals<float>(tensor.reals); break;
+    case 6: tensor.texts.push_back(field.text()); break;
     case 5:
     case 7:
     case 11: field.append(tensor.integers); break;

@@ -5,6 +5,9 @@
 
 namespace sartor::onnx {
 
+// ONNX's numbers for the element types that are no `DType`.
+constexpr int64_t string_type = 8, complex128_type = 15;
+
 struct TensorProto {
   std::string name;
   int64_t data_type = 0;
@@ -13,6 +16,7 @@ struct TensorProto {
   /// The elements, where they are listed and not raw.
   Ints integers;
   std::vector<double> reals;
+  std::vector<std::string> texts;
   bool is_external = false;
   std::map<std::string, std::string> external_data;
 };

@@ -1,5 +1,7 @@
 #include "import/onnx/rules.h"
 
+#include "import/common/indexing.h"
+
 #include "base/element.h"
 
 namespace sartor::onnx {
@@ -9,13 +11,13 @@ using Reduction = Tensor (*)(const Operand &, const Axes &, bool);
 
 template <Reduction op>
 Results axes_as_attribute(Node &n) {
-  Ints axes = n.list("axes");
+  Ints axes = distinct_axes(n.list("axes"), n.input(0).rank());
   return op(n.input(0), axes.empty() ? Axes() : Axes(axes), n.flag("keepdims", true));
 }
 
 template <Reduction op>
 Results axes_as_input(Node &n) {
-  Ints axes = n.optional_input(1) ? n.integers(1) : Ints{};
+  Ints axes = n.optional_input(1) ? distinct_axes(n.integers(1), n.input(0).rank()) : Ints{};
   bool over_all = !n.flag("noop_with_empty_axes") && axes.empty();
   return op(n.input(0), over_all ? Axes() : Axes(axes), n.flag("keepdims", true));
 }

@@ -1,9 +1,14 @@
 #include "import/onnx/rules.h"
 
 #include "import/common/computed_sizes.h"
+#include "import/common/indexing.h"
 
 namespace sartor::onnx {
 namespace {
+
+Results reshaped_by_attribute(Node &n) {
+  return reshape_by_sizes(n.input(0), to_shape(n.attribute<Ints>("shape")), n.input(0).shape());
+}
 
 Results reshaped(Node &n) {
   Tensor x = n.input(0);
@@ -14,7 +19,6 @@ Results reshaped(Node &n) {
 Results expanded(Node &n) {
   // The target broadcasts too: where it has a 1, the operand keeps its size.
   Tensor x = n.input(0);
-  if (n.input(1).rank() != 1) fail("the shape must have rank 1, got ", n.input(1).type());
   Tensor target = broadcast_to(constant(n.graph, Array::scalar(true)), n.sizes_of(n.input(1)));
   return broadcast_to(x, where(target, x, x).shape());
 }
@@ -24,7 +28,7 @@ Results squeezed(Node &n, Ints axes) {
   if (axes.empty())
     for (int64_t i = 0; i < x.rank(); ++i)
       if (n.assume(indicator(x.dim(i), 1))) axes.push_back(i);
-  return squeeze(x, axes);
+  return squeeze(x, distinct_axes(axes, x.rank()));
 }
 
 } // namespace
@@ -32,6 +36,7 @@ Results squeezed(Node &n, Ints axes) {
 std::vector<Rule> reshape_rules() {
   return {
       {"Expand", 8, expanded},
+      {"Reshape", 1, reshaped_by_attribute},
       {"Reshape", 5, reshaped},
       {"Squeeze", 1, [](Node &n) { return squeezed(n, n.list("axes")); }},
       {"Squeeze", 13,

@@ -93,6 +93,11 @@ template const GraphProto *Node::attribute(std::string_view);
 
 void Node::require(const Requirement &requirement) const { add_check(graph, requirement); }
 
+bool Node::must_tolerate(const Requirement &requirement) const {
+  std::optional<bool> holds = requirement.decide();
+  return holds ? !*holds : known_.assumptions().is_lenient(scope_.origin());
+}
+
 void Node::expect_all_read() const {
   std::set<std::string> seen;
   for (const AttributeProto &attribute : proto_.attributes) {
@@ -114,11 +119,15 @@ const Rule *find_rule(std::string_view op, int64_t opset) {
                         cast_rules,
                         control_rules,
                         elementwise_rules,
+                        experimental_rules,
                         fourier_rules,
                         image_rules,
                         indexing_rules,
                         linalg_rules,
                         loss_rules,
+                        ml_feature_rules,
+                        ml_linear_rules,
+                        ml_tree_rules,
                         normalize_rules,
                         packing_rules,
                         quantize_rules,

@@ -60,6 +60,9 @@ public:
 
   /// Refuses the node where `requirement` cannot hold, and has each run check it where it may not.
   void require(const Requirement &requirement) const;
+  /// Whether to handle the runs that break `requirement`, as ONNX Runtime does. Where that would
+  /// slow the other runs, it is true only in the variant for runs that fail this node's checks.
+  bool must_tolerate(const Requirement &requirement) const;
   void expect_all_read() const;
 
   Graph graph;
@@ -98,6 +101,7 @@ std::vector<Rule> attention_rules();
 std::vector<Rule> cast_rules();
 std::vector<Rule> control_rules();
 std::vector<Rule> elementwise_rules();
+std::vector<Rule> experimental_rules();
 std::vector<Rule> fourier_rules();
 std::vector<Rule> image_rules();
 std::vector<Rule> indexing_rules();
@@ -106,6 +110,9 @@ std::vector<Rule> loss_rules();
 std::vector<Rule> microsoft_attention_rules();
 std::vector<Rule> microsoft_layer_rules();
 std::vector<Rule> microsoft_quantized_rules();
+std::vector<Rule> ml_feature_rules();
+std::vector<Rule> ml_linear_rules();
+std::vector<Rule> ml_tree_rules();
 std::vector<Rule> normalize_rules();
 std::vector<Rule> packing_rules();
 std::vector<Rule> quantize_rules();

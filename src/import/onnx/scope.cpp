@@ -54,6 +54,13 @@ std::vector<Tensor> Scope::apply_rule(const NodeProto &proto, const std::vector<
   const Rule *rule = find_rule(qualified_op(proto), opset);
   if (!rule) throw Skipped();
   Node node(proto, inputs, *this);
+  // Names of nodes need not be unique.
+  KnownValues::GuessSite site{import.graph, origin_};
+  if (!proto.name.empty() && !proto.outputs.empty()) site.name += " for " + quote(proto.outputs[0]);
+  auto restore = [outer = std::exchange(import.known.guess_site, &site)](KnownValues *known) {
+    known->guess_site = outer;
+  };
+  std::unique_ptr<KnownValues, decltype(restore)> scope(&import.known, restore);
   std::vector<Tensor> results;
   try {
     results = rule->build(node).tensors;

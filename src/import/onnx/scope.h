@@ -31,6 +31,9 @@ public:
   bool defines(const std::string &name) const { return values_.contains(name); }
   Tensor value(const std::string &name) const;
 
+  /// What the node that is being built is called.
+  const std::string &origin() const { return origin_; }
+
   void add_node(const NodeProto &node);
   std::vector<Tensor> read_subgraph(const GraphProto &graph, const std::vector<Tensor> &inputs);
 
@@ -48,7 +51,6 @@ private:
   /// In a function: the calls that led here, and the attributes of the last with their defaults.
   std::string callers_;
   std::map<std::string, const AttributeProto *> attributes_;
-  /// What the node that is being built is called.
   std::string origin_;
   std::unordered_map<std::string, std::optional<Tensor>> values_;
 };

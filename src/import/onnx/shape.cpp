@@ -1,5 +1,6 @@
 #include "import/onnx/rules.h"
 
+#include "base/polynomial.h"
 #include "import/common/computed_sizes.h"
 
 namespace sartor::onnx {
@@ -31,12 +32,68 @@ Results shape_of(Node &n) {
                sublist(x.shape(), start, std::max(start, bound(n.integer("end", x.rank())))));
 }
 
-/// PyTorch lets a vector without elements join tensors of any rank, and exports that as it is.
+/// Whether the parts may differ on another axis than `axis`, and the node is to allow for that.
+bool must_tolerate_mismatch(Node &n, const std::vector<Tensor> &parts, int64_t axis) {
+  auto may_be_empty = [&](const Tensor &part) { return !provably_at_most(1, part.dim(axis)); };
+  if (std::ranges::none_of(parts, may_be_empty)) return false;
+  for (const Tensor &part : parts)
+    for (int64_t i = 0; i < part.rank(); ++i)
+      if (i != axis && n.must_tolerate({Relation::equal, part.dim(i), parts[0].dim(i), ""}))
+        return true;
+  return false;
+}
+
+/// Gives each part that is empty along `axis` the other sizes of the first that is not.
+std::vector<Tensor> with_empty_parts_resized(Node &n, std::vector<Tensor> parts, int64_t axis) {
+  Shape common = parts[0].shape();
+  Dim all_empty = indicator(parts[0].dim(axis), 0);
+  for (const Tensor &part : parts | std::views::drop(1)) {
+    Dim is_empty = indicator(part.dim(axis), 0);
+    for (int64_t i = 0; i < part.rank(); ++i)
+      if (i != axis) common[i] = common[i] + all_empty * (1 - is_empty) * (part.dim(i) - common[i]);
+    all_empty = all_empty * is_empty;
+  }
+  // Plain symbols keep the expressions of later ops short.
+  for (Dim &size : common)
+    if (!size.is_constant() && size.symbol().empty()) size = bind_sizes(sizes(n.graph, {size}))[0];
+  for (Tensor &part : parts) {
+    common[axis] = part.dim(axis);
+    Dim has_entries = Dim::min(part.dim(axis), 1);
+    for (int64_t i = 0; i < part.rank(); ++i)
+      n.require({Relation::equal, has_entries * part.dim(i), has_entries * common[i],
+                 message("the sizes of axis ", i, " must be equal, got {} and {}")});
+    part = reshape(part, common);
+  }
+  return parts;
+}
+
+/// As in ONNX Runtime, a part without entries along the axis may have any other sizes. PyTorch also
+/// lets a vector without elements join tensors of any rank, and exports that as it is.
 Results concatenated(Node &n) {
   std::vector<Tensor> parts = n.inputs();
   if (std::ranges::any_of(parts, [](const Tensor &part) { return part.type().shape.size() > 1; }))
     std::erase_if(parts, [](const Tensor &part) { return part.type().shape == Shape{0}; });
-  return concatenate(parts, n.attribute<int64_t>("axis"));
+  auto axis = n.attribute<int64_t>("axis");
+  int64_t rank = parts[0].rank();
+  if (axis < -rank || axis >= rank ||
+      !std::ranges::all_of(
+          parts, [&](const Tensor &part) { return part.rank() == rank; }) ||
+      !must_tolerate_mismatch(n, parts, normalize_axis(axis, rank)))
+    return concatenate(parts, axis);
+  axis = normalize_axis(axis, rank);
+  // A variant drops the parts that the inputs' shapes leave empty.
+  Tensor first = parts[0];
+  bool has_inputs = n.known_values().has_inputs();
+  std::erase_if(parts, [&](const Tensor &part) {
+    Dim is_empty = indicator(part.dim(axis), 0);
+    return (has_inputs && !depends_on_data(is_empty) ? n.assume(is_empty) : is_empty) == 1;
+  });
+  if (parts.empty()) return identity(first);
+  if (std::ranges::any_of(parts, [&](const Tensor &part) {
+        return has_inputs ? depends_on_data(part.dim(axis)) : !part.dim(axis).is_constant();
+      }))
+    parts = with_empty_parts_resized(n, parts, axis);
+  return concatenate(parts, axis);
 }
 
 Results range(Node &n) {

@@ -84,7 +84,8 @@ DType element_type(int64_t data_type) {
   std::erase(dtypes, DType::int48);
   for (DType dtype : dtypes)
     if (static_cast<int64_t>(dtype) == data_type) return dtype;
-  static const std::map<int64_t, std::string> names = {{8, "string"}, {15, "complex128"}};
+  static const std::map<int64_t, std::string> names = {{string_type, "string"},
+                                                       {complex128_type, "complex128"}};
   fail("the element type must be one of ", join(dtypes), ", got ",
        names.contains(data_type) ? names.at(data_type) : message("ONNX's type ", data_type));
 }
@@ -110,7 +111,8 @@ SharedBytes TensorReader::external_bytes(const TensorProto &tensor, int64_t need
   return in_context(message("external data ", quote(location)), [&] {
     const SharedBytes &file = external_file(location);
     int64_t offset = entry_number(tensor, "offset", 0);
-    int64_t length = entry_number(tensor, "length", needed);
+    int64_t length = entry_number(tensor, "length", 0);
+    if (length == 0) length = needed;
     if (checked_add(offset, length) > std::ssize(file.view))
       fail("expected a file of at least ", offset + length, " bytes, got ", file.view.size());
     return SharedBytes{file.view.substr(offset, length), file.owner};

@@ -1,5 +1,6 @@
 #include "import/onnx/rules.h"
 
+#include "base/integer.h"
 #include "graph/geometry.h"
 
 namespace sartor::onnx {
@@ -7,6 +8,7 @@ namespace {
 
 std::string padding_of(Node &n) {
   std::string mode = n.text("auto_pad", "NOTSET");
+  if (mode.empty()) return "explicit";
   expect_choice("auto_pad", mode, {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
   std::ranges::transform(mode, mode.begin(), [](char letter) { return std::tolower(letter); });
   return mode == "notset" ? "explicit" : mode;
@@ -17,10 +19,17 @@ Options explicit_options(Node &n) {
   return {n.list("strides"), to_shape(n.list("pads")), n.list("dilations")};
 }
 
+/// `auto_pad` overrides `pads`.
+template <typename Options>
+void set_padding(Node &n, Options &options) {
+  options.padding = padding_of(n);
+  if (options.padding != "explicit") options.pads.clear();
+}
+
 template <typename Options>
 Options conv_options(Node &n) {
   auto options = explicit_options<Options>(n);
-  options.padding = padding_of(n);
+  set_padding(n, options);
   options.groups = n.integer("group", 1);
   return options;
 }
@@ -28,11 +37,59 @@ Options conv_options(Node &n) {
 template <typename Options>
 Options pool_options(Node &n) {
   auto options = explicit_options<Options>(n);
-  options.padding = padding_of(n);
+  set_padding(n, options);
   // With auto_pad, the result has the same size in either mode.
   options.ceil_mode = n.flag("ceil_mode") && options.padding == "explicit";
   return options;
 }
+
+/// Lets a pool take a padded input that is shorter than its window. As in ONNX Runtime, such an
+/// axis has one window if it is short by less than a stride, and otherwise none.
+class ShortAxes {
+public:
+  /// Pads the end of each such axis, so that one window fits.
+  template <typename Options>
+  ShortAxes(Node &n, const Tensor &x, const Ints &kernel, Options &options) {
+    int64_t axes = std::ssize(kernel);
+    if (x.rank() != axes + 2 || options.padding.starts_with("same")) return;
+    Steps steps = Steps::of(options).completed(to_shape(kernel));
+    for (int64_t i = 0; i < axes; ++i) {
+      Dim span = Dim(kernel[i] - 1) * steps.dilations[i] + 1;
+      Dim room = steps.pads[i] + x.dim(i + 2) + steps.pads[axes + i];
+      Dim slack = options.ceil_mode ? steps.strides[i] - 1 : 0;
+      if (!n.must_tolerate({Relation::at_most, span, room + slack, ""})) continue;
+      Dim missing = Dim::max(span - room - slack, 0);
+      steps.pads[axes + i] = steps.pads[axes + i] + missing;
+      options.pads = steps.pads;
+      options.padding = "explicit";
+      Dim surplus = Dim::min((missing + slack) / steps.strides[i], 1);
+      Dim taps = Dim::max(kernel[i] - ceil_divide(missing, steps.dilations[i]), 1);
+      axes_.push_back({i + 2, surplus, kernel[i], taps});
+    }
+  }
+
+  /// Drops the windows that do not count.
+  Tensor trimmed(const Tensor &pooled) const {
+    if (axes_.empty()) return pooled;
+    Shape none(pooled.rank(), 0);
+    Shape after = none;
+    for (const Axis &axis : axes_) after[axis.number] = axis.surplus;
+    return crop(pooled, none, after);
+  }
+
+  /// Turns a mean that counts the added padding into one that does not.
+  Tensor without_overhang(Tensor mean) const {
+    for (const Axis &axis : axes_) mean = mean * axis.kernel / axis.taps_inside;
+    return mean;
+  }
+
+private:
+  struct Axis {
+    int64_t number;
+    Dim surplus, kernel, taps_inside;
+  };
+  std::vector<Axis> axes_;
+};
 
 Shape checked_kernel(Node &n, size_t weights = 1) {
   Shape kernel = sublist(weight_shape(n.input(weights), "OIHW"), 2, n.input(weights).rank());
@@ -134,19 +191,40 @@ Results pool_by_max(Node &n) {
   auto kernel = n.attribute<Ints>("kernel_shape");
   int64_t order = n.integer("storage_order", 0);
   expect_choice("storage_order", to_text(order), {"0", "1"});
-  if (n.output_count() < 2) return max_pool(x, kernel, pool_options<MaxPoolOptions>(n));
-  std::vector<Tensor> results =
-      max_pool_with_indices(x, kernel, pool_options<MaxPoolWithIndicesOptions>(n));
+  if (n.output_count() < 2) {
+    auto options = pool_options<MaxPoolOptions>(n);
+    ShortAxes short_axes(n, x, kernel, options);
+    return short_axes.trimmed(max_pool(x, kernel, options));
+  }
+  auto options = pool_options<MaxPoolWithIndicesOptions>(n);
+  ShortAxes short_axes(n, x, kernel, options);
+  std::vector<Tensor> results = max_pool_with_indices(x, kernel, options);
+  for (Tensor &result : results) result = short_axes.trimmed(result);
   if (order == 1) results[1] = column_major(results[1], x);
   return results;
 }
 
-Results pool_by_average(Node &n) { return average_pool_of(n, n.input(0)); }
+/// Until opset 19, ONNX Runtime counts as padding what a window overhangs a short input by.
+Tensor pooled_mean(Node &n, const Tensor &x, bool counts_overhang) {
+  auto kernel = n.attribute<Ints>("kernel_shape");
+  auto options = pool_options<AveragePoolOptions>(n);
+  options.count_include_pad = n.flag("count_include_pad");
+  ShortAxes short_axes(n, x, kernel, options);
+  Tensor y = short_axes.trimmed(average_pool(x, kernel, options));
+  return options.count_include_pad && !counts_overhang ? short_axes.without_overhang(y) : y;
+}
+
+template <bool counts_overhang>
+Results pool_by_average(Node &n) {
+  return pooled_mean(n, n.input(0), counts_overhang);
+}
 
 Results pool_by_norm(Node &n) {
   auto options = pool_options<LpPoolOptions>(n);
   options.p = static_cast<double>(n.integer("p", 2));
-  return lp_pool(n.input(0), n.attribute<Ints>("kernel_shape"), options);
+  auto kernel = n.attribute<Ints>("kernel_shape");
+  ShortAxes short_axes(n, n.input(0), kernel, options);
+  return short_axes.trimmed(lp_pool(n.input(0), kernel, options));
 }
 
 Results global_pool_by_norm(Node &n) {
@@ -187,16 +265,12 @@ IntegerConvOptions integer_conv_options(Node &n, size_t weights) {
   return conv_options<IntegerConvOptions>(n);
 }
 
-Tensor average_pool_of(Node &n, const Tensor &x) {
-  auto kernel = n.attribute<Ints>("kernel_shape");
-  auto options = pool_options<AveragePoolOptions>(n);
-  options.count_include_pad = n.flag("count_include_pad");
-  return average_pool(x, kernel, options);
-}
+Tensor average_pool_of(Node &n, const Tensor &x) { return pooled_mean(n, x, true); }
 
 std::vector<Rule> window_rules() {
   return {
-      {"AveragePool", 7, pool_by_average},
+      {"AveragePool", 7, pool_by_average<true>},
+      {"AveragePool", 19, pool_by_average<false>},
       {"CausalConvWithState", 27, causal_convolution},
       {"Col2Im", 18, columns_to_image},
       {"Conv", 1, convolution},

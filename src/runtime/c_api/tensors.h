@@ -31,6 +31,7 @@ public:
   bool wants_run(bool is_complete) override {
     return !only_shapes_ && (!is_complete || shortage_.empty());
   }
+  void restart() override { shortage_.clear(); }
 
   /// Refuses memory that two outputs share, or an output and one of `inputs`.
   void expect_apart(std::span<const ArrayView> inputs) const;

@@ -26,6 +26,7 @@ public:
       function.inputs = ports(signature.inputs);
       function.default_inputs = ports(signature.default_inputs);
       function.outputs = ports(signature.outputs);
+      function.is_relaxable = signature.is_relaxable;
       for (const auto &[port, details] : signature.details)
         add(function.details) = {{}, port, details.image, details.labels, details.usual_shape};
       for (const Variant &variant : variants) fill(add(function.variants), variant);
@@ -71,6 +72,10 @@ private:
     table.values = arrays(conditions.values);
     for (const auto &[size, value] : conditions.sizes)
       add(table.sizes) = {{}, to_text(Shape{size}), value};
+    table.has_relaxed_inputs = conditions.has_relaxed_inputs;
+    table.is_lenient = conditions.is_lenient;
+    for (const auto &[name, value] : conditions.guesses) add(table.guesses) = {{}, name, value};
+    table.strict_nodes = {conditions.strict_nodes.begin(), conditions.strict_nodes.end()};
     for (const Executable &executable : variant.executables) {
       stored::ExecutableT &code = add(table.executables);
       code.plan = section(executable.plan.view);
@@ -92,6 +97,7 @@ std::vector<Port> read_ports(const flatbuffers::Vector<flatbuffers::Offset<store
 Signature read_signature(const stored::Function &table) {
   Signature signature{read_ports(*table.inputs()), read_ports(*table.default_inputs()),
                       read_ports(*table.outputs())};
+  signature.is_relaxable = table.is_relaxable();
   if (!table.details()) return signature;
   std::vector<Port> ports = joined(signature.inputs, signature.default_inputs, signature.outputs);
   for (const stored::Details *packed : *table.details()) {
@@ -122,6 +128,14 @@ Variant read_variant(const stored::Variant &table, const ContainerReader &contai
   for (const stored::Fact *fact : *table.sizes())
     for (const Dim &size : parse_shape(fact->subject()->string_view()))
       conditions.sizes.emplace_back(size, fact->value());
+  conditions.has_relaxed_inputs = table.has_relaxed_inputs();
+  conditions.is_lenient = table.is_lenient();
+  if (table.guesses())
+    for (const stored::Fact *guess : *table.guesses())
+      conditions.guesses.emplace_back(guess->subject()->str(), guess->value());
+  if (table.strict_nodes())
+    for (const flatbuffers::String *origin : *table.strict_nodes())
+      conditions.strict_nodes.insert(origin->str());
   for (const stored::Executable *code : *table.executables())
     variant.executables.push_back({container.section(*code->plan()),
                                    container.section(*code->image()),

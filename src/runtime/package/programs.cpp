@@ -75,6 +75,8 @@ Package package_of(const Program &program) {
     fail("expected a compiled program to save, got one for the reference interpreter");
   Package package{state.code.cpus, {}, state.variables.current(), state.code.fixed_state};
   for (const auto &function : state.code.functions) {
+    for (const Variant &variant : function->variants())
+      if (variant.conditions.is_empty()) function->compile_other_guesses(variant, {});
     package.functions.push_back({function->name, function->signature, function->variants()});
     if (package.functions.back().variants.empty())
       fail("expected code to save for the function ", quote(function->name),

@@ -314,7 +314,7 @@ def test_sparse_initializers():
     [
         ("StringConcat", "", "one for text"),
         ("ImageDecoder", "", "image decoding"),
-        ("Binarizer", "ai.onnx.ml", "the ai.onnx.ml domain"),
+        ("DictVectorizer", "ai.onnx.ml", "one for maps"),
         ("Adam", "ai.onnx.preview.training", "a training domain"),
     ],
 )
