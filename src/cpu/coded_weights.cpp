@@ -127,16 +127,16 @@ Value CodedWeights::code_at(const Pointer &group, const Value &place, int step) 
   return convert(code, is_float(code.dtype) ? real : DType::int32);
 }
 
+Value CodedWeights::table_entry(const Pointer &table, const Value &code) const {
+  if (format_.code_bits > 4 || kernel_.target.is_arm()) return table.gather(code, {});
+  if (lanes_ == 16) return permuted(table.load(lanes_), code);
+  Value low = permuted(table.load(lanes_), code & 7);
+  Value high = permuted((table + lanes_).load(lanes_), code & 7);
+  return choose(code < lanes_, low, high);
+}
+
 Value CodedWeights::decoded(const Vector &vector, const Value &code) const {
-  if (op_.table && (format_.code_bits > 4 || kernel_.target.is_arm()))
-    return vector.table.gather(code, {});
-  if (op_.table && lanes_ == 16) return permuted(vector.table.load(lanes_), code);
-  if (op_.table) {
-    Value low = permuted(vector.table.load(lanes_), code & 7);
-    Value high = permuted((vector.table + lanes_).load(lanes_), code & 7);
-    return choose(code < lanes_, low, high);
-  }
-  Value weight = convert(code, real);
+  Value weight = op_.table ? table_entry(vector.table, code) : convert(code, real);
   if (vector.zero) weight = weight - vector.zero;
   if (vector.scale) weight = weight * vector.scale;
   return op_.as_float16 ? from_float16(to_float16(weight)) : weight;
@@ -280,7 +280,7 @@ Values CodedWeights::multiply_row(const Pointer &panel, const Value &first_colum
                                   const Pointer &row) {
   int64_t blocks = format_.depth / format_.block_steps;
   auto block_at = [&](const Value &number) { return panel + number * format_.block_bytes(); };
-  if (!op_.scale || op_.as_float16) {
+  if (!op_.scale || op_.table || op_.as_float16) {
     Values sums((op_.scale || op_.table ? 2 : int64_t{chains}) * vectors_,
                 code_.number(0, real, lanes_));
     sums = code_.loop(0, blocks, 1, sums, [&](const Value &number, const Values &carried) {

@@ -48,6 +48,7 @@ private:
   Vector vector_of(const Pointer &block, const Value &first_column, const Value &place) const;
   Value load_words(const Pointer &group, const Value &place) const;
   Value code_at(const Pointer &group, const Value &place, int step) const;
+  Value table_entry(const Pointer &table, const Value &code) const;
   Value decoded(const Vector &vector, const Value &code) const;
 
   Values for_each_group(const Pointer &block, const Value &number, const Values &initial,

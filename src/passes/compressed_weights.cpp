@@ -66,8 +66,9 @@ std::optional<Array> evaluated(const Tensor &x, int depth = 0) {
   return evaluate_primitive(*node, operands);
 }
 
-/// Each group of columns gets the part of the table that it picks from.
-Tensor decoded_palette(const Node &product, const StoredWeights &weights, const ops::Take &op) {
+/// Each group of columns gets the part of the table that it picks from. `scale` may be left out.
+Tensor decoded_palette(const Node &product, const StoredWeights &weights, const ops::Take &op,
+                       const Tensor &scale = {}) {
   constexpr int64_t few_entries = 16, most_entries = 256;
   std::optional<Array> picks =
       op.x.rank() == 1 && is_constant(op.x) ? evaluated(op.indices) : std::nullopt;
@@ -102,8 +103,28 @@ Tensor decoded_palette(const Node &product, const StoredWeights &weights, const 
     set_element(table, i,
                 get_element<double>(values, std::min(lowest[i / width] + i % width, size - 1)));
   if (span <= few_entries) codes = reinterpreted(codes, DType::uint4);
-  return decode(constant(product.graph(), codes), {}, {}, constant(product.graph(), table),
+  return decode(constant(product.graph(), codes), scale, {}, constant(product.graph(), table),
                 DType::float32);
+}
+
+/// Table entries times a scale for each block along K, as in NF4. The blocks are the last axis.
+Tensor decoded_scaled_palette(const Node &product, const StoredWeights &weights,
+                              const ops::Multiply &op) {
+  auto lookup = match<ops::Take>(op.x1);
+  Shape blocks = weights.source.shape();
+  if (!lookup || weights.is_float16 || op.x1.shape() != blocks || !is_constant(op.x2)) return {};
+  int64_t block = std::exchange(blocks.back(), 1).value();
+  const MatrixLayout &layout = weights.layout;
+  if (op.x2.shape() != blocks || block % coded_rows != 0 || layout.rows() % block != 0 ||
+      layout.column_step % block != 0 || layout.row_starts != axis_range(0, layout.rows()))
+    return {};
+  Array given = constant_value(op.x2);
+  Array scales = Array::empty(DType::float32, {layout.rows() / block, layout.columns});
+  for (int64_t i = 0; i < scales.size(); ++i) {
+    int64_t element = layout.offset(i / layout.columns * block, i % layout.columns);
+    set_element(scales, i, get_element<double>(given, element / block));
+  }
+  return decoded_palette(product, weights, *lookup, constant(product.graph(), shortest(scales)));
 }
 
 Replacement with_compressed_weights(const Node &product, const QuantizedKernels &kernels) {
@@ -117,6 +138,8 @@ Replacement with_compressed_weights(const Node &product, const QuantizedKernels 
     matrix = decoded_codes(product, *weights, *op);
   else if (auto lookup = match<ops::Take>(weights->source))
     matrix = decoded_palette(product, *weights, *lookup);
+  else if (auto scaled = match<ops::Multiply>(weights->source))
+    matrix = decoded_scaled_palette(product, *weights, *scaled);
   else if (match<ops::Constant>(weights->source) && is_half_float(weights->source.dtype()))
     matrix = decode(as_weight_matrix(product, weights->applied_to(weights->source)), {}, {}, {},
                     DType::float32);

@@ -281,6 +281,24 @@ Tensor in_steps_of(const Tensor &x, double scale) {
   return viewed.applied_to(biased ? ratio + biased->x2 / scale : ratio);
 }
 
+/// Whether `x` comes from integers and finite constants by a few sums, products and limits.
+bool is_never_nan(const Tensor &x, int max_depth = 8) {
+  if (is_integer(x.dtype())) return true;
+  if (is_constant(x))
+    return std::ranges::all_of(get_elements<double>(constant_value(x)),
+                               [](double value) { return std::isfinite(value); });
+  std::optional<Node> node = producer_of(Viewed(x).source);
+  if (!node || max_depth == 0 ||
+      !(node->is<ops::Constant>() || node->is<ops::Astype>() || node->is<ops::Dequantize>() ||
+        node->is<ops::Add>() || node->is<ops::Multiply>() || node->is<ops::Maximum>() ||
+        node->is<ops::Minimum>()))
+    return false;
+  if (node->is<ops::Constant>()) return is_never_nan(node->result());
+  return std::ranges::all_of(node->operands(), [&](const Tensor &operand) {
+    return is_never_nan(operand, max_depth - 1);
+  });
+}
+
 /// For codes that only pass to other ops, and so need not have the model's own type.
 Tensor as_rounding(const ops::Quantize &op, const Tensor &result, DType bytes) {
   std::optional<double> scale = single_value(op.scale), zero = single_value(op.zero_point);
@@ -301,8 +319,10 @@ Tensor as_rounding(const ops::Quantize &op, const Tensor &result, DType bytes) {
     std::optional<double> limit = single_value(node->operands()[1]);
     if (!limit || std::isnan(*limit) || node->operands()[0].shape() != x.shape()) break;
     double steps = std::rint(static_cast<float>(*limit) / static_cast<float>(*scale));
-    (node->is<ops::Maximum>() ? low : high) =
-        std::clamp(convert_element<int64_t>(steps), low, high);
+    int64_t code = std::clamp(convert_element<int64_t>(steps), low, high);
+    // A NaN passes the limit and gets the type's lowest code, where `round_to` would give `low`.
+    if (node->is<ops::Maximum>() && code > low && !is_never_nan(node->operands()[0])) break;
+    (node->is<ops::Maximum>() ? low : high) = code;
     x = node->operands()[0];
   }
   Tensor ratio = in_steps_of(x, *scale);

@@ -183,17 +183,17 @@ void Product::add_decoding(Kernel &kernel, Operand &weights) const {
       Position position = x.rank() == 0 ? Position() : Position().at(0, row).at(1, index);
       return convert(kernel.read(outer).load(position.offset_in(kernel.code, view)), op.dtype);
     };
-    if (op.table) {
-      Value group =
-          lesser(split_index(column, table_columns).first, kernel.code.size(op.table.dim(0) - 1));
-      return entry(op.table, group, convert(stored, DType::int32));
-    }
     auto of_block = [&](const Tensor &x) {
       return entry(x, split_index(step, x.rank() == 0 ? depth : depth / x.dim(0)).first, column);
     };
-    Value value = convert(stored, op.dtype);
+    Value value = convert(stored, op.table ? DType::int32 : op.dtype);
+    if (op.table) {
+      Value group =
+          lesser(split_index(column, table_columns).first, kernel.code.size(op.table.dim(0) - 1));
+      value = entry(op.table, group, value);
+    }
     if (op.zero_point) value = value - of_block(op.zero_point);
-    value = value * of_block(op.scale);
+    if (op.scale) value = value * of_block(op.scale);
     return op.as_float16 ? convert(value, DType::float16) : value;
   };
 }

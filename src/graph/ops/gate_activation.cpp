@@ -73,4 +73,18 @@ std::vector<GateActivation> parse_activations(std::string_view text) {
   return activations;
 }
 
+std::vector<Tensor> LstmUpdate::operator()(const std::function<Tensor(int64_t)> &gates,
+                                           const Tensor &cell) const {
+  auto limited = [&](const Tensor &x) { return limit > 0 ? clip(x, -limit, limit) : x; };
+  auto gate = [&](int64_t index, const Tensor &state) {
+    Tensor x = gates(index);
+    return activations[0](limited(peepholes.empty() ? x : x + peepholes[index] * state));
+  };
+  Tensor input = gate(0, cell);
+  Tensor kept = (coupled ? 1 - input : gate(2, cell)) * cell;
+  Tensor next = kept + input * activations[1](limited(gates(3)));
+  Tensor output = gate(1, next);
+  return {output * activations[2](next), next};
+}
+
 } // namespace sartor

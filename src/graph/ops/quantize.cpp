@@ -116,6 +116,9 @@ Tensor Quantize::decompose() const {
   if (is_integer(dtype)) ratio = rint(ratio);
   // Unlike adding 0, this keeps the sign of a zero.
   Tensor shifted = ratio - (0 - groups.spread(zero_point, working));
+  // A NaN gets the lowest code, as in ONNX Runtime. The conversion alone would give 0.
+  if (double lowest = value_range(dtype).lowest; is_integer(dtype) && lowest < 0)
+    shifted = where(less(lowest, shifted), shifted, lowest);
   return reshape(saturate ? saturate_cast(shifted, dtype) : astype(shifted, dtype), x.shape());
 }
 
@@ -246,11 +249,6 @@ TensorType Decode::infer() const { return {dtype, codes.shape()}; }
 
 Tensor Decode::decompose() const {
   Dim columns = codes.dim(-1), rows = element_count(sublist(codes.shape(), 0, codes.rank() - 1));
-  if (table) {
-    Tensor groups = truncate_divide(iota(graph_of(codes), columns), table_columns);
-    Tensor starts = minimum(groups, table.dim(0) - 1) * table.dim(1);
-    return take(reshape(table, {-1}), astype(codes, DType::int64) + starts, 0);
-  }
   auto by_blocks = [&](const Tensor &x, const Tensor &parameter, auto combine) {
     if (!parameter) return x;
     Tensor values = astype(parameter, dtype);
@@ -258,7 +256,15 @@ Tensor Decode::decompose() const {
     Tensor blocks = reshape(x, {values.dim(0), rows / values.dim(0), columns});
     return reshape(combine(blocks, expand_dims(values, 1)), x.shape());
   };
-  Tensor steps = by_blocks(astype(codes, dtype), zero_point, std::minus());
+  Tensor steps;
+  if (table) {
+    Tensor groups = truncate_divide(iota(graph_of(codes), columns), table_columns);
+    Tensor starts = minimum(groups, table.dim(0) - 1) * table.dim(1);
+    Tensor entries = reshape(table, {-1});
+    steps = take(entries, astype(codes, DType::int64) + starts, 0);
+  } else {
+    steps = by_blocks(astype(codes, dtype), zero_point, std::minus());
+  }
   Tensor y = by_blocks(steps, scale, std::multiplies());
   return as_float16 ? astype(astype(y, DType::float16), dtype) : y;
 }

@@ -74,15 +74,10 @@ Tensors gru_step(const Layer &layer, const Tensor &projected, const Tensors &sta
 
 Tensors lstm_step(const Layer &layer, const Tensor &projected, const Tensors &states) {
   Tensor gates = layer.recur(states[0], 0, 4) + projected;
-  auto gate = [&](int64_t index, const Tensor &cell) {
-    Tensor x = layer.gate(gates, index);
-    return layer.activate(0, layer.peepholes ? x + layer.gate(layer.peepholes, index) * cell : x);
-  };
-  Tensor input = gate(0, states[1]);
-  Tensor kept = (layer.coupled ? 1 - input : gate(2, states[1])) * states[1];
-  Tensor cell = kept + input * layer.activate(1, layer.gate(gates, 3));
-  Tensor output = gate(1, cell);
-  return {output * layer.activations[2](cell), cell};
+  LstmUpdate update{layer.activations, {}, layer.limit, layer.coupled};
+  for (int64_t index = 0; layer.peepholes && index < 3; ++index)
+    update.peepholes.push_back(layer.gate(layer.peepholes, index));
+  return update([&](int64_t index) { return layer.gate(gates, index); }, states[1]);
 }
 
 template <typename Op>

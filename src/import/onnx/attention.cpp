@@ -120,27 +120,8 @@ Results attend_flexibly(Node &n) {
   return astype(mix_values(weights, astype(n.input(2), working)), data);
 }
 
-/// Each head `times` over, side by side.
-Tensor repeat_heads(const Tensor &x, int64_t times) {
-  Tensor copies = broadcast_to(expand_dims(x, 2), {x.dim(0), x.dim(1), times, x.dim(2), x.dim(3)});
-  return reshape(copies, {x.dim(0), x.dim(1) * times, x.dim(2), x.dim(3)});
-}
-
-/// An input that the update rule must either use or go without.
-Tensor rule_input(Node &n, size_t index, std::string_view name, std::string_view rule) {
-  std::string chosen = n.text("update_rule", "gated_delta");
-  expect_choice("update_rule", chosen, {"linear", "gated", "delta", "gated_delta"});
-  Tensor x = n.optional_input(index);
-  if (bool is_used = chosen == rule || chosen == "gated_delta"; is_used != static_cast<bool>(x))
-    fail("the rule ", quote(chosen), is_used ? " needs " : " takes no ", name, ", got ",
-         x ? x.type().str() : "none");
-  if (x) expect_rank(name, x, 3);
-  return x ? astype(x, DType::float32) : x;
-}
-
 template <int64_t opset>
 Results attend_linearly(Node &n) {
-  n.ignore("chunk_size"); // A hint for speed.
   auto heads_of = [&](size_t index, int64_t heads) {
     return split_heads(astype(n.input(index), DType::float32), heads);
   };
@@ -155,23 +136,7 @@ Results attend_linearly(Node &n) {
     key = repeat_heads(key, value_heads / heads);
     heads = value_heads;
   }
-  Tensor value = heads_of(2, heads);
-  Tensor past = n.optional_input(3);
-  if (past) expect_rank("past_state", past, 4);
-  DType state_type = (past ? past : n.input(0)).dtype();
-  if (past) past = astype(past, DType::float32);
-  Tensor decay = rule_input(n, 4, "decay", "gated");
-  if (decay) decay = split_heads(decay, heads);
-  Tensor beta = rule_input(n, 5, "beta", "delta");
-  if (beta) beta = swap_heads_and_length(expand_dims(beta, 3));
-
-  bool every_state = opset >= 29 && n.output_count() > 2;
-  std::vector<Tensor> results =
-      linear_attention(query, key, value, past, decay, beta, n.real("scale", 0), every_state);
-  results[0] = astype(join_heads(results[0]), n.input(0).dtype());
-  results[1] = astype(results[1], state_type);
-  if (every_state) results[2] = astype(transpose(results[2], {0, 2, 1, 3, 4}), state_type);
-  return results;
+  return linear_attention_of(n, query, key, heads, opset >= 29 && n.output_count() > 2);
 }
 
 Results rotate(Node &n) {

@@ -155,10 +155,12 @@ Results quantized_gemm(Node &n) {
 }
 
 /// `a` has codes, a scale and a zero point. The weights are input 1, and a bias follows `b_zero`.
+/// A vector of scales is per column of the result, since ONNX Runtime's optimiser may have swapped
+/// the two operands' scales.
 Tensor integers_to_floats(Node &n, const std::array<Tensor, 3> &a, size_t b_scale, size_t b_zero) {
-  std::array points{per_row(a[2]), per_column(n.optional_input(b_zero))};
+  std::array points{per_column(a[2]), per_column(n.optional_input(b_zero))};
   Tensor sums = integer_matmul(a[0], n.input(1), points[0], points[1]);
-  Tensor factor = as_float(per_row(a[1]));
+  Tensor factor = as_float(per_column(a[1]));
   factor = factor * as_float(per_column(n.input(b_scale)));
   Tensor y = as_float(sums) * factor;
   if (Tensor bias = n.optional_input(b_zero + 1)) y = y + as_float(bias);
@@ -188,6 +190,7 @@ std::vector<Rule> quantize_rules() {
       {"QuantizeLinear", 10, quantized},
       {"com.microsoft.DequantizeLinear", 1, dequantized},
       {"com.microsoft.DynamicQuantizeMatMul", 1, dynamic_matmul},
+      {"com.microsoft.MatMulInteger16", 1, matmul_of_integers},
       {"com.microsoft.MatMulIntegerToFloat", 1, scaled_matmul},
       {"com.microsoft.QGemm", 1, quantized_gemm},
       {"com.microsoft.QLinearConv", 1, conv_in_either_layout},

@@ -1,4 +1,4 @@
-#include "import/onnx/rules.h"
+#include "import/onnx/recurrent.h"
 
 namespace sartor::onnx {
 namespace {
@@ -69,62 +69,6 @@ void require_within(Node &n, const Tensor &lengths, const Dim &steps) {
   n.require({Relation::at_most, longest, steps, "sequence_lens ({}) must fit the steps ({})"});
 }
 
-/// What RNN, GRU and LSTM have in common, with the steps before the batch.
-class Recurrence {
-public:
-  explicit Recurrence(Node &n) : n_(n), layout_(n.integer("layout", 0)) {
-    if (layout_ != 0 && layout_ != 1) fail("layout must be 0 or 1, got ", layout_);
-    x = steps_first(n.input(0));
-    if (x.rank() != 3) fail("X must have rank 3, got ", x.type());
-    weights = n.input(1);
-    recurrent_weights = n.input(2);
-    if (n.has("hidden_size"))
-      n.require({Relation::equal, recurrent_weights.dim(-1), n.attribute<int64_t>("hidden_size"),
-                 "hidden_size must be {}, as in R, got {}"});
-    if (Tensor both = n.optional_input(3)) {
-      std::vector<Tensor> halves = in_context("B", [&] { return split(both, 2, 1); });
-      input_bias = halves[0];
-      recurrent_bias = halves[1];
-    }
-    lengths = n.optional_input(4);
-    if (lengths) require_within(n, lengths, x.dim(0));
-  }
-
-  Tensor bias() const { return input_bias ? input_bias + recurrent_bias : Tensor(); }
-  Tensor state(size_t index) const { return steps_first(n_.optional_input(index)); }
-
-  template <typename Options>
-  Options options(size_t activations) const {
-    Options result;
-    result.direction = n_.text("direction", "forward");
-    size_t directions = result.direction == "bidirectional" ? 2 : 1;
-    result.activations = read_activations(n_, result.activations, activations * directions);
-    result.clip = n_.real("clip", 0);
-    if (n_.has("clip") && result.clip <= 0) fail("clip must be above 0, got ", result.clip);
-    return result;
-  }
-
-  Results outputs(std::vector<Tensor> results) const {
-    if (layout_ == 1) results[0] = transpose(results[0], {2, 0, 1, 3});
-    for (Tensor &last : results | std::views::drop(1)) {
-      // The spec is silent on an empty sequence, for which ONNX Runtime gives zeros.
-      if (lengths) last = reshape(where(expand_dims(equal(lengths, 0), 1), 0, last), last.shape());
-      last = steps_first(last);
-    }
-    return results;
-  }
-
-  Tensor x, weights, recurrent_weights, input_bias, recurrent_bias, lengths;
-
-private:
-  Tensor steps_first(const Tensor &tensor) const {
-    return tensor && layout_ == 1 ? swap_first_axes(tensor) : tensor;
-  }
-
-  Node &n_;
-  int64_t layout_;
-};
-
 Results plain_recurrence(Node &n) {
   Recurrence r(n);
   Tensor hidden = r.state(5);
@@ -142,8 +86,7 @@ Results gated_recurrence(Node &n) {
 
 Results long_short_term_memory(Node &n) {
   Recurrence r(n);
-  auto options = r.options<LstmOptions>(3);
-  options.coupled = n.flag("input_forget");
+  LstmOptions options = r.lstm_options();
   Tensor hidden = r.state(5);
   Tensor cell = r.state(6);
   return r.outputs(lstm(r.x, r.weights, r.recurrent_weights, r.bias(), n.optional_input(7), hidden,
@@ -151,6 +94,55 @@ Results long_short_term_memory(Node &n) {
 }
 
 } // namespace
+
+Recurrence::Recurrence(Node &n, int64_t units_axis) : n_(n), layout_(n.integer("layout", 0)) {
+  if (layout_ != 0 && layout_ != 1) fail("layout must be 0 or 1, got ", layout_);
+  x = steps_first(n.input(0));
+  if (x.rank() != 3) fail("X must have rank 3, got ", x.type());
+  weights = n.input(1);
+  recurrent_weights = n.input(2);
+  if (n.has("hidden_size"))
+    n.require({Relation::equal, recurrent_weights.dim(units_axis),
+               n.attribute<int64_t>("hidden_size"), "hidden_size must be {}, as in R, got {}"});
+  if (Tensor both = n.optional_input(3)) {
+    std::vector<Tensor> halves = in_context("B", [&] { return split(both, 2, 1); });
+    input_bias = halves[0];
+    recurrent_bias = halves[1];
+  }
+  lengths = n.optional_input(4);
+  if (lengths) require_within(n, lengths, x.dim(0));
+}
+
+template <typename Options>
+Options Recurrence::options(size_t activations) const {
+  Options result;
+  result.direction = n_.text("direction", "forward");
+  size_t directions = result.direction == "bidirectional" ? 2 : 1;
+  result.activations = read_activations(n_, result.activations, activations * directions);
+  result.clip = n_.real("clip", 0);
+  if (n_.has("clip") && result.clip <= 0) fail("clip must be above 0, got ", result.clip);
+  return result;
+}
+
+LstmOptions Recurrence::lstm_options() const {
+  auto result = options<LstmOptions>(3);
+  result.coupled = n_.flag("input_forget");
+  return result;
+}
+
+Results Recurrence::outputs(std::vector<Tensor> results) const {
+  if (layout_ == 1) results[0] = transpose(results[0], {2, 0, 1, 3});
+  for (Tensor &last : results | std::views::drop(1)) {
+    // The spec is silent on an empty sequence, for which ONNX Runtime gives zeros.
+    if (lengths) last = reshape(where(expand_dims(equal(lengths, 0), 1), 0, last), last.shape());
+    last = steps_first(last);
+  }
+  return results;
+}
+
+Tensor Recurrence::steps_first(const Tensor &tensor) const {
+  return tensor && layout_ == 1 ? swap_first_axes(tensor) : tensor;
+}
 
 std::vector<Rule> recurrent_rules() {
   return {

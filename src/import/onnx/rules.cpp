@@ -114,36 +114,13 @@ void Node::expect_all_read() const {
 const Rule *find_rule(std::string_view op, int64_t opset) {
   static const auto table = [] {
     std::map<std::pair<std::string_view, int64_t>, Rule, std::greater<>> rules;
-    for (auto family : {activation_rules,
-                        attention_rules,
-                        cast_rules,
-                        control_rules,
-                        elementwise_rules,
-                        experimental_rules,
-                        fourier_rules,
-                        image_rules,
-                        indexing_rules,
-                        linalg_rules,
-                        loss_rules,
-                        ml_feature_rules,
-                        ml_linear_rules,
-                        ml_tree_rules,
-                        normalize_rules,
-                        packing_rules,
-                        quantize_rules,
-                        random_rules,
-                        rearrange_rules,
-                        recurrent_rules,
-                        reduce_rules,
-                        reshape_rules,
-                        scatter_rules,
-                        sequence_rules,
-                        shape_rules,
-                        sorting_rules,
-                        window_rules,
-                        microsoft_attention_rules,
-                        microsoft_layer_rules,
-                        microsoft_quantized_rules})
+    for (auto family :
+         {activation_rules,   attention_rules,  cast_rules,      control_rules,   elementwise_rules,
+          experimental_rules, fourier_rules,    image_rules,     indexing_rules,  linalg_rules,
+          loss_rules,         ml_feature_rules, ml_linear_rules, ml_tree_rules,   normalize_rules,
+          packing_rules,      quantize_rules,   random_rules,    rearrange_rules, recurrent_rules,
+          reduce_rules,       reshape_rules,    scatter_rules,   sequence_rules,  shape_rules,
+          sorting_rules,      window_rules,     microsoft_rules})
       for (const Rule &rule : family()) rules.emplace(std::pair{rule.op, rule.first_opset}, rule);
     return rules;
   }();

@@ -107,9 +107,7 @@ std::vector<Rule> image_rules();
 std::vector<Rule> indexing_rules();
 std::vector<Rule> linalg_rules();
 std::vector<Rule> loss_rules();
-std::vector<Rule> microsoft_attention_rules();
-std::vector<Rule> microsoft_layer_rules();
-std::vector<Rule> microsoft_quantized_rules();
+std::vector<Rule> microsoft_rules();
 std::vector<Rule> ml_feature_rules();
 std::vector<Rule> ml_linear_rules();
 std::vector<Rule> ml_tree_rules();
@@ -130,8 +128,13 @@ std::vector<Rule> window_rules();
 /// From the attributes, for a convolution whose weights are the input of that number.
 IntegerConvOptions integer_conv_options(Node &n, size_t weights);
 
-/// The `AveragePool` of `x` that the attributes ask for.
-Tensor average_pool_of(Node &n, const Tensor &x);
+// From the attributes, for the forms that these ops have in other domains.
+AveragePoolOptions average_pool_options(Node &n);
+MaxPoolOptions max_pool_options(Node &n);
+ConvTransposeOptions conv_transpose_options(Node &n);
+
+/// The outputs of `CausalConvWithState`, for these operands in place of the node's own.
+std::vector<Tensor> causal_conv_of(Node &n, const Tensor &x, Tensor past, const Tensor &bias);
 
 /// An op of another domain is named "domain.Op". Null where the op, or this version of it, has no
 /// rule.

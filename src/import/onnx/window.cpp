@@ -137,39 +137,15 @@ void pad_to_sizes(ConvTransposeOptions &options, const Shape &input, const Shape
 }
 
 Results transposed_convolution(Node &n) {
-  Shape kernel = checked_kernel(n);
-  auto options = conv_options<ConvTransposeOptions>(n);
-  options.output_padding = to_shape(n.list("output_padding"));
+  ConvTransposeOptions options = conv_transpose_options(n);
   if (Ints wanted = n.list("output_shape"); !wanted.empty())
-    pad_to_sizes(options, ImageShape::of(n.input(0)).spatial, kernel, wanted);
+    pad_to_sizes(options, ImageShape::of(n.input(0)).spatial, kernel_in(n.input(1).shape()),
+                 wanted);
   return conv_transpose(n.input(0), n.input(1), n.optional_input(2), options);
 }
 
 Results causal_convolution(Node &n) {
-  Tensor x = n.input(0);
-  Tensor weights = n.input(1);
-  if (x.rank() != 3 || weights.rank() != 3 || !weights.dim(0).is_constant())
-    fail("expected data and weights of rank 3, with fixed channels in the weights, got ", x.type(),
-         " and ", weights.type());
-  std::string activation = n.text("activation", "none");
-  expect_choice("activation", activation, {"none", "silu", "swish"});
-  int64_t dilation = n.integer("dilation", 1);
-  expect_window(x, {weights.dim(2)}, {1}, {dilation});
-  Dim history = (weights.dim(2) - 1) * dilation;
-  Tensor past = n.optional_input(3);
-  if (!past) past = broadcast_to(scalar_like(x, 0), {x.dim(0), x.dim(1), history});
-  Tensor samples = concatenate({past, x}, 2);
-  n.require({Relation::equal, past.dim(2), history, "the state's length ({}) must be {}"});
-
-  // An empty chunk has no window, which a convolution must have.
-  const Dim &length = x.dim(2);
-  Tensor y = conv(samples, weights, n.optional_input(2),
-                  {.pads = {0, Dim::max(1 - length, 0)},
-                   .dilations = {dilation},
-                   .groups = weights.dim(0).value()});
-  if (activation != "none") y = silu(y);
-  return std::vector{crop(y, {0, 0, 0}, {0, 0, y.dim(2) - length}),
-                     crop(samples, {0, 0, length}, {0, 0, samples.dim(2) - length - history})};
+  return causal_conv_of(n, n.input(0), n.optional_input(3), n.optional_input(2));
 }
 
 /// The indices into `x`, counted with the first spatial axis varying fastest.
@@ -207,8 +183,7 @@ Results pool_by_max(Node &n) {
 /// Until opset 19, ONNX Runtime counts as padding what a window overhangs a short input by.
 Tensor pooled_mean(Node &n, const Tensor &x, bool counts_overhang) {
   auto kernel = n.attribute<Ints>("kernel_shape");
-  auto options = pool_options<AveragePoolOptions>(n);
-  options.count_include_pad = n.flag("count_include_pad");
+  AveragePoolOptions options = average_pool_options(n);
   ShortAxes short_axes(n, x, kernel, options);
   Tensor y = short_axes.trimmed(average_pool(x, kernel, options));
   return options.count_include_pad && !counts_overhang ? short_axes.without_overhang(y) : y;
@@ -265,7 +240,45 @@ IntegerConvOptions integer_conv_options(Node &n, size_t weights) {
   return conv_options<IntegerConvOptions>(n);
 }
 
-Tensor average_pool_of(Node &n, const Tensor &x) { return pooled_mean(n, x, true); }
+AveragePoolOptions average_pool_options(Node &n) {
+  auto options = pool_options<AveragePoolOptions>(n);
+  options.count_include_pad = n.flag("count_include_pad");
+  return options;
+}
+
+MaxPoolOptions max_pool_options(Node &n) { return pool_options<MaxPoolOptions>(n); }
+
+ConvTransposeOptions conv_transpose_options(Node &n) {
+  checked_kernel(n);
+  auto options = conv_options<ConvTransposeOptions>(n);
+  options.output_padding = to_shape(n.list("output_padding"));
+  return options;
+}
+
+std::vector<Tensor> causal_conv_of(Node &n, const Tensor &x, Tensor past, const Tensor &bias) {
+  Tensor weights = n.input(1);
+  if (x.rank() != 3 || weights.rank() != 3 || !weights.dim(0).is_constant())
+    fail("expected data and weights of rank 3, with fixed channels in the weights, got ", x.type(),
+         " and ", weights.type());
+  std::string activation = n.text("activation", "none");
+  expect_choice("activation", activation, {"none", "silu", "swish"});
+  int64_t dilation = n.integer("dilation", 1);
+  expect_window(x, {weights.dim(2)}, {1}, {dilation});
+  Dim history = (weights.dim(2) - 1) * dilation;
+  if (!past) past = broadcast_to(scalar_like(x, 0), {x.dim(0), x.dim(1), history});
+  Tensor samples = concatenate({past, x}, 2);
+  n.require({Relation::equal, past.dim(2), history, "the state's length ({}) must be {}"});
+
+  // An empty chunk has no window, which a convolution must have.
+  const Dim &length = x.dim(2);
+  Tensor y = conv(samples, weights, bias,
+                  {.pads = {0, Dim::max(1 - length, 0)},
+                   .dilations = {dilation},
+                   .groups = weights.dim(0).value()});
+  if (activation != "none") y = silu(y);
+  return std::vector{crop(y, {0, 0, 0}, {0, 0, y.dim(2) - length}),
+                     crop(samples, {0, 0, length}, {0, 0, samples.dim(2) - length - history})};
+}
 
 std::vector<Rule> window_rules() {
   return {

@@ -3,8 +3,8 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from onnx import helper
-from single_nodes import Given, run_sartor, single_node
+from microsoft_nodes import check, mild, model_of
+from single_nodes import Given, run_sartor
 from support import assert_close, integers, normal, run_onnxruntime
 
 import sartor
@@ -16,42 +16,8 @@ ROTARY = [np.cos(ANGLES), np.sin(ANGLES)]
 FLAGS = np.int32([[1, 1, 1, 0, 0], [0, 1, 1, 1, 1]])
 
 
-def model_of(op, operands, outputs=1, domain="com.microsoft", **attributes):
-    model, inputs = single_node(op, 20, operands, outputs, domain=domain, **attributes)
-    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
-    return model, inputs
-
-
-def check(*arguments, tolerance=1e-5, compared=None, **attributes):
-    """Codes may differ by a step, where a float before them rounds another way."""
-    model, inputs = model_of(*arguments, **attributes)
-    if compared:
-        kept = [model.graph.output[i] for i in compared]
-        model.graph.node[0].output[:] = [
-            name if i in compared else "" for i, name in enumerate(model.graph.node[0].output)
-        ]
-        del model.graph.output[:]
-        model.graph.output.extend(kept)
-    for actual, expected in zip(
-        run_sartor(model, inputs), run_onnxruntime(model, inputs), strict=True
-    ):
-        if expected.dtype.itemsize > 1:
-            assert_close(actual, expected, tolerance)
-        else:
-            assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-            assert (
-                np.abs(np.int32(actual) - expected).max() <= 1
-                and (actual != expected).mean() < 0.02
-            )
-
-
 def affine(scale, zero_point):
     return [np.float32(scale), np.uint8(zero_point)]
-
-
-def mild(*shape):
-    """int8 weights with which ONNX Runtime cannot saturate."""
-    return integers("int8", *shape) // 2
 
 
 @pytest.mark.parametrize(
@@ -168,11 +134,104 @@ def mild(*shape):
             [CODES, mild(8, 9), np.float32(0.1), normal(9), np.uint8(77), np.int8(2), normal(9)],
             {},
         ),
+        ("MatMulInteger16", [integers("int16", 2, 3, 5) // 4, integers("int16", 5, 4) // 4], {}),
+        ("TransposeMatMul", [X, normal(2, 5, 7)], {"transA": 1, "alpha": 0.5}),
         ("DynamicQuantizeMatMul", [X, mild(32, 9), normal(9), None, normal(9)], {}),
     ],
 )
 def test_op(op, operands, attributes):
     check(op, operands, **attributes)
+
+
+@pytest.mark.parametrize(
+    "scales",
+    [(normal(7), np.float32(0.1)), (normal(7, 1), normal(7)), (normal(7), normal(7, 1))],
+    ids=["columns", "rows and columns", "swapped"],
+)
+def test_matmul_integer_to_float_scales(scales):
+    check("MatMulIntegerToFloat", [CODES[0, 0], mild(8, 7), *scales, np.uint8(77)])
+
+
+@pytest.mark.parametrize("channels_last", [0, 1])
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"pads": [1, 0, 0, 1]},
+        {"count_include_pad": 1},
+        {"count_include_pad": 1, "pads": [1, 0, 2, 1]},
+        {"count_include_pad": 1, "auto_pad": "VALID"},
+        {"count_include_pad": 1, "auto_pad": "SAME_UPPER"},
+    ],
+    ids=str,
+)
+def test_qlinear_average_pool_with_ceil_mode(attributes, channels_last):
+    operands = [CODES, *affine(0.11, 20), *affine(0.13, 3)]
+    attributes = attributes | {"kernel_shape": [3, 2], "strides": [3, 2], "ceil_mode": 1}
+    check("QLinearAveragePool", operands, channels_last=channels_last, **attributes)
+
+
+@pytest.mark.parametrize("has_segments", [False, True])
+def test_quantized_embed_layer_normalization(has_segments):
+    tables = [
+        np.uint8(normal(*shape) * 30 + 128) for shape in [(20, 8), (9, 8), (2, 8), (8,), (8,)]
+    ]
+    scales, points = (
+        list(np.float32([0.1, 0.2, 0.3, 0.02, 0.01])),
+        list(np.uint8([120, 9, 77, 60, 130])),
+    )
+    if not has_segments:
+        tables[2] = scales[2] = points[2] = None
+    segments, mask = Given(FLAGS) if has_segments else None, Given(np.sort(FLAGS)[:, ::-1])
+    check(
+        "QEmbedLayerNormalization",
+        [np.int32(normal(2, 5) ** 2) % 20, segments, *tables, mask, *scales, *points],
+        2,
+    )
+
+
+@pytest.mark.parametrize(
+    ("activation", "parameters"),
+    [
+        (None, []),
+        ("Relu", []),
+        ("Tanh", []),
+        ("Sigmoid", []),
+        ("HardSwish", []),
+        ("LeakyRelu", [0.3]),
+        ("Clip", [-1.0, 2.0]),
+        ("HardSigmoid", [0.1, 0.4]),
+    ],
+)
+def test_fused_conv(activation, parameters):
+    operands = [normal(2, 4, 7, 6), normal(6, 2, 3, 3) / 3, normal(6), Given(normal(2, 6, 4, 6))]
+    attributes = {"activation": activation, "activation_params": parameters or None}
+    check("FusedConv", operands, group=2, pads=[1] * 4, strides=[2, 1], **attributes)
+
+
+@pytest.mark.parametrize(
+    "activation",
+    "Relu Tanh Sigmoid Softplus Softsign LeakyRelu Elu Celu Selu ThresholdedRelu HardSigmoid ScaledTanh ParametricSoftplus".split(),
+)
+def test_fused_gemm(activation):
+    parameters = {"activation_alpha": 0.3, "activation_beta": 0.6, "activation_gamma": 2.0}
+    check(
+        "FusedGemm",
+        [normal(6, 3), normal(5, 6), normal(5)],
+        transA=1,
+        transB=1,
+        alpha=0.5,
+        beta=2.0,
+        activation=activation,
+        **parameters,
+    )
+
+
+def test_word_conv_embedding():
+    words = np.int32([[1, 2, 3, 4, 5], [3, 0, 0, 0, 0], [0, 0, 0, 0, 0], [2, 5, 1, 0, 0]])
+    operands = [words, normal(7, 1, 2, 3) / 2, normal(7), normal(6, 3)]
+    check(
+        "WordConvEmbedding", operands, embedding_size=7, conv_window_size=2, char_embedding_size=3
+    )
 
 
 def test_qlinear_concat_and_mean():
@@ -230,145 +289,76 @@ def test_matmul_n_bits(bits, block, depth, zero):
     )
 
 
+@pytest.mark.parametrize("zero", [None, "packed", "real"])
+@pytest.mark.parametrize("groups", ["permuted", "uneven", "given"])
+def test_matmul_n_bits_with_group_indices(groups, zero):
+    indices = np.int32(np.argsort(normal(64)) // 16 if groups != "uneven" else normal(64) > 0)
+    points = {None: None, "packed": integers("uint8", 9, 2), "real": normal(9, 4) + 8}[zero]
+    operands = [
+        normal(3, 64),
+        integers("uint8", 9, 4, 8),
+        normal(9, 4),
+        points,
+        Given(indices) if groups == "given" else indices,
+    ]
+    check("MatMulNBits", operands, K=64, N=9, block_size=16)
+
+
+@pytest.mark.parametrize("quant_type", [0, 1])
+@pytest.mark.parametrize(("depth", "columns", "transposed"), [(64, 5, 1), (64, 5, 0), (21, 7, 1)])
+def test_matmul_bnb4(quant_type, depth, columns, transposed):
+    weights, scales = integers("uint8", -(-depth * columns // 2)), normal(-(-depth * columns // 32))
+    attributes = {
+        "K": depth,
+        "N": columns,
+        "block_size": 32,
+        "quant_type": quant_type,
+        "transB": transposed,
+    }
+    x = normal(2, 3, depth if transposed else columns)
+    check("MatMulBnb4", [x, weights if quant_type else Given(weights), scales], **attributes)
+
+
+@pytest.mark.parametrize("device", ["cpu", "vulkan"])
+@pytest.mark.parametrize("op", ["MatMulBnb4", "MatMulNBits"])
+def test_weights_stay_compressed(op, device, tmp_path):
+    depth, columns = 512, 517
+    weights, scales = integers("uint8", columns, depth // 64, 32), normal(columns * depth // 64)
+    operands = [weights, scales, None, np.int32(np.argsort(normal(depth)) // 64)]
+    attributes = {"K": depth, "N": columns, "block_size": 64}
+    if op == "MatMulBnb4":
+        operands, attributes = [weights.ravel(), scales], attributes | {"quant_type": 1}
+    model, _ = model_of(op, [normal(1, depth), *operands], **attributes)
+    program = sartor.compile(sartor.load(model.SerializeToString()), device=device)
+    for rows in [1, 9]:
+        inputs = {"x0": normal(rows, depth)}
+        assert_close(program.run(inputs)["y0"], run_onnxruntime(model, inputs)[0], 1e-5)
+    program.save(tmp_path / "model.sartor")
+    assert (tmp_path / "model.sartor").stat().st_size < depth * columns * 1.5
+
+
+def test_gather_block_quantized_floats():
+    table = normal(9, 32).astype(ml_dtypes.float8_e4m3fn)
+    for scales, block in [(normal(9, 2), 16), (normal(1, 1), 0)]:
+        model, inputs = model_of(
+            "GatherBlockQuantized", [np.int64([8, -1]), table, scales], block_size=block
+        )
+        model.graph.node[0].input[:2] = ["x1", "x0"]
+        assert_close(run_sartor(model, inputs)[0], run_onnxruntime(model, inputs)[0])
+
+
 @pytest.mark.parametrize("is_packed", [False, True])
 def test_gather_block_quantized(is_packed):
     table = (
         integers("uint8", 9, 32) if is_packed else integers("int8", 9, 64).astype(ml_dtypes.int4)
     )
     model, inputs = model_of(
-        "GatherBlockQuantized", [np.int64([[8, 0], [-2, 3]]), table, normal(9, 4)], block_size=16
+        "GatherBlockQuantized",
+        [np.int64([[8, 0, 9], [-2, 3, -10]]), table, normal(9, 4)],
+        block_size=16,
     )
     model.graph.node[0].input[:2] = ["x1", "x0"]
     assert_close(run_sartor(model, inputs)[0], run_onnxruntime(model, inputs)[0])
-
-
-MASKS = [
-    None,
-    np.int32([3, 5]),
-    np.int32([3, 5, 1, 2]),
-    FLAGS,
-    np.int32(normal(2, 5, 5) > -1) | np.eye(5, dtype=np.int32),
-]
-
-
-@pytest.mark.parametrize("mask", MASKS, ids=["none", "lengths", "bounds", "flags", "square"])
-def test_attention(mask):
-    operands = [
-        X,
-        normal(WIDTH, 80) / 6,
-        normal(80),
-        None if mask is None else Given(mask),
-        None,
-        Given(normal(1, HEADS, 5, 5)),
-    ]
-    check("Attention", operands, num_heads=HEADS, qkv_hidden_sizes=[32, 32, 16], scale=0.3)
-
-
-def test_attention_with_a_past():
-    past, mask = (
-        Given(normal(2, 2, HEADS, 3, 16)),
-        Given(np.hstack([FLAGS[:, :3], np.ones_like(FLAGS)])),
-    )
-    check(
-        "Attention",
-        [X, normal(WIDTH, 96) / 6, normal(96), mask, past],
-        2,
-        num_heads=HEADS,
-        unidirectional=1,
-    )
-    operands = [
-        integers("uint8", 2, 5, 32),
-        mild(32, 96),
-        normal(96),
-        np.float32(0.01),
-        np.float32(0.01),
-        mask,
-        np.uint8(120),
-        np.int8(0),
-        past,
-    ]
-    check("QAttention", operands, 2, num_heads=HEADS, unidirectional=1)
-
-
-@pytest.mark.parametrize("mask", [None, np.int32([3, 5]), FLAGS], ids=["none", "lengths", "flags"])
-def test_multi_head_attention(mask):
-    mask = None if mask is None else Given(mask)
-    check(
-        "MultiHeadAttention",
-        [
-            X[:, :3],
-            Given(X * 0.5),
-            Given(normal(2, 5, 8)),
-            normal(72),
-            mask,
-            Given(normal(2, 1, 3, 5)),
-        ],
-        num_heads=HEADS,
-    )
-    past = [Given(normal(2, HEADS, 3, 16)) for _ in "kv"]
-    new = [Given(normal(2, 2, WIDTH)) for _ in "kv"]
-    check(
-        "MultiHeadAttention",
-        [X[:, :2], *new, normal(96), mask, None, *past],
-        3,
-        num_heads=HEADS,
-        unidirectional=1,
-    )
-
-
-def test_multi_head_attention_on_packed_heads():
-    q, k, v = normal(3, 2, 5, HEADS, 16)
-    flat = [x.reshape(2, 5, WIDTH) for x in (q, k, v)]
-    (expected,) = run_onnxruntime(
-        *model_of("MultiHeadAttention", [flat[0], *map(Given, flat[1:])], num_heads=HEADS)
-    )
-    by_heads = [Given(x.swapaxes(1, 2)) for x in (k, v)]
-    for operands in (
-        [np.stack([q, k, v], 3)],
-        [flat[0], Given(np.stack([k, v], 3))],
-        [flat[0], *by_heads],
-    ):
-        assert_close(
-            run_sartor(*model_of("MultiHeadAttention", operands, num_heads=HEADS))[0],
-            expected,
-            1e-5,
-        )
-
-
-@pytest.mark.parametrize(
-    ("batch", "count", "past", "totals"),
-    [(2, 5, 0, [5, 5]), (2, 1, 6, [7, 4]), (1, 3, 4, [7])],
-    ids=["prompt", "step", "later prompt"],
-)
-@pytest.mark.parametrize(
-    "attributes",
-    [
-        {},
-        {"do_rotary": 1, "scale": 0.1},
-        {"do_rotary": 1, "rotary_interleaved": 1, "softcap": 2.0},
-        {"local_window_size": 3},
-        {"smooth_softmax": 1},
-        {"packed": 1},
-        {"sink": 1},
-    ],
-    ids=lambda attributes: " ".join(attributes),
-)
-def test_group_query_attention(batch, count, past, totals, attributes):
-    attributes = dict(attributes)
-    operands = [
-        normal(batch, count, 4 * 16),
-        Given(normal(batch, count, 32)),
-        Given(normal(batch, count, 32)),
-    ]
-    if attributes.pop("packed", 0):
-        operands = [normal(batch, count, 8 * 16), None, None]
-    is_used = np.arange(past)[:, None] < np.reshape(totals, (-1, 1, 1, 1)) - count
-    operands += [Given(normal(batch, 2, past, 16) * is_used) for _ in "kv"]
-    operands += [Given(np.int32(totals) - 1), Given(np.array(max(totals), np.int32))]
-    operands += ROTARY if attributes.get("do_rotary") else [None, None]
-    if attributes.pop("sink", 0):
-        operands += [None, Given(normal(1, 4, count, max(totals))), normal(4)]
-    check("GroupQueryAttention", operands, 3, num_heads=4, kv_num_heads=2, **attributes)
 
 
 @pytest.mark.parametrize(
@@ -382,9 +372,9 @@ def test_group_query_attention(batch, count, past, totals, attributes):
         ),
         (
             "MatMulNBits",
-            [X, integers("uint8", 4, 1, 16), normal(4), None, np.zeros(32, np.int32)],
+            [X, integers("uint8", 4, 1, 16), normal(4), None, np.ones(32, np.int32)],
             {"K": 32, "N": 4, "block_size": 32},
-            "expected no input 4",
+            "index",
         ),
         (
             "MatMulNBits",
@@ -392,6 +382,8 @@ def test_group_query_attention(batch, count, past, totals, attributes):
             {"K": 32, "N": 4, "block_size": 32},
             "32",
         ),
+        ("FusedConv", [X, normal(2, 5, 3)], {"activation": "Clip"}, "needs 1 parameters"),
+        ("FusedGemm", [X[0], normal(32, 3)], {"activation": "Sin"}, "activation must be one of"),
         (
             "Attention",
             [X, normal(WIDTH, 96)],

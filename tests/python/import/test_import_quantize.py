@@ -50,6 +50,24 @@ def scales(*shape):
     return np.asarray(np.abs(normal(*shape)) / 30 + 0.01)
 
 
+@pytest.mark.parametrize("before", ["Identity", "Relu"])
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "int4"])
+def test_a_quantized_nan_is_the_lowest_code(dtype, before):
+    """As in ONNX Runtime on x86-64."""
+    nodes = [
+        node(before, "x", "a"),
+        node("QuantizeLinear", "a scale zero", "q"),
+        node("DequantizeLinear", "q scale zero"),
+    ]
+    x = np.tile(np.float32([np.nan, 1, np.inf, 0.3, np.nan]), 7)
+    weights = {"scale": np.float32(0.5), "zero": np.array(3).astype(dtype)}
+    graph = sartor.load(model_for(nodes, {"x": x}, weights).SerializeToString())
+    limits = ml_dtypes.iinfo(dtype)
+    codes = np.tile(np.float32([limits.min, 5, limits.max, 4, limits.min]), 7)
+    for options in [{}, {"optimize": 0}, {"device": "reference"}, {"device": "vulkan"}]:
+        assert_close(sartor.compile(graph, **options).run({"x": x})["y"], (codes - 3) / 2, 0)
+
+
 @pytest.mark.parametrize("opset", [19, 24])
 @pytest.mark.parametrize("saturate", [0, 1])
 @pytest.mark.parametrize("dtype", FLOAT8)

@@ -1,0 +1,34 @@
+// The inputs, attributes and outputs that the recurrent ops of every domain share.
+#pragma once
+
+#include "import/onnx/rules.h"
+
+namespace sartor::onnx {
+
+/// Its tensors have the steps before the batch, whatever the node's layout.
+class Recurrence {
+public:
+  /// `units_axis` is the axis of R that has the hidden size.
+  explicit Recurrence(Node &n, int64_t units_axis = -1);
+
+  Tensor bias() const { return input_bias ? input_bias + recurrent_bias : Tensor(); }
+  Tensor state(size_t index) const { return steps_first(n_.optional_input(index)); }
+
+  /// For a cell that has so many `activations`. Defined in recurrent.cpp.
+  template <typename Options>
+  Options options(size_t activations) const;
+  LstmOptions lstm_options() const;
+
+  /// The node's outputs, from the results of `rnn`, `gru` or `lstm`.
+  Results outputs(std::vector<Tensor> results) const;
+
+  Tensor x, weights, recurrent_weights, input_bias, recurrent_bias, lengths;
+
+private:
+  Tensor steps_first(const Tensor &tensor) const;
+
+  Node &n_;
+  int64_t layout_;
+};
+
+} // namespace sartor::onnx
