@@ -57,6 +57,18 @@ def palette(entries, groups=1):
     return build, np.float64(table[picks + starts]), 4 if entries <= 16 else 8
 
 
+def scaled_palette(block):
+    """Stored by columns, as NF4 is."""
+    table, picks = normal(16), codes(ml_dtypes.uint4, COLUMNS * DEPTH // block, block)
+    scale = normal(len(picks), 1)
+
+    def build(graph):
+        entries = s.take(graph.constant(table), s.astype(graph.constant(picks), "int32"), 0)
+        return s.transpose(s.reshape(entries * scale, [COLUMNS, DEPTH]))
+
+    return build, np.float64(table[np.int32(picks)] * scale).reshape(COLUMNS, DEPTH).T, 4
+
+
 FORMS = {
     "float16": lambda: halves(np.float16),
     "bfloat16": lambda: halves(ml_dtypes.bfloat16),
@@ -68,6 +80,7 @@ FORMS = {
     "uint4 with real zero points": lambda: scaled(ml_dtypes.uint4, 16, "real"),
     "int4 in float16": lambda: scaled(ml_dtypes.int4, 32, None, "float16"),
     "table of 16": lambda: palette(16),
+    "table of 16 with scales": lambda: scaled_palette(64),
     "tables of 4": lambda: palette(4, 5),
     "tables of 200": lambda: palette(200, 3),
 }

@@ -62,7 +62,7 @@ RaggedBatch::RaggedBatch(Node &n, const Tensor &offsets, const Dim &tokens) : to
   lengths = ends - starts;
   Shape facts = n.known_values().bound_sizes(
       stack({max(lengths), relu(-min(lengths)), take(bounds, Array::scalar(0), 0),
-             take(bounds, Array::scalar(-1), 0)}),
+             take(bounds, Array::scalar(int64_t{-1}), 0)}),
       false);
   longest_ = facts[0];
   n.require({Relation::at_most, 0, 0 - facts[1], "a sequence's length must be {} or more, got {}"});

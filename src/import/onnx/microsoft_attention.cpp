@@ -147,6 +147,8 @@ Tensors cached_attention(Node &n, const InputPlaces &places) {
   bool has_past = n.optional_input(places.past_key) || n.optional_input(places.past_key + 1);
   bool has_length = static_cast<bool>(n.optional_input(places.past_length));
   Tensor beams = n.optional_input(places.beams);
+  if (has_past && beams && !has_length)
+    fail("expected past_sequence_length beside cache_indirection, got none");
   Dim past = !has_past    ? 0
              : has_length ? size_input(n, places.past_length)
                           : n.input(places.past_key).dim(2);

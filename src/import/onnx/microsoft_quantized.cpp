@@ -35,23 +35,25 @@ Tensor averaged(Node &n, const Tensor &x) {
   return mean(x, n.attribute<Ints>("axes"), n.flag("keepdims", true));
 }
 
-/// Unlike in AveragePool, `count_include_pad` also counts what the last window overhangs.
-Tensor pooled(Node &n, const Tensor &x) {
+/// Unlike in AveragePool, `ceil_mode` rounds the size up for VALID too, and `count_include_pad`
+/// counts what the last window overhangs.
+Tensor channels_first_pool(Node &n, const Tensor &x) {
+  MaxPoolOptions given = max_pool_options(n);
+  if (!n.flag("ceil_mode") || Steps::of(given).keeps_size()) return average_pool_of(n, x);
   auto kernel = n.attribute<Ints>("kernel_shape");
-  AveragePoolOptions options = average_pool_options(n);
-  options.layout = n.flag("channels_last") ? "NHWC" : "NCHW";
-  // ONNX Runtime rounds the size up for VALID too.
-  if (options.padding == "valid" && n.flag("ceil_mode")) {
-    options.padding = "explicit";
-    options.ceil_mode = true;
-  }
-  if (options.ceil_mode && options.count_include_pad) {
-    WindowGeometry windows(ImageShape::of(x, options.layout).spatial, to_shape(kernel),
-                           Steps::of(options), true);
+  AveragePoolOptions options{given.strides, given.pads, given.dilations, true};
+  if (n.flag("count_include_pad")) {
+    WindowGeometry windows(ImageShape::of(x).spatial, to_shape(kernel), Steps::of(options), true);
     options.pads = joined(windows.before, windows.reached_after());
     options.ceil_mode = false;
+    options.count_include_pad = true;
   }
   return average_pool(x, kernel, options);
+}
+
+Tensor pooled(Node &n, const Tensor &x) {
+  if (!n.flag("channels_last")) return channels_first_pool(n, x);
+  return to_channels_last(channels_first_pool(n, from_channels_last(x)));
 }
 
 Tensor pooled_whole(Node &n, const Tensor &x) {

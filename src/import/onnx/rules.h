@@ -128,8 +128,10 @@ std::vector<Rule> window_rules();
 /// From the attributes, for a convolution whose weights are the input of that number.
 IntegerConvOptions integer_conv_options(Node &n, size_t weights);
 
+/// The `AveragePool` of `x` that the attributes ask for.
+Tensor average_pool_of(Node &n, const Tensor &x);
+
 // From the attributes, for the forms that these ops have in other domains.
-AveragePoolOptions average_pool_options(Node &n);
 MaxPoolOptions max_pool_options(Node &n);
 ConvTransposeOptions conv_transpose_options(Node &n);
 

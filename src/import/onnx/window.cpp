@@ -183,7 +183,8 @@ Results pool_by_max(Node &n) {
 /// Until opset 19, ONNX Runtime counts as padding what a window overhangs a short input by.
 Tensor pooled_mean(Node &n, const Tensor &x, bool counts_overhang) {
   auto kernel = n.attribute<Ints>("kernel_shape");
-  AveragePoolOptions options = average_pool_options(n);
+  auto options = pool_options<AveragePoolOptions>(n);
+  options.count_include_pad = n.flag("count_include_pad");
   ShortAxes short_axes(n, x, kernel, options);
   Tensor y = short_axes.trimmed(average_pool(x, kernel, options));
   return options.count_include_pad && !counts_overhang ? short_axes.without_overhang(y) : y;
@@ -235,17 +236,6 @@ Results columns_to_image(Node &n) {
 
 } // namespace
 
-IntegerConvOptions integer_conv_options(Node &n, size_t weights) {
-  checked_kernel(n, weights);
-  return conv_options<IntegerConvOptions>(n);
-}
-
-AveragePoolOptions average_pool_options(Node &n) {
-  auto options = pool_options<AveragePoolOptions>(n);
-  options.count_include_pad = n.flag("count_include_pad");
-  return options;
-}
-
 MaxPoolOptions max_pool_options(Node &n) { return pool_options<MaxPoolOptions>(n); }
 
 ConvTransposeOptions conv_transpose_options(Node &n) {
@@ -279,6 +269,13 @@ std::vector<Tensor> causal_conv_of(Node &n, const Tensor &x, Tensor past, const 
   return std::vector{crop(y, {0, 0, 0}, {0, 0, y.dim(2) - length}),
                      crop(samples, {0, 0, length}, {0, 0, samples.dim(2) - length - history})};
 }
+
+IntegerConvOptions integer_conv_options(Node &n, size_t weights) {
+  checked_kernel(n, weights);
+  return conv_options<IntegerConvOptions>(n);
+}
+
+Tensor average_pool_of(Node &n, const Tensor &x) { return pooled_mean(n, x, true); }
 
 std::vector<Rule> window_rules() {
   return {

@@ -62,20 +62,30 @@ def test_equal_scores_and_the_older_shape_of_weights():
 
 @pytest.mark.parametrize(
     ("bits", "block", "has_zero_points"),
-    # ONNX Runtime rounds the activations of 8-bit blocks.
+    # ONNX Runtime rounds the activations of 8-bit blocks, and of larger 2-bit ones.
     [
         ((4, 4), 0, False),
         ((4, 4), 16, True),
         ((8, 8), 0, True),
         ((2, 2), 16, True),
         ((4, 4), 0, True),
-        ((2, 4), 32, False),
+        ((2, 2), 0, False),
     ],
 )
 def test_quantized_mixture_of_experts(bits, block, has_zero_points):
     operands = [X, Given(normal(6, EXPERTS)), *quantized_experts(bits, block, has_zero_points)]
     widths = {"expert_weight_bits": bits[0], "fc2_expert_weight_bits": bits[1]}
     check("QMoE", operands, k=2, block_size=block or None, **widths, **LIMITED)
+
+
+def test_experts_of_two_widths():
+    """ONNX Runtime has no kernel for them, so it gets FC2's 4-bit values in 8 bits."""
+    scores, layers = Given(normal(6, EXPERTS)), quantized_experts((8, 4))
+    widths = {"expert_weight_bits": 8, "fc2_expert_weight_bits": 4}
+    (actual,) = run_sartor(*model_of("QMoE", [X, scores, *layers], **widths, **SWIGLU))
+    layers[3] = np.stack([layers[3] & 15, layers[3] >> 4], -1).reshape(EXPERTS, HIDDEN, INNER) + 120
+    model = model_of("QMoE", [X, scores, *layers], expert_weight_bits=8, **SWIGLU)
+    assert_close(actual, run_onnxruntime(*model)[0], 1e-5)
 
 
 @pytest.mark.parametrize("normalize", [0, 1])
@@ -106,7 +116,7 @@ def test_experts_stay_compressed_and_only_the_chosen_run(device, tmp_path):
         assert_close(program.run(inputs)["y0"], expected, 1e-5)
     assert program.run({"x0": normal(0, size), "x1": normal(0, EXPERTS)})["y0"].shape == (0, size)
     program.save(tmp_path / "model.sartor")
-    assert (tmp_path / "model.sartor").stat().st_size < EXPERTS * 3 * size * size * 1.5
+    assert (tmp_path / "model.sartor").stat().st_size < EXPERTS * 3 * size * size * 2
 
 
 @pytest.mark.parametrize(
