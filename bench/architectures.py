@@ -174,6 +174,9 @@ ARCHITECTURES: dict[str, Callable[[], Export]] = {
     "gpt2": lambda: cached_decoder(
         pretrained("openai-community/gpt2", "AutoModelForCausalLM"), 12, 12
     ),
+    "smollm2": lambda: cached_decoder(
+        pretrained("HuggingFaceTB/SmolLM2-135M-Instruct", "AutoModelForCausalLM"), 30, 3
+    ),
     "detr": lambda: image_model(
         pretrained("facebook/detr-resnet-50", "AutoModelForObjectDetection"),
         "logits",

@@ -19,7 +19,7 @@ import sartor
 def compile_decoder(model: Path, weights: str, threads: int | None) -> sartor.Program:
     graph = sartor.load(model)
     if weights != "float32":
-        graph = sartor.quantize_graph(graph, f"{weights}-weights").graph
+        graph = sartor.quantize_graph(graph, f"{weights}-weights", threads=threads).graph
     # After the tokens and the logits, each input is a part of the cache, and has its output.
     cache = dict(zip(list(graph.inputs)[1:], list(graph.outputs)[1:], strict=True))
     return sartor.compile(sartor.bind_state(graph, cache, capacity=1024), threads=threads)

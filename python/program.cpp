@@ -105,20 +105,42 @@ void bind_transforms(nb::module_ &module) {
   nb::class_<OutputError>(module, "OutputError")
       .def_ro("name", &OutputError::name)
       .def_ro("largest", &OutputError::largest)
-      .def_ro("rms", &OutputError::rms);
+      .def_ro("rms", &OutputError::rms)
+      .def_ro("cosine", &OutputError::cosine)
+      .def_ro("centered_rms", &OutputError::centered_rms)
+      .def_ro("kl", &OutputError::kl)
+      .def_ro("top1", &OutputError::top1)
+      .def_ro("checked", &OutputError::checked);
+  nb::class_<WiderLayer>(module, "WiderLayer")
+      .def_ro("name", &WiderLayer::name)
+      .def_ro("precision", &WiderLayer::precision)
+      .def_ro("reason", &WiderLayer::reason);
   nb::class_<Quantization>(module, "Quantization")
       .def("graph", [](const Quantization &result) { return result.graph; })
       .def_ro("weights", &Quantization::weights)
       .def_ro("bytes_before", &Quantization::bytes_before)
       .def_ro("bytes_after", &Quantization::bytes_after)
       .def_ro("weight_error", &Quantization::weight_error)
-      .def_ro("errors", &Quantization::errors);
-  module.def("quantize_graph", [](const Graph &graph, const std::string &to, const nb::list &runs,
-                                  const Bindings &dims, const nb::list &constants) {
-    QuantizeOptions options{{}, dims, to_arrays(constants, "constant")};
-    for (nb::handle run : runs) options.calibration.push_back(to_values(nb::cast<nb::list>(run)));
-    return quantize_graph(graph, to, options);
-  });
+      .def_ro("errors", &Quantization::errors)
+      .def_ro("kept_wider", &Quantization::kept_wider)
+      .def_ro("float_multiplies", &Quantization::float_multiplies);
+  using Names = std::vector<std::string>;
+  module.def("quantize_graph",
+             [](const Graph &graph, const std::string &to, const nb::list &runs,
+                const Bindings &dims, const nb::list &constants, const Names &keep_float,
+                const Names &keep_int8, bool widen, double max_kl, double max_rms, int threads) {
+               QuantizeOptions options{.dims = dims,
+                                       .constants = to_arrays(constants, "constant"),
+                                       .keep_float = keep_float,
+                                       .keep_int8 = keep_int8,
+                                       .widen = widen,
+                                       .max_kl = max_kl,
+                                       .max_rms = max_rms,
+                                       .threads = threads};
+               for (nb::handle run : runs)
+                 options.calibration.push_back(to_values(nb::cast<nb::list>(run)));
+               return quantize_graph(graph, to, options);
+             });
 }
 
 void bind_export(nb::module_ &module) {

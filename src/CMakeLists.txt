@@ -85,7 +85,7 @@ if(SARTOR_COMPILER)
   sartor_layer(export/tosa USES base runtime graph reference passes tosa)
   sartor_layer(targets USES base runtime graph passes tosa tosa_dialect import_tosa export_tosa
     GENERATED ${built_in_targets})
-  sartor_layer(quantize USES base graph)
+  sartor_layer(quantize USES base runtime graph)
   sartor_layer(codegen WITH_LLVM USES base runtime graph passes)
   sartor_layer(cpu WITH_LLVM USES base runtime graph passes codegen)
   sartor_layer(vulkan WITH_LLVM USES base runtime graph passes codegen cpu)

@@ -3,15 +3,31 @@
 #include "sartor/graph.h"
 #include "sartor/program.h"
 
+#include <optional>
+
 namespace sartor {
 
 struct QuantizeOptions {
-  /// Typical inputs, a run's for each entry. "int8" takes its ranges from them, and needs some.
+  /// Typical inputs, one entry per run. They show which layers are sensitive. "int8" also takes its
+  /// ranges from them, and needs some.
   std::vector<NamedValues> calibration = {};
   /// Pins symbols to values.
   std::map<std::string, int64_t> dims = {};
   /// Turns inputs into constants.
   NamedArrays constants = {};
+  /// Layers to leave unquantised, each by the name of its node, its weights or its result. A name
+  /// may have shell wildcards.
+  std::vector<std::string> keep_float = {};
+  /// Layers that get int8 weights and float activations, named in the same way.
+  std::vector<std::string> keep_int8 = {};
+  /// False keeps only the named layers wider, such as for an NPU that has no float arithmetic.
+  bool widen = true;
+  /// Quantising fails if an output's `OutputError::kl` exceeds this.
+  double max_kl = 0.5;
+  /// The same for `OutputError::rms`, or for `centered_rms` where an output has one.
+  double max_rms = 0.5;
+  /// For the runs that measure the model. 0 uses every available CPU.
+  int threads = 0;
 };
 
 /// How far an output moved, over all runs.
@@ -21,19 +37,44 @@ struct OutputError {
   double largest = 0;
   /// The root mean square of the differences, as a share of that of the values.
   double rms = 0;
+  /// The cosine similarity. Where there is a `centered_rms`, it is that of the centred rows.
+  double cosine = 1;
+  /// For logits of 16 classes or more: `rms` without each row's mean, which softmax ignores.
+  std::optional<double> centered_rms = {};
+  /// For logits and probabilities: the mean KL divergence from the float model, in nats.
+  std::optional<double> kl = {};
+  /// The share of rows whose top class is unchanged, or for integers, of unchanged elements.
+  std::optional<double> top1 = {};
+  /// Whether the limits applied. They skip key/value caches, and outputs that cannot be compared
+  /// element by element, such as sorted detections.
+  bool checked = true;
+};
+
+/// A layer that has more precision than was asked for.
+struct WiderLayer {
+  std::string name;
+  /// "int8-dynamic", "int8-weights" or "float".
+  std::string precision;
+  /// "named", "output layer", "tied embedding", "small layer" or "measured".
+  std::string reason;
 };
 
 struct Quantization {
   Graph graph;
-  /// The weights that were quantised, and their bytes with their scales.
+  /// The number of layers' weight tensors, and their bytes with their scales. Those that stay in
+  /// float count in the bytes alone.
   int64_t weights = 0, bytes_before = 0, bytes_after = 0;
-  /// As `OutputError::rms`, over those weights.
+  /// As `OutputError::rms`, over the quantised weights.
   double weight_error = 0;
   /// On the calibration inputs, or else on random ones. Empty where the model refuses those.
   std::vector<OutputError> errors = {};
+  std::vector<WiderLayer> kept_wider = {};
+  /// The share of the multiplies of matmuls and convolutions that still run in float, from 0 to 1.
+  double float_multiplies = 1;
 };
 
-/// `to` is "int8-weights", "int4-weights", or "int8" for activations too. Leaves `graph` unchanged.
+/// `to` is "int8-weights", "int4-weights", or "int8" for activations too. Keeps sensitive layers
+/// wider, and throws if the outputs are still beyond the limits. Leaves `graph` unchanged.
 SARTOR_API Quantization quantize_graph(const Graph &graph, const std::string &to,
                                        const QuantizeOptions &options = {});
 

@@ -12,7 +12,7 @@ from sartor._ops import *  # noqa: F403
 from sartor._ops import __all__ as _op_names
 from sartor._own_builders import bind_sizes, einsum, pad
 from sartor._program import Program, Signature, compile, load_program
-from sartor._quantize import OutputError, Quantization, quantize_graph
+from sartor._quantize import OutputError, Quantization, WiderLayer, quantize_graph
 from sartor._state import STATE_LENGTH, bind_state
 from sartor._targets import (
     CheckReport,
@@ -47,6 +47,7 @@ __all__ = [
     "Tensor",
     "TensorType",
     "Violation",
+    "WiderLayer",
     "__version__",
     "adam",
     "adamw",

@@ -1,128 +1,129 @@
 #include "quantize/layers.h"
 
+#include "base/element.h"
 #include "graph/rules.h"
 
 namespace sartor::quantizer {
 namespace {
 
-bool is_one_of(const Node &node, std::initializer_list<std::string_view> names) {
-  return contains(names, node.def().name);
-}
-
-bool only_moves(const Node &node) {
-  return is_one_of(node, {"reshape", "reshape_keeping", "flatten", "transpose", "squeeze",
-                          "expand_dims", "identity", "slice", "strided_slice", "split", "max_pool",
-                          "depth_to_space", "space_to_depth", "pixel_shuffle"});
-}
-
-/// These take the sums of the op before them as they are.
-bool joins_producer(const Node &node) {
-  return is_one_of(node, {"relu", "relu6", "clip", "batch_norm"});
-}
-
-bool has_integer_form(const Node &node) {
-  return only_moves(node) || joins_producer(node) ||
-         is_one_of(node, {"add", "subtract", "multiply", "concatenate", "mean", "average_pool",
-                          "pad_ends", "resize", "resample", "sigmoid", "tanh", "silu",
-                          "hard_sigmoid", "hard_swish", "leaky_relu", "softmax"});
-}
-
-} // namespace
-
-std::optional<Layer>
-Layer::of(const Node &node,
-          const std::function<std::optional<Array>(const Tensor &)> &constant_of) {
-  Layer layer{{}, 1, 0};
+std::optional<Layer> as_layer(const Node &node, const ConstantOf &constant_of) {
+  Layer layer{node};
   Tensor bias;
   if (auto conv = node.as<ops::Conv>()) {
     bool is_oihw = conv->weight_layout == "OIHW";
-    layer.column_axis = is_oihw ? 0 : conv->weights.rank() - 1;
-    layer.depth_axis = is_oihw ? 1 : conv->weights.rank() - 2;
+    layer.n_axis = is_oihw ? 0 : conv->weights.rank() - 1;
+    layer.k_axis = is_oihw ? 1 : conv->weights.rank() - 2;
+    if (conv->groups == 1) layer.input_k_axis = conv->layout == "NCHW" ? 1 : -1;
     bias = conv->bias;
-  } else if (auto spread = node.as<ops::ConvTranspose>()) {
-    if (spread->groups != 1 || spread->weight_layout != "OIHW") return std::nullopt;
-    bias = spread->bias;
+  } else if (auto transposed = node.as<ops::ConvTranspose>()) {
+    if (transposed->groups != 1 || transposed->weight_layout != "OIHW") return std::nullopt;
+    layer.input_k_axis = transposed->layout == "NCHW" ? 1 : -1;
+    bias = transposed->bias;
   } else if (auto gemm = node.as<ops::Gemm>()) {
-    if (gemm->transpose_b) std::swap(layer.column_axis, layer.depth_axis);
+    if (gemm->transpose_b) std::swap(layer.n_axis, layer.k_axis);
+    if (!gemm->transpose_a) layer.input_k_axis = -1;
     if (gemm->alpha == 1 && gemm->beta == 1) bias = gemm->c;
   } else if (auto take = node.as<ops::Take>(); take && take->axis == 0) {
-    layer = {{}, 0, 1, {}, true};
-  } else if (!node.is<ops::Matmul>()) {
+    std::swap(layer.n_axis, layer.k_axis);
+    layer.is_embedding = true;
+  } else if (node.is<ops::Matmul>()) {
+    layer.input_k_axis = -1;
+  } else {
     return std::nullopt;
   }
-  Tensor weights = node.operands()[layer.place()];
+  Tensor weights = node.operands()[layer.weights_operand()];
   if (!is_float(weights.dtype()) || is_storage(weights.dtype()) || !weights.type().is_ranked() ||
       (weights.rank() != 2 && !node.is<ops::Conv>() && !node.is<ops::ConvTranspose>()))
     return std::nullopt;
   std::optional<Array> values = constant_of(weights);
   if (!values || values->size() == 0) return std::nullopt;
   layer.weights = *values;
-  if (bias && bias.shape() == Shape{weights.dim(layer.column_axis)}) layer.bias = constant_of(bias);
+  if (!layer.input().type().is_ranked()) layer.input_k_axis.reset();
+  if (bias && bias.shape() == Shape{weights.dim(layer.n_axis)}) layer.bias = constant_of(bias);
   return layer;
 }
 
-IntegerOps::IntegerOps(const Graph &graph, const Layers &layers,
-                       const std::function<bool(const Tensor &)> &is_constant)
-    : nodes_(body_of(graph).nodes()) {
-  std::unordered_set<const void *> wanted;
-  auto is_layer = [&](const Node &node) {
-    auto layer = layers.find(node.id());
-    return layer != layers.end() && !layer->second.is_embedding &&
-           node.result().dtype() == DType::float32;
+/// Compares values, since some exporters store a tied table a second time.
+bool has_table_as_weights(const Layer &matmul, const Layer &embedding) {
+  const Array &table = embedding.weights, &weights = matmul.weights;
+  int64_t rows = table.shape()[0], width = table.shape()[1];
+  if (weights.dtype() != table.dtype() || weights.shape()[matmul.n_axis] != rows ||
+      weights.shape()[matmul.k_axis] != width)
+    return false;
+  Ints strides = row_major_strides(weights.shape());
+  int64_t size = dtype_size(table.dtype());
+  for (int64_t n = 0; n < rows; ++n)
+    for (int64_t k = 0; k < width; ++k) {
+      int64_t offset = n * strides[matmul.n_axis] + k * strides[matmul.k_axis];
+      if (std::memcmp(table.bytes() + (n * width + k) * size, weights.bytes() + offset * size,
+                      size) != 0)
+        return false;
+    }
+  return true;
+}
+
+std::vector<std::string> layer_names(const Layer &layer, const TensorNames &tensor_names) {
+  std::vector<std::string> names;
+  // Importers write the location as: node "name" (Op).
+  std::string origin = layer.node.origin();
+  size_t close = origin.rfind('"');
+  size_t open = close == std::string::npos ? close : origin.rfind('"', close - 1);
+  if (open < close) names.push_back(origin.substr(open + 1, close - open - 1));
+  auto add = [&](const Tensor &x) {
+    if (auto found = tensor_names.find(id_of(x)); found != tensor_names.end())
+      names = joined(names, found->second);
   };
-  auto takes_codes = [&](const Node &user) { return wanted.contains(user.id()); };
-  for (const Node &node : nodes_ | std::views::reverse) {
-    auto is_wanted = [&](const Tensor &result) {
-      return result.dtype() == DType::float32 && std::ranges::all_of(users_of(result), takes_codes);
-    };
-    if (is_layer(node) || node.is<ops::Output>() ||
-        (has_integer_form(node) && std::ranges::all_of(node.results(), is_wanted)))
-      wanted.insert(node.id());
+  for (Tensor x = layer.node.operands()[layer.weights_operand()];;) {
+    add(x);
+    std::optional<Node> producer = producer_of(x);
+    if (!producer || !is_layout_or_cast(*producer)) break;
+    x = producer->operands()[0];
   }
-  for (const Node &node : nodes_) {
-    if (!wanted.contains(node.id())) continue;
-    std::vector<Tensor> operands = node.operands();
-    for (const Tensor &x : operands)
-      if (is_constant(x)) constants_.insert(id_of(x));
-    if (is_layer(node) ||
-        std::ranges::any_of(operands, [&](const Tensor &x) { return is_member(x); }))
-      members_.insert(node.id());
+  add(layer.node.result());
+  return names;
+}
+
+} // namespace
+
+bool Layer::is_matmul() const { return node.is<ops::Matmul>() || node.is<ops::Gemm>(); }
+
+Layers::Layers(const Graph &graph, const ConstantOf &constant_of) {
+  collect(body_of(graph), false, constant_of);
+  TensorNames names = names_of(graph);
+  for (size_t i = 0; i < size(); ++i) {
+    Layer &layer = layers_[i];
+    layer.names = layer_names(layer, names);
+    if (layer.names.empty()) layer.names.push_back(message("layer_", i));
+    for (size_t other = 0; other < size() && layer.is_matmul() && !layer.tied_to; ++other)
+      if (layers_[other].is_embedding && has_table_as_weights(layer, layers_[other]))
+        layer.tied_to = other;
   }
 }
 
-bool IntegerOps::is_activation(const Tensor &x) const {
-  return x.type().is_tensor() && x.dtype() == DType::float32 && !constants_.contains(id_of(x));
+void Layers::collect(const Block &block, bool is_nested, const ConstantOf &constant_of) {
+  for (const Node &node : block.nodes()) {
+    if (std::optional<Layer> layer = as_layer(node, constant_of)) {
+      layer->is_nested = is_nested;
+      indices_[node.id()] = layers_.size();
+      layers_.push_back(*layer);
+    }
+    for (const Block &region : node.regions()) collect(region, true, constant_of);
+  }
 }
 
-bool IntegerOps::is_member(const Tensor &x) const {
-  std::optional<Node> producer = producer_of(x);
-  return producer && members_.contains(producer->id());
+std::optional<size_t> Layers::index_of(const Node &node) const {
+  auto found = indices_.find(node.id());
+  return found == indices_.end() ? std::nullopt : std::optional(found->second);
 }
 
-bool IntegerOps::rounds(const Node &user, const Tensor &x) const {
-  if (!members_.contains(user.id()) || !is_activation(x)) return false;
-  bool adds_bias =
-      user.is<ops::Add>() && std::ranges::count_if(user.operands(), [&](const Tensor &term) {
-                               return is_activation(term);
-                             }) == 1;
-  return !(is_member(x) && has_one_use(x) && !only_moves(producer_of(x).value()) &&
-           (joins_producer(user) || adds_bias));
+bool is_one_of(const Node &node, std::initializer_list<std::string_view> names) {
+  return contains(names, node.def().name);
 }
 
-Tensor IntegerOps::range_source(Tensor x) const {
-  while (is_member(x) && only_moves(producer_of(x).value()))
-    x = producer_of(x).value().operands()[0];
-  return x;
-}
-
-std::vector<Tensor> IntegerOps::range_sources() const {
-  std::vector<Tensor> sources;
-  std::unordered_set<const void *> seen;
-  for (const Node &node : nodes_)
-    for (const Tensor &x : node.operands())
-      if (rounds(node, x) && seen.insert(id_of(range_source(x))).second)
-        sources.push_back(range_source(x));
-  return sources;
+bool is_layout_or_cast(const Node &node) {
+  return is_one_of(node, {"reshape", "reshape_keeping", "reshape_like", "flatten", "transpose",
+                          "squeeze", "expand_dims", "identity", "slice", "strided_slice", "extract",
+                          "broadcast_to", "astype", "ensure_shape", "ensure_dtype"});
 }
 
 } // namespace sartor::quantizer

@@ -1,50 +1,56 @@
-// Which ops of a graph get quantised.
+// Finds the ops of a graph whose weights can be quantised.
 #pragma once
 
 #include "graph/rewrite.h"
 
-#include <unordered_set>
-
 namespace sartor::quantizer {
 
-/// A convolution, a matrix product or an embedding, with constant weights.
-struct Layer {
-  /// `constant_of` gives a tensor's value, where it depends on no input.
-  static std::optional<Layer>
-  of(const Node &node, const std::function<std::optional<Array>(const Tensor &)> &constant_of);
+/// Gives a tensor's value, where it depends on no input.
+using ConstantOf = std::function<std::optional<Array>(const Tensor &)>;
 
-  Array weights;
-  /// Of the weights: that of the channels of the result, and that of the sums.
-  int64_t column_axis, depth_axis;
-  /// Where it has one with an element for each channel.
+/// A convolution, a matmul or an embedding, with constant weights.
+struct Layer {
+  Node node;
+  Array weights = {};
+  /// The axes of the weights for the output channels (N), and for the sum (K).
+  int64_t n_axis = 1, k_axis = 0;
+  /// The axis of the input that matches `k_axis`, if one does.
+  std::optional<int64_t> input_k_axis = {};
+  /// Set where the bias is constant, with an element for each output channel.
   std::optional<Array> bias = {};
   bool is_embedding = false;
+  /// Whether it is inside a branch or a loop.
+  bool is_nested = false;
+  /// For a matmul whose weights are an embedding's table: the index of that embedding.
+  std::optional<size_t> tied_to = {};
+  /// Those of its node, its weights and its result. Reports use the first, and there always is one.
+  std::vector<std::string> names = {};
 
-  /// The operand that holds the weights.
-  size_t place() const { return is_embedding ? 0 : 1; }
+  size_t weights_operand() const { return is_embedding ? 0 : 1; }
+  Tensor input() const { return node.operands()[1 - weights_operand()]; }
+  bool is_matmul() const;
 };
-using Layers = std::unordered_map<const void *, Layer>;
 
-/// The ops that compute on 8-bit codes: the float32 layers of the graph's body, and the ops that
-/// have an integer form and lie between those, or between them and an output.
-class IntegerOps {
+/// In the order of the graph.
+class Layers {
 public:
-  IntegerOps(const Graph &graph, const Layers &layers,
-             const std::function<bool(const Tensor &)> &is_constant);
+  Layers(const Graph &graph, const ConstantOf &constant_of);
 
-  /// Whether `user` reads `x` rounded to codes.
-  bool rounds(const Node &user, const Tensor &x) const;
-  /// The tensor whose range the codes of `x` span. Ops that only move elements keep their codes.
-  Tensor range_source(Tensor x) const;
-  /// Each such tensor once.
-  std::vector<Tensor> range_sources() const;
+  std::optional<size_t> index_of(const Node &node) const;
+  const Layer &operator[](size_t index) const { return layers_[index]; }
+  size_t size() const { return layers_.size(); }
+  auto begin() const { return layers_.begin(); }
+  auto end() const { return layers_.end(); }
 
 private:
-  bool is_activation(const Tensor &x) const;
-  bool is_member(const Tensor &x) const;
+  void collect(const Block &block, bool is_nested, const ConstantOf &constant_of);
 
-  std::vector<Node> nodes_;
-  std::unordered_set<const void *> constants_, members_;
+  std::vector<Layer> layers_;
+  std::unordered_map<const void *, size_t> indices_;
 };
+
+bool is_one_of(const Node &node, std::initializer_list<std::string_view> names);
+/// Whether the op keeps the values of its first operand, and changes at most their layout or type.
+bool is_layout_or_cast(const Node &node);
 
 } // namespace sartor::quantizer

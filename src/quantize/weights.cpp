@@ -7,79 +7,135 @@
 namespace sartor::quantizer {
 namespace {
 
-constexpr int64_t int4_block = 32;
-
-/// Calls `visit` with the number of each element and that of its scale.
-void for_each_element(const Ints &shape, int64_t axis, int64_t block, const auto &visit) {
-  int64_t length = shape[axis], inner = row_major_strides(shape)[axis];
-  for (int64_t outer = 0, count = element_count(sublist(shape, 0, axis)), i = 0; outer < count;
-       ++outer)
-    for (int64_t along = 0; along < length; ++along) {
-      int64_t first =
-          block == 0 ? along : (outer * ceil_divide(length, block) + along / block) * inner;
-      for (int64_t k = 0; k < inner; ++k) visit(i++, block == 0 ? first : first + k);
-    }
+/// Rounds half to even after clamping. Unlike `std::rint`, it vectorises on every x86-64 CPU.
+float clamp_and_round(float x, float lowest, float highest) {
+  constexpr float shift = 3 << 22;
+  return (std::min(std::max(x, lowest), highest) + shift) - shift;
 }
 
-/// `scale_for` takes the number of a scale, and the element that is farthest from 0 among its own.
-WeightCodes rounded(const Array &weights, DType dtype, int64_t axis, int64_t block,
-                    const std::function<float(int64_t, float)> &scale_for) {
+Array finite_floats(const Array &weights) {
   Array floats =
       weights.dtype() == DType::float32 ? weights.copy() : converted(weights, DType::float32);
-  std::span<const float> values = floats.values<float>();
-  Ints shape = block == 0 ? Ints{weights.shape()[axis]} : weights.shape();
-  if (block > 0) shape[axis] = ceil_divide(shape[axis], block);
-  WeightCodes result{Array::empty(dtype, weights.shape()), Array::zeros(DType::float32, shape),
-                     axis, block};
-  std::span<float> scales = result.scales.values<float>();
-  for_each_element(weights.shape(), axis, block, [&](int64_t i, int64_t own) {
-    if (!std::isfinite(values[i])) fail("expected finite weights to quantise, got ", values[i]);
-    if (std::abs(values[i]) > std::abs(scales[own])) scales[own] = values[i];
-  });
-  for (int64_t i = 0; i < std::ssize(scales); ++i) {
-    float scale = scale_for(i, scales[i]);
-    scales[i] = std::isnormal(scale) ? scale : 1;
+  for (float value : floats.values<float>())
+    if (!std::isfinite(value)) fail("expected finite weights to quantise, got ", value);
+  return floats;
+}
+
+/// An array seen as [outer, length, inner] around one axis.
+struct AxisSplit {
+  AxisSplit(const Ints &shape, int64_t axis)
+      : outer(element_count(sublist(shape, 0, axis))), length(shape[axis]),
+        inner(row_major_strides(shape)[axis]) {}
+
+  /// Calls `visit` with the index of each element and that of its scale. A `block` of 0 means one
+  /// scale for each index along the axis.
+  void for_each(int64_t block, const auto &visit) const {
+    int64_t blocks = block == 0 ? 0 : ceil_divide(length, block);
+    for (int64_t slab = 0, i = 0; slab < outer; ++slab)
+      for (int64_t along = 0; along < length; ++along) {
+        int64_t first = block == 0 ? along : (slab * blocks + along / block) * inner;
+        for (int64_t k = 0; k < inner; ++k) visit(i++, block == 0 ? first : first + k);
+      }
   }
-  auto [lowest, highest] = value_range(dtype);
-  std::byte *codes = result.codes.bytes();
+
+  int64_t outer, length, inner;
+};
+
+QuantizedWeights rounded_with(const Array &floats, const Array &scale_array, DType dtype,
+                              int64_t axis, int64_t block) {
+  std::span<const float> values = floats.values<float>();
+  std::span<float> scales = scale_array.values<float>();
+  for (float &scale : scales)
+    if (!std::isnormal(scale)) scale = 1;
+  Array stored = Array::empty(dtype, floats.shape());
+  ValueRange range = value_range(dtype);
+  std::byte *bytes = stored.bytes();
   int mask = (1 << dtype_bits(dtype)) - 1;
-  for_each_element(
-      weights.shape(), axis, block, [&, low = lowest, high = highest](int64_t i, int64_t own) {
-        double code = std::clamp<double>(std::rint(values[i] / scales[own]), low, high),
-               error = code * scales[own] - values[i];
-        codes[i] = static_cast<std::byte>(static_cast<int>(code) & mask);
-        result.squares += double{values[i]} * values[i];
-        result.squared_errors += error * error;
-      });
-  return result;
+  double squares = 0, squared_errors = 0;
+  AxisSplit(floats.shape(), axis).for_each(block, [&](int64_t i, int64_t own) {
+    float level = clamp_and_round(values[i] / scales[own], range.lowest, range.highest);
+    double error = double{level} * scales[own] - values[i];
+    bytes[i] = static_cast<std::byte>(static_cast<int>(level) & mask);
+    squares += double{values[i]} * values[i];
+    squared_errors += error * error;
+  });
+  return {stored, scale_array, axis, block, squares, squared_errors};
+}
+
+/// Tries mapping the block's extreme to several levels around -8, which has no opposite in int4.
+/// Each try gives a rounding and its least-squares scale, and the one with the least error wins.
+float search_int4_scale(const float *values, int64_t stride, std::span<const float> importance) {
+  constexpr int tries = 16;
+  constexpr float first_level = -6.8F, level_step = -0.2F;
+  float extreme = 0;
+  for (int64_t k = 0; k < std::ssize(importance); ++k)
+    if (std::abs(values[k * stride]) > std::abs(extreme)) extreme = values[k * stride];
+  if (!std::isnormal(extreme)) return 1;
+  // The tries are the inner loop, so that it vectorises without reordering a sum.
+  std::array<float, tries> levels{}, products{}, squares{};
+  for (int t = 0; t < tries; ++t) levels[t] = first_level + level_step * static_cast<float>(t);
+  for (int64_t k = 0; k < std::ssize(importance); ++k) {
+    float x = values[k * stride] / extreme;
+    for (int t = 0; t < tries; ++t) {
+      float level = clamp_and_round(x * levels[t], -8, 7), weighted = importance[k] * level;
+      products[t] += weighted * x;
+      squares[t] += weighted * level;
+    }
+  }
+  int best = 0;
+  auto explained = [&](int t) { return products[t] * products[t] / squares[t]; };
+  for (int t = 1; t < tries; ++t)
+    if (explained(t) > explained(best)) best = t;
+  return products[best] / squares[best] * extreme;
+}
+
+/// Kernels store a scale that float16 holds in half the room.
+float nearby_half(float scale) {
+  auto half = static_cast<float>(
+      decode_element(encode_element(double{scale}, DType::float16), DType::float16));
+  return std::abs(half - scale) <= std::abs(scale) / 64 ? half : scale;
 }
 
 } // namespace
 
-int64_t WeightCodes::bytes() const {
-  return ceil_divide(codes.size() * dtype_bits(codes.dtype()), 8) + scales.byte_size();
+int64_t QuantizedWeights::bytes() const {
+  return ceil_divide(values.size() * dtype_bits(values.dtype()), 8) + scales.byte_size();
 }
 
-Tensor WeightCodes::dequantized(const Graph &graph) const {
-  Tensor stored = constant(graph, codes);
+Tensor QuantizedWeights::dequantized(const Graph &graph) const {
+  Tensor stored = constant(graph, values);
   return dequantize(stored, constant(graph, scales), {}, axis, block_size);
 }
 
-WeightCodes to_int8(const Array &weights, int64_t axis, const std::vector<float> &least_scales) {
-  return rounded(weights, DType::int8, axis, 0, [&](int64_t i, float extreme) {
-    return std::max(std::abs(extreme) / INT8_MAX, least_scales.empty() ? 0 : least_scales[i]);
+QuantizedWeights to_int8(const Array &weights, int64_t axis, const std::vector<float> &min_scales) {
+  Array floats = finite_floats(weights);
+  Array scale_array = Array::zeros(DType::float32, {weights.shape()[axis]});
+  std::span<float> values = floats.values<float>(), scales = scale_array.values<float>();
+  AxisSplit(weights.shape(), axis).for_each(0, [&](int64_t i, int64_t own) {
+    scales[own] = std::max(scales[own], std::abs(values[i]));
   });
+  for (size_t i = 0; i < scales.size(); ++i)
+    scales[i] = std::max(scales[i] / INT8_MAX, min_scales.empty() ? 0 : min_scales[i]);
+  return rounded_with(floats, scale_array, DType::int8, axis, 0);
 }
 
-WeightCodes to_int4(const Array &weights, int64_t axis) {
-  return rounded(weights, DType::int4, axis, int4_block, [](int64_t, float extreme) {
-    // The extreme takes the code -8, which has no opposite. Kernels store a float16 in half the
-    // room.
-    float scale = extreme / -8;
-    auto half = static_cast<float>(
-        decode_element(encode_element(double{scale}, DType::float16), DType::float16));
-    return std::abs(half - scale) <= std::abs(scale) / 64 ? half : scale;
-  });
+QuantizedWeights to_int4(const Array &weights, int64_t axis, const std::vector<float> &importance) {
+  Array floats = finite_floats(weights);
+  auto [outer, length, inner] = AxisSplit(weights.shape(), axis);
+  std::vector<float> factors = importance.empty() ? std::vector<float>(length, 1) : importance;
+  Ints shape = weights.shape();
+  shape[axis] = ceil_divide(length, int4_block_size);
+  Array scales = Array::empty(DType::float32, shape);
+  const float *values = floats.values<float>().data();
+  float *scale = scales.values<float>().data();
+  for (int64_t slab = 0; slab < outer; ++slab)
+    for (int64_t first = 0; first < length; first += int4_block_size) {
+      auto block = std::span(factors).subspan(first, std::min(int4_block_size, length - first));
+      for (int64_t k = 0; k < inner; ++k)
+        *scale++ = nearby_half(
+            search_int4_scale(values + (slab * length + first) * inner + k, inner, block));
+    }
+  return rounded_with(floats, scales, DType::int4, axis, int4_block_size);
 }
 
 } // namespace sartor::quantizer

@@ -1,12 +1,14 @@
-// Rounds weights to symmetric codes.
+// Rounds weights to symmetric integers.
 #pragma once
 
 #include "graph/node.h"
 
 namespace sartor::quantizer {
 
-struct WeightCodes {
-  Array codes, scales;
+constexpr int64_t int4_block_size = 32;
+
+struct QuantizedWeights {
+  Array values, scales;
   int64_t axis, block_size;
   /// Summed over the elements.
   double squares = 0, squared_errors = 0;
@@ -16,10 +18,11 @@ struct WeightCodes {
   Tensor dequantized(const Graph &graph) const;
 };
 
-/// int8, with a scale for each index along `axis`, which is no less than that of `least_scales`.
-WeightCodes to_int8(const Array &weights, int64_t axis,
-                    const std::vector<float> &least_scales = {});
-/// int4, with a scale for each block of 32 along `axis`.
-WeightCodes to_int4(const Array &weights, int64_t axis);
+/// int8, with a scale for each index along `axis`, which is no less than that of `min_scales`.
+QuantizedWeights to_int8(const Array &weights, int64_t axis,
+                         const std::vector<float> &min_scales = {});
+/// int4, with a scale for each block along `axis`. Each scale minimises the block's squared error,
+/// weighted by `importance`, which is empty or has a positive entry for each index along `axis`.
+QuantizedWeights to_int4(const Array &weights, int64_t axis, const std::vector<float> &importance);
 
 } // namespace sartor::quantizer

@@ -205,6 +205,23 @@ void add_quantize_command(CLI::App &app, ModelArguments &arguments) {
       .add_option("--calibrate", arguments.calibration, "The inputs of a typical run; may repeat")
       ->type_name("FILE.npz")
       ->allow_extra_args(false);
+  QuantizeOptions &options = arguments.quantize;
+  command.add_option("--keep-float", options.keep_float, "Leave these layers in float; may repeat")
+      ->type_name("NAME")
+      ->allow_extra_args(false);
+  command
+      .add_option("--keep-int8", options.keep_int8,
+                  "Give these layers int8 weights and float activations; may repeat")
+      ->type_name("NAME")
+      ->allow_extra_args(false);
+  command.add_flag_callback(
+      "--no-widen", [&] { options.widen = false; }, "Keep only the named layers wider");
+  command.add_option("--max-kl", options.max_kl, "Fail beyond this KL divergence of logits")
+      ->capture_default_str();
+  command.add_option("--max-rms", options.max_rms, "Fail beyond this relative RMS error")
+      ->capture_default_str();
+  command.add_option("--threads", options.threads, "By default, every available CPU")
+      ->check(CLI::Range(0, 1024));
   command
       .add_option("-o,--output", arguments.output, "An .onnx or .tosa file, or else a saved graph")
       ->type_name("PATH")

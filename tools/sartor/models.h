@@ -4,6 +4,7 @@
 #include "common/commands.h"
 #include "sartor/compile.h"
 #include "sartor/export.h"
+#include "sartor/quantize.h"
 #include "sartor/state.h"
 
 namespace sartor::cli {
@@ -18,6 +19,8 @@ struct ModelArguments : RunArguments {
   std::vector<std::string> states;
   int64_t state_capacity = StateOptions().capacity;
   std::vector<std::string> fetch, calibration;
+  /// For `quantize`: those that have no other field here.
+  QuantizeOptions quantize;
   /// For `export`, `check` and `partition`.
   TargetOptions target;
   std::string format, variables;

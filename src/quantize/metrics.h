@@ -1,0 +1,55 @@
+// Compares a quantised model's outputs with the float model's.
+#pragma once
+
+#include "quantize/model.h"
+#include "sartor/quantize.h"
+
+namespace sartor::quantizer {
+
+/// Accumulates the errors of a model's outputs over runs.
+class ErrorTally {
+public:
+  explicit ErrorTally(const std::vector<OutputRole> &outputs);
+
+  void add(const NamedValues &expected, const NamedValues &actual);
+  std::vector<OutputError> errors() const;
+
+private:
+  /// Of the expected values e and the actual ones a, where e is finite.
+  struct Sums {
+    double ee = 0, aa = 0, ea = 0, squared_differences = 0;
+
+    void add(double e, double a);
+    double rms() const;
+    double cosine() const;
+  };
+
+  struct Output {
+    OutputRole role;
+    Sums raw = {}, centered = {};
+    double largest = 0, largest_difference = 0, kl = 0;
+    int64_t rows = 0, agreeing_rows = 0, classes = 0;
+
+    void add(const Array &expected, const Array &actual);
+    void add_row(std::span<const float> expected, std::span<const float> actual);
+    OutputError error() const;
+  };
+
+  std::vector<Output> outputs_;
+};
+
+struct ErrorLimits {
+  double kl, rms;
+};
+
+/// An output's error as a multiple of its limit. It grows in proportion to the variance of the
+/// noise, so the contributions of independent layers add up.
+struct Excess {
+  double ratio = 0;
+  /// The output, its figure and the limit, as the text of an error.
+  std::string description = {};
+};
+/// That of the checked output that is the farthest off.
+Excess worst_excess(const std::vector<OutputError> &errors, const ErrorLimits &limits);
+
+} // namespace sartor::quantizer
