@@ -21,7 +21,11 @@ SENSITIVE_OPS = ["DynamicQuantizeLinear", "DynamicQuantizeLSTM", "Round"]
 
 def inputs_for(phonemes, speed=1):
     style = np.random.default_rng(0).standard_normal((1, 256), np.float32) * 0.03
-    return {"input_ids": np.int64([[0, *phonemes, 0]]), "style": style, "speed": np.float32([speed])}
+    return {
+        "input_ids": np.int64([[0, *phonemes, 0]]),
+        "style": style,
+        "speed": np.float32([speed]),
+    }
 
 
 def session_of(model):
@@ -45,13 +49,17 @@ def test_each_piece_agrees_with_onnxruntime():
     graph = model.graph
     cuts = {node.input[0] for node in graph.node if node.op_type in SENSITIVE_OPS}
     cuts |= {node.output[0] for node in graph.node if node.op_type == "STFT"}
-    cuts |= {node.input[0] for node in graph.node if node.op_type == "Sin" and "sin_gen" in node.name}
+    cuts |= {
+        node.input[0] for node in graph.node if node.op_type == "Sin" and "sin_gen" in node.name
+    }
     # An LSTM rounds its own state, so it gets a wider tolerance, which must not reach later ops.
     lstms = {node.output[0] for node in graph.node if node.op_type == "DynamicQuantizeLSTM"}
     cuts = sorted(cuts | lstms)
     graph.output.extend(onnx.ValueInfoProto(name=name) for name in cuts)
     names = [output.name for output in graph.output]
-    expected = dict(zip(names, session_of(model.SerializeToString()).run(None, inputs), strict=True))
+    expected = dict(
+        zip(names, session_of(model.SerializeToString()).run(None, inputs), strict=True)
+    )
 
     given = {f"{name} given": expected[name] for name in cuts}
     for node in graph.node:

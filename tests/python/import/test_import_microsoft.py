@@ -210,7 +210,21 @@ def test_fused_conv(activation, parameters):
 
 @pytest.mark.parametrize(
     "activation",
-    "Relu Tanh Sigmoid Softplus Softsign LeakyRelu Elu Celu Selu ThresholdedRelu HardSigmoid ScaledTanh ParametricSoftplus".split(),
+    [
+        "Relu",
+        "Tanh",
+        "Sigmoid",
+        "Softplus",
+        "Softsign",
+        "LeakyRelu",
+        "Elu",
+        "Celu",
+        "Selu",
+        "ThresholdedRelu",
+        "HardSigmoid",
+        "ScaledTanh",
+        "ParametricSoftplus",
+    ],
 )
 def test_fused_gemm(activation):
     parameters = {"activation_alpha": 0.3, "activation_beta": 0.6, "activation_gamma": 2.0}
@@ -229,7 +243,13 @@ def test_fused_gemm(activation):
 def test_word_conv_embedding():
     words = np.int32([[1, 2, 3, 4, 5], [3, 0, 0, 0, 0], [2, 5, 1, 0, 0]])
     weights = [normal(7, 1, 2, 3) / 2, normal(7), normal(6, 3)]
-    check("WordConvEmbedding", [words, *weights], embedding_size=7, conv_window_size=2, char_embedding_size=3)
+    check(
+        "WordConvEmbedding",
+        [words, *weights],
+        embedding_size=7,
+        conv_window_size=2,
+        char_embedding_size=3,
+    )
     # ONNX Runtime leaves the result for an empty word unwritten.
     assert not run_sartor(*model_of("WordConvEmbedding", [words * 0, *weights]))[0].any()
 

@@ -312,7 +312,9 @@ def test_group_query_attention_on_padded_chunks():
 
 
 @pytest.mark.parametrize(
-    ("count", "totals"), [(40, [40, 40]), (1, [41, 41]), (1, [20, 20])], ids=["prompt", "late step", "early step"]
+    ("count", "totals"),
+    [(40, [40, 40]), (1, [41, 41]), (1, [20, 20])],
+    ids=["prompt", "late step", "early step"],
 )
 @pytest.mark.parametrize("do_rotary", [0, 1])
 def test_sparse_attention(count, totals, do_rotary):
