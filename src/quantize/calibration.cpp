@@ -49,8 +49,8 @@ Graph Calibration::probed_copy(const PrecisionPlan &plan) {
   // A layer of another function would need inputs that the main one does not take.
   for (size_t i = 0; i < plan.size() && model_.graph.functions().size() == 1; ++i) {
     const Layer &layer = model_.layers[i];
-    if (plan[i].precision != Precision::int4_weights || layer.is_nested || !layer.input_k_axis)
-      continue;
+    bool is_searched = layer.is_matmul() || plan[i].precision == Precision::int4_weights;
+    if (!is_searched || layer.is_nested || !layer.input_k_axis) continue;
     weighed_.push_back(i);
     probed.push_back(layer.input());
   }

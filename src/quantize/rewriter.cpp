@@ -9,6 +9,8 @@ namespace {
 
 // Leaves room in int32 for the sums that join a bias.
 constexpr float max_quantized_bias = 1 << 24;
+// A search for int8 scales pays only where a few input channels cause most of the error.
+constexpr float min_outlier_importance = 100;
 
 struct Affine {
   explicit Affine(const Range &range) : scale((range.highest - range.lowest) / UINT8_MAX) {
@@ -233,12 +235,18 @@ Graph Rewriter::switchable_copy(const PrecisionPlan &wide, const PrecisionPlan &
 const QuantizedWeights &Rewriter::weights_of(size_t index, DType dtype) {
   if (auto known = weights_.find({index, dtype}); known != weights_.end()) return known->second;
   const Layer &layer = model_.layers[index];
-  auto measured = stats_.importance.find(index);
+  // A tied table is rounded to suit the matmul that shares it.
+  auto matmul = std::ranges::find(model_.layers, std::optional(index), &Layer::tied_to);
+  auto measured = stats_.importance.find(
+      matmul == model_.layers.end() ? index : matmul - model_.layers.begin());
   std::vector<float> importance =
       measured == stats_.importance.end() ? std::vector<float>() : measured->second;
-  return weights_[{index, dtype}] = dtype == DType::int4
-                                        ? to_int4(layer.weights, layer.k_axis, importance)
-                                        : to_int8(layer.weights, layer.n_axis);
+  bool has_outliers = layer.weights.rank() == 2 && !importance.empty() &&
+                      std::ranges::max(importance) > min_outlier_importance;
+  return weights_[{index, dtype}] =
+             dtype == DType::int4 ? to_int4(layer.weights, layer.k_axis, importance)
+             : has_outliers       ? to_searched_int8(layer.weights, layer.n_axis, importance)
+                                  : to_int8(layer.weights, layer.n_axis);
 }
 
 } // namespace sartor::quantizer

@@ -16,7 +16,8 @@ struct Range {
 struct ActivationStats {
   /// By the `id_of` of each tensor that static int8 may round. Each holds 0, for padding.
   std::unordered_map<const void *, Range> ranges;
-  /// By the index of the layer: how much each input channel weighs in its error.
+  /// By the index of the layer: how much each input channel weighs in its error. The median is
+  /// about 1.
   std::unordered_map<size_t, std::vector<float>> importance;
 };
 

@@ -10,8 +10,8 @@ namespace {
 constexpr ErrorLimits good_errors{.kl = 0.1, .rms = 0.2};
 constexpr double target_loss = 0.5;
 // What the search may spend on a model that is within the limits: these shares of its bytes, and of
-// its multiplies.
-constexpr double extra_bytes_share = 0.1, float_multiplies_share = 0.5;
+// its multiplies. See `WideningGoal`.
+constexpr double extra_bytes_share = 0.1, reserve_bytes_share = 0.2, float_multiplies_share = 0.5;
 // One round of measurements takes about this many multiplies. A large model's layers are measured
 // in groups, of which there are at least `min_trials`.
 constexpr double measuring_multiplies = 1e12, min_trials = 16;
@@ -42,6 +42,16 @@ struct LayerGroup {
   double cost = 0, loss = 0;
 };
 
+struct WideningGoal {
+  double target_loss;
+  /// In the unit of `LayerGroup::cost`.
+  double budget;
+  /// Adds to the budget for a group whose own loss is over 1.
+  double reserve = 0;
+  /// Static int8 layers with less loss stay as they are.
+  double min_static_loss = 0;
+};
+
 struct Candidate {
   PrecisionPlan plan;
   Quantization result;
@@ -60,19 +70,23 @@ public:
   void improve() {
     // Made-up inputs show whether a model is broken, but not which of two usable ones is better.
     if (best_.loss <= 1 || calibration_.is_made_up()) return;
-    bool has_int4 = !layers_for(Step::int8_weights).empty();
-    widen_activations(target_loss, float_multiplies_share * calibration_.multiplies().total);
-    if (best_.loss > 1)
-      widen(has_int4 ? Step::int8_weights : Step::float_weights, target_loss,
-            extra_bytes_share * best_.result.bytes_after);
+    // A static layer is widened only if it alone misses the target. So a CNN whose error is spread
+    // over its layers stays int8 throughout, as an NPU needs it.
+    WideningGoal goal{target_loss, float_multiplies_share * calibration_.multiplies().total};
+    goal.min_static_loss = target_loss;
+    widen_activations(goal);
+    goal.budget = extra_bytes_share * best_.result.bytes_after;
+    goal.reserve = reserve_bytes_share * best_.result.bytes_after;
+    for (Step step : {Step::int8_weights, Step::float_weights})
+      if (best_.loss > 1) widen(step, goal);
   }
 
   /// Spends what it takes to meet the limits, but at most doubles the bytes with float weights.
   void rescue() {
     auto target = [&] { return std::min(best_.loss / excess().ratio / 2, 1.0); };
-    if (excess().ratio > 1) widen_activations(target(), HUGE_VAL);
-    if (excess().ratio > 1) widen(Step::int8_weights, target(), HUGE_VAL);
-    if (excess().ratio > 1) widen(Step::float_weights, target(), best_.result.bytes_after);
+    if (excess().ratio > 1) widen_activations({target(), HUGE_VAL});
+    if (excess().ratio > 1) widen(Step::int8_weights, {target(), HUGE_VAL});
+    if (excess().ratio > 1) widen(Step::float_weights, {target(), 1.0 * best_.result.bytes_after});
   }
 
   Quantization finish() {
@@ -103,12 +117,12 @@ private:
 
   /// One range for a whole tensor fails where a few rows have huge activations, as in most
   /// transformers. So this first tries a scale for each row, and then float activations.
-  void widen_activations(double target, double budget) {
+  void widen_activations(const WideningGoal &goal) {
     // A new text soon leaves the calibrated ranges, so a model of tokens always takes the scales.
     bool takes_tokens = std::ranges::any_of(model_.layers, &Layer::is_embedding);
     try_dynamic(takes_tokens ? HUGE_VAL : best_.loss / 2);
     // The layers that this widens may have hidden what the others gain.
-    if (widen(Step::float_activations, target, budget) && best_.loss > target)
+    if (widen(Step::float_activations, goal) && best_.loss > goal.target_loss)
       try_dynamic(best_.loss * 3 / 4);
   }
 
@@ -188,12 +202,14 @@ private:
     for (size_t i = 0; i < groups.size(); ++i) groups[i].loss = loss_of(tallies[i].errors());
   }
 
-  /// Widens groups in order of loss per cost, until the predicted loss is `target` or the `budget`
+  /// Widens groups in order of loss per cost, until the predicted loss is the target or the budget
   /// is spent. Keeps the result if it measures better, and says whether it did.
-  bool widen(Step step, double target, double budget) {
+  bool widen(Step step, WideningGoal goal) {
     std::vector<LayerGroup> groups = groups_for(step);
-    auto is_affordable = [&](const LayerGroup &group) { return group.cost <= budget; };
-    if (best_.loss <= target || std::ranges::none_of(groups, is_affordable)) return false;
+    auto may_fit = [&](const LayerGroup &group) {
+      return group.cost <= goal.budget + goal.reserve;
+    };
+    if (best_.loss <= goal.target_loss || std::ranges::none_of(groups, may_fit)) return false;
     measure(step, groups);
     std::ranges::stable_sort(groups, std::greater(),
                              [](const LayerGroup &group) { return group.loss / (group.cost + 1); });
@@ -201,14 +217,16 @@ private:
     for (const LayerGroup &group : groups) remaining += group.loss;
     // Where other noise makes the target unreachable, this step removes only most of its own.
     double other_noise = std::max(best_.loss - remaining, 0.0);
-    double allowed = std::max(target - other_noise, target / 2);
+    double allowed = std::max(goal.target_loss - other_noise, goal.target_loss / 2);
     PrecisionPlan plan = best_.plan;
     bool is_changed = false;
     for (const LayerGroup &group : groups) {
       if (remaining <= allowed) break;
-      if (!is_affordable(group)) continue;
+      bool is_static = best_.plan[group.layers[0]].precision == Precision::int8_static;
+      bool fits = group.loss > 1 ? may_fit(group) : group.cost <= goal.budget;
+      if (!fits || (is_static && group.loss < goal.min_static_loss)) continue;
       for (size_t index : group.layers) plan[index] = widened_by(step);
-      budget -= group.cost;
+      goal.budget -= group.cost;
       remaining -= group.loss;
       is_changed = true;
     }

@@ -7,6 +7,16 @@
 namespace sartor::quantizer {
 namespace {
 
+struct IntegerFormat {
+  DType dtype;
+  float lowest, highest;
+  /// The levels that the scale search tries for the weight that is farthest from 0.
+  float first_level, level_step;
+};
+// The extreme lands near -8, which has no opposite in int4.
+constexpr IntegerFormat int4_format{DType::int4, -8, 7, -6.8F, -0.2F};
+constexpr IntegerFormat int8_format{DType::int8, -127, 127, 127, -0.75F};
+
 /// Rounds half to even after clamping. Unlike `std::rint`, it vectorises on every x86-64 CPU.
 float clamp_and_round(float x, float lowest, float highest) {
   constexpr float shift = 3 << 22;
@@ -41,19 +51,18 @@ struct AxisSplit {
   int64_t outer, length, inner;
 };
 
-QuantizedWeights rounded_with(const Array &floats, const Array &scale_array, DType dtype,
-                              int64_t axis, int64_t block) {
+QuantizedWeights rounded_with(const Array &floats, const Array &scale_array,
+                              const IntegerFormat &format, int64_t axis, int64_t block) {
   std::span<const float> values = floats.values<float>();
   std::span<float> scales = scale_array.values<float>();
   for (float &scale : scales)
     if (!std::isnormal(scale)) scale = 1;
-  Array stored = Array::empty(dtype, floats.shape());
-  ValueRange range = value_range(dtype);
+  Array stored = Array::empty(format.dtype, floats.shape());
   std::byte *bytes = stored.bytes();
-  int mask = (1 << dtype_bits(dtype)) - 1;
+  int mask = (1 << dtype_bits(format.dtype)) - 1;
   double squares = 0, squared_errors = 0;
   AxisSplit(floats.shape(), axis).for_each(block, [&](int64_t i, int64_t own) {
-    float level = clamp_and_round(values[i] / scales[own], range.lowest, range.highest);
+    float level = clamp_and_round(values[i] / scales[own], format.lowest, format.highest);
     double error = double{level} * scales[own] - values[i];
     bytes[i] = static_cast<std::byte>(static_cast<int>(level) & mask);
     squares += double{values[i]} * values[i];
@@ -62,31 +71,35 @@ QuantizedWeights rounded_with(const Array &floats, const Array &scale_array, DTy
   return {stored, scale_array, axis, block, squares, squared_errors};
 }
 
-/// Tries mapping the block's extreme to several levels around -8, which has no opposite in int4.
-/// Each try gives a rounding and its least-squares scale, and the one with the least error wins.
-float search_int4_scale(const float *values, int64_t stride, std::span<const float> importance) {
+/// Tries mapping the extreme of the weights to each of several levels. Each try gives a rounding
+/// and its least-squares scale, and the one with the least weighted error wins.
+float search_scale(const IntegerFormat &format, const float *values, int64_t stride,
+                   std::span<const float> importance) {
   constexpr int tries = 16;
-  constexpr float first_level = -6.8F, level_step = -0.2F;
   float extreme = 0;
   for (int64_t k = 0; k < std::ssize(importance); ++k)
     if (std::abs(values[k * stride]) > std::abs(extreme)) extreme = values[k * stride];
   if (!std::isnormal(extreme)) return 1;
-  // The tries are the inner loop, so that it vectorises without reordering a sum.
-  std::array<float, tries> levels{}, products{}, squares{};
-  for (int t = 0; t < tries; ++t) levels[t] = first_level + level_step * static_cast<float>(t);
+  // The tries are the inner loop, so that it vectorises without reordering a sum. In these weighted
+  // sums, q is the rounded value and r what rounding took off.
+  std::array<float, tries> levels{}, qq{}, qr{}, rr{};
+  for (int t = 0; t < tries; ++t)
+    levels[t] = format.first_level + format.level_step * static_cast<float>(t);
+  float lowest = format.lowest, highest = format.highest;
   for (int64_t k = 0; k < std::ssize(importance); ++k) {
-    float x = values[k * stride] / extreme;
+    float x = values[k * stride] / extreme, weight = importance[k];
     for (int t = 0; t < tries; ++t) {
-      float level = clamp_and_round(x * levels[t], -8, 7), weighted = importance[k] * level;
-      products[t] += weighted * x;
-      squares[t] += weighted * level;
+      float q = clamp_and_round(x * levels[t], lowest, highest), r = x * levels[t] - q;
+      qq[t] += weight * q * q;
+      qr[t] += weight * q * r;
+      rr[t] += weight * r * r;
     }
   }
-  int best = 0;
-  auto explained = [&](int t) { return products[t] * products[t] / squares[t]; };
-  for (int t = 1; t < tries; ++t)
-    if (explained(t) > explained(best)) best = t;
-  return products[best] / squares[best] * extreme;
+  std::array<float, tries> errors{};
+  for (int t = 0; t < tries; ++t)
+    errors[t] = (rr[t] - qr[t] * qr[t] / qq[t]) / (levels[t] * levels[t]);
+  auto best = std::ranges::min_element(errors) - errors.begin();
+  return (1 + qr[best] / qq[best]) * extreme / levels[best];
 }
 
 /// Kernels store a scale that float16 holds in half the room.
@@ -116,7 +129,19 @@ QuantizedWeights to_int8(const Array &weights, int64_t axis, const std::vector<f
   });
   for (size_t i = 0; i < scales.size(); ++i)
     scales[i] = std::max(scales[i] / INT8_MAX, min_scales.empty() ? 0 : min_scales[i]);
-  return rounded_with(floats, scale_array, DType::int8, axis, 0);
+  return rounded_with(floats, scale_array, int8_format, axis, 0);
+}
+
+QuantizedWeights to_searched_int8(const Array &matrix, int64_t axis,
+                                  const std::vector<float> &importance) {
+  Array floats = finite_floats(matrix);
+  Array scales = Array::empty(DType::float32, {matrix.shape()[axis]});
+  Ints strides = row_major_strides(matrix.shape());
+  for (const float *values = floats.values<float>().data(); float &scale : scales.values<float>()) {
+    scale = std::abs(search_scale(int8_format, values, strides[1 - axis], importance));
+    values += strides[axis];
+  }
+  return rounded_with(floats, scales, int8_format, axis, 0);
 }
 
 QuantizedWeights to_int4(const Array &weights, int64_t axis, const std::vector<float> &importance) {
@@ -133,9 +158,9 @@ QuantizedWeights to_int4(const Array &weights, int64_t axis, const std::vector<f
       auto block = std::span(factors).subspan(first, std::min(int4_block_size, length - first));
       for (int64_t k = 0; k < inner; ++k)
         *scale++ = nearby_half(
-            search_int4_scale(values + (slab * length + first) * inner + k, inner, block));
+            search_scale(int4_format, values + (slab * length + first) * inner + k, inner, block));
     }
-  return rounded_with(floats, scales, DType::int4, axis, int4_block_size);
+  return rounded_with(floats, scales, int4_format, axis, int4_block_size);
 }
 
 } // namespace sartor::quantizer

@@ -21,6 +21,10 @@ struct QuantizedWeights {
 /// int8, with a scale for each index along `axis`, which is no less than that of `min_scales`.
 QuantizedWeights to_int8(const Array &weights, int64_t axis,
                          const std::vector<float> &min_scales = {});
+/// The same for a matrix, where each scale minimises the squared error weighted by `importance`,
+/// which has a positive entry for each index along the other axis.
+QuantizedWeights to_searched_int8(const Array &matrix, int64_t axis,
+                                  const std::vector<float> &importance);
 /// int4, with a scale for each block along `axis`. Each scale minimises the block's squared error,
 /// weighted by `importance`, which is empty or has a positive entry for each index along `axis`.
 QuantizedWeights to_int4(const Array &weights, int64_t axis, const std::vector<float> &importance);

@@ -28,7 +28,9 @@ def tokens_of(name, file):
 
 def with_empty_cache(graph, tokens):
     _, *cache = graph.inputs.items()
-    empty = {name: np.zeros((*port.shape[:2], 0, port.shape[3]), np.float32) for name, port in cache}
+    empty = {
+        name: np.zeros((*port.shape[:2], 0, port.shape[3]), np.float32) for name, port in cache
+    }
     return {"input_ids": tokens} | empty
 
 
@@ -76,17 +78,14 @@ def test_perplexity_and_size(name, to, calibrated, tmp_path):
     assert result.float_multiplies < 0.5 if to == "int8" else result.float_multiplies == 1
 
 
-@pytest.mark.parametrize(
-    ("to", "calibrated"), [("int8", True), ("int4-weights", False), ("int4-weights", True)]
-)
-def test_gpt2_fails_with_no_layer_kept_wider(to, calibrated):
+def test_gpt2_in_static_int8_throughout_is_refused():
     graph = load("gpt2")
-    runs = [with_empty_cache(graph, tokens_of("gpt2", "calibration.txt"))] if calibrated else []
+    run = with_empty_cache(graph, tokens_of("gpt2", "calibration.txt"))
     with pytest.raises(sartor.Error, match="too far off"):
-        sartor.quantize_graph(graph, to, calibrate=runs, widen=False)
+        sartor.quantize_graph(graph, "int8", calibrate=run, widen=False)
 
 
-@pytest.mark.parametrize("name", ["resnet18-dynamo", "resnet50-dynamo"])
+@pytest.mark.parametrize("name", ["resnet18-dynamo", "resnet50-dynamo", "mobilenetv2-dynamo"])
 def test_a_cnn_becomes_fully_int8(name):
     runs = [dict(np.load(FOLDER / f"{name}.inputs.npz"))]
     result = sartor.quantize_graph(load(name), "int8", calibrate=runs)

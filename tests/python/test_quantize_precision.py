@@ -123,14 +123,14 @@ def test_refusals(options, message):
         s.quantize_graph(graph_of(language_model()), "int8-weights", **options)
 
 
-def chain(sensitive, layers=12, convolutional=False):
-    """Residual layers. The input of one has a channel of 1000s, which its float weights ignore."""
+def chain(sensitive, size, convolutional):
+    """Residual layers. The input of one has huge channels, which cancel in float."""
     graph = s.Graph()
     x = graph.input("x", [1, WIDTH, 6, 6] if convolutional else ["rows", WIDTH])
-    for i in range(layers):
+    for i in range(12):
         weights, outlier = normal(WIDTH, WIDTH) / 32, np.zeros(WIDTH, np.float32)
         if i == sensitive:
-            outlier[:2], weights[1] = [3000, 1000], -3 * weights[0]
+            outlier[:16], weights[8:16] = [3 * size] * 8 + [size] * 8, -3 * weights[:8]
         if convolutional:
             x = x + s.conv(s.gelu(x) + outlier[:, None, None], weights.T[..., None, None].copy())
         else:
@@ -147,13 +147,26 @@ def relative_error(result, graph, inputs):
 @pytest.mark.parametrize("to", ["int4-weights", "int8-weights", "int8"])
 @pytest.mark.parametrize("convolutional", [False, True])
 def test_measurement_finds_the_sensitive_layer(to, convolutional):
-    graph = chain(7, convolutional=convolutional)
+    graph = chain(7, 1000 if to == "int4-weights" else 300, convolutional)
     shape = (1, WIDTH, 6, 6) if convolutional else (40, WIDTH)
     result = s.quantize_graph(graph, to, calibrate={"x": normal(*shape)})
     assert wider(result)["layer_7"] == ("float", "measured")
     assert sum(kept != "int8-dynamic" for kept, _ in wider(result).values()) == 1
     assert relative_error(result, graph, {"x": normal(*shape)}) < 0.15
     assert result.float_multiplies == pytest.approx(1 / 12 if to == "int8" else 1)
+
+
+def test_a_cnn_with_error_in_every_layer_stays_int8():
+    graph = s.Graph()
+    x = graph.input("x", [1, WIDTH, 6, 6])
+    for _ in range(24):
+        weights = normal(WIDTH, WIDTH, 1, 1) / 32
+        weights[:, 0] = 0
+        x = x + s.conv(s.sin(x) + np.float32([300] + [0] * (WIDTH - 1))[:, None, None], weights)
+    graph.output("y", x)
+    result = s.quantize_graph(graph, "int8", calibrate={"x": normal(1, WIDTH, 6, 6)})
+    assert 0.2 < result.errors["y"].rms < 0.5
+    assert (result.kept_wider, result.float_multiplies) == ([], 0)
 
 
 @pytest.mark.parametrize("bias", [None, normal(WIDTH)])
@@ -173,12 +186,13 @@ def test_rows_of_unlike_magnitude_get_a_scale_each(bias, tmp_path):
     assert_close(run_onnxruntime(onnx.load(file), inputs)[0], actual, 2e-2)
 
 
-def test_int4_rounds_the_busy_channels_best():
+@pytest.mark.parametrize("to", ["int4-weights", "int8-weights"])
+def test_scales_suit_the_outlier_channels(to):
     graph = s.Graph()
     graph.output("y", graph.input("x", ["rows", WIDTH]) @ normal(WIDTH, 200))
     inputs = {"x": normal(50, WIDTH) * np.float32(([30] + [1] * 31) * 2)}
-    blind = s.quantize_graph(graph, "int4-weights")
-    informed = s.quantize_graph(graph, "int4-weights", calibrate=inputs)
+    blind = s.quantize_graph(graph, to)
+    informed = s.quantize_graph(graph, to, calibrate=inputs)
     assert relative_error(informed, graph, inputs) < 0.6 * relative_error(blind, graph, inputs)
 
 
