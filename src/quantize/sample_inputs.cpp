@@ -34,6 +34,7 @@ void follow_index(const FloatModel &model, const Tensor &x, int depth, IndexUses
 
 } // namespace
 
+// NOLINTNEXTLINE(bugprone-random-generator-seed): the result should repeat.
 SampleInputs::SampleInputs(const FloatModel &model) : model_(model) {
   std::vector<Port> outputs = model.graph.outputs();
   for (const Port &port : model.graph.inputs()) {

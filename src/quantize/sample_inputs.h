@@ -34,7 +34,7 @@ private:
 
   const FloatModel &model_;
   std::vector<Input> inputs_;
-  std::mt19937_64 generator_; // NOLINT(bugprone-random-generator-seed): the result should repeat.
+  std::mt19937_64 generator_;
 };
 
 } // namespace sartor::quantizer
