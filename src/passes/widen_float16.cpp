@@ -85,8 +85,9 @@ private:
           auto known = wide_.find(id_of(operand));
           operand = known == wide_.end() || rounds_operands ? widened(operand) : known->second;
         }
-      // A cast from float16 to float16 rounds nothing.
-      if (node.is<ops::Astype>() && is_float16(node.result())) return args.operands[0];
+      // A cast from float16 to float16 rounds nothing, and nor does a check of that type.
+      if ((node.is<ops::Astype>() || node.is<ops::EnsureDtype>()) && is_float16(node.result()))
+        return args.operands[0];
       return build(node.graph(), node.def(), args);
     };
     auto build_rounded = [&] {

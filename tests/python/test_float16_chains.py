@@ -20,7 +20,9 @@ def run(build, arrays, options):
 
 def through_moves(x):
     squares = s.concatenate([(x * x)[:, ::-1], s.where(x > 0, x * 900, x)], 1)
-    moved = s.transpose(s.reshape(s.astype(squares, x.dtype), [2, 4, 16]), [1, 0, 2])
+    moved = s.transpose(
+        s.reshape(s.ensure_dtype(s.astype(squares, x.dtype), x.dtype), [2, 4, 16]), [1, 0, 2]
+    )
     return s.sqrt(s.max(s.abs(s.take(moved, 1, 1)), 1))
 
 
