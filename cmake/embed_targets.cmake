@@ -1,5 +1,5 @@
 # Writes a header that holds the text of each built-in target. Sets built_in_targets.
-file(GLOB target_files CONFIGURE_DEPENDS targets/*.toml)
+file(GLOB target_files CONFIGURE_DEPENDS npu/partition/*.toml)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${target_files})
 set(entries)
 foreach(target_file IN LISTS target_files)
@@ -7,7 +7,7 @@ foreach(target_file IN LISTS target_files)
   file(READ ${target_file} text)
   string(APPEND entries "  {\"${name}\", R\"toml(${text})toml\"},\n")
 endforeach()
-set(built_in_targets ${CMAKE_CURRENT_BINARY_DIR}/targets/built_in.h)
+set(built_in_targets ${CMAKE_CURRENT_BINARY_DIR}/npu/partition/built_in.h)
 file(CONFIGURE OUTPUT ${built_in_targets} @ONLY CONTENT [[
 #pragma once
 #include <string_view>

@@ -4,13 +4,17 @@ set(SARTOR_MODULE_MAP ${PROJECT_BINARY_DIR}/layers.modulemap)
 set(SARTOR_STANDARD_HEADERS <algorithm> <array> <cmath> <filesystem> <functional> <map> <memory>
   <optional> <ranges> <set> <source_location> <span> <string> <unordered_map> <variant> <vector>)
 
-# Declares the folder src/<folder> as a layer that may include only the layers named after USES.
+# Declares the folder src/<folder> as a layer that may include only `support`, and the layers named
+# after USES.
 # Clang enforces that through a module map. LLVM's headers are on the path only with WITH_LLVM.
 # It leaves out the files that match EXCLUDES.
 function(sartor_layer folder)
   cmake_parse_arguments(ARG "WITH_LLVM" "EXCLUDES" "USES;GENERATED" ${ARGN})
   string(REPLACE "/" "_" name ${folder})
   set(target sartor_${name})
+  if(NOT name STREQUAL "support")
+    list(PREPEND ARG_USES support)
+  endif()
   file(GLOB_RECURSE files CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/*.h)
   if(ARG_EXCLUDES)
     list(FILTER files EXCLUDE REGEX "/src/${folder}.*${ARG_EXCLUDES}")

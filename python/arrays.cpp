@@ -1,7 +1,7 @@
 #include "arrays.h"
 
-#include "base/element.h"
-#include "base/message.h"
+#include "support/dtype/element.h"
+#include "support/message.h"
 
 #include <nanobind/ndarray.h>
 

@@ -1,11 +1,11 @@
 // The native half of the Python package. Ops come through one generic builder, so a new op needs no
 // binding; the typed functions over it are generated from the op records.
 #include "arrays.h"
-#include "base/element.h"
 #include "graph/rules.h"
 #include "program.h"
 #include "sartor/ranks.h"
 #include "sartor/training.h"
+#include "support/dtype/element.h"
 
 #include <nanobind/nanobind.h>
 #include <nanobind/operators.h>

@@ -1,15 +1,15 @@
 #include "program.h"
 
 #include "arrays.h"
-#include "base/message.h"
-#include "runtime/engine.h"
+#include "runtime/exec/engine.h"
 #include "runtime/package/programs.h"
-#include "runtime/program_state.h"
+#include "runtime/state/program_state.h"
 #include "sartor/command_line.h"
 #include "sartor/compile.h"
 #include "sartor/export.h"
 #include "sartor/quantize.h"
 #include "sartor/state.h"
+#include "support/message.h"
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>

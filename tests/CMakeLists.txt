@@ -7,7 +7,7 @@ endif()
 # A sanitizer has a malloc of its own.
 if(NOT CMAKE_BUILD_TYPE STREQUAL "Sanitize")
   add_executable(count-allocations runtime/count_allocations.cpp)
-  target_link_libraries(count-allocations PRIVATE sartor_runtime sartor_base_archives)
+  target_link_libraries(count-allocations PRIVATE sartor_runtime sartor_support_io_archives)
 endif()
 
 add_library(vulkan-spy SHARED runtime/vulkan_spy.cpp)

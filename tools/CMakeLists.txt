@@ -1,7 +1,7 @@
 file(GLOB common_sources CONFIGURE_DEPENDS common/*.cpp)
 add_library(sartor_tools_common STATIC ${common_sources})
 target_include_directories(sartor_tools_common PUBLIC .)
-target_link_libraries(sartor_tools_common PUBLIC sartor_runtime sartor_base_archives)
+target_link_libraries(sartor_tools_common PUBLIC sartor_runtime sartor_support_io_archives)
 set_source_files_properties(common/peak.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
 
 add_executable(sartor-run sartor-run/main.cpp)

@@ -1,10 +1,10 @@
 // The updates are ordinary assignments, with the same arithmetic as PyTorch's optimisers.
 #include "autodiff/optimizers.h"
 
-#include "base/element.h"
-#include "base/memory.h"
 #include "graph/gradients.h"
 #include "sartor/training.h"
+#include "support/dtype/element.h"
+#include "support/platform/memory.h"
 
 namespace sartor {
 namespace {

@@ -1,8 +1,8 @@
 #include "compiler/attention_masks.h"
 
-#include "base/polynomial.h"
 #include "graph/rules.h"
-#include "passes/roles.h"
+#include "passes/fusion/roles.h"
+#include "support/shape/polynomial.h"
 
 namespace sartor {
 namespace {

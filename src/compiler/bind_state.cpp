@@ -2,13 +2,13 @@
 // that is in use. So appending to it changes a part of a variable, which back ends do in place.
 #include "sartor/state.h"
 
-#include "base/polynomial.h"
 #include "compiler/attention_masks.h"
 #include "compiler/pinned_copy.h"
 #include "compiler/variants.h"
 #include "graph/rebuild.h"
 #include "graph/rules.h"
-#include "runtime/inputs.h"
+#include "runtime/exec/inputs.h"
+#include "support/shape/polynomial.h"
 
 namespace sartor {
 namespace {

@@ -1,9 +1,9 @@
 #include "compiler/cache.h"
 
-#include "base/draft_file.h"
-#include "base/message.h"
 #include "compiler/cache_key.h"
 #include "runtime/package/package.h"
+#include "support/io/atomic_file.h"
+#include "support/message.h"
 
 #include <charconv>
 #include <sys/stat.h>

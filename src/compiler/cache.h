@@ -2,7 +2,7 @@
 // only means that the code is compiled again.
 #pragma once
 
-#include "runtime/executable.h"
+#include "runtime/exec/executable.h"
 #include "sartor/compile.h"
 
 namespace sartor {

@@ -1,8 +1,8 @@
 #include "compiler/cache_key.h"
 
-#include "base/digest.h"
-#include "base/integer.h"
 #include "graph/node.h"
+#include "support/integer.h"
+#include "support/io/digest.h"
 
 #include <bit>
 #include <link.h>

@@ -1,11 +1,11 @@
 #include "sartor/training.h"
 
 #include "autodiff/optimizers.h"
-#include "base/archives/safetensors.h"
-#include "base/draft_file.h"
-#include "base/message.h"
-#include "runtime/program_state.h"
+#include "runtime/state/program_state.h"
 #include "sartor/array_files.h"
+#include "support/io/archives/safetensors.h"
+#include "support/io/atomic_file.h"
+#include "support/message.h"
 
 namespace sartor {
 

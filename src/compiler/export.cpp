@@ -7,7 +7,7 @@
 #include "compiler/pinned_copy.h"
 #include "graph/rewrite.h"
 #include "graph/rules.h"
-#include "targets/partition.h"
+#include "npu/partition/partition.h"
 
 namespace sartor {
 namespace {

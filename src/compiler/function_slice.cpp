@@ -1,7 +1,7 @@
 #include "compiler/function_slice.h"
 
-#include "base/polynomial.h"
 #include "graph/rules.h"
+#include "support/shape/polynomial.h"
 
 namespace sartor {
 namespace {

@@ -1,8 +1,8 @@
 // The mapped files that hold a graph's weights.
 #pragma once
 
-#include "base/mapped_file.h"
 #include "graph/builder.h"
+#include "support/io/mapped_file.h"
 
 namespace sartor {
 

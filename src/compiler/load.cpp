@@ -1,17 +1,17 @@
 // Tells a model's format from its content, and hands it to the importer.
 #include "compiler/load.h"
 
-#include "base/file_kind.h"
-#include "base/input_file.h"
-#include "base/mapped_file.h"
-#include "base/message.h"
 #include "export/writers.h"
 #include "graph/builder.h"
 #include "import/coreml/importer.h"
 #include "import/onnx/importer.h"
-#include "import/tosa/importer.h"
-#include "tosa/dialect/text.h"
-#include "tosa/file.h"
+#include "npu/import/importer.h"
+#include "npu/tosa/dialect/text.h"
+#include "npu/tosa/file.h"
+#include "support/io/file_kind.h"
+#include "support/io/input_file.h"
+#include "support/io/mapped_file.h"
+#include "support/message.h"
 
 namespace sartor {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tosa/module.h"
+#include "npu/tosa/module.h"
 
 #include <filesystem>
 

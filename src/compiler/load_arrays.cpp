@@ -1,11 +1,11 @@
 // The public readers of array files, which know ONNX's tensors too.
 #include "compiler/load_arrays.h"
 
-#include "base/file_kind.h"
-#include "base/mapped_file.h"
-#include "base/stored_array.h"
 #include "graph/rules.h"
 #include "import/onnx/tensors.h"
+#include "support/io/file_kind.h"
+#include "support/io/mapped_file.h"
+#include "support/io/stored_array.h"
 
 namespace sartor {
 

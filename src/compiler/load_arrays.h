@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/archives/load_arrays.h"
+#include "support/io/archives/load_arrays.h"
 
 namespace sartor {
 

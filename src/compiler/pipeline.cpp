@@ -1,20 +1,20 @@
 #include "compiler/pipeline.h"
 
+#include "backend/cpu/backend.h"
+#include "backend/gpu/backend.h"
 #include "compiler/cache.h"
 #include "compiler/graph_files.h"
 #include "compiler/specialize.h"
 #include "compiler/variants.h"
-#include "cpu/backend.h"
 #include "graph/rewrite.h"
 #include "graph/rules.h"
 #include "graph/text.h"
+#include "passes/fusion/roles.h"
 #include "passes/passes.h"
-#include "passes/roles.h"
 #include "reference/interpreter.h"
-#include "runtime/machine.h"
-#include "runtime/program_state.h"
-#include "runtime/vulkan/device.h"
-#include "vulkan/backend.h"
+#include "runtime/device/cpu/machine.h"
+#include "runtime/device/vulkan/device.h"
+#include "runtime/state/program_state.h"
 
 namespace sartor {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/executable.h"
+#include "runtime/exec/executable.h"
 #include "sartor/compile.h"
 
 namespace sartor {

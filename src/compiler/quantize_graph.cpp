@@ -3,8 +3,8 @@
 
 #include "compiler/graph_files.h"
 #include "compiler/pinned_copy.h"
-#include "export/tosa/constants.h"
 #include "graph/rules.h"
+#include "npu/lower/constants.h"
 #include "quantize/search.h"
 #include "sartor/compile.h"
 

@@ -1,8 +1,8 @@
 #include "compiler/reports.h"
 
-#include "base/draft_file.h"
-#include "base/message.h"
-#include "base/shape.h"
+#include "support/io/atomic_file.h"
+#include "support/message.h"
+#include "support/shape/shape.h"
 
 #include <list>
 #include <nlohmann/json.hpp>

@@ -2,15 +2,15 @@
 #include "compiler/specialize.h"
 
 #include "autodiff/differentiate.h"
-#include "base/element.h"
-#include "base/polynomial.h"
 #include "compiler/function_slice.h"
 #include "graph/gradients.h"
 #include "graph/random_variables.h"
 #include "graph/rebuild.h"
+#include "npu/partition/partition.h"
 #include "reference/known_values.h"
-#include "runtime/inputs.h"
-#include "targets/partition.h"
+#include "runtime/exec/inputs.h"
+#include "support/dtype/element.h"
+#include "support/shape/polynomial.h"
 
 namespace sartor {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "reference/assumptions.h"
+#include "reference/guard_builder.h"
 #include "sartor/graph.h"
 
 namespace sartor {
@@ -20,7 +20,7 @@ Pins pins_for(const Graph &graph, const Bindings &dims, const NamedArrays &const
 
 /// The compiler's own copy of one function. In it every tensor has a rank, pinned inputs and unused
 /// defaults are constants, gradients are built, and variables are inputs and outputs; see
-/// runtime/inputs.h.
+/// runtime/exec/inputs.h.
 Graph specialize(const Graph &source, const std::string &function, const Pins &pins,
                  Assumptions &assumptions);
 /// The main function, where that needs to know nothing of a run's inputs.

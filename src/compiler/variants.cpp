@@ -1,13 +1,13 @@
 #include "compiler/variants.h"
 
-#include "base/random_array.h"
-#include "base/suggestion.h"
 #include "compiler/function_slice.h"
 #include "compiler/graph_files.h"
 #include "graph/rewrite.h"
 #include "graph/rules.h"
-#include "runtime/machine.h"
-#include "runtime/variables.h"
+#include "runtime/device/cpu/machine.h"
+#include "runtime/state/variables.h"
+#include "support/random_array.h"
+#include "support/suggestion.h"
 
 namespace sartor {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/specialize.h"
-#include "runtime/function.h"
+#include "runtime/exec/function.h"
 
 namespace sartor {
 

@@ -1,8 +1,8 @@
 // One writer for each format. Each uses up the graph that it is given, and gives the files written.
 #pragma once
 
-#include "base/memory.h"
 #include "sartor/graph.h"
+#include "support/platform/memory.h"
 
 namespace sartor {
 

@@ -1,7 +1,7 @@
 #include "graph/rules.h"
 
-#include "base/element.h"
-#include "base/polynomial.h"
+#include "support/dtype/element.h"
+#include "support/shape/polynomial.h"
 
 namespace sartor {
 namespace {

@@ -1,7 +1,7 @@
 #include "graph/element_types.h"
 
-#include "base/element.h"
 #include "graph/rules.h"
+#include "support/dtype/element.h"
 
 namespace sartor {
 namespace {

@@ -1,6 +1,6 @@
 // Gives the numbers and arrays in a builder call their types, and makes constants of them.
-#include "base/element.h"
 #include "graph/rules.h"
+#include "support/dtype/element.h"
 
 namespace sartor {
 namespace {

@@ -1,8 +1,8 @@
 // An op's schema and rules, as generated from its record.
 #pragma once
 
-#include "base/shape.h"
 #include "sartor/graph.h"
+#include "support/shape/shape.h"
 
 namespace sartor {
 

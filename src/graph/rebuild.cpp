@@ -1,7 +1,7 @@
 #include "graph/rebuild.h"
 
-#include "base/polynomial.h"
 #include "graph/gradients.h"
+#include "support/shape/polynomial.h"
 
 namespace sartor {
 namespace {

@@ -1,5 +1,5 @@
-#include "base/message.h"
 #include "graph/rewrite.h"
+#include "support/message.h"
 
 namespace sartor {
 namespace {

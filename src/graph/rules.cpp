@@ -1,9 +1,9 @@
 #include "graph/rules.h"
 
-#include "base/element.h"
-#include "base/integer.h"
-#include "base/suggestion.h"
 #include "graph/element_types.h"
+#include "support/dtype/element.h"
+#include "support/integer.h"
+#include "support/suggestion.h"
 
 namespace sartor {
 namespace {

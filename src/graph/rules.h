@@ -1,12 +1,12 @@
 // The vocabulary of type rules and decompositions. It shows no MLIR, so rule files compile fast.
 #pragma once
 
-#include "base/message.h"
-#include "base/requirement.h"
 #include "graph/builder.h"
 #include "graph/control_flow.h"
 #include "graph/ops.h"
 #include "sartor/sizes.h"
+#include "support/message.h"
+#include "support/shape/requirement.h"
 
 namespace sartor {
 

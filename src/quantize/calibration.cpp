@@ -1,11 +1,11 @@
 #include "quantize/calibration.h"
 
-#include "base/element.h"
 #include "graph/rebuild.h"
 #include "graph/rules.h"
 #include "quantize/metrics.h"
 #include "quantize/sample_inputs.h"
-#include "runtime/inputs.h"
+#include "runtime/exec/inputs.h"
+#include "support/dtype/element.h"
 
 namespace sartor::quantizer {
 namespace {

@@ -1,7 +1,7 @@
 #include "quantize/layers.h"
 
-#include "base/element.h"
 #include "graph/rules.h"
+#include "support/dtype/element.h"
 
 namespace sartor::quantizer {
 namespace {

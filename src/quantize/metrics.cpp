@@ -1,8 +1,8 @@
 #include "quantize/metrics.h"
 
-#include "base/element.h"
-#include "base/message.h"
-#include "runtime/inputs.h"
+#include "runtime/exec/inputs.h"
+#include "support/dtype/element.h"
+#include "support/message.h"
 
 namespace sartor::quantizer {
 namespace {

@@ -1,8 +1,8 @@
 #include "quantize/model.h"
 
-#include "base/polynomial.h"
 #include "graph/element_types.h"
 #include "graph/rules.h"
+#include "support/shape/polynomial.h"
 
 #include <unordered_set>
 

@@ -1,7 +1,7 @@
 #include "quantize/plan.h"
 
-#include "base/suggestion.h"
 #include "graph/rules.h"
+#include "support/suggestion.h"
 
 #include <fnmatch.h>
 

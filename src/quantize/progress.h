@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/message.h"
+#include "support/message.h"
 
 #include <cstdio>
 #include <unistd.h>

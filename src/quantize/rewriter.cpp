@@ -1,8 +1,8 @@
 #include "quantize/rewriter.h"
 
-#include "base/element.h"
 #include "graph/rebuild.h"
 #include "graph/rules.h"
+#include "support/dtype/element.h"
 
 namespace sartor::quantizer {
 namespace {

@@ -1,9 +1,9 @@
 #include "quantize/sample_inputs.h"
 
-#include "base/element.h"
-#include "base/polynomial.h"
-#include "base/random_array.h"
 #include "graph/rules.h"
+#include "support/dtype/element.h"
+#include "support/random_array.h"
+#include "support/shape/polynomial.h"
 
 namespace sartor::quantizer {
 namespace {

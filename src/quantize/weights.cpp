@@ -1,8 +1,8 @@
 #include "quantize/weights.h"
 
-#include "base/element.h"
-#include "base/integer.h"
 #include "graph/rules.h"
+#include "support/dtype/element.h"
+#include "support/integer.h"
 
 namespace sartor::quantizer {
 namespace {

@@ -1,7 +1,7 @@
 #include "reference/primitives.h"
 
-#include "base/element.h"
-#include "base/message.h"
+#include "support/dtype/element.h"
+#include "support/message.h"
 
 namespace sartor::reference {
 namespace {

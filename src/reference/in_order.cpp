@@ -1,8 +1,8 @@
 // Primitives that go along an axis in order, where each step sees what the earlier ones left.
 #include "reference/primitives.h"
 
-#include "base/element.h"
-#include "base/message.h"
+#include "support/dtype/element.h"
+#include "support/message.h"
 
 namespace sartor::reference {
 namespace {

@@ -3,14 +3,14 @@
 #include "graph/element_types.h"
 #include "graph/rules.h"
 #include "reference/primitives.h"
-#include "runtime/conditions.h"
-#include "runtime/engine.h"
-#include "runtime/machine.h"
-#include "runtime/routines/routine.h"
+#include "runtime/device/cpu/machine.h"
+#include "runtime/exec/engine.h"
+#include "runtime/exec/guards.h"
+#include "runtime/ops/runtime_op.h"
 
-#include "base/element.h"
-#include "base/fork_safety.h"
-#include "base/polynomial.h"
+#include "support/dtype/element.h"
+#include "support/platform/fork_safety.h"
+#include "support/shape/polynomial.h"
 
 #include <unordered_map>
 

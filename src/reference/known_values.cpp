@@ -1,11 +1,11 @@
 #include "reference/known_values.h"
 
-#include "base/element.h"
-#include "base/polynomial.h"
 #include "graph/element_types.h"
 #include "graph/rules.h"
 #include "reference/interpreter.h"
 #include "reference/primitives.h"
+#include "support/dtype/element.h"
+#include "support/shape/polynomial.h"
 
 namespace sartor {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "graph/node.h"
-#include "reference/assumptions.h"
+#include "reference/guard_builder.h"
 
 #include <unordered_map>
 

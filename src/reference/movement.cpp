@@ -2,8 +2,8 @@
 // arrays that are passed, so that known_values.cpp can move indices in place of the elements.
 #include "reference/primitives.h"
 
-#include "base/element.h"
 #include "graph/rules.h"
+#include "support/dtype/element.h"
 
 namespace sartor::reference {
 namespace {

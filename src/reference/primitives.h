@@ -1,8 +1,8 @@
 // The plainest statement of what each primitive computes. Floats are worked out in double.
 #pragma once
 
-#include "base/element.h"
 #include "graph/ops.h"
+#include "support/dtype/element.h"
 
 #include <cmath>
 

@@ -1,8 +1,8 @@
 // Primitives that combine many elements into each of their results.
 #include "reference/primitives.h"
 
-#include "base/element.h"
 #include "graph/rules.h"
+#include "support/dtype/element.h"
 
 namespace sartor::reference {
 namespace {

@@ -1,9 +1,9 @@
 // What `KnownValues` does about elements that only a run gives: it binds them, or assumes them.
 #include "reference/known_values.h"
 
-#include "base/element.h"
-#include "base/polynomial.h"
 #include "graph/rules.h"
+#include "support/dtype/element.h"
+#include "support/shape/polynomial.h"
 
 #include <unordered_set>
 

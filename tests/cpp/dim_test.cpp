@@ -1,8 +1,8 @@
-#include "base/dim_parser.h"
-#include "base/integer.h"
-#include "base/polynomial.h"
-#include "base/shape.h"
 #include "errors.h"
+#include "support/integer.h"
+#include "support/shape/dim_parser.h"
+#include "support/shape/polynomial.h"
+#include "support/shape/shape.h"
 
 #include <random>
 

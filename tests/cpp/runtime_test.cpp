@@ -1,8 +1,8 @@
-#include "base/cgroup.h"
-#include "base/mapped_file.h"
-#include "runtime/arena.h"
-#include "runtime/machine.h"
-#include "runtime/thread_pool.h"
+#include "runtime/device/cpu/machine.h"
+#include "runtime/device/cpu/thread_pool.h"
+#include "runtime/memory/arena.h"
+#include "support/io/mapped_file.h"
+#include "support/platform/cgroup.h"
 
 #include <fstream>
 #include <gmock/gmock.h>

@@ -12,13 +12,13 @@ add_compile_options(-O1 -g1 -Wall -Wextra -Wno-deprecated-declarations -D_GLIBCX
 add_link_options(-fsanitize=fuzzer,address,undefined -fuse-ld=lld-22)
 
 set(root ${PROJECT_SOURCE_DIR}/../..)
-file(GLOB_RECURSE base_sources CONFIGURE_DEPENDS ${root}/src/base/*.cpp)
-list(FILTER base_sources EXCLUDE REGEX "zip_absent")
-file(GLOB tosa_sources CONFIGURE_DEPENDS ${root}/src/tosa/*.cpp)
+file(GLOB_RECURSE support_sources CONFIGURE_DEPENDS ${root}/src/support/*.cpp)
+list(FILTER support_sources EXCLUDE REGEX "zip_absent")
+file(GLOB tosa_sources CONFIGURE_DEPENDS ${root}/src/npu/tosa/*.cpp)
 file(GLOB coreml_sources CONFIGURE_DEPENDS ${root}/src/import/coreml/format/*.cpp)
-add_custom_command(OUTPUT tosa/tosa_generated.h DEPENDS ${root}/src/tosa/tosa.fbs
-  COMMAND ${FLATC} --cpp --scoped-enums --reflect-names -o tosa ${root}/src/tosa/tosa.fbs)
-add_library(readers STATIC entry.cpp ${base_sources} ${tosa_sources} tosa/tosa_generated.h
+add_custom_command(OUTPUT npu/tosa/tosa_generated.h DEPENDS ${root}/src/npu/tosa/tosa.fbs
+  COMMAND ${FLATC} --cpp --scoped-enums --reflect-names -o npu/tosa ${root}/src/npu/tosa/tosa.fbs)
+add_library(readers STATIC entry.cpp ${support_sources} ${tosa_sources} npu/tosa/tosa_generated.h
   ${coreml_sources} ${root}/src/import/common/stored.cpp
   ${root}/src/import/onnx/proto.cpp ${root}/src/import/onnx/tensors.cpp)
 target_include_directories(readers PUBLIC ${root}/include ${root}/src ${PROJECT_BINARY_DIR})
@@ -27,8 +27,8 @@ set_target_properties(readers PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 foreach(group IN ITEMS tosa coreml)
   set_source_files_properties(${${group}_sources} PROPERTIES UNITY_GROUP ${group})
 endforeach()
-list(FILTER base_sources EXCLUDE REGEX "/archives/")
-set_source_files_properties(${base_sources} PROPERTIES UNITY_GROUP base)
+list(FILTER support_sources EXCLUDE REGEX "/archives/")
+set_source_files_properties(${support_sources} PROPERTIES UNITY_GROUP support)
 target_link_libraries(readers PUBLIC ${ZIP_LIBRARY})
 
 file(GLOB fuzzers RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS fuzz_*.cpp)

@@ -1,6 +1,6 @@
 #include "entry.h"
 
-#include "base/npy.h"
+#include "support/io/npy.h"
 
 void sartor::fuzz::read_input(std::string_view bytes) {
   Array array = view_npy({bytes, nullptr});

@@ -1,6 +1,6 @@
 #include "entry.h"
 
-#include "base/archives/safetensors.h"
+#include "support/io/archives/safetensors.h"
 
 #include <sstream>
 

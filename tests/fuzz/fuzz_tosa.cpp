@@ -1,7 +1,7 @@
 #include "entry.h"
 
-#include "tosa/check.h"
-#include "tosa/file.h"
+#include "npu/tosa/check.h"
+#include "npu/tosa/file.h"
 
 namespace sartor::fuzz {
 

@@ -1,6 +1,6 @@
 #include "entry.h"
 
-#include "base/dim_parser.h"
+#include "support/shape/dim_parser.h"
 
 void sartor::fuzz::read_input(std::string_view bytes) {
   TensorType type = parse_tensor_type(bytes);

@@ -17,10 +17,10 @@ from arm_tools import (
 from generated_cases import FAMILIES, cases_of
 from harness import build_graph, case_graph
 from quantized_models import SMALL_MODELS, small_quantized
-from support import ROOT, assert_close, normal
 from tosa_cases import BATCHES, SMALL_INTEGERS, assert_results, exportable, inputs_of
 
 import sartor
+from support import ROOT, assert_close, normal
 
 TARGETS = ["ethos-u55", "ethos-u85"]
 
@@ -143,7 +143,7 @@ def test_our_files_and_arms_serializer_agree(family, tmp_path):
         except sartor.Error:
             continue
         (model,) = sartor.export_graph(graph, "tosa", tmp_path / "ours.tosa")
-        ours = decoded(model, ROOT / "src/tosa/tosa.fbs", tmp_path)
+        ours = decoded(model, ROOT / "src/npu/tosa/tosa.fbs", tmp_path)
         for own, arm in zip(
             ours, decoded(model, TOSA_TOOLS / "bin/tosa.fbs", tmp_path), strict=True
         ):

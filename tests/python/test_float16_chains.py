@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from harness import build_graph
-from support import normal
 
 import sartor as s
+from support import normal
 
 pytestmark = pytest.mark.parametrize(
     "options", [{}, {"optimize": 0}, {"device": "reference"}, {"device": "vulkan"}], ids=str

@@ -1,8 +1,8 @@
 // Prints how often steady runs through the C API ask the C library or the system for memory.
 // Usage: count-allocations PACKAGE INPUTS.npz...; the runs take the inputs in turn.
-#include "base/message.h"
 #include "sartor/array_files.h"
 #include "sartor/runtime.h"
+#include "support/message.h"
 
 #include <atomic>
 #include <iostream>

@@ -1,11 +1,11 @@
 // Runs one program from eight threads at once, through both APIs, for ThreadSanitizer to watch.
 // Usage: sartor-stress FOLDER RUNS. The folder holds model.sartor, and x<n>.npy with the y<n>.npy
 // that "main" must give. Its function "count" adds 1 to each element of the variable "counts".
-#include "base/input_file.h"
-#include "base/message.h"
-#include "base/npy.h"
 #include "sartor/program.h"
 #include "sartor/runtime.h"
+#include "support/io/input_file.h"
+#include "support/io/npy.h"
+#include "support/message.h"
 
 #include <atomic>
 #include <cmath>

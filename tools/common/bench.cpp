@@ -1,9 +1,9 @@
 #include "common/commands.h"
 
-#include "base/message.h"
-#include "base/shape.h"
 #include "common/peak.h"
 #include "common/trace.h"
+#include "support/message.h"
+#include "support/shape/shape.h"
 
 #include <chrono>
 #include <fstream>

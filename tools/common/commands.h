@@ -1,10 +1,10 @@
 // What `sartor` and `sartor-run` share. It needs no compiler.
 #pragma once
 
-#include "base/archives/load_arrays.h"
-#include "base/shape.h"
-#include "runtime/executable.h"
+#include "runtime/exec/executable.h"
 #include "sartor/program.h"
+#include "support/io/archives/load_arrays.h"
+#include "support/shape/shape.h"
 
 #include <nlohmann/json_fwd.hpp>
 

@@ -1,6 +1,6 @@
 #include "common/commands.h"
 
-#include "base/message.h"
+#include "support/message.h"
 
 #include <iostream>
 #include <nlohmann/json.hpp>

@@ -1,10 +1,10 @@
 // From a command's arguments to a program and its inputs.
 #include "common/commands.h"
 
-#include "base/message.h"
-#include "base/random_array.h"
-#include "runtime/images.h"
-#include "runtime/program_state.h"
+#include "runtime/exec/images.h"
+#include "runtime/state/program_state.h"
+#include "support/message.h"
+#include "support/random_array.h"
 
 namespace sartor::cli {
 namespace {

@@ -1,8 +1,8 @@
 // The options and the exit statuses that both programs have.
 #pragma once
 
-#include "base/suggestion.h"
 #include "common/commands.h"
+#include "support/suggestion.h"
 
 #include <CLI/CLI.hpp>
 #include <charconv>

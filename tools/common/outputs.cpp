@@ -1,9 +1,9 @@
 // From a run's outputs to files.
 #include "common/commands.h"
 
-#include "base/draft_file.h"
-#include "base/message.h"
 #include "sartor/array_files.h"
+#include "support/io/atomic_file.h"
+#include "support/message.h"
 
 #include <iostream>
 #include <sys/stat.h>

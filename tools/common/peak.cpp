@@ -1,6 +1,6 @@
 #include "common/peak.h"
 
-#include "runtime/machine.h"
+#include "runtime/device/cpu/machine.h"
 
 #include <algorithm>
 #include <chrono>

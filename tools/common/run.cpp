@@ -1,8 +1,8 @@
 #include "common/commands.h"
 
-#include "base/element.h"
-#include "base/message.h"
-#include "runtime/program_state.h"
+#include "runtime/state/program_state.h"
+#include "support/dtype/element.h"
+#include "support/message.h"
 
 #include <chrono>
 #include <iostream>

@@ -1,6 +1,6 @@
 #include "common/trace.h"
 
-#include "base/draft_file.h"
+#include "support/io/atomic_file.h"
 
 #include <nlohmann/json.hpp>
 

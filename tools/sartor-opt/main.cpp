@@ -1,10 +1,10 @@
 // Runs passes on a graph and prints it, for lit tests and for reading what the compiler does.
-#include "base/input_file.h"
-#include "base/memory.h"
-#include "base/message.h"
 #include "compiler/pipeline.h"
 #include "compiler/specialize.h"
 #include "graph/text.h"
+#include "support/io/input_file.h"
+#include "support/message.h"
+#include "support/platform/memory.h"
 
 #include <iostream>
 

@@ -1,12 +1,12 @@
 // `sartor compare`. It runs the model with every node's results as outputs, and then as it is,
 // since a tensor that is an output cannot be stitched away.
-#include "base/element.h"
 #include "compiler/graph_files.h"
 #include "graph/rewrite.h"
 #include "graph/rules.h"
-#include "runtime/inputs.h"
+#include "runtime/exec/inputs.h"
 #include "sartor/array_files.h"
 #include "sartor/source_nodes.h"
+#include "support/dtype/element.h"
 
 #include <iostream>
 #include <nlohmann/json.hpp>

@@ -1,9 +1,9 @@
 #include "sartor/image_files.h"
 
-#include "base/file_kind.h"
-#include "base/message.h"
-#include "base/warning.h"
 #include "sartor/exif.h"
+#include "support/io/file_kind.h"
+#include "support/message.h"
+#include "support/warning.h"
 
 #include <spng.h>
 #include <turbojpeg.h>

@@ -1,18 +1,18 @@
 // `sartor inspect`: one report, which is printed as text or as JSON, or goes into a page.
-#include "base/draft_file.h"
-#include "base/suggestion.h"
 #include "compiler/graph_files.h"
 #include "compiler/pipeline.h"
 #include "compiler/specialize.h"
 #include "graph/rules.h"
+#include "npu/partition/multiply_adds.h"
 #include "passes/passes.h"
-#include "runtime/arena.h"
-#include "runtime/program_state.h"
-#include "runtime/size_values.h"
+#include "runtime/exec/size_values.h"
+#include "runtime/memory/arena.h"
+#include "runtime/state/program_state.h"
 #include "sartor/page.h"
 #include "sartor/source_nodes.h"
 #include "sartor/targets.h"
-#include "targets/multiply_adds.h"
+#include "support/io/atomic_file.h"
+#include "support/suggestion.h"
 
 #include <iomanip>
 #include <iostream>

@@ -1,12 +1,12 @@
 #include "sartor/models.h"
 
-#include "base/message.h"
 #include "compiler/load.h"
 #include "compiler/pipeline.h"
 #include "graph/builder.h"
 #include "runtime/package/programs.h"
 #include "sartor/export.h"
 #include "sartor/source_nodes.h"
+#include "support/message.h"
 
 #include <iostream>
 #include <nlohmann/json.hpp>

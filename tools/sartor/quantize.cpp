@@ -1,8 +1,8 @@
 #include "sartor/models.h"
 
-#include "base/message.h"
-#include "base/shape.h"
 #include "sartor/quantize.h"
+#include "support/message.h"
+#include "support/shape/shape.h"
 
 #include <iomanip>
 #include <iostream>

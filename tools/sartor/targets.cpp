@@ -1,7 +1,7 @@
 // The commands `check` and `partition`.
-#include "base/message.h"
 #include "compiler/reports.h"
 #include "sartor/models.h"
+#include "support/message.h"
 
 #include <iomanip>
 #include <iostream>

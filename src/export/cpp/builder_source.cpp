@@ -1,11 +1,11 @@
 // Turns each node into a call of its public builder.
 #include "export/cpp/builder_source.h"
 
-#include "base/polynomial.h"
 #include "export/cpp/syntax.h"
 #include "graph/rebuild.h"
 #include "graph/rules.h"
 #include "graph/saved_text.h"
+#include "support/shape/polynomial.h"
 
 namespace sartor::cpp {
 namespace {

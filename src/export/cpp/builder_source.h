@@ -1,6 +1,6 @@
 #pragma once
 
-#include "export/weight_file.h"
+#include "export/saved/weight_file.h"
 
 namespace sartor::cpp {
 

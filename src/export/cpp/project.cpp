@@ -1,8 +1,8 @@
 // The files of an exported C++ project.
-#include "base/input_file.h"
-#include "base/message.h"
 #include "export/cpp/builder_source.h"
 #include "export/writers.h"
+#include "support/io/input_file.h"
+#include "support/message.h"
 
 #include <list>
 

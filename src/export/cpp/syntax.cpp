@@ -1,8 +1,8 @@
 #include "export/cpp/syntax.h"
 
-#include "base/element.h"
-#include "base/message.h"
-#include "base/polynomial.h"
+#include "support/dtype/element.h"
+#include "support/message.h"
+#include "support/shape/polynomial.h"
 
 #include <charconv>
 

@@ -1,7 +1,7 @@
 // Values as C++ source. Whatever a name from a model holds, it stays data.
 #pragma once
 
-#include "base/shape.h"
+#include "support/shape/shape.h"
 
 namespace sartor::cpp {
 

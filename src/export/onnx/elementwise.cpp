@@ -1,7 +1,7 @@
 // Elementwise ops. Where ONNX leaves a case open, more nodes give it Sartor's result.
 #include "export/onnx/rules.h"
 
-#include "base/element.h"
+#include "support/dtype/element.h"
 
 #include <numbers>
 

@@ -1,6 +1,6 @@
 #include "export/onnx/emitter.h"
 
-#include "base/element.h"
+#include "support/dtype/element.h"
 
 namespace sartor::onnx_out {
 

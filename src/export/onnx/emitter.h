@@ -1,9 +1,9 @@
 // The vocabulary in which rules write ONNX nodes.
 #pragma once
 
-#include "base/polynomial.h"
 #include "export/onnx/proto.h"
 #include "graph/rules.h"
+#include "support/shape/polynomial.h"
 
 #include <deque>
 #include <set>

@@ -1,7 +1,7 @@
 // Layers that tools downstream want whole, in the forms that ONNX has for them.
 #include "export/onnx/rules.h"
 
-#include "base/element.h"
+#include "support/dtype/element.h"
 
 namespace sartor::onnx_out {
 namespace {

@@ -1,10 +1,10 @@
 // Decomposes what ONNX lacks, refuses what it cannot express, and writes the rest with its ports.
-#include "base/element.h"
 #include "export/onnx/rules.h"
 #include "export/writers.h"
 #include "graph/element_types.h"
 #include "graph/random_variables.h"
 #include "graph/rewrite.h"
+#include "support/dtype/element.h"
 
 namespace sartor::onnx_out {
 namespace {

@@ -1,7 +1,7 @@
 // Ops that make, pick and rearrange elements.
 #include "export/onnx/rules.h"
 
-#include "base/element.h"
+#include "support/dtype/element.h"
 
 namespace sartor::onnx_out {
 namespace {

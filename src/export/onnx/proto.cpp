@@ -1,7 +1,7 @@
 #include "export/onnx/proto.h"
 
-#include "base/draft_file.h"
-#include "base/integer.h"
+#include "support/integer.h"
+#include "support/io/atomic_file.h"
 
 #include <ostream>
 #include <protozero/pbf_writer.hpp>

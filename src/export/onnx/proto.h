@@ -1,7 +1,7 @@
 // The parts of an ONNX model that an export writes, and their protobuf encoding.
 #pragma once
 
-#include "base/shape.h"
+#include "support/shape/shape.h"
 
 namespace sartor::onnx_out {
 

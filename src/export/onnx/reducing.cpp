@@ -1,7 +1,7 @@
 // Reductions, running totals, products of matrices, and the ops that order or select.
 #include "export/onnx/rules.h"
 
-#include "base/element.h"
+#include "support/dtype/element.h"
 
 namespace sartor::onnx_out {
 namespace {

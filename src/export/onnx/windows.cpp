@@ -1,8 +1,8 @@
 // Convolution, pooling and resizing.
 #include "export/onnx/rules.h"
 
-#include "base/element.h"
-#include "graph/geometry.h"
+#include "graph/spatial/geometry.h"
+#include "support/dtype/element.h"
 
 namespace sartor::onnx_out {
 namespace {

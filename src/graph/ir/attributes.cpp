@@ -1,9 +1,9 @@
 // How attributes are held in MLIR.
 #include "graph/ir/dialect.h"
 
-#include "base/dim_parser.h"
-#include "base/element.h"
-#include "base/message.h"
+#include "support/dtype/element.h"
+#include "support/message.h"
+#include "support/shape/dim_parser.h"
 
 namespace sartor {
 namespace {

@@ -1,8 +1,8 @@
 #include "graph/ir/dialect.h"
 
-#include "base/polynomial.h"
 #include "graph/element_types.h"
 #include "graph/rules.h"
+#include "support/shape/polynomial.h"
 
 namespace sartor {
 namespace {

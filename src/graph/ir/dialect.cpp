@@ -1,7 +1,7 @@
 #include "graph/ir/dialect.h"
 
-#include "base/dim_parser.h"
 #include "graph/rules.h"
+#include "support/shape/dim_parser.h"
 
 namespace sartor {
 

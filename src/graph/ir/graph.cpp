@@ -1,8 +1,8 @@
-#include "base/details.h"
 #include "graph/ir/dialect.h"
+#include "support/details.h"
 
-#include "base/suggestion.h"
 #include "graph/rules.h"
+#include "support/suggestion.h"
 
 namespace sartor {
 namespace {

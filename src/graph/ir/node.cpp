@@ -1,8 +1,8 @@
 #include "graph/ir/dialect.h"
 
-#include "base/element.h"
-#include "base/message.h"
 #include "graph/ops.h"
+#include "support/dtype/element.h"
+#include "support/message.h"
 
 namespace sartor {
 

@@ -1,7 +1,7 @@
 #include "graph/ir/parsing.h"
 
-#include "base/message.h"
 #include "graph/ir/mlir.h"
+#include "support/message.h"
 
 namespace sartor {
 namespace {

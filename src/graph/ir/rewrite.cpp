@@ -1,8 +1,8 @@
 #include "graph/rewrite.h"
 
-#include "base/polynomial.h"
 #include "graph/ir/dialect.h"
 #include "graph/rules.h"
+#include "support/shape/polynomial.h"
 
 namespace sartor {
 namespace {

@@ -1,6 +1,6 @@
 // Turns the weights of a loaded model into variables.
-#include "base/element.h"
 #include "graph/ir/dialect.h"
+#include "support/dtype/element.h"
 
 #include "graph/gradients.h"
 

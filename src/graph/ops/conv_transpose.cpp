@@ -1,8 +1,8 @@
 // Along an axis of stride s, every s-th result takes the same taps. Each such phase is a plain
 // convolution of the data, so no zeros need to be put between its elements.
-#include "base/integer.h"
-#include "graph/convolution.h"
-#include "graph/geometry.h"
+#include "graph/spatial/convolution.h"
+#include "graph/spatial/geometry.h"
+#include "support/integer.h"
 
 namespace sartor::ops {
 namespace {

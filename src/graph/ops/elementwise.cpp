@@ -1,6 +1,6 @@
 #include "graph/gradients.h"
 
-#include "base/element.h"
+#include "support/dtype/element.h"
 
 namespace sartor::ops {
 namespace {

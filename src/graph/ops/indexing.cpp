@@ -1,7 +1,7 @@
 #include "graph/gradients.h"
 
-#include "base/integer.h"
-#include "base/polynomial.h"
+#include "support/integer.h"
+#include "support/shape/polynomial.h"
 
 namespace sartor {
 namespace {

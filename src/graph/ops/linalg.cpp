@@ -1,6 +1,6 @@
 #include "graph/gradients.h"
 
-#include "base/integer.h"
+#include "support/integer.h"
 
 #include <cmath>
 

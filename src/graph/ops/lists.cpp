@@ -1,6 +1,6 @@
 #include "graph/gradients.h"
 
-#include "base/dim_parser.h"
+#include "support/shape/dim_parser.h"
 
 namespace sartor::ops {
 namespace {

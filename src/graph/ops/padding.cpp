@@ -1,6 +1,6 @@
 #include "graph/ops/padding.h"
 
-#include "graph/interpolation.h"
+#include "graph/spatial/interpolation.h"
 #include "sartor/pad.h"
 
 namespace sartor {

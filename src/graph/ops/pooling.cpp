@@ -1,5 +1,5 @@
-#include "graph/geometry.h"
 #include "graph/gradients.h"
+#include "graph/spatial/geometry.h"
 
 #include <cmath>
 

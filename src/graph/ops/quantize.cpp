@@ -1,7 +1,7 @@
 #include "graph/rules.h"
 
-#include "base/element.h"
-#include "base/integer.h"
+#include "support/dtype/element.h"
+#include "support/integer.h"
 
 namespace sartor::ops {
 namespace {

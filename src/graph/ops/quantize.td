@@ -79,7 +79,7 @@ def Rescale : GraphOp<"rescale", [Composite]> {
                    Default<Flag, "false">:$double_round);
 }
 
-// Only the CPU's passes build these two; see passes/integer_products.cpp and compressed_weights.cpp.
+// Only the CPU's passes build these two; see passes/quantized/integer_contractions.cpp and compressed_weights.cpp.
 
 def Decode : GraphOp<"decode", [Internal, Composite]> {
   let summary = "An operand of a product that its kernel reads as codes: (codes - zero_point) * scale.";

@@ -1,7 +1,7 @@
 // Philox 4x32-10 is from Salmon et al., "Parallel random numbers: as easy as 1, 2, 3" (2011).
 #include "graph/rules.h"
 
-#include "base/integer.h"
+#include "support/integer.h"
 
 #include <cmath>
 #include <numbers>

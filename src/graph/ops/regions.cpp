@@ -1,5 +1,5 @@
-#include "graph/geometry.h"
-#include "graph/interpolation.h"
+#include "graph/spatial/geometry.h"
+#include "graph/spatial/interpolation.h"
 
 namespace sartor::ops {
 namespace {

@@ -1,7 +1,7 @@
-#include "base/integer.h"
-#include "base/polynomial.h"
-#include "graph/geometry.h"
-#include "graph/interpolation.h"
+#include "graph/spatial/geometry.h"
+#include "graph/spatial/interpolation.h"
+#include "support/integer.h"
+#include "support/shape/polynomial.h"
 
 namespace sartor::ops {
 namespace {

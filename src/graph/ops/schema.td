@@ -58,7 +58,7 @@ def View : GraphTrait;
 def Effect : GraphTrait;
 // Has no public builder.
 def Internal : GraphTrait;
-// Runs as the routine of its name in src/runtime/routines.
+// Runs as the routine of its name in src/runtime/ops.
 def Routine : GraphTrait;
 // Its type rule takes lists, optionals and unknown ranks, and it only passes elements on.
 def Containers : GraphTrait;

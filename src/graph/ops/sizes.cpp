@@ -1,6 +1,6 @@
 #include "graph/rules.h"
 
-#include "base/polynomial.h"
+#include "support/shape/polynomial.h"
 
 namespace sartor::ops {
 

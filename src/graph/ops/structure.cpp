@@ -1,7 +1,7 @@
 #include "graph/rules.h"
 
-#include "base/dim_parser.h"
-#include "base/polynomial.h"
+#include "support/shape/dim_parser.h"
+#include "support/shape/polynomial.h"
 
 #include <sstream>
 

@@ -1,7 +1,7 @@
-#include "graph/convolution.h"
-#include "graph/geometry.h"
 #include "graph/gradients.h"
-#include "graph/interpolation.h"
+#include "graph/spatial/convolution.h"
+#include "graph/spatial/geometry.h"
+#include "graph/spatial/interpolation.h"
 
 namespace sartor::ops {
 namespace {

@@ -1,10 +1,10 @@
 #include "import/common/computed_sizes.h"
 
-#include "base/element.h"
-#include "base/integer.h"
-#include "base/polynomial.h"
 #include "graph/ops/ranges.h"
 #include "graph/rules.h"
+#include "support/dtype/element.h"
+#include "support/integer.h"
+#include "support/shape/polynomial.h"
 
 namespace sartor {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "base/message.h"
-#include "base/shape.h"
+#include "support/message.h"
+#include "support/shape/shape.h"
 
 #include <protozero/pbf_reader.hpp>
 

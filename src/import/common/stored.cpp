@@ -1,6 +1,6 @@
 #include "import/common/stored.h"
 
-#include "base/integer.h"
+#include "support/integer.h"
 
 namespace sartor {
 namespace {

@@ -1,7 +1,7 @@
 // How models store weights: in files beside them, and with several elements in a byte.
 #pragma once
 
-#include "base/shape.h"
+#include "support/shape/shape.h"
 
 #include <filesystem>
 

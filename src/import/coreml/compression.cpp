@@ -2,8 +2,8 @@
 // folds. So a float16 weight is rounded as Core ML rounds it.
 #include "import/coreml/rules.h"
 
-#include "base/element.h"
 #include "import/common/stored.h"
+#include "support/dtype/element.h"
 
 #include <bit>
 #include <numeric>

@@ -1,7 +1,7 @@
 // Branches, loops and state.
 #include "import/coreml/rules.h"
 
-#include "base/element.h"
+#include "support/dtype/element.h"
 
 namespace sartor::coreml {
 namespace {

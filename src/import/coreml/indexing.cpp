@@ -1,7 +1,7 @@
 #include "import/coreml/rules.h"
 
-#include "base/element.h"
 #include "import/common/indexing.h"
+#include "support/dtype/element.h"
 
 namespace sartor::coreml {
 namespace {

@@ -1,7 +1,7 @@
 #include "import/coreml/inputs.h"
 
-#include "base/element.h"
 #include "graph/rules.h"
+#include "support/dtype/element.h"
 
 #include <set>
 

@@ -1,7 +1,7 @@
 // Convolutions, pools and matrix products.
 #include "import/coreml/rules.h"
 
-#include "graph/geometry.h"
+#include "graph/spatial/geometry.h"
 #include "sartor/einsum.h"
 
 namespace sartor::coreml {

@@ -1,7 +1,7 @@
 // Core ML's lists are arrays that grow when they are written past their end.
 #include "import/coreml/rules.h"
 
-#include "base/element.h"
+#include "support/dtype/element.h"
 
 namespace sartor::coreml {
 namespace {

@@ -1,6 +1,6 @@
 #include "import/coreml/resize.h"
 
-#include "base/polynomial.h"
+#include "support/shape/polynomial.h"
 
 namespace sartor::coreml {
 namespace {

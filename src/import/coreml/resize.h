@@ -1,7 +1,7 @@
 // Where Core ML's sampling modes read, for resizing and for cropping.
 #pragma once
 
-#include "graph/interpolation.h"
+#include "graph/spatial/interpolation.h"
 #include "import/coreml/rules.h"
 
 namespace sartor::coreml {

@@ -1,9 +1,9 @@
 // What an import rule sees of its op, and the table of rules.
 #pragma once
 
-#include "base/polynomial.h"
 #include "graph/rules.h"
 #include "import/coreml/scope.h"
+#include "support/shape/polynomial.h"
 
 #include <set>
 

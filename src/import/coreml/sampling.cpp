@@ -1,7 +1,7 @@
 // Ops that read images at points that a run gives.
 #include "import/coreml/resize.h"
 
-#include "graph/geometry.h"
+#include "graph/spatial/geometry.h"
 
 namespace sartor::coreml {
 namespace {

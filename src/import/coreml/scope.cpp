@@ -1,9 +1,9 @@
 #include "import/coreml/scope.h"
 
-#include "base/element.h"
-#include "base/polynomial.h"
 #include "import/common/computed_sizes.h"
 #include "import/coreml/rules.h"
+#include "support/dtype/element.h"
+#include "support/shape/polynomial.h"
 
 namespace sartor::coreml {
 namespace {

@@ -1,8 +1,8 @@
 // Ops that make tensors of a shape, or move elements by rule.
 #include "import/coreml/rules.h"
 
-#include "base/element.h"
 #include "import/common/computed_sizes.h"
+#include "support/dtype/element.h"
 
 namespace sartor::coreml {
 namespace {

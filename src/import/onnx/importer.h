@@ -1,7 +1,7 @@
 #pragma once
 
-#include "base/memory.h"
 #include "sartor/graph.h"
+#include "support/platform/memory.h"
 
 namespace sartor::onnx {
 

@@ -1,8 +1,8 @@
 #include "import/onnx/labels.h"
 
-#include "base/message.h"
 #include "import/onnx/model.h"
 #include "import/onnx/tidy.h"
+#include "support/message.h"
 
 #include <unordered_map>
 

@@ -1,9 +1,9 @@
 #include "import/onnx/model.h"
 
-#include "base/element.h"
-#include "base/integer.h"
 #include "import/onnx/rules.h"
 #include "import/onnx/tidy.h"
+#include "support/dtype/element.h"
+#include "support/integer.h"
 
 namespace sartor::onnx {
 namespace {

@@ -1,7 +1,7 @@
 // Reads the protobuf of an ONNX model, without copying its weights. It needs no LLVM.
 #pragma once
 
-#include "base/shape.h"
+#include "support/shape/shape.h"
 
 namespace sartor::onnx {
 

@@ -1,6 +1,6 @@
 #include "import/onnx/rules.h"
 
-#include "base/element.h"
+#include "support/dtype/element.h"
 
 namespace sartor::onnx {
 

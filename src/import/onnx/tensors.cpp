@@ -1,10 +1,10 @@
 #include "import/onnx/tensors.h"
 
-#include "base/element.h"
-#include "base/file_kind.h"
-#include "base/integer.h"
-#include "base/mapped_file.h"
 #include "import/common/stored.h"
+#include "support/dtype/element.h"
+#include "support/integer.h"
+#include "support/io/file_kind.h"
+#include "support/io/mapped_file.h"
 
 #include <charconv>
 #include <functional>

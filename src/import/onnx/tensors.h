@@ -1,7 +1,7 @@
 #pragma once
 
-#include "base/memory.h"
 #include "import/onnx/proto.h"
+#include "support/platform/memory.h"
 
 namespace sartor::onnx {
 

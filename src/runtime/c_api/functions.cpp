@@ -1,7 +1,7 @@
 // The functions of sartor/runtime.h. No exception leaves them.
-#include "base/message.h"
 #include "runtime/c_api/tensors.h"
-#include "runtime/program_state.h"
+#include "runtime/state/program_state.h"
+#include "support/message.h"
 
 #include <cstring>
 

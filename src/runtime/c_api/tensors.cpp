@@ -1,7 +1,7 @@
 #include "runtime/c_api/tensors.h"
 
-#include "base/element.h"
-#include "base/message.h"
+#include "support/dtype/element.h"
+#include "support/message.h"
 
 namespace sartor::c_api {
 namespace {

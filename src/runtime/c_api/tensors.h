@@ -1,7 +1,7 @@
 // The C API's entries, as the inputs and the outputs of a run.
 #pragma once
 
-#include "runtime/function.h"
+#include "runtime/exec/function.h"
 #include "sartor/runtime.h"
 
 namespace sartor::c_api {

@@ -1,10 +1,10 @@
 #include "runtime/package/container.h"
 
-#include "base/digest.h"
-#include "base/file_kind.h"
-#include "base/input_file.h"
-#include "base/integer.h"
-#include "base/mapped_file.h"
+#include "support/integer.h"
+#include "support/io/digest.h"
+#include "support/io/file_kind.h"
+#include "support/io/input_file.h"
+#include "support/io/mapped_file.h"
 
 #include <bit>
 #include <cstring>

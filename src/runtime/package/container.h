@@ -1,9 +1,9 @@
 // The frame of a .sartor file: a header, sections, an index and a checksum. See docs/formats.md.
 #pragma once
 
-#include "base/memory.h"
+#include "runtime/device/cpu/thread_pool.h"
 #include "runtime/package/index_generated.h"
-#include "runtime/thread_pool.h"
+#include "support/platform/memory.h"
 
 namespace sartor {
 

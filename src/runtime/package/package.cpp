@@ -1,8 +1,8 @@
 #include "runtime/package/package.h"
 
-#include "base/dim_parser.h"
-#include "base/message.h"
-#include "base/stored_array.h"
+#include "support/io/stored_array.h"
+#include "support/message.h"
+#include "support/shape/dim_parser.h"
 
 #include <ostream>
 

@@ -1,7 +1,7 @@
 // What a .sartor file holds, and its translation to and from the file's index.
 #pragma once
 
-#include "runtime/function.h"
+#include "runtime/exec/function.h"
 #include "runtime/package/container.h"
 
 namespace sartor {

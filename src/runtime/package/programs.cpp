@@ -1,11 +1,11 @@
 #include "runtime/package/programs.h"
 
-#include "base/draft_file.h"
-#include "base/mapped_file.h"
-#include "base/message.h"
-#include "runtime/machine.h"
-#include "runtime/program_state.h"
-#include "runtime/vulkan/device.h"
+#include "runtime/device/cpu/machine.h"
+#include "runtime/device/vulkan/device.h"
+#include "runtime/state/program_state.h"
+#include "support/io/atomic_file.h"
+#include "support/io/mapped_file.h"
+#include "support/message.h"
 
 namespace sartor {
 namespace {

@@ -1,8 +1,8 @@
-#include "base/element.h"
-#include "base/file_kind.h"
-#include "base/message.h"
 #include "import/coreml/format/compiled.h"
 #include "import/coreml/format/terms.h"
+#include "support/dtype/element.h"
+#include "support/io/file_kind.h"
+#include "support/message.h"
 
 namespace sartor::coreml {
 namespace {

@@ -1,13 +1,13 @@
 #include "import/coreml/format/model.h"
 
-#include "base/archives/zipped_files.h"
-#include "base/file_kind.h"
-#include "base/mapped_file.h"
 #include "import/common/stored.h"
 #include "import/coreml/format/compiled.h"
 #include "import/coreml/format/json.h"
 #include "import/coreml/format/specification.h"
 #include "import/coreml/format/weights.h"
+#include "support/io/archives/zipped_files.h"
+#include "support/io/file_kind.h"
+#include "support/io/mapped_file.h"
 
 #include <set>
 

@@ -1,8 +1,8 @@
 // Finds the parts of a model: in a folder, in a zip archive, or beside one file.
 #pragma once
 
-#include "base/memory.h"
 #include "import/coreml/format/program.h"
+#include "support/platform/memory.h"
 
 #include <functional>
 

@@ -1,6 +1,6 @@
 #include "import/coreml/format/program.h"
 
-#include "base/message.h"
+#include "support/message.h"
 
 #include <array>
 

@@ -1,7 +1,7 @@
 // An ML Program as plain data, whichever kind of file it came from.
 #pragma once
 
-#include "base/shape.h"
+#include "support/shape/shape.h"
 
 namespace sartor::coreml {
 

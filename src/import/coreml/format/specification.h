@@ -1,9 +1,9 @@
 // Reads the protobuf of a .mlmodel file.
 #pragma once
 
-#include "base/memory.h"
 #include "import/common/protobuf.h"
 #include "import/coreml/format/program.h"
+#include "support/platform/memory.h"
 
 namespace sartor::coreml {
 

@@ -1,8 +1,8 @@
 // The messages of MIL.proto.
-#include "base/element.h"
 #include "import/common/stored.h"
 #include "import/coreml/format/specification.h"
 #include "import/coreml/format/weights.h"
+#include "support/dtype/element.h"
 
 namespace sartor::coreml {
 namespace {

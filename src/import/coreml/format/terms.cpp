@@ -1,7 +1,7 @@
 #include "import/coreml/format/terms.h"
 
-#include "base/message.h"
 #include "import/coreml/format/program.h"
+#include "support/message.h"
 
 #include <charconv>
 

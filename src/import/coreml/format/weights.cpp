@@ -1,9 +1,9 @@
 #include "import/coreml/format/weights.h"
 
-#include "base/file_kind.h"
-#include "base/message.h"
-#include "base/stored_array.h"
 #include "import/common/stored.h"
+#include "support/io/file_kind.h"
+#include "support/io/stored_array.h"
+#include "support/message.h"
 
 #include <cstring>
 

@@ -1,8 +1,8 @@
 // Weight files, such as weights/weight.bin.
 #pragma once
 
-#include "base/memory.h"
 #include "import/coreml/format/program.h"
+#include "support/platform/memory.h"
 
 namespace sartor::coreml {
 

@@ -1,0 +1,125 @@
+#include "backend/common/fusion_group.h"
+
+#include "passes/fusion/roles.h"
+#include "support/message.h"
+
+namespace sartor::codegen {
+namespace {
+
+constexpr size_t most_attention_stages = 8;
+
+/// Whether two shapes list the same matrices in the same order.
+bool has_same_matrices(const Shape &a, const Shape &b) {
+  auto last_two = [](const Shape &shape) { return Shape(shape.end() - 2, shape.end()); };
+  return a.size() >= 2 && b.size() >= 2 && last_two(a) == last_two(b) &&
+         element_count(a) == element_count(b);
+}
+
+/// The end of the reshapes of `x` that only regroup its matrices, and that nothing else reads.
+Tensor regrouped(Tensor x) {
+  auto keeps_values = [&](const Node &user) {
+    return user.is<ops::Reshape>() || (user.is<ops::Decode>() && x.dtype() == DType::float16);
+  };
+  while (has_one_use(x) && keeps_values(users_of(x)[0]) &&
+         has_same_matrices(x.shape(), users_of(x)[0].result().shape()))
+    x = users_of(x)[0].result();
+  return x;
+}
+
+bool is_product_of_activations(const Region &region) {
+  auto op = region.core_as<ops::BatchMatmul>();
+  return op && is_float(op->x1.dtype()) && !is_constant_operand(region, op->x2);
+}
+
+} // namespace
+
+void add_chain(const Chain &chain, Chains &chains) {
+  for (const Node &stage : chain.stages) chains.emplace(stage.id(), Chain{chain.kind, {}});
+  chains.at((chain.holds_results() ? chain.stages.back() : chain.stages.front()).id()) = chain;
+}
+
+std::string origins_of(const Chain &chain) {
+  std::vector<std::string> origins;
+  if (!chain.stages[0].is<ops::Stitched>()) return chain.stages[0].origin();
+  for (const Node &stage : chain.stages)
+    for (const Node &node : stage.regions()[0].nodes())
+      if (role_of(node) != Role::outside && role_of(node) != Role::view &&
+          !contains(origins, node.origin()))
+        origins.push_back(node.origin());
+  return origins.empty() ? chain.stages[0].origin() : join(origins);
+}
+
+std::vector<Tensor> tensors_of(const Chain &chain) {
+  std::vector<Tensor> tensors;
+  for (const Node &stage : chain.stages)
+    tensors = joined(std::move(tensors), stage.operands(), stage.results());
+  return tensors;
+}
+
+std::vector<const void *> key_of(const Chain &chain) {
+  std::vector<const void *> key;
+  for (const Node &stage : chain.stages)
+    key = joined(std::move(key), structure_of(stage.regions()[0]));
+  // A kernel packs constants, holds scalar ones, and takes a repeated tensor once.
+  std::vector<Tensor> tensors = tensors_of(chain);
+  for (const Tensor &tensor : tensors) {
+    auto first_place = std::ranges::find(tensors, id_of(tensor), id_of) - tensors.begin();
+    key.push_back(reinterpret_cast<const void *>(first_place)); // NOLINT(performance-no-int-to-ptr)
+    std::optional<Node> producer = producer_of(tensor);
+    if (producer && producer->is<ops::Constant>())
+      key.push_back(element_count(tensor.shape()) == 1 ? producer->id() : &ops::Constant::def);
+  }
+  return key;
+}
+
+std::optional<Link> link_from(const Region &region, const IsFree &is_free) {
+  Tensor result = region.stitched.result();
+  return has_one_use(result) ? link_between(region, users_of(result)[0], is_free) : std::nullopt;
+}
+
+std::optional<Link> link_between(const Region &region, const Node &reader, const IsFree &is_free) {
+  if (!is_free(reader) || region.store.strides != row_major_strides(region.computed.shape()) ||
+      element_count(reader.result().shape()) == 0)
+    return std::nullopt;
+  std::vector<Tensor> operands = reader.operands();
+  auto place =
+      std::ranges::find(operands, id_of(region.stitched.result()), id_of) - operands.begin();
+  return Link{Region(reader), reader.regions()[0].arguments()[place]};
+}
+
+bool is_constant_operand(const Region &region, const Tensor &x) {
+  return match<ops::Constant>(region.resolve(x).first).has_value();
+}
+
+bool works_within_rows(const Region &region, const Tensor &x, const OpDef &row_op) {
+  auto is_local = [&](const Node &user) {
+    return role_of(user) == Role::pointwise || &user.def() == &row_op;
+  };
+  return (!region.core || &region.core->def() == &row_op) && x.shape() == region.computed.shape() &&
+         std::ranges::all_of(users_of(x), is_local);
+}
+
+std::vector<Node> attention_from(Region region, const IsFree &is_free) {
+  if (!is_product_of_activations(region)) return {};
+  std::vector<Node> stages{region.stitched};
+  bool has_softmax = false;
+  while (stages.size() < most_attention_stages) {
+    std::optional<Link> link = link_from(region, is_free);
+    if (!link || !has_same_matrices(region.computed.shape(), link->argument.shape())) break;
+    region = link->reader;
+    stages.push_back(region.stitched);
+    Tensor scores = regrouped(link->argument);
+    if (is_product_of_activations(region)) {
+      Shape shape = region.computed.shape();
+      shape.back() = scores.dim(-1);
+      bool mixes_values = has_softmax && has_one_use(scores) && scores.shape() == shape &&
+                          region.anchor().operands()[0].is(scores);
+      return mixes_values ? stages : std::vector<Node>();
+    }
+    if (!works_within_rows(region, scores, ops::Softmax::def)) break;
+    has_softmax = has_softmax || region.core;
+  }
+  return {};
+}
+
+} // namespace sartor::codegen

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "backend/common/code.h"
+#include "backend/common/ir/mlir.h"
+
+namespace sartor::codegen {
+
+struct CodeContext::State {
+  mlir::MLIRContext context{mlir::MLIRContext::Threading::DISABLED};
+};
+
+struct Code::State {
+  explicit State(CodeContext::State &shared)
+      : builder(mlir::UnknownLoc::get(&shared.context), &shared.context),
+        module(mlir::ModuleOp::create(builder.getLoc())) {}
+
+  /// A scalar type for 0 lanes.
+  mlir::Type type(DType dtype, int lanes = 0);
+
+  /// Runs `emit` at the start of the function, so that what it gives may be used anywhere.
+  template <typename Emit>
+  auto at_entry(Emit emit) {
+    mlir::OpBuilder::InsertionGuard restore_position(builder);
+    builder.setInsertionPoint(end_of_entry);
+    return emit();
+  }
+
+  mlir::ImplicitLocOpBuilder builder;
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+  /// In the function's first block.
+  mlir::Operation *end_of_entry = nullptr;
+  llvm::DenseMap<mlir::Attribute, mlir::Value> constants;
+  Values sizes;
+};
+
+inline mlir::Value unwrap(const Value &value) {
+  return mlir::Value::getFromOpaquePointer(value.handle);
+}
+
+inline Value wrap(Code *code, mlir::Value value, DType dtype) {
+  auto vector = mlir::dyn_cast<mlir::VectorType>(value.getType());
+  return {code, value.getAsOpaquePointer(), dtype,
+          vector ? static_cast<int>(vector.getNumElements()) : 0};
+}
+
+} // namespace sartor::codegen

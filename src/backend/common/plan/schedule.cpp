@@ -1,0 +1,322 @@
+#include "backend/common/plan/schedule.h"
+
+#include "graph/rules.h"
+#include "passes/fusion/staging.h"
+#include "runtime/exec/executable.h"
+#include "runtime/exec/guards.h"
+#include "runtime/state/variables.h"
+#include "support/shape/polynomial.h"
+
+namespace sartor::codegen {
+namespace {
+
+bool computes(const Node &node) { return node.is<ops::Stitched>() || node.def().traits.routine; }
+
+/// Whether no node may move past it.
+bool keeps_order(const Node &node) {
+  if (auto check = node.as<ops::Check>())
+    return depends_on_data(check->a) || depends_on_data(check->b);
+  return !computes(node) && !node.is<ops::Input>() && !node.is<ops::Constant>() &&
+         !node.is<ops::Output>();
+}
+
+class Scheduler {
+public:
+  Scheduler(const Launcher &launcher, PlanDraft &draft)
+      : plan_(draft.plan), sizes_(draft.sizes), buffers_(draft.buffers), launcher_(launcher) {}
+
+  void bind_ports(const Block &body) {
+    for (const Node &node : body.nodes()) {
+      if (auto input = node.as<ops::Input>())
+        buffers_.bind(node.result(), add_port(plan_.inputs, plan::Storage::Input, input->name,
+                                              node.result().type()));
+      if (auto output = node.as<ops::Output>()) {
+        int buffer =
+            add_port(plan_.outputs, plan::Storage::Output, output->name, output->value.type());
+        output_buffers_[node.id()] = buffer;
+        // A kernel writes straight into the caller's array.
+        if (match<ops::Stitched>(output->value) &&
+            launcher_.place(*producer_of(output->value)).device == buffers_.device)
+          buffers_.bind(output->value, buffer);
+      }
+    }
+  }
+
+  void bind_updates(const Block &body, const Updates &updates) {
+    if (updates.empty()) return;
+    plan_.features.emplace_back(updates_feature);
+    for (const Node &node : body.nodes()) {
+      auto update = updates.find(node.id());
+      if (update == updates.end()) continue;
+      int buffer = output_buffers_.at(update->second.id());
+      buffers_.bind(node.result(), buffer);
+      plan_.outputs[plan_.buffers[buffer]->position]->updates = true;
+    }
+  }
+
+  void add_block(const Block &block, Steps &steps) {
+    for (const Node &node :
+         launcher_.device == plan::Device::Cpu ? block.nodes() : in_stages(block)) {
+      if (computes(node))
+        add_computation(node, steps);
+      else if (auto check = node.as<ops::Check>())
+        add_check(*check, node.origin(), steps);
+      else if (auto failure = node.as<ops::Failure>())
+        add_check({relation_name(Relation::equal), 0, 1, failure->reason}, node.origin(), steps);
+      else if (auto binder = node.as<ops::Bind>())
+        add_bind(*binder, node.origin(), steps);
+      else if (node.is<ops::Cond>())
+        add_branch(node, steps);
+      else if (node.is<ops::WhileLoop>())
+        add_loop(node, steps);
+      else if (auto output = node.as<ops::Output>())
+        copy(source_for(output->value, output_buffers_.at(node.id())),
+             output_buffers_.at(node.id()), steps);
+      else if (!node.is<ops::Input>() && !node.is<ops::Constant>())
+        fail("internal error: ", node.def().name, " was not stitched");
+    }
+  }
+
+private:
+  /// In an order that changes devices as seldom as can be.
+  std::vector<Node> in_stages(const Block &block) const {
+    std::vector<Node> nodes = block.nodes(), ordered;
+    for (auto first = nodes.begin(); first != nodes.end();) {
+      auto end = std::find_if(first, nodes.end(), keeps_order);
+      std::vector<StagedNode> staged;
+      std::unordered_map<const void *, int64_t> numbers;
+      for (const Node &node : std::span(first, end)) {
+        staged.push_back({computes(node) && launcher_.place(node).device != plan::Device::Cpu, {}});
+        for (const Tensor &x : node.operands())
+          if (auto source = numbers.find(id_of(x)); source != numbers.end())
+            staged.back().needs.push_back(source->second);
+        for (const Tensor &x : node.results()) numbers[id_of(x)] = std::ssize(staged) - 1;
+      }
+      Ints stages = assign_stages(staged), order = axis_range(0, end - first);
+      std::ranges::stable_sort(order, {}, [&](int64_t i) { return stages[i]; });
+      for (int64_t i : order) ordered.push_back(first[i]);
+      if (end != nodes.end()) ordered.push_back(*end++);
+      first = end;
+    }
+    return ordered;
+  }
+
+  /// Copies `x` to `device`, if it is only on the other one.
+  void bring(const Tensor &x, plan::Device device, Steps &steps) {
+    buffers_.device = device;
+    std::optional<int> holder = buffers_.holder_of(x);
+    if (!holder || buffers_.device_of(*holder) == device || match<ops::Constant>(x)) return;
+    int buffer = buffers_.add(x.type(), true);
+    copy(*holder, buffer, steps);
+    buffers_.bind(x, buffer);
+    brought_.emplace_back(x, buffer);
+  }
+
+  int on_host(const Tensor &x, Steps &steps) {
+    bring(x, plan::Device::Cpu, steps);
+    return buffers_.of(x);
+  }
+
+  /// The buffer from which to copy `x` into `target`.
+  int source_for(const Tensor &x, int target) {
+    buffers_.device = buffers_.device_of(target);
+    std::optional<int> holder = match<ops::Constant>(x) ? std::nullopt : buffers_.holder_of(x);
+    return holder ? *holder : buffers_.of(x);
+  }
+
+  /// What steps that may be skipped or repeated bring to a device is not there after them.
+  void in_own_scope(const std::function<void()> &add_steps) {
+    size_t known = brought_.size();
+    add_steps();
+    for (; brought_.size() > known; brought_.pop_back())
+      buffers_.unbind(brought_.back().first, brought_.back().second);
+  }
+
+  void add_computation(const Node &node, Steps &steps) {
+    Placement placement = launcher_.place(node);
+    for (const Tensor &x : node.operands()) bring(x, placement.device, steps);
+    buffers_.device = placement.device;
+    size_t first = steps.size();
+    if (node.def().traits.routine && placement.device == plan::Device::Cpu)
+      add_routine(node, steps);
+    else
+      in_context(node.origin(), [&] { launcher_.lower(node, steps); });
+    for (const auto &step : steps | std::views::drop(first)) {
+      step->device = placement.device;
+      step->reason = placement.reason;
+    }
+  }
+
+  std::vector<int> shape_sizes(const TensorType &type) {
+    return sizes_(type.is_tensor() ? type.shape : Shape{});
+  }
+
+  int add_port(std::vector<std::unique_ptr<plan::PortT>> &ports, plan::Storage storage,
+               const std::string &name, const TensorType &type) {
+    plan::PortT &port = *ports.emplace_back(std::make_unique<plan::PortT>());
+    port.name = name;
+    port.type = type.str();
+    port.shape_sizes = shape_sizes(type);
+    bool is_resident =
+        name.starts_with(variable_prefix) && stays_on_device(type.dtype, evaluate(type.shape, {}));
+    buffers_.device = is_resident ? launcher_.device : plan::Device::Cpu;
+    return buffers_.add(type, storage, std::ssize(ports) - 1);
+  }
+
+  void add_check(const ops::Check &op, const std::string &origin, Steps &steps) {
+    plan::CheckT check;
+    check.relation = static_cast<uint8_t>(parse_relation(op.relation));
+    check.a_size = sizes_(op.a);
+    check.b_size = sizes_(op.b);
+    check.origin = origin;
+    check.rule = op.rule;
+    // What follows a guess may fail only because the guess is wrong, so it must wait its turn.
+    follows_guess_ = follows_guess_ || guess_index(op.rule);
+    if (&steps == &plan_.steps && !follows_guess_ && !depends_on_data(op.a) &&
+        !depends_on_data(op.b))
+      plan_.checks.push_back(std::make_unique<plan::CheckT>(check));
+    else
+      add_step(steps, std::move(check));
+  }
+
+  void add_bind(const ops::Bind &op, const std::string &origin, Steps &steps) {
+    plan::BindT bind;
+    for (const Dim &symbol : op.symbols)
+      bind.symbols.push_back(sizes_.symbol_number(symbol.symbol()));
+    bind.buffer = on_host(op.values, steps);
+    bind.origin = origin;
+    buffers_.use({bind.buffer}, add_step(steps, bind));
+  }
+
+  void add_routine(const Node &node, Steps &steps) {
+    if (node.is<ops::SumOverRanks>() && !contains(plan_.features, ranks_feature))
+      plan_.features.emplace_back(ranks_feature);
+    plan::RoutineT routine;
+    routine.name = node.def().name;
+    routine.argument_sizes = sizes_(routine_arguments(node));
+    routine.origin = node.origin();
+    std::vector<int> used;
+    auto describe = [&](const Tensor &tensor) {
+      auto argument = std::make_unique<plan::ArgumentT>();
+      argument->buffer = used.emplace_back(buffers_.of(tensor));
+      argument->dtype = static_cast<uint8_t>(tensor.dtype());
+      argument->shape_sizes = shape_sizes(tensor.type());
+      return argument;
+    };
+    for (const Tensor &operand : node.operands()) routine.operands.push_back(describe(operand));
+    for (const Tensor &result : node.results()) routine.results.push_back(describe(result));
+    buffers_.use(used, add_step(steps, std::move(routine)));
+  }
+
+  void copy(int source, int target, Steps &steps) {
+    if (source == target) return;
+    plan::CopyT step;
+    step.source = source;
+    step.target = target;
+    buffers_.use({source, target}, add_step(steps, step));
+  }
+
+  /// A buffer for each result of a branch or a loop.
+  std::vector<int> result_buffers(const Node &node) {
+    std::vector<int> buffers;
+    buffers_.device = launcher_.device;
+    for (const Tensor &result : node.results())
+      buffers_.bind(result, buffers.emplace_back(buffers_.add(result.type(), true)));
+    return buffers;
+  }
+
+  /// Makes `values` the results of a branch or a loop, and sets its symbols to their sizes.
+  void hand_over(const Node &node, const std::vector<Tensor> &values, Steps &steps) {
+    std::vector<Tensor> results = node.results();
+    std::vector<int> targets;
+    targets.reserve(results.size());
+    buffers_.device = launcher_.device;
+    for (const Tensor &result : results) targets.push_back(buffers_.of(result));
+    std::vector<int> sources;
+    for (const Tensor &value : values) {
+      int buffer = source_for(value, targets[sources.size()]);
+      // A carried value that changes places is set aside before its own buffer is written.
+      bool moves = contains(targets, buffer) && buffer != targets[sources.size()];
+      copy(buffer, sources.emplace_back(moves ? buffers_.add(value.type(), true) : buffer), steps);
+    }
+    for (size_t i = 0; i < sources.size(); ++i) copy(sources[i], targets[i], steps);
+
+    plan::BindT bind;
+    bind.origin = node.origin();
+    Shape symbols = symbols_bound_by(node);
+    for (size_t i = 0; i < results.size(); ++i)
+      for (int64_t axis = 0; results[i].type().is_tensor() && axis < results[i].rank(); ++axis)
+        if (const Dim &size = results[i].dim(axis); contains(symbols, size)) {
+          bind.symbols.push_back(sizes_.symbol_number(size.symbol()));
+          bind.sizes.push_back(sizes_(values[i].dim(axis)));
+        }
+    if (!bind.symbols.empty()) add_step(steps, std::move(bind));
+  }
+
+  void add_branch(const Node &node, Steps &steps) {
+    auto op = ops::Cond::read(node.args());
+    int flag = on_host(op.predicate, steps);
+    plan::StepT &step = add_step(steps, plan::BranchT());
+    plan::BranchT &branch = *step.action.AsBranch();
+    branch.flag = flag;
+    buffers_.use(joined(result_buffers(node), std::vector{branch.flag}), step);
+    buffers_.nested(step, [&] {
+      add_path(node, op.when_true, branch.when_true);
+      add_path(node, op.when_false, branch.when_false);
+    });
+  }
+
+  void add_path(const Node &node, const Block &block, Steps &steps) {
+    in_own_scope([&] {
+      add_block(block, steps);
+      hand_over(node, block.results(), steps);
+    });
+  }
+
+  /// The carried values have one buffer each, which serves as argument and as result.
+  void add_loop(const Node &node, Steps &steps) {
+    auto op = ops::WhileLoop::read(node.args());
+    std::vector<int> carried = result_buffers(node);
+    for (const Block &block : {op.condition, op.body})
+      for (size_t i = 0; const Tensor &argument : block.arguments())
+        buffers_.bind(argument, carried[i++]);
+    hand_over(node, op.initial, steps);
+    plan::StepT &step = add_step(steps, plan::LoopT());
+    plan::LoopT &loop = *step.action.AsLoop();
+    buffers_.nested(step, [&] {
+      in_own_scope([&] {
+        add_block(op.condition, loop.condition);
+        loop.flag = on_host(op.condition.results()[0], loop.condition);
+        buffers_.use({loop.flag}, step);
+      });
+      add_path(node, op.body, loop.body);
+    });
+  }
+
+  plan::PlanT &plan_;
+  SizeTable &sizes_;
+  BufferTable &buffers_;
+  const Launcher &launcher_;
+  bool follows_guess_ = false;
+  /// The copies on other devices that hold so far.
+  std::vector<std::pair<Tensor, int>> brought_;
+  std::unordered_map<const void *, int> output_buffers_;
+};
+
+} // namespace
+
+SharedBytes PlanDraft::packed() const {
+  flatbuffers::FlatBufferBuilder builder;
+  builder.Finish(plan::Plan::Pack(builder, &plan));
+  return copy_bytes({reinterpret_cast<char *>(builder.GetBufferPointer()), builder.GetSize()});
+}
+
+void schedule(const Graph &graph, const Launcher &launcher, PlanDraft &draft) {
+  Scheduler scheduler(launcher, draft);
+  scheduler.bind_ports(body_of(graph));
+  scheduler.bind_updates(body_of(graph), launcher.updates);
+  scheduler.add_block(body_of(graph), draft.plan.steps);
+  draft.buffers.add_releases();
+}
+
+} // namespace sartor::codegen

@@ -1,0 +1,66 @@
+#include "backend/common/plan/work.h"
+
+#include "passes/fusion/roles.h"
+
+namespace sartor::codegen {
+namespace {
+
+Dim size_of(const Tensor &x) { return element_count(x.shape()); }
+
+Dim operations_of(const Node &node) {
+  Role role = role_of(node);
+  if (role == Role::streaming_anchor) return size_of(node.operands()[0]);
+  if (role != Role::pointwise && role != Role::reusing_anchor) return 0;
+  Dim results = size_of(node.result());
+  if (auto op = node.as<ops::BatchMatmul>()) return results * op->x1.dim(-1) * 2;
+  if (auto op = node.as<ops::Pool>()) return results * element_count(op->kernel);
+  if (auto op = node.as<ops::Convolve>())
+    return results * element_count(sublist(op->weights.shape(), 1, op->weights.rank())) * 2;
+  return results;
+}
+
+/// An argument may be read only in part, through a slice or a lookup.
+Dim elements_read(const Tensor &argument) {
+  auto picks = [](const Node &user) { return user.is<ops::Take>() || user.is<ops::Extract>(); };
+  std::vector<Node> users = users_of(argument);
+  if (!std::ranges::all_of(users, picks)) return size_of(argument);
+  Dim picked = 0;
+  for (const Node &user : users) picked = picked + size_of(user.result());
+  return Dim::min(picked, size_of(argument));
+}
+
+/// Compressed weights are packed tightly.
+int64_t stored_bits(Tensor x) {
+  while (has_one_use(x) && users_of(x)[0].def().traits.view) x = users_of(x)[0].result();
+  bool is_decoded = has_one_use(x) && users_of(x)[0].is<ops::Decode>();
+  return is_decoded && dtype_bits(x.dtype()) == 4 ? 4 : dtype_size(x.dtype()) * 8;
+}
+
+} // namespace
+
+Work work_of(const Chain &chain, bool is_in_place) {
+  Work work;
+  if (is_in_place) {
+    Tensor update = Region(chain.stages[0]).anchor().operands()[1];
+    work.traffic = size_of(update) * 2 * dtype_size(update.dtype());
+    return work;
+  }
+  std::set<const void *> counted;
+  for (const Node &stage : chain.stages) {
+    Block body = stage.regions()[0];
+    for (const Node &node : body.nodes()) work.operations = work.operations + operations_of(node);
+    std::vector<Tensor> arguments = body.arguments();
+    for (auto argument = arguments.begin(); const Tensor &operand : stage.operands()) {
+      if (counted.insert(id_of(operand)).second)
+        work.traffic = work.traffic + elements_read(*argument) * stored_bits(*argument) / 8;
+      ++argument;
+    }
+    Tensor result = stage.result();
+    counted.insert(id_of(result));
+    if (!chain.holds_results() || &stage == &chain.stages.back())
+      work.traffic = work.traffic + size_of(result) * dtype_size(result.dtype());
+  }
+  return work;
+}
+
+} // namespace sartor::codegen

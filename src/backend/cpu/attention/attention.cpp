@@ -1,0 +1,72 @@
+// A tile is a block of queries of one head. Its scores wait in scratch, as whole rows, so any
+// pointwise ops may come before or after the softmax: scales, masks, biases, caps and guards.
+#include "backend/cpu/fusion_groups.h"
+
+#include "backend/cpu/generators.h"
+#include "support/integer.h"
+#include "support/shape/polynomial.h"
+
+namespace sartor::codegen::cpu {
+namespace {
+
+// Its half too is a multiple of every register tile's height.
+constexpr int64_t most_block_queries = 48;
+constexpr int64_t cycles_per_score_vector = 12;
+
+/// A smaller block where only that leaves a head's keys and values in the cache. `row_bytes` is
+/// that of one query's scores, and the keys and values take as much as `depth` such rows.
+int64_t choose_block(const Dim &row_bytes, const Dim &depth, const Target &target) {
+  auto fits = [&](int64_t queries) {
+    return provably_at_most(row_bytes * (depth + queries), target.cache_bytes);
+  };
+  return !fits(most_block_queries) && fits(most_block_queries / 2) ? most_block_queries / 2
+                                                                   : most_block_queries;
+}
+
+} // namespace
+
+void generate_attention(std::span<Kernel> stages) {
+  Kernel &kernel = stages.front();
+  Code &code = kernel.code;
+  const Tensor &scores = kernel.region.computed;
+  Dim queries = scores.dim(-2);
+  int lanes = kernel.target.lanes(scores.dtype());
+  // An odd number of vectors keeps the rows from sharing their sets of the cache.
+  Dim row_step = round_up(scores.dim(-1), 2 * lanes) + lanes;
+
+  Dim depth = kernel.region.anchor().operands()[0].dim(-1) + stages.back().region.computed.dim(-1);
+  int64_t block_queries = choose_block(row_step * dtype_size(scores.dtype()), depth, kernel.target);
+
+  // Each stage overwrites what it reads, unless it changes the element type.
+  std::vector<Pointer> blocks;
+  for (const Kernel &stage : stages.first(stages.size() - 1)) {
+    DType dtype = stage.region.computed.dtype();
+    blocks.push_back(!blocks.empty() && blocks.back().dtype == dtype
+                         ? blocks.back()
+                         : kernel.add_scratch(Dim::min(queries, block_queries) * row_step, dtype));
+  }
+
+  Dim matrices = total_size(batch_axes_of(scores.shape()));
+  Dim block_count = ceil_divide(queries, block_queries);
+  Dim cycles =
+      matrices * (queries + lanes) * (row_step / lanes) * (depth / 2 + cycles_per_score_vector);
+  kernel.for_each_tile(matrices * block_count, cycles, [&](const Value &tile) {
+    auto [matrix, block] = split_index(tile, block_count);
+    Value first = block * block_queries;
+    Value end = lesser(first + block_queries, code.size(queries));
+    for (size_t i = 0; i < blocks.size(); ++i)
+      for (Kernel *side : {&stages[i], &stages[i + 1]})
+        side->hold(stages[i].region.stitched.result(), blocks[i] + first * code.size(0 - row_step),
+                   {row_step, 1});
+    for (Kernel &stage : stages) {
+      StageRows rows{Position::of(matrix, batch_axes_of(stage.region.computed.shape())), first, end,
+                     block_queries};
+      if (&stage == &stages.front() || &stage == &stages.back())
+        emit_contraction(stage, rows);
+      else
+        emit_score_rows(stage, rows);
+    }
+  });
+}
+
+} // namespace sartor::codegen::cpu

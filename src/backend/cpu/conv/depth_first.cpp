@@ -1,0 +1,74 @@
+// A tile is one row of the result. The rows that the window reads wait in a ring, and a thread that
+// goes on to the next row computes only those that are new.
+#include "backend/cpu/fusion_groups.h"
+
+#include "backend/cpu/generators.h"
+#include "passes/layout/windows.h"
+#include "support/integer.h"
+
+namespace sartor::codegen::cpu {
+namespace {
+
+/// Room for some rows of the image that a stage gives.
+struct HeldRows {
+  HeldRows(Kernel &stage, int64_t rows)
+      : image(stage.region.stitched.result()),
+        pixel_step(round_up(image.dim(3), stage.target.lanes(image.dtype()))),
+        row_step(image.dim(2) * pixel_step),
+        start(stage.add_scratch(row_step * rows, image.dtype())) {}
+
+  Tensor image;
+  Dim pixel_step, row_step;
+  Pointer start;
+};
+
+void emit_image_row(Kernel &stage, const Value &image, const Value &row) {
+  const Dim &pixels = stage.region.computed.dim(2);
+  emit_contraction(stage, {Position().at(0, image).at(1, row), stage.code.size(0),
+                           stage.code.size(pixels), Dim::max(pixels, 1)});
+}
+
+/// Fills the ring with the rows that the window needs for `row`, and gives the ring's size.
+int64_t fill_ring(Kernel &producer, Kernel &window, const Value &tile, const Value &image,
+                  const Value &row) {
+  Code &code = producer.code;
+  WindowAxis axis = window_axes(window.region.anchor())[0];
+  HeldRows ring(producer, axis.span());
+  window.hold(ring.image, ring.start, {ring.row_step, ring.pixel_step, 1});
+
+  Value top = row * axis.stride - code.size(axis.before);
+  Value goes_on = equal_to(producer.exchange_memo(tile), tile - 1);
+  Value kept = code.size(std::max<int64_t>(axis.span() - axis.stride, 0));
+  Value first = greater_of(top + choose(goes_on & (0 < row), kept, 0), 0);
+  code.loop(first, lesser(top + axis.span(), code.size(axis.input)), 1, [&](const Value &next) {
+    Value slot = split_index(next, axis.span()).second;
+    producer.hold(ring.image, ring.start + slot * code.size(ring.row_step), {ring.pixel_step, 1});
+    emit_image_row(producer, image, next);
+  });
+  return axis.span();
+}
+
+} // namespace
+
+void generate_band(std::span<Kernel> stages) {
+  bool has_producer = !is_channelwise(stages[0].region.anchor());
+  Kernel &window = stages[has_producer ? 1 : 0];
+  Kernel *consumer = &window == &stages.back() ? nullptr : &stages.back();
+  const Shape &shape = window.region.computed.shape();
+  // The images are too large for the cache, which is enough to be worth sharing out.
+  Dim cycles = element_count(window.region.anchor().operands()[0].shape());
+
+  window.for_each_tile(shape[0] * shape[1], cycles, [&](const Value &tile) {
+    auto [image, row] = split_index(tile, shape[1]);
+    int64_t ring_rows = has_producer ? fill_ring(stages[0], window, tile, image, row) : 0;
+    if (consumer) {
+      HeldRows result(window, 1);
+      for (Kernel *side : {&window, consumer})
+        side->hold(result.image, result.start, {result.pixel_step, 1});
+    }
+    emit_window_row(window, Position().at(0, image).at(1, row), ring_rows);
+    if (consumer) emit_image_row(*consumer, image, row);
+  });
+}
+
+} // namespace sartor::codegen::cpu

@@ -1,0 +1,267 @@
+// Pooling, and convolution that is depthwise or has small groups. A vector holds channels; a
+// register tile holds neighbouring pixels of one row, which share each load of the data and of the
+// weights.
+#include "backend/cpu/generators.h"
+
+#include "backend/common/vector_math.h"
+#include "backend/cpu/expression.h"
+#include "backend/cpu/gemm/weights.h"
+#include "passes/layout/windows.h"
+#include "support/integer.h"
+
+namespace sartor::codegen::cpu {
+namespace {
+
+constexpr int64_t most_unrolled_taps = 7;
+constexpr int64_t most_tile_pixels = 8;
+// For the data, a mask, and the epilogue's constants.
+constexpr int64_t spare_registers = 6;
+constexpr int costly_epilogue = 20;
+// Each tile at an edge is code of its own.
+constexpr int64_t most_edge_tiles = 4;
+// Channels are cut into parts, so that threads can share the few rows of a small, deep map.
+constexpr int64_t part_channels = 256;
+
+class WindowGenerator {
+public:
+  WindowGenerator(Kernel &kernel, const Node &node)
+      : kernel_(kernel), code_(kernel.code), shape_(node.result().shape()),
+        axes_(window_axes(node)), data_(kernel.read(node.operands()[0])), epilogue_(kernel),
+        dtype_(node.result().dtype()), width_(kernel.target.lanes(dtype_)),
+        pixel_axis_(std::ssize(axes_)), channel_axis_(pixel_axis_ + 1) {
+    if (auto pool = node.as<ops::Pool>())
+      accumulate_.kind = pool->kind;
+    else
+      read_weights(ops::Convolve::read(node.args()));
+  }
+
+  void generate() {
+    MergedAxes rows;
+    for (int64_t axis = 0; axis < pixel_axis_; ++axis) rows.push_back({shape_[axis], axis});
+    Dim parts = ceil_divide(shape_.back(), part_channels);
+    Dim cost = element_count(shape_) / width_ * epilogue_.cost() * group_inputs_;
+    for (const WindowAxis &axis : axes_) cost = cost * axis.kernel;
+    kernel_.for_each_tile(total_size(rows) * parts, cost, [&](const Value &tile) {
+      auto [row, part] = split_index(tile, parts);
+      row_ = Position::of(row, rows);
+      channels_ = Span::part({shape_.back(), channel_axis_}, part, part_channels);
+      run_row();
+    });
+  }
+
+  void emit_row(const Position &row, int64_t ring_rows) {
+    row_ = row;
+    ring_rows_ = ring_rows;
+    channels_ = Span::whole(code_, {shape_.back(), channel_axis_});
+    run_row();
+  }
+
+private:
+  /// As [group's inputs, kernel..., channels], which is the order of the result's axes.
+  void read_weights(const ops::Convolve &op) {
+    const Tensor &tensor = op.weights;
+    group_inputs_ = tensor.dim(1).value();
+    group_outputs_ = tensor.dim(0).value() / op.groups;
+    StridedView stored = kernel_.region.resolve(tensor).second;
+    Ints order = joined(axis_range(1, tensor.rank()), Ints{0});
+    Weights weights{
+        tensor, {permute(stored.shape, order), permute(stored.strides, order), stored.offset}, 1};
+    if (!can_pack_ahead(kernel_.region, weights)) {
+      weights_ = {kernel_.read(tensor).base, weights.view};
+      return;
+    }
+    Shape packed = weights.view.shape;
+    packed.back() = round_up(packed.back(), width_);
+    weights_ = {pack_constant(kernel_, weights, packed.back().value()), StridedView::dense(packed)};
+  }
+
+  int64_t tile_pixels() const {
+    const WindowAxis &axis = axes_.back();
+    if (axis.kernel > most_unrolled_taps) return 1;
+    int64_t most =
+        std::min(most_tile_pixels, kernel_.target.vector_registers - axis.kernel - spare_registers);
+    if (epilogue_.cost() > costly_epilogue)
+      most = ceil_divide(most, 2); // Each pixel repeats its code.
+    if (!axis.output.is_constant() || axis.output == 0) return most;
+    return ceil_divide(axis.output.value(), ceil_divide(axis.output.value(), most));
+  }
+
+  void run_row() {
+    const WindowAxis &axis = axes_.back();
+    int64_t pixels = tile_pixels();
+    // The windows of the pixels from `inner_begin` to `inner_end` lie wholly inside the data.
+    Dim inner_begin = Dim::min(ceil_divide(axis.before, axis.stride), axis.output);
+    Dim inner_end =
+        Dim::min((axis.input + axis.before - axis.span()) / axis.stride + 1, axis.output);
+    std::optional<Ints> known = to_static({inner_begin, inner_end, axis.output});
+    if (known && ((*known)[0] + (*known)[2] - (*known)[1]) / pixels + 2 <= most_edge_tiles) {
+      // At a known position, the test of each tap folds away.
+      int64_t begin = round_up((*known)[0], pixels);
+      int64_t end = std::max(begin, (*known)[1] / pixels * pixels);
+      int64_t total = (*known)[2];
+      for (int64_t x = 0; x < std::min(begin, total); x += pixels)
+        run_tile(code_.size(x), std::min(pixels, total - x), true);
+      code_.loop(begin, end, pixels, [&](const Value &x) { run_tile(x, pixels, false); });
+      for (int64_t x = end; x < total; x += pixels)
+        run_tile(code_.size(x), std::min(pixels, total - x), true);
+      return;
+    }
+    Value begin = code_.size(inner_begin);
+    Value inner = code_.size(Dim::max(inner_end - inner_begin, 0) / pixels * pixels);
+    code_.loop(begin, begin + inner, pixels, [&](const Value &x) { run_tile(x, pixels, false); });
+    code_.loop(0, code_.size(axis.output) - inner, 1, [&](const Value &edge) {
+      Value after_inner = edge + inner;
+      run_tile(choose(edge < begin, edge, after_inner), 1, true);
+    });
+  }
+
+  struct Tile {
+    Value first_pixel;
+    bool is_at_edge;
+    /// Those of the result, and those of the data that their groups read.
+    Lanes lanes, data_lanes;
+    /// The lane of the data that each lane of the result takes, unless it is the same.
+    Value picks = {};
+  };
+
+  void run_tile(const Value &first_pixel, int64_t pixels, bool is_at_edge) {
+    for_each_vector(channels_, width_, [&](const Value &channel, const Lanes &lanes) {
+      Position at_channel = Position().at(channel_axis_, channel);
+      Tile tile{first_pixel, is_at_edge, lanes, lanes};
+      Values totals(pixels, accumulate_.identity(code_, dtype_, width_));
+      totals = group_outputs_ > 1
+                   ? add_groups(tile, channel, totals)
+                   : add_taps(tile, 1, at_channel.at(0, output_index(0)), at_channel, totals);
+      for (int64_t i = 0; i < pixels; ++i)
+        epilogue_.emit((row_ + at_channel).at(pixel_axis_, first_pixel + i), lanes, totals[i]);
+    });
+  }
+
+  /// A vector holds several groups. Each turn spreads one input of every group over its lanes.
+  Values add_groups(Tile tile, const Value &channel, const Values &totals) {
+    auto inputs_of = [&](const Value &outputs) {
+      return split_index(outputs, group_outputs_).first * group_inputs_;
+    };
+    if (tile.lanes.mask || group_inputs_ < group_outputs_) {
+      Value outputs = code_.size(tile.lanes.mask ? shape_.back() % width_ : Dim(width_));
+      tile.data_lanes.mask = code_.first_lanes(inputs_of(outputs), width_);
+    }
+    Position input = Position().at(0, output_index(0)).at(channel_axis_, inputs_of(channel));
+    Value first_inputs = code_.lane_numbers(width_, DType::int32) / group_outputs_ * group_inputs_;
+    return code_.loop(0, group_inputs_, 1, totals, [&](const Value &member, const Values &carried) {
+      tile.picks = first_inputs + convert(member, DType::int32);
+      return add_taps(tile, 1, input, Position().at(0, member).at(channel_axis_, channel), carried);
+    });
+  }
+
+  Value load_data(const Tile &tile, const Pointer &first) const {
+    Value x = load_lanes(first, tile.data_lanes.stride_in(data_.view), tile.data_lanes);
+    return tile.picks ? permuted(splat(x, width_), tile.picks) : x;
+  }
+
+  Value output_index(int64_t axis) const {
+    return std::ranges::find(row_.indices, axis, &std::pair<int64_t, Value>::first)->second;
+  }
+
+  /// Loops over the taps of `axis` that are inside the data, and so on for the later axes.
+  Values add_taps(const Tile &tile, int64_t axis, const Position &input, const Position &tap,
+                  const Values &totals) {
+    if (axis == channel_axis_) {
+      Value x = load_data(tile, data_.base + input.offset_in(code_, data_.view));
+      return {add_term(totals[0], x, weight(tap, tile.lanes))};
+    }
+    const WindowAxis &window = axes_[axis - 1];
+    Value scaled = (axis == pixel_axis_ ? tile.first_pixel : output_index(axis)) * window.stride;
+    Value origin = scaled - code_.size(window.before);
+    if (axis == pixel_axis_ && window.kernel <= most_unrolled_taps)
+      return add_row(tile, origin, input, tap, totals);
+
+    auto taps_before = [&](const Value &limit) {
+      Value distance = greater_of(limit - origin, 0);
+      return lesser(split_index(distance + (window.dilation - 1), window.dilation).first,
+                    window.kernel);
+    };
+    Value begin = window.is_padded() ? taps_before(code_.size(0)) : code_.size(0);
+    Value end =
+        window.is_padded() ? taps_before(code_.size(window.input)) : code_.size(window.kernel);
+    return code_.loop(begin, end, 1, totals, [&](const Value &index, const Values &carried) {
+      Value place = origin + index * window.dilation;
+      if (ring_rows_ > 0 && axis == 1) place = split_index(place, ring_rows_).second;
+      return add_taps(tile, axis + 1, input.at(axis, place), tap.at(axis, index), carried);
+    });
+  }
+
+  /// The last axis, unrolled: each column of the data is loaded once, for all pixels that use it.
+  Values add_row(const Tile &tile, const Value &origin, const Position &input, const Position &tap,
+                 Values totals) {
+    const WindowAxis &window = axes_.back();
+    std::map<int64_t, std::vector<std::pair<int64_t, int64_t>>> uses;
+    Values weights;
+    for (int64_t k = 0; k < window.kernel; ++k) {
+      weights.push_back(weight(tap.at(pixel_axis_, code_.size(k)), tile.lanes));
+      for (int64_t pixel = 0; pixel < std::ssize(totals); ++pixel)
+        uses[pixel * window.stride + k * window.dilation].emplace_back(pixel, k);
+    }
+    Pointer first = data_.base + input.at(pixel_axis_, origin).offset_in(code_, data_.view);
+    for (const auto &[distance, pairs] : uses) {
+      Value column = origin + distance;
+      Pointer address = first + code_.size(data_.view.strides[pixel_axis_] * distance);
+      auto add_column = [&] {
+        Value x = load_data(tile, address);
+        Values sums = totals;
+        for (auto [pixel, k] : pairs) sums[pixel] = add_term(sums[pixel], x, weights[k]);
+        return sums;
+      };
+      totals = tile.is_at_edge ? code_.branch(is_within(column, code_.size(window.input)),
+                                              add_column, [&] { return totals; })
+                               : add_column();
+    }
+    return totals;
+  }
+
+  Value weight(const Position &tap, const Lanes &lanes) const {
+    return weights_ ? load(*weights_, tap, lanes) : Value();
+  }
+
+  Value add_term(const Value &total, const Value &x, const Value &weight) const {
+    return weight ? fma(x, weight, total) : accumulate_(total, splat(x, width_));
+  }
+
+  Kernel &kernel_;
+  Code &code_;
+  Shape shape_;
+  std::vector<WindowAxis> axes_;
+  Access data_;
+  std::optional<Access> weights_;
+  Accumulator accumulate_{"sum"};
+  Epilogue epilogue_;
+  DType dtype_;
+  int width_;
+  int64_t pixel_axis_, channel_axis_;
+  int64_t group_inputs_ = 1, group_outputs_ = 1;
+  /// Those of the tile that is being emitted.
+  Position row_;
+  Span channels_;
+  int64_t ring_rows_ = 0;
+};
+
+} // namespace
+
+bool has_small_groups(const Node &node, const Target &target) {
+  auto op = node.as<ops::Convolve>();
+  if (!op || op->groups == 1 || op->x.dtype() != DType::float32) return false;
+  int64_t inputs = op->weights.dim(1).value();
+  int64_t outputs = op->weights.dim(0).value() / op->groups;
+  int lanes = target.lanes(DType::float32);
+  return inputs > 0 && inputs <= outputs && outputs < lanes && lanes % outputs == 0;
+}
+
+void generate_channelwise_window(Kernel &kernel, const Node &node) {
+  WindowGenerator(kernel, node).generate();
+}
+
+void emit_window_row(Kernel &stage, const Position &row, int64_t ring_rows) {
+  WindowGenerator(stage, stage.region.anchor()).emit_row(row, ring_rows);
+}
+
+} // namespace sartor::codegen::cpu

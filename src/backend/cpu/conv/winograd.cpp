@@ -1,0 +1,375 @@
+// A tile is one panel of filters for one block of patches. Each two-dimensional transform is two
+// passes over scratch, so that no target runs out of registers. In float32, a patch or a panel
+// that fails its test in winograd_guards.h is convolved directly.
+#include "backend/cpu/conv/winograd.h"
+
+#include "backend/cpu/conv/winograd_guards.h"
+#include "backend/cpu/conv/winograd_transforms.h"
+#include "backend/cpu/expression.h"
+#include "backend/cpu/gemm/weights.h"
+#include "passes/layout/windows.h"
+#include "support/integer.h"
+
+#include <bit>
+#include <cstring>
+
+namespace sartor::codegen::cpu {
+namespace {
+
+constexpr DType dtype = DType::float32;
+constexpr int taps = WinogradTransforms::taps;
+constexpr int64_t least_prefetch_distance = 16384;
+
+/// From [1, 3, 3, channels, filters] to [panels, point, point, steps, width, channels of a step],
+/// in float64.
+template <typename Given, typename Transformed>
+void write_transformed(const Array &source, const StridedView &view,
+                       const WinogradTransforms &transforms, int64_t width, std::byte *bytes) {
+  constexpr int64_t lane_bytes = sizeof(float), pack = lane_bytes / int64_t{sizeof(Transformed)};
+  auto *target = reinterpret_cast<Transformed *>(bytes);
+  Ints strides = evaluate(view.strides, {});
+  int64_t channels = view.shape[3].value();
+  int64_t filters = view.shape[4].value();
+  int points = transforms.points();
+  std::vector<std::array<double, taps>> factors(points);
+  for (int point = 0; point < points; ++point) factors[point] = transforms.weight_factors(point);
+  std::vector<double> given(width * taps * taps), half(width * taps);
+  auto mix = [](const std::array<double, taps> &f, const double *x, int64_t step) {
+    return f[0] * x[0] + f[1] * x[step] + f[2] * x[2 * step];
+  };
+
+  for_each_index({ceil_divide(filters, width), channels}, [&](const Ints &index) {
+    int64_t count = std::min(width, filters - index[0] * width);
+    int64_t corner = view.offset.value() + index[0] * width * strides[4] + index[1] * strides[3];
+    for (int64_t i = 0; i < count; ++i)
+      for (int64_t tap = 0; tap < int64_t{taps} * taps; ++tap) {
+        int64_t place = corner + i * strides[4] + tap / taps * strides[1] + tap % taps * strides[2];
+        Given weight = 0;
+        std::memcpy(&weight, source.bytes() + place * sizeof(Given), sizeof(Given));
+        given[tap * width + i] = weight;
+      }
+    int64_t within = index[1] % pack;
+    Transformed *next =
+        target + (index[0] * points * points * channels + index[1] - within) * width + within;
+    for (const auto &row_factors : factors) {
+      for (int64_t i = 0; i < taps * width; ++i)
+        half[i] = mix(row_factors, &given[i], taps * width);
+      for (const auto &column_factors : factors) {
+        for (int64_t i = 0; i < count; ++i)
+          next[i * pack] = static_cast<Transformed>(mix(column_factors, &half[i], width));
+        next += channels * width;
+      }
+    }
+  });
+}
+
+/// What the launch that transforms run-time weights hands to the convolution.
+struct TransformedWeights {
+  TransformedWeights(Kernel &kernel, int64_t panel_count, int64_t panel_size)
+      : panels(kernel.add_handover(panel_count * (panel_size + 1), dtype)),
+        are_safe((panels + panel_count * panel_size).as(DType::int32)) {}
+
+  Pointer panels;
+  /// For each panel, 1 if its filters are safe, and else 0.
+  Pointer are_safe;
+};
+
+class WinogradGenerator {
+public:
+  WinogradGenerator(Kernel &kernel, const WinogradPlan &plan)
+      : kernel_(kernel), code_(kernel.code), plan_(plan),
+        sum_type_(kernel.region.anchor().result().dtype()),
+        transforms_(plan.outputs, is_integer(sum_type_)), side_(transforms_.points()),
+        points_(side_ * side_), op_(ops::Convolve::read(kernel.region.anchor().args())),
+        data_(kernel.read(op_.x)), epilogue_(kernel), pack_(is_integer(sum_type_) ? 2 : 1),
+        lanes_(plan.tile.lanes), data_lanes_(lanes_ * pack_), width_(plan.tile.width()),
+        channels_(op_.weights.dim(1).value()), filters_(op_.weights.dim(0).value()),
+        panels_(ceil_divide(filters_, width_)), depth_(round_up(channels_, lanes_)),
+        // The spare vector keeps patches from sharing their sets of the cache.
+        input_step_(points_ * depth_ + data_lanes_), product_step_(points_ * width_ + lanes_) {
+    if (plan.has_constant_weights) {
+      weights_ = constant_weights();
+    } else {
+      TransformedWeights transformed(kernel, panels_, panel_size());
+      weights_ = transformed.panels;
+      safe_panels_ = transformed.are_safe;
+    }
+    zeros_ = kernel.add_constant({depth_ * dtype_size(data_.base.dtype)}, data_.base.dtype);
+    Dim most_patches = ceil_divide(plan.patches, plan.blocks);
+    inputs_ = kernel.add_scratch(most_patches * input_step_, data_.base.dtype);
+    products_ = kernel.add_scratch(most_patches * product_step_, sum_type_);
+    if (is_integer(sum_type_)) return; // Those sums are exact.
+    guard_.emplace(kernel, plan.outputs, lanes_);
+    safe_patches_ = kernel.add_scratch(most_patches, DType::int32);
+    direct_weights_ = plan.has_constant_weights
+                          ? pack_constant(kernel, convolution_weights(kernel.region, op_), width_)
+                          : kernel.add_scratch(direct_panel_size(), dtype);
+  }
+
+  void generate() {
+    Dim cycles = plan_.patches * (panels_ * panel_size() / lanes_ / 2);
+    kernel_.for_each_tile(plan_.blocks * panels_, cycles, [&](const Value &tile) {
+      auto [block, panel] = split_index(tile, panels_);
+      auto start_of = [&](const Value &number) {
+        return split_index(number * code_.size(plan_.patches), plan_.blocks).first;
+      };
+      if (plan_.blocks == 1) block = code_.size(0);
+      Value first = start_of(block);
+      Value count = start_of(block + 1) - first;
+      code_.when(equal_to(kernel_.exchange_memo(block), block), nullptr, [&] {
+        code_.loop(0, count, 1, [&](const Value &patch) {
+          Corner corner = corner_of(first + patch);
+          transform_data(corner, inputs_ + patch * input_step_);
+          if (guard_) (safe_patches_ + patch).store(convert(is_safe(corner), DType::int32));
+        });
+      });
+      Pointer next = weights_ + split_index(panel + 1, panels_).second * panel_size();
+      multiply(count, weights_ + panel * panel_size(), kernel_.weights_after(tile, next));
+      code_.loop(0, count, 1, [&](const Value &patch) {
+        finish_patch(corner_of(first + patch), panel, products_ + patch * product_step_,
+                     needs_direct(patch, panel));
+      });
+    });
+  }
+
+private:
+  /// A patch's first result.
+  struct Corner {
+    Value image, y, x;
+  };
+
+  int64_t steps() const { return channels_ / pack_; }
+  int64_t panel_size() const { return points_ * steps() * width_; }
+  int64_t direct_panel_size() const { return channels_ * taps * taps * width_; }
+
+  Pointer constant_weights() {
+    StridedView view = convolution_weights(kernel_.region, op_).view;
+    auto transform =
+        pack_ == 1 ? write_transformed<float, float> : write_transformed<int8_t, int16_t>;
+    auto write = [=, transforms = transforms_, width = width_](const std::vector<Array> &sources,
+                                                               std::byte *target) {
+      transform(sources[0], view, transforms, width, target);
+    };
+    Pointer weights = kernel_.add_constant({panels_ * panel_size() * dtype_size(sum_type_),
+                                            {kernel_.region.resolve(op_.weights).first},
+                                            write},
+                                           sum_type_);
+    kernel_.announce_weights(panels_);
+    return weights;
+  }
+
+  Corner corner_of(const Value &patch) const {
+    auto [rest, column] = split_index(patch, plan_.patch_columns);
+    auto [image, row] = split_index(rest, plan_.patch_rows);
+    return {image, row * plan_.outputs, column * plan_.outputs};
+  }
+
+  Values load_points(const Pointer &first, int64_t step) const {
+    Values values;
+    for (int64_t i = 0; i < side_; ++i)
+      values.push_back((first + i * step).load(first.dtype == sum_type_ ? lanes_ : data_lanes_));
+    return values;
+  }
+
+  /// The channels of a pixel of the input patch, or zeros where that lies in the padding.
+  Pointer pixel_at(const Corner &corner, const Term &row, const Term &column) const {
+    Value y = corner.y - code_.size(op_.before[0]) + row;
+    Value x = corner.x - code_.size(op_.before[1]) + column;
+    Position position = Position().at(0, corner.image).at(1, y).at(2, x);
+    Pointer pixel = data_.base + position.offset_in(code_, data_.view);
+    Value has_row = is_within(y, code_.size(op_.x.dim(1)));
+    return choose(has_row & is_within(x, code_.size(op_.x.dim(2))), pixel, zeros_);
+  }
+
+  void transform_data(const Corner &corner, const Pointer &target) {
+    code_.loop(0, side_, 1, [&](const Value &row) {
+      std::vector<Pointer> pixels;
+      for (int64_t i = 0; i < side_; ++i) pixels.push_back(pixel_at(corner, row, i));
+      auto transform_vector = [&](const Value &channel, const Lanes &lanes, const Values &squares) {
+        Values data;
+        for (const Pointer &pixel : pixels)
+          data.push_back((pixel + channel).load(data_lanes_, lanes.mask));
+        store_rows(target + (row * (side_ * depth_) + channel), transforms_.of_data(data), 1,
+                   depth_);
+        return guard_ ? guard_->add(squares, data) : squares;
+      };
+      Values squares = for_each_vector(Span::whole(code_, {channels_, 3}), data_lanes_,
+                                       guard_ ? guard_->empty_row() : Values(), transform_vector);
+      if (guard_) guard_->store_row(row, squares);
+    });
+    int64_t row_step = side_ * depth_;
+    code_.loop(0, row_step, data_lanes_, [&](const Value &place) {
+      store_rows(target + place, transforms_.of_data(load_points(target + place, row_step)), 1,
+                 row_step);
+    });
+  }
+
+  void multiply(const Value &count, const Pointer &panel, const Pointer &upcoming) {
+    RowTiles tiles(count, {plan_.patches / plan_.blocks, ceil_divide(plan_.patches, plan_.blocks)},
+                   plan_.tile.height);
+    int64_t matrix = steps() * width_;
+    int64_t ahead = std::min(ceil_divide(least_prefetch_distance, matrix), points_);
+    code_.loop(0, points_, 1, [&](const Value &point) {
+      Pointer later = choose(point < points_ - ahead, panel + ahead * matrix,
+                             upcoming + (ahead - points_) * matrix);
+      tiles.for_each([&](const RowTiles::Tile &tile) {
+        TileOperands operands{{},
+                              pack_,
+                              panel + point * matrix,
+                              width_,
+                              Prefetch::share(later + point * matrix, width_ * dtype_size(dtype),
+                                              code_.size(steps()), tile.number, tiles)};
+        Pointer data = inputs_ + (tile.first_row * input_step_ + point * depth_);
+        Pointer target = products_ + (tile.first_row * product_step_ + point * width_);
+        tiles.at_height(tile.height, [&](int height) {
+          if (pack_ > 1) code_.free_vector_registers();
+          operands.rows.clear();
+          for (int i = 0; i < height; ++i) operands.rows.push_back(data + i * input_step_);
+          Values sums(static_cast<size_t>(height) * plan_.tile.vectors,
+                      code_.number(0, sum_type_, lanes_));
+          sums = add_products(sums, operands, code_.size(steps()),
+                              tiles.is_known() ? depth_unroll : 1);
+          store_rows(target, sums, plan_.tile.vectors, product_step_);
+        });
+      });
+    });
+  }
+
+  Value is_safe(const Corner &corner) const {
+    Value rows = code_.size(op_.output[0]) - corner.y;
+    return guard_.value().is_safe(rows, code_.size(op_.output[1]) - corner.x);
+  }
+
+  Value needs_direct(const Value &patch, const Value &panel) const {
+    if (!guard_) return code_.number(false, DType::boolean);
+    Value safe = (safe_patches_ + patch).load();
+    if (!plan_.has_constant_weights) safe = safe & (safe_panels_ + panel).load();
+    return equal_to(safe, 0);
+  }
+
+  /// The untransformed weights. Run-time ones are packed when a thread first needs them.
+  Pointer direct_panel(const Value &panel) {
+    if (plan_.has_constant_weights) return direct_weights_ + panel * direct_panel_size();
+    code_.when(equal_to(kernel_.exchange_memo(panel), panel), nullptr, [&] {
+      pack_panel(kernel_, convolution_weights(kernel_.region, op_), {}, panel, width_,
+                 direct_weights_);
+    });
+    return direct_weights_;
+  }
+
+  /// Overwrites `products` with the outputs: output (y, x) takes the place of point (y, x).
+  void convolve_directly(const Corner &corner, const Value &panel, const Pointer &products) {
+    Pointer weights = direct_panel(panel);
+    int outputs = plan_.outputs;
+    int height = std::min(static_cast<int>(std::bit_floor<unsigned>(plan_.tile.height)), 4);
+    code_.loop(0, outputs * outputs, height, [&](const Value &first) {
+      std::vector<std::pair<Value, Value>> places(height);
+      for (int i = 0; i < height; ++i) places[i] = split_index(first + i, outputs);
+      auto add_tap = [&](const Value &tap, const Values &sums) {
+        auto [down, across] = split_index(tap, taps);
+        TileOperands operands{{}, 1, weights + tap * (channels_ * width_), width_};
+        for (const auto &[y, x] : places) {
+          Value row = y + down;
+          operands.rows.push_back(pixel_at(corner, row, x + across));
+        }
+        return add_products(sums, operands, code_.size(channels_), 1);
+      };
+      int vectors = plan_.tile.vectors;
+      Values zeros(static_cast<size_t>(height) * vectors, code_.number(0, dtype, lanes_));
+      Values sums = code_.loop(0, taps * taps, 1, zeros, add_tap);
+      for (int64_t i = 0; const auto &[y, x] : places) {
+        store_rows(products + (y * side_ + x) * width_, sublist(sums, i, i + vectors), vectors, 0);
+        i += vectors;
+      }
+    });
+  }
+
+  void finish_patch(const Corner &corner, const Value &panel, const Pointer &products,
+                    const Value &is_direct) {
+    int64_t row_step = side_ * width_;
+    auto transform_columns = [&] {
+      code_.loop(0, row_step, lanes_, [&](const Value &place) {
+        store_rows(products + place,
+                   transforms_.of_products(load_points(products + place, row_step)), 1, row_step);
+      });
+    };
+    code_.when(is_direct, [&] { convolve_directly(corner, panel, products); }, transform_columns);
+    Span filters = Span::part({filters_, 3}, panel, width_);
+    Value rows = lesser(code_.size(op_.output[0]) - corner.y, plan_.outputs);
+    Value columns = code_.size(op_.output[1]) - corner.x;
+    if (op_.output[1] % plan_.outputs == 0) columns = code_.size(plan_.outputs);
+    code_.loop(0, rows, 1, [&](const Value &row) {
+      Position start = Position().at(0, corner.image).at(1, corner.y + row);
+      for_each_vector(filters, lanes_, [&](const Value &filter, const Lanes &lanes) {
+        Pointer first = products + (row * row_step + (filter - filters.begin));
+        Values points = load_points(first, width_);
+        Values results = code_.branch(
+            is_direct, [&] { return sublist(points, 0, plan_.outputs); },
+            [&] { return transforms_.of_products(points); });
+        for (int i = 0; i < plan_.outputs; ++i)
+          code_.when(i < columns, [&] {
+            epilogue_.emit(start.at(2, corner.x + i).at(3, filter), lanes,
+                           transforms_.unscaled(results[i]));
+          });
+      });
+    });
+  }
+
+  Kernel &kernel_;
+  Code &code_;
+  const WinogradPlan &plan_;
+  DType sum_type_;
+  WinogradTransforms transforms_;
+  int64_t side_, points_;
+  ops::Convolve op_;
+  Access data_;
+  Epilogue epilogue_;
+  /// The channels that a lane of the products takes in one step.
+  int pack_, lanes_, data_lanes_;
+  int64_t width_, channels_, filters_, panels_, depth_;
+  /// From one patch to the next in scratch: [point, point, depth] and [point, point, width].
+  int64_t input_step_, product_step_;
+  Pointer weights_, zeros_, inputs_, products_;
+  /// These serve float32 alone. Each flag is 1 for a safe patch of the block, or a safe panel.
+  std::optional<PatchGuard> guard_;
+  Pointer safe_patches_, safe_panels_, direct_weights_;
+};
+
+} // namespace
+
+void generate_winograd_weights(Kernel &kernel, const WinogradPlan &plan) {
+  Code &code = kernel.code;
+  auto op = ops::Convolve::read(kernel.region.anchor().args());
+  WinogradTransforms transforms(plan.outputs);
+  int64_t side = transforms.points(), width = plan.tile.width();
+  int lanes = plan.tile.lanes;
+  int64_t matrix = op.weights.dim(1).value() * width;
+  int64_t panels = ceil_divide(op.weights.dim(0).value(), width);
+  Pointer given = kernel.add_scratch(matrix * taps * taps, dtype);
+  TransformedWeights transformed(kernel, panels, side * side * matrix);
+  kernel.for_each_tile(panels, panels * side * side * matrix, [&](const Value &panel) {
+    pack_panel(kernel, convolution_weights(kernel.region, op), {}, panel, width, given);
+    Value are_safe = are_safe_filters(given, op.weights.dim(1).value() * taps * taps, width, lanes);
+    (transformed.are_safe + panel).store(convert(are_safe, DType::int32));
+    // One row of points at a time: all of them would be more streams than the cache has ways.
+    for (int row = 0; row < side; ++row)
+      code.loop(0, matrix, lanes, [&](const Value &place) {
+        Values half;
+        for (int64_t column = 0; column < taps; ++column) {
+          Values weights;
+          for (int64_t tap = column; tap < int64_t{taps} * taps; tap += taps)
+            weights.push_back((given + (place + tap * matrix)).load(lanes));
+          half.push_back(transforms.of_weights(weights, row));
+        }
+        for (int column = 0; column < side; ++column)
+          (transformed.panels + (((panel * side + row) * side + column) * matrix + place))
+              .store(transforms.of_weights(half, column));
+      });
+  });
+}
+
+void generate_winograd(Kernel &kernel, const WinogradPlan &plan) {
+  WinogradGenerator(kernel, plan).generate();
+}
+
+} // namespace sartor::codegen::cpu

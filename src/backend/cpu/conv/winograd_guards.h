@@ -1,0 +1,44 @@
+// Decides where Winograd's algorithm is safe, and where direct convolution must take its place.
+//
+// The algorithm mixes all pixels of an input patch, so each output's rounding error follows the
+// largest of them, even one outside the output's 3x3 window. It also rounds sums that a direct
+// convolution gets exactly, and can give a negative sum of terms that are all positive.
+#pragma once
+
+#include "backend/cpu/kernel.h"
+
+namespace sartor::codegen::cpu {
+
+/// Whether every filter is safe. A filter is not if its weights have one sign, if they are all
+/// integers or small multiples of one power of two, or if one is huge or not finite. A filter of
+/// zeros is safe. `view` is of float32, with the axes [1, 3, 3, channels, filters].
+bool are_safe_filters(const Array &weights, const StridedView &view);
+/// Emits the same test for a packed panel of `rows` by `width`, which has a filter in each column.
+Value are_safe_filters(const Pointer &panel, int64_t rows, int64_t width, int lanes);
+
+/// Emits the test of one input patch: its pixels must be finite, and no window's sum of squares may
+/// be far below the whole patch's. The sums are collected during the input transform.
+class PatchGuard {
+public:
+  /// `outputs` is the side of the output patch.
+  PatchGuard(Kernel &kernel, int outputs, int lanes);
+
+  /// The sums of squares with which a row of the patch starts.
+  Values empty_row() const;
+  /// Adds one vector of channels from each pixel of the row.
+  Values add(Values sums, const Values &pixels) const;
+  void store_row(const Value &row, const Values &sums) const;
+  /// After all rows are stored. `rows` and `columns` count the outputs from the patch's corner to
+  /// the edges of the image.
+  Value is_safe(const Value &rows, const Value &columns) const;
+
+private:
+  Code &code_;
+  /// The inner pixels form 2x2 blocks, `blocks_` along each axis, and each window holds a whole
+  /// one.
+  int blocks_, lanes_;
+  /// For each row: a vector for each block that it crosses, and one for its two outer pixels.
+  Pointer row_sums_;
+};
+
+} // namespace sartor::codegen::cpu

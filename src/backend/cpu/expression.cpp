@@ -1,0 +1,118 @@
+#include "backend/cpu/expression.h"
+
+#include "backend/common/elementwise.h"
+#include "backend/cpu/loops/lookup.h"
+#include "backend/cpu/pointwise.h"
+#include "passes/fusion/roles.h"
+
+namespace sartor::codegen::cpu {
+
+Expression::Expression(Kernel &kernel, const Tensor &root, Shape shape)
+    : kernel_(kernel), shape_(std::move(shape)) {
+  add(root);
+}
+
+Value Expression::emit(const Position &position, const Lanes &lanes, const Value &anchor) const {
+  return emit_from(operands_, position, lanes, anchor);
+}
+
+Value Expression::emit_from(const std::vector<Access> &copies, const Position &position,
+                            const Lanes &lanes, const Value &anchor) const {
+  Point point{position, lanes, anchor, copies, {}};
+  for (const Step &step : steps_) point.values.push_back(step(point));
+  return point.values.back();
+}
+
+bool Expression::is_plain_along(int64_t axis, const Access &output) const {
+  bool has_lookups = views_.size() > operands_.size();
+  return axis != no_axis && !has_lookups && output.view.strides[axis] == 1 &&
+         std::ranges::all_of(views_, [&](const StridedView &view) {
+           return view.strides[axis] == 0 || view.strides[axis] == 1;
+         });
+}
+
+size_t Expression::add(const Tensor &tensor) {
+  if (auto known = numbers_.find(id_of(tensor)); known != numbers_.end()) return known->second;
+  Step step = step_for(tensor);
+  steps_.push_back(std::move(step));
+  return numbers_[id_of(tensor)] = steps_.size() - 1;
+}
+
+Access Expression::follow(Access access) {
+  access.view = access.view.broadcast(shape_);
+  views_.push_back(access.view);
+  ++cost_;
+  return access;
+}
+
+Expression::Step Expression::step_for(const Tensor &tensor) {
+  std::optional<Node> node = producer_of(tensor);
+  Role role = node ? role_of(*node) : Role::outside;
+  if (is_anchor(role)) return [](const Point &point) { return point.anchor; };
+  if (node && role == Role::lookup)
+    return node->is<ops::Take>() ? gather_step(*node) : counting_step(*node);
+  if (node && role == Role::pointwise) {
+    std::vector<size_t> operands;
+    for (const Tensor &operand : node->operands()) operands.push_back(add(operand));
+    cost_ += pointwise_cost(*node);
+    return [&kernel = kernel_, node = *node, operands](const Point &point) {
+      Values values;
+      for (size_t operand : operands) values.push_back(point.values[operand]);
+      return emit_pointwise(kernel, node, values, point.lanes.mask);
+    };
+  }
+  if (Value value = scalar_constant(kernel_.code, kernel_.region, tensor))
+    return [value](const Point &) { return value; };
+  operands_.push_back(follow(kernel_.read(tensor)));
+  return [number = operands_.size() - 1](const Point &point) {
+    return load(point.operands[number], point.position, point.lanes);
+  };
+}
+
+Expression::Step Expression::gather_step(const Node &node) {
+  auto op = ops::Take::read(node.args());
+  int64_t axis = normalize_axis(op.axis, op.x.rank());
+  Access table = kernel_.read(op.x);
+  Dim entry_stride = table.view.strides[axis];
+  // Over the result's shape, the indices move along their own axes, and the table along the others.
+  Shape before = sublist(table.view.strides, 0, axis);
+  Shape after = sublist(table.view.strides, axis + 1, op.x.rank());
+  table.view.strides = joined(before, Shape(op.indices.rank(), 0), after);
+  table.view.shape = node.result().shape();
+  cost_ += 16;
+  Lookup lookup{kernel_,
+                follow(table),
+                {},
+                entry_stride,
+                op.x.dim(axis),
+                node.origin(),
+                is_counting(kernel_.region, op.x)};
+  if (std::optional<Node> source = producer_of(op.indices);
+      source && role_of(*source) == Role::pointwise)
+    return [lookup, step = add(op.indices)](const Point &point) {
+      return lookup.emit(point.position, point.lanes, point.values[step]);
+    };
+  Access indices = kernel_.read(op.indices);
+  indices.view.shape = table.view.shape;
+  indices.view.strides =
+      joined(Shape(before.size(), 0), indices.view.strides, Shape(after.size(), 0));
+  lookup.indices = follow(indices);
+  return [lookup](const Point &point) { return lookup.emit(point.position, point.lanes); };
+}
+
+Expression::Step Expression::counting_step(const Node &node) {
+  StridedView view = follow({{}, StridedView::dense(node.result().shape())}).view;
+  std::optional<ops::Sizes> sizes = node.as<ops::Sizes>();
+  return [=, &code = kernel_.code](const Point &point) {
+    Value first = point.position.offset_in(code, view);
+    Value index =
+        first + code.lane_numbers(point.lanes.width) * code.size(point.lanes.stride_in(view));
+    if (!sizes) return index;
+    Value chosen = code.size(0);
+    for (int64_t i = 0; i < std::ssize(sizes->values); ++i)
+      chosen = choose(equal_to(index, i), code.size(sizes->values[i]), chosen);
+    return chosen;
+  };
+}
+
+} // namespace sartor::codegen::cpu

@@ -1,0 +1,190 @@
+#include "backend/cpu/fusion_groups.h"
+
+#include "backend/cpu/gemm/compressed_weights.h"
+#include "backend/cpu/gemm/tiling.h"
+#include "passes/fusion/roles.h"
+#include "passes/layout/windows.h"
+#include "support/shape/polynomial.h"
+
+#include <unordered_set>
+
+namespace sartor::codegen::cpu {
+namespace {
+
+constexpr size_t most_siblings = 3;
+constexpr int64_t most_ring_rows = 7;
+// With fewer blocks of rows, threads must share out columns too.
+constexpr int64_t least_normed_blocks = 16;
+
+Dim bytes_of(const Tensor &x) { return element_count(x.shape()) * dtype_size(x.dtype()); }
+
+Tensor undecoded(const Tensor &x) {
+  auto op = match<ops::Decode>(x);
+  return op && has_one_use(x) ? op->codes : x;
+}
+
+class ChainFinder {
+public:
+  ChainFinder(const Block &block, const Target &target, Chains &chains)
+      : target_(target), chains_(chains), nodes_(block.nodes()) {
+    for (const Node &node : nodes_) {
+      ahead_.insert(node.id());
+      if (node.is<ops::Stitched>()) free_.insert(node.id());
+    }
+  }
+
+  void find() {
+    for (const Node &node : nodes_) {
+      ahead_.erase(node.id());
+      if (!node.is<ops::Stitched>())
+        for (const Block &inner : node.regions()) ChainFinder(inner, target_, chains_).find();
+      if (!free_.contains(node.id())) continue;
+      Region region(node);
+      if (region.core && element_count(node.result().shape()) != 0) {
+        claim(Chain::Kind::attention, attention_from(region, is_free_));
+        if (free_.contains(node.id())) claim(Chain::Kind::band, band_from(region));
+        if (free_.contains(node.id())) claim(Chain::Kind::normed, norm_after(region));
+        if (free_.contains(node.id())) claim(Chain::Kind::siblings, siblings_of(region));
+      }
+      free_.erase(node.id());
+    }
+  }
+
+private:
+  void claim(Chain::Kind kind, const std::vector<Node> &stages) {
+    if (stages.size() < 2) return;
+    for (const Node &stage : stages) free_.erase(stage.id());
+    add_chain({kind, stages}, chains_);
+  }
+
+  /// Its weights must stay in the cache, since each row goes through all of them.
+  bool is_light_convolution(const Region &region) const {
+    auto op = region.core_as<ops::Convolve>();
+    return op && op->groups == 1 && op->x.rank() == 4 && !has_coded_floats(op->weights) &&
+           can_pack_ahead(region, convolution_weights(region, *op)) &&
+           provably_at_most(bytes_of(op->weights), target_.cache_bytes / 4);
+  }
+
+  static bool is_band_window(const Region &region) {
+    return region.core && is_channelwise(*region.core) && region.computed.rank() == 4 &&
+           window_axes(*region.core)[0].span() <= most_ring_rows;
+  }
+
+  /// The reader of an image that is too large for the cache, if its anchor takes that as it is.
+  std::optional<Region> image_reader(const Region &region, bool must_be_large) const {
+    std::optional<Link> link = link_from(region, is_free_);
+    if (!link || !link->reader.core || !has_one_use(link->argument) ||
+        !undecoded(link->reader.core->operands()[0]).is(link->argument) ||
+        region.computed.shape() != link->argument.shape() ||
+        (must_be_large && provably_at_most(bytes_of(link->argument), target_.cache_bytes / 2)))
+      return std::nullopt;
+    return link->reader;
+  }
+
+  std::vector<Node> band_from(Region region) const {
+    std::vector<Node> stages{region.stitched};
+    if (is_light_convolution(region)) {
+      // A convolution with many taps has more to gain from large tiles or from Winograd.
+      auto op = ops::Convolve::read(region.anchor().args());
+      if (!is_shallow_convolution(region.anchor()) && op.weights.dim(2) != 1) return {};
+      std::optional<Region> window = image_reader(region, true);
+      if (!window) return {};
+      region = *window;
+      stages.push_back(region.stitched);
+    }
+    if (!is_band_window(region)) return {};
+    std::optional<Region> last = image_reader(region, stages.size() == 1);
+    auto is_pointwise = [](const WindowAxis &axis) {
+      return axis.kernel == 1 && axis.stride == 1 && !axis.is_padded() && axis.input == axis.output;
+    };
+    if (last && is_light_convolution(*last) &&
+        std::ranges::all_of(window_axes(last->anchor()), is_pointwise))
+      stages.push_back(last->stitched);
+    return stages;
+  }
+
+  /// The region's matmul, if that is by a constant matrix.
+  static std::optional<ops::BatchMatmul> projection_of(const Region &region) {
+    auto op = region.core_as<ops::BatchMatmul>();
+    bool projects = op && op->x2.rank() == 2 && is_constant_operand(region, op->x2) &&
+                    can_pack_ahead(region, {op->x2, region.resolve(op->x2).second, 0});
+    return projects ? op : std::nullopt;
+  }
+
+  /// Whether a later region could run right after the node that the search has reached.
+  bool could_run_now(const Region &region) const {
+    return std::ranges::all_of(region.stitched.operands(), [&](const Tensor &x) {
+      std::optional<Node> producer = producer_of(x);
+      bool is_there =
+          !producer || producer->is<ops::Constant>() || !ahead_.contains(producer->id());
+      return is_there && element_count(x.shape()).is_constant();
+    });
+  }
+
+  std::vector<Node> norm_after(const Region &product) const {
+    std::optional<ops::BatchMatmul> op = projection_of(product);
+    if (!op) return {};
+    const Shape &shape = product.computed.shape();
+    Dim rows = element_count(sublist(shape, 0, std::ssize(shape) - 1));
+    if (!rows.is_constant() ||
+        rows.value() < least_normed_blocks * most_block_rows(bytes_of(op->x2), target_))
+      return {};
+    for (const Node &user : users_of(product.stitched.result())) {
+      std::optional<Link> link = link_between(product, user, is_free_);
+      if (link && link->reader.core && link->argument.dim(-1) == shape.back() &&
+          works_within_rows(link->reader, link->argument, ops::Standardize::def) &&
+          could_run_now(link->reader))
+        return {product.stitched, user};
+    }
+    return {};
+  }
+
+  /// The operand that a region multiplies by a constant matrix, if all else is constant too.
+  static Tensor projected_operand(const Region &region) {
+    std::optional<ops::BatchMatmul> op = projection_of(region);
+    if (!op) return {};
+    Tensor data = region.resolve(op->x1).first;
+    auto is_known = [&](const Tensor &x) { return x.is(data) || match<ops::Constant>(x); };
+    return std::ranges::all_of(region.stitched.operands(), is_known) ? data : Tensor();
+  }
+
+  std::vector<Node> siblings_of(const Region &first) const {
+    Tensor data = projected_operand(first);
+    // A size that depends on data may be bound, or checked, between two of them.
+    if (!data || depends_on_data(element_count(first.computed.shape()))) return {};
+    std::vector<Node> stages{first.stitched};
+    for (const Node &user : users_of(data) | std::views::reverse) {
+      if (stages.size() == most_siblings) break;
+      if (user.id() == first.stitched.id() || !free_.contains(user.id())) continue;
+      Region other(user);
+      if (Tensor operand = projected_operand(other);
+          operand && operand.is(data) &&
+          types_of(other.anchor().operands()) == types_of(first.anchor().operands()))
+        stages.push_back(user);
+    }
+    return stages;
+  }
+
+  const Target &target_;
+  Chains &chains_;
+  std::vector<Node> nodes_;
+  /// The block's nodes that are yet to come, and the regions among those that are in no chain.
+  std::unordered_set<const void *> ahead_, free_;
+  IsFree is_free_ = [this](const Node &node) { return free_.contains(node.id()); };
+};
+
+} // namespace
+
+Chains find_chains(const Graph &graph, const Target &target) {
+  Chains chains;
+  ChainFinder(body_of(graph), target, chains).find();
+  return chains;
+}
+
+bool is_channelwise(const Node &anchor) {
+  auto op = anchor.as<ops::Convolve>();
+  return op ? op->groups > 1 && op->weights.dim(0) == op->groups && op->weights.dim(1) == 1
+            : anchor.is<ops::Pool>();
+}
+
+} // namespace sartor::codegen::cpu

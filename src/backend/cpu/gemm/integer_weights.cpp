@@ -1,0 +1,237 @@
+#include "backend/cpu/gemm/integer_weights.h"
+
+#include "backend/cpu/conv/winograd.h"
+#include "backend/cpu/fusion_groups.h"
+#include "passes/quantized/quantized.h"
+
+namespace sartor::codegen::cpu {
+namespace {
+
+using Packing = IntegerWeights::Packing;
+using Arrays = std::vector<Array>;
+
+// Steps on bytes are a third faster than those on int16, but what one leaves out costs another.
+constexpr double most_left_out_share = 0.3;
+constexpr int64_t most_sampled_columns = 64;
+
+/// Whether some bytes times these two weights add up beyond int16.
+bool may_saturate(int64_t first, int64_t second) { return std::abs(first + second) > 128; }
+
+/// The share of a vector's steps that would leave something out.
+double left_out_share(const ConstantMatrix &weights, int lanes) {
+  int64_t columns = std::min(weights.columns, most_sampled_columns), count = 0;
+  for (int64_t i = 0; i < columns; ++i)
+    for (int64_t row = 0, column = i * weights.columns / columns; row < weights.rows(); row += 2)
+      count +=
+          may_saturate(weights.stored<int8_t>(row, column), weights.stored<int8_t>(row + 1, column))
+              ? 1
+              : 0;
+  int64_t pairs = columns * weights.rows() / 2;
+  return 1 - std::pow(1 - static_cast<double>(count) / static_cast<double>(pairs), 2 * lanes);
+}
+
+/// One step of one vector of columns, as the bytes of its lanes.
+struct Step {
+  std::array<int8_t, 64> kept{}, left_out{};
+  bool leaves_out = false;
+};
+
+class Packer : Packing {
+public:
+  Packer(const Packing &packing, Array source) : Packing(packing), source_(std::move(source)) {}
+
+  void write_panels(std::byte *target) const {
+    for_each_vector([&](int64_t panel, int64_t segment, int64_t vector) {
+      for (int64_t step = segment * segment_steps; step < (segment + 1) * segment_steps; ++step)
+        std::memcpy(target + ((panel * steps() + step) * vectors + vector) * vector_bytes(),
+                    read(panel, step, vector).kept.data(), vector_bytes());
+    });
+  }
+
+  void write_initial_sums(int32_t *target) const {
+    for (int64_t panel = 0; panel < groups * panels; ++panel)
+      for (int64_t row = 0; row < steps() * pack; ++row)
+        for (int64_t i = 0; i < vectors * lanes; ++i) {
+          int32_t &sum = target[panel * vectors * lanes + i];
+          sum = static_cast<int32_t>(sum - zero_point * weight(panel, row, i));
+        }
+  }
+
+  /// First, for each panel, segment and vector, where its entries start. Each is the offset of its
+  /// data in the segment, and then a vector of weights.
+  std::vector<int32_t> left_out() const {
+    std::vector<int32_t> words(groups * panels * segments * vectors + 1);
+    size_t next = 0;
+    for_each_vector([&](int64_t panel, int64_t segment, int64_t vector) {
+      words[next++] = static_cast<int32_t>(words.size());
+      for (int64_t i = 0; i < segment_steps; ++i) {
+        Step step = read(panel, segment * segment_steps + i, vector);
+        if (!step.leaves_out) continue;
+        words.resize(words.size() + 1 + lanes, static_cast<int32_t>(i * pack));
+        std::memcpy(&words.end()[-lanes], step.left_out.data(), vector_bytes());
+      }
+    });
+    words[next] = static_cast<int32_t>(words.size());
+    return words;
+  }
+
+private:
+  int64_t steps() const { return segments * segment_steps; }
+  int64_t vector_bytes() const { return lanes * 4; }
+
+  void for_each_vector(const std::function<void(int64_t, int64_t, int64_t)> &visit) const {
+    for_each_index({groups * panels, segments, vectors},
+                   [&](const Ints &i) { visit(i[0], i[1], i[2]); });
+  }
+
+  int16_t weight(int64_t panel, int64_t row, int64_t place) const {
+    int64_t column = panel % panels * vectors * lanes + place;
+    return column < layout.columns
+               ? at(layout.offset(panel / panels * steps() * pack + row, column))
+               : int16_t{0};
+  }
+
+  int16_t at(int64_t offset) const {
+    if (!is_short_)
+      return static_cast<int8_t>(bytes_[offset]); // NOLINT(bugprone-signed-char-misuse)
+    int16_t value = 0;
+    std::memcpy(&value, bytes_ + 2 * offset, sizeof(value));
+    return value;
+  }
+
+  Step read(int64_t panel, int64_t number, int64_t vector) const {
+    Step step;
+    int64_t column = (panel % panels * vectors + vector) * lanes,
+            row = (panel / panels * steps() + number) * pack;
+    for (int64_t lane = 0; lane < std::min(lanes, layout.columns - column); ++lane)
+      for (int64_t i = 0; i < pack; i += 2) {
+        std::array pair{at(layout.offset(row + i, column + lane)),
+                        at(layout.offset(row + i + 1, column + lane))};
+        if (pack == 2) {
+          std::memcpy(&step.kept[lane * 4], pair.data(), 4);
+          continue;
+        }
+        bool is_split = splits && may_saturate(pair[0], pair[1]);
+        step.kept[lane * 4 + i] = static_cast<int8_t>(pair[0]);
+        (is_split ? step.left_out : step.kept)[lane * 4 + i + 1] = static_cast<int8_t>(pair[1]);
+        step.leaves_out = step.leaves_out || is_split;
+      }
+    return step;
+  }
+
+  Array source_;
+  const std::byte *bytes_ = source_.bytes();
+  bool is_short_ = source_.dtype() == DType::int16;
+};
+
+int64_t zero_point_of(const Region &region) {
+  Tensor zero = decoding_of(region.anchor().operands()[0]).value().zero_point;
+  return zero ? get_element<int64_t>(match<ops::Constant>(zero).value().value, 0) : 0;
+}
+
+} // namespace
+
+DType integer_data_type(const Node &product, const ConstantMatrix &weights, bool may_take_bytes,
+                        const Target &target) {
+  auto op = product.as<ops::Convolve>();
+  int64_t depth = op ? op->weights.dim(1).value() : weights.rows();
+  // Their sums are short, and floats have the kernels that suit them.
+  bool has_few_channels =
+      op &&
+      (is_channelwise(product) || is_shallow_convolution(product) ||
+       (op->groups > 1 && op->weights.dim(0).value() / op->groups < target.lanes(DType::float32)));
+  if ((has_few_channels || depth % 2 != 0) &&
+      is_exact_in_floats(weights.rows(), weights.array.dtype()) && !is_plain_3x3(product))
+    return DType::float32;
+  if (depth % 2 != 0) return DType::int32;
+  bool takes_bytes = may_take_bytes && depth % 4 == 0 && target.multiplies_bytes() &&
+                     weights.array.dtype() == DType::int8 &&
+                     (!target.saturates() ||
+                      left_out_share(weights, target.lanes(DType::int32)) <= most_left_out_share);
+  return takes_bytes ? target.bytes() : DType::int16;
+}
+
+IntegerWeights::IntegerWeights(Kernel &kernel, const Contraction &contraction, const Tiling &tiling)
+    : kernel_(kernel), source_(kernel.region.resolve(contraction.weights.tensor).first),
+      data_type_(contraction.data.base.dtype),
+      packing_{MatrixLayout(contraction.weights.view),
+               contraction.groups,
+               tiling.panels.value(),
+               tiling.segments.value(),
+               tiling.segment_depth,
+               tiling.tile.vectors,
+               tiling.tile.lanes,
+               contraction.pack,
+               zero_point_of(kernel.region),
+               contraction.pack == 4 && kernel.target.saturates()} {
+  if (packing_.zero_point != 0)
+    initial_sums_ = kernel.add_constant(
+        {packing_.groups * packing_.panels * tiling.tile.width() * 4,
+         {source_},
+         [p = packing_](const Arrays &sources, std::byte *target) {
+           Packer(p, sources[0]).write_initial_sums(reinterpret_cast<int32_t *>(target));
+         }},
+        DType::int32);
+  if (!packing_.splits) return;
+  // If the weights' file changes between the two calls, the compile fails, but must not overrun.
+  auto measured = std::make_shared<std::map<const std::byte *, int64_t>>();
+  auto write = [p = packing_, measured](const Arrays &sources, std::byte *target) {
+    std::vector<int32_t> words = Packer(p, sources[0]).left_out();
+    words.resize(measured->at(sources[0].bytes()));
+    std::ranges::copy(words, reinterpret_cast<int32_t *>(target));
+  };
+  auto measure = [p = packing_, measured](const Arrays &sources) {
+    int64_t words = std::ssize(Packer(p, sources[0]).left_out());
+    return measured->try_emplace(sources[0].bytes(), words).first->second * 4;
+  };
+  left_out_ = kernel.add_constant({0, {source_}, write, measure}, DType::int32);
+}
+
+Pointer IntegerWeights::add_panels() {
+  const Packing &p = packing_;
+  auto write = [p](const Arrays &sources, std::byte *target) {
+    Packer(p, sources[0]).write_panels(target);
+  };
+  return kernel_.add_constant(
+      {p.groups * p.panels * p.segments * p.segment_steps * p.vectors * p.lanes * 4,
+       {source_},
+       write},
+      DType::int32);
+}
+
+Pointer IntegerWeights::add_padding() {
+  int64_t bytes = packing_.segment_steps * 4;
+  auto write = [bytes, code = static_cast<std::byte>(packing_.zero_point)](
+                   const Arrays &, std::byte *target) { std::fill_n(target, bytes, code); };
+  return kernel_.add_constant({bytes, {source_}, write}, data_type_);
+}
+
+Values IntegerWeights::initial_sums(const Value &panel, int vectors) const {
+  auto lanes = static_cast<int>(packing_.lanes);
+  if (!initial_sums_.handle) return Values(vectors, kernel_.code.number(0, DType::int32, lanes));
+  return load_vectors(initial_sums_ + panel * (packing_.vectors * lanes), vectors, lanes);
+}
+
+Values IntegerWeights::add_left_out(Values sums, const Value &panel, const Value &segment,
+                                    const std::vector<Pointer> &rows) const {
+  if (!packing_.splits) return sums;
+  size_t vectors = sums.size() / rows.size();
+  Pointer starts = left_out_ + (panel * packing_.segments + segment) * packing_.vectors;
+  auto number_at = [](const Pointer &place) { return convert(place.load(), DType::int64); };
+  for (size_t vector = 0; vector < vectors; ++vector) {
+    Values own;
+    for (size_t i = vector; i < sums.size(); i += vectors) own.push_back(sums[i]);
+    Value first = number_at(starts + vector);
+    own = kernel_.code.loop(first, number_at(starts + (vector + 1)), packing_.lanes + 1, own,
+                            [&](const Value &entry, Values carried) {
+                              Value offset = number_at(left_out_ + entry);
+                              add_step(carried, rows, offset,
+                                       {(left_out_ + entry + 1).load(carried[0].lanes)});
+                              return carried;
+                            });
+    for (size_t row = 0; row < rows.size(); ++row) sums[row * vectors + vector] = own[row];
+  }
+  return sums;
+}
+
+} // namespace sartor::codegen::cpu

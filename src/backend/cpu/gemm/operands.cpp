@@ -1,0 +1,70 @@
+// Matmul and convolution, stated as contractions.
+#include "backend/cpu/gemm/contraction.h"
+
+namespace sartor::codegen::cpu {
+namespace {
+
+Contraction matmul_contraction(Kernel &kernel, const ops::BatchMatmul &op, bool rows_on_one_axis) {
+  Shape shape = kernel.region.computed.shape();
+  int64_t rank = std::ssize(shape);
+  Shape batch = sublist(shape, 0, rank - 2);
+  Access data = kernel.read(op.x1);
+  data.view = data.view.broadcast(joined(batch, Shape{op.x1.dim(-2), op.x1.dim(-1)}));
+  Dim depth_step = std::exchange(data.view.strides.back(), 0);
+
+  // The trailing batch axes along which the weights do not move count as rows.
+  Dim depth = op.x1.dim(-1).is_constant() ? op.x1.dim(-1) : op.x2.dim(-2);
+  StridedView view = kernel.region.resolve(op.x2).second.broadcast(
+      joined(batch, Shape{op.x2.dim(-2), op.x2.dim(-1)}));
+  view.shape[rank - 2] = depth;
+  int64_t batch_rank = rank - 2;
+  for (; !rows_on_one_axis && batch_rank > 0 &&
+         (view.strides[batch_rank - 1] == 0 || batch[batch_rank - 1] == 1);
+       --batch_rank) {
+    view.shape.erase(view.shape.begin() + batch_rank - 1);
+    view.strides.erase(view.strides.begin() + batch_rank - 1);
+  }
+  return {shape,        batch_rank, data, depth, depth_step, {}, 1, {op.x2, view, batch_rank},
+          op.x1.dtype()};
+}
+
+Contraction convolution_contraction(Kernel &kernel, const Node &node, bool rows_on_one_axis) {
+  auto op = ops::Convolve::read(node.args());
+  Access data = kernel.read(op.x);
+  Dim depth_step = std::exchange(data.view.strides.back(), 0);
+  if (op.x.dim(-1) == 1) depth_step = 1;
+  std::vector<TapAxis> taps;
+  for (const WindowAxis &window : window_axes(node)) {
+    int64_t axis = std::ssize(taps) + 1;
+    Dim &stride = data.view.strides[axis];
+    taps.push_back({window, axis, stride * window.dilation});
+    data.view.offset = data.view.offset - window.before * stride;
+    stride = stride * window.stride;
+  }
+
+  int64_t batch_rank = rows_on_one_axis ? op.x.rank() - 2 : 0;
+  return {node.result().shape(),
+          batch_rank,
+          data,
+          op.weights.dim(1),
+          depth_step,
+          taps,
+          op.groups,
+          convolution_weights(kernel.region, op),
+          op.x.dtype()};
+}
+
+} // namespace
+
+Contraction contraction_of(Kernel &kernel, bool rows_on_one_axis) {
+  const Node &anchor = kernel.region.anchor();
+  auto op = anchor.as<ops::BatchMatmul>();
+  Contraction c = op ? matmul_contraction(kernel, *op, rows_on_one_axis)
+                     : convolution_contraction(kernel, anchor, rows_on_one_axis);
+  c.pack = dtype_size(c.sum_type) / dtype_size(c.data.base.dtype);
+  c.depth = c.depth / c.pack;
+  c.depth_step = c.depth_step * c.pack;
+  return c;
+}
+
+} // namespace sartor::codegen::cpu

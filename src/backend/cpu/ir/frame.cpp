@@ -1,0 +1,124 @@
+// The frame of a kernel: its arguments, its faults and its calls.
+#include "backend/cpu/ir/state.h"
+
+#include "runtime/device/cpu/kernel_image.h"
+
+namespace sartor::codegen::cpu {
+namespace {
+
+namespace LLVM = mlir::LLVM;
+namespace scf = mlir::scf;
+
+LLVM::LLVMFuncOp function_of(const Code &code) {
+  return code.state->end_of_entry->getParentOfType<LLVM::LLVMFuncOp>();
+}
+
+enum Argument : uint8_t {
+  buffers_argument,
+  dims_argument,
+  first_argument,
+  end_argument,
+  scratch_argument
+};
+
+Pointer pointer_argument(Code &code, Argument argument, DType dtype) {
+  return {&code, function_of(code).getArgument(argument).getAsOpaquePointer(), dtype};
+}
+
+Pointer fault_slot(Code &code) { return code.header_field(offsetof(ScratchHeader, fault)); }
+
+/// LLVM's strength reduction improves only innermost loops, but searches through the terms of all
+/// outer indices, for up to a third of a compile. It does not look behind a freeze.
+void hide_outer_index(scf::ForOp loop) {
+  auto stop = [](scf::ForOp) { return mlir::WalkResult::interrupt(); };
+  if (!loop.getBody()->walk(stop).wasInterrupted()) return;
+  auto builder = mlir::OpBuilder::atBlockBegin(loop.getBody());
+  auto frozen = LLVM::FreezeOp::create(builder, loop.getLoc(), loop.getInductionVar());
+  loop.getInductionVar().replaceAllUsesExcept(frozen, frozen);
+}
+
+} // namespace
+
+Code::Code(CodeContext &context, const Target &target)
+    : codegen::Code(context, false), target(target) {
+  context.state->context.loadDialect<LLVM::LLVMDialect>();
+  mlir::ImplicitLocOpBuilder &builder = state->builder;
+  mlir::Type pointer = pointer_type(*state);
+  mlir::Type i64 = builder.getI64Type();
+  builder.setInsertionPointToEnd(state->module->getBody());
+  auto function = LLVM::LLVMFuncOp::create(
+      builder, "kernel",
+      LLVM::LLVMFunctionType::get(builder.getI32Type(), {pointer, pointer, i64, i64, pointer}));
+  builder.setInsertionPointToEnd(function.addEntryBlock(builder));
+  state->end_of_entry = LLVM::ZeroOp::create(builder, pointer);
+  fault_slot(*this).store(size(0));
+}
+
+std::string Code::finish() {
+  LLVM::ReturnOp::create(state->builder, unwrap(convert(fault_slot(*this).load(), DType::int32)));
+  state->end_of_entry->erase();
+  state->module->walk(hide_outer_index);
+  return text();
+}
+
+void Code::report(int fault, const Value &value) {
+  header_field(offsetof(ScratchHeader, faulty_value)).store(value);
+  fault_slot(*this).store(size(fault));
+}
+
+Value Code::first_tile() {
+  return wrap(this, function_of(*this).getArgument(first_argument), DType::int64);
+}
+Value Code::end_tile() {
+  return wrap(this, function_of(*this).getArgument(end_argument), DType::int64);
+}
+
+Pointer Code::buffer(int number, DType dtype) {
+  void *&address = buffers_[number];
+  if (!address)
+    address = state->at_entry([&] {
+      Pointer slot = pointer_argument(*this, buffers_argument, DType::int64) + number;
+      return LLVM::LoadOp::create(state->builder, pointer_type(*state), unwrap(slot))
+          .getResult()
+          .getAsOpaquePointer();
+    });
+  return {this, address, dtype};
+}
+
+Value Code::load_size(int64_t position) {
+  return (pointer_argument(*this, dims_argument, DType::int64) + position).load();
+}
+
+Pointer Code::header_field(size_t offset) {
+  return (pointer_argument(*this, scratch_argument, DType::uint8) + offset).as(DType::int64);
+}
+
+Pointer Code::scratch(DType dtype) {
+  return (pointer_argument(*this, scratch_argument, DType::uint8) + scratch_header_bytes).as(dtype);
+}
+
+Value Code::call_outside(std::string_view name, const Values &arguments) {
+  const Value &first = arguments[0];
+  auto callee = state->module->lookupSymbol<LLVM::LLVMFuncOp>(name);
+  if (!callee) {
+    mlir::OpBuilder::InsertionGuard restore_position(state->builder);
+    state->builder.setInsertionPoint(function_of(*this));
+    mlir::Type real = state->type(first.dtype);
+    callee = LLVM::LLVMFuncOp::create(
+        state->builder, name,
+        LLVM::LLVMFunctionType::get(real, llvm::SmallVector(arguments.size(), real)));
+  }
+  int lanes = std::ranges::max(arguments, {}, &Value::lanes).lanes;
+  mlir::Value result = unwrap(number(0, first.dtype, lanes));
+  for (int64_t i = 0; i < std::max(lanes, 1); ++i) {
+    auto scalars = llvm::map_to_vector(
+        arguments, [&](const Value &x) { return unwrap(x.lanes > 0 ? lane(x, i) : x); });
+    mlir::Value scalar = LLVM::CallOp::create(state->builder, callee, scalars).getResult();
+    result = lanes > 0
+                 ? mlir::vector::InsertOp::create(state->builder, scalar, result, i).getResult()
+                 : scalar;
+  }
+  return wrap(this, result, first.dtype);
+}
+
+} // namespace sartor::codegen::cpu

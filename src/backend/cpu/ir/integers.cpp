@@ -1,0 +1,88 @@
+// Integer instructions that LLVM would not find by itself.
+#include "backend/cpu/ir/state.h"
+
+#include "support/message.h"
+#include "support/shape/shape.h"
+
+namespace sartor::codegen::cpu {
+namespace {
+
+namespace LLVM = mlir::LLVM;
+
+/// The same bits, in more lanes.
+Value split_lanes(const Value &x, DType dtype) {
+  Code::State &state = *x.code->state;
+  auto lanes = static_cast<int>(x.lanes * dtype_size(x.dtype) / dtype_size(dtype));
+  return wrap(x.code, LLVM::BitcastOp::create(state.builder, state.type(dtype, lanes), unwrap(x)),
+              dtype);
+}
+
+Value call_intrinsic(const std::string &name, DType dtype, int lanes, const Values &arguments) {
+  Code::State &state = *arguments[0].code->state;
+  auto operands = llvm::map_to_vector(arguments, [](const Value &x) { return unwrap(x); });
+  auto call = LLVM::CallIntrinsicOp::create(state.builder, state.type(dtype, lanes),
+                                            state.builder.getStringAttr(name), operands);
+  return wrap(arguments[0].code, call.getResult(0), dtype);
+}
+
+Value call_extension(const std::string &name, const Values &arguments) {
+  code_of(arguments[0]).uses_extension = true;
+  return call_intrinsic(name, DType::int32, arguments[0].lanes, arguments);
+}
+
+/// The target for tests has vectors of two registers.
+Value by_halves(Value (*add)(const Value &, const Value &, const Value &), const Values &operands) {
+  int64_t half = operands[0].lanes / 2;
+  auto from = [&](int64_t first) {
+    Values parts;
+    for (const Value &x : operands)
+      parts.push_back(shuffled(x, x, axis_range(first, first + half)));
+    return add(parts[0], parts[1], parts[2]);
+  };
+  Value low = from(0);
+  return shuffled(low, from(half), axis_range(0, 2 * half));
+}
+
+Value x86_pair_products(const Value &a, const Value &b) {
+  return call_intrinsic(a.lanes == 16 ? "llvm.x86.avx2.pmadd.wd" : "llvm.x86.avx512.pmaddw.d.512",
+                        DType::int32, a.lanes / 2, {a, b});
+}
+
+} // namespace
+
+Value add_byte_products(const Value &sums, const Value &data, const Value &weights) {
+  const Target &target = code_of(sums).target;
+  if (!target.has_whole_vectors() && sums.lanes > 8)
+    return by_halves(add_byte_products, {sums, data, weights});
+  Value a = split_lanes(data, DType::int8), b = split_lanes(weights, DType::int8);
+  if (target.is_arm()) return call_extension("llvm.aarch64.neon.sdot", {sums, a, b});
+  if (!target.saturates())
+    return call_extension(message("llvm.x86.avx512.vpdpbusd.", a.lanes * 8), {sums, a, b});
+  Value pairs = call_intrinsic(sums.lanes == 8 ? "llvm.x86.avx2.pmadd.ub.sw"
+                                               : "llvm.x86.avx512.pmaddubs.w.512",
+                               DType::int16, a.lanes / 2, {a, b});
+  return sums + x86_pair_products(pairs, sums.code->number(1, DType::int16, pairs.lanes));
+}
+
+Value add_pair_products(const Value &sums, const Value &a, const Value &b) {
+  const Target &target = code_of(sums).target;
+  if (!target.has_whole_vectors() && sums.lanes > 8)
+    return by_halves(add_pair_products, {sums, a, b});
+  Value x = split_lanes(a, DType::int16), y = split_lanes(b, DType::int16);
+  if (!target.is_arm())
+    return target.saturates()
+               ? sums + x86_pair_products(x, y)
+               : call_extension(message("llvm.x86.avx512.vpdpwssd.", x.lanes * 16), {sums, x, y});
+  Value wide = convert(x, DType::int32);
+  Value products = wide * convert(y, DType::int32);
+  std::array halves{shuffled(products, products, axis_range(0, sums.lanes)),
+                    shuffled(products, products, axis_range(sums.lanes, x.lanes))};
+  return sums +
+         call_intrinsic("llvm.aarch64.neon.addp", DType::int32, sums.lanes, {halves[0], halves[1]});
+}
+
+Value nearest_integer(const Value &x) {
+  return call_intrinsic("llvm.lrint", DType::int32, x.lanes, {x});
+}
+
+} // namespace sartor::codegen::cpu

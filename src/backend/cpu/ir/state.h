@@ -1,0 +1,19 @@
+#pragma once
+
+#include "backend/common/ir/state.h"
+#include "backend/cpu/code.h"
+#include "backend/cpu/ir/mlir.h"
+
+namespace sartor::codegen::cpu {
+
+using codegen::unwrap;
+
+inline mlir::Value unwrap(const Pointer &pointer) {
+  return mlir::Value::getFromOpaquePointer(pointer.handle);
+}
+
+inline mlir::Type pointer_type(const Code::State &state) {
+  return mlir::LLVM::LLVMPointerType::get(state.builder.getContext());
+}
+
+} // namespace sartor::codegen::cpu

@@ -1,0 +1,67 @@
+#include "backend/cpu/loops/lookup.h"
+
+#include "backend/cpu/loops/strided.h"
+#include "support/dtype/element.h"
+
+namespace sartor::codegen::cpu {
+namespace {
+
+Dim magnitude_of(const Dim &stride) { return Dim::max(stride, 0 - stride); }
+
+} // namespace
+
+Value checked_index(Kernel &kernel, const Value &given, const std::string &origin,
+                    const Dim &size) {
+  Value limit = kernel.code.size(size);
+  auto mended = [&] {
+    Value from_end = given + limit;
+    Value index = choose(given < 0, from_end, given);
+    Value is_valid = is_within(index, limit);
+    kernel.fail_where(equal_to(is_valid, false), given,
+                      {origin, "index {} is out of range for an axis of size {}", size});
+    return Values{choose(is_valid, index, 0)};
+  };
+  // The sign shows an index that is negative or too large, with no comparison of 64-bit lanes.
+  Value is_unusual = (given | (limit - 1 - given)) < 0;
+  return kernel.code.branch(any_lane(is_unusual), mended, [&] { return Values{given}; })[0];
+}
+
+bool is_counting(const Region &region, const Tensor &table) {
+  auto [source, view] = region.resolve(table);
+  if (table.dtype() != DType::int64 || view.strides != Shape{1} || view.offset != 0) return false;
+  if (auto stitched = match<ops::Stitched>(source))
+    return match<ops::Iota>(stitched->body.results()[0]).has_value();
+  auto constant = match<ops::Constant>(source);
+  if (!constant) return false;
+  for (int64_t i = 0; i < constant->value.size(); ++i)
+    if (get_element<int64_t>(constant->value, i) != i) return false;
+  return true;
+}
+
+Value Lookup::emit(const Position &position, const Lanes &lanes, const Value &computed) const {
+  Code &code = kernel.code;
+  Value given = convert(computed ? computed : load(indices, position, lanes), DType::int64);
+  if (computed && given.lanes > 0 && lanes.mask) given = choose(lanes.mask, given, 0);
+  auto entry = [&] { return checked_index(kernel, given, origin, entries); };
+  if (counts) return entry();
+  Pointer first = table.base + position.offset_in(code, table.view);
+  Dim stride = lanes.stride_in(table.view);
+  if (given.lanes == 0) return load_lanes(first + entry() * code.size(entry_stride), stride, lanes);
+  if (entry_stride != 1 || stride != 0) {
+    Value offsets = entry() * code.size(entry_stride);
+    offsets = offsets + code.lane_numbers(lanes.width) * code.size(stride);
+    Dim reach = entries * magnitude_of(entry_stride) + lanes.width * magnitude_of(stride);
+    return gather_within(first, offsets, reach, lanes.mask);
+  }
+
+  auto picked = [&] { return Values{pick_from_row(first, entry(), entries, lanes.mask)}; };
+  if (lanes.mask || computed) return picked()[0];
+  // Most of a padded row is a run of the data's neighbours.
+  Value start = convert(load(indices, position, {no_axis, 1}), DType::int64);
+  Value follows = equal_to(given - code.lane_numbers(lanes.width), start);
+  Value is_run = equal_to(any_lane(equal_to(follows, false)), false);
+  is_run = is_run & is_within(start, code.size(Dim::max(entries - lanes.width + 1, 0)));
+  return code.branch(is_run, [&] { return Values{(first + start).load(lanes.width)}; }, picked)[0];
+}
+
+} // namespace sartor::codegen::cpu

@@ -1,0 +1,154 @@
+// The generic stitched loop: any pointwise ops and lookups over any strides.
+#include "backend/cpu/generators.h"
+
+#include "backend/cpu/expression.h"
+#include "backend/cpu/loops/strided.h"
+#include "backend/cpu/loops/transposing.h"
+#include "support/integer.h"
+#include "support/shape/polynomial.h"
+
+namespace sartor::codegen::cpu {
+namespace {
+
+// Long rows are cut into tiles of this many elements, so that threads can share one.
+constexpr int64_t tile_elements = 2048;
+// The tile in which an operand is transposed. Both are whole vectors on every target.
+constexpr int64_t patch_rows = 32;
+constexpr int64_t patch_columns = 64;
+constexpr int64_t least_paired_vectors = 4;
+
+/// A tile is a patch of two axes. Vectors run along its columns, and as a rule those are the
+/// innermost axis and its rows are the next.
+class Loop {
+public:
+  Loop(Kernel &kernel, const Piece &piece)
+      : kernel_(kernel), expression_(kernel, piece.value, piece.target.shape),
+        output_{kernel.output().base, piece.target},
+        width_(kernel.target.lanes(piece.value.dtype())),
+        outer_(merge_axes(piece.target.shape, axis_range(0, std::ssize(piece.target.shape)),
+                          joined(expression_.views(), std::vector{output_.view}))),
+        columns_(pop_innermost(outer_)) {
+    if (has_short_rows()) {
+      rows_ = std::exchange(columns_, pop_innermost(outer_));
+    } else {
+      bring_dense_axis_inwards();
+      rows_ = pop_innermost(outer_);
+    }
+    for (const Access &operand : expression_.operands())
+      scratch_.push_back(needs_transposing(operand)
+                             ? kernel.add_scratch(patch_rows * patch_columns, operand.base.dtype)
+                             : Pointer());
+    if (takes_pairs()) width_ *= 2;
+  }
+
+  void generate() {
+    bool transposes = std::ranges::any_of(scratch_, &Pointer::handle);
+    int64_t length = transposes ? patch_columns : tile_elements;
+    Dim height = transposes ? patch_rows : Dim::max(tile_elements / Dim::max(columns_.size, 1), 1);
+    if (is_tiny(rows_)) height = rows_.size;
+    Dim parts = ceil_divide(columns_.size, length);
+    Dim blocks = ceil_divide(rows_.size, height);
+    Dim vectors = total_size(outer_) * rows_.size * ceil_divide(columns_.size, width_);
+
+    auto run_tile = [&](const Value &tile) {
+      auto [rest, part] = split_index(tile, parts);
+      auto [number, block] = split_index(rest, blocks);
+      Span rows = Span::whole(kernel_.code, rows_);
+      if (blocks != 1) {
+        rows.begin = block * kernel_.code.size(height);
+        rows.end = lesser(rows.begin + kernel_.code.size(height), rows.end);
+      }
+      run_patch({Position::of(number, outer_), rows, Span::part(columns_, part, length)});
+    };
+    kernel_.for_each_tile(total_size(outer_) * blocks * parts,
+                          vectors * (expression_.cost() + (transposes ? 8 : 2)), run_tile);
+  }
+
+private:
+  bool is_tiny(const MergedAxis &axis) const { return is_near_for_stores(axis.size, width_); }
+
+  /// Whether two vectors go as one, which unrolls the loop and interleaves their instructions.
+  bool takes_pairs() const {
+    return expression_.is_plain_along(columns_.axis, output_) &&
+           !provably_at_most(columns_.size, least_paired_vectors * width_);
+  }
+
+  /// Whether short rows of the output lie end to end.
+  bool is_interleaved() const {
+    return rows_.axis != no_axis && columns_.axis != no_axis && is_tiny(rows_) &&
+           output_.view.strides[rows_.axis] == 1 &&
+           output_.view.strides[columns_.axis] == rows_.size;
+  }
+
+  /// Whether the innermost axis would leave most lanes idle, and the next one can take them.
+  bool has_short_rows() const {
+    if (outer_.empty() || !is_tiny(columns_)) return false;
+    const MergedAxis &next = outer_.back();
+    auto is_near = [&](const StridedView &view) {
+      return is_near_for_loads(view.strides[next.axis], width_);
+    };
+    return !is_tiny(next) && is_near_for_stores(output_.view.strides[next.axis], width_) &&
+           std::ranges::all_of(expression_.views(), is_near);
+  }
+
+  /// Makes the rows the axis along which a transposed operand lies, so that a tile uses all of each
+  /// cache line that it reads.
+  void bring_dense_axis_inwards() {
+    for (const Access &operand : expression_.operands()) {
+      auto dense = std::ranges::find_if(
+          outer_, [&](const MergedAxis &axis) { return operand.view.strides[axis.axis] == 1; });
+      if (dense == outer_.end() || operand.view.strides[columns_.axis] == 0) continue;
+      std::rotate(dense, dense + 1, outer_.end());
+      return;
+    }
+  }
+
+  bool needs_transposing(const Access &operand) const {
+    if (rows_.axis == no_axis || operand.view.strides[rows_.axis] != 1) return false;
+    const Dim &stride = operand.view.strides[columns_.axis];
+    return !is_near_for_loads(stride, width_) || (!is_tiny(rows_) && rows_.size == stride);
+  }
+
+  void run_patch(const Patch &patch) {
+    std::vector<Access> operands = expression_.operands();
+    for (size_t i = 0; i < operands.size(); ++i)
+      if (scratch_[i].handle)
+        operands[i] = transpose_patch(operands[i], patch, scratch_[i], patch_columns,
+                                      kernel_.target.lanes(scratch_[i].dtype));
+    auto emit = [&](const Value &row, const Value &column, const Lanes &lanes) {
+      Position position = patch.start.at(rows_.axis, row).at(columns_.axis, column);
+      store(output_, position, lanes, expression_.emit_from(operands, position, lanes));
+    };
+    Code &code = kernel_.code;
+    if (!is_interleaved())
+      return code.loop(patch.rows.begin, patch.rows.end, 1, [&](const Value &row) {
+        for_each_vector(patch.columns, width_, std::bind_front(emit, row));
+      });
+    for_each_vector(patch.columns, width_, [&](const Value &column, const Lanes &lanes) {
+      int64_t rows = rows_.size.value();
+      if (lanes.mask)
+        return code.loop(0, rows, 1, [&](const Value &row) { emit(row, column, lanes); });
+      Position first = patch.start.at(columns_.axis, column);
+      Values vectors;
+      for (int64_t row = 0; row < rows; ++row)
+        vectors.push_back(splat(
+            expression_.emit_from(operands, first.at(rows_.axis, code.size(row)), lanes), width_));
+      store_interleaved(output_.base + first.offset_in(code, output_.view), vectors);
+    });
+  }
+
+  Kernel &kernel_;
+  Expression expression_;
+  Access output_;
+  int width_;
+  MergedAxes outer_;
+  MergedAxis columns_, rows_;
+  /// For each of the expression's operands; null unless it is transposed.
+  std::vector<Pointer> scratch_;
+};
+
+} // namespace
+
+void generate_loop(Kernel &kernel, const Piece &piece) { Loop(kernel, piece).generate(); }
+
+} // namespace sartor::codegen::cpu

@@ -1,0 +1,283 @@
+// Softmax, its logarithm and layer norm: several passes over each row, which waits in scratch
+// between them.
+#include "backend/cpu/generators.h"
+
+#include "backend/common/vector_math.h"
+#include "backend/cpu/expression.h"
+#include "backend/cpu/fusion_groups.h"
+#include "support/integer.h"
+
+#include <numbers>
+
+namespace sartor::codegen::cpu {
+namespace {
+
+// Each pass takes a group of rows, so that the CPU overlaps the slow ends of short ones.
+constexpr int64_t group_elements = 2048;
+constexpr int64_t most_group_rows = 8;
+// A pass with less to do for each vector would wait for its one running total.
+constexpr int most_unrolled_cost = 8;
+constexpr int fold_unroll = 4;
+constexpr int standardize_cost = 4;
+// Attention takes a smaller weight as 0, since subnormal products are slow on many CPUs.
+constexpr double min_attention_exp_argument = -70;
+
+class RowPasses {
+public:
+  using Transform = std::function<Value(const Value &)>;
+  using Fold = std::function<Value(Value total, Value term)>;
+
+  RowPasses(Kernel &kernel, const Tensor &x)
+      : kernel_(kernel), code_(kernel.code), input_(kernel, x, x.shape()), epilogue_(kernel),
+        dtype_(x.dtype()), width_(kernel.target.lanes(dtype_)),
+        row_{x.dim(-1), x.dim(-1) == 1 ? no_axis : x.rank() - 1},
+        rows_(merge_axes(x.shape(), axis_range(0, x.rank() - 1),
+                         joined(input_.views(), epilogue_.views()))),
+        saved_size_(round_up(row_.size, width_)),
+        group_(Dim::max(Dim::min(group_elements / Dim::max(saved_size_, 1), most_group_rows), 1)),
+        saved_rows_(kernel.add_scratch(saved_size_ * group_, dtype_)),
+        notes_(kernel.add_scratch(most_group_rows, dtype_)) {}
+
+  Dim cycles(int cost) const {
+    Dim vectors = total_size(rows_) * (ceil_divide(row_.size, width_) + 2);
+    return vectors * (input_.cost() + cost + epilogue_.cost());
+  }
+
+  /// Makes each group of rows a tile.
+  void for_each_group(int cost, const std::function<void()> &body) {
+    Dim count = total_size(rows_);
+    kernel_.for_each_tile(ceil_divide(count, group_), cycles(cost), [&](const Value &tile) {
+      start_group(tile * code_.size(group_), code_.size(count));
+      body();
+    });
+  }
+
+  void for_each_group(const Value &first, const Value &end, const std::function<void()> &body) {
+    code_.loop(first, end, code_.size(group_), [&](const Value &row) {
+      start_group(row, end);
+      body();
+    });
+  }
+
+  void for_each_group(const StageRows &stage, const std::function<void()> &body) {
+    int64_t rank = std::ssize(kernel_.region.computed.shape());
+    outer_ = stage.outer;
+    rows_ = {{kernel_.region.computed.dim(-2), rank - 2}};
+    for_each_group(stage.first, stage.end, body);
+  }
+
+  /// A pass over the group. `body` is given what the last pass noted of the row, and may note anew.
+  void pass(const std::function<Value(const Value &noted)> &body) {
+    code_.loop(0, group_rows_, 1, [&](const Value &member) {
+      start_ = outer_ + Position::of(first_row_ + member, rows_);
+      saved_ = saved_rows_ + member * code_.size(saved_size_);
+      if (Value note = body((notes_ + member).load())) (notes_ + member).store(note);
+    });
+  }
+
+  /// Computes the row, and folds it.
+  Value read(const Value &identity, const Fold &fold) {
+    return fold_row(identity, fold, input_.cost(), [&](const Value &index, const Lanes &lanes) {
+      Value x = input_at(index, lanes);
+      return is_read_again() ? x : save(index, x);
+    });
+  }
+
+  /// Saves `transform` of the row, and sums `term` of that.
+  Value update(int cost, const Transform &transform, const Transform &term) {
+    return fold_row(zero(), std::plus(), cost, [&](const Value &index, const Lanes &lanes) {
+      Value x = is_read_again() ? input_at(index, lanes) : (saved_ + index).load(width_);
+      return term(save(index, transform(x)));
+    });
+  }
+
+  Value sum_saved(const Transform &term) {
+    return fold_row(zero(), std::plus(), 1, [&](const Value &index, const Lanes &) {
+      return term((saved_ + index).load(width_));
+    });
+  }
+
+  /// Hands `transform` of the saved row to the epilogue.
+  Value write(const Transform &transform) {
+    for_each_vector(Span::whole(code_, row_), width_, [&](const Value &index, const Lanes &lanes) {
+      epilogue_.emit(start_.at(row_.axis, index), lanes, transform((saved_ + index).load(width_)));
+    });
+    return {};
+  }
+
+  Value write_times(const Value &factor) {
+    return write([&](const Value &x) { return x * factor; });
+  }
+
+  Value zero() { return code_.number(0, dtype_, width_); }
+  Value length() { return convert(code_.size(row_.size), dtype_); }
+
+private:
+  bool is_read_again() const { return input_.cost() == 1; }
+
+  void start_group(const Value &first, const Value &end) {
+    first_row_ = first;
+    group_rows_ = lesser(end - first, code_.size(group_));
+  }
+
+  Value input_at(const Value &index, const Lanes &lanes) const {
+    return splat(input_.emit(start_.at(row_.axis, index), lanes), width_);
+  }
+
+  Value save(const Value &index, const Value &x) const {
+    (saved_ + index).store(x);
+    return x;
+  }
+
+  Value fold_row(const Value &identity, const Fold &fold, int cost,
+                 const std::function<Value(const Value &, const Lanes &)> &term) {
+    Values total{splat(identity, width_)};
+    Span span = Span::whole(code_, row_);
+    if (cost <= most_unrolled_cost) {
+      int64_t step = int64_t{fold_unroll} * width_;
+      span.begin = code_.size(row_.size / step * step);
+      total = code_.loop(0, span.begin, step, total, [&](const Value &index, const Values &sum) {
+        Values terms;
+        for (int i = 0; i < fold_unroll; ++i)
+          terms.push_back(term(index + i * width_, {row_.axis, width_}));
+        Value low = fold(terms[0], terms[1]);
+        return Values{fold(sum[0], fold(low, fold(terms[2], terms[3])))};
+      });
+    }
+    auto add_term = [&](const Value &index, const Lanes &lanes, const Values &sum) {
+      Value folded = fold(sum[0], term(index, lanes));
+      return Values{lanes.mask ? choose(lanes.mask, folded, sum[0]) : folded};
+    };
+    return fold_lanes(for_each_vector(span, width_, total, add_term)[0], fold);
+  }
+
+  Kernel &kernel_;
+  Code &code_;
+  Expression input_;
+  Epilogue epilogue_;
+  DType dtype_;
+  int width_;
+  MergedAxis row_;
+  MergedAxes rows_;
+  Dim saved_size_, group_;
+  Pointer saved_rows_, notes_;
+  /// Those of the group and of the row that are being emitted.
+  Position outer_, start_;
+  Value first_row_, group_rows_;
+  Pointer saved_;
+};
+
+/// exp(x) for an x that is not positive, and 0 below `least`. The fit is of 2^r, within 1e-7.
+Value exp_of_negative(const Value &x, double least) {
+  if (x.dtype != DType::float32) return vector_exp(x);
+  // For subnormal results, a factor of 2^32 moves from the fraction to the power, which must be
+  // normal.
+  int shift = std::exp(least) < std::numeric_limits<float>::min() ? 32 : 0;
+  auto scaled = [&](double coefficient) { return std::ldexp(coefficient, -shift); };
+  // Adding this rounds to an integer, and leaves that in the lowest bits as a biased exponent.
+  double rounder = 0x1.8p23 + 127 + shift;
+  Value shifted = fma(x, std::numbers::log2e, rounder);
+  Value r = fma(x, std::numbers::log2e, rounder - shifted);
+  Value fraction = fma(r, scaled(0.00132647272), scaled(0.00967151281));
+  for (double coefficient : {0.0555073374, 0.240222421, 0.693146978, 1.0})
+    fraction = fma(fraction, r, scaled(coefficient));
+  Value power = bit_cast(bit_cast(shifted, DType::int32) << 23, DType::float32);
+  return choose(x < least, 0, fraction * power);
+}
+
+/// The max may drop a NaN: it comes back through exp and the sum.
+void note_largest(RowPasses &rows, const Value &lowest) {
+  rows.pass([&](const Value &) {
+    return rows.read(lowest, [](Value total, Value x) { return greater_of(x, total); });
+  });
+}
+
+void softmax_passes(RowPasses &rows, const Value &lowest, double least) {
+  note_largest(rows, lowest);
+  rows.pass([&](const Value &largest) {
+    auto power = [&](const Value &x) { return exp_of_negative(x - largest, least); };
+    return 1 / rows.update(most_unrolled_cost + 1, power, std::identity());
+  });
+  rows.pass([&](const Value &factor) { return rows.write_times(factor); });
+}
+
+void standardize_passes(RowPasses &rows, double epsilon) {
+  rows.pass([&](const Value &) { return rows.read(rows.zero(), std::plus()) / rows.length(); });
+  // Centring first keeps a large mean from cancelling the variance.
+  rows.pass([&](const Value &mean) {
+    Value squares = rows.update(
+        2, [&](const Value &x) { return x - mean; }, [](const Value &x) { return x * x; });
+    return 1 / apply(Builtin::sqrt, squares / rows.length() + epsilon);
+  });
+  rows.pass([&](const Value &factor) { return rows.write_times(factor); });
+}
+
+Value lowest_of(Code &code, DType dtype) { return Accumulator{"max"}.identity(code, dtype, 0); }
+
+} // namespace
+
+void generate_softmax(Kernel &kernel, const ops::Softmax &op) {
+  RowPasses rows(kernel, op.x);
+  rows.for_each_group(
+      12, [&] { softmax_passes(rows, lowest_of(kernel.code, op.x.dtype()), min_exp_argument); });
+}
+
+void generate_log_softmax(Kernel &kernel, const ops::LogSoftmax &op) {
+  RowPasses rows(kernel, op.x);
+  rows.for_each_group(16, [&] {
+    note_largest(rows, lowest_of(kernel.code, op.x.dtype()));
+    // The largest term, 1, stays out of the sum: beside it, the small ones would round away.
+    rows.pass([&](const Value &largest) {
+      return rows.update(
+          most_unrolled_cost + 1, [&](const Value &x) { return x - largest; },
+          [](const Value &x) {
+            return choose(equal_to(x, 0), 0, exp_of_negative(x, min_exp_argument));
+          });
+    });
+    rows.pass([&](const Value &lesser_terms) {
+      Value largest_terms =
+          rows.sum_saved([](const Value &x) { return convert(equal_to(x, 0), x.dtype); });
+      return log_of_one_plus(lesser_terms + (largest_terms - 1));
+    });
+    rows.pass([&](const Value &logarithm) {
+      return rows.write([&](const Value &x) { return x - logarithm; });
+    });
+  });
+}
+
+void generate_standardize(Kernel &kernel, const ops::Standardize &op) {
+  RowPasses rows(kernel, op.x);
+  rows.for_each_group(standardize_cost, [&] { standardize_passes(rows, op.epsilon); });
+}
+
+void generate_normed_product(Kernel &product, Kernel &norm) {
+  auto op = ops::Standardize::read(norm.region.anchor().args());
+  RowPasses rows(norm, op.x);
+  generate_contraction_by_rows(
+      product, rows.cycles(standardize_cost), [&](const Value &first, const Value &end) {
+        rows.for_each_group(first, end, [&] { standardize_passes(rows, op.epsilon); });
+      });
+}
+
+void emit_score_rows(Kernel &stage, const StageRows &rows) {
+  Code &code = stage.code;
+  const Tensor &result = stage.region.computed;
+  if (stage.region.core) {
+    Tensor x = stage.region.anchor().operands()[0];
+    RowPasses passes(stage, x);
+    passes.for_each_group(rows, [&] {
+      softmax_passes(passes, lowest_of(code, x.dtype()), min_attention_exp_argument);
+    });
+    return;
+  }
+  Epilogue epilogue(stage);
+  int64_t last = result.rank() - 1;
+  code.loop(rows.first, rows.end, 1, [&](const Value &row) {
+    for_each_vector(Span::whole(code, {result.dim(-1), last}), stage.target.lanes(result.dtype()),
+                    [&](const Value &index, const Lanes &lanes) {
+                      epilogue.emit(rows.outer.at(last - 1, row).at(last, index), lanes, {});
+                    });
+  });
+}
+
+} // namespace sartor::codegen::cpu

@@ -1,0 +1,84 @@
+#include "backend/cpu/overwriting.h"
+
+#include "passes/fusion/roles.h"
+#include "runtime/exec/inputs.h"
+#include "support/shape/polynomial.h"
+
+namespace sartor::codegen::cpu {
+namespace {
+
+// A second copy of a smaller variable costs less than having its readers wait.
+constexpr int64_t least_overwritten_bytes = 16 << 10;
+
+bool can_fail(const plan::StepT &step, const plan::PlanT &plan) {
+  if (!step.allocates.empty()) return true;
+  if (const plan::CopyT *copy = step.action.AsCopy())
+    return plan.buffers[copy->target]->storage == plan::Storage::Heap;
+  const plan::LaunchT *launch = step.action.AsLaunch();
+  return !launch || !launch->faults.empty();
+}
+
+/// For a step that cannot fail.
+bool uses(const plan::StepT &step, int buffer) {
+  if (const plan::CopyT *copy = step.action.AsCopy())
+    return copy->source == buffer || copy->target == buffer;
+  return contains(step.action.AsLaunch()->buffers, buffer);
+}
+
+bool is_pointwise(const Node &node) { return role_of(node) == Role::pointwise; }
+
+/// Whether the kernel that gives `next` reads each element of `old` only to give that of `next`.
+bool reads_in_step(const Tensor &next, const Tensor &old, const Chains &chains) {
+  std::optional<Node> stitched = producer_of(next);
+  if (!stitched || !stitched->is<ops::Stitched>() || chains.contains(stitched->id())) return false;
+  Region region(*stitched);
+  // A matmul has no prologue, so its pointwise ops all work where it stores.
+  if ((region.core && !region.core->is<ops::BatchMatmul>()) ||
+      region.store.strides != row_major_strides(region.computed.shape()))
+    return false;
+  Block body = stitched->regions()[0];
+  std::vector<Tensor> operands = stitched->operands();
+  for (size_t i = 0; i < operands.size(); ++i)
+    if (operands[i].is(old) && !std::ranges::all_of(users_of(body.arguments()[i]), is_pointwise))
+      return false;
+  return region.computed.shape() == old.shape();
+}
+
+} // namespace
+
+void mark_overwriting(const Graph &graph, const Chains &chains, BufferTable &buffers,
+                      plan::PlanT &plan) {
+  // A caller may call off a run after seeing such outputs' sizes.
+  for (const Port &port : graph.outputs())
+    if (!port.type.is_tensor() || depends_on_data(element_count(port.type.shape))) return;
+  int safe = static_cast<int>(plan.steps.size());
+  while (safe > 0 && !can_fail(*plan.steps[safe - 1], plan)) --safe;
+  std::map<std::string, Tensor> inputs;
+  int position = -1;
+  for (const Node &node : body_of(graph).nodes()) {
+    if (auto input = node.as<ops::Input>()) inputs.emplace(input->name, node.result());
+    auto output = node.as<ops::Output>();
+    if (output) ++position;
+    if (!output || !output->name.starts_with(variable_prefix) || plan.outputs[position]->updates)
+      continue;
+    const Tensor &old = inputs.at(output->name);
+    if (element_count(old.shape()).value() * dtype_size(old.dtype()) < least_overwritten_bytes)
+      continue;
+    int source = buffers.of(old);
+    int target = buffers.find(plan::Storage::Output, position);
+    const plan::BufferT &read = *plan.buffers[source], &written = *plan.buffers[target];
+    int first = safe;
+    while (first < std::ssize(plan.steps) && !uses(*plan.steps[first], target)) ++first;
+    bool is_last_read =
+        read.last_use < written.first_use ||
+        (read.last_use == written.first_use && target == buffers.of(output->value) &&
+         reads_in_step(output->value, old, chains));
+    if (first == std::ssize(plan.steps) || !buffers.is_first_used_by(target, *plan.steps[first]) ||
+        !is_last_read)
+      continue;
+    plan.outputs[position]->overwrites = true;
+    if (plan.overwriting_step < 0 || first < plan.overwriting_step) plan.overwriting_step = first;
+  }
+}
+
+} // namespace sartor::codegen::cpu

@@ -1,0 +1,96 @@
+#include "backend/cpu/updates.h"
+
+#include "backend/cpu/iteration.h"
+#include "runtime/exec/inputs.h"
+
+namespace sartor::codegen::cpu {
+namespace {
+
+/// Readers of variables wait for the whole run, so it must call no code of the user's.
+bool may_call_back(const Block &block) {
+  return std::ranges::any_of(block.nodes(), [](const Node &node) {
+    return node.is<ops::WhileLoop>() || node.is<ops::RunDelegate>() ||
+           (node.is<ops::Cond>() && std::ranges::any_of(node.regions(), may_call_back));
+  });
+}
+
+/// The tensor of which `stitched` changes a part, without reading it.
+Tensor overwritten_by(const Node &stitched) {
+  if (!stitched.is<ops::Stitched>()) return {};
+  auto op = match<ops::Overwrite>(stitched.regions()[0].results()[0]);
+  return op && !producer_of(op->x) && has_one_use(op->x) ? Region(stitched).resolve(op->x).first
+                                                         : Tensor();
+}
+
+class UpdateFinder {
+public:
+  UpdateFinder(const std::vector<Node> &nodes, const Chains &chains) {
+    for (size_t i = 0; i < nodes.size(); ++i) {
+      positions_.emplace(nodes[i].id(), i);
+      if (auto chain = chains.find(nodes[i].id()); chain != chains.end())
+        for (const Node &stage : chain->second.stages) positions_[stage.id()] = i;
+    }
+  }
+
+  /// The regions that lead from the variable's input to `output`, if nothing reads a value on the
+  /// way once the next has taken its place.
+  std::vector<Node> links_to(const ops::Output &output) const {
+    std::vector<Node> links;
+    for (std::optional<Node> link = producer_of(output.value); link;) {
+      if (auto input = link->as<ops::Input>())
+        return input->name == output.name ? links : std::vector<Node>();
+      Tensor old = overwritten_by(*link);
+      if (!old || !std::ranges::all_of(users_of(old),
+                                       [&](const Node &user) { return runs_by(user, *link); }))
+        break;
+      links.push_back(*link);
+      link = producer_of(old);
+    }
+    return {};
+  }
+
+private:
+  bool runs_by(const Node &user, const Node &link) const {
+    auto position = positions_.find(user.id());
+    return user.is<ops::Stitched>() && position != positions_.end() &&
+           position->second <= positions_.at(link.id());
+  }
+
+  /// Where each node of the body runs, which for a stage is where its chain does.
+  std::unordered_map<const void *, size_t> positions_;
+};
+
+} // namespace
+
+Updates find_updates(const Graph &graph, const Chains &chains) {
+  Updates updates;
+  std::vector<Node> nodes = body_of(graph).nodes();
+  std::optional<UpdateFinder> finder;
+  for (const Node &node : nodes) {
+    auto output = node.as<ops::Output>();
+    if (!output || !output->name.starts_with(variable_prefix)) continue;
+    if (!finder && may_call_back(body_of(graph))) break;
+    if (!finder) finder.emplace(nodes, chains);
+    for (const Node &link : finder->links_to(*output)) updates.emplace(link.id(), node);
+  }
+  return updates;
+}
+
+plan::PreserveT preserving(const Region &region, BufferTable &buffers, SizeTable &sizes) {
+  auto op = ops::Overwrite::read(region.anchor().args());
+  int64_t element_bytes = dtype_size(op.x.dtype());
+  StridedView part = region.store.window(op.starts, op.update.shape());
+  MergedAxes axes = merge_axes(part.shape, axis_range(0, op.x.rank()), {part});
+  bool ends_in_runs = !axes.empty() && part.strides[axes.back().axis] == 1;
+  plan::PreserveT step;
+  step.buffer = buffers.of(region.stitched.result());
+  step.offset_size = sizes(part.offset * element_bytes);
+  step.run_size = sizes((ends_in_runs ? pop_innermost(axes).size : 1) * element_bytes);
+  for (const MergedAxis &axis : axes) {
+    step.count_sizes.push_back(sizes(axis.size));
+    step.stride_sizes.push_back(sizes(part.strides[axis.axis] * element_bytes));
+  }
+  return step;
+}
+
+} // namespace sartor::codegen::cpu

@@ -1,0 +1,68 @@
+#pragma once
+
+#include "backend/gpu/kernel.h"
+
+namespace sartor::codegen::gpu {
+
+/// A prologue or an epilogue: the pointwise ops and lookups that give `root`, at any position of a
+/// shape to which it broadcasts.
+class Expression {
+public:
+  /// `held` is a tensor around the region that is not in memory.
+  Expression(const Region &region, const Tensor &root, Shape shape, Tensor held = {});
+
+  /// What stands for the anchor's result, and for the held tensor, at a position.
+  struct Given {
+    Value anchor, held;
+  };
+  Value emit(Kernel &kernel, const Position &position, const Given &given = {}) const;
+
+  /// Every way in which it steps through memory, for `merge_axes`.
+  const std::vector<StridedView> &views() const { return views_; }
+
+private:
+  struct Point {
+    Kernel &kernel;
+    const Position &position;
+    const Given &given;
+    /// The results of the steps so far.
+    Values values;
+  };
+  using Step = std::function<Value(const Point &)>;
+
+  size_t add(const Tensor &tensor);
+  Step step_for(const Tensor &tensor);
+  Step load_step(const Tensor &outer, const StridedView &view);
+  Step gather_step(const Node &node);
+  Step counting_step(const Node &node);
+  StridedView follow(const StridedView &view);
+
+  const Region &region_;
+  Shape shape_;
+  Tensor held_;
+  std::vector<Step> steps_;
+  std::unordered_map<const void *, size_t> numbers_;
+  std::vector<StridedView> views_;
+};
+
+/// The end of every kernel: the epilogue, and the store of its result.
+class Epilogue {
+public:
+  explicit Epilogue(const Region &region)
+      : region_(region), expression_(region, region.computed, region.computed.shape()) {}
+
+  void emit(Kernel &kernel, const Position &position, const Value &anchor) const {
+    Value value = expression_.emit(kernel, position, {anchor, {}});
+    kernel.write(region_.stitched.result())
+        .store(position.offset_in(kernel.code, region_.store), value);
+  }
+  std::vector<StridedView> views() const {
+    return joined(expression_.views(), std::vector{region_.store});
+  }
+
+private:
+  const Region &region_;
+  Expression expression_;
+};
+
+} // namespace sartor::codegen::gpu

@@ -1,0 +1,252 @@
+// The functions for which a CPU kernel calls the C library. Vulkan has none for float64, and its
+// own for float32 are coarse. These need no fused multiply-add.
+#include "backend/gpu/shader.h"
+
+#include "backend/common/vector_math.h"
+
+#include <cmath>
+#include <numbers>
+
+namespace sartor::codegen::gpu {
+namespace {
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+// The first has 32 bits, so that its product with an exponent is exact.
+constexpr double ln2_high = 0x1.62e42feep-1, ln2_low = 0x1.a39ef35793c76p-33;
+
+int mantissa_bits(const Value &x) { return x.dtype == DType::float64 ? 52 : 23; }
+int exponent_bias(const Value &x) { return x.dtype == DType::float64 ? 1023 : 127; }
+Value as_word(const Value &x) { return convert(x, DType::uint64); }
+
+template <typename Coefficient>
+Value series(const Value &x, int terms, Coefficient coefficient) {
+  std::vector<double> coefficients;
+  coefficients.reserve(terms);
+  for (int i = 0; i < terms; ++i) coefficients.push_back(coefficient(i));
+  return polynomial(x, coefficients);
+}
+
+double sign_of_term(int i) { return i % 2 == 0 ? 1 : -1; }
+double factorial(int n) { return n == 0 ? 1 : n * factorial(n - 1); }
+
+/// x * 2^exponent, in two steps since that power may be no float.
+Value scaled(const Value &x, const Value &exponent) {
+  auto power = [&](const Value &part) {
+    return bit_cast(convert(part + exponent_bias(x), bits_of(x).dtype) << mantissa_bits(x),
+                    x.dtype);
+  };
+  Value half = exponent >> 1;
+  Value partly = x * power(half);
+  return partly * power(exponent - half);
+}
+
+/// |x| = mantissa * 2^exponent, with a uint64 and an int32.
+struct Parts {
+  explicit Parts(const Value &x) {
+    Value bits = as_word(bits_of(apply(Builtin::abs, x)));
+    Value field = convert(bits >> mantissa_bits(x), DType::int32);
+    int64_t hidden = int64_t{1} << mantissa_bits(x);
+    mantissa = choose(equal_to(field, 0), bits, (bits & (hidden - 1)) | hidden);
+    exponent = greater_of(field, 1) - (exponent_bias(x) + mantissa_bits(x));
+  }
+
+  Value mantissa, exponent;
+};
+
+Value exponential(const Value &x) {
+  Value limited = lesser(800, greater_of(-800, x));
+  Value n = apply(Builtin::rint, limited * std::numbers::log2e);
+  Value r = limited - n * ln2_high;
+  r = r - n * ln2_low;
+  return scaled(series(r, 15, [](int i) { return 1 / factorial(i); }), convert(n, DType::int32));
+}
+
+Value logarithm(const Value &x) {
+  // A subnormal's mantissa is a normal number.
+  Parts parts(x);
+  Value bits = bits_of(convert(parts.mantissa, x.dtype));
+  Value shift = (bits - std::bit_cast<int64_t>(std::numbers::sqrt2 / 2)) >> 52;
+  Value mantissa = bit_cast(bits - (shift << 52), x.dtype);
+  Value exponent = convert(convert(shift, DType::int32) + parts.exponent, x.dtype);
+  Value s = mantissa - 1;
+  s = s / (mantissa + 1);
+  Value small =
+      fma(s, series(s * s, 12, [](int i) { return 2.0 / (2 * i + 1); }), exponent * ln2_low);
+  return with_log_limits(x, fma(exponent, ln2_high, small));
+}
+
+Value hyperbolic_tangent(const Value &x) {
+  Value twice = lesser(50, apply(Builtin::abs, x) * 2);
+  Value near = twice * series(twice, 20, [](int i) { return 1 / factorial(i + 1); });
+  Value growth = choose(twice < 1, near, exponential(twice) - 1);
+  return flip_sign(growth / (growth + 2), sign_bit_of(x));
+}
+
+/// By the series that has no negative term.
+Value error_function(const Value &x) {
+  constexpr int terms = 110;
+  Value t = lesser(6, apply(Builtin::abs, x));
+  Value square = t * t;
+  Value sum = x.code->loop(
+      0, terms, 1, {x.code->number(1, x.dtype)}, [&](const Value &i, const Values &total) {
+        return Values{fma(total[0], square / (convert(terms - i, x.dtype) + 0.5), 1)};
+      })[0];
+  Value area = sum * t * (2 * std::numbers::inv_sqrtpi);
+  area = area * exponential(negated(square));
+  return flip_sign(choose(equal_to(t, 6), 1, lesser(1, area)), sign_bit_of(x));
+}
+
+/// The upper word of a product.
+Value high_product(const Value &a, const Value &b) {
+  constexpr int64_t low_half = 0xffffffff;
+  std::array halves{a & low_half, a >> 32, b & low_half, b >> 32};
+  Value middle = (halves[0] * halves[2]) >> 32;
+  middle = middle + halves[1] * halves[2];
+  Value other = middle & low_half;
+  other = other + halves[0] * halves[3];
+  Value top = halves[1] * halves[3];
+  top = top + (middle >> 32);
+  return top + (other >> 32);
+}
+
+/// The bits of 2 / pi, after two words of zeros.
+constexpr std::array<uint64_t, 22> quarter_turns{0,
+                                                 0,
+                                                 0xa2f9836e4e441529,
+                                                 0xfc2757d1f534ddc0,
+                                                 0xdb6295993c439041,
+                                                 0xfe5163abdebbc561,
+                                                 0xb7246e3a424dd2e0,
+                                                 0x06492eea09d1921c,
+                                                 0xfe1deb1cb129a73e,
+                                                 0xe88235f52ebb4484,
+                                                 0xe99c7026b45f7e41,
+                                                 0x3991d639835339f4,
+                                                 0x9c845f8bbdf9283b,
+                                                 0x1ff897ffde05980f,
+                                                 0xef2f118b5a0a6d1f,
+                                                 0x6d367ecf27cb09b7,
+                                                 0x4f463f669e5fea2d,
+                                                 0x7527bac7ebe5f17b,
+                                                 0x3d0739f78a5292ea,
+                                                 0x6bfb5fb11f8d5d08,
+                                                 0x56033046fc7b6bab,
+                                                 0xf0cfbc209af4361d};
+
+/// |x| as a number of quarter turns, of which two bits count, and what is left: Payne and Hanek's
+/// reduction, which is exact for any float.
+std::pair<Value, Value> in_quarter_turns(const Value &x) {
+  bool is_wide = x.dtype == DType::float64;
+  Parts parts(x);
+  // The bits before these add only whole turns.
+  Value first_bit = greater_of(parts.exponent + 126, 0);
+  Value first_word = first_bit >> 6, shift = as_word(first_bit & 63);
+  Values words;
+  for (int i = 0; i < 4; ++i) {
+    Value word = x.code->number(0, DType::uint64);
+    for (int first = 0; first < (is_wide ? 19 : 4); ++first)
+      word = choose(equal_to(first_word, first), quarter_turns[first + i], word);
+    words.push_back(word);
+  }
+  for (int i = 0; i < 3; ++i) {
+    Value kept = words[i] << shift;
+    words[i] = kept | ((words[i + 1] >> 1) >> (63 - shift));
+  }
+  Value carried = high_product(parts.mantissa, words[2]);
+  Value low = parts.mantissa * words[1] + carried;
+  Value high = parts.mantissa * words[0];
+  high = high + high_product(parts.mantissa, words[1]);
+  high = high + as_word(low < carried);
+
+  Value quadrant = (high + (int64_t{1} << 61)) >> 62;
+  Value whole = convert(high - (quadrant << 62), DType::int64);
+  whole = whole + convert(low >> 63, DType::int64);
+  Value rest = convert(convert(low, DType::int64), x.dtype);
+  Value angle = fma(rest, 0x1p-64, convert(whole, x.dtype)) * (0x1p-63 * std::numbers::pi);
+  return {convert(quadrant, DType::int32), angle};
+}
+
+/// The sine of |x| and some quarter turns more.
+Value turned_sine(const Value &x, int quarters) {
+  Value magnitude = apply(Builtin::abs, x);
+  auto [turns, rest] = in_quarter_turns(x);
+  Value is_near = magnitude < 0.75;
+  Value quadrant = choose(is_near, 0, turns) + quarters;
+  Value r = choose(is_near, magnitude, rest);
+  Value square = r * r;
+  int terms = x.dtype == DType::float64 ? 9 : 5;
+  Value odd =
+      series(square, terms - 1, [](int i) { return -sign_of_term(i) / factorial(2 * i + 3); });
+  Value sine = fma(r * square, odd, r);
+  Value cosine =
+      series(square, terms + 1, [](int i) { return sign_of_term(i) / factorial(2 * i); });
+  Value value = choose(equal_to(quadrant & 1, 0), sine, cosine);
+  value = choose(equal_to(quadrant & 2, 0), value, negated(value));
+  return choose(magnitude < infinity, value, std::numeric_limits<double>::quiet_NaN());
+}
+
+Value arctangent(const Value &slope) {
+  // Each step halves the angle.
+  Value t = slope;
+  for (int i = 0; i < 2; ++i) t = t / (apply(Builtin::sqrt, fma(t, t, 1)) + 1);
+  return t * series(t * t, 13, [](int i) { return 4 * sign_of_term(i) / (2 * i + 1); });
+}
+
+/// A small whole exponent gives products, and so exact results where there are some.
+Value power(const Value &x, const Value &y) {
+  constexpr int exponent_bits = 7;
+  Value magnitude = apply(Builtin::abs, x);
+  Value count = convert(lesser(apply(Builtin::abs, y), (1 << exponent_bits) - 1), DType::int32);
+  Value product = x.code->number(1, x.dtype), square = magnitude;
+  for (int bit = 0; bit < exponent_bits; ++bit, square = square * square)
+    product = choose(equal_to(count & (1 << bit), 0), product, product * square);
+  product = choose(y < 0, 1 / product, product);
+  Value is_whole = equal_to(convert(count, x.dtype), apply(Builtin::abs, y));
+  return with_power_limits(x, y, choose(is_whole, product, exponential(logarithm(magnitude) * y)));
+}
+
+/// Long division of the mantissas, which is exact.
+Value modulo(const Value &x, const Value &y) {
+  Parts dividend(x), divisor(y);
+  Value modulus = greater_of(divisor.mantissa, 1);
+  Value distance = dividend.exponent - divisor.exponent;
+  int step = 63 - mantissa_bits(x);
+  Value rest = x.code->loop(
+      0, distance, step, {dividend.mantissa % modulus}, [&](const Value &done, const Values &left) {
+        return Values{(left[0] << as_word(lesser(distance - done, step))) % modulus};
+      })[0];
+  Value size = apply(Builtin::abs, x), limit = apply(Builtin::abs, y);
+  Value result = flip_sign(scaled(convert(rest, x.dtype), divisor.exponent), sign_bit_of(x));
+  Value is_defined = size < infinity;
+  is_defined = is_defined & (0 < limit);
+  return choose(is_defined, choose(size < limit, x, result),
+                std::numeric_limits<double>::quiet_NaN());
+}
+
+} // namespace
+
+Value Shader::call_outside(std::string_view name, const Values &arguments) {
+  const Value &x = arguments[0];
+  if (name == "sin" || name == "sinf") return flip_sign(turned_sine(x, 0), sign_bit_of(x));
+  if (name == "cos" || name == "cosf") return turned_sine(x, 1);
+  if (name == "fmod" || name == "fmodf") return modulo(x, arguments[1]);
+  if (name == "exp") return exponential(x);
+  if (name == "log") return logarithm(x);
+  if (name == "tanh") return hyperbolic_tangent(x);
+  if (name == "erf") return error_function(x);
+  if (name == "atan2") return arctan2_by(x, arguments[1], arctangent);
+  if (name == "pow") return power(x, arguments[1]);
+  fail("internal error: a GPU lacks the function ", name);
+}
+
+// One step of Newton's. A quotient that is exact stays so, even where `fma` rounds twice.
+Value Shader::careful_quotient(const Value &a, const Value &b) {
+  Value quotient = a / b;
+  if (target.divides_exactly) return quotient;
+  Value rest = fma(negated(quotient), b, a);
+  Value refined = quotient + rest / b;
+  Value is_usable = apply(Builtin::abs, refined) < infinity;
+  return choose(is_usable & (0 < apply(Builtin::abs, rest)), refined, quotient);
+}
+
+} // namespace sartor::codegen::gpu

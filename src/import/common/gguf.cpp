@@ -1,0 +1,344 @@
+// Every tensor here is a matrix with a row for each block.
+#include "import/common/gguf.h"
+
+#include <bit>
+
+namespace sartor::onnx {
+namespace {
+
+Tensor columns(const Tensor &x, int64_t first, int64_t count, int64_t step = 1) {
+  return slice(x, {first}, {first + (count - 1) * step + 1}, {1}, {step});
+}
+
+Tensor as_rows(const Tensor &x) { return flatten_from(x, 1); }
+
+Tensor in_groups(const Tensor &x, const Dim &groups) {
+  return reshape(x, {x.dim(0), groups, x.dim(1) / groups});
+}
+
+Tensor numbers(const Tensor &like, const std::vector<int32_t> &values) {
+  return constant(graph_of(like), Array::from(values));
+}
+
+Tensor bit_field(const Tensor &x, const Operand &first, int bits) {
+  return bitwise_and(right_shift(x, first), (1 << bits) - 1);
+}
+
+Tensor stacked(const Tensor &low, int low_bits, const Tensor &high) {
+  return bitwise_or(low, left_shift(high, low_bits));
+}
+
+/// Cuts `count` fields from each entry, lowest first. A field of each of `run` neighbouring entries
+/// comes before the next field of any.
+Tensor fields(const Tensor &x, int bits, int count, int64_t run = 1) {
+  Tensor shifts = astype(iota(graph_of(x), count) * bits, DType::int32);
+  Tensor runs = reshape(x, {x.dim(0), x.dim(1) / run, 1, run});
+  return as_rows(bit_field(runs, expand_dims(shifts, 1), bits));
+}
+
+/// Applies each column of `few` to an equal share of the columns of `many`.
+template <Tensor (*op)(const Operand &, const Operand &)>
+Tensor by_shares(const Tensor &many, const Tensor &few) {
+  Tensor shares = in_groups(astype(many, DType::float32), few.dim(1));
+  return as_rows(op(shares, expand_dims(astype(few, DType::float32), 2)));
+}
+constexpr auto scaled = by_shares<multiply>;
+constexpr auto shifted = by_shares<add>;
+
+Tensor half_from_bits(const Tensor &bits) {
+  return astype(bit_cast(astype(bits, DType::uint16), DType::float16), DType::float32);
+}
+
+/// Reads little-endian fields by their offset in the block. Integers come as int32.
+struct Blocks {
+  Tensor data;
+
+  Tensor bytes(int64_t offset, int64_t count, int64_t step = 1) const {
+    return astype(columns(data, offset, count, step), DType::int32);
+  }
+  Tensor signed_bytes(int64_t offset, int64_t count) const {
+    return bit_cast(columns(data, offset, count), DType::int8);
+  }
+  Tensor shorts(int64_t offset, int64_t count, int64_t step = 2) const {
+    Tensor low = bytes(offset, count, step);
+    return stacked(low, 8, bytes(offset + 1, count, step));
+  }
+  Tensor words(int64_t offset, int64_t count, int64_t step = 4) const {
+    Tensor low = shorts(offset, count, step);
+    return stacked(low, 16, shorts(offset + 2, count, step));
+  }
+  Tensor half(int64_t offset) const { return half_from_bits(shorts(offset, 1)); }
+  /// `count` codes of `bits` each, laid out as `fields` says.
+  Tensor codes(int64_t offset, int64_t count, int bits, int64_t run = 1) const {
+    return fields(bytes(offset, count * bits / 8), bits, 8 / bits, run);
+  }
+  /// Scales by the float16 at `offset`.
+  Tensor times_half(const Tensor &values, int64_t offset = 0) const {
+    return scaled(values, half(offset));
+  }
+};
+
+Tensor five_bit_codes(const Blocks &b, int64_t offset) {
+  Tensor high = b.codes(offset, 32, 1);
+  return stacked(b.codes(offset + 4, 32, 4, 16), 4, high);
+}
+
+Tensor affine(const Blocks &b, const Tensor &codes) {
+  Tensor values = b.times_half(codes);
+  return shifted(values, b.half(2));
+}
+
+/// codes * (d * scales) - m * minimums, where the float16 d lies at `offset`, and m after it.
+Tensor with_minimums(const Blocks &b, const Tensor &codes, const Tensor &scales,
+                     const Tensor &minimums, int64_t offset) {
+  Tensor values = scaled(codes, b.times_half(scales, offset));
+  return by_shares<subtract>(values, b.times_half(minimums, offset + 2));
+}
+
+Tensor q2_k(const Blocks &b) {
+  Tensor both = b.bytes(0, 16);
+  std::array parts{b.codes(16, 256, 2, 32), bit_field(both, 0, 4), bit_field(both, 4, 4)};
+  return with_minimums(b, parts[0], parts[1], parts[2], 80);
+}
+
+Tensor q3_k(const Blocks &b) {
+  Tensor high = b.codes(0, 256, 1, 32);
+  Tensor codes = stacked(b.codes(32, 256, 2, 32), 2, high) - 4;
+  Tensor low = b.codes(96, 16, 4, 8);
+  return scaled(codes, b.times_half(stacked(low, 4, b.codes(104, 16, 2, 4)) - 32, 108));
+}
+
+/// Q4_K and Q5_K keep eight 6-bit scales and as many minimums in twelve bytes. The last four of
+/// each have their top bits above the first four.
+Tensor with_six_bit_scales(const Blocks &b, const Tensor &codes) {
+  auto unpack = [&](int64_t offset, int nibble) {
+    Tensor first = b.bytes(offset, 4);
+    Tensor low = bit_field(b.bytes(12, 4), nibble, 4);
+    return concatenate({bit_field(first, 0, 6), stacked(low, 4, bit_field(first, 6, 2))}, 1);
+  };
+  Tensor scales = unpack(4, 0);
+  return with_minimums(b, codes, scales, unpack(8, 4), 0);
+}
+
+Tensor q5_k(const Blocks &b) {
+  Tensor high = b.codes(16, 256, 1, 32);
+  return with_six_bit_scales(b, stacked(b.codes(48, 256, 4, 32), 4, high));
+}
+
+Tensor q6_k(const Blocks &b) {
+  Tensor low = b.codes(0, 256, 4, 64);
+  Tensor codes = stacked(low, 4, b.codes(128, 256, 2, 32)) - 32;
+  return scaled(codes, b.times_half(b.signed_bytes(192, 16), 208));
+}
+
+Tensor q8_k(const Blocks &b) {
+  Tensor scale = bit_cast(b.words(0, 1), DType::float32);
+  return scaled(b.signed_bytes(4, 256), scale);
+}
+
+Tensor iq4_levels(const Tensor &codes) {
+  return take(
+      numbers(codes, {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113}),
+      codes, 0);
+}
+
+Tensor iq4_xs(const Blocks &b) {
+  Tensor high = b.codes(2, 8, 2);
+  Tensor scales = b.times_half(stacked(b.codes(4, 8, 4), 4, high) - 32);
+  return scaled(iq4_levels(b.codes(8, 256, 4, 16)), scales);
+}
+
+/// A byte is a fraction of 256, whose digits in base 3 are the codes.
+Tensor tq1_0(const Blocks &b) {
+  auto digits = [&](int64_t offset, int64_t count, const std::vector<int32_t> &powers) {
+    Tensor fractions = expand_dims(b.bytes(offset, count), 1);
+    Tensor moved = bit_field(fractions * expand_dims(numbers(b.data, powers), 1), 0, 8);
+    return as_rows(right_shift(moved * 3, 8));
+  };
+  Tensor codes = concatenate({digits(0, 32, {1, 3, 9, 27, 81}), digits(32, 16, {1, 3, 9, 27, 81}),
+                              digits(48, 4, {1, 3, 9, 27})},
+                             1);
+  return b.times_half(codes - 1, 52);
+}
+
+/// Twice the values of float4_e2m1fn, so the scales are halved.
+Tensor doubled_fp4(const Tensor &codes) {
+  return take(numbers(codes, {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12}), codes, 0);
+}
+
+Tensor mxfp4(const Blocks &b) {
+  Tensor exponent = b.bytes(0, 1);
+  Tensor scale =
+      astype(bit_cast(columns(b.data, 0, 1), DType::float8_e8m0fnu), DType::float32) * 0.5;
+  // The highest exponent is a number here, and not NaN.
+  scale = where(equal(exponent, 255), 0x1p127, scale);
+  return scaled(doubled_fp4(b.codes(1, 32, 4, 16)), scale);
+}
+
+Tensor nvfp4(const Blocks &b) {
+  Tensor code = columns(b.data, 0, 4);
+  Tensor scale =
+      astype(bit_cast(bitwise_and(code, 127), DType::float8_e4m3fn), DType::float32) * 0.5;
+  // The scales have no sign, and of the two NaNs one counts as 0 and the other as a number.
+  scale = where(equal(code, 127), 0, scale);
+  scale = where(equal(code, 255), 240, scale);
+  return scaled(doubled_fp4(b.codes(4, 64, 4, 8)), scale);
+}
+
+Tensor vectors_at(const Tensor &indices, const Codebook &book) {
+  int64_t bits = 16 / book.vector_length;
+  std::vector<int32_t> elements;
+  for (size_t at = 0; at < book.vectors.size(); at += 4) {
+    int packed = std::stoi(std::string(book.vectors.substr(at, 4)), nullptr, 16);
+    for (int64_t i = 0; i < book.vector_length; ++i)
+      elements.push_back(book.levels[packed >> i * bits & ((1 << bits) - 1)]);
+  }
+  return as_rows(take(reshape(numbers(indices, elements), {-1, book.vector_length}), indices, 0));
+}
+
+/// Each entry of `signs` has a bit for each of eight elements, which negates it.
+Tensor with_signs(const Tensor &values, const Tensor &signs) {
+  return scaled(values, 1 - fields(signs, 1, 8) * 2);
+}
+
+/// Seven signs stand for eight, of which an even number are set.
+Tensor with_parity(const Tensor &signs) {
+  std::vector<int32_t> completed(128);
+  for (unsigned seven = 0; seven < 128; ++seven)
+    completed[seven] = static_cast<int32_t>(seven) + std::popcount(seven) % 2 * 128;
+  return take(numbers(signs, completed), signs, 0);
+}
+
+/// The vectors of `book`, each times d * (2 * its share of `scales` + 1) * `unit`.
+Tensor scaled_vectors(const Blocks &b, const Tensor &indices, const Codebook &book,
+                      const Tensor &scales, double unit) {
+  Tensor factors = b.times_half(scales * 2 + 1) * unit;
+  return scaled(vectors_at(indices, book), factors);
+}
+
+/// Each word has four sets of seven signs, and a scale above them.
+Tensor with_control_words(const Blocks &b, const Tensor &indices, const Codebook &book,
+                          const Tensor &words, double unit) {
+  Tensor values = scaled_vectors(b, indices, book, bit_field(words, 28, 4), unit);
+  return with_signs(values, with_parity(fields(words, 7, 4)));
+}
+
+Tensor iq2_xxs(const Blocks &b) {
+  Tensor indices = fields(b.words(2, 8, 8), 8, 4);
+  return with_control_words(b, indices, iq2_xxs_codebook(), b.words(6, 8, 8), 0.125);
+}
+
+Tensor iq3_xxs(const Blocks &b) {
+  Tensor indices = b.bytes(2, 64);
+  return with_control_words(b, indices, iq3_xxs_codebook(), b.words(66, 8), 0.25);
+}
+
+Tensor iq2_xs(const Blocks &b) {
+  Tensor entries = b.shorts(2, 32);
+  Tensor indices = bit_field(entries, 0, 9);
+  Tensor values = scaled_vectors(b, indices, iq2_xs_codebook(), b.codes(66, 16, 4), 0.125);
+  return with_signs(values, with_parity(bit_field(entries, 9, 7)));
+}
+
+Tensor iq2_s(const Blocks &b) {
+  Tensor low = b.bytes(2, 32);
+  Tensor indices = stacked(low, 8, b.codes(66, 32, 2));
+  Tensor values = scaled_vectors(b, indices, iq2_s_codebook(), b.codes(74, 16, 4), 0.125);
+  return with_signs(values, b.bytes(34, 32));
+}
+
+Tensor iq3_s(const Blocks &b) {
+  Tensor low = b.bytes(2, 64);
+  Tensor indices = stacked(low, 8, b.codes(66, 64, 1));
+  Tensor values = scaled_vectors(b, indices, iq3_s_codebook(), b.codes(106, 8, 4), 1);
+  return with_signs(values, b.bytes(74, 32));
+}
+
+/// The IQ1 formats move each vector by an eighth, downwards where its flag is set.
+Tensor iq1(const Tensor &indices, const Tensor &flags, const Tensor &scales, const Tensor &d) {
+  Tensor offsets = 0.125 - astype(flags, DType::float32) * 0.25;
+  Tensor values = shifted(vectors_at(indices, iq1_s_codebook()), offsets);
+  return scaled(values, scaled(scales * 2 + 1, d));
+}
+
+Tensor iq1_s(const Blocks &b) {
+  Tensor controls = b.shorts(34, 8);
+  Tensor low = b.bytes(2, 32);
+  std::array parts{stacked(low, 8, fields(controls, 3, 4)), bit_field(controls, 15, 1),
+                   bit_field(controls, 12, 3), b.half(0)};
+  return std::apply(iq1, parts);
+}
+
+Tensor iq1_m(const Blocks &b) {
+  Tensor nibbles = b.codes(32, 32, 4);
+  Tensor controls = b.shorts(48, 4);
+  // The float16 scale is spread over the top nibbles of the four.
+  Tensor pieces = bit_field(controls, 12, 4);
+  Tensor d = half_from_bits(sum(left_shift(pieces, numbers(pieces, {0, 4, 8, 12})), 1, true));
+  Tensor low = b.bytes(0, 32);
+  std::array parts{stacked(low, 8, bit_field(nibbles, 0, 3)), bit_field(nibbles, 3, 1),
+                   fields(controls, 3, 4), d};
+  return std::apply(iq1, parts);
+}
+
+struct Format {
+  std::string_view name;
+  int64_t elements, bytes;
+  Tensor (*decode)(const Blocks &);
+};
+
+using B = const Blocks &;
+constexpr Format formats[] = {
+    {"gguf:q1_0", 128, 18, [](B b) { return b.times_half(b.codes(2, 128, 1) * 2 - 1); }},
+    {"gguf:q2_0", 64, 18, [](B b) { return b.times_half(b.codes(2, 64, 2) - 1); }},
+    {"gguf:q4_0", 32, 18, [](B b) { return b.times_half(b.codes(2, 32, 4, 16) - 8); }},
+    {"gguf:q4_1", 32, 20, [](B b) { return affine(b, b.codes(4, 32, 4, 16)); }},
+    {"gguf:q5_0", 32, 22, [](B b) { return b.times_half(five_bit_codes(b, 2) - 16); }},
+    {"gguf:q5_1", 32, 24, [](B b) { return affine(b, five_bit_codes(b, 4)); }},
+    {"gguf:q8_0", 32, 34, [](B b) { return b.times_half(b.signed_bytes(2, 32)); }},
+    {"gguf:q8_1", 32, 36, [](B b) { return b.times_half(b.signed_bytes(4, 32)); }},
+    {"gguf:q2_k", 256, 84, q2_k},
+    {"gguf:q3_k", 256, 110, q3_k},
+    {"gguf:q4_k", 256, 144, [](B b) { return with_six_bit_scales(b, b.codes(16, 256, 4, 32)); }},
+    {"gguf:q5_k", 256, 176, q5_k},
+    {"gguf:q6_k", 256, 210, q6_k},
+    {"gguf:q8_k", 256, 292, q8_k},
+    {"gguf:iq1_s", 256, 50, iq1_s},
+    {"gguf:iq1_m", 256, 56, iq1_m},
+    {"gguf:iq2_xxs", 256, 66, iq2_xxs},
+    {"gguf:iq2_xs", 256, 74, iq2_xs},
+    {"gguf:iq2_s", 256, 82, iq2_s},
+    {"gguf:iq3_xxs", 256, 98, iq3_xxs},
+    {"gguf:iq3_s", 256, 110, iq3_s},
+    {"gguf:iq4_nl", 32, 18, [](B b) { return b.times_half(iq4_levels(b.codes(2, 32, 4, 16))); }},
+    {"gguf:iq4_xs", 256, 136, iq4_xs},
+    {"gguf:tq1_0", 256, 54, tq1_0},
+    {"gguf:tq2_0", 256, 66, [](B b) { return b.times_half(b.codes(0, 256, 2, 32) - 1, 64); }},
+    {"gguf:mxfp4", 32, 17, mxfp4},
+    {"gguf:nvfp4", 64, 36, nvfp4},
+};
+
+const Format &find_format(const std::string &name) {
+  std::vector<std::string_view> names;
+  for (const Format &format : formats) {
+    if (format.name == name) return format;
+    names.push_back(format.name);
+  }
+  fail("format must be one of ", join(names), ", got ", quote(name));
+}
+
+} // namespace
+
+Tensor decode_gguf(const Tensor &bytes, const std::string &format, const Ints &shape) {
+  const Format &block = find_format(format);
+  if (bytes.dtype() != DType::uint8 || bytes.rank() != 1)
+    fail("expected a vector of uint8, got ", bytes.type());
+  if (shape.empty() || shape.back() % block.elements != 0)
+    fail("the shape must end in a multiple of ", block.elements, ", got ", shape);
+  Dim count = element_count(shape) / block.elements;
+  if (Dim needed = count * block.bytes; bytes.dim(0).is_constant() && bytes.dim(0) != needed)
+    fail("expected ", needed, " bytes for the shape ", shape, ", got ", bytes.dim(0));
+  return reshape(block.decode({reshape(bytes, {count, block.bytes})}), to_shape(shape));
+}
+
+} // namespace sartor::onnx

@@ -1,0 +1,119 @@
+// From each `quantize`, works back towards the `dequantize`s that feed it.
+#include "npu/lower/lowering.h"
+
+#include "graph/rewrite.h"
+#include "npu/lower/fixed_point.h"
+
+namespace sartor::tosa {
+namespace {
+
+constexpr int most_quantized_depth = 32;
+
+class Requantizer {
+public:
+  Requantizer(const ops::Quantize &op, double scale, int64_t zero)
+      : op_(op), scale_(scale), zero_(zero) {}
+
+  /// What quantising `x` gives, by ops on integers alone. No tensor where there are no such ops.
+  Tensor codes_of(const Tensor &x, int depth = 0) {
+    if (auto entry = codes_.find(id_of(x)); entry != codes_.end()) return entry->second;
+    std::optional<Node> node = producer_of(x);
+    if (!node || depth == most_quantized_depth) return {};
+    OriginScope origin(node->graph(), node->origin());
+    Tensor codes = constants().of(x) ? quantized_constant(x) : Tensor();
+    // On codes, a choice would still need floats for its condition.
+    if (!codes && node->is<ops::Where>()) codes = by_table(x);
+    if (!codes && commutes_with_quantization(*node))
+      codes =
+          with_operands(*node, [&](const Tensor &operand) { return codes_of(operand, depth + 1); });
+    if (!codes && !node->is<ops::Dequantize>()) codes = by_table(x);
+    if (std::optional<Fixed> found = codes ? std::nullopt : fixed_.of(x))
+      codes = requantized(*found, scale_, op_.dtype, zero_);
+    return codes_[id_of(x)] = codes;
+  }
+
+private:
+  Constants &constants() { return fixed_.constants; }
+
+  Tensor quantized_constant(const Tensor &x) {
+    std::optional<Array> codes = constants().of(quantize(x, scale_, zero_, op_.dtype));
+    return codes ? constant(graph_of(x), *codes) : Tensor();
+  }
+
+  /// `x` for each code of `source`, where it is an elementwise function of that tensor alone.
+  Tensor for_each_code(const Tensor &x, Tensor &source, TensorMap &done, int depth) {
+    if (auto entry = done.find(id_of(x)); entry != done.end()) return entry->second;
+    if (std::optional<Array> known =
+            element_count(x.shape()) == 1 ? constants().of(x) : std::nullopt)
+      return constant(graph_of(x), known->reshaped({}));
+    std::optional<Node> node = producer_of(x);
+    if (!node || depth == most_quantized_depth) return {};
+    if (node->def().traits.elementwise)
+      return done[id_of(x)] = with_operands(
+                 *node,
+                 [&](const Tensor &operand) {
+                   return for_each_code(operand, source, done, depth + 1);
+                 },
+                 true);
+    auto op = node->as<ops::Dequantize>();
+    if (!op || op->x.dtype() != DType::int8 || op->scale.rank() > 0 ||
+        (source && !source.is(op->x)))
+      return {};
+    source = op->x;
+    Array codes = converted(Array::from(axis_range(INT8_MIN, INT8_MAX + 1)), DType::int8);
+    return done[id_of(x)] = dequantize(codes, op->scale, op->zero_point);
+  }
+
+  Tensor by_table(const Tensor &x) {
+    Tensor source;
+    TensorMap done;
+    Tensor values = op_.dtype == DType::int8 ? for_each_code(x, source, done, 0) : Tensor();
+    Tensor table =
+        values && source && source.shape() == x.shape() ? quantized_constant(values) : Tensor();
+    return table ? lookup_table(source, table) : Tensor();
+  }
+
+  const ops::Quantize &op_;
+  double scale_;
+  int64_t zero_;
+  FixedPoint fixed_;
+  TensorMap codes_;
+};
+
+Replacement on_integers(const Node &node) {
+  auto op = node.as<ops::Quantize>();
+  if (!op || (op->dtype != DType::int8 && op->dtype != DType::int16)) return {};
+  Constants constants;
+  std::optional<double> scale = constants.uniform(op->scale),
+                        zero = constants.uniform(op->zero_point);
+  if (!scale || !zero || !(*scale > 0) || !std::isfinite(*scale) || *zero != std::trunc(*zero) ||
+      (op->dtype == DType::int8 ? *zero < INT8_MIN || *zero > INT8_MAX : *zero != 0))
+    return {};
+  Tensor codes = Requantizer(*op, *scale, static_cast<int64_t>(*zero)).codes_of(op->x);
+  return codes ? Replacement(codes) : Replacement();
+}
+
+} // namespace
+
+void compute_on_codes(const Graph &graph) {
+  // What an attempt builds and then does not use must not be offered to the rule in its turn.
+  std::vector<Node> pending;
+  std::function<void(const Block &)> gather = [&](const Block &block) {
+    for (const Node &node : block.nodes()) {
+      if (node.is<ops::Quantize>()) pending.push_back(node);
+      for (const Block &region : node.regions()) gather(region);
+    }
+  };
+  gather(body_of(graph));
+  for (const Node &node : pending) {
+    Replacement codes;
+    build_before(node, [&] {
+      return (codes = in_context(node.origin(), [&] { return on_integers(node); }))
+          .tensors.value_or(std::vector<Tensor>());
+    });
+    if (codes.tensors) replace_node(node, *codes.tensors);
+  }
+  remove_dead_code(graph);
+}
+
+} // namespace sartor::tosa

@@ -1,0 +1,11 @@
+// Targets are TOML, built in or the user's; see docs/npu.md.
+#pragma once
+
+#include "npu/tosa/target.h"
+#include "sartor/export.h"
+
+namespace sartor {
+
+tosa::Target find_target(const TargetOptions &options);
+
+} // namespace sartor

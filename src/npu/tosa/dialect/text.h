@@ -1,0 +1,17 @@
+// A module in MLIR's `tosa` dialect.
+#pragma once
+
+#include "npu/tosa/module.h"
+
+namespace sartor::tosa {
+
+/// Like `read_file`, for MLIR text. The function is the one named "main", or the only one.
+Module read_text(std::string_view text);
+
+/// Builds a valid module in the dialect, and has MLIR verify each op.
+void verify_in_dialect(const Module &module);
+
+/// The same, and gives it in the generic syntax, which other versions of MLIR read too.
+std::string write_text(const Module &module);
+
+} // namespace sartor::tosa

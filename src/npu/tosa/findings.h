@@ -1,0 +1,49 @@
+// Collects the violations of one operator.
+#pragma once
+
+#include "npu/tosa/operators.h"
+#include "sartor/targets.h"
+#include "support/message.h"
+
+namespace sartor::tosa {
+
+class Findings {
+public:
+  Findings(const Module &module, const Operator &op, std::vector<Violation> &all)
+      : module(module), op(op), def(def_of(op.code)), all_(all), first_(all.size()) {}
+
+  const Value &input(size_t index) const { return module[op.inputs[index]]; }
+  const Value &output(size_t index = 0) const { return module[op.outputs[index]]; }
+  bool is_clean() const { return all_.size() == first_; }
+
+  void add(std::string kind, std::string rule, std::string limit, std::string actual,
+           std::string advice = "") {
+    all_.push_back({std::move(kind), op.origin, def.name, std::move(rule), std::move(limit),
+                    std::move(actual), std::move(advice)});
+  }
+
+  /// These two are for what TOSA requires on any target, and give whether it holds.
+  bool expect(bool holds, std::string rule, const auto &actual) {
+    if (!holds) add("invalid", std::move(rule), "", to_text(actual));
+    return holds;
+  }
+  bool expect_equal(std::string rule, const auto &actual, const auto &expected) {
+    std::string got = to_text(actual), wanted = to_text(expected);
+    if (got != wanted) add("invalid", std::move(rule), wanted, got);
+    return got == wanted;
+  }
+
+  const Module &module;
+  const Operator &op;
+  const OperatorDef &def;
+
+private:
+  std::vector<Violation> &all_;
+  size_t first_;
+};
+
+/// The rules that are no `Condition`. The operator has the right operands, of the right ranks.
+void check_shapes(Findings &found);
+void check_values(Findings &found);
+
+} // namespace sartor::tosa

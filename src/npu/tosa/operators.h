@@ -1,0 +1,80 @@
+// What TOSA 1.0 says of each operator: its operands, attributes, types and rules.
+#pragma once
+
+#include "npu/tosa/condition.h"
+#include "npu/tosa/module.h"
+
+namespace sartor::tosa {
+
+struct PortDef {
+  std::string name;
+  /// One of the operator's type names, a type such as "i32", or "shape". Empty allows any tensor.
+  std::string type;
+  /// A name or a number for each axis, or for each element of a shape. Empty leaves them open.
+  std::vector<std::string> axes;
+  int64_t least_rank = 0;
+  /// Without the extension "dynamic", it must be a constant.
+  bool is_constant = false;
+  /// It takes all the values that are left.
+  bool is_list = false;
+};
+
+template <typename... Types>
+using MemberOf = std::variant<Types Attributes::*...>;
+
+struct AttributeDef {
+  std::string_view name;
+  MemberOf<Ints, int64_t, DType, NanMode, ResizeMode, Rounding, double, bool, std::string> member;
+};
+
+/// One combination of types that an operator has.
+struct TypeRow {
+  std::vector<DType> types;
+  /// Empty where either profile has it.
+  std::string profile;
+  std::vector<std::string> extensions;
+};
+
+struct OperatorDef {
+  Code code = Code::identity;
+  std::string name;
+  std::vector<PortDef> inputs, outputs;
+  /// In the specification's order.
+  std::vector<AttributeDef> attributes;
+  /// "acc" is the attribute `acc_type`.
+  std::vector<std::string> type_names;
+  /// Empty for an operator that takes any types.
+  std::vector<TypeRow> rows;
+  /// The one that the operator itself needs, if any.
+  std::string extension;
+  /// `sizes` make sense only where `errors` hold. `limits` are those of the level.
+  std::vector<Condition> errors, sizes, limits;
+  int bodies = 0;
+
+  /// The names of the elements of a list attribute; none where its length is open.
+  std::vector<std::string> element_names(std::string_view attribute) const;
+  const PortDef &input(size_t index) const { return inputs[std::min(index, inputs.size() - 1)]; }
+  const PortDef &output(size_t index) const { return outputs[std::min(index, outputs.size() - 1)]; }
+};
+
+const std::vector<OperatorDef> &all_operators();
+const OperatorDef &def_of(Code code);
+/// By a name such as "CONV2D". Null where there is none.
+const OperatorDef *find_operator(std::string_view name);
+
+/// For a short name such as "i32".
+std::optional<DType> find_type(std::string_view name);
+
+// As the specification writes them, from the number 1 on.
+std::vector<std::string_view> names_of(NanMode);
+std::vector<std::string_view> names_of(ResizeMode);
+std::vector<std::string_view> names_of(Rounding);
+
+/// Calls `visit` with the name and the value of each attribute of `op`.
+template <typename Op, typename Visit>
+void for_each_attribute(Op &op, Visit &&visit) {
+  for (const AttributeDef &def : def_of(op.code).attributes)
+    std::visit([&](auto member) { visit(def.name, op.attributes.*member); }, def.member);
+}
+
+} // namespace sartor::tosa

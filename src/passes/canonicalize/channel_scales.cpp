@@ -1,0 +1,70 @@
+#include "passes/passes.h"
+
+#include "graph/rules.h"
+#include "passes/canonicalize/constants.h"
+#include "support/dtype/element.h"
+
+namespace sartor {
+namespace {
+
+/// A finite constant that differs at most along the last axis of `y`.
+bool is_per_channel(const Tensor &constant, const Tensor &y) {
+  if (!is_constant(constant) || constant.rank() > y.rank()) return false;
+  Dim count = element_count(constant.shape());
+  if (count != 1 && (count != constant.dim(-1) || count != y.dim(-1))) return false;
+  return std::ranges::all_of(get_elements<double>(constant_value(constant)),
+                             [](double value) { return std::isfinite(value); });
+}
+
+/// A convolution or matrix product with constant weights, which nothing else uses.
+bool is_linear_layer(const Tensor &y) {
+  std::optional<Node> node = producer_of(y);
+  return node && (node->is<ops::Convolve>() || node->is<ops::BatchMatmul>()) &&
+         is_float(y.dtype()) && has_one_use(y) && is_constant(node->operands()[1]);
+}
+
+/// A linear layer's result, and the bias that is added to it, if any.
+struct Affine {
+  Tensor linear, bias;
+};
+
+std::optional<Affine> as_affine(const Tensor &y) {
+  if (is_linear_layer(y)) return Affine{y, {}};
+  if (auto sum = match<ops::Add>(y); sum && has_one_use(y))
+    for (const auto &[linear, bias] : {std::pair{sum->x1, sum->x2}, {sum->x2, sum->x1}})
+      if (is_linear_layer(linear) && is_per_channel(bias, linear)) return Affine{linear, bias};
+  return std::nullopt;
+}
+
+Tensor with_scaled_weights(const Tensor &linear, const Tensor &scale) {
+  if (auto product = match<ops::BatchMatmul>(linear))
+    return batch_matmul(product->x1, product->x2 * reshape(scale, {-1}));
+  auto op = match<ops::Convolve>(linear).value();
+  Tensor weights = op.weights * reshape(scale, joined(Shape{-1}, Shape(op.weights.rank() - 1, 1)));
+  return convolve(op.x, weights, op.groups, op.strides, op.dilations, op.before, op.output);
+}
+
+Replacement fold_into_layer(const Node &node) {
+  bool subtracts = node.is<ops::Subtract>();
+  if (!subtracts && !node.is<ops::Add>() && !node.is<ops::Multiply>()) return {};
+  std::vector<Tensor> x = node.operands();
+  if (!subtracts && is_constant(x[0])) std::swap(x[0], x[1]);
+  std::optional<Affine> layer = as_affine(x[0]);
+  if (!layer || !is_per_channel(x[1], x[0]) || element_count(x[1].shape()) == 0) return {};
+  if (subtracts) return x[0] + -x[1];
+  if (node.is<ops::Add>())
+    return layer->bias ? Replacement(layer->linear + (layer->bias + x[1])) : Replacement();
+  Tensor scaled = with_scaled_weights(layer->linear, x[1]);
+  return layer->bias ? scaled + layer->bias * x[1] : scaled;
+}
+
+} // namespace
+
+void fold_channel_scales(const Graph &graph) {
+  rewrite(graph, [](const Node &node) {
+    Replacement folded = fold_constant(node);
+    return folded.tensors ? folded : fold_into_layer(node);
+  });
+}
+
+} // namespace sartor

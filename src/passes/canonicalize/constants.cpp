@@ -1,0 +1,65 @@
+#include "passes/canonicalize/constants.h"
+
+#include "graph/rules.h"
+#include "reference/interpreter.h"
+
+namespace sartor {
+namespace {
+
+constexpr int64_t few_elements = 4096;
+
+int64_t size_of(const Tensor &tensor) { return element_count(tensor.shape()).value(); }
+
+} // namespace
+
+bool is_constant(const Tensor &tensor) {
+  for (std::optional<Node> node = producer_of(tensor); node;
+       node = producer_of(node->operands()[0])) {
+    if (node->is<ops::Constant>()) return true;
+    if (!node->def().traits.view || node->is<ops::BroadcastTo>() ||
+        node->is<ops::SlidingWindows>() || !to_static(node->result().shape()))
+      return false;
+    if (auto window = node->as<ops::Extract>(); window && !to_static(window->starts)) return false;
+  }
+  return false;
+}
+
+Array constant_value(const Tensor &tensor) {
+  std::vector<Node> views;
+  for (std::optional<Node> node = producer_of(tensor); node;
+       node = producer_of(node->operands()[0])) {
+    if (auto stored = node->as<ops::Constant>()) {
+      for (; !views.empty(); views.pop_back())
+        stored->value = evaluate_primitive(views.back(), {stored->value});
+      return stored->value;
+    }
+    views.push_back(*node);
+  }
+  fail("internal error: expected a constant, got ", tensor.type());
+}
+
+Replacement fold_constant(const Node &node) {
+  const OpTraits &traits = node.def().traits;
+  if (traits.effect || traits.composite || traits.routine || node.is<ops::Constant>() ||
+      !node.regions().empty() || !to_static(node.result().shape()) ||
+      !std::ranges::all_of(node.operands(), is_constant))
+    return {};
+  int64_t read = 0;
+  for (const Tensor &operand : node.operands()) read += size_of(operand);
+  int64_t written = size_of(node.result());
+  // The interpreter is far slower than a kernel at these.
+  bool is_costly = node.is<ops::BatchMatmul>() || node.is<ops::Convolve>() || node.is<ops::Pool>();
+  bool is_large = std::max(read, written) > few_elements;
+  if (is_large && (written > read || is_costly || (traits.view && !node.is<ops::Reshape>())))
+    return {};
+
+  std::vector<Array> operands;
+  for (const Tensor &operand : node.operands()) operands.push_back(constant_value(operand));
+  try {
+    return constant(node.graph(), evaluate_primitive(node, operands));
+  } catch (const Error &) {
+    return {}; // It rests on a symbol, or is a fault that a run reports if it gets there.
+  }
+}
+
+} // namespace sartor

@@ -1,0 +1,34 @@
+#include "passes/passes.h"
+
+#include "graph/rewrite.h"
+#include "graph/rules.h"
+#include "support/shape/polynomial.h"
+
+namespace sartor {
+namespace {
+
+// With more columns, each thread's share of a row is long enough as it is.
+constexpr int64_t most_columns = 512;
+constexpr int64_t least_elements = 1 << 15;
+
+bool is_tall(const ops::Reduce &op) {
+  const Dim &columns = op.x.dim(-1);
+  return op.kind == "sum" && op.axes.size() >= 2 && op.axes == axis_range(0, op.x.rank() - 1) &&
+         op.x.dim(-3) != 1 && columns.is_constant() && columns.value() <= most_columns &&
+         std::ranges::count(op.x.shape(), 1) + 3 <= op.x.rank() &&
+         !provably_at_most(element_count(op.x.shape()), least_elements);
+}
+
+} // namespace
+
+void split_tall_sums(const Graph &graph) {
+  rewrite(graph, [](const Node &node) -> Replacement {
+    auto op = node.as<ops::Reduce>();
+    if (!op || op->x.rank() < 3 || !is_tall(*op)) return {};
+    Ints first = op->axes;
+    std::erase(first, op->x.rank() - 3);
+    return reduce(reduce(op->x, "sum", first), "sum", {op->x.rank() - 3});
+  });
+}
+
+} // namespace sartor

@@ -1,0 +1,78 @@
+#include "passes/passes.h"
+
+#include "graph/rules.h"
+#include "passes/canonicalize/constants.h"
+
+namespace sartor {
+namespace {
+
+/// `x`, provided that it can stand for the node's result as it is.
+Replacement if_same_type(const Node &node, const Tensor &x) {
+  return x.type() == node.result().type() ? Replacement(x) : Replacement();
+}
+
+Replacement simplify_view(const Node &node) {
+  if (auto outer = node.as<ops::Transpose>()) {
+    Ints order = permutation_of(*outer);
+    if (std::ranges::is_sorted(order)) return outer->x;
+    if (auto inner = match<ops::Transpose>(outer->x))
+      return transpose(inner->x, permute(permutation_of(*inner), order));
+    return {};
+  }
+  Tensor x = node.operands()[0];
+  if (auto inner = match<ops::Reshape>(x); inner && node.is<ops::Reshape>())
+    return reshape(inner->x, node.result().shape());
+  if (auto window = node.as<ops::Extract>(); window && window->steps != Ints(x.rank(), 1))
+    return {};
+  return if_same_type(node, x);
+}
+
+Replacement simplify_arithmetic(const Node &node) {
+  std::vector<Tensor> x = node.operands();
+  if (node.is<ops::Astype>()) return if_same_type(node, x[0]);
+  if (x.size() != 2 || x[0].type() != node.result().type()) return {};
+  std::optional<double> scalar = float_scalar(x[1]);
+  if (scalar == 1 &&
+      (node.is<ops::Multiply>() || node.is<ops::Divide>() || node.is<ops::RealPower>()))
+    return x[0];
+  if (scalar == 2 && node.is<ops::RealPower>()) return x[0] * x[0];
+  return {};
+}
+
+/// Scales, which a `dequantize` reads, are worked out all the same.
+bool expands_large_constant(const Node &node) {
+  constexpr int64_t few_elements = 4096;
+  auto op = node.as<ops::Astype>();
+  if (!op || !is_constant(op->x) || dtype_size(op->x.dtype()) >= dtype_size(op->dtype))
+    return false;
+  auto dequantizes = [](const Node &user) { return user.is<ops::Dequantize>(); };
+  return element_count(op->x.shape()).value() > few_elements &&
+         std::ranges::none_of(users_of(node.result()), dequantizes);
+}
+
+Replacement simplify_node(const Node &node) {
+  if (auto check = node.as<ops::Check>()) {
+    Requirement requirement{parse_relation(check->relation), check->a, check->b, check->rule};
+    return requirement.decide() == true ? Replacement(std::vector<Tensor>{}) : Replacement();
+  }
+  Replacement simpler = node.def().traits.view          ? simplify_view(node)
+                        : node.def().traits.elementwise ? simplify_arithmetic(node)
+                                                        : Replacement();
+  return simpler.tensors ? simpler : fold_constant(node);
+}
+
+} // namespace
+
+void simplify(const Graph &graph) {
+  rewrite(graph, simplify_node);
+  remove_common_subexpressions(graph);
+}
+
+void simplify_without_expanding(const Graph &graph) {
+  rewrite(graph, [](const Node &node) {
+    return expands_large_constant(node) ? Replacement() : simplify_node(node);
+  });
+  remove_common_subexpressions(graph);
+}
+
+} // namespace sartor

@@ -1,0 +1,371 @@
+// Products of 8-bit codes, however a model spells them, get the form that integer kernels take:
+//
+//   round_to((float(product(centred data, decode(weights)) + bias) * multiplier))
+//
+// Its sums are exact, and its result is that of ONNX's QLinearConv.
+#include "passes/quantized/quantized.h"
+
+#include "graph/rules.h"
+#include "passes/canonicalize/constants.h"
+#include "passes/fusion/roles.h"
+#include "passes/layout/windows.h"
+#include "passes/quantized/stored_weights.h"
+
+#include <bit>
+
+namespace sartor {
+namespace {
+
+constexpr int64_t code_range = 255;
+// With more terms, a sum may wrap where floats would not.
+constexpr int64_t most_dequantized_depth = 32768;
+constexpr int least_sum_bits = 26;
+
+bool is_byte(DType dtype) { return dtype == DType::int8 || dtype == DType::uint8; }
+int64_t lowest_of(DType dtype) { return static_cast<int64_t>(value_range(dtype).lowest); }
+
+std::optional<double> single_value(const Tensor &x) {
+  if (!is_constant(x) || element_count(x.shape()) != 1) return std::nullopt;
+  return get_element<double>(constant_value(x), 0);
+}
+
+/// Codes, less a zero point that broadcasts to them, or none. The difference is at most 255 in
+/// size.
+struct Centred {
+  static std::optional<Centred> of(const Tensor &codes, const Tensor &zero) {
+    if (!is_integer(codes.dtype()) || dtype_bits(codes.dtype()) > 8) return std::nullopt;
+    if (!zero) return Centred{codes, {}};
+    if (!is_integer(zero.dtype())) return std::nullopt;
+    if (!is_constant(zero))
+      return zero.dtype() == codes.dtype() ? std::optional(Centred{codes, zero}) : std::nullopt;
+    auto [lowest, highest] = value_range(codes.dtype());
+    std::vector<double> points = get_elements<double>(constant_value(zero));
+    if (std::ranges::any_of(points, [&](double z) { return z < lowest || z > highest; }))
+      return std::nullopt;
+    return Centred{codes, std::ranges::count(points, 0) == std::ssize(points) ? Tensor() : zero};
+  }
+
+  /// From int32 that are spelled as such a difference.
+  static std::optional<Centred> behind(const Tensor &x) {
+    auto difference = match<ops::Subtract>(x);
+    Viewed minuend(difference ? difference->x1 : x);
+    auto wide = match<ops::Astype>(minuend.source);
+    if (!wide || (difference && difference->x1.shape() != x.shape())) return std::nullopt;
+    Tensor zero = difference ? difference->x2 : Tensor();
+    if (auto cast = zero ? match<ops::Astype>(zero) : std::nullopt) zero = cast->x;
+    std::optional<Centred> found = of(wide->x, zero);
+    if (found) found->views.push_back(minuend);
+    return found;
+  }
+
+  bool has_one_zero() const { return !zero || element_count(zero.shape()) == 1; }
+
+  /// Builds the views: those of the codes alone, and then `outer` of both.
+  Centred seen_through(const Viewed &outer) const {
+    Tensor x = views.empty() ? codes : views[0].applied_to(codes);
+    Tensor points = !zero            ? zero
+                    : has_one_zero() ? reshape(zero, {})
+                                     : outer.applied_to(broadcast_to(zero, x.shape()));
+    return {outer.applied_to(x), points};
+  }
+
+  Tensor as(DType dtype) const {
+    Tensor wide = astype(codes, dtype);
+    return zero ? wide - astype(zero, dtype) : wide;
+  }
+
+  Tensor codes, zero;
+  std::vector<Viewed> views = {};
+};
+
+/// `x` plus `shift`, as the other type of bytes.
+Tensor shifted(const Tensor &x, int64_t shift, DType dtype) {
+  return astype(astype(x, DType::int16) + shift, dtype);
+}
+
+/// The same difference, from codes of `bytes`.
+Centred in_bytes(const Centred &x, DType bytes) {
+  int64_t shift = lowest_of(bytes) - lowest_of(x.codes.dtype());
+  if (x.codes.dtype() == bytes) return x;
+  Viewed viewed(x.codes);
+  auto narrowed = match<ops::Astype>(viewed.source);
+  auto sum = narrowed ? match<ops::Add>(narrowed->x) : std::nullopt;
+  auto wide = sum && single_value(sum->x2) == -shift ? match<ops::Astype>(sum->x1) : std::nullopt;
+  Tensor codes = viewed.applied_to(
+      wide && wide->x.dtype() == bytes ? wide->x : shifted(viewed.source, shift, bytes));
+  std::optional<double> zero = x.zero ? single_value(x.zero) : 0;
+  if (!zero) return {codes, shifted(x.zero, shift, bytes)};
+  return {codes,
+          constant(graph_of(codes), scalar_array(bytes, static_cast<int64_t>(*zero) + shift))};
+}
+
+/// As a constant of int8 if that holds them, and else of int16. No tensor where they are not
+/// constant.
+Tensor constant_weights(const Centred &weights) {
+  std::optional<ConstantMatrix> codes = ConstantMatrix::of(weights.codes), points;
+  if (codes && weights.zero)
+    points = ConstantMatrix::of(broadcast_to(weights.zero, weights.codes.shape()));
+  if (!codes || (weights.zero && !points) || contains(weights.codes.shape(), Dim(0))) return {};
+  if (!weights.zero && weights.codes.dtype() == DType::int8) return weights.codes;
+  Array centred = Array::empty(DType::int16, evaluate(weights.codes.shape(), {}));
+  std::span<int16_t> values = centred.values<int16_t>();
+  for (int64_t row = 0; row < codes->rows(); ++row)
+    for (int64_t column = 0; column < codes->columns; ++column)
+      values[row * codes->columns + column] = static_cast<int16_t>(
+          codes->integer(row, column) - (points ? points->integer(row, column) : 0));
+  auto [lowest, highest] = std::ranges::minmax(values);
+  return constant(graph_of(weights.codes), lowest >= INT8_MIN && highest <= INT8_MAX
+                                               ? converted(centred, DType::int8)
+                                               : centred);
+}
+
+struct ColumnSums {
+  explicit ColumnSums(const ConstantMatrix &weights)
+      : totals(weights.columns), sizes(weights.columns) {
+    bool is_short = weights.array.dtype() == DType::int16;
+    for (int64_t column = 0; column < weights.columns; ++column)
+      for (int64_t row = 0; row < weights.rows(); ++row) {
+        int64_t weight =
+            is_short ? weights.stored<int16_t>(row, column) : weights.stored<int8_t>(row, column);
+        totals[column] += weight;
+        sizes[column] += std::abs(weight);
+      }
+  }
+
+  /// Most layers get the least, and so share their kernels.
+  int64_t bits() const {
+    auto largest = static_cast<uint64_t>(std::ranges::max(sizes) * code_range);
+    return std::max<int64_t>(std::bit_width(largest) + 1, least_sum_bits);
+  }
+
+  Ints totals, sizes;
+};
+
+Dim depth_of(const Node &product) {
+  const Shape shape = product.operands()[1].shape();
+  return product.is<ops::Convolve>() ? element_count(sublist(shape, 1, std::ssize(shape)))
+                                     : shape.end()[-2];
+}
+
+Tensor with_operands(const Node &product, const Tensor &data, const Tensor &weights) {
+  return build(product.graph(), product.def(),
+               {{{data}, {weights}}, product.args().attributes, {}})[0];
+}
+
+Tensor exactly_in_floats(const Node &product, const Centred &data, const Centred &weights) {
+  Tensor x = data.as(DType::float32);
+  return round_to(with_operands(product, x, weights.as(DType::float32)), -exact_float_limit,
+                  exact_float_limit, 0, DType::int32);
+}
+
+/// The int32 sums, or no tensor where there is no kernel for them.
+Tensor integer_product(const Node &product, const Centred &data, const Centred &given,
+                       const QuantizedKernels &kernels) {
+  bool is_one_matrix = product.is<ops::Convolve>() || given.codes.rank() == 2;
+  Tensor weights = is_one_matrix ? constant_weights(given) : Tensor();
+  if (!weights) {
+    Dim depth = depth_of(product);
+    bool is_exact = product.is<ops::BatchMatmul>() && depth.is_constant() &&
+                    is_exact_in_floats(depth.value(), DType::int16);
+    return is_exact ? exactly_in_floats(product, data, given) : Tensor();
+  }
+  // Padding reads the zero point, which the kernel must then know.
+  bool is_padded = product.is<ops::Convolve>() &&
+                   std::ranges::any_of(window_axes(product), &WindowAxis::is_padded);
+  bool has_fixed_zero = !data.zero || is_constant(data.zero);
+  ConstantMatrix matrix = ConstantMatrix::of(as_weight_matrix(product, weights)).value();
+  DType dtype = kernels.data_type(product, matrix,
+                                  is_byte(data.codes.dtype()) && data.has_one_zero() &&
+                                      (has_fixed_zero || !is_padded));
+  if (dtype == DType::int32) return {};
+  if (dtype == DType::float32) return exactly_in_floats(product, data, {weights, {}});
+  ColumnSums sums(matrix);
+  Tensor decoded = decode(weights, {}, {}, {}, DType::int32, false, sums.bits());
+  if (dtype == DType::int16)
+    return with_operands(product, astype(data.as(dtype), DType::int32), decoded);
+  Centred bytes = in_bytes(data, dtype);
+  if (has_fixed_zero) return with_operands(product, bytes.as(DType::int32), decoded);
+  Tensor raw = with_operands(product, astype(bytes.codes, DType::int32), decoded);
+  return raw - astype(bytes.zero, DType::int32) * converted(Array::from(sums.totals), DType::int32);
+}
+
+Tensor of_integers(const Node &product, const QuantizedKernels &kernels) {
+  Viewed data(product.operands()[0]), weights(product.operands()[1]);
+  std::optional<Centred> x = Centred::behind(data.source), w = Centred::behind(weights.source);
+  if (is_constant(weights.source) && !w) { // Small weights are folded already.
+    Ints values = get_elements<int64_t>(constant_value(weights.source));
+    if (std::ranges::all_of(values, [](int64_t value) { return std::abs(value) <= code_range; }))
+      w = Centred{weights.source, {}};
+  }
+  if (!x || !w) return {};
+  Centred left = x->seen_through(data);
+  return integer_product(product, left, w->seen_through(weights), kernels);
+}
+
+Tensor of_dequantized(const Node &product, const QuantizedKernels &kernels) {
+  Viewed data(product.operands()[0]);
+  auto x = match<ops::Dequantize>(data.source);
+  std::optional<StoredWeights> weights = x ? StoredWeights::of(product) : std::nullopt;
+  auto w = weights && !weights->is_float16 ? match<ops::Dequantize>(weights->source) : std::nullopt;
+  if (!x || !weights || !w || element_count(x->scale.shape()) != 1 || !is_constant(w->x) ||
+      !is_constant(w->scale) || weights->layout.rows() > most_dequantized_depth ||
+      weights->block_rows(*w) != weights->layout.rows())
+    return {};
+  std::optional<Centred> left = Centred::of(x->x, x->zero_point),
+                         right = Centred::of(w->x, w->zero_point);
+  if (!left || !right || (right->zero && !is_constant(right->zero))) return {};
+  Centred columns{weights->applied_to(w->x), {}};
+  if (right->zero) {
+    Ints shape(product.is<ops::Convolve>() ? columns.codes.rank() : 1, 1);
+    shape[0] = weights->layout.columns;
+    columns.zero = constant(product.graph(), weights->by_blocks(*w, w->zero_point).reshaped(shape));
+  }
+  Tensor sums = integer_product(product, left->seen_through(data), columns, kernels);
+  if (!sums) return {};
+  Tensor scales = constant(product.graph(),
+                           weights->by_blocks(*w, w->scale).reshaped({weights->layout.columns}));
+  Tensor factor = reshape(x->scale, {}) * scales;
+  return astype(sums, DType::float32) * factor;
+}
+
+/// float(sums) * factor, with a constant factor for each column.
+struct ScaledSums {
+  static std::optional<ScaledSums> of(const Tensor &y) {
+    auto product = match<ops::Multiply>(y);
+    auto cast = product ? match<ops::Astype>(product->x1) : std::nullopt;
+    if (!product || !cast || cast->x.dtype() != DType::int32 || !is_constant(product->x2) ||
+        product->x2.rank() != 1 || cast->x.shape() != y.shape())
+      return std::nullopt;
+    return ScaledSums{cast->x, product->x2};
+  }
+
+  Tensor sums, factor;
+};
+
+/// A bias in steps of the factor joins the sums, provided that they cannot wrap.
+Tensor with_integer_bias(const ops::Add &op) {
+  std::optional<ScaledSums> y = ScaledSums::of(op.x1);
+  auto bias = match<ops::Dequantize>(op.x2);
+  std::optional<Node> source = y ? producer_of(y->sums) : std::nullopt;
+  if (!y || !bias || !source || bias->x.dtype() != DType::int32 ||
+      bias->x.shape() != y->factor.shape() || bias->block_size != 0 ||
+      !std::ranges::all_of(producer_of(op.x2).value().operands(), is_constant))
+    return {};
+  int64_t room = INT32_MAX - exact_float_limit;
+  if (is_product(*source) && depth_of(*source).is_constant())
+    room = INT32_MAX -
+           std::min(depth_of(*source).value(), int64_t{INT32_MAX}) * code_range * code_range;
+  else if (!is_exact_product(y->sums))
+    return {};
+  std::vector<double> factors = get_elements<double>(constant_value(y->factor)),
+                      scales = get_elements<double>(constant_value(bias->scale));
+  Ints steps = get_elements<int64_t>(constant_value(bias->x));
+  std::vector<double> points =
+      bias->zero_point ? get_elements<double>(constant_value(bias->zero_point)) : std::vector{0.0};
+  for (size_t i = 0; i < steps.size(); ++i)
+    if (factors[i] != scales[i % scales.size()] || points[i % points.size()] != 0 ||
+        std::abs(steps[i]) > room)
+      return {};
+  return astype(y->sums + bias->x, DType::float32) * y->factor;
+}
+
+/// x / scale. The factor of a product's sums, and a bias after it, take the division ahead of time.
+Tensor in_steps_of(const Tensor &x, double scale) {
+  Viewed viewed(x);
+  auto biased = match<ops::Add>(viewed.source);
+  std::optional<ScaledSums> y = ScaledSums::of(biased ? biased->x1 : viewed.source);
+  auto bias = biased ? match<ops::Dequantize>(biased->x2) : std::nullopt;
+  if (!y || (biased && !is_constant(bias ? bias->x : biased->x2))) return x / scale;
+  Tensor factor = y->factor / scale;
+  Tensor ratio = astype(y->sums, DType::float32) * factor;
+  return viewed.applied_to(biased ? ratio + biased->x2 / scale : ratio);
+}
+
+/// Whether `x` comes from integers and finite constants by a few sums, products and limits.
+bool is_never_nan(const Tensor &x, int max_depth = 8) {
+  if (is_integer(x.dtype())) return true;
+  if (is_constant(x))
+    return std::ranges::all_of(get_elements<double>(constant_value(x)),
+                               [](double value) { return std::isfinite(value); });
+  std::optional<Node> node = producer_of(Viewed(x).source);
+  if (!node || max_depth == 0 ||
+      !(node->is<ops::Constant>() || node->is<ops::Astype>() || node->is<ops::Dequantize>() ||
+        node->is<ops::Add>() || node->is<ops::Multiply>() || node->is<ops::Maximum>() ||
+        node->is<ops::Minimum>()))
+    return false;
+  if (node->is<ops::Constant>()) return is_never_nan(node->result());
+  return std::ranges::all_of(node->operands(), [&](const Tensor &operand) {
+    return is_never_nan(operand, max_depth - 1);
+  });
+}
+
+/// For codes that only pass to other ops, and so need not have the model's own type.
+Tensor as_rounding(const ops::Quantize &op, const Tensor &result, DType bytes) {
+  std::optional<double> scale = single_value(op.scale), zero = single_value(op.zero_point);
+  auto widens = [](const Node &user) {
+    return user.is<ops::Dequantize>() ||
+           (user.is<ops::Astype>() && user.result().dtype() == DType::int32);
+  };
+  if (!scale || !zero || !(*scale > 0 && std::isfinite(*scale)) || op.x.dtype() != DType::float32 ||
+      !is_byte(op.dtype) || !op.saturate || !(std::abs(*zero) <= code_range) ||
+      *zero != std::trunc(*zero) || !std::ranges::all_of(users_of(result), widens))
+    return {};
+  auto point = static_cast<int64_t>(*zero);
+  int64_t low = lowest_of(op.dtype) - point, high = low + code_range;
+  Tensor x = op.x;
+  // A limit on the values is one on the codes.
+  for (std::optional<Node> node = producer_of(x);
+       node && (node->is<ops::Maximum>() || node->is<ops::Minimum>()); node = producer_of(x)) {
+    std::optional<double> limit = single_value(node->operands()[1]);
+    if (!limit || std::isnan(*limit) || node->operands()[0].shape() != x.shape()) break;
+    double steps = std::rint(static_cast<float>(*limit) / static_cast<float>(*scale));
+    int64_t code = std::clamp(convert_element<int64_t>(steps), low, high);
+    // A NaN passes the limit and gets the type's lowest code, where `round_to` would give `low`.
+    if (node->is<ops::Maximum>() && code > low && !is_never_nan(node->operands()[0])) break;
+    (node->is<ops::Maximum>() ? low : high) = code;
+    x = node->operands()[0];
+  }
+  Tensor ratio = in_steps_of(x, *scale);
+  int64_t shift = lowest_of(bytes) - lowest_of(op.dtype);
+  Tensor codes = round_to(ratio, low, high, point + shift, bytes);
+  return shift == 0 ? codes : shifted(codes, -shift, op.dtype);
+}
+
+/// Reads the codes that `as_rounding` made, and not their conversion.
+Tensor from_rounding(const ops::Dequantize &op, DType bytes) {
+  std::optional<Centred> x = Centred::of(op.x, op.zero_point);
+  if (!x || op.x.dtype() == bytes || !is_byte(op.x.dtype()) || !match<ops::Astype>(op.x) ||
+      is_constant(op.x) || element_count(op.scale.shape()) != 1 ||
+      (x->zero && !is_constant(x->zero)))
+    return {};
+  Centred same = in_bytes(*x, bytes);
+  return dequantize(same.codes, op.scale, same.zero);
+}
+
+} // namespace
+
+bool is_exact_product(const Tensor &sums) {
+  auto op = match<ops::RoundTo>(sums);
+  return op && op->high == exact_float_limit;
+}
+
+void find_integer_products(const Graph &graph, const QuantizedKernels &kernels) {
+  rewrite(graph, [&](const Node &node) -> Replacement {
+    Tensor found;
+    if (is_product(node) && node.result().dtype() == DType::int32)
+      found = of_integers(node, kernels);
+    if (is_product(node) && node.result().dtype() == DType::float32)
+      found = of_dequantized(node, kernels);
+    if (auto op = node.as<ops::Add>()) found = with_integer_bias(*op);
+    if (auto op = node.as<ops::Quantize>()) found = as_rounding(*op, node.result(), kernels.bytes);
+    if (auto op = node.as<ops::Dequantize>()) found = from_rounding(*op, kernels.bytes);
+    if (found) return found;
+    // The rules above look for the factors that those before them left to be worked out.
+    return node.results().size() == 1 && node.result().type().shape.size() <= 1
+               ? fold_constant(node)
+               : Replacement();
+  });
+  remove_dead_code(graph);
+}
+
+} // namespace sartor

@@ -1,0 +1,108 @@
+#include "passes/quantized/quantized.h"
+
+#include "graph/rules.h"
+#include "passes/canonicalize/constants.h"
+#include "passes/fusion/roles.h"
+#include "passes/passes.h"
+
+namespace sartor {
+namespace {
+
+void collect_roundings(const Block &block, std::vector<Node> &found) {
+  for (const Node &node : block.nodes()) {
+    if (node.is<ops::RoundTo>() && dtype_size(node.result().dtype()) == 1) found.push_back(node);
+    for (const Block &region : node.regions()) collect_roundings(region, found);
+  }
+}
+
+std::optional<int64_t> whole_scalar(const Tensor &x) {
+  if (!is_constant(x) || x.rank() != 0) return std::nullopt;
+  auto value = get_element<double>(constant_value(x), 0);
+  return std::abs(value) <= exact_float_limit && value == std::trunc(value)
+             ? std::optional(static_cast<int64_t>(value))
+             : std::nullopt;
+}
+
+/// Where no kernel reads the bytes, the centred codes pass as int16, or stay floats.
+void pass_centred(const Node &rounding) {
+  auto op = ops::RoundTo::read(rounding.args());
+  std::vector<Node> users = users_of(rounding.result());
+  DType carrier = DType::float32;
+  for (const Node &user : users) {
+    DType wanted = user.is<ops::Astype>() ? user.result().dtype() : op.dtype;
+    if (wanted != DType::float32 && wanted != DType::int16) return;
+    if (wanted == DType::int16) carrier = wanted;
+  }
+  Tensor centred = build_before(rounding, [&] {
+    OriginScope origin(rounding.graph(), rounding.origin());
+    return std::vector{round_to(op.x, op.low, op.high, 0, carrier)};
+  })[0];
+  for (const Node &user : users)
+    replace_node(user, build_before(user, [&] {
+                   OriginScope origin(user.graph(), user.origin());
+                   Tensor wide = astype(centred, user.result().dtype());
+                   return std::vector{op.offset == 0 ? wide : wide + op.offset};
+                 }));
+}
+
+bool holds_codes(const Tensor &x) {
+  auto cast = match<ops::Astype>(x);
+  return match<ops::RoundTo>(cast ? cast->x : x).has_value();
+}
+
+/// (codes + a) - b, and the conversions that an exact product in floats does not need.
+Replacement without_detours(const Node &node) {
+  if (auto op = node.as<ops::Subtract>(); op && whole_scalar(op->x2)) {
+    if (whole_scalar(op->x2) == 0 && holds_codes(op->x1)) return op->x1;
+    auto sum = match<ops::Add>(op->x1);
+    if (sum && holds_codes(sum->x1) && whole_scalar(sum->x2) == whole_scalar(op->x2))
+      return sum->x1;
+  }
+  auto cast = node.as<ops::Astype>();
+  if (!cast || cast->dtype != DType::float32) return {};
+  auto biased = match<ops::Add>(cast->x);
+  Tensor sums = biased ? biased->x1 : cast->x;
+  if (!is_exact_product(sums) || (biased && !is_constant(biased->x2))) return {};
+  Tensor floats = match<ops::RoundTo>(sums).value().x;
+  if (!biased) return floats;
+  Array bias = constant_value(biased->x2);
+  auto is_exact = [](int64_t value) { return std::abs(value) <= exact_float_limit; };
+  if (!std::ranges::all_of(get_elements<int64_t>(bias), is_exact)) return {};
+  return floats + converted(bias, DType::float32);
+}
+
+/// The data of an integer product, which holds no more than 255 in size.
+Tensor narrow_data(const Tensor &data, DType weights, DType bytes) {
+  Viewed viewed(data);
+  auto difference = match<ops::Subtract>(viewed.source);
+  std::optional<int64_t> zero = difference ? whole_scalar(difference->x2) : 0;
+  auto wide = match<ops::Astype>(difference ? difference->x1 : viewed.source);
+  if (wide && zero && wide->x.dtype() == bytes && weights == DType::int8) {
+    Tensor point =
+        zero == 0 ? Tensor() : constant(graph_of(data), Array::scalar(static_cast<int32_t>(*zero)));
+    return decode(viewed.applied_to(wide->x), {}, point, {}, DType::int32);
+  }
+  bool is_short = wide && !difference && wide->x.dtype() == DType::int16;
+  return decode(viewed.applied_to(is_short ? wide->x : astype(viewed.source, DType::int16)), {}, {},
+                {}, DType::int32);
+}
+
+} // namespace
+
+void pass_narrow_activations(const Graph &graph, DType bytes) {
+  std::vector<Node> roundings;
+  collect_roundings(body_of(graph), roundings);
+  for (const Node &rounding : roundings) pass_centred(rounding);
+  if (!roundings.empty()) remove_dead_code(graph), simplify(graph);
+  rewrite(graph, [&](const Node &node) -> Replacement {
+    if (!is_product(node) || node.result().dtype() != DType::int32) return without_detours(node);
+    OpArgs args = node.args();
+    Tensor &data = args.operands[0][0];
+    auto weights = match<ops::Decode>(args.operands[1][0]);
+    if (!weights || match<ops::Decode>(data)) return {};
+    data = narrow_data(data, weights->codes.dtype(), bytes);
+    return build(graph, node.def(), args);
+  });
+}
+
+} // namespace sartor

@@ -1,0 +1,98 @@
+#include "passes/quantized/stored_weights.h"
+
+#include "graph/rules.h"
+#include "passes/canonicalize/constants.h"
+
+#include <numeric>
+
+namespace sartor {
+namespace {
+
+constexpr size_t most_views = 8;
+
+/// From an element of the codes to that of the scale, which is not a single one.
+class ParameterIndex {
+public:
+  explicit ParameterIndex(const ops::Dequantize &op)
+      : axis_(normalize_axis(op.axis, op.x.rank())), length_(op.x.dim(axis_).value()),
+        inner_(row_major_strides(op.x.shape())[axis_].value()), block_(op.block_size) {}
+
+  int64_t operator()(int64_t element) const {
+    int64_t along = element / inner_ % length_;
+    if (block_ == 0) return along;
+    int64_t blocks = (length_ - 1) / block_ + 1;
+    return (element / inner_ / length_ * blocks + along / block_) * inner_ + element % inner_;
+  }
+
+private:
+  int64_t axis_, length_, inner_, block_;
+};
+
+/// Then a row and a column of the matrix move along different axes of the source.
+bool keeps_axes(const Node &view) {
+  auto long_axes = [](Shape shape) { return std::erase(shape, Dim(1)), shape; };
+  if (auto op = view.as<ops::Reshape>())
+    return long_axes(op->x.shape()) == long_axes(view.result().shape());
+  return view.is<ops::Transpose>() || view.is<ops::Extract>();
+}
+
+bool is_single(const Tensor &parameter) { return element_count(parameter.shape()) == 1; }
+
+} // namespace
+
+Ints matrix_order(const Node &product) {
+  int64_t rank = product.operands()[1].rank();
+  return product.is<ops::Convolve>() ? joined(axis_range(2, rank), Ints{1, 0})
+                                     : axis_range(0, rank);
+}
+
+Tensor as_weight_matrix(const Node &product, const Tensor &weights) {
+  return product.is<ops::Convolve>() ? transpose(weights, matrix_order(product)) : weights;
+}
+
+std::optional<StoredWeights> StoredWeights::of(const Node &product) {
+  Tensor weights = product.operands()[1];
+  Viewed outer(weights), inner(outer.source);
+  Tensor source = outer.source;
+  auto widened = match<ops::Astype>(source);
+  bool is_float16 = widened && widened->x.dtype() == DType::float16;
+  if (widened && is_half_float(widened->x.dtype())) source = (inner = Viewed(widened->x)).source;
+  if (auto rounded = match<ops::Astype>(source); rounded && is_float16) source = rounded->x;
+
+  Viewed all = inner;
+  all.views = joined(inner.views, outer.views);
+  std::optional<StridedView> view = all.strides();
+  if (!view || !view->is_static() || !to_static(source.shape()) || all.views.size() > most_views ||
+      contains(view->shape, Dim(0)) || (product.is<ops::BatchMatmul>() && weights.rank() != 2) ||
+      element_count(view->shape).value() > element_count(source.shape()).value())
+    return std::nullopt;
+  Ints order = matrix_order(product);
+  MatrixLayout layout({permute(view->shape, order), permute(view->strides, order), view->offset});
+  return StoredWeights{outer, inner, source, is_float16, layout};
+}
+
+int64_t StoredWeights::block_rows(const ops::Dequantize &op) const {
+  if (is_single(op.scale)) return layout.rows();
+  if (!std::ranges::all_of(joined(inner.views, outer.views), keeps_axes)) return 0;
+  ParameterIndex index(op);
+  int64_t rows = layout.rows();
+  for (int64_t row = 1; row < layout.rows(); ++row)
+    if (index(layout.offset(row, 0)) != index(layout.offset(row - 1, 0)))
+      rows = std::gcd(rows, row);
+  return rows;
+}
+
+Array StoredWeights::by_blocks(const ops::Dequantize &op, const Tensor &parameter) const {
+  int64_t block = block_rows(op);
+  Array values = constant_value(parameter);
+  Array result = Array::empty(values.dtype(), {layout.rows() / block, layout.columns});
+  std::optional<ParameterIndex> index;
+  if (!is_single(parameter) && !is_single(op.scale)) index.emplace(op);
+  for (int64_t i = 0; i < result.size(); ++i) {
+    int64_t element = layout.offset(i / layout.columns * block, i % layout.columns);
+    set_code(result, i, get_code(values, index ? (*index)(element) : 0));
+  }
+  return result;
+}
+
+} // namespace sartor

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "runtime/device/vulkan/queue.h"
+#include "runtime/device/vulkan/resident_plan.h"
+#include "runtime/memory/buffers.h"
+
+namespace sartor::vulkan {
+
+/// An executor's side of the GPU: it turns launches into commands, and their faults into errors.
+class Dispatcher : public RemoteMemory {
+public:
+  explicit Dispatcher(const ResidentPlan &resident) : queue(resident.device), resident_(resident) {}
+
+  std::shared_ptr<std::byte> allocate(int64_t bytes) override { return queue.allocate(bytes); }
+  std::byte *constant(int buffer) const override { return resident_.constant(buffer); }
+
+  void launch(const plan::Launch &launch, SizeValues &sizes, const Buffers &buffers);
+  /// As the queue's, but it also reports the first fault.
+  double finish(bool timed = false);
+  void discard();
+
+  Queue queue;
+
+private:
+  struct Watched {
+    const plan::Fault &fault;
+    int64_t limit;
+    const FaultRecord *record;
+  };
+
+  uint64_t watch(const plan::Launch &launch, SizeValues &sizes);
+
+  const ResidentPlan &resident_;
+  std::vector<Watched> watched_;
+  /// See `loop_probe_count`.
+  std::vector<std::pair<const plan::Launch *, const FaultRecord *>> probes_;
+};
+
+} // namespace sartor::vulkan

@@ -1,0 +1,48 @@
+// A device's memory. The runtime passes its addresses around as pointers, and never follows them.
+#pragma once
+
+#include "runtime/device/vulkan/adapter.h"
+
+#include <map>
+#include <mutex>
+
+namespace sartor::vulkan {
+
+/// One buffer over one allocation.
+struct Allocation {
+  std::byte *address = nullptr;
+  /// Unless it is the device's own.
+  std::byte *mapped = nullptr;
+  int64_t bytes = 0;
+  VkBuffer buffer = nullptr;
+  VkDeviceMemory memory = nullptr;
+  /// Unlike handles and addresses, it is never used again.
+  uint64_t serial = 0;
+};
+
+enum class Use : uint8_t { device, upload, download };
+
+class Memory {
+public:
+  Memory(const Adapter &adapter, VkDevice device) : adapter_(adapter), device_(device) {}
+
+  std::shared_ptr<Allocation> allocate_whole(int64_t bytes, Use use);
+  /// Small blocks share an allocation, since a device may allow only 4,096 of those.
+  std::shared_ptr<std::byte> allocate(int64_t bytes);
+  /// The one that holds an address which is in use.
+  const Allocation &allocation_at(const std::byte *address);
+
+private:
+  uint32_t type_for(uint32_t allowed, Use use) const;
+  void release(Allocation *allocation);
+
+  const Adapter &adapter_;
+  VkDevice device_;
+  std::mutex mutex_, slab_mutex_;
+  std::map<const std::byte *, const Allocation *> allocations_;
+  uint64_t serials_ = 0;
+  std::shared_ptr<Allocation> slab_;
+  int64_t slab_used_ = 0;
+};
+
+} // namespace sartor::vulkan

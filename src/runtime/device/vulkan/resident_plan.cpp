@@ -1,0 +1,70 @@
+#include "runtime/device/vulkan/resident_plan.h"
+
+#include "support/io/mapped_file.h"
+#include "support/platform/memory.h"
+
+#include <set>
+
+namespace sartor::vulkan {
+
+std::vector<std::string> missing_features(const plan::Plan &plan, const Description &device) {
+  std::set<std::string> missing;
+  if (!plan.shaders()) return {};
+  for (const plan::Shader *shader : *plan.shaders()) {
+    for (const flatbuffers::String *feature : *shader->features())
+      if (!device.has(feature->string_view())) missing.insert(feature->str());
+    if (shader->threads() > device.threads)
+      missing.insert(message("workgroups of ", shader->threads(), " threads"));
+    if (shader->shared_bytes() > device.shared_bytes)
+      missing.insert(message("more than ", device.shared_bytes, " bytes of shared memory"));
+  }
+  return {missing.begin(), missing.end()};
+}
+
+ResidentPlan::ResidentPlan(const plan::Plan &plan, const std::byte *constants, Device &device)
+    : device(device) {
+  if (plan.shaders())
+    for (const plan::Shader *shader : *plan.shaders()) add_pipeline(*shader);
+  std::vector<Device::Transfer> transfers;
+  for (const plan::Buffer *buffer : *plan.buffers()) {
+    std::shared_ptr<std::byte> &block = constants_.emplace_back();
+    if (buffer->storage() != plan::Storage::Constant || buffer->device() == plan::Device::Cpu)
+      continue;
+    int64_t bytes = plan.sizes()->Get(buffer->bytes_size())->a();
+    block = device.memory.allocate(bytes);
+    transfers.push_back({constants + buffer->position(), block.get(), bytes});
+  }
+  device.upload(transfers);
+  for (const Device::Transfer &done : transfers) release_file_pages(done.source, done.bytes);
+}
+
+void ResidentPlan::add_pipeline(const plan::Shader &shader) {
+  auto code = structure<VkShaderModuleCreateInfo>(VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO);
+  code.codeSize = shader.words()->size() * sizeof(uint32_t);
+  code.pCode = shader.words()->data();
+  auto size = structure<VkPipelineShaderStageRequiredSubgroupSizeCreateInfo>(
+      VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO);
+  size.requiredSubgroupSize = shader.subgroup_size();
+  auto request =
+      structure<VkComputePipelineCreateInfo>(VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO);
+  request.layout = device.layout;
+  request.stage = structure<VkPipelineShaderStageCreateInfo>(
+      VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+      shader.subgroup_size() > 0 && device.adapter.sets_subgroup_size ? &size : nullptr);
+  if (shader.subgroup_size() > 0)
+    request.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
+  request.stage.stage = VK_SHADER_STAGE_COMPUTE_BIT;
+  request.stage.pName = "main";
+  check(vk().CreateShaderModule(device.handle, &code, nullptr, &request.stage.module),
+        "load a kernel");
+  VkPipeline pipeline = nullptr;
+  VkResult result =
+      vk().CreateComputePipelines(device.handle, nullptr, 1, &request, nullptr, &pipeline);
+  vk().DestroyShaderModule(device.handle, request.stage.module, nullptr);
+  check(result, "compile a kernel");
+  pipelines_.emplace_back(pipeline, [owner = device.handle](VkPipeline ended) {
+    if (!is_forked()) vk().DestroyPipeline(owner, ended, nullptr);
+  });
+}
+
+} // namespace sartor::vulkan

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "runtime/device/vulkan/device.h"
+#include "runtime/plan_generated.h"
+
+namespace sartor::vulkan {
+
+/// What the plan's shaders need, and the device lacks.
+std::vector<std::string> missing_features(const plan::Plan &plan, const Description &device);
+
+/// The pipelines and the constants of a plan, on its device.
+class ResidentPlan {
+public:
+  ResidentPlan(const plan::Plan &plan, const std::byte *constants, Device &device);
+
+  VkPipeline pipeline(int shader) const { return pipelines_[shader].get(); }
+  std::byte *constant(int buffer) const { return constants_[buffer].get(); }
+
+  Device &device;
+
+private:
+  void add_pipeline(const plan::Shader &shader);
+
+  std::vector<std::shared_ptr<std::remove_pointer_t<VkPipeline>>> pipelines_;
+  std::vector<std::shared_ptr<std::byte>> constants_;
+};
+
+} // namespace sartor::vulkan

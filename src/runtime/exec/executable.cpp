@@ -1,0 +1,143 @@
+// Loads a plan and serves runs of it, each with an executor of its own.
+#include "runtime/exec/executable.h"
+
+#include "runtime/device/cpu/machine.h"
+#include "runtime/device/vulkan/resident_plan.h"
+#include "runtime/exec/engine.h"
+#include "runtime/exec/executor.h"
+#include "runtime/memory/object_pool.h"
+#include "support/io/mapped_file.h"
+#include "support/shape/dim_parser.h"
+#include "support/warning.h"
+
+namespace sartor {
+namespace {
+
+const plan::Plan &checked_plan(const Executable &executable) {
+  constexpr flatbuffers::uoffset_t max_depth = 256;
+  std::string_view bytes = executable.plan.view;
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t *>(bytes.data()), bytes.size(),
+                                 max_depth, UINT32_MAX);
+  if (!plan::VerifyPlanBuffer(verifier)) fail("expected a plan, got damaged bytes");
+  return *plan::GetPlan(bytes.data());
+}
+
+std::vector<std::string> missing_features(const plan::Plan &plan) {
+  std::vector<std::string> missing;
+  for (const flatbuffers::String *feature : *plan.features())
+    if (std::string_view name = feature->string_view();
+        name != ranks_feature && name != updates_feature && name != vulkan_feature &&
+        !machine_has(name))
+      missing.emplace_back(name);
+  return missing;
+}
+
+std::vector<Port> read_ports(const flatbuffers::Vector<flatbuffers::Offset<plan::Port>> &stored) {
+  std::vector<Port> ports;
+  for (const plan::Port *port : stored)
+    ports.push_back({port->name()->str(), parse_tensor_type(port->type()->string_view())});
+  return ports;
+}
+
+void add_placements(const flatbuffers::Vector<flatbuffers::Offset<plan::Step>> &steps,
+                    std::vector<KernelPlacement> &all) {
+  for (const plan::Step *step : steps) {
+    auto add = [&](std::string kernel) {
+      all.push_back({std::move(kernel), step->device() == plan::Device::Cpu ? "cpu" : "vulkan",
+                     flatbuffers::GetString(step->reason())});
+    };
+    if (const plan::Launch *launch = step->action_as_Launch()) add(launch->label()->str());
+    if (const plan::Routine *routine = step->action_as_Routine())
+      add(message(routine->name()->str(), ": ", routine->origin()->str()));
+    if (const plan::Branch *branch = step->action_as_Branch())
+      for (const auto *path : {branch->when_true(), branch->when_false()})
+        add_placements(*path, all);
+    if (const plan::Loop *loop = step->action_as_Loop())
+      for (const auto *part : {loop->condition(), loop->body()}) add_placements(*part, all);
+  }
+}
+
+void report_fallbacks(const Executable &executable, const vulkan::Device &gpu) {
+  std::map<std::string, std::vector<std::string>> by_reason;
+  for (const KernelPlacement &entry : placement_of(executable))
+    if (!entry.reason.empty()) by_reason[entry.reason].push_back(entry.kernel);
+  for (const auto &[reason, kernels] : by_reason)
+    warn(gpu.adapter.name, " leaves ", kernels.size(), kernels.size() == 1 ? " kernel" : " kernels",
+         " to the CPU, since ", reason, "; the first is ", kernels[0]);
+}
+
+class PlanEngine : public Engine {
+public:
+  PlanEngine(Executable executable, SharedPool pool, LaunchObserver observer, vulkan::Device *gpu)
+      : executable_(std::move(executable)),
+        loaded_{checked_plan(executable_), KernelImage(executable_.image.view),
+                executable_.constants.bytes(), std::move(pool), std::move(observer)},
+        obstacle_(gpu_obstacle(executable_, gpu)) {
+    if (std::vector<std::string> missing = missing_features(loaded_.plan); !missing.empty())
+      obstacle_ =
+          message("the program needs a CPU with ", join(missing), ", and this one lacks it");
+    if (gpu && obstacle_.empty()) {
+      report_fallbacks(executable_, *gpu);
+      loaded_.resident =
+          std::make_shared<vulkan::ResidentPlan>(loaded_.plan, loaded_.constants, *gpu);
+      if (!gpu->shares_addresses) loaded_.guarded_side.reset();
+    }
+    for (const plan::Buffer *buffer : *loaded_.plan.buffers())
+      if (buffer->is_looked_up())
+        expect_scattered_reads(loaded_.constants + buffer->position(),
+                               loaded_.plan.sizes()->Get(buffer->bytes_size())->a());
+    inputs = read_ports(*loaded_.plan.inputs());
+    outputs = read_ports(*loaded_.plan.outputs());
+  }
+
+  void run(std::span<const InputValue> values, OutputSink &sink) override {
+    if (!obstacle_.empty()) fail(obstacle_);
+    if (loaded_.resident) vulkan::vk(); // Refuses a forked child.
+    Symbols symbols = bind_inputs(inputs, values);
+    executors_.borrow(loaded_, outputs)->run(values, symbols, sink);
+  }
+
+private:
+  Executable executable_;
+  LoadedPlan loaded_;
+  /// Why it cannot run here.
+  std::string obstacle_;
+  Shelf<Executor> executors_;
+};
+
+} // namespace
+
+std::vector<std::string> missing_features(const Executable &executable) {
+  return missing_features(checked_plan(executable));
+}
+
+std::shared_ptr<Engine> load_executable(Executable executable, SharedPool pool,
+                                        LaunchObserver observer, vulkan::Device *gpu) {
+  return std::make_shared<PlanEngine>(std::move(executable), std::move(pool), std::move(observer),
+                                      gpu);
+}
+
+bool is_for_gpu(const Executable &executable) {
+  return std::ranges::any_of(
+      *checked_plan(executable).features(),
+      [](const flatbuffers::String *name) { return name->string_view() == vulkan_feature; });
+}
+
+std::vector<KernelPlacement> placement_of(const Executable &executable) {
+  std::vector<KernelPlacement> all;
+  add_placements(*checked_plan(executable).steps(), all);
+  return all;
+}
+
+std::string gpu_obstacle(const Executable &executable, const vulkan::Device *gpu) {
+  if (!is_for_gpu(executable)) return {};
+  if (!gpu)
+    return "the program needs a Vulkan device, and this machine has none that Sartor can use";
+  std::vector<std::string> missing =
+      vulkan::missing_features(checked_plan(executable), gpu->adapter);
+  if (missing.empty()) return {};
+  return message("the program needs a GPU with ", join(missing), ", got ", gpu->adapter.name, " (",
+                 gpu->adapter.model, "), which lacks it");
+}
+
+} // namespace sartor

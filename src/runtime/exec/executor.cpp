@@ -1,0 +1,302 @@
+#include "runtime/exec/executor.h"
+
+#include "runtime/device/cpu/machine.h"
+#include "runtime/device/vulkan/dispatcher.h"
+#include "runtime/exec/guards.h"
+#include "runtime/ops/runtime_op.h"
+#include "support/integer.h"
+#include "support/shape/requirement.h"
+
+#include <cstring>
+#include <mutex>
+
+namespace sartor {
+namespace {
+
+// Below this many cycles, handing tiles to another core costs more than it saves.
+constexpr int64_t least_shared_cost = 4000;
+
+// Launches without weights, such as norms and attention, that prefetching looks past.
+constexpr uint32_t most_steps_ahead = 4;
+
+struct UpcomingWeights {
+  const std::byte *start = nullptr;
+  int64_t tiles = 0, parts = 1, part_bytes = 0;
+};
+
+/// One kernel launch, as the pool's threads see it.
+struct KernelCall {
+  Kernel kernel;
+  std::byte *const *buffers;
+  const int64_t *dims;
+  std::byte *scratch;
+  int64_t scratch_bytes;
+  const ThreadPool &pool;
+  int64_t tiles;
+  UpcomingWeights upcoming;
+
+  std::mutex fault_mutex = {};
+  int32_t fault = 0;
+  int64_t faulty_value = 0;
+
+  ScratchHeader header_for(int thread, const std::byte *own_scratch) const {
+    if (!upcoming.start) return {};
+    int64_t part = pool.first_tile(upcoming.tiles, thread) % upcoming.parts;
+    return {.last_tile = pool.first_tile(tiles, thread + 1) - 1,
+            .upcoming_weights = upcoming.start + part * upcoming.part_bytes - own_scratch};
+  }
+
+  static void run_tiles(void *context, int thread, int64_t first, int64_t end, bool is_first) {
+    auto &call = *static_cast<KernelCall *>(context);
+    std::byte *scratch = call.scratch + thread * call.scratch_bytes;
+    auto *header = reinterpret_cast<ScratchHeader *>(scratch);
+    if (is_first) *header = call.header_for(thread, scratch);
+    if (int32_t fault = call.kernel(call.buffers, call.dims, first, end, scratch)) {
+      std::scoped_lock lock(call.fault_mutex);
+      call.fault = fault;
+      call.faulty_value = header->faulty_value;
+    }
+  }
+};
+
+} // namespace
+
+Executor::Executor(LoadedPlan &loaded, const std::vector<Port> &outputs)
+    : loaded_(loaded), plan_(loaded.plan), sizes_(plan_),
+      gpu_(loaded.resident ? std::make_unique<vulkan::Dispatcher>(*loaded.resident) : nullptr),
+      buffers_(plan_, sizes_, outputs, loaded.constants, loaded.guarded_side,
+               loaded.guarded_side ? nullptr : gpu_.get()) {}
+
+Executor::~Executor() = default;
+
+void Executor::run(std::span<const InputValue> inputs, const Symbols &symbols,
+                   OutputSink &outputs) {
+  if (!is_prepared_ || !sizes_.is_bound_to(symbols)) prepare(symbols);
+  auto end_run = [](Executor *self) {
+    if (self->gpu_) self->gpu_->discard();
+    self->buffers_.end_run();
+  };
+  std::unique_ptr<Executor, decltype(end_run)> scope(this, end_run);
+  pool_ = &loaded_.pool->get();
+  if (!buffers_.begin_run(inputs, outputs)) return;
+  StandardFloatMode float_mode;
+  execute(*plan_.steps());
+  if (gpu_) gpu_->finish();
+  buffers_.hand_over_outputs();
+}
+
+void Executor::prepare(const Symbols &symbols) {
+  is_prepared_ = false;
+  sizes_.bind_inputs(symbols);
+  for (const plan::Check *requirement : *plan_.checks()) check(*requirement);
+  buffers_.place();
+  is_prepared_ = true;
+}
+
+void Executor::execute(const Steps &steps) {
+  for (uint32_t position = 0; position < steps.size(); ++position) {
+    const plan::Step *step = steps.Get(position);
+    if (&steps == plan_.steps() && std::cmp_equal(position, plan_.overwriting_step()))
+      begin_overwriting();
+    upcoming_ = next_with_weights(steps, position);
+    if (step->allocates())
+      for (int buffer : *step->allocates()) buffers_.allocate(buffer);
+    act(*step);
+    if (step->releases())
+      for (int buffer : *step->releases()) buffers_.release(buffer);
+  }
+}
+
+const plan::Launch *Executor::next_with_weights(const Steps &steps, uint32_t position) {
+  for (uint32_t next = position + 1; next < std::min(steps.size(), position + most_steps_ahead + 2);
+       ++next) {
+    const plan::Launch *launch = steps.Get(next)->action_as_Launch();
+    // Any other step may decide the sizes after it.
+    if (!launch || launch->weights() >= 0) return launch;
+  }
+  return nullptr;
+}
+
+void Executor::act(const plan::Step &step) {
+  if (step.device() == plan::Device::Vulkan) return dispatch(*step.action_as_Launch());
+  if (const plan::Check *requirement = step.action_as_Check()) return check(*requirement);
+  if (const plan::Copy *both = step.action_as_Copy()) return copy(both->source(), both->target());
+  await_results();
+  if (const plan::Launch *kernel = step.action_as_Launch()) return launch(*kernel);
+  if (const plan::Preserve *part = step.action_as_Preserve())
+    return preserve(*part, 0, sizes_[part->offset_size()]);
+  if (const plan::Bind *symbols = step.action_as_Bind())
+    return in_context(symbols->origin()->string_view(), [&] { bind(*symbols); });
+  if (const plan::Routine *routine = step.action_as_Routine())
+    return in_context(routine->origin()->string_view(), [&] { call(*routine); });
+  if (const plan::Branch *branch = step.action_as_Branch())
+    return execute(is_true(branch->flag()) ? *branch->when_true() : *branch->when_false());
+  const plan::Loop *loop = step.action_as_Loop();
+  if (!loop) fail("the plan has the unknown step ", static_cast<int>(step.action_type()));
+  for (execute(*loop->condition()); is_true(loop->flag()); execute(*loop->condition())) {
+    execute(*loop->body());
+    poll_interrupt();
+  }
+}
+
+void Executor::await_results() {
+  if (gpu_ && gpu_->queue.has_downloads()) gpu_->finish();
+}
+
+bool Executor::is_true(int flag) {
+  await_results();
+  return *buffers_.address(flag) != std::byte{0};
+}
+
+void Executor::copy(int source, int target) {
+  if (buffers_.holds_list(source)) {
+    buffers_.list(target) = buffers_.list(source);
+    return;
+  }
+  buffers_.prepare_copy(source, target);
+  std::byte *from = buffers_.address(source), *to = buffers_.address(target);
+  int64_t bytes = buffers_.bytes(source);
+  if (gpu_ && !buffers_.is_remote(source) &&
+      (gpu_->queue.will_write(from, bytes) ||
+       (!buffers_.is_remote(target) && gpu_->queue.will_write(to, bytes))))
+    gpu_->finish();
+  if (buffers_.is_remote(source) && buffers_.is_remote(target))
+    gpu_->queue.copy(from, to, bytes);
+  else if (buffers_.is_remote(source))
+    gpu_->queue.download(from, to, bytes);
+  else if (buffers_.is_remote(target))
+    gpu_->queue.upload(from, to, bytes);
+  else
+    std::copy_n(from, bytes, to);
+}
+
+void Executor::dispatch(const plan::Launch &launch) {
+  if (sizes_[launch.tiles_size()] <= 0) return;
+  if (loaded_.observer) gpu_->finish();
+  gpu_->launch(launch, sizes_, buffers_);
+  if (loaded_.observer)
+    loaded_.observer({launch.label()->string_view(), sizes_[launch.operations_size()],
+                      sizes_[launch.traffic_size()], gpu_->finish(true)});
+  // Guarded buffers are the host's, which copies them itself.
+  if (loaded_.guarded_side) gpu_->finish();
+}
+
+void Executor::check(const plan::Check &check) {
+  int64_t a = sizes_[check.a_size()];
+  int64_t b = sizes_[check.b_size()];
+  if (holds(static_cast<Relation>(check.relation()), a, b)) return;
+  if (std::optional<size_t> index = guess_index(check.rule()->string_view()))
+    throw WrongGuess(check.origin()->string_view(), *index, a);
+  fail(check.origin()->str(), ": ", fill_rule(check.rule()->str(), to_text(a), to_text(b)));
+}
+
+void Executor::preserve(const plan::Preserve &part, uint32_t axis, int64_t offset) {
+  if (axis == part.count_sizes()->size())
+    return buffers_.preserve(part.buffer(), offset, sizes_[part.run_size()]);
+  for (int64_t i = 0; i < sizes_[part.count_sizes()->Get(axis)]; ++i)
+    preserve(part, axis + 1, offset + i * sizes_[part.stride_sizes()->Get(axis)]);
+}
+
+void Executor::bind(const plan::Bind &bind) {
+  Ints &values = kernel_dims_;
+  values.resize(bind.symbols()->size());
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (bind.buffer() < 0)
+      values[i] = sizes_[bind.sizes()->Get(i)];
+    else
+      std::memcpy(&values[i], buffers_.address(bind.buffer()) + i * sizeof(int64_t),
+                  sizeof(int64_t));
+  }
+  for (size_t i = 0; i < values.size(); ++i) sizes_.bind(bind.symbols()->Get(i), values[i]);
+}
+
+template <typename Work>
+void Executor::observe(LaunchRecord record, Work work) {
+  if (!loaded_.observer) return work();
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start = Clock::now();
+  work();
+  record.seconds = std::chrono::duration<double>(Clock::now() - start).count();
+  loaded_.observer(record);
+}
+
+void Executor::call(const plan::Routine &routine) {
+  RunVector<RunVector<int64_t>> shapes;
+  auto array_of = [&](const plan::Argument &argument) {
+    return ArrayView(static_cast<DType>(argument.dtype()),
+                     shapes.emplace_back(sizes_[*argument.shape_sizes()]),
+                     buffers_.address(argument.buffer()));
+  };
+  RoutineCall call;
+  call.arguments = sizes_[*routine.argument_sizes()];
+  for (const plan::Argument *operand : *routine.operands()) {
+    if (buffers_.holds_list(operand->buffer()))
+      call.list = buffers_.list(operand->buffer());
+    else
+      call.operands.push_back(array_of(*operand));
+  }
+  for (const plan::Argument *result : *routine.results())
+    if (!buffers_.holds_list(result->buffer())) call.results.push_back(array_of(*result));
+  observe({routine.origin()->string_view()},
+          [&] { find_routine(routine.name()->string_view()).run(call); });
+  if (call.results.empty()) buffers_.list(routine.results()->Get(0)->buffer()) = call.result_list;
+}
+
+int64_t Executor::scratch_bytes(const plan::Launch &launch) {
+  // Whole pages, so that one thread's prefetcher leaves the next one's scratch alone.
+  constexpr int64_t page_bytes = 4096;
+  return checked_add(sizes_[launch.scratch_size()], page_bytes) / page_bytes * page_bytes;
+}
+
+std::byte *Executor::reserve_scratch(const plan::Launch &launch) {
+  return buffers_.scratch(checked_multiply(scratch_bytes(launch), pool_->threads()));
+}
+
+void Executor::begin_overwriting() {
+  // Running out of memory is the one way in which the steps that are left could fail.
+  for (uint32_t i = plan_.overwriting_step(); i < plan_.steps()->size(); ++i)
+    if (const plan::Launch *launch = plan_.steps()->Get(i)->action_as_Launch();
+        launch && sizes_[launch->tiles_size()] > 0)
+      reserve_scratch(*launch);
+  buffers_.begin_overwriting();
+}
+
+void Executor::launch(const plan::Launch &launch) {
+  int64_t tiles = sizes_[launch.tiles_size()];
+  if (tiles <= 0) return;
+  kernel_buffers_.clear();
+  for (int buffer : *launch.buffers()) kernel_buffers_.push_back(buffers_.address(buffer));
+  kernel_dims_.clear();
+  for (int size : *launch.argument_sizes()) kernel_dims_.push_back(sizes_[size]);
+  UpcomingWeights upcoming;
+  if (upcoming_ && launch.weights() >= 0) {
+    int weights = upcoming_->weights();
+    int64_t parts = std::max<int64_t>(upcoming_->weight_parts(), 1);
+    upcoming = {buffers_.address(weights), sizes_[upcoming_->tiles_size()], parts,
+                sizes_[plan_.buffers()->Get(weights)->bytes_size()] / parts};
+  }
+  KernelCall call{loaded_.image.kernel_at(plan_.kernel_offsets()->Get(launch.kernel())),
+                  kernel_buffers_.data(),
+                  kernel_dims_.data(),
+                  reserve_scratch(launch),
+                  scratch_bytes(launch),
+                  *pool_,
+                  tiles,
+                  upcoming};
+  LaunchRecord record{launch.label()->string_view(), sizes_[launch.operations_size()],
+                      sizes_[launch.traffic_size()]};
+  observe(record, [&] {
+    if (sizes_[launch.cost_size()] < least_shared_cost)
+      KernelCall::run_tiles(&call, 0, 0, tiles, true);
+    else
+      pool_->run(tiles, KernelCall::run_tiles, &call);
+  });
+
+  if (call.fault == 0) return;
+  const plan::Fault &fault = *launch.faults()->Get(call.fault - 1);
+  fail(fault.origin()->str(), ": ",
+       fill_rule(fault.rule()->str(), to_text(call.faulty_value),
+                 to_text(sizes_[fault.limit_size()])));
+}
+
+} // namespace sartor

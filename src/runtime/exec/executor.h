@@ -1,0 +1,79 @@
+#pragma once
+
+#include "runtime/device/cpu/kernel_image.h"
+#include "runtime/device/cpu/thread_pool.h"
+#include "runtime/exec/executable.h"
+#include "runtime/memory/buffers.h"
+
+#include <chrono>
+
+namespace sartor {
+
+namespace vulkan {
+class Dispatcher;
+class ResidentPlan;
+} // namespace vulkan
+
+/// What all runs of a program share.
+struct LoadedPlan {
+  const plan::Plan &plan;
+  KernelImage image;
+  std::byte *constants;
+  SharedPool pool;
+  LaunchObserver observer;
+  std::optional<GuardedSide> guarded_side = requested_guard();
+  /// For a plan with a GPU.
+  std::shared_ptr<vulkan::ResidentPlan> resident = nullptr;
+};
+
+/// Carries out a plan, one run at a time. A new shape costs it some arithmetic and no compile.
+class Executor {
+public:
+  Executor(LoadedPlan &loaded, const std::vector<Port> &outputs);
+  Executor(const Executor &) = delete;
+  Executor &operator=(const Executor &) = delete;
+  ~Executor();
+
+  void run(std::span<const InputValue> inputs, const Symbols &symbols, OutputSink &outputs);
+
+private:
+  using Steps = flatbuffers::Vector<flatbuffers::Offset<plan::Step>>;
+
+  void prepare(const Symbols &symbols);
+  void execute(const Steps &steps);
+  void act(const plan::Step &step);
+  static const plan::Launch *next_with_weights(const Steps &steps, uint32_t position);
+  /// Before the host reads or writes a buffer.
+  void await_results();
+  bool is_true(int flag);
+  void check(const plan::Check &check);
+  void preserve(const plan::Preserve &part, uint32_t axis, int64_t offset);
+  void copy(int source, int target);
+  void dispatch(const plan::Launch &launch);
+  void bind(const plan::Bind &bind);
+  void call(const plan::Routine &routine);
+  /// For each thread.
+  int64_t scratch_bytes(const plan::Launch &launch);
+  std::byte *reserve_scratch(const plan::Launch &launch);
+  void begin_overwriting();
+  void launch(const plan::Launch &launch);
+  template <typename Work>
+  void observe(LaunchRecord record, Work work);
+
+  LoadedPlan &loaded_;
+  const plan::Plan &plan_;
+  ThreadPool *pool_ = nullptr;
+  /// Whether the checks hold and the arena is laid out for the symbols that `sizes_` has.
+  bool is_prepared_ = false;
+  SizeValues sizes_;
+  /// It outlives the blocks that it gives to `buffers_`.
+  std::unique_ptr<vulkan::Dispatcher> gpu_;
+  Buffers buffers_;
+
+  std::vector<std::byte *> kernel_buffers_;
+  Ints kernel_dims_;
+  /// The launch whose weights the current one may prefetch.
+  const plan::Launch *upcoming_ = nullptr;
+};
+
+} // namespace sartor

@@ -1,0 +1,203 @@
+#include "runtime/memory/buffers.h"
+
+#include "support/integer.h"
+#include "support/platform/memory.h"
+
+namespace sartor {
+
+using plan::Storage;
+
+Buffers::Buffers(const plan::Plan &plan, SizeValues &sizes, const std::vector<Port> &outputs,
+                 std::byte *constants, std::optional<GuardedSide> guarded_side,
+                 RemoteMemory *remote)
+    : plan_(plan), sizes_(sizes), guarded_side_(guarded_side), remote_(remote),
+      slots_(plan.buffers()->size()), output_ports_(outputs) {
+  for (int i = 0; i < std::ssize(slots_); ++i) numbers_[declared(i).storage()].push_back(i);
+  std::ranges::stable_sort(numbers_[Storage::Arena], {},
+                           [&](int i) { return declared(i).first_use(); });
+  for (int i : numbers_[Storage::Constant]) {
+    slots_[i].address = is_remote(i) ? remote->constant(i) : constants + declared(i).position();
+    slots_[i].bytes = plan.sizes()->Get(declared(i).bytes_size())->a();
+    if (guarded_side_) move_to_guarded_pages(i);
+  }
+}
+
+int64_t Buffers::planned_bytes(int buffer) {
+  // A size may be negative in a branch whose checks would fail if it ran.
+  return std::max<int64_t>(sizes_[declared(buffer).bytes_size()], 0);
+}
+
+void Buffers::place() {
+  place_arena(false);
+  if (remote_) place_arena(true);
+}
+
+void Buffers::place_arena(bool remote) {
+  auto numbers =
+      numbers_[Storage::Arena] | std::views::filter([&](int i) { return is_remote(i) == remote; });
+  Arena &arena = arenas_[remote];
+  arena_blocks_.clear();
+  for (int i : numbers)
+    arena_blocks_.push_back({planned_bytes(i), declared(i).first_use(), declared(i).last_use()});
+  arena.place(arena_blocks_, [&](int64_t bytes) {
+    return remote ? remote_->allocate(bytes) : allocate_pages(bytes);
+  });
+  for (auto block = arena_blocks_.begin(); int i : numbers) {
+    slots_[i].address = arena.data() + block->offset;
+    slots_[i].bytes = block++->bytes;
+  }
+}
+
+bool Buffers::begin_run(std::span<const InputValue> inputs, OutputSink &sink) {
+  sink_ = &sink;
+  bool is_complete = true;
+  for (int i : numbers_[Storage::Output]) is_complete = announce_output(i) && is_complete;
+  if (!sink.wants_run(is_complete)) return false;
+  for (int i : numbers_[Storage::Output])
+    if (port_of(i).updates())
+      begin_updating(i);
+    else if (slots_[i].destination)
+      back_output(i);
+  for (int i : numbers_[Storage::Input]) {
+    const InputValue &value = inputs[declared(i).position()];
+    if (holds_list(i)) {
+      slots_[i].list = List::of(value);
+      continue;
+    }
+    slots_[i].address = value.on_device ? value.on_device : value.arrays[0].bytes();
+    slots_[i].bytes = value.arrays[0].byte_size();
+    if (guarded_side_) move_to_guarded_pages(i);
+  }
+  if (guarded_side_)
+    for (int i : numbers_[Storage::Arena]) give_block(i, slots_[i].bytes);
+  return true;
+}
+
+/// Gives whether it could be placed.
+bool Buffers::announce_output(int buffer) {
+  if (holds_list(buffer)) return false;
+  if (port_of(buffer).overwrites() || port_of(buffer).updates()) return true;
+  int64_t position = declared(buffer).position();
+  RunVector<int64_t> shape;
+  bool is_late = false;
+  for (int size : *port_of(buffer).shape_sizes()) {
+    shape.push_back(sizes_.depends_on_data(size) ? -1 : sizes_[size]);
+    is_late = is_late || sizes_.depends_on_data(size);
+  }
+  if (is_late)
+    sink_->foresee(position, shape);
+  else
+    place_output(buffer);
+  return !is_late;
+}
+
+void Buffers::place_output(int buffer) {
+  int64_t position = declared(buffer).position();
+  RunVector<int64_t> shape = sizes_[*port_of(buffer).shape_sizes()];
+  ArrayView unplaced(output_ports_[position].type.dtype, shape, nullptr);
+  slots_[buffer].bytes = unplaced.byte_size();
+  slots_[buffer].destination = port_of(buffer).overwrites() ? sink_->overwrite(position, unplaced)
+                                                            : sink_->place(position, unplaced);
+}
+
+void Buffers::begin_overwriting() {
+  for (int i : numbers_[Storage::Output])
+    if (port_of(i).overwrites()) allocate(i);
+}
+
+void Buffers::begin_updating(int buffer) {
+  Slot &slot = slots_[buffer];
+  slot.bytes = planned_bytes(buffer);
+  slot.destination = slot.address = sink_->update(declared(buffer).position());
+  if (guarded_side_) move_to_guarded_pages(buffer);
+}
+
+void Buffers::preserve(int buffer, int64_t offset, int64_t bytes) {
+  sink_->preserve({slots_[buffer].destination.value() + offset, static_cast<size_t>(bytes)});
+}
+
+void Buffers::back_output(int buffer) {
+  Slot &slot = slots_[buffer];
+  slot.address = slot.destination.value();
+  if (!slot.address || guarded_side_) give_block(buffer, slot.bytes);
+}
+
+void Buffers::hand_over_outputs() {
+  for (int i : numbers_[Storage::Output]) {
+    const Slot &slot = slots_[i];
+    if (holds_list(i))
+      sink_->give(declared(i).position(), slot.list, output_ports_[declared(i).position()].type);
+    else if (!slot.destination)
+      place_output(i); // It has no elements, so no step wrote it.
+    else if (guarded_side_ && *slot.destination)
+      std::copy_n(slot.address, slot.bytes, *slot.destination);
+  }
+}
+
+void Buffers::end_run() {
+  for (int i : numbers_[Storage::Output]) slots_[i].destination.reset();
+  for (Storage storage : {Storage::Input, Storage::Output, Storage::Heap})
+    for (int i : numbers_[storage]) release(i);
+}
+
+void Buffers::allocate(int buffer) {
+  if (declared(buffer).storage() != Storage::Output)
+    return give_block(buffer, planned_bytes(buffer));
+  place_output(buffer);
+  back_output(buffer);
+}
+
+void Buffers::give_block(int buffer, int64_t bytes) {
+  release(buffer);
+  Slot &slot = slots_[buffer];
+  std::vector<Block> &free = free_blocks_[is_remote(buffer)];
+  auto fitting = std::ranges::lower_bound(free, bytes, {}, &Block::capacity);
+  if (guarded_side_) {
+    slot.block = {allocate_guarded(bytes, *guarded_side_), bytes};
+  } else if (fitting != free.end()) {
+    slot.block = std::move(*fitting);
+    free.erase(fitting);
+  } else {
+    // It replaces a block that was too small, so that a growing buffer leaves no trail of them.
+    if (!free.empty()) free.pop_back();
+    constexpr int64_t most_spare_bytes = 16 << 20;
+    int64_t capacity = checked_add(bytes, std::min(bytes / 4, most_spare_bytes));
+    slot.block = {is_remote(buffer) ? remote_->allocate(capacity) : sartor::allocate(capacity),
+                  capacity};
+  }
+  slot.address = slot.block.memory.get();
+  slot.bytes = bytes;
+}
+
+void Buffers::release(int buffer) {
+  Slot &slot = slots_[buffer];
+  slot.list = {};
+  Block block = std::exchange(slot.block, {});
+  if (!block.memory || guarded_side_) return;
+  std::vector<Block> &free = free_blocks_[is_remote(buffer)];
+  auto place = std::ranges::lower_bound(free, block.capacity, {}, &Block::capacity);
+  free.insert(place, std::move(block));
+}
+
+void Buffers::prepare_copy(int source, int target) {
+  int64_t bytes = slots_[source].bytes;
+  if (declared(target).storage() == Storage::Heap) give_block(target, bytes);
+  if (bytes != slots_[target].bytes)
+    fail("internal error: a copy of ", bytes, " bytes has room for ", slots_[target].bytes);
+}
+
+std::byte *Buffers::scratch(int64_t bytes) {
+  if (guarded_side_)
+    scratch_ = {allocate_guarded(bytes, *guarded_side_), bytes};
+  else if (bytes > scratch_.capacity)
+    scratch_ = {allocate_pages(bytes), bytes};
+  return scratch_.memory.get();
+}
+
+void Buffers::move_to_guarded_pages(int buffer) {
+  const std::byte *elements = address(buffer);
+  give_block(buffer, slots_[buffer].bytes);
+  std::copy_n(elements, slots_[buffer].bytes, address(buffer));
+}
+
+} // namespace sartor

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "support/platform/fork_safety.h"
+
+#include <vector>
+
+namespace sartor {
+
+/// Objects that each serve one run at a time, and wait here between runs.
+template <typename T>
+class Shelf {
+  struct PutBack {
+    Shelf *shelf;
+    void operator()(T *object) const {
+      std::scoped_lock lock(brief_mutex(shelf));
+      shelf->idle_.emplace_back(object);
+    }
+  };
+
+public:
+  using Loan = std::unique_ptr<T, PutBack>;
+
+  /// Where none is idle, makes one from `arguments`.
+  template <typename... Arguments>
+  Loan borrow(Arguments &&...arguments) {
+    {
+      std::scoped_lock lock(brief_mutex(this));
+      if (!idle_.empty()) {
+        Loan loan(idle_.back().release(), {this});
+        idle_.pop_back();
+        return loan;
+      }
+      idle_.reserve(++made_); // So that putting one back cannot fail.
+    }
+    return {new T(std::forward<Arguments>(arguments)...), {this}};
+  }
+
+private:
+  std::vector<std::unique_ptr<T>> idle_;
+  size_t made_ = 0;
+};
+
+} // namespace sartor

@@ -1,0 +1,52 @@
+#include "runtime/memory/output_memory.h"
+
+#include "support/platform/memory.h"
+
+#include <atomic>
+
+namespace sartor {
+namespace {
+
+constexpr int64_t least_kept_bytes = 64 << 10;
+// Up to this size, a block has room for an output that grows each run, as a decoder's cache does.
+constexpr int64_t most_roomy_bytes = 256 << 20;
+
+struct Block {
+  std::shared_ptr<std::byte> memory;
+  int64_t capacity;
+};
+
+} // namespace
+
+struct OutputMemory::Spare {
+  ~Spare() { exchange(nullptr); }
+
+  std::unique_ptr<Block> exchange(std::unique_ptr<Block> other) {
+    return std::unique_ptr<Block>(block.exchange(other.release()));
+  }
+
+  std::atomic<Block *> block = nullptr;
+};
+
+std::shared_ptr<std::byte> OutputMemory::take(int64_t bytes) {
+  if (bytes < least_kept_bytes) return allocate(bytes);
+  if (!spare_) spare_ = std::make_shared<Spare>();
+  std::unique_ptr<Block> block = spare_->exchange(nullptr);
+  if (block && block->capacity / 2 > bytes) {
+    // The caller may keep this output for long, and should not hold so much more with it.
+    spare_->exchange(std::move(block));
+    return allocate(bytes);
+  }
+  if (!block || block->capacity < bytes) {
+    block.reset();
+    int64_t capacity = bytes <= most_roomy_bytes ? bytes + bytes / 8 : bytes;
+    block = std::make_unique<Block>(Block{allocate(capacity), capacity});
+  }
+  std::shared_ptr<Block> lent(block.release(), [home = std::weak_ptr(spare_)](Block *returned) {
+    std::unique_ptr<Block> owned(returned);
+    if (std::shared_ptr<Spare> spare = home.lock()) spare->exchange(std::move(owned));
+  });
+  return {lent, lent->memory.get()};
+}
+
+} // namespace sartor

@@ -1,0 +1,23 @@
+// Tells an array file's format from its content, and hands it to the reader.
+#pragma once
+
+#include "sartor/array_files.h"
+#include "support/io/archives/npz.h"
+#include "support/platform/memory.h"
+
+namespace sartor {
+
+/// Reads a file of none of the usual formats, or gives nothing.
+using OtherArrayReader = std::optional<NamedArrays> (*)(const SharedBytes &file,
+                                                        const std::filesystem::path &path);
+
+// Like the public functions, with a check on each array that has to be unpacked.
+NamedArrays load_arrays(const std::filesystem::path &path, const ArrayCheck &check,
+                        OtherArrayReader other);
+Array load_array(const std::filesystem::path &path, const std::string &name,
+                 const ArrayCheck &check, OtherArrayReader other);
+/// Like `load_array`, but the result points into `file` where its layout allows.
+Array view_array(const SharedBytes &file, const std::filesystem::path &path,
+                 const std::string &name, const ArrayCheck &check, OtherArrayReader other);
+
+} // namespace sartor

@@ -1,0 +1,39 @@
+// Reads files into memory of the process's own, which no later change to the file affects.
+#pragma once
+
+#include "support/platform/memory.h"
+
+#include <filesystem>
+#include <sys/stat.h>
+
+namespace sartor {
+
+/// A regular file that is open for reading. Errors leave out its path.
+class InputFile {
+public:
+  explicit InputFile(const std::filesystem::path &path);
+  InputFile(const InputFile &) = delete;
+  InputFile &operator=(const InputFile &) = delete;
+  ~InputFile();
+
+  int descriptor() const { return descriptor_; }
+  /// As of when the file was opened.
+  const struct stat &status() const { return status_; }
+  int64_t size() const { return status_.st_size; }
+
+  /// Fails if the file no longer has these bytes. Several threads may call it at once.
+  void read(int64_t offset, int64_t count, std::byte *target) const;
+  /// At most `max_bytes` from the start, in writable memory that is aligned to a cache line.
+  SharedBytes read_start(int64_t max_bytes) const;
+  /// The same for the whole file. Fails if it is written to meanwhile.
+  SharedBytes read_all() const;
+
+private:
+  int descriptor_;
+  struct stat status_{};
+};
+
+/// Whether two statuses of one file show no write between them.
+bool same_size_and_mtime(const struct stat &a, const struct stat &b);
+
+} // namespace sartor

@@ -1,0 +1,81 @@
+// Memory-mapped files. A mapping saves memory, but shows every later write to its file. So code
+// that reads one runs inside `with_mapped_files`, which fails if the file has changed, and code
+// that cannot do so, such as a program's run, works on a copy.
+#pragma once
+
+#include "sartor/array.h"
+#include "support/message.h"
+#include "support/platform/memory.h"
+
+#include <filesystem>
+
+namespace sartor {
+
+class MappedFile;
+using MappedFiles = std::vector<std::shared_ptr<MappedFile>>;
+
+/// The read-only bytes of a file. They are mapped if the file is large and this thread is inside
+/// `with_mapped_files`; otherwise they are read into memory.
+SharedBytes map_file(const std::filesystem::path &path);
+/// A plain mapping, which nothing checks: the user has promised that the file will not change.
+SharedBytes map_file_unchecked(const std::filesystem::path &path);
+
+/// The checked mappings that hold these arrays, each once.
+MappedFiles mapped_files_of(std::span<const Array> arrays);
+/// Replaces each mapping by a copy at the same address, so that its file may change.
+void copy_into_memory(const MappedFiles &files);
+/// A copy of an array that lies in a checked mapping, and any other array as it is.
+Array unmapped(const Array &array);
+NamedArrays unmapped(const NamedArrays &arrays);
+
+/// Frees the memory of mapped bytes, which can still be read. Leaves any other bytes alone.
+void release_file_pages(const void *start, int64_t bytes);
+/// For mapped bytes, has the system map only the small pages around each read.
+void expect_scattered_reads(const void *start, int64_t bytes);
+
+/// The files that a thread is reading: those that it is given, and those that `map_file` maps.
+class MappedFileScope {
+public:
+  /// Compares the files' contents with those that were loaded.
+  explicit MappedFileScope(MappedFiles files);
+  MappedFileScope(const MappedFileScope &) = delete;
+  MappedFileScope &operator=(const MappedFileScope &) = delete;
+  ~MappedFileScope();
+
+  /// This thread's innermost scope, or null.
+  static MappedFileScope *current();
+
+  const MappedFiles &files() const { return files_; }
+  void add(std::shared_ptr<MappedFile> file) { files_.push_back(std::move(file)); }
+  /// Fails if a file of this scope, or of one around it, has changed.
+  void expect_unchanged() const;
+  /// The same, and hashes each new file that stays mapped, for later scopes to compare with.
+  void finish() const;
+
+private:
+  MappedFiles files_;
+  MappedFileScope *outer_;
+};
+
+/// Gives the result of `action`, unless a file that it read has changed since it was mapped.
+template <typename Action>
+auto with_mapped_files(MappedFiles files, const Action &action) {
+  MappedFileScope scope(std::move(files));
+  try {
+    auto result = action();
+    scope.finish();
+    return result;
+  } catch (const std::exception &) {
+    scope.expect_unchanged(); // A changed file is the likely cause of any other error.
+    throw;
+  }
+}
+
+/// Gives what `parse` makes of a file's bytes. Errors start with the path.
+template <typename Parse>
+auto parse_file(const std::filesystem::path &path, const Parse &parse) {
+  return in_context(path.string(),
+                    [&] { return with_mapped_files({}, [&] { return parse(map_file(path)); }); });
+}
+
+} // namespace sartor

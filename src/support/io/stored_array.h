@@ -1,0 +1,15 @@
+// Arrays over the bytes of a file.
+#pragma once
+
+#include "support/platform/memory.h"
+#include "support/shape/shape.h"
+
+namespace sartor {
+
+/// Refuses a shape that no array has.
+int64_t stored_size(DType dtype, const Ints &shape);
+
+/// Uses `bytes` in place, unless they are misaligned or hold bools other than 0 and 1.
+Array stored_array(DType dtype, const Ints &shape, const SharedBytes &bytes);
+
+} // namespace sartor

@@ -1,7 +1,0 @@
-// The MLIR headers of this folder, in one place so that they are precompiled once.
-#pragma once
-
-#include "codegen/ir/mlir.h"
-
-#include <mlir/Dialect/SPIRV/IR/SPIRVDialect.h>
-#include <mlir/Dialect/SPIRV/IR/SPIRVOps.h>
