@@ -31,9 +31,9 @@ Operand to_operand(nb::handle value) {
 /// Runs a builder that is written by hand, for a caller at `site` in Python.
 template <typename Build>
 auto at_site(const Graph &graph, const std::string &site, std::string_view name, Build build) {
-  std::string origin = message(site, " (", name, ")");
-  OriginScope scope(graph, origin);
-  return in_context(origin, build);
+  std::string source_loc = message(site, " (", name, ")");
+  SourceLocScope scope(graph, source_loc);
+  return in_context(source_loc, build);
 }
 
 Attribute to_attribute(nb::handle value, AttributeKind kind) {

@@ -108,8 +108,8 @@ void Backward::visit(const Node &node) {
     return;
   if (needs_native_types(node) || (node.def().traits.composite && !node.def().gradient))
     return through_decomposition(node, seeds);
-  OriginScope origin(node.graph(), "gradient of " + node.origin());
-  in_context(node.origin(), [&] {
+  SourceLocScope source_loc(node.graph(), "gradient of " + node.source_loc());
+  in_context(node.source_loc(), [&] {
     if (node.is<ops::Cond>()) return through_branch(node, seeds);
     if (node.is<ops::WhileLoop>()) return through_loop(node);
     through_rule(node);
@@ -135,7 +135,7 @@ void Backward::through_rule(const Node &node) {
 void Backward::through_decomposition(const Node &node, const Tensors &seeds) {
   Tensors old = node.results();
   Tensors results = build_before(node, [&] {
-    Tensors fresh = in_context(node.origin(), [&] { return decomposition_of(node); });
+    Tensors fresh = in_context(node.source_loc(), [&] { return decomposition_of(node); });
     for (size_t i = 0; i < old.size(); ++i)
       fresh[i] = kept_apart(old[i], shaped_like(old[i], fresh[i]));
     return fresh;

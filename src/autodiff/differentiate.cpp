@@ -32,7 +32,7 @@ void differentiate(const Graph &graph) {
   for (const Node &node : nodes) {
     Substitutes substitutes;
     std::vector<Tensor> results = build_before(node, [&] {
-      std::vector<Tensor> gradients = in_context(node.origin(), [&] {
+      std::vector<Tensor> gradients = in_context(node.source_loc(), [&] {
         return backward_pass(ops::Differentiate::read(node.args()), substitutes);
       });
       for (size_t i = 0; i < gradients.size(); ++i)

@@ -118,10 +118,10 @@ Tensor flushed(const Tensor &state) {
 /// Errors and new ops name the caller, unless the Python package has said where that is.
 void as_caller(std::string_view name, Graph &function, const Operand &argument,
                const std::function<void()> &build) {
-  if (OriginScope::is_open(function)) return build();
-  std::string origin = message(describe_site(argument.site), " (", name, ")");
-  OriginScope scope(function, origin);
-  in_context(origin, build);
+  if (SourceLocScope::is_open(function)) return build();
+  std::string source_loc = message(describe_site(argument.site), " (", name, ")");
+  SourceLocScope scope(function, source_loc);
+  in_context(source_loc, build);
 }
 
 void add_adam(std::string_view name, Graph &function, const Tensors &variables,

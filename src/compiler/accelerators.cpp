@@ -78,12 +78,12 @@ WrittenFiles export_for_target(const Graph &graph, const std::string &to,
   tosa::Lowered result = lowered(graph, target, options);
   tosa::expect_none(result.violations, message("expected a model that ", target.name, " accepts"));
   if (to == "tosa-mlir") {
-    DraftFile(path).write(tosa::write_text(result.module)).commit();
+    AtomicFile(path).write(tosa::write_text(result.module)).commit();
     return {path};
   }
   tosa::verify_in_dialect(result.module);
   if (to == "spirv-graph") return spirv::write_graph(result.module, path);
-  DraftFile(path).write(bytes_of(tosa::write_file(result.module))).commit();
+  AtomicFile(path).write(bytes_of(tosa::write_file(result.module))).commit();
   return {path};
 }
 

@@ -35,7 +35,7 @@ public:
         continue;
       }
       MaskSources all = visit_operands(node);
-      if (is_contraction(node)) all = {.has_scores = all.has_cache};
+      if (is_contraction_layer(node)) all = {.has_scores = all.has_cache};
       if (node.is<ops::ShapeOf>() || node.is<ops::SizeOf>()) all = {};
       for (const Tensor &result : node.results()) sources_[id_of(result)] = all;
     }

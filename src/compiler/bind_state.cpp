@@ -13,7 +13,7 @@
 namespace sartor {
 namespace {
 
-constexpr int64_t most_separate_writes = 64;
+constexpr int64_t max_separate_writes = 64;
 
 struct Pair {
   Port input, output;
@@ -149,7 +149,7 @@ private:
   /// A model would broadcast or slice a mask of another length, and give wrong results.
   void check_masks(const Translation &to) const {
     for (const auto &[name, type] : masks_) {
-      OriginScope origin(to.target, message("input ", quote(name)));
+      SourceLocScope source_loc(to.target, message("input ", quote(name)));
       Shape lengths = to.resized({type.shape.back(), appended_.value()});
       add_check(to.target, {Relation::equal, lengths[0], length_ + lengths[1],
                             "the attention mask's length ({}) must be the state's length plus the "
@@ -189,7 +189,7 @@ private:
 
   const Dim &length(const Graph &graph) {
     if (length_variable_) return length_;
-    OriginScope origin(graph, message("variable ", quote(state_length)));
+    SourceLocScope source_loc(graph, message("variable ", quote(state_length)));
     length_variable_ = variable(graph, std::string(state_length), Array::scalar<int64_t>(0), "");
     length_ = bind_sizes(reshape(length_variable_, {1}))[0];
     expect_room(graph, length_);
@@ -258,7 +258,7 @@ private:
         sum->x2.rank() != op.x.rank() || sum->x1.dim(axis) != counted->x.dim(0) ||
         op.updates.dim(axis) != counted->x.dim(0) ||
         element_count(sum->x2.shape()) != sum->x2.dim(0) ||
-        !provably_at_most(state.before.dim(0), most_separate_writes))
+        !provably_at_most(state.before.dim(0), max_separate_writes))
       return {};
     // Zeros at the end are positions that a run is yet to write, or that it does not look at.
     bool only_grows =

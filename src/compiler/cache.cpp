@@ -16,7 +16,7 @@ namespace fs = std::filesystem;
 
 constexpr uint64_t default_megabytes = 2048;
 // Each store lists the folder.
-constexpr size_t most_entries = 1024;
+constexpr size_t max_entries = 1024;
 constexpr size_t key_length = 32;
 constexpr std::string_view extension = ".sartor";
 // A draft of this age has lost its writer.
@@ -72,12 +72,12 @@ CompileCache::CompileCache(const CompileOptions &options, SharedPool pool)
   std::error_code ignored;
   folder_ =
       fs::absolute(options.cache_folder.empty() ? default_folder() : options.cache_folder, ignored);
-  most_bytes_ = allowed_bytes();
+  max_bytes_ = allowed_bytes();
 }
 
 Executable CompileCache::find_or_build(const Graph &graph, const CompileOptions &options,
                                        const std::function<Executable()> &build) const {
-  if (most_bytes_ == 0 || folder_.empty() || !make_private_folder(folder_)) return build();
+  if (max_bytes_ == 0 || folder_.empty() || !make_private_folder(folder_)) return build();
   std::string key = cache_key(graph, options);
   if (std::optional<Executable> known = find(key)) return *known;
   Executable fresh = build();
@@ -102,10 +102,10 @@ void CompileCache::store(const std::string &key, const std::string &cpu,
                          const Executable &executable) const {
   try {
     PackageWriter writer({{cpu}, {{key, {}, {{{}, {executable}}}}}, {}});
-    if (writer.size() > most_bytes_) return;
+    if (writer.size() > max_bytes_) return;
     make_room(writer.size());
     // Unsynced: the checksum finds what a power cut leaves.
-    DraftFile(folder_ / message(key, extension), DraftFile::Durability::unsynced)
+    AtomicFile(folder_ / message(key, extension), AtomicFile::Durability::unsynced)
         .write([&](std::ostream &file) { writer.write(file); })
         .commit();
     make_room(0);                    // Other processes may have written meanwhile.
@@ -127,7 +127,7 @@ void CompileCache::make_room(uint64_t bytes) const {
     entries.emplace(used, std::pair(file.path(), size));
     bytes += size;
   }
-  for (; !entries.empty() && (bytes > most_bytes_ || entries.size() > most_entries);
+  for (; !entries.empty() && (bytes > max_bytes_ || entries.size() > max_entries);
        entries.erase(entries.begin())) {
     const auto &[path, size] = entries.begin()->second;
     std::error_code gone;

@@ -22,7 +22,7 @@ private:
   void make_room(uint64_t bytes) const;
 
   std::filesystem::path folder_;
-  uint64_t most_bytes_ = 0;
+  uint64_t max_bytes_ = 0;
   SharedPool pool_;
 };
 

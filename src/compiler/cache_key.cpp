@@ -45,7 +45,7 @@ public:
     define(block.arguments());
     for (const Node &node : block.nodes()) {
       OpArgs args = node.args();
-      add(node.def().name, node.origin());
+      add(node.def().name, node.source_loc());
       for (const std::vector<Tensor> &group : args.operands) use(group);
       for (const Attribute &attribute : args.attributes)
         std::visit([&](const auto &value) { add_attribute(value); }, attribute);

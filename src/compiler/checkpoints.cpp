@@ -11,7 +11,7 @@ namespace sartor {
 
 void save_checkpoint(const Program &program, const std::filesystem::path &path) {
   NamedArrays values = ProgramState::of(program).variables.current();
-  DraftFile(path).write([&](std::ostream &file) { write_safetensors(file, values); }).commit();
+  AtomicFile(path).write([&](std::ostream &file) { write_safetensors(file, values); }).commit();
 }
 
 void load_checkpoint(Program &program, const std::filesystem::path &path) {

@@ -20,12 +20,12 @@ Graph imported_copy(const Graph &graph, const ExportOptions &options, const std:
   for (const Port &port : ports.inputs)
     if (!options.inputs.empty() && !find_value(options.inputs, port.name))
       bind_input(port, PortValue(), bindings);
-  Assumptions assumptions =
-      options.inputs.empty() ? Assumptions() : Assumptions(options.inputs, bindings);
+  GuardBuilder guard_builder =
+      options.inputs.empty() ? GuardBuilder() : GuardBuilder(options.inputs, bindings);
   try {
-    Graph imported = import_deferred(graph, function, pins, assumptions);
-    const Conditions &needed = assumptions.answers();
-    OriginScope origin(imported, "the example inputs (ensure_sizes)");
+    Graph imported = import_deferred(graph, function, pins, guard_builder);
+    const Guards &needed = guard_builder.answers();
+    SourceLocScope source_loc(imported, "the example inputs (ensure_sizes)");
     for (const auto &[size, value] : needed.sizes)
       add_check(imported, {Relation::equal, size, value,
                            message(size, " ({}) must be {}, as when the model was exported")});
@@ -34,7 +34,7 @@ Graph imported_copy(const Graph &graph, const ExportOptions &options, const std:
                                        options.variables, nullptr, names_of(imported)});
   } catch (const NeedsInputs &need) {
     fail("expected a graph with fixed ranks and axes, got one that depends on ", need.what(),
-         assumptions.guess_count() > 0
+         guard_builder.guess_count() > 0
              ? ": such a model can only be compiled and run, unless you give that node fixed axes"
              : ": pin that with `constants` or `dims` (--const, --dim), or give example `inputs` "
                "(-i)");

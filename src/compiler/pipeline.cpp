@@ -28,7 +28,8 @@ namespace gpu = codegen::gpu;
 std::vector<Pass> passes_for(int optimize, const std::optional<QuantizedKernels> &kernels,
                              const std::vector<Pass> &own, bool multiplies_float16 = false) {
   std::vector<Pass> passes{{"widen-float16", [=](const Graph &graph) {
-                              widen_float16(graph, multiplies_float16 ? is_contraction : nullptr);
+                              widen_float16(graph,
+                                            multiplies_float16 ? is_contraction_layer : nullptr);
                             }}};
   if (optimize > 0 && kernels)
     passes.push_back({"prepare-quantized", [=](const Graph &graph) {
@@ -44,7 +45,7 @@ std::vector<Pass> passes_for(int optimize, const std::optional<QuantizedKernels>
   if (optimize > 0) passes.push_back({"prepare-attention", prepare_attention});
   passes.push_back({"channels-last", keep_channels_last});
   if (optimize > 0) {
-    passes.push_back({"narrow", narrow_to_used_positions});
+    passes.push_back({"narrow", push_slices_down});
     passes.push_back({"extend-epilogues", extend_epilogues});
     passes.push_back({"fold-channel-scales", fold_channel_scales});
     passes.push_back({"split-tall-sums", split_tall_sums});
@@ -104,7 +105,7 @@ Executable build_for_cpu(const Graph &graph, const cpu::Target &target,
   run_passes(graph, cpu_passes(options.optimize, cpu::quantized_kernels(target, options.winograd)));
   bool optimizes = options.optimize > 0;
   return cpu::lower(graph, target,
-                    {.chains = optimizes,
+                    {.fusion_groups = optimizes,
                      .winograd = optimizes && options.winograd,
                      .quantize_activations = options.quantize_activations});
 }

@@ -95,7 +95,7 @@ std::string Partition::json() const {
 std::vector<std::filesystem::path> Partition::save(const std::filesystem::path &folder) const {
   make_folder(folder);
   std::vector<std::filesystem::path> files;
-  std::list<DraftFile> drafts;
+  std::list<AtomicFile> drafts;
   for (const Region &region : regions)
     drafts.emplace_back(files.emplace_back(folder / (region.name + ".tosa")))
         .write(bytes_of(region.module));
@@ -105,7 +105,7 @@ std::vector<std::filesystem::path> Partition::save(const std::filesystem::path &
   files = joined(files, export_graph(graph, "mlir", folder / graph_file));
   std::vector<std::filesystem::path> stale =
       listed_files(folder / report_file, "region_", regions.size(), ".tosa");
-  for (DraftFile &draft : drafts) draft.commit();
+  for (AtomicFile &draft : drafts) draft.commit();
   for (std::error_code failed; const std::filesystem::path &file : stale)
     std::filesystem::remove(file, failed);
   return files;

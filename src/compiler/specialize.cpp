@@ -20,9 +20,9 @@ using Tensors = std::vector<Tensor>;
 class Specializer : Translation {
 public:
   Specializer(const Graph &source, const std::string &function, const Pins &pins,
-              Assumptions &assumptions)
-      : source_(source), slice_(source, function), pins_(pins), assumptions_(assumptions),
-        known_(assumptions),
+              GuardBuilder &guard_builder)
+      : source_(source), slice_(source, function), pins_(pins), guard_builder_(guard_builder),
+        known_(guard_builder),
         // A model that is still to be imported may assign too.
         keeps_variables_(bool(expansion_of(source))),
         has_gradients_(has_gradients(body_of(source))) {
@@ -42,10 +42,10 @@ public:
 private:
   void visit(const Node &node) {
     if (!slice_.contains(node)) return;
-    OriginScope origin(target, node.origin());
+    SourceLocScope source_loc(target, node.source_loc());
     Tensors results = node.is<ops::Deferred>()
                           ? expansion_of(source_)(mapped(tensors, node.operands()), known_)
-                          : in_context(node.origin(), [&] { return rebuild(node); });
+                          : in_context(node.source_loc(), [&] { return rebuild(node); });
     for (size_t i = 0; has_gradients_ && i < results.size(); ++i)
       if (!node.is<ops::Variable>()) results[i] = kept_apart(node.results()[i], results[i]);
     take(node.results(), results, symbols_bound_by(node));
@@ -79,14 +79,14 @@ private:
 
   Tensor add_input(const std::string &name, TensorType type) {
     if (const Array *value = pins_.constants.find(name)) return constant(target, *value);
-    type = assumptions_.relaxed_type({name, type});
-    if (!type.is_ranked()) type = assumptions_.ranked_type({name, type});
+    type = guard_builder_.relaxed_type({name, type});
+    if (!type.is_ranked()) type = guard_builder_.ranked_type({name, type});
     type.shape = resized(type.shape);
     return input(target, checked_name(name), type.str(), "");
   }
 
   Tensor add_default(const ops::DefaultInput &op, const TensorType &type) {
-    if (pins_.constants.find(op.name) || assumptions_.is_given(op.name))
+    if (pins_.constants.find(op.name) || guard_builder_.is_given(op.name))
       return add_input(op.name, type);
     for (size_t axis = 0; axis < op.shape.size(); ++axis)
       if (!op.shape[axis].is_constant()) sizes[op.shape[axis].symbol()] = op.value.shape()[axis];
@@ -109,7 +109,7 @@ private:
     auto is_own = [&](const Node &node) { return slice_.contains(node); };
     for (const auto &[name, variable] : random_variables(body_of(source_), is_own)) {
       if (!assigned_.try_emplace(name, variable).second) continue;
-      OriginScope origin(target, message("variable ", quote(name)));
+      SourceLocScope source_loc(target, message("variable ", quote(name)));
       Tensor &state = tensors.at(id_of(variable));
       state = state + Array::from<uint64_t>({0, 1, 0});
     }
@@ -193,7 +193,7 @@ private:
   const Graph &source_;
   FunctionSlice slice_;
   const Pins &pins_;
-  Assumptions &assumptions_;
+  GuardBuilder &guard_builder_;
   KnownValues known_;
   bool keeps_variables_, has_gradients_;
   /// Each variable as a run finds it.
@@ -206,7 +206,8 @@ void expect_ranks(const Block &block) {
   for (const Node &node : block.nodes()) {
     for (const Tensor &result : node.results())
       if (result.type().is_tensor() && !result.type().is_ranked())
-        fail(node.origin(), ": expected a rank that follows from the inputs, got ", result.type());
+        fail(node.source_loc(), ": expected a rank that follows from the inputs, got ",
+             result.type());
     for (const Block &region : node.regions()) expect_ranks(region);
   }
 }
@@ -232,10 +233,10 @@ Pins pins_for(const Graph &graph, const Bindings &dims, const NamedArrays &const
 }
 
 Graph specialize(const Graph &source, const std::string &function, const Pins &pins,
-                 Assumptions &assumptions) {
-  Graph graph = Specializer(source, function, pins, assumptions).run();
+                 GuardBuilder &guard_builder) {
+  Graph graph = Specializer(source, function, pins, guard_builder).run();
   if (expansion_of(source))
-    graph = Specializer(graph, std::string(main_function), {}, assumptions).run();
+    graph = Specializer(graph, std::string(main_function), {}, guard_builder).run();
   expect_ranks(body_of(graph));
   if (!pins.keeps_regions) resolve_regions(graph, pins.delegate);
   differentiate(graph);
@@ -243,7 +244,7 @@ Graph specialize(const Graph &source, const std::string &function, const Pins &p
 }
 
 Graph specialize(const Graph &source, const Pins &pins) {
-  Assumptions none;
+  GuardBuilder none;
   try {
     return specialize(source, std::string(main_function), pins, none);
   } catch (const NeedsInputs &need) {
@@ -252,8 +253,8 @@ Graph specialize(const Graph &source, const Pins &pins) {
 }
 
 Graph import_deferred(const Graph &source, const std::string &function, const Pins &pins,
-                      Assumptions &assumptions) {
-  return Specializer(source, function, pins, assumptions).run();
+                      GuardBuilder &guard_builder) {
+  return Specializer(source, function, pins, guard_builder).run();
 }
 
 } // namespace sartor

@@ -22,12 +22,12 @@ Pins pins_for(const Graph &graph, const Bindings &dims, const NamedArrays &const
 /// defaults are constants, gradients are built, and variables are inputs and outputs; see
 /// runtime/exec/inputs.h.
 Graph specialize(const Graph &source, const std::string &function, const Pins &pins,
-                 Assumptions &assumptions);
+                 GuardBuilder &guard_builder);
 /// The main function, where that needs to know nothing of a run's inputs.
 Graph specialize(const Graph &source, const Pins &pins = {});
 /// One function, as the main one, with the model that its `deferred` op stands for. It keeps the
 /// variables, and makes constants of the default inputs that are not given.
 Graph import_deferred(const Graph &source, const std::string &function, const Pins &pins,
-                      Assumptions &assumptions);
+                      GuardBuilder &guard_builder);
 
 } // namespace sartor

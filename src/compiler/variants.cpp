@@ -18,23 +18,24 @@ struct VariantSource {
   Variant compile(VariantRequest request) const {
     bool breaks_rules = request.is_lenient || !request.relaxed_inputs.empty();
     bool imports_again = !graph || (breaks_rules && !expansion_of(*graph));
-    Assumptions assumptions(request);
+    GuardBuilder guard_builder(request);
     if (model && !imports_again)
-      for (const std::string &origin : model->strict_nodes) assumptions.is_lenient(origin);
+      for (const std::string &source_loc : model->strict_nodes)
+        guard_builder.is_lenient(source_loc);
     try {
       // Constants are folded in the mode in which a run would compute them.
       StandardFloatMode float_mode;
       Graph source = imports_again ? model.value().deferred() : *graph;
-      Variant variant = back_end(specialize(source, function, pins, assumptions));
-      variant.conditions = assumptions.answers();
+      Variant variant = back_end(specialize(source, function, pins, guard_builder));
+      variant.guards = guard_builder.answers();
       return variant;
     } catch (const Error &error) {
-      if (!assumptions.answers().is_too_strict(error)) throw;
+      if (!guard_builder.answers().is_too_strict(error)) throw;
     }
     // Every run would fail a strict node, as pinned sizes may, so lenient code takes its place.
     request.is_lenient = true;
     Variant variant = compile(std::move(request));
-    variant.conditions.is_lenient = false;
+    variant.guards.is_lenient = false;
     return variant;
   }
 
@@ -140,10 +141,10 @@ std::shared_ptr<Function> compile_function(const Graph &graph, const std::string
   } catch (const NeedsInputs &need) {
     undecided = need.what(); // The first run compiles it.
   }
-  bool is_settled = !variants.empty() && variants[0].conditions.guesses.empty() &&
-                    signature.default_inputs.empty();
+  bool is_settled =
+      !variants.empty() && variants[0].guards.guesses.empty() && signature.default_inputs.empty();
   if (is_settled) signature.outputs = without_variables(variants[0].engine->outputs);
-  bool may_be_lenient = is_settled && !variants[0].conditions.strict_nodes.empty();
+  bool may_be_lenient = is_settled && !variants[0].guards.strict_nodes.empty();
   VariantCompiler compiler;
   if (!is_settled || may_be_lenient || signature.is_relaxable) {
     source.graph = is_settled && source.model ? std::nullopt : std::optional(copy_graph(graph));

@@ -51,12 +51,12 @@ Block expand_composite(const Node &node);
 std::string describe_site(const std::source_location &site);
 
 /// While it lives, new ops of the graph take this origin, and not their caller's file and line.
-class OriginScope {
+class SourceLocScope {
 public:
-  OriginScope(const Graph &graph, std::string origin);
-  OriginScope(const OriginScope &) = delete;
-  OriginScope &operator=(const OriginScope &) = delete;
-  ~OriginScope();
+  SourceLocScope(const Graph &graph, std::string source_loc);
+  SourceLocScope(const SourceLocScope &) = delete;
+  SourceLocScope &operator=(const SourceLocScope &) = delete;
+  ~SourceLocScope();
 
   static bool is_open(const Graph &graph);
 

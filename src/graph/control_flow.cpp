@@ -7,7 +7,7 @@ namespace sartor {
 namespace {
 
 // A body whose sizes change is built again, and with it the loops inside it.
-constexpr int64_t most_rebuilds = 1024;
+constexpr int64_t max_rebuilds = 1024;
 thread_local int64_t open_rebuilds = 1;
 
 Shape symbols_bound_in(const Block &block) {
@@ -77,8 +77,8 @@ public:
     auto restore = [outer = open_rebuilds](int64_t *count) { *count = outer; };
     std::unique_ptr<int64_t, decltype(restore)> scope(&open_rebuilds, restore);
     for (int64_t outer = open_rebuilds;; open_rebuilds += outer) {
-      if (open_rebuilds > most_rebuilds)
-        fail("the sizes in nested loops must settle in ", most_rebuilds, " passes, got more");
+      if (open_rebuilds > max_rebuilds)
+        fail("the sizes in nested loops must settle in ", max_rebuilds, " passes, got more");
       Block block = trace_block(graph_, types, [&](const auto &values) { return step(values); });
       if (!at_site(options_.site, "while_loop", [&] { return widen(block); })) return block;
       discard_block(graph_, block);

@@ -122,16 +122,16 @@ void expect_differentiable(const Tensor &y, const std::vector<Tensor> &xs) {
       places.push_back(i);
     }
   Ids following = paths.following(xs), following_cut_off = paths.following(cut_off);
-  std::vector<std::string> origins;
+  std::vector<std::string> source_locs;
   for (const auto &[from, to, node] : paths.links | std::views::reverse) {
     if (!node || !carries_gradient(from) || !following.contains(id_of(from))) continue;
     bool cuts = is_integer(to.dtype()) && following_cut_off.contains(id_of(from));
-    if ((cuts || lacks_gradient(*node)) && !contains(origins, node->origin()))
-      origins.push_back(node->origin());
+    if ((cuts || lacks_gradient(*node)) && !contains(source_locs, node->source_loc()))
+      source_locs.push_back(node->source_loc());
   }
-  if (!origins.empty())
-    fail("expected a gradient for each op on the path, got ", origins.size(),
-         " without one, which stop_gradient can take off it:\n  ", join(origins, "\n  "),
+  if (!source_locs.empty())
+    fail("expected a gradient for each op on the path, got ", source_locs.size(),
+         " without one, which stop_gradient can take off it:\n  ", join(source_locs, "\n  "),
          places.empty()
              ? ""
              : message("\nno path of floats leads to y from the entries ", places, " of xs"));

@@ -75,16 +75,16 @@ std::vector<Tensor> call_builder(const BuilderCall &call) {
   for (const std::vector<Operand> &group : call.operands)
     for (const Operand &operand : group)
       if (const Tensor *tensor = tensor_in(operand); tensor && !graph) graph = graph_of(*tensor);
-  if (graph && OriginScope::is_open(*graph)) return build_call(*graph, call);
+  if (graph && SourceLocScope::is_open(*graph)) return build_call(*graph, call);
 
   std::string site = call.site;
   if (site.empty() && !call.operands.empty() && !call.operands[0].empty())
     site = describe_site(call.operands[0][0].site);
-  std::string origin =
+  std::string source_loc =
       site.empty() ? std::string(call.def.name) : message(site, " (", call.def.name, ")");
-  if (!graph) fail(origin, ": expected a tensor among the operands, got none");
-  OriginScope scope(*graph, origin);
-  return in_context(origin, [&] { return build_call(*graph, call); });
+  if (!graph) fail(source_loc, ": expected a tensor among the operands, got none");
+  SourceLocScope scope(*graph, source_loc);
+  return in_context(source_loc, [&] { return build_call(*graph, call); });
 }
 
 Tensor operator+(const Operand &a, const Operand &b) { return add(a, b); }

@@ -41,7 +41,7 @@ public:
   Tensor result() const;
   std::vector<Block> regions() const;
   /// Where it came from: a node of the model, or the file and line of a builder call.
-  std::string origin() const;
+  std::string source_loc() const;
   Graph graph() const;
   /// Identifies the node for as long as it exists.
   const void *id() const { return op_; }

@@ -51,7 +51,7 @@ struct OpTraits {
   bool view = false;
   bool effect = false;
   bool internal = false;
-  bool routine = false;
+  bool runtime_op = false;
   bool containers = false;
   bool draws = false;
   bool zero_gradient = false;

@@ -37,8 +37,8 @@ public:
 private:
   bool visit(const Node &node) {
     if (options_.is_kept && !options_.is_kept(node)) return false;
-    OriginScope origin(target, node.origin());
-    in_context(node.origin(), [&] { take(node.results(), add(node), symbols_bound_by(node)); });
+    SourceLocScope source_loc(target, node.source_loc());
+    in_context(node.source_loc(), [&] { take(node.results(), add(node), symbols_bound_by(node)); });
     return true;
   }
 

@@ -33,9 +33,9 @@ void replay(const Node &node, const Graph &target, TensorMap &map) {
   for (std::vector<Tensor> &group : args.operands) group = mapped(map, group);
   declare_symbols(target, node.def(), args);
   for (Block &region : args.regions) region = replay_block(region, target, map);
-  OriginScope origin(target, node.origin());
+  SourceLocScope source_loc(target, node.source_loc());
   map_each(map, node.results(),
-           in_context(node.origin(), [&] { return build(target, node.def(), args); }));
+           in_context(node.source_loc(), [&] { return build(target, node.def(), args); }));
 }
 
 Graph copy_graph(const Graph &source) {

@@ -61,7 +61,7 @@ void add_check(const Graph &graph, const Requirement &requirement);
 /// `x` under a shape that must equal its own in each run.
 Tensor conform_to(const Tensor &x, const Shape &shape);
 /// The arguments that the routine of an op with that trait is given.
-Shape routine_arguments(const Node &node);
+Shape runtime_op_arguments(const Node &node);
 
 /// A scalar constant with the element type of `x`, in the graph of `x`.
 Tensor scalar_like(const Tensor &x, double value);

@@ -22,16 +22,16 @@ void bind_values(const Tensor &values, const Shape &symbols) {
 }
 
 Shape bind_sizes(const Tensor &values, bool may_be_negative, std::source_location site) {
-  if (!OriginScope::is_open(graph_of(values))) {
-    std::string origin = describe_site(site) + " (bind_sizes)";
-    OriginScope scope(graph_of(values), origin);
-    return in_context(origin, [&] { return bind_sizes(values, may_be_negative); });
+  if (!SourceLocScope::is_open(graph_of(values))) {
+    std::string source_loc = describe_site(site) + " (bind_sizes)";
+    SourceLocScope scope(graph_of(values), source_loc);
+    return in_context(source_loc, [&] { return bind_sizes(values, may_be_negative); });
   }
-  constexpr int64_t most_symbols = 4096;
+  constexpr int64_t max_symbols = 4096;
   Dim count = element_count(values.shape());
   if (!values.type().is_tensor() || !is_integer(values.dtype()) || !count.is_constant() ||
-      count.value() > most_symbols)
-    fail("expected a fixed number of integers, ", most_symbols, " at most, got ", values.type());
+      count.value() > max_symbols)
+    fail("expected a fixed number of integers, ", max_symbols, " at most, got ", values.type());
   Shape symbols(count.value());
   for (Dim &symbol : symbols) symbol = fresh_symbol(graph_of(values), may_be_negative);
   Tensor wide = astype(values, DType::int64);
@@ -56,7 +56,7 @@ Tensor conform_to(const Tensor &x, const Shape &shape) {
   return reshape(x, shape);
 }
 
-Shape routine_arguments(const Node &node) {
+Shape runtime_op_arguments(const Node &node) {
   Shape arguments;
   for (const Attribute &attribute : node.args().attributes) {
     if (const auto *flag = std::get_if<bool>(&attribute)) arguments.emplace_back(*flag);

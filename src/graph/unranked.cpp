@@ -6,7 +6,7 @@ namespace sartor {
 namespace {
 
 constexpr int64_t ranks_to_try = 7;
-constexpr int64_t most_attempts = 2401;
+constexpr int64_t max_attempts = 2401;
 
 /// The inputs of a graph of their own, where the digits of `attempt` give the unknown ranks.
 std::vector<TensorType> infer_on_stand_ins(const OpDef &def, OpArgs args, Graph &graph,
@@ -31,7 +31,7 @@ std::vector<TensorType> infer_unranked(const OpDef &def, const OpArgs &args) {
   int64_t attempts = 1;
   for (const std::vector<Tensor> &group : args.operands)
     if (!std::ranges::all_of(types_of(group), &TensorType::is_ranked))
-      attempts = std::min(attempts * ranks_to_try, most_attempts);
+      attempts = std::min(attempts * ranks_to_try, max_attempts);
   bool states_shape = (&def == &ops::Reshape::def || &def == &ops::BroadcastTo::def) &&
                       !contains(sizes_in(args.attributes[0]), Dim(-1));
   Graph stand_ins;

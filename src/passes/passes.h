@@ -38,7 +38,7 @@ struct KeptComposites {
 void keep_channels_last_with(const Graph &graph, const KeptComposites &kept);
 
 /// Computes only the position of a sequence that is read, as far back as that can be done.
-void narrow_to_used_positions(const Graph &graph);
+void push_slices_down(const Graph &graph);
 
 /// Moves pointwise ops ahead of a reshape that parts them from a matmul, whose kernel they then
 /// join.
@@ -59,7 +59,7 @@ void pad_shallow_convolutions(const Graph &graph);
 void read_half_operands(const Graph &graph);
 
 /// Cuts the constants of products and lookups into parts of that many bytes at most.
-void split_large_weights(const Graph &graph, int64_t most_bytes);
+void split_large_weights(const Graph &graph, int64_t max_bytes);
 
 /// Puts every op that computes into a `stitched` region; see stitch.cpp for their forms. Without
 /// `fuse`, each op gets a region of its own.

@@ -111,8 +111,8 @@ void Calibration::record(size_t run, NamedValues outputs) {
   for (const Tensor &x : ranged_) {
     std::vector<float> ends = next_probe();
     if (!std::isfinite(ends[1] - ends[0]))
-      fail(producer_of(x).value().origin(), ": expected finite values in calibration run ", run + 1,
-           ", got ", ends[0], " to ", ends[1]);
+      fail(producer_of(x).value().source_loc(), ": expected finite values in calibration run ",
+           run + 1, ", got ", ends[0], " to ", ends[1]);
     Range &range = stats_.ranges[id_of(x)];
     range = {std::min(range.lowest, ends[0]), std::max(range.highest, ends[1])};
   }

@@ -65,10 +65,10 @@ bool has_table_as_weights(const Layer &matmul, const Layer &embedding) {
 std::vector<std::string> layer_names(const Layer &layer, const TensorNames &tensor_names) {
   std::vector<std::string> names;
   // Importers write the location as: node "name" (Op).
-  std::string origin = layer.node.origin();
-  size_t close = origin.rfind('"');
-  size_t open = close == std::string::npos ? close : origin.rfind('"', close - 1);
-  if (open < close) names.push_back(origin.substr(open + 1, close - open - 1));
+  std::string source_loc = layer.node.source_loc();
+  size_t close = source_loc.rfind('"');
+  size_t open = close == std::string::npos ? close : source_loc.rfind('"', close - 1);
+  if (open < close) names.push_back(source_loc.substr(open + 1, close - open - 1));
   auto add = [&](const Tensor &x) {
     if (auto found = tensor_names.find(id_of(x)); found != tensor_names.end())
       names = joined(names, found->second);

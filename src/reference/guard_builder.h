@@ -20,7 +20,7 @@ struct RelaxableModel {
   std::function<Graph()> deferred;
   /// Whether an input is a scalar, or two axes of the inputs share a symbol.
   bool has_relaxable_inputs = false;
-  /// As in `Conditions`, for the graph that holds this.
+  /// As in `Guards`, for the graph that holds this.
   std::set<std::string> strict_nodes = {};
   /// The mapped files that `deferred` reads again.
   MappedFiles files = {};
@@ -28,15 +28,15 @@ struct RelaxableModel {
 
 /// Answers questions about one run's inputs while a variant of a function is compiled, and keeps
 /// the answers: the variant then serves every run that would give the same ones.
-class Assumptions {
+class GuardBuilder {
 public:
   /// Before any run: no default is overridden, and every other question throws `NeedsInputs`.
-  Assumptions() = default;
+  GuardBuilder() = default;
   /// `inputs` must last for as long as questions are asked.
-  Assumptions(const NamedValues &inputs, Bindings bindings)
+  GuardBuilder(const NamedValues &inputs, Bindings bindings)
       : request_{&inputs, std::move(bindings)} {}
   /// For a variant of a program. Only such a one can guess, since a run must be able to leave it.
-  explicit Assumptions(VariantRequest request);
+  explicit GuardBuilder(VariantRequest request);
 
   bool has_inputs() const { return request_.inputs != nullptr; }
   /// The type that the variant gives an input.
@@ -52,9 +52,9 @@ public:
   /// How often `guess` has been called.
   int64_t guess_count() const { return guess_count_; }
   /// Whether the node of that origin is to accept more shapes, at the cost of slower code.
-  bool is_lenient(const std::string &origin);
+  bool is_lenient(const std::string &source_loc);
 
-  const Conditions &answers() const { return answers_; }
+  const Guards &answers() const { return answers_; }
 
 private:
   const PortValue &given(const std::string &input, std::string_view what) const;
@@ -62,7 +62,7 @@ private:
   VariantRequest request_;
   bool may_guess_ = false;
   int64_t guess_count_ = 0;
-  Conditions answers_;
+  Guards answers_;
 };
 
 } // namespace sartor

@@ -75,12 +75,12 @@ private:
     if (auto check = node.as<ops::Check>())
       if (std::optional<size_t> index = guess_index(check->rule))
         if (Dim actual = check->a.substitute(bindings_); actual != check->b)
-          throw WrongGuess(node.origin(), *index, actual.value());
+          throw WrongGuess(node.source_loc(), *index, actual.value());
     if (decomposes(node)) {
       if (!expansions_.contains(node.id())) expansions_[node.id()] = expand_composite(node);
       return block(expansions_.at(node.id()), {});
     }
-    return in_context(node.origin(), [&] { return run_primitive(node, operands); });
+    return in_context(node.source_loc(), [&] { return run_primitive(node, operands); });
   }
 
   Helds run_primitive(const Node &node, const Helds &operands) {
@@ -89,7 +89,7 @@ private:
       return {node.result().type().is_tensor() ? Held(value.arrays[0].borrowed())
                                                : List::of(value)};
     }
-    if (node.def().traits.routine) return run_routine(node, operands);
+    if (node.def().traits.runtime_op) return run_runtime_op(node, operands);
     if (node.def().traits.effect) {
       run_effect(node, operands);
       return {};
@@ -120,9 +120,9 @@ private:
     }
   }
 
-  Helds run_routine(const Node &node, const Helds &operands) const {
-    RoutineCall call;
-    for (int64_t size : evaluate(routine_arguments(node), bindings_))
+  Helds run_runtime_op(const Node &node, const Helds &operands) const {
+    RuntimeOpCall call;
+    for (int64_t size : evaluate(runtime_op_arguments(node), bindings_))
       call.arguments.push_back(size);
     for (const Held &operand : operands) {
       if (const auto *array = std::get_if<Array>(&operand))
@@ -135,7 +135,7 @@ private:
       if (result.type().is_tensor())
         results.push_back(Array::empty(result.dtype(), evaluate(result.shape(), bindings_)));
     call.results.assign(results.begin(), results.end());
-    find_routine(node.def().name).run(call);
+    find_runtime_op(node.def().name).run(call);
     if (results.empty()) return {call.result_list};
     return {results.begin(), results.end()};
   }

@@ -10,7 +10,7 @@
 namespace sartor {
 namespace {
 
-constexpr int64_t most_elements = 256;
+constexpr int64_t max_elements = 256;
 
 bool holds_sizes(DType dtype) {
   return dtype == DType::int64 || dtype == DType::int32 || dtype == DType::boolean;
@@ -53,7 +53,7 @@ bool KnownValues::is_small(const Tensor &tensor) const {
   Shape sizes = type.shape;
   for (Dim &size : sizes) size = size.substitute(lengths_);
   std::optional<Ints> shape = to_static(sizes);
-  return type.is_tensor() && type.is_ranked() && shape && element_count(*shape) <= most_elements;
+  return type.is_tensor() && type.is_ranked() && shape && element_count(*shape) <= max_elements;
 }
 
 std::optional<Node> KnownValues::evaluable_producer(const Tensor &tensor) const {
@@ -61,7 +61,7 @@ std::optional<Node> KnownValues::evaluable_producer(const Tensor &tensor) const 
   if (!node || !is_small(tensor)) return std::nullopt;
   const OpDef &def = node->def();
   bool is_opaque =
-      def.traits.effect || def.traits.routine || def.traits.containers || def.binds_symbols();
+      def.traits.effect || def.traits.runtime_op || def.traits.containers || def.binds_symbols();
   return is_opaque ? std::nullopt : node;
 }
 

@@ -11,7 +11,7 @@ namespace sartor {
 /// compute shapes become expressions over symbols. The graph must lose no node meanwhile.
 class KnownValues {
 public:
-  explicit KnownValues(Assumptions &assumptions) : assumptions_(assumptions) {}
+  explicit KnownValues(GuardBuilder &guard_builder) : guard_builder_(guard_builder) {}
 
   /// The elements, where they depend on no input and no symbol.
   std::optional<Array> constant(const Tensor &tensor) { return lookup(tensor).constant; }
@@ -25,8 +25,8 @@ public:
   Array assumed(const Tensor &tensor);
   int64_t assumed(const Dim &size);
   /// Whether a run's inputs are there to be assumed.
-  bool has_inputs() const { return assumptions_.has_inputs(); }
-  Assumptions &assumptions() const { return assumptions_; }
+  bool has_inputs() const { return guard_builder_.has_inputs(); }
+  GuardBuilder &guard_builder() const { return guard_builder_; }
 
   /// A node for which `assumed` may guess integers that depend on data.
   struct GuessSite {
@@ -62,7 +62,7 @@ private:
   void assume_length(const Tensor &tensor);
   void assume_sources(const Tensor &tensor, bool sizes_too);
 
-  Assumptions &assumptions_;
+  GuardBuilder &guard_builder_;
   /// The symbols in the lengths of assumed lists.
   Bindings lengths_;
   std::unordered_map<const void *, Known> known_;

@@ -66,7 +66,7 @@ bool KnownValues::rests_on_data(const Tensor &tensor) {
     open.pop_back();
     if (!seen.insert(id_of(next)).second || constant(next)) continue;
     std::optional<Node> node = producer_of(next);
-    if (!node || node->def().traits.routine || node->def().binds_symbols()) return true;
+    if (!node || node->def().traits.runtime_op || node->def().binds_symbols()) return true;
     // The length of a list of integers can be assumed, which may make it small.
     if (!is_small(next) && (!is_integer(next.dtype()) || to_static(next.type().shape))) return true;
     if (auto listed = node->as<ops::Sizes>())
@@ -79,7 +79,7 @@ bool KnownValues::rests_on_data(const Tensor &tensor) {
 
 int64_t KnownValues::guessed(const Dim &size) {
   Requirement check =
-      assumptions_.guess(message(guess_site->name, " #", guess_site->guesses++), size);
+      guard_builder_.guess(message(guess_site->name, " #", guess_site->guesses++), size);
   // A guess that cannot hold must still reach a run, which finds the true value.
   if (check.decide() == false)
     check.a = bind_sizes(sartor::sizes(guess_site->graph, {size}), true)[0];
@@ -108,7 +108,7 @@ int64_t KnownValues::assumed(const Dim &size) {
            ", which depends on data");
     elements[symbol] = get_element<int64_t>(assumed(bound->second.first), bound->second.second);
   }
-  return assumptions_.value_of(size.substitute(elements));
+  return guard_builder_.value_of(size.substitute(elements));
 }
 
 Array KnownValues::assumed(const Tensor &tensor) {
@@ -152,7 +152,7 @@ void KnownValues::assume_sources(const Tensor &tensor, bool sizes_too) {
     if (!seen.insert(id_of(next)).second || !node || is_constant) continue;
     assume_length(next);
     if (auto input = node->as<ops::Input>(); input && is_small(next)) {
-      note(next, {.constant = assumptions_.value_of(input->name)});
+      note(next, {.constant = guard_builder_.value_of(input->name)});
     } else if (node->is<ops::DefaultInput>()) {
       throw NeedsInputs("whether a default is overridden");
     } else if (auto listed = node->as<ops::Sizes>(); listed && sizes_too) {

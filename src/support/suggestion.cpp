@@ -35,7 +35,7 @@ size_t edits_between(std::string_view a, std::string_view b) {
 } // namespace
 
 std::string suggestion(std::string_view given, const std::vector<std::string> &known) {
-  constexpr size_t least_part = 4;
+  constexpr size_t min_part = 4;
   if (given.size() > longest_name) return {};
   const std::string *best = nullptr;
   size_t fewest = SIZE_MAX;
@@ -43,7 +43,7 @@ std::string suggestion(std::string_view given, const std::vector<std::string> &k
     if (name.size() > longest_name) continue;
     size_t edits = edits_between(given, name);
     bool is_near = edits <= (given.size() + 1) / 3 ||
-                   (given.size() >= least_part && name.find(given) != std::string::npos);
+                   (given.size() >= min_part && name.find(given) != std::string::npos);
     if (!is_near || edits > fewest || (edits == fewest && name > *best)) continue;
     best = &name;
     fewest = edits;

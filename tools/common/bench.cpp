@@ -15,8 +15,8 @@ namespace sartor::cli {
 namespace {
 
 constexpr int warm_up_runs = 2;
-constexpr size_t least_runs = 5;
-constexpr size_t most_runs = 100000;
+constexpr size_t min_runs = 5;
+constexpr size_t max_runs = 100000;
 
 class Stopwatch {
 public:
@@ -154,8 +154,8 @@ nlohmann::ordered_json bench_report(const OpenProgram &open, const RunArguments 
   trace.clear();
   std::vector<double> times;
   for (Stopwatch total;
-       times.size() < least_runs ||
-       (times.size() < most_runs && total.milliseconds() < arguments.seconds * 1e3);)
+       times.size() < min_runs ||
+       (times.size() < max_runs && total.milliseconds() < arguments.seconds * 1e3);)
     times.push_back(time_run());
 
   if (!arguments.trace.empty()) trace.write(arguments.trace);

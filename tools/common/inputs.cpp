@@ -108,7 +108,7 @@ NamedValues gather_inputs(const Signature &signature, const RunArguments &argume
     return find_details(signature.details, ports, name);
   };
   std::vector<Port> readable = file_ports(ports, details);
-  if (signature.is_relaxable) std::ranges::transform(readable, readable.begin(), most_relaxed);
+  if (signature.is_relaxable) std::ranges::transform(readable, readable.begin(), max_relaxed);
   NamedValues inputs = with_planar_images(read_inputs(readable, arguments), signature);
   Bindings bindings = checked_sizes(arguments.dims, ports);
   if (!arguments.random && bindings.empty()) return inputs;

@@ -11,11 +11,11 @@
 namespace sartor::cli {
 namespace {
 
-constexpr int64_t most_shown_elements = 16;
+constexpr int64_t max_shown_elements = 16;
 
 /// The elements that are shown, in a native type; for complex numbers, pairs of their parts.
 Array shown_elements(const Array &array) {
-  int64_t count = std::min(array.size(), most_shown_elements);
+  int64_t count = std::min(array.size(), max_shown_elements);
   if (is_complex(array.dtype())) return Array::view(DType::float32, {count, 2}, array.bytes());
   return converted(Array::view(array.dtype(), {count}, array.bytes()),
                    computed_type(array.dtype()));
@@ -44,12 +44,12 @@ void print_output(const std::string &name, const Array &array) {
       else
         std::cout << ' ' << +get_element<T>(shown, i);
   });
-  std::cout << (array.size() > most_shown_elements ? " ...\n" : "\n");
+  std::cout << (array.size() > max_shown_elements ? " ...\n" : "\n");
 }
 
 /// For positions the labels that they name, and for scores the best few, each with its score.
 nlohmann::ordered_json classes_in(const Array &array, const std::vector<std::string> &labels) {
-  constexpr int64_t most_shown_classes = 5;
+  constexpr int64_t max_shown_classes = 5;
   auto classes = nlohmann::ordered_json::array();
   if (labels.empty()) return classes;
   if (!is_float(array.dtype())) {
@@ -63,7 +63,7 @@ nlohmann::ordered_json classes_in(const Array &array, const std::vector<std::str
   Ints order = axis_range(0, array.size());
   std::erase_if(order, [&](int64_t i) { return std::isnan(scores[i]); });
   std::ranges::stable_sort(order, std::greater(), [&](int64_t i) { return scores[i]; });
-  for (int64_t i : order | std::views::take(most_shown_classes))
+  for (int64_t i : order | std::views::take(max_shown_classes))
     classes.push_back({{"label", labels[i]}, {"score", scores[i]}});
   return classes;
 }

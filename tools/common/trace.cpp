@@ -6,24 +6,24 @@
 
 namespace sartor::cli {
 
-constexpr int most_traced_runs = 10;
-constexpr size_t most_events = 1 << 18;
+constexpr int max_traced_runs = 10;
+constexpr size_t max_events = 1 << 18;
 
 double Trace::microseconds_ago(double seconds) const {
-  return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - origin_)
+  return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - source_loc_)
              .count() -
          seconds * 1e6;
 }
 
 void Trace::add_launch(const LaunchRecord &launch) {
-  if (runs_ == most_traced_runs || events_.size() >= most_events) return;
+  if (runs_ == max_traced_runs || events_.size() >= max_events) return;
   double start = microseconds_ago(launch.seconds);
   events_.push_back({std::string(launch.label), start, launch.seconds * 1e6, launch.operations,
                      launch.traffic_bytes});
 }
 
 void Trace::add_run(double seconds) {
-  if (runs_ < most_traced_runs)
+  if (runs_ < max_traced_runs)
     events_.push_back(
         {"run " + std::to_string(++runs_), microseconds_ago(seconds), seconds * 1e6, 0, 0, true});
 }
@@ -43,7 +43,7 @@ void Trace::write(const std::filesystem::path &path) const {
   }
   std::string text = nlohmann::ordered_json{{"traceEvents", events}}.dump(
       -1, ' ', false, nlohmann::json::error_handler_t::replace);
-  DraftFile(path).write([&](std::ostream &file) { file << text << '\n'; }).commit();
+  AtomicFile(path).write([&](std::ostream &file) { file << text << '\n'; }).commit();
 }
 
 } // namespace sartor::cli

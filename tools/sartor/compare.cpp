@@ -129,7 +129,7 @@ private:
   Json finding(const char *kind, int64_t number, const std::string &detail) const {
     const auto &[node, result] = probes_[number];
     return {{"kind", kind},
-            {"node", nodes_[node].origin},
+            {"node", nodes_[node].source_loc},
             {"tensor", result.names.empty() ? "" : result.names[0]},
             {"detail", detail}};
   }
@@ -184,7 +184,7 @@ private:
       Json found = finding("stitched", number, detail);
       node = probes_[number].node;
       for (const KernelPlacement &entry : kernels_)
-        if (!origins_in(entry.kernel, {nodes_[node].origin}).empty())
+        if (!source_locs_in(entry.kernel, {nodes_[node].source_loc}).empty())
           found["kernel"] = entry.kernel;
       return found;
     }

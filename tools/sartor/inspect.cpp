@@ -62,7 +62,7 @@ std::map<std::string, int64_t> multiply_adds_of(const Subject &subject) {
   Graph graph = specialize(subject.graph, pins_for(subject.graph, subject.sizes, {}));
   decompose(graph, [](const Node &node) { return node.is<ops::ConvTranspose>(); });
   std::map<std::string, int64_t> counts;
-  for (const Node &node : body_of(graph).nodes()) counts[node.origin()] += multiply_adds(node);
+  for (const Node &node : body_of(graph).nodes()) counts[node.source_loc()] += multiply_adds(node);
   return counts;
 }
 
@@ -89,14 +89,14 @@ int64_t arena_bytes(const Program &program, const Bindings &bindings) {
 }
 
 Json kernels_of(const Program &program, const std::vector<SourceNode> &nodes) {
-  std::set<std::string, std::less<>> origins;
-  for (const SourceNode &node : nodes) origins.insert(node.origin);
+  std::set<std::string, std::less<>> source_locs;
+  for (const SourceNode &node : nodes) source_locs.insert(node.source_loc);
   Json kernels = Json::array();
   for (const auto &[label, device, reason] : program.placement()) {
     // A region may take several launches.
     if (!kernels.empty() && kernels.back()["kernel"] == label) continue;
     kernels.push_back(
-        {{"kernel", label}, {"device", device}, {"nodes", origins_in(label, origins)}});
+        {{"kernel", label}, {"device", device}, {"nodes", source_locs_in(label, source_locs)}});
     if (!reason.empty()) kernels.back()["reason"] = reason;
   }
   return kernels;
@@ -108,18 +108,18 @@ Json report_on(const Subject &subject, const Program &program) {
   std::map<std::string, int64_t> ops, products = multiply_adds_of(subject);
   int64_t parameters = 0, parameter_bytes = 0, total = 0;
   count_parameters(body_of(graph), parameters, parameter_bytes);
-  for (const auto &[origin, count] : products) total += count;
+  for (const auto &[source_loc, count] : products) total += count;
   Json listed = Json::array();
   for (const SourceNode &node : nodes) {
     if (node.op != "input" && node.op != "output" && node.op != "variable") ++ops[node.op];
     Json results = Json::array();
     for (const auto &[tensor, names] : node.results)
       results.push_back({{"name", names.empty() ? "" : names[0]}, {"type", tensor.type().str()}});
-    listed.push_back({{"node", node.origin},
+    listed.push_back({{"node", node.source_loc},
                       {"op", node.op},
                       {"sources", node.sources},
                       {"results", results},
-                      {"multiply_adds", products[node.origin]}});
+                      {"multiply_adds", products[node.source_loc]}});
   }
   return {{"inputs", ports_of(joined(graph.inputs(), graph.default_inputs()))},
           {"outputs", ports_of(graph.outputs())},
@@ -201,7 +201,7 @@ void write_page(Json report, const Subject &subject, ModelArguments arguments) {
   std::string data;
   for (char c : report.dump(-1, ' ', false, Json::error_handler_t::replace))
     data += c == '<' ? "\\u003c" : std::string(1, c);
-  DraftFile(arguments.output)
+  AtomicFile(arguments.output)
       .write([&](std::ostream &file) { file << page_before_report << data << page_after_report; })
       .commit();
 }

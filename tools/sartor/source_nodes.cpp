@@ -10,10 +10,11 @@ namespace {
 
 /// An origin ends with its op in brackets.
 std::string op_of(const Node &node) {
-  std::string origin = node.origin();
-  size_t bracket = origin.rfind('(');
-  if (bracket == std::string::npos || !origin.ends_with(')')) return std::string(node.def().name);
-  return origin.substr(bracket + 1, origin.size() - bracket - 2);
+  std::string source_loc = node.source_loc();
+  size_t bracket = source_loc.rfind('(');
+  if (bracket == std::string::npos || !source_loc.ends_with(')'))
+    return std::string(node.def().name);
+  return source_loc.substr(bracket + 1, source_loc.size() - bracket - 2);
 }
 
 std::optional<SourceNode> as_port(const Node &node) {
@@ -48,8 +49,8 @@ std::vector<SourceNode> source_nodes(const Graph &graph) {
     if (op.is<ops::Constant>() || op.is<ops::Check>()) continue;
     if (std::optional<SourceNode> port = as_port(op))
       nodes.push_back(*port);
-    else if (nodes.empty() || nodes.back().origin != op.origin())
-      nodes.push_back({op.origin(), op_of(op)});
+    else if (nodes.empty() || nodes.back().source_loc != op.source_loc())
+      nodes.push_back({op.source_loc(), op_of(op)});
     SourceNode &node = nodes.back();
     node.ops.push_back(op);
     for (const Tensor &x : all_operands(op)) {
@@ -71,8 +72,8 @@ std::vector<SourceNode> source_nodes(const Graph &graph) {
   return nodes;
 }
 
-std::vector<std::string> origins_in(std::string_view label,
-                                    const std::set<std::string, std::less<>> &origins) {
+std::vector<std::string> source_locs_in(std::string_view label,
+                                        const std::set<std::string, std::less<>> &source_locs) {
   std::vector<std::string> found;
   // A name may hold the separators too.
   auto is_start = [&](size_t at) {
@@ -81,7 +82,8 @@ std::vector<std::string> origins_in(std::string_view label,
   for (size_t start = 0; start < label.size(); ++start)
     for (size_t end = start; is_start(start) && end < label.size();) {
       end = std::min(label.find(", ", end + 1), label.size());
-      if (auto entry = origins.find(label.substr(start, end - start)); entry != origins.end()) {
+      if (auto entry = source_locs.find(label.substr(start, end - start));
+          entry != source_locs.end()) {
         found.push_back(*entry);
         start = end;
       }

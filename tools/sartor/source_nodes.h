@@ -14,7 +14,7 @@ struct SourceNode {
     std::vector<std::string> names;
   };
 
-  std::string origin;
+  std::string source_loc;
   /// Such as "Conv".
   std::string op;
   std::vector<Node> ops = {};
@@ -27,9 +27,9 @@ struct SourceNode {
 /// In order. Inputs, variables and outputs are nodes too, with those words as their ops.
 std::vector<SourceNode> source_nodes(const Graph &graph);
 
-/// The nodes that a kernel's label names, among `origins`.
-std::vector<std::string> origins_in(std::string_view label,
-                                    const std::set<std::string, std::less<>> &origins);
+/// The nodes that a kernel's label names, among `source_locs`.
+std::vector<std::string> source_locs_in(std::string_view label,
+                                        const std::set<std::string, std::less<>> &source_locs);
 
 /// The function that a command looks into, as the main one of a graph in which all ranks are known.
 struct Subject {

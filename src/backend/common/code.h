@@ -26,41 +26,41 @@ struct Value {
 using Values = std::vector<Value>;
 
 /// A value, or a number that takes the type of the value that it meets.
-struct Term {
-  Term(const Value &value) : value(value) {}
+struct Operand {
+  Operand(const Value &value) : value(value) {}
   template <std::integral T>
-  Term(T number) : integer(static_cast<int64_t>(number)), real(static_cast<double>(number)) {}
-  Term(double number) : real(number) {}
+  Operand(T number) : integer(static_cast<int64_t>(number)), real(static_cast<double>(number)) {}
+  Operand(double number) : real(number) {}
 
   Value value;
   int64_t integer = 0;
   double real = 0;
 };
 
-Value operator+(const Term &a, const Term &b);
-Value operator-(const Term &a, const Term &b);
-Value operator*(const Term &a, const Term &b);
+Value operator+(const Operand &a, const Operand &b);
+Value operator-(const Operand &a, const Operand &b);
+Value operator*(const Operand &a, const Operand &b);
 /// Integers round towards zero.
-Value operator/(const Term &a, const Term &b);
-Value operator%(const Term &a, const Term &b);
-Value operator&(const Term &a, const Term &b);
-Value operator|(const Term &a, const Term &b);
-Value operator<<(const Term &a, const Term &b);
+Value operator/(const Operand &a, const Operand &b);
+Value operator%(const Operand &a, const Operand &b);
+Value operator&(const Operand &a, const Operand &b);
+Value operator|(const Operand &a, const Operand &b);
+Value operator<<(const Operand &a, const Operand &b);
 /// Keeps the sign of a signed integer.
-Value operator>>(const Term &a, const Term &b);
+Value operator>>(const Operand &a, const Operand &b);
 /// Comparisons are false for NaN.
-Value operator<(const Term &a, const Term &b);
-Value operator<=(const Term &a, const Term &b);
-Value equal_to(const Term &a, const Term &b);
+Value operator<(const Operand &a, const Operand &b);
+Value operator<=(const Operand &a, const Operand &b);
+Value equal_to(const Operand &a, const Operand &b);
 /// 0 <= index < size, in one comparison.
 Value is_within(const Value &index, const Value &size);
 Value is_nan(const Value &x);
-Value choose(const Value &condition, const Term &a, const Term &b);
+Value select(const Value &condition, const Operand &a, const Operand &b);
 /// `b` unless `a` is beyond it, so a NaN in `b` wins and one in `a` loses. One instruction on x86.
-Value lesser(const Term &a, const Term &b);
-Value greater_of(const Term &a, const Term &b);
+Value min(const Operand &a, const Operand &b);
+Value max(const Operand &a, const Operand &b);
 /// a * b + c, rounded once unless the code `is_for_gpu`. Nothing else is ever fused.
-Value fma(const Term &a, const Term &b, const Term &c);
+Value fma(const Operand &a, const Operand &b, const Operand &c);
 Value negated(const Value &x);
 
 enum class Builtin : uint8_t { abs, sqrt, floor, ceil, rint };
@@ -111,16 +111,16 @@ public:
   const Shape &size_arguments() const { return size_arguments_; }
 
   /// For a type that is not native, `number` is the code.
-  Value number(const Term &number, DType dtype, int lanes = 0);
+  Value number(const Operand &number, DType dtype, int lanes = 0);
   /// 0, 1, 2 and so on.
   Value lane_numbers(int lanes, DType dtype = DType::int64);
   /// True in the first `count` lanes.
   Value first_lanes(const Value &count, int lanes);
 
   using LoopBody = std::function<Values(const Value &index, const Values &carried)>;
-  Values loop(const Term &begin, const Term &end, const Term &step, const Values &initial,
+  Values loop(const Operand &begin, const Operand &end, const Operand &step, const Values &initial,
               const LoopBody &body);
-  void loop(const Term &begin, const Term &end, const Term &step,
+  void loop(const Operand &begin, const Operand &end, const Operand &step,
             const std::function<void(const Value &index)> &body);
   Values branch(const Value &condition, const std::function<Values()> &then,
                 const std::function<Values()> &otherwise);
@@ -131,7 +131,7 @@ public:
   virtual Value call_outside(std::string_view name, const Values &arguments) = 0;
   virtual Value any_lane(const Value &flags) { return flags; }
   /// For a vector of several registers: has all of them get this far before any goes on.
-  virtual Value in_step(const Value &x) { return x; }
+  virtual Value lockstep_barrier(const Value &x) { return x; }
   /// For a model's own division of floats, whose last bit a `floor` or a rounding may show.
   virtual Value careful_quotient(const Value &a, const Value &b) { return a / b; }
 

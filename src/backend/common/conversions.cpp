@@ -32,14 +32,14 @@ Value decode_float(const Value &code, const FloatFormat &format) {
   Value normal = (magnitude << dropped) + ((exponent_bias - format.bias) << mantissa_bits);
   Value steps = convert(convert(magnitude, DType::int32), DType::float32);
   Value subnormal = unsigned_bits(steps * std::ldexp(1.0, format.lowest_exponent()));
-  Value bits = choose(magnitude < 1 << format.mantissa_bits, subnormal, normal);
+  Value bits = select(magnitude < 1 << format.mantissa_bits, subnormal, normal);
   if (format.specials == Specials::ieee || format.specials == Specials::top_is_nan)
-    bits = choose(format.largest() < magnitude, nan_bits, bits);
+    bits = select(format.largest() < magnitude, nan_bits, bits);
   if (format.specials == Specials::ieee)
-    bits = choose(equal_to(magnitude, format.overflow()), infinity_bits, bits);
+    bits = select(equal_to(magnitude, format.overflow()), infinity_bits, bits);
   bits = bits | ((code << (31 - format.exponent_bits - format.mantissa_bits)) & sign_bit);
   if (format.specials != Specials::negative_zero_is_nan) return bits;
-  return choose(equal_to(code, format.nan()), nan_bits, bits);
+  return select(equal_to(code, format.nan()), nan_bits, bits);
 }
 
 /// From a float32 to a code.
@@ -53,33 +53,33 @@ Value encode_float(const Value &x, const FloatFormat &format) {
   Value code = (rebiased + ((magnitude >> dropped) & 1)) >> dropped;
   if (format.bias != exponent_bias) {
     // Adding a number whose last place is the smallest subnormal does the rounding.
-    Value anchor =
+    Value fusion_root =
         x.code->number(std::ldexp(1.0, format.lowest_exponent() + mantissa_bits), DType::float32);
-    Value subnormal = unsigned_bits(size + anchor);
-    subnormal = subnormal - unsigned_bits(anchor);
-    Value normal = lesser(code, format.overflow());
-    code = choose(size < std::ldexp(1.0, 1 - format.bias), subnormal, normal);
+    Value subnormal = unsigned_bits(size + fusion_root);
+    subnormal = subnormal - unsigned_bits(fusion_root);
+    Value normal = min(code, format.overflow());
+    code = select(size < std::ldexp(1.0, 1 - format.bias), subnormal, normal);
   }
   Value sign = (unsigned_bits(x) >> 31) << (format.exponent_bits + format.mantissa_bits);
   Value is_missing = is_nan(x);
   if (format.specials == Specials::none)
-    return choose(is_missing, format.nan() - sign, code + sign);
-  code = choose(is_missing, format.nan(), code);
-  if (format.specials == Specials::negative_zero_is_nan) sign = choose(equal_to(code, 0), 0, sign);
+    return select(is_missing, format.nan() - sign, code + sign);
+  code = select(is_missing, format.nan(), code);
+  if (format.specials == Specials::negative_zero_is_nan) sign = select(equal_to(code, 0), 0, sign);
   return code | sign;
 }
 
 Value decode_power_of_two(const Value &code) {
-  Value bits = greater_of(code << mantissa_bits, half_of_mantissa);
-  return choose(equal_to(code, e8m0_nan), nan_bits, bits);
+  Value bits = max(code << mantissa_bits, half_of_mantissa);
+  return select(equal_to(code, e8m0_nan), nan_bits, bits);
 }
 
 Value encode_power_of_two(const Value &x) {
   Value bits = unsigned_bits(x);
-  Value nearest = lesser((bits + half_of_mantissa) >> mantissa_bits, e8m0_nan);
+  Value nearest = min((bits + half_of_mantissa) >> mantissa_bits, e8m0_nan);
   // The lowest code is subnormal in float32, which moves the midpoint above it.
-  Value code = choose(bits < half_of_mantissa * 3 / 2, 0, nearest);
-  return choose(0 < x, code, e8m0_nan);
+  Value code = select(bits < half_of_mantissa * 3 / 2, 0, nearest);
+  return select(0 < x, code, e8m0_nan);
 }
 
 // Rounding to odd drops bits, and sets the last one that stays if any of them was set. A second
@@ -91,7 +91,7 @@ Value float64_rounded_to_odd(const Value &x) {
   Value sticky = (x | ((x & lost) + lost)) & ~lost;
   Value nearest = convert(x, DType::float64);
   Value is_exact = apply(Builtin::abs, nearest) < 0x1p53;
-  return choose(is_exact, nearest, convert(sticky, DType::float64));
+  return select(is_exact, nearest, convert(sticky, DType::float64));
 }
 
 Value float32_rounded_to_odd(const Value &x) {
@@ -111,8 +111,8 @@ Value encode_integer(const Value &x, DType dtype) {
   Value whole = convert(x, computed_type(dtype));
   if (is_float(x.dtype)) {
     ValueRange range = value_range(dtype);
-    whole = lesser(whole, static_cast<int64_t>(range.highest));
-    whole = greater_of(whole, static_cast<int64_t>(range.lowest));
+    whole = min(whole, static_cast<int64_t>(range.highest));
+    whole = max(whole, static_cast<int64_t>(range.lowest));
   }
   int bits = dtype_bits(dtype);
   return bit_cast(dtype == DType::int48 ? extended(whole, bits) : whole & ((1 << bits) - 1), dtype);

@@ -24,17 +24,17 @@ struct Site {
 Value absolute(const Site &s) {
   if (is_float(s.x[0].dtype)) return apply(Builtin::abs, s.x[0]);
   Value negative = negated(s.x[0]);
-  return choose(s.x[0] < 0, negative, s.x[0]);
+  return select(s.x[0] < 0, negative, s.x[0]);
 }
 
 Value integer_quotient(const Site &s) {
   Value is_zero = equal_to(s.x[1], 0);
-  s.fail_where(is_zero, s.x[1], {s.node.origin(), "the divisor must not be 0, got {}", 0});
-  if (!is_signed_integer(s.x[0].dtype)) return s.x[0] / choose(is_zero, 1, s.x[1]);
+  s.fail_where(is_zero, s.x[1], {s.node.source_loc(), "the divisor must not be 0, got {}", 0});
+  if (!is_signed_integer(s.x[0].dtype)) return s.x[0] / select(is_zero, 1, s.x[1]);
   // The lowest integer over -1 would trap.
   Value negates = equal_to(s.x[1], -1);
-  Value quotient = s.x[0] / choose(is_zero | negates, 1, s.x[1]);
-  return choose(negates, negated(s.x[0]), quotient);
+  Value quotient = s.x[0] / select(is_zero | negates, 1, s.x[1]);
+  return select(negates, negated(s.x[0]), quotient);
 }
 
 Value modulo(const Site &s) {
@@ -53,9 +53,9 @@ template <bool is_left>
 Value shifted(const Site &s) {
   int64_t bits = dtype_size(s.x[0].dtype) * 8;
   Value fits = is_within(s.x[1], s.x[0].code->size(bits));
-  Value distance = choose(fits, s.x[1], bits - 1);
+  Value distance = select(fits, s.x[1], bits - 1);
   Value moved = is_left ? s.x[0] << distance : s.x[0] >> distance;
-  return !is_left && is_signed_integer(moved.dtype) ? moved : choose(fits, moved, 0);
+  return !is_left && is_signed_integer(moved.dtype) ? moved : select(fits, moved, 0);
 }
 
 struct Emitter {
@@ -94,16 +94,16 @@ const Emitter &emitter_for(const Node &node) {
       {RealPower::def, 100, raised},
       {Minimum::def, 1,
        [](S s) {
-         return s.has_constant_bound() ? lesser(s.x[1], s.x[0]) : minimum_of(s.x[0], s.x[1]);
+         return s.has_constant_bound() ? min(s.x[1], s.x[0]) : minimum_of(s.x[0], s.x[1]);
        }},
       {Maximum::def, 1,
        [](S s) {
-         return s.has_constant_bound() ? greater_of(s.x[1], s.x[0]) : maximum_of(s.x[0], s.x[1]);
+         return s.has_constant_bound() ? max(s.x[1], s.x[0]) : maximum_of(s.x[0], s.x[1]);
        }},
       {Equal::def, 1, [](S s) { return equal_to(s.x[0], s.x[1]); }},
       {Less::def, 1, [](S s) { return s.x[0] < s.x[1]; }},
       {LessEqual::def, 1, [](S s) { return s.x[0] <= s.x[1]; }},
-      {Where::def, 1, [](S s) { return choose(s.x[0], s.x[1], s.x[2]); }},
+      {Where::def, 1, [](S s) { return select(s.x[0], s.x[1], s.x[2]); }},
       {Astype::def, 4, [](S s) { return convert(s.x[0], s.node.result().dtype()); }},
       {BitCast::def, 1, [](S s) { return bit_cast(s.x[0], s.node.result().dtype()); }},
   };
@@ -122,9 +122,9 @@ Value scalar_constant(Code &code, const Region &region, const Tensor &x) {
   auto constant = match<ops::Constant>(region.resolve(x).first);
   if (!constant || constant->value.size() != 1) return {};
   const Array &scalar = constant->value;
-  Term number = !is_native(scalar.dtype()) ? Term(get_code(scalar, 0))
-                : is_float(scalar.dtype()) ? Term(get_element<double>(scalar, 0))
-                                           : Term(get_element<int64_t>(scalar, 0));
+  Operand number = !is_native(scalar.dtype()) ? Operand(get_code(scalar, 0))
+                   : is_float(scalar.dtype()) ? Operand(get_element<double>(scalar, 0))
+                                              : Operand(get_element<int64_t>(scalar, 0));
   return code.number(number, scalar.dtype());
 }
 

@@ -6,7 +6,7 @@
 namespace sartor::codegen {
 
 /// Fails the run where `is_bad` holds, naming `value`.
-using FailWhere = std::function<void(const Value &is_bad, const Value &value, Fault)>;
+using FailWhere = std::function<void(const Value &is_bad, const Value &value, RunError)>;
 
 /// The code of an elementwise primitive.
 Value emit_elementwise(const Node &node, const Values &operands, const FailWhere &fail_where);

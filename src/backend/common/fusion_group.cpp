@@ -6,7 +6,7 @@
 namespace sartor::codegen {
 namespace {
 
-constexpr size_t most_attention_stages = 8;
+constexpr size_t max_attention_stages = 8;
 
 /// Whether two shapes list the same matrices in the same order.
 bool has_same_matrices(const Shape &a, const Shape &b) {
@@ -27,41 +27,44 @@ Tensor regrouped(Tensor x) {
 }
 
 bool is_product_of_activations(const Region &region) {
-  auto op = region.core_as<ops::BatchMatmul>();
+  auto op = region.root_as<ops::BatchMatmul>();
   return op && is_float(op->x1.dtype()) && !is_constant_operand(region, op->x2);
 }
 
 } // namespace
 
-void add_chain(const Chain &chain, Chains &chains) {
-  for (const Node &stage : chain.stages) chains.emplace(stage.id(), Chain{chain.kind, {}});
-  chains.at((chain.holds_results() ? chain.stages.back() : chain.stages.front()).id()) = chain;
+void add_fusion_group(const FusionGroup &fusion_group, FusionGroups &fusion_groups) {
+  for (const Node &stage : fusion_group.stages)
+    fusion_groups.emplace(stage.id(), FusionGroup{fusion_group.kind, {}});
+  fusion_groups.at(
+      (fusion_group.holds_results() ? fusion_group.stages.back() : fusion_group.stages.front())
+          .id()) = fusion_group;
 }
 
-std::string origins_of(const Chain &chain) {
-  std::vector<std::string> origins;
-  if (!chain.stages[0].is<ops::Stitched>()) return chain.stages[0].origin();
-  for (const Node &stage : chain.stages)
+std::string source_locs_of(const FusionGroup &fusion_group) {
+  std::vector<std::string> source_locs;
+  if (!fusion_group.stages[0].is<ops::Stitched>()) return fusion_group.stages[0].source_loc();
+  for (const Node &stage : fusion_group.stages)
     for (const Node &node : stage.regions()[0].nodes())
       if (role_of(node) != Role::outside && role_of(node) != Role::view &&
-          !contains(origins, node.origin()))
-        origins.push_back(node.origin());
-  return origins.empty() ? chain.stages[0].origin() : join(origins);
+          !contains(source_locs, node.source_loc()))
+        source_locs.push_back(node.source_loc());
+  return source_locs.empty() ? fusion_group.stages[0].source_loc() : join(source_locs);
 }
 
-std::vector<Tensor> tensors_of(const Chain &chain) {
+std::vector<Tensor> tensors_of(const FusionGroup &fusion_group) {
   std::vector<Tensor> tensors;
-  for (const Node &stage : chain.stages)
+  for (const Node &stage : fusion_group.stages)
     tensors = joined(std::move(tensors), stage.operands(), stage.results());
   return tensors;
 }
 
-std::vector<const void *> key_of(const Chain &chain) {
+std::vector<const void *> key_of(const FusionGroup &fusion_group) {
   std::vector<const void *> key;
-  for (const Node &stage : chain.stages)
+  for (const Node &stage : fusion_group.stages)
     key = joined(std::move(key), structure_of(stage.regions()[0]));
   // A kernel packs constants, holds scalar ones, and takes a repeated tensor once.
-  std::vector<Tensor> tensors = tensors_of(chain);
+  std::vector<Tensor> tensors = tensors_of(fusion_group);
   for (const Tensor &tensor : tensors) {
     auto first_place = std::ranges::find(tensors, id_of(tensor), id_of) - tensors.begin();
     key.push_back(reinterpret_cast<const void *>(first_place)); // NOLINT(performance-no-int-to-ptr)
@@ -95,7 +98,7 @@ bool works_within_rows(const Region &region, const Tensor &x, const OpDef &row_o
   auto is_local = [&](const Node &user) {
     return role_of(user) == Role::pointwise || &user.def() == &row_op;
   };
-  return (!region.core || &region.core->def() == &row_op) && x.shape() == region.computed.shape() &&
+  return (!region.root || &region.root->def() == &row_op) && x.shape() == region.computed.shape() &&
          std::ranges::all_of(users_of(x), is_local);
 }
 
@@ -103,7 +106,7 @@ std::vector<Node> attention_from(Region region, const IsFree &is_free) {
   if (!is_product_of_activations(region)) return {};
   std::vector<Node> stages{region.stitched};
   bool has_softmax = false;
-  while (stages.size() < most_attention_stages) {
+  while (stages.size() < max_attention_stages) {
     std::optional<Link> link = link_from(region, is_free);
     if (!link || !has_same_matrices(region.computed.shape(), link->argument.shape())) break;
     region = link->reader;
@@ -113,11 +116,11 @@ std::vector<Node> attention_from(Region region, const IsFree &is_free) {
       Shape shape = region.computed.shape();
       shape.back() = scores.dim(-1);
       bool mixes_values = has_softmax && has_one_use(scores) && scores.shape() == shape &&
-                          region.anchor().operands()[0].is(scores);
+                          region.fusion_root().operands()[0].is(scores);
       return mixes_values ? stages : std::vector<Node>();
     }
     if (!works_within_rows(region, scores, ops::Softmax::def)) break;
-    has_softmax = has_softmax || region.core;
+    has_softmax = has_softmax || region.root;
   }
   return {};
 }

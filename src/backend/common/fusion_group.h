@@ -7,7 +7,7 @@
 
 namespace sartor::codegen {
 
-struct Chain {
+struct FusionGroup {
   enum class Kind : uint8_t {
     /// One region on its own.
     single,
@@ -16,7 +16,7 @@ struct Chain {
     attention,
     /// A depthwise convolution or a pooling, with the convolution before it, the pointwise one
     /// after it, or both. Only a few rows of the images between them exist at a time.
-    band,
+    depth_first,
     /// Matmuls of one operand with several weights.
     siblings,
     /// A matmul and the layer norm of its result, which takes each block of rows from the cache.
@@ -24,7 +24,7 @@ struct Chain {
   };
 
   /// Whether only the last stage's result reaches memory.
-  bool holds_results() const { return kind == Kind::attention || kind == Kind::band; }
+  bool holds_results() const { return kind == Kind::attention || kind == Kind::depth_first; }
 
   Kind kind;
   std::vector<Node> stages;
@@ -32,16 +32,16 @@ struct Chain {
 
 /// For each region that is in a chain: the chain if it runs in this region's place, and otherwise
 /// one without stages.
-using Chains = std::unordered_map<const void *, Chain>;
+using FusionGroups = std::unordered_map<const void *, FusionGroup>;
 /// Notes it there.
-void add_chain(const Chain &chain, Chains &chains);
+void add_fusion_group(const FusionGroup &fusion_group, FusionGroups &fusion_groups);
 
 /// The source nodes that the chain computes.
-std::string origins_of(const Chain &chain);
+std::string source_locs_of(const FusionGroup &fusion_group);
 /// Each stage's operands and its result.
-std::vector<Tensor> tensors_of(const Chain &chain);
+std::vector<Tensor> tensors_of(const FusionGroup &fusion_group);
 /// Equal for two chains that one kernel serves.
-std::vector<const void *> key_of(const Chain &chain);
+std::vector<const void *> key_of(const FusionGroup &fusion_group);
 
 /// A region's result, as a region that reads it sees it.
 struct Link {

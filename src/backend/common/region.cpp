@@ -74,12 +74,12 @@ Region::Region(const Node &stitched)
     computed = view.operands()[0];
   }
   for (const Node &node : stitched.regions()[0].nodes())
-    if (is_anchor(role_of(node)) || role_of(node) == Role::assembly) core = node;
+    if (is_fusion_root(role_of(node)) || role_of(node) == Role::concat_like) root = node;
 }
 
-const Node &Region::anchor() const {
-  if (!core) fail("internal error: expected a region with an anchor");
-  return *core;
+const Node &Region::fusion_root() const {
+  if (!root) fail("internal error: expected a region with an anchor");
+  return *root;
 }
 
 std::pair<Tensor, StridedView> Region::resolve(const Tensor &tensor) const {
@@ -95,19 +95,19 @@ std::pair<Tensor, StridedView> Region::resolve(const Tensor &tensor) const {
 }
 
 std::vector<Piece> pieces_of(const Region &region, bool in_place) {
-  if (!region.core) return {{region.computed, region.store}};
-  if (auto deposit = region.core->as<ops::Deposit>()) return {{deposit->x, region.store}};
-  if (auto op = region.core->as<ops::Overwrite>()) {
+  if (!region.root) return {{region.computed, region.store}};
+  if (auto deposit = region.root->as<ops::Deposit>()) return {{deposit->x, region.store}};
+  if (auto op = region.root->as<ops::Overwrite>()) {
     std::vector<Piece> pieces;
     if (!in_place) pieces.push_back({op->x, region.store});
     if (element_count(op->update.shape()) != 0)
       pieces.push_back({op->update, region.store.window(op->starts, op->update.shape())});
     return pieces;
   }
-  auto concatenation = region.core->as<ops::Concatenate>();
+  auto concatenation = region.root->as<ops::Concatenate>();
   std::vector<Piece> pieces =
       concatenation ? concatenated_pieces(*concatenation, region.store)
-                    : padded_pieces(ops::PadConstant::read(region.core->args()), region.store);
+                    : padded_pieces(ops::PadConstant::read(region.root->args()), region.store);
   std::erase_if(pieces, [](const Piece &piece) { return element_count(piece.target.shape) == 0; });
   return pieces;
 }

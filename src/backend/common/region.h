@@ -6,8 +6,8 @@
 namespace sartor::codegen {
 
 /// See plan.fbs.
-struct Fault {
-  std::string origin;
+struct RunError {
+  std::string source_loc;
   std::string rule;
   Dim limit;
   bool is_real = false;
@@ -18,10 +18,10 @@ struct Region {
   explicit Region(const Node &stitched);
 
   /// The core, which it must have.
-  const Node &anchor() const;
+  const Node &fusion_root() const;
   template <typename Op>
-  std::optional<Op> core_as() const {
-    return core ? core->as<Op>() : std::nullopt;
+  std::optional<Op> root_as() const {
+    return root ? root->as<Op>() : std::nullopt;
   }
   /// The tensor outside the region that `tensor` views, and how.
   std::pair<Tensor, StridedView> resolve(const Tensor &tensor) const;
@@ -32,7 +32,7 @@ struct Region {
   /// Where the elements of `computed` go in the region's result.
   StridedView store;
   /// The anchor or the assembly.
-  std::optional<Node> core;
+  std::optional<Node> root;
 };
 
 /// The `decode` that `x` is a view of, if any.

@@ -19,7 +19,7 @@ Value call_outside(std::string_view name, const Values &arguments) {
   return arguments[0].code->call_outside(name, arguments);
 }
 
-Value clamped(const Value &x, double limit) { return lesser(limit, greater_of(-limit, x)); }
+Value clamped(const Value &x, double limit) { return min(limit, max(-limit, x)); }
 
 /// mantissa * 2^exponent, with the mantissa within a factor of sqrt(2) of 1.
 struct Factored {
@@ -30,10 +30,10 @@ struct Factored {
 Factored factored(const Value &x) {
   // The bits of a subnormal count its steps, and converting them avoids slow arithmetic on it.
   Value is_subnormal = x < std::numeric_limits<float>::min();
-  Value bits = bits_of(choose(is_subnormal, convert(bits_of(x), DType::float32), x));
+  Value bits = bits_of(select(is_subnormal, convert(bits_of(x), DType::float32), x));
   Value exponent = (bits - std::bit_cast<int32_t>(std::numbers::sqrt2_v<float> / 2)) >> 23;
   Value mantissa = bit_cast(bits - (exponent << 23), DType::float32);
-  return {mantissa, convert(choose(is_subnormal, exponent - 149, exponent), DType::float32)};
+  return {mantissa, convert(select(is_subnormal, exponent - 149, exponent), DType::float32)};
 }
 
 /// From a float32 that is not negative to a float64, within a relative 2e-12.
@@ -73,7 +73,7 @@ Value turned_sine(const Value &magnitude, int quarters) {
   Value cosine =
       polynomial(square, {1, -0.499999989, 0.0416665441, -0.00138846794, 2.42254207e-05});
   Value quadrant = bits_of(shifted) + quarters;
-  return flip_sign(choose(equal_to(quadrant & 1, 0), sine, cosine), (quadrant & 2) << 30);
+  return flip_sign(select(equal_to(quadrant & 1, 0), sine, cosine), (quadrant & 2) << 30);
 }
 
 /// `result`, but the C library's for angles that three parts of pi cannot reduce.
@@ -81,7 +81,7 @@ Value unless_far(const Value &x, const Value &result, std::string_view outside) 
   Value is_far = 0x1p20 < apply(Builtin::abs, x);
   return x.code->branch(
       x.code->any_lane(is_far),
-      [&] { return Values{choose(is_far, call_outside(outside, {x}), result)}; },
+      [&] { return Values{select(is_far, call_outside(outside, {x}), result)}; },
       [&] { return Values{result}; })[0];
 }
 
@@ -90,7 +90,7 @@ Value unless_far(const Value &x, const Value &result, std::string_view outside) 
 Value polynomial(const Value &x, std::span<const double> coefficients) {
   Value total;
   for (double coefficient : coefficients | std::views::reverse)
-    total = total ? x.code->in_step(fma(total, x, coefficient))
+    total = total ? x.code->lockstep_barrier(fma(total, x, coefficient))
                   : x.code->number(coefficient, x.dtype, x.lanes);
   return total;
 }
@@ -110,8 +110,8 @@ Value flip_sign(const Value &x, const Value &sign_bit) {
 Value with_log_limits(const Value &x, const Value &logarithm) {
   // A GPU's comparison may take a subnormal as 0.
   Value is_zero = equal_to(x.code->is_for_gpu ? bits_of(x) << 1 : x, 0);
-  Value from_zero = choose(is_zero, -infinity, choose(x < infinity, logarithm, x));
-  return choose(x < 0, not_a_number, from_zero);
+  Value from_zero = select(is_zero, -infinity, select(x < infinity, logarithm, x));
+  return select(x < 0, not_a_number, from_zero);
 }
 
 Value vector_exp(const Value &x) {
@@ -130,10 +130,10 @@ Value vector_exp(const Value &x) {
   // A subnormal's bits are its value times 2^149. Adding 2^23 rounds that to an integer.
   Value subnormal_bits = bits_of(bit_cast(bits + (149 << 23), DType::float32) + 0x1p23) -
                          std::bit_cast<int32_t>(0x1p23F);
-  Value result = bit_cast(choose(bits < 1 << 23, subnormal_bits, bits), DType::float32);
-  result = choose(x < min_exp_argument, 0, result);
+  Value result = bit_cast(select(bits < 1 << 23, subnormal_bits, bits), DType::float32);
+  result = select(x < min_exp_argument, 0, result);
   Value overflowed = x + infinity; // Or NaN.
-  return choose(x <= 88.72283, result, overflowed);
+  return select(x <= 88.72283, result, overflowed);
 }
 
 Value vector_tanh(const Value &x) {
@@ -152,13 +152,13 @@ Value vector_erf(const Value &x) {
   Value near_zero = x * polynomial(x * x, {1.12837917, -0.376126258, 0.112835851, -0.0268538108,
                                            0.00518832545, -0.000801017277, 7.85378817e-05});
   // From 1 on, the fit is to the eighth root of 1 - erf, which keeps the tail of GELU accurate.
-  Value magnitude = lesser(4, apply(Builtin::abs, x));
+  Value magnitude = min(4, apply(Builtin::abs, x));
   Value root = polynomial(magnitude - 1, {0.793580197, -0.26178007, -0.040441404, 0.0186295049,
                                           0.00282506913, -0.00157073551, 0.000149878094});
   for (int i = 0; i < 2; ++i) root = root * root;
   Value far = bit_cast(fma(negated(root), root, 1), DType::int32);
   Value signed_far = bit_cast(far | (bit_cast(x, DType::int32) & INT32_MIN), DType::float32);
-  return choose(1 <= magnitude, signed_far, near_zero);
+  return select(1 <= magnitude, signed_far, near_zero);
 }
 
 Value vector_log(const Value &x) {
@@ -187,14 +187,14 @@ Value arctan2_by(const Value &y, const Value &x, Value (*arctan)(const Value &sl
   Value rise = apply(Builtin::abs, y);
   Value run = apply(Builtin::abs, x);
   Value is_steep = run < rise;
-  Value smaller = choose(is_steep, run, rise);
-  Value slope = smaller / choose(is_steep, rise, run);
+  Value smaller = select(is_steep, run, rise);
+  Value slope = smaller / select(is_steep, rise, run);
   // Two infinities, or two zeros, divide to NaN.
-  slope = choose(equal_to(rise, run), convert(0 < run, x.dtype), slope);
+  slope = select(equal_to(rise, run), convert(0 < run, x.dtype), slope);
   Value angle = arctan(slope);
-  angle = choose(is_steep, std::numbers::pi / 2 - angle, angle);
+  angle = select(is_steep, std::numbers::pi / 2 - angle, angle);
   Value mirrored = std::numbers::pi - angle;
-  angle = choose(bits_of(x) < 0, mirrored, angle);
+  angle = select(bits_of(x) < 0, mirrored, angle);
   return flip_sign(angle, sign_bit_of(y));
 }
 
@@ -219,7 +219,7 @@ Value with_power_limits(const Value &x, const Value &y, Value result) {
   Value is_whole = equal_to(apply(Builtin::floor, y), y);
   Value half = y * 0.5;
   Value is_odd = is_whole & (apply(Builtin::floor, half) < half);
-  result = flip_sign(result, choose(is_odd, sign_bit_of(x), 0));
+  result = flip_sign(result, select(is_odd, sign_bit_of(x), 0));
 
   Value is_one = equal_to(y, 0);
   is_one = is_one | equal_to(x, 1);
@@ -228,19 +228,19 @@ Value with_power_limits(const Value &x, const Value &y, Value result) {
   Value is_complex = x < 0;
   is_complex = is_complex & (magnitude < infinity);
   is_complex = is_complex & equal_to(is_whole, false);
-  return choose(is_one, 1, choose(is_complex, not_a_number, result));
+  return select(is_one, 1, select(is_complex, not_a_number, result));
 }
 
 std::optional<Value> simple_power(const Value &x, double exponent) {
   if (x.dtype != DType::float32) return std::nullopt;
   if (std::abs(exponent) == 0.5) {
     // Unlike a root, the power of -0 is 0, and that of -infinity is infinity.
-    Value root = apply(Builtin::sqrt, choose(equal_to(x, -infinity), infinity, x) + 0);
+    Value root = apply(Builtin::sqrt, select(equal_to(x, -infinity), infinity, x) + 0);
     return exponent > 0 ? root : 1 / root;
   }
-  constexpr double most_factors = 8;
+  constexpr double max_factors = 8;
   double factors = std::abs(exponent);
-  if (!(factors >= 1 && factors <= most_factors) || factors != std::floor(factors))
+  if (!(factors >= 1 && factors <= max_factors) || factors != std::floor(factors))
     return std::nullopt;
   // In float64 the products neither overflow nor add up their roundings.
   Value wide = x.code->is_for_gpu && exponent > 0 ? x : convert(x, DType::float64);
@@ -253,12 +253,12 @@ std::optional<Value> simple_power(const Value &x, double exponent) {
 Value log_of_one_plus(const Value &x) {
   Value sum = x + 1;
   Value kept = sum - 1;
-  return choose(equal_to(kept, 0), x, vector_log(sum) * (x / kept));
+  return select(equal_to(kept, 0), x, vector_log(sum) * (x / kept));
 }
 
 Value log_of_exponentials(const Value &a, const Value &b) {
   Value distance = negated(apply(Builtin::abs, a - b));
-  Value ratio = vector_exp(choose(equal_to(a, b), 0, distance)); // Equal infinities differ by NaN.
+  Value ratio = vector_exp(select(equal_to(a, b), 0, distance)); // Equal infinities differ by NaN.
   // The second term restores what the logarithm lost when the sum was rounded.
   Value sum = ratio + 1;
   Value logarithm = vector_log(sum);
@@ -267,13 +267,13 @@ Value log_of_exponentials(const Value &a, const Value &b) {
 }
 
 Value maximum_of(const Value &a, const Value &b) {
-  Value larger = greater_of(b, a);
-  return is_float(a.dtype) ? choose(is_nan(b), b, larger) : larger;
+  Value larger = max(b, a);
+  return is_float(a.dtype) ? select(is_nan(b), b, larger) : larger;
 }
 
 Value minimum_of(const Value &a, const Value &b) {
-  Value smaller = lesser(b, a);
-  return is_float(a.dtype) ? choose(is_nan(b), b, smaller) : smaller;
+  Value smaller = min(b, a);
+  return is_float(a.dtype) ? select(is_nan(b), b, smaller) : smaller;
 }
 
 Value Accumulator::identity(Code &code, DType dtype, int lanes) const {

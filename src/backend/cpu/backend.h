@@ -15,7 +15,7 @@ bool has_generator(const Node &composite);
 
 struct LoweringOptions {
   /// Whether regions may share a kernel; see chains.h.
-  bool chains;
+  bool fusion_groups;
   bool winograd;
   bool quantize_activations = false;
 };
@@ -32,6 +32,6 @@ public:
   /// Compiles them, and packs the plan and all its constants.
   virtual Executable finish() = 0;
 };
-std::unique_ptr<Lowering> make_lowering(const Target &target, PlanDraft &draft);
+std::unique_ptr<Lowering> make_lowering(const Target &target, PlanBuilder &plan_builder);
 
 } // namespace sartor::codegen::cpu

@@ -27,7 +27,7 @@ struct Pointer {
   void *handle = nullptr;
   DType dtype = DType::uint8;
 
-  Pointer operator+(const Term &elements) const;
+  Pointer operator+(const Operand &elements) const;
   Pointer as(DType other) const { return {code, handle, other}; }
 
   /// A scalar for 0 lanes. Lanes that `mask` turns off are not touched, and read as 0.
@@ -39,13 +39,13 @@ struct Pointer {
   void prefetch() const;
 };
 
-Pointer choose(const Value &condition, const Pointer &a, const Pointer &b);
+Pointer select(const Value &condition, const Pointer &a, const Pointer &b);
 /// The same, in a register of its own. Otherwise LLVM may work it out again in each turn of a loop.
-Pointer settled(const Pointer &address);
-Value settled(const Value &scalar);
+Pointer opaque(const Pointer &address);
+Value opaque(const Value &scalar);
 /// Has whole vectors computed before any later load. Left alone, LLVM may gather the loads of
 /// several steps, and spill sums to hold them.
-void finish_first(const Values &vectors);
+void scheduling_barrier(const Values &vectors);
 
 /// One kernel function, as `Kernel` in runtime/device/cpu/kernel_image.h declares it.
 class Code final : public codegen::Code {
@@ -63,8 +63,8 @@ public:
   /// Lets no value stay in a vector register past this point. LLVM may otherwise keep the constants
   /// of other loops there, and spill the sums of the loop that follows.
   void free_vector_registers();
-  /// Makes the kernel return `fault`, and notes the int64 `value` for the message. It runs on.
-  void report(int fault, const Value &value);
+  /// Makes the kernel return `run_error`, and notes the int64 `value` for the message. It runs on.
+  void report(int run_error, const Value &value);
   /// Ends the function, and gives its text.
   std::string finish();
 
@@ -73,7 +73,7 @@ public:
   Value any_lane(const Value &flags) override;
   /// Left alone, LLVM takes one register through a whole formula, and each instruction waits for
   /// the last.
-  Value in_step(const Value &x) override;
+  Value lockstep_barrier(const Value &x) override;
 
   const Target &target;
   /// Whether it holds instructions of the target's `extension`.
@@ -87,7 +87,7 @@ private:
 
 inline Code &code_of(const Value &x) { return static_cast<Code &>(*x.code); }
 inline Value any_lane(const Value &flags) { return flags.code->any_lane(flags); }
-/// For a vector of several registers; see `Code::in_step`.
-inline Value in_step(const Value &x) { return x.code->in_step(x); }
+/// For a vector of several registers; see `Code::lockstep_barrier`.
+inline Value lockstep_barrier(const Value &x) { return x.code->lockstep_barrier(x); }
 
 } // namespace sartor::codegen::cpu

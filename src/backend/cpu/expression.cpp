@@ -12,13 +12,14 @@ Expression::Expression(Kernel &kernel, const Tensor &root, Shape shape)
   add(root);
 }
 
-Value Expression::emit(const Position &position, const Lanes &lanes, const Value &anchor) const {
-  return emit_from(operands_, position, lanes, anchor);
+Value Expression::emit(const Position &position, const Lanes &lanes,
+                       const Value &fusion_root) const {
+  return emit_from(operands_, position, lanes, fusion_root);
 }
 
 Value Expression::emit_from(const std::vector<Access> &copies, const Position &position,
-                            const Lanes &lanes, const Value &anchor) const {
-  Point point{position, lanes, anchor, copies, {}};
+                            const Lanes &lanes, const Value &fusion_root) const {
+  Point point{position, lanes, fusion_root, copies, {}};
   for (const Step &step : steps_) point.values.push_back(step(point));
   return point.values.back();
 }
@@ -48,7 +49,7 @@ Access Expression::follow(Access access) {
 Expression::Step Expression::step_for(const Tensor &tensor) {
   std::optional<Node> node = producer_of(tensor);
   Role role = node ? role_of(*node) : Role::outside;
-  if (is_anchor(role)) return [](const Point &point) { return point.anchor; };
+  if (is_fusion_root(role)) return [](const Point &point) { return point.fusion_root; };
   if (node && role == Role::lookup)
     return node->is<ops::Take>() ? gather_step(*node) : counting_step(*node);
   if (node && role == Role::pointwise) {
@@ -85,7 +86,7 @@ Expression::Step Expression::gather_step(const Node &node) {
                 {},
                 entry_stride,
                 op.x.dim(axis),
-                node.origin(),
+                node.source_loc(),
                 is_counting(kernel_.region, op.x)};
   if (std::optional<Node> source = producer_of(op.indices);
       source && role_of(*source) == Role::pointwise)
@@ -110,7 +111,7 @@ Expression::Step Expression::counting_step(const Node &node) {
     if (!sizes) return index;
     Value chosen = code.size(0);
     for (int64_t i = 0; i < std::ssize(sizes->values); ++i)
-      chosen = choose(equal_to(index, i), code.size(sizes->values[i]), chosen);
+      chosen = select(equal_to(index, i), code.size(sizes->values[i]), chosen);
     return chosen;
   };
 }

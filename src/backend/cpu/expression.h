@@ -12,11 +12,11 @@ class Expression {
 public:
   Expression(Kernel &kernel, const Tensor &root, Shape shape);
 
-  /// `anchor` is the anchor's result there, for an epilogue. May give a scalar for all lanes.
-  Value emit(const Position &position, const Lanes &lanes, const Value &anchor = {}) const;
+  /// `fusion_root` is the anchor's result there, for an epilogue. May give a scalar for all lanes.
+  Value emit(const Position &position, const Lanes &lanes, const Value &fusion_root = {}) const;
   /// The same, but reading `copies` in place of `operands()`.
   Value emit_from(const std::vector<Access> &copies, const Position &position, const Lanes &lanes,
-                  const Value &anchor = {}) const;
+                  const Value &fusion_root = {}) const;
   /// What it loads by position alone.
   const std::vector<Access> &operands() const { return operands_; }
 
@@ -32,7 +32,7 @@ private:
   struct Point {
     const Position &position;
     const Lanes &lanes;
-    const Value &anchor;
+    const Value &fusion_root;
     const std::vector<Access> &operands;
     /// The results of the steps so far.
     Values values;
@@ -61,8 +61,8 @@ public:
       : expression_(kernel, kernel.region.computed, kernel.region.computed.shape()),
         output_(kernel.output()) {}
 
-  void emit(const Position &position, const Lanes &lanes, const Value &anchor) const {
-    store(output_, position, lanes, expression_.emit(position, lanes, anchor));
+  void emit(const Position &position, const Lanes &lanes, const Value &fusion_root) const {
+    store(output_, position, lanes, expression_.emit(position, lanes, fusion_root));
   }
   std::vector<StridedView> views() const {
     return joined(expression_.views(), std::vector{output_.view});

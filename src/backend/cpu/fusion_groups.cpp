@@ -11,10 +11,10 @@
 namespace sartor::codegen::cpu {
 namespace {
 
-constexpr size_t most_siblings = 3;
-constexpr int64_t most_ring_rows = 7;
+constexpr size_t max_siblings = 3;
+constexpr int64_t max_ring_rows = 7;
 // With fewer blocks of rows, threads must share out columns too.
-constexpr int64_t least_normed_blocks = 16;
+constexpr int64_t min_normed_blocks = 16;
 
 Dim bytes_of(const Tensor &x) { return element_count(x.shape()) * dtype_size(x.dtype()); }
 
@@ -23,10 +23,10 @@ Tensor undecoded(const Tensor &x) {
   return op && has_one_use(x) ? op->codes : x;
 }
 
-class ChainFinder {
+class FusionGroupFinder {
 public:
-  ChainFinder(const Block &block, const Target &target, Chains &chains)
-      : target_(target), chains_(chains), nodes_(block.nodes()) {
+  FusionGroupFinder(const Block &block, const Target &target, FusionGroups &fusion_groups)
+      : target_(target), fusion_groups_(fusion_groups), nodes_(block.nodes()) {
     for (const Node &node : nodes_) {
       ahead_.insert(node.id());
       if (node.is<ops::Stitched>()) free_.insert(node.id());
@@ -37,75 +37,77 @@ public:
     for (const Node &node : nodes_) {
       ahead_.erase(node.id());
       if (!node.is<ops::Stitched>())
-        for (const Block &inner : node.regions()) ChainFinder(inner, target_, chains_).find();
+        for (const Block &inner : node.regions())
+          FusionGroupFinder(inner, target_, fusion_groups_).find();
       if (!free_.contains(node.id())) continue;
       Region region(node);
-      if (region.core && element_count(node.result().shape()) != 0) {
-        claim(Chain::Kind::attention, attention_from(region, is_free_));
-        if (free_.contains(node.id())) claim(Chain::Kind::band, band_from(region));
-        if (free_.contains(node.id())) claim(Chain::Kind::normed, norm_after(region));
-        if (free_.contains(node.id())) claim(Chain::Kind::siblings, siblings_of(region));
+      if (region.root && element_count(node.result().shape()) != 0) {
+        claim(FusionGroup::Kind::attention, attention_from(region, is_free_));
+        if (free_.contains(node.id()))
+          claim(FusionGroup::Kind::depth_first, depth_first_from(region));
+        if (free_.contains(node.id())) claim(FusionGroup::Kind::normed, norm_after(region));
+        if (free_.contains(node.id())) claim(FusionGroup::Kind::siblings, siblings_of(region));
       }
       free_.erase(node.id());
     }
   }
 
 private:
-  void claim(Chain::Kind kind, const std::vector<Node> &stages) {
+  void claim(FusionGroup::Kind kind, const std::vector<Node> &stages) {
     if (stages.size() < 2) return;
     for (const Node &stage : stages) free_.erase(stage.id());
-    add_chain({kind, stages}, chains_);
+    add_fusion_group({kind, stages}, fusion_groups_);
   }
 
   /// Its weights must stay in the cache, since each row goes through all of them.
   bool is_light_convolution(const Region &region) const {
-    auto op = region.core_as<ops::Convolve>();
-    return op && op->groups == 1 && op->x.rank() == 4 && !has_coded_floats(op->weights) &&
+    auto op = region.root_as<ops::Convolve>();
+    return op && op->groups == 1 && op->x.rank() == 4 && !has_compressed_floats(op->weights) &&
            can_pack_ahead(region, convolution_weights(region, *op)) &&
            provably_at_most(bytes_of(op->weights), target_.cache_bytes / 4);
   }
 
-  static bool is_band_window(const Region &region) {
-    return region.core && is_channelwise(*region.core) && region.computed.rank() == 4 &&
-           window_axes(*region.core)[0].span() <= most_ring_rows;
+  static bool is_depth_first_window(const Region &region) {
+    return region.root && is_depthwise(*region.root) && region.computed.rank() == 4 &&
+           window_axes(*region.root)[0].span() <= max_ring_rows;
   }
 
   /// The reader of an image that is too large for the cache, if its anchor takes that as it is.
   std::optional<Region> image_reader(const Region &region, bool must_be_large) const {
     std::optional<Link> link = link_from(region, is_free_);
-    if (!link || !link->reader.core || !has_one_use(link->argument) ||
-        !undecoded(link->reader.core->operands()[0]).is(link->argument) ||
+    if (!link || !link->reader.root || !has_one_use(link->argument) ||
+        !undecoded(link->reader.root->operands()[0]).is(link->argument) ||
         region.computed.shape() != link->argument.shape() ||
         (must_be_large && provably_at_most(bytes_of(link->argument), target_.cache_bytes / 2)))
       return std::nullopt;
     return link->reader;
   }
 
-  std::vector<Node> band_from(Region region) const {
+  std::vector<Node> depth_first_from(Region region) const {
     std::vector<Node> stages{region.stitched};
     if (is_light_convolution(region)) {
       // A convolution with many taps has more to gain from large tiles or from Winograd.
-      auto op = ops::Convolve::read(region.anchor().args());
-      if (!is_shallow_convolution(region.anchor()) && op.weights.dim(2) != 1) return {};
+      auto op = ops::Convolve::read(region.fusion_root().args());
+      if (!is_shallow_convolution(region.fusion_root()) && op.weights.dim(2) != 1) return {};
       std::optional<Region> window = image_reader(region, true);
       if (!window) return {};
       region = *window;
       stages.push_back(region.stitched);
     }
-    if (!is_band_window(region)) return {};
+    if (!is_depth_first_window(region)) return {};
     std::optional<Region> last = image_reader(region, stages.size() == 1);
     auto is_pointwise = [](const WindowAxis &axis) {
       return axis.kernel == 1 && axis.stride == 1 && !axis.is_padded() && axis.input == axis.output;
     };
     if (last && is_light_convolution(*last) &&
-        std::ranges::all_of(window_axes(last->anchor()), is_pointwise))
+        std::ranges::all_of(window_axes(last->fusion_root()), is_pointwise))
       stages.push_back(last->stitched);
     return stages;
   }
 
   /// The region's matmul, if that is by a constant matrix.
   static std::optional<ops::BatchMatmul> projection_of(const Region &region) {
-    auto op = region.core_as<ops::BatchMatmul>();
+    auto op = region.root_as<ops::BatchMatmul>();
     bool projects = op && op->x2.rank() == 2 && is_constant_operand(region, op->x2) &&
                     can_pack_ahead(region, {op->x2, region.resolve(op->x2).second, 0});
     return projects ? op : std::nullopt;
@@ -127,11 +129,11 @@ private:
     const Shape &shape = product.computed.shape();
     Dim rows = element_count(sublist(shape, 0, std::ssize(shape) - 1));
     if (!rows.is_constant() ||
-        rows.value() < least_normed_blocks * most_block_rows(bytes_of(op->x2), target_))
+        rows.value() < min_normed_blocks * max_block_rows(bytes_of(op->x2), target_))
       return {};
     for (const Node &user : users_of(product.stitched.result())) {
       std::optional<Link> link = link_between(product, user, is_free_);
-      if (link && link->reader.core && link->argument.dim(-1) == shape.back() &&
+      if (link && link->reader.root && link->argument.dim(-1) == shape.back() &&
           works_within_rows(link->reader, link->argument, ops::Standardize::def) &&
           could_run_now(link->reader))
         return {product.stitched, user};
@@ -154,19 +156,19 @@ private:
     if (!data || depends_on_data(element_count(first.computed.shape()))) return {};
     std::vector<Node> stages{first.stitched};
     for (const Node &user : users_of(data) | std::views::reverse) {
-      if (stages.size() == most_siblings) break;
+      if (stages.size() == max_siblings) break;
       if (user.id() == first.stitched.id() || !free_.contains(user.id())) continue;
       Region other(user);
       if (Tensor operand = projected_operand(other);
           operand && operand.is(data) &&
-          types_of(other.anchor().operands()) == types_of(first.anchor().operands()))
+          types_of(other.fusion_root().operands()) == types_of(first.fusion_root().operands()))
         stages.push_back(user);
     }
     return stages;
   }
 
   const Target &target_;
-  Chains &chains_;
+  FusionGroups &fusion_groups_;
   std::vector<Node> nodes_;
   /// The block's nodes that are yet to come, and the regions among those that are in no chain.
   std::unordered_set<const void *> ahead_, free_;
@@ -175,16 +177,16 @@ private:
 
 } // namespace
 
-Chains find_chains(const Graph &graph, const Target &target) {
-  Chains chains;
-  ChainFinder(body_of(graph), target, chains).find();
-  return chains;
+FusionGroups find_fusion_groups(const Graph &graph, const Target &target) {
+  FusionGroups fusion_groups;
+  FusionGroupFinder(body_of(graph), target, fusion_groups).find();
+  return fusion_groups;
 }
 
-bool is_channelwise(const Node &anchor) {
-  auto op = anchor.as<ops::Convolve>();
+bool is_depthwise(const Node &fusion_root) {
+  auto op = fusion_root.as<ops::Convolve>();
   return op ? op->groups > 1 && op->weights.dim(0) == op->groups && op->weights.dim(1) == 1
-            : anchor.is<ops::Pool>();
+            : fusion_root.is<ops::Pool>();
 }
 
 } // namespace sartor::codegen::cpu

@@ -5,13 +5,13 @@
 
 namespace sartor::codegen::cpu {
 
-Chains find_chains(const Graph &graph, const Target &target);
+FusionGroups find_fusion_groups(const Graph &graph, const Target &target);
 
 /// Whether a window op works on each channel alone.
-bool is_channelwise(const Node &anchor);
+bool is_depthwise(const Node &fusion_root);
 
 void generate_attention(std::span<Kernel> stages);
-void generate_band(std::span<Kernel> stages);
-void generate_normed_product(Kernel &product, Kernel &norm);
+void generate_depth_first(std::span<Kernel> stages);
+void generate_normed_matmul(Kernel &product, Kernel &norm);
 
 } // namespace sartor::codegen::cpu

@@ -17,7 +17,7 @@ void generate_standardize(Kernel &kernel, const ops::Standardize &op);
 /// Whether a convolution has groups of which a vector holds several.
 bool has_small_groups(const Node &node, const Target &target);
 /// For those, and for pooling and depthwise convolution, in which each channel stands alone.
-void generate_channelwise_window(Kernel &kernel, const Node &node);
+void generate_depthwise_window(Kernel &kernel, const Node &node);
 
 // The stages of chains; see chains.h.
 

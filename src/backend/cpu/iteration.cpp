@@ -41,14 +41,14 @@ Span Span::part(const MergedAxis &axis, const Value &index, int64_t length) {
   Code &code = code_of(index);
   if (axis.size.is_constant() && axis.size.value() <= length) return whole(code, axis);
   Value begin = index * length;
-  return {axis, begin, lesser(begin + length, code.size(axis.size))};
+  return {axis, begin, min(begin + length, code.size(axis.size))};
 }
 
 Values for_each_vector(const Span &span, int width, const Values &initial, const VectorBody &body) {
   Code &code = code_of(span.begin);
   Dim left_over = span.axis.size % width;
   Value whole_end =
-      left_over == 0 ? span.end : lesser(span.end, code.size(span.axis.size - left_over));
+      left_over == 0 ? span.end : min(span.end, code.size(span.axis.size - left_over));
   Values carried = code.loop(span.begin, whole_end, width, initial,
                              [&](const Value &index, const Values &values) {
                                return body(index, {span.axis.axis, width}, values);

@@ -36,8 +36,8 @@ Pointer Kernel::add_constant(ConstantData data, DType dtype) {
   return code.buffer(static_cast<int>(parts_.buffers.size()) - 1, dtype);
 }
 
-Pointer Kernel::add_handover(int64_t elements, DType dtype) {
-  parts_.buffers.emplace_back(Handover{elements * dtype_size(dtype)});
+Pointer Kernel::add_workspace(int64_t elements, DType dtype) {
+  parts_.buffers.emplace_back(Workspace{elements * dtype_size(dtype)});
   return code.buffer(static_cast<int>(parts_.buffers.size()) - 1, dtype);
 }
 
@@ -51,7 +51,7 @@ Pointer Kernel::weights_after(const Value &tile, const Pointer &next) {
   Value last_tile = code.header_field(offsetof(ScratchHeader, last_tile)).load();
   Value distance = code.header_field(offsetof(ScratchHeader, upcoming_weights)).load();
   Pointer upcoming = code.header_field(0).as(DType::uint8) + distance;
-  return choose(equal_to(tile, last_tile), upcoming.as(next.dtype), next);
+  return select(equal_to(tile, last_tile), upcoming.as(next.dtype), next);
 }
 
 Pointer Kernel::add_scratch(const Dim &elements, DType dtype) {
@@ -85,12 +85,12 @@ void Kernel::once(const std::function<void()> &body) {
   });
 }
 
-void Kernel::fail_where(const Value &is_bad, const Value &value, Fault fault) {
-  parts_.faults.push_back(std::move(fault));
-  auto number = static_cast<int>(parts_.faults.size());
+void Kernel::fail_where(const Value &is_bad, const Value &value, RunError run_error) {
+  parts_.run_errors.push_back(std::move(run_error));
+  auto number = static_cast<int>(parts_.run_errors.size());
   code.when(any_lane(is_bad), [&] {
-    Value candidates = choose(is_bad, convert(value, DType::int64), INT64_MIN);
-    code.report(number, fold_lanes(candidates, [](Value a, Value b) { return greater_of(a, b); }));
+    Value candidates = select(is_bad, convert(value, DType::int64), INT64_MIN);
+    code.report(number, fold_lanes(candidates, [](Value a, Value b) { return max(a, b); }));
   });
 }
 

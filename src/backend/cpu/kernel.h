@@ -19,7 +19,7 @@ struct KernelParts {
   /// Given: see `CompileOptions`.
   bool quantizes_activations = false;
   std::vector<KernelBuffer> buffers;
-  std::vector<Fault> faults;
+  std::vector<RunError> run_errors;
   Dim tiles;
   Dim cycles;
   Dim scratch_bytes;
@@ -46,7 +46,7 @@ public:
   Access output();
   Pointer add_constant(ConstantData data, DType dtype);
   /// A region has one at most.
-  Pointer add_handover(int64_t elements, DType dtype);
+  Pointer add_workspace(int64_t elements, DType dtype);
   /// Lets the launch before prefetch the latest constant, of which tile t starts with part t.
   void announce_weights(int64_t part_count);
   /// What to prefetch as `tile` ends: `next`, or after a thread's last tile, the next launch's.
@@ -58,7 +58,7 @@ public:
   /// Emits `body`, which each thread runs the first time that it gets here in a launch.
   void once(const std::function<void()> &body);
   /// Fails the run where any lane of `is_bad` holds, naming that lane's `value`.
-  void fail_where(const Value &is_bad, const Value &value, Fault fault);
+  void fail_where(const Value &is_bad, const Value &value, RunError run_error);
 
   /// Emits the loop over the tiles that one call is given. `cost` is the rough number of cycles.
   void for_each_tile(const Dim &count, const Dim &cost,

@@ -8,14 +8,14 @@ namespace sartor::codegen::cpu {
 namespace {
 
 // A second copy of a smaller variable costs less than having its readers wait.
-constexpr int64_t least_overwritten_bytes = 16 << 10;
+constexpr int64_t min_overwritten_bytes = 16 << 10;
 
 bool can_fail(const plan::StepT &step, const plan::PlanT &plan) {
   if (!step.allocates.empty()) return true;
   if (const plan::CopyT *copy = step.action.AsCopy())
     return plan.buffers[copy->target]->storage == plan::Storage::Heap;
   const plan::LaunchT *launch = step.action.AsLaunch();
-  return !launch || !launch->faults.empty();
+  return !launch || !launch->run_errors.empty();
 }
 
 /// For a step that cannot fail.
@@ -28,12 +28,13 @@ bool uses(const plan::StepT &step, int buffer) {
 bool is_pointwise(const Node &node) { return role_of(node) == Role::pointwise; }
 
 /// Whether the kernel that gives `next` reads each element of `old` only to give that of `next`.
-bool reads_in_step(const Tensor &next, const Tensor &old, const Chains &chains) {
+bool reads_in_step(const Tensor &next, const Tensor &old, const FusionGroups &fusion_groups) {
   std::optional<Node> stitched = producer_of(next);
-  if (!stitched || !stitched->is<ops::Stitched>() || chains.contains(stitched->id())) return false;
+  if (!stitched || !stitched->is<ops::Stitched>() || fusion_groups.contains(stitched->id()))
+    return false;
   Region region(*stitched);
   // A matmul has no prologue, so its pointwise ops all work where it stores.
-  if ((region.core && !region.core->is<ops::BatchMatmul>()) ||
+  if ((region.root && !region.root->is<ops::BatchMatmul>()) ||
       region.store.strides != row_major_strides(region.computed.shape()))
     return false;
   Block body = stitched->regions()[0];
@@ -46,7 +47,7 @@ bool reads_in_step(const Tensor &next, const Tensor &old, const Chains &chains) 
 
 } // namespace
 
-void mark_overwriting(const Graph &graph, const Chains &chains, BufferTable &buffers,
+void mark_overwriting(const Graph &graph, const FusionGroups &fusion_groups, BufferTable &buffers,
                       plan::PlanT &plan) {
   // A caller may call off a run after seeing such outputs' sizes.
   for (const Port &port : graph.outputs())
@@ -62,7 +63,7 @@ void mark_overwriting(const Graph &graph, const Chains &chains, BufferTable &buf
     if (!output || !output->name.starts_with(variable_prefix) || plan.outputs[position]->updates)
       continue;
     const Tensor &old = inputs.at(output->name);
-    if (element_count(old.shape()).value() * dtype_size(old.dtype()) < least_overwritten_bytes)
+    if (element_count(old.shape()).value() * dtype_size(old.dtype()) < min_overwritten_bytes)
       continue;
     int source = buffers.of(old);
     int target = buffers.find(plan::Storage::Output, position);
@@ -72,7 +73,7 @@ void mark_overwriting(const Graph &graph, const Chains &chains, BufferTable &buf
     bool is_last_read =
         read.last_use < written.first_use ||
         (read.last_use == written.first_use && target == buffers.of(output->value) &&
-         reads_in_step(output->value, old, chains));
+         reads_in_step(output->value, old, fusion_groups));
     if (first == std::ssize(plan.steps) || !buffers.is_first_used_by(target, *plan.steps[first]) ||
         !is_last_read)
       continue;

@@ -7,7 +7,7 @@
 namespace sartor::codegen::cpu {
 
 /// Marks the outputs of a finished plan that may take the memory of their variables' inputs.
-void mark_overwriting(const Graph &graph, const Chains &chains, BufferTable &buffers,
+void mark_overwriting(const Graph &graph, const FusionGroups &fusion_groups, BufferTable &buffers,
                       plan::PlanT &plan);
 
 } // namespace sartor::codegen::cpu

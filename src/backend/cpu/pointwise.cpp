@@ -8,14 +8,14 @@ namespace {
 
 Value rounded_within(const ops::RoundTo &op, const Value &x, const Target &target) {
   // For a limit of 0, LLVM would take two instructions.
-  Value held = lesser(greater_of(x, static_cast<double>(op.low) - 0.25), op.high);
+  Value held = min(max(x, static_cast<double>(op.low) - 0.25), op.high);
   if (is_float(op.dtype))
     return apply(Builtin::rint, held) + (op.offset == 0 ? -0.0 : static_cast<double>(op.offset));
   Value whole = nearest_integer(held) + op.offset;
   // These limits change nothing, but let LLVM narrow by packing.
   if (auto [lowest, highest] = value_range(op.dtype);
       dtype_size(op.dtype) < 4 && !target.has_mask_registers())
-    whole = lesser(greater_of(whole, static_cast<int64_t>(lowest)), static_cast<int64_t>(highest));
+    whole = min(max(whole, static_cast<int64_t>(lowest)), static_cast<int64_t>(highest));
   return convert(whole, op.dtype);
 }
 
@@ -24,8 +24,8 @@ Value rounded_within(const ops::RoundTo &op, const Value &x, const Target &targe
 Value emit_pointwise(Kernel &kernel, const Node &node, const Values &operands, const Value &mask) {
   if (auto op = node.as<ops::RoundTo>()) return rounded_within(*op, operands[0], kernel.target);
   return emit_elementwise(
-      node, operands, [&](const Value &is_bad, const Value &value, Fault fault) {
-        kernel.fail_where(mask ? is_bad & mask : is_bad, value, std::move(fault));
+      node, operands, [&](const Value &is_bad, const Value &value, RunError run_error) {
+        kernel.fail_where(mask ? is_bad & mask : is_bad, value, std::move(run_error));
       });
 }
 

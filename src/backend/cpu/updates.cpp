@@ -24,11 +24,12 @@ Tensor overwritten_by(const Node &stitched) {
 
 class UpdateFinder {
 public:
-  UpdateFinder(const std::vector<Node> &nodes, const Chains &chains) {
+  UpdateFinder(const std::vector<Node> &nodes, const FusionGroups &fusion_groups) {
     for (size_t i = 0; i < nodes.size(); ++i) {
       positions_.emplace(nodes[i].id(), i);
-      if (auto chain = chains.find(nodes[i].id()); chain != chains.end())
-        for (const Node &stage : chain->second.stages) positions_[stage.id()] = i;
+      if (auto fusion_group = fusion_groups.find(nodes[i].id());
+          fusion_group != fusion_groups.end())
+        for (const Node &stage : fusion_group->second.stages) positions_[stage.id()] = i;
     }
   }
 
@@ -62,7 +63,7 @@ private:
 
 } // namespace
 
-Updates find_updates(const Graph &graph, const Chains &chains) {
+Updates find_updates(const Graph &graph, const FusionGroups &fusion_groups) {
   Updates updates;
   std::vector<Node> nodes = body_of(graph).nodes();
   std::optional<UpdateFinder> finder;
@@ -70,14 +71,14 @@ Updates find_updates(const Graph &graph, const Chains &chains) {
     auto output = node.as<ops::Output>();
     if (!output || !output->name.starts_with(variable_prefix)) continue;
     if (!finder && may_call_back(body_of(graph))) break;
-    if (!finder) finder.emplace(nodes, chains);
+    if (!finder) finder.emplace(nodes, fusion_groups);
     for (const Node &link : finder->links_to(*output)) updates.emplace(link.id(), node);
   }
   return updates;
 }
 
 plan::PreserveT preserving(const Region &region, BufferTable &buffers, SizeTable &sizes) {
-  auto op = ops::Overwrite::read(region.anchor().args());
+  auto op = ops::Overwrite::read(region.fusion_root().args());
   int64_t element_bytes = dtype_size(op.x.dtype());
   StridedView part = region.store.window(op.starts, op.update.shape());
   MergedAxes axes = merge_axes(part.shape, axis_range(0, op.x.rank()), {part});

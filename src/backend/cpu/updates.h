@@ -6,7 +6,7 @@
 
 namespace sartor::codegen::cpu {
 
-Updates find_updates(const Graph &graph, const Chains &chains);
+Updates find_updates(const Graph &graph, const FusionGroups &fusion_groups);
 
 /// The step that goes before such a region.
 plan::PreserveT preserving(const Region &region, BufferTable &buffers, SizeTable &sizes);

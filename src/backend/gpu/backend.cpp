@@ -11,18 +11,19 @@ namespace sartor::codegen::gpu {
 namespace {
 
 void generate_region(Kernels &kernels, const Region &region) {
-  if (!region.core || !is_anchor(role_of(*region.core))) return generate_loops(kernels, region);
-  if (auto op = region.core_as<ops::Reduce>()) return generate_reduction(kernels, region, *op);
-  if (auto op = region.core_as<ops::Cumulate>()) return generate_cumulative(kernels, region, *op);
-  if (auto op = region.core_as<ops::Pool>()) return generate_pool(kernels, region, *op);
-  is_product(*region.core) ? generate_product(kernels, region) : generate_rows(kernels, region);
+  if (!region.root || !is_fusion_root(role_of(*region.root)))
+    return generate_loops(kernels, region);
+  if (auto op = region.root_as<ops::Reduce>()) return generate_reduction(kernels, region, *op);
+  if (auto op = region.root_as<ops::Cumulate>()) return generate_cumulative(kernels, region, *op);
+  if (auto op = region.root_as<ops::Pool>()) return generate_pool(kernels, region, *op);
+  is_contraction(*region.root) ? generate_product(kernels, region) : generate_rows(kernels, region);
 }
 
-using RoutineGenerator = void (*)(Kernels &, const Node &);
+using RuntimeOpGenerator = void (*)(Kernels &, const Node &);
 
 /// Null for one that only the host can run.
-RoutineGenerator generator_for(const Node &routine) {
-  static const std::map<const OpDef *, RoutineGenerator> generators{
+RuntimeOpGenerator generator_for(const Node &runtime_op) {
+  static const std::map<const OpDef *, RuntimeOpGenerator> generators{
       {&ops::OrderRows::def, generate_order_rows},
       {&ops::TruePositions::def, generate_true_positions},
       {&ops::DistinctRows::def, generate_distinct_rows},
@@ -30,15 +31,15 @@ RoutineGenerator generator_for(const Node &routine) {
       {&ops::FactorMatrices::def, generate_factor_matrices},
       {&ops::SolveFactored::def, generate_solve_factored},
       {&ops::FourierRows::def, generate_fourier_rows}};
-  auto entry = generators.find(&routine.def());
+  auto entry = generators.find(&runtime_op.def());
   return entry == generators.end() ? nullptr : entry->second;
 }
 
 Dim bytes_of(const KernelBuffer &buffer) {
   if (const auto *tensor = std::get_if<Tensor>(&buffer))
     return element_count(tensor->shape()) * dtype_size(tensor->dtype());
-  const auto *handover = std::get_if<Handover>(&buffer);
-  return handover ? handover->bytes : std::get<ConstantData>(buffer).bytes;
+  const auto *workspace = std::get_if<Workspace>(&buffer);
+  return workspace ? workspace->bytes : std::get<ConstantData>(buffer).bytes;
 }
 
 bool has_decode(const Node &node) {
@@ -49,20 +50,21 @@ bool has_decode(const Node &node) {
 class Lowering {
 public:
   Lowering(const Target &target, const cpu::Target &host, const LoweringOptions &options)
-      : target_(target), options_(options), host_(cpu::make_lowering(host, draft_)) {}
+      : target_(target), options_(options), host_(cpu::make_lowering(host, plan_builder_)) {}
 
   std::optional<Executable> run(const Graph &graph) {
     place_block(body_of(graph));
     if (leaves_decode_) return std::nullopt;
-    if (!options_.cpu_fallback && !obstacles_.empty())
+    if (!options_.cpu_fallback && !unsupported_reasons_.empty())
       fail("expected a graph that the GPU runs whole, since the CPU fallback is off, got ",
-           obstacles_.size(), " parts that it cannot:\n  ", join(obstacles_, "\n  "));
-    draft_.plan.features = {std::string(vulkan_feature)};
+           unsupported_reasons_.size(), " parts that it cannot:\n  ",
+           join(unsupported_reasons_, "\n  "));
+    plan_builder_.plan.features = {std::string(vulkan_feature)};
     schedule(graph,
              {plan::Device::Vulkan,
               [&](const Node &node) { return placed_.at(node.id()).placement; },
               [&](const Node &node, Steps &steps) { lower(node, steps); }},
-             draft_);
+             plan_builder_);
     add_shaders();
     return host_->finish();
   }
@@ -72,7 +74,7 @@ private:
     Placement placement;
     /// Null unless a chain runs in the node's place, on the GPU.
     std::shared_ptr<const Generated> generated = nullptr;
-    Chain chain = {};
+    FusionGroup fusion_group = {};
   };
 
   void place_block(const Block &block) {
@@ -81,18 +83,18 @@ private:
     for (const Node &node : nodes)
       if (node.is<ops::Stitched>()) free.insert(node.id());
     for (const Node &node : nodes) {
-      if (node.def().traits.routine) place_routine(node);
+      if (node.def().traits.runtime_op) place_runtime_op(node);
       if (!node.is<ops::Stitched>())
         for (const Block &inner : node.regions()) place_block(inner);
       if (!free.erase(node.id())) continue;
       std::vector<Node> stages =
-          options_.chains
+          options_.fusion_groups
               ? attention_from(Region(node),
                                [&](const Node &other) { return free.contains(other.id()); })
               : std::vector<Node>();
       if (stages.empty() ||
           !can_fuse_attention(std::vector<Region>(stages.begin(), stages.end()), target_) ||
-          !place({Chain::Kind::attention, stages}).empty()) {
+          !place({FusionGroup::Kind::attention, stages}).empty()) {
         place_alone(node);
         continue;
       }
@@ -100,7 +102,7 @@ private:
     }
   }
 
-  void place_routine(const Node &node) {
+  void place_runtime_op(const Node &node) {
     if (generator_for(node)) return place_alone(node);
     // These are no fallback: lists are the host's to keep, as sizes are, and the rest was asked
     // for.
@@ -111,52 +113,56 @@ private:
   }
 
   void place_alone(const Node &node) {
-    Chain alone{Chain::Kind::single, {node}};
-    std::string obstacle = place(alone);
-    if (obstacle.empty()) return;
-    placed_[node.id()] = {{plan::Device::Cpu, obstacle}};
+    FusionGroup alone{FusionGroup::Kind::single, {node}};
+    std::string unsupported_reason = place(alone);
+    if (unsupported_reason.empty()) return;
+    placed_[node.id()] = {{plan::Device::Cpu, unsupported_reason}};
     leaves_decode_ = leaves_decode_ || has_decode(node);
-    obstacles_.push_back(message(origins_of(alone), ": ", obstacle));
+    unsupported_reasons_.push_back(message(source_locs_of(alone), ": ", unsupported_reason));
   }
 
   /// On the GPU, or else it gives why not.
-  std::string place(const Chain &chain) {
-    bool is_routine = chain.stages[0].def().traits.routine;
-    std::vector<const void *> key = is_routine ? std::vector{chain.stages[0].id()} : key_of(chain);
+  std::string place(const FusionGroup &fusion_group) {
+    bool is_runtime_op = fusion_group.stages[0].def().traits.runtime_op;
+    std::vector<const void *> key =
+        is_runtime_op ? std::vector{fusion_group.stages[0].id()} : key_of(fusion_group);
     auto known = generated_.find(key);
     std::shared_ptr<const Generated> generated =
         known == generated_.end() ? nullptr : known->second;
     if (!generated) {
-      Kernels kernels = generate(chain);
+      Kernels kernels = generate(fusion_group);
       std::vector<std::string> texts;
       for (Kernel &kernel : kernels.all) {
         texts.push_back(kernel.finish());
-        if (std::string obstacle = obstacle_to(kernel); !obstacle.empty()) return obstacle;
+        if (std::string unsupported_reason = unsupported_reason_for(kernel);
+            !unsupported_reason.empty())
+          return unsupported_reason;
       }
-      Generated fresh{tensors_of(chain)};
+      Generated fresh{tensors_of(fusion_group)};
       for (Kernel &kernel : kernels.all)
-        fresh.recipes.push_back(recipe_for(kernel, texts[fresh.recipes.size()], chain));
+        fresh.launch_templates.push_back(
+            launch_template_for(kernel, texts[fresh.launch_templates.size()], fusion_group));
       generated = std::make_shared<Generated>(std::move(fresh));
       if (generated->is_reusable()) generated_.emplace(std::move(key), generated);
     }
-    for (const Node &stage : chain.stages) placed_[stage.id()] = {{plan::Device::Vulkan}};
-    placed_[chain.stages.back().id()] = {{plan::Device::Vulkan}, generated, chain};
+    for (const Node &stage : fusion_group.stages) placed_[stage.id()] = {{plan::Device::Vulkan}};
+    placed_[fusion_group.stages.back().id()] = {{plan::Device::Vulkan}, generated, fusion_group};
     return {};
   }
 
-  Kernels generate(const Chain &chain) {
+  Kernels generate(const FusionGroup &fusion_group) {
     Kernels kernels{context_, target_};
-    const Node &last = chain.stages.back();
+    const Node &last = fusion_group.stages.back();
     auto is_empty = [](const Tensor &x) { return element_count(x.shape()) == 0; };
     if (std::ranges::all_of(last.results(), is_empty)) return kernels;
-    if (last.def().traits.routine) return generator_for(last)(kernels, last), std::move(kernels);
-    std::vector<Region> regions(chain.stages.begin(), chain.stages.end());
+    if (last.def().traits.runtime_op) return generator_for(last)(kernels, last), std::move(kernels);
+    std::vector<Region> regions(fusion_group.stages.begin(), fusion_group.stages.end());
     regions.size() > 1 ? generate_attention(kernels, regions)
                        : generate_region(kernels, regions[0]);
     return kernels;
   }
 
-  std::string obstacle_to(const Kernel &kernel) const {
+  std::string unsupported_reason_for(const Kernel &kernel) const {
     for (const std::string &feature : kernel.code.features)
       if (!target_.has(feature)) return message("the GPU lacks ", feature);
     for (const KernelBuffer &buffer : kernel.buffers)
@@ -167,12 +173,13 @@ private:
     return {};
   }
 
-  Recipe recipe_for(Kernel &kernel, const std::string &text, const Chain &chain) {
-    SizeTable &sizes = draft_.sizes;
-    const Node &last = chain.stages.back();
+  LaunchTemplate launch_template_for(Kernel &kernel, const std::string &text,
+                                     const FusionGroup &fusion_group) {
+    SizeTable &sizes = plan_builder_.sizes;
+    const Node &last = fusion_group.stages.back();
     bool is_region = last.is<ops::Stitched>();
     Tensor result = is_region ? Region(last).computed : last.result();
-    Work work = is_region && kernel.counts_work ? work_of(chain, false) : Work();
+    Work work = is_region && kernel.counts_work ? work_of(fusion_group, false) : Work();
     plan::LaunchT launch;
     launch.label = message(kernel.method, " ", result.type(), ": ");
     launch.argument_sizes = sizes(kernel.code.size_arguments());
@@ -183,7 +190,7 @@ private:
     launch.traffic_size = sizes(work.traffic);
     launch.written = kernel.written;
     launch.part_of = kernel.is_part ? 1 : 0;
-    add_faults(kernel.faults, sizes, launch);
+    add_run_errors(kernel.run_errors, sizes, launch);
     auto [entry, is_new] = shader_numbers_.try_emplace(text, static_cast<int>(shaders_.size()));
     launch.kernel = entry->second;
     if (is_new) shaders_.push_back(std::move(kernel.shader));
@@ -193,12 +200,14 @@ private:
   void lower(const Node &node, Steps &steps) {
     const Placed &placed = placed_.at(node.id());
     if (placed.placement.device == plan::Device::Cpu) return host_->lower_region(node, steps);
-    if (placed.generated) add_launches(*placed.generated, placed.chain, draft_.buffers, steps);
+    if (placed.generated)
+      add_launches(*placed.generated, placed.fusion_group, plan_builder_.buffers, steps);
   }
 
   void add_shaders() {
     for (const auto &code : shaders_) {
-      plan::ShaderT &shader = *draft_.plan.shaders.emplace_back(std::make_unique<plan::ShaderT>());
+      plan::ShaderT &shader =
+          *plan_builder_.plan.shaders.emplace_back(std::make_unique<plan::ShaderT>());
       shader.features = {code->features.begin(), code->features.end()};
       shader.threads = code->threads;
       shader.shared_bytes = code->shared_bytes;
@@ -206,12 +215,12 @@ private:
     }
     context_.share_among_threads();
     in_parallel(shaders_.size(),
-                [&](size_t i) { draft_.plan.shaders[i]->words = shaders_[i]->to_spirv(); });
+                [&](size_t i) { plan_builder_.plan.shaders[i]->words = shaders_[i]->to_spirv(); });
   }
 
   const Target &target_;
   LoweringOptions options_;
-  PlanDraft draft_;
+  PlanBuilder plan_builder_;
   std::unique_ptr<cpu::Lowering> host_;
   CodeContext context_;
   std::unordered_map<const void *, Placed> placed_;
@@ -219,7 +228,7 @@ private:
   std::vector<std::unique_ptr<Shader>> shaders_;
   std::unordered_map<std::string, int> shader_numbers_;
   /// Each with its source nodes.
-  std::vector<std::string> obstacles_;
+  std::vector<std::string> unsupported_reasons_;
   bool leaves_decode_ = false;
 };
 

@@ -9,7 +9,7 @@ namespace sartor::codegen::gpu {
 
 struct LoweringOptions {
   /// Whether attention may be one kernel.
-  bool chains;
+  bool fusion_groups;
   bool cpu_fallback;
 };
 

@@ -41,7 +41,7 @@ StridedView Expression::follow(const StridedView &view) {
 Expression::Step Expression::step_for(const Tensor &tensor) {
   std::optional<Node> node = producer_of(tensor);
   Role role = node ? role_of(*node) : Role::outside;
-  if (is_anchor(role)) return [](const Point &point) { return point.given.anchor; };
+  if (is_fusion_root(role)) return [](const Point &point) { return point.given.fusion_root; };
   if (role == Role::lookup)
     return node->is<ops::Take>() ? gather_step(*node) : counting_step(*node);
   if (role == Role::pointwise) {
@@ -90,11 +90,10 @@ Expression::Step Expression::gather_step(const Node &node) {
   }
   return [=, table = table, stride = view.strides[axis]](const Point &point) {
     Shader &code = point.kernel.code;
-    Value index = point.kernel.checked_index(indices(point), node.origin(), op.x.dim(axis));
+    Value index = point.kernel.checked_index(indices(point), node.source_loc(), op.x.dim(axis));
     auto entry = [&] {
       Value first = point.position.offset_in(code, entries);
-      return Values{
-          point.kernel.read(table).load(first + greater_of(index, 0) * code.size(stride))};
+      return Values{point.kernel.read(table).load(first + max(index, 0) * code.size(stride))};
     };
     return code.branch(0 <= index, entry, [&] { return Values{code.number(0, table.dtype())}; })[0];
   };
@@ -109,7 +108,7 @@ Expression::Step Expression::counting_step(const Node &node) {
     Value chosen = code.number(0, DType::int64);
     for (int64_t i = 0; i < std::ssize(sizes->values); ++i) {
       Value size = wide_size(code, sizes->values[i]);
-      chosen = choose(equal_to(index, i), size, chosen);
+      chosen = select(equal_to(index, i), size, chosen);
     }
     return chosen;
   };

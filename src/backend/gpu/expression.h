@@ -13,7 +13,7 @@ public:
 
   /// What stands for the anchor's result, and for the held tensor, at a position.
   struct Given {
-    Value anchor, held;
+    Value fusion_root, held;
   };
   Value emit(Kernel &kernel, const Position &position, const Given &given = {}) const;
 
@@ -51,8 +51,8 @@ public:
   explicit Epilogue(const Region &region)
       : region_(region), expression_(region, region.computed, region.computed.shape()) {}
 
-  void emit(Kernel &kernel, const Position &position, const Value &anchor) const {
-    Value value = expression_.emit(kernel, position, {anchor, {}});
+  void emit(Kernel &kernel, const Position &position, const Value &fusion_root) const {
+    Value value = expression_.emit(kernel, position, {fusion_root, {}});
     kernel.write(region_.stitched.result())
         .store(position.offset_in(kernel.code, region_.store), value);
   }

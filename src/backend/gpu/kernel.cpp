@@ -10,10 +10,10 @@ bool is_same(const KernelBuffer &a, const KernelBuffer &b) {
   if (a.index() != b.index() || std::holds_alternative<ConstantData>(a)) return false;
   const auto *tensor = std::get_if<Tensor>(&a);
   return tensor ? tensor->is(std::get<Tensor>(b))
-                : std::get<Handover>(a).number == std::get<Handover>(b).number;
+                : std::get<Workspace>(a).number == std::get<Workspace>(b).number;
 }
 
-Handover handover_of(const Kernel::Scratch &scratch) {
+Workspace workspace_of(const Kernel::Scratch &scratch) {
   return {scratch.elements * dtype_size(scratch.dtype), scratch.number};
 }
 
@@ -31,40 +31,40 @@ Memory Kernel::add(const KernelBuffer &buffer, DType dtype, bool is_written) {
 Memory Kernel::read(const Tensor &outer) { return add(outer, outer.dtype(), false); }
 Memory Kernel::write(const Tensor &outer) { return add(outer, outer.dtype(), true); }
 Memory Kernel::read(const Scratch &scratch) {
-  return add(handover_of(scratch), scratch.dtype, false);
+  return add(workspace_of(scratch), scratch.dtype, false);
 }
 Memory Kernel::write(const Scratch &scratch) {
-  return add(handover_of(scratch), scratch.dtype, true);
+  return add(workspace_of(scratch), scratch.dtype, true);
 }
 Memory Kernel::add_constant(ConstantData data, DType dtype) {
   return add(std::move(data), dtype, false);
 }
 
-void Kernel::fail_where(const Value &is_bad, const Value &value, Fault fault) {
-  auto number = std::ranges::find_if(faults,
-                                     [&](const Fault &other) {
-                                       return other.origin == fault.origin &&
-                                              other.rule == fault.rule &&
-                                              other.limit == fault.limit;
+void Kernel::fail_where(const Value &is_bad, const Value &value, RunError run_error) {
+  auto number = std::ranges::find_if(run_errors,
+                                     [&](const RunError &other) {
+                                       return other.source_loc == run_error.source_loc &&
+                                              other.rule == run_error.rule &&
+                                              other.limit == run_error.limit;
                                      }) -
-                faults.begin();
-  bool is_real = fault.is_real = is_float(value.dtype);
-  if (number == std::ssize(faults)) faults.push_back(std::move(fault));
+                run_errors.begin();
+  bool is_real = run_error.is_real = is_float(value.dtype);
+  if (number == std::ssize(run_errors)) run_errors.push_back(std::move(run_error));
   code.when(is_bad, [&] {
-    Memory records = code.faults();
+    Memory records = code.run_errors();
     records.store(2 * number, code.number(dtype_bits(value.dtype), DType::int64));
     records.store(2 * number + 1, is_real ? bits_of(value) : value);
   });
 }
 
-Value Kernel::checked_index(const Value &given, const std::string &origin, const Dim &size) {
+Value Kernel::checked_index(const Value &given, const std::string &source_loc, const Dim &size) {
   Value wide = convert(given, DType::int64), limit = convert(code.size(size), DType::int64);
   Value from_end = wide + limit;
-  Value index = choose(wide < 0, from_end, wide);
+  Value index = select(wide < 0, from_end, wide);
   Value is_valid = is_within(index, limit);
   fail_where(equal_to(is_valid, false), wide,
-             {origin, "index {} is out of range for an axis of size {}", size});
-  return choose(is_valid, convert(index, DType::int32), -1);
+             {source_loc, "index {} is out of range for an axis of size {}", size});
+  return select(is_valid, convert(index, DType::int32), -1);
 }
 
 void Kernel::for_each(const Dim &count, const std::function<void(const Value &)> &body) {
@@ -77,8 +77,8 @@ void Kernel::for_each(const Dim &count, const std::function<void(const Value &)>
 std::string Kernel::finish() {
   if (!code.has_loops()) return code.finish();
   // The probe of `vulkan::loop_probe_count`.
-  Memory records = code.faults();
-  int64_t place = 2 * std::ssize(faults);
+  Memory records = code.run_errors();
+  int64_t place = 2 * std::ssize(run_errors);
   code.when(0 < Value{&code, records.handle, DType::uint64}, [&] {
     Value count = convert(records.load(place + 1), DType::int32);
     Value iterations =

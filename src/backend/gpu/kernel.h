@@ -30,9 +30,9 @@ public:
   Memory write(const Scratch &scratch);
 
   /// Fails the run where `is_bad` holds, naming `value`. The thread runs on.
-  void fail_where(const Value &is_bad, const Value &value, Fault fault);
+  void fail_where(const Value &is_bad, const Value &value, RunError run_error);
   /// An int32, counted from the start. One out of range fails the run, and gives -1.
-  Value checked_index(const Value &given, const std::string &origin, const Dim &size);
+  Value checked_index(const Value &given, const std::string &source_loc, const Dim &size);
 
   /// Emits `body`, with a thread for each number below `count`.
   void for_each(const Dim &count, const std::function<void(const Value &)> &body);
@@ -51,7 +51,7 @@ public:
   bool counts_work = true;
   std::vector<KernelBuffer> buffers;
   std::vector<int> written;
-  std::vector<Fault> faults;
+  std::vector<RunError> run_errors;
 
 private:
   Memory add(const KernelBuffer &buffer, DType dtype, bool is_written);

@@ -46,15 +46,15 @@ struct Parts {
     Value bits = as_word(bits_of(apply(Builtin::abs, x)));
     Value field = convert(bits >> mantissa_bits(x), DType::int32);
     int64_t hidden = int64_t{1} << mantissa_bits(x);
-    mantissa = choose(equal_to(field, 0), bits, (bits & (hidden - 1)) | hidden);
-    exponent = greater_of(field, 1) - (exponent_bias(x) + mantissa_bits(x));
+    mantissa = select(equal_to(field, 0), bits, (bits & (hidden - 1)) | hidden);
+    exponent = max(field, 1) - (exponent_bias(x) + mantissa_bits(x));
   }
 
   Value mantissa, exponent;
 };
 
 Value exponential(const Value &x) {
-  Value limited = lesser(800, greater_of(-800, x));
+  Value limited = min(800, max(-800, x));
   Value n = apply(Builtin::rint, limited * std::numbers::log2e);
   Value r = limited - n * ln2_high;
   r = r - n * ln2_low;
@@ -76,16 +76,16 @@ Value logarithm(const Value &x) {
 }
 
 Value hyperbolic_tangent(const Value &x) {
-  Value twice = lesser(50, apply(Builtin::abs, x) * 2);
+  Value twice = min(50, apply(Builtin::abs, x) * 2);
   Value near = twice * series(twice, 20, [](int i) { return 1 / factorial(i + 1); });
-  Value growth = choose(twice < 1, near, exponential(twice) - 1);
+  Value growth = select(twice < 1, near, exponential(twice) - 1);
   return flip_sign(growth / (growth + 2), sign_bit_of(x));
 }
 
 /// By the series that has no negative term.
 Value error_function(const Value &x) {
   constexpr int terms = 110;
-  Value t = lesser(6, apply(Builtin::abs, x));
+  Value t = min(6, apply(Builtin::abs, x));
   Value square = t * t;
   Value sum = x.code->loop(
       0, terms, 1, {x.code->number(1, x.dtype)}, [&](const Value &i, const Values &total) {
@@ -93,7 +93,7 @@ Value error_function(const Value &x) {
       })[0];
   Value area = sum * t * (2 * std::numbers::inv_sqrtpi);
   area = area * exponential(negated(square));
-  return flip_sign(choose(equal_to(t, 6), 1, lesser(1, area)), sign_bit_of(x));
+  return flip_sign(select(equal_to(t, 6), 1, min(1, area)), sign_bit_of(x));
 }
 
 /// The upper word of a product.
@@ -139,13 +139,13 @@ std::pair<Value, Value> in_quarter_turns(const Value &x) {
   bool is_wide = x.dtype == DType::float64;
   Parts parts(x);
   // The bits before these add only whole turns.
-  Value first_bit = greater_of(parts.exponent + 126, 0);
+  Value first_bit = max(parts.exponent + 126, 0);
   Value first_word = first_bit >> 6, shift = as_word(first_bit & 63);
   Values words;
   for (int i = 0; i < 4; ++i) {
     Value word = x.code->number(0, DType::uint64);
     for (int first = 0; first < (is_wide ? 19 : 4); ++first)
-      word = choose(equal_to(first_word, first), quarter_turns[first + i], word);
+      word = select(equal_to(first_word, first), quarter_turns[first + i], word);
     words.push_back(word);
   }
   for (int i = 0; i < 3; ++i) {
@@ -171,8 +171,8 @@ Value turned_sine(const Value &x, int quarters) {
   Value magnitude = apply(Builtin::abs, x);
   auto [turns, rest] = in_quarter_turns(x);
   Value is_near = magnitude < 0.75;
-  Value quadrant = choose(is_near, 0, turns) + quarters;
-  Value r = choose(is_near, magnitude, rest);
+  Value quadrant = select(is_near, 0, turns) + quarters;
+  Value r = select(is_near, magnitude, rest);
   Value square = r * r;
   int terms = x.dtype == DType::float64 ? 9 : 5;
   Value odd =
@@ -180,9 +180,9 @@ Value turned_sine(const Value &x, int quarters) {
   Value sine = fma(r * square, odd, r);
   Value cosine =
       series(square, terms + 1, [](int i) { return sign_of_term(i) / factorial(2 * i); });
-  Value value = choose(equal_to(quadrant & 1, 0), sine, cosine);
-  value = choose(equal_to(quadrant & 2, 0), value, negated(value));
-  return choose(magnitude < infinity, value, std::numeric_limits<double>::quiet_NaN());
+  Value value = select(equal_to(quadrant & 1, 0), sine, cosine);
+  value = select(equal_to(quadrant & 2, 0), value, negated(value));
+  return select(magnitude < infinity, value, std::numeric_limits<double>::quiet_NaN());
 }
 
 Value arctangent(const Value &slope) {
@@ -196,30 +196,30 @@ Value arctangent(const Value &slope) {
 Value power(const Value &x, const Value &y) {
   constexpr int exponent_bits = 7;
   Value magnitude = apply(Builtin::abs, x);
-  Value count = convert(lesser(apply(Builtin::abs, y), (1 << exponent_bits) - 1), DType::int32);
+  Value count = convert(min(apply(Builtin::abs, y), (1 << exponent_bits) - 1), DType::int32);
   Value product = x.code->number(1, x.dtype), square = magnitude;
   for (int bit = 0; bit < exponent_bits; ++bit, square = square * square)
-    product = choose(equal_to(count & (1 << bit), 0), product, product * square);
-  product = choose(y < 0, 1 / product, product);
+    product = select(equal_to(count & (1 << bit), 0), product, product * square);
+  product = select(y < 0, 1 / product, product);
   Value is_whole = equal_to(convert(count, x.dtype), apply(Builtin::abs, y));
-  return with_power_limits(x, y, choose(is_whole, product, exponential(logarithm(magnitude) * y)));
+  return with_power_limits(x, y, select(is_whole, product, exponential(logarithm(magnitude) * y)));
 }
 
 /// Long division of the mantissas, which is exact.
 Value modulo(const Value &x, const Value &y) {
   Parts dividend(x), divisor(y);
-  Value modulus = greater_of(divisor.mantissa, 1);
+  Value modulus = max(divisor.mantissa, 1);
   Value distance = dividend.exponent - divisor.exponent;
   int step = 63 - mantissa_bits(x);
   Value rest = x.code->loop(
       0, distance, step, {dividend.mantissa % modulus}, [&](const Value &done, const Values &left) {
-        return Values{(left[0] << as_word(lesser(distance - done, step))) % modulus};
+        return Values{(left[0] << as_word(min(distance - done, step))) % modulus};
       })[0];
   Value size = apply(Builtin::abs, x), limit = apply(Builtin::abs, y);
   Value result = flip_sign(scaled(convert(rest, x.dtype), divisor.exponent), sign_bit_of(x));
   Value is_defined = size < infinity;
   is_defined = is_defined & (0 < limit);
-  return choose(is_defined, choose(size < limit, x, result),
+  return select(is_defined, select(size < limit, x, result),
                 std::numeric_limits<double>::quiet_NaN());
 }
 
@@ -246,7 +246,7 @@ Value Shader::careful_quotient(const Value &a, const Value &b) {
   Value rest = fma(negated(quotient), b, a);
   Value refined = quotient + rest / b;
   Value is_usable = apply(Builtin::abs, refined) < infinity;
-  return choose(is_usable & (0 < apply(Builtin::abs, rest)), refined, quotient);
+  return select(is_usable & (0 < apply(Builtin::abs, rest)), refined, quotient);
 }
 
 } // namespace sartor::codegen::gpu

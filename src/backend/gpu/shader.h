@@ -15,10 +15,10 @@ class Shader;
 struct Memory {
   enum class Kind : uint8_t { buffer, exchanged, shared };
 
-  Value load(const Term &index) const;
+  Value load(const Operand &index) const;
   /// One element, or of a buffer four at a multiple of four.
   Values load(const Value &index, int count) const;
-  void store(const Term &index, const Value &value) const;
+  void store(const Operand &index, const Value &value) const;
   /// The same buffer, for threads of a workgroup that read what others wrote before a `barrier`.
   Memory exchanged() const { return {code, handle, dtype, Kind::exchanged}; }
 
@@ -39,8 +39,8 @@ public:
   /// The number of the workgroup.
   Value tile();
   Memory buffer(int number, DType dtype);
-  /// The `FaultRecord`s, as int64.
-  Memory faults();
+  /// The `RunErrorRecord`s, as int64.
+  Memory run_errors();
   Memory add_shared(int64_t count, DType dtype);
   /// All threads of the workgroup must get here. It orders their accesses to shared memory, and
   /// `for_buffers` those that are `exchanged`.

@@ -128,7 +128,7 @@ private:
   /// Leaves out what has its default value, as far as C++ allows.
   std::string generated_call(const Node &node) const {
     const OpDef &def = node.def();
-    if (!is_public_op(def)) fail("internal error: ", node.origin(), " holds the op ", def.name);
+    if (!is_public_op(def)) fail("internal error: ", node.source_loc(), " holds the op ", def.name);
     OpArgs args = node.args();
     Texts arguments, options;
     size_t needed = 0;
@@ -225,12 +225,13 @@ private:
   }
 
   void add_nodes(const Block &block) {
-    std::string origin;
+    std::string source_loc;
     for (const Node &node : stated_nodes(block)) {
       // The lines of one source node share a comment.
-      bool is_plain = node.is<ops::Constant>() || node.origin() == node.def().name;
-      if (!is_plain && !node.origin().empty() && std::exchange(origin, node.origin()) != origin)
-        line("// ", comment_text(origin));
+      bool is_plain = node.is<ops::Constant>() || node.source_loc() == node.def().name;
+      if (!is_plain && !node.source_loc().empty() &&
+          std::exchange(source_loc, node.source_loc()) != source_loc)
+        line("// ", comment_text(source_loc));
       if (auto op = node.as<ops::Bind>())
         add_bind(*op);
       else if (node.def().regions > 0)

@@ -116,8 +116,8 @@ std::string dtype_literal(DType dtype) {
 }
 
 std::optional<std::string> array_literal(const Array &array) {
-  constexpr int64_t most_elements = 8;
-  if (array.size() > most_elements || !is_native(array.dtype())) return std::nullopt;
+  constexpr int64_t max_elements = 8;
+  if (array.size() > max_elements || !is_native(array.dtype())) return std::nullopt;
   std::vector<std::string> elements;
   for (int64_t i = 0; i < array.size(); ++i) {
     if (std::isnan(get_element<double>(array, i))) return std::nullopt;

@@ -77,7 +77,7 @@ Values looped(Emitter &e, const WhileLoop &op, const Node &node) {
 
 /// Only what was asked for by name. The checks that other ops imply mostly fail in those ops.
 Values checked(Emitter &e, const Check &op, const Node &node) {
-  if (node.origin().find(Check::def.name) == std::string::npos) return {};
+  if (node.source_loc().find(Check::def.name) == std::string::npos) return {};
   Relation relation = parse_relation(op.relation);
   Value a = e.sizes({op.a});
   Value b = e.sizes({op.b});
@@ -92,7 +92,7 @@ Values checked(Emitter &e, const Check &op, const Node &node) {
 }
 
 Values failed(Emitter &e, const Failure &op, const Node &) {
-  e.origin = op.reason;
+  e.source_loc = op.reason;
   // Random, since an optimiser would work a constant out ahead of the run, and fail there.
   Value positive =
       e.op(DType::float32, "RandomUniform", {}, {{"shape", Ints{1}}, {"low", 1.F}, {"high", 2.F}});

@@ -37,7 +37,7 @@ void Emitter::define(const std::vector<Tensor> &tensors, const Values &values,
 
 Values Emitter::op(const std::vector<DType> &results, const std::string &type, const Values &inputs,
                    Attributes attributes) {
-  NodeProto node{type, {}, {}, std::move(attributes), origin};
+  NodeProto node{type, {}, {}, std::move(attributes), source_loc};
   for (const Value &input : inputs) node.inputs.push_back(input.name);
   while (!node.inputs.empty() && node.inputs.back().empty()) node.inputs.pop_back();
   Values outputs;
@@ -87,9 +87,9 @@ void Emitter::need_type(DType dtype) {
 }
 
 Value Emitter::constant(const Array &array, const std::string &name) {
-  constexpr int64_t most_shared_bytes = 256;
+  constexpr int64_t max_shared_bytes = 256;
   std::string key =
-      array.byte_size() <= most_shared_bytes ? message(type_of(array), bytes_of(array)) : "";
+      array.byte_size() <= max_shared_bytes ? message(type_of(array), bytes_of(array)) : "";
   if (auto known = small_constants_.find(key); known != small_constants_.end())
     return known->second;
   need_type(array.dtype());
@@ -105,14 +105,14 @@ Value Emitter::number(double value, DType dtype) { return constant(scalar_array(
 std::shared_ptr<const GraphProto>
 Emitter::subgraph(const std::vector<TensorType> &inputs, const std::vector<TensorType> &types,
                   const std::function<Values(const Values &)> &fill) {
-  std::string outer_origin = origin;
+  std::string outer_source_loc = source_loc;
   GraphProto &graph = scopes_.emplace_back().graph;
   Values arguments;
   for (const TensorType &type : inputs)
     arguments.push_back(
         {graph.inputs.emplace_back(Port{fresh_name("carried"), type}).name, type.dtype});
   Values results = fill(arguments);
-  origin = outer_origin;
+  source_loc = outer_source_loc;
   // A subgraph's outputs must be its own nodes', and each another one.
   for (size_t i = 0; i < types.size(); ++i)
     graph.outputs.push_back(

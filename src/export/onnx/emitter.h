@@ -75,7 +75,7 @@ public:
   GraphProto &main_graph() { return scopes_.front().graph; }
 
   /// Of the nodes that are added.
-  std::string origin;
+  std::string source_loc;
 
 private:
   struct Scope {

@@ -55,12 +55,12 @@ Value layer_normalized(Emitter &e, const LayerNorm &op, const Node &) {
 
 /// For an op whose other operands must each have an entry for each channel.
 template <typename Op>
-Rule per_channel(const char *type, int64_t least_rank) {
+Rule per_channel(const char *type, int64_t min_rank) {
   auto suits = [=](const Node &node) {
     Op op = Op::read(node.args());
     if constexpr (std::is_same_v<Op, BatchNorm>)
       if (normalize_axis(op.axis, op.x.rank()) != 1) return false;
-    return is_common_float(op.x) && op.x.rank() >= least_rank &&
+    return is_common_float(op.x) && op.x.rank() >= min_rank &&
            std::ranges::all_of(node.operands() | std::views::drop(1),
                                [&](const Tensor &operand) { return fits(operand, {op.x.dim(1)}); });
   };

@@ -31,7 +31,7 @@ bool is_port_or_constant(const Node &node) {
 }
 
 /// Empty where nothing about the node's types or effects stands in the way.
-std::string obstacle(const Node &node) {
+std::string unsupported_reason(const Node &node) {
   if (auto op = node.as<Assign>())
     return message("an assignment to the variable ",
                    quote(match<Variable>(op->variable).value().name));
@@ -55,13 +55,13 @@ bool needs_widening(const Node &node) {
 
 void lower_for_onnx(const Graph &graph) {
   std::vector<std::string> problems;
-  std::set<std::string> origins;
+  std::set<std::string> source_locs;
   // An ONNX model could not advance it, and would draw the same numbers in every run.
   for (const auto &[name, state] : random_variables(body_of(graph)))
     problems.push_back(
         message("variable ", quote(name), ": a random state that each run advances"));
   rewrite(graph, [&](const Node &node) -> Replacement {
-    std::string problem = obstacle(node);
+    std::string problem = unsupported_reason(node);
     if (problem.empty()) {
       const Rule *rule = needs_widening(node) ? nullptr : find_rule(node);
       if (is_port_or_constant(node) || (rule && rule->emit)) return {};
@@ -69,8 +69,9 @@ void lower_for_onnx(const Graph &graph) {
       if (decomposes(node)) return decomposition_of(node);
       problem = message(node.def().name, " on ", types_of(node.operands()));
     }
-    if (origins.insert(node.origin()).second)
-      problems.push_back(message(node.origin(), ": expected what ONNX can express, got ", problem));
+    if (source_locs.insert(node.source_loc()).second)
+      problems.push_back(
+          message(node.source_loc(), ": expected what ONNX can express, got ", problem));
     return {};
   });
   if (problems.size() == 1) fail(problems[0]);
@@ -93,7 +94,7 @@ Values emitted(Emitter &e, const Node &node) {
 }
 
 void emit_node(Emitter &e, const Node &node) {
-  e.origin = node.origin();
+  e.source_loc = node.source_loc();
   e.define(node.results(), emitted(e, node), symbols_bound_by(node));
 }
 
@@ -155,12 +156,12 @@ private:
 
   void add_output(const std::string &name, const Tensor &tensor) {
     GraphProto &graph = e_.main_graph();
-    e_.origin = message("output ", quote(name));
+    e_.source_loc = message("output ", quote(name));
     Value value = e_.after_failure(e_(tensor), tensor.type());
     graph.outputs.push_back({name, tensor.type()});
     if (value.name == name) return;
     if (std::ranges::find(graph.inputs, name, &Port::name) != graph.inputs.end())
-      fail(e_.origin, ": expected a name of its own, as ONNX needs, got that of an input");
+      fail(e_.source_loc, ": expected a name of its own, as ONNX needs, got that of an input");
     auto makes = [&](const NodeProto &node) { return contains(node.outputs, value.name); };
     if (renamed_.contains(value.name) || std::ranges::none_of(graph.nodes, makes))
       value = e_.op("Identity", {value});

@@ -13,8 +13,8 @@ namespace fs = std::filesystem;
 using protozero::pbf_writer;
 
 // A protobuf holds 2 GiB at most.
-constexpr int64_t most_inner_bytes = int64_t{1536} << 20;
-constexpr int64_t least_external_bytes = 1024;
+constexpr int64_t max_inner_bytes = int64_t{1536} << 20;
+constexpr int64_t min_external_bytes = 1024;
 constexpr int64_t external_alignment = 4096;
 
 // The numbers of the fields in onnx.proto.
@@ -127,7 +127,7 @@ private:
     writer.add_string(field::op_type, node.type);
     for (const auto &[name, value] : node.attributes)
       write_attribute({writer, field::attribute}, name, value);
-    if (!node.origin.empty()) writer.add_string(field::doc, node.origin);
+    if (!node.source_loc.empty()) writer.add_string(field::doc, node.source_loc);
   }
 
   void write_attribute(pbf_writer writer, const std::string &name, const AttributeValue &value) {
@@ -154,7 +154,7 @@ private:
     writer.add_string(field::tensor_name, name);
     std::string stream = dtype_bits(array.dtype()) < 8 ? packed(array) : "";
     std::string_view bytes = stream.empty() ? bytes_of(array) : stream;
-    if (!external_ || std::ssize(bytes) < least_external_bytes)
+    if (!external_ || std::ssize(bytes) < min_external_bytes)
       return writer.add_bytes(field::raw_data, bytes.data(), bytes.size());
 
     int64_t offset = round_up(external_size_, external_alignment);
@@ -183,15 +183,15 @@ std::vector<fs::path> write_model(const ModelProto &model, const fs::path &path)
   for (const auto &[name, array] : model.graph.initializers) weight_bytes += array.byte_size();
   fs::path data_path = path.string() + ".data";
   Encoder encoder(model, data_path.filename());
-  DraftFile draft(path);
-  if (weight_bytes <= most_inner_bytes) {
+  AtomicFile draft(path);
+  if (weight_bytes <= max_inner_bytes) {
     draft.write(encoder.encode(nullptr)).commit();
     return {path};
   }
   if (is_stream(path))
     fail("expected a file for a model whose weights need another beside it, got the stream ",
          path.string());
-  DraftFile data(data_path);
+  AtomicFile data(data_path);
   data.write([&](std::ostream &file) { draft.write(encoder.encode(&file)); }).commit();
   draft.commit();
   return {path, data_path};

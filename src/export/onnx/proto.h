@@ -16,7 +16,7 @@ struct NodeProto {
   /// An empty name leaves an optional one out.
   std::vector<std::string> inputs, outputs;
   Attributes attributes;
-  std::string origin;
+  std::string source_loc;
 };
 
 struct GraphProto {

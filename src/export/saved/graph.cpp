@@ -75,7 +75,7 @@ WrittenFiles write_saved_graph(const Graph &graph, const fs::path &path) {
   if (is_stream(path))
     fail("expected a file for a saved graph, whose weights go beside it, got the stream ",
          path.string());
-  DraftFile text(path), weights_draft(weights_path);
+  AtomicFile text(path), weights_draft(weights_path);
   WeightFile::expect_replaceable(weights_path);
   WeightFile weights(names_of(graph));
   auto store = [&](const Array &array, const Tensor &tensor) { return weights.add(array, tensor); };

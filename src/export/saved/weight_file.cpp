@@ -31,7 +31,7 @@ std::string WeightFile::add(const Array &array, const Tensor &tensor) {
 
 std::string WeightFile::checksum() const { return checksum_of(NamedArrays::from(arrays_)); }
 
-void WeightFile::write(DraftFile &draft) const {
+void WeightFile::write(AtomicFile &draft) const {
   draft.write([&](std::ostream &file) {
     write_safetensors(file, NamedArrays::from(arrays_), own_metadata());
   });

@@ -15,7 +15,7 @@ public:
   /// Gives the key, which is the tensor's name where that is plain and free.
   std::string add(const Array &array, const Tensor &tensor);
   std::string checksum() const;
-  void write(DraftFile &draft) const;
+  void write(AtomicFile &draft) const;
 
   /// The type in which the file holds `dtype`: itself, or another of its size.
   static DType stored_type(DType dtype);

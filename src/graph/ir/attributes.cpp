@@ -96,7 +96,7 @@ mlir::Attribute GraphState::encode(const Attribute &attribute) {
   case AttributeKind::array: break;
   }
   const auto &array = std::get<Array>(attribute);
-  if (array.size() <= most_inline_elements) return inline_constant(&context, array);
+  if (array.size() <= max_inline_elements) return inline_constant(&context, array);
   weights_.push_back(array);
   return builder.getIndexAttr(std::ssize(weights_) - 1);
 }

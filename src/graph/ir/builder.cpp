@@ -162,7 +162,7 @@ std::vector<Tensor> build_before(const Node &node,
   mlir::OpBuilder &builder = Handles::state(node.graph()).builder;
   mlir::OpBuilder::InsertionGuard restore_position(builder);
   builder.setInsertionPoint(Handles::op(node));
-  OriginScope origin(node.graph(), node.origin());
+  SourceLocScope source_loc(node.graph(), node.source_loc());
   return action();
 }
 
@@ -175,12 +175,15 @@ Block expand_composite(const Node &node) {
   return block;
 }
 
-OriginScope::OriginScope(const Graph &graph, std::string origin)
-    : graph_(graph), outer_(std::exchange(Handles::state(graph).origin, std::move(origin))) {}
+SourceLocScope::SourceLocScope(const Graph &graph, std::string source_loc)
+    : graph_(graph),
+      outer_(std::exchange(Handles::state(graph).source_loc, std::move(source_loc))) {}
 
-OriginScope::~OriginScope() { Handles::state(graph_).origin = std::move(outer_); }
+SourceLocScope::~SourceLocScope() { Handles::state(graph_).source_loc = std::move(outer_); }
 
-bool OriginScope::is_open(const Graph &graph) { return !Handles::state(graph).origin.empty(); }
+bool SourceLocScope::is_open(const Graph &graph) {
+  return !Handles::state(graph).source_loc.empty();
+}
 
 void name_tensor(const std::string &name, const Tensor &tensor) {
   Handles::state(tensor).named_values.try_emplace(name, Handles::value(tensor));

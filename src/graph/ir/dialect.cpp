@@ -124,7 +124,9 @@ mlir::Block *GraphState::enclosing(mlir::Block *block) const {
   return parent ? parent->getBlock() : loose_blocks.lookup(block);
 }
 
-mlir::Location GraphState::location() { return mlir::NameLoc::get(builder.getStringAttr(origin)); }
+mlir::Location GraphState::location() {
+  return mlir::NameLoc::get(builder.getStringAttr(source_loc));
+}
 
 void verify_op(GraphState &state, mlir::Operation *op) {
   const OpDef &def = *state.def_of(op);

@@ -46,7 +46,7 @@ public:
   /// Traced blocks that no op has taken, each with the block in which it was traced. The graph owns
   /// them to its end, since a caller may still hold their tensors.
   llvm::DenseMap<mlir::Block *, mlir::Block *> loose_blocks;
-  std::string origin;
+  std::string source_loc;
   llvm::StringMap<mlir::Value> named_values;
   struct Ports {
     std::vector<Port> inputs, default_inputs, outputs;
@@ -73,7 +73,7 @@ private:
 };
 
 /// Up to this many elements, a constant is held in the IR, where equal ones are merged.
-constexpr int64_t most_inline_elements = 64;
+constexpr int64_t max_inline_elements = 64;
 
 /// Where an op has several operands in its schema, how many tensors each one has.
 constexpr llvm::StringLiteral operand_counts_name = "operand_counts";

@@ -109,7 +109,7 @@ std::vector<Block> Node::regions() const {
   return blocks;
 }
 
-std::string Node::origin() const {
+std::string Node::source_loc() const {
   auto named = mlir::dyn_cast<mlir::NameLoc>(Handles::op(*this)->getLoc());
   return named ? named.getName().str() : std::string(def().name);
 }

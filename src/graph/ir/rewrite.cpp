@@ -37,8 +37,8 @@ private:
     Node node = Handles::node(state_, op);
     mlir::OpBuilder::InsertionGuard restore_position(state_.builder);
     state_.builder.setInsertionPoint(op);
-    OriginScope origin(graph_, node.origin());
-    return in_context(node.origin(), [&] {
+    SourceLocScope source_loc(graph_, node.source_loc());
+    return in_context(node.source_loc(), [&] {
       Replacement replacement = rule_(node);
       if (!replacement.tensors) return false;
       for (auto [old, tensor] : llvm::zip_equal(node.results(), *replacement.tensors))

@@ -34,7 +34,7 @@ void make_storable(GraphState &state, const Block &block, const TensorNames &nam
     }
     ++next;
     if (!is_public_op(node.def()))
-      fail("internal error: ", node.origin(), " holds the op ", node.def().name);
+      fail("internal error: ", node.source_loc(), " holds the op ", node.def().name);
     for (const Block &region : node.regions()) make_storable(state, region, names, store);
     note_names(state, op, names);
     for (const AttributeDef &def : node.def().attributes)
@@ -70,7 +70,7 @@ private:
     if (!def || !is_public_op(*def))
       fail("expected a public op, got ", quote(op->getName().getStringRef()));
     Node node = Handles::node(state_, op);
-    in_context(node.origin(), [&] {
+    in_context(node.source_loc(), [&] {
       read_regions(op);
       for (mlir::NamedAttribute attribute : llvm::to_vector(op->getAttrs()))
         read_attribute(node, attribute.getName().str(), attribute.getValue());
@@ -93,10 +93,10 @@ private:
     if (def->kind != AttributeKind::array) return;
     auto key = mlir::dyn_cast<mlir::StringAttr>(value);
     auto elements = mlir::dyn_cast<mlir::DenseElementsAttr>(value);
-    if (elements && element_count(elements.getType().getShape().vec()) <= most_inline_elements)
+    if (elements && element_count(elements.getType().getShape().vec()) <= max_inline_elements)
       return;
     if (!key || node.results().size() != 1)
-      fail("expected one result, and a weight's key or up to ", most_inline_elements,
+      fail("expected one result, and a weight's key or up to ", max_inline_elements,
            " elements as ", name, ", got something else");
     if (!find_weight_) find_weight_ = open_weights_();
     Handles::op(node)->setAttr(name, state_.encode(find_weight_(key.str(), node.result().dtype())));

@@ -8,7 +8,7 @@ namespace sartor::ops {
 namespace {
 
 // Each convolution is a kernel to compile.
-constexpr int64_t most_separate_phases = 64;
+constexpr int64_t max_separate_phases = 64;
 
 /// A transposed convolution's attributes, with the defaults filled in, and its result's sizes.
 struct TransposedGeometry {
@@ -81,9 +81,9 @@ public:
     int64_t phases = 1;
     for (size_t i = 0; i < steps.strides.size(); ++i) {
       if (steps.strides[i] > 1 && steps.dilations[i] > 1) return false;
-      phases = std::min(phases * steps.strides[i], most_separate_phases + 1);
+      phases = std::min(phases * steps.strides[i], max_separate_phases + 1);
     }
-    return to_static(op.weights.shape()) && (op.groups == 1 || phases <= most_separate_phases);
+    return to_static(op.weights.shape()) && (op.groups == 1 || phases <= max_separate_phases);
   }
 
   PhasedConvolution(const ConvTranspose &op, const TransposedGeometry &g)
@@ -91,8 +91,8 @@ public:
         axes_(std::ssize(kernel_)), channels_(op.weights.dim(1) * op.groups) {
     for (int64_t i = 0; i < axes_; ++i) {
       // Steps that the pads crop are skipped, as far as every window still starts at or before 0.
-      int64_t least_reach = std::max<int64_t>(kernel_[i] / strides_[i] - 1, 0) * dilation(i);
-      first_steps_.push_back(Dim::min(g.steps.pads[i] / strides_[i], least_reach));
+      int64_t min_reach = std::max<int64_t>(kernel_[i] / strides_[i] - 1, 0) * dilation(i);
+      first_steps_.push_back(Dim::min(g.steps.pads[i] / strides_[i], min_reach));
       steps_.push_back(ceil_divide(g.steps.pads[i] + g.output[i], strides_[i]) - first_steps_[i]);
     }
   }

@@ -1,6 +1,6 @@
 // The internal ops hold a complex number as two floats on the last axis.
 
-def FourierRows : GraphOp<"fourier_rows", [Internal, Routine, OwnGradient]> {
+def FourierRows : GraphOp<"fourier_rows", [Internal, RuntimeOp, OwnGradient]> {
   let summary = "The unscaled transform of pairs along the axis before the last.";
   let arguments = (ins Floats:$x, Flag:$inverse);
 }

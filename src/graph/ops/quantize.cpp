@@ -82,9 +82,9 @@ void verify_quantization(const Op &op) {
   Granularity(op).verify();
 }
 
-void expect_integers(std::string_view name, const Tensor &x, int most_bits) {
-  if (!is_integer(x.dtype()) || dtype_bits(x.dtype()) > most_bits)
-    fail(name, " must hold integers of up to ", most_bits, " bits, got ", x.type());
+void expect_integers(std::string_view name, const Tensor &x, int max_bits) {
+  if (!is_integer(x.dtype()) || dtype_bits(x.dtype()) > max_bits)
+    fail(name, " must hold integers of up to ", max_bits, " bits, got ", x.type());
 }
 
 void expect_factor(const std::string &name, const Tensor &x, const Tensor &zero_point) {

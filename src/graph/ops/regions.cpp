@@ -129,9 +129,9 @@ Tensor CropAndResize::decompose() const {
 
 TensorType RoiAlign::infer() const {
   expect_choice("mode", mode, {"average", "max"});
-  constexpr int64_t most_samples = 1 << 10;
-  if (samples < 0 || samples > most_samples)
-    fail("samples must be from 0 to ", most_samples, ", got ", samples);
+  constexpr int64_t max_samples = 1 << 10;
+  if (samples < 0 || samples > max_samples)
+    fail("samples must be from 0 to ", max_samples, ", got ", samples);
   return cropped_type(*this);
 }
 

@@ -6,7 +6,7 @@
 namespace sartor::ops {
 namespace {
 
-constexpr int64_t most_repeats = 32;
+constexpr int64_t max_repeats = 32;
 
 Resample as_resample(const Resize &op) {
   return {op.x,
@@ -68,7 +68,7 @@ public:
                               ? starts_on_pixel
                               : is_centred && op_.rounding.starts_with("round_prefer");
     if (op_.scales || !stays_in_pixel || from_ == 0) return std::nullopt;
-    for (int64_t factor = 2; factor <= most_repeats; ++factor)
+    for (int64_t factor = 2; factor <= max_repeats; ++factor)
       if (to_ == from_ * factor) return factor;
     return std::nullopt;
   }

@@ -5,7 +5,7 @@ namespace sartor::ops {
 namespace {
 
 // Each axis multiplies the taps of a point.
-constexpr int64_t most_sampled_axes = 8;
+constexpr int64_t max_sampled_axes = 8;
 // From this far outside on, every tap of every filter is outside too.
 constexpr int64_t filter_margin = 3;
 
@@ -25,8 +25,8 @@ TensorType GridSample::infer() const {
   expect_choice("padding", padding, {"zeros", "border", "reflection"});
   if (mode != "nearest") expect_blendable(x);
   int64_t axes = std::ssize(ImageShape::of(x).spatial);
-  if (axes > most_sampled_axes)
-    fail("the image may have ", most_sampled_axes, " spatial axes at most, got ", x.type());
+  if (axes > max_sampled_axes)
+    fail("the image may have ", max_sampled_axes, " spatial axes at most, got ", x.type());
   if (!is_float(grid.dtype()) || grid.rank() != x.rank())
     fail("the grid must hold floats and have rank ", x.rank(), ", got ", grid.type());
   Shape points = sublist(grid.shape(), 1, axes + 1);

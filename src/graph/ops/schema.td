@@ -59,7 +59,7 @@ def Effect : GraphTrait;
 // Has no public builder.
 def Internal : GraphTrait;
 // Runs as the routine of its name in src/runtime/ops.
-def Routine : GraphTrait;
+def RuntimeOp : GraphTrait;
 // Its type rule takes lists, optionals and unknown ranks, and it only passes elements on.
 def Containers : GraphTrait;
 // Draws random numbers from the generator state in its first operand.

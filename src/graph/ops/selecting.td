@@ -1,4 +1,4 @@
-def TruePositions : GraphOp<"true_positions", [Internal, Routine]> {
+def TruePositions : GraphOp<"true_positions", [Internal, RuntimeOp]> {
   let summary = "The flat positions of the true flags, padded with zeros, and how many there are.";
   let arguments = (ins Bools:$flags);
   let results = (outs Many<Mixed>:$positions_and_count);
@@ -17,7 +17,7 @@ def Compress : GraphOp<"compress", [Composite]> {
                    NewSize:$count);
 }
 
-def SurvivingBoxes : GraphOp<"surviving_boxes", [Internal, Routine]> {
+def SurvivingBoxes : GraphOp<"surviving_boxes", [Internal, RuntimeOp]> {
   let summary = "The flat positions of the scores that non_max_suppression keeps, and their number.";
   let arguments = (ins Floats:$boxes, Floats:$scores, Floats:$iou_threshold, Indices:$max_per_class,
                    Maybe<Floats>:$score_threshold, Default<Flag, "false">:$centered);

@@ -17,9 +17,9 @@ int64_t bit_count(int64_t mask) { return std::popcount(static_cast<uint64_t>(mas
 
 /// How many axes the items leave to the ellipsis.
 int64_t unnamed_axes(const StridedSlice &op) {
-  constexpr int64_t most_items = 63;
+  constexpr int64_t max_items = 63;
   int64_t items = std::ssize(op.starts);
-  if (items > most_items) fail("expected ", most_items, " items at most, got ", items);
+  if (items > max_items) fail("expected ", max_items, " items at most, got ", items);
   expect_length("ends", op.ends, items);
   if (!op.steps.empty()) expect_length("steps", op.steps, items);
   for (int64_t mask :

@@ -1,10 +1,10 @@
-def FactorMatrices : GraphOp<"factor_matrices", [Internal, Routine, OwnGradient]> {
+def FactorMatrices : GraphOp<"factor_matrices", [Internal, RuntimeOp, OwnGradient]> {
   let summary = "lu_factor, for float32 and float64.";
   let arguments = (ins Floats:$a);
   let results = (outs Many<Mixed>:$factors);
 }
 
-def SolveFactored : GraphOp<"solve_factored", [Internal, Routine, OwnGradient]> {
+def SolveFactored : GraphOp<"solve_factored", [Internal, RuntimeOp, OwnGradient]> {
   let summary = "lu_solve, for matrices that all have the same batch axes.";
   let arguments = (ins Floats:$lu, Indices:$pivots, Floats:$b);
 }

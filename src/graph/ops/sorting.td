@@ -1,4 +1,4 @@
-def OrderRows : GraphOp<"order_rows", [Internal, Routine]> {
+def OrderRows : GraphOp<"order_rows", [Internal, RuntimeOp]> {
   let summary = "The positions of the first `count` elements of each row, were it sorted stably.";
   let arguments = (ins AnyData:$x, Size:$count, Flag:$descending);
 }
@@ -20,7 +20,7 @@ def TopK : GraphOp<"top_k", [Composite]> {
   let results = (outs Many<Mixed>:$values_and_indices);
 }
 
-def DistinctRows : GraphOp<"distinct_rows", [Internal, Routine]> {
+def DistinctRows : GraphOp<"distinct_rows", [Internal, RuntimeOp]> {
   let summary = "Groups the equal rows of a matrix.";
   let description = [{
     Gives each group's first row, each row's group, each group's size, and the number of groups.

@@ -57,7 +57,7 @@ def CallRegion : GraphOp<"call_region", [Internal]> {
   let results = (outs Many<Mixed>:$results);
 }
 
-def RunDelegate : GraphOp<"run_delegate", [Internal, Routine, NoGradient]> {
+def RunDelegate : GraphOp<"run_delegate", [Internal, RuntimeOp, NoGradient]> {
   let summary = "Hands a region to the user's delegate. The names are bytes too.";
   let arguments = (ins Mixed:$delegate, Mixed:$region, Mixed:$module, Many<Mixed>:$inputs,
                    Text:$types);

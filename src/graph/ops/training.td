@@ -37,7 +37,7 @@ def ClipByGlobalNorm : GraphOp<"clip_by_global_norm", [Composite]> {
   let results = (outs Many<Mixed>:$clipped);
 }
 
-def SumOverRanks : GraphOp<"sum_over_ranks", [Internal, Routine, OwnGradient]> {
+def SumOverRanks : GraphOp<"sum_over_ranks", [Internal, RuntimeOp, OwnGradient]> {
   let summary = "The sum of what each MPI rank has for x.";
   let arguments = (ins Numbers:$x);
 }

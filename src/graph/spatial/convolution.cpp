@@ -5,10 +5,10 @@
 namespace sartor {
 namespace {
 
-constexpr int64_t most_narrow_channels = 12;
-constexpr int64_t least_narrow_depth = 16;
+constexpr int64_t max_narrow_channels = 12;
+constexpr int64_t min_narrow_depth = 16;
 // Each is a load and an addition of its own.
-constexpr int64_t most_summed_taps = 32;
+constexpr int64_t max_summed_taps = 32;
 
 /// Whether the result has too few channels to fill vectors, and its taps can help to fill them.
 bool is_narrow(const ops::Convolve &op) {
@@ -17,8 +17,8 @@ bool is_narrow(const ops::Convolve &op) {
   int64_t depth = op.weights.dim(1).value();
   int64_t taps = element_count(kernel_of(op.weights));
   return op.groups == 1 && op.strides == ones && op.dilations == ones && channels > 0 &&
-         channels <= most_narrow_channels && depth >= least_narrow_depth && taps > 1 &&
-         taps <= most_summed_taps && taps * channels <= 2 * depth;
+         channels <= max_narrow_channels && depth >= min_narrow_depth && taps > 1 &&
+         taps <= max_summed_taps && taps * channels <= 2 * depth;
 }
 
 /// Multiplies each pixel by the weights of all taps at once, and then adds the shifted products.

@@ -71,10 +71,10 @@ std::vector<Output> add_body(Scope &scope, const Function &function, const Argum
   std::vector<Feature> features = function.outputs;
   for (const std::string &name : function.body.outputs) {
     if (std::ranges::find(outputs, name, &Output::name) != outputs.end()) continue;
-    std::string origin = message("output ", quote(name));
-    OriginScope at_output(scope.function, origin);
-    const Held &held = in_context(origin, [&]() -> const Held & { return scope.find(name); });
-    if (!held.stored) fail(origin, ": expected numbers, got text or a state");
+    std::string source_loc = message("output ", quote(name));
+    SourceLocScope at_output(scope.function, source_loc);
+    const Held &held = in_context(source_loc, [&]() -> const Held & { return scope.find(name); });
+    if (!held.stored) fail(source_loc, ": expected numbers, got text or a state");
     const Feature &feature = feature_named(features, name);
     Tensor value = held.stored;
     if (value.type().is_tensor()) value = with_type(value, feature.dtype.value_or(held.dtype));
@@ -153,7 +153,7 @@ Graph import_model(Model model, const ImportOptions &options) {
   if (!survey.problems.empty())
     fail(survey.problems.size(), " problems:\n  ", join(survey.problems, "\n  "));
 
-  Assumptions none;
+  GuardBuilder none;
   KnownValues known(none);
   Import import{model, options, Graph(), known};
   if (survey.has_random_ops) import.random_counter = add_random_counter(import.graph);

@@ -24,10 +24,9 @@ struct ListedShapes {
 };
 
 std::string shortened_list(const std::vector<Ints> &shapes) {
-  constexpr int64_t most_shown = 8;
-  if (std::ssize(shapes) <= most_shown) return join(shapes);
-  return message(join(sublist(shapes, 0, most_shown)), " and ", shapes.size() - most_shown,
-                 " more");
+  constexpr int64_t max_shown = 8;
+  if (std::ssize(shapes) <= max_shown) return join(shapes);
+  return message(join(sublist(shapes, 0, max_shown)), " and ", shapes.size() - max_shown, " more");
 }
 
 class Sizes {
@@ -138,12 +137,12 @@ std::vector<std::pair<TypedName, Tensor>> add_inputs(Graph &graph, const Functio
   std::vector<std::pair<TypedName, Tensor>> inputs;
   for (const Feature &feature : features) {
     auto input = std::ranges::find(function.body.inputs, feature.name, &TypedName::name);
-    std::string origin = message("input ", quote(feature.name));
+    std::string source_loc = message("input ", quote(feature.name));
     if (input == function.body.inputs.end())
-      fail(origin, ": expected it in the program, as in the description, got none");
+      fail(source_loc, ": expected it in the program, as in the description, got none");
     if (input->type.kind == Type::Kind::state) continue;
-    OriginScope at_input(graph, origin);
-    in_context(origin, [&] {
+    SourceLocScope at_input(graph, source_loc);
+    in_context(source_loc, [&] {
       inputs.emplace_back(*input,
                           add_input(graph, *input, feature, sizes.shape_of(*input, feature)));
     });
@@ -152,7 +151,7 @@ std::vector<std::pair<TypedName, Tensor>> add_inputs(Graph &graph, const Functio
   auto flexible = std::ranges::find_if(
       inputs, [](const auto &input) { return !to_static(input.second.shape()); });
   if (flexible == inputs.end()) return inputs;
-  OriginScope origin(graph, "the model's input sizes");
+  SourceLocScope source_loc(graph, "the model's input sizes");
   for (const Requirement &requirement : sizes.requirements()) add_check(graph, requirement);
   // A check holds for the functions that use the op after it.
   flexible->second = identity(flexible->second);

@@ -82,8 +82,8 @@ Held Scope::as_declared(Tensor result, const Type &declared) {
 }
 
 void Scope::add(const Operation &operation) {
-  std::string origin = describe(operation);
-  OriginScope at_node(function, origin);
+  std::string source_loc = describe(operation);
+  SourceLocScope at_node(function, source_loc);
   try {
     Call call(operation, *this);
     if (operation.type == "const") {
@@ -103,7 +103,7 @@ void Scope::add(const Operation &operation) {
       define(name, value);
     }
   } catch (const Error &error) {
-    fail(origin, ": ", error.what());
+    fail(source_loc, ": ", error.what());
   }
 }
 

@@ -66,8 +66,8 @@ public:
     try {
       return read(inputs);
     } catch (const Error &error) {
-      if (import_.known.assumptions().answers().guesses.empty()) throw;
-      OriginScope origin(import_.graph, "the model");
+      if (import_.known.guard_builder().answers().guesses.empty()) throw;
+      SourceLocScope source_loc(import_.graph, "the model");
       failure(import_.graph, error.what());
       Tensors placeholders;
       for (const TensorType &type : output_types())
@@ -120,7 +120,7 @@ private:
   /// Notes why `action` failed, if it does, runs `recover`, and goes on.
   template <typename Action, typename Recover>
   void attempt(const std::string &what, Action action, Recover recover) {
-    OriginScope origin(import_.graph, what);
+    SourceLocScope source_loc(import_.graph, what);
     size_t known_problems = import_.problems.size();
     try {
       return action();
@@ -206,7 +206,7 @@ private:
 };
 
 Graph deferred_model(const std::shared_ptr<Model> &model) {
-  Assumptions none;
+  GuardBuilder none;
   KnownValues known(none);
   model->tensors.open_external_files(model->proto);
   Graph graph;
@@ -245,7 +245,7 @@ bool separate_shared_names(GraphProto &graph) {
 }
 
 Graph import_graph(const std::shared_ptr<Model> &model) {
-  Assumptions none;
+  GuardBuilder none;
   KnownValues known(none);
   Graph graph;
   RelaxableModel source{.deferred = [model] {

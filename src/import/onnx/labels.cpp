@@ -108,15 +108,15 @@ private:
 
   void visit(NodeProto &node) {
     if (values_.empty() && node.domain != "ai.onnx.ml" && !is_constant_node(node)) return;
-    std::string origin = describe(node);
+    std::string source_loc = describe(node);
     Strings operands = names_read_by(node);
     // Where a node handles strings at all, they are its first input.
     bool is_handled = !node.outputs.empty() && replace(node) && !operands.empty();
     for (size_t i = is_handled ? 1 : 0; i < operands.size(); ++i)
       if (const Labelled *value = find(operands[i]))
-        result_.problems.push_back(
-            message(origin, ": expected numbers, got ", value->is_map ? "the maps " : "strings in ",
-                    quote(operands[i]), ", which may only be passed on to an output"));
+        result_.problems.push_back(message(
+            source_loc, ": expected numbers, got ", value->is_map ? "the maps " : "strings in ",
+            quote(operands[i]), ", which may only be passed on to an output"));
   }
 
   /// Gives whether the node can take the strings or maps of its first input.

@@ -6,7 +6,7 @@
 namespace sartor::onnx {
 
 void Scope::refuse(const std::string &problem) const {
-  import.problems.push_back(origin_.empty() ? problem : message(origin_, ": ", problem));
+  import.problems.push_back(source_loc_.empty() ? problem : message(source_loc_, ": ", problem));
   throw Skipped();
 }
 
@@ -25,10 +25,10 @@ Tensor Scope::value(const std::string &name) const {
 }
 
 void Scope::add_node(const NodeProto &source) {
-  auto forget = [](std::string *origin) { origin->clear(); };
-  std::unique_ptr<std::string, decltype(forget)> scope(&(origin_ = callers_ + describe(source)),
+  auto forget = [](std::string *source_loc) { source_loc->clear(); };
+  std::unique_ptr<std::string, decltype(forget)> scope(&(source_loc_ = callers_ + describe(source)),
                                                        forget);
-  OriginScope origin(import.graph, origin_);
+  SourceLocScope source_loc(import.graph, source_loc_);
   std::optional<NodeProto> resolved;
   if (std::ranges::any_of(source.attributes, [](const auto &a) { return !a.reference.empty(); }))
     resolved = with_caller_attributes(source);
@@ -55,7 +55,7 @@ std::vector<Tensor> Scope::apply_rule(const NodeProto &proto, const std::vector<
   if (!rule) throw Skipped();
   Node node(proto, inputs, *this);
   // Names of nodes need not be unique.
-  KnownValues::GuessSite site{import.graph, origin_};
+  KnownValues::GuessSite site{import.graph, source_loc_};
   if (!proto.name.empty() && !proto.outputs.empty()) site.name += " for " + quote(proto.outputs[0]);
   auto restore = [outer = std::exchange(import.known.guess_site, &site)](KnownValues *known) {
     known->guess_site = outer;
@@ -66,7 +66,7 @@ std::vector<Tensor> Scope::apply_rule(const NodeProto &proto, const std::vector<
     results = rule->build(node).tensors;
   } catch (const Error &error) {
     std::string_view cause = error.what();
-    fail(origin_, ": ", cause,
+    fail(source_loc_, ": ", cause,
          cause.find(" (opset ") == cause.npos ? message(" (opset ", opset, ")") : "");
   }
   try {
@@ -82,7 +82,7 @@ std::vector<Tensor> Scope::call(const FunctionProto &function, const NodeProto &
   if (inputs.size() > function.inputs.size())
     refuse(message("expected ", function.inputs.size(), " inputs at most, got ", inputs.size()));
   Scope inner(import, function.opsets);
-  inner.callers_ = origin_ + ": ";
+  inner.callers_ = source_loc_ + ": ";
   for (const AttributeProto &attribute : function.attributes)
     inner.attributes_[attribute.name] = &attribute;
   for (const AttributeProto &attribute : node.attributes) {
@@ -136,7 +136,7 @@ std::vector<Tensor> Scope::read_subgraph(const GraphProto &graph,
     refuse(message("the subgraph must have ", inputs.size(), " inputs, got ", graph.inputs.size()));
   for (const NodeProto &node : graph.nodes) inner.add_node(node);
   std::vector<Tensor> results;
-  inner.origin_ = origin_;
+  inner.source_loc_ = source_loc_;
   for (const ValueInfoProto &output : graph.outputs)
     if (!results.emplace_back(inner.value(output.name)))
       refuse(

@@ -32,7 +32,7 @@ public:
   Tensor value(const std::string &name) const;
 
   /// What the node that is being built is called.
-  const std::string &origin() const { return origin_; }
+  const std::string &source_loc() const { return source_loc_; }
 
   void add_node(const NodeProto &node);
   std::vector<Tensor> read_subgraph(const GraphProto &graph, const std::vector<Tensor> &inputs);
@@ -51,7 +51,7 @@ private:
   /// In a function: the calls that led here, and the attributes of the last with their defaults.
   std::string callers_;
   std::map<std::string, const AttributeProto *> attributes_;
-  std::string origin_;
+  std::string source_loc_;
   std::unordered_map<std::string, std::optional<Tensor>> values_;
 };
 

@@ -80,11 +80,11 @@ private:
   }
 
   void add_operator(const Operator &op, Tensors (Importer::*add)(const Operator &)) {
-    std::string origin = add == &Importer::region_of
-                             ? op.origin
-                             : message(op.origin, " (", def_of(op.code).name, ")");
-    OriginScope scope(graph_, origin);
-    in_context(origin, [&] { define(op.outputs, (this->*add)(op)); });
+    std::string source_loc = add == &Importer::region_of
+                                 ? op.source_loc
+                                 : message(op.source_loc, " (", def_of(op.code).name, ")");
+    SourceLocScope scope(graph_, source_loc);
+    in_context(source_loc, [&] { define(op.outputs, (this->*add)(op)); });
   }
 
   Tensors region_of(const Operator &op) {
@@ -93,7 +93,7 @@ private:
       if (!module_[id].data && !contains(alone.main.inputs, id)) alone.main.inputs.push_back(id);
     Tensors inputs = tensors_of(alone.main.inputs);
     alone.main.operators = {op};
-    alone.main.operators[0].origin.clear();
+    alone.main.operators[0].source_loc.clear();
     alone.main.outputs = op.outputs;
     alone.input_names.resize(inputs.size());
     alone.output_names.resize(op.outputs.size());

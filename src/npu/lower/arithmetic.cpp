@@ -116,9 +116,10 @@ ValueId whole_quotient(Emitter &e, const ValueIds &x) {
 
 /// Whether `x` is rounded to a whole number, perhaps after being moved.
 bool is_cut(const Tensor &x, int depth = 0) {
-  constexpr int most_depth = 4;
+  constexpr int max_expansion_depth = 4;
   return std::ranges::any_of(users_of(x), [&](const Node &user) {
-    if (picks_elements(user)) return depth < most_depth && is_cut(user.result(), depth + 1);
+    if (picks_elements(user))
+      return depth < max_expansion_depth && is_cut(user.result(), depth + 1);
     return user.is<ops::Floor>() || user.is<ops::Ceil>() ||
            (user.is<ops::Astype>() && is_integer(user.result().dtype()));
   });
@@ -133,12 +134,12 @@ ValueId root(Emitter &e, const ValueIds &x) {
 }
 
 Emitted raised(Emitter &e, const Node &node) {
-  constexpr int most_multiplied = 16;
+  constexpr int max_multiplied = 16;
   auto op = ops::RealPower::read(node.args());
   std::optional<double> exponent = e.facts.constants.uniform(op.x2);
   if (!exponent || op.x1.shape() != node.result().shape() || *exponent != std::trunc(*exponent) ||
-      *exponent == 0 || std::abs(*exponent) > most_multiplied)
-    return e.spelled_one(node, [&] { return spell_power(op.x1, op.x2); });
+      *exponent == 0 || std::abs(*exponent) > max_multiplied)
+    return e.expanded_one(node, [&] { return expand_power(op.x1, op.x2); });
   ValueId square = *exponent < 0 ? reciprocal_of(e, e.of(op.x1)) : e.of(op.x1);
   std::optional<ValueId> product;
   for (auto bits = static_cast<int>(std::abs(*exponent)); bits > 0; bits /= 2) {
@@ -207,8 +208,8 @@ EmitRules arithmetic_emitters() {
       {&Add::def, added},
       {&Arctan2::def,
        [](Emitter &e, const Node &node) {
-         return e.spelled_one(
-             node, [&] { return spell_arctan2(node.operands()[0], node.operands()[1]); });
+         return e.expanded_one(
+             node, [&] { return expand_arctan2(node.operands()[0], node.operands()[1]); });
        }},
       {&BitwiseAnd::def, on_bits(Code::bitwise_and)},
       {&BitwiseNot::def, on_bits(Code::bitwise_not)},

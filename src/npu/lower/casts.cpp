@@ -109,7 +109,7 @@ Emitted rescaled(Emitter &e, const Node &node) {
   if (!has_rescale_types(op)) {
     bool is_narrow = dtype_bits(op.x.dtype()) <= 32 && op.x.dtype() != DType::uint32 &&
                      dtype_bits(op.dtype) <= 32 && op.dtype != DType::uint32;
-    return is_narrow ? e.spelled_one(node, [&] { return rescaled_in_steps(op); })
+    return is_narrow ? e.expanded_one(node, [&] { return rescaled_in_steps(op); })
                      : e.decomposed(node);
   }
   bool per_channel = *axis < op.x.rank();

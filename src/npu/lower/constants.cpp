@@ -8,8 +8,8 @@
 namespace sartor::tosa {
 namespace {
 
-constexpr int most_depth = 64;
-constexpr int64_t few_elements = 4096, most_computed_elements = 1 << 24;
+constexpr int max_depth = 64;
+constexpr int64_t few_elements = 4096, max_computed_elements = 1 << 24;
 
 bool is_worth_computing(const Node &node, const Tensor &x, const std::vector<Array> &operands) {
   int64_t read = 0, written = element_count(sizes_of(x));
@@ -18,7 +18,7 @@ bool is_worth_computing(const Node &node, const Tensor &x, const std::vector<Arr
     return std::max(read, written) <= few_elements;
   // No operator could compute these types.
   return written <=
-         std::max(read, dtype_size(x.dtype()) == 8 ? most_computed_elements : few_elements);
+         std::max(read, dtype_size(x.dtype()) == 8 ? max_computed_elements : few_elements);
 }
 
 } // namespace
@@ -47,7 +47,7 @@ std::optional<double> Constants::uniform(const Tensor &x) {
 const std::optional<Array> &Constants::lookup(const Tensor &x, int depth) {
   if (auto entry = known_.find(id_of(x)); entry != known_.end()) return entry->second;
   std::optional<Array> value =
-      depth < most_depth && has_fixed_shape(x) ? derive(x, depth + 1) : std::nullopt;
+      depth < max_depth && has_fixed_shape(x) ? derive(x, depth + 1) : std::nullopt;
   return known_[id_of(x)] = std::move(value);
 }
 
@@ -57,7 +57,7 @@ std::optional<Array> Constants::derive(const Tensor &x, int depth) {
   if (!node) return std::nullopt;
   if (auto op = node->as<ops::Constant>()) return op->value;
   const OpDef &def = node->def();
-  if (def.traits.effect || def.traits.routine || def.regions > 0 || def.gives_many ||
+  if (def.traits.effect || def.traits.runtime_op || def.regions > 0 || def.gives_many ||
       def.binds_symbols())
     return std::nullopt;
   std::vector<Array> operands;

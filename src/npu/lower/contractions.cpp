@@ -77,7 +77,7 @@ Emitted convolving(Emitter &e, const Node &node) {
   auto g = WindowGeometry::of(op, kernel_of(op.weights));
   std::optional<FittedWindows> fit = FittedWindows::of(g, 3);
   if (!fit || !is_float(op.x.dtype()) || op.x.dim(-1) == 0)
-    return e.spelled_one(node, [&] {
+    return e.expanded_one(node, [&] {
       return convolve_patches(patches_of(op.x, g), op.weights, op.groups, op.output);
     });
   ValueId zero = e.scalar(op.x.dtype(), 0);
@@ -168,7 +168,7 @@ Emitted multiplying(Emitter &e, const Node &node) {
   auto op = ops::BatchMatmul::read(node.args());
   DType dtype = op.x1.dtype();
   if ((!is_float(dtype) && dtype != DType::int8) || op.x1.dim(-1) == 0)
-    return e.spelled_one(node, [&] { return spell_matmul(op.x1, op.x2); });
+    return e.expanded_one(node, [&] { return expand_matmul(op.x1, op.x2); });
   ValueId zero = e.scalar(dtype, 0);
   return e.narrowed(multiplied(e, node, op.x1, op.x2, zero, zero), dtype);
 }
@@ -187,7 +187,7 @@ Emitted multiplying_integers(Emitter &e, const Node &node) {
   };
   if (second ? !is_same_along(op.x1_zero_point, -1) : !is_same_along(op.x2_zero_point, -2))
     return e.decomposed(node);
-  return e.spelled_one(node, [&] {
+  return e.expanded_one(node, [&] {
     Tensor ones = broadcast_to(constant(node.graph(), Array::scalar<int8_t>(1)),
                                second ? Shape{1, op.x1.dim(-1)} : Shape{op.x1.dim(-1), 1});
     Tensor sums = second ? integer_matmul(ones, op.x2, {}, op.x2_zero_point)

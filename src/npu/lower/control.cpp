@@ -47,7 +47,7 @@ public:
   ValueIds add_operators(const Body &body, const ValueIds &inputs) {
     for (size_t i = 0; i < inputs.size(); ++i) moved_[body.inputs[i]] = inputs[i];
     for (Operator op : body.operators) {
-      op.origin = e_.origin;
+      op.source_loc = e_.source_loc;
       op.inputs = moved(op.inputs);
       op.outputs = moved(op.outputs);
       for (Body &inner : op.bodies) {

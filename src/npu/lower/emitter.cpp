@@ -125,7 +125,7 @@ ValueId Emitter::widened(ValueId x, DType own) {
   return own == DType::uint16 ? binary(Code::bitwise_and, x, like(x, UINT16_MAX)) : x;
 }
 
-ValueIds Emitter::spelled(const Node &node, const std::function<std::vector<Tensor>()> &build) {
+ValueIds Emitter::expanded(const Node &node, const std::function<std::vector<Tensor>()> &build) {
   ValueIds results;
   with_scratch_block(node, build, [&](const Block &block) {
     for (const Node &inner : needed_nodes(block)) emit_or_throw(inner);
@@ -139,12 +139,12 @@ ValueIds Emitter::spelled(const Node &node, const std::function<std::vector<Tens
   return results;
 }
 
-ValueId Emitter::spelled_one(const Node &node, const std::function<Tensor()> &build) {
-  return spelled(node, [&] { return std::vector{build()}; })[0];
+ValueId Emitter::expanded_one(const Node &node, const std::function<Tensor()> &build) {
+  return expanded(node, [&] { return std::vector{build()}; })[0];
 }
 
 ValueId Emitter::decomposed(const Node &node) {
-  return spelled(node, [&] { return decomposition_of(node); })[0];
+  return expanded(node, [&] { return decomposition_of(node); })[0];
 }
 
 void Emitter::expect_narrow_values(const Node &node) {
@@ -189,21 +189,21 @@ void Emitter::emit_or_throw(const Node &node) {
   if (rule != all_rules().end()) expect_narrow_values(node);
   ValueIds values = rule != all_rules().end()
                         ? rule->second(*this, node)
-                        : spelled(node, [&] { return decomposition_of(node); });
+                        : expanded(node, [&] { return decomposition_of(node); });
   for (size_t i = 0; i < results.size(); ++i) values_[id_of(results[i])] = values[i];
 }
 
 void Emitter::emit(const Node &node) {
-  std::string outer = std::exchange(origin, node.origin());
+  std::string outer = std::exchange(source_loc, node.source_loc());
   try {
-    in_context(node.origin(), [&] { attempt([&] { emit_or_throw(node); }); });
+    in_context(node.source_loc(), [&] { attempt([&] { emit_or_throw(node); }); });
   } catch (const Inexpressible &reason) {
     failures.push_back(
-        {"unsupported", node.origin(), "", "expected " + reason.rule, "",
+        {"unsupported", node.source_loc(), "", "expected " + reason.rule, "",
          reason.actual.empty() ? std::string(node.def().name) : reason.actual,
          reason.advice.empty() ? "`partition` leaves it to the CPU" : reason.advice});
   }
-  origin = outer;
+  source_loc = outer;
 }
 
 } // namespace sartor::tosa

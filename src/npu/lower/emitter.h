@@ -60,8 +60,8 @@ public:
   ValueId narrowed(ValueId x, DType dtype) { return cast(x, held_type(dtype)); }
 
   /// Emits the ops that `build` makes of the node's operands, in the node's place.
-  ValueIds spelled(const Node &node, const std::function<std::vector<Tensor>()> &build);
-  ValueId spelled_one(const Node &node, const std::function<Tensor()> &build);
+  ValueIds expanded(const Node &node, const std::function<std::vector<Tensor>()> &build);
+  ValueId expanded_one(const Node &node, const std::function<Tensor()> &build);
   ValueId decomposed(const Node &node);
 
   GraphFacts &facts;

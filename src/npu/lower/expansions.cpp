@@ -41,7 +41,7 @@ Tensor cut_to(const Tensor &x, const Shape &shape) {
 }
 
 // POW is undefined for a negative base, an infinity, a NaN, and 0 to the power 0.
-Tensor spell_power(const Tensor &base, const Tensor &exponent) {
+Tensor expand_power(const Tensor &base, const Tensor &exponent) {
   Tensor x = as_float(base);
   Tensor y = as_float(exponent);
   Tensor size = abs(x);
@@ -59,7 +59,7 @@ Tensor spell_power(const Tensor &base, const Tensor &exponent) {
   return astype(where(equal(y, 0), 1, result), base.dtype());
 }
 
-Tensor spell_arctan2(const Tensor &rise, const Tensor &run) {
+Tensor expand_arctan2(const Tensor &rise, const Tensor &run) {
   Tensor y = as_float(rise);
   Tensor x = as_float(run);
   Tensor height = abs(y);
@@ -83,7 +83,7 @@ Tensor spell_arctan2(const Tensor &rise, const Tensor &run) {
 }
 
 // Each step combines totals twice as far apart as the one before.
-Tensor spell_cumulate(const ops::Cumulate &op) {
+Tensor expand_cumulate(const ops::Cumulate &op) {
   Tensor totals = as_float(op.x);
   Tensor nothing = identity_like(totals, op.kind);
   auto shifted = [&](int64_t distance) {
@@ -97,7 +97,7 @@ Tensor spell_cumulate(const ops::Cumulate &op) {
   return astype(op.exclusive ? shifted(1) : totals, op.x.dtype());
 }
 
-Tensor spell_windows(const ops::SlidingWindows &op) {
+Tensor expand_windows(const ops::SlidingWindows &op) {
   int64_t axes = std::ssize(op.kernel);
   Graph graph = graph_of(op.x);
   Tensor y = op.x;
@@ -111,14 +111,14 @@ Tensor spell_windows(const ops::SlidingWindows &op) {
   return transpose(y, joined(order, Ints{2 * axes + 1}));
 }
 
-Tensor spell_pool(const ops::Pool &op) {
+Tensor expand_pool(const ops::Pool &op) {
   auto g = WindowGeometry::of(op, op.kernel);
   Tensor windows = windows_of(op.x, g, identity_like(op.x, op.kind));
   return reshape(reduce(windows, op.kind, axis_range(g.axes() + 1, 2 * g.axes() + 1)),
                  op.infer().shape);
 }
 
-Tensor spell_matmul(const Tensor &a, const Tensor &b) {
+Tensor expand_matmul(const Tensor &a, const Tensor &b) {
   Tensor rows = expand_dims(a, -1);
   Tensor products = rows * expand_dims(b, -3);
   expect_small("products in a matmul of integers that are not 8 bits wide",
@@ -127,7 +127,7 @@ Tensor spell_matmul(const Tensor &a, const Tensor &b) {
 }
 
 // An element's place is the number of those that go before it.
-Tensor spell_order(const ops::OrderRows &op) {
+Tensor expand_order(const ops::OrderRows &op) {
   Graph graph = graph_of(op.x);
   Dim length = op.x.dim(-1);
   expect_small("comparisons in a sort", element_count(op.x.shape()) * length);
@@ -151,7 +151,7 @@ Tensor spell_order(const ops::OrderRows &op) {
 }
 
 // SCATTER is undefined for an index that repeats, so each entry looks at every update.
-Tensor spell_deposit(const ops::Deposit &op) {
+Tensor expand_deposit(const ops::Deposit &op) {
   const Dim &length = op.x.dim(op.axis);
   expect_small("pairs of an entry and an update in a scatter",
                element_count(op.updates.shape()) * length);
@@ -174,7 +174,7 @@ Tensor spell_deposit(const ops::Deposit &op) {
   return where(is_kept, op.x, take_along_axis(op.updates, maximum(last, 0), op.axis));
 }
 
-Tensor spell_fourier(const ops::FourierRows &op) {
+Tensor expand_fourier(const ops::FourierRows &op) {
   int64_t length = op.x.dim(-2).value();
   expect_small("entries in the matrix of a transform that FFT2D does not have",
                Dim(length) * length * 4);

@@ -11,16 +11,16 @@ constexpr double infinity = std::numeric_limits<double>::infinity();
 /// given more.
 Tensor cut_to(const Tensor &x, const Shape &shape);
 
-Tensor spell_power(const Tensor &x, const Tensor &exponent);
-Tensor spell_arctan2(const Tensor &y, const Tensor &x);
-Tensor spell_cumulate(const ops::Cumulate &op);
-Tensor spell_windows(const ops::SlidingWindows &op);
-Tensor spell_pool(const ops::Pool &op);
+Tensor expand_power(const Tensor &x, const Tensor &exponent);
+Tensor expand_arctan2(const Tensor &y, const Tensor &x);
+Tensor expand_cumulate(const ops::Cumulate &op);
+Tensor expand_windows(const ops::SlidingWindows &op);
+Tensor expand_pool(const ops::Pool &op);
 
 // These take time and room that grow faster than their operands, and refuse large ones.
-Tensor spell_matmul(const Tensor &a, const Tensor &b);
-Tensor spell_order(const ops::OrderRows &op);
-Tensor spell_deposit(const ops::Deposit &op);
-Tensor spell_fourier(const ops::FourierRows &op);
+Tensor expand_matmul(const Tensor &a, const Tensor &b);
+Tensor expand_order(const ops::OrderRows &op);
+Tensor expand_deposit(const ops::Deposit &op);
+Tensor expand_fourier(const ops::FourierRows &op);
 
 } // namespace sartor::tosa

@@ -6,7 +6,7 @@
 namespace sartor::tosa {
 namespace {
 
-constexpr int most_fixed_point_depth = 48;
+constexpr int max_fixed_point_depth = 48;
 /// What a sum may reach, and each of two factors.
 constexpr double sum_room = 0x1p28, factor_room = 0x1p15;
 
@@ -82,14 +82,14 @@ IntegerConvOptions conv_options(const WindowGeometry &g, int64_t groups) {
 } // namespace
 
 Tensor requantized(const Fixed &x, double scale, DType dtype, int64_t zero) {
-  constexpr int most_shift = 62;
+  constexpr int max_shift = 62;
   if (x.codes.dtype() == dtype && x.zero == zero && x.scales == std::vector{scale}) return x.codes;
   std::vector<int32_t> multipliers;
   std::vector<int8_t> shifts;
   for (double own : x.scales) {
     int exponent = 0;
     std::frexp(own / scale, &exponent);
-    int shift = std::min(31 - exponent, most_shift);
+    int shift = std::min(31 - exponent, max_shift);
     if (shift < 2 || x.bound >= std::exp2(shift - 1)) return {};
     multipliers.push_back(convert_element<int32_t>(std::nearbyint(std::ldexp(own / scale, shift))));
     shifts.push_back(static_cast<int8_t>(shift));
@@ -107,11 +107,11 @@ bool commutes_with_quantization(const Node &node) {
 std::optional<Fixed> FixedPoint::of(const Tensor &x) {
   if (auto entry = known_.find(id_of(x)); entry != known_.end()) return entry->second;
   std::optional<Node> node = producer_of(x);
-  if (!node || depth_ == most_fixed_point_depth || !has_fixed_shape(x) ||
+  if (!node || depth_ == max_fixed_point_depth || !has_fixed_shape(x) ||
       element_count(x.shape()) == 0 || !std::ranges::all_of(node->operands(), has_fixed_shape))
     return std::nullopt;
   ++depth_;
-  OriginScope origin(node->graph(), node->origin());
+  SourceLocScope source_loc(node->graph(), node->source_loc());
   std::optional<Fixed> found = derive(*node);
   --depth_;
   if (found && (!found->codes || !are_usable(found->scales) || !(found->bound < 0x1p31)))

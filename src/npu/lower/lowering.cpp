@@ -51,20 +51,20 @@ private:
   void add_port(std::string_view kind, const std::string &name, const Tensor &x,
                 void (GraphLowerer::*add)(const std::string &, const Tensor &)) {
     bool is_variable = name.starts_with(variable_prefix);
-    e_.origin = is_variable ? message("variable ", quote(name.substr(variable_prefix.size())))
-                            : message(kind, " ", quote(name));
+    e_.source_loc = is_variable ? message("variable ", quote(name.substr(variable_prefix.size())))
+                                : message(kind, " ", quote(name));
     DType held = held_type(x.dtype());
     if (!has_fixed_shape(x) || is_complex(held))
-      return e_.failures.push_back({"unsupported", e_.origin, "",
+      return e_.failures.push_back({"unsupported", e_.source_loc, "",
                                     "expected a tensor of real numbers with a fixed shape", "",
                                     x.type().str()});
     if (held == DType::int32 && held != x.dtype() && kind == "output" &&
         !facts_.assumed_ranges.fits_int32(x))
-      e_.failures.push_back({"unsupported", e_.origin, "",
+      e_.failures.push_back({"unsupported", e_.source_loc, "",
                              "expected values that are known to fit int32", "", x.type().str(),
                              std::string(narrowing_advice)});
     if (held != x.dtype())
-      notes_.push_back(message(e_.origin, " is ", held, " in place of ", x.dtype(),
+      notes_.push_back(message(e_.source_loc, " is ", held, " in place of ", x.dtype(),
                                held == DType::int32 ? "" : ", with the same bits"));
     (this->*add)(name, x);
   }

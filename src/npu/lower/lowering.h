@@ -26,8 +26,8 @@ Lowered lower(const Graph &graph, const Target &target, const NamedArrays &varia
 /// hold, and the lists that those build. Empty where there are none.
 std::optional<Graph> unrolled(const Graph &graph, const Target &target);
 /// Turns uint8 codes into int8 ones, since TOSA computes only on those.
-void use_signed_codes(const Graph &graph);
+void use_signed_values(const Graph &graph);
 /// Does on integers what lies between dequantising and quantising again.
-void compute_on_codes(const Graph &graph);
+void compute_on_integers(const Graph &graph);
 
 } // namespace sartor::tosa

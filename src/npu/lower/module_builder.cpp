@@ -24,7 +24,7 @@ Ints three_parts(const Ints &shape, int64_t first, int64_t end) {
 }
 
 void ModuleBuilder::add(Operator op) {
-  if (op.origin.empty()) op.origin = origin;
+  if (op.source_loc.empty()) op.source_loc = source_loc;
   for (ValueId id : op.outputs) scope_.producers[id] = scope_.body->operators.size();
   scope_.body->operators.push_back(std::move(op));
 }

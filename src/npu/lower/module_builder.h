@@ -51,7 +51,7 @@ public:
   const Target &target;
   Module module;
   /// That of the operators to come.
-  std::string origin;
+  std::string source_loc;
 
 private:
   struct Scope {

@@ -197,8 +197,8 @@ bool is_plain_scatter(Emitter &e, const ops::Deposit &op) {
 
 Emitted depositing(Emitter &e, const Node &node) {
   auto op = ops::Deposit::read(node.args());
-  if (element_count(op.updates.shape()) == 0) return e.spelled_one(node, [&] { return op.x; });
-  if (!is_plain_scatter(e, op)) return e.spelled_one(node, [&] { return spell_deposit(op); });
+  if (element_count(op.updates.shape()) == 0) return e.expanded_one(node, [&] { return op.x; });
+  if (!is_plain_scatter(e, op)) return e.expanded_one(node, [&] { return expand_deposit(op); });
   Ints parts = three_parts(sizes_of(op.x), op.axis, op.axis + 1);
   int64_t count = op.updates.dim(op.axis).value();
   ValueIds inputs{as_numbers(e, e.of(op.x, parts)),
@@ -220,8 +220,8 @@ EmitRules moving_emitters() {
       {&Reshape::def, [](Emitter &e, const Node &node) { return e.of(node.operands()[0]); }},
       {&SlidingWindows::def,
        [](Emitter &e, const Node &node) {
-         return e.spelled_one(node,
-                              [&] { return spell_windows(SlidingWindows::read(node.args())); });
+         return e.expanded_one(node,
+                               [&] { return expand_windows(SlidingWindows::read(node.args())); });
        }},
       {&Take::def, taking},
       {&Tile::def, tiling},

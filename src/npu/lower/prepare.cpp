@@ -97,7 +97,7 @@ Replacement with_scalar_parameters(const Node &node) {
 }
 
 /// Empty for an op that does not stay whole as a channels-last operator.
-std::optional<Replacement> as_image_operator(const Node &node, bool awaits_codes) {
+std::optional<Replacement> as_image_operator(const Node &node, bool before_integer_rewrite) {
   if (!is_any<AveragePool, ConvTranspose, IntegerConv, Resample>(node)) return std::nullopt;
   Tensor x = node.operands()[0];
   if (!has_fixed_shape(x)) return std::nullopt;
@@ -107,7 +107,7 @@ std::optional<Replacement> as_image_operator(const Node &node, bool awaits_codes
                ? std::optional(with_channels_last(node))
                : std::nullopt;
   auto resize = node.as<Resample>();
-  if (awaits_codes && is_dequantized(x) && !(resize && resize->mode == "nearest"))
+  if (before_integer_rewrite && is_dequantized(x) && !(resize && resize->mode == "nearest"))
     return std::nullopt;
   if (!resize) return with_channels_last(node);
   Constants constants;
@@ -120,8 +120,8 @@ std::optional<Replacement> as_image_operator(const Node &node, bool awaits_codes
   return Replacement(from_channels_last(build(node.graph(), node.def(), args)[0]));
 }
 
-/// While it `awaits_codes`, it leaves what `compute_on_codes` needs to see.
-Replacement lower_composite(const Node &node, bool awaits_codes) {
+/// While it `before_integer_rewrite`, it leaves what `compute_on_integers` needs to see.
+Replacement lower_composite(const Node &node, bool before_integer_rewrite) {
   std::vector<Tensor> x = node.operands();
   auto holds_half = [](const Tensor &operand) {
     return is_half_float(operand.dtype()) || is_native(operand.dtype());
@@ -133,23 +133,24 @@ Replacement lower_composite(const Node &node, bool awaits_codes) {
                : Replacement();
   if (is_any<RealPart, ImagPart>(node) && is_complex(x[0].dtype())) return part_of_complex(node);
   if (node.is<MakeComplex>() || has_operator(node) || is_unlikely_to_lower(node)) return {};
-  if (node.is<Dequantize>() ? awaits_codes || !is_constant(x[0])
+  if (node.is<Dequantize>() ? before_integer_rewrite || !is_constant(x[0])
                             : node.is<Quantize>() && !is_constant(x[0]))
     return with_scalar_parameters(node);
-  if (node.is<Softmax>() && awaits_codes && is_dequantized(x[0])) return {};
-  if (std::optional<Replacement> kept = as_image_operator(node, awaits_codes)) return *kept;
+  if (node.is<Softmax>() && before_integer_rewrite && is_dequantized(x[0])) return {};
+  if (std::optional<Replacement> kept = as_image_operator(node, before_integer_rewrite))
+    return *kept;
   if (auto op = node.as<Conv>(); op && has_fixed_shape(op->weights)) return plain_convolution(*op);
   bool is_thin = keeps_half_floats(node) && std::ranges::all_of(x, holds_half);
   return is_thin ? node.def().decompose(node.args()) : decomposition_of(node);
 }
 
-void lower_composites(const Graph &graph, bool awaits_codes) {
+void lower_composites(const Graph &graph, bool before_integer_rewrite) {
   // Folding first lets a composite see that its operands are constants.
   rewrite(graph, [&](const Node &node) {
     Replacement folded = node.def().gives_many || node.results().empty() || needs_native_types(node)
                              ? Replacement()
                              : fold_constant(node);
-    return folded.tensors ? folded : lower_composite(node, awaits_codes);
+    return folded.tensors ? folded : lower_composite(node, before_integer_rewrite);
   });
   simplify(graph);
 }
@@ -170,16 +171,16 @@ bool ignores_order(const Node &node) {
 } // namespace
 
 Graph prepare(Graph graph, const Target &target) {
-  constexpr int most_rounds = 8;
+  constexpr int max_rounds = 8;
   lower_composites(graph, true);
-  for (int round = 0; round < most_rounds; ++round) {
+  for (int round = 0; round < max_rounds; ++round) {
     std::optional<Graph> straight = unrolled(graph, target);
     if (!straight) break;
     graph = *straight;
     lower_composites(graph, true);
   }
-  use_signed_codes(graph);
-  compute_on_codes(graph);
+  use_signed_values(graph);
+  compute_on_integers(graph);
   lower_composites(graph, false);
   keep_channels_last_with(graph, {gives_channels_last, ignores_order});
   return graph;

@@ -7,7 +7,7 @@
 namespace sartor::tosa {
 namespace {
 
-constexpr int most_quantized_depth = 32;
+constexpr int max_quantized_depth = 32;
 
 class Requantizer {
 public:
@@ -18,8 +18,8 @@ public:
   Tensor codes_of(const Tensor &x, int depth = 0) {
     if (auto entry = codes_.find(id_of(x)); entry != codes_.end()) return entry->second;
     std::optional<Node> node = producer_of(x);
-    if (!node || depth == most_quantized_depth) return {};
-    OriginScope origin(node->graph(), node->origin());
+    if (!node || depth == max_quantized_depth) return {};
+    SourceLocScope source_loc(node->graph(), node->source_loc());
     Tensor codes = constants().of(x) ? quantized_constant(x) : Tensor();
     // On codes, a choice would still need floats for its condition.
     if (!codes && node->is<ops::Where>()) codes = by_table(x);
@@ -47,7 +47,7 @@ private:
             element_count(x.shape()) == 1 ? constants().of(x) : std::nullopt)
       return constant(graph_of(x), known->reshaped({}));
     std::optional<Node> node = producer_of(x);
-    if (!node || depth == most_quantized_depth) return {};
+    if (!node || depth == max_quantized_depth) return {};
     if (node->def().traits.elementwise)
       return done[id_of(x)] = with_operands(
                  *node,
@@ -95,7 +95,7 @@ Replacement on_integers(const Node &node) {
 
 } // namespace
 
-void compute_on_codes(const Graph &graph) {
+void compute_on_integers(const Graph &graph) {
   // What an attempt builds and then does not use must not be offered to the rule in its turn.
   std::vector<Node> pending;
   std::function<void(const Block &)> gather = [&](const Block &block) {
@@ -108,7 +108,7 @@ void compute_on_codes(const Graph &graph) {
   for (const Node &node : pending) {
     Replacement codes;
     build_before(node, [&] {
-      return (codes = in_context(node.origin(), [&] { return on_integers(node); }))
+      return (codes = in_context(node.source_loc(), [&] { return on_integers(node); }))
           .tensors.value_or(std::vector<Tensor>());
     });
     if (codes.tensors) replace_node(node, *codes.tensors);

@@ -5,7 +5,7 @@
 namespace sartor::tosa {
 namespace {
 
-constexpr int most_range_depth = 64;
+constexpr int max_range_depth = 64;
 
 ValueRange hull(std::initializer_list<double> values) {
   return {std::min(values), std::max(values)};
@@ -154,7 +154,7 @@ ValueRange IntegerRanges::lookup(const Tensor &x, int depth) {
     range = values.empty() ? ValueRange{0, 0}
                            : ValueRange{std::ranges::min(values), std::ranges::max(values)};
   } else if (std::optional<Node> node = producer_of(x);
-             node && is_integer(x.dtype()) && depth < most_range_depth) {
+             node && is_integer(x.dtype()) && depth < max_range_depth) {
     range = node->is<ops::Cond>() ? of_branches(*node, x, depth + 1) : derive(*node, depth + 1);
   }
   if (!range && (x.dtype() == DType::int32 || x.dtype() == DType::int64)) {

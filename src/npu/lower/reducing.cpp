@@ -37,12 +37,12 @@ Emitted reducing(Emitter &e, const Node &node) {
   auto op = ops::Reduce::read(node.args());
   DType dtype = op.x.dtype();
   if (element_count(op.x.shape()) == 0)
-    return e.spelled_one(node, [&] {
+    return e.expanded_one(node, [&] {
       return broadcast_to(constant(node.graph(), identity_of(op.kind, dtype)),
                           node.result().shape());
     });
   if (op.kind == "prod" && is_integer(dtype))
-    return e.spelled_one(node, [&] { return integer_product(op); });
+    return e.expanded_one(node, [&] { return integer_product(op); });
   Code code = op.kind == "sum"    ? Code::reduce_sum
               : op.kind == "prod" ? Code::reduce_product
               : op.kind == "max"  ? Code::reduce_max
@@ -81,7 +81,7 @@ Emitted transforming(Emitter &e, const Node &node) {
   auto op = ops::FourierRows::read(node.args());
   Ints parts = three_parts(sizes_of(op.x), op.x.rank() - 2, op.x.rank() - 1);
   if (!e.target.has("fft") || !std::has_single_bit(static_cast<uint64_t>(parts[1])))
-    return e.spelled_one(node, [&] { return spell_fourier(op); });
+    return e.expanded_one(node, [&] { return expand_fourier(op); });
   Ints column{parts[0], parts[1], 1};
   ValueId pairs = e.of(op.x, parts);
   Operator transform{Code::fft2d, {}, {}, {.inverse = op.inverse}};
@@ -94,8 +94,8 @@ Emitted transforming(Emitter &e, const Node &node) {
 }
 
 template <typename Op, Tensor (*spell)(const Op &)>
-Emitted spelling(Emitter &e, const Node &node) {
-  return e.spelled_one(node, [&] { return spell(Op::read(node.args())); });
+Emitted expansion(Emitter &e, const Node &node) {
+  return e.expanded_one(node, [&] { return spell(Op::read(node.args())); });
 }
 
 } // namespace
@@ -107,9 +107,9 @@ EmitRules reducing_emitters() {
       {&Any::def, reducing_flags<Any, Code::reduce_any>},
       {&Argmax::def, locating<Argmax>},
       {&Argmin::def, locating<Argmin>},
-      {&Cumulate::def, spelling<Cumulate, spell_cumulate>},
+      {&Cumulate::def, expansion<Cumulate, expand_cumulate>},
       {&FourierRows::def, transforming},
-      {&OrderRows::def, spelling<OrderRows, spell_order>},
+      {&OrderRows::def, expansion<OrderRows, expand_order>},
       {&Reduce::def, reducing},
   };
 }

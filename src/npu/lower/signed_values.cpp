@@ -10,7 +10,7 @@ namespace sartor::tosa {
 namespace {
 
 constexpr int64_t offset = 128, unit_shift = 30;
-constexpr int most_code_depth = 8;
+constexpr int max_code_depth = 8;
 
 Tensor shifted(const Tensor &x, DType dtype) {
   bool to_signed = dtype == DType::int8;
@@ -26,7 +26,7 @@ Tensor cancelled(const Tensor &x, Constants &constants, int depth = 0) {
     return constant(graph_of(x), codes);
   }
   std::optional<Node> node = producer_of(x);
-  if (!node || depth == most_code_depth) return {};
+  if (!node || depth == max_code_depth) return {};
   if (auto op = node->as<ops::Rescale>();
       op && op->x.dtype() == DType::int8 && op->input_zero_point == 0 &&
       op->output_zero_point == offset && constants.uniform(op->multiplier) == 1 << unit_shift &&
@@ -53,8 +53,8 @@ std::vector<Tensor> signed_zero_point(const Graph &graph, const std::vector<Tens
 }
 
 Replacement with_signed_codes(const Node &node) {
-  bool is_product = node.is<ops::IntegerConv>() || node.is<ops::IntegerMatmul>();
-  if (!is_product && !node.is<ops::Quantize>() && !node.is<ops::Dequantize>()) return {};
+  bool is_contraction = node.is<ops::IntegerConv>() || node.is<ops::IntegerMatmul>();
+  if (!is_contraction && !node.is<ops::Quantize>() && !node.is<ops::Dequantize>()) return {};
   OpArgs args = node.args();
   if (node.is<ops::Quantize>()) {
     if (node.result().dtype() != DType::uint8 || node.operands()[0].dtype() != DType::float32)
@@ -64,7 +64,7 @@ Replacement with_signed_codes(const Node &node) {
     return shifted(build(node.graph(), node.def(), args)[0], DType::uint8);
   }
   bool has_changed = false;
-  for (size_t i = 0; i < (is_product ? 2 : 1); ++i) {
+  for (size_t i = 0; i < (is_contraction ? 2 : 1); ++i) {
     if (args.operands[i][0].dtype() != DType::uint8) continue;
     args.operands[i] = {as_signed(args.operands[i][0])};
     args.operands[i + 2] = signed_zero_point(node.graph(), args.operands[i + 2]);
@@ -75,6 +75,6 @@ Replacement with_signed_codes(const Node &node) {
 
 } // namespace
 
-void use_signed_codes(const Graph &graph) { rewrite(graph, with_signed_codes); }
+void use_signed_values(const Graph &graph) { rewrite(graph, with_signed_codes); }
 
 } // namespace sartor::tosa

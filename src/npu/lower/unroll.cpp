@@ -11,7 +11,7 @@ namespace {
 
 using Tensors = std::vector<Tensor>;
 
-constexpr int64_t most_unrolled_nodes = 50000;
+constexpr int64_t max_unrolled_nodes = 50000;
 
 bool any_node(const Block &block, const std::function<bool(const Node &)> &matches) {
   return std::ranges::any_of(block.nodes(), [&](const Node &node) {
@@ -81,7 +81,7 @@ private:
     if (!is_worth_unrolling(op)) return {};
     Tensors values = mapped(to.tensors, op.initial);
     bool had_changed = has_changed;
-    while (nodes_ < most_unrolled_nodes) {
+    while (nodes_ < max_unrolled_nodes) {
       ++nodes_;
       std::optional<int64_t> goes_on = number(add_block(op.condition, values, op.symbols)[0]);
       if (!goes_on) break;

@@ -7,8 +7,8 @@
 
 namespace sartor::tosa {
 
-std::optional<FittedWindows> FittedWindows::of(const WindowGeometry &g, int64_t most_axes) {
-  if (g.axes() > most_axes) return std::nullopt;
+std::optional<FittedWindows> FittedWindows::of(const WindowGeometry &g, int64_t max_axes) {
+  if (g.axes() > max_axes) return std::nullopt;
   Ints one(g.axes() == 1 ? 1 : 0, 1), zero(one.size(), 0);
   FittedWindows fit{{joined(one, evaluate(g.kernel, {})), joined(one, g.strides),
                      joined(zero, zero), joined(one, g.dilations)},
@@ -58,7 +58,7 @@ Emitted pooling(Emitter &e, const Node &node) {
   DType dtype = op.x.dtype();
   bool sums = op.kind == "sum";
   if (!fit || !(is_float(dtype) || (!sums && (dtype == DType::int8 || dtype == DType::int16))))
-    return e.spelled_one(node, [&] { return spell_pool(op); });
+    return e.expanded_one(node, [&] { return expand_pool(op); });
   ValueId x = fit->cropped(e, op.x);
   if (sums || !has_short_pads(fit->attributes)) {
     x = e.padded(x, joined(Ints{0, 0}, fit->attributes.pad, Ints{0, 0}),
@@ -128,7 +128,7 @@ Emitted resizing(Emitter &e, const Node &node) {
 } // namespace
 
 std::optional<ResizePlan> plan_resize(const Node &node, Constants &constants) {
-  constexpr int64_t size_bound = 16384, most_unit = 2048, reach = 16;
+  constexpr int64_t size_bound = 16384, max_unit = 2048, reach = 16;
   auto op = ops::Resample::read(node.args());
   bool is_nearest = op.mode == "nearest";
   std::optional<Array> scales = op.scales ? constants.of(op.scales) : std::nullopt;
@@ -153,7 +153,7 @@ std::optional<ResizePlan> plan_resize(const Node &node, Constants &constants) {
     int64_t common = is_nearest ? 1 : std::gcd(std::gcd(s->unit, s->step), s->offset);
     int64_t unit = s->unit / common, step = s->step / common, offset = s->offset / common;
     int64_t border = (to - 1) * step + offset - (from - 1) * unit;
-    if (unit > most_unit || step >= reach * unit || offset >= reach * unit ||
+    if (unit > max_unit || step >= reach * unit || offset >= reach * unit ||
         border < -reach * unit || border >= unit)
       return std::nullopt;
     plan.scale = joined(plan.scale, Ints{unit, step});

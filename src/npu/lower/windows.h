@@ -8,9 +8,9 @@
 namespace sartor::tosa {
 
 struct FittedWindows {
-  /// Empty for more than `most_axes` spatial axes, or where no window reaches the data. One spatial
+  /// Empty for more than `max_axes` spatial axes, or where no window reaches the data. One spatial
   /// axis becomes two.
-  static std::optional<FittedWindows> of(const WindowGeometry &geometry, int64_t most_axes);
+  static std::optional<FittedWindows> of(const WindowGeometry &geometry, int64_t max_axes);
 
   /// Channels-last data without the pixels that no window reaches.
   ValueId cropped(Emitter &e, const Tensor &x) const;

@@ -89,7 +89,7 @@ private:
   }
 
   void keep_on_cpu(int64_t index, Violation reason) {
-    reason.node = items_[index].node.origin();
+    reason.node = items_[index].node.source_loc();
     if (items_[index].computes) items_[index].reasons.push_back(std::move(reason));
   }
 
@@ -171,7 +171,8 @@ private:
           {"unsupported", "", "", "expected work that is worth a region", "", "only reshapes"});
     for (const Violation &violation : violations) {
       Ints blamed = piece.items;
-      std::erase_if(blamed, [&](int64_t i) { return items_[i].node.origin() != violation.node; });
+      std::erase_if(blamed,
+                    [&](int64_t i) { return items_[i].node.source_loc() != violation.node; });
       for (int64_t i : blamed.empty() ? piece.items : blamed) keep_on_cpu(i, violation);
     }
     return false;
@@ -188,7 +189,7 @@ private:
   void add_input(const Node &node) {
     std::string name = ops::Input::read(node.args()).name;
     Tensor &x = tensors_[id_of(node.result())];
-    OriginScope origin(result_.graph, node.origin());
+    SourceLocScope source_loc(result_.graph, node.source_loc());
     if (!name.starts_with(variable_prefix)) {
       x = result_.graph.typed_input(name, node.result().type());
       return;
@@ -213,14 +214,14 @@ private:
     const Node &node = item.node;
     if (node.is<ops::Input>() || node.is<ops::Output>()) return;
     if (!item.computes) {
-      OriginScope origin(result_.graph, node.origin());
+      SourceLocScope source_loc(result_.graph, node.source_loc());
       for (const Tensor &x : node.results())
         tensors_[id_of(x)] = constant(result_.graph, facts_.constants.of(x).value());
       return;
     }
     node.is<ops::CallRegion>() ? inline_call(node) : replay(node, result_.graph, tensors_);
-    auto [entry, is_new] = cpu_nodes_.try_emplace(node.origin(), result_.cpu_nodes.size());
-    if (is_new) result_.cpu_nodes.push_back({node.origin(), {}});
+    auto [entry, is_new] = cpu_nodes_.try_emplace(node.source_loc(), result_.cpu_nodes.size());
+    if (is_new) result_.cpu_nodes.push_back({node.source_loc(), {}});
     CpuNode &report = result_.cpu_nodes[entry->second];
     report.multiply_adds += multiply_adds(node);
     bool converts = node.is<ops::Quantize>() || node.is<ops::Dequantize>();
@@ -257,7 +258,7 @@ private:
                   {},
                   {},
                   count_operators(module.main)};
-    OriginScope origin(result_.graph, region.name);
+    SourceLocScope source_loc(result_.graph, region.name);
     Tensors inputs = mapped(tensors_, piece.inputs);
     for (size_t i = 0; i < inputs.size(); ++i) {
       const tosa::Value &value = module[module.main.inputs[i]];
@@ -273,8 +274,8 @@ private:
     }
     std::set<std::string> listed;
     for (int64_t i : piece.items) {
-      if (listed.insert(items_[i].node.origin()).second)
-        region.nodes.push_back(items_[i].node.origin());
+      if (listed.insert(items_[i].node.source_loc()).second)
+        region.nodes.push_back(items_[i].node.source_loc());
       region.multiply_adds += multiply_adds(items_[i].node);
     }
     result_.regions.push_back(std::move(region));

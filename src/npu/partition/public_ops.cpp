@@ -31,7 +31,7 @@ Tensor pooled(const ops::Pool &op) {
   if (op.kind == "max")
     return max_pool(op.x, op.kernel,
                     {g.strides, joined(g.before, g.after), g.dilations, false, "explicit", "NHWC"});
-  if (!is_float(op.x.dtype())) return tosa::spell_pool(op);
+  if (!is_float(op.x.dtype())) return tosa::expand_pool(op);
   return average_pool(
              op.x, op.kernel,
              {g.strides, joined(g.before, g.after), g.dilations, false, true, "explicit", "NHWC"}) *
@@ -78,7 +78,7 @@ Replacement public_form(const Node &node) {
   if (auto op = node.as<Reduce>()) return reduced(*op);
   if (auto op = node.as<Cumulate>()) return accumulated(*op);
   if (auto op = node.as<Deposit>()) return deposited(*op);
-  if (auto op = node.as<SlidingWindows>()) return tosa::spell_windows(*op);
+  if (auto op = node.as<SlidingWindows>()) return tosa::expand_windows(*op);
   if (auto op = node.as<FourierRows>())
     return dft(op->x, op->x.dim(-2), -2, op->inverse, false, op->inverse ? "forward" : "backward");
   if (auto op = node.as<Pool>()) return tosa::cut_to(pooled(*op), node.result().shape());

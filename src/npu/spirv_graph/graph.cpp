@@ -15,7 +15,7 @@ using tosa::ValueId;
 
 constexpr uint32_t uniform_constant = 0, binding = 33, descriptor_set = 34;
 /// As many as one instruction holds.
-constexpr int64_t most_inline_elements = 65000;
+constexpr int64_t max_inline_elements = 65000;
 
 int64_t accumulator_number(DType dtype) {
   std::array types{DType::int32, DType::float16, DType::float32, DType::int64};
@@ -81,7 +81,7 @@ private:
   Id operand(ValueId id, const tosa::PortDef &port) {
     const Value &value = module_[id];
     if (value.is_shape) return sizes(get_elements<int64_t>(*value.data));
-    if (value.data && port.is_constant && value.data->size() <= most_inline_elements)
+    if (value.data && port.is_constant && value.data->size() <= max_inline_elements)
       return binary_.vector(*value.data);
     if (!ids_.contains(id)) {
       ids_[id] = binary_.declared(Opcode::graph_constant,

@@ -14,7 +14,7 @@ std::string Violation::str() const {
 namespace tosa {
 namespace {
 
-constexpr size_t most_listed = 40;
+constexpr size_t max_listed = 40;
 
 struct Use {
   const PortDef &port;
@@ -54,7 +54,7 @@ bool has_form(Findings &f) {
     std::string measure = message(wants_shape ? "length(" : "rank(", port.name, ")");
     if (!port.axes.empty())
       f.expect_equal(message(measure, " == ", port.axes.size()), length, port.axes.size());
-    f.expect(length >= port.least_rank, message(measure, " >= ", port.least_rank), length);
+    f.expect(length >= port.min_rank, message(measure, " >= ", port.min_rank), length);
   }
   for_each_attribute(f.op, [&]<typename T>(std::string_view name, const T &value) {
     if constexpr (std::is_same_v<T, Ints>) {
@@ -142,9 +142,9 @@ private:
   }
 
   /// For a value that no operator vouches for.
-  void check_alone(Code code, const Value &value, const std::string &origin) {
+  void check_alone(Code code, const Value &value, const std::string &source_loc) {
     Module module;
-    Operator op{code, {}, {module.add(value)}, {}, origin};
+    Operator op{code, {}, {module.add(value)}, {}, source_loc};
     Findings found(module, op, violations_);
     if (!has_form(found)) return;
     check_axes(found, {});
@@ -156,10 +156,11 @@ private:
                    const std::vector<std::string> &names) {
     for (size_t i = 0; i < ids.size(); ++i) {
       const Value &value = module_[ids[i]];
-      std::string origin = message(kind, " ", quote(names[i]));
-      if (!used_.contains(ids[i]) && !value.is_shape) check_alone(Code::constant, value, origin);
+      std::string source_loc = message(kind, " ", quote(names[i]));
+      if (!used_.contains(ids[i]) && !value.is_shape)
+        check_alone(Code::constant, value, source_loc);
       if (!target_.port_types.empty() && !contains(target_.port_types, value.dtype))
-        violations_.push_back({"type", origin, "",
+        violations_.push_back({"type", source_loc, "",
                                message("a type that ", target_.name, " takes and gives"),
                                join(target_.port_types), to_text(value.dtype)});
     }
@@ -308,8 +309,8 @@ void expect_none(const std::vector<Violation> &violations, std::string_view what
   if (violations.empty()) return;
   size_t count = violations.size();
   fail(what, ", got ", count, count == 1 ? " violation:\n  " : " violations:\n  ",
-       join(std::span(violations).first(std::min(count, most_listed)), "\n  "),
-       count > most_listed ? "\n  and more, which `check` lists" : "");
+       join(std::span(violations).first(std::min(count, max_listed)), "\n  "),
+       count > max_listed ? "\n  and more, which `check` lists" : "");
 }
 
 } // namespace tosa

@@ -12,7 +12,7 @@ namespace fb = flatbuffers;
 using Names = std::vector<std::string>;
 
 /// Twice the deepest that a level allows, so that `check` can say by how much a file is too deep.
-constexpr int most_nesting = 512;
+constexpr int max_nesting = 512;
 
 std::string text_of(const fb::String *text) { return text ? text->str() : ""; }
 
@@ -36,8 +36,8 @@ template <typename Root>
 const Root &verified(std::string_view bytes) {
   const auto *start = reinterpret_cast<const uint8_t *>(bytes.data());
   size_t size = std::min<size_t>(bytes.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1);
-  constexpr int most_depth = 16;
-  if (!fb::Verifier(start, size, most_depth, size / 4 + 1)
+  constexpr int max_depth = 16;
+  if (!fb::Verifier(start, size, max_depth, size / 4 + 1)
            .VerifyBuffer<Root>(stored::FileIdentifier()))
     fail("expected a whole TOSA file, got ", bytes.size(), " bytes that are cut short or damaged");
   return *fb::GetRoot<Root>(start);
@@ -215,16 +215,17 @@ private:
 
   void read_operator(const stored::Operator &stored, Scope &scope, Body &body, int depth) {
     Names outputs = names_in(stored.outputs());
-    std::string origin = outputs.empty() ? "an operator" : message("tensor ", quote(outputs[0]));
+    std::string source_loc =
+        outputs.empty() ? "an operator" : message("tensor ", quote(outputs[0]));
     if (stored.code() < 1 || stored.code() > all_operators().size())
-      fail(origin, ": expected one of the ", all_operators().size(),
+      fail(source_loc, ": expected one of the ", all_operators().size(),
            " operators of TOSA 1.0, got the number ", stored.code());
-    Operator op{static_cast<Code>(stored.code()), {}, {}, {}, origin};
+    Operator op{static_cast<Code>(stored.code()), {}, {}, {}, source_loc};
     std::string place = counted(stored.location() ? text_of(stored.location()->text()) : "");
     if (place.size() > 7 && place.starts_with("loc(\"") && place.ends_with("\")"))
       place = place.substr(5, place.size() - 7);
     if (!place.empty() && place != "loc(unknown)")
-      op.origin = message(origin, " from ", quote(place));
+      op.source_loc = message(source_loc, " from ", quote(place));
     if (op.code == Code::constant || op.code == Code::const_shape) {
       for (const std::string &name : outputs)
         if (!scope.variable(name)) define(scope, name, true);
@@ -238,7 +239,7 @@ private:
         op.inputs.push_back(use(scope, name, body));
       read_attributes(stored, op, scope, depth);
     };
-    depth == 0 ? in_context(origin, read) : read();
+    depth == 0 ? in_context(source_loc, read) : read();
     std::vector<Operator> writes;
     for (const std::string &name : outputs) {
       const stored::Tensor *variable = scope.variable(name);
@@ -249,7 +250,7 @@ private:
                           {op.outputs.back()},
                           {},
                           {.name = variable_name(*variable)},
-                          op.origin});
+                          op.source_loc});
     }
     body.operators.push_back(std::move(op));
     std::ranges::move(writes, std::back_inserter(body.operators));
@@ -284,7 +285,7 @@ private:
   }
 
   Body read_body(const stored::Block &block, const Scope *outer, int depth) {
-    if (depth > most_nesting) fail("loops and branches may nest ", most_nesting, " deep, got more");
+    if (depth > max_nesting) fail("loops and branches may nest ", max_nesting, " deep, got more");
     spend(0);
     Scope scope{outer};
     for (const stored::Tensor *tensor : items_of(block.tensors())) {

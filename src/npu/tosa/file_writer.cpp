@@ -13,7 +13,7 @@ using Bytes = fb::Offset<fb::Vector<uint8_t>>;
 
 constexpr int64_t data_alignment = 8;
 /// A FlatBuffer ends at 2 GB. What would go past this lies behind it.
-constexpr int64_t most_inner_data = int64_t{15} << 27;
+constexpr int64_t max_inner_data = int64_t{15} << 27;
 
 class Writer {
 public:
@@ -77,7 +77,7 @@ private:
                const std::string *variable = nullptr) {
     Array data = value.data ? encode_elements(*value.data) : Array();
     bool is_outer =
-        builder_.GetSize() + data.size() > most_inner_data && !value.is_shape && value.data;
+        builder_.GetSize() + data.size() > max_inner_data && !value.is_shape && value.data;
     Bytes inner = write_bytes(is_outer ? "" : bytes_of(data));
     auto text = builder_.CreateSharedString(name);
     if (value.is_shape)
@@ -171,7 +171,7 @@ private:
     auto used = write_names(inputs);
     auto given = write_names(outputs);
     auto location =
-        stored::CreateLocation(builder_, builder_.CreateSharedString(location_text(op.origin)));
+        stored::CreateLocation(builder_, builder_.CreateSharedString(location_text(op.source_loc)));
     // The reference model knows a variable by its tensor, and has no operators for it.
     Code code = def_of(op.code).extension == "variable" ? Code::identity : op.code;
     block.operators.push_back(stored::CreateOperator(builder_, static_cast<uint32_t>(code),
@@ -180,10 +180,10 @@ private:
   }
 
   /// Other tools read the text as a location of MLIR.
-  static std::string location_text(const std::string &origin) {
-    if (origin.empty()) return "loc(unknown)";
+  static std::string location_text(const std::string &source_loc) {
+    if (source_loc.empty()) return "loc(unknown)";
     std::string text = "loc(\"";
-    for (char c : origin) text += c == '"' ? '\'' : c == '\\' || c < ' ' ? '_' : c;
+    for (char c : source_loc) text += c == '"' ? '\'' : c == '\\' || c < ' ' ? '_' : c;
     return text + "\")";
   }
 

@@ -18,7 +18,7 @@ public:
 
   void add(std::string kind, std::string rule, std::string limit, std::string actual,
            std::string advice = "") {
-    all_.push_back({std::move(kind), op.origin, def.name, std::move(rule), std::move(limit),
+    all_.push_back({std::move(kind), op.source_loc, def.name, std::move(rule), std::move(limit),
                     std::move(actual), std::move(advice)});
   }
 

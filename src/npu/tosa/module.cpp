@@ -47,11 +47,11 @@ void pass_captured_values(Module &module, Operator &op) {
   }
 }
 
-void normalize(Module &module, Body &body, const std::string &origin) {
+void normalize(Module &module, Body &body, const std::string &source_loc) {
   std::set<ValueId> results;
   for (Operator &op : body.operators) {
     pass_captured_values(module, op);
-    for (Body &inner : op.bodies) normalize(module, inner, op.origin);
+    for (Body &inner : op.bodies) normalize(module, inner, op.source_loc);
     results.insert(op.outputs.begin(), op.outputs.end());
   }
   for (ValueId &output : body.outputs) {
@@ -60,7 +60,8 @@ void normalize(Module &module, Body &body, const std::string &origin) {
     if (const Value &value = module[output]; value.is_shape)
       output = module.add_constant(
           converted(value.shape[0] > 0 ? *value.data : Array::from(Ints{1}), DType::int32));
-    body.operators.push_back({Code::identity, {output}, {add_twin(module, output)}, {}, origin});
+    body.operators.push_back(
+        {Code::identity, {output}, {add_twin(module, output)}, {}, source_loc});
     output = body.operators.back().outputs[0];
   }
 }

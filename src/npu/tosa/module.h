@@ -135,7 +135,7 @@ struct Operator {
   ValueIds inputs, outputs;
   Attributes attributes = {};
   /// The source node, or the place in the file.
-  std::string origin = {};
+  std::string source_loc = {};
   /// "then" and "else", or the condition and the body.
   std::vector<Body> bodies = {};
 };

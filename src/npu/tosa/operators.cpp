@@ -77,8 +77,8 @@ std::vector<PortDef> ports_in(const std::string &text) {
     Words naming = joined(split_text(parts[0], ":"), Words(1));
     port.name = naming[0];
     port.type = naming[1];
-    port.least_rank = parts[1] == "+" ? 1 : 0;
-    if (port.least_rank == 0) port.axes = split_text(parts[1], ",");
+    port.min_rank = parts[1] == "+" ? 1 : 0;
+    if (port.min_rank == 0) port.axes = split_text(parts[1], ",");
   }
   return ports;
 }

@@ -12,7 +12,7 @@ struct PortDef {
   std::string type;
   /// A name or a number for each axis, or for each element of a shape. Empty leaves them open.
   std::vector<std::string> axes;
-  int64_t least_rank = 0;
+  int64_t min_rank = 0;
   /// Without the extension "dynamic", it must be a constant.
   bool is_constant = false;
   /// It takes all the values that are left.

@@ -9,7 +9,7 @@
 namespace sartor {
 namespace {
 
-constexpr int most_score_ops = 8;
+constexpr int max_score_ops = 8;
 // Moving a milder scale across the product cannot turn ordinary scores into an overflow.
 constexpr double largest_moved_scale = 1024;
 
@@ -26,7 +26,7 @@ bool passes_scores_on(const Node &node) {
 
 /// Whether a softmax soon follows, and is all that reads `x`.
 bool leads_to_softmax(Tensor x) {
-  for (int i = 0; i < most_score_ops && has_one_use(x); ++i) {
+  for (int i = 0; i < max_score_ops && has_one_use(x); ++i) {
     Node user = users_of(x)[0];
     if (!passes_scores_on(user)) return user.is<ops::Softmax>();
     x = user.result();
@@ -64,7 +64,7 @@ Scaled without_loose_scale(const Tensor &y) {
 /// the product's operands, which costs nothing, gives the whole chain one shape.
 Tensor widened_scores(const Tensor &x, const Shape &shape, int depth = 0) {
   std::optional<Node> node = producer_of(x);
-  if (!node || !has_one_use(x) || x.rank() != std::ssize(shape) || depth == most_score_ops)
+  if (!node || !has_one_use(x) || x.rank() != std::ssize(shape) || depth == max_score_ops)
     return {};
   for (int64_t axis = 0; axis < x.rank(); ++axis)
     if (x.dim(axis) != shape[axis] && x.dim(axis).is_constant()) return {};

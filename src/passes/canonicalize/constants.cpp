@@ -40,7 +40,7 @@ Array constant_value(const Tensor &tensor) {
 
 Replacement fold_constant(const Node &node) {
   const OpTraits &traits = node.def().traits;
-  if (traits.effect || traits.composite || traits.routine || node.is<ops::Constant>() ||
+  if (traits.effect || traits.composite || traits.runtime_op || node.is<ops::Constant>() ||
       !node.regions().empty() || !to_static(node.result().shape()) ||
       !std::ranges::all_of(node.operands(), is_constant))
     return {};

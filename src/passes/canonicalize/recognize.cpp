@@ -17,7 +17,8 @@ Tensor unrounded(const Tensor &tensor) {
     return tensor;
   Tensor exact = rounding->operands()[0];
   std::optional<Node> op = producer_of(exact);
-  return op && op->origin() == rounding->origin() && exact.type() == tensor.type() ? exact : tensor;
+  return op && op->source_loc() == rounding->source_loc() && exact.type() == tensor.type() ? exact
+                                                                                           : tensor;
 }
 
 template <typename Op>

@@ -8,15 +8,15 @@ namespace sartor {
 namespace {
 
 // With more columns, each thread's share of a row is long enough as it is.
-constexpr int64_t most_columns = 512;
-constexpr int64_t least_elements = 1 << 15;
+constexpr int64_t max_columns = 512;
+constexpr int64_t min_elements = 1 << 15;
 
 bool is_tall(const ops::Reduce &op) {
   const Dim &columns = op.x.dim(-1);
   return op.kind == "sum" && op.axes.size() >= 2 && op.axes == axis_range(0, op.x.rank() - 1) &&
-         op.x.dim(-3) != 1 && columns.is_constant() && columns.value() <= most_columns &&
+         op.x.dim(-3) != 1 && columns.is_constant() && columns.value() <= max_columns &&
          std::ranges::count(op.x.shape(), 1) + 3 <= op.x.rank() &&
-         !provably_at_most(element_count(op.x.shape()), least_elements);
+         !provably_at_most(element_count(op.x.shape()), min_elements);
 }
 
 } // namespace

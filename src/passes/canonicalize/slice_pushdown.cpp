@@ -11,8 +11,8 @@ namespace sartor {
 namespace {
 
 // A value with two readers waits for the next round, in which their slices have become one.
-constexpr int most_rounds = 8;
-constexpr int most_ops_searched = 48;
+constexpr int max_rounds = 8;
+constexpr int max_ops_searched = 48;
 
 /// At most one position along `axis`.
 struct Position {
@@ -74,7 +74,7 @@ bool reaches_product(const Tensor &x, int64_t axis, int &budget) {
 }
 
 bool pays_to_slice(const Tensor &x, int64_t axis) {
-  int budget = most_ops_searched;
+  int budget = max_ops_searched;
   return has_one_use(x) && x.dim(axis) != 1 && reaches_product(x, axis, budget);
 }
 
@@ -123,8 +123,8 @@ Tensor narrowed(const Node &node) {
 
 } // namespace
 
-void narrow_to_used_positions(const Graph &graph) {
-  for (int round = 0; round < most_rounds; ++round) {
+void push_slices_down(const Graph &graph) {
+  for (int round = 0; round < max_rounds; ++round) {
     bool has_changed = false;
     rewrite(graph, [&](const Node &node) {
       Tensor replacement = narrowed(node);

@@ -75,7 +75,7 @@ private:
   }
 
   void widen(const Node &node) {
-    OriginScope origin(node.graph(), node.origin());
+    SourceLocScope source_loc(node.graph(), node.source_loc());
     bool rounds_operands = rounds_operands_ && rounds_operands_(node);
     auto build_wide = [&] {
       OpArgs args = node.args();
@@ -97,7 +97,7 @@ private:
           wide_[id_of(results[i] = astype(wide, before[i].dtype()))] = wide;
       return results;
     };
-    in_context(node.origin(), [&] { replace_node(node, build_before(node, build_rounded)); });
+    in_context(node.source_loc(), [&] { replace_node(node, build_before(node, build_rounded)); });
   }
 
   const std::function<bool(const Node &)> &rounds_operands_;

@@ -16,11 +16,11 @@ enum class Role : uint8_t {
   /// compute the indices into a table of one axis itself.
   lookup,
   /// An anchor that reads each element once, and so may compute its operand itself.
-  streaming_anchor,
+  streaming_root,
   /// An anchor that reads elements again and again, and so wants its operands in memory.
-  reusing_anchor,
+  reusing_root,
   /// Stores each operand, which it may compute itself, into a part of its result.
-  assembly,
+  concat_like,
 };
 
 inline Role role_of(const Node &node) {
@@ -29,21 +29,21 @@ inline Role role_of(const Node &node) {
   if (node.is<ops::Take>() || node.is<ops::Iota>() || node.is<ops::Sizes>()) return Role::lookup;
   if (node.is<ops::Reduce>() || node.is<ops::Softmax>() || node.is<ops::LogSoftmax>() ||
       node.is<ops::Standardize>() || node.is<ops::Cumulate>())
-    return Role::streaming_anchor;
+    return Role::streaming_root;
   if (node.is<ops::BatchMatmul>() || node.is<ops::Convolve>() || node.is<ops::Pool>())
-    return Role::reusing_anchor;
+    return Role::reusing_root;
   if (node.is<ops::Concatenate>() || node.is<ops::PadConstant>() || node.is<ops::Deposit>() ||
       node.is<ops::Overwrite>())
-    return Role::assembly;
+    return Role::concat_like;
   return Role::outside;
 }
 
-inline bool is_product(const Node &node) {
+inline bool is_contraction(const Node &node) {
   return node.is<ops::BatchMatmul>() || node.is<ops::Convolve>();
 }
 
 /// Whether the op, at any stage, is a matmul or a convolution, or a layer built around them.
-inline bool is_contraction(const Node &node) {
+inline bool is_contraction_layer(const Node &node) {
   using namespace ops;
   return contains(std::array{&BatchMatmul::def, &Matmul::def, &Gemm::def, &GroupedMatmul::def,
                              &Einsum::def, &IntegerMatmul::def, &Convolve::def, &Conv::def,
@@ -52,8 +52,8 @@ inline bool is_contraction(const Node &node) {
                   &node.def());
 }
 
-inline bool is_anchor(Role role) {
-  return role == Role::streaming_anchor || role == Role::reusing_anchor;
+inline bool is_fusion_root(Role role) {
+  return role == Role::streaming_root || role == Role::reusing_root;
 }
 
 } // namespace sartor

@@ -25,21 +25,22 @@ constexpr int max_view_chain = 16;
 
 /// Rows that lie across memory cost a cache line for each step of each register tile.
 bool is_worth_transposing(const ops::BatchMatmul &op) {
-  constexpr int64_t least_columns = 128, least_rows = 32, least_depth = 64;
-  return provably_at_most(least_columns, op.x2.dim(-1)) &&
-         provably_at_most(least_rows, op.x1.dim(-2)) &&
-         !provably_at_most(op.x1.dim(-1), least_depth - 1) && match<ops::Transpose>(op.x1);
+  constexpr int64_t min_columns = 128, min_rows = 32, min_depth = 64;
+  return provably_at_most(min_columns, op.x2.dim(-1)) &&
+         provably_at_most(min_rows, op.x1.dim(-2)) &&
+         !provably_at_most(op.x1.dim(-1), min_depth - 1) && match<ops::Transpose>(op.x1);
 }
 
 bool is_data_of_product(const Tensor &x) {
-  return std::ranges::any_of(
-      users_of(x), [&](const Node &user) { return is_product(user) && user.operands()[0].is(x); });
+  return std::ranges::any_of(users_of(x), [&](const Node &user) {
+    return is_contraction(user) && user.operands()[0].is(x);
+  });
 }
 
 struct Region {
   const void *root;
   int ops = 0;
-  bool has_anchor = false;
+  bool has_fusion_root = false;
 };
 
 struct Placed {
@@ -136,7 +137,7 @@ private:
     Role role = role_of(placed.node);
     placed.region = &region;
     ++region.ops;
-    if (is_anchor(role) || role == Role::assembly) region.has_anchor = true;
+    if (is_fusion_root(role) || role == Role::concat_like) region.has_fusion_root = true;
   }
 
   /// Whether `user` reads each element of its operand once, where it could as well compute it.
@@ -146,7 +147,7 @@ private:
              role_of(*producer_of(operand)) == Role::pointwise;
     Role role = role_of(user);
     if (role == Role::pointwise) return user.result().shape() == operand.shape();
-    return role == Role::streaming_anchor || role == Role::assembly;
+    return role == Role::streaming_root || role == Role::concat_like;
   }
 
   /// Puts a node into the region of its users, where they share one and it computes each of the
@@ -161,8 +162,8 @@ private:
       if (user.block != placed.block || (region && region != user.region)) return false;
       region = user.region;
     }
-    if (!region || region->ops >= max_region_ops || role == Role::assembly ||
-        (is_anchor(role) && region->has_anchor))
+    if (!region || region->ops >= max_region_ops || role == Role::concat_like ||
+        (is_fusion_root(role) && region->has_fusion_root))
       return false;
     enter(placed, *region);
     return true;

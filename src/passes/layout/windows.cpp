@@ -7,10 +7,10 @@
 namespace sartor {
 namespace {
 
-constexpr int64_t most_shallow_channels = 7;
-constexpr int64_t most_sliced_taps = 16;
-constexpr int64_t most_sliced_stride = 2;
-constexpr int64_t least_sliced_pixels = 16;
+constexpr int64_t max_shallow_channels = 7;
+constexpr int64_t max_sliced_taps = 16;
+constexpr int64_t max_sliced_stride = 2;
+constexpr int64_t min_sliced_pixels = 16;
 
 template <typename Op>
 std::vector<WindowAxis> axes_of(const Op &op, const Ints &kernel) {
@@ -91,7 +91,7 @@ std::vector<WindowAxis> window_axes(const Node &node) {
 
 bool is_shallow_convolution(const Node &node) {
   auto op = node.as<ops::Convolve>();
-  return op && op->groups == 1 && op->weights.dim(1).value() <= most_shallow_channels;
+  return op && op->groups == 1 && op->weights.dim(1).value() <= max_shallow_channels;
 }
 
 Tensor pool_by_slices(const Node &node) {
@@ -101,8 +101,8 @@ Tensor pool_by_slices(const Node &node) {
   std::vector<WindowAxis> axes = window_axes(node);
   std::optional<Ints> output = to_static(op->output);
   if (permutation_of(*view) != joined(Ints{0}, axis_range(2, op->x.rank()), Ints{1}) || !output ||
-      output->empty() || contains(*output, 0) || output->back() < least_sliced_pixels ||
-      op->strides.back() > most_sliced_stride || element_count(op->kernel) > most_sliced_taps)
+      output->empty() || contains(*output, 0) || output->back() < min_sliced_pixels ||
+      op->strides.back() > max_sliced_stride || element_count(op->kernel) > max_sliced_taps)
     return {};
 
   bool sums = op->kind == "sum";

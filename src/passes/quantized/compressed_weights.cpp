@@ -12,12 +12,12 @@ namespace sartor {
 namespace {
 
 // Smaller ones stay in the cache as floats.
-constexpr int64_t least_compressed_elements = 1 << 16;
-constexpr int most_index_ops = 8;
+constexpr int64_t min_compressed_elements = 1 << 16;
+constexpr int max_index_ops = 8;
 
 bool is_large(const Tensor &x) {
   Dim count = element_count(x.shape());
-  return count.is_constant() && count.value() >= least_compressed_elements;
+  return count.is_constant() && count.value() >= min_compressed_elements;
 }
 
 bool has_constant_codes(const ops::Dequantize &op) {
@@ -53,7 +53,7 @@ Tensor decoded_codes(const Node &product, const StoredWeights &weights, const op
 std::optional<Array> evaluated(const Tensor &x, int depth = 0) {
   if (is_constant(x)) return constant_value(x);
   std::optional<Node> node = producer_of(x);
-  if (!node || depth == most_index_ops || !to_static(x.shape()) || node->def().traits.composite ||
+  if (!node || depth == max_index_ops || !to_static(x.shape()) || node->def().traits.composite ||
       !(node->is<ops::Reshape>() || node->is<ops::Astype>() || node->is<ops::Add>() ||
         node->is<ops::Subtract>()))
     return std::nullopt;
@@ -69,7 +69,7 @@ std::optional<Array> evaluated(const Tensor &x, int depth = 0) {
 /// Each group of columns gets the part of the table that it picks from. `scale` may be left out.
 Tensor decoded_palette(const Node &product, const StoredWeights &weights, const ops::Take &op,
                        const Tensor &scale = {}) {
-  constexpr int64_t few_entries = 16, most_entries = 256;
+  constexpr int64_t few_entries = 16, max_entries = 256;
   std::optional<Array> picks =
       op.x.rank() == 1 && is_constant(op.x) ? evaluated(op.indices) : std::nullopt;
   if (!picks || picks->dtype() != DType::int32) return {};
@@ -90,7 +90,7 @@ Tensor decoded_palette(const Node &product, const StoredWeights &weights, const 
         highest = std::max(highest, pick(row, column));
       }
     span = std::max(span, highest + 1 - lowest[group]);
-    if (lowest[group] < 0 || highest >= size || span > most_entries) return {};
+    if (lowest[group] < 0 || highest >= size || span > max_entries) return {};
     for (int64_t row = 0; row < layout.rows(); ++row)
       for (int64_t column = first; column < end; ++column)
         codes.bytes()[row * layout.columns + column] =
@@ -155,10 +155,10 @@ Replacement with_compressed_weights(const Node &product, const QuantizedKernels 
 bool is_expanded(const Tensor &x, int depth = 0) {
   if (auto op = match<ops::Dequantize>(x)) return has_constant_codes(*op);
   if (auto op = match<ops::Take>(x))
-    return op->x.rank() == 1 && is_constant(op->x) && depth < most_index_ops &&
+    return op->x.rank() == 1 && is_constant(op->x) && depth < max_index_ops &&
            is_expanded(op->indices, depth + 1);
   auto op = match<ops::Astype>(x);
-  if (!op || depth == most_index_ops) return false;
+  if (!op || depth == max_index_ops) return false;
   return is_constant(op->x) ? dtype_size(op->x.dtype()) < dtype_size(x.dtype())
                             : is_expanded(op->x, depth + 1);
 }
@@ -189,7 +189,7 @@ Tensor expanded_after(const ops::Take &op, const Shape &shape) {
 
 void keep_weights_compressed(const Graph &graph, const QuantizedKernels &kernels) {
   rewrite(graph, [&](const Node &node) -> Replacement {
-    if (is_product(node)) return with_compressed_weights(node, kernels);
+    if (is_contraction(node)) return with_compressed_weights(node, kernels);
     auto op = node.as<ops::Take>();
     Tensor rows = op ? expanded_after(*op, node.result().shape()) : Tensor();
     return rows ? Replacement(rows) : Replacement();

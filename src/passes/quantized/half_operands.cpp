@@ -25,7 +25,7 @@ Tensor as_halves(const Tensor &x, bool may_be_constant) {
 
 void read_half_operands(const Graph &graph) {
   rewrite(graph, [](const Node &node) -> Replacement {
-    if (!is_product(node) || node.result().dtype() != DType::float32) return {};
+    if (!is_contraction(node) || node.result().dtype() != DType::float32) return {};
     OpArgs args = node.args();
     bool changes = false;
     for (int side = 0; side < 2; ++side) {

@@ -18,8 +18,8 @@ namespace {
 
 constexpr int64_t code_range = 255;
 // With more terms, a sum may wrap where floats would not.
-constexpr int64_t most_dequantized_depth = 32768;
-constexpr int least_sum_bits = 26;
+constexpr int64_t max_dequantized_depth = 32768;
+constexpr int min_sum_bits = 26;
 
 bool is_byte(DType dtype) { return dtype == DType::int8 || dtype == DType::uint8; }
 int64_t lowest_of(DType dtype) { return static_cast<int64_t>(value_range(dtype).lowest); }
@@ -135,7 +135,7 @@ struct ColumnSums {
   /// Most layers get the least, and so share their kernels.
   int64_t bits() const {
     auto largest = static_cast<uint64_t>(std::ranges::max(sizes) * code_range);
-    return std::max<int64_t>(std::bit_width(largest) + 1, least_sum_bits);
+    return std::max<int64_t>(std::bit_width(largest) + 1, min_sum_bits);
   }
 
   Ints totals, sizes;
@@ -208,7 +208,7 @@ Tensor of_dequantized(const Node &product, const QuantizedKernels &kernels) {
   std::optional<StoredWeights> weights = x ? StoredWeights::of(product) : std::nullopt;
   auto w = weights && !weights->is_float16 ? match<ops::Dequantize>(weights->source) : std::nullopt;
   if (!x || !weights || !w || element_count(x->scale.shape()) != 1 || !is_constant(w->x) ||
-      !is_constant(w->scale) || weights->layout.rows() > most_dequantized_depth ||
+      !is_constant(w->scale) || weights->layout.rows() > max_dequantized_depth ||
       weights->block_rows(*w) != weights->layout.rows())
     return {};
   std::optional<Centred> left = Centred::of(x->x, x->zero_point),
@@ -252,7 +252,7 @@ Tensor with_integer_bias(const ops::Add &op) {
       !std::ranges::all_of(producer_of(op.x2).value().operands(), is_constant))
     return {};
   int64_t room = INT32_MAX - exact_float_limit;
-  if (is_product(*source) && depth_of(*source).is_constant())
+  if (is_contraction(*source) && depth_of(*source).is_constant())
     room = INT32_MAX -
            std::min(depth_of(*source).value(), int64_t{INT32_MAX}) * code_range * code_range;
   else if (!is_exact_product(y->sums))
@@ -352,9 +352,9 @@ bool is_exact_product(const Tensor &sums) {
 void find_integer_products(const Graph &graph, const QuantizedKernels &kernels) {
   rewrite(graph, [&](const Node &node) -> Replacement {
     Tensor found;
-    if (is_product(node) && node.result().dtype() == DType::int32)
+    if (is_contraction(node) && node.result().dtype() == DType::int32)
       found = of_integers(node, kernels);
-    if (is_product(node) && node.result().dtype() == DType::float32)
+    if (is_contraction(node) && node.result().dtype() == DType::float32)
       found = of_dequantized(node, kernels);
     if (auto op = node.as<ops::Add>()) found = with_integer_bias(*op);
     if (auto op = node.as<ops::Quantize>()) found = as_rounding(*op, node.result(), kernels.bytes);

@@ -34,12 +34,12 @@ void pass_centred(const Node &rounding) {
     if (wanted == DType::int16) carrier = wanted;
   }
   Tensor centred = build_before(rounding, [&] {
-    OriginScope origin(rounding.graph(), rounding.origin());
+    SourceLocScope source_loc(rounding.graph(), rounding.source_loc());
     return std::vector{round_to(op.x, op.low, op.high, 0, carrier)};
   })[0];
   for (const Node &user : users)
     replace_node(user, build_before(user, [&] {
-                   OriginScope origin(user.graph(), user.origin());
+                   SourceLocScope source_loc(user.graph(), user.source_loc());
                    Tensor wide = astype(centred, user.result().dtype());
                    return std::vector{op.offset == 0 ? wide : wide + op.offset};
                  }));
@@ -95,7 +95,8 @@ void pass_narrow_activations(const Graph &graph, DType bytes) {
   for (const Node &rounding : roundings) pass_centred(rounding);
   if (!roundings.empty()) remove_dead_code(graph), simplify(graph);
   rewrite(graph, [&](const Node &node) -> Replacement {
-    if (!is_product(node) || node.result().dtype() != DType::int32) return without_detours(node);
+    if (!is_contraction(node) || node.result().dtype() != DType::int32)
+      return without_detours(node);
     OpArgs args = node.args();
     Tensor &data = args.operands[0][0];
     auto weights = match<ops::Decode>(args.operands[1][0]);

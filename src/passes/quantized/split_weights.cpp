@@ -8,13 +8,13 @@ namespace sartor {
 namespace {
 
 /// Constants of their own, along an axis. None where `x` is small enough, or no constant.
-std::vector<Tensor> parts_of(const Tensor &x, int64_t axis, int64_t most_bytes) {
+std::vector<Tensor> parts_of(const Tensor &x, int64_t axis, int64_t max_bytes) {
   auto stored = match<ops::Constant>(Viewed(x).source);
-  if (!stored || stored->value.byte_size() <= most_bytes || !is_constant(x) ||
+  if (!stored || stored->value.byte_size() <= max_bytes || !is_constant(x) ||
       element_count(x.shape()) == 0)
     return {};
   int64_t length = x.dim(axis).value();
-  int64_t step = most_bytes / (element_count(x.shape()).value() / length * dtype_size(x.dtype()));
+  int64_t step = max_bytes / (element_count(x.shape()).value() / length * dtype_size(x.dtype()));
   std::vector<Tensor> parts;
   for (int64_t first = 0; step > 0 && first < length; first += step) {
     Shape starts(x.rank(), 0), sizes = x.shape();
@@ -26,19 +26,19 @@ std::vector<Tensor> parts_of(const Tensor &x, int64_t axis, int64_t most_bytes) 
   return parts;
 }
 
-Replacement split_product(const Node &node, int64_t axis, int64_t most_bytes) {
+Replacement split_product(const Node &node, int64_t axis, int64_t max_bytes) {
   std::vector<Tensor> results;
   OpArgs args = node.args();
-  for (const Tensor &part : parts_of(node.operands()[1], axis, most_bytes)) {
+  for (const Tensor &part : parts_of(node.operands()[1], axis, max_bytes)) {
     args.operands[1][0] = part;
     results.push_back(build(node.graph(), node.def(), args)[0]);
   }
   return results.empty() ? Replacement() : concatenate(results, -1);
 }
 
-Replacement split_table(const ops::Take &op, int64_t most_bytes) {
+Replacement split_table(const ops::Take &op, int64_t max_bytes) {
   int64_t axis = normalize_axis(op.axis, op.x.rank());
-  std::vector<Tensor> parts = parts_of(op.x, axis, most_bytes);
+  std::vector<Tensor> parts = parts_of(op.x, axis, max_bytes);
   if (parts.empty()) return {};
   // This checks them, and counts them from the start.
   Tensor indices = take(iota(graph_of(op.x), op.x.dim(axis)), op.indices, 0), result;
@@ -54,13 +54,13 @@ Replacement split_table(const ops::Take &op, int64_t most_bytes) {
 
 } // namespace
 
-void split_large_weights(const Graph &graph, int64_t most_bytes) {
+void split_large_weights(const Graph &graph, int64_t max_bytes) {
   rewrite(graph, [&](const Node &node) -> Replacement {
     if (auto op = node.as<ops::BatchMatmul>())
-      return split_product(node, op->x2.rank() - 1, most_bytes);
+      return split_product(node, op->x2.rank() - 1, max_bytes);
     if (auto op = node.as<ops::Convolve>(); op && op->groups == 1)
-      return split_product(node, 0, most_bytes);
-    if (auto op = node.as<ops::Take>()) return split_table(*op, most_bytes);
+      return split_product(node, 0, max_bytes);
+    if (auto op = node.as<ops::Take>()) return split_table(*op, max_bytes);
     return {};
   });
   remove_dead_code(graph);

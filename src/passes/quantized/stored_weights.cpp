@@ -8,7 +8,7 @@
 namespace sartor {
 namespace {
 
-constexpr size_t most_views = 8;
+constexpr size_t max_views = 8;
 
 /// From an element of the codes to that of the scale, which is not a single one.
 class ParameterIndex {
@@ -62,7 +62,7 @@ std::optional<StoredWeights> StoredWeights::of(const Node &product) {
   Viewed all = inner;
   all.views = joined(inner.views, outer.views);
   std::optional<StridedView> view = all.strides();
-  if (!view || !view->is_static() || !to_static(source.shape()) || all.views.size() > most_views ||
+  if (!view || !view->is_static() || !to_static(source.shape()) || all.views.size() > max_views ||
       contains(view->shape, Dim(0)) || (product.is<ops::BatchMatmul>() && weights.rank() != 2) ||
       element_count(view->shape).value() > element_count(source.shape()).value())
     return std::nullopt;

@@ -47,11 +47,11 @@ std::span<T> entries_of(T *first, size_t count) {
 /// where the caller has set them.
 template <typename Options>
 Options read_options(const Options *given, std::initializer_list<size_t> earlier_sizes = {}) {
-  constexpr size_t most_bytes = 4096;
+  constexpr size_t max_bytes = 4096;
   Options options{};
   if (!given) return options;
   if ((given->size < sizeof(options) && !contains(earlier_sizes, given->size)) ||
-      given->size > most_bytes)
+      given->size > max_bytes)
     fail("expected options whose `size` is ", sizeof(options), ", got ", given->size);
   std::string_view all(reinterpret_cast<const char *>(given), given->size);
   if (all.find_first_not_of('\0', sizeof(options)) != std::string_view::npos)
@@ -74,7 +74,7 @@ struct Call {
 
   sartor_status run(bool only_shapes) const {
     auto workspace = function->workspaces.borrow();
-    Recycler::Scope scope(workspace->recycler);
+    PoolAllocator::Scope scope(workspace->pool_allocator);
     CallerInputs given(function->signature, inputs, only_shapes);
     CallerOutputs room(function->signature.outputs, outputs, only_shapes);
     if (!only_shapes) room.expect_apart(given.arrays);

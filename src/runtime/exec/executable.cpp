@@ -47,8 +47,8 @@ void add_placements(const flatbuffers::Vector<flatbuffers::Offset<plan::Step>> &
                      flatbuffers::GetString(step->reason())});
     };
     if (const plan::Launch *launch = step->action_as_Launch()) add(launch->label()->str());
-    if (const plan::Routine *routine = step->action_as_Routine())
-      add(message(routine->name()->str(), ": ", routine->origin()->str()));
+    if (const plan::RuntimeOp *runtime_op = step->action_as_RuntimeOp())
+      add(message(runtime_op->name()->str(), ": ", runtime_op->source_loc()->str()));
     if (const plan::Branch *branch = step->action_as_Branch())
       for (const auto *path : {branch->when_true(), branch->when_false()})
         add_placements(*path, all);
@@ -72,11 +72,11 @@ public:
       : executable_(std::move(executable)),
         loaded_{checked_plan(executable_), KernelImage(executable_.image.view),
                 executable_.constants.bytes(), std::move(pool), std::move(observer)},
-        obstacle_(gpu_obstacle(executable_, gpu)) {
+        unsupported_reason_(gpu_unsupported_reason(executable_, gpu)) {
     if (std::vector<std::string> missing = missing_features(loaded_.plan); !missing.empty())
-      obstacle_ =
+      unsupported_reason_ =
           message("the program needs a CPU with ", join(missing), ", and this one lacks it");
-    if (gpu && obstacle_.empty()) {
+    if (gpu && unsupported_reason_.empty()) {
       report_fallbacks(executable_, *gpu);
       loaded_.resident =
           std::make_shared<vulkan::ResidentPlan>(loaded_.plan, loaded_.constants, *gpu);
@@ -91,7 +91,7 @@ public:
   }
 
   void run(std::span<const InputValue> values, OutputSink &sink) override {
-    if (!obstacle_.empty()) fail(obstacle_);
+    if (!unsupported_reason_.empty()) fail(unsupported_reason_);
     if (loaded_.resident) vulkan::vk(); // Refuses a forked child.
     Symbols symbols = bind_inputs(inputs, values);
     executors_.borrow(loaded_, outputs)->run(values, symbols, sink);
@@ -101,8 +101,8 @@ private:
   Executable executable_;
   LoadedPlan loaded_;
   /// Why it cannot run here.
-  std::string obstacle_;
-  Shelf<Executor> executors_;
+  std::string unsupported_reason_;
+  ObjectPool<Executor> executors_;
 };
 
 } // namespace
@@ -129,7 +129,7 @@ std::vector<KernelPlacement> placement_of(const Executable &executable) {
   return all;
 }
 
-std::string gpu_obstacle(const Executable &executable, const vulkan::Device *gpu) {
+std::string gpu_unsupported_reason(const Executable &executable, const vulkan::Device *gpu) {
   if (!is_for_gpu(executable)) return {};
   if (!gpu)
     return "the program needs a Vulkan device, and this machine has none that Sartor can use";

@@ -47,7 +47,7 @@ std::vector<KernelPlacement> placement_of(const Executable &executable);
 std::vector<std::string> missing_features(const Executable &executable);
 
 /// Why the plan cannot run on that GPU, which may be null; empty if it can.
-std::string gpu_obstacle(const Executable &executable, const vulkan::Device *gpu);
+std::string gpu_unsupported_reason(const Executable &executable, const vulkan::Device *gpu);
 
 /// Where features or the GPU are missing, the engine has its ports, and refuses to run.
 std::shared_ptr<Engine> load_executable(Executable executable, SharedPool pool,

@@ -14,10 +14,10 @@ namespace sartor {
 namespace {
 
 // Below this many cycles, handing tiles to another core costs more than it saves.
-constexpr int64_t least_shared_cost = 4000;
+constexpr int64_t min_shared_cost = 4000;
 
 // Launches without weights, such as norms and attention, that prefetching looks past.
-constexpr uint32_t most_steps_ahead = 4;
+constexpr uint32_t max_steps_ahead = 4;
 
 struct UpcomingWeights {
   const std::byte *start = nullptr;
@@ -35,9 +35,9 @@ struct KernelCall {
   int64_t tiles;
   UpcomingWeights upcoming;
 
-  std::mutex fault_mutex = {};
-  int32_t fault = 0;
-  int64_t faulty_value = 0;
+  std::mutex run_error_mutex = {};
+  int32_t run_error = 0;
+  int64_t run_error_value = 0;
 
   ScratchHeader header_for(int thread, const std::byte *own_scratch) const {
     if (!upcoming.start) return {};
@@ -51,10 +51,10 @@ struct KernelCall {
     std::byte *scratch = call.scratch + thread * call.scratch_bytes;
     auto *header = reinterpret_cast<ScratchHeader *>(scratch);
     if (is_first) *header = call.header_for(thread, scratch);
-    if (int32_t fault = call.kernel(call.buffers, call.dims, first, end, scratch)) {
-      std::scoped_lock lock(call.fault_mutex);
-      call.fault = fault;
-      call.faulty_value = header->faulty_value;
+    if (int32_t run_error = call.kernel(call.buffers, call.dims, first, end, scratch)) {
+      std::scoped_lock lock(call.run_error_mutex);
+      call.run_error = run_error;
+      call.run_error_value = header->run_error_value;
     }
   }
 };
@@ -108,7 +108,7 @@ void Executor::execute(const Steps &steps) {
 }
 
 const plan::Launch *Executor::next_with_weights(const Steps &steps, uint32_t position) {
-  for (uint32_t next = position + 1; next < std::min(steps.size(), position + most_steps_ahead + 2);
+  for (uint32_t next = position + 1; next < std::min(steps.size(), position + max_steps_ahead + 2);
        ++next) {
     const plan::Launch *launch = steps.Get(next)->action_as_Launch();
     // Any other step may decide the sizes after it.
@@ -126,9 +126,9 @@ void Executor::act(const plan::Step &step) {
   if (const plan::Preserve *part = step.action_as_Preserve())
     return preserve(*part, 0, sizes_[part->offset_size()]);
   if (const plan::Bind *symbols = step.action_as_Bind())
-    return in_context(symbols->origin()->string_view(), [&] { bind(*symbols); });
-  if (const plan::Routine *routine = step.action_as_Routine())
-    return in_context(routine->origin()->string_view(), [&] { call(*routine); });
+    return in_context(symbols->source_loc()->string_view(), [&] { bind(*symbols); });
+  if (const plan::RuntimeOp *runtime_op = step.action_as_RuntimeOp())
+    return in_context(runtime_op->source_loc()->string_view(), [&] { call(*runtime_op); });
   if (const plan::Branch *branch = step.action_as_Branch())
     return execute(is_true(branch->flag()) ? *branch->when_true() : *branch->when_false());
   const plan::Loop *loop = step.action_as_Loop();
@@ -186,8 +186,8 @@ void Executor::check(const plan::Check &check) {
   int64_t b = sizes_[check.b_size()];
   if (holds(static_cast<Relation>(check.relation()), a, b)) return;
   if (std::optional<size_t> index = guess_index(check.rule()->string_view()))
-    throw WrongGuess(check.origin()->string_view(), *index, a);
-  fail(check.origin()->str(), ": ", fill_rule(check.rule()->str(), to_text(a), to_text(b)));
+    throw WrongGuess(check.source_loc()->string_view(), *index, a);
+  fail(check.source_loc()->str(), ": ", fill_rule(check.rule()->str(), to_text(a), to_text(b)));
 }
 
 void Executor::preserve(const plan::Preserve &part, uint32_t axis, int64_t offset) {
@@ -220,26 +220,27 @@ void Executor::observe(LaunchRecord record, Work work) {
   loaded_.observer(record);
 }
 
-void Executor::call(const plan::Routine &routine) {
+void Executor::call(const plan::RuntimeOp &runtime_op) {
   RunVector<RunVector<int64_t>> shapes;
   auto array_of = [&](const plan::Argument &argument) {
     return ArrayView(static_cast<DType>(argument.dtype()),
                      shapes.emplace_back(sizes_[*argument.shape_sizes()]),
                      buffers_.address(argument.buffer()));
   };
-  RoutineCall call;
-  call.arguments = sizes_[*routine.argument_sizes()];
-  for (const plan::Argument *operand : *routine.operands()) {
+  RuntimeOpCall call;
+  call.arguments = sizes_[*runtime_op.argument_sizes()];
+  for (const plan::Argument *operand : *runtime_op.operands()) {
     if (buffers_.holds_list(operand->buffer()))
       call.list = buffers_.list(operand->buffer());
     else
       call.operands.push_back(array_of(*operand));
   }
-  for (const plan::Argument *result : *routine.results())
+  for (const plan::Argument *result : *runtime_op.results())
     if (!buffers_.holds_list(result->buffer())) call.results.push_back(array_of(*result));
-  observe({routine.origin()->string_view()},
-          [&] { find_routine(routine.name()->string_view()).run(call); });
-  if (call.results.empty()) buffers_.list(routine.results()->Get(0)->buffer()) = call.result_list;
+  observe({runtime_op.source_loc()->string_view()},
+          [&] { find_runtime_op(runtime_op.name()->string_view()).run(call); });
+  if (call.results.empty())
+    buffers_.list(runtime_op.results()->Get(0)->buffer()) = call.result_list;
 }
 
 int64_t Executor::scratch_bytes(const plan::Launch &launch) {
@@ -286,17 +287,17 @@ void Executor::launch(const plan::Launch &launch) {
   LaunchRecord record{launch.label()->string_view(), sizes_[launch.operations_size()],
                       sizes_[launch.traffic_size()]};
   observe(record, [&] {
-    if (sizes_[launch.cost_size()] < least_shared_cost)
+    if (sizes_[launch.cost_size()] < min_shared_cost)
       KernelCall::run_tiles(&call, 0, 0, tiles, true);
     else
       pool_->run(tiles, KernelCall::run_tiles, &call);
   });
 
-  if (call.fault == 0) return;
-  const plan::Fault &fault = *launch.faults()->Get(call.fault - 1);
-  fail(fault.origin()->str(), ": ",
-       fill_rule(fault.rule()->str(), to_text(call.faulty_value),
-                 to_text(sizes_[fault.limit_size()])));
+  if (call.run_error == 0) return;
+  const plan::RunError &run_error = *launch.run_errors()->Get(call.run_error - 1);
+  fail(run_error.source_loc()->str(), ": ",
+       fill_rule(run_error.rule()->str(), to_text(call.run_error_value),
+                 to_text(sizes_[run_error.limit_size()])));
 }
 
 } // namespace sartor

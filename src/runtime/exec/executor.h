@@ -51,7 +51,7 @@ private:
   void copy(int source, int target);
   void dispatch(const plan::Launch &launch);
   void bind(const plan::Bind &bind);
-  void call(const plan::Routine &routine);
+  void call(const plan::RuntimeOp &runtime_op);
   /// For each thread.
   int64_t scratch_bytes(const plan::Launch &launch);
   std::byte *reserve_scratch(const plan::Launch &launch);

@@ -5,7 +5,7 @@
 namespace sartor {
 namespace {
 
-constexpr size_t most_variants = 16;
+constexpr size_t max_variants = 16;
 /// Each may hold a copy of the weights.
 constexpr size_t max_guessed_variants = 8;
 
@@ -28,9 +28,9 @@ bool is_same(const ArrayView &a, const ArrayView &b) {
          std::equal(a.bytes(), a.bytes() + a.byte_size(), b.bytes());
 }
 
-bool agrees(const Conditions &conditions, const Findings &findings) {
-  return conditions.is_lenient == findings.needs_leniency &&
-         std::ranges::all_of(conditions.guesses, [&](const auto &guess) {
+bool agrees(const Guards &guards, const Findings &findings) {
+  return guards.is_lenient == findings.needs_leniency &&
+         std::ranges::all_of(guards.guesses, [&](const auto &guess) {
            auto found = findings.sizes.find(guess.first);
            return found == findings.sizes.end() || found->second == guess.second;
          });
@@ -48,8 +48,8 @@ Function::Function(std::string name, Signature ports, const std::vector<Port> &v
     may_assign_ = may_assign_ || variant.engine->outputs.size() > signature.outputs.size();
     variants_.push_back(wire(std::move(variant)));
   }
-  if (variants_.size() == 1 && variants_[0]->conditions.is_empty() &&
-      variants_[0]->conditions.guesses.empty() && signature.default_inputs.empty())
+  if (variants_.size() == 1 && variants_[0]->guards.is_empty() &&
+      variants_[0]->guards.guesses.empty() && signature.default_inputs.empty())
     only_ = variants_[0];
 }
 
@@ -101,7 +101,7 @@ void Function::expect_inputs(const std::vector<Port> &ports,
 }
 
 bool Function::serves(const Wired &variant, std::span<const InputValue> slots) const {
-  const Conditions &needed = variant.conditions;
+  const Guards &needed = variant.guards;
   if (slots.empty() && !input_slots_.empty()) return needed.is_empty();
   for (size_t slot = 0; slot < slots.size(); ++slot) {
     const std::string &input = input_slots_[slot].name;
@@ -129,8 +129,8 @@ std::shared_ptr<const Function::Wired> Function::find(std::span<const InputValue
   bool is_relaxed = needs_relaxing(slots);
   std::scoped_lock lock(brief_mutex(this));
   auto found = std::ranges::find_if(variants_, [&](const auto &other) {
-    return other->conditions.has_relaxed_inputs == is_relaxed &&
-           agrees(other->conditions, findings) && serves(*other, slots);
+    return other->guards.has_relaxed_inputs == is_relaxed && agrees(other->guards, findings) &&
+           serves(*other, slots);
   });
   if (found == variants_.end()) return nullptr;
   std::rotate(variants_.begin(), found, found + 1);
@@ -149,27 +149,27 @@ std::shared_ptr<const Function::Wired> Function::variant_for(std::span<const Inp
 }
 
 bool Function::learn(const Variant &variant, const Error &error, Findings &findings) {
-  const Conditions &conditions = variant.conditions;
+  const Guards &guards = variant.guards;
   // Guesses are checked in order, so each finding is true, and comes once unless a loop changes it.
   if (const auto *wrong = dynamic_cast<const WrongGuess *>(&error))
-    return wrong->index < conditions.guesses.size() &&
-           findings.sizes.emplace(conditions.guesses[wrong->index].first, wrong->actual).second;
-  return conditions.is_too_strict(error) && !std::exchange(findings.needs_leniency, true);
+    return wrong->index < guards.guesses.size() &&
+           findings.sizes.emplace(guards.guesses[wrong->index].first, wrong->actual).second;
+  return guards.is_too_strict(error) && !std::exchange(findings.needs_leniency, true);
 }
 
 void Function::compile_other_guesses(const Variant &first, std::span<const InputValue> slots) {
   if (!compiler_) return;
   // Each entry has the first few guesses of a variant, with the last of those flipped.
   std::vector<Findings> queue;
-  auto add_flips = [&](const Conditions &conditions, Findings fixed) {
-    for (const auto &[name, value] : conditions.guesses)
+  auto add_flips = [&](const Guards &guards, Findings fixed) {
+    for (const auto &[name, value] : guards.guesses)
       if (fixed.sizes.emplace(name, value).second && queue.size() + 1 < max_guessed_variants)
         queue.emplace_back(fixed).sizes[name] = value == 0;
   };
-  add_flips(first.conditions, {first.conditions.is_lenient, {}});
+  add_flips(first.guards, {first.guards.is_lenient, {}});
   for (size_t next = 0; next < queue.size(); ++next) // NOLINT(modernize-loop-convert): it grows.
     if (std::shared_ptr<const Wired> variant = find_or_compile(slots, queue[next]))
-      add_flips(variant->conditions, queue[next]);
+      add_flips(variant->guards, queue[next]);
 }
 
 std::shared_ptr<const Function::Wired> Function::find_or_compile(std::span<const InputValue> slots,
@@ -197,7 +197,7 @@ std::shared_ptr<const Function::Wired> Function::compile(std::span<const InputVa
   std::shared_ptr<const Wired> evicted; // Dropped only after the lock.
   std::scoped_lock lock(brief_mutex(this));
   variants_.insert(variants_.begin(), fresh);
-  if (variants_.size() > most_variants) {
+  if (variants_.size() > max_variants) {
     evicted = std::move(variants_.back());
     variants_.pop_back();
   }
@@ -219,7 +219,7 @@ void Function::refuse_other_values(std::span<const InputValue> slots,
          "got others",
          advice);
   std::vector<std::string> held;
-  for (const Variant &variant : variants()) held.push_back(variant.conditions.str());
+  for (const Variant &variant : variants()) held.push_back(variant.guards.str());
   std::ranges::sort(held);
   fail("expected inputs that the package was compiled for (", join(held, "; or "),
        "), got others; a package holds only the variants that were compiled before it was saved");

@@ -19,7 +19,7 @@ struct Signature {
 };
 
 struct Variant {
-  Conditions conditions;
+  Guards guards;
   /// One for each of the program's CPUs; none for the interpreter.
   std::vector<Executable> executables;
   std::shared_ptr<Engine> engine = nullptr;
@@ -30,7 +30,7 @@ using VariantCompiler = std::function<Variant(const VariantRequest &)>;
 
 /// What one run keeps for the next.
 struct Workspace {
-  Recycler recycler;
+  PoolAllocator pool_allocator;
   std::vector<OutputMemory> output_memory;
 };
 
@@ -68,7 +68,7 @@ public:
   const Signature signature;
   /// Where there is no variant yet, what the first run will decide.
   std::string undecided;
-  Shelf<Workspace> workspaces;
+  ObjectPool<Workspace> workspaces;
 
 private:
   std::shared_ptr<const Wired> wire(Variant variant) const;

@@ -12,13 +12,13 @@ constexpr std::string_view guess_rule_start = "a size that depends on data ({}) 
 
 } // namespace
 
-bool Conditions::is_too_strict(const Error &error) const {
-  return std::ranges::any_of(strict_nodes, [&](const std::string &origin) {
-    return std::string_view(error.what()).find(origin + ": ") != std::string_view::npos;
+bool Guards::is_too_strict(const Error &error) const {
+  return std::ranges::any_of(strict_nodes, [&](const std::string &source_loc) {
+    return std::string_view(error.what()).find(source_loc + ": ") != std::string_view::npos;
   });
 }
 
-std::string Conditions::str() const {
+std::string Guards::str() const {
   std::vector<std::string> parts;
   parts.reserve(overridden.size());
   for (const std::string &name : overridden) parts.push_back(quote(name) + " given");
@@ -45,8 +45,8 @@ std::optional<size_t> guess_index(std::string_view rule) {
   return error == std::errc() ? std::optional(index) : std::nullopt;
 }
 
-WrongGuess::WrongGuess(std::string_view origin, size_t index, int64_t actual)
-    : Error(message(origin, ": a rank or an axis that depends on data must be the same in all ",
+WrongGuess::WrongGuess(std::string_view source_loc, size_t index, int64_t actual)
+    : Error(message(source_loc, ": a rank or an axis that depends on data must be the same in all ",
                     "iterations of a loop, got one that changes")),
       index(index), actual(actual) {}
 

@@ -8,7 +8,7 @@
 namespace sartor {
 
 /// What a run's inputs must be like for one variant of a function to serve it.
-struct Conditions {
+struct Guards {
   /// The default inputs that the run gives. It must leave out the others.
   std::set<std::string> overridden;
   /// By input; see `rank_of`.
@@ -60,14 +60,14 @@ struct VariantRequest {
   Bindings guesses = {};
 };
 
-/// The rule of the check of entry `index` of `Conditions::guesses`. The true size comes first.
+/// The rule of the check of entry `index` of `Guards::guesses`. The true size comes first.
 std::string guess_rule(size_t index);
 /// The `index` of such a rule; empty for any other rule.
 std::optional<size_t> guess_index(std::string_view rule);
 
 /// Thrown by an engine where the check of a guess fails.
 struct WrongGuess : Error {
-  WrongGuess(std::string_view origin, size_t index, int64_t actual);
+  WrongGuess(std::string_view source_loc, size_t index, int64_t actual);
 
   size_t index;
   int64_t actual;

@@ -110,7 +110,7 @@ std::vector<Port> relaxed_ports(std::vector<Port> ports, std::span<const InputVa
   for (size_t i = 0; i < ports.size(); ++i) {
     auto &[name, type] = ports[i];
     Symbols own;
-    if (!type.is_tensor() || !type.is_ranked() || !fits(most_relaxed(ports[i]), values[i], own))
+    if (!type.is_tensor() || !type.is_ranked() || !fits(max_relaxed(ports[i]), values[i], own))
       continue;
     std::span<const int64_t> sizes = values[i].arrays[0].shape();
     bool is_scalar = type.shape.empty();
@@ -127,7 +127,7 @@ std::vector<Port> relaxed_ports(std::vector<Port> ports, std::span<const InputVa
   return ports;
 }
 
-Port most_relaxed(Port port) {
+Port max_relaxed(Port port) {
   Shape &shape = port.type.shape;
   if (!port.type.is_tensor() || !port.type.is_ranked()) return port;
   if (shape.empty()) port.type.rank_kind = RankKind::unknown;

@@ -56,7 +56,7 @@ bool fits(const Port &port, const InputValue &value, Symbols &symbols);
 /// symbols of their own, and a scalar takes any rank. What else does not fit stays as it is.
 std::vector<Port> relaxed_ports(std::vector<Port> ports, std::span<const InputValue> values);
 /// A port that takes every value for which `relaxed_ports` would change `port`.
-Port most_relaxed(Port port);
+Port max_relaxed(Port port);
 
 /// An engine takes every variable as an input, and gives those that it assigns as outputs, under
 /// their names with this in front.

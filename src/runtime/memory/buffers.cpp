@@ -160,8 +160,8 @@ void Buffers::give_block(int buffer, int64_t bytes) {
   } else {
     // It replaces a block that was too small, so that a growing buffer leaves no trail of them.
     if (!free.empty()) free.pop_back();
-    constexpr int64_t most_spare_bytes = 16 << 20;
-    int64_t capacity = checked_add(bytes, std::min(bytes / 4, most_spare_bytes));
+    constexpr int64_t max_spare_bytes = 16 << 20;
+    int64_t capacity = checked_add(bytes, std::min(bytes / 4, max_spare_bytes));
     slot.block = {is_remote(buffer) ? remote_->allocate(capacity) : sartor::allocate(capacity),
                   capacity};
   }

@@ -8,27 +8,27 @@ namespace sartor {
 
 /// Objects that each serve one run at a time, and wait here between runs.
 template <typename T>
-class Shelf {
+class ObjectPool {
   struct PutBack {
-    Shelf *shelf;
+    ObjectPool *object_pool;
     void operator()(T *object) const {
-      std::scoped_lock lock(brief_mutex(shelf));
-      shelf->idle_.emplace_back(object);
+      std::scoped_lock lock(brief_mutex(object_pool));
+      object_pool->idle_.emplace_back(object);
     }
   };
 
 public:
-  using Loan = std::unique_ptr<T, PutBack>;
+  using Lease = std::unique_ptr<T, PutBack>;
 
   /// Where none is idle, makes one from `arguments`.
   template <typename... Arguments>
-  Loan borrow(Arguments &&...arguments) {
+  Lease borrow(Arguments &&...arguments) {
     {
       std::scoped_lock lock(brief_mutex(this));
       if (!idle_.empty()) {
-        Loan loan(idle_.back().release(), {this});
+        Lease lease(idle_.back().release(), {this});
         idle_.pop_back();
-        return loan;
+        return lease;
       }
       idle_.reserve(++made_); // So that putting one back cannot fail.
     }

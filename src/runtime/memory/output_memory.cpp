@@ -7,9 +7,9 @@
 namespace sartor {
 namespace {
 
-constexpr int64_t least_kept_bytes = 64 << 10;
+constexpr int64_t min_kept_bytes = 64 << 10;
 // Up to this size, a block has room for an output that grows each run, as a decoder's cache does.
-constexpr int64_t most_roomy_bytes = 256 << 20;
+constexpr int64_t max_roomy_bytes = 256 << 20;
 
 struct Block {
   std::shared_ptr<std::byte> memory;
@@ -29,7 +29,7 @@ struct OutputMemory::Spare {
 };
 
 std::shared_ptr<std::byte> OutputMemory::take(int64_t bytes) {
-  if (bytes < least_kept_bytes) return allocate(bytes);
+  if (bytes < min_kept_bytes) return allocate(bytes);
   if (!spare_) spare_ = std::make_shared<Spare>();
   std::unique_ptr<Block> block = spare_->exchange(nullptr);
   if (block && block->capacity / 2 > bytes) {
@@ -39,7 +39,7 @@ std::shared_ptr<std::byte> OutputMemory::take(int64_t bytes) {
   }
   if (!block || block->capacity < bytes) {
     block.reset();
-    int64_t capacity = bytes <= most_roomy_bytes ? bytes + bytes / 8 : bytes;
+    int64_t capacity = bytes <= max_roomy_bytes ? bytes + bytes / 8 : bytes;
     block = std::make_unique<Block>(Block{allocate(capacity), capacity});
   }
   std::shared_ptr<Block> lent(block.release(), [home = std::weak_ptr(spare_)](Block *returned) {

@@ -10,7 +10,7 @@
 namespace sartor {
 namespace {
 
-thread_local Recycler *current_recycler = nullptr;
+thread_local PoolAllocator *current_pool_allocator = nullptr;
 
 struct SizeClass {
   size_t number, bytes;
@@ -18,8 +18,8 @@ struct SizeClass {
 
 /// Four classes for each power of two, so that a block is at most a quarter too large.
 SizeClass class_of(size_t bytes) {
-  constexpr size_t least_bytes = 32;
-  size_t last = std::max(bytes, least_bytes) - 1;
+  constexpr size_t min_bytes = 32;
+  size_t last = std::max(bytes, min_bytes) - 1;
   size_t shift = std::bit_width(last) - 3;
   return {shift * 4 + (last >> shift) % 4, ((last >> shift) + 1) << shift};
 }
@@ -28,7 +28,7 @@ void *&next_of(void *block) { return *static_cast<void **>(block); }
 
 } // namespace
 
-void *Recycler::take(size_t bytes) {
+void *PoolAllocator::take(size_t bytes) {
   auto [number, size] = class_of(bytes);
   void *block = free_[number];
   if (block) {
@@ -40,32 +40,33 @@ void *Recycler::take(size_t bytes) {
     owned_bytes_ += size;
   }
   live_bytes_ += size;
-  most_live_bytes_ = std::max(most_live_bytes_, live_bytes_);
+  max_live_bytes_ = std::max(max_live_bytes_, live_bytes_);
   return block;
 }
 
-void Recycler::give_back(void *block, size_t bytes) noexcept {
+void PoolAllocator::give_back(void *block, size_t bytes) noexcept {
   auto [number, size] = class_of(bytes);
   next_of(block) = std::exchange(free_[number], block);
   live_bytes_ -= size;
 }
 
-void Recycler::clear() {
+void PoolAllocator::clear() {
   for (void *&first : free_)
     while (first) std::free(std::exchange(first, next_of(first)));
   owned_bytes_ = live_bytes_;
 }
 
-Recycler::Scope::Scope(Recycler &recycler) : outer_(std::exchange(current_recycler, &recycler)) {}
+PoolAllocator::Scope::Scope(PoolAllocator &pool_allocator)
+    : outer_(std::exchange(current_pool_allocator, &pool_allocator)) {}
 
-Recycler::Scope::~Scope() {
+PoolAllocator::Scope::~Scope() {
   // Runs of ever new shapes must not leave blocks of every size behind.
   constexpr size_t always_kept_bytes = 4 << 20;
-  constexpr size_t most_spare_factor = 8;
-  Recycler &own = *std::exchange(current_recycler, outer_);
-  if (own.owned_bytes_ > always_kept_bytes + most_spare_factor * own.most_live_bytes_) own.clear();
+  constexpr size_t max_spare_factor = 8;
+  PoolAllocator &own = *std::exchange(current_pool_allocator, outer_);
+  if (own.owned_bytes_ > always_kept_bytes + max_spare_factor * own.max_live_bytes_) own.clear();
 }
 
-Recycler *Recycler::current() { return current_recycler; }
+PoolAllocator *PoolAllocator::current() { return current_pool_allocator; }
 
 } // namespace sartor

@@ -8,36 +8,36 @@
 namespace sartor {
 
 /// Keeps freed blocks by size. It serves one thread at a time, and must outlive its blocks.
-class Recycler {
+class PoolAllocator {
 public:
-  Recycler() = default;
-  Recycler(const Recycler &) = delete;
-  Recycler &operator=(const Recycler &) = delete;
-  ~Recycler() { clear(); }
+  PoolAllocator() = default;
+  PoolAllocator(const PoolAllocator &) = delete;
+  PoolAllocator &operator=(const PoolAllocator &) = delete;
+  ~PoolAllocator() { clear(); }
 
   void *take(size_t bytes);
   void give_back(void *block, size_t bytes) noexcept;
 
-  /// While one lives, the containers that its thread makes use `recycler`.
+  /// While one lives, the containers that its thread makes use `pool_allocator`.
   class Scope {
   public:
-    explicit Scope(Recycler &recycler);
+    explicit Scope(PoolAllocator &pool_allocator);
     Scope(const Scope &) = delete;
     Scope &operator=(const Scope &) = delete;
     ~Scope();
 
   private:
-    Recycler *outer_;
+    PoolAllocator *outer_;
   };
   /// Null outside any scope.
-  static Recycler *current();
+  static PoolAllocator *current();
 
 private:
   void clear();
 
   /// The first free block of each size, which holds the address of the next.
   std::array<void *, 256> free_{};
-  size_t owned_bytes_ = 0, live_bytes_ = 0, most_live_bytes_ = 0;
+  size_t owned_bytes_ = 0, live_bytes_ = 0, max_live_bytes_ = 0;
 };
 
 // NOLINTBEGIN(readability-identifier-naming): the standard library looks for these names.
@@ -62,7 +62,7 @@ struct RecyclingAllocator {
   bool operator==(const RecyclingAllocator &) const = default;
 
   static constexpr size_t element_bytes = sizeof(T); // NOLINT(bugprone-sizeof-expression)
-  Recycler *home = Recycler::current();
+  PoolAllocator *home = PoolAllocator::current();
 };
 // NOLINTEND(readability-identifier-naming)
 

@@ -25,7 +25,7 @@ std::string_view text_in(const ArrayView &bytes) {
   return {reinterpret_cast<const char *>(bytes.bytes()), static_cast<size_t>(bytes.byte_size())};
 }
 
-void run_delegate(RoutineCall &call) {
+void run_delegate(RuntimeOpCall &call) {
   constexpr size_t first_input = 3;
   std::string_view name = text_in(call.operands[0]);
   std::shared_ptr<const Delegate> delegate = find_delegate(name);
@@ -58,6 +58,6 @@ void register_delegate(const std::string &name, Delegate delegate) {
   registry()[name].swap(held);
 }
 
-std::vector<Routine> delegate_routines() { return {{"run_delegate", run_delegate}}; }
+std::vector<RuntimeOp> delegate_runtime_ops() { return {{"run_delegate", run_delegate}}; }
 
 } // namespace sartor

@@ -131,7 +131,7 @@ private:
 };
 
 template <typename Real, typename Transform>
-void transform_each_row(const RoutineCall &call, int64_t length) {
+void transform_each_row(const RuntimeOpCall &call, int64_t length) {
   Transform transform(length);
   Signal row(length);
   double sign = call.arguments[0] != 0 ? -1 : 1; // Conjugating both sides inverts the transform.
@@ -152,7 +152,7 @@ void transform_each_row(const RoutineCall &call, int64_t length) {
 }
 
 template <typename Real>
-void transform_rows_of(const RoutineCall &call) {
+void transform_rows_of(const RuntimeOpCall &call) {
   const ArrayView &x = call.operands[0];
   int64_t length = x.shape()[x.rank() - 2];
   if (radices_of(length))
@@ -161,7 +161,7 @@ void transform_rows_of(const RoutineCall &call) {
     transform_each_row<Real, ChirpTransform>(call, length);
 }
 
-void fourier_rows(RoutineCall &call) {
+void fourier_rows(RuntimeOpCall &call) {
   if (call.results[0].size() == 0) return;
   if (call.results[0].dtype() == DType::float64)
     transform_rows_of<double>(call);
@@ -171,6 +171,6 @@ void fourier_rows(RoutineCall &call) {
 
 } // namespace
 
-std::vector<Routine> fft_routines() { return {{"fourier_rows", fourier_rows}}; }
+std::vector<RuntimeOp> fft_runtime_ops() { return {{"fourier_rows", fourier_rows}}; }
 
 } // namespace sartor

@@ -7,7 +7,7 @@ namespace sartor {
 namespace {
 
 /// The last operand, counted from the start. `spare` is 1 where it may point past the last tensor.
-int64_t position_of(const RoutineCall &call, int64_t spare) {
+int64_t position_of(const RuntimeOpCall &call, int64_t spare) {
   int64_t length = std::ssize(call.list.items());
   auto position = get_element<int64_t>(call.operands.back(), 0);
   if (position < -length || position >= length + spare)
@@ -16,13 +16,13 @@ int64_t position_of(const RoutineCall &call, int64_t spare) {
 }
 
 /// The shape of a tensor as a part of the joined result.
-RunVector<int64_t> part_shape(const ArrayView &array, const RoutineCall &call) {
+RunVector<int64_t> part_shape(const ArrayView &array, const RuntimeOpCall &call) {
   RunVector<int64_t> shape(array.shape().begin(), array.shape().end());
   if (call.arguments[1]) shape.insert(shape.begin() + call.arguments[0], 1);
   return shape;
 }
 
-RunVector<int64_t> joined_shape(const RoutineCall &call, int64_t rank) {
+RunVector<int64_t> joined_shape(const RuntimeOpCall &call, int64_t rank) {
   std::span<const List::Item> items = call.list.items();
   if (items.empty()) return RunVector<int64_t>(rank, 0);
   int64_t axis = call.arguments[0];
@@ -37,12 +37,12 @@ RunVector<int64_t> joined_shape(const RoutineCall &call, int64_t rank) {
   return shape;
 }
 
-void write_joined_shape(RoutineCall &call) {
+void write_joined_shape(RuntimeOpCall &call) {
   RunVector<int64_t> shape = joined_shape(call, call.results[0].size());
   for (int64_t i = 0; i < std::ssize(shape); ++i) set_element(call.results[0], i, shape[i]);
 }
 
-void join_list(RoutineCall &call) {
+void join_list(RuntimeOpCall &call) {
   const ArrayView &result = call.results[0];
   RunVector<int64_t> shape = joined_shape(call, result.rank());
   if (call.list.items().empty() ? result.size() != 0 : !std::ranges::equal(shape, result.shape()))
@@ -57,7 +57,7 @@ void join_list(RoutineCall &call) {
     }
 }
 
-void make_list(RoutineCall &call) {
+void make_list(RuntimeOpCall &call) {
   RunVector<List::Item> items;
   for (const ArrayView &array : call.operands) items.push_back(List::Item::copy_of(array));
   call.result_list = List(items);
@@ -65,8 +65,8 @@ void make_list(RoutineCall &call) {
 
 } // namespace
 
-std::vector<Routine> list_routines() {
-  using C = RoutineCall &;
+std::vector<RuntimeOp> list_runtime_ops() {
+  using C = RuntimeOpCall &;
   return {
       {"make_list", make_list},
       {"make_optional",

@@ -56,7 +56,7 @@ int64_t eliminate(Matrix &a, int64_t column, int64_t order) {
   return pivot;
 }
 
-void factor_matrices(RoutineCall &call) {
+void factor_matrices(RuntimeOpCall &call) {
   const ArrayView &pivots = call.results[1];
   if (pivots.size() == 0) return;
   int64_t order = pivots.shape().back();
@@ -80,7 +80,7 @@ void substitute(Matrix &lu, Matrix &b, int64_t order) {
   }
 }
 
-void solve_factored(RoutineCall &call) {
+void solve_factored(RuntimeOpCall &call) {
   if (call.results[0].size() == 0) return;
   const ArrayView &pivots = call.operands[1];
   int64_t order = pivots.shape().back();
@@ -101,7 +101,7 @@ void solve_factored(RoutineCall &call) {
 
 } // namespace
 
-std::vector<Routine> lu_routines() {
+std::vector<RuntimeOp> lu_runtime_ops() {
   return {{"factor_matrices", factor_matrices}, {"solve_factored", solve_factored}};
 }
 

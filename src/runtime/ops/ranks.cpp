@@ -96,7 +96,7 @@ Ranks &ranks() {
   return all;
 }
 
-void sum_over_ranks(RoutineCall &call) {
+void sum_over_ranks(RuntimeOpCall &call) {
   const ArrayView &total = call.results[0];
   std::copy_n(call.operands[0].bytes(), total.byte_size(), total.bytes());
   if (ranks().size == 1) return;
@@ -112,6 +112,6 @@ void sum_over_ranks(RoutineCall &call) {
 int mpi_rank() { return ranks().rank; }
 int mpi_size() { return ranks().size; }
 
-std::vector<Routine> rank_routines() { return {{"sum_over_ranks", sum_over_ranks}}; }
+std::vector<RuntimeOp> rank_runtime_ops() { return {{"sum_over_ranks", sum_over_ranks}}; }
 
 } // namespace sartor

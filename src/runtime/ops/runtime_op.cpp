@@ -4,19 +4,19 @@
 
 namespace sartor {
 
-const Routine &find_routine(std::string_view name) {
+const RuntimeOp &find_runtime_op(std::string_view name) {
   static const auto table = [] {
-    std::map<std::string_view, Routine> routines;
-    auto add = [&](const std::vector<Routine> &family) {
-      for (const Routine &routine : family) routines.emplace(routine.name, routine);
+    std::map<std::string_view, RuntimeOp> runtime_ops;
+    auto add = [&](const std::vector<RuntimeOp> &family) {
+      for (const RuntimeOp &runtime_op : family) runtime_ops.emplace(runtime_op.name, runtime_op);
     };
-    add(delegate_routines());
-    add(fft_routines());
-    add(lu_routines());
-    add(list_routines());
-    add(rank_routines());
-    add(sorting_routines());
-    return routines;
+    add(delegate_runtime_ops());
+    add(fft_runtime_ops());
+    add(lu_runtime_ops());
+    add(list_runtime_ops());
+    add(rank_runtime_ops());
+    add(sorting_runtime_ops());
+    return runtime_ops;
   }();
   auto entry = table.find(name);
   if (entry == table.end()) fail("the plan needs the unknown routine ", quote(name));

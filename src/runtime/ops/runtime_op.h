@@ -7,7 +7,7 @@ namespace sartor {
 
 /// All arrays are dense, and need not be aligned. A routine reports a fault with `fail`, and
 /// keeps what it works on in `RunVector`s.
-struct RoutineCall {
+struct RuntimeOpCall {
   /// The op's tensor operands in order, without the optional ones that were left out.
   RunVector<ArrayView> operands;
   /// Allocated, for the routine to fill.
@@ -18,19 +18,19 @@ struct RoutineCall {
   List list, result_list;
 };
 
-struct Routine {
+struct RuntimeOp {
   std::string_view name;
-  void (*run)(RoutineCall &);
+  void (*run)(RuntimeOpCall &);
 };
 
 // One table for each file.
-std::vector<Routine> delegate_routines();
-std::vector<Routine> fft_routines();
-std::vector<Routine> lu_routines();
-std::vector<Routine> list_routines();
-std::vector<Routine> rank_routines();
-std::vector<Routine> sorting_routines();
+std::vector<RuntimeOp> delegate_runtime_ops();
+std::vector<RuntimeOp> fft_runtime_ops();
+std::vector<RuntimeOp> lu_runtime_ops();
+std::vector<RuntimeOp> list_runtime_ops();
+std::vector<RuntimeOp> rank_runtime_ops();
+std::vector<RuntimeOp> sorting_runtime_ops();
 
-const Routine &find_routine(std::string_view name);
+const RuntimeOp &find_runtime_op(std::string_view name);
 
 } // namespace sartor

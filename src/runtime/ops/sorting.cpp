@@ -48,7 +48,7 @@ void write_padded(const ArrayView &result, std::span<const int64_t> values) {
             std::byte{0});
 }
 
-void write_positions(RoutineCall &call, const RunVector<int64_t> &positions) {
+void write_positions(RuntimeOpCall &call, const RunVector<int64_t> &positions) {
   write_padded(call.results[0], positions);
   set_element(call.results[1], 0, std::ssize(positions));
 }
@@ -58,8 +58,8 @@ using Entry = std::pair<uint64_t, int64_t>;
 
 /// Whether a scan for each of the first `count` beats a search, whose branches are hard to predict.
 bool is_few(int64_t count, int64_t length) {
-  constexpr int64_t most_comparisons = 64;
-  return count <= most_comparisons / length;
+  constexpr int64_t max_comparisons = 64;
+  return count <= max_comparisons / length;
 }
 
 /// Brings the first `count` entries into their order.
@@ -113,8 +113,8 @@ void add_leaders(const std::byte *row, int64_t length, int64_t count, T worst, P
     std::memcpy(&value, row + i * sizeof(T), sizeof(T));
     return value;
   };
-  constexpr int64_t least_hands = 32;
-  int64_t hands = round_up(2 * count, least_hands);
+  constexpr int64_t min_hands = 32;
+  int64_t hands = round_up(2 * count, min_hands);
   RunVector<T> bests(hands, worst);
   for (int64_t first = 0; first < length; first += hands) {
     T *best = bests.data();
@@ -153,7 +153,7 @@ void list_candidates(const ArrayView &x, int64_t row, int64_t count, bool descen
                    [&](int64_t i, auto element) { entries[i] = {key_of(element, descending), i}; });
 }
 
-void order_rows(RoutineCall &call) {
+void order_rows(RuntimeOpCall &call) {
   const ArrayView &x = call.operands[0];
   int64_t length = x.shape().back();
   int64_t count = call.arguments[0];
@@ -169,7 +169,7 @@ void order_rows(RoutineCall &call) {
   }
 }
 
-void distinct_rows(RoutineCall &call) {
+void distinct_rows(RuntimeOpCall &call) {
   const ArrayView &x = call.operands[0];
   int64_t rows = x.shape()[0];
   int64_t width = x.shape()[1];
@@ -211,7 +211,7 @@ void distinct_rows(RoutineCall &call) {
   set_element(call.results[3], 0, std::ssize(firsts));
 }
 
-void true_positions(RoutineCall &call) {
+void true_positions(RuntimeOpCall &call) {
   const ArrayView &flags = call.operands[0];
   RunVector<int64_t> positions;
   for_each_element(flags, 0, flags.size(), [&](int64_t i, bool flag) {
@@ -248,14 +248,14 @@ struct Box {
 };
 
 template <typename T>
-void suppress_overlaps(RoutineCall &call) {
+void suppress_overlaps(RuntimeOpCall &call) {
   const ArrayView &scores = call.operands[1];
-  T most_overlap = get_element<T>(call.operands[2], 0);
-  auto most_boxes = get_element<int64_t>(call.operands[3], 0);
+  T max_overlap = get_element<T>(call.operands[2], 0);
+  auto max_boxes = get_element<int64_t>(call.operands[3], 0);
   bool has_threshold = call.operands.size() > 4;
   double threshold = has_threshold ? get_element<double>(call.operands[4], 0) : 0;
-  if (std::isnan(most_overlap) || most_overlap < 0 || most_overlap > 1)
-    fail("iou_threshold must be from 0 to 1, got ", most_overlap);
+  if (std::isnan(max_overlap) || max_overlap < 0 || max_overlap > 1)
+    fail("iou_threshold must be from 0 to 1, got ", max_overlap);
 
   int64_t length = scores.shape()[2];
   RunVector<int64_t> positions;
@@ -267,12 +267,12 @@ void suppress_overlaps(RoutineCall &call) {
     });
     // A heap, since the few best of many boxes often reach the limit.
     std::ranges::make_heap(waiting, std::greater());
-    for (RunVector<Box<T>> kept; !waiting.empty() && std::ssize(kept) < most_boxes;
+    for (RunVector<Box<T>> kept; !waiting.empty() && std::ssize(kept) < max_boxes;
          waiting.pop_back()) {
       std::ranges::pop_heap(waiting, std::greater());
       Box<T> box(call.operands[0], first_box + waiting.back().second, call.arguments[0] != 0);
       if (std::ranges::any_of(kept, [&](const Box<T> &better) {
-            return box.intersection_over_union(better) > most_overlap;
+            return box.intersection_over_union(better) > max_overlap;
           }))
         continue;
       kept.push_back(box);
@@ -282,7 +282,7 @@ void suppress_overlaps(RoutineCall &call) {
   write_positions(call, positions);
 }
 
-void surviving_boxes(RoutineCall &call) {
+void surviving_boxes(RuntimeOpCall &call) {
   if (call.operands[0].dtype() == DType::float64)
     suppress_overlaps<double>(call);
   else
@@ -291,7 +291,7 @@ void surviving_boxes(RoutineCall &call) {
 
 } // namespace
 
-std::vector<Routine> sorting_routines() {
+std::vector<RuntimeOp> sorting_runtime_ops() {
   return {{"order_rows", order_rows},
           {"distinct_rows", distinct_rows},
           {"true_positions", true_positions},

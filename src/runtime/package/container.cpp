@@ -18,7 +18,7 @@ constexpr uint64_t format_version = 1;
 /// Each block has a hash of its own, so that threads can share the check.
 constexpr uint64_t block_bytes = 2 << 20;
 /// A section of this size starts on a huge page, which the system may then map as one.
-constexpr uint64_t least_paged_bytes = 4 * huge_page_bytes;
+constexpr uint64_t min_paged_bytes = 4 * huge_page_bytes;
 constexpr uint64_t checksum_bytes = sizeof(uint64_t);
 
 struct Header {
@@ -111,7 +111,7 @@ Header checked_header(std::string_view file) {
 stored::Section ContainerWriter::add(std::string_view bytes) {
   for (const auto &[offset, other] : sections_)
     if (other == bytes) return {offset, bytes.size()};
-  uint64_t alignment = bytes.size() >= least_paged_bytes ? huge_page_bytes : cache_line_bytes;
+  uint64_t alignment = bytes.size() >= min_paged_bytes ? huge_page_bytes : cache_line_bytes;
   uint64_t offset = round_up(std::max<uint64_t>(end_, sizeof(Header)), alignment);
   sections_.emplace_back(offset, bytes);
   end_ = offset + bytes.size();

@@ -66,16 +66,16 @@ private:
   }
 
   void fill(stored::VariantT &table, const Variant &variant) {
-    const Conditions &conditions = variant.conditions;
-    table.overridden = {conditions.overridden.begin(), conditions.overridden.end()};
-    for (const auto &[name, rank] : conditions.ranks) add(table.ranks) = {{}, name, rank};
-    table.values = arrays(conditions.values);
-    for (const auto &[size, value] : conditions.sizes)
+    const Guards &guards = variant.guards;
+    table.overridden = {guards.overridden.begin(), guards.overridden.end()};
+    for (const auto &[name, rank] : guards.ranks) add(table.ranks) = {{}, name, rank};
+    table.values = arrays(guards.values);
+    for (const auto &[size, value] : guards.sizes)
       add(table.sizes) = {{}, to_text(Shape{size}), value};
-    table.has_relaxed_inputs = conditions.has_relaxed_inputs;
-    table.is_lenient = conditions.is_lenient;
-    for (const auto &[name, value] : conditions.guesses) add(table.guesses) = {{}, name, value};
-    table.strict_nodes = {conditions.strict_nodes.begin(), conditions.strict_nodes.end()};
+    table.has_relaxed_inputs = guards.has_relaxed_inputs;
+    table.is_lenient = guards.is_lenient;
+    for (const auto &[name, value] : guards.guesses) add(table.guesses) = {{}, name, value};
+    table.strict_nodes = {guards.strict_nodes.begin(), guards.strict_nodes.end()};
     for (const Executable &executable : variant.executables) {
       stored::ExecutableT &code = add(table.executables);
       code.plan = section(executable.plan.view);
@@ -118,24 +118,23 @@ Array read_array(const stored::Array &table, const ContainerReader &container) {
 
 Variant read_variant(const stored::Variant &table, const ContainerReader &container) {
   Variant variant;
-  Conditions &conditions = variant.conditions;
-  for (const flatbuffers::String *name : *table.overridden())
-    conditions.overridden.insert(name->str());
+  Guards &guards = variant.guards;
+  for (const flatbuffers::String *name : *table.overridden()) guards.overridden.insert(name->str());
   for (const stored::Fact *rank : *table.ranks())
-    conditions.ranks[rank->subject()->str()] = rank->value();
+    guards.ranks[rank->subject()->str()] = rank->value();
   for (const stored::Array *value : *table.values())
-    conditions.values[value->name()->str()] = read_array(*value, container);
+    guards.values[value->name()->str()] = read_array(*value, container);
   for (const stored::Fact *fact : *table.sizes())
     for (const Dim &size : parse_shape(fact->subject()->string_view()))
-      conditions.sizes.emplace_back(size, fact->value());
-  conditions.has_relaxed_inputs = table.has_relaxed_inputs();
-  conditions.is_lenient = table.is_lenient();
+      guards.sizes.emplace_back(size, fact->value());
+  guards.has_relaxed_inputs = table.has_relaxed_inputs();
+  guards.is_lenient = table.is_lenient();
   if (table.guesses())
     for (const stored::Fact *guess : *table.guesses())
-      conditions.guesses.emplace_back(guess->subject()->str(), guess->value());
+      guards.guesses.emplace_back(guess->subject()->str(), guess->value());
   if (table.strict_nodes())
-    for (const flatbuffers::String *origin : *table.strict_nodes())
-      conditions.strict_nodes.insert(origin->str());
+    for (const flatbuffers::String *source_loc : *table.strict_nodes())
+      guards.strict_nodes.insert(source_loc->str());
   for (const stored::Executable *code : *table.executables())
     variant.executables.push_back({container.section(*code->plan()),
                                    container.section(*code->image()),

@@ -46,7 +46,9 @@ vulkan::Device *choose_gpu(const Package &package, size_t cpu, const std::string
   if (!needs_gpu) return nullptr;
   vulkan::Device &gpu = vulkan::Device::open(wanted.empty() ? "vulkan" : wanted);
   for (const Executable &executable : executables)
-    if (std::string obstacle = gpu_obstacle(executable, &gpu); !obstacle.empty()) fail(obstacle);
+    if (std::string unsupported_reason = gpu_unsupported_reason(executable, &gpu);
+        !unsupported_reason.empty())
+      fail(unsupported_reason);
   return &gpu;
 }
 
@@ -76,7 +78,7 @@ Package package_of(const Program &program) {
   Package package{state.code.cpus, {}, state.variables.current(), state.code.fixed_state};
   for (const auto &function : state.code.functions) {
     for (const Variant &variant : function->variants())
-      if (variant.conditions.is_empty()) function->compile_other_guesses(variant, {});
+      if (variant.guards.is_empty()) function->compile_other_guesses(variant, {});
     package.functions.push_back({function->name, function->signature, function->variants()});
     if (package.functions.back().variants.empty())
       fail("expected code to save for the function ", quote(function->name),
@@ -89,7 +91,7 @@ Package package_of(const Program &program) {
 
 void Program::save(const std::filesystem::path &path) const {
   PackageWriter writer(package_of(*this));
-  DraftFile(path).write([&](std::ostream &file) { writer.write(file); }).commit();
+  AtomicFile(path).write([&](std::ostream &file) { writer.write(file); }).commit();
 }
 
 Program load_program(const std::filesystem::path &path, const LoadOptions &options,

@@ -144,7 +144,7 @@ void ProgramState::run(Function &function, std::span<const NamedInput> inputs,
 
 NamedValues ProgramState::run(Function &function, const NamedValues &inputs) {
   auto workspace = function.workspaces.borrow();
-  Recycler::Scope scope(workspace->recycler);
+  PoolAllocator::Scope scope(workspace->pool_allocator);
   OwnedOutputs outputs(function.signature.outputs, workspace->output_memory);
   if (function.signature.details.empty())
     run(function, InputViews(inputs).inputs, outputs);
@@ -160,7 +160,7 @@ void ProgramState::prepare(Function &function, const NamedValues &inputs) {
   Findings findings;
   std::shared_ptr<const Function::Wired> variant = function.variant_for(slots.values, findings);
   bind_inputs(variant->engine->inputs, variant->inputs_among(slots.values));
-  if (!variant->conditions.strict_nodes.empty() && !variant->executables.empty()) {
+  if (!variant->guards.strict_nodes.empty() && !variant->executables.empty()) {
     try {
       ChecksOnly sink;
       variant->engine->run(variant->inputs_among(slots.values), sink);

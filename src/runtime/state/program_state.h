@@ -31,7 +31,7 @@ public:
   static ProgramState &of(const Program &program) { return *program.state_; }
 
   Function &function(std::string_view name) const;
-  /// Allocates nothing in the `Recycler::Scope` of a workspace that has served such a run.
+  /// Allocates nothing in the `PoolAllocator::Scope` of a workspace that has served such a run.
   void run(Function &function, std::span<const NamedInput> inputs, OutputSink &outputs);
   NamedValues run(Function &function, const NamedValues &inputs);
   void prepare(Function &function, const NamedValues &inputs);

@@ -87,7 +87,7 @@ bool is_stream(const fs::path &path) {
          (!is_directory(status) && is_descriptor_link(link_target(path)));
 }
 
-DraftFile::DraftFile(fs::path path, Durability durability)
+AtomicFile::AtomicFile(fs::path path, Durability durability)
     : path_(std::move(path)), target_(link_target(path_)), durability_(durability) {
   if (is_stream(path_)) return;
   if (struct stat status{}; stat(path_.c_str(), &status) != 0) {
@@ -101,11 +101,11 @@ DraftFile::DraftFile(fs::path path, Durability durability)
   draft_ = target_.parent_path() / message(draft_prefix, random(), "-", random());
 }
 
-DraftFile::~DraftFile() {
+AtomicFile::~AtomicFile() {
   if (!draft_.empty()) unlink(draft_.c_str());
 }
 
-void DraftFile::attempt(const std::function<void()> &action) const {
+void AtomicFile::attempt(const std::function<void()> &action) const {
   try {
     action();
   } catch (const std::exception &cause) {
@@ -113,7 +113,7 @@ void DraftFile::attempt(const std::function<void()> &action) const {
   }
 }
 
-DraftFile &DraftFile::write(const std::function<void(std::ostream &)> &fill) {
+AtomicFile &AtomicFile::write(const std::function<void(std::ostream &)> &fill) {
   attempt([&] {
     struct stat old{};
     bool replaces = !draft_.empty() && stat(target_.c_str(), &old) == 0;
@@ -133,11 +133,11 @@ DraftFile &DraftFile::write(const std::function<void(std::ostream &)> &fill) {
   return *this;
 }
 
-DraftFile &DraftFile::write(std::string_view text) {
+AtomicFile &AtomicFile::write(std::string_view text) {
   return write([&](std::ostream &file) { file << text; });
 }
 
-void DraftFile::commit() {
+void AtomicFile::commit() {
   if (const MappedFileScope *sources = MappedFileScope::current()) sources->expect_unchanged();
   if (draft_.empty()) return;
   attempt([&] {

@@ -19,20 +19,20 @@ bool is_stream(const std::filesystem::path &path);
 /// permissions of the file that it replaces, and its owner and group where the system allows. If
 /// `path` is a symbolic link, the link stays and its target is replaced. A stream is written at
 /// once.
-class DraftFile {
+class AtomicFile {
 public:
   /// `synced` waits for the disk, so that a power cut leaves the old file or the whole new one, and
   /// after `commit` the new one.
   enum class Durability : uint8_t { synced, unsynced };
 
-  explicit DraftFile(std::filesystem::path path, Durability durability = Durability::synced);
-  DraftFile(const DraftFile &) = delete;
-  DraftFile &operator=(const DraftFile &) = delete;
-  ~DraftFile();
+  explicit AtomicFile(std::filesystem::path path, Durability durability = Durability::synced);
+  AtomicFile(const AtomicFile &) = delete;
+  AtomicFile &operator=(const AtomicFile &) = delete;
+  ~AtomicFile();
 
   /// Call one of these, once.
-  DraftFile &write(const std::function<void(std::ostream &)> &fill);
-  DraftFile &write(std::string_view text);
+  AtomicFile &write(const std::function<void(std::ostream &)> &fill);
+  AtomicFile &write(std::string_view text);
   /// Fails if a mapped file that this thread is reading has changed, since the draft may then hold
   /// wrong weights.
   void commit();

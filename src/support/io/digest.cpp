@@ -20,11 +20,11 @@ void Digest::reset() { XXH3_128bits_reset(&state_->state); }
 
 void Digest::add(std::string_view bytes) {
   constexpr size_t step = 8 << 20;
-  constexpr size_t least_released_bytes = 64 << 10;
+  constexpr size_t min_released_bytes = 64 << 10;
   for (size_t first = 0; first < bytes.size(); first += step) {
     std::string_view part = bytes.substr(first, step);
     XXH3_128bits_update(&state_->state, part.data(), part.size());
-    if (part.size() >= least_released_bytes) release_file_pages(part.data(), std::ssize(part));
+    if (part.size() >= min_released_bytes) release_file_pages(part.data(), std::ssize(part));
   }
 }
 

@@ -132,8 +132,8 @@ Dim operator-(const Dim &a, const Dim &b) { return a + b * -1; }
 Dim operator*(const Dim &a, const Dim &b) {
   if (!a.terms_ && !b.terms_) return checked_multiply(a.constant_, b.constant_);
   // Multiplying out many long sums would pass the limit on terms. A max of one stays one factor.
-  constexpr size_t most_terms = 96;
-  if (a.terms_ && b.terms_ && a.terms_->size() * b.terms_->size() > most_terms)
+  constexpr size_t max_expanded_terms = 96;
+  if (a.terms_ && b.terms_ && a.terms_->size() * b.terms_->size() > max_expanded_terms)
     return Polynomial::make_atom(Kind::max, {a}) * Polynomial::make_atom(Kind::max, {b});
   Polynomial product;
   for (const DimTerm &x : all_terms(a))

@@ -178,9 +178,9 @@ bool provably_at_most(const Dim &a, const Dim &b) {
 }
 
 Dim abbreviated(const Dim &dim) {
-  constexpr size_t most_plain_text = 256;
+  constexpr size_t max_plain_text = 256;
   std::string text = dim.str();
-  if (text.size() <= most_plain_text) return dim;
+  if (text.size() <= max_plain_text) return dim;
   DimAtom atom{Kind::max, "", {dim}, message("#", std::hash<std::string>()(text))};
   return Polynomial{0, {{1, {std::make_shared<const DimAtom>(std::move(atom))}}}}.normalized();
 }

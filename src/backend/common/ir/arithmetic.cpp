@@ -17,7 +17,7 @@ mlir::ImplicitLocOpBuilder &builder_of(const Value &value) { return value.code->
 template <typename... Terms>
 std::array<Value, sizeof...(Terms)> unify(const Terms &...terms) {
   Value model;
-  for (const Term *term : {&terms...})
+  for (const Operand *term : {&terms...})
     if (term->value && (!model || term->value.lanes > model.lanes)) model = term->value;
   return {(terms.value ? splat(terms.value, model.lanes)
                        : model.code->number(terms, model.dtype, model.lanes))...};
@@ -29,7 +29,7 @@ Value emit(const Value &model, DType dtype, const Arguments &...arguments) {
 }
 
 template <typename FloatOp, typename SignedOp, typename UnsignedOp = SignedOp>
-Value binary(const Term &left, const Term &right) {
+Value binary(const Operand &left, const Operand &right) {
   auto [a, b] = unify(left, right);
   if (is_float(a.dtype)) return emit<FloatOp>(a, a.dtype, unwrap(a), unwrap(b));
   if (is_signed_integer(a.dtype)) return emit<SignedOp>(a, a.dtype, unwrap(a), unwrap(b));
@@ -37,11 +37,11 @@ Value binary(const Term &left, const Term &right) {
 }
 
 template <typename Op>
-Value bitwise(const Term &left, const Term &right) {
+Value bitwise(const Operand &left, const Operand &right) {
   return binary<Op, Op>(left, right);
 }
 
-Value compare(const Term &left, const Term &right, arith::CmpFPredicate on_floats,
+Value compare(const Operand &left, const Operand &right, arith::CmpFPredicate on_floats,
               arith::CmpIPredicate on_signed, arith::CmpIPredicate on_unsigned) {
   auto [a, b] = unify(left, right);
   if (is_float(a.dtype))
@@ -64,18 +64,18 @@ Value saturated(const Value &x, DType dtype) {
   auto bits = static_cast<int>(bit_width(dtype));
   bool is_signed = is_signed_integer(dtype);
   double end = std::ldexp(1.0, is_signed ? bits - 1 : bits);
-  Value raised = greater_of(is_signed ? -end : 0, x);
+  Value raised = max(is_signed ? -end : 0, x);
   if (bits < 32) {
-    Value limited = choose(is_nan(x), 0, lesser(end - 1, raised));
+    Value limited = select(is_nan(x), 0, min(end - 1, raised));
     mlir::Type whole = x.code->state->type(DType::int32, x.lanes);
     return convert(emit<arith::FPToSIOp>(x, DType::int32, whole, unwrap(limited)), dtype);
   }
   // The highest integer need not be a float, so it is put in afterwards.
-  mlir::Value limited = unwrap(choose(x < end, raised, 0));
+  mlir::Value limited = unwrap(select(x < end, raised, 0));
   mlir::Type type = x.code->state->type(dtype, x.lanes);
   Value whole = is_signed ? emit<arith::FPToSIOp>(x, dtype, type, limited)
                           : emit<arith::FPToUIOp>(x, dtype, type, limited);
-  return choose(end <= x, is_signed ? INT64_MAX >> (64 - bits) : -1, whole);
+  return select(end <= x, is_signed ? INT64_MAX >> (64 - bits) : -1, whole);
 }
 
 } // namespace
@@ -87,32 +87,38 @@ std::optional<int64_t> Value::known() const {
   return is_signed_integer(dtype) ? bits.getSExtValue() : static_cast<int64_t>(bits.getZExtValue());
 }
 
-Value operator+(const Term &a, const Term &b) { return binary<arith::AddFOp, arith::AddIOp>(a, b); }
-Value operator-(const Term &a, const Term &b) { return binary<arith::SubFOp, arith::SubIOp>(a, b); }
-Value operator*(const Term &a, const Term &b) { return binary<arith::MulFOp, arith::MulIOp>(a, b); }
-Value operator/(const Term &a, const Term &b) {
+Value operator+(const Operand &a, const Operand &b) {
+  return binary<arith::AddFOp, arith::AddIOp>(a, b);
+}
+Value operator-(const Operand &a, const Operand &b) {
+  return binary<arith::SubFOp, arith::SubIOp>(a, b);
+}
+Value operator*(const Operand &a, const Operand &b) {
+  return binary<arith::MulFOp, arith::MulIOp>(a, b);
+}
+Value operator/(const Operand &a, const Operand &b) {
   return binary<arith::DivFOp, arith::DivSIOp, arith::DivUIOp>(a, b);
 }
-Value operator%(const Term &a, const Term &b) {
+Value operator%(const Operand &a, const Operand &b) {
   return binary<arith::RemFOp, arith::RemSIOp, arith::RemUIOp>(a, b);
 }
-Value operator&(const Term &a, const Term &b) { return bitwise<arith::AndIOp>(a, b); }
-Value operator|(const Term &a, const Term &b) { return bitwise<arith::OrIOp>(a, b); }
-Value operator<<(const Term &a, const Term &b) { return bitwise<arith::ShLIOp>(a, b); }
+Value operator&(const Operand &a, const Operand &b) { return bitwise<arith::AndIOp>(a, b); }
+Value operator|(const Operand &a, const Operand &b) { return bitwise<arith::OrIOp>(a, b); }
+Value operator<<(const Operand &a, const Operand &b) { return bitwise<arith::ShLIOp>(a, b); }
 
-Value operator>>(const Term &a, const Term &b) {
+Value operator>>(const Operand &a, const Operand &b) {
   return binary<arith::ShRSIOp, arith::ShRSIOp, arith::ShRUIOp>(a, b);
 }
 
-Value operator<(const Term &a, const Term &b) {
+Value operator<(const Operand &a, const Operand &b) {
   return compare(a, b, arith::CmpFPredicate::OLT, arith::CmpIPredicate::slt,
                  arith::CmpIPredicate::ult);
 }
-Value operator<=(const Term &a, const Term &b) {
+Value operator<=(const Operand &a, const Operand &b) {
   return compare(a, b, arith::CmpFPredicate::OLE, arith::CmpIPredicate::sle,
                  arith::CmpIPredicate::ule);
 }
-Value equal_to(const Term &a, const Term &b) {
+Value equal_to(const Operand &a, const Operand &b) {
   return compare(a, b, arith::CmpFPredicate::OEQ, arith::CmpIPredicate::eq,
                  arith::CmpIPredicate::eq);
 }
@@ -126,17 +132,17 @@ Value is_nan(const Value &x) {
   return emit<arith::CmpFOp>(x, DType::boolean, arith::CmpFPredicate::UNO, unwrap(x), unwrap(x));
 }
 
-Value choose(const Value &condition, const Term &a, const Term &b) {
+Value select(const Value &condition, const Operand &a, const Operand &b) {
   auto [yes, no] = unify(a, b);
   int lanes = std::max(condition.lanes, yes.lanes);
   return emit<arith::SelectOp>(yes, yes.dtype, unwrap(condition), unwrap(splat(yes, lanes)),
                                unwrap(splat(no, lanes)));
 }
 
-Value lesser(const Term &a, const Term &b) { return choose(a < b, a, b); }
-Value greater_of(const Term &a, const Term &b) { return choose(b < a, a, b); }
+Value min(const Operand &a, const Operand &b) { return select(a < b, a, b); }
+Value max(const Operand &a, const Operand &b) { return select(b < a, a, b); }
 
-Value fma(const Term &a, const Term &b, const Term &c) {
+Value fma(const Operand &a, const Operand &b, const Operand &c) {
   auto [x, y, z] = unify(a, b, c);
   if (!is_float(x.dtype)) return x * y + z;
   if (x.lanes == 0) return emit<math::FmaOp>(x, x.dtype, unwrap(x), unwrap(y), unwrap(z));

@@ -77,7 +77,7 @@ Value Code::size_argument(const Dim &size) {
   return state->sizes[position];
 }
 
-Value Code::number(const Term &number, DType dtype, int lanes) {
+Value Code::number(const Operand &number, DType dtype, int lanes) {
   mlir::Type element = state->type(dtype);
   mlir::TypedAttr attribute;
   if (mlir::isa<mlir::FloatType>(element))
@@ -105,12 +105,12 @@ Value Code::lane_numbers(int lanes, DType dtype) {
 }
 
 Value Code::first_lanes(const Value &count, int lanes) {
-  return lane_numbers(lanes, DType::int32) < convert(lesser(count, lanes), DType::int32);
+  return lane_numbers(lanes, DType::int32) < convert(min(count, lanes), DType::int32);
 }
 
-Values Code::loop(const Term &begin, const Term &end, const Term &step, const Values &initial,
-                  const LoopBody &body) {
-  auto index = [&](const Term &term) { return term.value ? term.value : size(term.integer); };
+Values Code::loop(const Operand &begin, const Operand &end, const Operand &step,
+                  const Values &initial, const LoopBody &body) {
+  auto index = [&](const Operand &term) { return term.value ? term.value : size(term.integer); };
   Value first = index(begin);
   Value last = index(end);
   Value stride = index(step);
@@ -127,7 +127,7 @@ Values Code::loop(const Term &begin, const Term &end, const Term &step, const Va
   return wrap_like(op.getResults(), initial);
 }
 
-void Code::loop(const Term &begin, const Term &end, const Term &step,
+void Code::loop(const Operand &begin, const Operand &end, const Operand &step,
                 const std::function<void(const Value &)> &body) {
   loop(begin, end, step, {}, [&](const Value &index, const Values &) {
     body(index);

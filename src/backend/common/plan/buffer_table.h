@@ -23,13 +23,13 @@ struct ConstantData {
 };
 
 /// Bytes that one launch of a region hands to the next. Those with one `number` are the same.
-struct Handover {
+struct Workspace {
   Dim bytes;
   int number = 0;
 };
 
 /// A tensor of the graph around the region, or data of the kernel's own.
-using KernelBuffer = std::variant<Tensor, ConstantData, Handover>;
+using KernelBuffer = std::variant<Tensor, ConstantData, Workspace>;
 
 /// Gives each tensor a buffer of the plan, and notes for how long the arena must keep it.
 class BufferTable {

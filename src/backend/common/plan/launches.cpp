@@ -7,20 +7,21 @@
 
 namespace sartor::codegen {
 
-void add_faults(const std::vector<Fault> &faults, SizeTable &sizes, plan::LaunchT &launch) {
-  for (const Fault &fault : faults) {
-    plan::FaultT &entry = *launch.faults.emplace_back(std::make_unique<plan::FaultT>());
-    entry.origin = fault.origin;
-    entry.rule = fault.rule;
-    entry.limit_size = sizes(fault.limit);
-    entry.is_real = fault.is_real;
+void add_run_errors(const std::vector<RunError> &run_errors, SizeTable &sizes,
+                    plan::LaunchT &launch) {
+  for (const RunError &run_error : run_errors) {
+    plan::RunErrorT &entry = *launch.run_errors.emplace_back(std::make_unique<plan::RunErrorT>());
+    entry.source_loc = run_error.source_loc;
+    entry.rule = run_error.rule;
+    entry.limit_size = sizes(run_error.limit);
+    entry.is_real = run_error.is_real;
   }
 }
 
-void add_launches(const Generated &generated, const Chain &chain, BufferTable &buffers,
+void add_launches(const Generated &generated, const FusionGroup &fusion_group, BufferTable &buffers,
                   Steps &steps) {
   const std::vector<Tensor> &theirs = generated.tensors;
-  std::vector<Tensor> ours = tensors_of(chain);
+  std::vector<Tensor> ours = tensors_of(fusion_group);
   auto own = [&](const Tensor &tensor) {
     auto place = std::ranges::find(theirs, id_of(tensor), id_of);
     return place == theirs.end() ? tensor : ours[place - theirs.begin()];
@@ -29,19 +30,20 @@ void add_launches(const Generated &generated, const Chain &chain, BufferTable &b
   int tick = buffers.ticks();
   auto number_of = [&](KernelBuffer buffer) {
     if (const auto *tensor = std::get_if<Tensor>(&buffer)) return buffers.of(own(*tensor));
-    if (const auto *handover = std::get_if<Handover>(&buffer)) {
-      auto [entry, is_new] = handed.try_emplace(handover->number);
-      if (is_new) entry->second = buffers.add(TensorType{DType::uint8, {handover->bytes}});
+    if (const auto *workspace = std::get_if<Workspace>(&buffer)) {
+      auto [entry, is_new] = handed.try_emplace(workspace->number);
+      if (is_new) entry->second = buffers.add(TensorType{DType::uint8, {workspace->bytes}});
       return entry->second;
     }
     auto &data = std::get<ConstantData>(buffer);
     for (Tensor &source : data.sources) source = own(source);
     return buffers.add(data);
   };
-  for (const Recipe &recipe : generated.recipes) {
-    plan::LaunchT launch = recipe.launch;
-    launch.label += origins_of(chain);
-    for (const KernelBuffer &buffer : recipe.buffers) launch.buffers.push_back(number_of(buffer));
+  for (const LaunchTemplate &launch_template : generated.launch_templates) {
+    plan::LaunchT launch = launch_template.launch;
+    launch.label += source_locs_of(fusion_group);
+    for (const KernelBuffer &buffer : launch_template.buffers)
+      launch.buffers.push_back(number_of(buffer));
     if (launch.weights >= 0) launch.weights = launch.buffers[launch.weights];
     if (launch.part_of != 0) launch.part_of = tick;
     std::vector<int> used = launch.buffers;

@@ -7,7 +7,7 @@
 namespace sartor::codegen {
 
 /// A launch without its buffers, so that it serves every region of the same structure.
-struct Recipe {
+struct LaunchTemplate {
   plan::LaunchT launch;
   /// In terms of the tensors of the chain for which it was generated.
   std::vector<KernelBuffer> buffers;
@@ -16,15 +16,17 @@ struct Recipe {
 struct Generated {
   /// Whether it serves other chains with its `key_of`. A fault names its own source node.
   bool is_reusable() const {
-    return std::ranges::all_of(recipes, [](const Recipe &r) { return r.launch.faults.empty(); });
+    return std::ranges::all_of(launch_templates,
+                               [](const LaunchTemplate &r) { return r.launch.run_errors.empty(); });
   }
 
   std::vector<Tensor> tensors;
-  std::vector<Recipe> recipes = {};
+  std::vector<LaunchTemplate> launch_templates = {};
 };
 
-void add_faults(const std::vector<Fault> &faults, SizeTable &sizes, plan::LaunchT &launch);
-void add_launches(const Generated &generated, const Chain &chain, BufferTable &buffers,
+void add_run_errors(const std::vector<RunError> &run_errors, SizeTable &sizes,
+                    plan::LaunchT &launch);
+void add_launches(const Generated &generated, const FusionGroup &fusion_group, BufferTable &buffers,
                   Steps &steps);
 
 /// Calls `work` with each number below `count`, on all available CPUs.

@@ -10,7 +10,7 @@
 namespace sartor::codegen {
 namespace {
 
-bool computes(const Node &node) { return node.is<ops::Stitched>() || node.def().traits.routine; }
+bool computes(const Node &node) { return node.is<ops::Stitched>() || node.def().traits.runtime_op; }
 
 /// Whether no node may move past it.
 bool keeps_order(const Node &node) {
@@ -22,8 +22,9 @@ bool keeps_order(const Node &node) {
 
 class Scheduler {
 public:
-  Scheduler(const Launcher &launcher, PlanDraft &draft)
-      : plan_(draft.plan), sizes_(draft.sizes), buffers_(draft.buffers), launcher_(launcher) {}
+  Scheduler(const Launcher &launcher, PlanBuilder &plan_builder)
+      : plan_(plan_builder.plan), sizes_(plan_builder.sizes), buffers_(plan_builder.buffers),
+        launcher_(launcher) {}
 
   void bind_ports(const Block &body) {
     for (const Node &node : body.nodes()) {
@@ -60,11 +61,12 @@ public:
       if (computes(node))
         add_computation(node, steps);
       else if (auto check = node.as<ops::Check>())
-        add_check(*check, node.origin(), steps);
+        add_check(*check, node.source_loc(), steps);
       else if (auto failure = node.as<ops::Failure>())
-        add_check({relation_name(Relation::equal), 0, 1, failure->reason}, node.origin(), steps);
+        add_check({relation_name(Relation::equal), 0, 1, failure->reason}, node.source_loc(),
+                  steps);
       else if (auto binder = node.as<ops::Bind>())
-        add_bind(*binder, node.origin(), steps);
+        add_bind(*binder, node.source_loc(), steps);
       else if (node.is<ops::Cond>())
         add_branch(node, steps);
       else if (node.is<ops::WhileLoop>())
@@ -137,10 +139,10 @@ private:
     for (const Tensor &x : node.operands()) bring(x, placement.device, steps);
     buffers_.device = placement.device;
     size_t first = steps.size();
-    if (node.def().traits.routine && placement.device == plan::Device::Cpu)
-      add_routine(node, steps);
+    if (node.def().traits.runtime_op && placement.device == plan::Device::Cpu)
+      add_runtime_op(node, steps);
     else
-      in_context(node.origin(), [&] { launcher_.lower(node, steps); });
+      in_context(node.source_loc(), [&] { launcher_.lower(node, steps); });
     for (const auto &step : steps | std::views::drop(first)) {
       step->device = placement.device;
       step->reason = placement.reason;
@@ -163,12 +165,12 @@ private:
     return buffers_.add(type, storage, std::ssize(ports) - 1);
   }
 
-  void add_check(const ops::Check &op, const std::string &origin, Steps &steps) {
+  void add_check(const ops::Check &op, const std::string &source_loc, Steps &steps) {
     plan::CheckT check;
     check.relation = static_cast<uint8_t>(parse_relation(op.relation));
     check.a_size = sizes_(op.a);
     check.b_size = sizes_(op.b);
-    check.origin = origin;
+    check.source_loc = source_loc;
     check.rule = op.rule;
     // What follows a guess may fail only because the guess is wrong, so it must wait its turn.
     follows_guess_ = follows_guess_ || guess_index(op.rule);
@@ -179,22 +181,22 @@ private:
       add_step(steps, std::move(check));
   }
 
-  void add_bind(const ops::Bind &op, const std::string &origin, Steps &steps) {
+  void add_bind(const ops::Bind &op, const std::string &source_loc, Steps &steps) {
     plan::BindT bind;
     for (const Dim &symbol : op.symbols)
       bind.symbols.push_back(sizes_.symbol_number(symbol.symbol()));
     bind.buffer = on_host(op.values, steps);
-    bind.origin = origin;
+    bind.source_loc = source_loc;
     buffers_.use({bind.buffer}, add_step(steps, bind));
   }
 
-  void add_routine(const Node &node, Steps &steps) {
+  void add_runtime_op(const Node &node, Steps &steps) {
     if (node.is<ops::SumOverRanks>() && !contains(plan_.features, ranks_feature))
       plan_.features.emplace_back(ranks_feature);
-    plan::RoutineT routine;
-    routine.name = node.def().name;
-    routine.argument_sizes = sizes_(routine_arguments(node));
-    routine.origin = node.origin();
+    plan::RuntimeOpT runtime_op;
+    runtime_op.name = node.def().name;
+    runtime_op.argument_sizes = sizes_(runtime_op_arguments(node));
+    runtime_op.source_loc = node.source_loc();
     std::vector<int> used;
     auto describe = [&](const Tensor &tensor) {
       auto argument = std::make_unique<plan::ArgumentT>();
@@ -203,9 +205,9 @@ private:
       argument->shape_sizes = shape_sizes(tensor.type());
       return argument;
     };
-    for (const Tensor &operand : node.operands()) routine.operands.push_back(describe(operand));
-    for (const Tensor &result : node.results()) routine.results.push_back(describe(result));
-    buffers_.use(used, add_step(steps, std::move(routine)));
+    for (const Tensor &operand : node.operands()) runtime_op.operands.push_back(describe(operand));
+    for (const Tensor &result : node.results()) runtime_op.results.push_back(describe(result));
+    buffers_.use(used, add_step(steps, std::move(runtime_op)));
   }
 
   void copy(int source, int target, Steps &steps) {
@@ -242,7 +244,7 @@ private:
     for (size_t i = 0; i < sources.size(); ++i) copy(sources[i], targets[i], steps);
 
     plan::BindT bind;
-    bind.origin = node.origin();
+    bind.source_loc = node.source_loc();
     Shape symbols = symbols_bound_by(node);
     for (size_t i = 0; i < results.size(); ++i)
       for (int64_t axis = 0; results[i].type().is_tensor() && axis < results[i].rank(); ++axis)
@@ -305,18 +307,18 @@ private:
 
 } // namespace
 
-SharedBytes PlanDraft::packed() const {
+SharedBytes PlanBuilder::packed() const {
   flatbuffers::FlatBufferBuilder builder;
   builder.Finish(plan::Plan::Pack(builder, &plan));
   return copy_bytes({reinterpret_cast<char *>(builder.GetBufferPointer()), builder.GetSize()});
 }
 
-void schedule(const Graph &graph, const Launcher &launcher, PlanDraft &draft) {
-  Scheduler scheduler(launcher, draft);
+void schedule(const Graph &graph, const Launcher &launcher, PlanBuilder &plan_builder) {
+  Scheduler scheduler(launcher, plan_builder);
   scheduler.bind_ports(body_of(graph));
   scheduler.bind_updates(body_of(graph), launcher.updates);
-  scheduler.add_block(body_of(graph), draft.plan.steps);
-  draft.buffers.add_releases();
+  scheduler.add_block(body_of(graph), plan_builder.plan.steps);
+  plan_builder.buffers.add_releases();
 }
 
 } // namespace sartor::codegen

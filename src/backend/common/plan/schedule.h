@@ -7,7 +7,7 @@
 namespace sartor::codegen {
 
 /// A plan while it is written.
-struct PlanDraft {
+struct PlanBuilder {
   SharedBytes packed() const;
 
   plan::PlanT plan;
@@ -44,6 +44,6 @@ struct Launcher {
   Updates updates = {};
 };
 
-void schedule(const Graph &graph, const Launcher &launcher, PlanDraft &draft);
+void schedule(const Graph &graph, const Launcher &launcher, PlanBuilder &plan_builder);
 
 } // namespace sartor::codegen

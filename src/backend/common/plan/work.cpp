@@ -9,8 +9,8 @@ Dim size_of(const Tensor &x) { return element_count(x.shape()); }
 
 Dim operations_of(const Node &node) {
   Role role = role_of(node);
-  if (role == Role::streaming_anchor) return size_of(node.operands()[0]);
-  if (role != Role::pointwise && role != Role::reusing_anchor) return 0;
+  if (role == Role::streaming_root) return size_of(node.operands()[0]);
+  if (role != Role::pointwise && role != Role::reusing_root) return 0;
   Dim results = size_of(node.result());
   if (auto op = node.as<ops::BatchMatmul>()) return results * op->x1.dim(-1) * 2;
   if (auto op = node.as<ops::Pool>()) return results * element_count(op->kernel);
@@ -38,15 +38,15 @@ int64_t stored_bits(Tensor x) {
 
 } // namespace
 
-Work work_of(const Chain &chain, bool is_in_place) {
+Work work_of(const FusionGroup &fusion_group, bool is_in_place) {
   Work work;
   if (is_in_place) {
-    Tensor update = Region(chain.stages[0]).anchor().operands()[1];
+    Tensor update = Region(fusion_group.stages[0]).fusion_root().operands()[1];
     work.traffic = size_of(update) * 2 * dtype_size(update.dtype());
     return work;
   }
   std::set<const void *> counted;
-  for (const Node &stage : chain.stages) {
+  for (const Node &stage : fusion_group.stages) {
     Block body = stage.regions()[0];
     for (const Node &node : body.nodes()) work.operations = work.operations + operations_of(node);
     std::vector<Tensor> arguments = body.arguments();
@@ -57,7 +57,7 @@ Work work_of(const Chain &chain, bool is_in_place) {
     }
     Tensor result = stage.result();
     counted.insert(id_of(result));
-    if (!chain.holds_results() || &stage == &chain.stages.back())
+    if (!fusion_group.holds_results() || &stage == &fusion_group.stages.back())
       work.traffic = work.traffic + size_of(result) * dtype_size(result.dtype());
   }
   return work;

@@ -12,6 +12,6 @@ struct Work {
   Dim traffic;
 };
 
-Work work_of(const Chain &chain, bool is_in_place);
+Work work_of(const FusionGroup &fusion_group, bool is_in_place);
 
 } // namespace sartor::codegen

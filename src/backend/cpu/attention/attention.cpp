@@ -10,7 +10,7 @@ namespace sartor::codegen::cpu {
 namespace {
 
 // Its half too is a multiple of every register tile's height.
-constexpr int64_t most_block_queries = 48;
+constexpr int64_t max_block_queries = 48;
 constexpr int64_t cycles_per_score_vector = 12;
 
 /// A smaller block where only that leaves a head's keys and values in the cache. `row_bytes` is
@@ -19,8 +19,8 @@ int64_t choose_block(const Dim &row_bytes, const Dim &depth, const Target &targe
   auto fits = [&](int64_t queries) {
     return provably_at_most(row_bytes * (depth + queries), target.cache_bytes);
   };
-  return !fits(most_block_queries) && fits(most_block_queries / 2) ? most_block_queries / 2
-                                                                   : most_block_queries;
+  return !fits(max_block_queries) && fits(max_block_queries / 2) ? max_block_queries / 2
+                                                                 : max_block_queries;
 }
 
 } // namespace
@@ -34,7 +34,8 @@ void generate_attention(std::span<Kernel> stages) {
   // An odd number of vectors keeps the rows from sharing their sets of the cache.
   Dim row_step = round_up(scores.dim(-1), 2 * lanes) + lanes;
 
-  Dim depth = kernel.region.anchor().operands()[0].dim(-1) + stages.back().region.computed.dim(-1);
+  Dim depth =
+      kernel.region.fusion_root().operands()[0].dim(-1) + stages.back().region.computed.dim(-1);
   int64_t block_queries = choose_block(row_step * dtype_size(scores.dtype()), depth, kernel.target);
 
   // Each stage overwrites what it reads, unless it changes the element type.
@@ -53,7 +54,7 @@ void generate_attention(std::span<Kernel> stages) {
   kernel.for_each_tile(matrices * block_count, cycles, [&](const Value &tile) {
     auto [matrix, block] = split_index(tile, block_count);
     Value first = block * block_queries;
-    Value end = lesser(first + block_queries, code.size(queries));
+    Value end = min(first + block_queries, code.size(queries));
     for (size_t i = 0; i < blocks.size(); ++i)
       for (Kernel *side : {&stages[i], &stages[i + 1]})
         side->hold(stages[i].region.stitched.result(), blocks[i] + first * code.size(0 - row_step),

@@ -32,15 +32,15 @@ void emit_image_row(Kernel &stage, const Value &image, const Value &row) {
 int64_t fill_ring(Kernel &producer, Kernel &window, const Value &tile, const Value &image,
                   const Value &row) {
   Code &code = producer.code;
-  WindowAxis axis = window_axes(window.region.anchor())[0];
+  WindowAxis axis = window_axes(window.region.fusion_root())[0];
   HeldRows ring(producer, axis.span());
   window.hold(ring.image, ring.start, {ring.row_step, ring.pixel_step, 1});
 
   Value top = row * axis.stride - code.size(axis.before);
   Value goes_on = equal_to(producer.exchange_memo(tile), tile - 1);
   Value kept = code.size(std::max<int64_t>(axis.span() - axis.stride, 0));
-  Value first = greater_of(top + choose(goes_on & (0 < row), kept, 0), 0);
-  code.loop(first, lesser(top + axis.span(), code.size(axis.input)), 1, [&](const Value &next) {
+  Value first = max(top + select(goes_on & (0 < row), kept, 0), 0);
+  code.loop(first, min(top + axis.span(), code.size(axis.input)), 1, [&](const Value &next) {
     Value slot = split_index(next, axis.span()).second;
     producer.hold(ring.image, ring.start + slot * code.size(ring.row_step), {ring.pixel_step, 1});
     emit_image_row(producer, image, next);
@@ -50,13 +50,13 @@ int64_t fill_ring(Kernel &producer, Kernel &window, const Value &tile, const Val
 
 } // namespace
 
-void generate_band(std::span<Kernel> stages) {
-  bool has_producer = !is_channelwise(stages[0].region.anchor());
+void generate_depth_first(std::span<Kernel> stages) {
+  bool has_producer = !is_depthwise(stages[0].region.fusion_root());
   Kernel &window = stages[has_producer ? 1 : 0];
   Kernel *consumer = &window == &stages.back() ? nullptr : &stages.back();
   const Shape &shape = window.region.computed.shape();
   // The images are too large for the cache, which is enough to be worth sharing out.
-  Dim cycles = element_count(window.region.anchor().operands()[0].shape());
+  Dim cycles = element_count(window.region.fusion_root().operands()[0].shape());
 
   window.for_each_tile(shape[0] * shape[1], cycles, [&](const Value &tile) {
     auto [image, row] = split_index(tile, shape[1]);

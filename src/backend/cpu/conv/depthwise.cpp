@@ -12,13 +12,13 @@
 namespace sartor::codegen::cpu {
 namespace {
 
-constexpr int64_t most_unrolled_taps = 7;
-constexpr int64_t most_tile_pixels = 8;
+constexpr int64_t max_unrolled_taps = 7;
+constexpr int64_t max_tile_pixels = 8;
 // For the data, a mask, and the epilogue's constants.
 constexpr int64_t spare_registers = 6;
 constexpr int costly_epilogue = 20;
 // Each tile at an edge is code of its own.
-constexpr int64_t most_edge_tiles = 4;
+constexpr int64_t max_edge_tiles = 4;
 // Channels are cut into parts, so that threads can share the few rows of a small, deep map.
 constexpr int64_t part_channels = 256;
 
@@ -77,9 +77,9 @@ private:
 
   int64_t tile_pixels() const {
     const WindowAxis &axis = axes_.back();
-    if (axis.kernel > most_unrolled_taps) return 1;
+    if (axis.kernel > max_unrolled_taps) return 1;
     int64_t most =
-        std::min(most_tile_pixels, kernel_.target.vector_registers - axis.kernel - spare_registers);
+        std::min(max_tile_pixels, kernel_.target.vector_registers - axis.kernel - spare_registers);
     if (epilogue_.cost() > costly_epilogue)
       most = ceil_divide(most, 2); // Each pixel repeats its code.
     if (!axis.output.is_constant() || axis.output == 0) return most;
@@ -94,7 +94,7 @@ private:
     Dim inner_end =
         Dim::min((axis.input + axis.before - axis.span()) / axis.stride + 1, axis.output);
     std::optional<Ints> known = to_static({inner_begin, inner_end, axis.output});
-    if (known && ((*known)[0] + (*known)[2] - (*known)[1]) / pixels + 2 <= most_edge_tiles) {
+    if (known && ((*known)[0] + (*known)[2] - (*known)[1]) / pixels + 2 <= max_edge_tiles) {
       // At a known position, the test of each tap folds away.
       int64_t begin = round_up((*known)[0], pixels);
       int64_t end = std::max(begin, (*known)[1] / pixels * pixels);
@@ -111,7 +111,7 @@ private:
     code_.loop(begin, begin + inner, pixels, [&](const Value &x) { run_tile(x, pixels, false); });
     code_.loop(0, code_.size(axis.output) - inner, 1, [&](const Value &edge) {
       Value after_inner = edge + inner;
-      run_tile(choose(edge < begin, edge, after_inner), 1, true);
+      run_tile(select(edge < begin, edge, after_inner), 1, true);
     });
   }
 
@@ -172,28 +172,28 @@ private:
     }
     const WindowAxis &window = axes_[axis - 1];
     Value scaled = (axis == pixel_axis_ ? tile.first_pixel : output_index(axis)) * window.stride;
-    Value origin = scaled - code_.size(window.before);
-    if (axis == pixel_axis_ && window.kernel <= most_unrolled_taps)
-      return add_row(tile, origin, input, tap, totals);
+    Value source_loc = scaled - code_.size(window.before);
+    if (axis == pixel_axis_ && window.kernel <= max_unrolled_taps)
+      return add_row(tile, source_loc, input, tap, totals);
 
     auto taps_before = [&](const Value &limit) {
-      Value distance = greater_of(limit - origin, 0);
-      return lesser(split_index(distance + (window.dilation - 1), window.dilation).first,
-                    window.kernel);
+      Value distance = max(limit - source_loc, 0);
+      return min(split_index(distance + (window.dilation - 1), window.dilation).first,
+                 window.kernel);
     };
     Value begin = window.is_padded() ? taps_before(code_.size(0)) : code_.size(0);
     Value end =
         window.is_padded() ? taps_before(code_.size(window.input)) : code_.size(window.kernel);
     return code_.loop(begin, end, 1, totals, [&](const Value &index, const Values &carried) {
-      Value place = origin + index * window.dilation;
+      Value place = source_loc + index * window.dilation;
       if (ring_rows_ > 0 && axis == 1) place = split_index(place, ring_rows_).second;
       return add_taps(tile, axis + 1, input.at(axis, place), tap.at(axis, index), carried);
     });
   }
 
   /// The last axis, unrolled: each column of the data is loaded once, for all pixels that use it.
-  Values add_row(const Tile &tile, const Value &origin, const Position &input, const Position &tap,
-                 Values totals) {
+  Values add_row(const Tile &tile, const Value &source_loc, const Position &input,
+                 const Position &tap, Values totals) {
     const WindowAxis &window = axes_.back();
     std::map<int64_t, std::vector<std::pair<int64_t, int64_t>>> uses;
     Values weights;
@@ -202,9 +202,9 @@ private:
       for (int64_t pixel = 0; pixel < std::ssize(totals); ++pixel)
         uses[pixel * window.stride + k * window.dilation].emplace_back(pixel, k);
     }
-    Pointer first = data_.base + input.at(pixel_axis_, origin).offset_in(code_, data_.view);
+    Pointer first = data_.base + input.at(pixel_axis_, source_loc).offset_in(code_, data_.view);
     for (const auto &[distance, pairs] : uses) {
-      Value column = origin + distance;
+      Value column = source_loc + distance;
       Pointer address = first + code_.size(data_.view.strides[pixel_axis_] * distance);
       auto add_column = [&] {
         Value x = load_data(tile, address);
@@ -256,12 +256,12 @@ bool has_small_groups(const Node &node, const Target &target) {
   return inputs > 0 && inputs <= outputs && outputs < lanes && lanes % outputs == 0;
 }
 
-void generate_channelwise_window(Kernel &kernel, const Node &node) {
+void generate_depthwise_window(Kernel &kernel, const Node &node) {
   WindowGenerator(kernel, node).generate();
 }
 
 void emit_window_row(Kernel &stage, const Position &row, int64_t ring_rows) {
-  WindowGenerator(stage, stage.region.anchor()).emit_row(row, ring_rows);
+  WindowGenerator(stage, stage.region.fusion_root()).emit_row(row, ring_rows);
 }
 
 } // namespace sartor::codegen::cpu

@@ -18,7 +18,7 @@ namespace {
 
 constexpr DType dtype = DType::float32;
 constexpr int taps = WinogradTransforms::taps;
-constexpr int64_t least_prefetch_distance = 16384;
+constexpr int64_t min_prefetch_distance = 16384;
 
 /// From [1, 3, 3, channels, filters] to [panels, point, point, steps, width, channels of a step],
 /// in float64.
@@ -66,7 +66,7 @@ void write_transformed(const Array &source, const StridedView &view,
 /// What the launch that transforms run-time weights hands to the convolution.
 struct TransformedWeights {
   TransformedWeights(Kernel &kernel, int64_t panel_count, int64_t panel_size)
-      : panels(kernel.add_handover(panel_count * (panel_size + 1), dtype)),
+      : panels(kernel.add_workspace(panel_count * (panel_size + 1), dtype)),
         are_safe((panels + panel_count * panel_size).as(DType::int32)) {}
 
   Pointer panels;
@@ -78,9 +78,9 @@ class WinogradGenerator {
 public:
   WinogradGenerator(Kernel &kernel, const WinogradPlan &plan)
       : kernel_(kernel), code_(kernel.code), plan_(plan),
-        sum_type_(kernel.region.anchor().result().dtype()),
+        sum_type_(kernel.region.fusion_root().result().dtype()),
         transforms_(plan.outputs, is_integer(sum_type_)), side_(transforms_.points()),
-        points_(side_ * side_), op_(ops::Convolve::read(kernel.region.anchor().args())),
+        points_(side_ * side_), op_(ops::Convolve::read(kernel.region.fusion_root().args())),
         data_(kernel.read(op_.x)), epilogue_(kernel), pack_(is_integer(sum_type_) ? 2 : 1),
         lanes_(plan.tile.lanes), data_lanes_(lanes_ * pack_), width_(plan.tile.width()),
         channels_(op_.weights.dim(1).value()), filters_(op_.weights.dim(0).value()),
@@ -95,12 +95,12 @@ public:
       safe_panels_ = transformed.are_safe;
     }
     zeros_ = kernel.add_constant({depth_ * dtype_size(data_.base.dtype)}, data_.base.dtype);
-    Dim most_patches = ceil_divide(plan.patches, plan.blocks);
-    inputs_ = kernel.add_scratch(most_patches * input_step_, data_.base.dtype);
-    products_ = kernel.add_scratch(most_patches * product_step_, sum_type_);
+    Dim max_patches = ceil_divide(plan.patches, plan.blocks);
+    inputs_ = kernel.add_scratch(max_patches * input_step_, data_.base.dtype);
+    products_ = kernel.add_scratch(max_patches * product_step_, sum_type_);
     if (is_integer(sum_type_)) return; // Those sums are exact.
     guard_.emplace(kernel, plan.outputs, lanes_);
-    safe_patches_ = kernel.add_scratch(most_patches, DType::int32);
+    safe_patches_ = kernel.add_scratch(max_patches, DType::int32);
     direct_weights_ = plan.has_constant_weights
                           ? pack_constant(kernel, convolution_weights(kernel.region, op_), width_)
                           : kernel.add_scratch(direct_panel_size(), dtype);
@@ -172,13 +172,13 @@ private:
   }
 
   /// The channels of a pixel of the input patch, or zeros where that lies in the padding.
-  Pointer pixel_at(const Corner &corner, const Term &row, const Term &column) const {
+  Pointer pixel_at(const Corner &corner, const Operand &row, const Operand &column) const {
     Value y = corner.y - code_.size(op_.before[0]) + row;
     Value x = corner.x - code_.size(op_.before[1]) + column;
     Position position = Position().at(0, corner.image).at(1, y).at(2, x);
     Pointer pixel = data_.base + position.offset_in(code_, data_.view);
     Value has_row = is_within(y, code_.size(op_.x.dim(1)));
-    return choose(has_row & is_within(x, code_.size(op_.x.dim(2))), pixel, zeros_);
+    return select(has_row & is_within(x, code_.size(op_.x.dim(2))), pixel, zeros_);
   }
 
   void transform_data(const Corner &corner, const Pointer &target) {
@@ -208,9 +208,9 @@ private:
     RowTiles tiles(count, {plan_.patches / plan_.blocks, ceil_divide(plan_.patches, plan_.blocks)},
                    plan_.tile.height);
     int64_t matrix = steps() * width_;
-    int64_t ahead = std::min(ceil_divide(least_prefetch_distance, matrix), points_);
+    int64_t ahead = std::min(ceil_divide(min_prefetch_distance, matrix), points_);
     code_.loop(0, points_, 1, [&](const Value &point) {
-      Pointer later = choose(point < points_ - ahead, panel + ahead * matrix,
+      Pointer later = select(point < points_ - ahead, panel + ahead * matrix,
                              upcoming + (ahead - points_) * matrix);
       tiles.for_each([&](const RowTiles::Tile &tile) {
         TileOperands operands{{},
@@ -227,8 +227,7 @@ private:
           for (int i = 0; i < height; ++i) operands.rows.push_back(data + i * input_step_);
           Values sums(static_cast<size_t>(height) * plan_.tile.vectors,
                       code_.number(0, sum_type_, lanes_));
-          sums = add_products(sums, operands, code_.size(steps()),
-                              tiles.is_known() ? depth_unroll : 1);
+          sums = add_products(sums, operands, code_.size(steps()), tiles.is_known() ? k_unroll : 1);
           store_rows(target, sums, plan_.tile.vectors, product_step_);
         });
       });
@@ -295,7 +294,7 @@ private:
     };
     code_.when(is_direct, [&] { convolve_directly(corner, panel, products); }, transform_columns);
     Span filters = Span::part({filters_, 3}, panel, width_);
-    Value rows = lesser(code_.size(op_.output[0]) - corner.y, plan_.outputs);
+    Value rows = min(code_.size(op_.output[0]) - corner.y, plan_.outputs);
     Value columns = code_.size(op_.output[1]) - corner.x;
     if (op_.output[1] % plan_.outputs == 0) columns = code_.size(plan_.outputs);
     code_.loop(0, rows, 1, [&](const Value &row) {
@@ -339,7 +338,7 @@ private:
 
 void generate_winograd_weights(Kernel &kernel, const WinogradPlan &plan) {
   Code &code = kernel.code;
-  auto op = ops::Convolve::read(kernel.region.anchor().args());
+  auto op = ops::Convolve::read(kernel.region.fusion_root().args());
   WinogradTransforms transforms(plan.outputs);
   int64_t side = transforms.points(), width = plan.tile.width();
   int lanes = plan.tile.lanes;

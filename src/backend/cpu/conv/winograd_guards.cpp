@@ -62,13 +62,13 @@ Value are_safe_filters(const Pointer &panel, int64_t rows, int64_t width, int la
     auto add_range = [&](const Value &place, const Values &range) {
       Value weight = (panel + place).load(lanes);
       // The third is the sum of the magnitudes, which keeps a NaN.
-      return Values{lesser(weight, range[0]), greater_of(weight, range[1]),
+      return Values{min(weight, range[0]), max(weight, range[1]),
                     range[2] + apply(Builtin::abs, weight)};
     };
     Values range = code.loop(column, rows * width, width, Values(3, zeros), add_range);
-    Value largest = greater_of(negated(range[0]), range[1]);
+    Value largest = max(negated(range[0]), range[1]);
     Value power = bit_cast(bit_cast(largest, DType::int32) & float_exponent_bits, DType::float32);
-    Value scale = greater_of(max_exact_multiple / power, 1);
+    Value scale = max(max_exact_multiple / power, 1);
     auto add_fractions = [&](const Value &place, const Values &sum) {
       Value scaled = (panel + place).load(lanes) * scale;
       return Values{sum[0] + apply(Builtin::abs, scaled - apply(Builtin::rint, scaled))};
@@ -115,11 +115,11 @@ Value PatchGuard::is_safe(const Value &rows, const Value &columns) const {
       int first = (2 * y + 1) * row_length + x;
       // The smaller of two rows, so that one outlier cannot stand for the block. At the image's
       // edge the row below is padding, and the window's row above serves.
-      Value other = choose(2 * y + 1 < rows, sums[first + row_length], sums[first - row_length]);
-      Value block = sum_of_lanes(lesser(sums[first], other));
+      Value other = select(2 * y + 1 < rows, sums[first + row_length], sums[first - row_length]);
+      Value block = sum_of_lanes(min(sums[first], other));
       Value is_used = 2 * y < rows;
       is_used = is_used & (2 * x < columns);
-      smallest = smallest ? choose(is_used, lesser(block, smallest), smallest) : block;
+      smallest = smallest ? select(is_used, min(block, smallest), smallest) : block;
     }
   // Both comparisons are false for NaN, and the first for an infinite total.
   Value is_even = total < smallest * max_square_ratio;

@@ -21,11 +21,11 @@ constexpr double memory_bytes_per_cycle = 5;
 constexpr double shared_cache_bytes_per_cycle = 9;
 constexpr double cycles_per_transformed_vector = 4;
 // The gain must be clear, since the weights grow and digits are lost.
-constexpr double least_gain = 1.1;
+constexpr double min_gain = 1.1;
 // How many times as fast as in floats a product is on int16, and on bytes.
 constexpr double gain_of_pairs = 1.45, gain_of_bytes = 1.8;
 constexpr int64_t small_block_patches = 16;
-constexpr int64_t least_streaming_block_patches = 24;
+constexpr int64_t min_streaming_block_patches = 24;
 
 struct Layer {
   int64_t images, height, width, channels, filters;
@@ -42,10 +42,10 @@ struct Layer {
     return weight_bytes(points) <= target.cache_bytes * 5 / 8;
   }
 
-  int64_t most_block_patches(int64_t points) const {
+  int64_t max_block_patches(int64_t points) const {
     if (weights_stay(points)) return small_block_patches;
     return std::max(target.cache_bytes * 7 / 8 / (points * channels * 4 / pack),
-                    least_streaming_block_patches);
+                    min_streaming_block_patches);
   }
 
   /// On one of the threads, which share out the blocks, or else the filters.
@@ -63,7 +63,7 @@ struct Layer {
 
   double winograd_cycles(int outputs) const {
     int64_t points = int64_t{outputs + 2} * (outputs + 2);
-    int64_t blocks = ceil_divide(patches(outputs), most_block_patches(points));
+    int64_t blocks = ceil_divide(patches(outputs), max_block_patches(points));
     int lanes = target.lanes(DType::float32);
     // Threads that share a block each transform its data.
     double vectors = static_cast<double>(ceil_divide(channels, lanes * pack)) *
@@ -124,21 +124,21 @@ bool gains_from_integer_winograd(const Node &product, const Target &target) {
   double on_bytes = layer.direct_cycles() / gain_of_bytes;
   layer.pack = 2;
   return layer.channels % (layer.pack * target.lanes(DType::int32)) == 0 &&
-         std::min(layer.winograd_cycles(2), layer.winograd_cycles(4)) * least_gain < on_bytes;
+         std::min(layer.winograd_cycles(2), layer.winograd_cycles(4)) * min_gain < on_bytes;
 }
 
 std::optional<WinogradPlan> plan_winograd(const Region &region, const Target &target) {
-  if (!is_plain_3x3(region.anchor())) return std::nullopt;
-  auto op = ops::Convolve::read(region.anchor().args());
+  if (!is_plain_3x3(region.fusion_root())) return std::nullopt;
+  auto op = ops::Convolve::read(region.fusion_root().args());
   int largest = op.x.dtype() == DType::float32 ? 4 : largest_integer_patch(op, target);
   if (largest == 0) return std::nullopt;
   const Shape &shape = region.computed.shape();
   Weights weights = convolution_weights(region, op);
   bool is_constant = can_pack_ahead(region, weights);
-  Layer layer = layer_of(region.anchor(), is_constant, target);
+  Layer layer = layer_of(region.fusion_root(), is_constant, target);
   if (is_integer(op.x.dtype())) layer.pack = 2;
   int outputs = layer.winograd_cycles(4) < layer.winograd_cycles(2) ? largest : 2;
-  if (layer.winograd_cycles(outputs) * least_gain > layer.direct_cycles()) return std::nullopt;
+  if (layer.winograd_cycles(outputs) * min_gain > layer.direct_cycles()) return std::nullopt;
   if (is_constant && layer.pack == 1 &&
       !are_safe_filters(match<ops::Constant>(region.resolve(op.weights).first).value().value,
                         weights.view))
@@ -147,7 +147,7 @@ std::optional<WinogradPlan> plan_winograd(const Region &region, const Target &ta
   Dim rows = ceil_divide(shape[1], outputs);
   Dim columns = ceil_divide(shape[2], outputs);
   Dim patches = abbreviated(shape[0] * rows * columns);
-  int64_t most = layer.most_block_patches(int64_t{outputs + 2} * (outputs + 2));
+  int64_t most = layer.max_block_patches(int64_t{outputs + 2} * (outputs + 2));
   Dim blocks = Dim::max(ceil_divide(patches, most), 1);
   // An even number, or one, leaves neither of two threads with a block more.
   blocks = Dim::min(round_up(blocks, 2), blocks * 2 - 1);

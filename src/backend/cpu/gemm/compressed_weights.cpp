@@ -11,7 +11,7 @@ namespace {
 constexpr DType real = DType::float32;
 // Sums that a vector's steps take turns to add to. A nibble is read where it lies in its half of a
 // word, so each has the weight of one place.
-constexpr int chains = 4;
+constexpr int fusion_groups = 4;
 constexpr int64_t prefetch_distance = 4096;
 constexpr double largest_byte = 127;
 
@@ -23,10 +23,10 @@ bool has_many(const Tensor &parameter) {
 }
 
 void write_group(const ConstantMatrix &codes, int64_t first_row, int64_t first_column,
-                 const CodedFormat &format, std::byte *target) {
+                 const CompressedFormat &format, std::byte *target) {
   int64_t count = std::min(format.width, codes.columns - first_column);
   int sign = codes.array.dtype() == DType::int4 ? 8 : 0;
-  for (int step = 0; step < coded_rows; ++step) {
+  for (int step = 0; step < compressed_rows; ++step) {
     int64_t row = first_row + step;
     for (int64_t i = 0; i < count && format.code_bits == 4; ++i)
       target[i * 4 + step % 4] |= static_cast<std::byte>(
@@ -41,10 +41,10 @@ void write_group(const ConstantMatrix &codes, int64_t first_row, int64_t first_c
 
 /// `sources` are the codes, and then the rows that each block starts with.
 void write_panels(const std::vector<Array> &sources, const StridedView &view,
-                  const CodedFormat &format, std::byte *target) {
+                  const CompressedFormat &format, std::byte *target) {
   ConstantMatrix codes(sources[0], view);
   for (int64_t column = 0; column < codes.columns; column += format.width)
-    for (int64_t row = 0; row < format.depth; row += coded_rows) {
+    for (int64_t row = 0; row < format.depth; row += compressed_rows) {
       for (size_t i = 1; row % format.block_steps == 0 && i < sources.size(); ++i) {
         int64_t size = dtype_size(sources[i].dtype());
         std::memcpy(target,
@@ -59,15 +59,16 @@ void write_panels(const std::vector<Array> &sources, const StridedView &view,
 
 } // namespace
 
-bool has_coded_floats(const Tensor &weights) {
+bool has_compressed_floats(const Tensor &weights) {
   return is_float(weights.dtype()) && decoding_of(weights);
 }
 
-int64_t CodedFormat::block_bytes() const {
-  return header_bytes() + block_steps / coded_rows * group_bytes();
+int64_t CompressedFormat::block_bytes() const {
+  return header_bytes() + block_steps / compressed_rows * group_bytes();
 }
 
-CodedWeights::CodedWeights(Kernel &kernel, const Contraction &contraction, const TileShape &tile)
+CompressedWeights::CompressedWeights(Kernel &kernel, const Contraction &contraction,
+                                     const TileShape &tile)
     : kernel_(kernel), code_(kernel.code), weights_(contraction.weights),
       op_(decoding_of(weights_.tensor).value()), lanes_(tile.lanes), vectors_(tile.vectors),
       format_{tile.width(),
@@ -82,7 +83,7 @@ CodedWeights::CodedWeights(Kernel &kernel, const Contraction &contraction, const
   if (op_.table) table_ = kernel.read(op_.table).base;
 }
 
-Pointer CodedWeights::add_panels() {
+Pointer CompressedWeights::add_panels() {
   std::vector<Tensor> sources{op_.codes};
   if (op_.scale) sources.push_back(op_.scale);
   if (has_many(op_.zero_point)) sources.push_back(op_.zero_point);
@@ -97,8 +98,9 @@ Pointer CodedWeights::add_panels() {
       DType::uint8);
 }
 
-CodedWeights::Vector CodedWeights::vector_of(const Pointer &block, const Value &first_column,
-                                             const Value &place) const {
+CompressedWeights::Vector CompressedWeights::vector_of(const Pointer &block,
+                                                       const Value &first_column,
+                                                       const Value &place) const {
   Vector vector;
   if (op_.scale) vector.scale = convert((block.as(op_.scale.dtype()) + place).load(lanes_), real);
   if (common_zero_ != 0) vector.zero = code_.number(common_zero_, real, lanes_);
@@ -108,42 +110,42 @@ CodedWeights::Vector CodedWeights::vector_of(const Pointer &block, const Value &
     vector.zero = vector.zero ? own + vector.zero : own;
   }
   if (op_.table) {
-    Value row = lesser(split_index(first_column + place, table_columns).first,
-                       code_.size(op_.table.dim(0) - 1));
+    Value row = min(split_index(first_column + place, table_columns).first,
+                    code_.size(op_.table.dim(0) - 1));
     vector.table = table_ + row * op_.table.dim(1).value();
   }
   return vector;
 }
 
-Value CodedWeights::load_words(const Pointer &group, const Value &place) const {
+Value CompressedWeights::load_words(const Pointer &group, const Value &place) const {
   return (group.as(DType::uint32) + place).load(lanes_);
 }
 
 /// An int32, or for 16-bit floats their value.
-Value CodedWeights::code_at(const Pointer &group, const Value &place, int step) const {
+Value CompressedWeights::code_at(const Pointer &group, const Value &place, int step) const {
   if (format_.code_bits == 4)
     return convert((load_words(group, place) >> 4 * nibble_of(step)) & 15, DType::int32);
   Value code = (group.as(op_.codes.dtype()) + (place + step * format_.width)).load(lanes_);
   return convert(code, is_float(code.dtype) ? real : DType::int32);
 }
 
-Value CodedWeights::table_entry(const Pointer &table, const Value &code) const {
+Value CompressedWeights::table_entry(const Pointer &table, const Value &code) const {
   if (format_.code_bits > 4 || kernel_.target.is_arm()) return table.gather(code, {});
   if (lanes_ == 16) return permuted(table.load(lanes_), code);
   Value low = permuted(table.load(lanes_), code & 7);
   Value high = permuted((table + lanes_).load(lanes_), code & 7);
-  return choose(code < lanes_, low, high);
+  return select(code < lanes_, low, high);
 }
 
-Value CodedWeights::decoded(const Vector &vector, const Value &code) const {
+Value CompressedWeights::decoded(const Vector &vector, const Value &code) const {
   Value weight = op_.table ? table_entry(vector.table, code) : convert(code, real);
   if (vector.zero) weight = weight - vector.zero;
   if (vector.scale) weight = weight * vector.scale;
   return op_.as_float16 ? from_float16(to_float16(weight)) : weight;
 }
 
-void CodedWeights::expand(const Pointer &panel, const Value &first_column,
-                          const Pointer &target) const {
+void CompressedWeights::expand(const Pointer &panel, const Value &first_column,
+                               const Pointer &target) const {
   code_.loop(0, format_.depth / format_.block_steps, 1, [&](const Value &number) {
     Pointer block = panel + number * format_.block_bytes();
     for_each_group(
@@ -151,7 +153,7 @@ void CodedWeights::expand(const Pointer &panel, const Value &first_column,
           code_.loop(0, format_.width, lanes_, [&](const Value &place) {
             Vector vector = vector_of(block, first_column, place);
             Values steps;
-            for (int step = 0; step < coded_rows; ++step)
+            for (int step = 0; step < compressed_rows; ++step)
               steps.push_back(decoded(vector, code_at(group, place, step)));
             store_rows(target + (first * format_.width + place), steps, 1, format_.width);
           });
@@ -160,28 +162,29 @@ void CodedWeights::expand(const Pointer &panel, const Value &first_column,
   });
 }
 
-Values CodedWeights::for_each_group(const Pointer &block, const Value &number,
-                                    const Values &initial, const GroupBody &body) const {
+Values CompressedWeights::for_each_group(const Pointer &block, const Value &number,
+                                         const Values &initial, const GroupBody &body) const {
   return code_.loop(
-      0, format_.block_steps / coded_rows, 1, initial, [&](const Value &index, const Values &sums) {
+      0, format_.block_steps / compressed_rows, 1, initial,
+      [&](const Value &index, const Values &sums) {
         Pointer group = block + (index * format_.group_bytes() + format_.header_bytes());
         for (int64_t line = 0; line < format_.group_bytes(); line += cache_line_bytes)
           (group + (prefetch_distance + line)).prefetch();
-        return body(group, number * format_.block_steps + index * coded_rows, sums);
+        return body(group, number * format_.block_steps + index * compressed_rows, sums);
       });
 }
 
 /// `sums` has the vectors of each chain in turn, here and below.
-Values CodedWeights::multiply_decoded(const Pointer &block, const Value &number,
-                                      const Value &first_column, const Pointer &row,
-                                      const Values &sums) const {
+Values CompressedWeights::multiply_decoded(const Pointer &block, const Value &number,
+                                           const Value &first_column, const Pointer &row,
+                                           const Values &sums) const {
   std::vector<Vector> vectors;
   vectors.reserve(vectors_);
   for (int64_t i = 0; i < vectors_; ++i)
     vectors.push_back(vector_of(block, first_column, code_.size(i * lanes_)));
   return for_each_group(
       block, number, sums, [&](const Pointer &group, const Value &first, Values carried) {
-        for (int step = 0; step < coded_rows; ++step) {
+        for (int step = 0; step < compressed_rows; ++step) {
           Value x = (row + first + step).load();
           for (int64_t i = 0; i < vectors_; ++i) {
             Value &sum = carried[step % (std::ssize(carried) / vectors_) * vectors_ + i];
@@ -193,26 +196,26 @@ Values CodedWeights::multiply_decoded(const Pointer &block, const Value &number,
 }
 
 /// The block's sums of the row times the bare codes.
-Values CodedWeights::multiply_codes(const Pointer &block, const Value &number,
-                                    const Pointer &row) const {
+Values CompressedWeights::multiply_codes(const Pointer &block, const Value &number,
+                                         const Pointer &row) const {
   bool has_nibbles = format_.code_bits == 4;
-  Values sums(int64_t{chains} * vectors_, code_.number(0, real, lanes_));
+  Values sums(int64_t{fusion_groups} * vectors_, code_.number(0, real, lanes_));
   sums = for_each_group(
       block, number, sums, [&](const Pointer &group, const Value &first, Values carried) {
         Values words;
         for (int64_t i = 0; has_nibbles && i < vectors_; ++i)
           words.push_back(load_words(group, code_.size(i * lanes_)));
-        for (int nibble = 0; nibble < coded_rows; ++nibble) {
-          int step = nibble / 2 + nibble % 2 * 4, chain = nibble % chains;
+        for (int nibble = 0; nibble < compressed_rows; ++nibble) {
+          int step = nibble / 2 + nibble % 2 * 4, fusion_group = nibble % fusion_groups;
           Value x = (row + first + step).load();
           for (int64_t i = 0; i < vectors_; ++i) {
-            if (has_nibbles && nibble == chains) words[i] = words[i] >> 16;
-            Value code = has_nibbles ? convert(words[i] & (15 << 4 * chain), DType::int32)
+            if (has_nibbles && nibble == fusion_groups) words[i] = words[i] >> 16;
+            Value code = has_nibbles ? convert(words[i] & (15 << 4 * fusion_group), DType::int32)
                                      : code_at(group, code_.size(i * lanes_), step);
-            Value &sum = carried[int64_t{chain} * vectors_ + i];
+            Value &sum = carried[int64_t{fusion_group} * vectors_ + i];
             sum = fma(x, convert(code, real), sum);
           }
-          finish_first(carried);
+          scheduling_barrier(carried);
         }
         return carried;
       });
@@ -223,8 +226,8 @@ Values CodedWeights::multiply_codes(const Pointer &block, const Value &number,
 }
 
 /// The same for a row that is rounded to bytes. Two nibbles' products cannot saturate.
-Values CodedWeights::multiply_bytes(const Pointer &block, const Value &number,
-                                    const Pointer &bytes) const {
+Values CompressedWeights::multiply_bytes(const Pointer &block, const Value &number,
+                                         const Pointer &bytes) const {
   Values sums(vectors_, code_.number(0, DType::int32, lanes_));
   sums = for_each_group(
       block, number, sums, [&](const Pointer &group, const Value &first, Values carried) {
@@ -243,9 +246,9 @@ Values CodedWeights::multiply_bytes(const Pointer &block, const Value &number,
 
 /// Notes two `facts` of each block of the row: its sum, and with `bytes`, the step that it is
 /// rounded to.
-void CodedWeights::survey_row(const Pointer &row, const Pointer &facts,
-                              const Pointer &bytes) const {
-  constexpr int lanes = coded_rows;
+void CompressedWeights::survey_row(const Pointer &row, const Pointer &facts,
+                                   const Pointer &bytes) const {
+  constexpr int lanes = compressed_rows;
   code_.loop(0, format_.depth / format_.block_steps, 1, [&](const Value &number) {
     Value first = number * format_.block_steps;
     auto fold = [&](const auto &term, const std::function<Value(Value, Value)> &combine) {
@@ -259,14 +262,13 @@ void CodedWeights::survey_row(const Pointer &row, const Pointer &facts,
     Value sum = fold([](const Value &x, const Value &) { return x; }, std::plus());
     if (bytes.handle) {
       Value largest = fold([](const Value &x, const Value &) { return apply(Builtin::abs, x); },
-                           [](Value a, Value b) { return greater_of(a, b); });
-      Value unit = largest / largest_byte, divisor = choose(0 < unit, unit, 1);
+                           [](Value a, Value b) { return max(a, b); });
+      Value unit = largest / largest_byte, divisor = select(0 < unit, unit, 1);
       // A NaN or an infinity in the row must reach the result.
       (facts + number * 2 + 1).store(unit + sum * 0);
       sum = fold(
           [&](const Value &x, const Value &step) {
-            Value rounded =
-                nearest_integer(lesser(greater_of(x / divisor, -largest_byte), largest_byte));
+            Value rounded = nearest_integer(min(max(x / divisor, -largest_byte), largest_byte));
             (bytes + step).store(convert(rounded, DType::int8));
             return convert(rounded, real);
           },
@@ -276,12 +278,12 @@ void CodedWeights::survey_row(const Pointer &row, const Pointer &facts,
   });
 }
 
-Values CodedWeights::multiply_row(const Pointer &panel, const Value &first_column,
-                                  const Pointer &row) {
+Values CompressedWeights::multiply_row(const Pointer &panel, const Value &first_column,
+                                       const Pointer &row) {
   int64_t blocks = format_.depth / format_.block_steps;
   auto block_at = [&](const Value &number) { return panel + number * format_.block_bytes(); };
   if (!op_.scale || op_.table || op_.as_float16) {
-    Values sums((op_.scale || op_.table ? 2 : int64_t{chains}) * vectors_,
+    Values sums((op_.scale || op_.table ? 2 : int64_t{fusion_groups}) * vectors_,
                 code_.number(0, real, lanes_));
     sums = code_.loop(0, blocks, 1, sums, [&](const Value &number, const Values &carried) {
       return multiply_decoded(block_at(number), number, first_column, row, carried);

@@ -7,12 +7,12 @@
 
 namespace sartor::codegen::cpu {
 
-bool has_coded_floats(const Tensor &weights);
+bool has_compressed_floats(const Tensor &weights);
 
 /// A panel is a list of blocks. Each has a row of scales, one of zero points, and its codes, in
 /// groups of eight steps. In a group of nibbles each lane has a word, whose bytes hold steps 0 to 3
 /// in their low halves and 4 to 7 in their high ones, unsigned.
-struct CodedFormat {
+struct CompressedFormat {
   int64_t width, depth, block_steps, code_bits;
   /// Of each; 0 where there are none.
   int64_t scale_bytes, zero_bytes;
@@ -23,13 +23,13 @@ struct CodedFormat {
   int64_t panel_bytes() const { return depth / block_steps * block_bytes(); }
 };
 
-class CodedWeights {
+class CompressedWeights {
 public:
-  CodedWeights(Kernel &kernel, const Contraction &contraction, const TileShape &tile);
+  CompressedWeights(Kernel &kernel, const Contraction &contraction, const TileShape &tile);
 
   /// Adds the constant, of bytes.
   Pointer add_panels();
-  const CodedFormat &format() const { return format_; }
+  const CompressedFormat &format() const { return format_; }
 
   /// Writes the panel as floats, [depth, width].
   void expand(const Pointer &panel, const Value &first_column, const Pointer &target) const;
@@ -64,7 +64,7 @@ private:
   Weights weights_;
   ops::Decode op_;
   int lanes_, vectors_;
-  CodedFormat format_;
+  CompressedFormat format_;
   /// What all zero points have in common.
   double common_zero_ = 0;
   Pointer table_;

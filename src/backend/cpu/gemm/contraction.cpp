@@ -18,9 +18,9 @@ namespace {
 
 // A costlier epilogue runs in a loop over the tile in memory: its constants would spill the
 // accumulators, and its code would be repeated for each of them.
-constexpr int most_register_epilogue_cost = 10;
-constexpr int64_t least_prefetched_weights = 16384;
-constexpr int64_t most_short_depth = 128;
+constexpr int max_register_epilogue_cost = 10;
+constexpr int64_t min_prefetched_weights = 16384;
+constexpr int64_t max_short_depth = 128;
 
 class ContractionGenerator {
 public:
@@ -35,7 +35,7 @@ public:
     lay_out_rows();
     add_weights();
     prefetches_ = !is_stage_ && !provably_at_most(c_.weights.depth() * c_.weights.columns(),
-                                                  least_prefetched_weights);
+                                                  min_prefetched_weights);
     partial_sums_ =
         kernel.add_scratch((has_passes() ? t_.block_rows : Dim(t_.tile.height)) * width_, dtype_);
     if (!padded_.empty())
@@ -68,11 +68,11 @@ public:
               .first_column = panel * width_,
               .group_column = group * code_.size(c_.weights.columns()),
               .panel_number = panel_of(number)};
-    task.rows = lesser(code_.size(t_.block_rows), code_.size(t_.rows) - task.first_row);
+    task.rows = min(code_.size(t_.block_rows), code_.size(t_.rows) - task.first_row);
     if (t_.row_blocks == 1) task.first_row = code_.size(0), task.rows = code_.size(t_.rows);
     task.matrix = c_.groups > 1 ? Position().at(0, group) : task.batch;
     if (!is_packed_ahead_) pack_panel(kernel_, c_.weights, task.matrix, panel, width_, weights_);
-    coded_ ? run_coded(task) : run_panel(task);
+    compressed_ ? run_compressed(task) : run_panel(task);
   }
 
   void generate_by_rows(const Dim &finish_cycles, const RowRange &finish) {
@@ -82,7 +82,7 @@ public:
         run_task(task, weights_of(split_index(task + 1, t_.panels).second));
       });
       Value first = block * code_.size(t_.block_rows);
-      finish(first, lesser(first + code_.size(t_.block_rows), code_.size(t_.rows)));
+      finish(first, min(first + code_.size(t_.block_rows), code_.size(t_.rows)));
     });
   }
 
@@ -90,7 +90,7 @@ public:
     if (is_packed_ahead_ || !can_multiply_unpacked(c_, kernel_.target))
       return run_packed_stage(rows);
     code_.when(
-        code_.size(t_.rows) <= most_thin_rows,
+        code_.size(t_.rows) <= max_small_m,
         [&] { multiply_unpacked(kernel_, c_, epilogue_, rows); }, [&] { run_packed_stage(rows); });
   }
 
@@ -162,10 +162,10 @@ private:
       weights_ = kernel_.add_scratch(panel_size_ * (is_stage_ ? t_.panels : 1), dtype_);
       return;
     }
-    if (has_coded_floats(c_.weights.tensor)) {
-      weights_ = coded_.emplace(kernel_, c_, t_.tile).add_panels();
+    if (has_compressed_floats(c_.weights.tensor)) {
+      weights_ = compressed_.emplace(kernel_, c_, t_.tile).add_panels();
       expanded_ = kernel_.add_scratch(panel_size_, dtype_);
-      panel_size_ = coded_->format().panel_bytes();
+      panel_size_ = compressed_->format().panel_bytes();
     } else {
       weights_ = c_.pack > 1 ? integers_.emplace(kernel_, c_, t_).add_panels()
                              : pack_constant(kernel_, c_.weights, width_);
@@ -173,15 +173,15 @@ private:
     if (!is_stage_) kernel_.announce_weights(t_.panels.value() * c_.groups);
   }
 
-  void run_coded(const Task &task) {
+  void run_compressed(const Task &task) {
     auto run_row = [&] {
       Pointer row = rows_from(task, code_.size(0), 1)[0].data;
-      store_rows(partial_sums_, coded_->multiply_row(task.panel, task.first_column, row),
+      store_rows(partial_sums_, compressed_->multiply_row(task.panel, task.first_column, row),
                  t_.tile.vectors, width_);
       finish_from_memory(task, code_.size(0), code_.size(1), partial_sums_);
     };
     auto run_expanded = [&] {
-      coded_->expand(task.panel, task.first_column, expanded_);
+      compressed_->expand(task.panel, task.first_column, expanded_);
       Task expanded = task;
       expanded.panel = expanded_;
       run_panel(expanded);
@@ -194,8 +194,8 @@ private:
   /// bytes for each step.
   std::pair<Pointer, int64_t> next_weights(const Task &task, const Value &end_segment,
                                            const Value &is_last_pass) const {
-    if (!coded_)
-      return {choose(is_last_pass, task.upcoming,
+    if (!compressed_)
+      return {select(is_last_pass, task.upcoming,
                      task.panel + end_segment * (segment_steps() * width_)),
               width_ * dtype_size(dtype_)};
     int64_t step_bytes = ceil_divide(panel_size_, c_.steps()).value();
@@ -291,7 +291,7 @@ private:
     if (is_last_panel || columns % width_ == 0 ||
         (columns.is_constant() && t_.tile.narrow_vectors > 0))
       from_registers = code_.number(true, DType::boolean);
-    if (epilogue_.cost() > most_register_epilogue_cost)
+    if (epilogue_.cost() > max_register_epilogue_cost)
       from_registers = code_.number(false, DType::boolean);
     else if (!tiles.is_known())
       from_registers = from_registers & equal_to(height, t_.tile.height);
@@ -299,7 +299,7 @@ private:
     tiles.at_height(height, [&](int rows) {
       // A height that only some runs meet, and then in few tiles, gets short code.
       bool is_common = tiles.is_known() || rows == t_.tile.height;
-      tile.unroll = is_common ? depth_unroll : 1;
+      tile.unroll = is_common ? k_unroll : 1;
       if (is_common && !is_stage_ && !has_short_sum())
         code_.when(tile.is_last_pass, [&] {
           code_.loop(0, rows, 1, [&](const Value &row) {
@@ -337,7 +337,7 @@ private:
   }
 
   Values add_pass(const Task &task, const Tile &tile, int height) {
-    if (integers_ || coded_) code_.free_vector_registers();
+    if (integers_ || compressed_) code_.free_vector_registers();
     std::vector<Row> rows = rows_from(task, tile.first_row, height);
     auto saved = [&] {
       Values sums;
@@ -369,9 +369,9 @@ private:
       for (size_t i = 0; i < padded_.size(); ++i) {
         const TapAxis &tap = *padded_[i].tap;
         Value coordinate = row.coordinates[i] + tap_indices[tap.axis] * tap.window.dilation;
-        start = choose(is_within(coordinate, code_.size(tap.window.input)), start, zeros_);
+        start = select(is_within(coordinate, code_.size(tap.window.input)), start, zeros_);
       }
-      starts.push_back(to_static(c_.data.view.strides) ? start : settled(start));
+      starts.push_back(to_static(c_.data.view.strides) ? start : opaque(start));
     }
     return starts;
   }
@@ -381,7 +381,7 @@ private:
     Value segment = tile.first_segment + number;
     std::vector<Pointer> starts = segment_starts(segment, rows);
     Value steps = code_.size(t_.segment_depth);
-    if (!c_.depth.is_constant()) steps = lesser(steps, code_.size(c_.depth) - segment * steps);
+    if (!c_.depth.is_constant()) steps = min(steps, code_.size(c_.depth) - segment * steps);
     return code_.loop(0, t_.inner_taps, 1, sums, [&](const Value &tap, const Values &carried) {
       Value first_step = tap * t_.segment_depth;
       TileOperands operands{starts, c_.depth_step,
@@ -390,7 +390,7 @@ private:
       if (t_.inner_taps > 1)
         for (Pointer &row : operands.rows) row = row + tap * code_.size(c_.taps.back().step);
       if (!is_stage_ && t_.inner_taps == 1 && tile.unroll > 1)
-        operands.on_turn = [&](const Value &turn) {
+        operands.on_iteration = [&](const Value &turn) {
           prefetch_next_rows(starts, turn);
           prefetch_results(task, tile, std::ssize(rows), turn);
         };
@@ -405,13 +405,13 @@ private:
         provably_at_most(t_.rows, t_.tile.height))
       return;
     Value stride = code_.size(c_.data.view.strides[data_rows_[0].axis]);
-    Pointer line = starts.back() + ((turn & 3) * 2 + 1) * stride + (turn >> 2) * (4 * depth_unroll);
+    Pointer line = starts.back() + ((turn & 3) * 2 + 1) * stride + (turn >> 2) * (4 * k_unroll);
     line.prefetch();
     (line + stride).prefetch();
   }
 
   /// A long sum asks for its results' lines at once. In a short one, that burst would count.
-  bool has_short_sum() const { return provably_at_most(c_.steps(), most_short_depth); }
+  bool has_short_sum() const { return provably_at_most(c_.steps(), max_short_depth); }
 
   /// The result and any residual: those of the epilogue's accesses that have lines for each row.
   std::vector<Access> row_accesses() const {
@@ -464,7 +464,7 @@ private:
 
   void finish_from_memory(const Task &task, const Value &first_row, const Value &height,
                           const Pointer &saved) {
-    Value end_column = lesser(task.first_column + width_, code_.size(c_.weights.columns()));
+    Value end_column = min(task.first_column + width_, code_.size(c_.weights.columns()));
     Span span{{c_.weights.columns(), column_axis_}, task.first_column, end_column};
     code_.loop(0, height, 1, [&](const Value &row) {
       Pointer saved_row = saved + (row * width_ - task.first_column);
@@ -478,7 +478,7 @@ private:
   /// A costly epilogue is one long chain of instructions. Given a tile's whole row as one vector,
   /// LLVM interleaves the chains of its registers.
   int finishing_lanes() const {
-    bool takes_rows = epilogue_.cost() > most_register_epilogue_cost &&
+    bool takes_rows = epilogue_.cost() > max_register_epilogue_cost &&
                       std::has_single_bit(static_cast<uint64_t>(width_)) &&
                       c_.weights.columns() % width_ == 0 && epilogue_.is_plain_along(column_axis_);
     return takes_rows ? static_cast<int>(width_) : t_.tile.lanes;
@@ -499,7 +499,7 @@ private:
   MergedAxes batch_axes_, data_rows_, result_rows_;
   Pointer weights_, partial_sums_, zeros_, expanded_;
   std::optional<IntegerWeights> integers_;
-  std::optional<CodedWeights> coded_;
+  std::optional<CompressedWeights> compressed_;
 };
 
 } // namespace

@@ -11,15 +11,15 @@ using Packing = IntegerWeights::Packing;
 using Arrays = std::vector<Array>;
 
 // Steps on bytes are a third faster than those on int16, but what one leaves out costs another.
-constexpr double most_left_out_share = 0.3;
-constexpr int64_t most_sampled_columns = 64;
+constexpr double max_left_out_share = 0.3;
+constexpr int64_t max_sampled_columns = 64;
 
 /// Whether some bytes times these two weights add up beyond int16.
 bool may_saturate(int64_t first, int64_t second) { return std::abs(first + second) > 128; }
 
 /// The share of a vector's steps that would leave something out.
 double left_out_share(const ConstantMatrix &weights, int lanes) {
-  int64_t columns = std::min(weights.columns, most_sampled_columns), count = 0;
+  int64_t columns = std::min(weights.columns, max_sampled_columns), count = 0;
   for (int64_t i = 0; i < columns; ++i)
     for (int64_t row = 0, column = i * weights.columns / columns; row < weights.rows(); row += 2)
       count +=
@@ -125,7 +125,7 @@ private:
 };
 
 int64_t zero_point_of(const Region &region) {
-  Tensor zero = decoding_of(region.anchor().operands()[0]).value().zero_point;
+  Tensor zero = decoding_of(region.fusion_root().operands()[0]).value().zero_point;
   return zero ? get_element<int64_t>(match<ops::Constant>(zero).value().value, 0) : 0;
 }
 
@@ -138,7 +138,7 @@ DType integer_data_type(const Node &product, const ConstantMatrix &weights, bool
   // Their sums are short, and floats have the kernels that suit them.
   bool has_few_channels =
       op &&
-      (is_channelwise(product) || is_shallow_convolution(product) ||
+      (is_depthwise(product) || is_shallow_convolution(product) ||
        (op->groups > 1 && op->weights.dim(0).value() / op->groups < target.lanes(DType::float32)));
   if ((has_few_channels || depth % 2 != 0) &&
       is_exact_in_floats(weights.rows(), weights.array.dtype()) && !is_plain_3x3(product))
@@ -147,7 +147,7 @@ DType integer_data_type(const Node &product, const ConstantMatrix &weights, bool
   bool takes_bytes = may_take_bytes && depth % 4 == 0 && target.multiplies_bytes() &&
                      weights.array.dtype() == DType::int8 &&
                      (!target.saturates() ||
-                      left_out_share(weights, target.lanes(DType::int32)) <= most_left_out_share);
+                      left_out_share(weights, target.lanes(DType::int32)) <= max_left_out_share);
   return takes_bytes ? target.bytes() : DType::int16;
 }
 

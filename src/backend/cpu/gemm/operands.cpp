@@ -57,10 +57,10 @@ Contraction convolution_contraction(Kernel &kernel, const Node &node, bool rows_
 } // namespace
 
 Contraction contraction_of(Kernel &kernel, bool rows_on_one_axis) {
-  const Node &anchor = kernel.region.anchor();
-  auto op = anchor.as<ops::BatchMatmul>();
+  const Node &fusion_root = kernel.region.fusion_root();
+  auto op = fusion_root.as<ops::BatchMatmul>();
   Contraction c = op ? matmul_contraction(kernel, *op, rows_on_one_axis)
-                     : convolution_contraction(kernel, anchor, rows_on_one_axis);
+                     : convolution_contraction(kernel, fusion_root, rows_on_one_axis);
   c.pack = dtype_size(c.sum_type) / dtype_size(c.data.base.dtype);
   c.depth = c.depth / c.pack;
   c.depth_step = c.depth_step * c.pack;

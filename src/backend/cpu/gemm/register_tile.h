@@ -7,7 +7,7 @@
 namespace sartor::codegen::cpu {
 
 /// Steps of the depth in each turn of a common tile's innermost loop.
-constexpr int depth_unroll = 4;
+constexpr int k_unroll = 4;
 
 struct TileLimits {
   /// For steps that take `pack` elements.
@@ -60,7 +60,7 @@ struct TileOperands {
   int64_t weight_step;
   Prefetch prefetch = {};
   /// Emits more prefetches, given the number of each turn of the innermost loop.
-  std::function<void(const Value &)> on_turn = nullptr;
+  std::function<void(const Value &)> on_iteration = nullptr;
 };
 
 /// Adds the products of one step of each row, at `offset`, with some vectors of weights.
@@ -82,7 +82,7 @@ void store_rows(const Pointer &first, const Values &sums, int vectors, int64_t r
 class RowTiles {
 public:
   /// `counts` lists all that `count` may be, where that is known.
-  RowTiles(const Value &count, const Shape &counts, int most_height);
+  RowTiles(const Value &count, const Shape &counts, int max_height);
 
   struct Tile {
     Value number, first_row, height;

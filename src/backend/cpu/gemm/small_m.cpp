@@ -7,7 +7,7 @@
 namespace sartor::codegen::cpu {
 namespace {
 
-constexpr int64_t most_thin_vectors = 8;
+constexpr int64_t max_thin_vectors = 8;
 // A core draws more from memory through several parts side by side than through one.
 constexpr int64_t streams = 4;
 constexpr int64_t prefetch_bytes = 512;
@@ -26,7 +26,7 @@ bool lies_by_rows(const Contraction &c, int lanes) {
   return c.weights.view.strides.back() == 1 && columns.is_constant() && columns % lanes == 0;
 }
 
-struct ThinProduct {
+struct SmallMGemm {
   void by_columns() const {
     Value columns = code.size(c.weights.columns());
     Value part = split_index(columns, streams * lanes).first * lanes;
@@ -47,7 +47,7 @@ struct ThinProduct {
       // As many bytes as this turn reads, in the order in which they lie.
       prefetch(matrix + (first * stride + step * lanes), int64_t{lanes} * lanes);
       for (int i = 0; i < lanes; ++i) {
-        Value column = where.mask ? lesser(first + i, last) : first + i;
+        Value column = where.mask ? min(first + i, last) : first + i;
         carried[i] = fma(x, (matrix + (column * stride + step)).load(lanes), carried[i]);
       }
       return carried;
@@ -58,7 +58,7 @@ struct ThinProduct {
   }
 
   void by_rows() const {
-    int64_t columns = c.weights.columns().value(), vectors = most_thin_vectors;
+    int64_t columns = c.weights.columns().value(), vectors = max_thin_vectors;
     while (columns / lanes % vectors != 0) --vectors;
     Value depth = code.size(c.depth), part = split_index(depth, streams).first;
     code.loop(0, columns, vectors * lanes, [&](const Value &first) {
@@ -114,14 +114,14 @@ void multiply_unpacked(Kernel &kernel, const Contraction &contraction, const Epi
                    rows.outer.offset_in(code, contraction.weights.view);
   code.loop(rows.first, rows.end, 1, [&](const Value &number) {
     Position row = rows.outer.at(axis - 1, number);
-    ThinProduct product{code,
-                        contraction,
-                        epilogue,
-                        lanes,
-                        axis,
-                        row,
-                        contraction.data.base + row.offset_in(code, contraction.data.view),
-                        matrix};
+    SmallMGemm product{code,
+                       contraction,
+                       epilogue,
+                       lanes,
+                       axis,
+                       row,
+                       contraction.data.base + row.offset_in(code, contraction.data.view),
+                       matrix};
     lies_by_columns(contraction, lanes) ? product.by_columns() : product.by_rows();
   });
 }

@@ -6,7 +6,7 @@
 
 namespace sartor::codegen::cpu {
 
-constexpr int64_t most_thin_rows = 2;
+constexpr int64_t max_small_m = 2;
 
 /// Whether a matmul of floats can read its second operand where it lies, in whole vectors.
 bool can_multiply_unpacked(const Contraction &contraction, const Target &target);

@@ -31,12 +31,12 @@ struct Tiling {
   int64_t streams = 0;
 
 private:
-  void choose_blocks(int64_t most_rows);
-  void choose_segments(const Contraction &contraction, int64_t most_depth);
+  void choose_blocks(int64_t max_rows);
+  void choose_segments(const Contraction &contraction, int64_t max_depth);
 };
 
 /// The most rows in a block of a product whose packed weights take `weight_bytes`.
-int64_t most_block_rows(const Dim &weight_bytes, const Target &target);
+int64_t max_block_rows(const Dim &weight_bytes, const Target &target);
 
 /// The sizes that blocks of `block` have among `total`, for `RowTiles`.
 Shape block_sizes(const Dim &total, const Dim &block);

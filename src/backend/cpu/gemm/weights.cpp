@@ -53,7 +53,7 @@ void pack_transposed(const Access &source, const Position &batch, const MergedAx
     for_each_vector(Span::whole(code, depth), width, [&](const Value &row, const Lanes &lanes) {
       Values square;
       for (int i = 0; i < width; ++i) {
-        Value number = lesser(first_column + column + i, last_column);
+        Value number = min(first_column + column + i, last_column);
         square.push_back(load(source, batch.at(depth.axis, row).at(column_axis, number), lanes));
       }
       store_rows(target + (row * panel_width + column), transposed(square), 1, panel_width);
@@ -63,15 +63,15 @@ void pack_transposed(const Access &source, const Position &batch, const MergedAx
 
 /// Where each tap of a convolution's weights lies from the first, if they lie close together.
 std::optional<Ints> close_taps(const Weights &weights) {
-  constexpr int64_t most_taps = 64, most_gap = 3;
+  constexpr int64_t max_taps = 64, max_gap = 3;
   const StridedView &view = weights.view;
   int64_t depth_axis = std::ssize(view.shape) - 2;
   if (view.strides.back() == 1 || !to_static(joined(view.shape, view.strides))) return std::nullopt;
   int64_t count = element_count(sublist(view.shape, weights.batch_rank, depth_axis)).value();
-  if (count < 2 || count > most_taps) return std::nullopt;
+  if (count < 2 || count > max_taps) return std::nullopt;
   Ints taps = offsets_of(view, weights.batch_rank, depth_axis);
   auto [lowest, highest] = std::ranges::minmax(taps);
-  return highest - lowest < count * most_gap ? std::optional(taps) : std::nullopt;
+  return highest - lowest < count * max_gap ? std::optional(taps) : std::nullopt;
 }
 
 /// Loads vectors of taps, and transposes them. Columns past the end repeat the last one.
@@ -91,7 +91,7 @@ void pack_taps(const Access &source, const Position &batch, const Ints &taps,
       Values square;
       for (int i = 0; i < width; ++i) {
         Value number = first_column + column + i;
-        if (source.view.shape.back() % panel_width != 0) number = lesser(number, last_column);
+        if (source.view.shape.back() % panel_width != 0) number = min(number, last_column);
         Position position = batch.at(column_axis - 1, row).at(column_axis, number);
         square.push_back(
             (source.base + position.offset_in(code, source.view) + start).load(width, mask));
@@ -166,7 +166,7 @@ void pack_panel(Kernel &kernel, const Weights &weights, const Position &batch, c
     code.loop(0, code.size(weights.depth()), 1, [&](const Value &row) {
       for (int64_t column = 0; column < panel_width; column += width) {
         Position position = (batch + Position::of(row, rows)).at(last, first + column);
-        Value mask = is_whole ? Value() : code.first_lanes(greater_of(left - column, 0), width);
+        Value mask = is_whole ? Value() : code.first_lanes(max(left - column, 0), width);
         Value loaded = load(source, position, {last, width, mask});
         (target + row * panel_width + column).store(splat(loaded, width));
       }
@@ -196,7 +196,7 @@ void prefetch_panel(Kernel &kernel, const Weights &weights, const Position &batc
   Dim run_lines = ceil_divide(run, line);
   Value lines = code.size(run_lines * (by_rows ? view.shape[last - 1] : panel_width));
   Value share = (lines + shares - 1) / shares;
-  code.loop(number * share, lesser((number + 1) * share, lines), 1, [&](const Value &index) {
+  code.loop(number * share, min((number + 1) * share, lines), 1, [&](const Value &index) {
     auto [outer, inner] = split_index(index, run_lines);
     (first + (outer * code.size(by_rows ? row_step : column_step) + inner * line)).prefetch();
   });

@@ -25,7 +25,7 @@ Pointer pointer_argument(Code &code, Argument argument, DType dtype) {
   return {&code, function_of(code).getArgument(argument).getAsOpaquePointer(), dtype};
 }
 
-Pointer fault_slot(Code &code) { return code.header_field(offsetof(ScratchHeader, fault)); }
+Pointer run_error_slot(Code &code) { return code.header_field(offsetof(ScratchHeader, run_error)); }
 
 /// LLVM's strength reduction improves only innermost loops, but searches through the terms of all
 /// outer indices, for up to a third of a compile. It does not look behind a freeze.
@@ -51,19 +51,20 @@ Code::Code(CodeContext &context, const Target &target)
       LLVM::LLVMFunctionType::get(builder.getI32Type(), {pointer, pointer, i64, i64, pointer}));
   builder.setInsertionPointToEnd(function.addEntryBlock(builder));
   state->end_of_entry = LLVM::ZeroOp::create(builder, pointer);
-  fault_slot(*this).store(size(0));
+  run_error_slot(*this).store(size(0));
 }
 
 std::string Code::finish() {
-  LLVM::ReturnOp::create(state->builder, unwrap(convert(fault_slot(*this).load(), DType::int32)));
+  LLVM::ReturnOp::create(state->builder,
+                         unwrap(convert(run_error_slot(*this).load(), DType::int32)));
   state->end_of_entry->erase();
   state->module->walk(hide_outer_index);
   return text();
 }
 
-void Code::report(int fault, const Value &value) {
-  header_field(offsetof(ScratchHeader, faulty_value)).store(value);
-  fault_slot(*this).store(size(fault));
+void Code::report(int run_error, const Value &value) {
+  header_field(offsetof(ScratchHeader, run_error_value)).store(value);
+  run_error_slot(*this).store(size(run_error));
 }
 
 Value Code::first_tile() {

@@ -63,16 +63,16 @@ mlir::Value hidden(codegen::Code &code, mlir::Value value) {
 
 } // namespace
 
-Pointer settled(const Pointer &address) {
+Pointer opaque(const Pointer &address) {
   return {address.code, hidden(*address.code, unwrap(address)).getAsOpaquePointer(), address.dtype};
 }
 
-Value settled(const Value &scalar) {
+Value opaque(const Value &scalar) {
   return scalar.known() ? scalar
                         : wrap(scalar.code, hidden(*scalar.code, unwrap(scalar)), scalar.dtype);
 }
 
-void finish_first(const Values &vectors) {
+void scheduling_barrier(const Values &vectors) {
   Code::State &state = *vectors[0].code->state;
   const Target &target = code_of(vectors[0]).target;
   if (vectors[0].lanes * dtype_size(vectors[0].dtype) != target.vector_bytes ||
@@ -99,23 +99,23 @@ void Code::free_vector_registers() {
                             join(registers, ","), true, false, LLVM::TailCallKind::None, {}, {});
 }
 
-Value Code::in_step(const Value &x) {
+Value Code::lockstep_barrier(const Value &x) {
   int lanes = target.lanes(x.dtype);
   if (x.lanes <= lanes || x.dtype != DType::float32) return x;
   Values registers;
   for (int first = 0; first < x.lanes; first += lanes)
     registers.push_back(shuffled(x, x, axis_range(first, first + lanes)));
-  finish_first(registers);
+  scheduling_barrier(registers);
   return x;
 }
 
-Pointer choose(const Value &condition, const Pointer &a, const Pointer &b) {
+Pointer select(const Value &condition, const Pointer &a, const Pointer &b) {
   mlir::Value chosen =
       a.code->state->builder.createOrFold<LLVM::SelectOp>(unwrap(condition), unwrap(a), unwrap(b));
   return {a.code, chosen.getAsOpaquePointer(), a.dtype};
 }
 
-Pointer Pointer::operator+(const Term &elements) const {
+Pointer Pointer::operator+(const Operand &elements) const {
   Value offset = elements.value ? elements.value : code->size(elements.integer);
   if (offset.known() == 0) return *this;
   return {code, address_at(*this, offset).getAsOpaquePointer(), dtype};

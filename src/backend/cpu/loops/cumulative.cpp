@@ -12,10 +12,10 @@ namespace {
 // Memory is fastest along whole pages. Only costly work gains more from being shared out.
 constexpr int64_t page_vectors = 128;
 constexpr int64_t costly_tile_vectors = 16;
-constexpr int most_cheap_cost = 10;
+constexpr int max_cheap_cost = 10;
 
 int64_t tile_vectors(const Dim &vectors, int cost) {
-  int64_t most = cost <= most_cheap_cost ? page_vectors : costly_tile_vectors;
+  int64_t most = cost <= max_cheap_cost ? page_vectors : costly_tile_vectors;
   if (!vectors.is_constant()) return most;
   int64_t count = std::max<int64_t>(vectors.value(), 1);
   return ceil_divide(count, ceil_divide(count, most));

@@ -10,16 +10,16 @@ Dim magnitude_of(const Dim &stride) { return Dim::max(stride, 0 - stride); }
 
 } // namespace
 
-Value checked_index(Kernel &kernel, const Value &given, const std::string &origin,
+Value checked_index(Kernel &kernel, const Value &given, const std::string &source_loc,
                     const Dim &size) {
   Value limit = kernel.code.size(size);
   auto mended = [&] {
     Value from_end = given + limit;
-    Value index = choose(given < 0, from_end, given);
+    Value index = select(given < 0, from_end, given);
     Value is_valid = is_within(index, limit);
     kernel.fail_where(equal_to(is_valid, false), given,
-                      {origin, "index {} is out of range for an axis of size {}", size});
-    return Values{choose(is_valid, index, 0)};
+                      {source_loc, "index {} is out of range for an axis of size {}", size});
+    return Values{select(is_valid, index, 0)};
   };
   // The sign shows an index that is negative or too large, with no comparison of 64-bit lanes.
   Value is_unusual = (given | (limit - 1 - given)) < 0;
@@ -41,8 +41,8 @@ bool is_counting(const Region &region, const Tensor &table) {
 Value Lookup::emit(const Position &position, const Lanes &lanes, const Value &computed) const {
   Code &code = kernel.code;
   Value given = convert(computed ? computed : load(indices, position, lanes), DType::int64);
-  if (computed && given.lanes > 0 && lanes.mask) given = choose(lanes.mask, given, 0);
-  auto entry = [&] { return checked_index(kernel, given, origin, entries); };
+  if (computed && given.lanes > 0 && lanes.mask) given = select(lanes.mask, given, 0);
+  auto entry = [&] { return checked_index(kernel, given, source_loc, entries); };
   if (counts) return entry();
   Pointer first = table.base + position.offset_in(code, table.view);
   Dim stride = lanes.stride_in(table.view);

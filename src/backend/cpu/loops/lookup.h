@@ -6,7 +6,8 @@
 namespace sartor::codegen::cpu {
 
 /// An int64 index counted from the start. One out of range fails the run, and gives 0 meanwhile.
-Value checked_index(Kernel &kernel, const Value &given, const std::string &origin, const Dim &size);
+Value checked_index(Kernel &kernel, const Value &given, const std::string &source_loc,
+                    const Dim &size);
 
 /// Whether a table holds 0, 1, 2 and so on. Taking from such a one is how ops check indices.
 bool is_counting(const Region &region, const Tensor &table);
@@ -20,7 +21,7 @@ struct Lookup {
   Access table, indices;
   /// Of the table's axis that the indices run along.
   Dim entry_stride, entries;
-  std::string origin;
+  std::string source_loc;
   bool counts;
 };
 

@@ -15,7 +15,7 @@ constexpr int64_t tile_elements = 2048;
 // The tile in which an operand is transposed. Both are whole vectors on every target.
 constexpr int64_t patch_rows = 32;
 constexpr int64_t patch_columns = 64;
-constexpr int64_t least_paired_vectors = 4;
+constexpr int64_t min_paired_vectors = 4;
 
 /// A tile is a patch of two axes. Vectors run along its columns, and as a rule those are the
 /// innermost axis and its rows are the next.
@@ -56,7 +56,7 @@ public:
       Span rows = Span::whole(kernel_.code, rows_);
       if (blocks != 1) {
         rows.begin = block * kernel_.code.size(height);
-        rows.end = lesser(rows.begin + kernel_.code.size(height), rows.end);
+        rows.end = min(rows.begin + kernel_.code.size(height), rows.end);
       }
       run_patch({Position::of(number, outer_), rows, Span::part(columns_, part, length)});
     };
@@ -70,7 +70,7 @@ private:
   /// Whether two vectors go as one, which unrolls the loop and interleaves their instructions.
   bool takes_pairs() const {
     return expression_.is_plain_along(columns_.axis, output_) &&
-           !provably_at_most(columns_.size, least_paired_vectors * width_);
+           !provably_at_most(columns_.size, min_paired_vectors * width_);
   }
 
   /// Whether short rows of the output lie end to end.

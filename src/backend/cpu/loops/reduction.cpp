@@ -11,8 +11,8 @@ namespace sartor::codegen::cpu {
 namespace {
 
 // Memory is fastest along rows, so a tile's rows are long. There are still some for each thread.
-constexpr int64_t most_tile_vectors = 64;
-constexpr int64_t least_tiles = 4;
+constexpr int64_t max_tile_vectors = 64;
+constexpr int64_t min_tiles = 4;
 // So many terms are added to a total before it goes back to scratch.
 constexpr int64_t terms_in_register = 8;
 
@@ -69,7 +69,7 @@ private:
   Values add_term(const Values &total, const Position &position, const Lanes &lanes) {
     Value sum =
         accumulate_(total[0], splat(convert(input_.emit(position, lanes), total_dtype_), width_));
-    return {lanes.mask ? choose(lanes.mask, sum, total[0]) : sum};
+    return {lanes.mask ? select(lanes.mask, sum, total[0]) : sum};
   }
 
   /// Each tile is some vectors of results.
@@ -95,11 +95,11 @@ private:
   }
 
   int64_t tile_vectors(const Dim &vectors) const {
-    if (!vectors.is_constant()) return most_tile_vectors / least_tiles;
+    if (!vectors.is_constant()) return max_tile_vectors / min_tiles;
     Dim rows = total_size(kept_);
     int64_t count = std::max<int64_t>(vectors.value(), 1);
-    int64_t parts = ceil_divide(least_tiles, rows.is_constant() && rows != 0 ? rows.value() : 1);
-    return ceil_divide(count, std::max(parts, ceil_divide(count, most_tile_vectors)));
+    int64_t parts = ceil_divide(min_tiles, rows.is_constant() && rows != 0 ? rows.value() : 1);
+    return ceil_divide(count, std::max(parts, ceil_divide(count, max_tile_vectors)));
   }
 
   void total_in_scratch(const Position &start, const Span &span, const Pointer &saved) {
@@ -107,7 +107,7 @@ private:
     code_.loop(0, span.end - span.begin, width_,
                [&](const Value &index) { (saved + index).store(identity()); });
     code_.loop(0, terms, terms_in_register, [&](const Value &first) {
-      Value end = lesser(first + terms_in_register, terms);
+      Value end = min(first + terms_in_register, terms);
       for_each_vector(span, width_, [&](const Value &column, const Lanes &lanes) {
         Pointer total = saved + (column - span.begin);
         total.store(add_terms(total.load(width_), start.at(lanes.axis, column), lanes, first, end));
@@ -115,8 +115,8 @@ private:
     });
   }
 
-  Value add_terms(const Value &total, const Position &result, const Lanes &lanes, const Term &first,
-                  const Value &end) {
+  Value add_terms(const Value &total, const Position &result, const Lanes &lanes,
+                  const Operand &first, const Value &end) {
     return code_.loop(first, end, 1, {total}, [&](const Value &term, const Values &carried) {
       return add_term(carried, result + Position::of(term, reduced_), lanes);
     })[0];

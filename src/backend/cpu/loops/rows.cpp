@@ -14,9 +14,9 @@ namespace {
 
 // Each pass takes a group of rows, so that the CPU overlaps the slow ends of short ones.
 constexpr int64_t group_elements = 2048;
-constexpr int64_t most_group_rows = 8;
+constexpr int64_t max_group_rows = 8;
 // A pass with less to do for each vector would wait for its one running total.
-constexpr int most_unrolled_cost = 8;
+constexpr int max_unrolled_cost = 8;
 constexpr int fold_unroll = 4;
 constexpr int standardize_cost = 4;
 // Attention takes a smaller weight as 0, since subnormal products are slow on many CPUs.
@@ -34,9 +34,9 @@ public:
         rows_(merge_axes(x.shape(), axis_range(0, x.rank() - 1),
                          joined(input_.views(), epilogue_.views()))),
         saved_size_(round_up(row_.size, width_)),
-        group_(Dim::max(Dim::min(group_elements / Dim::max(saved_size_, 1), most_group_rows), 1)),
+        group_(Dim::max(Dim::min(group_elements / Dim::max(saved_size_, 1), max_group_rows), 1)),
         saved_rows_(kernel.add_scratch(saved_size_ * group_, dtype_)),
-        notes_(kernel.add_scratch(most_group_rows, dtype_)) {}
+        notes_(kernel.add_scratch(max_group_rows, dtype_)) {}
 
   Dim cycles(int cost) const {
     Dim vectors = total_size(rows_) * (ceil_divide(row_.size, width_) + 2);
@@ -117,7 +117,7 @@ private:
 
   void start_group(const Value &first, const Value &end) {
     first_row_ = first;
-    group_rows_ = lesser(end - first, code_.size(group_));
+    group_rows_ = min(end - first, code_.size(group_));
   }
 
   Value input_at(const Value &index, const Lanes &lanes) const {
@@ -133,7 +133,7 @@ private:
                  const std::function<Value(const Value &, const Lanes &)> &term) {
     Values total{splat(identity, width_)};
     Span span = Span::whole(code_, row_);
-    if (cost <= most_unrolled_cost) {
+    if (cost <= max_unrolled_cost) {
       int64_t step = int64_t{fold_unroll} * width_;
       span.begin = code_.size(row_.size / step * step);
       total = code_.loop(0, span.begin, step, total, [&](const Value &index, const Values &sum) {
@@ -146,7 +146,7 @@ private:
     }
     auto add_term = [&](const Value &index, const Lanes &lanes, const Values &sum) {
       Value folded = fold(sum[0], term(index, lanes));
-      return Values{lanes.mask ? choose(lanes.mask, folded, sum[0]) : folded};
+      return Values{lanes.mask ? select(lanes.mask, folded, sum[0]) : folded};
     };
     return fold_lanes(for_each_vector(span, width_, total, add_term)[0], fold);
   }
@@ -182,13 +182,13 @@ Value exp_of_negative(const Value &x, double least) {
   for (double coefficient : {0.0555073374, 0.240222421, 0.693146978, 1.0})
     fraction = fma(fraction, r, scaled(coefficient));
   Value power = bit_cast(bit_cast(shifted, DType::int32) << 23, DType::float32);
-  return choose(x < least, 0, fraction * power);
+  return select(x < least, 0, fraction * power);
 }
 
 /// The max may drop a NaN: it comes back through exp and the sum.
 void note_largest(RowPasses &rows, const Value &lowest) {
   rows.pass([&](const Value &) {
-    return rows.read(lowest, [](Value total, Value x) { return greater_of(x, total); });
+    return rows.read(lowest, [](Value total, Value x) { return max(x, total); });
   });
 }
 
@@ -196,7 +196,7 @@ void softmax_passes(RowPasses &rows, const Value &lowest, double least) {
   note_largest(rows, lowest);
   rows.pass([&](const Value &largest) {
     auto power = [&](const Value &x) { return exp_of_negative(x - largest, least); };
-    return 1 / rows.update(most_unrolled_cost + 1, power, std::identity());
+    return 1 / rows.update(max_unrolled_cost + 1, power, std::identity());
   });
   rows.pass([&](const Value &factor) { return rows.write_times(factor); });
 }
@@ -229,9 +229,9 @@ void generate_log_softmax(Kernel &kernel, const ops::LogSoftmax &op) {
     // The largest term, 1, stays out of the sum: beside it, the small ones would round away.
     rows.pass([&](const Value &largest) {
       return rows.update(
-          most_unrolled_cost + 1, [&](const Value &x) { return x - largest; },
+          max_unrolled_cost + 1, [&](const Value &x) { return x - largest; },
           [](const Value &x) {
-            return choose(equal_to(x, 0), 0, exp_of_negative(x, min_exp_argument));
+            return select(equal_to(x, 0), 0, exp_of_negative(x, min_exp_argument));
           });
     });
     rows.pass([&](const Value &lesser_terms) {
@@ -250,8 +250,8 @@ void generate_standardize(Kernel &kernel, const ops::Standardize &op) {
   rows.for_each_group(standardize_cost, [&] { standardize_passes(rows, op.epsilon); });
 }
 
-void generate_normed_product(Kernel &product, Kernel &norm) {
-  auto op = ops::Standardize::read(norm.region.anchor().args());
+void generate_normed_matmul(Kernel &product, Kernel &norm) {
+  auto op = ops::Standardize::read(norm.region.fusion_root().args());
   RowPasses rows(norm, op.x);
   generate_contraction_by_rows(
       product, rows.cycles(standardize_cost), [&](const Value &first, const Value &end) {
@@ -262,8 +262,8 @@ void generate_normed_product(Kernel &product, Kernel &norm) {
 void emit_score_rows(Kernel &stage, const StageRows &rows) {
   Code &code = stage.code;
   const Tensor &result = stage.region.computed;
-  if (stage.region.core) {
-    Tensor x = stage.region.anchor().operands()[0];
+  if (stage.region.root) {
+    Tensor x = stage.region.fusion_root().operands()[0];
     RowPasses passes(stage, x);
     passes.for_each_group(rows, [&] {
       softmax_passes(passes, lowest_of(code, x.dtype()), min_attention_exp_argument);

@@ -51,7 +51,7 @@ private:
   /// Counted from the start. One out of range is reported, and replaced by 0.
   Value index_at(const Position &source) {
     Value given = convert(indices_.emit(source, {no_axis, 1}), DType::int64);
-    return checked_index(kernel_, fold_lanes(given, nullptr), kernel_.region.core->origin(),
+    return checked_index(kernel_, fold_lanes(given, nullptr), kernel_.region.root->source_loc(),
                          op_.x.dim(op_.axis));
   }
 

@@ -109,9 +109,9 @@ Value pick_from_row(const Pointer &first, const Value &offsets, const Dim &exten
     Value last_start = convert(code.size(Dim::max(extent - 2 * width, 0)), DType::int32);
     // Indices that are close together mostly rise or fall, so one of the ends is the lowest.
     Value ends = mask ? shuffled(places, places, {0}) : shuffled(places, places, {0, width - 1});
-    Value lowest = fold_lanes(ends, [](Value a, Value b) { return lesser(a, b); });
-    Value start = lesser(lowest, last_start);
-    Value near = mask ? choose(mask, places - start, 0) : places - start;
+    Value lowest = fold_lanes(ends, [](Value a, Value b) { return min(a, b); });
+    Value start = min(lowest, last_start);
+    Value near = mask ? select(mask, places - start, 0) : places - start;
     auto half = [&](int begin) {
       Value inside = provably_at_most(2 * width, extent)
                          ? Value()
@@ -122,7 +122,7 @@ Value pick_from_row(const Pointer &first, const Value &offsets, const Dim &exten
     auto from_window = [&] {
       Value lower = half(0);
       Value upper = half(width);
-      return Values{choose(near < width, lower, upper)};
+      return Values{select(near < width, lower, upper)};
     };
     return code.branch(
         any_lane((near | (2 * width - 1 - near)) < 0),

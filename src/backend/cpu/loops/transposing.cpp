@@ -18,7 +18,7 @@ Access transpose_patch(const Access &source, const Patch &patch, const Pointer &
 
   // Bools move as the bytes that they are in memory.
   DType moved = scratch.dtype == DType::boolean ? DType::uint8 : scratch.dtype;
-  auto most_rows = [&](const Lanes &lanes) {
+  auto max_rows = [&](const Lanes &lanes) {
     return lanes.mask && rows.axis.size.is_constant() ? rows.axis.size.value() % width : width;
   };
   code.loop(columns.begin, columns.end, width, [&](const Value &column) {
@@ -28,14 +28,14 @@ Access transpose_patch(const Access &source, const Patch &patch, const Pointer &
       Values square;
       for (int i = 0; i < width; ++i) {
         // The last column stands in for those past the end.
-        Value index = columns.axis.size % width == 0 ? column + i : lesser(column + i, last);
+        Value index = columns.axis.size % width == 0 ? column + i : min(column + i, last);
         square.push_back(
             load({source.base.as(moved), source.view}, first.at(columns.axis.axis, index), lanes));
       }
       square = transposed(square);
       Pointer target =
           copy.base.as(moved) + first.at(columns.axis.axis, column).offset_in(code, view);
-      for (int i = 0; i < most_rows(lanes); ++i) (target + i * scratch_columns).store(square[i]);
+      for (int i = 0; i < max_rows(lanes); ++i) (target + i * scratch_columns).store(square[i]);
     });
   });
   return copy;

@@ -15,7 +15,7 @@ using spirv::StorageClass;
 
 enum Member : uint8_t { addresses_member, sizes_member };
 // Among `addresses_member`.
-enum Address : uint8_t { more_address, faults_address, first_buffer_address };
+enum Address : uint8_t { more_address, run_errors_address, first_buffer_address };
 
 spirv::ModuleOp module_of(const Code &code) {
   return code.state->end_of_entry->getParentOfType<spirv::ModuleOp>();
@@ -41,7 +41,7 @@ bool holds_halves(const Memory &memory) {
   return memory.kind == Memory::Kind::shared && memory.dtype == DType::float16;
 }
 
-mlir::Value address_of(const Memory &memory, const Term &index, int count) {
+mlir::Value address_of(const Memory &memory, const Operand &index, int count) {
   Code::State &state = *memory.code->state;
   Value position = index.value ? index.value : memory.code->size(index.integer);
   mlir::Value base = mlir::Value::getFromOpaquePointer(memory.handle);
@@ -95,7 +95,7 @@ std::string feature_for(mlir::Type type) {
 
 } // namespace
 
-Value Memory::load(const Term &index) const {
+Value Memory::load(const Operand &index) const {
   return load(index.value ? index.value : code->size(index.integer), 1)[0];
 }
 
@@ -113,7 +113,7 @@ Values Memory::load(const Value &index, int count) const {
   return values;
 }
 
-void Memory::store(const Term &index, const Value &value) const {
+void Memory::store(const Operand &index, const Value &value) const {
   mlir::ImplicitLocOpBuilder &builder = code->state->builder;
   mlir::Value stored = unwrap(convert(value, stored_type(dtype)));
   if (holds_halves(*this))
@@ -190,8 +190,8 @@ Memory Shader::more_arguments() {
   return {this, pushed(addresses_member, more_address, DType::uint64).handle, DType::int64};
 }
 
-Memory Shader::faults() {
-  return {this, pushed(addresses_member, faults_address, DType::uint64).handle, DType::int64};
+Memory Shader::run_errors() {
+  return {this, pushed(addresses_member, run_errors_address, DType::uint64).handle, DType::int64};
 }
 
 Memory Shader::buffer(int number, DType dtype) {
@@ -271,7 +271,7 @@ Value Shader::add_matrix_product(const Value &sums, const Value &left, const Val
 }
 
 Value Shader::quick_exp(const Value &x) {
-  return choose(is_nan(x), x,
+  return select(is_nan(x), x,
                 wrap(this, spirv::GLExpOp::create(state->builder, unwrap(x)), x.dtype));
 }
 

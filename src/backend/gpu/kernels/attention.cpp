@@ -11,9 +11,9 @@
 namespace sartor::codegen::gpu {
 namespace {
 
-constexpr int64_t least_queries = 5;
+constexpr int64_t min_queries = 5;
 
-bool has_softmax(const Region &stage) { return stage.core && stage.core->is<ops::Softmax>(); }
+bool has_softmax(const Region &stage) { return stage.root && stage.root->is<ops::Softmax>(); }
 
 class Attention {
 public:
@@ -70,12 +70,12 @@ private:
       Tensor held = i == 0 ? Tensor() : stages_[i - 1].stitched.result();
       Expression::Given given{value, value};
       if (i == softmax_) {
-        Value x = Expression(stage, stage.anchor().operands()[0], shape, held)
+        Value x = Expression(stage, stage.fusion_root().operands()[0], shape, held)
                       .emit(kernel_, position, given);
         if (!to_weights) return x;
         Value row = (query - queries_.first) * members_;
         Value power = code_.quick_exp(x - largest_.load(row));
-        given.anchor = power * totals_.load(row);
+        given.fusion_root = power * totals_.load(row);
       }
       value = Expression(stage, stage.computed, shape, held).emit(kernel_, position, given);
     }
@@ -88,7 +88,7 @@ private:
     Operand queries = scores_.data(kernel_, matrix_), all_keys = scores_.weights(kernel_, matrix_);
     Value end = code_.size(scores_.columns);
     return code_.loop(0, end, block_keys_, initial, [&](const Value &first, const Values &carried) {
-      Range keys{first, lesser(first + block_keys_, end)};
+      Range keys{first, min(first + block_keys_, end)};
       Values sums = tile_.add(tile_.zeros(), queries, queries_, all_keys, keys,
                               {code_.size(0), code_.size(scores_.depth)});
       tile_.for_each(sums, queries_, keys,
@@ -103,7 +103,7 @@ private:
 
   /// A max, and a sum of the powers below it.
   Values joined_totals(const Values &a, const Value &largest, const Value &total) {
-    Value both = greater_of(largest, a[0]);
+    Value both = max(largest, a[0]);
     Value earlier = a[1] * code_.quick_exp(a[0] - both);
     return {both, fma(total, code_.quick_exp(largest - both), earlier)};
   }
@@ -116,7 +116,7 @@ private:
     Values start{code_.number(value_range(DType::float32).lowest, DType::float32),
                  code_.number(0, DType::float32)};
     Values own = for_each_block(start, false, [&](const Range &keys, const Values &before) {
-      Value end = choose(query < queries_.end, keys.end, 0);
+      Value end = select(query < queries_.end, keys.end, 0);
       return code_.loop(keys.first + member, end, members_, before,
                         [&](const Value &key, const Values &totals) {
                           Value x = block_.load(place_of(query, key, keys));
@@ -156,11 +156,11 @@ private:
 bool can_fuse_attention(std::span<const Region> stages, const Target &target) {
   constexpr int needed_bytes = 32 << 10;
   auto is_single = [](const Region &stage) {
-    return !stage.core || stage.core->result().dtype() == DType::float32;
+    return !stage.root || stage.root->result().dtype() == DType::float32;
   };
   return target.shared_bytes >= needed_bytes && std::ranges::count_if(stages, has_softmax) == 1 &&
          std::ranges::all_of(stages, is_single) &&
-         !provably_at_most(stages[0].computed.dim(-2), least_queries - 1);
+         !provably_at_most(stages[0].computed.dim(-2), min_queries - 1);
 }
 
 void generate_attention(Kernels &kernels, std::span<const Region> stages) {

@@ -20,9 +20,9 @@ void generate_roots(Kernel &kernel, const Kernel::Scratch &roots, const Dim &len
     Value angle = rest / convert(count, roots.dtype) * (std::numbers::pi / 2);
     Value cosine = vector_cos(angle), sine = vector_sin(angle);
     Value is_odd = equal_to(quadrant & 1, 1),
-          sign = choose(equal_to(quadrant & 2, 0), kernel.code.number(1, roots.dtype), -1);
-    Value real = choose(is_odd, negated(sine), cosine) * sign,
-          imaginary = choose(is_odd, cosine, sine) * sign;
+          sign = select(equal_to(quadrant & 2, 0), kernel.code.number(1, roots.dtype), -1);
+    Value real = select(is_odd, negated(sine), cosine) * sign,
+          imaginary = select(is_odd, cosine, sine) * sign;
     kernel.write(roots).store(index * 2, real);
     kernel.write(roots).store(index * 2 + 1, inverse ? imaginary : negated(imaginary));
   });
@@ -52,42 +52,43 @@ struct Pass {
 };
 
 /// The least that divides `rest`, or 1 for 1.
-Value least_factor(Shader &code, const Value &rest) {
+Value min_factor(Shader &code, const Value &rest) {
   Value root = convert(apply(Builtin::sqrt, convert(rest, DType::float32)), DType::int32) + 2;
-  return code.loop(2, lesser(root, rest), 1, {rest}, [&](const Value &trial, const Values &least) {
-    Value smaller = lesser(trial, least[0]);
-    return Values{choose(equal_to(rest % trial, 0), smaller, least[0])};
+  return code.loop(2, min(root, rest), 1, {rest}, [&](const Value &trial, const Values &least) {
+    Value smaller = min(trial, least[0]);
+    return Values{select(equal_to(rest % trial, 0), smaller, least[0])};
   })[0];
 }
 
 } // namespace
 
 void generate_fourier_rows(Kernels &kernels, const Node &node) {
-  constexpr int most_factors = 28;
+  constexpr int max_factors = 28;
   auto op = ops::FourierRows::read(node.args());
   Dim length = op.x.dim(-2);
   Kernel::Scratch roots = kernels.add_scratch(2 * length, op.x.dtype());
   generate_roots(kernels.add("fourier_rows"), roots, length, op.inverse);
 
-  TeamShape shape = TeamShape::whole(kernels.target);
+  ThreadGroupShape shape = ThreadGroupShape::whole(kernels.target);
   Kernel &kernel = kernels.add("fourier_rows", shape.threads);
   Shader &code = kernel.code;
-  Teams team(kernel, shape, element_count(sublist(op.x.shape(), 0, op.x.rank() - 2)));
+  ThreadGroups thread_group(kernel, shape,
+                            element_count(sublist(op.x.shape(), 0, op.x.rank() - 2)));
   // Each row has two halves there, between which the passes go back and forth.
   Memory rows =
       kernel.write(kernels.add_scratch(2 * element_count(op.x.shape()), op.x.dtype())).exchanged();
-  Value count = code.size(length), size = count * 2, start = team.item * size;
-  team.share(0, size, [&](const Value &i) {
+  Value count = code.size(length), size = count * 2, start = thread_group.item * size;
+  thread_group.share(0, size, [&](const Value &i) {
     Value value = kernel.read(op.x).load(start + i);
     rows.store(start * 2 + i, value);
   });
   Value half = code.loop(
-      0, most_factors, 1, {code.size(0), code.size(1)}, [&](const Value &, const Values &state) {
+      0, max_factors, 1, {code.size(0), code.size(1)}, [&](const Value &, const Values &state) {
         auto run_pass = [&] {
-          Value factor = least_factor(code, count / state[1]), other = size - state[0];
+          Value factor = min_factor(code, count / state[1]), other = size - state[0];
           Pass pass{code, rows, kernel.read(roots), count, start * 2 + state[0]};
           code.barrier(true);
-          team.share(0, count, [&](const Value &index) {
+          thread_group.share(0, count, [&](const Value &index) {
             Values pair = pass.entry(index, state[1], factor);
             Value place = start * 2 + other;
             place = place + index * 2;
@@ -98,7 +99,7 @@ void generate_fourier_rows(Kernels &kernels, const Node &node) {
         return code.branch(state[1] < count, run_pass, [&] { return state; });
       })[0];
   code.barrier(true);
-  team.share(0, size, [&](const Value &i) {
+  thread_group.share(0, size, [&](const Value &i) {
     Value value = rows.load(start * 2 + half + i);
     kernel.write(node.result()).store(start + i, value);
   });

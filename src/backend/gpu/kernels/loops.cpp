@@ -24,7 +24,7 @@ void generate_piece(Kernel &kernel, const Region &region, const Piece &piece) {
 /// Each entry of a line has one owner, which goes through all the line's updates in order. So
 /// repeated indices need no atomics.
 void generate_scatter(Kernel &kernel, const Region &region, const ops::Deposit &op) {
-  constexpr int64_t few_lines = 4096, few_updates = 16, most_owners = 32;
+  constexpr int64_t few_lines = 4096, few_updates = 16, max_owners = 32;
   Shader &code = kernel.code;
   const Shape &shape = op.updates.shape();
   Expression indices(region, op.indices, shape), updates(region, op.updates, shape);
@@ -33,7 +33,7 @@ void generate_scatter(Kernel &kernel, const Region &region, const ops::Deposit &
                  joined(indices.views(), updates.views(), std::vector{region.store}));
   int64_t owners = provably_at_most(total_size(lines), few_lines) &&
                            !provably_at_most(shape[op.axis], few_updates)
-                       ? most_owners
+                       ? max_owners
                        : 1;
   Memory output = kernel.write(region.stitched.result());
   kernel.for_each(total_size(lines) * owners, [&](const Value &number) {
@@ -41,8 +41,8 @@ void generate_scatter(Kernel &kernel, const Region &region, const ops::Deposit &
     Position start = Position::of(line, lines);
     code.loop(0, code.size(shape[op.axis]), 1, [&](const Value &step) {
       Position source = start.at(op.axis, step);
-      Value index = kernel.checked_index(indices.emit(kernel, source), region.anchor().origin(),
-                                         op.x.dim(op.axis));
+      Value index = kernel.checked_index(indices.emit(kernel, source),
+                                         region.fusion_root().source_loc(), op.x.dim(op.axis));
       Value is_own = equal_to(index & (owners - 1), owner);
       code.when(is_own & (0 <= index), [&] {
         Value offset = start.at(op.axis, index).offset_in(code, region.store);
@@ -57,14 +57,14 @@ void generate_scatter(Kernel &kernel, const Region &region, const ops::Deposit &
 } // namespace
 
 void generate_loops(Kernels &kernels, const Region &region) {
-  std::string_view method = region.core ? region.core->def().name : "loop";
+  std::string_view method = region.root ? region.root->def().name : "loop";
   for (const Piece &piece : pieces_of(region, false)) {
     Kernel &kernel = kernels.add(method);
     kernel.counts_work = kernels.all.size() == 1;
-    kernel.is_part = region.core && !region.core->is<ops::Overwrite>();
+    kernel.is_part = region.root && !region.root->is<ops::Overwrite>();
     generate_piece(kernel, region, piece);
   }
-  if (auto op = region.core_as<ops::Deposit>()) {
+  if (auto op = region.root_as<ops::Deposit>()) {
     generate_scatter(kernels.add(method), region, *op);
     kernels.all.back().counts_work = false;
   }

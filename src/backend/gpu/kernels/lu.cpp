@@ -30,22 +30,22 @@ struct Elimination {
                        Value size = apply(Builtin::abs, a.load(at(row, column)));
                        Value wins = best[1] < size;
                        wins = wins | is_nan(size);
-                       return Values{choose(wins, row, best[0]), choose(wins, size, best[1])};
+                       return Values{select(wins, row, best[0]), select(wins, size, best[1])};
                      })[0];
   }
 
   /// Clears a column below the diagonal, and leaves the factors there.
   void clear(const Value &column, const Value &pivot) const {
     code.barrier(true);
-    team.share(0, order, [&](const Value &other) {
+    thread_group.share(0, order, [&](const Value &other) {
       Value upper = at(column, other);
       swap(a, upper, at(pivot, other));
     });
     code.barrier(true);
     Value diagonal = a.load(at(column, column));
     // Where that is 0, the column is clear already.
-    Value end = choose(equal_to(diagonal, 0), 0, order);
-    team.share(column + 1, end, [&](const Value &row) {
+    Value end = select(equal_to(diagonal, 0), 0, order);
+    thread_group.share(column + 1, end, [&](const Value &row) {
       Value factor = code.careful_quotient(a.load(at(row, column)), diagonal);
       a.store(at(row, column), factor);
       code.loop(column + 1, order, 1, [&](const Value &other) {
@@ -57,7 +57,7 @@ struct Elimination {
   }
 
   Shader &code;
-  Teams &team;
+  ThreadGroups &thread_group;
   Memory a;
   Value start, order;
 };
@@ -69,22 +69,24 @@ void generate_factor_matrices(Kernels &kernels, const Node &node) {
   Tensor x = node.operands()[0];
   Kernel &kernel = kernels.add("factor_matrices", threads);
   Shader &code = kernel.code;
-  Teams team(kernel, {threads, threads, true}, matrix_count(x));
-  Value order = code.size(x.dim(-1)), size = order * order, start = team.item * size;
+  ThreadGroups thread_group(kernel, {threads, threads, true}, matrix_count(x));
+  Value order = code.size(x.dim(-1)), size = order * order, start = thread_group.item * size;
   Memory a =
       kernel.write(kernels.add_scratch(element_count(x.shape()), working_type(x, kernels.target)))
           .exchanged();
-  team.share(start, start + size, [&](const Value &i) { a.store(i, kernel.read(x).load(i)); });
+  thread_group.share(start, start + size,
+                     [&](const Value &i) { a.store(i, kernel.read(x).load(i)); });
   code.barrier(true);
-  Elimination matrix{code, team, a, start, order};
+  Elimination matrix{code, thread_group, a, start, order};
   code.loop(0, order, 1, [&](const Value &column) {
     Value pivot = matrix.find_pivot(column);
-    code.when(team.is_leader,
-              [&] { kernel.write(node.results()[1]).store(team.item * order + column, pivot); });
+    code.when(thread_group.is_leader, [&] {
+      kernel.write(node.results()[1]).store(thread_group.item * order + column, pivot);
+    });
     matrix.clear(column, pivot);
   });
-  team.share(start, start + size,
-             [&](const Value &i) { kernel.write(node.result()).store(i, a.load(i)); });
+  thread_group.share(start, start + size,
+                     [&](const Value &i) { kernel.write(node.result()).store(i, a.load(i)); });
 }
 
 // A thread for each column of each right side.
@@ -118,9 +120,9 @@ void generate_solve_factored(Kernels &kernels, const Node &node) {
       Value pivot = convert(kernel.read(op.pivots).load(first_row + row), DType::int64),
             is_valid = is_within(pivot, order);
       kernel.fail_where(equal_to(is_valid, false), pivot,
-                        {node.origin(), "the pivot {} must be 0 to {}", op.lu.dim(-1) - 1});
+                        {node.source_loc(), "the pivot {} must be 0 to {}", op.lu.dim(-1) - 1});
       Value place = at(row);
-      swap(b, place, at(choose(is_valid, convert(pivot, DType::int32), row)));
+      swap(b, place, at(select(is_valid, convert(pivot, DType::int32), row)));
     });
     code.loop(0, order, 1, [&](const Value &row) {
       Value rest = less_known(row, code.size(0), row);

@@ -11,9 +11,9 @@ namespace sartor::codegen::gpu {
 namespace {
 
 // With fewer rows or columns, a tile would be mostly padding.
-constexpr int64_t least_tiled_lines = 5;
+constexpr int64_t min_tiled_lines = 5;
 // Larger tiles load less for each product, but only this many of them keep a large GPU busy.
-constexpr int64_t least_large_tiles = 192;
+constexpr int64_t min_large_tiles = 192;
 constexpr int64_t few_columns = 4096;
 
 /// The smallest first.
@@ -74,30 +74,30 @@ void generate_thin(Kernels &kernels, const Product &product, const Dim &is_chose
     product.finish(kernel, matrix, row, column, sum);
   };
   bool along_depth = !is_grouped && (product.has_weights_along_depth() ||
-                                     provably_at_most(product.columns, least_tiled_lines - 1));
+                                     provably_at_most(product.columns, min_tiled_lines - 1));
   bool has_few_items = !is_grouped && !along_depth &&
                        provably_at_most(product.matrices * product.columns, few_columns);
-  generate_folding(kernels, {method,
-                             product.matrices * product.rows * product.columns * is_chosen,
-                             product.depth,
-                             along_depth,
-                             {"sum"},
-                             product.sum_type,
-                             term,
-                             finish,
-                             has_few_items});
+  generate_group_reduction(kernels, {method,
+                                     product.matrices * product.rows * product.columns * is_chosen,
+                                     product.depth,
+                                     along_depth,
+                                     {"sum"},
+                                     product.sum_type,
+                                     term,
+                                     finish,
+                                     has_few_items});
 }
 
 } // namespace
 
 void generate_product(Kernels &kernels, const Region &region) {
   Product product(region);
-  auto convolution = region.core_as<ops::Convolve>();
-  std::string_view method = region.anchor().def().name;
+  auto convolution = region.root_as<ops::Convolve>();
+  std::string_view method = region.fusion_root().def().name;
   bool is_grouped = convolution && convolution->groups > 1;
   // A convolution seldom has few rows.
-  Dim is_tiled = is_at_least(product.columns, least_tiled_lines);
-  if (!convolution) is_tiled = is_tiled * is_at_least(product.rows, least_tiled_lines);
+  Dim is_tiled = is_at_least(product.columns, min_tiled_lines);
+  if (!convolution) is_tiled = is_tiled * is_at_least(product.rows, min_tiled_lines);
   if (is_tiled != 1) generate_thin(kernels, product, 1 - is_tiled, method, is_grouped);
 
   std::vector<TileShape> shapes = tile_shapes(product, kernels.target);
@@ -107,7 +107,7 @@ void generate_product(Kernels &kernels, const Region &region) {
     if (&shape != shapes.data()) {
       Dim is_filled = is_at_least(product.rows, shape.rows * 3 / 4) *
                       is_at_least(product.columns, shape.columns * 3 / 4);
-      suits = is_at_least(tile_count(product, shape) * is_filled, least_large_tiles);
+      suits = is_at_least(tile_count(product, shape) * is_filled, min_large_tiles);
     }
     if (Dim is_chosen = is_open * suits; is_chosen != 0) {
       Kernel &kernel = kernels.add(message(method, " ", shape.rows, "x", shape.columns,

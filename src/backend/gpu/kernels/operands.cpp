@@ -65,8 +65,8 @@ Place window_place(Code &code, const StridedView &data, const std::vector<Window
 
 Value Operand::at(const Value &line, const Value &step, DType dtype) const {
   auto [offset, is_inside] = place(line, step);
-  Value stored = memory.load(choose(is_inside, offset, 0));
-  return choose(is_inside, convert(decode ? decode(stored, line, step) : stored, dtype), 0);
+  Value stored = memory.load(select(is_inside, offset, 0));
+  return select(is_inside, convert(decode ? decode(stored, line, step) : stored, dtype), 0);
 }
 
 bool Product::Layout::lies_along_depth() const {
@@ -88,11 +88,11 @@ Operand Product::Layout::operand(const Memory &memory, const Position &start) co
 }
 
 Product::Product(const Region &region, bool rows_on_one_axis)
-    : sum_type(widened(region.anchor().result().dtype())), region_(region), epilogue_(region),
-      x_(region.anchor().operands()[0]), w_(region.anchor().operands()[1]),
-      is_convolution_(region.anchor().is<ops::Convolve>()) {
+    : sum_type(widened(region.fusion_root().result().dtype())), region_(region), epilogue_(region),
+      x_(region.fusion_root().operands()[0]), w_(region.fusion_root().operands()[1]),
+      is_convolution_(region.fusion_root().is<ops::Convolve>()) {
   if (is_convolution_)
-    read_convolution(ops::Convolve::read(region.anchor().args()));
+    read_convolution(ops::Convolve::read(region.fusion_root().args()));
   else
     read_matmul(rows_on_one_axis);
   rows = total_size(result_rows_);
@@ -144,7 +144,7 @@ Operand Product::data(Kernel &kernel, const Value &matrix) const {
 Operand Product::windows(Kernel &kernel, const Value &group) const {
   Shader &code = kernel.code;
   auto [outer, view] = region_.resolve(x_);
-  std::vector<WindowAxis> axes = window_axes(region_.anchor());
+  std::vector<WindowAxis> axes = window_axes(region_.fusion_root());
   MergedAxes pixels{{x_.dim(0), 0}}, taps;
   for (const WindowAxis &window : axes) {
     pixels.push_back({window.output, std::ssize(pixels)});
@@ -189,7 +189,7 @@ void Product::add_decoding(Kernel &kernel, Operand &weights) const {
     Value value = convert(stored, op.table ? DType::int32 : op.dtype);
     if (op.table) {
       Value group =
-          lesser(split_index(column, table_columns).first, kernel.code.size(op.table.dim(0) - 1));
+          min(split_index(column, table_columns).first, kernel.code.size(op.table.dim(0) - 1));
       value = entry(op.table, group, value);
     }
     if (op.zero_point) value = value - of_block(op.zero_point);
@@ -208,7 +208,7 @@ Position Product::position(const Value &matrix, const Value &row, const Value &c
 void Product::finish(Kernel &kernel, const Value &matrix, const Value &row, const Value &column,
                      const Value &sum) const {
   Position place = position(matrix, row, column);
-  epilogue_.emit(kernel, place, convert(sum, region_.anchor().result().dtype()));
+  epilogue_.emit(kernel, place, convert(sum, region_.fusion_root().result().dtype()));
 }
 
 bool Product::has_half_data() const { return holds_halves(region_, x_); }

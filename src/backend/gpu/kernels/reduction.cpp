@@ -22,7 +22,7 @@ void generate_reduction(Kernels &kernels, const Region &region, const ops::Reduc
   MergedAxes items = merge_axes(shape, kept, joined(input.views(), epilogue.views()));
   MergedAxes steps = merge_axes(shape, reduced, input.views());
   bool ends_in_steps = items.empty() || (!steps.empty() && steps.back().axis > items.back().axis);
-  generate_folding(
+  generate_group_reduction(
       kernels, {"reduce",
                 total_size(items),
                 total_size(steps),
@@ -47,12 +47,12 @@ void generate_cumulative(Kernels &kernels, const Region &region, const ops::Cumu
   MergedAxes lines =
       merge_axes(shape, joined(axis_range(0, op.axis), axis_range(op.axis + 1, op.x.rank())),
                  joined(input.views(), epilogue.views()));
-  TeamShape team = TeamShape::for_steps(
+  ThreadGroupShape thread_group = ThreadGroupShape::for_steps(
       shape[op.axis], lines.empty() || lines.back().axis < op.axis, kernels.target);
-  Kernel &kernel = kernels.add("cumulate", team.threads);
+  Kernel &kernel = kernels.add("cumulate", thread_group.threads);
   Shader &code = kernel.code;
-  Teams teams(kernel, team, total_size(lines));
-  Position start = Position::of(teams.item, lines);
+  ThreadGroups thread_groups(kernel, thread_group, total_size(lines));
+  Position start = Position::of(thread_groups.item, lines);
   auto position = [&](const Value &step) {
     return start.at(op.axis, op.reverse ? code.size(shape[op.axis] - 1) - step : step);
   };
@@ -62,7 +62,7 @@ void generate_cumulative(Kernels &kernels, const Region &region, const ops::Cumu
   auto both = [&](const Value &a, const Value &b) {
     return is_logarithmic ? log_of_exponentials(a, b) : accumulate(a, b);
   };
-  auto [first, end] = teams.own_run(shape[op.axis]);
+  auto [first, end] = thread_groups.own_run(shape[op.axis]);
   auto run = [&](const Value &initial, bool stores) {
     return code.loop(first, end, 1, {initial}, [&](const Value &step, const Values &before) {
       Value total = both(before[0], input.emit(kernel, position(step)));
@@ -71,14 +71,16 @@ void generate_cumulative(Kernels &kernels, const Region &region, const ops::Cumu
     })[0];
   };
   Value identity = accumulate.identity(code, op.x.dtype(), 0);
-  Value earlier = team.members == 1 ? identity : teams.before(run(identity, false), identity, both);
-  code.when(teams.is_real, [&] { run(earlier, true); });
+  Value earlier = thread_group.members == 1
+                      ? identity
+                      : thread_groups.before(run(identity, false), identity, both);
+  code.when(thread_groups.is_real, [&] { run(earlier, true); });
 }
 
 void generate_pool(Kernels &kernels, const Region &region, const ops::Pool &op) {
   const Shape &shape = region.computed.shape();
   auto [outer, view] = region.resolve(op.x);
-  std::vector<WindowAxis> windows = window_axes(region.anchor());
+  std::vector<WindowAxis> windows = window_axes(region.fusion_root());
   MergedAxes axes, taps;
   for (int64_t axis = 0; axis < std::ssize(shape); ++axis) axes.push_back({shape[axis], axis});
   for (const WindowAxis &window : windows) taps.push_back({window.kernel, std::ssize(taps) + 1});
@@ -87,15 +89,15 @@ void generate_pool(Kernels &kernels, const Region &region, const ops::Pool &op) 
   auto term = [&](Kernel &kernel, const Value &item, const Value &step) {
     Position result = Position::of(item, axes);
     Place place = window_place(kernel.code, view, windows, result, Position::of(step, taps));
-    Value value = kernel.read(outer).load(choose(place.is_inside, place.offset, 0));
-    return choose(place.is_inside, convert(value, op.x.dtype()),
+    Value value = kernel.read(outer).load(select(place.is_inside, place.offset, 0));
+    return select(place.is_inside, convert(value, op.x.dtype()),
                   accumulate.identity(kernel.code, op.x.dtype(), 0));
   };
   auto finish = [&](Kernel &kernel, const Value &item, const Value &total) {
     epilogue.emit(kernel, Position::of(item, axes), total);
   };
-  generate_folding(kernels, {"pool", element_count(shape), total_size(taps), false, accumulate,
-                             op.x.dtype(), term, finish, false});
+  generate_group_reduction(kernels, {"pool", element_count(shape), total_size(taps), false,
+                                     accumulate, op.x.dtype(), term, finish, false});
 }
 
 } // namespace sartor::codegen::gpu

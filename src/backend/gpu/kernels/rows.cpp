@@ -9,46 +9,46 @@
 namespace sartor::codegen::gpu {
 namespace {
 
-constexpr int64_t most_kept_elements = 8;
+constexpr int64_t max_kept_elements = 8;
 
 class Row {
 public:
   using Transform = std::function<Value(const Value &)>;
 
-  Row(Kernel &kernel, const TeamShape &shape, const Region &region, const Tensor &x)
+  Row(Kernel &kernel, const ThreadGroupShape &shape, const Region &region, const Tensor &x)
       : kernel_(kernel), code_(kernel.code), input_(region, x, x.shape()), epilogue_(region),
         axis_(x.rank() - 1), dtype_(x.dtype()),
         rows_(
             merge_axes(x.shape(), axis_range(0, axis_), joined(input_.views(), epilogue_.views()))),
-        teams_(kernel, shape, total_size(rows_)), start_(Position::of(teams_.item, rows_)),
-        length_(code_.size(x.dim(-1))) {
-    if (!x.dim(-1).is_constant() || x.dim(-1).value() > most_kept_elements * shape.members) return;
+        thread_groups_(kernel, shape, total_size(rows_)),
+        start_(Position::of(thread_groups_.item, rows_)), length_(code_.size(x.dim(-1))) {
+    if (!x.dim(-1).is_constant() || x.dim(-1).value() > max_kept_elements * shape.members) return;
     for (int64_t first = 0; first < x.dim(-1).value(); first += shape.members)
-      kept_.push_back(element(lesser(teams_.member + first, length_ - 1)));
+      kept_.push_back(element(min(thread_groups_.member + first, length_ - 1)));
   }
 
   Value fold(const std::string &kind, const Transform &term) {
     Accumulator accumulate{kind};
     Value total = accumulate.identity(code_, dtype_, 0);
     if (kept_.empty())
-      total = code_.loop(teams_.member, length_, teams_.members, {total},
+      total = code_.loop(thread_groups_.member, length_, thread_groups_.members, {total},
                          [&](const Value &step, const Values &sum) {
                            return Values{accumulate(sum[0], term(element(step)))};
                          })[0];
     for (size_t i = 0; i < kept_.size(); ++i) {
       Value more = accumulate(total, term(kept_[i]));
-      total = choose(step_of(i) < length_, more, total);
+      total = select(step_of(i) < length_, more, total);
     }
-    return teams_.combine(total, accumulate);
+    return thread_groups_.combine(total, accumulate);
   }
 
   void write(const Transform &transform) {
     auto store = [&](const Value &step, const Value &x) {
       epilogue_.emit(kernel_, start_.at(axis_, step), transform(x));
     };
-    code_.when(teams_.is_real, [&] {
+    code_.when(thread_groups_.is_real, [&] {
       if (kept_.empty())
-        teams_.share(0, length_, [&](const Value &step) { store(step, element(step)); });
+        thread_groups_.share(0, length_, [&](const Value &step) { store(step, element(step)); });
       for (size_t i = 0; i < kept_.size(); ++i)
         code_.when(step_of(i) < length_, [&] { store(step_of(i), kept_[i]); });
     });
@@ -61,7 +61,9 @@ public:
 
 private:
   Value element(const Value &step) const { return input_.emit(kernel_, start_.at(axis_, step)); }
-  Value step_of(size_t number) const { return teams_.member + number * teams_.members; }
+  Value step_of(size_t number) const {
+    return thread_groups_.member + number * thread_groups_.members;
+  }
 
   Kernel &kernel_;
   Shader &code_;
@@ -70,7 +72,7 @@ private:
   int64_t axis_;
   DType dtype_;
   MergedAxes rows_;
-  Teams teams_;
+  ThreadGroups thread_groups_;
   Position start_;
   Value length_;
   Values kept_;
@@ -102,7 +104,7 @@ void log_softmax(Row &row) {
   Value lesser_terms = row.fold("sum", [&](const Value &x) {
     Value distance = x - largest;
     Value power = vector_exp(distance);
-    return choose(equal_to(distance, 0), 0, power);
+    return select(equal_to(distance, 0), 0, power);
   });
   Value largest_terms =
       row.fold("sum", [&](const Value &x) { return convert(equal_to(x, largest), x.dtype); });
@@ -113,13 +115,13 @@ void log_softmax(Row &row) {
 } // namespace
 
 void generate_rows(Kernels &kernels, const Region &region) {
-  const Node &anchor = region.anchor();
-  Tensor x = anchor.operands()[0];
-  TeamShape shape = TeamShape::for_steps(x.dim(-1), true, kernels.target);
-  Kernel &kernel = kernels.add(anchor.def().name, shape.threads);
+  const Node &fusion_root = region.fusion_root();
+  Tensor x = fusion_root.operands()[0];
+  ThreadGroupShape shape = ThreadGroupShape::for_steps(x.dim(-1), true, kernels.target);
+  Kernel &kernel = kernels.add(fusion_root.def().name, shape.threads);
   Row row(kernel, shape, region, x);
-  if (auto op = anchor.as<ops::Standardize>()) return standardize(row, op->epsilon);
-  anchor.is<ops::Softmax>() ? softmax(row, kernel.code) : log_softmax(row);
+  if (auto op = fusion_root.as<ops::Standardize>()) return standardize(row, op->epsilon);
+  fusion_root.is<ops::Softmax>() ? softmax(row, kernel.code) : log_softmax(row);
 }
 
 } // namespace sartor::codegen::gpu

@@ -16,8 +16,8 @@ void compact(Kernel &kernel, const Node &node, const Dim &entries,
              const std::function<void(const Value &entry, const Value &number)> &keep,
              const std::vector<Tensor> &padded) {
   Shader &code = kernel.code;
-  Teams team(kernel, TeamShape::whole(code.target), 1);
-  auto [first, end] = team.own_run(entries);
+  ThreadGroups thread_group(kernel, ThreadGroupShape::whole(code.target), 1);
+  auto [first, end] = thread_group.own_run(entries);
   auto count = [&](const Value &start, bool keeps) {
     return code.loop(first, end, 1, {start}, [&](const Value &entry, const Values &number) {
       Value flag = is_kept(entry);
@@ -26,12 +26,13 @@ void compact(Kernel &kernel, const Node &node, const Dim &entries,
     })[0];
   };
   Value own = count(code.size(0), false);
-  count(team.before(own, code.size(0), std::plus()), true);
-  Value total = team.combine(own, Accumulator{"sum"});
+  count(thread_group.before(own, code.size(0), std::plus()), true);
+  Value total = thread_group.combine(own, Accumulator{"sum"});
   for (const Tensor &result : padded)
-    team.share(total, code.size(element_count(result.shape())),
-               [&](const Value &index) { kernel.write(result).store(index, code.size(0)); });
-  code.when(team.is_leader, [&] { kernel.write(node.results().back()).store(0, total); });
+    thread_group.share(total, code.size(element_count(result.shape())), [&](const Value &index) {
+      kernel.write(result).store(index, code.size(0));
+    });
+  code.when(thread_group.is_leader, [&] { kernel.write(node.results().back()).store(0, total); });
 }
 
 /// -1, 0 or 1, as the row `a` comes before `b`, equals it, or comes after it.
@@ -43,7 +44,7 @@ Value compare_rows(Kernel &kernel, const Tensor &x, const Value &a, const Value 
     Value right = key_of(kernel.read(x).load(b * width + column), false);
     Value own = convert(right < left, DType::int32);
     own = own - convert(left < right, DType::int32);
-    return Values{choose(equal_to(order[0], 0), own, order[0])};
+    return Values{select(equal_to(order[0], 0), own, order[0])};
   })[0];
 }
 
@@ -61,8 +62,8 @@ struct Box {
     for (int axis = 0; axis < 2; ++axis) {
       Value a = kernel.read(op.boxes).load(number * 4 + axis),
             b = kernel.read(op.boxes).load(number * 4 + (axis + 2));
-      low[axis] = op.centered ? a - b * 0.5 : lesser(b, a);
-      high[axis] = op.centered ? a + b * 0.5 : greater_of(b, a);
+      low[axis] = op.centered ? a - b * 0.5 : min(b, a);
+      high[axis] = op.centered ? a + b * 0.5 : max(b, a);
     }
   }
 
@@ -74,12 +75,12 @@ struct Box {
   Value overlaps(const Box &other, const Value &most) const {
     Values extents;
     for (int axis = 0; axis < 2; ++axis) {
-      Value end = lesser(other.high[axis], high[axis]);
-      extents.push_back(end - greater_of(other.low[axis], low[axis]));
+      Value end = min(other.high[axis], high[axis]);
+      extents.push_back(end - max(other.low[axis], low[axis]));
     }
     Value shared = extents[0] * extents[1], both = area();
     both = both + other.area() - shared;
-    Value meets = 0 < lesser(extents[0], extents[1]);
+    Value meets = 0 < min(extents[0], extents[1]);
     return meets & (most < most.code->careful_quotient(shared, both));
   }
 
@@ -92,18 +93,19 @@ void suppress_overlaps(Kernel &kernel, const Node &node, const SortedRows &sorte
                        const Kernel::Scratch &kept, const Kernel::Scratch &flags) {
   auto op = ops::SurvivingBoxes::read(node.args());
   Shader &code = kernel.code;
-  Teams team(kernel, TeamShape::whole(code.target), op.scores.dim(0) * op.scores.dim(1));
-  Value length = code.size(op.scores.dim(2)), start = team.item * length;
-  Value first_box = split_index(team.item, op.scores.dim(1)).first * length;
-  Value most_overlap = kernel.read(op.iou_threshold).load(0);
-  Value most_boxes = convert(kernel.read(op.max_per_class).load(0), DType::int64);
-  Value is_share = 0 <= most_overlap;
-  kernel.fail_where(equal_to(is_share & (most_overlap <= 1), false), most_overlap,
-                    {node.origin(), "iou_threshold must be from 0 to 1, got {}", 0});
+  ThreadGroups thread_group(kernel, ThreadGroupShape::whole(code.target),
+                            op.scores.dim(0) * op.scores.dim(1));
+  Value length = code.size(op.scores.dim(2)), start = thread_group.item * length;
+  Value first_box = split_index(thread_group.item, op.scores.dim(1)).first * length;
+  Value max_overlap = kernel.read(op.iou_threshold).load(0);
+  Value max_boxes = convert(kernel.read(op.max_per_class).load(0), DType::int64);
+  Value is_share = 0 <= max_overlap;
+  kernel.fail_where(equal_to(is_share & (max_overlap <= 1), false), max_overlap,
+                    {node.source_loc(), "iou_threshold must be from 0 to 1, got {}", 0});
   Memory own = kernel.write(kept);
   code.loop(0, length, 1, {code.size(0)}, [&](const Value &place, const Values &count) {
     Value number = sorted.at(kernel, start + place);
-    Value is_wanted = convert(count[0], DType::int64) < most_boxes;
+    Value is_wanted = convert(count[0], DType::int64) < max_boxes;
     if (op.score_threshold) {
       Value score = kernel.read(op.scores).load(start + number);
       is_wanted = is_wanted & (kernel.read(op.score_threshold).load(0) < score);
@@ -111,16 +113,16 @@ void suppress_overlaps(Kernel &kernel, const Node &node, const SortedRows &sorte
     auto is_clear = [&] {
       Box box(kernel, op, first_box + number);
       Value overlaps = code.loop(
-          team.member, count[0], team.members, {code.number(0, DType::float32)},
+          thread_group.member, count[0], thread_group.members, {code.number(0, DType::float32)},
           [&](const Value &slot, const Values &sum) {
             Box better(kernel, op, first_box + own.load(start + slot));
-            return Values{sum[0] + convert(box.overlaps(better, most_overlap), DType::float32)};
+            return Values{sum[0] + convert(box.overlaps(better, max_overlap), DType::float32)};
           })[0];
-      return Values{equal_to(team.combine(overlaps, Accumulator{"sum"}), 0)};
+      return Values{equal_to(thread_group.combine(overlaps, Accumulator{"sum"}), 0)};
     };
     Value survives = convert(code.branch(is_wanted, is_clear, [&] { return Values{is_wanted}; })[0],
                              DType::int32);
-    code.when(equal_to(count[0] & (team.members - 1), team.member), [&] {
+    code.when(equal_to(count[0] & (thread_group.members - 1), thread_group.member), [&] {
       own.store(start + count[0], number);
       kernel.write(flags).store(start + place, survives);
     });
@@ -149,7 +151,7 @@ void generate_distinct_rows(Kernels &kernels, const Node &node) {
   SortedRows sorted(kernels, 1, rows,
                     [&](Kernel &kernel, const Value &, const Value &a, const Value &b) {
                       Value order = compare_rows(kernel, op.x, a, b);
-                      return choose(equal_to(order, 0), a < b, order < 0);
+                      return select(equal_to(order, 0), a < b, order < 0);
                     });
   // For each row: the first that equals it, how many do, and for such a first one its group.
   Kernel::Scratch firsts = kernels.add_scratch(rows, DType::int32),
@@ -168,8 +170,8 @@ void generate_distinct_rows(Kernels &kernels, const Node &node) {
     Value is_alone = is_float(op.x.dtype()) && !op.equal_nan
                          ? holds_nan(finder, op.x, row)
                          : finder.code.number(false, DType::boolean);
-    finder.write(firsts).store(row, choose(is_alone, row, sorted.at(finder, first)));
-    finder.write(sizes).store(row, choose(is_alone, 1, size));
+    finder.write(firsts).store(row, select(is_alone, row, sorted.at(finder, first)));
+    finder.write(sizes).store(row, select(is_alone, 1, size));
   });
 
   Kernel &counter = kernels.add("distinct_rows");

@@ -8,9 +8,9 @@
 namespace sartor::codegen::gpu {
 namespace {
 
-constexpr int64_t most_selected = 16;
+constexpr int64_t max_selected = 16;
 // No tensor of positions holds 2^29.
-constexpr int most_passes = 28;
+constexpr int max_passes = 28;
 
 /// Each entry finds how many of the neighbouring run come before it.
 void generate_merge(Kernel &kernel, const Kernel::Scratch &halves, const Dim &rows,
@@ -25,11 +25,11 @@ void generate_merge(Kernel &kernel, const Kernel::Scratch &halves, const Dim &ro
     auto [row, place] = split_index(index, length);
     Value start = index - place;
     auto entry = [&](const Value &at) {
-      return choose(equal_to(number, 0), at, memory.load(source + start + at));
+      return select(equal_to(number, 0), at, memory.load(source + start + at));
     };
     Value own = entry(place), pair = place & negated(width + width);
-    Value other = lesser(pair + (width - (place & width)), code.size(length));
-    Value rank = bisect(other, lesser(other + width, code.size(length)), number + 1,
+    Value other = min(pair + (width - (place & width)), code.size(length));
+    Value rank = bisect(other, min(other + width, code.size(length)), number + 1,
                         [&](const Value &at) { return precedes(kernel, row, entry(at), own); });
     Value before = (place & (width - 1)) + pair;
     memory.store(target + start + before + (rank - other), own);
@@ -39,37 +39,39 @@ void generate_merge(Kernel &kernel, const Kernel::Scratch &halves, const Dim &ro
 /// Each round finds the first entry after that of the round before.
 void generate_selection(Kernels &kernels, const Node &node, const ops::OrderRows &op,
                         const Dim &rows) {
-  TeamShape shape = TeamShape::for_steps(op.x.dim(-1), true, kernels.target);
+  ThreadGroupShape shape = ThreadGroupShape::for_steps(op.x.dim(-1), true, kernels.target);
   Kernel &kernel = kernels.add("order_rows", shape.threads);
   Shader &code = kernel.code;
-  Teams teams(kernel, shape, rows);
-  Value length = code.size(op.x.dim(-1)), start = teams.item * length;
+  ThreadGroups thread_groups(kernel, shape, rows);
+  Value length = code.size(op.x.dim(-1)), start = thread_groups.item * length;
   auto entry = [&](const Value &at) {
     return Values{key_of(kernel.read(op.x).load(start + at), op.descending), at};
   };
   auto precedes = [](const Values &a, const Values &b) {
-    return choose(equal_to(a[0], b[0]), a[1] < b[1], a[0] < b[0]);
+    return select(equal_to(a[0], b[0]), a[1] < b[1], a[0] < b[0]);
   };
   auto first_of = [](const Value &takes_a, const Values &a, const Values &b) {
-    return Values{choose(takes_a, a[0], b[0]), choose(takes_a, a[1], b[1])};
+    return Values{select(takes_a, a[0], b[0]), select(takes_a, a[1], b[1])};
   };
   DType key = dtype_size(op.x.dtype()) == 8 ? DType::uint64 : DType::uint32;
-  code.loop(
-      0, code.size(op.count), 1, {code.number(0, key), code.size(-1)},
-      [&](const Value &round, const Values &last) {
-        Values own = code.loop(teams.member, length, shape.members, {code.number(-1, key), length},
-                               [&](const Value &at, const Values &best) {
-                                 Values next = entry(at);
-                                 Value is_later = precedes(last, next);
-                                 return first_of(is_later & precedes(next, best), next, best);
-                               });
-        Values best = teams.combine(
-            own, [&](const Values &a, const Values &b) { return first_of(precedes(a, b), a, b); });
-        code.when(teams.is_leader, [&] {
-          kernel.write(node.result()).store(teams.item * code.size(op.count) + round, best[1]);
-        });
-        return best;
-      });
+  code.loop(0, code.size(op.count), 1, {code.number(0, key), code.size(-1)},
+            [&](const Value &round, const Values &last) {
+              Values own = code.loop(thread_groups.member, length, shape.members,
+                                     {code.number(-1, key), length},
+                                     [&](const Value &at, const Values &best) {
+                                       Values next = entry(at);
+                                       Value is_later = precedes(last, next);
+                                       return first_of(is_later & precedes(next, best), next, best);
+                                     });
+              Values best = thread_groups.combine(own, [&](const Values &a, const Values &b) {
+                return first_of(precedes(a, b), a, b);
+              });
+              code.when(thread_groups.is_leader, [&] {
+                kernel.write(node.result())
+                    .store(thread_groups.item * code.size(op.count) + round, best[1]);
+              });
+              return best;
+            });
 }
 
 } // namespace
@@ -82,12 +84,12 @@ Value key_of(const Value &element, bool descending) {
   if (is_float(element.dtype)) {
     // On the bits, since a GPU may compare subnormals as zeros.
     Value bits = bits_of(element), magnitude = convert(bits & ~top_bit, dtype);
-    key = choose(bits < 0, top_bit - magnitude, magnitude + top_bit);
+    key = select(bits < 0, top_bit - magnitude, magnitude + top_bit);
   } else {
     key = convert(element, dtype) + (is_signed_integer(element.dtype) ? top_bit : 0);
   }
   if (descending) key = -1 - key;
-  return is_float(element.dtype) ? choose(is_nan(element), -1, key) : key;
+  return is_float(element.dtype) ? select(is_nan(element), -1, key) : key;
 }
 
 Precedes by_elements(const Tensor &x, bool descending) {
@@ -95,18 +97,18 @@ Precedes by_elements(const Tensor &x, bool descending) {
     Value start = row * kernel.code.size(x.dim(-1));
     Value left = key_of(kernel.read(x).load(start + a), descending);
     Value right = key_of(kernel.read(x).load(start + b), descending);
-    return choose(equal_to(left, right), a < b, left < right);
+    return select(equal_to(left, right), a < b, left < right);
   };
 }
 
-Value bisect(const Value &first, const Value &end, const Term &steps,
+Value bisect(const Value &first, const Value &end, const Operand &steps,
              const std::function<Value(const Value &)> &is_before) {
   Code &code = *first.code;
   return code.loop(0, steps, 1, {first, end}, [&](const Value &, const Values &range) {
     auto halved = [&] {
       Value middle = (range[0] + range[1]) >> 1;
       Value goes_on = is_before(middle);
-      return Values{choose(goes_on, middle + 1, range[0]), choose(goes_on, range[1], middle)};
+      return Values{select(goes_on, middle + 1, range[0]), select(goes_on, range[1], middle)};
     };
     return code.branch(range[0] < range[1], halved, [&] { return range; });
   })[0];
@@ -115,7 +117,7 @@ Value bisect(const Value &first, const Value &end, const Term &steps,
 SortedRows::SortedRows(Kernels &kernels, const Dim &rows, const Dim &length,
                        const Precedes &precedes)
     : halves_(kernels.add_scratch(2 * rows * length, DType::int32)), entries_(rows * length) {
-  for (int pass = 0; pass < most_passes; ++pass) {
+  for (int pass = 0; pass < max_passes; ++pass) {
     Dim is_needed = pass == 0 ? 1 : is_at_least(length, (1 << pass) + 1);
     if (is_needed == 0) break;
     Kernel &kernel = kernels.add("sort");
@@ -134,7 +136,7 @@ Value SortedRows::at(Kernel &kernel, const Value &index) const {
 void generate_order_rows(Kernels &kernels, const Node &node) {
   auto op = ops::OrderRows::read(node.args());
   Dim length = op.x.dim(-1), rows = element_count(sublist(op.x.shape(), 0, op.x.rank() - 1));
-  if (provably_at_most(op.count, most_selected)) return generate_selection(kernels, node, op, rows);
+  if (provably_at_most(op.count, max_selected)) return generate_selection(kernels, node, op, rows);
   SortedRows sorted(kernels, rows, length, by_elements(op.x, op.descending));
   Kernel &kernel = kernels.add("order_rows");
   kernel.for_each(rows * op.count, [&](const Value &index) {

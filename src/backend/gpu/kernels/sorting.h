@@ -29,7 +29,7 @@ private:
 
 /// The first number from `first` up to `end` for which `is_before` fails, which it then does for
 /// all. They must differ by less than 2^`steps`.
-Value bisect(const Value &first, const Value &end, const Term &steps,
+Value bisect(const Value &first, const Value &end, const Operand &steps,
              const std::function<Value(const Value &)> &is_before);
 
 } // namespace sartor::codegen::gpu

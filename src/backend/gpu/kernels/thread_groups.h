@@ -6,20 +6,22 @@
 
 namespace sartor::codegen::gpu {
 
-struct TeamShape {
+struct ThreadGroupShape {
   /// For items of so many steps. Members are neighbours where steps are so in memory; otherwise
   /// teams are.
-  static TeamShape for_steps(const Dim &steps, bool are_neighbours, const Target &target);
-  static TeamShape whole(const Target &target) { return {target.threads, target.threads, true}; }
+  static ThreadGroupShape for_steps(const Dim &steps, bool are_neighbours, const Target &target);
+  static ThreadGroupShape whole(const Target &target) {
+    return {target.threads, target.threads, true};
+  }
 
   int threads, members;
   bool are_neighbours;
 };
 
-class Teams {
+class ThreadGroups {
 public:
   /// It sets the kernel's tiles. All threads must make the same calls.
-  Teams(Kernel &kernel, const TeamShape &shape, const Dim &items);
+  ThreadGroups(Kernel &kernel, const ThreadGroupShape &shape, const Dim &items);
 
   using Combine = std::function<Values(const Values &, const Values &)>;
   /// Gives each member what all have, in a fixed order.
@@ -30,7 +32,8 @@ public:
                const std::function<Value(Value, Value)> &both);
 
   /// A loop in which the members take turns.
-  void share(const Term &first, const Value &end, const std::function<void(const Value &)> &body);
+  void share(const Operand &first, const Value &end,
+             const std::function<void(const Value &)> &body);
   /// This member's part, where each has one run of the steps: its first, and its end.
   std::pair<Value, Value> own_run(const Dim &steps);
 
@@ -54,7 +57,7 @@ private:
 DType widened(DType dtype);
 
 /// Items that each are a total over some steps.
-struct Folding {
+struct GroupReduction {
   std::string_view method;
   Dim items, steps;
   bool are_steps_neighbours;
@@ -65,6 +68,6 @@ struct Folding {
   /// Whether long totals are worth cutting into parts, for a second kernel to join.
   bool has_few_items;
 };
-void generate_folding(Kernels &kernels, const Folding &folding);
+void generate_group_reduction(Kernels &kernels, const GroupReduction &reduction);
 
 } // namespace sartor::codegen::gpu

@@ -7,7 +7,7 @@ namespace {
 constexpr int run = 4;
 // It keeps the lines of a panel in different banks of shared memory, and aligned to 16 bytes.
 constexpr int float_padding = 4, half_padding = 8;
-constexpr int most_staged_bytes = 16 << 10;
+constexpr int max_staged_bytes = 16 << 10;
 
 int panel_elements(const TileShape &shape, int lines) {
   if (!shape.has_matrices()) return shape.depth * (lines + float_padding);
@@ -52,7 +52,7 @@ public:
       is_inside = is_inside & (line < lines_.end);
       fetched.push_back(is_inside = is_inside & (step < steps.end));
       fetched =
-          joined(std::move(fetched), operand_.memory.load(choose(is_inside, offset, 0), lanes_));
+          joined(std::move(fetched), operand_.memory.load(select(is_inside, offset, 0), lanes_));
     }
     return fetched;
   }
@@ -65,11 +65,11 @@ public:
       for (int lane = 0; lane < lanes_; ++lane) {
         Value value = *fetched++;
         if (operand_.decode) {
-          Value own_line = choose(is_inside, lines_.first + line, 0);
-          value = operand_.decode(value, own_line, choose(is_inside, first_step + step, 0));
+          Value own_line = select(is_inside, lines_.first + line, 0);
+          value = operand_.decode(value, own_line, select(is_inside, first_step + step, 0));
         }
         tile_.panels_.store(index(line, step),
-                            choose(is_inside, convert(value, tile_.panels_.dtype), 0));
+                            select(is_inside, convert(value, tile_.panels_.dtype), 0));
         Value &moving = operand_.lies_along_depth ? step : line;
         moving = moving + 1;
       }
@@ -102,7 +102,7 @@ private:
 Tile::Tile(Shader &code, const TileShape &shape, DType sum_type)
     : code_(code), shape_(shape), sum_type_(sum_type) {
   int row_bytes = shape.columns * shape.slices * static_cast<int>(dtype_size(sum_type));
-  slab_rows_ = std::min(shape.rows, most_staged_bytes / (shape.has_matrices() ? 2 : 1) / row_bytes);
+  slab_rows_ = std::min(shape.rows, max_staged_bytes / (shape.has_matrices() ? 2 : 1) / row_bytes);
   int staged = slab_rows_ * shape.columns * shape.slices;
   int panels = panel_elements(shape, shape.rows) + panel_elements(shape, shape.columns);
   if (shape.has_matrices()) {

@@ -139,7 +139,7 @@ private:
   }
 
   void read_body(Block &block, int depth) {
-    if (depth > most_nesting) fail("blocks may nest ", most_nesting, " deep, got more");
+    if (depth > max_nesting) fail("blocks may nest ", max_nesting, " deep, got more");
     for (expect("{"); !accept("}");) block.operations.push_back(operation(depth));
     expect("->");
     Term outputs = term();

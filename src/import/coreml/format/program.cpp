@@ -74,10 +74,10 @@ Feature &feature_named(std::vector<Feature> &features, const std::string &name) 
 }
 
 const Ints &constant_shape(const Type &type) {
-  constexpr size_t most_axes = 32;
-  if (!type.element || !type.shape || type.shape->size() > most_axes ||
+  constexpr size_t max_axes = 32;
+  if (!type.element || !type.shape || type.shape->size() > max_axes ||
       contains(*type.shape, unknown_size))
-    fail("expected a constant of known shape and ", most_axes, " axes at most, got ", type);
+    fail("expected a constant of known shape and ", max_axes, " axes at most, got ", type);
   return *type.shape;
 }
 

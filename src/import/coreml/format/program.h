@@ -96,7 +96,7 @@ struct Program {
 };
 
 /// For blocks, types and values.
-constexpr int most_nesting = 64;
+constexpr int max_nesting = 64;
 
 /// From a name such as "CoreML7" or "ios17".
 int opset_number(std::string_view name);

@@ -17,11 +17,11 @@ std::string kind_name(uint32_t field) {
 } // namespace
 
 bool is_specification(std::string_view bytes) {
-  constexpr int most_fields = 4;
+  constexpr int max_fields = 4;
   try {
     Field field(bytes);
     if (!field.next() || (field.number() != version && field.number() != description)) return false;
-    for (int i = 0; i < most_fields && field.next(); ++i)
+    for (int i = 0; i < max_fields && field.next(); ++i)
       if (field.number() >= first_kind) return true;
     return false;
   } catch (const protozero::exception &) {

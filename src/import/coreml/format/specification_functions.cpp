@@ -8,7 +8,7 @@ namespace sartor::coreml {
 namespace {
 
 void expect_depth(int depth) {
-  if (depth > most_nesting) fail("blocks and types may nest ", most_nesting, " deep, got more");
+  if (depth > max_nesting) fail("blocks and types may nest ", max_nesting, " deep, got more");
 }
 
 /// The last field of that number, which must hold bytes.

@@ -114,7 +114,7 @@ std::string_view TermReader::quoted() {
 }
 
 std::vector<Term> TermReader::terms_until(std::string_view closer, int depth) {
-  if (depth >= most_nesting) fail("brackets may nest ", most_nesting, " deep, got more");
+  if (depth >= max_nesting) fail("brackets may nest ", max_nesting, " deep, got more");
   std::vector<Term> terms;
   while (!accept(closer)) {
     if (!terms.empty() && !accept(",")) refuse(message("\",\" or ", quote(closer)));

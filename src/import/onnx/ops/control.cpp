@@ -19,12 +19,12 @@ Tensors branch_results(Node &n, std::string_view name, std::string_view other) {
   auto build = [&](std::string_view which) {
     return n.in_block([&] { return n.subgraph(which, {}); });
   };
-  const Assumptions &assumptions = n.known_values().assumptions();
-  int64_t guesses = assumptions.guess_count();
+  const GuardBuilder &guard_builder = n.known_values().guard_builder();
+  int64_t guesses = guard_builder.guess_count();
   try {
     return build(name);
   } catch (const Error &error) {
-    if (assumptions.guess_count() == guesses || n.known(0)) throw;
+    if (guard_builder.guess_count() == guesses || n.known(0)) throw;
     failure(n.graph, error.what());
     return build(other);
   }

@@ -10,7 +10,7 @@ namespace {
 
 using Tensors = std::vector<Tensor>;
 
-constexpr int64_t most_unrolled = 256;
+constexpr int64_t max_unrolled = 256;
 
 /// The tensors of a list that is put together from them.
 std::optional<Tensors> members(const Tensor &list) {
@@ -45,7 +45,7 @@ Results inserted(Node &n) {
   Tensor list = n.input(0);
   Tensor x = n.input(1);
   auto tensors = members(list);
-  if (tensors && std::ssize(*tensors) < most_unrolled && x.dtype() == list.dtype())
+  if (tensors && std::ssize(*tensors) < max_unrolled && x.dtype() == list.dtype())
     if (auto fixed = fixed_position(n, 2, std::ssize(*tensors), 1)) {
       tensors->insert(tensors->begin() + *fixed, x);
       return make_list(*tensors);
@@ -86,7 +86,7 @@ Tensor split_evenly(Node &n, const Tensor &x, int64_t axis, const Dim &size, boo
     return slice(x, {start}, {start + Dim::min(size, x.dim(axis))}, {axis});
   };
   Dim count = ceil_divide(x.dim(axis), Dim::min(size, Dim::max(x.dim(axis), 1)));
-  if (count.is_constant() && count.value() <= most_unrolled) {
+  if (count.is_constant() && count.value() <= max_unrolled) {
     Tensors parts;
     for (int64_t i = 0; i < count.value(); ++i)
       parts.push_back(squeezes ? squeeze(part(i), axis) : part(size * i));

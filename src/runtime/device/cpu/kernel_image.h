@@ -17,8 +17,8 @@ using Kernel = int32_t (*)(std::byte *const *buffers, const int64_t *dims, int64
 /// How each thread's scratch starts. All of the scratch lasts through the calls of one launch.
 struct ScratchHeader {
   /// A kernel notes a fault here: the value that it found, and its own copy of the result.
-  int64_t faulty_value = 0;
-  int64_t fault = 0;
+  int64_t run_error_value = 0;
+  int64_t run_error = 0;
   /// The kernel's own notes of what the scratch holds.
   std::array<int64_t, 2> memos{-1, -1};
   /// For prefetching: the tile that this thread should end on, and how many bytes from the header

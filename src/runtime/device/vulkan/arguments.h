@@ -11,8 +11,8 @@ constexpr int pushed_buffers = 9, pushed_sizes = 9;
 
 /// The push constants, in the 128 bytes that every device has.
 struct Arguments {
-  /// The addresses of an array of `MoreArguments`, and of a `FaultRecord` for each fault.
-  uint64_t more, faults;
+  /// The addresses of an array of `MoreArguments`, and of a `RunErrorRecord` for each fault.
+  uint64_t more, run_errors;
   std::array<uint64_t, pushed_buffers> buffers;
   /// A launch takes several dispatches where it has too many workgroups for one.
   int32_t first_tile;
@@ -25,7 +25,7 @@ struct MoreArguments {
   int64_t size;
 };
 
-struct FaultRecord {
+struct RunErrorRecord {
   /// The width of the value's type; 0 until the fault is raised.
   int64_t bits, value;
 };

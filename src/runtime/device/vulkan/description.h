@@ -20,7 +20,7 @@ struct MatrixShape {
 inline std::string subgroup_feature(int size) { return message("subgroup", size); }
 
 /// Kernels index with int32.
-constexpr int64_t most_tensor_bytes = (int64_t{1} << 31) - (1 << 20);
+constexpr int64_t max_tensor_bytes = (int64_t{1} << 31) - (1 << 20);
 
 struct Description : DeviceInfo {
   bool has(std::string_view feature) const { return std::ranges::count(features, feature) > 0; }

@@ -7,7 +7,7 @@
 namespace sartor::vulkan {
 namespace {
 
-double real_value(const FaultRecord &record) {
+double real_value(const RunErrorRecord &record) {
   return record.bits == 64 ? std::bit_cast<double>(record.value)
                            : std::bit_cast<float>(static_cast<int32_t>(record.value));
 }
@@ -16,8 +16,8 @@ double real_value(const FaultRecord &record) {
 
 void Dispatcher::launch(const plan::Launch &launch, SizeValues &sizes, const Buffers &buffers) {
   // A long loop that needs no result would otherwise collect commands without end.
-  constexpr size_t most_commands = 1 << 14;
-  if (queue.size() > most_commands) finish();
+  constexpr size_t max_commands = 1 << 14;
+  if (queue.size() > max_commands) finish();
   auto narrowed = [&](int size) {
     if (!std::in_range<int32_t>(sizes[size]))
       fail(launch.label()->str(), ": expected sizes below 2^31 on a GPU, got ", sizes[size]);
@@ -41,27 +41,27 @@ void Dispatcher::launch(const plan::Launch &launch, SizeValues &sizes, const Buf
   }
   for (int i = 0; i < buffer_count; ++i) {
     int buffer = launch.buffers()->Get(i);
-    if (buffers.bytes(buffer) > most_tensor_bytes)
-      fail(launch.label()->str(), ": expected tensors of ", most_tensor_bytes,
+    if (buffers.bytes(buffer) > max_tensor_bytes)
+      fail(launch.label()->str(), ": expected tensors of ", max_tensor_bytes,
            " bytes at most on a GPU, got ", buffers.bytes(buffer));
     (i < pushed_buffers ? arguments.buffers[i] : more[i - pushed_buffers].buffer) =
         std::bit_cast<uint64_t>(buffers.address(buffer));
     queue.touch({buffers.address(buffer), buffers.bytes(buffer),
                  launch.written() && contains(*launch.written(), i), launch.part_of()});
   }
-  arguments.faults = watch(launch, sizes);
+  arguments.run_errors = watch(launch, sizes);
   queue.dispatch(resident_.pipeline(launch.kernel()), arguments, narrowed(launch.tiles_size()));
 }
 
 uint64_t Dispatcher::watch(const plan::Launch &launch, SizeValues &sizes) {
   bool probes_loops = resident_.device.adapter.limits_loops;
-  if (launch.faults()->size() == 0 && !probes_loops) return 0;
-  Queue::Staged records =
-      queue.stage((launch.faults()->size() + 1) * int64_t{sizeof(FaultRecord)}, Use::download);
-  auto *record = reinterpret_cast<FaultRecord *>(records.mapped);
-  for (const plan::Fault *fault : *launch.faults()) {
+  if (launch.run_errors()->size() == 0 && !probes_loops) return 0;
+  Queue::Staged records = queue.stage(
+      (launch.run_errors()->size() + 1) * int64_t{sizeof(RunErrorRecord)}, Use::download);
+  auto *record = reinterpret_cast<RunErrorRecord *>(records.mapped);
+  for (const plan::RunError *run_error : *launch.run_errors()) {
     *record = {};
-    watched_.push_back({*fault, sizes[fault->limit_size()], record++});
+    watched_.push_back({*run_error, sizes[run_error->limit_size()], record++});
   }
   *record = {0, probes_loops ? loop_probe_count : 0};
   if (probes_loops) probes_.emplace_back(&launch, record);
@@ -76,11 +76,11 @@ double Dispatcher::finish(bool timed) {
            ": expected a driver that runs loops to their end, got a lavapipe that stopped this "
            "kernel after 65,535 iterations: use Mesa 26 or later, or the CPU");
   probes_.clear();
-  for (const auto &[fault, limit, record] : watched_)
+  for (const auto &[run_error, limit, record] : watched_)
     if (record->bits != 0)
-      fail(fault.origin()->str(), ": ",
-           fill_rule(fault.rule()->str(),
-                     fault.is_real() ? to_text(real_value(*record)) : to_text(record->value),
+      fail(run_error.source_loc()->str(), ": ",
+           fill_rule(run_error.rule()->str(),
+                     run_error.is_real() ? to_text(real_value(*record)) : to_text(record->value),
                      to_text(limit)));
   watched_.clear();
   return seconds;

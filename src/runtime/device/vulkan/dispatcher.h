@@ -23,9 +23,9 @@ public:
 
 private:
   struct Watched {
-    const plan::Fault &fault;
+    const plan::RunError &run_error;
     int64_t limit;
-    const FaultRecord *record;
+    const RunErrorRecord *record;
   };
 
   uint64_t watch(const plan::Launch &launch, SizeValues &sizes);
@@ -33,7 +33,7 @@ private:
   const ResidentPlan &resident_;
   std::vector<Watched> watched_;
   /// See `loop_probe_count`.
-  std::vector<std::pair<const plan::Launch *, const FaultRecord *>> probes_;
+  std::vector<std::pair<const plan::Launch *, const RunErrorRecord *>> probes_;
 };
 
 } // namespace sartor::vulkan

@@ -9,7 +9,7 @@
 namespace sartor::vulkan {
 namespace {
 
-constexpr int64_t slab_bytes = 4 << 20, most_small_bytes = slab_bytes / 8;
+constexpr int64_t slab_bytes = 4 << 20, max_small_bytes = slab_bytes / 8;
 constexpr int64_t alignment = 256;
 
 } // namespace
@@ -85,7 +85,7 @@ void Memory::release(Allocation *allocation) {
 std::shared_ptr<std::byte> Memory::allocate(int64_t bytes) {
   // A kernel may read the first element of a tensor that has none, and drop it.
   int64_t padded = checked_add(bytes, alignment) / alignment * alignment;
-  if (padded > most_small_bytes) {
+  if (padded > max_small_bytes) {
     std::shared_ptr<Allocation> whole = allocate_whole(padded, Use::device);
     return {whole, whole->address};
   }

@@ -15,11 +15,11 @@ std::shared_ptr<std::byte> Queue::allocate(int64_t bytes) {
 }
 
 Queue::Staged Queue::stage(int64_t bytes, Use use) {
-  constexpr int64_t least_block_bytes = 64 << 10;
+  constexpr int64_t min_block_bytes = 64 << 10;
   auto &[blocks, current, used] = use == Use::upload ? uploads_ : results_;
   for (; current < blocks.size() && used + bytes > blocks[current]->bytes; ++current) used = 0;
   if (current == blocks.size()) {
-    int64_t grown = blocks.empty() ? least_block_bytes : 2 * blocks.back()->bytes;
+    int64_t grown = blocks.empty() ? min_block_bytes : 2 * blocks.back()->bytes;
     blocks.push_back(device_.memory.allocate_whole(
         std::max(bytes, std::min(grown, device_.adapter.allocation_bytes)), use));
   }

@@ -6,7 +6,7 @@
 namespace sartor::vulkan {
 namespace {
 
-constexpr size_t most_recordings = 32;
+constexpr size_t max_recordings = 32;
 constexpr VkPipelineStageFlags stages =
     VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT;
 constexpr VkAccessFlags writes = VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT;
@@ -80,7 +80,7 @@ VkCommandBuffer Recordings::recording_of(const CommandList &list) {
            recording.list.touches == list.touches;
   });
   if (found == recordings_.end()) {
-    if (recordings_.size() < most_recordings) {
+    if (recordings_.size() < max_recordings) {
       auto request =
           structure<VkCommandBufferAllocateInfo>(VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO);
       request.commandPool = pool_;

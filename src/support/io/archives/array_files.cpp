@@ -27,15 +27,15 @@ NamedArrays load_safetensors(const fs::path &path) {
 }
 
 void save_npy(const fs::path &path, const Array &array) {
-  DraftFile(path).write([&](std::ostream &file) { file << format_npy(array); }).commit();
+  AtomicFile(path).write([&](std::ostream &file) { file << format_npy(array); }).commit();
 }
 
 void save_npz(const fs::path &path, const NamedArrays &arrays) {
-  DraftFile(path).write([&](std::ostream &file) { write_npz(file, arrays); }).commit();
+  AtomicFile(path).write([&](std::ostream &file) { write_npz(file, arrays); }).commit();
 }
 
 void save_safetensors(const fs::path &path, const NamedArrays &arrays) {
-  DraftFile(path).write([&](std::ostream &file) { write_safetensors(file, arrays); }).commit();
+  AtomicFile(path).write([&](std::ostream &file) { write_safetensors(file, arrays); }).commit();
 }
 
 } // namespace sartor

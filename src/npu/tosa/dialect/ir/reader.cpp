@@ -24,7 +24,7 @@ T attribute_of(mlir::Operation &op, std::string_view name) {
   return typed;
 }
 
-std::string origin_of(mlir::Operation &op) {
+std::string source_loc_of(mlir::Operation &op) {
   if (auto named = op.getLoc()->findInstanceOf<mlir::NameLoc>()) {
     std::string name = quote(named.getName().strref());
     // A name that this program wrote is a whole origin already.
@@ -68,12 +68,12 @@ private:
       if (name == "func.func") {
         functions.push_back(&op);
       } else if (name == dialect_name(Code::variable)) {
-        in_context(origin_of(op), [&] { read_variable(op); });
+        in_context(source_loc_of(op), [&] { read_variable(op); });
       } else if (name == "builtin.module") {
         for (mlir::Region &region : op.getRegions())
           for (mlir::Block &inner : region) gather(inner, functions);
       } else {
-        fail(origin_of(op), ": expected a function or a variable, got ", quote(name));
+        fail(source_loc_of(op), ": expected a function or a variable, got ", quote(name));
       }
     }
   }
@@ -232,7 +232,7 @@ private:
         (op.getNumOperands() < def->inputs.size() && !def->inputs.back().is_list))
       fail("expected ", def->inputs.size(), " operands for ", def->name, ", got ",
            op.getNumOperands(), older_version);
-    Operator made{def->code, use(op.getOperands()), {}, {}, origin_of(op)};
+    Operator made{def->code, use(op.getOperands()), {}, {}, source_loc_of(op)};
     for_each_attribute(made, [&](std::string_view attribute, auto &value) {
       read_attribute(op, attribute, value);
     });
@@ -253,7 +253,7 @@ private:
     Body body;
     body.inputs = define(region.front().getArguments());
     for (mlir::Operation &op : llvm::drop_end(region.front()))
-      in_context(origin_of(op), [&] { read_operator(op, body); });
+      in_context(source_loc_of(op), [&] { read_operator(op, body); });
     body.outputs = use(region.front().back().getOperands());
     return body;
   }

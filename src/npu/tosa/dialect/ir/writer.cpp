@@ -97,8 +97,9 @@ private:
   }
 
   void add_operator(Values &values, const Operator &op) {
-    mlir::Location place =
-        op.origin.empty() ? unknown_ : mlir::NameLoc::get(builder_.getStringAttr(op.origin));
+    mlir::Location place = op.source_loc.empty()
+                               ? unknown_
+                               : mlir::NameLoc::get(builder_.getStringAttr(op.source_loc));
     mlir::OperationState state(place, dialect_name(op.code));
     state.addOperands(use(values, op.inputs));
     state.addTypes(types_of(op.outputs));
