@@ -45,7 +45,7 @@ std::vector<Pass> passes_for(int optimize, const std::optional<QuantizedKernels>
   if (optimize > 0) passes.push_back({"prepare-attention", prepare_attention});
   passes.push_back({"channels-last", keep_channels_last});
   if (optimize > 0) {
-    passes.push_back({"narrow", push_slices_down});
+    passes.push_back({"slice-pushdown", push_slices_down});
     passes.push_back({"extend-epilogues", extend_epilogues});
     passes.push_back({"fold-channel-scales", fold_channel_scales});
     passes.push_back({"split-tall-sums", split_tall_sums});

@@ -82,7 +82,7 @@ Ints permutation_of(const ops::Transpose &transpose);
 /// The data with its indexed axes made one, and the entry along that axis for each row of indices.
 std::pair<Tensor, Tensor> indexed_rows(const ops::GatherNd &gather);
 /// A tensor in the shape of `window.x`, of which the window holds `part` and the rest is zeros.
-Tensor placed_among_zeros(const Tensor &part, const ops::Extract &window);
+Tensor placed_among_zeros(const Tensor &part, const ops::SliceView &window);
 /// The strides of the result of `op`, from those of its operand.
 template <typename Size>
 std::vector<Size> window_strides(const ops::SlidingWindows &op, const std::vector<Size> &strides) {

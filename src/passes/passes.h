@@ -55,7 +55,8 @@ void split_tall_sums(const Graph &graph);
 /// for a bounds check each.
 void pad_shallow_convolutions(const Graph &graph);
 
-/// Has products read float16 as it is, by a `decode`, where they would read its conversion.
+/// Has products read float16 as it is, by a `dequantize_load`, where they would read its
+/// conversion.
 void read_half_operands(const Graph &graph);
 
 /// Cuts the constants of products and lookups into parts of that many bytes at most.

@@ -19,7 +19,7 @@ T combined(const std::string &kind, T total, T term) {
 }
 
 Array deposited(const Call &call) {
-  auto op = call.op<ops::Deposit>();
+  auto op = call.op<ops::ScatterUpdate>();
   Array result = call.operands[0].copy();
   if (result.size() == 0) return result;
   const Array &indices = call.operands[1];
@@ -43,7 +43,7 @@ Array deposited(const Call &call) {
 }
 
 Array cumulated(const Call &call) {
-  auto op = call.op<ops::Cumulate>();
+  auto op = call.op<ops::PrefixScan>();
   const Array &x = call.operands[0];
   Array result = call.result();
   if (result.size() == 0) return result;
@@ -66,7 +66,7 @@ Array cumulated(const Call &call) {
 } // namespace
 
 std::vector<Primitive> in_order_primitives() {
-  return {{ops::Deposit::def, deposited}, {ops::Cumulate::def, cumulated}};
+  return {{ops::ScatterUpdate::def, deposited}, {ops::PrefixScan::def, cumulated}};
 }
 
 } // namespace sartor::reference

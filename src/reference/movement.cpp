@@ -40,7 +40,7 @@ Array transposed(const Call &call) {
 }
 
 Array extracted(const Call &call) {
-  auto op = call.op<ops::Extract>();
+  auto op = call.op<ops::SliceView>();
   Ints strides = row_major_strides(call.operands[0].shape());
   int64_t offset = dot(call.evaluate(op.starts), strides);
   for (size_t axis = 0; axis < strides.size(); ++axis)
@@ -113,7 +113,7 @@ std::vector<Primitive> movement_primitives() {
              call, 0, broadcast_strides(call.operands[0].shape(), call.node.result().rank()));
        }},
       {Transpose::def, transposed},
-      {Extract::def, extracted},
+      {SliceView::def, extracted},
       {SlidingWindows::def, windowed},
       {Concatenate::def, concatenated},
       {PadConstant::def, padded},

@@ -12,7 +12,7 @@
 // A spelled-out layer norm is one anchor, with the residual as its prologue.
 // CHECK:      "sartor.stitched"
 // CHECK:      "sartor.add"
-// CHECK-NEXT: "sartor.standardize"
+// CHECK-NEXT: "sartor.layer_norm_core"
 // CHECK-NEXT: "sartor.yield"
 !x = !sartor.tensor<"float32[n, 32]">
 !w = !sartor.tensor<"float32[4, 8, 8]">

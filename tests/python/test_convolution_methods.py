@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from kernel_checks import check_on_every_target, methods
-from support import NARROW_CPU, assert_close, make_model, node, normal, run_onnxruntime
 
 import sartor
+from support import NARROW_CPU, assert_close, make_model, node, normal, run_onnxruntime
 
 
 def layer(shape, filters, pads):
@@ -96,7 +96,7 @@ def test_bands(shape, window, options, tmp_path):
     model = inverted_block(shape, 63, dict(window), **options)
     sizes = [(1, 4, 4), (3, 7, 90)] if shape[0] == "n" else []
     runs = [{"x": normal(n, 9, height, width)} for n, height, width in [*sizes, (2, 37, 35)]]
-    assert "band" in methods(model, runs[-1], tmp_path)
+    assert "depth_first" in methods(model, runs[-1], tmp_path)
     check_on_every_target(model, runs, tmp_path)
 
 

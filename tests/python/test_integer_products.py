@@ -7,6 +7,8 @@ import pytest
 from kernel_checks import methods, profile
 from mil.layers import windows
 from package_files import disassembled
+
+import sartor
 from support import (
     NARROW_CPU,
     WIDE_CPU,
@@ -18,8 +20,6 @@ from support import (
     normal,
     run_emulated,
 )
-
-import sartor
 
 
 def bell(*shape, dtype="int8"):
@@ -270,7 +270,7 @@ def test_a_qdq_network_has_the_codes_of_integer_arithmetic(dtype, tmp_path):
     )
     assert len(np.unique(codes)) > 150
     kernels = profile(model, {"x": x}, tmp_path, "--cpu", NARROW_CPU)
-    assert "band" in [kernel["kernel"].split()[0] for kernel in kernels]
+    assert "depth_first" in [kernel["kernel"].split()[0] for kernel in kernels]
     assert len(kernels) < 16, "requantising takes no kernel of its own"
     check_exactly(model, [{"x": x}], lambda x: np.float32(codes) * scale, tmp_path)
 

@@ -26,7 +26,7 @@ TRAITS = {
     "View": "view",
     "Effect": "effect",
     "Internal": "internal",
-    "Routine": "routine",
+    "RuntimeOp": "runtime_op",
     "Containers": "containers",
     "Draws": "draws",
     "ZeroGradient": "zero_gradient",

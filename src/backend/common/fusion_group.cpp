@@ -18,7 +18,8 @@ bool has_same_matrices(const Shape &a, const Shape &b) {
 /// The end of the reshapes of `x` that only regroup its matrices, and that nothing else reads.
 Tensor regrouped(Tensor x) {
   auto keeps_values = [&](const Node &user) {
-    return user.is<ops::Reshape>() || (user.is<ops::Decode>() && x.dtype() == DType::float16);
+    return user.is<ops::Reshape>() ||
+           (user.is<ops::DequantizeLoad>() && x.dtype() == DType::float16);
   };
   while (has_one_use(x) && keeps_values(users_of(x)[0]) &&
          has_same_matrices(x.shape(), users_of(x)[0].result().shape()))

@@ -56,8 +56,8 @@ std::vector<Piece> padded_pieces(const ops::PadConstant &op, StridedView rest) {
 
 } // namespace
 
-std::optional<ops::Decode> decoding_of(const Tensor &x) {
-  return match<ops::Decode>(Viewed(x).source);
+std::optional<ops::DequantizeLoad> decoding_of(const Tensor &x) {
+  return match<ops::DequantizeLoad>(Viewed(x).source);
 }
 
 Region::Region(const Node &stitched)
@@ -96,7 +96,8 @@ std::pair<Tensor, StridedView> Region::resolve(const Tensor &tensor) const {
 
 std::vector<Piece> pieces_of(const Region &region, bool in_place) {
   if (!region.root) return {{region.computed, region.store}};
-  if (auto deposit = region.root->as<ops::Deposit>()) return {{deposit->x, region.store}};
+  if (auto scatter_update = region.root->as<ops::ScatterUpdate>())
+    return {{scatter_update->x, region.store}};
   if (auto op = region.root->as<ops::Overwrite>()) {
     std::vector<Piece> pieces;
     if (!in_place) pieces.push_back({op->x, region.store});

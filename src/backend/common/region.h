@@ -36,7 +36,7 @@ struct Region {
 };
 
 /// The `decode` that `x` is a view of, if any.
-std::optional<ops::Decode> decoding_of(const Tensor &x);
+std::optional<ops::DequantizeLoad> decoding_of(const Tensor &x);
 
 /// Stores `value`, which has no anchor, into `target`, a part of the region's result.
 struct Piece {

@@ -21,14 +21,14 @@ std::string_view generate_from_root(Kernel &kernel, const std::optional<Winograd
   const Node &fusion_root = kernel.region.fusion_root();
   if (auto reduce = fusion_root.as<ops::Reduce>())
     generate_reduction(kernel, *reduce);
-  else if (auto cumulate = fusion_root.as<ops::Cumulate>())
-    generate_cumulative(kernel, *cumulate);
+  else if (auto prefix_scan = fusion_root.as<ops::PrefixScan>())
+    generate_cumulative(kernel, *prefix_scan);
   else if (auto softmax = fusion_root.as<ops::Softmax>())
     generate_softmax(kernel, *softmax);
   else if (auto log_softmax = fusion_root.as<ops::LogSoftmax>())
     generate_log_softmax(kernel, *log_softmax);
-  else if (auto standardize = fusion_root.as<ops::Standardize>())
-    generate_standardize(kernel, *standardize);
+  else if (auto layer_norm_core = fusion_root.as<ops::LayerNormCore>())
+    generate_layer_norm(kernel, *layer_norm_core);
   else if (is_depthwise(fusion_root) || has_small_groups(fusion_root, kernel.target))
     generate_depthwise_window(kernel, fusion_root);
   else if (winograd)
@@ -40,7 +40,7 @@ std::string_view generate_from_root(Kernel &kernel, const std::optional<Winograd
 
 std::string_view generate_fusion_group(FusionGroup::Kind kind, std::span<Kernel> stages) {
   if (kind == FusionGroup::Kind::attention) return generate_attention(stages), "attention";
-  if (kind == FusionGroup::Kind::depth_first) return generate_depth_first(stages), "band";
+  if (kind == FusionGroup::Kind::depth_first) return generate_depth_first(stages), "depth_first";
   if (kind == FusionGroup::Kind::siblings) return generate_contractions(stages), "joined_matmul";
   return generate_normed_matmul(stages[0], stages[1]), "normed_matmul";
 }
@@ -134,7 +134,7 @@ private:
     else
       for (const Piece &piece : pieces_of(region, is_in_place))
         add([&](auto stages) { return generate_loop(stages[0], piece), name; });
-    if (auto op = region.root ? region.root->as<ops::Deposit>() : std::nullopt)
+    if (auto op = region.root ? region.root->as<ops::ScatterUpdate>() : std::nullopt)
       add([&](auto stages) { return generate_scatter(stages[0], *op), name; });
     return launch_templates;
   }
@@ -185,7 +185,7 @@ bool has_generator(const Node &composite) {
   auto is_along_rows = [](const auto &op) {
     return op && normalize_axis(op->axis, op->x.rank()) == op->x.rank() - 1;
   };
-  return composite.is<ops::Standardize>() || composite.is<ops::Decode>() ||
+  return composite.is<ops::LayerNormCore>() || composite.is<ops::DequantizeLoad>() ||
          composite.is<ops::RoundTo>() || composite.is<ops::Overwrite>() ||
          is_along_rows(composite.as<ops::Softmax>()) ||
          is_along_rows(composite.as<ops::LogSoftmax>());

@@ -19,7 +19,7 @@ constexpr int64_t min_normed_blocks = 16;
 Dim bytes_of(const Tensor &x) { return element_count(x.shape()) * dtype_size(x.dtype()); }
 
 Tensor undecoded(const Tensor &x) {
-  auto op = match<ops::Decode>(x);
+  auto op = match<ops::DequantizeLoad>(x);
   return op && has_one_use(x) ? op->codes : x;
 }
 
@@ -134,7 +134,7 @@ private:
     for (const Node &user : users_of(product.stitched.result())) {
       std::optional<Link> link = link_between(product, user, is_free_);
       if (link && link->reader.root && link->argument.dim(-1) == shape.back() &&
-          works_within_rows(link->reader, link->argument, ops::Standardize::def) &&
+          works_within_rows(link->reader, link->argument, ops::LayerNormCore::def) &&
           could_run_now(link->reader))
         return {product.stitched, user};
     }

@@ -7,13 +7,13 @@ namespace sartor::codegen::cpu {
 
 void generate_loop(Kernel &kernel, const Piece &piece);
 /// Runs after the piece that copies the data.
-void generate_scatter(Kernel &kernel, const ops::Deposit &op);
+void generate_scatter(Kernel &kernel, const ops::ScatterUpdate &op);
 
 void generate_reduction(Kernel &kernel, const ops::Reduce &op);
-void generate_cumulative(Kernel &kernel, const ops::Cumulate &op);
+void generate_cumulative(Kernel &kernel, const ops::PrefixScan &op);
 void generate_softmax(Kernel &kernel, const ops::Softmax &op);
 void generate_log_softmax(Kernel &kernel, const ops::LogSoftmax &op);
-void generate_standardize(Kernel &kernel, const ops::Standardize &op);
+void generate_layer_norm(Kernel &kernel, const ops::LayerNormCore &op);
 /// Whether a convolution has groups of which a vector holds several.
 bool has_small_groups(const Node &node, const Target &target);
 /// For those, and for pooling and depthwise convolution, in which each channel stands alone.

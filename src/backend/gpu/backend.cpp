@@ -14,7 +14,7 @@ void generate_region(Kernels &kernels, const Region &region) {
   if (!region.root || !is_fusion_root(role_of(*region.root)))
     return generate_loops(kernels, region);
   if (auto op = region.root_as<ops::Reduce>()) return generate_reduction(kernels, region, *op);
-  if (auto op = region.root_as<ops::Cumulate>()) return generate_cumulative(kernels, region, *op);
+  if (auto op = region.root_as<ops::PrefixScan>()) return generate_cumulative(kernels, region, *op);
   if (auto op = region.root_as<ops::Pool>()) return generate_pool(kernels, region, *op);
   is_contraction(*region.root) ? generate_product(kernels, region) : generate_rows(kernels, region);
 }
@@ -44,7 +44,7 @@ Dim bytes_of(const KernelBuffer &buffer) {
 
 bool has_decode(const Node &node) {
   return node.is<ops::Stitched>() &&
-         std::ranges::any_of(node.regions()[0].nodes(), &Node::is<ops::Decode>);
+         std::ranges::any_of(node.regions()[0].nodes(), &Node::is<ops::DequantizeLoad>);
 }
 
 class Lowering {

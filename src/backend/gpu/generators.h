@@ -9,7 +9,7 @@ namespace sartor::codegen::gpu {
 /// For a region without a core, or with an assembly.
 void generate_loops(Kernels &kernels, const Region &region);
 void generate_reduction(Kernels &kernels, const Region &region, const ops::Reduce &op);
-void generate_cumulative(Kernels &kernels, const Region &region, const ops::Cumulate &op);
+void generate_cumulative(Kernels &kernels, const Region &region, const ops::PrefixScan &op);
 /// Softmax, its logarithm, and the core of layer norm.
 void generate_rows(Kernels &kernels, const Region &region);
 void generate_pool(Kernels &kernels, const Region &region, const ops::Pool &op);

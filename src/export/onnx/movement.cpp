@@ -19,7 +19,7 @@ Rule moving(Move move) {
   });
 }
 
-Value extracted(Emitter &e, const Extract &op, Value x, const Shape &) {
+Value extracted(Emitter &e, const SliceView &op, Value x, const Shape &) {
   Shape starts, ends;
   Ints axes, steps, reversed;
   for (int64_t axis = 0; axis < op.x.rank(); ++axis) {
@@ -64,7 +64,7 @@ Value padded(Emitter &e, const PadConstant &op, const Node &) {
       op.x.dtype());
 }
 
-Value deposited(Emitter &e, const Deposit &op, const Node &) {
+Value deposited(Emitter &e, const ScatterUpdate &op, const Node &) {
   const std::map<std::string, std::string> reductions{
       {"set", "none"}, {"sum", "add"}, {"prod", "mul"}, {"max", "max"}, {"min", "min"}};
   DType dtype = is_integer(op.x.dtype()) && is_native(op.x.dtype())
@@ -113,11 +113,11 @@ std::vector<Rule> movement_rules() {
       moving<Take>([](Emitter &e, const Take &op, const Value &x, Result) {
         return e.op("Gather", {x, e(op.indices)}, {{"axis", op.axis}});
       }),
-      moving<Extract>(extracted),
+      moving<SliceView>(extracted),
       rule<Slice>(is_forward, sliced),
       rule<Concatenate>(concatenated),
       rule<PadConstant>(padded),
-      rule<Deposit>(deposited),
+      rule<ScatterUpdate>(deposited),
   };
 }
 

@@ -64,7 +64,7 @@ Rule first_index(const char *type) {
       });
 }
 
-Value running_sum(Emitter &e, const Cumulate &op, const Node &) {
+Value running_sum(Emitter &e, const PrefixScan &op, const Node &) {
   return e.cast(e.op("CumSum", {e.carried(op.x), e.integer(op.axis)},
                      {{"exclusive", op.exclusive}, {"reverse", op.reverse}}),
                 op.x.dtype());
@@ -79,7 +79,7 @@ Tensor combined(const std::string &kind, const Tensor &a, const Tensor &b) {
   return larger + log1p(exp(-where(equal(a, b), 0, gap)));
 }
 
-Tensor running_total(const Cumulate &op) {
+Tensor running_total(const PrefixScan &op) {
   const Tensor &x = op.x;
   Ints order = joined(Ints{op.axis}, axis_range(0, op.axis), axis_range(op.axis + 1, x.rank()));
   Tensor rows = transpose(op.reverse ? flip(x, op.axis) : x, order);
@@ -187,8 +187,8 @@ std::vector<Rule> reducing_rules() {
       rule<Mean>(averages_elements, averaged),
       first_index<Argmax>("ArgMax"),
       first_index<Argmin>("ArgMin"),
-      rule<Cumulate>([](const Cumulate &op) { return op.kind == "sum"; }, running_sum),
-      lowering<Cumulate>(running_total),
+      rule<PrefixScan>([](const PrefixScan &op) { return op.kind == "sum"; }, running_sum),
+      lowering<PrefixScan>(running_total),
       rule<Matmul>([](const Matmul &op) { return is_common_float(op.x1); },
                    [](Emitter &e, const Matmul &op, auto &) { return product(e, op.x1, op.x2); }),
       rule<BatchMatmul>(

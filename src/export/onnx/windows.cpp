@@ -144,7 +144,7 @@ Tensor pool_by_slices(const Pool &op) {
     Tensor total;
     for (int64_t tap = 0; tap < op.kernel[i]; ++tap) {
       starts[i + 1] = tap * op.dilations[i];
-      Tensor term = extract(x, starts, shape, steps);
+      Tensor term = slice_view(x, starts, shape, steps);
       total = !total ? term : sums ? total + term : maximum(total, term);
     }
     x = total;

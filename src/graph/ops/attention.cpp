@@ -88,9 +88,9 @@ AttentionScores weights_of(const Attention &op) {
 /// `count` elements of the last axis, from `start` on and `step` apart.
 Tensor last_axis_part(const Tensor &x, const Dim &start, const Dim &count, int64_t step) {
   int64_t last = x.rank() - 1;
-  return extract(x, joined(Shape(last, 0), Shape{start}),
-                 joined(sublist(x.shape(), 0, last), Shape{count}),
-                 joined(Ints(last, 1), Ints{step}));
+  return slice_view(x, joined(Shape(last, 0), Shape{start}),
+                    joined(sublist(x.shape(), 0, last), Shape{count}),
+                    joined(Ints(last, 1), Ints{step}));
 }
 
 } // namespace

@@ -107,9 +107,9 @@ public:
       starts.push_back(g_.steps.pads[i] - first_steps_[i] * strides_[i]);
     }
     Tensor woven = transpose(phases_within({}), joined(order, Ints{1 + 2 * axes_}));
-    return extract(reshape(woven, joined(whole, Shape{channels_})), joined(starts, Shape{0}),
-                   ImageShape{whole[0], channels_, g_.output}.in_layout("NHWC"),
-                   Ints(axes_ + 2, 1));
+    return slice_view(reshape(woven, joined(whole, Shape{channels_})), joined(starts, Shape{0}),
+                      ImageShape{whole[0], channels_, g_.output}.in_layout("NHWC"),
+                      Ints(axes_ + 2, 1));
   }
 
 private:

@@ -14,14 +14,14 @@ TensorType running_type(const Tensor &x, const Axes &axis) {
 template <typename Op>
 Tensor running(const std::string &kind, const Op &op) {
   int64_t axis = op.axis.list ? normalize_axis(op.axis.list->front(), op.x.rank()) : 0;
-  return cumulate(reshape(op.x, op.infer().shape), kind, axis, op.exclusive, op.reverse);
+  return prefix_scan(reshape(op.x, op.infer().shape), kind, axis, op.exclusive, op.reverse);
 }
 
 /// How a total follows the one before it, and how it follows its own element.
-std::array<Tensor, 2> step_slopes(const Cumulate &op) {
-  Tensor before = cumulate(op.x, op.kind, op.axis, true, op.reverse);
+std::array<Tensor, 2> step_slopes(const PrefixScan &op) {
+  Tensor before = prefix_scan(op.x, op.kind, op.axis, true, op.reverse);
   if (op.kind == "prod") return {op.x, before};
-  Tensor after = cumulate(op.x, op.kind, op.axis, false, op.reverse);
+  Tensor after = prefix_scan(op.x, op.kind, op.axis, false, op.reverse);
   if (op.kind == "logsumexp") {
     auto share = [&](const Tensor &term) {
       Tensor is_nothing = equal(term, -std::numeric_limits<double>::infinity());
@@ -35,7 +35,7 @@ std::array<Tensor, 2> step_slopes(const Cumulate &op) {
 
 } // namespace
 
-TensorType Cumulate::infer() const {
+TensorType PrefixScan::infer() const {
   expect_choice("kind", kind, {"sum", "prod", "max", "min", "logsumexp"});
   if (kind == "logsumexp" && !is_float(x.dtype())) fail("x must hold floats, got ", x.type());
   if (axis != normalize_axis(axis, x.rank())) fail("the axis must be counted from 0, got ", axis);
@@ -54,8 +54,8 @@ Tensor Cummax::decompose() const { return running("max", *this); }
 Tensor Cummin::decompose() const { return running("min", *this); }
 Tensor Logcumsumexp::decompose() const { return running("logsumexp", *this); }
 
-Cumulate::Gradients Cumulate::gradient(const Tensor &, const Tensor &dy) const {
-  if (kind == "sum") return {cumulate(dy, kind, axis, exclusive, !reverse)};
+PrefixScan::Gradients PrefixScan::gradient(const Tensor &, const Tensor &dy) const {
+  if (kind == "sum") return {prefix_scan(dy, kind, axis, exclusive, !reverse)};
   if (element_count(x.shape()) == 0) return {};
   // A loop, since the closed forms divide by elements or overflow.
   Ints order = joined(Ints{axis}, axis_range(0, axis), axis_range(axis + 1, x.rank()));

@@ -1,4 +1,4 @@
-def Cumulate : GraphOp<"cumulate", [Internal, OwnGradient]> {
+def PrefixScan : GraphOp<"prefix_scan", [Internal, OwnGradient]> {
   let summary = "The running sum, prod, max, min or logsumexp along an axis.";
   let arguments = (ins Numbers:$x, Text:$kind, Int:$axis, Flag:$exclusive, Flag:$reverse);
 }

@@ -12,7 +12,7 @@ Tensor resized(const Tensor &x, const Dim &length, const Dim &parts) {
     missing.push_back(shape[axis] - kept.back());
   }
   Shape none(x.rank(), 0);
-  Tensor cut = extract(x, none, kept, Ints(x.rank(), 1));
+  Tensor cut = slice_view(x, none, kept, Ints(x.rank(), 1));
   return missing == none ? cut : pad_constant(cut, scalar_like(x, 0), none, missing);
 }
 
@@ -88,7 +88,8 @@ Tensor Dft::decompose() const {
   rows = onesided && inverse ? mirrored(resized(rows, n / 2 + 1, 2), n) : resized(rows, n, 2);
   Shape shape = infer().shape;
   Shape swapped = permute(shape, order);
-  Tensor y = extract(fourier_rows(rows, inverse), Shape(x.rank(), 0), swapped, Ints(x.rank(), 1));
+  Tensor y =
+      slice_view(fourier_rows(rows, inverse), Shape(x.rank(), 0), swapped, Ints(x.rank(), 1));
   if (norm == "ortho") y = y / sqrt(scalar_like(x, 0) + n);
   if (norm == (inverse ? "backward" : "forward")) y = y / n;
   return transpose(y, order);

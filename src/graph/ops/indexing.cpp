@@ -41,7 +41,7 @@ Dim clamp_bound(const Dim &bound, const Dim &size, int64_t lowest) {
   return Dim::min(Dim::max(bound + is_negative * size, lowest), size + lowest);
 }
 
-Extract as_extract(const Slice &slice) {
+SliceView as_slice_view(const Slice &slice) {
   const Tensor &x = slice.x;
   int64_t count = std::ssize(slice.starts);
   Ints axes = slice.axes.empty() ? axis_range(0, count) : slice.axes;
@@ -51,7 +51,7 @@ Extract as_extract(const Slice &slice) {
   expect_length("steps", steps, count);
   resolve_axes(axes, x.rank());
 
-  Extract extract{x, Shape(x.rank(), 0), x.shape(), Ints(x.rank(), 1)};
+  SliceView slice_view{x, Shape(x.rank(), 0), x.shape(), Ints(x.rank(), 1)};
   for (int64_t i = 0; i < count; ++i) {
     if (steps[i] == 0) fail("steps must not be 0, got ", steps);
     int64_t axis = normalize_axis(axes[i], x.rank());
@@ -59,12 +59,12 @@ Extract as_extract(const Slice &slice) {
     int64_t lowest = step > 0 ? 0 : -1;
     Dim start = clamp_bound(slice.starts[i], x.dim(axis), lowest);
     Dim end = clamp_bound(slice.ends[i], x.dim(axis), lowest);
-    extract.starts[axis] = start;
-    extract.sizes[axis] =
+    slice_view.starts[axis] = start;
+    slice_view.sizes[axis] =
         Dim::max(ceil_divide(step > 0 ? end - start : start - end, std::abs(step)), 0);
-    extract.steps[axis] = provably_at_most(extract.sizes[axis], 1) ? 1 : step;
+    slice_view.steps[axis] = provably_at_most(slice_view.sizes[axis], 1) ? 1 : step;
   }
-  return extract;
+  return slice_view;
 }
 
 Shape part_sizes(const Split &split) {
@@ -86,18 +86,18 @@ Shape part_sizes(const Split &split) {
 
 } // namespace
 
-TensorType Extract::infer() const {
+TensorType SliceView::infer() const {
   expect_length("starts", starts, x.rank());
   expect_length("sizes", sizes, x.rank());
   expect_length("steps", steps, x.rank());
   return {x.dtype(), sizes};
 }
 
-TensorType Slice::infer() const { return as_extract(*this).infer(); }
+TensorType Slice::infer() const { return as_slice_view(*this).infer(); }
 
 Tensor Slice::decompose() const {
-  Extract window = as_extract(*this);
-  return extract(x, window.starts, window.sizes, window.steps);
+  SliceView window = as_slice_view(*this);
+  return slice_view(x, window.starts, window.sizes, window.steps);
 }
 
 std::vector<TensorType> Split::infer() const {
@@ -112,7 +112,7 @@ std::vector<Tensor> Split::decompose() const {
   Shape starts(x.rank(), 0);
   std::vector<Tensor> parts;
   for (const TensorType &type : infer()) {
-    parts.push_back(extract(x, starts, type.shape, Ints(x.rank(), 1)));
+    parts.push_back(slice_view(x, starts, type.shape, Ints(x.rank(), 1)));
     starts[along] = starts[along] + type.shape[along];
   }
   return parts;
@@ -190,7 +190,7 @@ Tensor BandPart::decompose() const {
   return lower == -1 ? below_upper : triu(below_upper, 0 - lower);
 }
 
-Extract::Gradients Extract::gradient(const Tensor &, const Tensor &dy) const {
+SliceView::Gradients SliceView::gradient(const Tensor &, const Tensor &dy) const {
   return {placed_among_zeros(dy, *this)};
 }
 

@@ -1,4 +1,4 @@
-def Extract : GraphOp<"extract", [Internal, View, OwnGradient]> {
+def SliceView : GraphOp<"slice_view", [Internal, View, OwnGradient]> {
   let summary = "Along each axis, `sizes` elements from `starts` on, `steps` apart. All are in range.";
   let arguments = (ins AnyData:$x, SizeList:$starts, SizeList:$sizes, IntList:$steps);
 }

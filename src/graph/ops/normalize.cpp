@@ -27,12 +27,12 @@ Ints axes_but(int64_t axis, int64_t rank) {
 
 } // namespace
 
-TensorType Standardize::infer() const {
+TensorType LayerNormCore::infer() const {
   normalize_axis(-1, x.rank());
   return x.type();
 }
 
-Tensor Standardize::decompose() const {
+Tensor LayerNormCore::decompose() const {
   Tensor centred = x - mean(x, -1, true); // Two passes: a large mean must not cancel the variance.
   return centred / sqrt(mean(square(centred), -1, true) + epsilon);
 }
@@ -45,7 +45,7 @@ TensorType LayerNorm::infer() const {
 }
 
 Tensor LayerNorm::decompose() const {
-  Tensor y = reshape(standardize(flatten_from(x, axis), epsilon), x.shape());
+  Tensor y = reshape(layer_norm_core(flatten_from(x, axis), epsilon), x.shape());
   if (scale) y = y * scale;
   return bias ? y + bias : y;
 }
@@ -123,7 +123,7 @@ TensorType GroupNorm::infer() const {
 Tensor GroupNorm::decompose() const {
   Shape spatial = sublist(x.shape(), 2, x.rank());
   Tensor rows = reshape(x, {x.dim(0), groups, x.dim(1) / groups * element_count(spatial)});
-  Tensor y = standardize(rows, epsilon);
+  Tensor y = layer_norm_core(rows, epsilon);
   // Where each row is a channel, the scale and the bias join the rows' kernel.
   if (groups != x.dim(1)) y = reshape(y, x.shape());
   Shape channels = joined(Shape{x.dim(1)}, Shape(y.rank() - 2, 1));
@@ -218,7 +218,7 @@ Tensor BiasAdd::decompose() const {
   return x + reshape(bias, channels);
 }
 
-Standardize::Gradients Standardize::gradient(const Tensor &y, const Tensor &dy) const {
+LayerNormCore::Gradients LayerNormCore::gradient(const Tensor &y, const Tensor &dy) const {
   Ints last{x.rank() - 1};
   Tensor factor = Moments(x, last).factor(epsilon);
   return {without_moments(dy, y, last) * factor};

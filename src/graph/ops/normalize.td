@@ -1,4 +1,4 @@
-def Standardize : GraphOp<"standardize", [Internal, Composite, OwnGradient]> {
+def LayerNormCore : GraphOp<"layer_norm_core", [Internal, Composite, OwnGradient]> {
   let summary = "(x - mean) / sqrt(variance + epsilon) along the last axis.";
   let arguments = (ins Floats:$x, Real:$epsilon);
 }

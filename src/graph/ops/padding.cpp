@@ -70,7 +70,8 @@ Tensor pad_with_constant(const PadEnds &op) {
     before[i] = Dim::min(before[i], Dim::max(result[i], 0));
     after.push_back(result[i] - before[i] - kept[i]);
   }
-  return pad_constant(extract(op.x, starts, kept, Ints(op.x.rank(), 1)), op.value, before, after);
+  return pad_constant(slice_view(op.x, starts, kept, Ints(op.x.rank(), 1)), op.value, before,
+                      after);
 }
 
 } // namespace
@@ -84,7 +85,7 @@ TensorType Pad::infer() const {
 Tensor Pad::decompose() const { return pad_ends(x, constant_values, before, after, mode); }
 
 TensorType Crop::infer() const { return {x.dtype(), cropped_shape(x.shape(), before, after)}; }
-Tensor Crop::decompose() const { return extract(x, before, infer().shape, Ints(x.rank(), 1)); }
+Tensor Crop::decompose() const { return slice_view(x, before, infer().shape, Ints(x.rank(), 1)); }
 
 TensorType PadEnds::infer() const {
   expect_choice("mode", mode, {"constant", "edge", "reflect", "symmetric", "wrap"});

@@ -63,7 +63,7 @@ Tensor Col2im::decompose() const {
   Tensor zeros = broadcast_to(scalar_like(x, 0), {element_count(g.padded()), planes});
   Tensor padded = reshape(transpose(scatter(zeros, places, terms, 0, "add")),
                           joined(sublist(shape, 0, 2), g.padded()));
-  return extract(padded, joined(Shape{0, 0}, g.before), shape, Ints(shape.size(), 1));
+  return slice_view(padded, joined(Shape{0, 0}, g.before), shape, Ints(shape.size(), 1));
 }
 
 TensorType LocallyConnected::infer() const {

@@ -245,9 +245,9 @@ Tensor Rescale::decompose() const {
   return reshape(saturate_cast(right_shift(total, distance) + output_zero_point, dtype), x.shape());
 }
 
-TensorType Decode::infer() const { return {dtype, codes.shape()}; }
+TensorType DequantizeLoad::infer() const { return {dtype, codes.shape()}; }
 
-Tensor Decode::decompose() const {
+Tensor DequantizeLoad::decompose() const {
   Dim columns = codes.dim(-1), rows = element_count(sublist(codes.shape(), 0, codes.rank() - 1));
   auto by_blocks = [&](const Tensor &x, const Tensor &parameter, auto combine) {
     if (!parameter) return x;

@@ -81,7 +81,7 @@ def Rescale : GraphOp<"rescale", [Composite]> {
 
 // Only the CPU's passes build these two; see passes/quantized/integer_contractions.cpp and compressed_weights.cpp.
 
-def Decode : GraphOp<"decode", [Internal, Composite]> {
+def DequantizeLoad : GraphOp<"dequantize_load", [Internal, Composite]> {
   let summary = "An operand of a product that its kernel reads as codes: (codes - zero_point) * scale.";
   let description = [{
     Its rows are all axes but the last. `scale` and `zero_point` are scalars, or have a row for each

@@ -108,7 +108,7 @@ std::vector<Tensor> RandomBits::decompose() const {
   Dim blocks = ceil_divide(count, 4);
   std::vector<Tensor> parts = split(reshape(state, {3, 1}), 3);
   Tensor rows = philox(counters_after(parts, iota(graph, blocks)), parts[2]);
-  Tensor words = reshape(extract(reshape(rows, {blocks * 4}), {0}, {count}, {1}), shape);
+  Tensor words = reshape(slice_view(reshape(rows, {blocks * 4}), {0}, {count}, {1}), shape);
   Tensor next = concatenate({counters_after(parts, sizes(graph, {blocks})), parts[2]});
   return {words, reshape(next, {3})};
 }
@@ -139,7 +139,7 @@ std::vector<Tensor> RandomNormal::decompose() const {
   Tensor radius = sqrt(log(1 - take(fraction, 0, 0)) * -2) * scale;
   Tensor angle = take(fraction, 1, 0) * (2 * std::numbers::pi);
   Tensor values = concatenate({radius * cos(angle), radius * sin(angle)});
-  return {astype(reshape(extract(values, {0}, {count}, {1}), shape) + loc, dtype), next};
+  return {astype(reshape(slice_view(values, {0}, {count}, {1}), shape) + loc, dtype), next};
 }
 
 std::vector<TensorType> RandomTruncatedNormal::infer() const {

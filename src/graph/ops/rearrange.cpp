@@ -155,7 +155,7 @@ Tensor Flip::decompose() const {
     starts[flipped] = x.dim(flipped) - 1;
     steps[flipped] = -1;
   }
-  return extract(x, starts, x.shape(), steps);
+  return slice_view(x, starts, x.shape(), steps);
 }
 
 TensorType Tril::infer() const { return matrix_type(x); }

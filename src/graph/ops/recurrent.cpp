@@ -40,7 +40,7 @@ struct Layer {
     Shape sizes = x.shape();
     starts[normalize_axis(axis, x.rank())] = units() * first;
     sizes[normalize_axis(axis, x.rank())] = units() * count;
-    return extract(x, starts, sizes, Ints(x.rank(), 1));
+    return slice_view(x, starts, sizes, Ints(x.rank(), 1));
   }
 
   /// The hidden state's share of some gates.

@@ -21,11 +21,11 @@ Shape with_size(Shape shape, int64_t axis, const Dim &size) {
   return shape;
 }
 
-Tensor deposit_by(const std::string &reduction, const Tensor &x, const Tensor &indices,
-                  const Tensor &updates, int64_t axis) {
+Tensor scatter_update_by(const std::string &reduction, const Tensor &x, const Tensor &indices,
+                         const Tensor &updates, int64_t axis) {
   auto on_parts = [&](auto part) {
     Tensor data = part(x);
-    return deposit_by(reduction, data, indices, part(updates), axis);
+    return scatter_update_by(reduction, data, indices, part(updates), axis);
   };
   if (is_complex(x.dtype())) {
     Tensor real_part = on_parts([](const Tensor &t) { return real(t); });
@@ -35,15 +35,15 @@ Tensor deposit_by(const std::string &reduction, const Tensor &x, const Tensor &i
   if (reduction == "set" && is_half_float(x.dtype())) {
     Tensor bits = on_parts([](const Tensor &t) { return bit_cast(t, DType::uint16); });
     Tensor y = bit_cast(bits, x.dtype());
-    return reroute(y, deposit(x, indices, updates, axis, "set"));
+    return reroute(y, scatter_update(x, indices, updates, axis, "set"));
   }
   if (reduction != "set" && x.dtype() == DType::boolean) {
     Tensor bytes = astype(x, DType::uint8);
     std::string kind = reduction == "add" || reduction == "max" ? "max" : "min";
-    return not_equal(deposit(bytes, indices, astype(updates, DType::uint8), axis, kind), 0);
+    return not_equal(scatter_update(bytes, indices, astype(updates, DType::uint8), axis, kind), 0);
   }
   std::string kind = reduction == "add" ? "sum" : reduction == "multiply" ? "prod" : reduction;
-  return deposit(x, indices, updates, axis, kind);
+  return scatter_update(x, indices, updates, axis, kind);
 }
 
 Shape taken_shape(const Scatter &op) {
@@ -56,9 +56,9 @@ Shape taken_shape(const ScatterAlongAxis &op) {
   return with_size(op.x.shape(), normalize_axis(op.axis, op.x.rank()), op.indices.dim(op.axis));
 }
 
-/// Goes between the updates of a `deposit` and the places that they go to.
+/// Goes between the updates of a `scatter_update` and the places that they go to.
 struct Places {
-  const Deposit &op;
+  const ScatterUpdate &op;
 
   Tensor at_updates(const Tensor &places) const {
     const Dim &count = op.updates.dim(op.axis);
@@ -69,7 +69,8 @@ struct Places {
     return reshape(picked, op.updates.shape());
   }
   Tensor combined(const Tensor &start, const Tensor &updates, const std::string &kind) const {
-    return deposit(start, op.indices, broadcast_to(updates, op.updates.shape()), op.axis, kind);
+    return scatter_update(start, op.indices, broadcast_to(updates, op.updates.shape()), op.axis,
+                          kind);
   }
   Tensor count(const Tensor &of_data, const Tensor &of_updates) const {
     Tensor start = astype(of_data, op.x.dtype());
@@ -78,7 +79,7 @@ struct Places {
 };
 
 /// Each factor gets the product of the others, which is 0 where one of those is.
-Deposit::Gradients factor_gradients(const Deposit &op, const Tensor &dy) {
+ScatterUpdate::Gradients factor_gradients(const ScatterUpdate &op, const Tensor &dy) {
   Places places{op};
   std::array is_zero{equal(op.x, 0), equal(op.updates, 0)};
   std::array divisors{where(is_zero[0], 1, op.x), where(is_zero[1], 1, op.updates)};
@@ -94,7 +95,7 @@ Deposit::Gradients factor_gradients(const Deposit &op, const Tensor &dy) {
 
 } // namespace
 
-TensorType Deposit::infer() const {
+TensorType ScatterUpdate::infer() const {
   expect_choice("kind", kind, {"set", "sum", "prod", "max", "min"});
   if (kind != "set" && x.dtype() == DType::boolean)
     fail("bools can only be set, got the kind ", quote(kind));
@@ -120,8 +121,8 @@ Tensor Scatter::decompose() const {
   Dim count = element_count(indices.shape());
   Tensor entries =
       reshape(broadcast_to(updates, taken_shape(*this)), with_size(x.shape(), along, count));
-  return deposit_by(reduction, x, reshape(indices, with_size(Shape(x.rank(), 1), along, count)),
-                    entries, along);
+  return scatter_update_by(
+      reduction, x, reshape(indices, with_size(Shape(x.rank(), 1), along, count)), entries, along);
 }
 
 TensorType ScatterAlongAxis::infer() const {
@@ -135,8 +136,8 @@ TensorType ScatterAlongAxis::infer() const {
 }
 
 Tensor ScatterAlongAxis::decompose() const {
-  return deposit_by(reduction, x, indices, broadcast_to(updates, taken_shape(*this)),
-                    normalize_axis(axis, x.rank()));
+  return scatter_update_by(reduction, x, indices, broadcast_to(updates, taken_shape(*this)),
+                           normalize_axis(axis, x.rank()));
 }
 
 TensorType ScatterNd::infer() const {
@@ -152,7 +153,7 @@ Tensor ScatterNd::decompose() const {
   return reshape(scatter(rows, row_numbers, updates, 0, reduction), x.shape());
 }
 
-Deposit::Gradients Deposit::gradient(const Tensor &y, const Tensor &dy) const {
+ScatterUpdate::Gradients ScatterUpdate::gradient(const Tensor &y, const Tensor &dy) const {
   Places places{*this};
   if (kind == "sum" || element_count(updates.shape()) == 0)
     return {.x = dy, .updates = kind == "sum" ? places.at_updates(dy) : Tensor()};

@@ -1,4 +1,4 @@
-def Deposit : GraphOp<"deposit", [Internal, OwnGradient]> {
+def ScatterUpdate : GraphOp<"scatter_update", [Internal, OwnGradient]> {
   let summary = "x, into which each update goes at its index along an axis, first to last.";
   let description = [{
     `kind` is "set", or the "sum", "prod", "max" or "min" with what is there. The updates match x

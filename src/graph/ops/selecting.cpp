@@ -11,7 +11,7 @@ std::vector<TensorType> positions_in(const Tensor &x) {
 /// Binds `count`, and drops the padding.
 Tensor found_positions(const std::vector<Tensor> &positions_and_count, const Dim &count) {
   bind_values(positions_and_count[1], {count});
-  return extract(positions_and_count[0], {0}, {count}, {1});
+  return slice_view(positions_and_count[0], {0}, {count}, {1});
 }
 
 /// The index along each axis.

@@ -227,7 +227,7 @@ PadConstant::Gradients PadConstant::gradient(const Tensor &, const Tensor &dy) c
   Ints steps(x.rank(), 1);
   Tensor is_padding = pad_constant(
       broadcast_to(constant(graph_of(x), Array::scalar(false)), x.shape()), true, before, after);
-  return {extract(dy, before, x.shape(), steps), sum(where(is_padding, dy, 0))};
+  return {slice_view(dy, before, x.shape(), steps), sum(where(is_padding, dy, 0))};
 }
 
 } // namespace sartor::ops

@@ -82,7 +82,7 @@ PlainSlice as_plain(const StridedSlice &op) {
 }
 
 /// The bounds that `slice` works out from Python's rules.
-Extract window_of(const Slice &slice) { return match<Extract>(slice.decompose()).value(); }
+SliceView window_of(const Slice &slice) { return match<SliceView>(slice.decompose()).value(); }
 
 /// `x` with its entries along an axis `step` apart, and zeros after each.
 Tensor spread(const Tensor &x, int64_t axis, const Dim &step) {
@@ -93,12 +93,12 @@ Tensor spread(const Tensor &x, int64_t axis, const Dim &step) {
   return reshape(pad_constant(expand_dims(x, axis + 1), 0, Shape(x.rank() + 1, 0), after), shape);
 }
 
-bool is_whole_axis(const Extract &window, int64_t axis) {
+bool is_whole_axis(const SliceView &window, int64_t axis) {
   return window.sizes[axis] == window.x.dim(axis) && window.steps[axis] == 1;
 }
 
 /// The lowest position that a window picks along an axis, and the step from there to the next.
-std::pair<Dim, Dim> ascending(const Extract &window, int64_t axis) {
+std::pair<Dim, Dim> ascending(const SliceView &window, int64_t axis) {
   // A step past the axis picks one entry, and must not cost memory for the gap.
   Dim step = Dim::min(std::abs(window.steps[axis]), Dim::max(window.x.dim(axis), 1));
   if (window.steps[axis] > 0) return {window.starts[axis], step};
@@ -106,7 +106,7 @@ std::pair<Dim, Dim> ascending(const Extract &window, int64_t axis) {
 }
 
 /// `window.x`, of which the window holds `part`.
-Tensor with_window(const Extract &window, const Tensor &part) {
+Tensor with_window(const SliceView &window, const Tensor &part) {
   const Tensor &x = window.x;
   Tensor is_updated = constant(graph_of(x), Array::scalar(true));
   for (int64_t i = 0; i < x.rank(); ++i) {
@@ -132,14 +132,14 @@ TensorType StridedSlice::infer() const {
 
 Tensor StridedSlice::decompose() const {
   auto [picked, sources] = as_plain(*this);
-  Extract window = window_of(picked);
+  SliceView window = window_of(picked);
   // A run has checked each single index, which the sizes may not show.
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
     if (contains(sources, axis)) continue;
     window.starts[axis] = picked.starts[axis];
     window.sizes[axis] = 1;
   }
-  return reshape(extract(x, window.starts, window.sizes, window.steps), infer().shape);
+  return reshape(slice_view(x, window.starts, window.sizes, window.steps), infer().shape);
 }
 
 TensorType SliceUpdate::infer() const {
@@ -148,7 +148,7 @@ TensorType SliceUpdate::infer() const {
 }
 
 Tensor SliceUpdate::decompose() const {
-  Extract window = window_of({x, starts, ends, axes, steps});
+  SliceView window = window_of({x, starts, ends, axes, steps});
   Tensor part = broadcast_to(update, window.sizes);
   if (window.steps == Ints(x.rank(), 1)) return overwrite(x, part, window.starts);
   return with_window(window, part);
@@ -162,7 +162,7 @@ Tensor Overwrite::decompose() const {
 
 } // namespace sartor::ops
 
-sartor::Tensor sartor::placed_among_zeros(const Tensor &part, const ops::Extract &window) {
+sartor::Tensor sartor::placed_among_zeros(const Tensor &part, const ops::SliceView &window) {
   Tensor placed = part;
   Shape none(part.rank(), 0);
   Shape before = none, after = none;

@@ -40,9 +40,9 @@ std::vector<Tensor> unique_results(const Op &op) {
                         {x.dim(axis), element_count(permute(x.shape(), others))});
   std::vector<Tensor> groups = distinct_rows(rows, op.sorted, op.equal_nan);
   bind_values(groups[3], {op.count});
-  Tensor firsts = extract(groups[0], {0}, {op.count}, {1});
+  Tensor firsts = slice_view(groups[0], {0}, {op.count}, {1});
   return {take(x, firsts, axis), firsts, reshape(groups[1], unique_types(op)[2].shape),
-          extract(groups[2], {0}, {op.count}, {1})};
+          slice_view(groups[2], {0}, {op.count}, {1})};
 }
 
 } // namespace

@@ -19,7 +19,7 @@ Tensor expand_starts(const Tensor &offsets, const Dim &count) {
   Tensor starts = astype(offsets, DType::int64);
   require_ascending(starts, count);
   Tensor rows_begun = scatter(zeros_of(starts, {count + 1}), starts, 1, 0, "add");
-  return extract(cumsum(rows_begun, 0), {0}, {count}, {1}) - 1;
+  return slice_view(cumsum(rows_begun, 0), {0}, {count}, {1}) - 1;
 }
 
 struct SparseMatrix {

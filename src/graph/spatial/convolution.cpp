@@ -37,8 +37,8 @@ Tensor sum_of_taps(const ops::Convolve &op) {
   Tensor total;
   for_each_index(kernel, [&](const Ints &tap) {
     Dim first_channel = channels * dot(tap, row_major_strides(kernel));
-    Tensor term = extract(products, joined(Shape{0}, to_shape(tap), Shape{first_channel}), shape,
-                          Ints(axes + 2, 1));
+    Tensor term = slice_view(products, joined(Shape{0}, to_shape(tap), Shape{first_channel}), shape,
+                             Ints(axes + 2, 1));
     total = total ? total + term : term;
   });
   return total;

@@ -205,8 +205,8 @@ Tensor add_windows(const Tensor &windows, const WindowGeometry &g) {
       broadcast_to(scalar_like(windows, 0), {batch, element_count(g.padded()), channels});
   Tensor padded = reshape(scatter(zeros, places, terms, 1, "add"),
                           ImageShape{batch, channels, g.padded()}.in_layout("NHWC"));
-  return extract(padded, joined(Shape{0}, g.before, Shape{0}),
-                 ImageShape{batch, channels, g.input}.in_layout("NHWC"), Ints(padded.rank(), 1));
+  return slice_view(padded, joined(Shape{0}, g.before, Shape{0}),
+                    ImageShape{batch, channels, g.input}.in_layout("NHWC"), Ints(padded.rank(), 1));
 }
 
 Tensor patches_of(const Tensor &x, const WindowGeometry &geometry) {

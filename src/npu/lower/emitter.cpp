@@ -171,7 +171,8 @@ void Emitter::expect_narrow_values(const Node &node) {
       if (node.def().operands[i].elements != Elements::index && !(clamps && saturates(x)))
         expect(x, 0);
   // These get their ranges from the ops that spell them out.
-  if (node.is<Cumulate>() || node.is<Deposit>() || node.is<Pool>() || node.is<Convolve>()) return;
+  if (node.is<PrefixScan>() || node.is<ScatterUpdate>() || node.is<Pool>() || node.is<Convolve>())
+    return;
   for (const Tensor &x : node.results()) expect(x, 0);
 }
 

@@ -83,7 +83,7 @@ Tensor expand_arctan2(const Tensor &rise, const Tensor &run) {
 }
 
 // Each step combines totals twice as far apart as the one before.
-Tensor expand_cumulate(const ops::Cumulate &op) {
+Tensor expand_prefix_scan(const ops::PrefixScan &op) {
   Tensor totals = as_float(op.x);
   Tensor nothing = identity_like(totals, op.kind);
   auto shifted = [&](int64_t distance) {
@@ -151,7 +151,7 @@ Tensor expand_order(const ops::OrderRows &op) {
 }
 
 // SCATTER is undefined for an index that repeats, so each entry looks at every update.
-Tensor expand_deposit(const ops::Deposit &op) {
+Tensor expand_scatter_update(const ops::ScatterUpdate &op) {
   const Dim &length = op.x.dim(op.axis);
   expect_small("pairs of an entry and an update in a scatter",
                element_count(op.updates.shape()) * length);

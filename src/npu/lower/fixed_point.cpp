@@ -65,7 +65,7 @@ bool follow_channels(Fixed &x, const Node &node) {
   if (node.is<ops::Reshape>()) return follow_reshape(x, from, to);
   if (auto op = node.as<ops::Transpose>())
     x.axis = inverse_permutation(permutation_of(*op))[axis] - rank;
-  if (auto op = node.as<ops::Extract>()) return to[axis] == from[axis] && op->steps[axis] == 1;
+  if (auto op = node.as<ops::SliceView>()) return to[axis] == from[axis] && op->steps[axis] == 1;
   if (auto op = node.as<ops::Take>())
     return op->indices.rank() == 1 && normalize_axis(op->axis, rank) != axis;
   return node.is<ops::Transpose>();
@@ -167,7 +167,7 @@ std::optional<Fixed> FixedPoint::dequantized(const ops::Dequantize &op) {
 }
 
 std::optional<Fixed> FixedPoint::moved(const Node &node) {
-  std::optional<Fixed> x = node.is<ops::Deposit>() ? std::nullopt : of(node.operands()[0]);
+  std::optional<Fixed> x = node.is<ops::ScatterUpdate>() ? std::nullopt : of(node.operands()[0]);
   if (x && x->scales.size() > 1 && !follow_channels(*x, node)) x = within(*x, sum_room);
   if (!x) return std::nullopt;
   OpArgs args = node.args();

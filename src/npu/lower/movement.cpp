@@ -84,7 +84,7 @@ ValueId thinned(Emitter &e, ValueId x, int64_t count, int64_t step) {
 }
 
 Emitted extracting(Emitter &e, const Node &node) {
-  auto op = ops::Extract::read(node.args());
+  auto op = ops::SliceView::read(node.args());
   if (!to_static(op.starts))
     throw Inexpressible{"a slice with fixed bounds", to_text(op.starts),
                         "`take` can pick by indices"};
@@ -183,7 +183,7 @@ Emitted taking(Emitter &e, const Node &node) {
 }
 
 /// Whether SCATTER does the op: it sets whole rows, each at most once.
-bool is_plain_scatter(Emitter &e, const ops::Deposit &op) {
+bool is_plain_scatter(Emitter &e, const ops::ScatterUpdate &op) {
   int64_t count = op.updates.dim(op.axis).value(), length = op.x.dim(op.axis).value();
   if (op.kind != "set" || op.indices.rank() != op.x.rank() || op.indices.dim(op.axis) != count ||
       element_count(op.indices.shape()) != count)
@@ -196,9 +196,10 @@ bool is_plain_scatter(Emitter &e, const ops::Deposit &op) {
 }
 
 Emitted depositing(Emitter &e, const Node &node) {
-  auto op = ops::Deposit::read(node.args());
+  auto op = ops::ScatterUpdate::read(node.args());
   if (element_count(op.updates.shape()) == 0) return e.expanded_one(node, [&] { return op.x; });
-  if (!is_plain_scatter(e, op)) return e.expanded_one(node, [&] { return expand_deposit(op); });
+  if (!is_plain_scatter(e, op))
+    return e.expanded_one(node, [&] { return expand_scatter_update(op); });
   Ints parts = three_parts(sizes_of(op.x), op.axis, op.axis + 1);
   int64_t count = op.updates.dim(op.axis).value();
   ValueIds inputs{as_numbers(e, e.of(op.x, parts)),
@@ -214,8 +215,8 @@ EmitRules moving_emitters() {
   return {
       {&BroadcastTo::def, broadcasting},
       {&Concatenate::def, concatenating},
-      {&Deposit::def, depositing},
-      {&Extract::def, extracting},
+      {&ScatterUpdate::def, depositing},
+      {&SliceView::def, extracting},
       {&PadConstant::def, padding},
       {&Reshape::def, [](Emitter &e, const Node &node) { return e.of(node.operands()[0]); }},
       {&SlidingWindows::def,

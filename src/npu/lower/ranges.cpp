@@ -128,7 +128,7 @@ bool picks_elements(const Node &node) {
   };
   if (auto op = node.as<ops::Reduce>())
     return is_extreme(op->kind) && to_static(op->x.shape()) && element_count(op->x.shape()) != 0;
-  if (auto op = node.as<ops::Deposit>()) return is_extreme(op->kind);
+  if (auto op = node.as<ops::ScatterUpdate>()) return is_extreme(op->kind);
   return node.def().traits.view || node.is<ops::Take>() || node.is<ops::Concatenate>() ||
          node.is<ops::PadConstant>() || node.is<ops::Where>() || node.is<ops::Tile>();
 }

@@ -29,7 +29,7 @@ ValueId reduced(Emitter &e, Code code, ValueId x, Ints shape, const Ints &axes) 
 Tensor integer_product(const ops::Reduce &op) {
   Tensor x = op.x;
   for (int64_t axis : op.axes)
-    x = slice(cumulate(x, "prod", axis, false, false), {-1}, {unbounded_size}, {axis});
+    x = slice(prefix_scan(x, "prod", axis, false, false), {-1}, {unbounded_size}, {axis});
   return x;
 }
 
@@ -107,7 +107,7 @@ EmitRules reducing_emitters() {
       {&Any::def, reducing_flags<Any, Code::reduce_any>},
       {&Argmax::def, locating<Argmax>},
       {&Argmin::def, locating<Argmin>},
-      {&Cumulate::def, expansion<Cumulate, expand_cumulate>},
+      {&PrefixScan::def, expansion<PrefixScan, expand_prefix_scan>},
       {&FourierRows::def, transforming},
       {&OrderRows::def, expansion<OrderRows, expand_order>},
       {&Reduce::def, reducing},

@@ -8,7 +8,7 @@
 namespace sartor {
 namespace {
 
-Tensor extracted(const ops::Extract &op) {
+Tensor extracted(const ops::SliceView &op) {
   Shape starts = op.starts, ends;
   Ints steps, flipped;
   for (int64_t i = 0; i < op.x.rank(); ++i) {
@@ -45,7 +45,7 @@ Tensor reduced(const ops::Reduce &op) {
   return kinds.at(op.kind)(op.x, op.axes, true);
 }
 
-Tensor accumulated(const ops::Cumulate &op) {
+Tensor accumulated(const ops::PrefixScan &op) {
   using Running = Tensor (*)(const Operand &, const Axes &, bool, bool);
   static const std::map<std::string, Running> kinds = {{"sum", cumsum},
                                                        {"prod", cumprod},
@@ -55,7 +55,7 @@ Tensor accumulated(const ops::Cumulate &op) {
   return kinds.at(op.kind)(op.x, op.axis, op.exclusive, op.reverse);
 }
 
-Tensor deposited(const ops::Deposit &op) {
+Tensor deposited(const ops::ScatterUpdate &op) {
   Tensor indices = broadcast_to(op.indices, op.updates.shape());
   return scatter_along_axis(op.x, indices, op.updates, op.axis,
                             op.kind == "sum"    ? "add"
@@ -73,11 +73,11 @@ Replacement public_form(const Node &node) {
   if (node.is<SumOverRanks>()) return all_reduce(x[0]);
   if (node.is<FactorMatrices>()) return lu_factor(x[0]);
   if (node.is<SolveFactored>()) return lu_solve(x[0], x[1], x[2]);
-  if (auto op = node.as<Extract>()) return extracted(*op);
+  if (auto op = node.as<SliceView>()) return extracted(*op);
   if (auto op = node.as<PadConstant>()) return pad_ends(op->x, op->value, op->before, op->after);
   if (auto op = node.as<Reduce>()) return reduced(*op);
-  if (auto op = node.as<Cumulate>()) return accumulated(*op);
-  if (auto op = node.as<Deposit>()) return deposited(*op);
+  if (auto op = node.as<PrefixScan>()) return accumulated(*op);
+  if (auto op = node.as<ScatterUpdate>()) return deposited(*op);
   if (auto op = node.as<SlidingWindows>()) return tosa::expand_windows(*op);
   if (auto op = node.as<FourierRows>())
     return dft(op->x, op->x.dim(-2), -2, op->inverse, false, op->inverse ? "forward" : "backward");

@@ -19,7 +19,8 @@ bool is_constant(const Tensor &tensor) {
     if (!node->def().traits.view || node->is<ops::BroadcastTo>() ||
         node->is<ops::SlidingWindows>() || !to_static(node->result().shape()))
       return false;
-    if (auto window = node->as<ops::Extract>(); window && !to_static(window->starts)) return false;
+    if (auto window = node->as<ops::SliceView>(); window && !to_static(window->starts))
+      return false;
   }
   return false;
 }

@@ -54,7 +54,7 @@ std::optional<Quotient> as_quotient(const Node &node) {
   return std::nullopt;
 }
 
-Tensor as_standardize(const Quotient &quotient) {
+Tensor as_layer_norm(const Quotient &quotient) {
   const Tensor &centred = quotient.dividend;
   auto difference = result_of<ops::Subtract>(centred);
   auto root = result_of<ops::Sqrt>(quotient.divisor);
@@ -66,7 +66,7 @@ Tensor as_standardize(const Quotient &quotient) {
     auto square = squares ? result_of<ops::Multiply>(squares) : std::nullopt;
     std::optional<double> epsilon = float_scalar(shift);
     if (square && epsilon && square->x1.is(centred) && square->x2.is(centred))
-      return standardize(difference->x1, *epsilon);
+      return layer_norm_core(difference->x1, *epsilon);
   }
   return {};
 }
@@ -138,7 +138,7 @@ void recognize(const Graph &graph) {
     if (!found) found = as_log_softmax(node);
     if (!found) found = log_of_softmax(node);
     if (std::optional<Quotient> quotient = as_quotient(node)) {
-      found = as_standardize(*quotient);
+      found = as_layer_norm(*quotient);
       // Only a softmax along the last axis has a kernel.
       if (auto op = as_softmax(*quotient); op && op->axis == op->x.rank() - 1)
         found = softmax(op->x);

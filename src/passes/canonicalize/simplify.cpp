@@ -22,7 +22,7 @@ Replacement simplify_view(const Node &node) {
   Tensor x = node.operands()[0];
   if (auto inner = match<ops::Reshape>(x); inner && node.is<ops::Reshape>())
     return reshape(inner->x, node.result().shape());
-  if (auto window = node.as<ops::Extract>(); window && window->steps != Ints(x.rank(), 1))
+  if (auto window = node.as<ops::SliceView>(); window && window->steps != Ints(x.rank(), 1))
     return {};
   return if_same_type(node, x);
 }

@@ -25,11 +25,11 @@ struct Position {
     Shape sizes = x.shape();
     starts[axis] = start;
     sizes[axis] = size;
-    return extract(x, starts, sizes, Ints(x.rank(), 1));
+    return slice_view(x, starts, sizes, Ints(x.rank(), 1));
   }
 };
 
-std::optional<Position> position_of(const ops::Extract &op) {
+std::optional<Position> position_of(const ops::SliceView &op) {
   std::optional<Position> found;
   for (int64_t axis = 0; axis < op.x.rank(); ++axis) {
     if (op.starts[axis] == 0 && op.sizes[axis] == op.x.dim(axis) && op.steps[axis] == 1) continue;
@@ -50,7 +50,7 @@ std::optional<int64_t> source_axis(const Node &node, size_t operand, int64_t axi
     return aligned >= 0 && x.dim(aligned) != 1 ? std::optional(aligned) : std::nullopt;
   if (auto op = node.as<ops::Transpose>()) return permutation_of(*op)[axis];
   if (node.is<ops::BatchMatmul>() && operand == 0 && aligned == x.rank() - 2) return aligned;
-  if ((node.is<ops::Softmax>() || node.is<ops::LogSoftmax>() || node.is<ops::Standardize>()) &&
+  if ((node.is<ops::Softmax>() || node.is<ops::LogSoftmax>() || node.is<ops::LayerNormCore>()) &&
       axis < x.rank() - 1)
     return axis;
   for (int64_t i = 0; node.is<ops::Reshape>() && i < x.rank(); ++i)
@@ -114,7 +114,7 @@ Tensor take_from_slice(const ops::Take &op) {
 
 Tensor narrowed(const Node &node) {
   if (auto op = node.as<ops::Take>()) return take_from_slice(*op);
-  auto op = node.as<ops::Extract>();
+  auto op = node.as<ops::SliceView>();
   std::optional<Position> position = op ? position_of(*op) : std::nullopt;
   if (!op || !position || !pays_to_slice(op->x, position->axis)) return {};
   std::optional<Node> source = producer_of(op->x);

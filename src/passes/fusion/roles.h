@@ -8,7 +8,8 @@ namespace sartor {
 enum class Role : uint8_t {
   /// Stays outside: inputs, outputs, checks, constants and loops.
   outside,
-  /// Becomes the strides of a load or a store. A `decode` is one that its product reads as codes.
+  /// Becomes the strides of a load or a store. A `dequantize_load` is one that its product reads as
+  /// codes.
   view,
   /// Gives each element from the matching elements of its operands, which it may compute itself.
   pointwise,
@@ -24,15 +25,15 @@ enum class Role : uint8_t {
 };
 
 inline Role role_of(const Node &node) {
-  if (node.def().traits.view || node.is<ops::Decode>()) return Role::view;
+  if (node.def().traits.view || node.is<ops::DequantizeLoad>()) return Role::view;
   if (node.def().traits.elementwise) return Role::pointwise;
   if (node.is<ops::Take>() || node.is<ops::Iota>() || node.is<ops::Sizes>()) return Role::lookup;
   if (node.is<ops::Reduce>() || node.is<ops::Softmax>() || node.is<ops::LogSoftmax>() ||
-      node.is<ops::Standardize>() || node.is<ops::Cumulate>())
+      node.is<ops::LayerNormCore>() || node.is<ops::PrefixScan>())
     return Role::streaming_root;
   if (node.is<ops::BatchMatmul>() || node.is<ops::Convolve>() || node.is<ops::Pool>())
     return Role::reusing_root;
-  if (node.is<ops::Concatenate>() || node.is<ops::PadConstant>() || node.is<ops::Deposit>() ||
+  if (node.is<ops::Concatenate>() || node.is<ops::PadConstant>() || node.is<ops::ScatterUpdate>() ||
       node.is<ops::Overwrite>())
     return Role::concat_like;
   return Role::outside;

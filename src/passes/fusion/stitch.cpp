@@ -99,7 +99,8 @@ private:
   /// Whether `user` can read a tensor that lies as `view` says.
   static bool accepts(const Node &user, const Tensor &tensor, const StridedView &view) {
     if (role_of(user) == Role::outside) return false;
-    if (user.is<ops::Decode>()) return view.has_dense_rows() || !is_data_of_product(user.result());
+    if (user.is<ops::DequantizeLoad>())
+      return view.has_dense_rows() || !is_data_of_product(user.result());
     if (auto product = user.as<ops::BatchMatmul>(); product && product->x1.is(tensor))
       return view.has_dense_rows() || !is_worth_transposing(*product);
     bool is_window_data =
@@ -115,7 +116,8 @@ private:
     Tensor operand = placed.node.operands()[0];
     Placed *source = placed_producer(operand);
     bool is_chained = source && source->view;
-    placed.view_depth = is_chained && !placed.node.is<ops::Decode>() ? source->view_depth + 1 : 1;
+    placed.view_depth =
+        is_chained && !placed.node.is<ops::DequantizeLoad>() ? source->view_depth + 1 : 1;
     placed.view =
         apply_view(placed.node, is_chained ? *source->view : StridedView::dense(operand.shape()));
     Tensor result = placed.node.result();

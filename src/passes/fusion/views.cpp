@@ -64,13 +64,13 @@ StridedView StridedView::window(const Shape &starts, const Shape &sizes) const {
 }
 
 std::optional<StridedView> apply_view(const Node &node, const StridedView &operand) {
-  if (node.is<ops::Decode>()) return operand;
+  if (node.is<ops::DequantizeLoad>()) return operand;
   if (node.is<ops::Reshape>()) return reshaped(operand, node.result().shape());
   if (node.is<ops::BroadcastTo>()) return operand.broadcast(node.result().shape());
   if (auto op = node.as<ops::Transpose>()) return permuted(operand, permutation_of(*op));
   if (auto op = node.as<ops::SlidingWindows>())
     return StridedView{node.result().shape(), window_strides(*op, operand.strides), operand.offset};
-  auto op = ops::Extract::read(node.args());
+  auto op = ops::SliceView::read(node.args());
   StridedView result = operand.window(op.starts, op.sizes);
   // A step that a symbolic size has not ruled out may still be as large as any integer.
   for (size_t axis = 0; axis < op.steps.size(); ++axis) {

@@ -35,7 +35,7 @@ private:
   bool ignores_order(const Node &node) const {
     if (kept_ && kept_->ignores_order(node)) return true;
     return node.def().traits.elementwise || node.is<ops::Reduce>() || node.is<ops::Concatenate>() ||
-           node.is<ops::Extract>() || node.is<ops::PadConstant>() || node.is<ops::BroadcastTo>();
+           node.is<ops::SliceView>() || node.is<ops::PadConstant>() || node.is<ops::BroadcastTo>();
   }
 
   bool gives_channels_last(const Node &node) const {
@@ -92,7 +92,7 @@ private:
     if (auto op = node.as<ops::Take>()) return sink_take(*op);
     if (Tensor pooled = kept_ ? Tensor() : pool_by_slices(node))
       return sunk(pooled, joined(Ints{0}, axis_range(2, pooled.rank()), Ints{1}));
-    if (auto op = node.as<ops::Standardize>()) {
+    if (auto op = node.as<ops::LayerNormCore>()) {
       std::optional<ChannelGroups> groups = grouped(op->x);
       return groups ? regrouped(*groups, groups->standardized(op->epsilon)) : Tensor();
     }
@@ -110,7 +110,7 @@ private:
     if (x.shape() == result.shape()) return x;
     if (auto inner = match<ops::Reshape>(x)) return reshape(inner->x, result.shape());
     std::optional<Reordered> before = reordered(x);
-    auto standardizes = [](const Node &user) { return user.is<ops::Standardize>(); };
+    auto standardizes = [](const Node &user) { return user.is<ops::LayerNormCore>(); };
     if (!before || (grouped(result) && std::ranges::any_of(users_of(result), standardizes)))
       return {};
     std::optional<Reordered> after = before->reshaped(result.shape());
@@ -157,9 +157,9 @@ private:
       return reduce(x, op->kind, resolve_axes(permute(order, op->axes), rank));
     if (auto op = node.as<ops::Concatenate>())
       return concatenate(args.operands[0], order[normalize_axis(op->axis, rank)]);
-    if (auto op = node.as<ops::Extract>())
-      return extract(x, permute(op->starts, back), permute(op->sizes, back),
-                     permute(op->steps, back));
+    if (auto op = node.as<ops::SliceView>())
+      return slice_view(x, permute(op->starts, back), permute(op->sizes, back),
+                        permute(op->steps, back));
     if (auto op = node.as<ops::PadConstant>())
       return pad_constant(x, op->value, permute(op->before, back), permute(op->after, back));
     if (node.is<ops::BroadcastTo>()) return broadcast_to(x, permute(node.result().shape(), back));

@@ -71,7 +71,7 @@ Tensor pool_along(Tensor x, int64_t axis, const WindowAxis &window, bool sums) {
   Tensor total;
   for (int64_t tap = 0; tap < window.kernel; ++tap) {
     starts[axis] = tap * window.dilation;
-    Tensor term = picks_rows ? rows_at(tap) : extract(x, starts, shape, strides);
+    Tensor term = picks_rows ? rows_at(tap) : slice_view(x, starts, shape, strides);
     total = !total ? term : sums ? total + term : maximum(total, term);
   }
   return total;

@@ -45,8 +45,8 @@ Tensor decoded_codes(const Node &product, const StoredWeights &weights, const op
     zero_point = parameter(element_count(op.zero_point.shape()) == 1
                                ? constant_value(op.zero_point).reshaped({})
                                : weights.by_blocks(op, op.zero_point));
-  return decode(codes, parameter(weights.by_blocks(op, op.scale)), zero_point, {}, DType::float32,
-                weights.is_float16);
+  return dequantize_load(codes, parameter(weights.by_blocks(op, op.scale)), zero_point, {},
+                         DType::float32, weights.is_float16);
 }
 
 /// Where it follows from constants by a few elementwise ops and views.
@@ -103,8 +103,8 @@ Tensor decoded_palette(const Node &product, const StoredWeights &weights, const 
     set_element(table, i,
                 get_element<double>(values, std::min(lowest[i / width] + i % width, size - 1)));
   if (span <= few_entries) codes = reinterpreted(codes, DType::uint4);
-  return decode(constant(product.graph(), codes), scale, {}, constant(product.graph(), table),
-                DType::float32);
+  return dequantize_load(constant(product.graph(), codes), scale, {},
+                         constant(product.graph(), table), DType::float32);
 }
 
 /// Table entries times a scale for each block along K, as in NF4. The blocks are the last axis.
@@ -141,8 +141,8 @@ Replacement with_compressed_weights(const Node &product, const QuantizedKernels 
   else if (auto scaled = match<ops::Multiply>(weights->source))
     matrix = decoded_scaled_palette(product, *weights, *scaled);
   else if (match<ops::Constant>(weights->source) && is_half_float(weights->source.dtype()))
-    matrix = decode(as_weight_matrix(product, weights->applied_to(weights->source)), {}, {}, {},
-                    DType::float32);
+    matrix = dequantize_load(as_weight_matrix(product, weights->applied_to(weights->source)), {},
+                             {}, {}, DType::float32);
   if (!matrix) return {};
   OpArgs args = product.args();
   args.operands[1][0] = product.is<ops::Convolve>()

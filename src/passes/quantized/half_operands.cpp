@@ -31,7 +31,7 @@ void read_half_operands(const Graph &graph) {
     for (int side = 0; side < 2; ++side) {
       Tensor &operand = args.operands[side][0];
       if (Tensor halves = as_halves(operand, changes)) {
-        operand = decode(halves, {}, {}, {}, DType::float32);
+        operand = dequantize_load(halves, {}, {}, {}, DType::float32);
         changes = true;
       }
     }

@@ -180,7 +180,7 @@ Tensor integer_product(const Node &product, const Centred &data, const Centred &
   if (dtype == DType::int32) return {};
   if (dtype == DType::float32) return exactly_in_floats(product, data, {weights, {}});
   ColumnSums sums(matrix);
-  Tensor decoded = decode(weights, {}, {}, {}, DType::int32, false, sums.bits());
+  Tensor decoded = dequantize_load(weights, {}, {}, {}, DType::int32, false, sums.bits());
   if (dtype == DType::int16)
     return with_operands(product, astype(data.as(dtype), DType::int32), decoded);
   Centred bytes = in_bytes(data, dtype);

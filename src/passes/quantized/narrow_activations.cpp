@@ -80,11 +80,12 @@ Tensor narrow_data(const Tensor &data, DType weights, DType bytes) {
   if (wide && zero && wide->x.dtype() == bytes && weights == DType::int8) {
     Tensor point =
         zero == 0 ? Tensor() : constant(graph_of(data), Array::scalar(static_cast<int32_t>(*zero)));
-    return decode(viewed.applied_to(wide->x), {}, point, {}, DType::int32);
+    return dequantize_load(viewed.applied_to(wide->x), {}, point, {}, DType::int32);
   }
   bool is_short = wide && !difference && wide->x.dtype() == DType::int16;
-  return decode(viewed.applied_to(is_short ? wide->x : astype(viewed.source, DType::int16)), {}, {},
-                {}, DType::int32);
+  return dequantize_load(
+      viewed.applied_to(is_short ? wide->x : astype(viewed.source, DType::int16)), {}, {}, {},
+      DType::int32);
 }
 
 } // namespace
@@ -99,8 +100,8 @@ void pass_narrow_activations(const Graph &graph, DType bytes) {
       return without_detours(node);
     OpArgs args = node.args();
     Tensor &data = args.operands[0][0];
-    auto weights = match<ops::Decode>(args.operands[1][0]);
-    if (!weights || match<ops::Decode>(data)) return {};
+    auto weights = match<ops::DequantizeLoad>(args.operands[1][0]);
+    if (!weights || match<ops::DequantizeLoad>(data)) return {};
     data = narrow_data(data, weights->codes.dtype(), bytes);
     return build(graph, node.def(), args);
   });

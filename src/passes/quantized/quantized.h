@@ -18,7 +18,7 @@ struct QuantizedKernels {
   /// a back end without integer kernels.
   std::function<DType(const Node &product, const ConstantMatrix &weights, bool may_take_bytes)>
       data_type;
-  /// Whether a product of floats can take its weights from a `decode`.
+  /// Whether a product of floats can take its weights from a `dequantize_load`.
   std::function<bool(const Node &product)> expands_weights;
 };
 

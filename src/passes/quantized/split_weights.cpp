@@ -21,7 +21,7 @@ std::vector<Tensor> parts_of(const Tensor &x, int64_t axis, int64_t max_bytes) {
     starts[axis] = first;
     sizes[axis] = std::min(step, length - first);
     parts.push_back(
-        constant(graph_of(x), constant_value(extract(x, starts, sizes, Ints(x.rank(), 1)))));
+        constant(graph_of(x), constant_value(slice_view(x, starts, sizes, Ints(x.rank(), 1)))));
   }
   return parts;
 }

@@ -33,7 +33,7 @@ bool keeps_axes(const Node &view) {
   auto long_axes = [](Shape shape) { return std::erase(shape, Dim(1)), shape; };
   if (auto op = view.as<ops::Reshape>())
     return long_axes(op->x.shape()) == long_axes(view.result().shape());
-  return view.is<ops::Transpose>() || view.is<ops::Extract>();
+  return view.is<ops::Transpose>() || view.is<ops::SliceView>();
 }
 
 bool is_single(const Tensor &parameter) { return element_count(parameter.shape()) == 1; }

@@ -21,7 +21,7 @@ Dim operations_of(const Node &node) {
 
 /// An argument may be read only in part, through a slice or a lookup.
 Dim elements_read(const Tensor &argument) {
-  auto picks = [](const Node &user) { return user.is<ops::Take>() || user.is<ops::Extract>(); };
+  auto picks = [](const Node &user) { return user.is<ops::Take>() || user.is<ops::SliceView>(); };
   std::vector<Node> users = users_of(argument);
   if (!std::ranges::all_of(users, picks)) return size_of(argument);
   Dim picked = 0;
@@ -32,7 +32,7 @@ Dim elements_read(const Tensor &argument) {
 /// Compressed weights are packed tightly.
 int64_t stored_bits(Tensor x) {
   while (has_one_use(x) && users_of(x)[0].def().traits.view) x = users_of(x)[0].result();
-  bool is_decoded = has_one_use(x) && users_of(x)[0].is<ops::Decode>();
+  bool is_decoded = has_one_use(x) && users_of(x)[0].is<ops::DequantizeLoad>();
   return is_decoded && dtype_bits(x.dtype()) == 4 ? 4 : dtype_size(x.dtype()) * 8;
 }
 

@@ -98,7 +98,7 @@ Layer layer_of(const Node &product, bool is_constant, const Target &target) {
 
 /// The largest side of a patch at which int32 still holds the scaled sums of int16 data; 0 if none.
 int largest_integer_patch(const ops::Convolve &op, const Target &target) {
-  std::optional<ops::Decode> data = decoding_of(op.x), weights = decoding_of(op.weights);
+  std::optional<ops::DequantizeLoad> data = decoding_of(op.x), weights = decoding_of(op.weights);
   if (!data || !weights || data->codes.dtype() != DType::int16 ||
       weights->codes.dtype() != DType::int8 ||
       op.weights.dim(1) % (int64_t{2} * target.lanes(DType::int32)) != 0)

@@ -62,7 +62,7 @@ private:
   Kernel &kernel_;
   Code &code_;
   Weights weights_;
-  ops::Decode op_;
+  ops::DequantizeLoad op_;
   int lanes_, vectors_;
   CompressedFormat format_;
   /// What all zero points have in common.

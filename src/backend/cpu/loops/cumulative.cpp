@@ -23,7 +23,7 @@ int64_t tile_vectors(const Dim &vectors, int cost) {
 
 } // namespace
 
-void generate_cumulative(Kernel &kernel, const ops::Cumulate &op) {
+void generate_cumulative(Kernel &kernel, const ops::PrefixScan &op) {
   Code &code = kernel.code;
   const Shape &shape = op.x.shape();
   DType dtype = op.x.dtype();

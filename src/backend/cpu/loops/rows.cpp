@@ -18,7 +18,7 @@ constexpr int64_t max_group_rows = 8;
 // A pass with less to do for each vector would wait for its one running total.
 constexpr int max_unrolled_cost = 8;
 constexpr int fold_unroll = 4;
-constexpr int standardize_cost = 4;
+constexpr int layer_norm_cost = 4;
 // Attention takes a smaller weight as 0, since subnormal products are slow on many CPUs.
 constexpr double min_attention_exp_argument = -70;
 
@@ -201,7 +201,7 @@ void softmax_passes(RowPasses &rows, const Value &lowest, double least) {
   rows.pass([&](const Value &factor) { return rows.write_times(factor); });
 }
 
-void standardize_passes(RowPasses &rows, double epsilon) {
+void layer_norm_passes(RowPasses &rows, double epsilon) {
   rows.pass([&](const Value &) { return rows.read(rows.zero(), std::plus()) / rows.length(); });
   // Centring first keeps a large mean from cancelling the variance.
   rows.pass([&](const Value &mean) {
@@ -245,17 +245,17 @@ void generate_log_softmax(Kernel &kernel, const ops::LogSoftmax &op) {
   });
 }
 
-void generate_standardize(Kernel &kernel, const ops::Standardize &op) {
+void generate_layer_norm(Kernel &kernel, const ops::LayerNormCore &op) {
   RowPasses rows(kernel, op.x);
-  rows.for_each_group(standardize_cost, [&] { standardize_passes(rows, op.epsilon); });
+  rows.for_each_group(layer_norm_cost, [&] { layer_norm_passes(rows, op.epsilon); });
 }
 
 void generate_normed_matmul(Kernel &product, Kernel &norm) {
-  auto op = ops::Standardize::read(norm.region.fusion_root().args());
+  auto op = ops::LayerNormCore::read(norm.region.fusion_root().args());
   RowPasses rows(norm, op.x);
   generate_contraction_by_rows(
-      product, rows.cycles(standardize_cost), [&](const Value &first, const Value &end) {
-        rows.for_each_group(first, end, [&] { standardize_passes(rows, op.epsilon); });
+      product, rows.cycles(layer_norm_cost), [&](const Value &first, const Value &end) {
+        rows.for_each_group(first, end, [&] { layer_norm_passes(rows, op.epsilon); });
       });
 }
 

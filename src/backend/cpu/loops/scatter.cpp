@@ -14,7 +14,7 @@ constexpr int64_t tile_columns = 256;
 
 class Scatter {
 public:
-  Scatter(Kernel &kernel, const ops::Deposit &op)
+  Scatter(Kernel &kernel, const ops::ScatterUpdate &op)
       : kernel_(kernel), code_(kernel.code), op_(op), shape_(op.updates.shape()),
         indices_(kernel, op.indices, shape_), updates_(kernel, op.updates, shape_),
         output_(kernel.output()) {}
@@ -76,7 +76,7 @@ private:
 
   Kernel &kernel_;
   Code &code_;
-  const ops::Deposit &op_;
+  const ops::ScatterUpdate &op_;
   Shape shape_;
   Expression indices_, updates_;
   Access output_;
@@ -84,6 +84,8 @@ private:
 
 } // namespace
 
-void generate_scatter(Kernel &kernel, const ops::Deposit &op) { Scatter(kernel, op).generate(); }
+void generate_scatter(Kernel &kernel, const ops::ScatterUpdate &op) {
+  Scatter(kernel, op).generate();
+}
 
 } // namespace sartor::codegen::cpu

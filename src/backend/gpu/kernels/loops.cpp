@@ -23,7 +23,7 @@ void generate_piece(Kernel &kernel, const Region &region, const Piece &piece) {
 
 /// Each entry of a line has one owner, which goes through all the line's updates in order. So
 /// repeated indices need no atomics.
-void generate_scatter(Kernel &kernel, const Region &region, const ops::Deposit &op) {
+void generate_scatter(Kernel &kernel, const Region &region, const ops::ScatterUpdate &op) {
   constexpr int64_t few_lines = 4096, few_updates = 16, max_owners = 32;
   Shader &code = kernel.code;
   const Shape &shape = op.updates.shape();
@@ -64,7 +64,7 @@ void generate_loops(Kernels &kernels, const Region &region) {
     kernel.is_part = region.root && !region.root->is<ops::Overwrite>();
     generate_piece(kernel, region, piece);
   }
-  if (auto op = region.root_as<ops::Deposit>()) {
+  if (auto op = region.root_as<ops::ScatterUpdate>()) {
     generate_scatter(kernels.add(method), region, *op);
     kernels.all.back().counts_work = false;
   }

@@ -23,7 +23,7 @@ bool has_aligned_runs(const StridedView &view, const MergedAxis &inner) {
 MergedAxis innermost(MergedAxes axes) { return pop_innermost(axes); }
 
 bool holds_halves(const Region &region, const Tensor &x) {
-  std::optional<ops::Decode> op = decoding_of(x);
+  std::optional<ops::DequantizeLoad> op = decoding_of(x);
   return op && (op->as_float16 || region.resolve(x).first.dtype() == DType::float16);
 }
 
@@ -174,7 +174,7 @@ Operand Product::weights(Kernel &kernel, const Value &matrix) const {
 }
 
 void Product::add_decoding(Kernel &kernel, Operand &weights) const {
-  std::optional<ops::Decode> op = decoding_of(w_);
+  std::optional<ops::DequantizeLoad> op = decoding_of(w_);
   if (!op || (!op->scale && !op->table)) return;
   weights.decode = [&kernel, this, op = *op](const Value &stored, const Value &column,
                                              const Value &step) {

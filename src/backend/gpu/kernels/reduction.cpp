@@ -40,7 +40,7 @@ void generate_reduction(Kernels &kernels, const Region &region, const ops::Reduc
 }
 
 // Each member takes one run of a line: first for its total, and then for its running totals.
-void generate_cumulative(Kernels &kernels, const Region &region, const ops::Cumulate &op) {
+void generate_cumulative(Kernels &kernels, const Region &region, const ops::PrefixScan &op) {
   const Shape &shape = op.x.shape();
   Expression input(region, op.x, shape);
   Epilogue epilogue(region);
@@ -49,7 +49,7 @@ void generate_cumulative(Kernels &kernels, const Region &region, const ops::Cumu
                  joined(input.views(), epilogue.views()));
   ThreadGroupShape thread_group = ThreadGroupShape::for_steps(
       shape[op.axis], lines.empty() || lines.back().axis < op.axis, kernels.target);
-  Kernel &kernel = kernels.add("cumulate", thread_group.threads);
+  Kernel &kernel = kernels.add("prefix_scan", thread_group.threads);
   Shader &code = kernel.code;
   ThreadGroups thread_groups(kernel, thread_group, total_size(lines));
   Position start = Position::of(thread_groups.item, lines);

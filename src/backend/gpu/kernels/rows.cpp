@@ -78,7 +78,7 @@ private:
   Values kept_;
 };
 
-void standardize(Row &row, double epsilon) {
+void layer_norm_core(Row &row, double epsilon) {
   Value mean = row.mean(std::identity());
   // Centring first keeps a large mean from cancelling the variance.
   Value variance = row.mean([&](const Value &x) {
@@ -120,7 +120,7 @@ void generate_rows(Kernels &kernels, const Region &region) {
   ThreadGroupShape shape = ThreadGroupShape::for_steps(x.dim(-1), true, kernels.target);
   Kernel &kernel = kernels.add(fusion_root.def().name, shape.threads);
   Row row(kernel, shape, region, x);
-  if (auto op = fusion_root.as<ops::Standardize>()) return standardize(row, op->epsilon);
+  if (auto op = fusion_root.as<ops::LayerNormCore>()) return layer_norm_core(row, op->epsilon);
   fusion_root.is<ops::Softmax>() ? softmax(row, kernel.code) : log_softmax(row);
 }
 
