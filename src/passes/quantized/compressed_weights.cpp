@@ -33,7 +33,7 @@ Array shortest(const Array &floats) {
 
 Tensor decoded_codes(const Node &product, const StoredWeights &weights, const ops::Dequantize &op) {
   int64_t block = has_constant_codes(op) ? weights.block_rows(op) : 0;
-  if (block == 0 || block % coded_rows != 0 || !is_integer(op.x.dtype()) ||
+  if (block == 0 || block % compressed_rows != 0 || !is_integer(op.x.dtype()) ||
       dtype_bits(op.x.dtype()) > 8 || op.scale.dtype() != DType::float32)
     return {};
   Tensor codes = as_weight_matrix(product, weights.applied_to(op.x)), zero_point;
@@ -115,7 +115,7 @@ Tensor decoded_scaled_palette(const Node &product, const StoredWeights &weights,
   if (!lookup || weights.is_float16 || op.x1.shape() != blocks || !is_constant(op.x2)) return {};
   int64_t block = std::exchange(blocks.back(), 1).value();
   const MatrixLayout &layout = weights.layout;
-  if (op.x2.shape() != blocks || block % coded_rows != 0 || layout.rows() % block != 0 ||
+  if (op.x2.shape() != blocks || block % compressed_rows != 0 || layout.rows() % block != 0 ||
       layout.column_step % block != 0 || layout.row_starts != axis_range(0, layout.rows()))
     return {};
   Array given = constant_value(op.x2);
@@ -132,7 +132,7 @@ Replacement with_compressed_weights(const Node &product, const QuantizedKernels 
   if (given.dtype() != DType::float32 || !is_large(given) || !kernels.expands_weights(product))
     return {};
   std::optional<StoredWeights> weights = StoredWeights::of(product);
-  if (!weights || weights->layout.rows() % coded_rows != 0) return {};
+  if (!weights || weights->layout.rows() % compressed_rows != 0) return {};
   Tensor matrix;
   if (auto op = match<ops::Dequantize>(weights->source))
     matrix = decoded_codes(product, *weights, *op);

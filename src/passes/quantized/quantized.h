@@ -7,7 +7,7 @@
 namespace sartor {
 
 /// The depth of compressed weights, and each block of it, is a multiple of this.
-constexpr int64_t coded_rows = 8;
+constexpr int64_t compressed_rows = 8;
 
 /// What the passes ask of a back end.
 struct QuantizedKernels {
