@@ -133,6 +133,21 @@ def test_a_training_step_keeps_its_variables_on_the_device(spy):
     assert copies <= 6
 
 
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_negative_indices_count_from_the_end(dtype):
+    graph = s.Graph()
+    x, at = graph.input("x", ["n"]), graph.input("at", [3], dtype)
+    graph.output("taken", s.take(x, at, 0))
+    graph.output("scattered", s.scatter(x, at, np.float32([7, 8, 9]), 0))
+    program, values = compile_whole(graph), np.float32([1, 2, 3, 4])
+    results = program.run({"x": values, "at": np.array([-4, 1, -1], dtype)})
+    assert results["taken"].tolist() == [1, 2, 4]
+    assert results["scattered"].tolist() == [7, 8, 3, 9]
+    for index in [-5, 4, np.iinfo(dtype).min, np.iinfo(dtype).max]:
+        with pytest.raises(s.Error, match=f"index {index} is out of range for an axis of size 4"):
+            program.run({"x": values, "at": np.array([0, index, 1], dtype)})
+
+
 def test_a_failed_run_names_its_node_and_changes_no_variable(tmp_path):
     graph = s.Graph()
     total = graph.variable("total", np.zeros(3, np.float32))

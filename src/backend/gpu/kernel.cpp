@@ -58,10 +58,12 @@ void Kernel::fail_where(const Value &is_bad, const Value &value, RunError run_er
 }
 
 Value Kernel::checked_index(const Value &given, const std::string &source_loc, const Dim &size) {
-  Value wide = convert(given, DType::int64), limit = convert(code.size(size), DType::int64);
-  Value from_end = wide + limit;
-  Value index = select(wide < 0, from_end, wide);
+  // The sum stays in the index's type: lavapipe 22.3 gets it wrong for a widened negative int32.
+  Value limit = convert(code.size(size), given.dtype);
+  Value from_end = given + limit;
+  Value index = select(given < 0, from_end, given);
   Value is_valid = is_within(index, limit);
+  Value wide = convert(given, DType::int64);
   fail_where(equal_to(is_valid, false), wide,
              {source_loc, "index {} is out of range for an axis of size {}", size});
   return select(is_valid, convert(index, DType::int32), -1);
