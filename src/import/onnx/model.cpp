@@ -32,7 +32,8 @@ std::string why_unsupported(const NodeProto &node, int64_t opset) {
 bool is_random(const NodeProto &node) {
   const std::string &op = node.op_type;
   return op.starts_with("Random") || op == "Bernoulli" || op == "Multinomial" ||
-         (op == "Dropout" && node.inputs.size() > 2);
+         (op == "Dropout" && node.inputs.size() > 2) ||
+         (op == "Sampling" && (node.inputs.size() < 9 || node.inputs[8].empty()));
 }
 
 } // namespace

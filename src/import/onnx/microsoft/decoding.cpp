@@ -19,19 +19,11 @@ Tensor matches_ending(const Tensor &tokens, const Tensor &ending, int64_t length
   return logical_and(is_equal, less(places, (tokens.dim(-1) - length + 1) * is_long_enough));
 }
 
-/// Bans each token that would repeat an n-gram.
 Results block_repeats(Node &n) {
   Tensor ids = n.input(0), scores = n.input(1);
   expect_rank("input_ids", ids, 2);
   expect_rank("scores", scores, 2);
-  int64_t prefix = at_least(n, "ngram_size", 1) - 1;
-  Tensor followers = slice(ids, {prefix}, {unbounded_size}, {1});
-  Tensor is_banned = columns_of(matches_ending(ids, ids, prefix), 0, followers.dim(1));
-  is_banned = conform_to(is_banned, followers.shape());
-  // The other tokens go to a spare column.
-  Tensor columns = where(is_banned, followers, scores.dim(1));
-  Tensor widened = pad_ends(scores, 0, {0, 0}, {0, 1});
-  return crop(scatter_along_axis(widened, columns, -infinity, 1), {0, 0}, {0, 1});
+  return ban_repeated_ngrams(ids, scores, at_least(n, "ngram_size", 1), -infinity);
 }
 
 /// The index of the first true entry of a vector, or else its length.
@@ -117,6 +109,17 @@ Results warp_time(Node &n) {
 }
 
 } // namespace
+
+Tensor ban_repeated_ngrams(const Tensor &ids, const Tensor &scores, int64_t size, double banned) {
+  int64_t prefix = size - 1;
+  Tensor followers = slice(ids, {prefix}, {unbounded_size}, {1});
+  Tensor is_banned = columns_of(matches_ending(ids, ids, prefix), 0, followers.dim(1));
+  is_banned = conform_to(is_banned, followers.shape());
+  // The other tokens go to a spare column.
+  Tensor columns = where(is_banned, followers, scores.dim(1));
+  Tensor widened = pad_ends(scores, 0, {0, 0}, {0, 1});
+  return crop(scatter_along_axis(widened, columns, banned, 1), {0, 0}, {0, 1});
+}
 
 std::vector<Rule> decoding_rules() {
   return {

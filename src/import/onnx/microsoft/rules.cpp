@@ -6,9 +6,9 @@ namespace sartor::onnx {
 
 std::vector<Rule> microsoft_rules() {
   using namespace microsoft;
-  return joined(decoding_rules(), expert_rules(), gating_rules(), grouped_attention_rules(),
-                hashing_rules(), layer_rules(), linear_attention_rules(), lstm_rules(),
-                multi_head_attention_rules(), packed_weight_rules(), qlinear_rules(),
+  return joined(decoding_rules(), expert_rules(), gating_rules(), generation_rules(),
+                grouped_attention_rules(), hashing_rules(), layer_rules(), linear_attention_rules(),
+                lstm_rules(), multi_head_attention_rules(), packed_weight_rules(), qlinear_rules(),
                 rotary_rules(), tensor_rules());
 }
 

@@ -13,6 +13,7 @@ constexpr double infinity = std::numeric_limits<double>::infinity();
 std::vector<Rule> decoding_rules();
 std::vector<Rule> expert_rules();
 std::vector<Rule> gating_rules();
+std::vector<Rule> generation_rules();
 std::vector<Rule> grouped_attention_rules();
 std::vector<Rule> hashing_rules();
 std::vector<Rule> layer_rules();
@@ -54,6 +55,10 @@ Tensor default_zero_point(const Graph &graph, int64_t bits);
 /// or has the heads first, as `heads_axis` says. `caches` are the cosines and the sines.
 Tensor rotated(const Tensor &x, int64_t heads_axis, const Tensor &positions,
                const std::array<Tensor, 2> &caches, bool is_interleaved);
+
+/// `scores`, with `banned` for each token that would repeat an n-gram of `size` in its row of
+/// `ids`.
+Tensor ban_repeated_ngrams(const Tensor &ids, const Tensor &scores, int64_t size, double banned);
 
 /// Sequences of several lengths that lie end to end along the first axis of a tensor.
 class RaggedBatch {
