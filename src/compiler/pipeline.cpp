@@ -2,7 +2,7 @@
 
 #include "backend/cpu/backend.h"
 #include "backend/gpu/backend.h"
-#include "compiler/cache.h"
+#include "compiler/cache/cache.h"
 #include "compiler/graph_files.h"
 #include "compiler/specialize.h"
 #include "compiler/variants.h"

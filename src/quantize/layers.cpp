@@ -122,8 +122,8 @@ bool is_one_of(const Node &node, std::initializer_list<std::string_view> names) 
 
 bool is_layout_or_cast(const Node &node) {
   return is_one_of(node, {"reshape", "reshape_keeping", "reshape_like", "flatten", "transpose",
-                          "squeeze", "expand_dims", "identity", "slice", "strided_slice", "slice_view",
-                          "broadcast_to", "astype", "ensure_shape", "ensure_dtype"});
+                          "squeeze", "expand_dims", "identity", "slice", "strided_slice",
+                          "slice_view", "broadcast_to", "astype", "ensure_shape", "ensure_dtype"});
 }
 
 } // namespace sartor::quantizer

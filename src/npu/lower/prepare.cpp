@@ -2,7 +2,7 @@
 
 #include "graph/element_types.h"
 #include "graph/rewrite.h"
-#include "npu/lower/windows.h"
+#include "npu/lower/rules/windows.h"
 #include "passes/canonicalize/constants.h"
 #include "passes/passes.h"
 

@@ -1,4 +1,4 @@
-#include "compiler/attention_masks.h"
+#include "compiler/state/attention_masks.h"
 
 #include "graph/rules.h"
 #include "passes/fusion/roles.h"

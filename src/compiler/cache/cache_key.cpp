@@ -1,4 +1,4 @@
-#include "compiler/cache_key.h"
+#include "compiler/cache/cache_key.h"
 
 #include "graph/node.h"
 #include "support/integer.h"

@@ -1,6 +1,6 @@
-#include "compiler/cache.h"
+#include "compiler/cache/cache.h"
 
-#include "compiler/cache_key.h"
+#include "compiler/cache/cache_key.h"
 #include "runtime/package/package.h"
 #include "support/io/atomic_file.h"
 #include "support/message.h"

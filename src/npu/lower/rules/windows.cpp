@@ -1,5 +1,5 @@
 // Poolings and resizing.
-#include "npu/lower/windows.h"
+#include "npu/lower/rules/windows.h"
 
 #include "npu/lower/expansions.h"
 

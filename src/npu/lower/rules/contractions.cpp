@@ -1,6 +1,6 @@
 // Convolutions and matrix products.
 #include "npu/lower/expansions.h"
-#include "npu/lower/windows.h"
+#include "npu/lower/rules/windows.h"
 
 namespace sartor::tosa {
 namespace {

@@ -2,8 +2,8 @@
 // that is in use. So appending to it changes a part of a variable, which back ends do in place.
 #include "sartor/state.h"
 
-#include "compiler/attention_masks.h"
 #include "compiler/pinned_copy.h"
+#include "compiler/state/attention_masks.h"
 #include "compiler/variants.h"
 #include "graph/rebuild.h"
 #include "graph/rules.h"
