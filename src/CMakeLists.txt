@@ -82,7 +82,7 @@ if(SARTOR_COMPILER)
 
   sartor_layer(backend/common WITH_LLVM USES runtime graph passes)
   sartor_layer(backend/cpu WITH_LLVM USES runtime graph passes backend_common)
-  sartor_layer(backend/gpu WITH_LLVM USES runtime graph passes backend_common backend_cpu)
+  sartor_layer(backend/gpu WITH_LLVM USES runtime graph passes backend_common)
 
   include(${PROJECT_SOURCE_DIR}/cmake/embed_targets.cmake)
   sartor_layer(npu/tosa GENERATED ${tosa_header} EXCLUDES "/dialect/")

@@ -1,20 +1,25 @@
+// The pipeline from a specialised graph to an executable: the shared passes, placement and the
+// plan.
 #pragma once
 
+#include "backend/common/backend.h"
 #include "runtime/exec/executable.h"
-#include "sartor/compile.h"
 
 namespace sartor {
 
-struct Pass {
-  std::string_view name;
-  std::function<void(const Graph &)> run;
+/// The back ends that compile one executable.
+struct Backends {
+  std::shared_ptr<const codegen::Backend> device;
+  /// The CPU back end, for regions that `device` cannot run. Null where `device` is the CPU.
+  std::shared_ptr<const codegen::Backend> fallback = nullptr;
 };
 
-/// The passes that take a graph to the stitched form that the CPU back end lowers.
-std::vector<Pass> cpu_passes(int optimize);
-/// Those that `compile` runs with these options, for the first of their CPUs.
-std::vector<Pass> passes_of(const CompileOptions &options);
+/// The passes that take a specialised graph to the stitched form that `backends` lower.
+std::vector<Pass> passes_for(const Backends &backends, int optimize);
 
-Program compile(const Graph &graph, const CompileOptions &options, const LaunchObserver &observer);
+/// Changes `graph`, which must come from `specialize`. The targets need not be this machine's.
+/// Without `allows_fallback`, a region that the device cannot run is an error.
+Executable build_executable(const Graph &graph, const Backends &backends, int optimize,
+                            bool allows_fallback);
 
 } // namespace sartor

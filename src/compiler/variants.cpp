@@ -26,7 +26,7 @@ struct VariantSource {
       // Constants are folded in the mode in which a run would compute them.
       StandardFloatMode float_mode;
       Graph source = imports_again ? model.value().deferred() : *graph;
-      Variant variant = back_end(specialize(source, function, pins, guard_builder));
+      Variant variant = builder(specialize(source, function, pins, guard_builder));
       variant.guards = guard_builder.answers();
       return variant;
     } catch (const Error &error) {
@@ -44,7 +44,7 @@ struct VariantSource {
   std::optional<RelaxableModel> model;
   std::string function;
   Pins pins;
-  BackEnd back_end;
+  VariantBuilder builder;
 };
 
 const RelaxableModel *relaxable_model(const Graph &graph) {
@@ -130,9 +130,9 @@ Signature declared_signature(const Graph &graph, const std::string &function, co
 }
 
 std::shared_ptr<Function> compile_function(const Graph &graph, const std::string &function,
-                                           const Pins &pins, const BackEnd &back_end) {
+                                           const Pins &pins, const VariantBuilder &builder) {
   Signature signature = declared_signature(graph, function, pins);
-  VariantSource source{graph, {}, function, pins, back_end};
+  VariantSource source{graph, {}, function, pins, builder};
   if (const RelaxableModel *model = relaxable_model(graph)) source.model = *model;
   std::vector<Variant> variants;
   std::string undecided;

@@ -1,4 +1,5 @@
-// A new size never compiles. A new rank or axis does, on first use, as does overriding a default.
+// Compiles the variants of a function. One variant serves all sizes. Another rank or axis, or an
+// overridden default input, needs another variant, which its first run compiles.
 #pragma once
 
 #include "compiler/specialize.h"
@@ -6,23 +7,25 @@
 
 namespace sartor {
 
-/// Takes a graph that `specialize` gave, and gives a variant without its conditions.
-using BackEnd = std::function<Variant(const Graph &)>;
+/// Takes a graph that `specialize` gave, and builds a variant from it. The caller adds the guards.
+using VariantBuilder = std::function<Variant(const Graph &)>;
 
 /// The functions that give an output or assign. Refuses a graph that has none.
 std::vector<std::string> runnable_functions(const Graph &graph);
-/// Refuses a name that is not among those.
+/// Refuses a name that is not among the `runnable_functions`.
 void expect_function(const Graph &graph, const std::string &name);
+/// The initial value of each variable.
 NamedArrays variables_of(const Graph &graph);
-/// The names of those that hold state of a fixed shape.
+/// The names of the variables that hold state of a fixed shape.
 std::vector<std::string> fixed_state_of(const Graph &graph);
-/// The ports as the graph states them, less what is pinned.
+/// The function's inputs and outputs as the graph declares them, with the pins applied.
 Signature declared_signature(const Graph &graph, const std::string &function, const Pins &pins);
 
 std::shared_ptr<Function> compile_function(const Graph &graph, const std::string &function,
-                                           const Pins &pins, const BackEnd &back_end);
+                                           const Pins &pins, const VariantBuilder &builder);
 
-/// What `source` says of those of its ports that are among these, whose sizes may be pinned.
+/// The details that `source` has for `ports`, with usual shapes adjusted to sizes that are now
+/// pinned.
 DetailsByPort details_for(const std::vector<Port> &ports, const Graph &source);
 
 } // namespace sartor

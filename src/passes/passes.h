@@ -5,6 +5,12 @@
 
 namespace sartor {
 
+/// A step of the pipeline. `sartor inspect --stage` and `sartor-opt` know it by its name.
+struct Pass {
+  std::string_view name;
+  std::function<void(const Graph &)> run;
+};
+
 /// Keeps the results of ops on float16 in float32, so that they cannot overflow between ops. They
 /// are rounded where they become outputs or variables, or enter lists or leave branches and loops,
 /// and also before each op that `rounds_operands` accepts.

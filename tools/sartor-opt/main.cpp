@@ -1,5 +1,5 @@
 // Runs passes on a graph and prints it, for lit tests and for reading what the compiler does.
-#include "compiler/pipeline.h"
+#include "compiler/compile.h"
 #include "compiler/specialize.h"
 #include "graph/text.h"
 #include "support/io/input_file.h"
@@ -20,7 +20,7 @@ struct Request {
 
 std::string usage() {
   std::string text = "usage: sartor-opt FILE.mlir|FILE.onnx [PASS]...\npasses: --all";
-  for (const Pass &pass : cpu_passes(1)) text += message(" --", pass.name);
+  for (const Pass &pass : passes_of({.cpu = "x86-64-v3"})) text += message(" --", pass.name);
   return text + "\n";
 }
 
@@ -28,7 +28,7 @@ std::optional<Request> parse_arguments(std::span<char *> arguments) {
   Request request;
   for (std::string argument : arguments) {
     size_t known = request.passes.size();
-    for (const Pass &pass : cpu_passes(1))
+    for (const Pass &pass : passes_of({.cpu = "x86-64-v3"}))
       if (argument == "--all" || argument == message("--", pass.name))
         request.passes.push_back(pass);
     if (!argument.starts_with('-') && request.file.empty())

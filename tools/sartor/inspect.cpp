@@ -1,6 +1,6 @@
 // `sartor inspect`: one report, which is printed as text or as JSON, or goes into a page.
+#include "compiler/compile.h"
 #include "compiler/graph_files.h"
-#include "compiler/pipeline.h"
 #include "compiler/specialize.h"
 #include "graph/rules.h"
 #include "npu/partition/multiply_adds.h"

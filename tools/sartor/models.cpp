@@ -1,7 +1,7 @@
 #include "sartor/models.h"
 
+#include "compiler/compile.h"
 #include "compiler/load.h"
-#include "compiler/pipeline.h"
 #include "graph/builder.h"
 #include "runtime/package/programs.h"
 #include "sartor/export.h"

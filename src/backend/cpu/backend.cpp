@@ -1,5 +1,6 @@
 #include "backend/cpu/backend.h"
 
+#include "backend/common/plan/launches.h"
 #include "backend/common/plan/work.h"
 #include "backend/cpu/conv/winograd.h"
 #include "backend/cpu/gemm/integer_weights.h"
@@ -11,31 +12,30 @@
 #include "runtime/device/cpu/kernel_image.h"
 #include "support/message.h"
 
-#include <future>
-
 namespace sartor::codegen::cpu {
 namespace {
 
-/// Gives the name of the method, where there is a choice.
+/// Picks the generator for a region's fusion root. Gives the name that profiles show for the
+/// kernel.
 std::string_view generate_from_root(Kernel &kernel, const std::optional<WinogradPlan> &winograd) {
-  const Node &fusion_root = kernel.region.fusion_root();
-  if (auto reduce = fusion_root.as<ops::Reduce>())
+  const Node &root = kernel.region.fusion_root();
+  if (auto reduce = root.as<ops::Reduce>())
     generate_reduction(kernel, *reduce);
-  else if (auto prefix_scan = fusion_root.as<ops::PrefixScan>())
+  else if (auto prefix_scan = root.as<ops::PrefixScan>())
     generate_cumulative(kernel, *prefix_scan);
-  else if (auto softmax = fusion_root.as<ops::Softmax>())
+  else if (auto softmax = root.as<ops::Softmax>())
     generate_softmax(kernel, *softmax);
-  else if (auto log_softmax = fusion_root.as<ops::LogSoftmax>())
+  else if (auto log_softmax = root.as<ops::LogSoftmax>())
     generate_log_softmax(kernel, *log_softmax);
-  else if (auto layer_norm_core = fusion_root.as<ops::LayerNormCore>())
+  else if (auto layer_norm_core = root.as<ops::LayerNormCore>())
     generate_layer_norm(kernel, *layer_norm_core);
-  else if (is_depthwise(fusion_root) || has_small_groups(fusion_root, kernel.target))
-    generate_depthwise_window(kernel, fusion_root);
+  else if (is_depthwise(root) || has_small_groups(root, kernel.target))
+    generate_depthwise_window(kernel, root);
   else if (winograd)
     generate_winograd(kernel, *winograd);
   else
     generate_contractions({&kernel, 1});
-  return winograd ? "winograd" : fusion_root.def().name;
+  return winograd ? "winograd" : root.def().name;
 }
 
 std::string_view generate_fusion_group(FusionGroup::Kind kind, std::span<Kernel> stages) {
@@ -45,90 +45,87 @@ std::string_view generate_fusion_group(FusionGroup::Kind kind, std::span<Kernel>
   return generate_normed_matmul(stages[0], stages[1]), "normed_matmul";
 }
 
-class KernelLowering : public Lowering {
-public:
-  KernelLowering(const Target &target, const LoweringOptions &options, PlanBuilder &plan_builder)
-      : target_(target), options_(options), plan_builder_(plan_builder) {}
+struct CpuOptions {
+  bool optimizes, winograd, quantize_activations;
+};
 
-  Executable run(const Graph &graph) {
-    plan_builder_.plan.features = {target_.feature};
-    if (options_.fusion_groups) fusion_groups_ = find_fusion_groups(graph, target_);
-    updates_ = find_updates(graph, fusion_groups_);
-    schedule(graph,
-             {plan::Device::Cpu, [](const Node &) { return Placement(); },
-              [&](const Node &node, Steps &steps) { lower_region(node, steps); }, updates_},
-             plan_builder_);
-    mark_overwriting(graph, fusion_groups_, buffers_, plan_builder_.plan);
-    return finish();
+class CpuLowering : public Lowering {
+public:
+  CpuLowering(const Target &target, const CpuOptions &options, PlanBuilder &builder)
+      : target_(target), options_(options), builder_(builder) {}
+
+  Updates analyze(const Graph &graph) override {
+    if (options_.optimizes) fusion_groups_ = find_fusion_groups(graph, target_);
+    return updates_ = find_updates(graph, fusion_groups_);
   }
 
-  Executable finish() override {
-    std::vector<std::string> &features = plan_builder_.plan.features;
+  std::string unsupported_reason(const Node & /*node*/) const override { return {}; }
+
+  void after_scheduling(const Graph &graph) override {
+    mark_overwriting(graph, fusion_groups_, buffers_, builder_.plan);
+  }
+
+  SharedBytes finish() override {
+    std::vector<std::string> &features = builder_.plan.features;
     if (!kernels_.empty() && !contains(features, target_.feature))
       features.push_back(target_.feature);
     if (std::ranges::any_of(kernels_, &Code::uses_extension)) features.push_back(target_.extension);
-    // Packing is bound by memory, and compiling is not, so they go on side by side.
-    auto constants = std::async(std::launch::async | std::launch::deferred,
-                                [&] { return buffers_.write_constants(); });
     LinkedImage image = link_kernels(compile_kernels(kernels_, target_), target_);
-    plan_builder_.plan.kernel_offsets = image.kernel_offsets;
-    return {plan_builder_.packed(),
-            copy_bytes({reinterpret_cast<char *>(image.bytes.data()), image.bytes.size()}),
-            constants.get()};
+    builder_.plan.kernel_offsets = image.kernel_offsets;
+    return copy_bytes({reinterpret_cast<char *>(image.bytes.data()), image.bytes.size()});
   }
 
-  void lower_region(const Node &stitched, Steps &steps) override {
+  void lower(const Node &stitched, Steps &steps) override {
     auto fused = fusion_groups_.find(stitched.id());
-    FusionGroup fusion_group = fused == fusion_groups_.end()
-                                   ? FusionGroup{FusionGroup::Kind::single, {stitched}}
-                                   : fused->second;
-    if (fusion_group.stages.empty()) return;
-    std::vector<const void *> key = key_of(fusion_group);
+    FusionGroup group = fused == fusion_groups_.end()
+                            ? FusionGroup{FusionGroup::Kind::single, {stitched}}
+                            : fused->second;
+    if (group.stages.empty()) return;
+    std::vector<const void *> key = key_of(group);
     if (updates_.contains(stitched.id())) {
       codegen::add_step(steps, preserving(Region(stitched), buffers_, sizes_));
       key.push_back(&updates_);
     }
-    std::optional<WinogradPlan> winograd = winograd_for(fusion_group);
+    std::optional<WinogradPlan> winograd = winograd_for(group);
     // That choice rests on the weights' values, which the key leaves out.
     if (winograd) key.push_back(&ops::Convolve::def);
     auto known = generated_.find(key);
-    if (known != generated_.end())
-      return add_launches(known->second, fusion_group, buffers_, steps);
-    Generated fresh{tensors_of(fusion_group), generate(fusion_group, winograd)};
-    add_launches(fresh, fusion_group, buffers_, steps);
+    if (known != generated_.end()) return add_launches(known->second, group, buffers_, steps);
+    Generated fresh{tensors_of(group), generate(group, winograd)};
+    add_launches(fresh, group, buffers_, steps);
     if (fresh.is_reusable()) generated_.emplace(std::move(key), std::move(fresh));
   }
 
 private:
-  /// Gives the name of the kernel's method.
+  /// Emits a kernel's body, and gives the name that profiles show for it.
   using Fill = std::function<std::string_view(std::span<Kernel>)>;
 
-  std::optional<WinogradPlan> winograd_for(const FusionGroup &fusion_group) const {
-    if (!options_.winograd || fusion_group.stages.size() > 1 ||
-        std::ranges::none_of(fusion_group.stages[0].regions()[0].nodes(), is_plain_3x3))
+  std::optional<WinogradPlan> winograd_for(const FusionGroup &group) const {
+    if (!options_.optimizes || !options_.winograd || group.stages.size() > 1 ||
+        std::ranges::none_of(group.stages[0].regions()[0].nodes(), is_plain_3x3))
       return std::nullopt;
-    Region region(fusion_group.stages[0]);
+    Region region(group.stages[0]);
     if (element_count(region.computed.shape()) == 0) return std::nullopt;
     return plan_winograd(region, target_);
   }
 
-  std::vector<LaunchTemplate> generate(const FusionGroup &fusion_group,
+  std::vector<LaunchTemplate> generate(const FusionGroup &group,
                                        const std::optional<WinogradPlan> &winograd) {
-    std::vector<Region> regions(fusion_group.stages.begin(), fusion_group.stages.end());
+    std::vector<Region> regions(group.stages.begin(), group.stages.end());
     const Region &region = regions.back();
     bool is_in_place = updates_.contains(region.stitched.id());
-    std::vector<LaunchTemplate> launch_templates;
+    std::vector<LaunchTemplate> launches;
     auto add = [&](const Fill &fill) {
       // The launches of one region count as one in a profile.
-      launch_templates.push_back(generate_kernel(
-          regions, launch_templates.empty() ? work_of(fusion_group, is_in_place) : Work(), fill));
+      launches.push_back(
+          generate_kernel(regions, launches.empty() ? work_of(group, is_in_place) : Work(), fill));
     };
     std::string_view name = region.root ? region.root->def().name : "loop";
-    if (element_count(region.computed.shape()) == 0) return launch_templates;
+    if (element_count(region.computed.shape()) == 0) return launches;
     if (winograd && !winograd->has_constant_weights)
       add([&](auto stages) { return generate_winograd_weights(stages[0], *winograd), "winograd"; });
     if (regions.size() > 1)
-      add([&](auto stages) { return generate_fusion_group(fusion_group.kind, stages); });
+      add([&](auto stages) { return generate_fusion_group(group.kind, stages); });
     else if (region.root && is_fusion_root(role_of(*region.root)))
       add([&](auto stages) { return generate_from_root(stages[0], winograd); });
     else
@@ -136,7 +133,7 @@ private:
         add([&](auto stages) { return generate_loop(stages[0], piece), name; });
     if (auto op = region.root ? region.root->as<ops::ScatterUpdate>() : std::nullopt)
       add([&](auto stages) { return generate_scatter(stages[0], *op), name; });
-    return launch_templates;
+    return launches;
   }
 
   LaunchTemplate generate_kernel(const std::vector<Region> &regions, const Work &work,
@@ -167,50 +164,86 @@ private:
   }
 
   const Target &target_;
-  LoweringOptions options_;
+  CpuOptions options_;
   FusionGroups fusion_groups_;
   Updates updates_;
-  PlanBuilder &plan_builder_;
-  SizeTable &sizes_ = plan_builder_.sizes;
-  BufferTable &buffers_ = plan_builder_.buffers;
+  PlanBuilder &builder_;
+  SizeTable &sizes_ = builder_.sizes;
+  BufferTable &buffers_ = builder_.buffers;
   CodeContext context_;
   std::vector<std::unique_ptr<Code>> kernels_;
   std::unordered_map<std::string, int> kernel_numbers_;
   std::map<std::vector<const void *>, Generated> generated_;
 };
 
+class CpuBackend : public Backend {
+public:
+  CpuBackend(Target target, const CpuOptions &options)
+      : target_(std::move(target)), options_(options) {}
+
+  plan::Device device() const override { return plan::Device::Cpu; }
+  std::string feature() const override { return target_.feature; }
+  std::string target_key() const override { return target_.name + target_.extension; }
+
+  bool keeps(const Node &composite) const override {
+    return composite.is<ops::DequantizeLoad>() || composite.is<ops::RoundTo>() ||
+           composite.is<ops::Overwrite>() || is_row_normalization(composite);
+  }
+
+  QuantizedKernels quantized_kernels() const override {
+    auto data_type = [target = target_, winograd = options_.winograd](const Node &contraction,
+                                                                      const ConstantMatrix &weights,
+                                                                      bool may_take_bytes) {
+      bool prefers_winograd =
+          may_take_bytes && winograd && gains_from_integer_winograd(contraction, target);
+      return integer_data_type(contraction, weights, may_take_bytes && !prefers_winograd, target);
+    };
+    auto expands_weights = [winograd = options_.winograd](const Node &contraction) {
+      auto op = contraction.as<ops::Convolve>();
+      return !op || (op->groups == 1 && !(winograd && is_plain_3x3(contraction)));
+    };
+    return {target_.bytes(), data_type, expands_weights};
+  }
+
+  std::vector<Pass> passes(bool narrow_operands) const override {
+    if (!options_.optimizes || !narrow_operands) return {};
+    return {{"narrow-activations", [bytes = target_.bytes()](const Graph &graph) {
+               pass_narrow_activations(graph, bytes);
+             }}};
+  }
+
+  std::unique_ptr<Lowering> lowering(PlanBuilder &builder) const override {
+    return std::make_unique<CpuLowering>(target_, options_, builder);
+  }
+
+private:
+  Target target_;
+  CpuOptions options_;
+};
+
 } // namespace
 
-bool has_generator(const Node &composite) {
-  auto is_along_rows = [](const auto &op) {
-    return op && normalize_axis(op->axis, op->x.rank()) == op->x.rank() - 1;
-  };
-  return composite.is<ops::LayerNormCore>() || composite.is<ops::DequantizeLoad>() ||
-         composite.is<ops::RoundTo>() || composite.is<ops::Overwrite>() ||
-         is_along_rows(composite.as<ops::Softmax>()) ||
-         is_along_rows(composite.as<ops::LogSoftmax>());
+std::vector<Target> targets_for(const CompileOptions &options) {
+  if (!options.cpus.empty() && options.cpu != "native") fail("expected `cpu` or `cpus`, got both");
+  std::vector<Target> targets;
+  for (const std::string &name : options.cpus.empty() ? std::vector{options.cpu} : options.cpus) {
+    Target target = find_target(name);
+    auto same = std::ranges::find(targets, target.name, &Target::name);
+    // A name promises code for every such CPU, where "native" may ask for more.
+    if (same == targets.end())
+      targets.push_back(target);
+    else if (name != "native")
+      *same = target;
+  }
+  std::ranges::stable_sort(targets, std::greater(), [](const Target &target) {
+    return std::pair{target.vector_bytes, !target.extension.empty()};
+  });
+  return targets;
 }
 
-QuantizedKernels quantized_kernels(const Target &target, bool winograd) {
-  auto data_type = [=](const Node &product, const ConstantMatrix &weights, bool may_take_bytes) {
-    return integer_data_type(
-        product, weights,
-        may_take_bytes && !(winograd && gains_from_integer_winograd(product, target)), target);
-  };
-  auto expands_weights = [=](const Node &product) {
-    auto op = product.as<ops::Convolve>();
-    return !op || (op->groups == 1 && !(winograd && is_plain_3x3(product)));
-  };
-  return {target.bytes(), data_type, expands_weights};
-}
-
-Executable lower(const Graph &graph, const Target &target, const LoweringOptions &options) {
-  PlanBuilder plan_builder;
-  return KernelLowering(target, options, plan_builder).run(graph);
-}
-
-std::unique_ptr<Lowering> make_lowering(const Target &target, PlanBuilder &plan_builder) {
-  return std::make_unique<KernelLowering>(target, LoweringOptions{false, false}, plan_builder);
+std::shared_ptr<const Backend> make_backend(const Target &target, const CompileOptions &options) {
+  return std::make_shared<CpuBackend>(
+      target, CpuOptions{options.optimize > 0, options.winograd, options.quantize_activations});
 }
 
 } // namespace sartor::codegen::cpu

@@ -1,9 +1,10 @@
 #include "backend/gpu/backend.h"
 
+#include "backend/common/plan/launches.h"
 #include "backend/common/plan/work.h"
-#include "backend/cpu/backend.h"
 #include "backend/gpu/generators.h"
 #include "passes/fusion/roles.h"
+#include "runtime/device/vulkan/device.h"
 
 #include <unordered_set>
 
@@ -21,8 +22,8 @@ void generate_region(Kernels &kernels, const Region &region) {
 
 using RuntimeOpGenerator = void (*)(Kernels &, const Node &);
 
-/// Null for one that only the host can run.
-RuntimeOpGenerator generator_for(const Node &runtime_op) {
+/// Null for any node but a runtime op that has a GPU kernel.
+RuntimeOpGenerator generator_for(const Node &node) {
   static const std::map<const OpDef *, RuntimeOpGenerator> generators{
       {&ops::OrderRows::def, generate_order_rows},
       {&ops::TruePositions::def, generate_true_positions},
@@ -31,7 +32,7 @@ RuntimeOpGenerator generator_for(const Node &runtime_op) {
       {&ops::FactorMatrices::def, generate_factor_matrices},
       {&ops::SolveFactored::def, generate_solve_factored},
       {&ops::FourierRows::def, generate_fourier_rows}};
-  auto entry = generators.find(&runtime_op.def());
+  auto entry = generators.find(&node.def());
   return entry == generators.end() ? nullptr : entry->second;
 }
 
@@ -42,121 +43,104 @@ Dim bytes_of(const KernelBuffer &buffer) {
   return workspace ? workspace->bytes : std::get<ConstantData>(buffer).bytes;
 }
 
-bool has_decode(const Node &node) {
-  return node.is<ops::Stitched>() &&
-         std::ranges::any_of(node.regions()[0].nodes(), &Node::is<ops::DequantizeLoad>);
-}
-
-class Lowering {
+/// Whether a region fits the device is known only once its kernels are generated, so `analyze`
+/// generates them all.
+class GpuLowering : public Lowering {
 public:
-  Lowering(const Target &target, const cpu::Target &host, const LoweringOptions &options)
-      : target_(target), options_(options), host_(cpu::make_lowering(host, plan_builder_)) {}
+  GpuLowering(const Target &target, bool fuses_attention, PlanBuilder &builder)
+      : target_(target), fuses_attention_(fuses_attention), builder_(builder) {}
 
-  std::optional<Executable> run(const Graph &graph) {
-    place_block(body_of(graph));
-    if (leaves_decode_) return std::nullopt;
-    if (!options_.cpu_fallback && !unsupported_reasons_.empty())
-      fail("expected a graph that the GPU runs whole, since the CPU fallback is off, got ",
-           unsupported_reasons_.size(), " parts that it cannot:\n  ",
-           join(unsupported_reasons_, "\n  "));
-    plan_builder_.plan.features = {std::string(vulkan_feature)};
-    schedule(graph,
-             {plan::Device::Vulkan,
-              [&](const Node &node) { return placed_.at(node.id()).placement; },
-              [&](const Node &node, Steps &steps) { lower(node, steps); }},
-             plan_builder_);
+  Updates analyze(const Graph &graph) override {
+    generate_block(body_of(graph));
+    return {};
+  }
+
+  std::string unsupported_reason(const Node &node) const override {
+    return outcomes_.at(node.id()).unsupported_reason;
+  }
+
+  void lower(const Node &node, Steps &steps) override {
+    const Outcome &outcome = outcomes_.at(node.id());
+    if (outcome.generated) add_launches(*outcome.generated, outcome.group, builder_.buffers, steps);
+  }
+
+  SharedBytes finish() override {
     add_shaders();
-    return host_->finish();
+    return {};
   }
 
 private:
-  struct Placed {
-    Placement placement;
-    /// Null unless a chain runs in the node's place, on the GPU.
+  struct Outcome {
+    std::string unsupported_reason = {};
+    /// Null unless a fusion group is launched at this node, which is then its last stage.
     std::shared_ptr<const Generated> generated = nullptr;
-    FusionGroup fusion_group = {};
+    FusionGroup group = {};
   };
 
-  void place_block(const Block &block) {
+  void generate_block(const Block &block) {
     std::vector<Node> nodes = block.nodes();
-    std::unordered_set<const void *> free;
+    std::unordered_set<const void *> unfused;
     for (const Node &node : nodes)
-      if (node.is<ops::Stitched>()) free.insert(node.id());
+      if (node.is<ops::Stitched>()) unfused.insert(node.id());
     for (const Node &node : nodes) {
-      if (node.def().traits.runtime_op) place_runtime_op(node);
+      if (generator_for(node)) generate_alone(node);
       if (!node.is<ops::Stitched>())
-        for (const Block &inner : node.regions()) place_block(inner);
-      if (!free.erase(node.id())) continue;
+        for (const Block &inner : node.regions()) generate_block(inner);
+      if (!unfused.erase(node.id())) continue;
       std::vector<Node> stages =
-          options_.fusion_groups
+          fuses_attention_
               ? attention_from(Region(node),
-                               [&](const Node &other) { return free.contains(other.id()); })
+                               [&](const Node &other) { return unfused.contains(other.id()); })
               : std::vector<Node>();
       if (stages.empty() ||
           !can_fuse_attention(std::vector<Region>(stages.begin(), stages.end()), target_) ||
-          !place({FusionGroup::Kind::attention, stages}).empty()) {
-        place_alone(node);
+          !try_generate({FusionGroup::Kind::attention, stages}).empty()) {
+        generate_alone(node);
         continue;
       }
-      for (const Node &stage : stages) free.erase(stage.id());
+      for (const Node &stage : stages) unfused.erase(stage.id());
     }
   }
 
-  void place_runtime_op(const Node &node) {
-    if (generator_for(node)) return place_alone(node);
-    // These are no fallback: lists are the host's to keep, as sizes are, and the rest was asked
-    // for.
-    bool leaves_process = node.is<ops::RunDelegate>() || node.is<ops::SumOverRanks>();
-    placed_[node.id()] = {
-        {plan::Device::Cpu,
-         leaves_process ? message(node.def().name, " works on the host's memory") : ""}};
+  void generate_alone(const Node &node) {
+    std::string reason = try_generate({FusionGroup::Kind::single, {node}});
+    if (!reason.empty()) outcomes_[node.id()] = {reason};
   }
 
-  void place_alone(const Node &node) {
-    FusionGroup alone{FusionGroup::Kind::single, {node}};
-    std::string unsupported_reason = place(alone);
-    if (unsupported_reason.empty()) return;
-    placed_[node.id()] = {{plan::Device::Cpu, unsupported_reason}};
-    leaves_decode_ = leaves_decode_ || has_decode(node);
-    unsupported_reasons_.push_back(message(source_locs_of(alone), ": ", unsupported_reason));
-  }
-
-  /// On the GPU, or else it gives why not.
-  std::string place(const FusionGroup &fusion_group) {
-    bool is_runtime_op = fusion_group.stages[0].def().traits.runtime_op;
+  /// Generates the group's kernels, or gives the reason why the device cannot run them.
+  std::string try_generate(const FusionGroup &group) {
+    bool is_runtime_op = group.stages[0].def().traits.runtime_op;
     std::vector<const void *> key =
-        is_runtime_op ? std::vector{fusion_group.stages[0].id()} : key_of(fusion_group);
+        is_runtime_op ? std::vector{group.stages[0].id()} : key_of(group);
     auto known = generated_.find(key);
     std::shared_ptr<const Generated> generated =
         known == generated_.end() ? nullptr : known->second;
     if (!generated) {
-      Kernels kernels = generate(fusion_group);
+      Kernels kernels = generate(group);
       std::vector<std::string> texts;
       for (Kernel &kernel : kernels.all) {
         texts.push_back(kernel.finish());
-        if (std::string unsupported_reason = unsupported_reason_for(kernel);
-            !unsupported_reason.empty())
-          return unsupported_reason;
+        if (std::string reason = unsupported_reason_for(kernel); !reason.empty()) return reason;
       }
-      Generated fresh{tensors_of(fusion_group)};
+      Generated fresh{tensors_of(group)};
       for (Kernel &kernel : kernels.all)
         fresh.launch_templates.push_back(
-            launch_template_for(kernel, texts[fresh.launch_templates.size()], fusion_group));
+            launch_template_for(kernel, texts[fresh.launch_templates.size()], group));
       generated = std::make_shared<Generated>(std::move(fresh));
       if (generated->is_reusable()) generated_.emplace(std::move(key), generated);
     }
-    for (const Node &stage : fusion_group.stages) placed_[stage.id()] = {{plan::Device::Vulkan}};
-    placed_[fusion_group.stages.back().id()] = {{plan::Device::Vulkan}, generated, fusion_group};
+    for (const Node &stage : group.stages) outcomes_[stage.id()] = {};
+    outcomes_[group.stages.back().id()] = {"", generated, group};
     return {};
   }
 
-  Kernels generate(const FusionGroup &fusion_group) {
+  Kernels generate(const FusionGroup &group) {
     Kernels kernels{context_, target_};
-    const Node &last = fusion_group.stages.back();
+    const Node &last = group.stages.back();
     auto is_empty = [](const Tensor &x) { return element_count(x.shape()) == 0; };
     if (std::ranges::all_of(last.results(), is_empty)) return kernels;
     if (last.def().traits.runtime_op) return generator_for(last)(kernels, last), std::move(kernels);
-    std::vector<Region> regions(fusion_group.stages.begin(), fusion_group.stages.end());
+    std::vector<Region> regions(group.stages.begin(), group.stages.end());
     regions.size() > 1 ? generate_attention(kernels, regions)
                        : generate_region(kernels, regions[0]);
     return kernels;
@@ -174,12 +158,12 @@ private:
   }
 
   LaunchTemplate launch_template_for(Kernel &kernel, const std::string &text,
-                                     const FusionGroup &fusion_group) {
-    SizeTable &sizes = plan_builder_.sizes;
-    const Node &last = fusion_group.stages.back();
+                                     const FusionGroup &group) {
+    SizeTable &sizes = builder_.sizes;
+    const Node &last = group.stages.back();
     bool is_region = last.is<ops::Stitched>();
     Tensor result = is_region ? Region(last).computed : last.result();
-    Work work = is_region && kernel.counts_work ? work_of(fusion_group, false) : Work();
+    Work work = is_region && kernel.counts_work ? work_of(group, false) : Work();
     plan::LaunchT launch;
     launch.label = message(kernel.method, " ", result.type(), ": ");
     launch.argument_sizes = sizes(kernel.code.size_arguments());
@@ -197,17 +181,10 @@ private:
     return {std::move(launch), std::move(kernel.buffers)};
   }
 
-  void lower(const Node &node, Steps &steps) {
-    const Placed &placed = placed_.at(node.id());
-    if (placed.placement.device == plan::Device::Cpu) return host_->lower_region(node, steps);
-    if (placed.generated)
-      add_launches(*placed.generated, placed.fusion_group, plan_builder_.buffers, steps);
-  }
-
   void add_shaders() {
     for (const auto &code : shaders_) {
       plan::ShaderT &shader =
-          *plan_builder_.plan.shaders.emplace_back(std::make_unique<plan::ShaderT>());
+          *builder_.plan.shaders.emplace_back(std::make_unique<plan::ShaderT>());
       shader.features = {code->features.begin(), code->features.end()};
       shader.threads = code->threads;
       shader.shared_bytes = code->shared_bytes;
@@ -215,28 +192,72 @@ private:
     }
     context_.share_among_threads();
     in_parallel(shaders_.size(),
-                [&](size_t i) { plan_builder_.plan.shaders[i]->words = shaders_[i]->to_spirv(); });
+                [&](size_t i) { builder_.plan.shaders[i]->words = shaders_[i]->to_spirv(); });
   }
 
   const Target &target_;
-  LoweringOptions options_;
-  PlanBuilder plan_builder_;
-  std::unique_ptr<cpu::Lowering> host_;
+  bool fuses_attention_;
+  PlanBuilder &builder_;
   CodeContext context_;
-  std::unordered_map<const void *, Placed> placed_;
+  std::unordered_map<const void *, Outcome> outcomes_;
   std::map<std::vector<const void *>, std::shared_ptr<const Generated>> generated_;
   std::vector<std::unique_ptr<Shader>> shaders_;
   std::unordered_map<std::string, int> shader_numbers_;
-  /// Each with its source nodes.
-  std::vector<std::string> unsupported_reasons_;
-  bool leaves_decode_ = false;
+};
+
+class GpuBackend : public Backend {
+public:
+  GpuBackend(Target target, bool optimizes) : target_(std::move(target)), optimizes_(optimizes) {}
+
+  plan::Device device() const override { return plan::Device::Vulkan; }
+  std::string feature() const override { return std::string(vulkan_feature); }
+  std::string target_key() const override { return target_.str(); }
+
+  bool keeps(const Node &composite) const override {
+    return is_row_normalization(composite) ||
+           contains(std::array{&ops::DequantizeLoad::def, &ops::RoundTo::def, &ops::Overwrite::def},
+                    &composite.def());
+  }
+  bool has_kernel_for(const Node &runtime_op) const override { return generator_for(runtime_op); }
+  bool multiplies_float16() const override { return target_.matrix.has_value(); }
+
+  QuantizedKernels quantized_kernels() const override {
+    auto expands_weights = [](const Node &contraction) {
+      auto op = contraction.as<ops::Convolve>();
+      return !op || op->groups == 1;
+    };
+    return {DType::uint8, nullptr, expands_weights};
+  }
+
+  std::vector<Pass> passes(bool narrow_operands) const override {
+    std::vector<Pass> own{{"split-weights", [bytes = target_.tensor_bytes](const Graph &graph) {
+                             split_large_weights(graph, bytes);
+                           }}};
+    if (narrow_operands) own.push_back({"read-half-operands", read_half_operands});
+    return own;
+  }
+
+  std::unique_ptr<Lowering> lowering(PlanBuilder &builder) const override {
+    return std::make_unique<GpuLowering>(target_, optimizes_, builder);
+  }
+
+private:
+  Target target_;
+  bool optimizes_;
 };
 
 } // namespace
 
-std::optional<Executable> lower(const Graph &graph, const Target &target, const cpu::Target &host,
-                                const LoweringOptions &options) {
-  return Lowering(target, host, options).run(graph);
+std::shared_ptr<const Backend> open_backend(const CompileOptions &options, ProgramCode &code) {
+  Target target = Target::named(options.gpu);
+  try {
+    code.gpu = &vulkan::Device::open(options.device);
+  } catch (const Error &) {
+    if (options.gpu == "native") throw;
+  }
+  if (code.gpu) code.device = code.gpu->adapter.name;
+  if (options.gpu == "native") target = Target::of(code.gpu->adapter);
+  return std::make_shared<GpuBackend>(target, options.optimize > 0);
 }
 
 } // namespace sartor::codegen::gpu

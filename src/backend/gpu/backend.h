@@ -1,21 +1,14 @@
+// The Vulkan back end, which generates SPIR-V compute shaders.
 #pragma once
 
-#include "backend/cpu/isa/target.h"
-#include "backend/gpu/target.h"
-#include "graph/node.h"
-#include "runtime/exec/executable.h"
+#include "backend/common/backend.h"
+#include "runtime/state/program_state.h"
+#include "sartor/compile.h"
 
 namespace sartor::codegen::gpu {
 
-struct LoweringOptions {
-  /// Whether attention may be one kernel.
-  bool fusion_groups;
-  bool cpu_fallback;
-};
-
-/// Turns a stitched graph into a plan, with code for `host` for what the GPU cannot run. Gives none
-/// if a `decode` is among that: the CPU's are of other forms.
-std::optional<Executable> lower(const Graph &graph, const Target &target, const cpu::Target &host,
-                                const LoweringOptions &options);
+/// Opens `options.device`, and notes it in `code`. For a portable `options.gpu`, the device may be
+/// absent: the program can then be saved, but not run.
+std::shared_ptr<const Backend> open_backend(const CompileOptions &options, ProgramCode &code);
 
 } // namespace sartor::codegen::gpu

@@ -1,0 +1,66 @@
+// The interface between the compiler and a back end. The compiler runs the shared passes, places
+// each region on a device and builds the plan. A back end says which ops it wants, and generates
+// kernels.
+#pragma once
+
+#include "backend/common/plan/schedule.h"
+#include "passes/passes.h"
+#include "passes/quantized/quantized.h"
+
+namespace sartor::codegen {
+
+/// Whether this is a layer norm, a softmax or a log softmax along the last axis.
+inline bool is_row_normalization(const Node &node) {
+  auto is_along_rows = [](const auto &op) {
+    return op && normalize_axis(op->axis, op->x.rank()) == op->x.rank() - 1;
+  };
+  return node.is<ops::LayerNormCore>() || is_along_rows(node.as<ops::Softmax>()) ||
+         is_along_rows(node.as<ops::LogSoftmax>());
+}
+
+/// Generates one back end's kernels for one stitched graph, and adds their launches to the plan.
+class Lowering {
+public:
+  virtual ~Lowering() = default;
+
+  /// Looks at the whole graph before placement, to fuse regions. Gives the variables that it will
+  /// update in place. A back end that serves as the fallback is not asked.
+  virtual Updates analyze(const Graph &graph) = 0;
+  /// Why the device cannot run this region or runtime op. Empty if it can.
+  virtual std::string unsupported_reason(const Node &node) const = 0;
+  /// Adds the launches for a region or a runtime op that was placed on this back end.
+  virtual void lower(const Node &node, Steps &steps) = 0;
+  /// Called once the plan has all its steps, if `analyze` was.
+  virtual void after_scheduling(const Graph & /*graph*/) {}
+  /// Compiles the kernels. Device code goes into the plan; host machine code is returned.
+  virtual SharedBytes finish() = 0;
+};
+
+/// A back end, set up for one target and one set of compile options.
+class Backend {
+public:
+  virtual ~Backend() = default;
+
+  virtual plan::Device device() const = 0;
+  /// What a runtime must have to run the plan; see `features` in plan.fbs.
+  virtual std::string feature() const = 0;
+  /// Equal for two targets that get the same code. It is part of the compile cache's key.
+  virtual std::string target_key() const = 0;
+
+  /// Whether it has a kernel for this composite op, which is then not decomposed.
+  virtual bool keeps(const Node &composite) const = 0;
+  /// Whether it has a kernel for this runtime op. Otherwise the runtime's own C++ runs on the host.
+  virtual bool has_kernel_for(const Node & /*runtime_op*/) const { return false; }
+  /// The integer and compressed operands that its contractions take.
+  virtual QuantizedKernels quantized_kernels() const = 0;
+  /// Whether its contractions want float16 operands as they are, and not widened to float32.
+  virtual bool multiplies_float16() const { return false; }
+  /// Its own passes, which run last before stitching. Without `narrow_operands`, they must add no
+  /// `dequantize_load`.
+  virtual std::vector<Pass> passes(bool narrow_operands) const = 0;
+
+  /// The result refers to this back end and to `builder`, which must outlive it.
+  virtual std::unique_ptr<Lowering> lowering(PlanBuilder &builder) const = 0;
+};
+
+} // namespace sartor::codegen

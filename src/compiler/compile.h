@@ -1,0 +1,16 @@
+// The forms of `compile` that the tools need beyond sartor/compile.h.
+#pragma once
+
+#include "passes/passes.h"
+#include "runtime/exec/executable.h"
+#include "sartor/compile.h"
+
+namespace sartor {
+
+/// The passes that `compile` runs with these options, for the first of their CPUs.
+std::vector<Pass> passes_of(const CompileOptions &options);
+
+/// `observer` is told of each kernel that the program launches.
+Program compile(const Graph &graph, const CompileOptions &options, const LaunchObserver &observer);
+
+} // namespace sartor
