@@ -200,6 +200,9 @@ def wrap_graph(handle: _native.Graph) -> Graph:
     return graph
 
 
+Tensor._wrap_graph = wrap_graph
+
+
 def checked_graph(graph: object) -> Graph:
     if not isinstance(graph, Graph):
         raise Error(f"expected a Graph, such as `load` gives, got {type(graph).__name__}")

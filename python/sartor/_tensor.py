@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from types import EllipsisType
-from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -115,6 +115,8 @@ class Tensor:
 
     # Makes NumPy leave `array + tensor` to us.
     __array_ufunc__ = None
+    # Set by the module that defines `Graph`, so that this one need not import it.
+    _wrap_graph: ClassVar[Callable[[_native.Graph], Graph]]
 
     def __init__(self, handle: _native.Tensor) -> None:
         self._handle = handle
@@ -122,9 +124,7 @@ class Tensor:
     @property
     def graph(self) -> Graph:
         """Its graph, as the main function."""
-        from sartor._graph import wrap_graph  # That module imports this one.
-
-        return wrap_graph(self._handle.graph())
+        return Tensor._wrap_graph(self._handle.graph())
 
     @property
     def type(self) -> TensorType:
