@@ -295,11 +295,9 @@ def test_each_target_has_its_instructions(cpu, instruction, tmp_path):
     try:
         actual = sartor.load_program(tmp_path / "model.sartor").run(inputs)["y"]
     except sartor.Error as error:
-        assert "vnni" in str(error) or "avx512" in str(error) or "dotprod" in str(error)
-    else:
-        np.testing.assert_array_equal(
-            actual,
-            sartor.compile(sartor.load(model.SerializeToString()), device="reference").run(inputs)[
-                "y"
-            ],
-        )
+        assert "the package needs a CPU with" in str(error)
+        if not cpu.startswith("aarch64"):
+            pytest.skip(f"this CPU cannot run the code for {cpu}")
+        actual = run_emulated(tmp_path, inputs)
+    reference = sartor.compile(sartor.load(model.SerializeToString()), device="reference")
+    np.testing.assert_array_equal(actual, reference.run(inputs)["y"])

@@ -138,3 +138,17 @@ def test_the_links_lead_somewhere(page):
         assert target.exists()
         headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else [""]
         assert anchor in [re.sub(r"[^\w\- ]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_architecture_shows_the_real_ir(tmp_path):
+    nodes = [node("Gemm", "x w b", "h", transB=1), node("Relu", "h")]
+    weights = {"w": normal(128, 256), "b": normal(128)}
+    onnx.save(make_model(nodes, {"x": ["n", 256]}, weights=weights), tmp_path / "layer.onnx")
+    listings = samples(ROOT / "docs/architecture.md", "mlir")
+    assert len(listings) == 4
+    for listing in listings:
+        header, *shown = listing.splitlines()
+        command = [BIN / "sartor", "inspect", tmp_path / "layer.onnx", *header.split()[1:]]
+        text = re.sub(r" : \(.*?\) -> \(\)", "", subprocess.check_output(command, text=True))
+        text = re.sub(r'!sartor.tensor<"(.*?)">', r"\1", re.sub(r" : \(.*?\) -> ", " : ", text))
+        assert shown == [line[2:] for line in text.splitlines()[1:-2]]
