@@ -1,4 +1,5 @@
-// What CPU kernels add to the vocabulary of backend/common/code.h.
+// The CPU's additions to the IR builder of backend/common/code.h: pointers, integer dot products,
+// barriers that steer LLVM, and the kernel function's arguments.
 #pragma once
 
 #include "backend/common/code.h"
@@ -10,15 +11,17 @@ namespace sartor::codegen::cpu {
 
 class Code;
 
-// For vectors of int32, whose lanes each hold four bytes or two int16.
-/// `sums` plus the products of the target's `bytes` with int8. Where it `saturates`, the two
-/// products of each half of a lane must add up within int16.
+// The next two functions take vectors of int32, whose lanes each pack four bytes or two int16.
+/// Adds to each lane of `sums` the dot product of four `data` bytes (of type `Target::bytes`) and
+/// four int8 `weights`. If the target `saturates`, each adjacent pair of products must sum within
+/// int16.
 Value add_byte_products(const Value &sums, const Value &data, const Value &weights);
+/// Adds to each lane of `sums` the dot product of two int16 from `a` and two from `b`.
 Value add_pair_products(const Value &sums, const Value &a, const Value &b);
-/// The nearest int32, half to even, of floats that it holds.
+/// Rounds to the nearest int32, ties to even. `x` must be within the range of int32.
 Value nearest_integer(const Value &x);
 
-/// Lane i is lane `picks[i]` of `x`, which must have such a lane.
+/// Lane i of the result is lane `picks[i]` of `x`. Every pick must be in range.
 Value permuted(const Value &x, const Value &picks);
 
 /// The address of an element. It need not be aligned, or valid until it is used.
@@ -30,24 +33,26 @@ struct Pointer {
   Pointer operator+(const Operand &elements) const;
   Pointer as(DType other) const { return {code, handle, other}; }
 
-  /// A scalar for 0 lanes. Lanes that `mask` turns off are not touched, and read as 0.
+  /// Loads a scalar if `lanes` is 0. Masked-off lanes are not accessed, and read as 0.
   Value load(int lanes = 0, const Value &mask = {}) const;
   void store(const Value &value, const Value &mask = {}) const;
   Value gather(const Value &offsets, const Value &mask) const;
   void scatter(const Value &offsets, const Value &value, const Value &mask) const;
-  /// Into the second-level cache.
+  /// Prefetches into the L2 cache.
   void prefetch() const;
 };
 
 Pointer select(const Value &condition, const Pointer &a, const Pointer &b);
-/// The same, in a register of its own. Otherwise LLVM may work it out again in each turn of a loop.
+/// Returns its argument, hidden from LLVM's optimiser so that it stays in a register. Otherwise
+/// LLVM may recompute it in each loop iteration.
 Pointer opaque(const Pointer &address);
 Value opaque(const Value &scalar);
-/// Has whole vectors computed before any later load. Left alone, LLVM may gather the loads of
-/// several steps, and spill sums to hold them.
+/// Forces `vectors` to be computed before any later load. Otherwise LLVM may hoist the loads of
+/// several k indices and spill accumulators. Does nothing unless each vector is one full register.
 void scheduling_barrier(const Values &vectors);
 
-/// One kernel function, as `Kernel` in runtime/device/cpu/kernel_image.h declares it.
+/// Builds one kernel function, with the signature of `Kernel` in
+/// runtime/device/cpu/kernel_image.h.
 class Code final : public codegen::Code {
 public:
   Code(CodeContext &context, const Target &target);
@@ -57,26 +62,27 @@ public:
   Pointer buffer(int number, DType dtype);
   /// The int64 at this offset in the `ScratchHeader`.
   Pointer header_field(size_t offset);
-  /// After that header.
+  /// The start of the thread's scratch memory, after the `ScratchHeader`.
   Pointer scratch(DType dtype);
 
-  /// Lets no value stay in a vector register past this point. LLVM may otherwise keep the constants
-  /// of other loops there, and spill the sums of the loop that follows.
+  /// Clobbers all vector registers, on targets with only 16. Otherwise LLVM may keep other loops'
+  /// constants in them, and spill the accumulators of the loop that follows.
   void free_vector_registers();
-  /// Makes the kernel return `run_error`, and notes the int64 `value` for the message. It runs on.
+  /// Makes the kernel return the error number `run_error`, and records the int64 `value` for the
+  /// message. The kernel keeps running.
   void report(int run_error, const Value &value);
-  /// Ends the function, and gives its text.
+  /// Ends the function, and returns its IR as text.
   std::string finish();
 
-  /// `name` is among `outside_calls`.
+  /// `name` must be one of the runtime's `outside_calls`.
   Value call_outside(std::string_view name, const Values &arguments) override;
   Value any_lane(const Value &flags) override;
-  /// Left alone, LLVM takes one register through a whole formula, and each instruction waits for
-  /// the last.
+  /// Makes all registers of a wide vector reach this point together. Otherwise LLVM takes one
+  /// register at a time through a whole formula, and each instruction waits for the previous one.
   Value lockstep_barrier(const Value &x) override;
 
   const Target &target;
-  /// Whether it holds instructions of the target's `extension`.
+  /// Whether the kernel uses instructions of the target's `extension`.
   bool uses_extension = false;
 
 private:

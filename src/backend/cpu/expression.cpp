@@ -7,19 +7,19 @@
 
 namespace sartor::codegen::cpu {
 
-Expression::Expression(Kernel &kernel, const Tensor &root, Shape shape)
+Expression::Expression(Kernel &kernel, const Tensor &result, Shape shape)
     : kernel_(kernel), shape_(std::move(shape)) {
-  add(root);
+  add(result);
 }
 
 Value Expression::emit(const Position &position, const Lanes &lanes,
-                       const Value &fusion_root) const {
-  return emit_from(operands_, position, lanes, fusion_root);
+                       const Value &root_result) const {
+  return emit_from(operands_, position, lanes, root_result);
 }
 
 Value Expression::emit_from(const std::vector<Access> &copies, const Position &position,
-                            const Lanes &lanes, const Value &fusion_root) const {
-  Point point{position, lanes, fusion_root, copies, {}};
+                            const Lanes &lanes, const Value &root_result) const {
+  Point point{position, lanes, root_result, copies, {}};
   for (const Step &step : steps_) point.values.push_back(step(point));
   return point.values.back();
 }
@@ -49,7 +49,7 @@ Access Expression::follow(Access access) {
 Expression::Step Expression::step_for(const Tensor &tensor) {
   std::optional<Node> node = producer_of(tensor);
   Role role = node ? role_of(*node) : Role::outside;
-  if (is_fusion_root(role)) return [](const Point &point) { return point.fusion_root; };
+  if (is_fusion_root(role)) return [](const Point &point) { return point.root_result; };
   if (node && role == Role::lookup)
     return node->is<ops::Take>() ? gather_step(*node) : counting_step(*node);
   if (node && role == Role::pointwise) {
@@ -75,7 +75,7 @@ Expression::Step Expression::gather_step(const Node &node) {
   int64_t axis = normalize_axis(op.axis, op.x.rank());
   Access table = kernel_.read(op.x);
   Dim entry_stride = table.view.strides[axis];
-  // Over the result's shape, the indices move along their own axes, and the table along the others.
+  // Over the result's shape, the indices vary along their own axes, and the table along the others.
   Shape before = sublist(table.view.strides, 0, axis);
   Shape after = sublist(table.view.strides, axis + 1, op.x.rank());
   table.view.strides = joined(before, Shape(op.indices.rank(), 0), after);

@@ -1,3 +1,4 @@
+// Emits the elementwise ops that are fused into a kernel, before or after its fusion root.
 #pragma once
 
 #include "backend/cpu/iteration.h"
@@ -6,33 +7,34 @@
 
 namespace sartor::codegen::cpu {
 
-/// A prologue or an epilogue: the pointwise ops and lookups that give `root`, at any position of a
-/// shape to which it broadcasts.
+/// A prologue or an epilogue: the pointwise ops and lookups that compute `result`. It can be
+/// emitted at any position of `shape`, to which `result` broadcasts.
 class Expression {
 public:
-  Expression(Kernel &kernel, const Tensor &root, Shape shape);
+  Expression(Kernel &kernel, const Tensor &result, Shape shape);
 
-  /// `fusion_root` is the anchor's result there, for an epilogue. May give a scalar for all lanes.
-  Value emit(const Position &position, const Lanes &lanes, const Value &fusion_root = {}) const;
-  /// The same, but reading `copies` in place of `operands()`.
+  /// For an epilogue, `root_result` is the fusion root's value at `position`. May return a scalar
+  /// if all lanes are equal.
+  Value emit(const Position &position, const Lanes &lanes, const Value &root_result = {}) const;
+  /// Like `emit`, but reads `copies` in place of `operands()`.
   Value emit_from(const std::vector<Access> &copies, const Position &position, const Lanes &lanes,
-                  const Value &fusion_root = {}) const;
-  /// What it loads by position alone.
+                  const Value &root_result = {}) const;
+  /// The tensors that are loaded directly at the position, rather than through a lookup.
   const std::vector<Access> &operands() const { return operands_; }
 
-  /// Every way in which it steps through memory, for `merge_axes`.
+  /// The strides of every access, for `merge_axes`.
   const std::vector<StridedView> &views() const { return views_; }
   /// The rough number of instructions for one vector.
   int cost() const { return cost_; }
-  /// Whether vectors along `axis` need nothing but whole loads, broadcasts and stores, at any
-  /// width.
+  /// Whether vectors along `axis` need only contiguous loads, broadcasts and contiguous stores, so
+  /// that any vector width works.
   bool is_plain_along(int64_t axis, const Access &output) const;
 
 private:
   struct Point {
     const Position &position;
     const Lanes &lanes;
-    const Value &fusion_root;
+    const Value &root_result;
     const std::vector<Access> &operands;
     /// The results of the steps so far.
     Values values;
@@ -54,20 +56,20 @@ private:
   int cost_ = 0;
 };
 
-/// The end of every kernel: the epilogue, and the store of its result.
+/// A region's epilogue, followed by the store of its result.
 class Epilogue {
 public:
   explicit Epilogue(Kernel &kernel)
       : expression_(kernel, kernel.region.computed, kernel.region.computed.shape()),
         output_(kernel.output()) {}
 
-  void emit(const Position &position, const Lanes &lanes, const Value &fusion_root) const {
-    store(output_, position, lanes, expression_.emit(position, lanes, fusion_root));
+  void emit(const Position &position, const Lanes &lanes, const Value &root_result) const {
+    store(output_, position, lanes, expression_.emit(position, lanes, root_result));
   }
   std::vector<StridedView> views() const {
     return joined(expression_.views(), std::vector{output_.view});
   }
-  /// The memory that it reads by position, and that it writes.
+  /// The operands that the epilogue loads directly, and its output.
   std::vector<Access> accesses() const {
     return joined(expression_.operands(), std::vector{output_});
   }

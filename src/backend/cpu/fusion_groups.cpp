@@ -13,12 +13,12 @@ namespace {
 
 constexpr size_t max_siblings = 3;
 constexpr int64_t max_ring_rows = 7;
-// With fewer blocks of rows, threads must share out columns too.
+// With fewer blocks of rows, threads must divide the columns too, so none would own whole rows.
 constexpr int64_t min_normed_blocks = 16;
 
 Dim bytes_of(const Tensor &x) { return element_count(x.shape()) * dtype_size(x.dtype()); }
 
-Tensor undecoded(const Tensor &x) {
+Tensor before_dequantize(const Tensor &x) {
   auto op = match<ops::DequantizeLoad>(x);
   return op && has_one_use(x) ? op->codes : x;
 }
@@ -59,7 +59,8 @@ private:
     add_fusion_group({kind, stages}, fusion_groups_);
   }
 
-  /// Its weights must stay in the cache, since each row goes through all of them.
+  /// Whether the region is a convolution whose weights stay in the cache. Depth-first fusion reads
+  /// all of them for every row.
   bool is_light_convolution(const Region &region) const {
     auto op = region.root_as<ops::Convolve>();
     return op && op->groups == 1 && op->x.rank() == 4 && !has_compressed_floats(op->weights) &&
@@ -72,11 +73,12 @@ private:
            window_axes(*region.root)[0].span() <= max_ring_rows;
   }
 
-  /// The reader of an image that is too large for the cache, if its anchor takes that as it is.
+  /// The region that reads this region's image, if its fusion root takes the image unchanged. With
+  /// `must_be_large`, the image must also be too large to stay in the cache.
   std::optional<Region> image_reader(const Region &region, bool must_be_large) const {
     std::optional<Link> link = link_from(region, is_free_);
     if (!link || !link->reader.root || !has_one_use(link->argument) ||
-        !undecoded(link->reader.root->operands()[0]).is(link->argument) ||
+        !before_dequantize(link->reader.root->operands()[0]).is(link->argument) ||
         region.computed.shape() != link->argument.shape() ||
         (must_be_large && provably_at_most(bytes_of(link->argument), target_.cache_bytes / 2)))
       return std::nullopt;
@@ -105,7 +107,7 @@ private:
     return stages;
   }
 
-  /// The region's matmul, if that is by a constant matrix.
+  /// The region's matmul, if its right operand is a constant matrix.
   static std::optional<ops::BatchMatmul> projection_of(const Region &region) {
     auto op = region.root_as<ops::BatchMatmul>();
     bool projects = op && op->x2.rank() == 2 && is_constant_operand(region, op->x2) &&
@@ -123,25 +125,25 @@ private:
     });
   }
 
-  std::vector<Node> norm_after(const Region &product) const {
-    std::optional<ops::BatchMatmul> op = projection_of(product);
+  std::vector<Node> norm_after(const Region &matmul) const {
+    std::optional<ops::BatchMatmul> op = projection_of(matmul);
     if (!op) return {};
-    const Shape &shape = product.computed.shape();
+    const Shape &shape = matmul.computed.shape();
     Dim rows = element_count(sublist(shape, 0, std::ssize(shape) - 1));
     if (!rows.is_constant() ||
         rows.value() < min_normed_blocks * max_block_rows(bytes_of(op->x2), target_))
       return {};
-    for (const Node &user : users_of(product.stitched.result())) {
-      std::optional<Link> link = link_between(product, user, is_free_);
+    for (const Node &user : users_of(matmul.stitched.result())) {
+      std::optional<Link> link = link_between(matmul, user, is_free_);
       if (link && link->reader.root && link->argument.dim(-1) == shape.back() &&
           works_within_rows(link->reader, link->argument, ops::LayerNormCore::def) &&
           could_run_now(link->reader))
-        return {product.stitched, user};
+        return {matmul.stitched, user};
     }
     return {};
   }
 
-  /// The operand that a region multiplies by a constant matrix, if all else is constant too.
+  /// The left operand of the region's matmul, if all other operands of the region are constant.
   static Tensor projected_operand(const Region &region) {
     std::optional<ops::BatchMatmul> op = projection_of(region);
     if (!op) return {};
@@ -152,7 +154,7 @@ private:
 
   std::vector<Node> siblings_of(const Region &first) const {
     Tensor data = projected_operand(first);
-    // A size that depends on data may be bound, or checked, between two of them.
+    // A data-dependent size may be bound or checked between two of the matmuls.
     if (!data || depends_on_data(element_count(first.computed.shape()))) return {};
     std::vector<Node> stages{first.stitched};
     for (const Node &user : users_of(data) | std::views::reverse) {
@@ -170,7 +172,8 @@ private:
   const Target &target_;
   FusionGroups &fusion_groups_;
   std::vector<Node> nodes_;
-  /// The block's nodes that are yet to come, and the regions among those that are in no chain.
+  /// `ahead_` holds the block's nodes that are yet to be visited, and `free_` the unvisited regions
+  /// that are in no fusion group.
   std::unordered_set<const void *> ahead_, free_;
   IsFree is_free_ = [this](const Node &node) { return free_.contains(node.id()); };
 };

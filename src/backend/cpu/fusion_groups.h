@@ -1,3 +1,4 @@
+// Fusion groups: sequences of stitched regions that run as one CPU kernel. Each region is a stage.
 #pragma once
 
 #include "backend/common/fusion_group.h"
@@ -5,13 +6,15 @@
 
 namespace sartor::codegen::cpu {
 
+/// Finds attention, depth-first convolution fusion, matmuls that share their left operand, and a
+/// matmul followed by layer norm.
 FusionGroups find_fusion_groups(const Graph &graph, const Target &target);
 
-/// Whether a window op works on each channel alone.
+/// Whether the op is a depthwise convolution or a pool, and so treats each channel separately.
 bool is_depthwise(const Node &fusion_root);
 
 void generate_attention(std::span<Kernel> stages);
 void generate_depth_first(std::span<Kernel> stages);
-void generate_normed_matmul(Kernel &product, Kernel &norm);
+void generate_normed_matmul(Kernel &matmul, Kernel &norm);
 
 } // namespace sartor::codegen::cpu

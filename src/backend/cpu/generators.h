@@ -1,4 +1,4 @@
-// The kernel generators. Each fills a kernel for a region with one kind of core.
+// The kernel generators. Each generates the kernel for a region with one kind of root op.
 #pragma once
 
 #include "backend/cpu/gemm/contraction.h"
@@ -6,7 +6,7 @@
 namespace sartor::codegen::cpu {
 
 void generate_loop(Kernel &kernel, const Piece &piece);
-/// Runs after the piece that copies the data.
+/// Applies the updates. An earlier launch must have copied the data to the result.
 void generate_scatter(Kernel &kernel, const ops::ScatterUpdate &op);
 
 void generate_reduction(Kernel &kernel, const ops::Reduce &op);
@@ -14,16 +14,18 @@ void generate_cumulative(Kernel &kernel, const ops::PrefixScan &op);
 void generate_softmax(Kernel &kernel, const ops::Softmax &op);
 void generate_log_softmax(Kernel &kernel, const ops::LogSoftmax &op);
 void generate_layer_norm(Kernel &kernel, const ops::LayerNormCore &op);
-/// Whether a convolution has groups of which a vector holds several.
+/// Whether the node is a grouped convolution whose groups are small enough that one vector holds
+/// several.
 bool has_small_groups(const Node &node, const Target &target);
-/// For those, and for pooling and depthwise convolution, in which each channel stands alone.
+/// Generates pooling, depthwise convolution, or a convolution that `has_small_groups`.
 void generate_depthwise_window(Kernel &kernel, const Node &node);
 
-// The stages of chains; see chains.h.
+// Stages of fusion groups; see fusion_groups.h.
 
-/// Gives one row of the image. With `ring_rows`, the data holds only its latest rows, in a ring.
+/// Emits one output row of a depthwise convolution or a pool. If `ring_rows` is positive, the input
+/// is a ring buffer of that many rows.
 void emit_window_row(Kernel &stage, const Position &row, int64_t ring_rows);
-/// For a region with a softmax, or with no core.
+/// Emits a middle stage of attention: a region with a softmax, or with elementwise ops only.
 void emit_score_rows(Kernel &stage, const StageRows &rows);
 
 } // namespace sartor::codegen::cpu

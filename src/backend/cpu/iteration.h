@@ -1,4 +1,4 @@
-// The loads and stores of vectors at positions in a shape.
+// Vector loads and stores at positions in a shape, and vectorised loops with a masked tail.
 #pragma once
 
 #include "backend/common/position.h"
@@ -6,8 +6,8 @@
 
 namespace sartor::codegen::cpu {
 
-/// Which elements a vector holds: `width` neighbours along `axis`, less those that `mask` turns
-/// off.
+/// The elements that a vector holds: `width` consecutive ones along `axis`, except those that
+/// `mask` turns off.
 struct Lanes {
   int64_t axis;
   int width;
@@ -16,12 +16,13 @@ struct Lanes {
   Dim stride_in(const StridedView &view) const { return axis == no_axis ? 1 : view.strides[axis]; }
 };
 
-/// Gives a scalar where all lanes are the same element.
+/// Loads elements `stride` apart. Returns a scalar if all lanes are known to be one element.
 Value load_lanes(const Pointer &first, const Dim &stride, const Lanes &lanes);
 Value load(const Access &access, const Position &position, const Lanes &lanes);
 void store(const Access &access, const Position &position, const Lanes &lanes, const Value &value);
 
-/// A part of an axis. It starts at a whole number of vectors, and ends at one or at the axis's end.
+/// A range of an axis. It starts at a multiple of the vector width, and ends at such a multiple or
+/// at the end of the axis.
 struct Span {
   MergedAxis axis;
   Value begin, end;
@@ -34,7 +35,7 @@ struct Span {
 };
 
 using VectorBody = std::function<Values(const Value &index, const Lanes &, const Values &carried)>;
-/// Whole vectors in a loop, and then a masked one if any is left.
+/// Emits a loop over the whole vectors of `span`, and then one masked vector for any remainder.
 Values for_each_vector(const Span &span, int width, const Values &initial, const VectorBody &body);
 void for_each_vector(const Span &span, int width,
                      const std::function<void(const Value &index, const Lanes &)> &body);

@@ -1,4 +1,5 @@
-// One kernel under construction: its code, the buffers that it is given, and how it is launched.
+// One kernel under construction: its code, its buffers and its launch parameters. A launch is
+// divided into tiles, the work items that the thread pool distributes.
 #pragma once
 
 #include "backend/common/plan/buffer_table.h"
@@ -7,60 +8,68 @@
 
 namespace sartor::codegen::cpu {
 
-/// How a kernel finds a tensor's elements as it goes through some shape.
+/// A base address and strides that locate a tensor's elements over some iteration shape.
 struct Access {
   /// Null where only the offsets are of interest.
   Pointer base;
   StridedView view;
 };
 
-/// What a launch must know of a kernel; see plan.fbs.
+/// The launch parameters that generating a kernel produces; see plan.fbs. All stages of a fusion
+/// group share one `KernelParts`.
 struct KernelParts {
-  /// Given: see `CompileOptions`.
+  /// An input to the generators; see `CompileOptions`.
   bool quantizes_activations = false;
   std::vector<KernelBuffer> buffers;
   std::vector<RunError> run_errors;
   Dim tiles;
   Dim cycles;
   Dim scratch_bytes;
+  /// The number of `ScratchHeader::memos` slots in use.
   int memos = 0;
-  /// The memo whose bits serve `once`, and how many do.
+  /// The memo slot that holds the flags of `Kernel::once`, and the number of flags in use.
   int once_memo = -1, once_bits = 0;
+  /// The buffer that the previous launch should prefetch, or -1; see `Kernel::announce_weights`.
   int weights = -1;
   int64_t weight_parts = 1;
 };
 
-/// A kernel, as the generator of one of its regions sees it.
+/// The interface through which the generator of one region adds to a kernel.
 class Kernel {
 public:
   Kernel(Code &code, const Target &target, const Region &region, KernelParts &parts)
       : code(code), target(target), region(region), parts_(parts) {}
 
-  /// Has this stage find `outer`, which passes between stages, at `base`. Only its last axes move,
-  /// by `strides`.
+  /// Places `outer`, a tensor that passes between stages, at `base` for this stage. `strides` apply
+  /// to its last axes, and the earlier axes get stride 0.
   void hold(const Tensor &outer, const Pointer &base, const Shape &strides);
 
-  /// For a tensor that is in memory: a view of one of the region's arguments.
+  /// `tensor` must be in memory: a view of one of the region's arguments.
   Access read(const Tensor &tensor);
-  /// Over the shape of `region.computed`.
+  /// The region's result, indexed by the shape of `region.computed`.
   Access output();
   Pointer add_constant(ConstantData data, DType dtype);
-  /// A region has one at most.
+  /// Adds a buffer that passes data between the launches of one region. A region has at most one.
   Pointer add_workspace(int64_t elements, DType dtype);
-  /// Lets the launch before prefetch the latest constant, of which tile t starts with part t.
+  /// Lets the previous launch prefetch the constant that was added last. The constant has
+  /// `part_count` equal parts, and tile t starts by reading part t. Only the first call has an
+  /// effect.
   void announce_weights(int64_t part_count);
-  /// What to prefetch as `tile` ends: `next`, or after a thread's last tile, the next launch's.
+  /// The weights to prefetch as `tile` ends: `next`, or on a thread's last tile, the weights of the
+  /// next launch.
   Pointer weights_after(const Value &tile, const Pointer &next);
-  /// Room that is each thread's own, aligned to a cache line.
+  /// Reserves per-thread scratch memory, aligned to a cache line.
   Pointer add_scratch(const Dim &elements, DType dtype);
-  /// Notes `key`, which is not negative, and gives what this thread last noted here, or -1.
+  /// Stores the non-negative `key` in a per-thread slot, and returns the slot's previous value,
+  /// which is -1 at the start of a launch. Generators use it to track what their scratch holds.
   Value exchange_memo(const Value &key);
-  /// Emits `body`, which each thread runs the first time that it gets here in a launch.
+  /// Emits `body` so that each thread runs it only the first time it gets there in a launch.
   void once(const std::function<void()> &body);
-  /// Fails the run where any lane of `is_bad` holds, naming that lane's `value`.
+  /// Fails the run if any lane of `is_bad` is true. The message shows `value` of such a lane.
   void fail_where(const Value &is_bad, const Value &value, RunError run_error);
 
-  /// Emits the loop over the tiles that one call is given. `cost` is the rough number of cycles.
+  /// Emits the loop over the tiles assigned to one call, out of `count` in the launch. `cost` is
+  /// the rough number of cycles for the whole launch.
   void for_each_tile(const Dim &count, const Dim &cost,
                      const std::function<void(const Value &)> &body);
 

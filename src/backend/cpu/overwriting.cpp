@@ -7,7 +7,7 @@
 namespace sartor::codegen::cpu {
 namespace {
 
-// A second copy of a smaller variable costs less than having its readers wait.
+// For a smaller variable, a second copy costs less than making its readers wait.
 constexpr int64_t min_overwritten_bytes = 16 << 10;
 
 bool can_fail(const plan::StepT &step, const plan::PlanT &plan) {
@@ -18,7 +18,7 @@ bool can_fail(const plan::StepT &step, const plan::PlanT &plan) {
   return !launch || !launch->run_errors.empty();
 }
 
-/// For a step that cannot fail.
+/// Whether the step accesses `buffer`. The step must be one that cannot fail.
 bool uses(const plan::StepT &step, int buffer) {
   if (const plan::CopyT *copy = step.action.AsCopy())
     return copy->source == buffer || copy->target == buffer;
@@ -27,13 +27,14 @@ bool uses(const plan::StepT &step, int buffer) {
 
 bool is_pointwise(const Node &node) { return role_of(node) == Role::pointwise; }
 
-/// Whether the kernel that gives `next` reads each element of `old` only to give that of `next`.
-bool reads_in_step(const Tensor &next, const Tensor &old, const FusionGroups &fusion_groups) {
+/// Whether the kernel that computes `next` reads each element of `old` only to compute the same
+/// element of `next`.
+bool reads_elementwise(const Tensor &next, const Tensor &old, const FusionGroups &fusion_groups) {
   std::optional<Node> stitched = producer_of(next);
   if (!stitched || !stitched->is<ops::Stitched>() || fusion_groups.contains(stitched->id()))
     return false;
   Region region(*stitched);
-  // A matmul has no prologue, so its pointwise ops all work where it stores.
+  // A matmul has no prologue, so all its pointwise ops work at the position that is stored.
   if ((region.root && !region.root->is<ops::BatchMatmul>()) ||
       region.store.strides != row_major_strides(region.computed.shape()))
     return false;
@@ -49,7 +50,7 @@ bool reads_in_step(const Tensor &next, const Tensor &old, const FusionGroups &fu
 
 void mark_overwriting(const Graph &graph, const FusionGroups &fusion_groups, BufferTable &buffers,
                       plan::PlanT &plan) {
-  // A caller may call off a run after seeing such outputs' sizes.
+  // A caller may cancel a run after seeing the size of a data-dependent output.
   for (const Port &port : graph.outputs())
     if (!port.type.is_tensor() || depends_on_data(element_count(port.type.shape))) return;
   int safe = static_cast<int>(plan.steps.size());
@@ -73,7 +74,7 @@ void mark_overwriting(const Graph &graph, const FusionGroups &fusion_groups, Buf
     bool is_last_read =
         read.last_use < written.first_use ||
         (read.last_use == written.first_use && target == buffers.of(output->value) &&
-         reads_in_step(output->value, old, fusion_groups));
+         reads_elementwise(output->value, old, fusion_groups));
     if (first == std::ssize(plan.steps) || !buffers.is_first_used_by(target, *plan.steps[first]) ||
         !is_last_read)
       continue;

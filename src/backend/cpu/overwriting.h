@@ -1,4 +1,5 @@
-// Lets a run write variables in place, where that cannot be told from writing them anew.
+// Lets a run write a variable's new value over its old one, where the difference is unobservable:
+// after the last read of the old value, and after the last step that can fail.
 #pragma once
 
 #include "backend/common/plan/buffer_table.h"
@@ -6,7 +7,7 @@
 
 namespace sartor::codegen::cpu {
 
-/// Marks the outputs of a finished plan that may take the memory of their variables' inputs.
+/// Marks the variable outputs of a finished plan that may reuse the memory of their inputs.
 void mark_overwriting(const Graph &graph, const FusionGroups &fusion_groups, BufferTable &buffers,
                       plan::PlanT &plan);
 

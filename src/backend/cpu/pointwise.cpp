@@ -7,12 +7,12 @@ namespace sartor::codegen::cpu {
 namespace {
 
 Value rounded_within(const ops::RoundTo &op, const Value &x, const Target &target) {
-  // For a limit of 0, LLVM would take two instructions.
+  // With a lower limit of exactly 0, LLVM would use two instructions.
   Value held = min(max(x, static_cast<double>(op.low) - 0.25), op.high);
   if (is_float(op.dtype))
     return apply(Builtin::rint, held) + (op.offset == 0 ? -0.0 : static_cast<double>(op.offset));
   Value whole = nearest_integer(held) + op.offset;
-  // These limits change nothing, but let LLVM narrow by packing.
+  // This clamp changes no value, but lets LLVM narrow with saturating pack instructions.
   if (auto [lowest, highest] = value_range(op.dtype);
       dtype_size(op.dtype) < 4 && !target.has_mask_registers())
     whole = min(max(whole, static_cast<int64_t>(lowest)), static_cast<int64_t>(highest));

@@ -6,7 +6,8 @@
 namespace sartor::codegen::cpu {
 namespace {
 
-/// Readers of variables wait for the whole run, so it must call no code of the user's.
+/// Whether the block may call user code. Readers of variables wait for the whole of an in-place
+/// run, so such a run must not.
 bool may_call_back(const Block &block) {
   return std::ranges::any_of(block.nodes(), [](const Node &node) {
     return node.is<ops::WhileLoop>() || node.is<ops::RunDelegate>() ||
@@ -14,7 +15,7 @@ bool may_call_back(const Block &block) {
   });
 }
 
-/// The tensor of which `stitched` changes a part, without reading it.
+/// The tensor that `stitched` partly overwrites without reading it, if any.
 Tensor overwritten_by(const Node &stitched) {
   if (!stitched.is<ops::Stitched>()) return {};
   auto op = match<ops::Overwrite>(stitched.regions()[0].results()[0]);
@@ -33,8 +34,8 @@ public:
     }
   }
 
-  /// The regions that lead from the variable's input to `output`, if nothing reads a value on the
-  /// way once the next has taken its place.
+  /// The regions that lead from the variable's input to `output`. Empty if an intermediate value is
+  /// read after it has been overwritten.
   std::vector<Node> links_to(const ops::Output &output) const {
     std::vector<Node> links;
     for (std::optional<Node> link = producer_of(output.value); link;) {
@@ -57,7 +58,7 @@ private:
            position->second <= positions_.at(link.id());
   }
 
-  /// Where each node of the body runs, which for a stage is where its chain does.
+  /// The execution order of each node of the body. A stage has the position of its fusion group.
   std::unordered_map<const void *, size_t> positions_;
 };
 

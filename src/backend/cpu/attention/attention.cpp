@@ -1,5 +1,6 @@
-// A tile is a block of queries of one head. Its scores wait in scratch, as whole rows, so any
-// pointwise ops may come before or after the softmax: scales, masks, biases, caps and guards.
+// Fused attention. A work item is a block of queries of one head. Its scores are kept in scratch as
+// whole rows (there is no online softmax), so any pointwise ops may come before or after the
+// softmax: scales, masks, biases, soft caps and guards.
 #include "backend/cpu/fusion_groups.h"
 
 #include "backend/cpu/generators.h"
@@ -9,15 +10,15 @@
 namespace sartor::codegen::cpu {
 namespace {
 
-// Its half too is a multiple of every register tile's height.
+// This and half of it are both multiples of the usual values of MR.
 constexpr int64_t max_block_queries = 48;
 constexpr int64_t cycles_per_score_vector = 12;
 
-/// A smaller block where only that leaves a head's keys and values in the cache. `row_bytes` is
-/// that of one query's scores, and the keys and values take as much as `depth` such rows.
-int64_t choose_block(const Dim &row_bytes, const Dim &depth, const Target &target) {
+/// Halves the block of queries if only that lets a head's keys and values stay in the cache.
+/// `row_bytes` is the size of one query's scores; the keys and values take `head_dims` such rows.
+int64_t choose_block(const Dim &row_bytes, const Dim &head_dims, const Target &target) {
   auto fits = [&](int64_t queries) {
-    return provably_at_most(row_bytes * (depth + queries), target.cache_bytes);
+    return provably_at_most(row_bytes * (head_dims + queries), target.cache_bytes);
   };
   return !fits(max_block_queries) && fits(max_block_queries / 2) ? max_block_queries / 2
                                                                  : max_block_queries;
@@ -31,14 +32,15 @@ void generate_attention(std::span<Kernel> stages) {
   const Tensor &scores = kernel.region.computed;
   Dim queries = scores.dim(-2);
   int lanes = kernel.target.lanes(scores.dtype());
-  // An odd number of vectors keeps the rows from sharing their sets of the cache.
+  // An odd number of vectors keeps the rows from mapping to the same cache sets.
   Dim row_step = round_up(scores.dim(-1), 2 * lanes) + lanes;
 
-  Dim depth =
+  Dim head_dims =
       kernel.region.fusion_root().operands()[0].dim(-1) + stages.back().region.computed.dim(-1);
-  int64_t block_queries = choose_block(row_step * dtype_size(scores.dtype()), depth, kernel.target);
+  int64_t block_queries =
+      choose_block(row_step * dtype_size(scores.dtype()), head_dims, kernel.target);
 
-  // Each stage overwrites what it reads, unless it changes the element type.
+  // Each stage overwrites its input, unless it changes the element type.
   std::vector<Pointer> blocks;
   for (const Kernel &stage : stages.first(stages.size() - 1)) {
     DType dtype = stage.region.computed.dtype();
@@ -50,7 +52,7 @@ void generate_attention(std::span<Kernel> stages) {
   Dim matrices = total_size(batch_axes_of(scores.shape()));
   Dim block_count = ceil_divide(queries, block_queries);
   Dim cycles =
-      matrices * (queries + lanes) * (row_step / lanes) * (depth / 2 + cycles_per_score_vector);
+      matrices * (queries + lanes) * (row_step / lanes) * (head_dims / 2 + cycles_per_score_vector);
   kernel.for_each_tile(matrices * block_count, cycles, [&](const Value &tile) {
     auto [matrix, block] = split_index(tile, block_count);
     Value first = block * block_queries;

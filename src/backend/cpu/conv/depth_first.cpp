@@ -1,5 +1,6 @@
-// A tile is one row of the result. The rows that the window reads wait in a ring, and a thread that
-// goes on to the next row computes only those that are new.
+// Depth-first convolution fusion: a depthwise convolution or a pool, with the convolution before
+// it, the 1x1 convolution after it, or both. A work item is one output row. The producer's rows are
+// kept in a ring buffer, so a thread that continues with the next row computes only the new ones.
 #include "backend/cpu/fusion_groups.h"
 
 #include "backend/cpu/generators.h"
@@ -9,7 +10,7 @@
 namespace sartor::codegen::cpu {
 namespace {
 
-/// Room for some rows of the image that a stage gives.
+/// Scratch for `rows` rows of a stage's output image.
 struct HeldRows {
   HeldRows(Kernel &stage, int64_t rows)
       : image(stage.region.stitched.result()),
@@ -28,7 +29,7 @@ void emit_image_row(Kernel &stage, const Value &image, const Value &row) {
                            stage.code.size(pixels), Dim::max(pixels, 1)});
 }
 
-/// Fills the ring with the rows that the window needs for `row`, and gives the ring's size.
+/// Fills the ring buffer with the input rows that output `row` needs, and returns its size in rows.
 int64_t fill_ring(Kernel &producer, Kernel &window, const Value &tile, const Value &image,
                   const Value &row) {
   Code &code = producer.code;
@@ -55,7 +56,7 @@ void generate_depth_first(std::span<Kernel> stages) {
   Kernel &window = stages[has_producer ? 1 : 0];
   Kernel *consumer = &window == &stages.back() ? nullptr : &stages.back();
   const Shape &shape = window.region.computed.shape();
-  // The images are too large for the cache, which is enough to be worth sharing out.
+  // A rough cost will do: images too large for the cache are always worth running in parallel.
   Dim cycles = element_count(window.region.fusion_root().operands()[0].shape());
 
   window.for_each_tile(shape[0] * shape[1], cycles, [&](const Value &tile) {

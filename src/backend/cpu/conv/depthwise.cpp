@@ -1,6 +1,5 @@
-// Pooling, and convolution that is depthwise or has small groups. A vector holds channels; a
-// register tile holds neighbouring pixels of one row, which share each load of the data and of the
-// weights.
+// Pooling, and convolution that is depthwise or has small groups. A vector holds channels. A
+// register tile holds adjacent pixels of one row, which share each load of data and weights.
 #include "backend/cpu/generators.h"
 
 #include "backend/common/vector_math.h"
@@ -14,12 +13,13 @@ namespace {
 
 constexpr int64_t max_unrolled_taps = 7;
 constexpr int64_t max_tile_pixels = 8;
-// For the data, a mask, and the epilogue's constants.
+// Reserved for the data, a mask, and the epilogue's constants.
 constexpr int64_t spare_registers = 6;
 constexpr int costly_epilogue = 20;
-// Each tile at an edge is code of its own.
+// Each tile at an image border is emitted separately, so their number is limited.
 constexpr int64_t max_edge_tiles = 4;
-// Channels are cut into parts, so that threads can share the few rows of a small, deep map.
+// Channels are split into parts, so that an image with few rows and many channels still has enough
+// work items.
 constexpr int64_t part_channels = 256;
 
 class WindowGenerator {
@@ -57,7 +57,7 @@ public:
   }
 
 private:
-  /// As [group's inputs, kernel..., channels], which is the order of the result's axes.
+  /// Views the weights as [inputs of a group, kernel..., channels], to match the result's axes.
   void read_weights(const ops::Convolve &op) {
     const Tensor &tensor = op.weights;
     group_inputs_ = tensor.dim(1).value();
@@ -78,12 +78,12 @@ private:
   int64_t tile_pixels() const {
     const WindowAxis &axis = axes_.back();
     if (axis.kernel > max_unrolled_taps) return 1;
-    int64_t most =
+    int64_t max_pixels =
         std::min(max_tile_pixels, kernel_.target.vector_registers - axis.kernel - spare_registers);
     if (epilogue_.cost() > costly_epilogue)
-      most = ceil_divide(most, 2); // Each pixel repeats its code.
-    if (!axis.output.is_constant() || axis.output == 0) return most;
-    return ceil_divide(axis.output.value(), ceil_divide(axis.output.value(), most));
+      max_pixels = ceil_divide(max_pixels, 2); // The epilogue is emitted for each pixel.
+    if (!axis.output.is_constant() || axis.output == 0) return max_pixels;
+    return ceil_divide(axis.output.value(), ceil_divide(axis.output.value(), max_pixels));
   }
 
   void run_row() {
@@ -95,7 +95,7 @@ private:
         Dim::min((axis.input + axis.before - axis.span()) / axis.stride + 1, axis.output);
     std::optional<Ints> known = to_static({inner_begin, inner_end, axis.output});
     if (known && ((*known)[0] + (*known)[2] - (*known)[1]) / pixels + 2 <= max_edge_tiles) {
-      // At a known position, the test of each tap folds away.
+      // At a static position, the bounds check of each tap folds away.
       int64_t begin = round_up((*known)[0], pixels);
       int64_t end = std::max(begin, (*known)[1] / pixels * pixels);
       int64_t total = (*known)[2];
@@ -118,9 +118,9 @@ private:
   struct Tile {
     Value first_pixel;
     bool is_at_edge;
-    /// Those of the result, and those of the data that their groups read.
+    /// The output channels, and the input channels that their groups read.
     Lanes lanes, data_lanes;
-    /// The lane of the data that each lane of the result takes, unless it is the same.
+    /// For each output lane, the input lane that it reads; null if that is the same lane.
     Value picks = {};
   };
 
@@ -137,7 +137,8 @@ private:
     });
   }
 
-  /// A vector holds several groups. Each turn spreads one input of every group over its lanes.
+  /// For a vector that holds several groups. Each iteration broadcasts one input channel of every
+  /// group across that group's lanes.
   Values add_groups(Tile tile, const Value &channel, const Values &totals) {
     auto inputs_of = [&](const Value &outputs) {
       return split_index(outputs, group_outputs_).first * group_inputs_;
@@ -148,10 +149,12 @@ private:
     }
     Position input = Position().at(0, output_index(0)).at(channel_axis_, inputs_of(channel));
     Value first_inputs = code_.lane_numbers(width_, DType::int32) / group_outputs_ * group_inputs_;
-    return code_.loop(0, group_inputs_, 1, totals, [&](const Value &member, const Values &carried) {
-      tile.picks = first_inputs + convert(member, DType::int32);
-      return add_taps(tile, 1, input, Position().at(0, member).at(channel_axis_, channel), carried);
-    });
+    return code_.loop(
+        0, group_inputs_, 1, totals, [&](const Value &group_input, const Values &carried) {
+          tile.picks = first_inputs + convert(group_input, DType::int32);
+          return add_taps(tile, 1, input, Position().at(0, group_input).at(channel_axis_, channel),
+                          carried);
+        });
   }
 
   Value load_data(const Tile &tile, const Pointer &first) const {
@@ -163,7 +166,7 @@ private:
     return std::ranges::find(row_.indices, axis, &std::pair<int64_t, Value>::first)->second;
   }
 
-  /// Loops over the taps of `axis` that are inside the data, and so on for the later axes.
+  /// Loops over the taps of `axis` that lie inside the data, and recurses into the later axes.
   Values add_taps(const Tile &tile, int64_t axis, const Position &input, const Position &tap,
                   const Values &totals) {
     if (axis == channel_axis_) {
@@ -172,12 +175,12 @@ private:
     }
     const WindowAxis &window = axes_[axis - 1];
     Value scaled = (axis == pixel_axis_ ? tile.first_pixel : output_index(axis)) * window.stride;
-    Value source_loc = scaled - code_.size(window.before);
+    Value window_start = scaled - code_.size(window.before);
     if (axis == pixel_axis_ && window.kernel <= max_unrolled_taps)
-      return add_row(tile, source_loc, input, tap, totals);
+      return add_row(tile, window_start, input, tap, totals);
 
     auto taps_before = [&](const Value &limit) {
-      Value distance = max(limit - source_loc, 0);
+      Value distance = max(limit - window_start, 0);
       return min(split_index(distance + (window.dilation - 1), window.dilation).first,
                  window.kernel);
     };
@@ -185,14 +188,14 @@ private:
     Value end =
         window.is_padded() ? taps_before(code_.size(window.input)) : code_.size(window.kernel);
     return code_.loop(begin, end, 1, totals, [&](const Value &index, const Values &carried) {
-      Value place = source_loc + index * window.dilation;
+      Value place = window_start + index * window.dilation;
       if (ring_rows_ > 0 && axis == 1) place = split_index(place, ring_rows_).second;
       return add_taps(tile, axis + 1, input.at(axis, place), tap.at(axis, index), carried);
     });
   }
 
   /// The last axis, unrolled: each column of the data is loaded once, for all pixels that use it.
-  Values add_row(const Tile &tile, const Value &source_loc, const Position &input,
+  Values add_row(const Tile &tile, const Value &window_start, const Position &input,
                  const Position &tap, Values totals) {
     const WindowAxis &window = axes_.back();
     std::map<int64_t, std::vector<std::pair<int64_t, int64_t>>> uses;
@@ -202,9 +205,9 @@ private:
       for (int64_t pixel = 0; pixel < std::ssize(totals); ++pixel)
         uses[pixel * window.stride + k * window.dilation].emplace_back(pixel, k);
     }
-    Pointer first = data_.base + input.at(pixel_axis_, source_loc).offset_in(code_, data_.view);
+    Pointer first = data_.base + input.at(pixel_axis_, window_start).offset_in(code_, data_.view);
     for (const auto &[distance, pairs] : uses) {
-      Value column = source_loc + distance;
+      Value column = window_start + distance;
       Pointer address = first + code_.size(data_.view.strides[pixel_axis_] * distance);
       auto add_column = [&] {
         Value x = load_data(tile, address);
@@ -239,7 +242,7 @@ private:
   int width_;
   int64_t pixel_axis_, channel_axis_;
   int64_t group_inputs_ = 1, group_outputs_ = 1;
-  /// Those of the tile that is being emitted.
+  /// The position of the work item that is being emitted.
   Position row_;
   Span channels_;
   int64_t ring_rows_ = 0;

@@ -1,6 +1,6 @@
-// A tile is one panel of filters for one block of patches. Each two-dimensional transform is two
-// passes over scratch, so that no target runs out of registers. In float32, a patch or a panel
-// that fails its test in winograd_guards.h is convolved directly.
+// A work item is one panel of filters for one block of patches. Each 2-D transform is two 1-D
+// passes over scratch, so that no target runs out of registers. In float32, a patch or a panel that
+// fails its test in winograd_guards.h is convolved directly.
 #include "backend/cpu/conv/winograd.h"
 
 #include "backend/cpu/conv/winograd_guards.h"
@@ -20,12 +20,12 @@ constexpr DType dtype = DType::float32;
 constexpr int taps = WinogradTransforms::taps;
 constexpr int64_t min_prefetch_distance = 16384;
 
-/// From [1, 3, 3, channels, filters] to [panels, point, point, steps, width, channels of a step],
-/// in float64.
+/// Transforms weights from [1, 3, 3, channels, filters] to [panels, point, point, channels / KR,
+/// NR, KR], computing in float64.
 template <typename Given, typename Transformed>
 void write_transformed(const Array &source, const StridedView &view,
-                       const WinogradTransforms &transforms, int64_t width, std::byte *bytes) {
-  constexpr int64_t lane_bytes = sizeof(float), pack = lane_bytes / int64_t{sizeof(Transformed)};
+                       const WinogradTransforms &transforms, int64_t nr, std::byte *bytes) {
+  constexpr int64_t lane_bytes = sizeof(float), kr = lane_bytes / int64_t{sizeof(Transformed)};
   auto *target = reinterpret_cast<Transformed *>(bytes);
   Ints strides = evaluate(view.strides, {});
   int64_t channels = view.shape[3].value();
@@ -33,37 +33,36 @@ void write_transformed(const Array &source, const StridedView &view,
   int points = transforms.points();
   std::vector<std::array<double, taps>> factors(points);
   for (int point = 0; point < points; ++point) factors[point] = transforms.weight_factors(point);
-  std::vector<double> given(width * taps * taps), half(width * taps);
+  std::vector<double> given(nr * taps * taps), half(nr * taps);
   auto mix = [](const std::array<double, taps> &f, const double *x, int64_t step) {
     return f[0] * x[0] + f[1] * x[step] + f[2] * x[2 * step];
   };
 
-  for_each_index({ceil_divide(filters, width), channels}, [&](const Ints &index) {
-    int64_t count = std::min(width, filters - index[0] * width);
-    int64_t corner = view.offset.value() + index[0] * width * strides[4] + index[1] * strides[3];
+  for_each_index({ceil_divide(filters, nr), channels}, [&](const Ints &index) {
+    int64_t count = std::min(nr, filters - index[0] * nr);
+    int64_t corner = view.offset.value() + index[0] * nr * strides[4] + index[1] * strides[3];
     for (int64_t i = 0; i < count; ++i)
       for (int64_t tap = 0; tap < int64_t{taps} * taps; ++tap) {
         int64_t place = corner + i * strides[4] + tap / taps * strides[1] + tap % taps * strides[2];
         Given weight = 0;
         std::memcpy(&weight, source.bytes() + place * sizeof(Given), sizeof(Given));
-        given[tap * width + i] = weight;
+        given[tap * nr + i] = weight;
       }
-    int64_t within = index[1] % pack;
+    int64_t within = index[1] % kr;
     Transformed *next =
-        target + (index[0] * points * points * channels + index[1] - within) * width + within;
+        target + (index[0] * points * points * channels + index[1] - within) * nr + within;
     for (const auto &row_factors : factors) {
-      for (int64_t i = 0; i < taps * width; ++i)
-        half[i] = mix(row_factors, &given[i], taps * width);
+      for (int64_t i = 0; i < taps * nr; ++i) half[i] = mix(row_factors, &given[i], taps * nr);
       for (const auto &column_factors : factors) {
         for (int64_t i = 0; i < count; ++i)
-          next[i * pack] = static_cast<Transformed>(mix(column_factors, &half[i], width));
-        next += channels * width;
+          next[i * kr] = static_cast<Transformed>(mix(column_factors, &half[i], nr));
+        next += channels * nr;
       }
     }
   });
 }
 
-/// What the launch that transforms run-time weights hands to the convolution.
+/// The workspace in which an earlier launch leaves the transformed non-constant weights.
 struct TransformedWeights {
   TransformedWeights(Kernel &kernel, int64_t panel_count, int64_t panel_size)
       : panels(kernel.add_workspace(panel_count * (panel_size + 1), dtype)),
@@ -81,12 +80,13 @@ public:
         sum_type_(kernel.region.fusion_root().result().dtype()),
         transforms_(plan.outputs, is_integer(sum_type_)), side_(transforms_.points()),
         points_(side_ * side_), op_(ops::Convolve::read(kernel.region.fusion_root().args())),
-        data_(kernel.read(op_.x)), epilogue_(kernel), pack_(is_integer(sum_type_) ? 2 : 1),
-        lanes_(plan.tile.lanes), data_lanes_(lanes_ * pack_), width_(plan.tile.width()),
+        data_(kernel.read(op_.x)), epilogue_(kernel), kr_(is_integer(sum_type_) ? 2 : 1),
+        lanes_(plan.tile.lanes), data_lanes_(lanes_ * kr_), nr_(plan.tile.nr()),
         channels_(op_.weights.dim(1).value()), filters_(op_.weights.dim(0).value()),
-        panels_(ceil_divide(filters_, width_)), depth_(round_up(channels_, lanes_)),
-        // The spare vector keeps patches from sharing their sets of the cache.
-        input_step_(points_ * depth_ + data_lanes_), product_step_(points_ * width_ + lanes_) {
+        panels_(ceil_divide(filters_, nr_)), padded_channels_(round_up(channels_, lanes_)),
+        // The extra vector keeps patches from mapping to the same cache sets.
+        input_step_(points_ * padded_channels_ + data_lanes_),
+        product_step_(points_ * nr_ + lanes_) {
     if (plan.has_constant_weights) {
       weights_ = constant_weights();
     } else {
@@ -94,15 +94,16 @@ public:
       weights_ = transformed.panels;
       safe_panels_ = transformed.are_safe;
     }
-    zeros_ = kernel.add_constant({depth_ * dtype_size(data_.base.dtype)}, data_.base.dtype);
+    zeros_ =
+        kernel.add_constant({padded_channels_ * dtype_size(data_.base.dtype)}, data_.base.dtype);
     Dim max_patches = ceil_divide(plan.patches, plan.blocks);
     inputs_ = kernel.add_scratch(max_patches * input_step_, data_.base.dtype);
     products_ = kernel.add_scratch(max_patches * product_step_, sum_type_);
-    if (is_integer(sum_type_)) return; // Those sums are exact.
+    if (is_integer(sum_type_)) return; // Integer sums are exact.
     guard_.emplace(kernel, plan.outputs, lanes_);
     safe_patches_ = kernel.add_scratch(max_patches, DType::int32);
     direct_weights_ = plan.has_constant_weights
-                          ? pack_constant(kernel, convolution_weights(kernel.region, op_), width_)
+                          ? pack_constant(kernel, convolution_weights(kernel.region, op_), nr_)
                           : kernel.add_scratch(direct_panel_size(), dtype);
   }
 
@@ -133,22 +134,22 @@ public:
   }
 
 private:
-  /// A patch's first result.
+  /// The position of a patch's first output.
   struct Corner {
     Value image, y, x;
   };
 
-  int64_t steps() const { return channels_ / pack_; }
-  int64_t panel_size() const { return points_ * steps() * width_; }
-  int64_t direct_panel_size() const { return channels_ * taps * taps * width_; }
+  int64_t total_k() const { return channels_ / kr_; }
+  int64_t panel_size() const { return points_ * total_k() * nr_; }
+  int64_t direct_panel_size() const { return channels_ * taps * taps * nr_; }
 
   Pointer constant_weights() {
     StridedView view = convolution_weights(kernel_.region, op_).view;
     auto transform =
-        pack_ == 1 ? write_transformed<float, float> : write_transformed<int8_t, int16_t>;
-    auto write = [=, transforms = transforms_, width = width_](const std::vector<Array> &sources,
-                                                               std::byte *target) {
-      transform(sources[0], view, transforms, width, target);
+        kr_ == 1 ? write_transformed<float, float> : write_transformed<int8_t, int16_t>;
+    auto write = [=, transforms = transforms_, nr = nr_](const std::vector<Array> &sources,
+                                                         std::byte *target) {
+      transform(sources[0], view, transforms, nr, target);
     };
     Pointer weights = kernel_.add_constant({panels_ * panel_size() * dtype_size(sum_type_),
                                             {kernel_.region.resolve(op_.weights).first},
@@ -171,7 +172,7 @@ private:
     return values;
   }
 
-  /// The channels of a pixel of the input patch, or zeros where that lies in the padding.
+  /// The address of a pixel of the input patch, or of zeros if the pixel lies in the padding.
   Pointer pixel_at(const Corner &corner, const Operand &row, const Operand &column) const {
     Value y = corner.y - code_.size(op_.before[0]) + row;
     Value x = corner.x - code_.size(op_.before[1]) + column;
@@ -189,15 +190,15 @@ private:
         Values data;
         for (const Pointer &pixel : pixels)
           data.push_back((pixel + channel).load(data_lanes_, lanes.mask));
-        store_rows(target + (row * (side_ * depth_) + channel), transforms_.of_data(data), 1,
-                   depth_);
+        store_rows(target + (row * (side_ * padded_channels_) + channel), transforms_.of_data(data),
+                   1, padded_channels_);
         return guard_ ? guard_->add(squares, data) : squares;
       };
       Values squares = for_each_vector(Span::whole(code_, {channels_, 3}), data_lanes_,
                                        guard_ ? guard_->empty_row() : Values(), transform_vector);
       if (guard_) guard_->store_row(row, squares);
     });
-    int64_t row_step = side_ * depth_;
+    int64_t row_step = side_ * padded_channels_;
     code_.loop(0, row_step, data_lanes_, [&](const Value &place) {
       store_rows(target + place, transforms_.of_data(load_points(target + place, row_step)), 1,
                  row_step);
@@ -206,28 +207,29 @@ private:
 
   void multiply(const Value &count, const Pointer &panel, const Pointer &upcoming) {
     RowTiles tiles(count, {plan_.patches / plan_.blocks, ceil_divide(plan_.patches, plan_.blocks)},
-                   plan_.tile.height);
-    int64_t matrix = steps() * width_;
+                   plan_.tile.mr);
+    int64_t matrix = total_k() * nr_;
     int64_t ahead = std::min(ceil_divide(min_prefetch_distance, matrix), points_);
     code_.loop(0, points_, 1, [&](const Value &point) {
       Pointer later = select(point < points_ - ahead, panel + ahead * matrix,
                              upcoming + (ahead - points_) * matrix);
       tiles.for_each([&](const RowTiles::Tile &tile) {
         TileOperands operands{{},
-                              pack_,
+                              kr_,
                               panel + point * matrix,
-                              width_,
-                              Prefetch::share(later + point * matrix, width_ * dtype_size(dtype),
-                                              code_.size(steps()), tile.number, tiles)};
-        Pointer data = inputs_ + (tile.first_row * input_step_ + point * depth_);
-        Pointer target = products_ + (tile.first_row * product_step_ + point * width_);
-        tiles.at_height(tile.height, [&](int height) {
-          if (pack_ > 1) code_.free_vector_registers();
+                              nr_,
+                              Prefetch::share(later + point * matrix, nr_ * dtype_size(dtype),
+                                              code_.size(total_k()), tile.number, tiles)};
+        Pointer data = inputs_ + (tile.first_row * input_step_ + point * padded_channels_);
+        Pointer target = products_ + (tile.first_row * product_step_ + point * nr_);
+        tiles.dispatch_mr(tile.mr, [&](int mr) {
+          if (kr_ > 1) code_.free_vector_registers();
           operands.rows.clear();
-          for (int i = 0; i < height; ++i) operands.rows.push_back(data + i * input_step_);
-          Values sums(static_cast<size_t>(height) * plan_.tile.vectors,
+          for (int i = 0; i < mr; ++i) operands.rows.push_back(data + i * input_step_);
+          Values sums(static_cast<size_t>(mr) * plan_.tile.vectors,
                       code_.number(0, sum_type_, lanes_));
-          sums = add_products(sums, operands, code_.size(steps()), tiles.is_known() ? k_unroll : 1);
+          sums = accumulate_tile(sums, operands, code_.size(total_k()),
+                                 tiles.is_known() ? k_unroll : 1);
           store_rows(target, sums, plan_.tile.vectors, product_step_);
         });
       });
@@ -246,11 +248,11 @@ private:
     return equal_to(safe, 0);
   }
 
-  /// The untransformed weights. Run-time ones are packed when a thread first needs them.
+  /// The untransformed panel of weights. Non-constant weights are packed when a thread needs them.
   Pointer direct_panel(const Value &panel) {
     if (plan_.has_constant_weights) return direct_weights_ + panel * direct_panel_size();
     code_.when(equal_to(kernel_.exchange_memo(panel), panel), nullptr, [&] {
-      pack_panel(kernel_, convolution_weights(kernel_.region, op_), {}, panel, width_,
+      pack_panel(kernel_, convolution_weights(kernel_.region, op_), {}, panel, nr_,
                  direct_weights_);
     });
     return direct_weights_;
@@ -260,24 +262,24 @@ private:
   void convolve_directly(const Corner &corner, const Value &panel, const Pointer &products) {
     Pointer weights = direct_panel(panel);
     int outputs = plan_.outputs;
-    int height = std::min(static_cast<int>(std::bit_floor<unsigned>(plan_.tile.height)), 4);
-    code_.loop(0, outputs * outputs, height, [&](const Value &first) {
-      std::vector<std::pair<Value, Value>> places(height);
-      for (int i = 0; i < height; ++i) places[i] = split_index(first + i, outputs);
+    int mr = std::min(static_cast<int>(std::bit_floor<unsigned>(plan_.tile.mr)), 4);
+    code_.loop(0, outputs * outputs, mr, [&](const Value &first) {
+      std::vector<std::pair<Value, Value>> places(mr);
+      for (int i = 0; i < mr; ++i) places[i] = split_index(first + i, outputs);
       auto add_tap = [&](const Value &tap, const Values &sums) {
         auto [down, across] = split_index(tap, taps);
-        TileOperands operands{{}, 1, weights + tap * (channels_ * width_), width_};
+        TileOperands operands{{}, 1, weights + tap * (channels_ * nr_), nr_};
         for (const auto &[y, x] : places) {
           Value row = y + down;
           operands.rows.push_back(pixel_at(corner, row, x + across));
         }
-        return add_products(sums, operands, code_.size(channels_), 1);
+        return accumulate_tile(sums, operands, code_.size(channels_), 1);
       };
       int vectors = plan_.tile.vectors;
-      Values zeros(static_cast<size_t>(height) * vectors, code_.number(0, dtype, lanes_));
+      Values zeros(static_cast<size_t>(mr) * vectors, code_.number(0, dtype, lanes_));
       Values sums = code_.loop(0, taps * taps, 1, zeros, add_tap);
       for (int64_t i = 0; const auto &[y, x] : places) {
-        store_rows(products + (y * side_ + x) * width_, sublist(sums, i, i + vectors), vectors, 0);
+        store_rows(products + (y * side_ + x) * nr_, sublist(sums, i, i + vectors), vectors, 0);
         i += vectors;
       }
     });
@@ -285,7 +287,7 @@ private:
 
   void finish_patch(const Corner &corner, const Value &panel, const Pointer &products,
                     const Value &is_direct) {
-    int64_t row_step = side_ * width_;
+    int64_t row_step = side_ * nr_;
     auto transform_columns = [&] {
       code_.loop(0, row_step, lanes_, [&](const Value &place) {
         store_rows(products + place,
@@ -293,7 +295,7 @@ private:
       });
     };
     code_.when(is_direct, [&] { convolve_directly(corner, panel, products); }, transform_columns);
-    Span filters = Span::part({filters_, 3}, panel, width_);
+    Span filters = Span::part({filters_, 3}, panel, nr_);
     Value rows = min(code_.size(op_.output[0]) - corner.y, plan_.outputs);
     Value columns = code_.size(op_.output[1]) - corner.x;
     if (op_.output[1] % plan_.outputs == 0) columns = code_.size(plan_.outputs);
@@ -301,7 +303,7 @@ private:
       Position start = Position().at(0, corner.image).at(1, corner.y + row);
       for_each_vector(filters, lanes_, [&](const Value &filter, const Lanes &lanes) {
         Pointer first = products + (row * row_step + (filter - filters.begin));
-        Values points = load_points(first, width_);
+        Values points = load_points(first, nr_);
         Values results = code_.branch(
             is_direct, [&] { return sublist(points, 0, plan_.outputs); },
             [&] { return transforms_.of_products(points); });
@@ -323,13 +325,14 @@ private:
   ops::Convolve op_;
   Access data_;
   Epilogue epilogue_;
-  /// The channels that a lane of the products takes in one step.
-  int pack_, lanes_, data_lanes_;
-  int64_t width_, channels_, filters_, panels_, depth_;
-  /// From one patch to the next in scratch: [point, point, depth] and [point, point, width].
+  /// `kr_` is the number of channels that one k index covers: 2 for integers, and otherwise 1.
+  int kr_, lanes_, data_lanes_;
+  int64_t nr_, channels_, filters_, panels_, padded_channels_;
+  /// The distance between patches in scratch. A patch's inputs are [point, point, channels], and
+  /// its products [point, point, NR].
   int64_t input_step_, product_step_;
   Pointer weights_, zeros_, inputs_, products_;
-  /// These serve float32 alone. Each flag is 1 for a safe patch of the block, or a safe panel.
+  /// For float32 only. A flag is 1 for a safe patch of the block, or for a safe panel.
   std::optional<PatchGuard> guard_;
   Pointer safe_patches_, safe_panels_, direct_weights_;
 };
@@ -340,17 +343,18 @@ void generate_winograd_weights(Kernel &kernel, const WinogradPlan &plan) {
   Code &code = kernel.code;
   auto op = ops::Convolve::read(kernel.region.fusion_root().args());
   WinogradTransforms transforms(plan.outputs);
-  int64_t side = transforms.points(), width = plan.tile.width();
+  int64_t side = transforms.points(), nr = plan.tile.nr();
   int lanes = plan.tile.lanes;
-  int64_t matrix = op.weights.dim(1).value() * width;
-  int64_t panels = ceil_divide(op.weights.dim(0).value(), width);
+  int64_t matrix = op.weights.dim(1).value() * nr;
+  int64_t panels = ceil_divide(op.weights.dim(0).value(), nr);
   Pointer given = kernel.add_scratch(matrix * taps * taps, dtype);
   TransformedWeights transformed(kernel, panels, side * side * matrix);
   kernel.for_each_tile(panels, panels * side * side * matrix, [&](const Value &panel) {
-    pack_panel(kernel, convolution_weights(kernel.region, op), {}, panel, width, given);
-    Value are_safe = are_safe_filters(given, op.weights.dim(1).value() * taps * taps, width, lanes);
+    pack_panel(kernel, convolution_weights(kernel.region, op), {}, panel, nr, given);
+    Value are_safe = are_safe_filters(given, op.weights.dim(1).value() * taps * taps, nr, lanes);
     (transformed.are_safe + panel).store(convert(are_safe, DType::int32));
-    // One row of points at a time: all of them would be more streams than the cache has ways.
+    // One row of points at a time: all points at once would be more streams than the cache has
+    // ways.
     for (int row = 0; row < side; ++row)
       code.loop(0, matrix, lanes, [&](const Value &place) {
         Values half;

@@ -1,5 +1,6 @@
-// 3x3 convolution by Winograd's algorithm. The image is cut into square patches of results, and
-// each point of the transform is one matrix product of patches by channels.
+// Winograd convolution, F(2x2, 3x3) and F(4x4, 3x3). The output is cut into square patches
+// (Winograd's tiles), and each point of the transform is one GEMM of [patches, channels] by
+// [channels, filters].
 #pragma once
 
 #include "backend/cpu/gemm/register_tile.h"
@@ -8,20 +9,23 @@
 namespace sartor::codegen::cpu {
 
 struct WinogradPlan {
-  /// The side of a patch.
+  /// The side of an output patch: 2 or 4.
   int outputs;
-  /// Patches are shared evenly among blocks, whose transforms stay in the cache.
+  /// Patches are divided evenly into blocks, whose transformed inputs stay in the cache.
   Dim patch_rows, patch_columns, patches, blocks;
   TileShape tile;
-  /// Others are transformed in each run, by a launch of their own.
+  /// If false, `generate_winograd_weights` transforms the weights in each run, in a separate
+  /// launch.
   bool has_constant_weights;
 };
 
-bool is_plain_3x3(const Node &product);
-/// Whether a convolution of 8-bit codes should take them as int16, for this algorithm.
-bool gains_from_integer_winograd(const Node &product, const Target &target);
-/// Empty unless the region holds such a convolution, a direct one would be slower, and any constant
-/// filters are safe; see winograd_guards.h.
+/// Whether the node is a 2-D 3x3 convolution with one group, no stride or dilation, and enough
+/// input channels not to be `is_shallow_convolution`.
+bool is_plain_3x3(const Node &node);
+/// Whether an 8-bit convolution is faster as Winograd on int16 than as a direct one on bytes.
+bool gains_from_integer_winograd(const Node &node, const Target &target);
+/// Returns a plan only if the region's convolution `is_plain_3x3`, a direct convolution would be
+/// slower, and any constant filters are safe; see winograd_guards.h.
 std::optional<WinogradPlan> plan_winograd(const Region &region, const Target &target);
 void generate_winograd_weights(Kernel &kernel, const WinogradPlan &plan);
 void generate_winograd(Kernel &kernel, const WinogradPlan &plan);

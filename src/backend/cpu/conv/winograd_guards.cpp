@@ -13,7 +13,8 @@ constexpr float max_exact_multiple = 0x1p12F;
 // Below this, and with a finite sum of squares of the data, no product overflows.
 constexpr float max_safe_weight = 0x1p40F;
 constexpr int32_t float_exponent_bits = 0x7f800000;
-// The patch's L2 norm may be 64 times that of a block's row. Pixels of one size give 3 to 6 times.
+// The patch's L2 norm may be 64 times that of a block's row. Pixels of equal magnitude give a ratio
+// of 3 to 6.
 constexpr double max_square_ratio = 4096;
 // A smaller sum may have lost squares to underflow.
 constexpr double min_block_squares = 0x1p-100;
@@ -55,17 +56,17 @@ bool are_safe_filters(const Array &weights, const StridedView &view) {
   return true;
 }
 
-Value are_safe_filters(const Pointer &panel, int64_t rows, int64_t width, int lanes) {
+Value are_safe_filters(const Pointer &panel, int64_t rows, int64_t nr, int lanes) {
   Code &code = *panel.code;
   Value zeros = code.number(0, DType::float32, lanes);
   auto add_filters = [&](const Value &column, const Values &safe_so_far) {
     auto add_range = [&](const Value &place, const Values &range) {
       Value weight = (panel + place).load(lanes);
-      // The third is the sum of the magnitudes, which keeps a NaN.
+      // The third value is the sum of magnitudes, which propagates a NaN.
       return Values{min(weight, range[0]), max(weight, range[1]),
                     range[2] + apply(Builtin::abs, weight)};
     };
-    Values range = code.loop(column, rows * width, width, Values(3, zeros), add_range);
+    Values range = code.loop(column, rows * nr, nr, Values(3, zeros), add_range);
     Value largest = max(negated(range[0]), range[1]);
     Value power = bit_cast(bit_cast(largest, DType::int32) & float_exponent_bits, DType::float32);
     Value scale = max(max_exact_multiple / power, 1);
@@ -73,7 +74,7 @@ Value are_safe_filters(const Pointer &panel, int64_t rows, int64_t width, int la
       Value scaled = (panel + place).load(lanes) * scale;
       return Values{sum[0] + apply(Builtin::abs, scaled - apply(Builtin::rint, scaled))};
     };
-    Value fractions = code.loop(column, rows * width, width, {zeros}, add_fractions)[0];
+    Value fractions = code.loop(column, rows * nr, nr, {zeros}, add_fractions)[0];
     Value is_safe = range[0] < 0;
     is_safe = is_safe & (0 < range[1]);
     is_safe = is_safe & (range[2] < max_safe_weight);
@@ -81,7 +82,7 @@ Value are_safe_filters(const Pointer &panel, int64_t rows, int64_t width, int la
     is_safe = is_safe | equal_to(range[2], 0);
     return Values{safe_so_far[0] & equal_to(any_lane(equal_to(is_safe, false)), false)};
   };
-  return code.loop(0, width, lanes, {code.number(true, DType::boolean)}, add_filters)[0];
+  return code.loop(0, nr, lanes, {code.number(true, DType::boolean)}, add_filters)[0];
 }
 
 PatchGuard::PatchGuard(Kernel &kernel, int outputs, int lanes)
@@ -113,8 +114,8 @@ Value PatchGuard::is_safe(const Value &rows, const Value &columns) const {
   for (int y = 0; y < blocks_; ++y)
     for (int x = 0; x < blocks_; ++x) {
       int first = (2 * y + 1) * row_length + x;
-      // The smaller of two rows, so that one outlier cannot stand for the block. At the image's
-      // edge the row below is padding, and the window's row above serves.
+      // Take the smaller of the two rows, so that one outlier cannot dominate the block. At the
+      // image's edge the row below is padding, so use the window's row above.
       Value other = select(2 * y + 1 < rows, sums[first + row_length], sums[first - row_length]);
       Value block = sum_of_lanes(min(sums[first], other));
       Value is_used = 2 * y < rows;

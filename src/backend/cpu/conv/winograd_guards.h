@@ -9,12 +9,12 @@
 
 namespace sartor::codegen::cpu {
 
-/// Whether every filter is safe. A filter is not if its weights have one sign, if they are all
-/// integers or small multiples of one power of two, or if one is huge or not finite. A filter of
-/// zeros is safe. `view` is of float32, with the axes [1, 3, 3, channels, filters].
+/// Whether every filter is safe. A filter is unsafe if its weights all have one sign, if they are
+/// all integers or small multiples of one power of two, or if one is huge or not finite. A filter
+/// of zeros is safe. `view` is of float32, with the axes [1, 3, 3, channels, filters].
 bool are_safe_filters(const Array &weights, const StridedView &view);
-/// Emits the same test for a packed panel of `rows` by `width`, which has a filter in each column.
-Value are_safe_filters(const Pointer &panel, int64_t rows, int64_t width, int lanes);
+/// Emits the same test for a packed panel of `rows` by `nr`, which has a filter in each column.
+Value are_safe_filters(const Pointer &panel, int64_t rows, int64_t nr, int lanes);
 
 /// Emits the test of one input patch: its pixels must be finite, and no window's sum of squares may
 /// be far below the whole patch's. The sums are collected during the input transform.
@@ -23,21 +23,22 @@ public:
   /// `outputs` is the side of the output patch.
   PatchGuard(Kernel &kernel, int outputs, int lanes);
 
-  /// The sums of squares with which a row of the patch starts.
+  /// The initial, zero sums of squares for one row of the patch.
   Values empty_row() const;
-  /// Adds one vector of channels from each pixel of the row.
+  /// Adds the squares of one vector of channels from each pixel of the row.
   Values add(Values sums, const Values &pixels) const;
   void store_row(const Value &row, const Values &sums) const;
-  /// After all rows are stored. `rows` and `columns` count the outputs from the patch's corner to
-  /// the edges of the image.
+  /// Call after all rows are stored. `rows` and `columns` count the outputs from the patch's corner
+  /// to the edges of the image.
   Value is_safe(const Value &rows, const Value &columns) const;
 
 private:
   Code &code_;
-  /// The inner pixels form 2x2 blocks, `blocks_` along each axis, and each window holds a whole
-  /// one.
+  /// The patch's inner pixels form 2x2 blocks, `blocks_` along each axis. Every 3x3 window contains
+  /// one whole block.
   int blocks_, lanes_;
-  /// For each row: a vector for each block that it crosses, and one for its two outer pixels.
+  /// For each row: a vector of sums for each block that it crosses, and one for its two outer
+  /// pixels.
   Pointer row_sums_;
 };
 

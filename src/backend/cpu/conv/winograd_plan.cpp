@@ -12,17 +12,17 @@
 namespace sartor::codegen::cpu {
 namespace {
 
-// The choice must not depend on the threads, so it is made for two.
+// Results must not depend on the thread count, so the model always assumes two threads.
 constexpr double assumed_threads = 2;
 constexpr int64_t assumed_image_side = 32;
 constexpr int64_t assumed_training_batch = 16;
-// For one core: cold weights, and those that it reads again from the shared cache.
+// One core's bandwidth for cold weights, and for weights that it reads again from the shared cache.
 constexpr double memory_bytes_per_cycle = 5;
 constexpr double shared_cache_bytes_per_cycle = 9;
 constexpr double cycles_per_transformed_vector = 4;
-// The gain must be clear, since the weights grow and digits are lost.
+// Winograd must win by this factor, since it enlarges the weights and loses precision.
 constexpr double min_gain = 1.1;
-// How many times as fast as in floats a product is on int16, and on bytes.
+// The speed of GEMM on int16 and on bytes, relative to float32.
 constexpr double gain_of_pairs = 1.45, gain_of_bytes = 1.8;
 constexpr int64_t small_block_patches = 16;
 constexpr int64_t min_streaming_block_patches = 24;
@@ -31,28 +31,28 @@ struct Layer {
   int64_t images, height, width, channels, filters;
   bool has_constant_weights;
   const Target &target;
-  /// The channels that a lane holds: 2 for integers.
-  int64_t pack = 1;
+  /// KR, the channels that one lane holds: 2 for integers.
+  int64_t kr = 1;
 
   int64_t patches(int outputs) const {
     return images * ceil_divide(height, outputs) * ceil_divide(width, outputs);
   }
-  int64_t weight_bytes(int64_t points) const { return points * channels * filters * 4 / pack; }
+  int64_t weight_bytes(int64_t points) const { return points * channels * filters * 4 / kr; }
   bool weights_stay(int64_t points) const {
     return weight_bytes(points) <= target.cache_bytes * 5 / 8;
   }
 
   int64_t max_block_patches(int64_t points) const {
     if (weights_stay(points)) return small_block_patches;
-    return std::max(target.cache_bytes * 7 / 8 / (points * channels * 4 / pack),
+    return std::max(target.cache_bytes * 7 / 8 / (points * channels * 4 / kr),
                     min_streaming_block_patches);
   }
 
-  /// On one of the threads, which share out the blocks, or else the filters.
-  double product_cycles(int64_t points, int64_t rows, int64_t blocks) const {
+  /// The cycles on one thread. Threads divide the blocks, or else the filters.
+  double gemm_cycles(int64_t points, int64_t rows, int64_t blocks) const {
     int lanes = target.lanes(DType::float32);
     auto multiplies = static_cast<double>(points * rows * channels * ceil_divide(filters, lanes));
-    if (pack > 1) multiplies /= gain_of_pairs;
+    if (kr > 1) multiplies /= gain_of_pairs;
     auto bytes = static_cast<double>(weight_bytes(points));
     double readings = static_cast<double>(blocks) / assumed_threads;
     double waiting = bytes * std::min(readings, 1.0) / memory_bytes_per_cycle;
@@ -66,27 +66,27 @@ struct Layer {
     int64_t blocks = ceil_divide(patches(outputs), max_block_patches(points));
     int lanes = target.lanes(DType::float32);
     // Threads that share a block each transform its data.
-    double vectors = static_cast<double>(ceil_divide(channels, lanes * pack)) *
+    double vectors = static_cast<double>(ceil_divide(channels, lanes * kr)) *
                          (blocks == 1 ? assumed_threads : 1) +
                      static_cast<double>(ceil_divide(filters, lanes));
     double writing = has_constant_weights
                          ? 0
                          : static_cast<double>(weight_bytes(9 + points)) / memory_bytes_per_cycle;
-    return product_cycles(points, patches(outputs), blocks) + writing / assumed_threads +
+    return gemm_cycles(points, patches(outputs), blocks) + writing / assumed_threads +
            static_cast<double>(points * patches(outputs)) * vectors *
                cycles_per_transformed_vector / assumed_threads;
   }
 
-  double direct_cycles() const { return product_cycles(9, images * height * width, 1); }
+  double direct_cycles() const { return gemm_cycles(9, images * height * width, 1); }
 };
 
-Layer layer_of(const Node &product, bool is_constant, const Target &target) {
-  auto size_or = [shape = product.result().shape()](size_t axis, int64_t assumed) {
+Layer layer_of(const Node &node, bool is_constant, const Target &target) {
+  auto size_or = [shape = node.result().shape()](size_t axis, int64_t assumed) {
     constexpr int64_t ample = 4096;
     return shape[axis].is_constant() ? std::min(shape[axis].value(), ample) : assumed;
   };
-  Tensor weights = product.operands()[1];
-  // Weights that change are being trained, and that is done in batches.
+  Tensor weights = node.operands()[1];
+  // Non-constant weights are assumed to be in training, which uses batches.
   return {size_or(0, is_constant ? 1 : assumed_training_batch),
           size_or(1, assumed_image_side),
           size_or(2, assumed_image_side),
@@ -110,20 +110,19 @@ int largest_integer_patch(const ops::Convolve &op, const Target &target) {
 
 } // namespace
 
-bool is_plain_3x3(const Node &product) {
-  auto op = product.as<ops::Convolve>();
+bool is_plain_3x3(const Node &node) {
+  auto op = node.as<ops::Convolve>();
   return op && op->groups == 1 && op->x.rank() == 4 && kernel_of(op->weights) == Ints{3, 3} &&
-         op->strides == Ints{1, 1} && op->dilations == Ints{1, 1} &&
-         !is_shallow_convolution(product);
+         op->strides == Ints{1, 1} && op->dilations == Ints{1, 1} && !is_shallow_convolution(node);
 }
 
-bool gains_from_integer_winograd(const Node &product, const Target &target) {
-  // Dot products of bytes are as fast.
-  if (!is_plain_3x3(product) || !target.saturates()) return false;
-  Layer layer = layer_of(product, true, target);
+bool gains_from_integer_winograd(const Node &node, const Target &target) {
+  // With VNNI or dotprod, direct convolution on bytes is as fast.
+  if (!is_plain_3x3(node) || !target.saturates()) return false;
+  Layer layer = layer_of(node, true, target);
   double on_bytes = layer.direct_cycles() / gain_of_bytes;
-  layer.pack = 2;
-  return layer.channels % (layer.pack * target.lanes(DType::int32)) == 0 &&
+  layer.kr = 2;
+  return layer.channels % (layer.kr * target.lanes(DType::int32)) == 0 &&
          std::min(layer.winograd_cycles(2), layer.winograd_cycles(4)) * min_gain < on_bytes;
 }
 
@@ -136,10 +135,10 @@ std::optional<WinogradPlan> plan_winograd(const Region &region, const Target &ta
   Weights weights = convolution_weights(region, op);
   bool is_constant = can_pack_ahead(region, weights);
   Layer layer = layer_of(region.fusion_root(), is_constant, target);
-  if (is_integer(op.x.dtype())) layer.pack = 2;
+  if (is_integer(op.x.dtype())) layer.kr = 2;
   int outputs = layer.winograd_cycles(4) < layer.winograd_cycles(2) ? largest : 2;
   if (layer.winograd_cycles(outputs) * min_gain > layer.direct_cycles()) return std::nullopt;
-  if (is_constant && layer.pack == 1 &&
+  if (is_constant && layer.kr == 1 &&
       !are_safe_filters(match<ops::Constant>(region.resolve(op.weights).first).value().value,
                         weights.view))
     return std::nullopt;
@@ -147,9 +146,9 @@ std::optional<WinogradPlan> plan_winograd(const Region &region, const Target &ta
   Dim rows = ceil_divide(shape[1], outputs);
   Dim columns = ceil_divide(shape[2], outputs);
   Dim patches = abbreviated(shape[0] * rows * columns);
-  int64_t most = layer.max_block_patches(int64_t{outputs + 2} * (outputs + 2));
-  Dim blocks = Dim::max(ceil_divide(patches, most), 1);
-  // An even number, or one, leaves neither of two threads with a block more.
+  int64_t max_patches = layer.max_block_patches(int64_t{outputs + 2} * (outputs + 2));
+  Dim blocks = Dim::max(ceil_divide(patches, max_patches), 1);
+  // Use one block or an even number, so that two threads get equal work.
   blocks = Dim::min(round_up(blocks, 2), blocks * 2 - 1);
   return WinogradPlan{outputs,
                       rows,
@@ -157,7 +156,7 @@ std::optional<WinogradPlan> plan_winograd(const Region &region, const Target &ta
                       patches,
                       blocks,
                       TileShape::fitted(target, DType::float32, ceil_divide(patches, blocks),
-                                        shape[3], TileLimits::of(layer.pack, target)),
+                                        shape[3], TileLimits::of(layer.kr, target)),
                       is_constant};
 }
 

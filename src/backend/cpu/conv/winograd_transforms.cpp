@@ -5,13 +5,14 @@
 namespace sartor::codegen::cpu {
 namespace {
 
-// Of the last point's, which would take the weights beyond int16.
+// In integer F(4, 3), this factor of the last point moves from the weight transform to the output
+// transform, because it would take the weights beyond int16.
 constexpr int deferred_factor = 4;
 
-/// From the constant term up, in the square of the variable.
+/// The coefficients of a polynomial in x^2, from the constant term up.
 using EvenPolynomial = std::vector<double>;
 
-/// The product of x^2 - p^2 over the pairs, but for the one that is `skipped`.
+/// The product of x^2 - p^2 over all p in `pairs` except `skipped`.
 EvenPolynomial vanishing_at(const std::vector<double> &pairs, double skipped = 0) {
   EvenPolynomial product{1};
   for (double point : pairs) {
@@ -32,7 +33,7 @@ Value add_scaled(const Value &total, const Value &x, double factor) {
   return rounded == 1 ? total + x : rounded == -1 ? total - x : fma(x, factor, total);
 }
 
-/// Its coefficients times every other element of `data`, from `first` on.
+/// The dot product of the coefficients with every second element of `data`, starting at `first`.
 Value applied(const EvenPolynomial &polynomial, const Values &data, size_t first) {
   Value total;
   for (size_t i = polynomial.size(); i-- > 0;)
@@ -42,7 +43,7 @@ Value applied(const EvenPolynomial &polynomial, const Values &data, size_t first
 
 } // namespace
 
-// Points that are each other's inverses lose fewer digits than the usual 1 and 2.
+// The reciprocal points sqrt(2) and 1 / sqrt(2) lose less precision than the usual 1 and 2.
 WinogradTransforms::WinogradTransforms(int outputs, bool on_integers)
     : on_integers_(on_integers),
       pairs_(outputs == 2  ? std::vector{1.0}

@@ -10,21 +10,22 @@ class WinogradTransforms {
 public:
   static constexpr int taps = 3;
 
-  /// `outputs` is 2 or 4. `on_integers`, all factors are whole, 9-bit data and int8 weights stay
-  /// within int16, and the results come out times a constant, modulo 2^32.
+  /// `outputs` is 2 or 4. With `on_integers`, all coefficients are integers, 9-bit data and int8
+  /// weights stay within int16, and the results are scaled by a constant, modulo 2^32.
   explicit WinogradTransforms(int outputs, bool on_integers = false);
 
   int outputs() const { return points() - taps + 1; }
   int points() const { return static_cast<int>(pairs_.size()) * 2 + 2; }
 
+  /// The input (B^T), output (A^T) and weight (G) transforms. `of_weights` computes one point.
   Values of_data(const Values &data) const;
   Values of_products(const Values &products) const;
   Value of_weights(const Values &weights, int point) const;
-  /// What each tap's weight counts for at one point.
+  /// One row of G: the coefficient of each tap at `point`.
   std::array<double, taps> weight_factors(int point) const;
 
-  /// For integers: the result of both axes without that constant, exact but for its top
-  /// `lost_bits`.
+  /// Removes the constant scale from an integer result of the 2-D transform. The value is exact if
+  /// it fits in 32 - `lost_bits()` bits. A float result is returned unchanged.
   Value unscaled(const Value &result) const;
   int lost_bits() const { return outputs() == 2 ? 2 : 6; }
 

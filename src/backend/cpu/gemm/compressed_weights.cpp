@@ -9,50 +9,50 @@ namespace sartor::codegen::cpu {
 namespace {
 
 constexpr DType real = DType::float32;
-// Sums that a vector's steps take turns to add to. A nibble is read where it lies in its half of a
-// word, so each has the weight of one place.
-constexpr int fusion_groups = 4;
+// The independent accumulators for each vector of columns in GEMV. A nibble is masked in place
+// within its 16-bit half word, not shifted down, so set i accumulates 16^i times its true sum.
+constexpr int accumulator_sets = 4;
 constexpr int64_t prefetch_distance = 4096;
 constexpr double largest_byte = 127;
 
-/// Which nibble of its word holds a step.
-int nibble_of(int step) { return step % 4 * 2 + step / 4; }
+/// The position of k index `k` among the nibbles of its 32-bit word.
+int nibble_of(int k) { return k % 4 * 2 + k / 4; }
 
 bool has_many(const Tensor &parameter) {
   return parameter && element_count(parameter.shape()) != 1;
 }
 
-void write_group(const ConstantMatrix &codes, int64_t first_row, int64_t first_column,
+void write_group(const ConstantMatrix &quantized, int64_t first_row, int64_t first_column,
                  const CompressedFormat &format, std::byte *target) {
-  int64_t count = std::min(format.width, codes.columns - first_column);
-  int sign = codes.array.dtype() == DType::int4 ? 8 : 0;
-  for (int step = 0; step < compressed_rows; ++step) {
-    int64_t row = first_row + step;
-    for (int64_t i = 0; i < count && format.code_bits == 4; ++i)
-      target[i * 4 + step % 4] |= static_cast<std::byte>(
-          ((codes.stored<uint8_t>(row, first_column + i) ^ sign) & 15) << step / 4 * 4);
-    for (int64_t i = 0; i < count && format.code_bits == 8; ++i)
-      target[step * format.width + i] = codes.stored<std::byte>(row, first_column + i);
-    for (int64_t i = 0; i < count && format.code_bits == 16; ++i)
-      reinterpret_cast<uint16_t *>(target)[step * format.width + i] =
-          codes.stored<uint16_t>(row, first_column + i);
+  int64_t count = std::min(format.nr, quantized.columns - first_column);
+  int sign = quantized.array.dtype() == DType::int4 ? 8 : 0;
+  for (int k = 0; k < compressed_rows; ++k) {
+    int64_t row = first_row + k;
+    for (int64_t i = 0; i < count && format.value_bits == 4; ++i)
+      target[i * 4 + k % 4] |= static_cast<std::byte>(
+          ((quantized.stored<uint8_t>(row, first_column + i) ^ sign) & 15) << k / 4 * 4);
+    for (int64_t i = 0; i < count && format.value_bits == 8; ++i)
+      target[k * format.nr + i] = quantized.stored<std::byte>(row, first_column + i);
+    for (int64_t i = 0; i < count && format.value_bits == 16; ++i)
+      reinterpret_cast<uint16_t *>(target)[k * format.nr + i] =
+          quantized.stored<uint16_t>(row, first_column + i);
   }
 }
 
-/// `sources` are the codes, and then the rows that each block starts with.
+/// `sources` holds the quantised values, and then the scales and zero points that blocks store.
 void write_panels(const std::vector<Array> &sources, const StridedView &view,
                   const CompressedFormat &format, std::byte *target) {
-  ConstantMatrix codes(sources[0], view);
-  for (int64_t column = 0; column < codes.columns; column += format.width)
-    for (int64_t row = 0; row < format.depth; row += compressed_rows) {
-      for (size_t i = 1; row % format.block_steps == 0 && i < sources.size(); ++i) {
+  ConstantMatrix quantized(sources[0], view);
+  for (int64_t column = 0; column < quantized.columns; column += format.nr)
+    for (int64_t row = 0; row < format.k; row += compressed_rows) {
+      for (size_t i = 1; row % format.block_k == 0 && i < sources.size(); ++i) {
         int64_t size = dtype_size(sources[i].dtype());
         std::memcpy(target,
-                    sources[i].bytes() + (row / format.block_steps * codes.columns + column) * size,
-                    std::min(format.width, codes.columns - column) * size);
-        target += format.width * size;
+                    sources[i].bytes() + (row / format.block_k * quantized.columns + column) * size,
+                    std::min(format.nr, quantized.columns - column) * size);
+        target += format.nr * size;
       }
-      write_group(codes, row, column, format, target);
+      write_group(quantized, row, column, format, target);
       target += format.group_bytes();
     }
 }
@@ -64,16 +64,16 @@ bool has_compressed_floats(const Tensor &weights) {
 }
 
 int64_t CompressedFormat::block_bytes() const {
-  return header_bytes() + block_steps / compressed_rows * group_bytes();
+  return header_bytes() + block_k / compressed_rows * group_bytes();
 }
 
 CompressedWeights::CompressedWeights(Kernel &kernel, const Contraction &contraction,
                                      const TileShape &tile)
     : kernel_(kernel), code_(kernel.code), weights_(contraction.weights),
       op_(decoding_of(weights_.tensor).value()), lanes_(tile.lanes), vectors_(tile.vectors),
-      format_{tile.width(),
-              weights_.depth().value(),
-              (weights_.depth() / (op_.scale ? op_.scale.dim(0) : 1)).value(),
+      format_{tile.nr(),
+              weights_.k().value(),
+              (weights_.k() / (op_.scale ? op_.scale.dim(0) : 1)).value(),
               dtype_bits(op_.codes.dtype()) == 4 ? 4 : dtype_size(op_.codes.dtype()) * 8,
               op_.scale ? dtype_size(op_.scale.dtype()) : 0,
               has_many(op_.zero_point) ? dtype_size(op_.zero_point.dtype()) : 0} {
@@ -93,8 +93,7 @@ Pointer CompressedWeights::add_panels() {
     write_panels(arrays, view, format, target);
   };
   return kernel_.add_constant(
-      {ceil_divide(weights_.columns().value(), format_.width) * format_.panel_bytes(), sources,
-       write},
+      {ceil_divide(weights_.columns().value(), format_.nr) * format_.panel_bytes(), sources, write},
       DType::uint8);
 }
 
@@ -105,7 +104,7 @@ CompressedWeights::Vector CompressedWeights::vector_of(const Pointer &block,
   if (op_.scale) vector.scale = convert((block.as(op_.scale.dtype()) + place).load(lanes_), real);
   if (common_zero_ != 0) vector.zero = code_.number(common_zero_, real, lanes_);
   if (has_many(op_.zero_point)) {
-    Pointer points = (block + format_.width * format_.scale_bytes).as(op_.zero_point.dtype());
+    Pointer points = (block + format_.nr * format_.scale_bytes).as(op_.zero_point.dtype());
     Value own = convert((points + place).load(lanes_), real);
     vector.zero = vector.zero ? own + vector.zero : own;
   }
@@ -121,24 +120,24 @@ Value CompressedWeights::load_words(const Pointer &group, const Value &place) co
   return (group.as(DType::uint32) + place).load(lanes_);
 }
 
-/// An int32, or for 16-bit floats their value.
-Value CompressedWeights::code_at(const Pointer &group, const Value &place, int step) const {
-  if (format_.code_bits == 4)
-    return convert((load_words(group, place) >> 4 * nibble_of(step)) & 15, DType::int32);
-  Value code = (group.as(op_.codes.dtype()) + (place + step * format_.width)).load(lanes_);
-  return convert(code, is_float(code.dtype) ? real : DType::int32);
+/// Loads one vector of quantised values as int32, or of 16-bit floats as float32.
+Value CompressedWeights::value_at(const Pointer &group, const Value &place, int k) const {
+  if (format_.value_bits == 4)
+    return convert((load_words(group, place) >> 4 * nibble_of(k)) & 15, DType::int32);
+  Value quantized = (group.as(op_.codes.dtype()) + (place + k * format_.nr)).load(lanes_);
+  return convert(quantized, is_float(quantized.dtype) ? real : DType::int32);
 }
 
-Value CompressedWeights::table_entry(const Pointer &table, const Value &code) const {
-  if (format_.code_bits > 4 || kernel_.target.is_arm()) return table.gather(code, {});
-  if (lanes_ == 16) return permuted(table.load(lanes_), code);
-  Value low = permuted(table.load(lanes_), code & 7);
-  Value high = permuted((table + lanes_).load(lanes_), code & 7);
-  return select(code < lanes_, low, high);
+Value CompressedWeights::table_entry(const Pointer &table, const Value &quantized) const {
+  if (format_.value_bits > 4 || kernel_.target.is_arm()) return table.gather(quantized, {});
+  if (lanes_ == 16) return permuted(table.load(lanes_), quantized);
+  Value low = permuted(table.load(lanes_), quantized & 7);
+  Value high = permuted((table + lanes_).load(lanes_), quantized & 7);
+  return select(quantized < lanes_, low, high);
 }
 
-Value CompressedWeights::decoded(const Vector &vector, const Value &code) const {
-  Value weight = op_.table ? table_entry(vector.table, code) : convert(code, real);
+Value CompressedWeights::dequantized(const Vector &vector, const Value &quantized) const {
+  Value weight = op_.table ? table_entry(vector.table, quantized) : convert(quantized, real);
   if (vector.zero) weight = weight - vector.zero;
   if (vector.scale) weight = weight * vector.scale;
   return op_.as_float16 ? from_float16(to_float16(weight)) : weight;
@@ -146,74 +145,74 @@ Value CompressedWeights::decoded(const Vector &vector, const Value &code) const 
 
 void CompressedWeights::expand(const Pointer &panel, const Value &first_column,
                                const Pointer &target) const {
-  code_.loop(0, format_.depth / format_.block_steps, 1, [&](const Value &number) {
+  code_.loop(0, format_.k / format_.block_k, 1, [&](const Value &number) {
     Pointer block = panel + number * format_.block_bytes();
-    for_each_group(
-        block, number, {}, [&](const Pointer &group, const Value &first, const Values &) {
-          code_.loop(0, format_.width, lanes_, [&](const Value &place) {
-            Vector vector = vector_of(block, first_column, place);
-            Values steps;
-            for (int step = 0; step < compressed_rows; ++step)
-              steps.push_back(decoded(vector, code_at(group, place, step)));
-            store_rows(target + (first * format_.width + place), steps, 1, format_.width);
-          });
-          return Values();
-        });
+    for_each_group(block, number, {},
+                   [&](const Pointer &group, const Value &first, const Values &) {
+                     code_.loop(0, format_.nr, lanes_, [&](const Value &place) {
+                       Vector vector = vector_of(block, first_column, place);
+                       Values rows;
+                       for (int k = 0; k < compressed_rows; ++k)
+                         rows.push_back(dequantized(vector, value_at(group, place, k)));
+                       store_rows(target + (first * format_.nr + place), rows, 1, format_.nr);
+                     });
+                     return Values();
+                   });
   });
 }
 
 Values CompressedWeights::for_each_group(const Pointer &block, const Value &number,
                                          const Values &initial, const GroupBody &body) const {
-  return code_.loop(
-      0, format_.block_steps / compressed_rows, 1, initial,
-      [&](const Value &index, const Values &sums) {
-        Pointer group = block + (index * format_.group_bytes() + format_.header_bytes());
-        for (int64_t line = 0; line < format_.group_bytes(); line += cache_line_bytes)
-          (group + (prefetch_distance + line)).prefetch();
-        return body(group, number * format_.block_steps + index * compressed_rows, sums);
-      });
+  return code_.loop(0, format_.block_k / compressed_rows, 1, initial,
+                    [&](const Value &index, const Values &sums) {
+                      Pointer group =
+                          block + (index * format_.group_bytes() + format_.header_bytes());
+                      for (int64_t line = 0; line < format_.group_bytes(); line += cache_line_bytes)
+                        (group + (prefetch_distance + line)).prefetch();
+                      return body(group, number * format_.block_k + index * compressed_rows, sums);
+                    });
 }
 
-/// `sums` has the vectors of each chain in turn, here and below.
-Values CompressedWeights::multiply_decoded(const Pointer &block, const Value &number,
-                                           const Value &first_column, const Pointer &row,
-                                           const Values &sums) const {
+/// Dequantises each weight before multiplying. `sums` holds one accumulator set after another.
+Values CompressedWeights::multiply_dequantized(const Pointer &block, const Value &number,
+                                               const Value &first_column, const Pointer &row,
+                                               const Values &sums) const {
   std::vector<Vector> vectors;
   vectors.reserve(vectors_);
   for (int64_t i = 0; i < vectors_; ++i)
     vectors.push_back(vector_of(block, first_column, code_.size(i * lanes_)));
   return for_each_group(
       block, number, sums, [&](const Pointer &group, const Value &first, Values carried) {
-        for (int step = 0; step < compressed_rows; ++step) {
-          Value x = (row + first + step).load();
+        for (int k = 0; k < compressed_rows; ++k) {
+          Value x = (row + first + k).load();
           for (int64_t i = 0; i < vectors_; ++i) {
-            Value &sum = carried[step % (std::ssize(carried) / vectors_) * vectors_ + i];
-            sum = fma(x, decoded(vectors[i], code_at(group, code_.size(i * lanes_), step)), sum);
+            Value &sum = carried[k % (std::ssize(carried) / vectors_) * vectors_ + i];
+            sum = fma(x, dequantized(vectors[i], value_at(group, code_.size(i * lanes_), k)), sum);
           }
         }
         return carried;
       });
 }
 
-/// The block's sums of the row times the bare codes.
-Values CompressedWeights::multiply_codes(const Pointer &block, const Value &number,
-                                         const Pointer &row) const {
-  bool has_nibbles = format_.code_bits == 4;
-  Values sums(int64_t{fusion_groups} * vectors_, code_.number(0, real, lanes_));
+/// The block's sums of the row times the raw quantised values, before zero points and scales.
+Values CompressedWeights::multiply_quantized(const Pointer &block, const Value &number,
+                                             const Pointer &row) const {
+  bool has_nibbles = format_.value_bits == 4;
+  Values sums(int64_t{accumulator_sets} * vectors_, code_.number(0, real, lanes_));
   sums = for_each_group(
       block, number, sums, [&](const Pointer &group, const Value &first, Values carried) {
         Values words;
         for (int64_t i = 0; has_nibbles && i < vectors_; ++i)
           words.push_back(load_words(group, code_.size(i * lanes_)));
         for (int nibble = 0; nibble < compressed_rows; ++nibble) {
-          int step = nibble / 2 + nibble % 2 * 4, fusion_group = nibble % fusion_groups;
-          Value x = (row + first + step).load();
+          int k = nibble / 2 + nibble % 2 * 4, set = nibble % accumulator_sets;
+          Value x = (row + first + k).load();
           for (int64_t i = 0; i < vectors_; ++i) {
-            if (has_nibbles && nibble == fusion_groups) words[i] = words[i] >> 16;
-            Value code = has_nibbles ? convert(words[i] & (15 << 4 * fusion_group), DType::int32)
-                                     : code_at(group, code_.size(i * lanes_), step);
-            Value &sum = carried[int64_t{fusion_group} * vectors_ + i];
-            sum = fma(x, convert(code, real), sum);
+            if (has_nibbles && nibble == accumulator_sets) words[i] = words[i] >> 16;
+            Value quantized = has_nibbles ? convert(words[i] & (15 << 4 * set), DType::int32)
+                                          : value_at(group, code_.size(i * lanes_), k);
+            Value &sum = carried[int64_t{set} * vectors_ + i];
+            sum = fma(x, convert(quantized, real), sum);
           }
           scheduling_barrier(carried);
         }
@@ -225,7 +224,8 @@ Values CompressedWeights::multiply_codes(const Pointer &block, const Value &numb
   return sublist(sums, 0, vectors_);
 }
 
-/// The same for a row that is rounded to bytes. Two nibbles' products cannot saturate.
+/// Like `multiply_quantized`, for 4-bit weights and a row quantised to int8. The sum of two such
+/// products cannot saturate int16.
 Values CompressedWeights::multiply_bytes(const Pointer &block, const Value &number,
                                          const Pointer &bytes) const {
   Values sums(vectors_, code_.number(0, DType::int32, lanes_));
@@ -234,8 +234,8 @@ Values CompressedWeights::multiply_bytes(const Pointer &block, const Value &numb
         for (int half = 0; half < 2; ++half) {
           Value x = splat(((bytes + first).as(DType::int32) + half).load(), lanes_);
           for (int64_t i = 0; i < vectors_; ++i) {
-            Value codes = (load_words(group, code_.size(i * lanes_)) >> 4 * half) & 0x0f0f0f0f;
-            carried[i] = add_byte_products(carried[i], codes, x);
+            Value quantized = (load_words(group, code_.size(i * lanes_)) >> 4 * half) & 0x0f0f0f0f;
+            carried[i] = add_byte_products(carried[i], quantized, x);
           }
         }
         return carried;
@@ -244,18 +244,19 @@ Values CompressedWeights::multiply_bytes(const Pointer &block, const Value &numb
   return sums;
 }
 
-/// Notes two `facts` of each block of the row: its sum, and with `bytes`, the step that it is
-/// rounded to.
-void CompressedWeights::survey_row(const Pointer &row, const Pointer &facts,
-                                   const Pointer &bytes) const {
+/// Stores two values in `row_stats` for each block of the row: its sum and, if `bytes` is given,
+/// its int8 scale. In that case the row is also quantised into `bytes`, and the sum is of those
+/// values.
+void CompressedWeights::prepare_row(const Pointer &row, const Pointer &row_stats,
+                                    const Pointer &bytes) const {
   constexpr int lanes = compressed_rows;
-  code_.loop(0, format_.depth / format_.block_steps, 1, [&](const Value &number) {
-    Value first = number * format_.block_steps;
+  code_.loop(0, format_.k / format_.block_k, 1, [&](const Value &number) {
+    Value first = number * format_.block_k;
     auto fold = [&](const auto &term, const std::function<Value(Value, Value)> &combine) {
       Values totals =
-          code_.loop(first, first + format_.block_steps, lanes, {code_.number(0, real, lanes)},
-                     [&](const Value &step, const Values &total) {
-                       return Values{combine(total[0], term((row + step).load(lanes), step))};
+          code_.loop(first, first + format_.block_k, lanes, {code_.number(0, real, lanes)},
+                     [&](const Value &k, const Values &total) {
+                       return Values{combine(total[0], term((row + k).load(lanes), k))};
                      });
       return fold_lanes(totals[0], combine);
     };
@@ -265,51 +266,53 @@ void CompressedWeights::survey_row(const Pointer &row, const Pointer &facts,
                            [](Value a, Value b) { return max(a, b); });
       Value unit = largest / largest_byte, divisor = select(0 < unit, unit, 1);
       // A NaN or an infinity in the row must reach the result.
-      (facts + number * 2 + 1).store(unit + sum * 0);
+      (row_stats + number * 2 + 1).store(unit + sum * 0);
       sum = fold(
-          [&](const Value &x, const Value &step) {
+          [&](const Value &x, const Value &k) {
             Value rounded = nearest_integer(min(max(x / divisor, -largest_byte), largest_byte));
-            (bytes + step).store(convert(rounded, DType::int8));
+            (bytes + k).store(convert(rounded, DType::int8));
             return convert(rounded, real);
           },
           std::plus());
     }
-    (facts + number * 2).store(sum);
+    (row_stats + number * 2).store(sum);
   });
 }
 
-Values CompressedWeights::multiply_row(const Pointer &panel, const Value &first_column,
-                                       const Pointer &row) {
-  int64_t blocks = format_.depth / format_.block_steps;
+Values CompressedWeights::gemv(const Pointer &panel, const Value &first_column,
+                               const Pointer &row) {
+  int64_t blocks = format_.k / format_.block_k;
   auto block_at = [&](const Value &number) { return panel + number * format_.block_bytes(); };
   if (!op_.scale || op_.table || op_.as_float16) {
-    Values sums((op_.scale || op_.table ? 2 : int64_t{fusion_groups}) * vectors_,
+    Values sums((op_.scale || op_.table ? 2 : int64_t{accumulator_sets}) * vectors_,
                 code_.number(0, real, lanes_));
     sums = code_.loop(0, blocks, 1, sums, [&](const Value &number, const Values &carried) {
-      return multiply_decoded(block_at(number), number, first_column, row, carried);
+      return multiply_dequantized(block_at(number), number, first_column, row, carried);
     });
     for (int64_t i = std::ssize(sums) - vectors_; i-- > 0;) sums[i] = sums[i] + sums[i + vectors_];
     return sublist(sums, 0, vectors_);
   }
-  // The zero points and the scales apply once for each block, to its sums.
-  bool rounds = kernel_.quantizes_activations() && format_.code_bits == 4 &&
-                kernel_.target.multiplies_bytes();
-  Pointer facts = kernel_.add_scratch(2 * blocks, real);
-  Pointer bytes = rounds ? kernel_.add_scratch(format_.depth, DType::int8) : Pointer();
-  if (rounds || common_zero_ != 0 || op_.zero_point)
-    kernel_.once([&] { survey_row(row, facts, bytes); });
+  // Zero points and scales are applied once per block, to the block's sums.
+  bool quantizes_row = kernel_.quantizes_activations() && format_.value_bits == 4 &&
+                       kernel_.target.multiplies_bytes();
+  Pointer row_stats = kernel_.add_scratch(2 * blocks, real);
+  Pointer bytes = quantizes_row ? kernel_.add_scratch(format_.k, DType::int8) : Pointer();
+  if (quantizes_row || common_zero_ != 0 || op_.zero_point)
+    kernel_.once([&] { prepare_row(row, row_stats, bytes); });
   return code_.loop(0, blocks, 1, Values(vectors_, code_.number(0, real, lanes_)),
                     [&](const Value &number, Values totals) {
                       Pointer block = block_at(number);
                       if (format_.header_bytes() * 4 > format_.group_bytes())
                         (block + prefetch_distance).prefetch();
-                      Values sums = rounds ? multiply_bytes(block, number, bytes)
-                                           : multiply_codes(block, number, row);
+                      Values sums = quantizes_row ? multiply_bytes(block, number, bytes)
+                                                  : multiply_quantized(block, number, row);
                       for (int64_t i = 0; i < vectors_; ++i) {
                         Vector vector = vector_of(block, first_column, code_.size(i * lanes_));
                         if (vector.zero)
-                          sums[i] = fma(negated((facts + number * 2).load()), vector.zero, sums[i]);
-                        if (rounds) vector.scale = vector.scale * (facts + number * 2 + 1).load();
+                          sums[i] =
+                              fma(negated((row_stats + number * 2).load()), vector.zero, sums[i]);
+                        if (quantizes_row)
+                          vector.scale = vector.scale * (row_stats + number * 2 + 1).load();
                         totals[i] = fma(sums[i], vector.scale, totals[i]);
                       }
                       return totals;

@@ -1,5 +1,6 @@
-// Float weights that stay compressed: 16-bit floats, 8 or 4-bit integers with scales, or the
-// entries of a table. A panel is expanded into scratch, or for a lone row, in registers.
+// Weights of a float GEMM that stay compressed in memory: 16-bit floats, 8-bit or 4-bit integers
+// with scales, or indices into a lookup table. GEMM dequantises one panel at a time into scratch;
+// GEMV (M = 1) dequantises in registers.
 #pragma once
 
 #include "backend/cpu/gemm/contraction.h"
@@ -7,57 +8,60 @@
 
 namespace sartor::codegen::cpu {
 
+/// Whether `weights` are floats that come from a `dequantize_load`.
 bool has_compressed_floats(const Tensor &weights);
 
-/// A panel is a list of blocks. Each has a row of scales, one of zero points, and its codes, in
-/// groups of eight steps. In a group of nibbles each lane has a word, whose bytes hold steps 0 to 3
-/// in their low halves and 4 to 7 in their high ones, unsigned.
+/// The packed layout. A panel of NR columns is a list of quantisation blocks, each `block_k` long
+/// in K. A block holds a row of scales, a row of zero points, and then the quantised values in
+/// groups of eight k indices. In a group of 4-bit values each column has one 32-bit word, whose
+/// bytes hold k = 0 to 3 in their low nibbles and k = 4 to 7 in their high nibbles, unsigned.
 struct CompressedFormat {
-  int64_t width, depth, block_steps, code_bits;
-  /// Of each; 0 where there are none.
+  int64_t nr, k, block_k, value_bits;
+  /// The size of one scale and of one zero point; 0 if the blocks do not store them.
   int64_t scale_bytes, zero_bytes;
 
-  int64_t group_bytes() const { return width * code_bits; }
-  int64_t header_bytes() const { return width * (scale_bytes + zero_bytes); }
+  int64_t group_bytes() const { return nr * value_bits; }
+  int64_t header_bytes() const { return nr * (scale_bytes + zero_bytes); }
   int64_t block_bytes() const;
-  int64_t panel_bytes() const { return depth / block_steps * block_bytes(); }
+  int64_t panel_bytes() const { return k / block_k * block_bytes(); }
 };
 
 class CompressedWeights {
 public:
   CompressedWeights(Kernel &kernel, const Contraction &contraction, const TileShape &tile);
 
-  /// Adds the constant, of bytes.
+  /// Adds the packed panels to the kernel as a constant, and returns a byte pointer to them.
   Pointer add_panels();
   const CompressedFormat &format() const { return format_; }
 
-  /// Writes the panel as floats, [depth, width].
+  /// Emits the dequantisation of `panel` to `target`, as floats of shape [K, NR].
   void expand(const Pointer &panel, const Value &first_column, const Pointer &target) const;
-  /// The products of the panel with a row, which must be the same throughout a launch.
-  Values multiply_row(const Pointer &panel, const Value &first_column, const Pointer &row);
+  /// Emits `row` times `panel`, and returns the NR sums. `row` must not change during a launch,
+  /// because each thread caches its block sums and its int8 copy.
+  Values gemv(const Pointer &panel, const Value &first_column, const Pointer &row);
 
 private:
-  /// One vector of a block's columns.
+  /// The dequantisation parameters for one vector of a block's columns.
   struct Vector {
     Value scale, zero;
     Pointer table;
   };
-  /// Adds a group's products to some sums, given its first step.
-  using GroupBody = std::function<Values(const Pointer &group, const Value &step, Values sums)>;
+  /// Accumulates one group of eight k indices, of which `k` is the first, into `sums`.
+  using GroupBody = std::function<Values(const Pointer &group, const Value &k, Values sums)>;
 
   Vector vector_of(const Pointer &block, const Value &first_column, const Value &place) const;
   Value load_words(const Pointer &group, const Value &place) const;
-  Value code_at(const Pointer &group, const Value &place, int step) const;
-  Value table_entry(const Pointer &table, const Value &code) const;
-  Value decoded(const Vector &vector, const Value &code) const;
+  Value value_at(const Pointer &group, const Value &place, int k) const;
+  Value table_entry(const Pointer &table, const Value &quantized) const;
+  Value dequantized(const Vector &vector, const Value &quantized) const;
 
   Values for_each_group(const Pointer &block, const Value &number, const Values &initial,
                         const GroupBody &body) const;
-  Values multiply_decoded(const Pointer &block, const Value &number, const Value &first_column,
-                          const Pointer &row, const Values &sums) const;
-  Values multiply_codes(const Pointer &block, const Value &number, const Pointer &row) const;
+  Values multiply_dequantized(const Pointer &block, const Value &number, const Value &first_column,
+                              const Pointer &row, const Values &sums) const;
+  Values multiply_quantized(const Pointer &block, const Value &number, const Pointer &row) const;
   Values multiply_bytes(const Pointer &block, const Value &number, const Pointer &bytes) const;
-  void survey_row(const Pointer &row, const Pointer &facts, const Pointer &bytes) const;
+  void prepare_row(const Pointer &row, const Pointer &row_stats, const Pointer &bytes) const;
 
   Kernel &kernel_;
   Code &code_;
@@ -65,7 +69,8 @@ private:
   ops::DequantizeLoad op_;
   int lanes_, vectors_;
   CompressedFormat format_;
-  /// What all zero points have in common.
+  /// The part of the zero point that all weights share: a scalar zero point, plus the 8 that makes
+  /// int4 values unsigned.
   double common_zero_ = 0;
   Pointer table_;
 };

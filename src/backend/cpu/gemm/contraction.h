@@ -1,4 +1,5 @@
-// The batch-reduce GEMM, which serves matmul and convolution alike.
+// Matmul and convolution as one batch-reduce GEMM: convolution is an implicit GEMM that also sums
+// over the filter's taps. `data` is the left operand (M x K), and `weights` the right (K x N).
 #pragma once
 
 #include "backend/cpu/gemm/weights.h"
@@ -6,56 +7,61 @@
 
 namespace sartor::codegen::cpu {
 
-/// One spatial axis of a convolution's taps.
+/// One spatial axis of a convolution's filter.
 struct TapAxis {
   WindowAxis window;
-  /// The axis of the result.
+  /// The corresponding axis of the result.
   int64_t axis;
-  /// Elements of the data from one tap to the next.
+  /// The distance in the data between consecutive taps, in elements.
   Dim step;
 };
 
-/// result[batch, row, group, column] is the sum over taps and depth of
-/// data[batch, row, group, tap, depth] * weights[batch or group, tap, depth, column].
-/// The result's axes are those of the batch, then those of the rows, and last the groups' columns.
+/// result[batch, row, group, column] is the sum over taps and k of
+/// data[batch, row, group, tap, k] * weights[batch or group, tap, k, column].
+/// The result's axes are the batch axes, then the row axes, and last the columns of all groups.
 struct Contraction {
   Shape shape;
   int64_t batch_rank;
-  /// Over `shape`: where a row's first tap starts. It does not move along the last axis.
+  /// The address of each row's first tap, indexed by `shape`. Its stride on the last axis is 0.
   Access data;
-  Dim depth;
-  /// Elements of the data from one step of the depth to the next.
-  Dim depth_step;
+  /// K for one tap, in units of `kr` elements.
+  Dim k;
+  /// The distance in the data between consecutive k indices, in elements.
+  Dim k_stride;
   std::vector<TapAxis> taps;
-  /// With groups, the weights have no batch.
+  /// A convolution's groups take the place of the batch axes in `weights`.
   int64_t groups;
   Weights weights;
   DType sum_type;
-  /// The narrow integers that one step takes together. `depth` counts steps.
-  int64_t pack = 1;
+  /// KR: the elements that one k index covers. 4 for 8-bit data, 2 for int16, and otherwise 1.
+  int64_t kr = 1;
 
-  /// Over all taps.
-  Dim steps() const { return weights.depth() / pack; }
+  /// K summed over all taps, in units of `kr` elements.
+  Dim total_k() const { return weights.k() / kr; }
 };
 
-/// The region's matmul or convolution. With `rows_on_one_axis`, all earlier axes are the batch.
+/// Describes the region's matmul or convolution. With `rows_on_one_axis`, the rows are the
+/// second-to-last axis alone, and all earlier axes count as the batch.
 Contraction contraction_of(Kernel &kernel, bool rows_on_one_axis = false);
 
-/// Fills a kernel with the products of some stages, which are independent and of one shape.
+/// Generates one kernel that computes the contraction of every stage. The contractions must be
+/// independent and have the same shape.
 void generate_contractions(std::span<Kernel> stages);
 
-/// For a matmul with constant weights: a tile is a block of whole rows, which `finish` is then
-/// given. That takes `finish_cycles` for them all.
+/// For a matmul with constant weights. Each work item computes all columns of one block of rows,
+/// and then runs `finish` on those rows. `finish_cycles` is the cost of `finish` over all rows.
 using RowRange = std::function<void(const Value &first, const Value &end)>;
 void generate_contraction_by_rows(Kernel &kernel, const Dim &finish_cycles, const RowRange &finish);
 
-/// A stage's part in a chain: rows along the last axis but one, at `outer` on the axes before it.
+/// The rows that a stage of a fusion group computes: [first, end) along the second-to-last axis, at
+/// position `outer` on the axes before it.
 struct StageRows {
   Position outer;
   Value first, end;
-  /// The rows come in blocks of this many, and then what is left.
+  /// The size of the caller's blocks of rows. Only the last block may be smaller.
   Dim block;
 };
+/// Emits the stage's contraction for `rows`, inside the caller's loop over work items.
 void emit_contraction(Kernel &stage, const StageRows &rows);
 
 } // namespace sartor::codegen::cpu

@@ -10,14 +10,14 @@ namespace {
 using Packing = IntegerWeights::Packing;
 using Arrays = std::vector<Array>;
 
-// Steps on bytes are a third faster than those on int16, but what one leaves out costs another.
+// A k index on bytes is a third faster than on int16, but one with left-out weights runs twice.
 constexpr double max_left_out_share = 0.3;
 constexpr int64_t max_sampled_columns = 64;
 
-/// Whether some bytes times these two weights add up beyond int16.
+/// Whether the products of these two weights with some pair of bytes can sum beyond int16.
 bool may_saturate(int64_t first, int64_t second) { return std::abs(first + second) > 128; }
 
-/// The share of a vector's steps that would leave something out.
+/// Estimates, from a sample of columns, the fraction of weight vectors with a left-out weight.
 double left_out_share(const ConstantMatrix &weights, int lanes) {
   int64_t columns = std::min(weights.columns, max_sampled_columns), count = 0;
   for (int64_t i = 0; i < columns; ++i)
@@ -30,8 +30,8 @@ double left_out_share(const ConstantMatrix &weights, int lanes) {
   return 1 - std::pow(1 - static_cast<double>(count) / static_cast<double>(pairs), 2 * lanes);
 }
 
-/// One step of one vector of columns, as the bytes of its lanes.
-struct Step {
+/// The weights of one vector of columns at one k index, as bytes.
+struct PackedVector {
   std::array<int8_t, 64> kept{}, left_out{};
   bool leaves_out = false;
 };
@@ -41,34 +41,35 @@ public:
   Packer(const Packing &packing, Array source) : Packing(packing), source_(std::move(source)) {}
 
   void write_panels(std::byte *target) const {
-    for_each_vector([&](int64_t panel, int64_t segment, int64_t vector) {
-      for (int64_t step = segment * segment_steps; step < (segment + 1) * segment_steps; ++step)
-        std::memcpy(target + ((panel * steps() + step) * vectors + vector) * vector_bytes(),
-                    read(panel, step, vector).kept.data(), vector_bytes());
+    for_each_vector([&](int64_t panel, int64_t k_slice, int64_t vector) {
+      for (int64_t k = k_slice * slice_length; k < (k_slice + 1) * slice_length; ++k)
+        std::memcpy(target + ((panel * total_k() + k) * vectors + vector) * vector_bytes(),
+                    read(panel, k, vector).kept.data(), vector_bytes());
     });
   }
 
   void write_initial_sums(int32_t *target) const {
     for (int64_t panel = 0; panel < groups * panels; ++panel)
-      for (int64_t row = 0; row < steps() * pack; ++row)
+      for (int64_t row = 0; row < total_k() * kr; ++row)
         for (int64_t i = 0; i < vectors * lanes; ++i) {
           int32_t &sum = target[panel * vectors * lanes + i];
           sum = static_cast<int32_t>(sum - zero_point * weight(panel, row, i));
         }
   }
 
-  /// First, for each panel, segment and vector, where its entries start. Each is the offset of its
-  /// data in the segment, and then a vector of weights.
+  /// The table of left-out weights. It starts with the offset of the entries for each panel, K
+  /// slice and vector. An entry is the offset of its data within the slice, and then a vector of
+  /// weights.
   std::vector<int32_t> left_out() const {
-    std::vector<int32_t> words(groups * panels * segments * vectors + 1);
+    std::vector<int32_t> words(groups * panels * k_slices * vectors + 1);
     size_t next = 0;
-    for_each_vector([&](int64_t panel, int64_t segment, int64_t vector) {
+    for_each_vector([&](int64_t panel, int64_t k_slice, int64_t vector) {
       words[next++] = static_cast<int32_t>(words.size());
-      for (int64_t i = 0; i < segment_steps; ++i) {
-        Step step = read(panel, segment * segment_steps + i, vector);
-        if (!step.leaves_out) continue;
-        words.resize(words.size() + 1 + lanes, static_cast<int32_t>(i * pack));
-        std::memcpy(&words.end()[-lanes], step.left_out.data(), vector_bytes());
+      for (int64_t i = 0; i < slice_length; ++i) {
+        PackedVector packed = read(panel, k_slice * slice_length + i, vector);
+        if (!packed.leaves_out) continue;
+        words.resize(words.size() + 1 + lanes, static_cast<int32_t>(i * kr));
+        std::memcpy(&words.end()[-lanes], packed.left_out.data(), vector_bytes());
       }
     });
     words[next] = static_cast<int32_t>(words.size());
@@ -76,18 +77,18 @@ public:
   }
 
 private:
-  int64_t steps() const { return segments * segment_steps; }
+  int64_t total_k() const { return k_slices * slice_length; }
   int64_t vector_bytes() const { return lanes * 4; }
 
   void for_each_vector(const std::function<void(int64_t, int64_t, int64_t)> &visit) const {
-    for_each_index({groups * panels, segments, vectors},
+    for_each_index({groups * panels, k_slices, vectors},
                    [&](const Ints &i) { visit(i[0], i[1], i[2]); });
   }
 
   int16_t weight(int64_t panel, int64_t row, int64_t place) const {
     int64_t column = panel % panels * vectors * lanes + place;
     return column < layout.columns
-               ? at(layout.offset(panel / panels * steps() * pack + row, column))
+               ? at(layout.offset(panel / panels * total_k() * kr + row, column))
                : int16_t{0};
   }
 
@@ -99,24 +100,24 @@ private:
     return value;
   }
 
-  Step read(int64_t panel, int64_t number, int64_t vector) const {
-    Step step;
+  PackedVector read(int64_t panel, int64_t number, int64_t vector) const {
+    PackedVector packed;
     int64_t column = (panel % panels * vectors + vector) * lanes,
-            row = (panel / panels * steps() + number) * pack;
+            row = (panel / panels * total_k() + number) * kr;
     for (int64_t lane = 0; lane < std::min(lanes, layout.columns - column); ++lane)
-      for (int64_t i = 0; i < pack; i += 2) {
+      for (int64_t i = 0; i < kr; i += 2) {
         std::array pair{at(layout.offset(row + i, column + lane)),
                         at(layout.offset(row + i + 1, column + lane))};
-        if (pack == 2) {
-          std::memcpy(&step.kept[lane * 4], pair.data(), 4);
+        if (kr == 2) {
+          std::memcpy(&packed.kept[lane * 4], pair.data(), 4);
           continue;
         }
         bool is_split = splits && may_saturate(pair[0], pair[1]);
-        step.kept[lane * 4 + i] = static_cast<int8_t>(pair[0]);
-        (is_split ? step.left_out : step.kept)[lane * 4 + i + 1] = static_cast<int8_t>(pair[1]);
-        step.leaves_out = step.leaves_out || is_split;
+        packed.kept[lane * 4 + i] = static_cast<int8_t>(pair[0]);
+        (is_split ? packed.left_out : packed.kept)[lane * 4 + i + 1] = static_cast<int8_t>(pair[1]);
+        packed.leaves_out = packed.leaves_out || is_split;
       }
-    return step;
+    return packed;
   }
 
   Array source_;
@@ -131,20 +132,20 @@ int64_t zero_point_of(const Region &region) {
 
 } // namespace
 
-DType integer_data_type(const Node &product, const ConstantMatrix &weights, bool may_take_bytes,
+DType integer_data_type(const Node &node, const ConstantMatrix &weights, bool may_take_bytes,
                         const Target &target) {
-  auto op = product.as<ops::Convolve>();
-  int64_t depth = op ? op->weights.dim(1).value() : weights.rows();
-  // Their sums are short, and floats have the kernels that suit them.
+  auto op = node.as<ops::Convolve>();
+  int64_t k = op ? op->weights.dim(1).value() : weights.rows();
+  // These convolutions have a short K, and only float32 has kernels specialised for them.
   bool has_few_channels =
       op &&
-      (is_depthwise(product) || is_shallow_convolution(product) ||
+      (is_depthwise(node) || is_shallow_convolution(node) ||
        (op->groups > 1 && op->weights.dim(0).value() / op->groups < target.lanes(DType::float32)));
-  if ((has_few_channels || depth % 2 != 0) &&
-      is_exact_in_floats(weights.rows(), weights.array.dtype()) && !is_plain_3x3(product))
+  if ((has_few_channels || k % 2 != 0) &&
+      is_exact_in_floats(weights.rows(), weights.array.dtype()) && !is_plain_3x3(node))
     return DType::float32;
-  if (depth % 2 != 0) return DType::int32;
-  bool takes_bytes = may_take_bytes && depth % 4 == 0 && target.multiplies_bytes() &&
+  if (k % 2 != 0) return DType::int32;
+  bool takes_bytes = may_take_bytes && k % 4 == 0 && target.multiplies_bytes() &&
                      weights.array.dtype() == DType::int8 &&
                      (!target.saturates() ||
                       left_out_share(weights, target.lanes(DType::int32)) <= max_left_out_share);
@@ -157,23 +158,24 @@ IntegerWeights::IntegerWeights(Kernel &kernel, const Contraction &contraction, c
       packing_{MatrixLayout(contraction.weights.view),
                contraction.groups,
                tiling.panels.value(),
-               tiling.segments.value(),
-               tiling.segment_depth,
+               tiling.k_slices.value(),
+               tiling.slice_k,
                tiling.tile.vectors,
                tiling.tile.lanes,
-               contraction.pack,
+               contraction.kr,
                zero_point_of(kernel.region),
-               contraction.pack == 4 && kernel.target.saturates()} {
+               contraction.kr == 4 && kernel.target.saturates()} {
   if (packing_.zero_point != 0)
     initial_sums_ = kernel.add_constant(
-        {packing_.groups * packing_.panels * tiling.tile.width() * 4,
+        {packing_.groups * packing_.panels * tiling.tile.nr() * 4,
          {source_},
          [p = packing_](const Arrays &sources, std::byte *target) {
            Packer(p, sources[0]).write_initial_sums(reinterpret_cast<int32_t *>(target));
          }},
         DType::int32);
   if (!packing_.splits) return;
-  // If the weights' file changes between the two calls, the compile fails, but must not overrun.
+  // If the weights' file changes between `measure` and `write`, the compile fails later. `write`
+  // must not overrun its buffer meanwhile.
   auto measured = std::make_shared<std::map<const std::byte *, int64_t>>();
   auto write = [p = packing_, measured](const Arrays &sources, std::byte *target) {
     std::vector<int32_t> words = Packer(p, sources[0]).left_out();
@@ -193,16 +195,16 @@ Pointer IntegerWeights::add_panels() {
     Packer(p, sources[0]).write_panels(target);
   };
   return kernel_.add_constant(
-      {p.groups * p.panels * p.segments * p.segment_steps * p.vectors * p.lanes * 4,
+      {p.groups * p.panels * p.k_slices * p.slice_length * p.vectors * p.lanes * 4,
        {source_},
        write},
       DType::int32);
 }
 
 Pointer IntegerWeights::add_padding() {
-  int64_t bytes = packing_.segment_steps * 4;
-  auto write = [bytes, code = static_cast<std::byte>(packing_.zero_point)](
-                   const Arrays &, std::byte *target) { std::fill_n(target, bytes, code); };
+  int64_t bytes = packing_.slice_length * 4;
+  auto write = [bytes, zero_point = static_cast<std::byte>(packing_.zero_point)](
+                   const Arrays &, std::byte *target) { std::fill_n(target, bytes, zero_point); };
   return kernel_.add_constant({bytes, {source_}, write}, data_type_);
 }
 
@@ -212,11 +214,11 @@ Values IntegerWeights::initial_sums(const Value &panel, int vectors) const {
   return load_vectors(initial_sums_ + panel * (packing_.vectors * lanes), vectors, lanes);
 }
 
-Values IntegerWeights::add_left_out(Values sums, const Value &panel, const Value &segment,
+Values IntegerWeights::add_left_out(Values sums, const Value &panel, const Value &k_slice,
                                     const std::vector<Pointer> &rows) const {
   if (!packing_.splits) return sums;
   size_t vectors = sums.size() / rows.size();
-  Pointer starts = left_out_ + (panel * packing_.segments + segment) * packing_.vectors;
+  Pointer starts = left_out_ + (panel * packing_.k_slices + k_slice) * packing_.vectors;
   auto number_at = [](const Pointer &place) { return convert(place.load(), DType::int64); };
   for (size_t vector = 0; vector < vectors; ++vector) {
     Values own;
@@ -225,8 +227,8 @@ Values IntegerWeights::add_left_out(Values sums, const Value &panel, const Value
     own = kernel_.code.loop(first, number_at(starts + (vector + 1)), packing_.lanes + 1, own,
                             [&](const Value &entry, Values carried) {
                               Value offset = number_at(left_out_ + entry);
-                              add_step(carried, rows, offset,
-                                       {(left_out_ + entry + 1).load(carried[0].lanes)});
+                              add_outer_product(carried, rows, offset,
+                                                {(left_out_ + entry + 1).load(carried[0].lanes)});
                               return carried;
                             });
     for (size_t row = 0; row < rows.size(); ++row) sums[row * vectors + vector] = own[row];

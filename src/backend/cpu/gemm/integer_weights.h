@@ -1,4 +1,5 @@
-// Constant weights of 8 or 9 bits, packed so that each lane holds those of one step of a product.
+// Constant 8-bit or 9-bit weights of an integer GEMM, packed so that each int32 lane holds KR
+// consecutive weights of one column.
 #pragma once
 
 #include "backend/cpu/gemm/tiling.h"
@@ -6,31 +7,36 @@
 
 namespace sartor::codegen::cpu {
 
-/// See `QuantizedKernels::data_type`.
-DType integer_data_type(const Node &product, const ConstantMatrix &weights, bool may_take_bytes,
+/// Chooses the type in which an integer contraction reads its activations; see
+/// `QuantizedKernels::data_type`.
+DType integer_data_type(const Node &node, const ConstantMatrix &weights, bool may_take_bytes,
                         const Target &target);
 
-/// Where the target `saturates`, the second weight of each pair that could overflow is left out of
-/// the panels. Those few are multiplied by steps of their own, so that the sums are exact.
+/// On a target that `saturates`, pmaddubsw adds each pair of byte products in int16. The second
+/// weight of any pair that could overflow is therefore left out of the panels, and `add_left_out`
+/// multiplies those few weights separately, so that the sums are exact.
 class IntegerWeights {
 public:
   IntegerWeights(Kernel &kernel, const Contraction &contraction, const Tiling &tiling);
 
-  /// Adds a constant of int32, as [groups, panels, steps, width].
+  /// Adds the packed weights as an int32 constant of shape [groups, panels, K / KR, NR].
   Pointer add_panels();
-  /// Adds a constant that holds one tap of data that counts as zeros.
+  /// Adds the buffer that padded taps read: one K slice of the data's zero point.
   Pointer add_padding();
 
-  /// What the sums of one row start from: less the products with the data's zero point.
+  /// The initial accumulators of one row: minus the data's zero point times each column's sum of
+  /// weights.
   Values initial_sums(const Value &panel, int vectors) const;
-  /// Adds what the panel left out of a segment, whose data starts at `rows`.
-  Values add_left_out(Values sums, const Value &panel, const Value &segment,
+  /// Accumulates the weights that were left out of one K slice. `rows` holds the address of each
+  /// row's data for that slice.
+  Values add_left_out(Values sums, const Value &panel, const Value &k_slice,
                       const std::vector<Pointer> &rows) const;
 
-  /// All that the writers of its constants need.
+  /// The layout parameters, copied into the callbacks that write the constants later.
   struct Packing {
     MatrixLayout layout;
-    int64_t groups, panels, segments, segment_steps, vectors, lanes, pack, zero_point;
+    int64_t groups, panels, k_slices, slice_length, vectors, lanes, kr, zero_point;
+    /// Whether weights that could saturate are left out of the panels.
     bool splits;
   };
 

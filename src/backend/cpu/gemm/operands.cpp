@@ -1,4 +1,4 @@
-// Matmul and convolution, stated as contractions.
+// Describes a matmul or a convolution as a `Contraction`.
 #include "backend/cpu/gemm/contraction.h"
 
 namespace sartor::codegen::cpu {
@@ -10,13 +10,13 @@ Contraction matmul_contraction(Kernel &kernel, const ops::BatchMatmul &op, bool 
   Shape batch = sublist(shape, 0, rank - 2);
   Access data = kernel.read(op.x1);
   data.view = data.view.broadcast(joined(batch, Shape{op.x1.dim(-2), op.x1.dim(-1)}));
-  Dim depth_step = std::exchange(data.view.strides.back(), 0);
+  Dim k_stride = std::exchange(data.view.strides.back(), 0);
 
-  // The trailing batch axes along which the weights do not move count as rows.
-  Dim depth = op.x1.dim(-1).is_constant() ? op.x1.dim(-1) : op.x2.dim(-2);
+  // Trailing batch axes along which the weights are broadcast count as rows.
+  Dim k = op.x1.dim(-1).is_constant() ? op.x1.dim(-1) : op.x2.dim(-2);
   StridedView view = kernel.region.resolve(op.x2).second.broadcast(
       joined(batch, Shape{op.x2.dim(-2), op.x2.dim(-1)}));
-  view.shape[rank - 2] = depth;
+  view.shape[rank - 2] = k;
   int64_t batch_rank = rank - 2;
   for (; !rows_on_one_axis && batch_rank > 0 &&
          (view.strides[batch_rank - 1] == 0 || batch[batch_rank - 1] == 1);
@@ -24,15 +24,14 @@ Contraction matmul_contraction(Kernel &kernel, const ops::BatchMatmul &op, bool 
     view.shape.erase(view.shape.begin() + batch_rank - 1);
     view.strides.erase(view.strides.begin() + batch_rank - 1);
   }
-  return {shape,        batch_rank, data, depth, depth_step, {}, 1, {op.x2, view, batch_rank},
-          op.x1.dtype()};
+  return {shape, batch_rank, data, k, k_stride, {}, 1, {op.x2, view, batch_rank}, op.x1.dtype()};
 }
 
 Contraction convolution_contraction(Kernel &kernel, const Node &node, bool rows_on_one_axis) {
   auto op = ops::Convolve::read(node.args());
   Access data = kernel.read(op.x);
-  Dim depth_step = std::exchange(data.view.strides.back(), 0);
-  if (op.x.dim(-1) == 1) depth_step = 1;
+  Dim k_stride = std::exchange(data.view.strides.back(), 0);
+  if (op.x.dim(-1) == 1) k_stride = 1;
   std::vector<TapAxis> taps;
   for (const WindowAxis &window : window_axes(node)) {
     int64_t axis = std::ssize(taps) + 1;
@@ -47,7 +46,7 @@ Contraction convolution_contraction(Kernel &kernel, const Node &node, bool rows_
           batch_rank,
           data,
           op.weights.dim(1),
-          depth_step,
+          k_stride,
           taps,
           op.groups,
           convolution_weights(kernel.region, op),
@@ -61,9 +60,9 @@ Contraction contraction_of(Kernel &kernel, bool rows_on_one_axis) {
   auto op = fusion_root.as<ops::BatchMatmul>();
   Contraction c = op ? matmul_contraction(kernel, *op, rows_on_one_axis)
                      : convolution_contraction(kernel, fusion_root, rows_on_one_axis);
-  c.pack = dtype_size(c.sum_type) / dtype_size(c.data.base.dtype);
-  c.depth = c.depth / c.pack;
-  c.depth_step = c.depth_step * c.pack;
+  c.kr = dtype_size(c.sum_type) / dtype_size(c.data.base.dtype);
+  c.k = c.k / c.kr;
+  c.k_stride = c.k_stride * c.kr;
   return c;
 }
 

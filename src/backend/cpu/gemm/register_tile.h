@@ -1,4 +1,5 @@
-// The innermost loops of every matrix product: a tile of sums that stays in registers.
+// The GEMM micro-kernel: an MR x NR tile of accumulators that stays in registers through a loop
+// over K. Matmul, direct convolution and Winograd convolution all use it.
 #pragma once
 
 #include "backend/cpu/code.h"
@@ -6,102 +7,112 @@
 
 namespace sartor::codegen::cpu {
 
-/// Steps of the depth in each turn of a common tile's innermost loop.
+/// The unroll factor of the K loop, for the tile sizes that run often.
 constexpr int k_unroll = 4;
 
+/// The constraints under which `TileShape::fitted` chooses a tile.
 struct TileLimits {
-  /// For steps that take `pack` elements.
-  static TileLimits of(int64_t pack, const Target &target) {
-    return {.spare_registers = pack > 1 && target.saturates() ? 3 + pack / 2 : 2};
+  /// The limits for a micro-kernel whose k indices each cover `kr` elements.
+  static TileLimits of(int64_t kr, const Target &target) {
+    return {.spare_registers = kr > 1 && target.saturates() ? 3 + kr / 2 : 2};
   }
 
+  /// The maximum NR, in vectors.
   int64_t vectors = 4;
-  /// Besides the accumulators and one row of weights: a broadcast, and what a step needs.
+  /// Registers needed besides the accumulators and one row of weights: the broadcast data and
+  /// temporaries.
   int64_t spare_registers = 2;
 };
 
-/// `height` rows by `vectors` accumulators of `lanes` each.
+/// An MR x NR register tile: `mr` rows, each of `vectors` accumulators with `lanes` lanes.
 struct TileShape {
-  /// Trades loads for each multiply against the columns that the last panel wastes.
+  /// Chooses MR and NR for a matmul of `rows` by `columns`, trading loads per multiply-add against
+  /// the columns that the last panel wastes.
   static TileShape fitted(const Target &target, DType dtype, const Dim &rows, const Dim &columns,
                           const TileLimits &limits = {});
 
-  int64_t width() const { return int64_t{vectors} * lanes; }
+  int64_t nr() const { return int64_t{vectors} * lanes; }
 
   int lanes;
   int vectors = 1;
-  int height = 1;
-  /// Of the tile for a last panel with few columns; 0 where none is worth its code.
+  int mr = 1;
+  /// The vectors of a second, narrower tile for a last panel with few columns; 0 if the saving
+  /// would not justify the extra code.
   int narrow_vectors = 0;
 };
 
 class RowTiles;
 
-/// Memory that a tile asks for ahead of its use, `step_bytes` with each step.
+/// A software prefetch stream that starts at `start` and advances `bytes_per_k` with each k index.
 struct Prefetch {
   Pointer start;
-  Value step_bytes;
-  /// Steps from one request to the next, which together take about a line.
+  Value bytes_per_k;
+  /// The k indices between two prefetch instructions, chosen to cover about one cache line.
   int64_t interval = 1;
 
-  /// The share of tile `number` of `tiles`, which each take `steps` through a panel of `row_bytes`.
-  /// Even shares make memory and arithmetic overlap.
-  static Prefetch share(const Pointer &upcoming, int64_t row_bytes, const Value &steps,
+  /// Divides the prefetching of the `upcoming` weights evenly among `tiles`, so that memory traffic
+  /// overlaps arithmetic, and returns the share of tile `number`. Each tile runs `k_count` k
+  /// indices, and the upcoming panel has `row_bytes` for each k index.
+  static Prefetch share(const Pointer &upcoming, int64_t row_bytes, const Value &k_count,
                         const Value &number, const RowTiles &tiles);
-  Prefetch after(const Value &steps) const;
+  /// This stream, advanced by `k_count` k indices.
+  Prefetch after(const Value &k_count) const;
 };
 
 struct TileOperands {
-  /// Where each row's data starts, and the elements from one step of the depth to the next. Where
-  /// the data is narrower than the sums, a step takes as many elements as fill one of those.
+  /// The address of each row's data, and the distance in elements between consecutive k indices. If
+  /// the data type is narrower than the accumulator's, one k index covers the KR elements that fill
+  /// an accumulator lane.
   std::vector<Pointer> rows;
-  Dim data_step;
+  Dim data_k_stride;
   Pointer weights;
-  int64_t weight_step;
+  int64_t weight_k_stride;
   Prefetch prefetch = {};
-  /// Emits more prefetches, given the number of each turn of the innermost loop.
+  /// Emits further prefetches in each iteration of the unrolled K loop, given the iteration number.
   std::function<void(const Value &)> on_iteration = nullptr;
 };
 
-/// Adds the products of one step of each row, at `offset`, with some vectors of weights.
-void add_step(Values &sums, const std::vector<Pointer> &rows, const Value &offset,
-              const Values &columns);
-/// Adds the products of `steps` steps to `sums`, which holds the vectors of each row in turn.
-Values add_products(const Values &sums, const TileOperands &operands, const Value &steps,
-                    int unroll);
-/// The same, but through `streams` equal parts of the depth side by side. One core draws more from
-/// memory that way than with any prefetching.
-Values add_streamed_products(const Values &sums, const TileOperands &operands, int64_t steps,
-                             int64_t streams);
+/// The rank-1 update for one k index: multiplies each row's element at `offset` by the weight
+/// vectors `columns`, and adds the products to `sums`.
+void add_outer_product(Values &sums, const std::vector<Pointer> &rows, const Value &offset,
+                       const Values &columns);
+/// Emits the K loop over `k_count` k indices. `sums` holds the accumulators in row-major order.
+Values accumulate_tile(const Values &sums, const TileOperands &operands, const Value &k_count,
+                       int unroll);
+/// Like `accumulate_tile`, but interleaves `streams` equal parts of K. One core gets more memory
+/// bandwidth from several sequential streams than from any software prefetching.
+Values accumulate_tile_streamed(const Values &sums, const TileOperands &operands, int64_t k_count,
+                                int64_t streams);
 
 Values load_vectors(const Pointer &first, int64_t count, int lanes);
-/// Row i goes `row_step` elements after row i - 1.
+/// Stores `sums` as rows of `vectors` vectors, `row_step` elements apart.
 void store_rows(const Pointer &first, const Values &sums, int vectors, int64_t row_step);
 
-/// Rows cut into tiles whose heights differ by one at most: a short tile would wait for its loads.
+/// Splits `count` rows into register tiles whose row counts differ by at most one. A short
+/// remainder tile would be limited by its loads.
 class RowTiles {
 public:
-  /// `counts` lists all that `count` may be, where that is known.
-  RowTiles(const Value &count, const Shape &counts, int max_height);
+  /// `counts` lists the values that `count` can take at run time. They may be symbolic.
+  RowTiles(const Value &count, const Shape &counts, int max_mr);
 
   struct Tile {
-    Value number, first_row, height;
+    Value number, first_row, mr;
   };
   void for_each(const std::function<void(const Tile &)> &body) const;
-  /// Emits `body` for each height that may occur, and runs the one of `height`.
-  void at_height(const Value &height, const std::function<void(int)> &body) const;
-  /// Otherwise every height may occur.
+  /// Emits `body` once for each row count that can occur, and a branch to the one that equals `mr`.
+  void dispatch_mr(const Value &mr, const std::function<void(int)> &body) const;
+  /// Whether all `counts` are static. If not, every row count up to `max_mr` can occur.
   bool is_known() const { return is_known_; }
 
   Value tiles;
-  /// Of the first of the counts. A guess, where that is not known.
+  /// The number of tiles for `counts[0]`, or a guess if that is symbolic.
   int64_t usual_tiles;
 
 private:
   Value count_;
   bool is_known_;
-  /// Tallest first.
-  std::vector<int> heights_;
+  /// The row counts that can occur, largest first.
+  std::vector<int> mr_values_;
 };
 
 } // namespace sartor::codegen::cpu

@@ -7,20 +7,19 @@
 namespace sartor::codegen::cpu {
 namespace {
 
-constexpr int64_t max_thin_vectors = 8;
-// A core draws more from memory through several parts side by side than through one.
+constexpr int64_t max_small_m_vectors = 8;
+// One core gets more memory bandwidth from several interleaved streams than from one.
 constexpr int64_t streams = 4;
 constexpr int64_t prefetch_bytes = 512;
 
-const Dim &depth_stride(const Weights &weights) { return weights.view.strides.end()[-2]; }
+const Dim &k_stride_of(const Weights &weights) { return weights.view.strides.end()[-2]; }
 
-/// As with keys: each column is a run of whole vectors.
+/// Whether each column is contiguous and a whole number of vectors long, as attention's keys are.
 bool lies_by_columns(const Contraction &c, int lanes) {
-  return depth_stride(c.weights) == 1 && c.depth_step == 1 && c.depth.is_constant() &&
-         c.depth % lanes == 0;
+  return k_stride_of(c.weights) == 1 && c.k_stride == 1 && c.k.is_constant() && c.k % lanes == 0;
 }
 
-/// As with values: each step of the depth is.
+/// Whether each row is contiguous and a whole number of vectors long, as attention's values are.
 bool lies_by_rows(const Contraction &c, int lanes) {
   const Dim &columns = c.weights.columns();
   return c.weights.view.strides.back() == 1 && columns.is_constant() && columns % lanes == 0;
@@ -42,13 +41,13 @@ struct SmallMGemm {
     Value last = code.size(c.weights.columns() - 1),
           stride = code.size(c.weights.view.strides.back());
     Values sums(lanes, code.number(0, c.sum_type, lanes));
-    sums = code.loop(0, code.size(c.depth), lanes, sums, [&](const Value &step, Values carried) {
-      Value x = (data + step).load(lanes);
-      // As many bytes as this turn reads, in the order in which they lie.
-      prefetch(matrix + (first * stride + step * lanes), int64_t{lanes} * lanes);
+    sums = code.loop(0, code.size(c.k), lanes, sums, [&](const Value &k, Values carried) {
+      Value x = (data + k).load(lanes);
+      // Prefetch as many bytes as this iteration reads, in memory order.
+      prefetch(matrix + (first * stride + k * lanes), int64_t{lanes} * lanes);
       for (int i = 0; i < lanes; ++i) {
         Value column = where.mask ? min(first + i, last) : first + i;
-        carried[i] = fma(x, (matrix + (column * stride + step)).load(lanes), carried[i]);
+        carried[i] = fma(x, (matrix + (column * stride + k)).load(lanes), carried[i]);
       }
       return carried;
     });
@@ -58,24 +57,24 @@ struct SmallMGemm {
   }
 
   void by_rows() const {
-    int64_t columns = c.weights.columns().value(), vectors = max_thin_vectors;
+    int64_t columns = c.weights.columns().value(), vectors = max_small_m_vectors;
     while (columns / lanes % vectors != 0) --vectors;
-    Value depth = code.size(c.depth), part = split_index(depth, streams).first;
+    Value k_count = code.size(c.k), part = split_index(k_count, streams).first;
     code.loop(0, columns, vectors * lanes, [&](const Value &first) {
-      auto add_row = [&](const Value &step, Values carried) {
-        Pointer start = matrix + (step * code.size(depth_stride(c.weights)) + first);
+      auto add_row = [&](const Value &k, Values carried) {
+        Pointer start = matrix + (k * code.size(k_stride_of(c.weights)) + first);
         prefetch(start, vectors * lanes);
-        add_step(carried, {data}, step * code.size(c.depth_step),
-                 load_vectors(start, vectors, lanes));
+        add_outer_product(carried, {data}, k * code.size(c.k_stride),
+                          load_vectors(start, vectors, lanes));
         return carried;
       };
       Values sums(vectors, code.number(0, c.sum_type, lanes));
-      sums = code.loop(0, part, 1, sums, [&](const Value &step, const Values &outer) {
+      sums = code.loop(0, part, 1, sums, [&](const Value &k, const Values &outer) {
         return code.loop(0, streams, 1, outer, [&](const Value &stream, const Values &carried) {
-          return add_row(stream * part + step, carried);
+          return add_row(stream * part + k, carried);
         });
       });
-      sums = code.loop(part * streams, depth, 1, sums, add_row);
+      sums = code.loop(part * streams, k_count, 1, sums, add_row);
       for (int64_t i = 0; i < vectors; ++i)
         epilogue.emit(row.at(axis, first + i * lanes), {axis, lanes}, sums[i]);
     });
@@ -91,7 +90,7 @@ struct SmallMGemm {
   const Contraction &c;
   const Epilogue &epilogue;
   int lanes;
-  /// That of the columns.
+  /// The result's column axis.
   int64_t axis;
   Position row;
   Pointer data, matrix;
@@ -114,15 +113,15 @@ void multiply_unpacked(Kernel &kernel, const Contraction &contraction, const Epi
                    rows.outer.offset_in(code, contraction.weights.view);
   code.loop(rows.first, rows.end, 1, [&](const Value &number) {
     Position row = rows.outer.at(axis - 1, number);
-    SmallMGemm product{code,
-                       contraction,
-                       epilogue,
-                       lanes,
-                       axis,
-                       row,
-                       contraction.data.base + row.offset_in(code, contraction.data.view),
-                       matrix};
-    lies_by_columns(contraction, lanes) ? product.by_columns() : product.by_rows();
+    SmallMGemm gemm{code,
+                    contraction,
+                    epilogue,
+                    lanes,
+                    axis,
+                    row,
+                    contraction.data.base + row.offset_in(code, contraction.data.view),
+                    matrix};
+    lies_by_columns(contraction, lanes) ? gemm.by_columns() : gemm.by_rows();
   });
 }
 

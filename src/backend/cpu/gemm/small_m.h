@@ -1,4 +1,5 @@
-// A row or two would not repay packing the other operand, as in the attention of a decode step.
+// Small-M GEMM. With only one or two rows, as in attention during decoding, packing the right
+// operand costs more than it saves, so these loops read it in place.
 #pragma once
 
 #include "backend/cpu/expression.h"
@@ -8,9 +9,10 @@ namespace sartor::codegen::cpu {
 
 constexpr int64_t max_small_m = 2;
 
-/// Whether a matmul of floats can read its second operand where it lies, in whole vectors.
+/// Whether the contraction is a float matmul whose right operand can be read in place, in whole
+/// vectors.
 bool can_multiply_unpacked(const Contraction &contraction, const Target &target);
-/// For a contraction whose rows lie on one axis.
+/// Emits the matmul for `rows`, one row at a time. The contraction's rows must lie on one axis.
 void multiply_unpacked(Kernel &kernel, const Contraction &contraction, const Epilogue &epilogue,
                        const StageRows &rows);
 

@@ -7,15 +7,16 @@
 namespace sartor::codegen::cpu {
 namespace {
 
-constexpr int64_t max_inner_tap_depth = 8;
-// One pass's weights take an eighth of the cache; weights of up to a quarter stay in it.
-constexpr int64_t cache_share_of_pass = 8;
+constexpr int64_t max_inner_tap_k = 8;
+// The weights of one KC block take an eighth of the L2 cache. Weights that take up to a quarter in
+// all are assumed to stay in it.
+constexpr int64_t cache_share_of_kc_block = 8;
 constexpr int64_t cache_share_of_weights = 4;
 constexpr int64_t small_block_rows = 48;
 constexpr int64_t large_block_rows = 256;
-constexpr int64_t few_tasks = 8;
+constexpr int64_t few_work_items = 8;
 constexpr int64_t min_block_tiles = 3;
-// A CPU follows one stream in each page.
+// A hardware prefetcher follows one stream per page.
 constexpr int64_t page_bytes = 4096;
 
 int64_t largest_divisor(int64_t number, int64_t limit) {
@@ -25,10 +26,10 @@ int64_t largest_divisor(int64_t number, int64_t limit) {
 }
 
 TileLimits limits_for(const Contraction &contraction, const Target &target) {
-  // A lone row of coded weights has four sums for each vector.
+  // GEMV on compressed weights needs four accumulators for each vector.
   if (has_compressed_floats(contraction.weights.tensor))
     return {.vectors = target.vector_registers / 8};
-  return TileLimits::of(contraction.pack, target);
+  return TileLimits::of(contraction.kr, target);
 }
 
 } // namespace
@@ -38,65 +39,63 @@ Tiling::Tiling(const Contraction &contraction, const Target &target, bool is_pac
           sublist(contraction.shape, contraction.batch_rank, std::ssize(contraction.shape) - 1)))),
       tile(TileShape::fitted(target, contraction.sum_type, rows, contraction.weights.columns(),
                              limits_for(contraction, target))),
-      panels(ceil_divide(contraction.weights.columns(), tile.width())) {
+      panels(ceil_divide(contraction.weights.columns(), tile.nr())) {
   int64_t element_bytes = dtype_size(contraction.sum_type);
-  int64_t step_bytes = tile.width() * element_bytes;
-  choose_segments(contraction, target.cache_bytes / cache_share_of_pass / step_bytes);
+  int64_t bytes_per_k = tile.nr() * element_bytes;
+  choose_k_slices(contraction, target.cache_bytes / cache_share_of_kc_block / bytes_per_k);
 
-  Dim weight_bytes = contraction.steps() * contraction.weights.columns() * element_bytes;
+  Dim weight_bytes = contraction.total_k() * contraction.weights.columns() * element_bytes;
   choose_blocks(is_packed_ahead ? max_block_rows(weight_bytes, target) : large_block_rows);
 
-  if (is_packed_ahead && contraction.taps.empty() && contraction.depth.is_constant() &&
+  if (is_packed_ahead && contraction.taps.empty() && contraction.k.is_constant() &&
       !has_compressed_floats(contraction.weights.tensor) &&
       !provably_at_most(weight_bytes, target.cache_bytes)) {
-    int64_t depth = contraction.depth.value();
-    streams =
-        largest_divisor(depth, std::min(target.weight_streams, depth * step_bytes / page_bytes));
+    int64_t k = contraction.k.value();
+    streams = largest_divisor(k, std::min(target.weight_streams, k * bytes_per_k / page_bytes));
   }
 }
 
 void Tiling::choose_blocks(int64_t max_rows) {
-  Dim tiles = ceil_divide(rows, tile.height);
-  Dim blocks = Dim::max(ceil_divide(tiles, max_rows / tile.height), 1);
-  // A few panels of which threads cannot take equal shares need blocks of which they can.
-  if (provably_at_most(panels, few_tasks) && (panels % 2 != 0 || tile.narrow_vectors > 0))
+  Dim tiles = ceil_divide(rows, tile.mr);
+  Dim blocks = Dim::max(ceil_divide(tiles, max_rows / tile.mr), 1);
+  // If there are few panels and threads cannot share them equally, use an even number of row
+  // blocks.
+  if (provably_at_most(panels, few_work_items) && (panels % 2 != 0 || tile.narrow_vectors > 0))
     blocks = Dim::max(Dim::min(round_up(blocks, 2), tiles / min_block_tiles), blocks);
-  // Whole tiles need less code, and equal blocks share out better.
+  // Blocks of whole tiles need less code, but a few blocks balance better if they are equal.
   block_rows =
-      Dim::max(provably_at_most(blocks, few_tasks) ? ceil_divide(rows, blocks)
-                                                   : ceil_divide(tiles, blocks) * tile.height,
+      Dim::max(provably_at_most(blocks, few_work_items) ? ceil_divide(rows, blocks)
+                                                        : ceil_divide(tiles, blocks) * tile.mr,
                1);
   row_blocks = ceil_divide(rows, block_rows);
 }
 
-void Tiling::choose_segments(const Contraction &contraction, int64_t max_depth) {
+void Tiling::choose_k_slices(const Contraction &contraction, int64_t max_kc) {
   int64_t taps = 1;
   for (const TapAxis &tap : contraction.taps) taps *= tap.window.kernel;
-  if (!contraction.depth.is_constant()) {
-    segment_depth = max_depth;
-    segments_per_tap = Dim::max(ceil_divide(contraction.depth, max_depth), 1);
-    segments = segments_per_tap * taps;
+  if (!contraction.k.is_constant()) {
+    slice_k = max_kc;
+    slices_per_tap = Dim::max(ceil_divide(contraction.k, max_kc), 1);
+    k_slices = slices_per_tap * taps;
     return;
   }
-  segment_depth = contraction.depth.value();
-  // With padding on any axis, a segment may read the zeros, which stand for one tap alone.
+  slice_k = contraction.k.value();
+  // With padding on any axis, a slice may read the buffer of zeros, which covers only one tap.
   bool is_padded = std::ranges::any_of(contraction.taps, &WindowAxis::is_padded, &TapAxis::window);
-  if (!contraction.taps.empty() && !is_padded && contraction.pack == 1 &&
-      segment_depth <= max_inner_tap_depth)
+  if (!contraction.taps.empty() && !is_padded && contraction.kr == 1 && slice_k <= max_inner_tap_k)
     inner_taps = contraction.taps.back().window.kernel;
-  if (int64_t part = largest_divisor(segment_depth, max_depth);
-      segment_depth > 0 && part * 4 >= max_depth) {
-    segments_per_tap = segment_depth / part;
-    segment_depth = part;
+  if (int64_t part = largest_divisor(slice_k, max_kc); slice_k > 0 && part * 4 >= max_kc) {
+    slices_per_tap = slice_k / part;
+    slice_k = part;
   }
-  segments = segments_per_tap * (taps / inner_taps);
-  pass_segments = largest_divisor(segments.value(),
-                                  max_depth / std::max<int64_t>(segment_depth * inner_taps, 1));
+  k_slices = slices_per_tap * (taps / inner_taps);
+  slices_per_kc =
+      largest_divisor(k_slices.value(), max_kc / std::max<int64_t>(slice_k * inner_taps, 1));
 }
 
 int64_t max_block_rows(const Dim &weight_bytes, const Target &target) {
-  // Weights that stay in the cache are cheap to go through again, so blocks can be small, and
-  // threads share out rows. Otherwise blocks are large, and threads share out columns.
+  // Weights that stay in the cache are cheap to read again, so blocks can be small and threads
+  // divide the rows. Otherwise blocks are large and threads divide the columns.
   bool weights_stay = provably_at_most(weight_bytes, target.cache_bytes / cache_share_of_weights);
   return weights_stay ? small_block_rows : large_block_rows;
 }

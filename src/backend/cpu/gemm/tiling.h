@@ -1,4 +1,5 @@
-// How a contraction is cut up for registers and caches.
+// Register and cache blocking of a contraction: the register tile, blocks of rows (MC) and blocks
+// of K (KC).
 #pragma once
 
 #include "backend/cpu/gemm/contraction.h"
@@ -12,33 +13,34 @@ struct Tiling {
   Dim rows;
   TileShape tile;
 
-  /// A task is one panel of columns for one block of rows, whose data stays in the cache.
+  /// A work item is one panel of NR columns for one block of rows, whose data stays in the cache.
   Dim panels;
   Dim block_rows;
   Dim row_blocks;
 
-  /// The sum is a list of segments. Each is `segment_depth` steps along the depth, for one tap or,
-  /// where the depth is very short, for `inner_taps` along the last axis. With a symbolic depth,
-  /// the last segment may be shorter.
+  /// The reduction is a list of K slices. Each covers `slice_k` k indices of one tap or, if K is
+  /// very short, of `inner_taps` taps along the last axis. With a symbolic K, the last slice may be
+  /// shorter.
   int64_t inner_taps = 1;
-  Dim segments_per_tap = 1;
-  int64_t segment_depth = 0;
-  Dim segments;
-  /// A pass takes this many segments through all of a block's rows, and meanwhile prefetches the
-  /// weights of the next pass.
-  int64_t pass_segments = 1;
-  /// The parts of the depth that one lone tile of rows reads side by side; 0 for small weights.
+  Dim slices_per_tap = 1;
+  int64_t slice_k = 0;
+  Dim k_slices;
+  /// The K slices in one KC block. All rows of a work item go through one KC block before the next,
+  /// and meanwhile prefetch the weights of the next.
+  int64_t slices_per_kc = 1;
+  /// The number of parts of K to interleave when all rows fit one register tile; see
+  /// `accumulate_tile_streamed`. 0 disables streaming, as for weights that fit the cache.
   int64_t streams = 0;
 
 private:
   void choose_blocks(int64_t max_rows);
-  void choose_segments(const Contraction &contraction, int64_t max_depth);
+  void choose_k_slices(const Contraction &contraction, int64_t max_kc);
 };
 
-/// The most rows in a block of a product whose packed weights take `weight_bytes`.
+/// The maximum rows in a block (MC), for a contraction whose packed weights take `weight_bytes`.
 int64_t max_block_rows(const Dim &weight_bytes, const Target &target);
 
-/// The sizes that blocks of `block` have among `total`, for `RowTiles`.
+/// The sizes that occur when `total` is cut into blocks of `block`, as `RowTiles` takes them.
 Shape block_sizes(const Dim &total, const Dim &block);
 
 } // namespace sartor::codegen::cpu

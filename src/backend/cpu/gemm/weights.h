@@ -1,37 +1,38 @@
-// The right-hand operand of a contraction, in the order in which the register tile reads it.
+// Packing of a contraction's right operand into panels of NR columns, in the order in which the
+// micro-kernel reads them. Constants are packed at compile time, and other operands at run time.
 #pragma once
 
 #include "backend/cpu/iteration.h"
 
 namespace sartor::codegen::cpu {
 
-/// A stack of matrices: `view` has the axes [batch..., depth..., columns].
+/// A stack of K x N matrices: `view` has the axes [batch..., K..., columns].
 struct Weights {
   /// The tensor in the region that `view` rearranges.
   Tensor tensor;
   StridedView view;
   int64_t batch_rank;
 
-  Dim depth() const;
+  Dim k() const;
   const Dim &columns() const { return view.shape.back(); }
 };
 
-/// As [groups, kernel..., in, out / groups].
+/// Views a convolution's weights as [groups, kernel..., input channels, output channels / groups].
 Weights convolution_weights(const Region &region, const ops::Convolve &op);
 
-/// Whether `pack_constant` can lay the weights out: they are constant, and not repeated.
+/// Whether `pack_constant` can pack the weights at compile time: they are constant, and the view
+/// does not enlarge them by broadcasting.
 bool can_pack_ahead(const Region &region, const Weights &weights);
 
-/// Adds a constant of shape [batch, panels, depth, panel_width], with zeros past the last column.
-Pointer pack_constant(Kernel &kernel, const Weights &weights, int64_t panel_width);
+/// Adds a constant of shape [batch, panels, K, NR], with zeros past the last column.
+Pointer pack_constant(Kernel &kernel, const Weights &weights, int64_t nr);
 
-/// Emits the copy of one panel of one matrix to `target`, as [depth, panel_width].
-/// That must have room for a depth of whole vectors.
+/// Emits the copy of one panel of one matrix to `target`, as [K, NR]. `target` must have room for K
+/// rounded up to a multiple of the vector length.
 void pack_panel(Kernel &kernel, const Weights &weights, const Position &batch, const Value &panel,
-                int64_t panel_width, const Pointer &target);
-/// Asks for share `number` of `shares` of what `pack_panel` would read.
+                int64_t nr, const Pointer &target);
+/// Prefetches part `number` of `shares` equal parts of the memory that `pack_panel` would read.
 void prefetch_panel(Kernel &kernel, const Weights &weights, const Position &batch,
-                    const Value &panel, int64_t panel_width, const Value &number,
-                    const Value &shares);
+                    const Value &panel, int64_t nr, const Value &number, const Value &shares);
 
 } // namespace sartor::codegen::cpu

@@ -1,4 +1,4 @@
-// The frame of a kernel: its arguments, its faults and its calls.
+// The kernel function: its arguments, run-time errors and external calls.
 #include "backend/cpu/ir/state.h"
 
 #include "runtime/device/cpu/kernel_image.h"
@@ -27,8 +27,9 @@ Pointer pointer_argument(Code &code, Argument argument, DType dtype) {
 
 Pointer run_error_slot(Code &code) { return code.header_field(offsetof(ScratchHeader, run_error)); }
 
-/// LLVM's strength reduction improves only innermost loops, but searches through the terms of all
-/// outer indices, for up to a third of a compile. It does not look behind a freeze.
+/// LLVM's loop strength reduction improves only innermost loops, but searches through the terms of
+/// all outer indices, which takes up to a third of the compile time. A freeze hides an index from
+/// it.
 void hide_outer_index(scf::ForOp loop) {
   auto stop = [](scf::ForOp) { return mlir::WalkResult::interrupt(); };
   if (!loop.getBody()->walk(stop).wasInterrupted()) return;

@@ -1,4 +1,4 @@
-// Integer instructions that LLVM would not find by itself.
+// Integer instructions that LLVM would not select by itself.
 #include "backend/cpu/ir/state.h"
 
 #include "support/message.h"
@@ -9,7 +9,7 @@ namespace {
 
 namespace LLVM = mlir::LLVM;
 
-/// The same bits, in more lanes.
+/// Bitcasts `x` to more lanes of the narrower `dtype`.
 Value split_lanes(const Value &x, DType dtype) {
   Code::State &state = *x.code->state;
   auto lanes = static_cast<int>(x.lanes * dtype_size(x.dtype) / dtype_size(dtype));
@@ -30,7 +30,8 @@ Value call_extension(const std::string &name, const Values &arguments) {
   return call_intrinsic(name, DType::int32, arguments[0].lanes, arguments);
 }
 
-/// The target for tests has vectors of two registers.
+/// Applies `add` to each half of the operands, for the test target, whose vectors are two
+/// registers.
 Value by_halves(Value (*add)(const Value &, const Value &, const Value &), const Values &operands) {
   int64_t half = operands[0].lanes / 2;
   auto from = [&](int64_t first) {

@@ -9,7 +9,7 @@ namespace vector = mlir::vector;
 
 Value permuted(const Value &x, const Value &picks) {
   mlir::ImplicitLocOpBuilder &builder = x.code->state->builder;
-  // LLVM would find the one instruction below, but not once it has moved the picks out of a loop.
+  // LLVM would select this instruction itself, but not after hoisting the picks out of a loop.
   if (const Target &target = code_of(x).target; !target.is_arm() && target.has_whole_vectors() &&
                                                 dtype_size(x.dtype) == 4 &&
                                                 x.lanes == target.lanes(x.dtype)) {

@@ -26,7 +26,7 @@ namespace sartor::codegen::cpu {
 namespace {
 
 std::string compile_kernel(const Code &code, Target target) {
-  // Or LLVM might use it in a plan that does not ask for it.
+  // Otherwise LLVM might use the extension in a plan that does not require it.
   if (!code.uses_extension) target.extension.clear();
   mlir::ModuleOp module = *code.state->module;
   mlir::MLIRContext *context = module.getContext();
@@ -60,7 +60,7 @@ std::vector<std::string> compile_kernels(const std::vector<std::unique_ptr<Code>
   context.loadDialect<mlir::cf::ControlFlowDialect>();
   mlir::registerBuiltinDialectTranslation(context);
   mlir::registerLLVMDialectTranslation(context);
-  // That makes the context safe for our threads. Its own pool starts none until it is given work.
+  // This makes the context thread-safe. MLIR's own pool starts no threads until it is given work.
   context.enableMultithreading();
 
   std::vector<std::string> objects(kernels.size());

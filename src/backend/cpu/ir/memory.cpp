@@ -29,14 +29,14 @@ mlir::Value mask_or_all(Code &code, const Value &mask, int lanes) {
   return unwrap(mask ? mask : code.number(true, DType::boolean, lanes));
 }
 
-/// Neighbouring lanes, a power of two of them.
+/// Consecutive lanes. `count` is a power of two.
 struct LaneRun {
   int64_t first, count;
 };
 
-/// The plain stores that stand for one under a constant mask, where those are better: a masked
+/// The plain stores that replace a store under a constant mask, where they are better. A masked
 /// store costs some AVX2 CPUs 12 cycles. For AVX-512, LLVM 22 merges a truncation into a masked
-/// store of one lane, and then writes the wider type.
+/// store of one lane, and then wrongly writes the wider type.
 std::optional<std::vector<LaneRun>> plain_stores_for(const Value &mask) {
   mlir::DenseElementsAttr constant;
   if (!mask || !mlir::matchPattern(unwrap(mask), mlir::m_Constant(&constant))) return std::nullopt;
@@ -54,7 +54,7 @@ std::optional<std::vector<LaneRun>> plain_stores_for(const Value &mask) {
   return runs;
 }
 
-/// Through an empty piece of assembly, behind which LLVM does not look.
+/// Passes `value` through empty inline assembly, which LLVM cannot optimise across.
 mlir::Value hidden(codegen::Code &code, mlir::Value value) {
   return LLVM::InlineAsmOp::create(code.state->builder, value.getType(), mlir::ValueRange{value},
                                    "", "=r,0", false, false, LLVM::TailCallKind::None, {}, {})

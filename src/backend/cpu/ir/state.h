@@ -1,3 +1,4 @@
+// Conversions from the CPU builder's handles to MLIR, for the files of this folder.
 #pragma once
 
 #include "backend/common/ir/state.h"

@@ -6,12 +6,12 @@
 namespace sartor::codegen::cpu {
 
 Target find_target(const std::string &name) {
-  // The counts of streams are measured: on Xeons, and on Zen 3.
+  // The values of `weight_streams` were measured on Xeons and on Zen 3.
   static const Target targets[] = {
       {"x86-64-v4", "avx512", "x86-64-v4", 64, 32, 1 << 20, 16, true},
       {"x86-64-v3", "avx2", "x86-64-v3", 32, 16, 512 << 10, 4, false},
       {"aarch64", "neon", "generic", 16, 32, 512 << 10, 4, false},
-      // No emulator has AVX-512, so tests run its tiles in AVX2's instructions.
+      // No emulator has AVX-512, so tests run AVX-512's tile shapes with AVX2 instructions.
       {"test:avx512-tiles", "avx2", "x86-64-v3", 64, 32, 1 << 20, 16, true},
   };
   for (Target target : targets) {

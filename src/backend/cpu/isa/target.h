@@ -1,3 +1,4 @@
+// The CPU targets: instruction set, vector registers and cache size.
 #pragma once
 
 #include "sartor/dtype.h"
@@ -6,42 +7,43 @@
 
 namespace sartor::codegen::cpu {
 
-/// All that the generators know of a CPU. Tiles depend on this and on shapes alone.
+/// Everything that the generators know about a CPU. Tiling depends only on this and on shapes.
 struct Target {
   std::string name;
-  /// What the runtime must find in the machine; see `machine_has`.
+  /// The CPU feature that the runtime requires; see `machine_has`.
   std::string feature;
   /// LLVM's name for the instruction set.
   std::string llvm_cpu;
   int64_t vector_bytes;
   int64_t vector_registers;
-  /// The smallest second-level cache that is common among such CPUs.
+  /// The smallest L2 cache that is common among such CPUs.
   int64_t cache_bytes;
-  /// How many parts of a panel a lone tile of rows reads side by side.
+  /// The maximum number of parts of K that GEMV interleaves; see `accumulate_tile_streamed`.
   int64_t weight_streams;
-  /// With narrow vectors a tile's turns are short, and the next rows would evict those in use.
+  /// Whether a GEMM tile prefetches the next tile's rows of data. With narrow vectors the K loop's
+  /// iterations are short, and those rows would evict the ones in use.
   bool prefetches_rows;
-  /// The instructions for exact 8-bit dot products, as LLVM and `machine_has` name them, if it has
-  /// some. Only a plan that uses them needs them.
+  /// The extension for exact 8-bit dot products (VNNI or dotprod), as LLVM and `machine_has` name
+  /// it; empty if there is none. A plan requires it only if a kernel uses it.
   std::string extension = {};
 
-  /// Narrow types take as many lanes as float32, since they mostly meet it.
+  /// Narrow types get as many lanes as float32, since they are mostly converted to or from it.
   int lanes(DType dtype) const {
     return static_cast<int>(vector_bytes / std::max<int64_t>(dtype_size(dtype), 4));
   }
-  /// False where LLVM splits each vector, which only the target for tests asks of it.
+  /// Whether a vector fits one register. False only for the test target, whose vectors LLVM splits.
   bool has_whole_vectors() const { return has_mask_registers() || vector_bytes <= 32; }
   bool has_mask_registers() const { return feature == "avx512"; }
   bool is_arm() const { return feature == "neon"; }
-  /// Whether one step of a product can take four bytes, and which type of data those are.
+  /// Whether the target has dot products of four bytes (KR = 4), and the data type that they take.
   bool multiplies_bytes() const { return !is_arm() || !extension.empty(); }
   DType bytes() const { return is_arm() ? DType::int8 : DType::uint8; }
-  /// Whether that step holds the sum of two products in 16 bits.
+  /// Whether those dot products add pairs of products in int16, with saturation (pmaddubsw).
   bool saturates() const { return extension.empty(); }
   bool runs_here() const;
 };
 
-/// "native" is the widest that this machine runs.
+/// Looks a target up by name. "native" is the widest one that this machine runs.
 Target find_target(const std::string &name);
 
 } // namespace sartor::codegen::cpu

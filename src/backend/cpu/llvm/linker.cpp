@@ -1,5 +1,6 @@
-// Kernels are self-contained but for a few outside calls, so linking them takes only a handful of
-// relocations. lld would need files, keeps global state, and would double the library's size.
+// A minimal ELF linker. Kernels are self-contained except for a few external calls, so they need
+// only a few kinds of relocation. lld would need files, keeps global state, and would double the
+// library's size.
 #include "backend/cpu/llvm/machine_code.h"
 
 #include "runtime/device/cpu/kernel_image.h"

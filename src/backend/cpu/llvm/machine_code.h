@@ -1,4 +1,4 @@
-// From kernels in MLIR to one position-independent image.
+// Compiles kernels from MLIR to machine code, and links them into one position-independent image.
 #pragma once
 
 #include "backend/cpu/code.h"
@@ -6,7 +6,8 @@
 
 namespace sartor::codegen::cpu {
 
-/// Gives an ELF object for each kernel. The kernels are spent.
+/// Compiles the kernels in parallel, and returns an ELF object for each. Lowers each module in
+/// place; the kernels cannot be reused.
 std::vector<std::string> compile_kernels(const std::vector<std::unique_ptr<Code>> &kernels,
                                          const Target &target);
 

@@ -40,7 +40,7 @@ void set_attributes(llvm::Module &module, const Target &target) {
   std::string bits = std::to_string(target.vector_bytes * 8);
   for (llvm::Function &function : module) {
     function.addFnAttr(llvm::Attribute::NoUnwind);
-    // Or LLVM turns calls into others that the runtime lacks, such as sin and cos into sincos.
+    // Otherwise LLVM rewrites calls into ones that the runtime lacks, such as sincos.
     function.addFnAttr(llvm::Attribute::NoBuiltin);
     if (function.isDeclaration()) continue;
     // Without these, LLVM splits 512-bit vectors in two.

@@ -1,3 +1,4 @@
+// Compiles LLVM IR to an ELF object in memory.
 #pragma once
 
 #include "backend/cpu/isa/target.h"
@@ -8,7 +9,8 @@ class Module;
 
 namespace sartor::codegen::cpu {
 
-/// Runs a short list of LLVM's passes, since the code arrives finished, and then the back end.
+/// Runs LLVM's code generator, after only a short list of passes: the IR arrives already vectorised
+/// and unrolled.
 std::string emit_object(llvm::Module &module, const Target &target);
 
 } // namespace sartor::codegen::cpu

@@ -1,5 +1,5 @@
-// Running totals. A tile is some vectors of neighbouring lines, or one line along the innermost
-// axis.
+// Prefix scans. A work item scans several vectors of adjacent lines together, or a single line if
+// the scan is along the innermost axis.
 #include "backend/cpu/generators.h"
 
 #include "backend/common/vector_math.h"
@@ -9,16 +9,16 @@
 namespace sartor::codegen::cpu {
 namespace {
 
-// Memory is fastest along whole pages. Only costly work gains more from being shared out.
+// Memory is fastest when read in whole pages. Only costly scans gain more from smaller work items.
 constexpr int64_t page_vectors = 128;
 constexpr int64_t costly_tile_vectors = 16;
 constexpr int max_cheap_cost = 10;
 
 int64_t tile_vectors(const Dim &vectors, int cost) {
-  int64_t most = cost <= max_cheap_cost ? page_vectors : costly_tile_vectors;
-  if (!vectors.is_constant()) return most;
+  int64_t limit = cost <= max_cheap_cost ? page_vectors : costly_tile_vectors;
+  if (!vectors.is_constant()) return limit;
   int64_t count = std::max<int64_t>(vectors.value(), 1);
-  return ceil_divide(count, ceil_divide(count, most));
+  return ceil_divide(count, ceil_divide(count, limit));
 }
 
 } // namespace

@@ -21,7 +21,7 @@ Value checked_index(Kernel &kernel, const Value &given, const std::string &sourc
                       {source_loc, "index {} is out of range for an axis of size {}", size});
     return Values{select(is_valid, index, 0)};
   };
-  // The sign shows an index that is negative or too large, with no comparison of 64-bit lanes.
+  // The sign bit shows an index that is negative or too large, without comparing 64-bit lanes.
   Value is_unusual = (given | (limit - 1 - given)) < 0;
   return kernel.code.branch(any_lane(is_unusual), mended, [&] { return Values{given}; })[0];
 }
@@ -56,7 +56,7 @@ Value Lookup::emit(const Position &position, const Lanes &lanes, const Value &co
 
   auto picked = [&] { return Values{pick_from_row(first, entry(), entries, lanes.mask)}; };
   if (lanes.mask || computed) return picked()[0];
-  // Most of a padded row is a run of the data's neighbours.
+  // Fast path for consecutive indices, which make up most of a row that is padded by a gather.
   Value start = convert(load(indices, position, {no_axis, 1}), DType::int64);
   Value follows = equal_to(given - code.lane_numbers(lanes.width), start);
   Value is_run = equal_to(any_lane(equal_to(follows, false)), false);

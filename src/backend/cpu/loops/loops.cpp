@@ -1,4 +1,4 @@
-// The generic stitched loop: any pointwise ops and lookups over any strides.
+// The generic elementwise loop: any pointwise ops and lookups, over any strides.
 #include "backend/cpu/generators.h"
 
 #include "backend/cpu/expression.h"
@@ -10,15 +10,15 @@
 namespace sartor::codegen::cpu {
 namespace {
 
-// Long rows are cut into tiles of this many elements, so that threads can share one.
+// Long rows are cut into work items of this many elements, so that threads can share a row.
 constexpr int64_t tile_elements = 2048;
-// The tile in which an operand is transposed. Both are whole vectors on every target.
+// The block in which an operand is transposed. Both sizes are whole vectors on every target.
 constexpr int64_t patch_rows = 32;
 constexpr int64_t patch_columns = 64;
 constexpr int64_t min_paired_vectors = 4;
 
-/// A tile is a patch of two axes. Vectors run along its columns, and as a rule those are the
-/// innermost axis and its rows are the next.
+/// A work item is a 2-D patch, with vectors along its columns. Usually the columns are the
+/// innermost axis, and the rows the next one.
 class Loop {
 public:
   Loop(Kernel &kernel, const Piece &piece)
@@ -67,20 +67,20 @@ public:
 private:
   bool is_tiny(const MergedAxis &axis) const { return is_near_for_stores(axis.size, width_); }
 
-  /// Whether two vectors go as one, which unrolls the loop and interleaves their instructions.
+  /// Whether to use vectors of two registers, which unrolls the loop and interleaves instructions.
   bool takes_pairs() const {
     return expression_.is_plain_along(columns_.axis, output_) &&
            !provably_at_most(columns_.size, min_paired_vectors * width_);
   }
 
-  /// Whether short rows of the output lie end to end.
+  /// Whether the output interleaves a few rows: their elements alternate in memory, with no gaps.
   bool is_interleaved() const {
     return rows_.axis != no_axis && columns_.axis != no_axis && is_tiny(rows_) &&
            output_.view.strides[rows_.axis] == 1 &&
            output_.view.strides[columns_.axis] == rows_.size;
   }
 
-  /// Whether the innermost axis would leave most lanes idle, and the next one can take them.
+  /// Whether the innermost axis would leave most lanes idle, and the next axis can be vectorised.
   bool has_short_rows() const {
     if (outer_.empty() || !is_tiny(columns_)) return false;
     const MergedAxis &next = outer_.back();
@@ -91,7 +91,7 @@ private:
            std::ranges::all_of(expression_.views(), is_near);
   }
 
-  /// Makes the rows the axis along which a transposed operand lies, so that a tile uses all of each
+  /// Makes a transposed operand's contiguous axis the row axis, so that a patch uses all of each
   /// cache line that it reads.
   void bring_dense_axis_inwards() {
     for (const Access &operand : expression_.operands()) {
@@ -143,7 +143,7 @@ private:
   int width_;
   MergedAxes outer_;
   MergedAxis columns_, rows_;
-  /// For each of the expression's operands; null unless it is transposed.
+  /// The buffer for each operand of the expression; null unless the operand is transposed.
   std::vector<Pointer> scratch_;
 };
 

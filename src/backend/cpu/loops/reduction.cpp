@@ -1,4 +1,5 @@
-// Sum, product, max and min over any axes. Vectors run the way the data lies, reduced or not.
+// Sum, product, max and min over any axes. Vectors run along the contiguous axis, whether it is
+// reduced or kept.
 #include "backend/cpu/generators.h"
 
 #include "backend/common/vector_math.h"
@@ -10,10 +11,10 @@
 namespace sartor::codegen::cpu {
 namespace {
 
-// Memory is fastest along rows, so a tile's rows are long. There are still some for each thread.
+// Memory is fastest along rows, so work items are wide, but there must be some for each thread.
 constexpr int64_t max_tile_vectors = 64;
 constexpr int64_t min_tiles = 4;
-// So many terms are added to a total before it goes back to scratch.
+// The terms that are added to a total in a register before it is stored back to scratch.
 constexpr int64_t terms_in_register = 8;
 
 class Reduction {
@@ -21,7 +22,7 @@ public:
   Reduction(Kernel &kernel, const ops::Reduce &op)
       : kernel_(kernel), code_(kernel.code), input_(kernel, op.x, op.x.shape()), epilogue_(kernel),
         accumulate_{op.kind}, dtype_(op.x.dtype()), width_(kernel.target.lanes(dtype_)),
-        // A float32 sum loses digits as it grows long, and the loop waits for memory anyway.
+        // A long float32 sum loses precision, and float64 is free since the loop is memory-bound.
         total_dtype_((op.kind == "sum" || op.kind == "prod") && is_float(dtype_) ? DType::float64
                                                                                  : dtype_) {
     Ints kept = axis_range(0, op.x.rank());
@@ -39,7 +40,7 @@ public:
   }
 
 private:
-  /// Whether vectors run along a kept axis, which it then makes the last of them.
+  /// Whether to vectorise along a kept axis. If so, moves that axis to the end of `kept_`.
   bool choose_columns() {
     if (kept_.empty() || reduced_.empty()) return !kept_.empty();
     const MergedAxis &row = reduced_.back();
@@ -72,7 +73,7 @@ private:
     return {lanes.mask ? select(lanes.mask, sum, total[0]) : sum};
   }
 
-  /// Each tile is some vectors of results.
+  /// Vectorises along a kept axis. Each work item computes several vectors of results.
   void reduce_columns() {
     MergedAxis columns = pop_innermost(kept_);
     int64_t length = tile_vectors(ceil_divide(columns.size, width_)) * width_;
@@ -122,7 +123,7 @@ private:
     })[0];
   }
 
-  /// Each tile is one result.
+  /// Vectorises along a reduced axis. Each work item computes one result.
   void reduce_rows() {
     MergedAxis row = pop_innermost(reduced_);
     kernel_.for_each_tile(total_size(kept_), cost_, [&](const Value &tile) {

@@ -1,5 +1,5 @@
-// Softmax, its logarithm and layer norm: several passes over each row, which waits in scratch
-// between them.
+// Softmax, log softmax and layer norm: several passes over each row, which is kept in scratch
+// between passes.
 #include "backend/cpu/generators.h"
 
 #include "backend/common/vector_math.h"
@@ -12,14 +12,15 @@
 namespace sartor::codegen::cpu {
 namespace {
 
-// Each pass takes a group of rows, so that the CPU overlaps the slow ends of short ones.
+// Each pass covers a group of rows, so that the CPU overlaps the latency of short rows' final
+// reductions.
 constexpr int64_t group_elements = 2048;
 constexpr int64_t max_group_rows = 8;
-// A pass with less to do for each vector would wait for its one running total.
+// A pass up to this cost per vector is unrolled, or its one accumulator's latency would limit it.
 constexpr int max_unrolled_cost = 8;
 constexpr int fold_unroll = 4;
 constexpr int layer_norm_cost = 4;
-// Attention takes a smaller weight as 0, since subnormal products are slow on many CPUs.
+// Attention flushes smaller weights to 0, since subnormal products are slow on many CPUs.
 constexpr double min_attention_exp_argument = -70;
 
 class RowPasses {
@@ -43,7 +44,7 @@ public:
     return vectors * (input_.cost() + cost + epilogue_.cost());
   }
 
-  /// Makes each group of rows a tile.
+  /// Makes each group of rows a work item.
   void for_each_group(int cost, const std::function<void()> &body) {
     Dim count = total_size(rows_);
     kernel_.for_each_tile(ceil_divide(count, group_), cycles(cost), [&](const Value &tile) {
@@ -66,16 +67,17 @@ public:
     for_each_group(stage.first, stage.end, body);
   }
 
-  /// A pass over the group. `body` is given what the last pass noted of the row, and may note anew.
+  /// Emits one pass over the group's rows. `body` receives the scalar that the previous pass
+  /// returned for the row, and may return a new one.
   void pass(const std::function<Value(const Value &noted)> &body) {
-    code_.loop(0, group_rows_, 1, [&](const Value &member) {
-      start_ = outer_ + Position::of(first_row_ + member, rows_);
-      saved_ = saved_rows_ + member * code_.size(saved_size_);
-      if (Value note = body((notes_ + member).load())) (notes_ + member).store(note);
+    code_.loop(0, group_rows_, 1, [&](const Value &row_in_group) {
+      start_ = outer_ + Position::of(first_row_ + row_in_group, rows_);
+      saved_ = saved_rows_ + row_in_group * code_.size(saved_size_);
+      if (Value note = body((notes_ + row_in_group).load())) (notes_ + row_in_group).store(note);
     });
   }
 
-  /// Computes the row, and folds it.
+  /// Computes the input row, and reduces it with `fold`.
   Value read(const Value &identity, const Fold &fold) {
     return fold_row(identity, fold, input_.cost(), [&](const Value &index, const Lanes &lanes) {
       Value x = input_at(index, lanes);
@@ -83,7 +85,7 @@ public:
     });
   }
 
-  /// Saves `transform` of the row, and sums `term` of that.
+  /// Saves `transform` of the row to scratch, and returns the sum of `term` over the saved values.
   Value update(int cost, const Transform &transform, const Transform &term) {
     return fold_row(zero(), std::plus(), cost, [&](const Value &index, const Lanes &lanes) {
       Value x = is_read_again() ? input_at(index, lanes) : (saved_ + index).load(width_);
@@ -97,7 +99,7 @@ public:
     });
   }
 
-  /// Hands `transform` of the saved row to the epilogue.
+  /// Passes `transform` of the saved row to the epilogue.
   Value write(const Transform &transform) {
     for_each_vector(Span::whole(code_, row_), width_, [&](const Value &index, const Lanes &lanes) {
       epilogue_.emit(start_.at(row_.axis, index), lanes, transform((saved_ + index).load(width_)));
@@ -161,18 +163,19 @@ private:
   MergedAxes rows_;
   Dim saved_size_, group_;
   Pointer saved_rows_, notes_;
-  /// Those of the group and of the row that are being emitted.
+  /// The position of the group and of the row that are being emitted.
   Position outer_, start_;
   Value first_row_, group_rows_;
   Pointer saved_;
 };
 
-/// exp(x) for an x that is not positive, and 0 below `least`. The fit is of 2^r, within 1e-7.
-Value exp_of_negative(const Value &x, double least) {
+/// exp(x) for x <= 0. In float32 it is 0 below `min_argument`, and uses a polynomial for 2^r that
+/// is accurate to 1e-7.
+Value exp_of_negative(const Value &x, double min_argument) {
   if (x.dtype != DType::float32) return vector_exp(x);
   // For subnormal results, a factor of 2^32 moves from the fraction to the power, which must be
   // normal.
-  int shift = std::exp(least) < std::numeric_limits<float>::min() ? 32 : 0;
+  int shift = std::exp(min_argument) < std::numeric_limits<float>::min() ? 32 : 0;
   auto scaled = [&](double coefficient) { return std::ldexp(coefficient, -shift); };
   // Adding this rounds to an integer, and leaves that in the lowest bits as a biased exponent.
   double rounder = 0x1.8p23 + 127 + shift;
@@ -182,20 +185,20 @@ Value exp_of_negative(const Value &x, double least) {
   for (double coefficient : {0.0555073374, 0.240222421, 0.693146978, 1.0})
     fraction = fma(fraction, r, scaled(coefficient));
   Value power = bit_cast(bit_cast(shifted, DType::int32) << 23, DType::float32);
-  return select(x < least, 0, fraction * power);
+  return select(x < min_argument, 0, fraction * power);
 }
 
-/// The max may drop a NaN: it comes back through exp and the sum.
+/// Finds each row's maximum. That may drop a NaN, but the NaN returns through exp and the sum.
 void note_largest(RowPasses &rows, const Value &lowest) {
   rows.pass([&](const Value &) {
     return rows.read(lowest, [](Value total, Value x) { return max(x, total); });
   });
 }
 
-void softmax_passes(RowPasses &rows, const Value &lowest, double least) {
+void softmax_passes(RowPasses &rows, const Value &lowest, double min_argument) {
   note_largest(rows, lowest);
   rows.pass([&](const Value &largest) {
-    auto power = [&](const Value &x) { return exp_of_negative(x - largest, least); };
+    auto power = [&](const Value &x) { return exp_of_negative(x - largest, min_argument); };
     return 1 / rows.update(max_unrolled_cost + 1, power, std::identity());
   });
   rows.pass([&](const Value &factor) { return rows.write_times(factor); });
@@ -226,7 +229,7 @@ void generate_log_softmax(Kernel &kernel, const ops::LogSoftmax &op) {
   RowPasses rows(kernel, op.x);
   rows.for_each_group(16, [&] {
     note_largest(rows, lowest_of(kernel.code, op.x.dtype()));
-    // The largest term, 1, stays out of the sum: beside it, the small ones would round away.
+    // The largest term, 1, stays out of the sum: added to it, the small terms would round away.
     rows.pass([&](const Value &largest) {
       return rows.update(
           max_unrolled_cost + 1, [&](const Value &x) { return x - largest; },
@@ -250,11 +253,11 @@ void generate_layer_norm(Kernel &kernel, const ops::LayerNormCore &op) {
   rows.for_each_group(layer_norm_cost, [&] { layer_norm_passes(rows, op.epsilon); });
 }
 
-void generate_normed_matmul(Kernel &product, Kernel &norm) {
+void generate_normed_matmul(Kernel &matmul, Kernel &norm) {
   auto op = ops::LayerNormCore::read(norm.region.fusion_root().args());
   RowPasses rows(norm, op.x);
   generate_contraction_by_rows(
-      product, rows.cycles(layer_norm_cost), [&](const Value &first, const Value &end) {
+      matmul, rows.cycles(layer_norm_cost), [&](const Value &first, const Value &end) {
         rows.for_each_group(first, end, [&] { layer_norm_passes(rows, op.epsilon); });
       });
 }

@@ -1,5 +1,5 @@
-// Puts updates into a result that already holds the data. A tile owns whole lines along the axis,
-// and goes through their updates in order, so repeated indices need no atomics.
+// Scatters updates into a result that already holds the data. A work item owns whole lines along
+// the scatter axis and applies their updates in order, so repeated indices need no atomics.
 #include "backend/cpu/generators.h"
 
 #include "backend/common/vector_math.h"
@@ -48,7 +48,7 @@ public:
   }
 
 private:
-  /// Counted from the start. One out of range is reported, and replaced by 0.
+  /// The index at `source`, wrapped if negative. One out of range is reported, and replaced by 0.
   Value index_at(const Position &source) {
     Value given = convert(indices_.emit(source, {no_axis, 1}), DType::int64);
     return checked_index(kernel_, fold_lanes(given, nullptr), kernel_.region.root->source_loc(),

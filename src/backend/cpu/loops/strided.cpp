@@ -13,13 +13,13 @@ bool is_at_most(const Dim &stride, int64_t limit) {
   return stride.is_constant() && stride.value() >= -limit && stride.value() <= limit;
 }
 
-/// One vector's worth of memory among the elements of a strided vector.
+/// One vector-sized range of the memory that a strided vector spans.
 struct Window {
   int64_t start;
-  /// For each element, the lane that it belongs to, or the width where it belongs to none.
+  /// For each element in the range, its lane in the strided vector, or the width if it has none.
   Ints lanes;
 
-  /// Which of its elements belong to a lane that `mask` leaves on.
+  /// The mask of the range's elements that belong to a lane that `mask` leaves on.
   Value wanted(Code &code, const Value &mask) const {
     auto width = static_cast<int>(lanes.size());
     Value on = mask ? mask : code.number(true, DType::boolean, width);
@@ -27,7 +27,8 @@ struct Window {
   }
 };
 
-/// The last one overlaps the one before, so that it ends with the highest element.
+/// Covers a strided vector with windows. The last overlaps the one before, so that it ends at the
+/// highest element.
 std::vector<Window> windows_of(int64_t stride, int width) {
   int64_t lowest = std::min<int64_t>(stride * (width - 1), 0);
   int64_t end = std::max<int64_t>(stride * (width - 1), 0) + 1;
@@ -41,7 +42,7 @@ std::vector<Window> windows_of(int64_t stride, int width) {
   return windows;
 }
 
-/// Emits `narrow` for the runs in which offsets up to `extent` fit 32 bits.
+/// Emits a branch to `narrow` if offsets up to `extent` fit 32 bits, and otherwise to `wide`.
 Value by_offset_size(Code &code, const Dim &extent, const std::function<Value()> &narrow,
                      const std::function<Value()> &wide) {
   return code.branch(
@@ -101,7 +102,7 @@ Value pick_from_row(const Pointer &first, const Value &offsets, const Dim &exten
                     const Value &mask) {
   Code &code = *first.code;
   int width = offsets.lanes;
-  // x86 permutes lanes of this size in one instruction, and four lanes are as quickly loaded.
+  // x86 permutes 32-bit lanes in one instruction. With four lanes or fewer, loads are as fast.
   if (dtype_size(first.dtype) != 4 || width <= 4)
     return gather_within(first, offsets, extent, mask);
   auto narrow = [&] {

@@ -1,25 +1,29 @@
-// Loads and stores of elements that are not neighbours. A gather or a scatter costs many CPUs as
-// much as twenty loads, so elements that lie near each other move as whole vectors and shuffles.
+// Strided and indexed vector loads and stores. A gather or a scatter costs many CPUs as much as
+// twenty loads, so elements that are close together are moved by whole-vector accesses and
+// shuffles.
 #pragma once
 
 #include "backend/cpu/code.h"
 
 namespace sartor::codegen::cpu {
 
-/// Whether `load_near` takes this stride, or else a plain load or a scalar does.
+/// Whether the stride is constant and small enough to need no gather: `load_near`, a contiguous
+/// load or a scalar load can serve it.
 bool is_near_for_loads(const Dim &stride, int width);
 bool is_near_for_stores(const Dim &stride, int width);
 
-/// Touches nothing before the lowest element or past the highest.
+/// Loads `width` elements `stride` apart. Accesses nothing before the lowest or past the highest.
 Value load_near(const Pointer &first, int64_t stride, int width, const Value &mask);
 void store_near(const Pointer &first, int64_t stride, const Value &vector, const Value &mask);
-/// The first lane of each vector, then the second lane of each, and so on.
+/// Stores the first lane of each vector, then the second lane of each, and so on.
 void store_interleaved(const Pointer &first, const Values &vectors);
 
-/// The elements at int64 `offsets`, whose magnitudes are below `extent`.
+/// Gathers the elements at int64 `offsets`, whose magnitudes must be below `extent`. Uses 32-bit
+/// offsets if `extent` allows.
 Value gather_within(const Pointer &first, const Value &offsets, const Dim &extent,
                     const Value &mask);
-/// The same within a row of `extent` elements, and faster where the offsets are close together.
+/// Like `gather_within`, for offsets into a row of `extent` elements. Where they lie within two
+/// vectors, it uses two loads and permutations instead.
 Value pick_from_row(const Pointer &first, const Value &offsets, const Dim &extent,
                     const Value &mask);
 

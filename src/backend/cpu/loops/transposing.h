@@ -1,19 +1,20 @@
-// Reading an operand across its rows: a block of it is first transposed into scratch.
+// Cache-blocked reading of a transposed operand: each block is first transposed into scratch.
 #pragma once
 
 #include "backend/cpu/iteration.h"
 
 namespace sartor::codegen::cpu {
 
-/// A rectangle of a shape, whose vectors run along `columns`.
+/// A 2-D block of an iteration shape. Vectors run along `columns`.
 struct Patch {
-  /// Along the other axes.
+  /// The position on the other axes.
   Position start;
   Span rows, columns;
 };
 
-/// Copies the patch of `source`, whose stride along the rows' axis is 1, into `scratch`, which has
-/// room for whole squares of vectors. Gives the way to read the copy at the patch's positions.
+/// Transposes the patch of `source`, whose stride along the row axis is 1, into `scratch`, which
+/// must have room for whole `width` x `width` squares. Returns an access that reads the copy at the
+/// patch's own positions.
 Access transpose_patch(const Access &source, const Patch &patch, const Pointer &scratch,
                        int64_t scratch_columns, int width);
 
