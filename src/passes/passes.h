@@ -1,4 +1,4 @@
-// The passes. Each changes a graph in place, and keeps its results but for rounding.
+// The graph passes. Each rewrites a graph in place, and preserves its results up to rounding.
 #pragma once
 
 #include "graph/node.h"
@@ -11,65 +11,71 @@ struct Pass {
   std::function<void(const Graph &)> run;
 };
 
-/// Keeps the results of ops on float16 in float32, so that they cannot overflow between ops. They
-/// are rounded where they become outputs or variables, or enter lists or leave branches and loops,
-/// and also before each op that `rounds_operands` accepts.
+/// Keeps intermediate results of float16 ops in float32, so that they cannot overflow between ops.
+/// Values are rounded to float16 where they become outputs or variables, enter lists, or leave
+/// branches and loops, and also before each op that `rounds_operands` accepts.
 void widen_float16(const Graph &graph,
                    const std::function<bool(const Node &)> &rounds_operands = nullptr);
 
-/// Replaces each composite, but those that `keep` accepts, by its decomposition.
+/// Replaces each composite op by its decomposition, unless `keep` accepts the op.
 void decompose(const Graph &graph, const std::function<bool(const Node &)> &keep);
 
-/// Folds constants, drops ops that do nothing, and merges equal ones. Does not change rounding.
+/// Folds constants, removes no-ops and eliminates common subexpressions. Does not change rounding.
 void simplify(const Graph &graph);
-/// The same, but it leaves a large constant in a smaller type that it is converted from.
+/// Like `simplify`, but does not fold the conversion of a large constant to a wider type.
 void simplify_without_expanding(const Graph &graph);
 
-/// Finds layer norm, softmax and log softmax where a model spells them out, and gives composites.
+/// Pattern-matches layer norm, softmax and log softmax written as primitives, and replaces them
+/// with `layer_norm_core`, `softmax` and `log_softmax`. Also strength-reduces GELU's division and
+/// cube.
 void recognize(const Graph &graph);
 
-/// Moves scales and reshapes out of the way of attention's products, for any exporter's spelling.
+/// Moves scales and reshapes out of the way of attention's two matmuls, so that a back end can fuse
+/// attention whichever exporter wrote it.
 void prepare_attention(const Graph &graph);
 
-/// Moves the transposes around convolution and pooling towards the graph's edges, where they cancel
-/// or stay, so that everything between them is channels-last.
+/// Layout propagation: moves the transposes around convolution and pooling towards the graph's
+/// edges. Most cancel on the way, and everything between the rest is channels-last.
 void keep_channels_last(const Graph &graph);
 
-/// The composites that an export keeps.
+/// Tells layout propagation about the composite ops that an export does not decompose.
 struct KeptComposites {
-  /// Those that give channels-last data, and those that work alike on axes in any order.
+  /// Whether an op's result is channels-last, and whether an op commutes with a transpose.
   std::function<bool(const Node &)> gives_channels_last, ignores_order;
 };
-/// The same for an export, which also keeps each pooling whole.
+/// `keep_channels_last` for an export. Pooling ops are never expanded into slices.
 void keep_channels_last_with(const Graph &graph, const KeptComposites &kept);
 
-/// Computes only the position of a sequence that is read, as far back as that can be done.
+/// Slice pushdown: where only one position of a sequence is read, moves that slice towards the
+/// inputs, so that the other positions are not computed.
 void push_slices_down(const Graph &graph);
 
-/// Moves pointwise ops ahead of a reshape that parts them from a matmul, whose kernel they then
-/// join.
+/// Moves elementwise ops ahead of a reshape that separates them from a matmul, so that they fuse
+/// into the matmul's epilogue.
 void extend_epilogues(const Graph &graph);
 
-/// Folds scales and shifts of channels, such as batch norm, into the weights and bias before them.
+/// Folds per-channel scales and shifts, such as batch norm, into the weights and bias of the
+/// preceding convolution or matmul.
 void fold_channel_scales(const Graph &graph);
 
-/// Takes a sum over all axes but a short last one, such as a bias's gradient, in two steps. Threads
-/// then share out rows, and not the columns of each row.
+/// Splits a sum over all axes but a short last one, such as a bias gradient, into two reductions.
+/// Threads then divide the rows, rather than the few columns of each row.
 void split_tall_sums(const Graph &graph);
 
-/// Pads the input of a convolution with few channels ahead of time. Its taps are too short to pay
-/// for a bounds check each.
+/// Pads the input of a convolution with few input channels explicitly. Each tap of such a
+/// convolution does too little work to pay for a bounds check.
 void pad_shallow_convolutions(const Graph &graph);
 
-/// Has products read float16 as it is, by a `dequantize_load`, where they would read its
-/// conversion.
+/// Makes float32 matmuls and convolutions read float16 operands directly, through a
+/// `dequantize_load`, instead of reading a float32 copy.
 void read_half_operands(const Graph &graph);
 
-/// Cuts the constants of products and lookups into parts of that many bytes at most.
+/// Splits the constant weights of matmuls and ungrouped convolutions, and the constant tables of
+/// gathers, into parts of at most `max_bytes`.
 void split_large_weights(const Graph &graph, int64_t max_bytes);
 
-/// Puts every op that computes into a `stitched` region; see stitch.cpp for their forms. Without
-/// `fuse`, each op gets a region of its own.
+/// Operator fusion: puts every op that needs a kernel into a `stitched` region, whose form is
+/// described in fusion/stitch.cpp. Without `fuse`, each op gets a region of its own.
 void stitch(const Graph &graph, bool fuse);
 
 } // namespace sartor

@@ -1,5 +1,6 @@
-// A thin vocabulary over MLIR's scf, vector and arith, so that a generator reads like the loop that
-// it emits. It shows no MLIR. Arithmetic on constants folds at once.
+// The kernel builder: a thin layer over MLIR's scf, vector and arith dialects, so that a generator
+// reads like the loop that it emits. It exposes no MLIR types. Arithmetic on constants is folded
+// immediately.
 #pragma once
 
 #include "sartor/dim.h"
@@ -11,7 +12,7 @@ namespace sartor::codegen {
 
 class Code;
 
-/// A scalar or a vector in a register. Where the two meet, the scalar is repeated.
+/// A scalar or vector SSA value. A scalar is broadcast when it is combined with a vector.
 struct Value {
   Code *code = nullptr;
   void *handle = nullptr;
@@ -20,12 +21,12 @@ struct Value {
   int lanes = 0;
 
   explicit operator bool() const { return handle != nullptr; }
-  /// The value of a scalar integer or bool that is known now.
+  /// The value, if this is a constant scalar integer or bool.
   std::optional<int64_t> known() const;
 };
 using Values = std::vector<Value>;
 
-/// A value, or a number that takes the type of the value that it meets.
+/// A `Value`, or a C++ number that takes the type of the other operands.
 struct Operand {
   Operand(const Value &value) : value(value) {}
   template <std::integral T>
@@ -40,13 +41,13 @@ struct Operand {
 Value operator+(const Operand &a, const Operand &b);
 Value operator-(const Operand &a, const Operand &b);
 Value operator*(const Operand &a, const Operand &b);
-/// Integers round towards zero.
+/// Integer division rounds towards zero.
 Value operator/(const Operand &a, const Operand &b);
 Value operator%(const Operand &a, const Operand &b);
 Value operator&(const Operand &a, const Operand &b);
 Value operator|(const Operand &a, const Operand &b);
 Value operator<<(const Operand &a, const Operand &b);
-/// Keeps the sign of a signed integer.
+/// An arithmetic shift for signed integers, and a logical shift for unsigned ones.
 Value operator>>(const Operand &a, const Operand &b);
 /// Comparisons are false for NaN.
 Value operator<(const Operand &a, const Operand &b);
@@ -56,32 +57,34 @@ Value equal_to(const Operand &a, const Operand &b);
 Value is_within(const Value &index, const Value &size);
 Value is_nan(const Value &x);
 Value select(const Value &condition, const Operand &a, const Operand &b);
-/// `b` unless `a` is beyond it, so a NaN in `b` wins and one in `a` loses. One instruction on x86.
+/// `a < b ? a : b` and `b < a ? a : b`: both return `b` if either operand is NaN. That is the x86
+/// rule, so each is one instruction there.
 Value min(const Operand &a, const Operand &b);
 Value max(const Operand &a, const Operand &b);
-/// a * b + c, rounded once unless the code `is_for_gpu`. Nothing else is ever fused.
+/// a * b + c. Rounds once on a CPU, and may round twice on a GPU. No other arithmetic is ever
+/// fused.
 Value fma(const Operand &a, const Operand &b, const Operand &c);
 Value negated(const Value &x);
 
 enum class Builtin : uint8_t { abs, sqrt, floor, ceil, rint };
-/// For floats.
+/// `x` must be a float.
 Value apply(Builtin builtin, const Value &x);
 
-/// With the meaning of `astype`.
+/// Converts as the graph op `astype` does.
 Value convert(const Value &x, DType dtype);
 Value bit_cast(const Value &x, DType dtype);
-/// From and to float32, in one instruction on every target.
+/// Conversions between float32 and float16, each one instruction on every target.
 Value to_float16(const Value &x);
 Value from_float16(const Value &x);
-/// Repeats a scalar; leaves a vector as it is.
+/// Broadcasts a scalar; returns a vector unchanged.
 Value splat(const Value &x, int lanes);
 /// Lane i is lane `picks[i]` of the lanes of `a` followed by those of `b`.
 Value shuffled(const Value &a, const Value &b, const std::vector<int64_t> &picks);
 Value lane(const Value &x, int64_t number);
-/// Combines a vector's lanes, in a fixed tree, into a scalar.
+/// Horizontal reduction of a vector to a scalar, in a fixed tree order.
 Value fold_lanes(const Value &x, const std::function<Value(Value, Value)> &combine);
 
-/// Holds the MLIR of one compile's kernels.
+/// Owns the MLIR context for the kernels of one compilation.
 class CodeContext {
 public:
   CodeContext();
@@ -89,32 +92,32 @@ public:
   CodeContext &operator=(const CodeContext &) = delete;
   ~CodeContext();
 
-  /// From now on several threads may use it, each for kernels of its own.
+  /// After this call several threads may use the context, each for different kernels.
   void share_among_threads() const;
 
   struct State;
   std::unique_ptr<State> state;
 };
 
-/// One kernel function. Each back end adds its memory and its arguments.
+/// Builds one kernel function. Each back end's subclass adds memory access and arguments.
 class Code {
 public:
   Code(const Code &) = delete;
   Code &operator=(const Code &) = delete;
   virtual ~Code();
 
-  /// A constant, or else an argument that each run works out.
+  /// A constant for a static size, and otherwise a kernel argument that the runtime evaluates.
   Value size(const Dim &size);
-  /// An argument, even for a constant.
+  /// A kernel argument, even for a static size.
   Value size_argument(const Dim &size);
-  /// What `size` has made arguments of, in order.
+  /// The sizes that have become kernel arguments, in order.
   const Shape &size_arguments() const { return size_arguments_; }
 
-  /// For a type that is not native, `number` is the code.
+  /// A constant. For a non-native type (see conversions.h), `number` is the bit pattern.
   Value number(const Operand &number, DType dtype, int lanes = 0);
-  /// 0, 1, 2 and so on.
+  /// The vector 0, 1, 2 and so on.
   Value lane_numbers(int lanes, DType dtype = DType::int64);
-  /// True in the first `count` lanes.
+  /// A mask that is true in the first `count` lanes.
   Value first_lanes(const Value &count, int lanes);
 
   using LoopBody = std::function<Values(const Value &index, const Values &carried)>;
@@ -127,18 +130,20 @@ public:
   void when(const Value &condition, const std::function<void()> &then,
             const std::function<void()> &otherwise = nullptr);
 
-  /// The C library's function of that name, on each lane.
+  /// Applies the C library function `name` to each lane. A GPU emits its own implementation.
   virtual Value call_outside(std::string_view name, const Values &arguments) = 0;
   virtual Value any_lane(const Value &flags) { return flags; }
-  /// For a vector of several registers: has all of them get this far before any goes on.
+  /// A scheduling barrier for a vector that spans several registers: all of them are computed up to
+  /// here before any is used. Returns `x`.
   virtual Value lockstep_barrier(const Value &x) { return x; }
-  /// For a model's own division of floats, whose last bit a `floor` or a rounding may show.
+  /// Float division for the model's own divisions, where a later `floor` or rounding may expose the
+  /// last bit. A GPU refines its approximate quotient.
   virtual Value careful_quotient(const Value &a, const Value &b) { return a / b; }
 
-  /// The function so far: equal texts are equal kernels.
+  /// The IR so far, as text. Kernels with equal text are identical.
   std::string text() const;
 
-  /// There `fma` may round twice, float64 is slow or absent, and sizes are int32.
+  /// On a GPU, `fma` may round twice, float64 is slow or absent, and sizes are int32.
   const bool is_for_gpu;
   struct State;
   std::unique_ptr<State> state;

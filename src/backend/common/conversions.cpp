@@ -18,13 +18,13 @@ constexpr uint32_t half_of_mantissa = 1U << (mantissa_bits - 1);
 
 Value unsigned_bits(const Value &x) { return bit_cast(x, DType::uint32); }
 
-/// Fills the bits of `x` above the lowest `bits` with zeros, or with the sign where it is signed.
+/// Zero-extends or sign-extends the lowest `bits` bits of `x`, according to its type.
 Value extended(const Value &x, int bits) {
   int spare = dtype_bits(x.dtype) - bits;
   return x << spare >> spare;
 }
 
-/// From a code to the bits of a float32.
+/// Converts a small float's bit pattern to that of a float32.
 Value decode_float(const Value &code, const FloatFormat &format) {
   int dropped = mantissa_bits - format.mantissa_bits;
   if (format.bias == exponent_bias) return code << dropped;
@@ -42,21 +42,21 @@ Value decode_float(const Value &code, const FloatFormat &format) {
   return select(equal_to(code, format.nan()), nan_bits, bits);
 }
 
-/// From a float32 to a code.
+/// Converts a float32 to a small float's bit pattern.
 Value encode_float(const Value &x, const FloatFormat &format) {
   int dropped = mantissa_bits - format.mantissa_bits;
   Value size = apply(Builtin::abs, x);
   Value magnitude = unsigned_bits(size);
-  // Just under a half is added, and the last kept bit settles a tie.
+  // Round to nearest even: add just under a half, plus the last kept bit to break ties.
   int below_half = (1 << (dropped - 1)) - 1;
   Value rebiased = magnitude + (below_half - ((exponent_bias - format.bias) << mantissa_bits));
   Value code = (rebiased + ((magnitude >> dropped) & 1)) >> dropped;
   if (format.bias != exponent_bias) {
-    // Adding a number whose last place is the smallest subnormal does the rounding.
-    Value fusion_root =
+    // Adding a magic number whose ULP is the smallest subnormal does the rounding.
+    Value magic =
         x.code->number(std::ldexp(1.0, format.lowest_exponent() + mantissa_bits), DType::float32);
-    Value subnormal = unsigned_bits(size + fusion_root);
-    subnormal = subnormal - unsigned_bits(fusion_root);
+    Value subnormal = unsigned_bits(size + magic);
+    subnormal = subnormal - unsigned_bits(magic);
     Value normal = min(code, format.overflow());
     code = select(size < std::ldexp(1.0, 1 - format.bias), subnormal, normal);
   }
@@ -77,13 +77,14 @@ Value decode_power_of_two(const Value &code) {
 Value encode_power_of_two(const Value &x) {
   Value bits = unsigned_bits(x);
   Value nearest = min((bits + half_of_mantissa) >> mantissa_bits, e8m0_nan);
-  // The lowest code is subnormal in float32, which moves the midpoint above it.
+  // The smallest e8m0 value is subnormal in float32, which moves the midpoint above it.
   Value code = select(bits < half_of_mantissa * 3 / 2, 0, nearest);
   return select(0 < x, code, e8m0_nan);
 }
 
-// Rounding to odd drops bits, and sets the last one that stays if any of them was set. A second
-// rounding, to two or more bits fewer, then gives what one alone would.
+// Rounding to odd truncates, and sets the last kept bit if any dropped bit was set. This avoids
+// double rounding: a second rounding, to at least two bits fewer, gives the correctly rounded
+// result.
 
 Value float64_rounded_to_odd(const Value &x) {
   if (is_float(x.dtype) || dtype_bits(x.dtype) < 64) return convert(x, DType::float64);

@@ -1,13 +1,14 @@
-// To and from the types that are not native. A register holds their codes, as integers.
+// Conversions to and from non-native types, such as float16, bfloat16, float8 and int4. Kernels do
+// no arithmetic in these types, and hold their bit patterns as integers.
 #pragma once
 
 #include "backend/common/code.h"
 
 namespace sartor::codegen {
 
-/// The same value in a native type.
+/// Converts a non-native value exactly to a native type.
 Value decode(const Value &x);
-/// From a native type, with the meaning of `astype`.
+/// Converts a native value to the non-native `dtype`, as the graph op `astype` does.
 Value encode(const Value &x, DType dtype);
 
 } // namespace sartor::codegen

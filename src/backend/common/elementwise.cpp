@@ -14,7 +14,7 @@ struct Site {
   const Values &x;
   const FailWhere &fail_where;
 
-  /// A bound such as ReLU's 0, which needs no test for NaN.
+  /// Whether the second operand is a constant, such as ReLU's 0, and so needs no NaN test.
   bool has_constant_bound() const {
     std::optional<double> bound = float_scalar(node.operands()[1]);
     return bound && !std::isnan(*bound);
@@ -31,7 +31,7 @@ Value integer_quotient(const Site &s) {
   Value is_zero = equal_to(s.x[1], 0);
   s.fail_where(is_zero, s.x[1], {s.node.source_loc(), "the divisor must not be 0, got {}", 0});
   if (!is_signed_integer(s.x[0].dtype)) return s.x[0] / select(is_zero, 1, s.x[1]);
-  // The lowest integer over -1 would trap.
+  // Dividing the lowest integer by -1 would trap.
   Value negates = equal_to(s.x[1], -1);
   Value quotient = s.x[0] / select(is_zero | negates, 1, s.x[1]);
   return select(negates, negated(s.x[0]), quotient);

@@ -1,3 +1,4 @@
+// Emits the elementwise primitives, for every back end.
 #pragma once
 
 #include "backend/common/code.h"
@@ -5,15 +6,15 @@
 
 namespace sartor::codegen {
 
-/// Fails the run where `is_bad` holds, naming `value`.
+/// Emits a check that reports a run-time error where `is_bad` holds, with `value` in its message.
 using FailWhere = std::function<void(const Value &is_bad, const Value &value, RunError)>;
 
-/// The code of an elementwise primitive.
+/// Emits the code of an elementwise primitive.
 Value emit_elementwise(const Node &node, const Values &operands, const FailWhere &fail_where);
-/// The rough number of instructions that it takes.
+/// The approximate number of instructions that an elementwise primitive takes.
 int elementwise_cost(const Node &node);
 
-/// No value unless `x` is a view of a constant with one element.
+/// `x` as an immediate, if it is a view of a constant with one element. Otherwise a null `Value`.
 Value scalar_constant(Code &code, const Region &region, const Tensor &x);
 
 } // namespace sartor::codegen

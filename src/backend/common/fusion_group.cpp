@@ -15,7 +15,8 @@ bool has_same_matrices(const Shape &a, const Shape &b) {
          element_count(a) == element_count(b);
 }
 
-/// The end of the reshapes of `x` that only regroup its matrices, and that nothing else reads.
+/// Follows `x` through single-use reshapes that only regroup its batch axes, and through float16
+/// loads.
 Tensor regrouped(Tensor x) {
   auto keeps_values = [&](const Node &user) {
     return user.is<ops::Reshape>() ||
@@ -27,7 +28,7 @@ Tensor regrouped(Tensor x) {
   return x;
 }
 
-bool is_product_of_activations(const Region &region) {
+bool is_matmul_of_activations(const Region &region) {
   auto op = region.root_as<ops::BatchMatmul>();
   return op && is_float(op->x1.dtype()) && !is_constant_operand(region, op->x2);
 }
@@ -64,7 +65,7 @@ std::vector<const void *> key_of(const FusionGroup &fusion_group) {
   std::vector<const void *> key;
   for (const Node &stage : fusion_group.stages)
     key = joined(std::move(key), structure_of(stage.regions()[0]));
-  // A kernel packs constants, holds scalar ones, and takes a repeated tensor once.
+  // A kernel packs constants, inlines scalar constants, and takes a repeated tensor only once.
   std::vector<Tensor> tensors = tensors_of(fusion_group);
   for (const Tensor &tensor : tensors) {
     auto first_place = std::ranges::find(tensors, id_of(tensor), id_of) - tensors.begin();
@@ -104,7 +105,7 @@ bool works_within_rows(const Region &region, const Tensor &x, const OpDef &row_o
 }
 
 std::vector<Node> attention_from(Region region, const IsFree &is_free) {
-  if (!is_product_of_activations(region)) return {};
+  if (!is_matmul_of_activations(region)) return {};
   std::vector<Node> stages{region.stitched};
   bool has_softmax = false;
   while (stages.size() < max_attention_stages) {
@@ -113,7 +114,7 @@ std::vector<Node> attention_from(Region region, const IsFree &is_free) {
     region = link->reader;
     stages.push_back(region.stitched);
     Tensor scores = regrouped(link->argument);
-    if (is_product_of_activations(region)) {
+    if (is_matmul_of_activations(region)) {
       Shape shape = region.computed.shape();
       shape.back() = scores.dim(-1);
       bool mixes_values = has_softmax && has_one_use(scores) && scores.shape() == shape &&

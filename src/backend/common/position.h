@@ -1,4 +1,4 @@
-// Positions in a shape.
+// Index arithmetic for kernels: collapses axes into loops, and turns indices into element offsets.
 #pragma once
 
 #include "backend/common/code.h"
@@ -9,27 +9,27 @@ namespace sartor::codegen {
 /// Stands for an axis of size 1 that the shape does not have.
 constexpr int64_t no_axis = -1;
 
-/// Axes that every access steps through as one. `axis` is the innermost, whose stride they share.
+/// Adjacent axes that every access can traverse with one stride: that of `axis`, the innermost.
 struct MergedAxis {
   Dim size;
   int64_t axis;
 };
 using MergedAxes = std::vector<MergedAxis>;
 
-/// Drops the axes of size 1, and merges what it can of the rest.
+/// Drops the `axes` of size 1, and merges neighbours wherever the strides of all `views` allow.
 MergedAxes merge_axes(const Shape &shape, const Ints &axes, const std::vector<StridedView> &views);
-/// Takes off the innermost.
+/// Removes and returns the innermost axis, or {1, no_axis} if there is none.
 MergedAxis pop_innermost(MergedAxes &axes);
-/// All but the last two, unmerged.
+/// The axes before the last two, unmerged and without those of size 1.
 MergedAxes batch_axes_of(const Shape &shape);
 Dim total_size(const MergedAxes &axes);
 
-/// The quotient and the remainder of an index that is not negative.
+/// The quotient and remainder of a non-negative `index` divided by `size`.
 std::pair<Value, Value> split_index(const Value &index, const Dim &size);
 
-/// Indices along some axes; the others are 0.
+/// A multi-dimensional index, as (axis, index) pairs. An axis that is not listed has index 0.
 struct Position {
-  /// The position that is `linear` steps into `axes`, in row-major order.
+  /// Delinearises `linear` over `axes`, in row-major order.
   static Position of(const Value &linear, const MergedAxes &axes);
 
   Position at(int64_t axis, const Value &index) const;

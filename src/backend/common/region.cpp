@@ -35,7 +35,7 @@ std::vector<Piece> concatenated_pieces(const ops::Concatenate &op, const Strided
   return pieces;
 }
 
-/// Peels a slab off either end of each axis, and what is left is the operand.
+/// Peels a slab of padding off each end of each axis. The remainder is the operand.
 std::vector<Piece> padded_pieces(const ops::PadConstant &op, StridedView rest) {
   std::vector<Piece> pieces;
   for (int64_t axis = 0; axis < op.x.rank(); ++axis) {
@@ -65,8 +65,8 @@ Region::Region(const Node &stitched)
       store(StridedView::dense(computed.shape())) {
   auto [views, source] = views_behind(computed);
   std::optional<Node> producer = producer_of(source);
-  // In a mere copy the views place the loads, but for a last reshape, which strides may not
-  // express.
+  // In a pure copy the views apply to the loads. A final reshape applies to the store instead,
+  // since the load's strides may not express it.
   if (!producer || role_of(*producer) == Role::outside)
     views.resize(!views.empty() && views[0].is<ops::Reshape>() ? 1 : 0, stitched);
   for (const Node &view : views) {
@@ -96,8 +96,7 @@ std::pair<Tensor, StridedView> Region::resolve(const Tensor &tensor) const {
 
 std::vector<Piece> pieces_of(const Region &region, bool in_place) {
   if (!region.root) return {{region.computed, region.store}};
-  if (auto scatter_update = region.root->as<ops::ScatterUpdate>())
-    return {{scatter_update->x, region.store}};
+  if (auto op = region.root->as<ops::ScatterUpdate>()) return {{op->x, region.store}};
   if (auto op = region.root->as<ops::Overwrite>()) {
     std::vector<Piece> pieces;
     if (!in_place) pieces.push_back({op->x, region.store});

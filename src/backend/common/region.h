@@ -1,3 +1,4 @@
+// A stitched region as a kernel generator sees it: its fusion root, its loads and its stores.
 #pragma once
 
 #include "graph/ops.h"
@@ -5,7 +6,7 @@
 
 namespace sartor::codegen {
 
-/// See plan.fbs.
+/// An error that a kernel can report at run time. See `RunError` in plan.fbs.
 struct RunError {
   std::string source_loc;
   std::string rule;
@@ -17,35 +18,37 @@ struct RunError {
 struct Region {
   explicit Region(const Node &stitched);
 
-  /// The core, which it must have.
+  /// Returns `root`, which must be set.
   const Node &fusion_root() const;
   template <typename Op>
   std::optional<Op> root_as() const {
     return root ? root->as<Op>() : std::nullopt;
   }
-  /// The tensor outside the region that `tensor` views, and how.
+  /// The tensor outside the region that `tensor` is a view of, and the view's strides.
   std::pair<Tensor, StridedView> resolve(const Tensor &tensor) const;
 
   Node stitched;
-  /// The last value that is computed, before the views that only place it.
+  /// The last computed value, before the views that only determine where it is stored.
   Tensor computed;
   /// Where the elements of `computed` go in the region's result.
   StridedView store;
-  /// The anchor or the assembly.
+  /// The fusion root or concat-like op. Empty if the region has only elementwise ops, lookups and
+  /// views.
   std::optional<Node> root;
 };
 
-/// The `decode` that `x` is a view of, if any.
+/// The `dequantize_load` that `x` is a view of, if any.
 std::optional<ops::DequantizeLoad> decoding_of(const Tensor &x);
 
-/// Stores `value`, which has no anchor, into `target`, a part of the region's result.
+/// One elementwise loop: stores `value`, which depends on no fusion root, into `target`, a part of
+/// the region's result.
 struct Piece {
   Tensor value;
   StridedView target;
 };
 
-/// One piece for a region without a core, and for an assembly one for each part.
-/// An `overwrite` that is `in_place` finds its first operand in its result.
+/// One piece for a region without a root, or one for each part of a concat-like op. An `in_place`
+/// `overwrite` needs no piece for its first operand, which is already in the result's buffer.
 std::vector<Piece> pieces_of(const Region &region, bool in_place);
 
 } // namespace sartor::codegen

@@ -28,7 +28,7 @@ struct Factored {
 
 /// For a positive, finite x.
 Factored factored(const Value &x) {
-  // The bits of a subnormal count its steps, and converting them avoids slow arithmetic on it.
+  // A subnormal's bits are its value times 2^149. Converting them avoids slow subnormal arithmetic.
   Value is_subnormal = x < std::numeric_limits<float>::min();
   Value bits = bits_of(select(is_subnormal, convert(bits_of(x), DType::float32), x));
   Value exponent = (bits - std::bit_cast<int32_t>(std::numbers::sqrt2_v<float> / 2)) >> 23;
@@ -36,7 +36,7 @@ Factored factored(const Value &x) {
   return {mantissa, convert(select(is_subnormal, exponent - 149, exponent), DType::float32)};
 }
 
-/// From a float32 that is not negative to a float64, within a relative 2e-12.
+/// log2 of a non-negative float32, as a float64 with a relative error of at most 2e-12.
 Value wide_log2(const Value &x) {
   auto [mantissa, exponent] = factored(x);
   Value wide = convert(mantissa, DType::float64);
@@ -48,7 +48,7 @@ Value wide_log2(const Value &x) {
              convert(with_log_limits(x, exponent), DType::float64));
 }
 
-/// From a float64 to a float32.
+/// 2^x of a float64, as a float32.
 Value narrowed_exp2(const Value &x) {
   constexpr double wide_rounder = 0x1.8p52;
   Value limited = clamped(x, 200);
@@ -60,7 +60,7 @@ Value narrowed_exp2(const Value &x) {
   return convert(mantissa * scale, DType::float32);
 }
 
-/// The sine of `magnitude` and some quarter turns more.
+/// sin(magnitude + quarters * pi / 2), with Cody-Waite range reduction.
 Value turned_sine(const Value &magnitude, int quarters) {
   Value shifted = fma(magnitude, 2 * std::numbers::inv_pi, rounder);
   Value n = shifted - rounder;
@@ -76,7 +76,7 @@ Value turned_sine(const Value &magnitude, int quarters) {
   return flip_sign(select(equal_to(quadrant & 1, 0), sine, cosine), (quadrant & 2) << 30);
 }
 
-/// `result`, but the C library's for angles that three parts of pi cannot reduce.
+/// Replaces `result` with the C library's for angles too large for the three-part range reduction.
 Value unless_far(const Value &x, const Value &result, std::string_view outside) {
   Value is_far = 0x1p20 < apply(Builtin::abs, x);
   return x.code->branch(
@@ -108,7 +108,7 @@ Value flip_sign(const Value &x, const Value &sign_bit) {
 }
 
 Value with_log_limits(const Value &x, const Value &logarithm) {
-  // A GPU's comparison may take a subnormal as 0.
+  // A GPU's comparison may flush a subnormal to 0.
   Value is_zero = equal_to(x.code->is_for_gpu ? bits_of(x) << 1 : x, 0);
   Value from_zero = select(is_zero, -infinity, select(x < infinity, logarithm, x));
   return select(x < 0, not_a_number, from_zero);
@@ -242,7 +242,7 @@ std::optional<Value> simple_power(const Value &x, double exponent) {
   double factors = std::abs(exponent);
   if (!(factors >= 1 && factors <= max_factors) || factors != std::floor(factors))
     return std::nullopt;
-  // In float64 the products neither overflow nor add up their roundings.
+  // In float64 the multiplications neither overflow nor accumulate rounding error.
   Value wide = x.code->is_for_gpu && exponent > 0 ? x : convert(x, DType::float64);
   Value product = wide;
   for (int i = 1; i < factors; ++i) product = product * wide;

@@ -6,7 +6,7 @@
 namespace sartor::codegen::gpu {
 namespace {
 
-/// All 64 bits of it, from two arguments.
+/// A size as a full int64, passed as two int32 arguments.
 Value wide_size(Code &code, const Dim &size) {
   if (size.is_constant()) return code.number(size.value(), DType::int64);
   constexpr int64_t word = int64_t{1} << 32;

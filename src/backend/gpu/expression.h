@@ -1,23 +1,25 @@
+// Emits the fused elementwise code around a GPU kernel's fusion root, for one element at a time.
 #pragma once
 
 #include "backend/gpu/kernel.h"
 
 namespace sartor::codegen::gpu {
 
-/// A prologue or an epilogue: the pointwise ops and lookups that give `root`, at any position of a
-/// shape to which it broadcasts.
+/// A prologue or an epilogue: the elementwise ops and lookups that compute `root`, at any position
+/// of a shape to which `root` broadcasts.
 class Expression {
 public:
-  /// `held` is a tensor around the region that is not in memory.
+  /// `held` is an optional operand of the region that is not in memory, such as the previous
+  /// stage's result in a fusion group. The caller supplies its value to `emit`.
   Expression(const Region &region, const Tensor &root, Shape shape, Tensor held = {});
 
-  /// What stands for the anchor's result, and for the held tensor, at a position.
+  /// The values of the fusion root's result and of the `held` tensor at the position.
   struct Given {
     Value fusion_root, held;
   };
   Value emit(Kernel &kernel, const Position &position, const Given &given = {}) const;
 
-  /// Every way in which it steps through memory, for `merge_axes`.
+  /// The strides of all the expression's accesses, for `merge_axes`.
   const std::vector<StridedView> &views() const { return views_; }
 
 private:
@@ -45,7 +47,7 @@ private:
   std::vector<StridedView> views_;
 };
 
-/// The end of every kernel: the epilogue, and the store of its result.
+/// Applies a region's epilogue to one element of the fusion root's result, and stores the result.
 class Epilogue {
 public:
   explicit Epilogue(const Region &region)

@@ -58,7 +58,7 @@ void Kernel::fail_where(const Value &is_bad, const Value &value, RunError run_er
 }
 
 Value Kernel::checked_index(const Value &given, const std::string &source_loc, const Dim &size) {
-  // The sum stays in the index's type: lavapipe 22.3 gets it wrong for a widened negative int32.
+  // Add in the index's own type: lavapipe 22.3 gets the sum wrong for a widened negative int32.
   Value limit = convert(code.size(size), given.dtype);
   Value from_end = given + limit;
   Value index = select(given < 0, from_end, given);
@@ -78,7 +78,7 @@ void Kernel::for_each(const Dim &count, const std::function<void(const Value &)>
 
 std::string Kernel::finish() {
   if (!code.has_loops()) return code.finish();
-  // The probe of `vulkan::loop_probe_count`.
+  // Detects a driver that cuts loops short; see `vulkan::loop_probe_count`.
   Memory records = code.run_errors();
   int64_t place = 2 * std::ssize(run_errors);
   code.when(0 < Value{&code, records.handle, DType::uint64}, [&] {

@@ -1,4 +1,5 @@
-// The kernels of one chain while they are generated, with their buffers.
+// The GPU kernels of one fusion group or runtime op during generation: each kernel's shader, buffer
+// arguments and dispatch size.
 #pragma once
 
 #include "backend/common/plan/buffer_table.h"
@@ -15,12 +16,12 @@ public:
   Kernel(CodeContext &context, const Target &target, std::string_view method, int threads)
       : shader(std::make_unique<Shader>(context, target, threads)), method(method) {}
 
-  /// A tensor of the graph around the region.
+  /// Binds a graph tensor outside the region as a buffer argument.
   Memory read(const Tensor &outer);
   Memory write(const Tensor &outer);
   Memory add_constant(ConstantData data, DType dtype);
 
-  /// Room that the kernels of a chain share.
+  /// A temporary device buffer that the kernels of one fusion group share.
   struct Scratch {
     int number;
     Dim elements;
@@ -29,15 +30,17 @@ public:
   Memory read(const Scratch &scratch);
   Memory write(const Scratch &scratch);
 
-  /// Fails the run where `is_bad` holds, naming `value`. The thread runs on.
+  /// Reports a run-time error where `is_bad` holds, with `value` in its message. The thread
+  /// continues.
   void fail_where(const Value &is_bad, const Value &value, RunError run_error);
-  /// An int32, counted from the start. One out of range fails the run, and gives -1.
+  /// Returns the index as a non-negative int32; a negative `given` counts from the end. An index
+  /// out of range reports a run-time error, and gives -1.
   Value checked_index(const Value &given, const std::string &source_loc, const Dim &size);
 
-  /// Emits `body`, with a thread for each number below `count`.
+  /// Emits `body` with one thread for each index below `count`, and sets `tiles`.
   void for_each(const Dim &count, const std::function<void(const Value &)> &body);
 
-  /// Ends the kernel, and gives a text that only equal kernels share.
+  /// Ends the kernel, and returns a text that is equal only for identical kernels.
   std::string finish();
 
   std::unique_ptr<Shader> shader;
@@ -45,9 +48,10 @@ public:
   std::string method;
   /// The number of workgroups.
   Dim tiles;
-  /// Whether it writes other elements than the chain's other kernels for which this holds.
+  /// The kernels of a fusion group that set this write disjoint elements of the result.
   bool is_part = false;
-  /// Whether a profile counts the chain's work for it, of which kernels a run launches one.
+  /// Whether a profile attributes the fusion group's work to this kernel. A run launches only one
+  /// of the kernels that set this.
   bool counts_work = true;
   std::vector<KernelBuffer> buffers;
   std::vector<int> written;
@@ -58,7 +62,7 @@ private:
 };
 
 struct Kernels {
-  /// By default, with the most threads that a workgroup takes.
+  /// Adds a kernel with `threads` threads in each workgroup, by default the target's maximum.
   Kernel &add(std::string_view method, int threads = 0) {
     return all.emplace_back(context, target, method, threads > 0 ? threads : target.threads);
   }
@@ -72,7 +76,8 @@ struct Kernels {
   int scratches = 0;
 };
 
-/// 1 where `a` is at least `b`, and else 0. Times this, a kernel has tiles only in some runs.
+/// 1 if `a` >= `b`, and otherwise 0. Multiplying `Kernel::tiles` by this selects a kernel at run
+/// time.
 inline Dim is_at_least(const Dim &a, const Dim &b) { return Dim::min(Dim::max(a - b + 1, 0), 1); }
 
 } // namespace sartor::codegen::gpu

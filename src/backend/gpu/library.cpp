@@ -1,5 +1,5 @@
-// The functions for which a CPU kernel calls the C library. Vulkan has none for float64, and its
-// own for float32 are coarse. These need no fused multiply-add.
+// GPU implementations of the functions for which a CPU kernel calls the C library. Vulkan has none
+// for float64, and its float32 ones are inaccurate. These do not rely on a fused multiply-add.
 #include "backend/gpu/shader.h"
 
 #include "backend/common/vector_math.h"
@@ -11,7 +11,7 @@ namespace sartor::codegen::gpu {
 namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
-// The first has 32 bits, so that its product with an exponent is exact.
+// `ln2_high` has 32 significant bits, so that its product with an exponent is exact.
 constexpr double ln2_high = 0x1.62e42feep-1, ln2_low = 0x1.a39ef35793c76p-33;
 
 int mantissa_bits(const Value &x) { return x.dtype == DType::float64 ? 52 : 23; }
@@ -29,7 +29,7 @@ Value series(const Value &x, int terms, Coefficient coefficient) {
 double sign_of_term(int i) { return i % 2 == 0 ? 1 : -1; }
 double factorial(int n) { return n == 0 ? 1 : n * factorial(n - 1); }
 
-/// x * 2^exponent, in two steps since that power may be no float.
+/// x * 2^exponent, in two steps since 2^exponent itself may be out of range.
 Value scaled(const Value &x, const Value &exponent) {
   auto power = [&](const Value &part) {
     return bit_cast(convert(part + exponent_bias(x), bits_of(x).dtype) << mantissa_bits(x),
@@ -62,7 +62,7 @@ Value exponential(const Value &x) {
 }
 
 Value logarithm(const Value &x) {
-  // A subnormal's mantissa is a normal number.
+  // A subnormal's integer mantissa converts to a normal float.
   Parts parts(x);
   Value bits = bits_of(convert(parts.mantissa, x.dtype));
   Value shift = (bits - std::bit_cast<int64_t>(std::numbers::sqrt2 / 2)) >> 52;
@@ -82,7 +82,7 @@ Value hyperbolic_tangent(const Value &x) {
   return flip_sign(growth / (growth + 2), sign_bit_of(x));
 }
 
-/// By the series that has no negative term.
+/// Uses the series for erf that has no negative term, and so no cancellation.
 Value error_function(const Value &x) {
   constexpr int terms = 110;
   Value t = min(6, apply(Builtin::abs, x));
@@ -96,7 +96,7 @@ Value error_function(const Value &x) {
   return flip_sign(select(equal_to(t, 6), 1, min(1, area)), sign_bit_of(x));
 }
 
-/// The upper word of a product.
+/// The upper 64 bits of a 128-bit product.
 Value high_product(const Value &a, const Value &b) {
   constexpr int64_t low_half = 0xffffffff;
   std::array halves{a & low_half, a >> 32, b & low_half, b >> 32};
@@ -133,12 +133,12 @@ constexpr std::array<uint64_t, 22> quarter_turns{0,
                                                  0x56033046fc7b6bab,
                                                  0xf0cfbc209af4361d};
 
-/// |x| as a number of quarter turns, of which two bits count, and what is left: Payne and Hanek's
-/// reduction, which is exact for any float.
+/// Payne-Hanek range reduction, which is exact for any float. Returns |x| as a number of quarter
+/// turns modulo 4, and the remaining angle.
 std::pair<Value, Value> in_quarter_turns(const Value &x) {
   bool is_wide = x.dtype == DType::float64;
   Parts parts(x);
-  // The bits before these add only whole turns.
+  // Earlier bits of 2 / pi contribute only multiples of 2 pi.
   Value first_bit = max(parts.exponent + 126, 0);
   Value first_word = first_bit >> 6, shift = as_word(first_bit & 63);
   Values words;
@@ -166,7 +166,7 @@ std::pair<Value, Value> in_quarter_turns(const Value &x) {
   return {convert(quadrant, DType::int32), angle};
 }
 
-/// The sine of |x| and some quarter turns more.
+/// sin(|x| + quarters * pi / 2).
 Value turned_sine(const Value &x, int quarters) {
   Value magnitude = apply(Builtin::abs, x);
   auto [turns, rest] = in_quarter_turns(x);
@@ -192,7 +192,7 @@ Value arctangent(const Value &slope) {
   return t * series(t * t, 13, [](int i) { return 4 * sign_of_term(i) / (2 * i + 1); });
 }
 
-/// A small whole exponent gives products, and so exact results where there are some.
+/// A small integer exponent uses repeated squaring, so that representable results are exact.
 Value power(const Value &x, const Value &y) {
   constexpr int exponent_bits = 7;
   Value magnitude = apply(Builtin::abs, x);
@@ -239,7 +239,7 @@ Value Shader::call_outside(std::string_view name, const Values &arguments) {
   fail("internal error: a GPU lacks the function ", name);
 }
 
-// One step of Newton's. A quotient that is exact stays so, even where `fma` rounds twice.
+// One Newton-Raphson step. An exact quotient stays exact, even where `fma` rounds twice.
 Value Shader::careful_quotient(const Value &a, const Value &b) {
   Value quotient = a / b;
   if (target.divides_exactly) return quotient;

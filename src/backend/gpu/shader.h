@@ -1,4 +1,5 @@
-// What GPU kernels add to the vocabulary of backend/common/code.h. The code is that of one thread.
+// Extends the kernel builder of backend/common/code.h for Vulkan compute shaders: memory, barriers,
+// subgroups and cooperative matrices. The emitted code is that of one thread.
 #pragma once
 
 #include "backend/common/code.h"
@@ -11,15 +12,16 @@ namespace sartor::codegen::gpu {
 
 class Shader;
 
-/// A buffer, or an array that a workgroup shares.
+/// A typed device buffer, or an array in a workgroup's shared memory.
 struct Memory {
   enum class Kind : uint8_t { buffer, exchanged, shared };
 
   Value load(const Operand &index) const;
-  /// One element, or of a buffer four at a multiple of four.
+  /// `count` is 1, or 4 for a device buffer at an index that is a multiple of 4.
   Values load(const Value &index, int count) const;
   void store(const Operand &index, const Value &value) const;
-  /// The same buffer, for threads of a workgroup that read what others wrote before a `barrier`.
+  /// The same buffer with volatile accesses, for threads that read what others in their workgroup
+  /// wrote before a `barrier`.
   Memory exchanged() const { return {code, handle, dtype, Kind::exchanged}; }
 
   Shader *code = nullptr;
@@ -34,50 +36,50 @@ class Shader final : public Code {
 public:
   Shader(CodeContext &context, const Target &target, int threads);
 
-  /// Within its workgroup.
+  /// The thread's index within its workgroup.
   Value thread();
-  /// The number of the workgroup.
+  /// The workgroup's index.
   Value tile();
   Memory buffer(int number, DType dtype);
-  /// The `RunErrorRecord`s, as int64.
+  /// The array of `RunErrorRecord`s, addressed as int64.
   Memory run_errors();
   Memory add_shared(int64_t count, DType dtype);
-  /// All threads of the workgroup must get here. It orders their accesses to shared memory, and
-  /// `for_buffers` those that are `exchanged`.
+  /// A workgroup barrier, which all threads must reach. Orders accesses to shared memory, and if
+  /// `for_buffers` also accesses to `exchanged` buffers.
   void barrier(bool for_buffers = false);
 
   Value subgroup();
   Value subgroup_count();
   /// True in one thread of each subgroup.
   Value is_elected();
-  /// For float32. The max leaves out NaN.
+  /// Subgroup reductions of float32. The max ignores NaN.
   Value subgroup_sum(const Value &x);
   Value subgroup_max(const Value &x);
 
-  // The target's cooperative matrices, which a subgroup holds. They lie in shared memory, with
-  // `pitch` elements from one row to the next, or from one column to the next.
+  // The target's cooperative matrices, each held by a subgroup. They are loaded from and stored to
+  // shared memory, with `pitch` elements between rows, or between columns if `by_columns`.
   Value zero_matrix();
   Value load_matrix(MatrixUse use, const Memory &memory, const Value &start, int pitch,
                     bool by_columns);
   void store_matrix(const Value &sums, const Memory &memory, const Value &start, int pitch);
   Value add_matrix_product(const Value &sums, const Value &left, const Value &right);
 
-  /// The device's own, which is less accurate than `vector_exp` far from 0.
+  /// The device's built-in exp, which is less accurate than `vector_exp` far from 0.
   Value quick_exp(const Value &x);
   Value call_outside(std::string_view name, const Values &arguments) override;
   Value careful_quotient(const Value &a, const Value &b) override;
 
   bool has_loops() const;
 
-  /// Ends the function, and gives a text that only equal kernels share.
+  /// Ends the function, and returns a text that is equal only for identical kernels.
   std::string finish();
-  /// After `finish`. It spends the shader.
+  /// Call after `finish`. Lowers the module in place, so the shader cannot be used again.
   std::vector<uint32_t> to_spirv();
 
   const Target &target;
   const int threads;
   int shared_bytes = 0;
-  /// Complete after `finish`.
+  /// The device features that the shader needs. Complete only after `finish`.
   std::set<std::string> features;
   bool uses_matrices() const {
     return target.matrix && features.contains(target.matrix->feature());

@@ -1,5 +1,5 @@
-// Brings attention, however it is spelled, to the form that a back end runs as one kernel:
-// a matmul of views, pointwise ops and a softmax that keep its shape, and another matmul.
+// Canonicalises attention to the form that a back end fuses into one kernel: a matmul of views,
+// then elementwise ops and a softmax that keep the scores' shape, then a second matmul.
 #include "passes/passes.h"
 
 #include "graph/rewrite.h"
@@ -10,7 +10,7 @@ namespace sartor {
 namespace {
 
 constexpr int max_score_ops = 8;
-// Moving a milder scale across the product cannot turn ordinary scores into an overflow.
+// A scale within this factor of 1 can move across the matmul without overflowing ordinary scores.
 constexpr double largest_moved_scale = 1024;
 
 Shape matrix_of(const Tensor &x) { return {x.dim(-2), x.dim(-1)}; }
@@ -24,7 +24,7 @@ bool passes_scores_on(const Node &node) {
          (node.is<ops::Reshape>() && keeps_matrices(node.operands()[0], node.result()));
 }
 
-/// Whether a softmax soon follows, and is all that reads `x`.
+/// Whether `x` feeds only a softmax, through at most a few elementwise ops and reshapes.
 bool leads_to_softmax(Tensor x) {
   for (int i = 0; i < max_score_ops && has_one_use(x); ++i) {
     Node user = users_of(x)[0];
@@ -52,7 +52,8 @@ Scaled as_scaled(const Tensor &y) {
   return {x[0], node->is<ops::Divide>() ? 1 / factor : factor};
 }
 
-/// Scaling a query or a key takes a pass of its own, unless it can end the op before.
+/// Splits off the scale of a query or key, which would otherwise need a kernel of its own. Leaves a
+/// scale that can fuse with the elementwise op before it.
 Scaled without_loose_scale(const Tensor &y) {
   Scaled scaled = as_scaled(y);
   std::optional<Node> source = producer_of(scaled.x);
@@ -60,8 +61,8 @@ Scaled without_loose_scale(const Tensor &y) {
   return joins_source || !has_one_use(y) ? Scaled{y} : scaled;
 }
 
-/// The scores' symbolic sizes meet those of a mask, and may be 1 where those are not. Broadcasting
-/// the product's operands, which costs nothing, gives the whole chain one shape.
+/// A mask may broadcast the scores along a symbolic axis that is 1 in some runs. Broadcasting the
+/// matmul's operands to `shape` instead is free, and gives every stage of the attention one shape.
 Tensor widened_scores(const Tensor &x, const Shape &shape, int depth = 0) {
   std::optional<Node> node = producer_of(x);
   if (!node || !has_one_use(x) || x.rank() != std::ssize(shape) || depth == max_score_ops)
@@ -99,7 +100,7 @@ Replacement tidy_score_op(const Node &node) {
   return {};
 }
 
-/// Grouped heads: a product with repeats of a matrix needs no copy of them.
+/// Grouped-query attention: multiplies by the broadcast keys or values without copying the repeats.
 Replacement without_repeats(const ops::BatchMatmul &op, const Tensor &result) {
   auto merged = match<ops::Reshape>(op.x2);
   if (!merged || !keeps_matrices(merged->x, op.x2) || is_constant(op.x2) ||
@@ -111,8 +112,8 @@ Replacement without_repeats(const ops::BatchMatmul &op, const Tensor &result) {
   return reshape(batch_matmul(grouped, merged->x), result.shape());
 }
 
-/// Exporters merge the heads with the batch just to transpose the keys, which strides cannot
-/// follow.
+/// Exporters merge the head and batch axes only to transpose the keys, which strides cannot
+/// express. Swaps the reshape and the transpose.
 Replacement transpose_before_regrouping(const ops::Transpose &op) {
   auto merged = match<ops::Reshape>(op.x);
   auto swapping_last = [](int64_t rank) {

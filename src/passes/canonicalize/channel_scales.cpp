@@ -7,7 +7,7 @@
 namespace sartor {
 namespace {
 
-/// A finite constant that differs at most along the last axis of `y`.
+/// Whether `constant` is a finite constant that varies only along the last axis of `y`, if at all.
 bool is_per_channel(const Tensor &constant, const Tensor &y) {
   if (!is_constant(constant) || constant.rank() > y.rank()) return false;
   Dim count = element_count(constant.shape());
@@ -16,7 +16,8 @@ bool is_per_channel(const Tensor &constant, const Tensor &y) {
                              [](double value) { return std::isfinite(value); });
 }
 
-/// A convolution or matrix product with constant weights, which nothing else uses.
+/// Whether `y` has one use, and is the result of a float convolution or matmul with constant
+/// weights.
 bool is_linear_layer(const Tensor &y) {
   std::optional<Node> node = producer_of(y);
   return node && (node->is<ops::Convolve>() || node->is<ops::BatchMatmul>()) &&
@@ -37,8 +38,8 @@ std::optional<Affine> as_affine(const Tensor &y) {
 }
 
 Tensor with_scaled_weights(const Tensor &linear, const Tensor &scale) {
-  if (auto product = match<ops::BatchMatmul>(linear))
-    return batch_matmul(product->x1, product->x2 * reshape(scale, {-1}));
+  if (auto matmul = match<ops::BatchMatmul>(linear))
+    return batch_matmul(matmul->x1, matmul->x2 * reshape(scale, {-1}));
   auto op = match<ops::Convolve>(linear).value();
   Tensor weights = op.weights * reshape(scale, joined(Shape{-1}, Shape(op.weights.rank() - 1, 1)));
   return convolve(op.x, weights, op.groups, op.strides, op.dilations, op.before, op.output);

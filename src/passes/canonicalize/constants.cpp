@@ -48,7 +48,7 @@ Replacement fold_constant(const Node &node) {
   int64_t read = 0;
   for (const Tensor &operand : node.operands()) read += size_of(operand);
   int64_t written = size_of(node.result());
-  // The interpreter is far slower than a kernel at these.
+  // The reference interpreter is far slower than a kernel at these ops.
   bool is_costly = node.is<ops::BatchMatmul>() || node.is<ops::Convolve>() || node.is<ops::Pool>();
   bool is_large = std::max(read, written) > few_elements;
   if (is_large && (written > read || is_costly || (traits.view && !node.is<ops::Reshape>())))
@@ -59,7 +59,7 @@ Replacement fold_constant(const Node &node) {
   try {
     return constant(node.graph(), evaluate_primitive(node, operands));
   } catch (const Error &) {
-    return {}; // It rests on a symbol, or is a fault that a run reports if it gets there.
+    return {}; // The value depends on a symbol, or is an error for the run to report.
   }
 }
 

@@ -1,4 +1,5 @@
-// The patterns are over primitives, after simplification, so they hold for any exporter's spelling.
+// The patterns match simplified primitives, so they do not depend on which exporter wrote the
+// model.
 #include "passes/passes.h"
 
 #include "graph/rewrite.h"
@@ -8,8 +9,8 @@
 namespace sartor {
 namespace {
 
-/// Looks behind the rounding of an op on half floats, but not behind a cast that the model
-/// asks for, which has an origin of its own.
+/// Skips the round trip through a 16-bit float that rounds an op's result. Does not skip a cast
+/// that the model asks for, which has a source location of its own.
 Tensor unrounded(const Tensor &tensor) {
   auto widening = match<ops::Astype>(tensor);
   std::optional<Node> rounding = widening ? producer_of(widening->x) : std::nullopt;
@@ -26,13 +27,13 @@ std::optional<Op> result_of(const Tensor &tensor) {
   return match<Op>(unrounded(tensor));
 }
 
-/// The operand, where `tensor` is its `kind` of reduction over the last axis alone.
+/// Returns x if `tensor` is a `kind` reduction of x over the last axis alone, and otherwise null.
 Tensor row_reduced(const Tensor &tensor, std::string_view kind) {
   auto op = result_of<ops::Reduce>(tensor);
   return op && op->kind == kind && op->axes == Ints{op->x.rank() - 1} ? op->x : Tensor();
 }
 
-/// The operand, where `tensor` is its mean over the last axis.
+/// Returns x if `tensor` is the mean of x over the last axis, and otherwise null.
 Tensor row_averaged(const Tensor &tensor) {
   auto op = result_of<ops::Divide>(tensor);
   Tensor x = op ? row_reduced(op->x1, "sum") : Tensor();
@@ -89,7 +90,7 @@ std::optional<SoftmaxOf> as_softmax(const Quotient &quotient) {
   return SoftmaxOf{shifted->x1, total->axes[0]};
 }
 
-/// As spelled out, it rounds a log-probability near 0 to 0.
+/// Written as primitives, log softmax would round a log-probability near 0 to 0.
 Tensor as_log_softmax(const Node &node) {
   auto op = node.as<ops::Subtract>();
   auto logarithm = op ? result_of<ops::Log>(op->x2) : std::nullopt;
@@ -103,7 +104,8 @@ Tensor as_log_softmax(const Node &node) {
   return is_shifted ? log_softmax(shifted->x1, total->axes[0]) : Tensor();
 }
 
-/// A probability may be too small for its type, or be flushed by a GPU, where its logarithm is not.
+/// A probability may underflow, or be flushed to zero by a GPU, while its logarithm is
+/// representable.
 Tensor log_of_softmax(const Node &node) {
   auto op = node.as<ops::Log>();
   if (!op) return {};
@@ -114,7 +116,8 @@ Tensor log_of_softmax(const Node &node) {
   return inner ? log_softmax(inner->x, inner->axis) : Tensor();
 }
 
-/// GELU's erf(x / sqrt(2)). Elsewhere a division stays: its last bit may decide a floor or a test.
+/// Turns the division in GELU's erf(x / sqrt(2)) into a multiplication. Other divisions stay, since
+/// their last bit may decide a floor or a comparison.
 Tensor erf_without_division(const Node &node) {
   auto op = node.as<ops::Erf>();
   auto scaled = op ? match<ops::Divide>(op->x) : std::nullopt;
@@ -123,7 +126,7 @@ Tensor erf_without_division(const Node &node) {
   return erf(scaled->x1 * (1 / *divisor));
 }
 
-/// As in the tanh form of GELU.
+/// x^3 as two multiplications, as in the tanh approximation of GELU.
 Tensor cube_by_products(const Node &node) {
   auto op = node.as<ops::RealPower>();
   return op && float_scalar(op->x2) == 3 ? op->x1 * op->x1 * op->x1 : Tensor();

@@ -7,7 +7,7 @@
 namespace sartor {
 namespace {
 
-// With more columns, each thread's share of a row is long enough as it is.
+// With more columns, each thread's share of a row is already long enough.
 constexpr int64_t max_columns = 512;
 constexpr int64_t min_elements = 1 << 15;
 

@@ -6,7 +6,7 @@
 namespace sartor {
 namespace {
 
-/// `x`, provided that it can stand for the node's result as it is.
+/// Replaces the node by `x` if their types are equal.
 Replacement if_same_type(const Node &node, const Tensor &x) {
   return x.type() == node.result().type() ? Replacement(x) : Replacement();
 }
@@ -39,7 +39,8 @@ Replacement simplify_arithmetic(const Node &node) {
   return {};
 }
 
-/// Scales, which a `dequantize` reads, are worked out all the same.
+/// Whether the node converts a large constant to a wider type. The scales of a `dequantize` do not
+/// count, so they are still folded.
 bool expands_large_constant(const Node &node) {
   constexpr int64_t few_elements = 4096;
   auto op = node.as<ops::Astype>();

@@ -1,5 +1,6 @@
-// A model that reads one position of its result, such as a class token or the last logits, need
-// not compute the others. The slice moves up through every op that keeps positions apart.
+// Slice pushdown. A model that reads one position of a sequence, such as a class token or the last
+// logits, need not compute the others. The slice moves towards the inputs through every op that
+// treats positions independently.
 #include "passes/passes.h"
 
 #include "graph/rewrite.h"
@@ -10,11 +11,11 @@
 namespace sartor {
 namespace {
 
-// A value with two readers waits for the next round, in which their slices have become one.
+// A value with two users is handled in the next round, after CSE has merged their slices.
 constexpr int max_rounds = 8;
 constexpr int max_ops_searched = 48;
 
-/// At most one position along `axis`.
+/// A slice of at most one position along `axis`.
 struct Position {
   int64_t axis;
   Dim start, size;
@@ -41,7 +42,7 @@ std::optional<Position> position_of(const ops::SliceView &op) {
   return found;
 }
 
-/// The axis of an operand that alone decides an axis of the result.
+/// The operand's axis that maps one to one onto `axis` of the result, if there is one.
 std::optional<int64_t> source_axis(const Node &node, size_t operand, int64_t axis) {
   Tensor x = node.operands()[operand];
   const Shape shape = node.result().shape();
@@ -60,14 +61,14 @@ std::optional<int64_t> source_axis(const Node &node, size_t operand, int64_t axi
   return std::nullopt;
 }
 
-/// Whether a slice of `x` may get as far as a matrix product, which is where it pays.
-bool reaches_product(const Tensor &x, int64_t axis, int &budget) {
+/// Whether a slice of `x` can be pushed as far as a matmul, which is where it saves work.
+bool reaches_matmul(const Tensor &x, int64_t axis, int &budget) {
   std::optional<Node> node = producer_of(x);
   if (!node || node->results().size() != 1 || budget-- == 0) return false;
   std::vector<Tensor> operands = node->operands();
   for (size_t i = 0; i < operands.size() && budget > 0; ++i) {
     std::optional<int64_t> source = source_axis(*node, i, axis);
-    if (source && (node->is<ops::BatchMatmul>() || reaches_product(operands[i], *source, budget)))
+    if (source && (node->is<ops::BatchMatmul>() || reaches_matmul(operands[i], *source, budget)))
       return true;
   }
   return false;
@@ -75,7 +76,7 @@ bool reaches_product(const Tensor &x, int64_t axis, int &budget) {
 
 bool pays_to_slice(const Tensor &x, int64_t axis) {
   int budget = max_ops_searched;
-  return has_one_use(x) && x.dim(axis) != 1 && reaches_product(x, axis, budget);
+  return has_one_use(x) && x.dim(axis) != 1 && reaches_matmul(x, axis, budget);
 }
 
 Tensor slice_operands(const Node &node, const Position &position) {
@@ -95,7 +96,8 @@ Tensor slice_operands(const Node &node, const Position &position) {
                                  : build(node.graph(), node.def(), args)[0];
 }
 
-/// The `take` stays, and still fails where the axis is empty.
+/// Slices the operand of a `take` with one constant index. The `take` stays, so that an empty axis
+/// is still an error.
 Tensor take_from_slice(const ops::Take &op) {
   auto indices = match<ops::Constant>(op.indices);
   int64_t axis = normalize_axis(op.axis, op.x.rank());
@@ -112,7 +114,7 @@ Tensor take_from_slice(const ops::Take &op) {
   return take(Position{axis, index < 0 ? length + index : index, 1}.of(op.x), op.indices * 0, axis);
 }
 
-Tensor narrowed(const Node &node) {
+Tensor pushed_down(const Node &node) {
   if (auto op = node.as<ops::Take>()) return take_from_slice(*op);
   auto op = node.as<ops::SliceView>();
   std::optional<Position> position = op ? position_of(*op) : std::nullopt;
@@ -127,7 +129,7 @@ void push_slices_down(const Graph &graph) {
   for (int round = 0; round < max_rounds; ++round) {
     bool has_changed = false;
     rewrite(graph, [&](const Node &node) {
-      Tensor replacement = narrowed(node);
+      Tensor replacement = pushed_down(node);
       has_changed = has_changed || replacement;
       return replacement ? Replacement(replacement) : Replacement();
     });

@@ -11,8 +11,8 @@ namespace {
 
 bool is_float16(const Tensor &x) { return x.type().is_tensor() && x.dtype() == DType::float16; }
 
-/// Whether the op passes its operands to something that needs their own type, or asks about that
-/// type's bits or range.
+/// Whether the op needs real float16 operands, because it passes them on with their type or
+/// inspects their bits or range.
 bool needs_rounded_operands(const Node &node) {
   using namespace ops;
   const OpDef &def = node.def();
@@ -33,7 +33,7 @@ public:
     for (const Node &node : nodes) {
       for (const Block &region : node.regions()) visit(region);
       std::vector<Tensor> operands = node.operands();
-      // Weights keep the form in which the passes for compressed weights look for them.
+      // Ops on constants stay as they are, for the passes that match compressed weights.
       if (node.is<ops::Constant>() || (!operands.empty() && node.regions().empty() &&
                                        std::ranges::all_of(operands, is_in(constants_))))
         for (const Tensor &result : node.results()) constants_.insert(id_of(result));
@@ -68,8 +68,8 @@ private:
     std::erase_if(halves, std::not_fn(is_float16));
     if (halves.empty() || needs_rounded_operands(node)) return false;
     if (needs_native_types(node)) return true;
-    // An op that only moves elements follows its operands. But where it adds to stored data, such
-    // as a key/value cache, widening would copy all of that data in each run.
+    // A data-movement op is widened if an operand is. If its result is stored, as in a key/value
+    // cache, all operands must be wide, or each run would convert the whole cache.
     return stored_.contains(node.id()) ? std::ranges::all_of(halves, is_in(wide_))
                                        : std::ranges::any_of(halves, is_in(wide_));
   }
@@ -101,7 +101,7 @@ private:
   }
 
   const std::function<bool(const Node &)> &rounds_operands_;
-  /// For each float16 tensor that this pass has rounded, the float32 one that it came from.
+  /// Maps each float16 tensor that this pass has rounded to its float32 source.
   TensorMap wide_;
   Ids constants_, stored_;
 };

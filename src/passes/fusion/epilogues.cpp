@@ -13,7 +13,7 @@ public:
   Replacement visit(const Node &node) {
     if (node.results().size() != 1) return {};
     std::vector<Tensor> operands = node.operands();
-    // Every node is seen before its users, so an address that is used again is set again.
+    // Nodes are visited before their users, so the entry of a reused address is always overwritten.
     State &state = states_[id_of(node.result())] = State::other;
     if (node.is<ops::BatchMatmul>()) state = State::epilogue;
     if (node.is<ops::Reshape>() && state_of(operands[0]) == State::epilogue &&
@@ -21,7 +21,8 @@ public:
       state = State::reshaped;
     if (!is_pointwise(node)) return {};
     std::erase_if(operands, [&](const Tensor &x) { return x.shape() != node.result().shape(); });
-    // An op that has joined one product stays, or two products would draw it to and fro.
+    // An op that is already in one matmul's epilogue stays there, or it would move back and forth
+    // between two matmuls.
     for (const Tensor &x : operands)
       if (state_of(x) == State::epilogue) return state = State::epilogue, Replacement();
     for (const Tensor &x : operands)
@@ -40,7 +41,8 @@ private:
     return entry == states_.end() || !producer_of(x) ? State::other : entry->second;
   }
 
-  /// The shape in which an operand broadcasts to `source` as it did to `shape`, without a copy.
+  /// The shape that operand `x` needs in order to broadcast to `source` as it did to `shape`. Empty
+  /// if that needs a copy.
   static std::optional<Shape> regrouped(const Tensor &x, const Shape &shape, const Shape &source) {
     auto inner = match<ops::Reshape>(x);
     if (inner && inner->x.shape() == source && x.shape() == shape) return source;

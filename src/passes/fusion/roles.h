@@ -1,3 +1,5 @@
+// Classifies ops for fusion. A stitched region becomes one kernel, and has at most one fusion root:
+// the op, such as a matmul or a reduction, that determines the kernel's loop nest.
 #pragma once
 
 #include "graph/ops.h"
@@ -6,21 +8,21 @@ namespace sartor {
 
 /// The part that an op can play in a stitched region.
 enum class Role : uint8_t {
-  /// Stays outside: inputs, outputs, checks, constants and loops.
+  /// Never in a region: inputs, outputs, checks, constants, control flow and runtime ops.
   outside,
-  /// Becomes the strides of a load or a store. A `dequantize_load` is one that its product reads as
-  /// codes.
+  /// Becomes the strides of a load or a store. A `dequantize_load` counts as a view, because the
+  /// matmul or convolution that uses it reads the quantised values directly.
   view,
-  /// Gives each element from the matching elements of its operands, which it may compute itself.
+  /// An elementwise op. Its operands' producers can be fused in.
   pointwise,
-  /// Gives each element from its position, or from memory that it picks by position. It may
-  /// compute the indices into a table of one axis itself.
+  /// Computes each element from its position, or gathers it from memory. The producer of the
+  /// indices can be fused in if the table has one axis.
   lookup,
-  /// An anchor that reads each element once, and so may compute its operand itself.
+  /// A fusion root that reads each input element once, so its operand's producer can be fused in.
   streaming_root,
-  /// An anchor that reads elements again and again, and so wants its operands in memory.
+  /// A fusion root that reads input elements many times, so its operands must be in memory.
   reusing_root,
-  /// Stores each operand, which it may compute itself, into a part of its result.
+  /// Stores each operand into a part of its result. The operands' producers can be fused in.
   concat_like,
 };
 
@@ -43,7 +45,7 @@ inline bool is_contraction(const Node &node) {
   return node.is<ops::BatchMatmul>() || node.is<ops::Convolve>();
 }
 
-/// Whether the op, at any stage, is a matmul or a convolution, or a layer built around them.
+/// Whether the op is a matmul or a convolution, or a composite op that decomposes into them.
 inline bool is_contraction_layer(const Node &node) {
   using namespace ops;
   return contains(std::array{&BatchMatmul::def, &Matmul::def, &Gemm::def, &GroupedMatmul::def,

@@ -3,7 +3,7 @@
 namespace sartor {
 namespace {
 
-/// For each node, the first of those that edges within its region connect it to.
+/// Union-find: for each node, the first node of its connected component within its region.
 Ints components_of(const std::vector<StagedNode> &nodes, const Ints &stages) {
   Ints parents = axis_range(0, std::ssize(nodes));
   auto root = [&](int64_t node) {
@@ -29,7 +29,8 @@ Ints assign_stages(const std::vector<StagedNode> &nodes) {
     for (int64_t earlier : node.needs) stage = std::max(stage, stages[earlier]);
     stages.push_back(stage + ((stage % 2 == 1) != node.is_offloaded ? 1 : 0));
   }
-  // A part whose results are first used by a later region joins that one, and crosses less.
+  // A component whose results are first used by a later region moves into that region, so that
+  // fewer tensors cross between devices.
   Ints components = components_of(nodes, stages);
   std::map<int64_t, int64_t> first_uses;
   for (size_t i = 0; i < nodes.size(); ++i)

@@ -1,4 +1,5 @@
-// Groups the nodes that a target accepts into as few regions as there can be without a cycle.
+// Partitions a graph between the CPU and another device: groups the offloaded nodes into as few
+// regions as possible without creating a cycle.
 #pragma once
 
 #include "support/shape/shape.h"
@@ -7,11 +8,12 @@ namespace sartor {
 
 struct StagedNode {
   bool is_offloaded;
-  /// The earlier nodes that must run first.
+  /// The indices of the earlier nodes on which this node depends.
   Ints needs;
 };
 
-/// A stage for each node. Stages run in order; the odd ones are regions, and the CPU does the rest.
+/// Returns each node's stage. Stages run in order: odd stages are offloaded regions, and even
+/// stages run on the CPU.
 Ints assign_stages(const std::vector<StagedNode> &nodes);
 
 } // namespace sartor

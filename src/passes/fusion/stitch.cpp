@@ -1,9 +1,10 @@
 // Each stitched region has this form, in which any part may be absent:
 //
-//   views of arguments -> prologue -> one anchor -> epilogue -> views that place the stores
+//   views of arguments -> prologue -> one fusion root -> epilogue -> views that place the stores
 //
-// Prologue and epilogue are pointwise ops and lookups. An assembly stands in place of an anchor and
-// its epilogue. Views and scalar constants are copied into each region that reads them.
+// The prologue and epilogue are elementwise ops and lookups (see roles.h). A concat-like op takes
+// the place of a fusion root and its epilogue. Views and scalar constants are duplicated into each
+// region that reads them.
 #include "passes/passes.h"
 
 #include "graph/rewrite.h"
@@ -19,19 +20,20 @@
 namespace sartor {
 namespace {
 
-// These keep a kernel's code, and the recursion over its ops, small.
+// These limits bound a kernel's code size, and the depth of recursion over its ops.
 constexpr int max_region_ops = 48;
 constexpr int max_view_chain = 16;
 
-/// Rows that lie across memory cost a cache line for each step of each register tile.
+/// Whether to materialise a transposed left operand. Read in place, it costs a cache line for each
+/// k index of each register tile.
 bool is_worth_transposing(const ops::BatchMatmul &op) {
-  constexpr int64_t min_columns = 128, min_rows = 32, min_depth = 64;
+  constexpr int64_t min_columns = 128, min_rows = 32, min_k = 64;
   return provably_at_most(min_columns, op.x2.dim(-1)) &&
-         provably_at_most(min_rows, op.x1.dim(-2)) &&
-         !provably_at_most(op.x1.dim(-1), min_depth - 1) && match<ops::Transpose>(op.x1);
+         provably_at_most(min_rows, op.x1.dim(-2)) && !provably_at_most(op.x1.dim(-1), min_k - 1) &&
+         match<ops::Transpose>(op.x1);
 }
 
-bool is_data_of_product(const Tensor &x) {
+bool is_contraction_data(const Tensor &x) {
   return std::ranges::any_of(users_of(x), [&](const Node &user) {
     return is_contraction(user) && user.operands()[0].is(x);
   });
@@ -45,9 +47,9 @@ struct Region {
 
 struct Placed {
   Node node;
-  /// The loop region that holds the node, or 0.
+  /// The number of the nested block that holds the node, or 0 at the top level.
   int block;
-  /// For a view that its readers follow by strides.
+  /// Set for a view op that its users read through strides, with no copy.
   std::optional<StridedView> view = {};
   int view_depth = 0;
   Region *region = nullptr;
@@ -96,13 +98,13 @@ private:
     return node && role_of(*node) != Role::outside ? &placed_.at(node->id()) : nullptr;
   }
 
-  /// Whether `user` can read a tensor that lies as `view` says.
+  /// Whether `user` can read `tensor` in place with the layout `view`.
   static bool accepts(const Node &user, const Tensor &tensor, const StridedView &view) {
     if (role_of(user) == Role::outside) return false;
     if (user.is<ops::DequantizeLoad>())
-      return view.has_dense_rows() || !is_data_of_product(user.result());
-    if (auto product = user.as<ops::BatchMatmul>(); product && product->x1.is(tensor))
-      return view.has_dense_rows() || !is_worth_transposing(*product);
+      return view.has_dense_rows() || !is_contraction_data(user.result());
+    if (auto matmul = user.as<ops::BatchMatmul>(); matmul && matmul->x1.is(tensor))
+      return view.has_dense_rows() || !is_worth_transposing(*matmul);
     bool is_window_data =
         (user.is<ops::Convolve>() || user.is<ops::Pool>()) && user.operands()[0].is(tensor);
     if (!is_window_data || view.has_dense_rows()) return true;
@@ -110,7 +112,7 @@ private:
            std::ranges::none_of(window_axes(user), &WindowAxis::is_padded);
   }
 
-  /// Leaves a view to its readers where all of them can follow it.
+  /// Folds a view op into its users' loads if all of them accept its strides.
   void follow_view(Placed &placed) {
     if (role_of(placed.node) != Role::view) return;
     Tensor operand = placed.node.operands()[0];
@@ -142,7 +144,8 @@ private:
     if (is_fusion_root(role) || role == Role::concat_like) region.has_fusion_root = true;
   }
 
-  /// Whether `user` reads each element of its operand once, where it could as well compute it.
+  /// Whether `user` reads each element of `operand` once, so that fusing its producer repeats no
+  /// work.
   static bool can_compute(const Node &user, const Tensor &operand) {
     if (auto take = user.as<ops::Take>())
       return take->x.rank() == 1 && !take->x.is(operand) &&
@@ -152,8 +155,8 @@ private:
     return role == Role::streaming_root || role == Role::concat_like;
   }
 
-  /// Puts a node into the region of its users, where they share one and it computes each of the
-  /// node's elements just once.
+  /// Fuses a node into its users' region, if they are all in one region and each of the node's
+  /// elements would be computed only once.
   bool join_users(Placed &placed) {
     Role role = role_of(placed.node);
     Tensor result = placed.node.result();
@@ -171,7 +174,8 @@ private:
     return true;
   }
 
-  /// Has the op behind a chain of reshapes and transposes store straight into the chain's result.
+  /// Makes the producer behind a sequence of reshapes and transposes store directly into the result
+  /// of the last one.
   void store_through_views(Placed &root) {
     std::vector<Placed *> chain;
     std::optional<StridedView> target = StridedView::dense(root.node.result().shape());
@@ -187,7 +191,7 @@ private:
     for (Placed *link : chain) enter(*link, *root.region);
   }
 
-  /// Lists, in order, the nodes that the region needs for `tensor`, and what they read.
+  /// Collects the region's nodes that `tensor` depends on, in topological order, and their inputs.
   void gather(const Tensor &tensor, const Region *region, Body &body) {
     if (!body.seen.insert(id_of(tensor)).second) return;
     const Placed *placed = placed_producer(tensor);

@@ -9,7 +9,7 @@ struct Run {
   Dim size, stride;
 };
 
-/// Merges the axes that step through memory as one, innermost first.
+/// Merges adjacent axes that one stride can traverse. Returns the innermost run first.
 std::vector<Run> even_runs(const StridedView &view) {
   std::vector<Run> runs;
   for (size_t axis = view.shape.size(); axis-- > 0;) {
@@ -72,7 +72,8 @@ std::optional<StridedView> apply_view(const Node &node, const StridedView &opera
     return StridedView{node.result().shape(), window_strides(*op, operand.strides), operand.offset};
   auto op = ops::SliceView::read(node.args());
   StridedView result = operand.window(op.starts, op.sizes);
-  // A step that a symbolic size has not ruled out may still be as large as any integer.
+  // On an axis of symbolic size the step may be arbitrarily large, so clamp a huge step to the
+  // size.
   for (size_t axis = 0; axis < op.steps.size(); ++axis) {
     Dim reach = std::abs(op.steps[axis]) > INT32_MAX
                     ? Dim::min(std::abs(op.steps[axis]), operand.shape[axis])

@@ -1,11 +1,11 @@
-// Reshapes, transposes, slices and broadcasts as strides, so that they cost no copy.
+// Expresses reshapes, transposes, slices and broadcasts as strides, so that they need no copy.
 #pragma once
 
 #include "graph/node.h"
 
 namespace sartor {
 
-/// Where a tensor's elements lie in the dense buffer of another, counted in elements.
+/// The layout of a tensor within a dense buffer. Strides and offset count elements.
 struct StridedView {
   Shape shape;
   Shape strides;
@@ -13,31 +13,32 @@ struct StridedView {
 
   static StridedView dense(const Shape &shape) { return {shape, row_major_strides(shape)}; }
 
-  /// An axis that is 1 in some runs only gets a stride that is 0 in those runs.
+  /// A symbolic axis that is 1 only in some runs gets a stride that is 0 in those runs.
   StridedView broadcast(const Shape &target) const;
   StridedView window(const Shape &starts, const Shape &sizes) const;
   bool is_static() const { return to_static(joined(shape, strides, Shape{offset})).has_value(); }
-  /// Whether neighbours along the last axis are neighbours in memory.
+  /// Whether the last axis is contiguous.
   bool has_dense_rows() const { return shape.empty() || shape.back() == 1 || strides.back() == 1; }
 };
 
-/// The view op's result, given its operand. Empty where strides cannot express it.
+/// The layout of a view op's result, given its operand's. Empty if strides cannot express it.
 std::optional<StridedView> apply_view(const Node &node, const StridedView &operand);
 
-/// Where to store the operand of a reshape or a transpose, so that its result comes out as given.
+/// The inverse of `apply_view` for a reshape or a transpose: the layout in which to store the
+/// operand so that the result has the layout `result`. Empty if there is none.
 std::optional<StridedView> undo_view(const Node &node, const StridedView &result);
 
-/// A tensor, as the views that lead to it from another.
+/// A tensor decomposed into a source tensor and the view ops that are applied to the source.
 struct Viewed {
   explicit Viewed(const Tensor &x);
 
-  /// Over a dense source. Empty where strides cannot express them.
+  /// The tensor's layout within a dense `source`. Empty if strides cannot express the views.
   std::optional<StridedView> strides() const;
-  /// The same views of a tensor of the source's shape.
+  /// Applies the same view ops to `other`, which has the shape of `source`.
   Tensor applied_to(Tensor other) const;
 
   Tensor source;
-  /// In order.
+  /// In order of application.
   std::vector<Node> views;
 };
 

@@ -23,7 +23,7 @@ Tensor ChannelGroups::per_channel(const Tensor &x) const {
 }
 
 Tensor ChannelGroups::group_means(const Tensor &x) const {
-  // The rows' totals come first, since threads can share out rows better than channels.
+  // Sum each image row first, since rows divide among threads better than channels do.
   Tensor rows = x.rank() > 3 ? reduce(x, "sum", axis_range(2, x.rank() - 1)) : x;
   Tensor totals = reshape(reduce(rows, "sum", {1}), {shape[0], shape[1], x.dim(-1) / shape[1]});
   return reduce(totals, "sum", {2}) / shape[2];
@@ -34,7 +34,7 @@ Tensor ChannelGroups::standardized(double epsilon) const {
   Tensor mean = per_channel(group_means(x));
   Tensor centred = x - mean;
   Tensor factor = per_channel(1 / sqrt(group_means(centred * centred) + epsilon));
-  // Spelled another way, the difference is computed again, and is not kept in memory.
+  // Not written as `centred`: escaping CSE, the difference is recomputed instead of kept in memory.
   return (x + -mean) * factor;
 }
 

@@ -1,5 +1,5 @@
-// Group norm and instance norm work on an image as [batch, groups, all the rest]. No strides give
-// that view of channels-last data, so their ops are restated on the image itself.
+// Group norm and instance norm reshape an image to [batch, groups, rest]. Strides cannot express
+// that view of channels-last data, so their ops are rewritten to work on the image itself.
 #pragma once
 
 #include "passes/layout/reordering.h"
@@ -7,14 +7,14 @@
 namespace sartor {
 
 struct ChannelGroups {
-  /// Where `shape` is such a view of `image`.
+  /// Empty unless `shape` is a [batch, groups, rest] view of `image`.
   static std::optional<ChannelGroups> of(const Reordered &image, const Shape &shape);
 
-  /// Whether `x` broadcasts to the view, and has the same value throughout each group.
+  /// Whether `x` broadcasts to `shape`, and is constant within each group.
   bool is_per_group(const Tensor &x) const;
-  /// Such a tensor, in a shape that broadcasts to the channels-last image.
+  /// Converts a per-group tensor to a shape that broadcasts to the channels-last image.
   Tensor per_channel(const Tensor &x) const;
-  /// The channels-last image, with each group standardized.
+  /// The channels-last image, with each group normalised to zero mean and unit variance.
   Tensor standardized(double epsilon) const;
 
   Reordered image;

@@ -1,5 +1,6 @@
-// Convolutions give channels-last data and then transpose it. Moving that transpose past each op
-// that follows brings it to the next convolution, where it cancels.
+// Layout propagation by transpose sinking. A decomposed convolution produces channels-last data and
+// then transposes it. Sinking that transpose past the ops that follow brings it to the next
+// convolution's transpose, and the two cancel.
 #include "passes/passes.h"
 
 #include "graph/rewrite.h"
@@ -19,7 +20,7 @@ public:
 
   Replacement visit(const Node &node) {
     if (node.results().size() != 1) return {};
-    // Every node is seen before its users, so an address that is used again is set again.
+    // Nodes are visited before their users, so the entry of a reused address is always overwritten.
     const void *id = id_of(node.result());
     if (auto settled = settled_.extract(id)) {
       channels_last_[id] = settled.mapped();
@@ -31,7 +32,7 @@ public:
   }
 
 private:
-  /// Whether the op works alike on its operands' axes in any order.
+  /// Whether the op commutes with a transpose, once its axis attributes are permuted.
   bool ignores_order(const Node &node) const {
     if (kept_ && kept_->ignores_order(node)) return true;
     return node.def().traits.elementwise || node.is<ops::Reduce>() || node.is<ops::Concatenate>() ||
@@ -55,7 +56,7 @@ private:
     return entry != channels_last_.end() && entry->second;
   }
 
-  /// Where `x` is a transpose of channels-last data.
+  /// Empty unless `x` is a transpose of channels-last data.
   std::optional<Reordered> reordered(const Tensor &x) const {
     auto op = match<ops::Transpose>(x);
     if (!op || !is_channels_last(op->x)) return std::nullopt;
@@ -68,7 +69,7 @@ private:
     return image ? ChannelGroups::of(*image, x.shape()) : std::nullopt;
   }
 
-  /// Keeps a node that was just built from being rewritten in turn.
+  /// Records a newly built node's layout, and keeps the node from being rewritten again.
   Tensor settle(const Tensor &x, bool is_last) {
     settled_[id_of(x)] = is_last;
     return x;
@@ -96,7 +97,7 @@ private:
       std::optional<ChannelGroups> groups = grouped(op->x);
       return groups ? regrouped(*groups, groups->standardized(op->epsilon)) : Tensor();
     }
-    // Such a cast asks for the channels to be last in memory, as they are already.
+    // A `bit_cast` to the same type only asks for channels-last memory, which the operand has.
     if (auto op = node.as<ops::BitCast>();
         op && op->dtype == op->x.dtype() && is_channels_last(op->x))
       return op->x;
@@ -124,7 +125,7 @@ private:
     return sunk(taken.source, taken.order);
   }
 
-  /// The order of the operand whose layout the op should follow.
+  /// The permutation of the operand whose layout the op should adopt.
   std::optional<Ints> leading_order(const Node &node) const {
     const Shape &shape = node.result().shape();
     bool broadcasts = node.def().traits.elementwise;
@@ -140,7 +141,7 @@ private:
     return of_whole ? of_whole : of_part;
   }
 
-  /// The op's result, before a transpose by `order`.
+  /// Rebuilds the op so that transposing its result by `order` gives the original result.
   Tensor in_order(const Node &node, const Ints &order) const {
     int64_t rank = std::ssize(order);
     Ints back = inverse_permutation(order);
@@ -166,7 +167,7 @@ private:
     return build(node.graph(), node.def(), args)[0];
   }
 
-  /// For the scale and the shift of each group, which follow a norm.
+  /// Rewrites the per-group scale and shift that follow a norm to work on the channels-last image.
   Tensor sink_into_groups(const Node &node) {
     std::vector<Tensor> operands = node.operands();
     std::optional<ChannelGroups> groups = grouped(operands[0]);
@@ -182,7 +183,7 @@ private:
 
   const KeptComposites *kept_;
   std::unordered_map<const void *, bool> channels_last_;
-  /// What `channels_last_` is to say of nodes that are yet to be visited.
+  /// The `channels_last_` entries of new nodes that have not been visited yet.
   std::unordered_map<const void *, bool> settled_;
 };
 

@@ -3,7 +3,7 @@
 namespace sartor {
 namespace {
 
-/// Axes of a reshape's operand, and those of its result that hold the same elements.
+/// A group of axes of a reshape's operand, and the axes of the result that hold the same elements.
 struct Regrouping {
   Ints from, to;
 };
@@ -14,7 +14,7 @@ Ints long_axes(const Shape &shape) {
   return axes;
 }
 
-/// The fewest first axes of each side that provably match, and otherwise all.
+/// The shortest prefixes of `rest` whose element counts are provably equal, or else all of `rest`.
 Regrouping first_regrouping(const Shape &from, const Shape &to, const Regrouping &rest) {
   for (int64_t i = 1; i < std::ssize(rest.from); ++i)
     for (int64_t j = 1; j < std::ssize(rest.to); ++j) {
@@ -25,7 +25,7 @@ Regrouping first_regrouping(const Shape &from, const Shape &to, const Regrouping
   return rest;
 }
 
-/// Leaves out the axes of size 1.
+/// Splits a reshape into independent groups of axes, ignoring axes of size 1.
 std::vector<Regrouping> regroupings(const Shape &from, const Shape &to) {
   std::vector<Regrouping> parts;
   for (Regrouping rest{long_axes(from), long_axes(to)}; !rest.from.empty() && !rest.to.empty();) {
@@ -36,7 +36,7 @@ std::vector<Regrouping> regroupings(const Shape &from, const Shape &to) {
   return parts;
 }
 
-/// Adds each missing axis after the one that it follows, but keeps the last axis last.
+/// Inserts each missing axis after its predecessor, but keeps the last axis last.
 Ints with_unit_axes(Ints axes, int64_t rank) {
   for (int64_t axis = 0; axis < rank; ++axis) {
     if (contains(axes, axis)) continue;

@@ -1,4 +1,4 @@
-// A transpose that is put off: ops are applied to its operand, and it changes to match.
+// A deferred transpose: ops are applied to its operand, and its permutation is updated to match.
 #pragma once
 
 #include "graph/rules.h"
@@ -8,12 +8,13 @@ namespace sartor {
 /// Stands for `transpose(source, order)`.
 struct Reordered {
   Tensor tensor() const;
-  /// Whether it moves the last axis to the second place, and no other.
+  /// Whether the permutation only moves the last axis to position 1, as from NHWC to NCHW.
   bool is_channels_first() const;
 
   Reordered transposed(const Ints &outer) const { return {source, permute(order, outer)}; }
   Reordered taken(const Tensor &indices, int64_t axis) const;
-  /// Empty where the reshape mixes axes that lie apart in the source, or would copy all of it.
+  /// Empty if the reshape merges axes that are not adjacent in `source`, or would need a copy for
+  /// anything but a channel shuffle.
   std::optional<Reordered> reshaped(const Shape &shape) const;
 
   Tensor source;

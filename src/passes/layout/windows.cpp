@@ -22,7 +22,7 @@ std::vector<WindowAxis> axes_of(const Op &op, const Ints &kernel) {
   return axes;
 }
 
-/// Pads in the layout in which the data already lies, where that is a plain copy of rows.
+/// Pads before any transpose of `x`, where padding is a plain copy of rows.
 Tensor padded(const Tensor &x, const Shape &before, const Shape &after) {
   auto view = match<ops::Transpose>(x);
   if (!view) return pad_constant(x, 0, before, after);
@@ -31,14 +31,15 @@ Tensor padded(const Tensor &x, const Shape &before, const Shape &after) {
   return transpose(pad_constant(view->x, 0, permute(before, back), permute(after, back)), order);
 }
 
-/// For a max, an edge can stand in for the padding beside it, if every window holds some data.
+/// Max pooling can replicate the edge instead of padding, provided that every window covers some
+/// input.
 bool can_repeat_edges(const WindowAxis &window) {
   return window.dilation == 1 && to_static({window.input, window.before}) &&
          window.before.value() < window.kernel && window.after().value() < window.kernel &&
          window.input != 0;
 }
 
-/// Pads `windows.size()` axes in one go, from `first_axis` on.
+/// Pads `windows.size()` axes with one op, starting at `first_axis`.
 Tensor pad_windows(const Tensor &x, double fill, int64_t first_axis,
                    const std::vector<WindowAxis> &windows) {
   if (std::ranges::none_of(windows, &WindowAxis::is_padded)) return x;
@@ -51,7 +52,7 @@ Tensor pad_windows(const Tensor &x, double fill, int64_t first_axis,
   return pad_constant(x, fill, before, after);
 }
 
-/// For a known size of the result. The data of a sum comes padded.
+/// Pools one axis, whose output size must be static. For a sum, `x` must already be padded.
 Tensor pool_along(Tensor x, int64_t axis, const WindowAxis &window, bool sums) {
   bool picks_rows = !sums && axis + 1 < x.rank() && window.is_padded() && can_repeat_edges(window);
   if (!sums && !picks_rows)
@@ -121,7 +122,7 @@ void pad_shallow_convolutions(const Graph &graph) {
     for (size_t i = 0; i < axes.size(); ++i) {
       before[i + 1] = axes[i].before;
       after[i + 1] = axes[i].after();
-      // With symbolic sizes, the padding may not provably suffice: the rule must not repeat.
+      // With symbolic sizes the padding may not provably suffice, and the rewrite would never end.
       axes[i].input = before[i + 1] + axes[i].input + after[i + 1];
       axes[i].before = 0;
       if (axes[i].is_padded()) return {};

@@ -1,3 +1,4 @@
+// The sliding-window geometry of convolution and pooling, and rewrites that depend on it.
 #pragma once
 
 #include "graph/ops.h"
@@ -12,17 +13,18 @@ struct WindowAxis {
   int64_t span() const { return (kernel - 1) * dilation + 1; }
   /// How far the last window reaches past the input's end.
   Dim after() const;
-  /// Whether some tap may fall outside the input.
+  /// Whether any tap may fall outside the input.
   bool is_padded() const { return before != 0 || after() != 0; }
 };
 
 std::vector<WindowAxis> window_axes(const Node &node);
 
-/// A convolution with so few input channels, as in an image, that they need not be adjacent.
+/// Whether the node is an ungrouped convolution with so few input channels, as on an RGB image,
+/// that its kernel does not need contiguous channels.
 bool is_shallow_convolution(const Node &node);
 
-/// A small pooling of data whose channels come first, as elementwise ops on its slices. Vectors
-/// then run along the pixels, and nothing is transposed. Null for any other node.
+/// Expands a small pooling of channels-first data into elementwise ops on slices, which vectorise
+/// along the pixels and need no transpose. Returns null for any other node.
 Tensor pool_by_slices(const Node &node);
 
 } // namespace sartor

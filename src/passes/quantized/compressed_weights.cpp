@@ -1,4 +1,5 @@
-// Large weights stay as the model stores them, and the kernels that read them expand them.
+// Keeps large weights in the model's quantised, palettised or 16-bit form. The kernels that read
+// them expand them to float32, through a `dequantize_load`.
 #include "passes/quantized/quantized.h"
 
 #include "graph/rules.h"
@@ -11,7 +12,7 @@
 namespace sartor {
 namespace {
 
-// Smaller ones stay in the cache as floats.
+// Smaller weights fit in the cache as floats.
 constexpr int64_t min_compressed_elements = 1 << 16;
 constexpr int max_index_ops = 8;
 
@@ -20,36 +21,38 @@ bool is_large(const Tensor &x) {
   return count.is_constant() && count.value() >= min_compressed_elements;
 }
 
-bool has_constant_codes(const ops::Dequantize &op) {
+bool has_constant_operands(const ops::Dequantize &op) {
   return is_constant(op.x) && is_constant(op.scale) &&
          (!op.zero_point || is_constant(op.zero_point));
 }
 
-/// The same values in float16, if that holds them all.
+/// Converts to float16 if that is lossless.
 Array shortest(const Array &floats) {
   Array halves = converted(floats, DType::float16);
   return bytes_of(converted(halves, DType::float32)) == bytes_of(floats) ? halves : floats;
 }
 
-Tensor decoded_codes(const Node &product, const StoredWeights &weights, const ops::Dequantize &op) {
-  int64_t block = has_constant_codes(op) ? weights.block_rows(op) : 0;
+Tensor load_quantized(const Node &contraction, const StoredWeights &weights,
+                      const ops::Dequantize &op) {
+  int64_t block = has_constant_operands(op) ? weights.block_rows(op) : 0;
   if (block == 0 || block % compressed_rows != 0 || !is_integer(op.x.dtype()) ||
       dtype_bits(op.x.dtype()) > 8 || op.scale.dtype() != DType::float32)
     return {};
-  Tensor codes = as_weight_matrix(product, weights.applied_to(op.x)), zero_point;
-  if (!ConstantMatrix::of(codes)) return {};
+  Tensor quantized = as_weight_matrix(contraction, weights.applied_to(op.x)), zero_point;
+  if (!ConstantMatrix::of(quantized)) return {};
   auto parameter = [&](const Array &values) {
-    return constant(product.graph(), shortest(converted(values, DType::float32)));
+    return constant(contraction.graph(), shortest(converted(values, DType::float32)));
   };
   if (op.zero_point)
     zero_point = parameter(element_count(op.zero_point.shape()) == 1
                                ? constant_value(op.zero_point).reshaped({})
                                : weights.by_blocks(op, op.zero_point));
-  return dequantize_load(codes, parameter(weights.by_blocks(op, op.scale)), zero_point, {},
+  return dequantize_load(quantized, parameter(weights.by_blocks(op, op.scale)), zero_point, {},
                          DType::float32, weights.is_float16);
 }
 
-/// Where it follows from constants by a few elementwise ops and views.
+/// The value of `x`, if it follows from constants by a few reshapes, casts, additions and
+/// subtractions.
 std::optional<Array> evaluated(const Tensor &x, int depth = 0) {
   if (is_constant(x)) return constant_value(x);
   std::optional<Node> node = producer_of(x);
@@ -66,9 +69,10 @@ std::optional<Array> evaluated(const Tensor &x, int depth = 0) {
   return evaluate_primitive(*node, operands);
 }
 
-/// Each group of columns gets the part of the table that it picks from. `scale` may be left out.
-Tensor decoded_palette(const Node &product, const StoredWeights &weights, const ops::Take &op,
-                       const Tensor &scale = {}) {
+/// Palettised weights. Each group of columns gets the range of the table that it indexes. `scale`
+/// is optional.
+Tensor load_palette(const Node &contraction, const StoredWeights &weights, const ops::Take &op,
+                    const Tensor &scale = {}) {
   constexpr int64_t few_entries = 16, max_entries = 256;
   std::optional<Array> picks =
       op.x.rank() == 1 && is_constant(op.x) ? evaluated(op.indices) : std::nullopt;
@@ -79,8 +83,9 @@ Tensor decoded_palette(const Node &product, const StoredWeights &weights, const 
   };
   int64_t groups = ceil_divide(layout.columns, table_columns), size = op.x.dim(0).value(), span = 0;
   Ints lowest(groups, size);
-  Array codes = Array::empty(
-      DType::uint8, evaluate(permute(product.operands()[1].shape(), matrix_order(product)), {}));
+  Array quantized = Array::empty(
+      DType::uint8,
+      evaluate(permute(contraction.operands()[1].shape(), matrix_order(contraction)), {}));
   for (int64_t group = 0; group < groups; ++group) {
     int64_t first = group * table_columns, end = std::min(first + table_columns, layout.columns),
             highest = 0;
@@ -93,7 +98,7 @@ Tensor decoded_palette(const Node &product, const StoredWeights &weights, const 
     if (lowest[group] < 0 || highest >= size || span > max_entries) return {};
     for (int64_t row = 0; row < layout.rows(); ++row)
       for (int64_t column = first; column < end; ++column)
-        codes.bytes()[row * layout.columns + column] =
+        quantized.bytes()[row * layout.columns + column] =
             static_cast<std::byte>(pick(row, column) - lowest[group]);
   }
   Array values = constant_value(op.x);
@@ -102,14 +107,15 @@ Tensor decoded_palette(const Node &product, const StoredWeights &weights, const 
   for (int64_t i = 0, width = table.shape()[1]; i < table.size(); ++i)
     set_element(table, i,
                 get_element<double>(values, std::min(lowest[i / width] + i % width, size - 1)));
-  if (span <= few_entries) codes = reinterpreted(codes, DType::uint4);
-  return dequantize_load(constant(product.graph(), codes), scale, {},
-                         constant(product.graph(), table), DType::float32);
+  if (span <= few_entries) quantized = reinterpreted(quantized, DType::uint4);
+  return dequantize_load(constant(contraction.graph(), quantized), scale, {},
+                         constant(contraction.graph(), table), DType::float32);
 }
 
-/// Table entries times a scale for each block along K, as in NF4. The blocks are the last axis.
-Tensor decoded_scaled_palette(const Node &product, const StoredWeights &weights,
-                              const ops::Multiply &op) {
+/// Table entries times a scale for each block along K, as in NF4. The source's last axis is the
+/// block.
+Tensor load_scaled_palette(const Node &contraction, const StoredWeights &weights,
+                           const ops::Multiply &op) {
   auto lookup = match<ops::Take>(op.x1);
   Shape blocks = weights.source.shape();
   if (!lookup || weights.is_float16 || op.x1.shape() != blocks || !is_constant(op.x2)) return {};
@@ -124,36 +130,37 @@ Tensor decoded_scaled_palette(const Node &product, const StoredWeights &weights,
     int64_t element = layout.offset(i / layout.columns * block, i % layout.columns);
     set_element(scales, i, get_element<double>(given, element / block));
   }
-  return decoded_palette(product, weights, *lookup, constant(product.graph(), shortest(scales)));
+  return load_palette(contraction, weights, *lookup,
+                      constant(contraction.graph(), shortest(scales)));
 }
 
-Replacement with_compressed_weights(const Node &product, const QuantizedKernels &kernels) {
-  Tensor given = product.operands()[1];
-  if (given.dtype() != DType::float32 || !is_large(given) || !kernels.expands_weights(product))
+Replacement with_compressed_weights(const Node &contraction, const QuantizedKernels &kernels) {
+  Tensor given = contraction.operands()[1];
+  if (given.dtype() != DType::float32 || !is_large(given) || !kernels.expands_weights(contraction))
     return {};
-  std::optional<StoredWeights> weights = StoredWeights::of(product);
+  std::optional<StoredWeights> weights = StoredWeights::of(contraction);
   if (!weights || weights->layout.rows() % compressed_rows != 0) return {};
   Tensor matrix;
   if (auto op = match<ops::Dequantize>(weights->source))
-    matrix = decoded_codes(product, *weights, *op);
+    matrix = load_quantized(contraction, *weights, *op);
   else if (auto lookup = match<ops::Take>(weights->source))
-    matrix = decoded_palette(product, *weights, *lookup);
+    matrix = load_palette(contraction, *weights, *lookup);
   else if (auto scaled = match<ops::Multiply>(weights->source))
-    matrix = decoded_scaled_palette(product, *weights, *scaled);
+    matrix = load_scaled_palette(contraction, *weights, *scaled);
   else if (match<ops::Constant>(weights->source) && is_half_float(weights->source.dtype()))
-    matrix = dequantize_load(as_weight_matrix(product, weights->applied_to(weights->source)), {},
-                             {}, {}, DType::float32);
+    matrix = dequantize_load(as_weight_matrix(contraction, weights->applied_to(weights->source)),
+                             {}, {}, {}, DType::float32);
   if (!matrix) return {};
-  OpArgs args = product.args();
-  args.operands[1][0] = product.is<ops::Convolve>()
-                            ? transpose(matrix, inverse_permutation(matrix_order(product)))
+  OpArgs args = contraction.args();
+  args.operands[1][0] = contraction.is<ops::Convolve>()
+                            ? transpose(matrix, inverse_permutation(matrix_order(contraction)))
                             : matrix;
-  return build(product.graph(), product.def(), args);
+  return build(contraction.graph(), contraction.def(), args);
 }
 
-/// Whether `x` is worked out from a smaller constant, element by element.
+/// Whether `x` is computed elementwise from a constant that takes less memory.
 bool is_expanded(const Tensor &x, int depth = 0) {
-  if (auto op = match<ops::Dequantize>(x)) return has_constant_codes(*op);
+  if (auto op = match<ops::Dequantize>(x)) return has_constant_operands(*op);
   if (auto op = match<ops::Take>(x))
     return op->x.rank() == 1 && is_constant(op->x) && depth < max_index_ops &&
            is_expanded(op->indices, depth + 1);
@@ -163,7 +170,8 @@ bool is_expanded(const Tensor &x, int depth = 0) {
                             : is_expanded(op->x, depth + 1);
 }
 
-/// Only the rows that are looked up get expanded.
+/// Moves an embedding lookup ahead of the dequantisation, so that only the gathered rows are
+/// expanded.
 Tensor expanded_after(const ops::Take &op, const Shape &shape) {
   if (op.x.rank() != 2 || normalize_axis(op.axis, 2) != 0 || !is_large(op.x) || !is_expanded(op.x))
     return {};
@@ -171,18 +179,18 @@ Tensor expanded_after(const ops::Take &op, const Shape &shape) {
     return astype(take(cast->x, op.indices, 0), cast->dtype);
   if (auto table = match<ops::Take>(op.x))
     return take(table->x, take(table->indices, op.indices, 0), 0);
-  auto codes = match<ops::Dequantize>(op.x).value();
-  bool is_single = element_count(codes.scale.shape()) == 1;
-  bool is_by_rows = !is_single && normalize_axis(codes.axis, 2) == 0;
-  if (is_by_rows && codes.block_size > 0) return {};
+  auto source = match<ops::Dequantize>(op.x).value();
+  bool is_single = element_count(source.scale.shape()) == 1;
+  bool is_by_rows = !is_single && normalize_axis(source.axis, 2) == 0;
+  if (is_by_rows && source.block_size > 0) return {};
   Tensor rows = reshape(op.indices, {element_count(op.indices.shape())});
   auto picked = [&](const Tensor &parameter) {
     bool has_rows =
-        parameter && element_count(parameter.shape()) != 1 && (is_by_rows || codes.block_size > 0);
+        parameter && element_count(parameter.shape()) != 1 && (is_by_rows || source.block_size > 0);
     return has_rows ? take(parameter, rows, 0) : parameter;
   };
-  std::array parts{take(codes.x, rows, 0), picked(codes.scale), picked(codes.zero_point)};
-  return reshape(dequantize(parts[0], parts[1], parts[2], codes.axis, codes.block_size), shape);
+  std::array parts{take(source.x, rows, 0), picked(source.scale), picked(source.zero_point)};
+  return reshape(dequantize(parts[0], parts[1], parts[2], source.axis, source.block_size), shape);
 }
 
 } // namespace

@@ -1,3 +1,4 @@
+// Reads constant weights as a matrix at compile time, through their views and without a copy.
 #pragma once
 
 #include "passes/fusion/views.h"
@@ -5,7 +6,8 @@
 
 namespace sartor {
 
-/// Where the elements of a static view lie, with all axes but the last as its rows.
+/// The element offsets of a static view, treated as a matrix: the last axis gives the columns, and
+/// all other axes the rows.
 struct MatrixLayout {
   explicit MatrixLayout(const StridedView &view);
 
@@ -18,21 +20,22 @@ struct MatrixLayout {
   int64_t columns, column_step;
 };
 
-/// A view of a constant, which is read where it lies.
+/// A matrix view of a constant, read in place.
 struct ConstantMatrix : MatrixLayout {
   ConstantMatrix(Array array, const StridedView &view)
       : MatrixLayout(view), array(std::move(array)) {}
-  /// Empty unless `x` is views of a constant, which strides express.
+  /// Empty unless `x` is a view of a constant with static strides.
   static std::optional<ConstantMatrix> of(const Tensor &x);
 
-  /// For a native `T`, which must be the array's type or as large.
+  /// Reads an element without conversion. `T` must be a native type of the size of the array's
+  /// elements.
   template <typename T>
   T stored(int64_t row, int64_t column) const {
     T value;
     std::memcpy(&value, array.bytes() + offset(row, column) * sizeof(T), sizeof(T));
     return value;
   }
-  /// For any integers of up to 32 bits.
+  /// Reads an element of any integer type of up to 32 bits.
   int32_t integer(int64_t row, int64_t column) const {
     return get_element<int32_t>(array, offset(row, column));
   }

@@ -9,7 +9,8 @@
 namespace sartor {
 namespace {
 
-/// The same in float16, if it was converted from that, or is a constant that this holds.
+/// `x` as float16, if `x` was converted from float16, or if `may_be_constant` and `x` is a constant
+/// that float16 holds exactly. Otherwise null.
 Tensor as_halves(const Tensor &x, bool may_be_constant) {
   Viewed viewed(x);
   if (auto op = match<ops::Astype>(viewed.source); op && op->x.dtype() == DType::float16)

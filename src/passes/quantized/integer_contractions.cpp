@@ -1,8 +1,9 @@
-// Products of 8-bit codes, however a model spells them, get the form that integer kernels take:
+// Rewrites matmuls and convolutions of 8-bit values, in QDQ or integer form, to the form that
+// integer kernels take ("centred" means with the zero point subtracted):
 //
-//   round_to((float(product(centred data, decode(weights)) + bias) * multiplier))
+//   round_to((float(contraction(centred data, dequantize_load(weights)) + bias) * multiplier))
 //
-// Its sums are exact, and its result is that of ONNX's QLinearConv.
+// The sums are exact, and the result is that of ONNX's QLinearConv.
 #include "passes/quantized/quantized.h"
 
 #include "graph/rules.h"
@@ -16,9 +17,9 @@
 namespace sartor {
 namespace {
 
-constexpr int64_t code_range = 255;
-// With more terms, a sum may wrap where floats would not.
-constexpr int64_t max_dequantized_depth = 32768;
+constexpr int64_t byte_range = 255;
+// With a larger K, an int32 sum may overflow where a float sum would not.
+constexpr int64_t max_dequantized_k = 32768;
 constexpr int min_sum_bits = 26;
 
 bool is_byte(DType dtype) { return dtype == DType::int8 || dtype == DType::uint8; }
@@ -29,23 +30,25 @@ std::optional<double> single_value(const Tensor &x) {
   return get_element<double>(constant_value(x), 0);
 }
 
-/// Codes, less a zero point that broadcasts to them, or none. The difference is at most 255 in
-/// size.
+/// Quantised values minus an optional zero point, which broadcasts to them. The difference is at
+/// most 255 in magnitude.
 struct Centred {
-  static std::optional<Centred> of(const Tensor &codes, const Tensor &zero) {
-    if (!is_integer(codes.dtype()) || dtype_bits(codes.dtype()) > 8) return std::nullopt;
-    if (!zero) return Centred{codes, {}};
+  static std::optional<Centred> of(const Tensor &quantized, const Tensor &zero) {
+    if (!is_integer(quantized.dtype()) || dtype_bits(quantized.dtype()) > 8) return std::nullopt;
+    if (!zero) return Centred{quantized, {}};
     if (!is_integer(zero.dtype())) return std::nullopt;
     if (!is_constant(zero))
-      return zero.dtype() == codes.dtype() ? std::optional(Centred{codes, zero}) : std::nullopt;
-    auto [lowest, highest] = value_range(codes.dtype());
+      return zero.dtype() == quantized.dtype() ? std::optional(Centred{quantized, zero})
+                                               : std::nullopt;
+    auto [lowest, highest] = value_range(quantized.dtype());
     std::vector<double> points = get_elements<double>(constant_value(zero));
     if (std::ranges::any_of(points, [&](double z) { return z < lowest || z > highest; }))
       return std::nullopt;
-    return Centred{codes, std::ranges::count(points, 0) == std::ssize(points) ? Tensor() : zero};
+    return Centred{quantized,
+                   std::ranges::count(points, 0) == std::ssize(points) ? Tensor() : zero};
   }
 
-  /// From int32 that are spelled as such a difference.
+  /// Matches an int32 tensor that is computed as such a difference.
   static std::optional<Centred> behind(const Tensor &x) {
     auto difference = match<ops::Subtract>(x);
     Viewed minuend(difference ? difference->x1 : x);
@@ -60,9 +63,10 @@ struct Centred {
 
   bool has_one_zero() const { return !zero || element_count(zero.shape()) == 1; }
 
-  /// Builds the views: those of the codes alone, and then `outer` of both.
+  /// Applies `views` to the quantised values alone, and then `outer` to the values and the zero
+  /// point.
   Centred seen_through(const Viewed &outer) const {
-    Tensor x = views.empty() ? codes : views[0].applied_to(codes);
+    Tensor x = views.empty() ? quantized : views[0].applied_to(quantized);
     Tensor points = !zero            ? zero
                     : has_one_zero() ? reshape(zero, {})
                                      : outer.applied_to(broadcast_to(zero, x.shape()));
@@ -70,53 +74,54 @@ struct Centred {
   }
 
   Tensor as(DType dtype) const {
-    Tensor wide = astype(codes, dtype);
+    Tensor wide = astype(quantized, dtype);
     return zero ? wide - astype(zero, dtype) : wide;
   }
 
-  Tensor codes, zero;
+  Tensor quantized, zero;
   std::vector<Viewed> views = {};
 };
 
-/// `x` plus `shift`, as the other type of bytes.
+/// `x` plus `shift`, converted between int8 and uint8.
 Tensor shifted(const Tensor &x, int64_t shift, DType dtype) {
   return astype(astype(x, DType::int16) + shift, dtype);
 }
 
-/// The same difference, from codes of `bytes`.
+/// The same difference, with the quantised values and the zero point shifted to the type `bytes`.
 Centred in_bytes(const Centred &x, DType bytes) {
-  int64_t shift = lowest_of(bytes) - lowest_of(x.codes.dtype());
-  if (x.codes.dtype() == bytes) return x;
-  Viewed viewed(x.codes);
+  int64_t shift = lowest_of(bytes) - lowest_of(x.quantized.dtype());
+  if (x.quantized.dtype() == bytes) return x;
+  Viewed viewed(x.quantized);
   auto narrowed = match<ops::Astype>(viewed.source);
   auto sum = narrowed ? match<ops::Add>(narrowed->x) : std::nullopt;
   auto wide = sum && single_value(sum->x2) == -shift ? match<ops::Astype>(sum->x1) : std::nullopt;
-  Tensor codes = viewed.applied_to(
+  Tensor quantized = viewed.applied_to(
       wide && wide->x.dtype() == bytes ? wide->x : shifted(viewed.source, shift, bytes));
   std::optional<double> zero = x.zero ? single_value(x.zero) : 0;
-  if (!zero) return {codes, shifted(x.zero, shift, bytes)};
-  return {codes,
-          constant(graph_of(codes), scalar_array(bytes, static_cast<int64_t>(*zero) + shift))};
+  if (!zero) return {quantized, shifted(x.zero, shift, bytes)};
+  return {quantized,
+          constant(graph_of(quantized), scalar_array(bytes, static_cast<int64_t>(*zero) + shift))};
 }
 
-/// As a constant of int8 if that holds them, and else of int16. No tensor where they are not
-/// constant.
+/// The centred weights as an int8 constant if they fit, and otherwise as int16. Null if the weights
+/// are not constant.
 Tensor constant_weights(const Centred &weights) {
-  std::optional<ConstantMatrix> codes = ConstantMatrix::of(weights.codes), points;
-  if (codes && weights.zero)
-    points = ConstantMatrix::of(broadcast_to(weights.zero, weights.codes.shape()));
-  if (!codes || (weights.zero && !points) || contains(weights.codes.shape(), Dim(0))) return {};
-  if (!weights.zero && weights.codes.dtype() == DType::int8) return weights.codes;
-  Array centred = Array::empty(DType::int16, evaluate(weights.codes.shape(), {}));
+  std::optional<ConstantMatrix> quantized = ConstantMatrix::of(weights.quantized), points;
+  if (quantized && weights.zero)
+    points = ConstantMatrix::of(broadcast_to(weights.zero, weights.quantized.shape()));
+  if (!quantized || (weights.zero && !points) || contains(weights.quantized.shape(), Dim(0)))
+    return {};
+  if (!weights.zero && weights.quantized.dtype() == DType::int8) return weights.quantized;
+  Array centred = Array::empty(DType::int16, evaluate(weights.quantized.shape(), {}));
   std::span<int16_t> values = centred.values<int16_t>();
-  for (int64_t row = 0; row < codes->rows(); ++row)
-    for (int64_t column = 0; column < codes->columns; ++column)
-      values[row * codes->columns + column] = static_cast<int16_t>(
-          codes->integer(row, column) - (points ? points->integer(row, column) : 0));
+  for (int64_t row = 0; row < quantized->rows(); ++row)
+    for (int64_t column = 0; column < quantized->columns; ++column)
+      values[row * quantized->columns + column] = static_cast<int16_t>(
+          quantized->integer(row, column) - (points ? points->integer(row, column) : 0));
   auto [lowest, highest] = std::ranges::minmax(values);
-  return constant(graph_of(weights.codes), lowest >= INT8_MIN && highest <= INT8_MAX
-                                               ? converted(centred, DType::int8)
-                                               : centred);
+  return constant(graph_of(weights.quantized), lowest >= INT8_MIN && highest <= INT8_MAX
+                                                   ? converted(centred, DType::int8)
+                                                   : centred);
 }
 
 struct ColumnSums {
@@ -132,83 +137,83 @@ struct ColumnSums {
       }
   }
 
-  /// Most layers get the least, and so share their kernels.
+  /// The bits that a sum can need. Most layers get `min_sum_bits`, and so can share kernels.
   int64_t bits() const {
-    auto largest = static_cast<uint64_t>(std::ranges::max(sizes) * code_range);
+    auto largest = static_cast<uint64_t>(std::ranges::max(sizes) * byte_range);
     return std::max<int64_t>(std::bit_width(largest) + 1, min_sum_bits);
   }
 
   Ints totals, sizes;
 };
 
-Dim depth_of(const Node &product) {
-  const Shape shape = product.operands()[1].shape();
-  return product.is<ops::Convolve>() ? element_count(sublist(shape, 1, std::ssize(shape)))
-                                     : shape.end()[-2];
+Dim k_of(const Node &contraction) {
+  const Shape shape = contraction.operands()[1].shape();
+  return contraction.is<ops::Convolve>() ? element_count(sublist(shape, 1, std::ssize(shape)))
+                                         : shape.end()[-2];
 }
 
-Tensor with_operands(const Node &product, const Tensor &data, const Tensor &weights) {
-  return build(product.graph(), product.def(),
-               {{{data}, {weights}}, product.args().attributes, {}})[0];
+Tensor with_operands(const Node &contraction, const Tensor &data, const Tensor &weights) {
+  return build(contraction.graph(), contraction.def(),
+               {{{data}, {weights}}, contraction.args().attributes, {}})[0];
 }
 
-Tensor exactly_in_floats(const Node &product, const Centred &data, const Centred &weights) {
+Tensor exactly_in_floats(const Node &contraction, const Centred &data, const Centred &weights) {
   Tensor x = data.as(DType::float32);
-  return round_to(with_operands(product, x, weights.as(DType::float32)), -exact_float_limit,
+  return round_to(with_operands(contraction, x, weights.as(DType::float32)), -exact_float_limit,
                   exact_float_limit, 0, DType::int32);
 }
 
-/// The int32 sums, or no tensor where there is no kernel for them.
-Tensor integer_product(const Node &product, const Centred &data, const Centred &given,
-                       const QuantizedKernels &kernels) {
-  bool is_one_matrix = product.is<ops::Convolve>() || given.codes.rank() == 2;
+/// The int32 sums, or null if the back end has no kernel for them.
+Tensor integer_contraction(const Node &contraction, const Centred &data, const Centred &given,
+                           const QuantizedKernels &kernels) {
+  bool is_one_matrix = contraction.is<ops::Convolve>() || given.quantized.rank() == 2;
   Tensor weights = is_one_matrix ? constant_weights(given) : Tensor();
   if (!weights) {
-    Dim depth = depth_of(product);
-    bool is_exact = product.is<ops::BatchMatmul>() && depth.is_constant() &&
-                    is_exact_in_floats(depth.value(), DType::int16);
-    return is_exact ? exactly_in_floats(product, data, given) : Tensor();
+    Dim k = k_of(contraction);
+    bool is_exact = contraction.is<ops::BatchMatmul>() && k.is_constant() &&
+                    is_exact_in_floats(k.value(), DType::int16);
+    return is_exact ? exactly_in_floats(contraction, data, given) : Tensor();
   }
-  // Padding reads the zero point, which the kernel must then know.
-  bool is_padded = product.is<ops::Convolve>() &&
-                   std::ranges::any_of(window_axes(product), &WindowAxis::is_padded);
+  // Padding reads as the zero point, so a padded convolution needs a constant one.
+  bool is_padded = contraction.is<ops::Convolve>() &&
+                   std::ranges::any_of(window_axes(contraction), &WindowAxis::is_padded);
   bool has_fixed_zero = !data.zero || is_constant(data.zero);
-  ConstantMatrix matrix = ConstantMatrix::of(as_weight_matrix(product, weights)).value();
-  DType dtype = kernels.data_type(product, matrix,
-                                  is_byte(data.codes.dtype()) && data.has_one_zero() &&
+  ConstantMatrix matrix = ConstantMatrix::of(as_weight_matrix(contraction, weights)).value();
+  DType dtype = kernels.data_type(contraction, matrix,
+                                  is_byte(data.quantized.dtype()) && data.has_one_zero() &&
                                       (has_fixed_zero || !is_padded));
   if (dtype == DType::int32) return {};
-  if (dtype == DType::float32) return exactly_in_floats(product, data, {weights, {}});
+  if (dtype == DType::float32) return exactly_in_floats(contraction, data, {weights, {}});
   ColumnSums sums(matrix);
-  Tensor decoded = dequantize_load(weights, {}, {}, {}, DType::int32, false, sums.bits());
+  Tensor loaded = dequantize_load(weights, {}, {}, {}, DType::int32, false, sums.bits());
   if (dtype == DType::int16)
-    return with_operands(product, astype(data.as(dtype), DType::int32), decoded);
+    return with_operands(contraction, astype(data.as(dtype), DType::int32), loaded);
   Centred bytes = in_bytes(data, dtype);
-  if (has_fixed_zero) return with_operands(product, bytes.as(DType::int32), decoded);
-  Tensor raw = with_operands(product, astype(bytes.codes, DType::int32), decoded);
+  if (has_fixed_zero) return with_operands(contraction, bytes.as(DType::int32), loaded);
+  Tensor raw = with_operands(contraction, astype(bytes.quantized, DType::int32), loaded);
   return raw - astype(bytes.zero, DType::int32) * converted(Array::from(sums.totals), DType::int32);
 }
 
-Tensor of_integers(const Node &product, const QuantizedKernels &kernels) {
-  Viewed data(product.operands()[0]), weights(product.operands()[1]);
+Tensor of_integers(const Node &contraction, const QuantizedKernels &kernels) {
+  Viewed data(contraction.operands()[0]), weights(contraction.operands()[1]);
   std::optional<Centred> x = Centred::behind(data.source), w = Centred::behind(weights.source);
   if (is_constant(weights.source) && !w) { // Small weights are folded already.
     Ints values = get_elements<int64_t>(constant_value(weights.source));
-    if (std::ranges::all_of(values, [](int64_t value) { return std::abs(value) <= code_range; }))
+    if (std::ranges::all_of(values, [](int64_t value) { return std::abs(value) <= byte_range; }))
       w = Centred{weights.source, {}};
   }
   if (!x || !w) return {};
   Centred left = x->seen_through(data);
-  return integer_product(product, left, w->seen_through(weights), kernels);
+  return integer_contraction(contraction, left, w->seen_through(weights), kernels);
 }
 
-Tensor of_dequantized(const Node &product, const QuantizedKernels &kernels) {
-  Viewed data(product.operands()[0]);
+Tensor of_dequantized(const Node &contraction, const QuantizedKernels &kernels) {
+  Viewed data(contraction.operands()[0]);
   auto x = match<ops::Dequantize>(data.source);
-  std::optional<StoredWeights> weights = x ? StoredWeights::of(product) : std::nullopt;
+  std::optional<StoredWeights> weights = x ? StoredWeights::of(contraction) : std::nullopt;
   auto w = weights && !weights->is_float16 ? match<ops::Dequantize>(weights->source) : std::nullopt;
   if (!x || !weights || !w || element_count(x->scale.shape()) != 1 || !is_constant(w->x) ||
-      !is_constant(w->scale) || weights->layout.rows() > max_dequantized_depth ||
+      !is_constant(w->scale) || weights->layout.rows() > max_dequantized_k ||
       weights->block_rows(*w) != weights->layout.rows())
     return {};
   std::optional<Centred> left = Centred::of(x->x, x->zero_point),
@@ -216,13 +221,14 @@ Tensor of_dequantized(const Node &product, const QuantizedKernels &kernels) {
   if (!left || !right || (right->zero && !is_constant(right->zero))) return {};
   Centred columns{weights->applied_to(w->x), {}};
   if (right->zero) {
-    Ints shape(product.is<ops::Convolve>() ? columns.codes.rank() : 1, 1);
+    Ints shape(contraction.is<ops::Convolve>() ? columns.quantized.rank() : 1, 1);
     shape[0] = weights->layout.columns;
-    columns.zero = constant(product.graph(), weights->by_blocks(*w, w->zero_point).reshaped(shape));
+    columns.zero =
+        constant(contraction.graph(), weights->by_blocks(*w, w->zero_point).reshaped(shape));
   }
-  Tensor sums = integer_product(product, left->seen_through(data), columns, kernels);
+  Tensor sums = integer_contraction(contraction, left->seen_through(data), columns, kernels);
   if (!sums) return {};
-  Tensor scales = constant(product.graph(),
+  Tensor scales = constant(contraction.graph(),
                            weights->by_blocks(*w, w->scale).reshaped({weights->layout.columns}));
   Tensor factor = reshape(x->scale, {}) * scales;
   return astype(sums, DType::float32) * factor;
@@ -231,18 +237,18 @@ Tensor of_dequantized(const Node &product, const QuantizedKernels &kernels) {
 /// float(sums) * factor, with a constant factor for each column.
 struct ScaledSums {
   static std::optional<ScaledSums> of(const Tensor &y) {
-    auto product = match<ops::Multiply>(y);
-    auto cast = product ? match<ops::Astype>(product->x1) : std::nullopt;
-    if (!product || !cast || cast->x.dtype() != DType::int32 || !is_constant(product->x2) ||
-        product->x2.rank() != 1 || cast->x.shape() != y.shape())
+    auto scaled = match<ops::Multiply>(y);
+    auto cast = scaled ? match<ops::Astype>(scaled->x1) : std::nullopt;
+    if (!scaled || !cast || cast->x.dtype() != DType::int32 || !is_constant(scaled->x2) ||
+        scaled->x2.rank() != 1 || cast->x.shape() != y.shape())
       return std::nullopt;
-    return ScaledSums{cast->x, product->x2};
+    return ScaledSums{cast->x, scaled->x2};
   }
 
   Tensor sums, factor;
 };
 
-/// A bias in steps of the factor joins the sums, provided that they cannot wrap.
+/// Adds an int32 bias whose scale equals the factor to the integer sums, if they cannot overflow.
 Tensor with_integer_bias(const ops::Add &op) {
   std::optional<ScaledSums> y = ScaledSums::of(op.x1);
   auto bias = match<ops::Dequantize>(op.x2);
@@ -252,10 +258,10 @@ Tensor with_integer_bias(const ops::Add &op) {
       !std::ranges::all_of(producer_of(op.x2).value().operands(), is_constant))
     return {};
   int64_t room = INT32_MAX - exact_float_limit;
-  if (is_contraction(*source) && depth_of(*source).is_constant())
-    room = INT32_MAX -
-           std::min(depth_of(*source).value(), int64_t{INT32_MAX}) * code_range * code_range;
-  else if (!is_exact_product(y->sums))
+  if (is_contraction(*source) && k_of(*source).is_constant())
+    room =
+        INT32_MAX - std::min(k_of(*source).value(), int64_t{INT32_MAX}) * byte_range * byte_range;
+  else if (!is_exact_contraction(y->sums))
     return {};
   std::vector<double> factors = get_elements<double>(constant_value(y->factor)),
                       scales = get_elements<double>(constant_value(bias->scale));
@@ -269,7 +275,8 @@ Tensor with_integer_bias(const ops::Add &op) {
   return astype(y->sums + bias->x, DType::float32) * y->factor;
 }
 
-/// x / scale. The factor of a product's sums, and a bias after it, take the division ahead of time.
+/// x / scale. If `x` is scaled sums, with or without a bias, the division is folded into their
+/// constants.
 Tensor in_steps_of(const Tensor &x, double scale) {
   Viewed viewed(x);
   auto biased = match<ops::Add>(viewed.source);
@@ -281,7 +288,8 @@ Tensor in_steps_of(const Tensor &x, double scale) {
   return viewed.applied_to(biased ? ratio + biased->x2 / scale : ratio);
 }
 
-/// Whether `x` comes from integers and finite constants by a few sums, products and limits.
+/// Whether `x` comes from integers and finite constants by a few casts, additions, multiplications
+/// and clamps.
 bool is_never_nan(const Tensor &x, int max_depth = 8) {
   if (is_integer(x.dtype())) return true;
   if (is_constant(x))
@@ -299,7 +307,8 @@ bool is_never_nan(const Tensor &x, int max_depth = 8) {
   });
 }
 
-/// For codes that only pass to other ops, and so need not have the model's own type.
+/// Rewrites a `quantize` as a `round_to`, if all its users widen the values again. The values can
+/// then have the back end's type `bytes` instead of the model's.
 Tensor as_rounding(const ops::Quantize &op, const Tensor &result, DType bytes) {
   std::optional<double> scale = single_value(op.scale), zero = single_value(op.zero_point);
   auto widens = [](const Node &user) {
@@ -307,31 +316,32 @@ Tensor as_rounding(const ops::Quantize &op, const Tensor &result, DType bytes) {
            (user.is<ops::Astype>() && user.result().dtype() == DType::int32);
   };
   if (!scale || !zero || !(*scale > 0 && std::isfinite(*scale)) || op.x.dtype() != DType::float32 ||
-      !is_byte(op.dtype) || !op.saturate || !(std::abs(*zero) <= code_range) ||
+      !is_byte(op.dtype) || !op.saturate || !(std::abs(*zero) <= byte_range) ||
       *zero != std::trunc(*zero) || !std::ranges::all_of(users_of(result), widens))
     return {};
   auto point = static_cast<int64_t>(*zero);
-  int64_t low = lowest_of(op.dtype) - point, high = low + code_range;
+  int64_t low = lowest_of(op.dtype) - point, high = low + byte_range;
   Tensor x = op.x;
-  // A limit on the values is one on the codes.
+  // Fold clamps of the input, such as ReLU, into the range of the quantised values.
   for (std::optional<Node> node = producer_of(x);
        node && (node->is<ops::Maximum>() || node->is<ops::Minimum>()); node = producer_of(x)) {
     std::optional<double> limit = single_value(node->operands()[1]);
     if (!limit || std::isnan(*limit) || node->operands()[0].shape() != x.shape()) break;
     double steps = std::rint(static_cast<float>(*limit) / static_cast<float>(*scale));
-    int64_t code = std::clamp(convert_element<int64_t>(steps), low, high);
-    // A NaN passes the limit and gets the type's lowest code, where `round_to` would give `low`.
-    if (node->is<ops::Maximum>() && code > low && !is_never_nan(node->operands()[0])) break;
-    (node->is<ops::Maximum>() ? low : high) = code;
+    int64_t bound = std::clamp(convert_element<int64_t>(steps), low, high);
+    // A NaN survives the clamp and quantises to the type's lowest value, but `round_to` gives
+    // `low`.
+    if (node->is<ops::Maximum>() && bound > low && !is_never_nan(node->operands()[0])) break;
+    (node->is<ops::Maximum>() ? low : high) = bound;
     x = node->operands()[0];
   }
   Tensor ratio = in_steps_of(x, *scale);
   int64_t shift = lowest_of(bytes) - lowest_of(op.dtype);
-  Tensor codes = round_to(ratio, low, high, point + shift, bytes);
-  return shift == 0 ? codes : shifted(codes, -shift, op.dtype);
+  Tensor quantized = round_to(ratio, low, high, point + shift, bytes);
+  return shift == 0 ? quantized : shifted(quantized, -shift, op.dtype);
 }
 
-/// Reads the codes that `as_rounding` made, and not their conversion.
+/// Dequantises the values that `as_rounding` made, skipping their conversion to the model's type.
 Tensor from_rounding(const ops::Dequantize &op, DType bytes) {
   std::optional<Centred> x = Centred::of(op.x, op.zero_point);
   if (!x || op.x.dtype() == bytes || !is_byte(op.x.dtype()) || !match<ops::Astype>(op.x) ||
@@ -339,17 +349,17 @@ Tensor from_rounding(const ops::Dequantize &op, DType bytes) {
       (x->zero && !is_constant(x->zero)))
     return {};
   Centred same = in_bytes(*x, bytes);
-  return dequantize(same.codes, op.scale, same.zero);
+  return dequantize(same.quantized, op.scale, same.zero);
 }
 
 } // namespace
 
-bool is_exact_product(const Tensor &sums) {
+bool is_exact_contraction(const Tensor &sums) {
   auto op = match<ops::RoundTo>(sums);
   return op && op->high == exact_float_limit;
 }
 
-void find_integer_products(const Graph &graph, const QuantizedKernels &kernels) {
+void find_integer_contractions(const Graph &graph, const QuantizedKernels &kernels) {
   rewrite(graph, [&](const Node &node) -> Replacement {
     Tensor found;
     if (is_contraction(node) && node.result().dtype() == DType::int32)
@@ -360,7 +370,8 @@ void find_integer_products(const Graph &graph, const QuantizedKernels &kernels) 
     if (auto op = node.as<ops::Quantize>()) found = as_rounding(*op, node.result(), kernels.bytes);
     if (auto op = node.as<ops::Dequantize>()) found = from_rounding(*op, kernels.bytes);
     if (found) return found;
-    // The rules above look for the factors that those before them left to be worked out.
+    // Fold scalars and vectors, since the rules above match the constant factors that earlier
+    // rewrites leave unfolded.
     return node.results().size() == 1 && node.result().type().shape.size() <= 1
                ? fold_constant(node)
                : Replacement();

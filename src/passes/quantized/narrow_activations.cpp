@@ -23,7 +23,7 @@ std::optional<int64_t> whole_scalar(const Tensor &x) {
              : std::nullopt;
 }
 
-/// Where no kernel reads the bytes, the centred codes pass as int16, or stay floats.
+/// If no kernel reads the 8-bit result, passes it without its zero point, as int16 or float32.
 void pass_centred(const Node &rounding) {
   auto op = ops::RoundTo::read(rounding.args());
   std::vector<Node> users = users_of(rounding.result());
@@ -45,24 +45,25 @@ void pass_centred(const Node &rounding) {
                  }));
 }
 
-bool holds_codes(const Tensor &x) {
+bool is_quantized(const Tensor &x) {
   auto cast = match<ops::Astype>(x);
   return match<ops::RoundTo>(cast ? cast->x : x).has_value();
 }
 
-/// (codes + a) - b, and the conversions that an exact product in floats does not need.
+/// Simplifies (quantised + a) - a, and drops the round trip through int32 after a contraction that
+/// is exact in floats.
 Replacement without_detours(const Node &node) {
   if (auto op = node.as<ops::Subtract>(); op && whole_scalar(op->x2)) {
-    if (whole_scalar(op->x2) == 0 && holds_codes(op->x1)) return op->x1;
+    if (whole_scalar(op->x2) == 0 && is_quantized(op->x1)) return op->x1;
     auto sum = match<ops::Add>(op->x1);
-    if (sum && holds_codes(sum->x1) && whole_scalar(sum->x2) == whole_scalar(op->x2))
+    if (sum && is_quantized(sum->x1) && whole_scalar(sum->x2) == whole_scalar(op->x2))
       return sum->x1;
   }
   auto cast = node.as<ops::Astype>();
   if (!cast || cast->dtype != DType::float32) return {};
   auto biased = match<ops::Add>(cast->x);
   Tensor sums = biased ? biased->x1 : cast->x;
-  if (!is_exact_product(sums) || (biased && !is_constant(biased->x2))) return {};
+  if (!is_exact_contraction(sums) || (biased && !is_constant(biased->x2))) return {};
   Tensor floats = match<ops::RoundTo>(sums).value().x;
   if (!biased) return floats;
   Array bias = constant_value(biased->x2);
@@ -71,7 +72,8 @@ Replacement without_detours(const Node &node) {
   return floats + converted(bias, DType::float32);
 }
 
-/// The data of an integer product, which holds no more than 255 in size.
+/// Wraps the activations of an integer contraction, which are at most 255 in magnitude, in a
+/// `dequantize_load` of 8-bit or int16 values.
 Tensor narrow_data(const Tensor &data, DType weights, DType bytes) {
   Viewed viewed(data);
   auto difference = match<ops::Subtract>(viewed.source);

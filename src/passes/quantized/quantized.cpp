@@ -27,7 +27,7 @@ void prepare_quantized(const Graph &graph, const QuantizedKernels &kernels,
     return node.is<ops::Dequantize>() || keep(node);
   });
   simplify_without_expanding(graph);
-  if (kernels.data_type) find_integer_products(graph, kernels);
+  if (kernels.data_type) find_integer_contractions(graph, kernels);
   keep_weights_compressed(graph, kernels);
 }
 

@@ -1,4 +1,5 @@
-// The passes for quantised and compressed models. They change rounding.
+// The passes for quantised and compressed models. Unlike most passes, they change rounding. A
+// contraction is a matmul or a convolution, with its weights seen as a [K, N] matrix.
 #pragma once
 
 #include "graph/rewrite.h"
@@ -6,42 +7,46 @@
 
 namespace sartor {
 
-/// The depth of compressed weights, and each block of it, is a multiple of this.
+/// For compressed weights, K and the block size along K must be multiples of this.
 constexpr int64_t compressed_rows = 8;
 
-/// What the passes ask of a back end.
+/// Describes a back end's quantised kernels to the passes.
 struct QuantizedKernels {
-  /// The type of 8-bit data that its products take.
+  /// The type of 8-bit activations that the integer kernels take: int8 or uint8.
   DType bytes;
-  /// How a product with these constant weights, as [depth, columns], takes its data: as `bytes`, as
-  /// int16, as float32, whose sums must then be exact, or as int32 where it has no kernel. Null for
-  /// a back end without integer kernels.
-  std::function<DType(const Node &product, const ConstantMatrix &weights, bool may_take_bytes)>
+  /// The activation type for a contraction with these constant [K, N] weights: `bytes` (only if
+  /// `may_take_bytes`), int16, float32 (whose sums must then be exact), or int32 if there is no
+  /// kernel. Null for a back end without integer kernels.
+  std::function<DType(const Node &contraction, const ConstantMatrix &weights, bool may_take_bytes)>
       data_type;
-  /// Whether a product of floats can take its weights from a `dequantize_load`.
-  std::function<bool(const Node &product)> expands_weights;
+  /// Whether a float contraction can read its weights through a `dequantize_load`.
+  std::function<bool(const Node &contraction)> expands_weights;
 };
 
+/// float32 holds every integer up to this magnitude.
 constexpr int64_t exact_float_limit = 1 << 24;
-/// Whether `sums` are the int32 of a product that was taken in floats, and exactly.
-bool is_exact_product(const Tensor &sums);
+/// Whether `sums` is the int32 result of an integer contraction that is computed exactly in floats.
+bool is_exact_contraction(const Tensor &sums);
 
-/// Whether float32 holds every partial sum of so many products of 8-bit data with such weights.
-inline bool is_exact_in_floats(int64_t depth, DType weights) {
-  return depth <= exact_float_limit / 255 / (weights == DType::int8 ? 128 : 255);
+/// Whether float32 holds every partial sum of `k` products of 8-bit activations and weights of the
+/// type `weights`.
+inline bool is_exact_in_floats(int64_t k, DType weights) {
+  return k <= exact_float_limit / 255 / (weights == DType::int8 ? 128 : 255);
 }
 
-/// Decomposes a graph that has small types, and gives its products integer kernels and compressed
-/// weights. The back end has a generator for what `keep` accepts.
+/// Decomposes a graph that has types of 16 bits or fewer, and rewrites its contractions to use
+/// integer kernels and compressed weights. `keep` accepts the composite ops that the back end
+/// implements.
 void prepare_quantized(const Graph &graph, const QuantizedKernels &kernels,
                        const std::function<bool(const Node &)> &keep);
 
-// Its steps, for a graph of primitives, `quantize` and `dequantize`.
-void find_integer_products(const Graph &graph, const QuantizedKernels &kernels);
+// The steps of `prepare_quantized`. The graph must be decomposed, except for `quantize`,
+// `dequantize` and the ops that the back end keeps.
+void find_integer_contractions(const Graph &graph, const QuantizedKernels &kernels);
 void keep_weights_compressed(const Graph &graph, const QuantizedKernels &kernels);
 
-/// Once the layout is settled: has quantised tensors pass in the types that their readers take, and
-/// has integer products read those.
+/// Runs after layout propagation. Stores quantised activations in the types that their users take,
+/// and makes integer contractions read those types directly.
 void pass_narrow_activations(const Graph &graph, DType bytes);
 
 } // namespace sartor

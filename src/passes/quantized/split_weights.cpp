@@ -7,7 +7,8 @@
 namespace sartor {
 namespace {
 
-/// Constants of their own, along an axis. None where `x` is small enough, or no constant.
+/// Splits a constant along `axis` into separate constants. Empty if `x` is small enough, or is not
+/// constant.
 std::vector<Tensor> parts_of(const Tensor &x, int64_t axis, int64_t max_bytes) {
   auto stored = match<ops::Constant>(Viewed(x).source);
   if (!stored || stored->value.byte_size() <= max_bytes || !is_constant(x) ||
@@ -26,7 +27,7 @@ std::vector<Tensor> parts_of(const Tensor &x, int64_t axis, int64_t max_bytes) {
   return parts;
 }
 
-Replacement split_product(const Node &node, int64_t axis, int64_t max_bytes) {
+Replacement split_contraction(const Node &node, int64_t axis, int64_t max_bytes) {
   std::vector<Tensor> results;
   OpArgs args = node.args();
   for (const Tensor &part : parts_of(node.operands()[1], axis, max_bytes)) {
@@ -40,7 +41,7 @@ Replacement split_table(const ops::Take &op, int64_t max_bytes) {
   int64_t axis = normalize_axis(op.axis, op.x.rank());
   std::vector<Tensor> parts = parts_of(op.x, axis, max_bytes);
   if (parts.empty()) return {};
-  // This checks them, and counts them from the start.
+  // This `take` checks the indices' range, and normalises negative indices.
   Tensor indices = take(iota(graph_of(op.x), op.x.dim(axis)), op.indices, 0), result;
   Tensor spread = reshape(indices, joined(indices.shape(), Shape(op.x.rank() - 1 - axis, 1)));
   for (int64_t first = 0; const Tensor &part : parts) {
@@ -57,9 +58,9 @@ Replacement split_table(const ops::Take &op, int64_t max_bytes) {
 void split_large_weights(const Graph &graph, int64_t max_bytes) {
   rewrite(graph, [&](const Node &node) -> Replacement {
     if (auto op = node.as<ops::BatchMatmul>())
-      return split_product(node, op->x2.rank() - 1, max_bytes);
+      return split_contraction(node, op->x2.rank() - 1, max_bytes);
     if (auto op = node.as<ops::Convolve>(); op && op->groups == 1)
-      return split_product(node, 0, max_bytes);
+      return split_contraction(node, 0, max_bytes);
     if (auto op = node.as<ops::Take>()) return split_table(*op, max_bytes);
     return {};
   });

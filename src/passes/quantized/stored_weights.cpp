@@ -10,7 +10,7 @@ namespace {
 
 constexpr size_t max_views = 8;
 
-/// From an element of the codes to that of the scale, which is not a single one.
+/// Maps the index of a quantised value to the index of its scale, for per-axis or blocked scales.
 class ParameterIndex {
 public:
   explicit ParameterIndex(const ops::Dequantize &op)
@@ -28,7 +28,8 @@ private:
   int64_t axis_, length_, inner_, block_;
 };
 
-/// Then a row and a column of the matrix move along different axes of the source.
+/// Whether the view neither merges nor splits axes, so that the matrix's rows and columns run along
+/// different axes of the source.
 bool keeps_axes(const Node &view) {
   auto long_axes = [](Shape shape) { return std::erase(shape, Dim(1)), shape; };
   if (auto op = view.as<ops::Reshape>())
@@ -40,18 +41,18 @@ bool is_single(const Tensor &parameter) { return element_count(parameter.shape()
 
 } // namespace
 
-Ints matrix_order(const Node &product) {
-  int64_t rank = product.operands()[1].rank();
-  return product.is<ops::Convolve>() ? joined(axis_range(2, rank), Ints{1, 0})
-                                     : axis_range(0, rank);
+Ints matrix_order(const Node &contraction) {
+  int64_t rank = contraction.operands()[1].rank();
+  return contraction.is<ops::Convolve>() ? joined(axis_range(2, rank), Ints{1, 0})
+                                         : axis_range(0, rank);
 }
 
-Tensor as_weight_matrix(const Node &product, const Tensor &weights) {
-  return product.is<ops::Convolve>() ? transpose(weights, matrix_order(product)) : weights;
+Tensor as_weight_matrix(const Node &contraction, const Tensor &weights) {
+  return contraction.is<ops::Convolve>() ? transpose(weights, matrix_order(contraction)) : weights;
 }
 
-std::optional<StoredWeights> StoredWeights::of(const Node &product) {
-  Tensor weights = product.operands()[1];
+std::optional<StoredWeights> StoredWeights::of(const Node &contraction) {
+  Tensor weights = contraction.operands()[1];
   Viewed outer(weights), inner(outer.source);
   Tensor source = outer.source;
   auto widened = match<ops::Astype>(source);
@@ -63,10 +64,11 @@ std::optional<StoredWeights> StoredWeights::of(const Node &product) {
   all.views = joined(inner.views, outer.views);
   std::optional<StridedView> view = all.strides();
   if (!view || !view->is_static() || !to_static(source.shape()) || all.views.size() > max_views ||
-      contains(view->shape, Dim(0)) || (product.is<ops::BatchMatmul>() && weights.rank() != 2) ||
+      contains(view->shape, Dim(0)) ||
+      (contraction.is<ops::BatchMatmul>() && weights.rank() != 2) ||
       element_count(view->shape).value() > element_count(source.shape()).value())
     return std::nullopt;
-  Ints order = matrix_order(product);
+  Ints order = matrix_order(contraction);
   MatrixLayout layout({permute(view->shape, order), permute(view->strides, order), view->offset});
   return StoredWeights{outer, inner, source, is_float16, layout};
 }

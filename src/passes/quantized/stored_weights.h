@@ -1,4 +1,4 @@
-// The weights of a product, where a model stores them as something smaller.
+// Traces the weights of a matmul or convolution back to the smaller form that the model stores.
 #pragma once
 
 #include "graph/ops.h"
@@ -6,27 +6,28 @@
 
 namespace sartor {
 
-/// The order of axes that makes a product's second operand [depth..., columns].
-Ints matrix_order(const Node &product);
-Tensor as_weight_matrix(const Node &product, const Tensor &weights);
+/// The permutation that orders a contraction's weights as [K..., N].
+Ints matrix_order(const Node &contraction);
+Tensor as_weight_matrix(const Node &contraction, const Tensor &weights);
 
-/// An operand that is views of `source`, which may have been rounded to float16 on the way.
+/// A weight operand, as the views `inner` and then `outer` of `source`. A conversion from a 16-bit
+/// float may lie between them; `is_float16` says that the values pass through float16.
 struct StoredWeights {
-  /// Empty unless they have a fixed shape with elements, and one matrix.
-  static std::optional<StoredWeights> of(const Node &product);
+  /// Empty unless the weights are a single non-empty matrix of static shape.
+  static std::optional<StoredWeights> of(const Node &contraction);
 
-  /// The same views of a tensor of the source's shape.
+  /// Applies the same views to `other`, which has the shape of `source`.
   Tensor applied_to(const Tensor &other) const { return outer.applied_to(inner.applied_to(other)); }
-  /// A constant scale or zero point of `op`, which gives the source, as [blocks, columns] for equal
-  /// blocks of `block_rows(op)`.
+  /// Rearranges a constant scale or zero point of `op` as [blocks, N], for equal blocks of
+  /// `block_rows(op)` rows. `op` must be the producer of `source`.
   Array by_blocks(const ops::Dequantize &op, const Tensor &parameter) const;
-  /// 0 where the views mix axes.
+  /// The number of consecutive rows (k indices) that share a scale, or 0 if the views mix axes.
   int64_t block_rows(const ops::Dequantize &op) const;
 
   Viewed outer, inner;
   Tensor source;
   bool is_float16;
-  /// Of the weight matrix, among the source's elements.
+  /// The layout of the [K, N] weight matrix within `source`.
   MatrixLayout layout;
 };
 

@@ -13,14 +13,14 @@ namespace vector = mlir::vector;
 
 mlir::ImplicitLocOpBuilder &builder_of(const Value &value) { return value.code->state->builder; }
 
-/// The terms as values of one type and width.
-template <typename... Terms>
-std::array<Value, sizeof...(Terms)> unify(const Terms &...terms) {
+/// Converts the operands to values of one type and lane count.
+template <typename... Operands>
+std::array<Value, sizeof...(Operands)> unify(const Operands &...operands) {
   Value model;
-  for (const Operand *term : {&terms...})
-    if (term->value && (!model || term->value.lanes > model.lanes)) model = term->value;
-  return {(terms.value ? splat(terms.value, model.lanes)
-                       : model.code->number(terms, model.dtype, model.lanes))...};
+  for (const Operand *operand : {&operands...})
+    if (operand->value && (!model || operand->value.lanes > model.lanes)) model = operand->value;
+  return {(operands.value ? splat(operands.value, model.lanes)
+                          : model.code->number(operands, model.dtype, model.lanes))...};
 }
 
 template <typename Op, typename... Arguments>
@@ -53,13 +53,13 @@ Value compare(const Operand &left, const Operand &right, arith::CmpFPredicate on
 
 int64_t bit_width(DType dtype) { return dtype == DType::boolean ? 1 : dtype_size(dtype) * 8; }
 
-/// MLIR's own float16, as wide as `x`. Elsewhere a float16 is held as an integer.
+/// MLIR's f16 type, with the lane count of `x`. Elsewhere a float16 is held as an integer.
 mlir::Type half_type(const Value &x) {
   mlir::Type half = builder_of(x).getF16Type();
   return x.lanes == 0 ? half : mlir::VectorType::get({x.lanes}, half);
 }
 
-/// From a float to an integer. LLVM's own saturating conversion takes one lane at a time on x86.
+/// Saturating float-to-integer conversion. LLVM's own is scalarised on x86.
 Value saturated(const Value &x, DType dtype) {
   auto bits = static_cast<int>(bit_width(dtype));
   bool is_signed = is_signed_integer(dtype);
@@ -70,7 +70,7 @@ Value saturated(const Value &x, DType dtype) {
     mlir::Type whole = x.code->state->type(DType::int32, x.lanes);
     return convert(emit<arith::FPToSIOp>(x, DType::int32, whole, unwrap(limited)), dtype);
   }
-  // The highest integer need not be a float, so it is put in afterwards.
+  // The largest integer may not be representable as a float, so it is selected afterwards.
   mlir::Value limited = unwrap(select(x < end, raised, 0));
   mlir::Type type = x.code->state->type(dtype, x.lanes);
   Value whole = is_signed ? emit<arith::FPToSIOp>(x, dtype, type, limited)

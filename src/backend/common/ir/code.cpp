@@ -20,7 +20,7 @@ Values wrap_like(mlir::ValueRange values, const Values &like) {
   return wrapped;
 }
 
-/// Fills a new block of `region` with what `body` emits, and gives what it yields.
+/// Appends the code that `body` emits to `block`, then yields and returns the body's results.
 template <typename Body>
 Values fill_block(mlir::ImplicitLocOpBuilder &builder, mlir::Block &block, const Body &body) {
   mlir::OpBuilder::InsertionGuard restore_position(builder);
@@ -39,7 +39,7 @@ CodeContext::CodeContext() : state(std::make_unique<State>()) {
 
 CodeContext::~CodeContext() = default;
 
-// Its own pool starts no thread until it is given work.
+// The context's own thread pool starts no thread until it is given work.
 void CodeContext::share_among_threads() const { state->context.enableMultithreading(); }
 
 mlir::Type Code::State::type(DType dtype, int lanes) {
@@ -62,7 +62,7 @@ std::string Code::text() const {
 }
 
 Value Code::size(const Dim &size) {
-  // The runtime refuses an argument that a GPU would cut short.
+  // A constant beyond int32 becomes an argument on a GPU, so that the runtime rejects it.
   if (!size.is_constant() || (is_for_gpu && !std::in_range<int32_t>(size.value())))
     return size_argument(size);
   return number(size.value(), is_for_gpu ? DType::int32 : DType::int64);
@@ -110,7 +110,9 @@ Value Code::first_lanes(const Value &count, int lanes) {
 
 Values Code::loop(const Operand &begin, const Operand &end, const Operand &step,
                   const Values &initial, const LoopBody &body) {
-  auto index = [&](const Operand &term) { return term.value ? term.value : size(term.integer); };
+  auto index = [&](const Operand &operand) {
+    return operand.value ? operand.value : size(operand.integer);
+  };
   Value first = index(begin);
   Value last = index(end);
   Value stride = index(step);
@@ -138,7 +140,7 @@ void Code::loop(const Operand &begin, const Operand &end, const Operand &step,
 Values Code::branch(const Value &condition, const std::function<Values()> &then,
                     const std::function<Values()> &otherwise) {
   if (std::optional<int64_t> known = condition.known()) return *known ? then() : otherwise();
-  // The result types are known only once a side is built, so the sides are built first.
+  // The result types are known only once a branch is built, so build the branches first.
   auto sides = scf::IfOp::create(state->builder, mlir::TypeRange(), unwrap(condition), true, true);
   Values results = fill_block(state->builder, *sides.thenBlock(), then);
   fill_block(state->builder, *sides.elseBlock(), otherwise);

@@ -1,3 +1,5 @@
+// The MLIR state behind `CodeContext` and `Code`, and conversions between `Value` and
+// `mlir::Value`.
 #pragma once
 
 #include "backend/common/code.h"
@@ -14,10 +16,10 @@ struct Code::State {
       : builder(mlir::UnknownLoc::get(&shared.context), &shared.context),
         module(mlir::ModuleOp::create(builder.getLoc())) {}
 
-  /// A scalar type for 0 lanes.
+  /// The MLIR vector type, or the scalar type if `lanes` is 0.
   mlir::Type type(DType dtype, int lanes = 0);
 
-  /// Runs `emit` at the start of the function, so that what it gives may be used anywhere.
+  /// Runs `emit` at the start of the function, so that its results dominate all uses.
   template <typename Emit>
   auto at_entry(Emit emit) {
     mlir::OpBuilder::InsertionGuard restore_position(builder);
@@ -27,7 +29,7 @@ struct Code::State {
 
   mlir::ImplicitLocOpBuilder builder;
   mlir::OwningOpRef<mlir::ModuleOp> module;
-  /// In the function's first block.
+  /// The insertion point of `at_entry`, in the function's first block.
   mlir::Operation *end_of_entry = nullptr;
   llvm::DenseMap<mlir::Attribute, mlir::Value> constants;
   Values sizes;

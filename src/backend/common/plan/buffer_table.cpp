@@ -118,7 +118,8 @@ void BufferTable::add_releases() {
 
 SharedBytes BufferTable::write_constants() const {
   std::shared_ptr<std::byte> block = allocate_pages(constant_bytes_);
-  // A source is in memory beside its copy for a moment, so the large ones go while there is room.
+  // A source and its packed copy are briefly both resident, so writing the largest first lowers
+  // peak memory.
   std::vector<ConstantWriter> writers = constant_writers_;
   std::ranges::stable_sort(writers, std::greater(), [](const ConstantWriter &writer) {
     return writer.sources[0].byte_size();

@@ -1,3 +1,4 @@
+// Assigns the buffers of a plan, tracks their live ranges, and lays out the constants.
 #pragma once
 
 #include "backend/common/plan/size_table.h"
@@ -9,43 +10,46 @@
 
 namespace sartor::codegen {
 
-/// Bytes that the compiler lays out, such as packed weights.
+/// Constant bytes that are produced at compile time, such as packed weights.
 struct ConstantData {
   int64_t bytes;
-  /// Constants of the graph around the region. Without any, the bytes are zeros.
+  /// The graph constants, outside the region, that the bytes are made from. With none, the bytes
+  /// are zeros.
   std::vector<Tensor> sources = {};
-  /// Finds the bytes zeroed. It may serve other constants of the sources' types.
+  /// Fills the bytes, which start zeroed. When a kernel is reused, `write` is called with other
+  /// constants of the same types.
   std::function<void(const std::vector<Array> &sources, std::byte *)> write = nullptr;
-  /// If set, it gives the bytes that `write` needs beyond `bytes`.
+  /// Optional. Returns how many bytes `write` needs in addition to `bytes`.
   std::function<int64_t(const std::vector<Array> &sources)> more_bytes = nullptr;
-  /// Unless it is empty, data with the same name and first source is stored once.
+  /// If not empty, data with the same name and the same first source is stored only once.
   std::string name = {};
 };
 
-/// Bytes that one launch of a region hands to the next. Those with one `number` are the same.
+/// Temporary memory that the launches of one fusion group share. Equal `number`s mean the same
+/// buffer.
 struct Workspace {
   Dim bytes;
   int number = 0;
 };
 
-/// A tensor of the graph around the region, or data of the kernel's own.
+/// A kernel's buffer argument: a graph tensor outside the region, or the kernel's own data.
 using KernelBuffer = std::variant<Tensor, ConstantData, Workspace>;
 
-/// Gives each tensor a buffer of the plan, and notes for how long the arena must keep it.
+/// Gives each tensor a buffer of the plan, and records the live ranges that the arena needs.
 class BufferTable {
 public:
   BufferTable(plan::PlanT &plan, SizeTable &sizes) : plan_(plan), sizes_(sizes) {}
 
   int add(const TensorType &type, plan::Storage storage, int64_t position);
-  /// A temporary. One that `is_copied_into` is written by copies alone, and takes their size.
+  /// Adds a temporary. If `is_copied_into`, only copies write it, and it takes their size.
   int add(const TensorType &type, bool is_copied_into = false);
   int add(const ConstantData &data);
   void bind(const Tensor &tensor, int buffer) {
     bound_[{id_of(tensor), device_of(buffer)}] = buffer;
   }
-  /// The tensor's buffer; a new one if it has none yet.
+  /// The tensor's buffer on `device`, which is added if there is none yet.
   int of(const Tensor &tensor);
-  /// The one that holds it so far: that on `device`, or else that on the other.
+  /// An existing buffer that holds the tensor, on `device` if possible and otherwise on any device.
   std::optional<int> holder_of(const Tensor &tensor) const;
   /// Forgets the tensor's copy in `buffer`.
   void unbind(const Tensor &tensor, int buffer) {
@@ -53,26 +57,26 @@ public:
   }
   plan::Device device_of(int buffer) const { return plan_.buffers[buffer]->device; }
 
-  /// The buffer of an input or an output.
+  /// The buffer of the input or output at `position`.
   int find(plan::Storage storage, int64_t position) const;
   bool is_first_used_by(int buffer, const plan::StepT &step) const {
     return steps_[plan_.buffers[buffer]->first_use] == &step;
   }
 
-  /// It starts at 1, and grows with each `use`.
+  /// The clock for live ranges. Starts at 1, and advances with each `use`.
   int ticks() const { return static_cast<int>(steps_.size()); }
-  /// Notes that `step` uses these buffers together.
+  /// Records that `step` uses these buffers at the same time.
   void use(const std::vector<int> &buffers, plan::StepT &step);
-  /// Runs `add_steps`, which fills `step` with steps that may repeat or be skipped: what they use
-  /// from before must last through them all.
+  /// Runs `add_steps`, which fills the loop or branch `step`. Earlier buffers that the nested steps
+  /// use stay live until the end of `step`.
   void nested(plan::StepT &step, const std::function<void()> &add_steps);
-  /// Has each buffer on the heap given back after its last step.
+  /// Makes the last step that uses each heap buffer release it.
   void add_releases();
 
-  /// Lays out all constants, once, in one block.
+  /// Writes all constants into one block. Call it once.
   SharedBytes write_constants() const;
 
-  /// That of the buffers which `add` and `of` give.
+  /// The device of the buffers that `add` and `of` return.
   plan::Device device = plan::Device::Cpu;
 
 private:
@@ -89,9 +93,9 @@ private:
   int64_t constant_bytes_ = 0;
   /// The step of each tick, from 1.
   std::vector<plan::StepT *> steps_{nullptr};
-  /// The buffers that their first step must allocate.
+  /// Buffers of data-dependent size, which the first step that uses them must allocate.
   std::set<int> unallocated_;
-  /// What the innermost nested steps have used so far.
+  /// The buffers used so far within the innermost `nested` call.
   std::vector<int> used_;
 };
 

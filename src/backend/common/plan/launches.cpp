@@ -26,12 +26,12 @@ void add_launches(const Generated &generated, const FusionGroup &fusion_group, B
     auto place = std::ranges::find(theirs, id_of(tensor), id_of);
     return place == theirs.end() ? tensor : ours[place - theirs.begin()];
   };
-  std::map<int, int> handed;
+  std::map<int, int> workspaces;
   int tick = buffers.ticks();
   auto number_of = [&](KernelBuffer buffer) {
     if (const auto *tensor = std::get_if<Tensor>(&buffer)) return buffers.of(own(*tensor));
     if (const auto *workspace = std::get_if<Workspace>(&buffer)) {
-      auto [entry, is_new] = handed.try_emplace(workspace->number);
+      auto [entry, is_new] = workspaces.try_emplace(workspace->number);
       if (is_new) entry->second = buffers.add(TensorType{DType::uint8, {workspace->bytes}});
       return entry->second;
     }
@@ -53,13 +53,13 @@ void add_launches(const Generated &generated, const FusionGroup &fusion_group, B
 
 void in_parallel(size_t count, const std::function<void(size_t)> &work) {
   std::atomic<size_t> next = 0;
-  auto take_turns = [&] {
+  auto run_worker = [&] {
     for (size_t i = next++; i < count; i = next++) work(i);
   };
   std::vector<std::future<void>> helpers;
   for (size_t threads = std::min<size_t>(available_cpus(), count); helpers.size() + 1 < threads;)
-    helpers.push_back(std::async(std::launch::async | std::launch::deferred, take_turns));
-  take_turns();
+    helpers.push_back(std::async(std::launch::async | std::launch::deferred, run_worker));
+  run_worker();
   for (std::future<void> &helper : helpers) helper.get();
 }
 

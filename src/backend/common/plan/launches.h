@@ -1,4 +1,4 @@
-// From generated kernels to the steps of a plan.
+// Turns generated kernels into the launch steps of a plan.
 #pragma once
 
 #include "backend/common/fusion_group.h"
@@ -6,18 +6,22 @@
 
 namespace sartor::codegen {
 
-/// A launch without its buffers, so that it serves every region of the same structure.
+/// A launch whose buffers are not yet assigned, so that every region of the same structure can use
+/// it.
 struct LaunchTemplate {
   plan::LaunchT launch;
-  /// In terms of the tensors of the chain for which it was generated.
+  /// The tensors here are those of the fusion group for which the kernel was generated.
   std::vector<KernelBuffer> buffers;
 };
 
+/// The launches that were generated for one fusion group, and that group's `tensors_of`.
 struct Generated {
-  /// Whether it serves other chains with its `key_of`. A fault names its own source node.
+  /// Whether other groups with the same `key_of` can use these launches. A launch that can report a
+  /// run-time error cannot be shared, since the error names its source location.
   bool is_reusable() const {
-    return std::ranges::all_of(launch_templates,
-                               [](const LaunchTemplate &r) { return r.launch.run_errors.empty(); });
+    return std::ranges::all_of(launch_templates, [](const LaunchTemplate &each) {
+      return each.launch.run_errors.empty();
+    });
   }
 
   std::vector<Tensor> tensors;
@@ -26,6 +30,8 @@ struct Generated {
 
 void add_run_errors(const std::vector<RunError> &run_errors, SizeTable &sizes,
                     plan::LaunchT &launch);
+/// Appends the launches to `steps`, substituting the tensors of `fusion_group` for
+/// `generated.tensors`.
 void add_launches(const Generated &generated, const FusionGroup &fusion_group, BufferTable &buffers,
                   Steps &steps);
 

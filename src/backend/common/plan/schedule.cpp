@@ -12,7 +12,7 @@ namespace {
 
 bool computes(const Node &node) { return node.is<ops::Stitched>() || node.def().traits.runtime_op; }
 
-/// Whether no node may move past it.
+/// Whether the node is a barrier that no other node may be reordered across.
 bool keeps_order(const Node &node) {
   if (auto check = node.as<ops::Check>())
     return depends_on_data(check->a) || depends_on_data(check->b);
@@ -80,7 +80,7 @@ public:
   }
 
 private:
-  /// In an order that changes devices as seldom as can be.
+  /// The block's nodes, ordered to switch devices as seldom as possible.
   std::vector<Node> in_stages(const Block &block) const {
     std::vector<Node> nodes = block.nodes(), ordered;
     for (auto first = nodes.begin(); first != nodes.end();) {
@@ -103,7 +103,7 @@ private:
     return ordered;
   }
 
-  /// Copies `x` to `device`, if it is only on the other one.
+  /// Copies `x` to `device`, unless it is a constant or is already there.
   void bring(const Tensor &x, plan::Device device, Steps &steps) {
     buffers_.device = device;
     std::optional<int> holder = buffers_.holder_of(x);
@@ -126,7 +126,8 @@ private:
     return holder ? *holder : buffers_.of(x);
   }
 
-  /// What steps that may be skipped or repeated bring to a device is not there after them.
+  /// Runs `add_steps` for a branch or a loop. The device copies that those steps make are forgotten
+  /// afterwards, since the steps may be skipped or repeated.
   void in_own_scope(const std::function<void()> &add_steps) {
     size_t known = brought_.size();
     add_steps();
@@ -172,7 +173,8 @@ private:
     check.b_size = sizes_(op.b);
     check.source_loc = source_loc;
     check.rule = op.rule;
-    // What follows a guess may fail only because the guess is wrong, so it must wait its turn.
+    // A check after the guard of a guessed rank may fail only because the guess is wrong, so it
+    // must not be hoisted to the start of the run.
     follows_guess_ = follows_guess_ || guess_index(op.rule);
     if (&steps == &plan_.steps && !follows_guess_ && !depends_on_data(op.a) &&
         !depends_on_data(op.b))
@@ -237,7 +239,7 @@ private:
     std::vector<int> sources;
     for (const Tensor &value : values) {
       int buffer = source_for(value, targets[sources.size()]);
-      // A carried value that changes places is set aside before its own buffer is written.
+      // A loop-carried value that changes position is saved before its own buffer is overwritten.
       bool moves = contains(targets, buffer) && buffer != targets[sources.size()];
       copy(buffer, sources.emplace_back(moves ? buffers_.add(value.type(), true) : buffer), steps);
     }
@@ -275,7 +277,7 @@ private:
     });
   }
 
-  /// The carried values have one buffer each, which serves as argument and as result.
+  /// Each loop-carried value has one buffer, which is both the block argument and the result.
   void add_loop(const Node &node, Steps &steps) {
     auto op = ops::WhileLoop::read(node.args());
     std::vector<int> carried = result_buffers(node);
@@ -300,7 +302,7 @@ private:
   BufferTable &buffers_;
   const Launcher &launcher_;
   bool follows_guess_ = false;
-  /// The copies on other devices that hold so far.
+  /// The cross-device copies that are valid at this point.
   std::vector<std::pair<Tensor, int>> brought_;
   std::unordered_map<const void *, int> output_buffers_;
 };

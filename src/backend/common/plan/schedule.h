@@ -1,12 +1,12 @@
-// Writes all of a plan but its kernel launches: ports, checks, branches, loops, routines, and the
-// copies between devices.
+// Writes everything in a plan except the kernel launches: ports, checks, branches, loops, runtime
+// ops, and copies between devices.
 #pragma once
 
 #include "backend/common/plan/buffer_table.h"
 
 namespace sartor::codegen {
 
-/// A plan while it is written.
+/// A plan under construction.
 struct PlanBuilder {
   SharedBytes packed() const;
 
@@ -24,22 +24,23 @@ plan::StepT &add_step(Steps &steps, Action action) {
   return step;
 }
 
-/// For each region that overwrites a part of a variable where it lies: the variable's output.
+/// Maps the node id of each region that updates part of a variable in place to the variable's
+/// output node.
 using Updates = std::unordered_map<const void *, Node>;
 
-/// Where a region or a routine runs.
+/// The device on which a region or a runtime op runs.
 struct Placement {
   plan::Device device = plan::Device::Cpu;
-  /// Why not on the plan's own device.
+  /// Why the node does not run on the plan's main device, if it falls back.
   std::string reason = {};
 };
 
-/// What the schedule asks of a back end.
+/// The callbacks and settings through which `schedule` places and lowers nodes.
 struct Launcher {
-  /// That of variables, and of what branches and loops pass on.
+  /// The main device, which holds variables and the results of branches and loops.
   plan::Device device;
   std::function<Placement(const Node &)> place;
-  /// Adds the launches of a region, or of a routine that is not placed on the CPU.
+  /// Adds the launches of a region, or of a runtime op that is not placed on the CPU.
   std::function<void(const Node &, Steps &)> lower;
   Updates updates = {};
 };

@@ -1,3 +1,4 @@
+// Symbolic sizes in a plan, which the runtime evaluates.
 #pragma once
 
 #include "runtime/plan_generated.h"
@@ -12,15 +13,15 @@ struct DimAtom;
 
 namespace sartor::codegen {
 
-/// Writes symbolic sizes into a plan as arithmetic, each shared part once.
+/// Writes symbolic sizes into a plan as arithmetic steps, sharing common subexpressions.
 class SizeTable {
 public:
   explicit SizeTable(plan::PlanT &plan) : plan_(plan) {}
 
-  /// The number of `size` among the plan's sizes.
+  /// The index of `size` among the plan's sizes. Adds it if it is new.
   int operator()(const Dim &size);
   std::vector<int> operator()(const Shape &sizes);
-  /// The number of a symbol among the plan's symbols.
+  /// The index of a symbol among the plan's symbols. Adds it if it is new.
   int symbol_number(const std::string &name);
 
 private:

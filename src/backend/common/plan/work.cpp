@@ -29,7 +29,7 @@ Dim elements_read(const Tensor &argument) {
   return Dim::min(picked, size_of(argument));
 }
 
-/// Compressed weights are packed tightly.
+/// Bits per element in memory: compressed 4-bit weights are packed two to a byte.
 int64_t stored_bits(Tensor x) {
   while (has_one_use(x) && users_of(x)[0].def().traits.view) x = users_of(x)[0].result();
   bool is_decoded = has_one_use(x) && users_of(x)[0].is<ops::DequantizeLoad>();

@@ -1,14 +1,16 @@
+// Operation and memory-traffic counts of a kernel, for profiles.
 #pragma once
 
 #include "backend/common/fusion_group.h"
 
 namespace sartor::codegen {
 
-/// What a kernel's ops ask for, however it goes about them.
+/// The nominal work of a kernel's ops, whichever algorithm the kernel uses.
 struct Work {
-  /// Two for each multiply-add of a direct product, and one for each element of any other op.
+  /// Two for each multiply-add of a direct matmul or convolution, and one for each element of any
+  /// other op.
   Dim operations;
-  /// The bytes of its operands and results that are in memory.
+  /// The bytes of operands and results that the kernel reads from or writes to memory.
   Dim traffic;
 };
 

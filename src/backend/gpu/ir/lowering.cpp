@@ -1,4 +1,4 @@
-// From arith, math and scf to the words of SPIR-V.
+// Lowers arith, math and scf to the spirv dialect, and serialises the module as a SPIR-V binary.
 #include "backend/gpu/shader.h"
 
 #include "backend/common/ir/state.h"
@@ -19,7 +19,8 @@ namespace scf = mlir::scf;
 namespace spirv = mlir::spirv;
 using spirv::Capability;
 
-/// MLIR 22 leaves the results of a loop that takes no turn undefined; see also the next function.
+/// MLIR 22's lowering leaves the results of a zero-trip loop undefined, so wrap the loop in an
+/// `if`. See also `keep_index_in_range`.
 void guard_empty_loop(scf::ForOp loop) {
   if (loop.getStaticTripCount()) return;
   mlir::ImplicitLocOpBuilder builder(loop.getLoc(), loop);
@@ -34,8 +35,8 @@ void guard_empty_loop(scf::ForOp loop) {
   scf::YieldOp::create(builder, loop.getInitArgs());
 }
 
-/// Lavapipe takes one more turn with no thread active, and in it still loads from an address that
-/// all threads share.
+/// Clamps the induction variable. Lavapipe runs one extra iteration with no thread active, and in
+/// it still loads from addresses that are uniform across threads.
 void keep_index_in_range(scf::ForOp loop) {
   if (!loop.walk([](spirv::ConvertUToPtrOp) { return mlir::WalkResult::interrupt(); })
            .wasInterrupted())
@@ -83,7 +84,7 @@ void convert_to_spirv(spirv::ModuleOp module) {
   mlir::populateSCFToSPIRVPatterns(types, loops, patterns);
   mlir::ub::populateUBToSPIRVConversionPatterns(types, patterns);
   mlir::ConversionTarget legal(*context);
-  // The patterns offer OpenCL's ops too.
+  // The patterns can also produce OpenCL ops, which Vulkan does not allow.
   legal.addDynamicallyLegalDialect<spirv::SPIRVDialect>([](mlir::Operation *op) {
     return !op->getName().getStringRef().starts_with("spirv.CL.") &&
            !mlir::isa<spirv::UnorderedOp>(op);
@@ -92,7 +93,8 @@ void convert_to_spirv(spirv::ModuleOp module) {
     fail("internal error: a kernel does not lower to SPIR-V");
 }
 
-/// Cooperative matrices need this model, in which shared memory is private unless it is marked.
+/// Cooperative matrices need the Vulkan memory model, in which accesses to shared memory are
+/// private unless marked otherwise.
 void use_vulkan_memory_model(spirv::ModuleOp module) {
   module.setMemoryModel(spirv::MemoryModel::Vulkan);
   constexpr auto shared = spirv::MemoryAccess::NonPrivatePointer;
@@ -141,7 +143,8 @@ std::vector<uint32_t> Shader::to_spirv() {
   module.walk(guard_empty_loop);
   module.walk(keep_index_in_range);
   convert_to_spirv(module);
-  // Or a driver would simplify the sums by which functions round, and lose NaN.
+  // Without NoContraction, a driver would simplify away the additions that the math functions use
+  // for rounding, and lose NaNs.
   module.walk([](mlir::Operation *op) {
     if (mlir::isa<spirv::FAddOp, spirv::FSubOp, spirv::FMulOp>(op))
       op->setAttr("no_contraction", mlir::UnitAttr::get(op->getContext()));

@@ -1,4 +1,4 @@
-// A shader is a function of the spirv dialect, among whose ops are those of arith, math and scf.
+// A shader is built as a function of the spirv dialect whose body also has arith, math and scf ops.
 #include "backend/gpu/shader.h"
 
 #include "backend/common/ir/state.h"
@@ -14,14 +14,14 @@ using spirv::MemoryAccess;
 using spirv::StorageClass;
 
 enum Member : uint8_t { addresses_member, sizes_member };
-// Among `addresses_member`.
+// Indices into the `addresses_member` array of the push constants.
 enum Address : uint8_t { more_address, run_errors_address, first_buffer_address };
 
 spirv::ModuleOp module_of(const Code &code) {
   return code.state->end_of_entry->getParentOfType<spirv::ModuleOp>();
 }
 
-/// Gives its address, which may be used anywhere.
+/// Adds a global variable, and returns its address, which is usable anywhere in the function.
 template <typename... Arguments>
 mlir::Value add_global(Code &code, mlir::Type type, StorageClass storage, Arguments... arguments) {
   mlir::ImplicitLocOpBuilder &builder = code.state->builder;
@@ -146,7 +146,7 @@ Shader::Shader(CodeContext &context, const Target &target, int threads)
 Value Shader::pushed(int member, int index, DType dtype) {
   return state->at_entry([&] {
     std::array path{unwrap(size(member)), unwrap(size(index))};
-    // The member's number must be a constant of this dialect.
+    // A struct member's index must be a constant of the spirv dialect.
     path[0] = spirv::ConstantOp::create(state->builder, path[0].getType(),
                                         state->builder.getI32IntegerAttr(member));
     mlir::Value address = spirv::AccessChainOp::create(

@@ -1,5 +1,5 @@
-// Stockham's FFT, with a workgroup for each row and a pass for each prime factor of its length. A
-// pass takes as many steps for each entry as its factor, so a large prime is slow.
+// Mixed-radix Stockham FFT, with a workgroup for each row and a pass for each prime factor of its
+// length. A pass of radix p takes p steps for each element, so a large prime factor is slow.
 #include "backend/gpu/generators.h"
 
 #include "backend/gpu/kernels/thread_groups.h"
@@ -9,10 +9,10 @@
 namespace sartor::codegen::gpu {
 namespace {
 
-/// The powers of the first root of unity, as pairs.
+/// The twiddle factors, as (real, imaginary) pairs.
 void generate_roots(Kernel &kernel, const Kernel::Scratch &roots, const Dim &length, bool inverse) {
   kernel.for_each(length, [&](const Value &index) {
-    // Whole quarter turns come off in integers, so that the angle is small and exact.
+    // Remove multiples of pi / 2 in integers, so that the remaining angle is small and exact.
     Value count = convert(kernel.code.size(length), DType::int64),
           quarters = convert(index, DType::int64) * 4;
     Value quadrant = (quarters + (count >> 1)) / count;
@@ -29,7 +29,7 @@ void generate_roots(Kernel &kernel, const Kernel::Scratch &roots, const Dim &len
 }
 
 struct Pass {
-  /// One entry of its result. `done` is the product of the earlier factors.
+  /// One element of the pass's result. `done` is the product of the earlier factors.
   Values entry(const Value &index, const Value &done, const Value &factor) const {
     Value span = done * factor, phase = index % span, stride = length / factor;
     Value first = index / span * done;
@@ -51,8 +51,8 @@ struct Pass {
   Value length, source;
 };
 
-/// The least that divides `rest`, or 1 for 1.
-Value min_factor(Shader &code, const Value &rest) {
+/// The smallest prime factor of `rest`, or 1 if `rest` is 1.
+Value smallest_factor(Shader &code, const Value &rest) {
   Value root = convert(apply(Builtin::sqrt, convert(rest, DType::float32)), DType::int32) + 2;
   return code.loop(2, min(root, rest), 1, {rest}, [&](const Value &trial, const Values &least) {
     Value smaller = min(trial, least[0]);
@@ -74,7 +74,7 @@ void generate_fourier_rows(Kernels &kernels, const Node &node) {
   Shader &code = kernel.code;
   ThreadGroups thread_group(kernel, shape,
                             element_count(sublist(op.x.shape(), 0, op.x.rank() - 2)));
-  // Each row has two halves there, between which the passes go back and forth.
+  // Each row has two halves in the scratch buffer, and the passes ping-pong between them.
   Memory rows =
       kernel.write(kernels.add_scratch(2 * element_count(op.x.shape()), op.x.dtype())).exchanged();
   Value count = code.size(length), size = count * 2, start = thread_group.item * size;
@@ -85,7 +85,7 @@ void generate_fourier_rows(Kernels &kernels, const Node &node) {
   Value half = code.loop(
       0, max_factors, 1, {code.size(0), code.size(1)}, [&](const Value &, const Values &state) {
         auto run_pass = [&] {
-          Value factor = min_factor(code, count / state[1]), other = size - state[0];
+          Value factor = smallest_factor(code, count / state[1]), other = size - state[0];
           Pass pass{code, rows, kernel.read(roots), count, start * 2 + state[0]};
           code.barrier(true);
           thread_group.share(0, count, [&](const Value &index) {

@@ -1,4 +1,5 @@
-// A thread for each element, and for a scatter one for each part of a line.
+// Elementwise ops, gathers, copies and concat-like ops, with a thread for each element; and
+// scatters.
 #include "backend/gpu/generators.h"
 
 #include "backend/common/vector_math.h"
@@ -21,8 +22,8 @@ void generate_piece(Kernel &kernel, const Region &region, const Piece &piece) {
   });
 }
 
-/// Each entry of a line has one owner, which goes through all the line's updates in order. So
-/// repeated indices need no atomics.
+/// A line is the elements along the scatter's axis. Each output element has one owning thread,
+/// which scans all its line's updates in order, so repeated indices need no atomics.
 void generate_scatter(Kernel &kernel, const Region &region, const ops::ScatterUpdate &op) {
   constexpr int64_t few_lines = 4096, few_updates = 16, max_owners = 32;
   Shader &code = kernel.code;

@@ -18,11 +18,11 @@ void swap(const Memory &memory, const Value &a, const Value &b) {
   memory.store(b, first);
 }
 
-/// One matrix, on which a team works.
+/// Gaussian elimination of one matrix by one thread group.
 struct Elimination {
   Value at(const Value &row, const Value &column) const { return start + row * order + column; }
 
-  /// The first of the largest, or else the last NaN.
+  /// The first row with the largest magnitude, or the last row with a NaN if there is one.
   Value find_pivot(const Value &column) const {
     return code.loop(column + 1, order, 1,
                      {column, apply(Builtin::abs, a.load(at(column, column)))},
@@ -34,7 +34,8 @@ struct Elimination {
                      })[0];
   }
 
-  /// Clears a column below the diagonal, and leaves the factors there.
+  /// Swaps in the pivot row, eliminates the column below the diagonal, and stores the multipliers
+  /// there.
   void clear(const Value &column, const Value &pivot) const {
     code.barrier(true);
     thread_group.share(0, order, [&](const Value &other) {
@@ -43,7 +44,7 @@ struct Elimination {
     });
     code.barrier(true);
     Value diagonal = a.load(at(column, column));
-    // Where that is 0, the column is clear already.
+    // If the pivot is 0, the rest of the column is already zero.
     Value end = select(equal_to(diagonal, 0), 0, order);
     thread_group.share(column + 1, end, [&](const Value &row) {
       Value factor = code.careful_quotient(a.load(at(row, column)), diagonal);
@@ -89,7 +90,7 @@ void generate_factor_matrices(Kernels &kernels, const Node &node) {
                      [&](const Value &i) { kernel.write(node.result()).store(i, a.load(i)); });
 }
 
-// A thread for each column of each right side.
+// Forward and back substitution, with a thread for each column of each right-hand side.
 void generate_solve_factored(Kernels &kernels, const Node &node) {
   auto op = ops::SolveFactored::read(node.args());
   Kernel &kernel = kernels.add("solve_factored");

@@ -9,7 +9,7 @@ namespace {
 
 constexpr int wide_load = 4;
 
-/// Whether a load of four along `inner` always starts at a multiple of four.
+/// Whether every load of four elements along `inner` is contiguous and aligned.
 bool has_aligned_runs(const StridedView &view, const MergedAxis &inner) {
   if (inner.axis == no_axis || view.strides[inner.axis] != 1 || inner.size % wide_load != 0 ||
       view.offset % wide_load != 0)
@@ -63,31 +63,32 @@ Place window_place(Code &code, const StridedView &data, const std::vector<Window
   return {source.offset_in(code, data), is_inside};
 }
 
-Value Operand::at(const Value &line, const Value &step, DType dtype) const {
-  auto [offset, is_inside] = place(line, step);
+Value MatmulOperand::at(const Value &line, const Value &k_index, DType dtype) const {
+  auto [offset, is_inside] = place(line, k_index);
   Value stored = memory.load(select(is_inside, offset, 0));
-  return select(is_inside, convert(decode ? decode(stored, line, step) : stored, dtype), 0);
+  return select(is_inside, convert(dequantize ? dequantize(stored, line, k_index) : stored, dtype),
+                0);
 }
 
-bool Product::Layout::lies_along_depth() const {
-  return !steps.empty() && (lines.empty() || view.strides[lines.back().axis] != 1 ||
-                            view.strides[steps.back().axis] == 1);
+bool Matmul::Layout::is_k_contiguous() const {
+  return !k_axes.empty() && (lines.empty() || view.strides[lines.back().axis] != 1 ||
+                             view.strides[k_axes.back().axis] == 1);
 }
 
-Operand Product::Layout::operand(const Memory &memory, const Position &start) const {
+MatmulOperand Matmul::Layout::operand(const Memory &memory, const Position &start) const {
   Shader &code = *memory.code;
-  bool is_wide = has_aligned_runs(view, innermost(lies_along_depth() ? steps : lines));
+  bool is_wide = has_aligned_runs(view, innermost(is_k_contiguous() ? k_axes : lines));
   Value first = start.offset_in(code, view);
   StridedView moves{view.shape, view.strides};
-  return {memory, lies_along_depth(), is_wide ? wide_load : 1,
-          [=, this, &code](const Value &line, const Value &step) {
+  return {memory, is_k_contiguous(), is_wide ? wide_load : 1,
+          [=, this, &code](const Value &line, const Value &k_index) {
             Value offset = first + Position::of(line, lines).offset_in(code, moves);
-            return Place{offset + Position::of(step, steps).offset_in(code, moves),
+            return Place{offset + Position::of(k_index, k_axes).offset_in(code, moves),
                          code.number(true, DType::boolean)};
           }};
 }
 
-Product::Product(const Region &region, bool rows_on_one_axis)
+Matmul::Matmul(const Region &region, bool rows_on_one_axis)
     : sum_type(widened(region.fusion_root().result().dtype())), region_(region), epilogue_(region),
       x_(region.fusion_root().operands()[0]), w_(region.fusion_root().operands()[1]),
       is_convolution_(region.fusion_root().is<ops::Convolve>()) {
@@ -98,7 +99,7 @@ Product::Product(const Region &region, bool rows_on_one_axis)
   rows = total_size(result_rows_);
 }
 
-void Product::read_matmul(bool rows_on_one_axis) {
+void Matmul::read_matmul(bool rows_on_one_axis) {
   const Shape &shape = region_.computed.shape();
   int64_t rank = std::ssize(shape);
   auto broadcast = [&](const Tensor &x) {
@@ -113,35 +114,35 @@ void Product::read_matmul(bool rows_on_one_axis) {
   batch_ = batch_axes_of(sublist(shape, 0, batch_rank + 2));
   matrices = total_size(batch_);
   columns = shape.back();
-  depth = x_.dim(-1).is_constant() ? x_.dim(-1) : w_.dim(-2);
+  k = x_.dim(-1).is_constant() ? x_.dim(-1) : w_.dim(-2);
   Ints row_axes = axis_range(batch_rank, rank - 1);
   result_rows_ = merge_axes(shape, row_axes, epilogue_.views());
-  data_ = {left, merge_axes(shape, row_axes, {left}), {{depth, rank - 1}}};
-  weights_ = {right, {{columns, rank - 1}}, {{depth, rank - 2}}};
+  data_ = {left, merge_axes(shape, row_axes, {left}), {{k, rank - 1}}};
+  weights_ = {right, {{columns, rank - 1}}, {{k, rank - 2}}};
 }
 
-void Product::read_convolution(const ops::Convolve &op) {
+void Matmul::read_convolution(const ops::Convolve &op) {
   const Shape &shape = region_.computed.shape();
   int64_t rank = std::ssize(shape);
   matrices = op.groups;
   columns = shape.back() / op.groups;
   result_rows_ = merge_axes(shape, axis_range(0, rank - 1), epilogue_.views());
-  // As [taps..., in, out], so that steps follow the data's channels.
+  // Order the weights as [taps..., in, out], so that K runs along the data's channels.
   auto [outer, view] = region_.resolve(w_);
   Ints order = joined(axis_range(2, rank), Ints{1, 0});
   view = {permute(view.shape, order), permute(view.strides, order), view.offset};
   if (match<ops::Constant>(outer) && view.is_static())
     stored_weights_ = std::exchange(view, StridedView::dense(view.shape));
   weights_ = {view, {{columns, rank - 1}}, merge_axes(view.shape, axis_range(0, rank - 1), {view})};
-  depth = total_size(weights_.steps);
+  k = total_size(weights_.k_axes);
 }
 
-Operand Product::data(Kernel &kernel, const Value &matrix) const {
+MatmulOperand Matmul::data(Kernel &kernel, const Value &matrix) const {
   if (is_convolution_) return windows(kernel, matrix);
   return data_.operand(kernel.read(region_.resolve(x_).first), Position::of(matrix, batch_));
 }
 
-Operand Product::windows(Kernel &kernel, const Value &group) const {
+MatmulOperand Matmul::windows(Kernel &kernel, const Value &group) const {
   Shader &code = kernel.code;
   auto [outer, view] = region_.resolve(x_);
   std::vector<WindowAxis> axes = window_axes(region_.fusion_root());
@@ -154,13 +155,13 @@ Operand Product::windows(Kernel &kernel, const Value &group) const {
   Position first =
       matrices == 1 ? Position() : Position().at(x_.rank() - 1, group * code.size(w_.dim(1)));
   return {kernel.read(outer), true, has_aligned_runs(view, taps.back()) ? wide_load : 1,
-          [=, view = view, &code](const Value &row, const Value &step) {
+          [=, view = view, &code](const Value &row, const Value &k_index) {
             Position pixel = Position::of(row, pixels);
-            return window_place(code, view, axes, pixel, first + Position::of(step, taps));
+            return window_place(code, view, axes, pixel, first + Position::of(k_index, taps));
           }};
 }
 
-Operand Product::weights(Kernel &kernel, const Value &matrix) const {
+MatmulOperand Matmul::weights(Kernel &kernel, const Value &matrix) const {
   Tensor outer = region_.resolve(w_).first;
   Memory memory = stored_weights_
                       ? kernel.add_constant(dense_copy(outer, *stored_weights_), outer.dtype())
@@ -168,23 +169,23 @@ Operand Product::weights(Kernel &kernel, const Value &matrix) const {
   Position start = Position::of(matrix, batch_);
   if (is_convolution_ && matrices != 1)
     start = start.at(w_.rank() - 1, matrix * kernel.code.size(columns));
-  Operand operand = weights_.operand(memory, start);
-  add_decoding(kernel, operand);
+  MatmulOperand operand = weights_.operand(memory, start);
+  add_dequantization(kernel, operand);
   return operand;
 }
 
-void Product::add_decoding(Kernel &kernel, Operand &weights) const {
+void Matmul::add_dequantization(Kernel &kernel, MatmulOperand &weights) const {
   std::optional<ops::DequantizeLoad> op = decoding_of(w_);
   if (!op || (!op->scale && !op->table)) return;
-  weights.decode = [&kernel, this, op = *op](const Value &stored, const Value &column,
-                                             const Value &step) {
+  weights.dequantize = [&kernel, this, op = *op](const Value &stored, const Value &column,
+                                                 const Value &k_index) {
     auto entry = [&](const Tensor &x, const Value &row, const Value &index) {
       auto [outer, view] = region_.resolve(x);
       Position position = x.rank() == 0 ? Position() : Position().at(0, row).at(1, index);
       return convert(kernel.read(outer).load(position.offset_in(kernel.code, view)), op.dtype);
     };
     auto of_block = [&](const Tensor &x) {
-      return entry(x, split_index(step, x.rank() == 0 ? depth : depth / x.dim(0)).first, column);
+      return entry(x, split_index(k_index, x.rank() == 0 ? k : k / x.dim(0)).first, column);
     };
     Value value = convert(stored, op.table ? DType::int32 : op.dtype);
     if (op.table) {
@@ -198,21 +199,21 @@ void Product::add_decoding(Kernel &kernel, Operand &weights) const {
   };
 }
 
-Position Product::position(const Value &matrix, const Value &row, const Value &column) const {
+Position Matmul::position(const Value &matrix, const Value &row, const Value &column) const {
   Value channel =
       is_convolution_ && matrices != 1 ? column + matrix * column.code->size(columns) : column;
   Position start = Position::of(matrix, batch_);
   return (start + Position::of(row, result_rows_)).at(region_.computed.rank() - 1, channel);
 }
 
-void Product::finish(Kernel &kernel, const Value &matrix, const Value &row, const Value &column,
-                     const Value &sum) const {
+void Matmul::finish(Kernel &kernel, const Value &matrix, const Value &row, const Value &column,
+                    const Value &sum) const {
   Position place = position(matrix, row, column);
   epilogue_.emit(kernel, place, convert(sum, region_.fusion_root().result().dtype()));
 }
 
-bool Product::has_half_data() const { return holds_halves(region_, x_); }
-bool Product::has_half_weights() const { return holds_halves(region_, w_); }
-bool Product::has_weights_along_depth() const { return weights_.lies_along_depth(); }
+bool Matmul::has_half_data() const { return holds_halves(region_, x_); }
+bool Matmul::has_half_weights() const { return holds_halves(region_, w_); }
+bool Matmul::has_k_contiguous_weights() const { return weights_.is_k_contiguous(); }
 
 } // namespace sartor::codegen::gpu

@@ -1,4 +1,5 @@
-// Matmul and convolution, both stated as a batch of matrix products.
+// Presents a matmul or a convolution (as an implicit GEMM) as a batch of [M, K] x [K, N] matmuls,
+// and addresses their operands.
 #pragma once
 
 #include "backend/gpu/expression.h"
@@ -6,64 +7,69 @@
 
 namespace sartor::codegen::gpu {
 
+/// An element's offset, and whether the element is in bounds rather than in the padding.
 struct Place {
   Value offset, is_inside;
 };
 
-/// Where a tap of the window at `result` lies in channels-last data. `tap` has the spatial axes,
-/// and may add to the channel.
+/// The place in channels-last data of one tap of the window for the output position `result`. `tap`
+/// has indices on the spatial axes, and may add to the channel.
 Place window_place(Code &code, const StridedView &data, const std::vector<WindowAxis> &windows,
                    const Position &result, const Position &tap);
 
-/// One side of a product: a line of steps for each row of the result, or for each column.
-struct Operand {
-  /// In the type of the sums. It is 0 in a convolution's padding.
-  Value at(const Value &line, const Value &step, DType dtype) const;
+/// One operand of a matmul, indexed by `line` and `k_index`. A line is a row of the left operand or
+/// a column of the right.
+struct MatmulOperand {
+  /// Loads an element, converted to `dtype`. Gives 0 in a convolution's padding.
+  Value at(const Value &line, const Value &k_index, DType dtype) const;
 
   Memory memory;
-  /// Whether neighbours in memory are steps of one line.
-  bool lies_along_depth;
-  /// How many neighbours one load takes: 1 or 4.
+  /// Whether K is the contiguous axis.
+  bool is_k_contiguous;
+  /// How many contiguous elements one load reads: 1 or 4.
   int lanes;
-  std::function<Place(const Value &line, const Value &step)> place;
-  /// From what is stored, if that is more than a conversion.
-  std::function<Value(const Value &stored, const Value &line, const Value &step)> decode = nullptr;
+  std::function<Place(const Value &line, const Value &k_index)> place;
+  /// Dequantises a loaded value. Null if a type conversion is enough.
+  std::function<Value(const Value &stored, const Value &line, const Value &k_index)> dequantize =
+      nullptr;
 };
 
-class Product {
+class Matmul {
 public:
-  /// By default, the batch axes along which the weights do not move count as rows.
-  explicit Product(const Region &region, bool rows_on_one_axis = false);
+  /// Unless `rows_on_one_axis`, the innermost batch axes over which the weights are broadcast are
+  /// folded into M.
+  explicit Matmul(const Region &region, bool rows_on_one_axis = false);
 
-  Operand data(Kernel &kernel, const Value &matrix) const;
-  Operand weights(Kernel &kernel, const Value &matrix) const;
+  MatmulOperand data(Kernel &kernel, const Value &matrix) const;
+  MatmulOperand weights(Kernel &kernel, const Value &matrix) const;
   Position position(const Value &matrix, const Value &row, const Value &column) const;
+  /// Applies the epilogue to one sum, and stores the result.
   void finish(Kernel &kernel, const Value &matrix, const Value &row, const Value &column,
               const Value &sum) const;
 
-  /// Whether that side holds only values of float16.
+  /// Whether every value of the operand is a float16.
   bool has_half_data() const;
   bool has_half_weights() const;
-  bool has_weights_along_depth() const;
+  bool has_k_contiguous_weights() const;
 
-  /// A convolution's matrices are its groups.
-  Dim matrices, rows, columns, depth;
+  /// The batch size, M, N and K. A convolution has one matrix for each group.
+  Dim matrices, rows, columns, k;
   DType sum_type;
 
 private:
-  /// A side whose lines and steps are axes of a view.
+  /// An operand whose lines and K are axes of a strided view.
   struct Layout {
-    Operand operand(const Memory &memory, const Position &start) const;
-    bool lies_along_depth() const;
+    MatmulOperand operand(const Memory &memory, const Position &start) const;
+    bool is_k_contiguous() const;
 
     StridedView view;
-    MergedAxes lines, steps;
+    MergedAxes lines, k_axes;
   };
 
   void read_matmul(bool rows_on_one_axis);
   void read_convolution(const ops::Convolve &op);
-  Operand windows(Kernel &kernel, const Value &group) const;
-  void add_decoding(Kernel &kernel, Operand &weights) const;
+  MatmulOperand windows(Kernel &kernel, const Value &group) const;
+  void add_dequantization(Kernel &kernel, MatmulOperand &weights) const;
 
   const Region &region_;
   Epilogue epilogue_;
@@ -71,7 +77,7 @@ private:
   bool is_convolution_;
   MergedAxes batch_, result_rows_;
   Layout data_, weights_;
-  /// For constant weights that are copied into the order of `weights_`: how they lie.
+  /// Set if constant weights are repacked into the layout of `weights_`: their original layout.
   std::optional<StridedView> stored_weights_;
 };
 

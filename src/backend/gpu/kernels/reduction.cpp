@@ -1,4 +1,4 @@
-// Totals, running totals and pooling.
+// Reductions, prefix scans and pooling.
 #include "backend/gpu/generators.h"
 
 #include "backend/gpu/kernels/operands.h"
@@ -39,7 +39,8 @@ void generate_reduction(Kernels &kernels, const Region &region, const ops::Reduc
                 provably_at_most(total_size(items), ends_in_steps ? few_items / 16 : few_items)});
 }
 
-// Each member takes one run of a line: first for its total, and then for its running totals.
+// Reduce-then-scan: each thread totals one contiguous chunk of a line, and then scans the chunk
+// starting from the total of the earlier chunks.
 void generate_cumulative(Kernels &kernels, const Region &region, const ops::PrefixScan &op) {
   const Shape &shape = op.x.shape();
   Expression input(region, op.x, shape);
@@ -47,11 +48,11 @@ void generate_cumulative(Kernels &kernels, const Region &region, const ops::Pref
   MergedAxes lines =
       merge_axes(shape, joined(axis_range(0, op.axis), axis_range(op.axis + 1, op.x.rank())),
                  joined(input.views(), epilogue.views()));
-  ThreadGroupShape thread_group = ThreadGroupShape::for_steps(
+  ThreadGroupShape group_shape = ThreadGroupShape::for_steps(
       shape[op.axis], lines.empty() || lines.back().axis < op.axis, kernels.target);
-  Kernel &kernel = kernels.add("prefix_scan", thread_group.threads);
+  Kernel &kernel = kernels.add("prefix_scan", group_shape.threads);
   Shader &code = kernel.code;
-  ThreadGroups thread_groups(kernel, thread_group, total_size(lines));
+  ThreadGroups thread_groups(kernel, group_shape, total_size(lines));
   Position start = Position::of(thread_groups.item, lines);
   auto position = [&](const Value &step) {
     return start.at(op.axis, op.reverse ? code.size(shape[op.axis] - 1) - step : step);
@@ -71,7 +72,7 @@ void generate_cumulative(Kernels &kernels, const Region &region, const ops::Pref
     })[0];
   };
   Value identity = accumulate.identity(code, op.x.dtype(), 0);
-  Value earlier = thread_group.members == 1
+  Value earlier = group_shape.group_size == 1
                       ? identity
                       : thread_groups.before(run(identity, false), identity, both);
   code.when(thread_groups.is_real, [&] { run(earlier, true); });

@@ -1,4 +1,5 @@
-// A team for each row, which takes several passes over it. A short row waits in registers.
+// Softmax, log softmax and layer norm. A thread group makes several passes over each row, and keeps
+// a short row in registers.
 #include "backend/gpu/generators.h"
 
 #include "backend/gpu/expression.h"
@@ -22,17 +23,18 @@ public:
             merge_axes(x.shape(), axis_range(0, axis_), joined(input_.views(), epilogue_.views()))),
         thread_groups_(kernel, shape, total_size(rows_)),
         start_(Position::of(thread_groups_.item, rows_)), length_(code_.size(x.dim(-1))) {
-    if (!x.dim(-1).is_constant() || x.dim(-1).value() > max_kept_elements * shape.members) return;
-    for (int64_t first = 0; first < x.dim(-1).value(); first += shape.members)
-      kept_.push_back(element(min(thread_groups_.member + first, length_ - 1)));
+    if (!x.dim(-1).is_constant() || x.dim(-1).value() > max_kept_elements * shape.group_size)
+      return;
+    for (int64_t first = 0; first < x.dim(-1).value(); first += shape.group_size)
+      kept_.push_back(element(min(thread_groups_.thread_in_group + first, length_ - 1)));
   }
 
-  Value fold(const std::string &kind, const Transform &term) {
+  Value reduce(const std::string &kind, const Transform &term) {
     Accumulator accumulate{kind};
     Value total = accumulate.identity(code_, dtype_, 0);
     if (kept_.empty())
-      total = code_.loop(thread_groups_.member, length_, thread_groups_.members, {total},
-                         [&](const Value &step, const Values &sum) {
+      total = code_.loop(thread_groups_.thread_in_group, length_, thread_groups_.group_size,
+                         {total}, [&](const Value &step, const Values &sum) {
                            return Values{accumulate(sum[0], term(element(step)))};
                          })[0];
     for (size_t i = 0; i < kept_.size(); ++i) {
@@ -55,14 +57,14 @@ public:
   }
 
   Value mean(const Transform &term) {
-    Value sum = fold("sum", term);
+    Value sum = reduce("sum", term);
     return code_.careful_quotient(sum, convert(length_, dtype_));
   }
 
 private:
   Value element(const Value &step) const { return input_.emit(kernel_, start_.at(axis_, step)); }
   Value step_of(size_t number) const {
-    return thread_groups_.member + number * thread_groups_.members;
+    return thread_groups_.thread_in_group + number * thread_groups_.group_size;
   }
 
   Kernel &kernel_;
@@ -90,24 +92,24 @@ void layer_norm_core(Row &row, double epsilon) {
 }
 
 void softmax(Row &row, Shader &code) {
-  Value largest = row.fold("max", std::identity());
+  Value largest = row.reduce("max", std::identity());
   auto power = [&](const Value &x) {
     return x.dtype == DType::float32 ? code.quick_exp(x - largest) : vector_exp(x - largest);
   };
-  Value factor = 1 / row.fold("sum", power);
+  Value factor = 1 / row.reduce("sum", power);
   row.write([&](const Value &x) { return power(x) * factor; });
 }
 
 void log_softmax(Row &row) {
-  Value largest = row.fold("max", std::identity());
-  // The largest term, 1, stays out of the sum: beside it, the small ones would round away.
-  Value lesser_terms = row.fold("sum", [&](const Value &x) {
+  Value largest = row.reduce("max", std::identity());
+  // Leave the largest term, 1, out of the sum and use log1p, or the small terms would round away.
+  Value lesser_terms = row.reduce("sum", [&](const Value &x) {
     Value distance = x - largest;
     Value power = vector_exp(distance);
     return select(equal_to(distance, 0), 0, power);
   });
   Value largest_terms =
-      row.fold("sum", [&](const Value &x) { return convert(equal_to(x, largest), x.dtype); });
+      row.reduce("sum", [&](const Value &x) { return convert(equal_to(x, largest), x.dtype); });
   Value logarithm = log_of_one_plus(lesser_terms + (largest_terms - 1));
   row.write([&](const Value &x) { return x - largest - logarithm; });
 }

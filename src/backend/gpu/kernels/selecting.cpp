@@ -1,4 +1,4 @@
-// The routines whose results have a length that depends on data.
+// The runtime ops whose result length depends on data: non-zero, unique and non-max suppression.
 #include "backend/gpu/generators.h"
 
 #include "backend/gpu/kernels/sorting.h"
@@ -9,8 +9,9 @@ namespace {
 
 constexpr int index_bits = 31;
 
-/// One workgroup numbers the entries that are kept, in order, and hands each to `keep`. It fills
-/// the rest of `padded` with zeros, and stores how many there are in the node's last result.
+/// Stream compaction in one workgroup: numbers the kept entries in order, and passes each to
+/// `keep`. Fills the rest of each `padded` tensor with zeros, and stores the count in the node's
+/// last result.
 void compact(Kernel &kernel, const Node &node, const Dim &entries,
              const std::function<Value(const Value &)> &is_kept,
              const std::function<void(const Value &entry, const Value &number)> &keep,
@@ -35,7 +36,7 @@ void compact(Kernel &kernel, const Node &node, const Dim &entries,
   code.when(thread_group.is_leader, [&] { kernel.write(node.results().back()).store(0, total); });
 }
 
-/// -1, 0 or 1, as the row `a` comes before `b`, equals it, or comes after it.
+/// Lexicographic comparison: -1, 0 or 1 if row `a` is less than, equal to or greater than row `b`.
 Value compare_rows(Kernel &kernel, const Tensor &x, const Value &a, const Value &b) {
   Shader &code = kernel.code;
   Value width = code.size(x.dim(1));
@@ -87,8 +88,8 @@ struct Box {
   std::array<Value, 2> low, high;
 };
 
-/// A workgroup for each class goes through its boxes from the best on. Each thread holds some of
-/// those that are kept so far, and only it reads them.
+/// Greedy non-max suppression. One workgroup for each class visits its boxes in order of decreasing
+/// score. The boxes kept so far are divided among the threads, and each thread reads only its own.
 void suppress_overlaps(Kernel &kernel, const Node &node, const SortedRows &sorted,
                        const Kernel::Scratch &kept, const Kernel::Scratch &flags) {
   auto op = ops::SurvivingBoxes::read(node.args());
@@ -113,8 +114,8 @@ void suppress_overlaps(Kernel &kernel, const Node &node, const SortedRows &sorte
     auto is_clear = [&] {
       Box box(kernel, op, first_box + number);
       Value overlaps = code.loop(
-          thread_group.member, count[0], thread_group.members, {code.number(0, DType::float32)},
-          [&](const Value &slot, const Values &sum) {
+          thread_group.thread_in_group, count[0], thread_group.group_size,
+          {code.number(0, DType::float32)}, [&](const Value &slot, const Values &sum) {
             Box better(kernel, op, first_box + own.load(start + slot));
             return Values{sum[0] + convert(box.overlaps(better, max_overlap), DType::float32)};
           })[0];
@@ -122,10 +123,11 @@ void suppress_overlaps(Kernel &kernel, const Node &node, const SortedRows &sorte
     };
     Value survives = convert(code.branch(is_wanted, is_clear, [&] { return Values{is_wanted}; })[0],
                              DType::int32);
-    code.when(equal_to(count[0] & (thread_group.members - 1), thread_group.member), [&] {
-      own.store(start + count[0], number);
-      kernel.write(flags).store(start + place, survives);
-    });
+    code.when(equal_to(count[0] & (thread_group.group_size - 1), thread_group.thread_in_group),
+              [&] {
+                own.store(start + count[0], number);
+                kernel.write(flags).store(start + place, survives);
+              });
     return Values{count[0] + survives};
   });
 }
@@ -153,7 +155,8 @@ void generate_distinct_rows(Kernels &kernels, const Node &node) {
                       Value order = compare_rows(kernel, op.x, a, b);
                       return select(equal_to(order, 0), a < b, order < 0);
                     });
-  // For each row: the first that equals it, how many do, and for such a first one its group.
+  // For each row: the first row equal to it, the number of equal rows, and, if the row is such a
+  // first row, the index of its group.
   Kernel::Scratch firsts = kernels.add_scratch(rows, DType::int32),
                   sizes = kernels.add_scratch(rows, DType::int32),
                   groups = kernels.add_scratch(rows, DType::int32);

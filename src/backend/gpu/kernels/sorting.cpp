@@ -9,15 +9,15 @@ namespace sartor::codegen::gpu {
 namespace {
 
 constexpr int64_t max_selected = 16;
-// No tensor of positions holds 2^29.
+// A tensor of positions has fewer than 2^29 elements.
 constexpr int max_passes = 28;
 
-/// Each entry finds how many of the neighbouring run come before it.
+/// One merge pass: each entry finds its rank in the neighbouring sorted run by binary search.
 void generate_merge(Kernel &kernel, const Kernel::Scratch &halves, const Dim &rows,
                     const Dim &length, int pass, const Precedes &precedes) {
   Shader &code = kernel.code;
   Memory memory = kernel.write(halves);
-  // As an argument, so that all passes share their code.
+  // The pass number is an argument, so that all passes share one shader.
   Value number = code.size_argument(pass), width = 1 << number;
   Value entries = code.size(rows * length);
   Value source = ((number + 1) & 1) * entries, target = (number & 1) * entries;
@@ -36,7 +36,7 @@ void generate_merge(Kernel &kernel, const Kernel::Scratch &halves, const Dim &ro
   });
 }
 
-/// Each round finds the first entry after that of the round before.
+/// Top-k by repeated selection: each round finds the first entry after the previous round's.
 void generate_selection(Kernels &kernels, const Node &node, const ops::OrderRows &op,
                         const Dim &rows) {
   ThreadGroupShape shape = ThreadGroupShape::for_steps(op.x.dim(-1), true, kernels.target);
@@ -56,7 +56,7 @@ void generate_selection(Kernels &kernels, const Node &node, const ops::OrderRows
   DType key = dtype_size(op.x.dtype()) == 8 ? DType::uint64 : DType::uint32;
   code.loop(0, code.size(op.count), 1, {code.number(0, key), code.size(-1)},
             [&](const Value &round, const Values &last) {
-              Values own = code.loop(thread_groups.member, length, shape.members,
+              Values own = code.loop(thread_groups.thread_in_group, length, shape.group_size,
                                      {code.number(-1, key), length},
                                      [&](const Value &at, const Values &best) {
                                        Values next = entry(at);
@@ -82,7 +82,7 @@ Value key_of(const Value &element, bool descending) {
   int64_t top_bit = is_wide ? INT64_MIN : INT32_MIN;
   Value key;
   if (is_float(element.dtype)) {
-    // On the bits, since a GPU may compare subnormals as zeros.
+    // Use the bits, since a GPU may compare subnormals as zeros.
     Value bits = bits_of(element), magnitude = convert(bits & ~top_bit, dtype);
     key = select(bits < 0, top_bit - magnitude, magnitude + top_bit);
   } else {

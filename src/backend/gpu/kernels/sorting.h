@@ -1,34 +1,35 @@
+// A row-wise merge sort (argsort) and a binary search, for the runtime ops that need an order.
 #pragma once
 
 #include "backend/gpu/kernel.h"
 
 namespace sartor::codegen::gpu {
 
-/// An unsigned integer that orders as the element does, with both zeros equal and NaN last.
+/// An unsigned sort key for the element. -0 equals +0, and NaN sorts last in either direction.
 Value key_of(const Value &element, bool descending);
 
-/// Whether the entry `a` of a row comes before its entry `b`. It must break ties.
+/// Whether entry `a` of a row sorts before entry `b`. The order must be total, with no ties.
 using Precedes = std::function<Value(Kernel &, const Value &row, const Value &a, const Value &b)>;
-/// By the elements of a tensor's last axis, and then by their positions.
+/// Orders by the elements along the last axis of `x`, and breaks ties by position.
 Precedes by_elements(const Tensor &x, bool descending);
 
-/// The positions of each row's entries in their order, for the kernels that are added later.
+/// The argsort of each row, which kernels added later can read.
 class SortedRows {
 public:
   /// Adds the kernels of a merge sort, one for each pass.
   SortedRows(Kernels &kernels, const Dim &rows, const Dim &length, const Precedes &precedes);
 
-  /// `index` counts through all rows.
+  /// The position within its row of a sorted entry. `index` is row * length + rank.
   Value at(Kernel &kernel, const Value &index) const;
 
 private:
-  /// The passes go back and forth between its two halves.
+  /// The passes ping-pong between the two halves of this buffer.
   Kernel::Scratch halves_;
   Dim entries_, last_half_ = 0;
 };
 
-/// The first number from `first` up to `end` for which `is_before` fails, which it then does for
-/// all. They must differ by less than 2^`steps`.
+/// Binary search: the first index in [first, end) for which `is_before` is false, or `end`.
+/// `is_before` must be false for all later indices, and end - first must be less than 2^`steps`.
 Value bisect(const Value &first, const Value &end, const Operand &steps,
              const std::function<Value(const Value &)> &is_before);
 

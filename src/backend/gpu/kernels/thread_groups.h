@@ -1,4 +1,5 @@
-// A workgroup's threads, as teams that each work on one item, such as a row.
+// Divides a workgroup into thread groups, each of which cooperates on one item, such as a row or
+// one output of a reduction. A thread group is independent of the hardware's subgroups.
 #pragma once
 
 #include "backend/common/vector_math.h"
@@ -7,65 +8,73 @@
 namespace sartor::codegen::gpu {
 
 struct ThreadGroupShape {
-  /// For items of so many steps. Members are neighbours where steps are so in memory; otherwise
-  /// teams are.
-  static ThreadGroupShape for_steps(const Dim &steps, bool are_neighbours, const Target &target);
+  /// Chooses a shape for items of `steps` elements. To coalesce loads, adjacent threads share an
+  /// item if its elements are contiguous, and otherwise take adjacent items.
+  static ThreadGroupShape for_steps(const Dim &steps, bool is_contiguous, const Target &target);
+  /// One thread group that fills the largest workgroup.
   static ThreadGroupShape whole(const Target &target) {
     return {target.threads, target.threads, true};
   }
 
-  int threads, members;
-  bool are_neighbours;
+  /// The threads in a workgroup, and in each thread group.
+  int threads, group_size;
+  bool is_contiguous;
 };
 
 class ThreadGroups {
 public:
-  /// It sets the kernel's tiles. All threads must make the same calls.
+  /// Sets `kernel.tiles`. All threads must make the same calls, since some have barriers.
   ThreadGroups(Kernel &kernel, const ThreadGroupShape &shape, const Dim &items);
 
   using Combine = std::function<Values(const Values &, const Values &)>;
-  /// Gives each member what all have, in a fixed order.
+  /// All-reduce: combines the values of the group's threads in a fixed order, and gives each the
+  /// result.
   Values combine(const Values &own, const Combine &both);
   Value combine(const Value &own, const Accumulator &accumulate);
-  /// The same for the members before this one.
+  /// Exclusive scan: combines the values of the group's threads before this one.
   Value before(const Value &own, const Value &identity,
                const std::function<Value(Value, Value)> &both);
 
-  /// A loop in which the members take turns.
+  /// A loop over [first, end) whose iterations are dealt round-robin to the group's threads.
   void share(const Operand &first, const Value &end,
              const std::function<void(const Value &)> &body);
-  /// This member's part, where each has one run of the steps: its first, and its end.
+  /// This thread's range [first, end) when `steps` is divided into one contiguous chunk for each
+  /// thread.
   std::pair<Value, Value> own_run(const Dim &steps);
 
-  /// A team beyond the last item repeats that, and must store nothing.
+  /// The group's item. A group beyond the last item repeats that item with `is_real` false, and
+  /// must store nothing.
   Value item, is_real;
-  Value member;
+  /// This thread's index within its group.
+  Value thread_in_group;
   /// True in one thread for each item.
   Value is_leader;
-  const int members;
+  const int group_size;
 
 private:
   const Memory &slots(size_t number, DType dtype);
 
   Shader &code_;
-  /// From one member's thread to the next.
+  /// The distance between the workgroup indices of consecutive threads of a group.
   int spacing_;
   std::map<std::pair<size_t, DType>, Memory> slots_;
 };
 
-/// The type in which threads hold `dtype` between them, where they only add, multiply and compare.
+/// The type, of at least 32 bits, in which threads exchange `dtype` values that they only add,
+/// multiply and compare.
 DType widened(DType dtype);
 
-/// Items that each are a total over some steps.
+/// `items` independent reductions of `steps` terms each. `term` emits one term, and `finish`
+/// consumes an item's total.
 struct GroupReduction {
   std::string_view method;
   Dim items, steps;
-  bool are_steps_neighbours;
+  bool is_contiguous;
   Accumulator accumulate;
   DType dtype;
   std::function<Value(Kernel &, const Value &item, const Value &step)> term;
   std::function<void(Kernel &, const Value &item, const Value &total)> finish;
-  /// Whether long totals are worth cutting into parts, for a second kernel to join.
+  /// Whether to split long reductions into parts, which a second kernel combines.
   bool has_few_items;
 };
 void generate_group_reduction(Kernels &kernels, const GroupReduction &reduction);

@@ -5,96 +5,97 @@ namespace {
 
 // A thread's rows and columns come in runs of this many, which it loads as one.
 constexpr int run = 4;
-// It keeps the lines of a panel in different banks of shared memory, and aligned to 16 bytes.
+// Padding avoids bank conflicts between the lines of a panel, and keeps them aligned to 16 bytes.
 constexpr int float_padding = 4, half_padding = 8;
 constexpr int max_staged_bytes = 16 << 10;
 
 int panel_elements(const TileShape &shape, int lines) {
-  if (!shape.has_matrices()) return shape.depth * (lines + float_padding);
-  return std::max(lines * (shape.depth + half_padding), shape.depth * (lines + half_padding));
+  if (!shape.has_matrices()) return shape.block_k * (lines + float_padding);
+  return std::max(lines * (shape.block_k + half_padding), shape.block_k * (lines + half_padding));
 }
 
 } // namespace
 
-TileShape TileShape::in_registers(int rows, int columns, int depth, int side, int slices) {
-  return {rows, columns, depth, rows * columns / (side * side) * slices, side, slices};
+TileShape TileShape::in_registers(int rows, int columns, int block_k, int side, int slices) {
+  return {rows, columns, block_k, rows * columns / (side * side) * slices, side, slices};
 }
 
 TileShape TileShape::in_matrices(int rows, int columns, const Target &target) {
   return {rows, columns, 2 * target.matrix->depth, 4 * target.subgroup_size};
 }
 
-/// The steps of one operand that are in shared memory. Each thread fetches its part of the next
-/// steps ahead of the products, and stores it after them.
+/// One operand's K block in shared memory. Each thread prefetches its part of the next block into
+/// registers before the multiplications, and stores it after them.
 class Tile::Panel {
 public:
-  Panel(Tile &tile, const Operand &operand, const Range &lines, int count, int start)
-      : by_lines(tile.shape_.has_matrices() && operand.lies_along_depth),
-        pitch((by_lines ? tile.shape_.depth : count) +
+  Panel(Tile &tile, const MatmulOperand &operand, const Range &lines, int count, int start)
+      : by_lines(tile.shape_.has_matrices() && operand.is_k_contiguous),
+        pitch((by_lines ? tile.shape_.block_k : count) +
               (tile.shape_.has_matrices() ? half_padding : float_padding)),
         tile_(tile), operand_(operand), lines_(lines), count_(count), start_(start),
-        lanes_(count * tile.shape_.depth % (operand.lanes * tile.shape_.threads) == 0
+        lanes_(count * tile.shape_.block_k % (operand.lanes * tile.shape_.threads) == 0
                    ? operand.lanes
                    : 1) {}
 
-  Value index(const Value &line, const Value &step) const {
-    return (by_lines ? line * pitch + step : step * pitch + line) + start_;
+  Value index(const Value &line, const Value &k_index) const {
+    return (by_lines ? line * pitch + k_index : k_index * pitch + line) + start_;
   }
 
-  /// For each piece: whether it is inside, and what is stored there.
-  Values fetch(const Range &steps) const {
+  /// Returns, for each of the thread's loads, an in-bounds flag and then the loaded values.
+  Values fetch(const Range &k_range) const {
     Values fetched;
     for (int piece = 0; piece < pieces(); ++piece) {
-      auto [line, step] = corner_of(piece);
+      auto [line, k_index] = corner_of(piece);
       line = lines_.first + line;
-      step = steps.first + step;
-      auto [offset, is_inside] = operand_.place(line, step);
+      k_index = k_range.first + k_index;
+      auto [offset, is_inside] = operand_.place(line, k_index);
       is_inside = is_inside & (line < lines_.end);
-      fetched.push_back(is_inside = is_inside & (step < steps.end));
+      fetched.push_back(is_inside = is_inside & (k_index < k_range.end));
       fetched =
           joined(std::move(fetched), operand_.memory.load(select(is_inside, offset, 0), lanes_));
     }
     return fetched;
   }
 
-  /// Gives the end of its part of `fetched`.
-  Values::const_iterator store(Values::const_iterator fetched, const Value &first_step) const {
+  /// Stores the values from `fetch` into shared memory, and returns the end of those that it
+  /// consumed.
+  Values::const_iterator store(Values::const_iterator fetched, const Value &first_k) const {
     for (int piece = 0; piece < pieces(); ++piece) {
-      auto [line, step] = corner_of(piece);
+      auto [line, k_index] = corner_of(piece);
       Value is_inside = *fetched++;
       for (int lane = 0; lane < lanes_; ++lane) {
         Value value = *fetched++;
-        if (operand_.decode) {
+        if (operand_.dequantize) {
           Value own_line = select(is_inside, lines_.first + line, 0);
-          value = operand_.decode(value, own_line, select(is_inside, first_step + step, 0));
+          value = operand_.dequantize(value, own_line, select(is_inside, first_k + k_index, 0));
         }
-        tile_.panels_.store(index(line, step),
+        tile_.panels_.store(index(line, k_index),
                             select(is_inside, convert(value, tile_.panels_.dtype), 0));
-        Value &moving = operand_.lies_along_depth ? step : line;
+        Value &moving = operand_.is_k_contiguous ? k_index : line;
         moving = moving + 1;
       }
     }
     return fetched;
   }
 
-  /// Whether each line's steps are neighbours, and the distance along the other axis.
+  /// Whether K is the contiguous axis in shared memory. `pitch` is the stride of the other axis.
   const bool by_lines;
   const int pitch;
 
 private:
-  int pieces() const { return count_ * tile_.shape_.depth / (lanes_ * tile_.shape_.threads); }
+  int pieces() const { return count_ * tile_.shape_.block_k / (lanes_ * tile_.shape_.threads); }
 
-  /// Its first line and step. Neighbouring threads take neighbours in memory.
+  /// The first line and k index of a load. Adjacent threads load adjacent memory.
   std::pair<Value, Value> corner_of(int piece) const {
     Value number = tile_.code_.thread() + piece * tile_.shape_.threads;
     auto [outer, inner] =
-        split_index(number, (operand_.lies_along_depth ? tile_.shape_.depth : count_) / lanes_);
+        split_index(number, (operand_.is_k_contiguous ? tile_.shape_.block_k : count_) / lanes_);
     inner = inner * lanes_;
-    return operand_.lies_along_depth ? std::pair(outer, inner) : std::pair(inner, outer);
+    return operand_.is_k_contiguous ? std::pair(outer, inner) : std::pair(inner, outer);
   }
 
   Tile &tile_;
-  const Operand &operand_;
+  const MatmulOperand &operand_;
   Range lines_;
   int count_, start_, lanes_;
 };
@@ -114,9 +115,9 @@ Tile::Tile(Shader &code, const TileShape &shape, DType sum_type)
     return;
   }
   down_ = across_ = shape.side / run;
-  auto [slice, member] = split_index(code.thread(), shape.threads / shape.slices);
+  auto [slice, thread_in_slice] = split_index(code.thread(), shape.threads / shape.slices);
   slice_ = shape.slices == 1 ? code.size(0) : slice;
-  std::tie(own_row_, own_column_) = split_index(member, shape.columns / shape.side);
+  std::tie(own_row_, own_column_) = split_index(thread_in_slice, shape.columns / shape.side);
   panels_ = staged_ = code.add_shared(std::max(panels, staged), sum_type);
 }
 
@@ -135,46 +136,46 @@ Values Tile::zeros() {
   return {static_cast<size_t>(shape_.side * shape_.side), code_.number(0, sum_type_)};
 }
 
-Values Tile::add(const Values &sums, const Operand &left, const Range &rows, const Operand &right,
-                 const Range &columns, const Range &steps) {
+Values Tile::add(const Values &sums, const MatmulOperand &left, const Range &rows,
+                 const MatmulOperand &right, const Range &columns, const Range &k_range) {
   Panel a(*this, left, rows, shape_.rows, 0);
   Panel b(*this, right, columns, shape_.columns, panel_elements(shape_, shape_.rows));
   auto fetch = [&](const Value &first) {
-    Values own = a.fetch({first, steps.end});
-    return joined(own, b.fetch({first, steps.end}));
+    Values own = a.fetch({first, k_range.end});
+    return joined(own, b.fetch({first, k_range.end}));
   };
-  auto turn = [&](const Value &first, const Values &carried) {
+  auto iteration = [&](const Value &first, const Values &carried) {
     code_.barrier();
     b.store(a.store(carried.begin() + std::ssize(sums), first), first);
     code_.barrier();
-    Values next = fetch(first + shape_.depth), before = sublist(carried, 0, std::ssize(sums));
+    Values next = fetch(first + shape_.block_k), before = sublist(carried, 0, std::ssize(sums));
     return joined(shape_.has_matrices() ? multiply_in_matrices(before, a, b)
                                         : multiply_in_registers(before, a, b),
                   next);
   };
-  auto all_turns = [&] {
-    return sublist(
-        code_.loop(steps.first, steps.end, shape_.depth, joined(sums, fetch(steps.first)), turn), 0,
-        std::ssize(sums));
+  auto all_iterations = [&] {
+    return sublist(code_.loop(k_range.first, k_range.end, shape_.block_k,
+                              joined(sums, fetch(k_range.first)), iteration),
+                   0, std::ssize(sums));
   };
-  return code_.branch(steps.first < steps.end, all_turns, [&] { return sums; });
+  return code_.branch(k_range.first < k_range.end, all_iterations, [&] { return sums; });
 }
 
 Values Tile::multiply_in_registers(const Values &sums, const Panel &left, const Panel &right) {
-  int own_steps = shape_.depth / shape_.slices;
-  // So many products make a turn.
-  constexpr int unrolled_products = 256;
-  int unrolled = std::min(own_steps, unrolled_products / (shape_.side * shape_.side));
-  return code_.loop(0, own_steps, unrolled, sums, [&](const Value &first, Values totals) {
-    Value own_first = first + slice_ * own_steps;
+  int slice_k = shape_.block_k / shape_.slices;
+  // The multiply-adds in one iteration of the unrolled loop.
+  constexpr int unrolled_fmas = 256;
+  int unrolled = std::min(slice_k, unrolled_fmas / (shape_.side * shape_.side));
+  return code_.loop(0, slice_k, unrolled, sums, [&](const Value &first, Values totals) {
+    Value own_first = first + slice_ * slice_k;
     Value rows = left.index(row_of(0), own_first), columns = right.index(column_of(0), own_first);
-    for (int step = 0; step < unrolled; ++step) {
+    for (int k_index = 0; k_index < unrolled; ++k_index) {
       Values a, b;
       for (int i = 0; i < shape_.side; ++i) {
-        a.push_back(
-            panels_.load(rows + (step * left.pitch + i / run * (shape_.rows / down_) + i % run)));
+        a.push_back(panels_.load(
+            rows + (k_index * left.pitch + i / run * (shape_.rows / down_) + i % run)));
         b.push_back(panels_.load(
-            columns + (step * right.pitch + i / run * (shape_.columns / across_) + i % run)));
+            columns + (k_index * right.pitch + i / run * (shape_.columns / across_) + i % run)));
       }
       for (int i = 0; i < std::ssize(totals); ++i)
         totals[i] = fma(a[i / shape_.side], b[i % shape_.side], totals[i]);
@@ -184,15 +185,15 @@ Values Tile::multiply_in_registers(const Values &sums, const Panel &left, const 
 }
 
 Values Tile::multiply_in_matrices(Values sums, const Panel &left, const Panel &right) {
-  for (int first = 0; first < shape_.depth; first += code_.target.matrix->depth) {
-    Value step = code_.size(first);
+  for (int first = 0; first < shape_.block_k; first += code_.target.matrix->depth) {
+    Value k_index = code_.size(first);
     Values b;
     for (int j = 0; j < across_; ++j)
-      b.push_back(code_.load_matrix(MatrixUse::right, panels_, right.index(column_of(j), step),
+      b.push_back(code_.load_matrix(MatrixUse::right, panels_, right.index(column_of(j), k_index),
                                     right.pitch, right.by_lines));
     for (int i = 0; i < down_; ++i) {
-      Value a = code_.load_matrix(MatrixUse::left, panels_, left.index(row_of(i), step), left.pitch,
-                                  !left.by_lines);
+      Value a = code_.load_matrix(MatrixUse::left, panels_, left.index(row_of(i), k_index),
+                                  left.pitch, !left.by_lines);
       for (int j = 0; j < across_; ++j)
         sums[i * across_ + j] = code_.add_matrix_product(sums[i * across_ + j], a, b[j]);
     }

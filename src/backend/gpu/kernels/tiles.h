@@ -1,5 +1,5 @@
-// One workgroup's tile of a product. Its operands pass through shared memory, a few steps at a
-// time.
+// One workgroup's tile of a matmul. The operands are staged through shared memory, one block of K
+// at a time.
 #pragma once
 
 #include "backend/gpu/kernels/operands.h"
@@ -7,18 +7,19 @@
 namespace sartor::codegen::gpu {
 
 struct TileShape {
-  /// With a square of `side` sums for each thread, and `slices` of threads that share the steps.
-  static TileShape in_registers(int rows, int columns, int depth, int side, int slices);
-  /// With two by two subgroups, which multiply float16.
+  /// Each thread accumulates `side` x `side` sums, and `slices` sets of threads divide each K
+  /// block.
+  static TileShape in_registers(int rows, int columns, int block_k, int side, int slices);
+  /// A 2 x 2 grid of subgroups multiplies float16 cooperative matrices.
   static TileShape in_matrices(int rows, int columns, const Target &target);
 
-  int rows, columns, depth, threads;
+  int rows, columns, block_k, threads;
   int side = 0, slices = 1;
 
   bool has_matrices() const { return side == 0; }
 };
 
-/// The lines or the steps from `first` up to `end`.
+/// The half-open range [first, end) of rows, columns or k indices.
 struct Range {
   Value first, end;
 };
@@ -28,11 +29,12 @@ public:
   Tile(Shader &code, const TileShape &shape, DType sum_type);
 
   Values zeros();
-  /// The ranges of rows and of columns may be longer than the tile.
-  Values add(const Values &sums, const Operand &left, const Range &rows, const Operand &right,
-             const Range &columns, const Range &steps);
-  /// Hands each sum within those ranges to some thread. Neighbouring threads get neighbouring
-  /// columns.
+  /// Returns `sums` plus the product of `left` and `right` over `k_range`. `rows` and `columns` may
+  /// extend beyond the tile.
+  Values add(const Values &sums, const MatmulOperand &left, const Range &rows,
+             const MatmulOperand &right, const Range &columns, const Range &k_range);
+  /// Calls `body` in one thread for each sum within the ranges. Adjacent threads get adjacent
+  /// columns, so that stores coalesce.
   void for_each(
       const Values &sums, const Range &rows, const Range &columns,
       const std::function<void(const Value &row, const Value &column, const Value &sum)> &body);
@@ -42,21 +44,22 @@ private:
 
   Values multiply_in_registers(const Values &sums, const Panel &left, const Panel &right);
   Values multiply_in_matrices(Values sums, const Panel &left, const Panel &right);
-  /// Puts the rows from `slab` on into shared memory.
+  /// Stores `slab_rows_` rows of sums, starting at row `slab`, into shared memory.
   void stage(const Values &sums, const Value &slab);
-  /// The first row, or column, of a thread's run of four, or of a subgroup's matrix.
+  /// The first row or column of a thread's block of 4 x 4 sums, or of a subgroup's matrix.
   Value row_of(int number) const;
   Value column_of(int number) const;
 
   Shader &code_;
   TileShape shape_;
   DType sum_type_;
-  /// How many rows of sums wait in shared memory at a time.
+  /// How many rows of sums are staged in shared memory at a time.
   int slab_rows_;
-  /// How many runs or matrices a thread has, down and across.
+  /// How many such blocks or matrices a thread has, down and across.
   int down_, across_;
   Value slice_, own_row_, own_column_;
-  /// The same memory, unless their types differ.
+  /// Shared memory for the operands and for the staged sums. The two alias, except with cooperative
+  /// matrices, where their types differ.
   Memory panels_, staged_;
 };
 
