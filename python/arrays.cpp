@@ -11,7 +11,7 @@ namespace {
 using InputArray = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
 using OutputArray = nb::ndarray<nb::numpy>;
 
-/// DLPack lacks most of the types that are not native, so those cross as their codes.
+/// DLPack lacks most non-native types, so their elements are passed as raw integers.
 nb::dlpack::dtype dlpack_type(DType dtype) {
   return with_element_type(is_native(dtype) ? dtype : code_type(dtype),
                            []<typename T>(T) { return nb::dtype<T>(); });
@@ -46,7 +46,7 @@ DType to_dtype(nb::handle value) {
 }
 
 Array to_array(nb::handle value) {
-  // A conversion would make a copy that dies before the view does.
+  // An implicit conversion would make a temporary copy, and leave the view dangling.
   constexpr bool may_convert = false;
   // An int48 differs from an int64 only by its metadata.
   bool is_plain = value.attr("dtype").attr("metadata").is_none();

@@ -28,7 +28,7 @@ Operand to_operand(nb::handle value) {
   return to_array(value);
 }
 
-/// Runs a builder that is written by hand, for a caller at `site` in Python.
+/// Runs a hand-written builder, with the Python call site `site` as the source location.
 template <typename Build>
 auto at_site(const Graph &graph, const std::string &site, std::string_view name, Build build) {
   std::string source_loc = message(site, " (", name, ")");
@@ -138,7 +138,8 @@ void bind_dim(nb::module_ &module) {
       .def(
           "__eq__", [](D a, D b) { return a == b; }, nb::is_operator(),
           nb::sig("def __eq__(self, other: object, /) -> bool"))
-      // It equals the int or the name that it was made from, and so hashes as they do.
+      // A Dim compares equal to the int or the name that it was made from, so it must hash the
+      // same.
       .def("__hash__",
            [](D a) {
              return nb::hash(a.is_constant() ? nb::cast(a.value())
@@ -172,7 +173,7 @@ void bind_types(nb::module_ &module) {
       .def("graph", &Tensor::graph);
 }
 
-/// An operator's attributes need not be UTF-8, so they cross as numbers.
+/// A custom operator's attributes need not be UTF-8, so they are passed as byte values.
 using BytesOperators =
     std::map<std::string, std::function<std::vector<Tensor>(const std::vector<Tensor> &,
                                                             const std::vector<uint8_t> &)>>;

@@ -1,3 +1,4 @@
+// The parts of the native Python module that are bound outside native.cpp.
 #pragma once
 
 #include <nanobind/nanobind.h>

@@ -11,8 +11,8 @@
 namespace sartor {
 namespace {
 
-/// Python keeps the function, so that none is left here when the interpreter ends. It gets copies,
-/// which it may keep.
+/// The Python side owns the delegate function, so that C++ holds no reference at interpreter
+/// shutdown. The function gets copies of the inputs, which it may keep.
 std::vector<Array> call_python_delegate(const std::string &name, const RegionCall &call) {
   nb::gil_scoped_acquire acquire;
   nb::list inputs;

@@ -8,7 +8,7 @@ namespace {
 
 Tensors inputs_of(const Node &node) { return joined(node.operands(), captured_by(node)); }
 
-/// Two ways to a size may give expressions that are equal and do not look it.
+/// Two derivations of one size may give expressions that are equal in value but differ in form.
 Tensor shaped_like(const Tensor &x, const Tensor &tensor) {
   return !x.type().is_tensor() || tensor.type() == x.type() ? tensor : reshape(tensor, x.shape());
 }
@@ -39,7 +39,7 @@ std::vector<Node> Backward::unseen_nodes(const Tensors &results) {
     std::optional<Node> node;
     Tensors waiting;
   };
-  // Without recursion: a chain may be as long as the model.
+  // Iterative, since a dependency path may be as long as the model.
   std::vector<Node> nodes;
   for (std::vector<Visit> open{{std::nullopt, results}}; !open.empty();) {
     if (Visit &last = open.back(); last.waiting.empty()) {

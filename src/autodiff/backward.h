@@ -1,3 +1,4 @@
+// Builds the backward pass of reverse-mode differentiation.
 #pragma once
 
 #include "graph/gradients.h"
@@ -9,29 +10,31 @@ namespace sartor {
 
 using Tensors = std::vector<Tensor>;
 
-/// Forward nodes that were built again, decomposed or with a record of their steps, each with what
-/// stands for its results. They are replaced at the end, since until then handles refer to them.
+/// Forward nodes that were rebuilt (decomposed, or as loops that record each iteration), each with
+/// the tensors that replace its results. Replacement waits until the backward pass is complete,
+/// because handles refer to the old nodes until then.
 using Substitutes = std::vector<std::pair<Node, Tensors>>;
 
-/// Builds the gradients of some sources, from those of some results.
+/// Builds the gradients of `sources` from seed gradients of some results. A tensor is "active" if
+/// it depends on a source.
 class Backward {
 public:
-  /// It does not look behind the tensors of `boundary`.
+  /// The backward traversal stops at the tensors of `boundary`.
   Backward(Substitutes &substitutes, const Tensors &sources, const Tensors &boundary);
 
-  /// An empty seed stands for zeros.
+  /// `seeds` has the gradient of each result. An empty handle means zeros.
   void run(const Tensors &results, const Tensors &seeds);
-  /// Zeros for a tensor that no result follows.
+  /// Returns zeros for a tensor on which no result depends.
   Tensors gradients_of(const Tensors &tensors) const;
 
 private:
-  /// The nodes that lead to `results` and were not seen before, in an order in which they can run.
+  /// The unvisited nodes on which `results` depend, in topological order.
   std::vector<Node> unseen_nodes(const Tensors &results);
   bool is_active(const Tensor &x) const { return active_.contains(id_of(x)); }
   Tensors active_among(Tensors tensors) const;
-  /// Marks the results that follow a source as active.
+  /// Marks the node's results that depend on a source as active.
   void mark(const Node &node);
-  /// Gives whether any of `to` is newly active.
+  /// Propagates activity from `from` to `to`. Returns whether any of `to` became active.
   bool mark(const Tensors &from, const Tensors &to);
   void add(const Tensor &x, const Tensor &gradient);
   Tensor found(const Tensor &x) const;

@@ -1,5 +1,6 @@
-// Gradients through branches and loops. Each computes its forward values again, of which dead code
-// elimination leaves those that it uses. So a loop keeps only its carried values, for each step.
+// Gradients through branches and loops. The backward pass recomputes their forward values, and dead
+// code elimination removes the ones it does not use. A loop therefore stores only its carried
+// values for each iteration.
 #include "autodiff/backward.h"
 
 #include "graph/control_flow.h"
@@ -13,7 +14,7 @@ Tensors run_body(const Node &loop, const Block &region, const Tensors &carried) 
   return mapped(inline_region(loop, region, carried), region.results());
 }
 
-/// Whether a carried list only grows, so that no step reads it.
+/// Whether a loop-carried list is only appended to, so that no iteration reads it.
 bool only_collects(const Tensor &argument, const Tensor &next) {
   auto push = match<ops::ListPush>(next);
   return push && push->tensors.is(argument) && has_one_use(argument) && has_one_use(next);
@@ -37,8 +38,8 @@ void Backward::through_branch(const Node &node, const Tensors &seeds) {
   for (size_t i = 0; i < sources.size(); ++i) add(sources[i], gradients[i]);
 }
 
-/// The backward loop carries the gradients of the active carried values, and then the totals for
-/// what the body uses from outside.
+/// The backward loop carries the gradients of the active loop-carried values, followed by the
+/// accumulated gradients of the tensors that the body captures.
 class Backward::Loop {
 public:
   Loop(Backward &outer, const Node &node)
@@ -80,7 +81,8 @@ private:
     return only_collects(arguments_[place], op_.body.results()[place]);
   }
 
-  /// A step that reads one entry of a sequence must not add a gradient the size of all of it.
+  /// Finds where an iteration reads one entry of a sequence, to avoid accumulating a gradient of
+  /// the whole sequence's size in every iteration.
   void find_entries() {
     std::unordered_set<const void *> used_whole;
     for (const Tensor &result : op_.body.results()) used_whole.insert(id_of(result));
@@ -97,7 +99,8 @@ private:
     std::erase_if(totalled_, [&](const Tensor &x) { return !used_whole.contains(id_of(x)); });
   }
 
-  /// Builds the forward loop so that it counts its steps, and lists the tensors that each is given.
+  /// Rebuilds the forward loop so that it counts its iterations and records the carried values of
+  /// each.
   void record() {
     int64_t carried = std::ssize(arguments_);
     auto condition = [&](const Tensors &values) {
@@ -118,12 +121,13 @@ private:
     last_ = sublist(results, 0, carried);
     steps_ = results[carried];
     records_ = sublist(results, carried + 1, std::ssize(results));
-    // A loop whose symbols later ops use stays, and runs beside this one.
+    // If later ops use the original loop's symbols, that loop stays and runs beside the recording
+    // one.
     if (op_.symbols.empty() && types_of(last_) == types_of(node_.results()))
       outer_.substitutes_.emplace_back(node_, last_);
   }
 
-  /// The carried values as `step` was given them.
+  /// The carried values at the start of iteration `step`.
   Tensors carried_at(const Tensor &step) const {
     Tensors values = last_, repeated;
     auto record = records_.begin();
@@ -131,7 +135,8 @@ private:
       if (values[i].type().is_tensor()) {
         values[i] = list_get(*record++, step);
       } else if (!collects(i)) {
-        // No list holds lists, so the steps before this one run again.
+        // Lists cannot be nested, so a carried list is not recorded: the earlier iterations run
+        // again.
         auto body = [&](const Tensor &, const Tensors &carried) {
           return run_body(node_, op_.body, carried);
         };
@@ -143,7 +148,8 @@ private:
     return values;
   }
 
-  /// Gives the next carried values, and then the index and the gradient of each entry.
+  /// Returns the next carried values, followed by the index and the gradient of each sequence
+  /// entry.
   Tensors step_back(const Tensor &step, const Tensors &carried) const {
     Tensors given = carried_at(step);
     TensorMap again = inline_region(node_, op_.body, given);
@@ -173,11 +179,11 @@ private:
   Node node_;
   ops::WhileLoop op_;
   Tensors arguments_, captured_;
-  /// Of the carried values that get a gradient.
+  /// The indices of the carried values that get a gradient.
   std::vector<size_t> places_;
   std::vector<Node> entries_;
   Tensors totalled_;
-  /// What the forward loop gives.
+  /// The results of the recording forward loop.
   Tensors last_, records_;
   Tensor steps_;
 };

@@ -5,7 +5,7 @@
 namespace sartor {
 namespace {
 
-/// In order, so that a gradient is built before the one that is taken through it.
+/// In graph order, so that a gradient is built before a higher-order gradient that depends on it.
 std::vector<Node> gradient_nodes(const Block &block) {
   std::vector<Node> found;
   for (const Node &node : block.nodes()) {

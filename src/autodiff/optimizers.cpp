@@ -27,7 +27,7 @@ struct Trained {
   Tensor variable, value, gradient;
 };
 
-/// What the optimisers share. It checks all that it is given before it assigns anything.
+/// The code that all optimisers share. It validates all arguments before it assigns anything.
 class Optimizer {
 public:
   Optimizer(std::string_view name, Graph &function, const Tensors &variables,
@@ -54,16 +54,16 @@ public:
     function_.assign(variable, rounded);
     if (!is_half_float(variable.dtype())) return;
     Tensor lost = next - astype(rounded, next.dtype());
-    // An infinite weight must not leave a NaN behind, to outlive a new value.
+    // An infinite weight gives a NaN residual, which would corrupt any value assigned later.
     function_.assign(residual_of(owner, next), where(isfinite(lost), lost, 0));
   }
 
-  /// A variable that starts at zero. Another function's optimiser of this kind shares it.
+  /// A zero-initialised state variable, shared with optimisers of this kind in other functions.
   Tensor state(std::string_view kind, const std::string &owner, const TensorType &type) {
     std::string name = message(name_, ".", kind, ".", owner);
     for (const Port &port : function_.variables())
       if (port.name == name && port.type == type) return function_.tensor(name);
-    // Pages of zeros take no memory until they are written, which these never are.
+    // Zero pages take no memory until they are written, and this array is never written.
     Ints shape = evaluate(type.shape, {});
     auto pages = allocate_pages(element_count(shape) * dtype_size(type.dtype));
     Tensor zeros =
@@ -90,7 +90,8 @@ private:
   }
 
   void add(const Tensor &given, const Tensor &gradient) {
-    // Building an op on it finds the variable that a constant has become.
+    // If `given` is a constant that has since become a variable, building an op on it finds that
+    // variable.
     Tensor variable = match<ops::Identity>(identity(given)).value().x;
     auto op = match<ops::Variable>(variable);
     if (!op || !is_float(variable.dtype()) || is_storage(variable.dtype()))
@@ -109,13 +110,13 @@ private:
   Graph &function_;
 };
 
-/// State whose gradients stay 0 would decay to subnormals and stick there, which many CPUs are
-/// slow at.
+/// Flushes tiny values to zero. State whose gradients stay 0 would otherwise decay to subnormals
+/// and stay there, and many CPUs are slow on subnormals.
 Tensor flushed(const Tensor &state) {
   return state.dtype() == DType::float32 ? where(less(abs(state), 0x1p-120), 0, state) : state;
 }
 
-/// Errors and new ops name the caller, unless the Python package has said where that is.
+/// Gives errors and new ops the caller's source location, unless the Python package has set one.
 void as_caller(std::string_view name, Graph &function, const Operand &argument,
                const std::function<void()> &build) {
   if (SourceLocScope::is_open(function)) return build();

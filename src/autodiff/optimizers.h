@@ -5,8 +5,8 @@
 
 namespace sartor {
 
-/// Whether the variable of this name holds what rounding to a half float lost of a weight's
-/// updates.
+/// Whether the named variable is an optimiser's residual: the part of a 16-bit float weight's
+/// updates that rounding has lost.
 bool is_optimizer_residual(std::string_view variable);
 
 } // namespace sartor

@@ -25,12 +25,12 @@ bool changes_model(const ExportOptions &options) {
          !(options.function.empty() || options.function == main_function);
 }
 
-/// Null unless the graph is a TOSA model as it was written.
+/// Null unless the graph is an unmodified TOSA model.
 const tosa::Source *as_written(const Graph &graph, const ExportOptions &options) {
   return changes_model(options) ? nullptr : std::any_cast<tosa::Source>(&source_of(graph));
 }
 
-/// TOSA 1.0 has only fixed sizes.
+/// Reports the symbolic sizes, since TOSA 1.0 has only static shapes.
 std::vector<Violation> open_sizes(const Graph &pinned, Bindings &symbols) {
   std::vector<Violation> violations;
   for (const Port &port : pinned.inputs())

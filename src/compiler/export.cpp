@@ -1,4 +1,4 @@
-// Hands a copy of the graph to the writer of a format, which uses it up.
+// Passes a copy of the graph, which the writer may modify, to the writer of the requested format.
 #include "sartor/export.h"
 
 #include "autodiff/differentiate.h"

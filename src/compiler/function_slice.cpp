@@ -51,7 +51,7 @@ void FunctionSlice::add_block(const Block &block) {
   std::vector<Node> nodes = block.nodes();
   bool is_kept = false;
   for (const Node &node : nodes | std::views::reverse) {
-    // A check belongs to the op after it.
+    // A check is kept exactly if the op after it is.
     if (!node.is<ops::Check>()) is_kept = is_needed(node);
     if (!is_kept) continue;
     nodes_.insert(node.id());

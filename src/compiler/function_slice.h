@@ -1,3 +1,4 @@
+// Selects the nodes that belong to one function of a graph with several functions.
 #pragma once
 
 #include "graph/node.h"
@@ -7,8 +8,8 @@
 
 namespace sartor {
 
-/// The nodes that one function of a graph needs: its own ports and assignments, the variables, and
-/// all that those use, which may include the inputs of other functions.
+/// The nodes that one function needs: its own ports and assignments, the variables, and their
+/// transitive dependencies, which may include the inputs of other functions.
 class FunctionSlice {
 public:
   FunctionSlice(const Graph &graph, const std::string &function);
@@ -16,7 +17,7 @@ public:
   bool contains(const Node &node) const { return is_whole_ || nodes_.contains(node.id()); }
   /// The variables that the function assigns in the regions of `node`.
   std::vector<Tensor> assigned_in(const Node &node) const;
-  /// Whether `node` is an output of the function, or is or holds one of its assignments.
+  /// Whether `node` is an output of the function, is one of its assignments, or contains one.
   bool is_result(const Node &node) const;
 
 private:
@@ -24,7 +25,7 @@ private:
   bool is_needed(const Node &node) const;
   bool is_own(const Node &node) const;
 
-  /// As ops name it.
+  /// The function's name, as the ops' `function` attribute has it.
   std::string function_;
   bool is_whole_;
   std::unordered_set<const void *> nodes_, tensors_;

@@ -1,4 +1,4 @@
-// The mapped files that hold a graph's weights.
+// Detects changes to the memory-mapped files that hold a graph's weights.
 #pragma once
 
 #include "graph/builder.h"
@@ -10,8 +10,8 @@ inline MappedFiles mapped_files_of(const Graph &graph) {
   return mapped_files_of(large_constants(graph));
 }
 
-/// Gives the result of `action`, unless a file with weights of `graph` has changed since `load`.
-/// Each public function that reads weights does so inside this.
+/// Returns the result of `action`, or throws if a weight file of `graph` has changed since `load`.
+/// Every public function that reads weights must do so inside this call.
 template <typename Action>
 auto with_checked_weights(const Graph &graph, const Action &action) {
   return with_mapped_files(mapped_files_of(graph), action);

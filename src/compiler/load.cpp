@@ -1,4 +1,4 @@
-// Tells a model's format from its content, and hands it to the importer.
+// Detects a model's format from its content, and calls that format's importer.
 #include "compiler/load.h"
 
 #include "export/writers.h"
@@ -79,7 +79,8 @@ Graph load(const std::filesystem::path &path, const CustomOperators &custom,
   return in_context(path.string(), [&] {
     return with_mapped_files({}, [&] {
       Graph graph = load_path(path, custom, options);
-      // Such a graph parses its files again for each variant, as late as in a program's run.
+      // A deferred model is imported again for each variant, possibly during a program's run, so it
+      // must not depend on mapped files.
       if (expansion_of(graph)) copy_into_memory(MappedFileScope::current()->files());
       return graph;
     });

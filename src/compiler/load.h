@@ -1,3 +1,4 @@
+// File-format helpers of `load` that the command-line tools also use.
 #pragma once
 
 #include "npu/tosa/module.h"

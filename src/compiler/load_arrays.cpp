@@ -1,4 +1,4 @@
-// The public readers of array files, which know ONNX's tensors too.
+// The public readers of array files, which also accept ONNX tensor files.
 #include "compiler/load_arrays.h"
 
 #include "graph/rules.h"

@@ -1,3 +1,4 @@
+// Reads ONNX tensor files, a format that the runtime library's array readers leave out.
 #pragma once
 
 #include "support/io/archives/load_arrays.h"

@@ -9,7 +9,7 @@
 namespace sartor {
 namespace {
 
-/// Builds the variant for the example inputs, and makes it refuse the runs that it does not serve.
+/// Builds the variant for the example inputs, with its guards as run-time checks.
 Graph imported_copy(const Graph &graph, const ExportOptions &options, const std::string &function,
                     const Pins &pins) {
   Bindings bindings = pins.symbols;

@@ -1,15 +1,16 @@
+// Makes the private copy of a graph that an export works on.
 #pragma once
 
 #include "sartor/export.h"
 
 namespace sartor {
 
-/// A copy with what `options` pin. Unless `function` is empty it has only that one, as the main
-/// one.
+/// Copies `graph` with the sizes and constants of `options` pinned. If `function` is not empty, the
+/// copy has only that function, as its main function.
 Graph pinned_copy(const Graph &graph, const ExportOptions &options, const std::string &function);
 
-/// Gives each port of `target` the details of the one of its name in `source`. With `function`,
-/// that one of the source is the target's main one.
+/// Copies `PortDetails` from `source` to the ports of `target` that have the same names. If
+/// `function` is given, that function of `source` corresponds to the main function of `target`.
 void copy_details(const Graph &source, const Graph &target, const std::string &function = "");
 
 } // namespace sartor

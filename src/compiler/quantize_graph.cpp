@@ -1,4 +1,5 @@
-// The entry point of quantisation. It checks the options, and lends the quantiser a compiler.
+// The entry point of quantisation. It checks the options, and passes the quantiser a callback that
+// compiles graphs.
 #include "sartor/quantize.h"
 
 #include "compiler/graph_files.h"

@@ -1,4 +1,4 @@
-// What a check and a partition say of themselves, as JSON and in files.
+// JSON and file output for the reports of `check_graph` and `partition_graph`.
 #pragma once
 
 #include "sartor/targets.h"

@@ -1,4 +1,5 @@
-// Builds a function again through the builders, so that each op's type follows from what is pinned.
+// Rebuilds a function through the builders, so that each op's type is inferred again from the
+// pinned sizes and constants.
 #include "compiler/specialize.h"
 
 #include "autodiff/differentiate.h"
@@ -23,7 +24,7 @@ public:
               GuardBuilder &guard_builder)
       : source_(source), slice_(source, function), pins_(pins), guard_builder_(guard_builder),
         known_(guard_builder),
-        // A model that is still to be imported may assign too.
+        // A deferred model may also assign variables once it is imported.
         keeps_variables_(bool(expansion_of(source))),
         has_gradients_(has_gradients(body_of(source))) {
     sizes.insert(pins.symbols.begin(), pins.symbols.end());
@@ -103,8 +104,8 @@ private:
     assigned_.try_emplace(match<ops::Variable>(op.variable).value().name, op.variable);
   }
 
-  /// A state that the function never assigns would give the same numbers in every run. A step in
-  /// the counter's high half goes past all that a run can draw.
+  /// A random state that the function never assigns would give the same numbers in every run.
+  /// Incrementing the counter's high half skips past everything that one run can draw.
   void advance_random_states() {
     auto is_own = [&](const Node &node) { return slice_.contains(node); };
     for (const auto &[name, variable] : random_variables(body_of(source_), is_own)) {
@@ -138,12 +139,13 @@ private:
     bind_values(values, fresh);
   }
 
-  /// The variables whose values a branch or a loop passes on beside its own results.
+  /// The variables whose values a branch or a loop carries in addition to its own results.
   Tensors threaded(const Node &node) const {
     return keeps_variables_ ? Tensors{} : slice_.assigned_in(node);
   }
 
-  /// `values` are for the block's arguments and then for `variables`, as are the results.
+  /// `values` has the block's arguments followed by the values of `variables`. The results are laid
+  /// out likewise.
   Tensors add_block(const Block &block, const Tensors &variables, const Tensors &values,
                     const Shape &symbols) {
     return known_.in_block([&] {
@@ -196,12 +198,12 @@ private:
   GuardBuilder &guard_builder_;
   KnownValues known_;
   bool keeps_variables_, has_gradients_;
-  /// Each variable as a run finds it.
+  /// Each variable's value at the start of a run.
   TensorMap initial_;
   std::map<std::string, Tensor> assigned_;
 };
 
-/// A list may hold no tensor in the first pass over a loop, so ranks are checked at the end.
+/// Ranks are checked last, because a list may still be empty in the first pass over a loop.
 void expect_ranks(const Block &block) {
   for (const Node &node : block.nodes()) {
     for (const Tensor &result : node.results())

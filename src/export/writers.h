@@ -1,4 +1,5 @@
-// One writer for each format. Each uses up the graph that it is given, and gives the files written.
+// One writer for each export format. A writer may modify its graph, so pass a copy. Each returns
+// the files written.
 #pragma once
 
 #include "sartor/graph.h"
@@ -10,7 +11,7 @@ using WrittenFiles = std::vector<std::filesystem::path>;
 
 WrittenFiles write_saved_graph(const Graph &graph, const std::filesystem::path &path);
 WrittenFiles write_cpp_project(const Graph &graph, const std::filesystem::path &folder);
-/// For a graph that has only a main function.
+/// `graph` must have only a main function.
 WrittenFiles write_onnx_model(const Graph &graph, const std::filesystem::path &path);
 
 /// Reads what `write_saved_graph` wrote. `path` is empty for text in memory.

@@ -11,7 +11,7 @@ namespace sartor::quantizer {
 namespace {
 
 constexpr int64_t max_reference_bytes = int64_t{1} << 29;
-// Made-up runs stop at either limit. A small model needs several for its figures to be steady.
+// Synthetic runs stop at either limit. A small model needs several runs for stable statistics.
 constexpr size_t max_made_up_runs = 32;
 constexpr double max_made_up_multiplies = 3e10;
 

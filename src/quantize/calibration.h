@@ -1,24 +1,24 @@
-// Runs the float model, for the statistics of its activations and for the reference outputs.
+// Runs the float model to collect activation statistics and reference outputs.
 #pragma once
 
 #include "quantize/rewriter.h"
 
 namespace sartor::quantizer {
 
-/// Compiles a graph that was made from the float model's.
+/// Compiles a graph that was derived from the float model.
 using CompileCopy = std::function<Program(const Graph &)>;
 
 class Calibration {
 public:
-  /// Makes up the runs if none are `given`, and has none if the model refuses those too. It gathers
-  /// the statistics that the precisions in `plan` need.
+  /// Collects the statistics that the precisions in `plan` need. If no inputs are `given`, it uses
+  /// synthetic ones; if the model rejects those, `runs()` is empty.
   Calibration(const FloatModel &model, const PrecisionPlan &plan, std::vector<NamedValues> given,
               const CompileCopy &compile, const ProgressLine &progress);
 
   const std::vector<NamedValues> &runs() const { return runs_; }
   bool is_made_up() const { return is_made_up_; }
   const ActivationStats &stats() const { return stats_; }
-  /// At the sizes of the first run.
+  /// The multiply counts at the sizes of the first run.
   const Multiplies &multiplies() const { return *multiplies_; }
 
   /// How far the outputs of `quantized` are from the float model's, over all runs.
@@ -35,11 +35,12 @@ private:
   const ProgressLine &progress_;
   std::vector<NamedValues> runs_;
   bool is_made_up_;
-  /// The extra outputs of the float program: a range for each tensor, and then for each layer the
-  /// sum of squares of each input channel.
+  /// The extra outputs of the float program: the range of each tensor in `ranged_`, and then for
+  /// each layer in `weighed_` the sum of squares of each input channel.
   std::vector<Tensor> ranged_;
   std::vector<size_t> weighed_;
-  /// The reference outputs are kept if they are small, and otherwise the program that gives them.
+  /// Small reference outputs are stored. For large ones, the float program is kept to recompute
+  /// them.
   std::optional<Program> program_;
   std::vector<NamedValues> references_;
   int64_t reference_bytes_ = 0;

@@ -12,7 +12,7 @@ bool only_moves(const Node &node) {
                           "depth_to_space", "space_to_depth", "pixel_shuffle"});
 }
 
-/// These take the sums of the op before them as they are.
+/// These ops fuse into their producer, and read its accumulators without requantisation.
 bool joins_producer(const Node &node) {
   return is_one_of(node, {"relu", "relu6", "clip", "batch_norm"});
 }

@@ -1,4 +1,4 @@
-// Decides which activations static int8 quantisation rounds.
+// Decides which activations are quantised in static int8 quantisation.
 #pragma once
 
 #include "graph/node.h"
@@ -7,8 +7,8 @@
 
 namespace sartor::quantizer {
 
-/// The ops that compute on int8 values: the layers that `is_static` accepts, and the ops that have
-/// an integer form and lie between those, or between them and an output.
+/// The ops that compute on int8 values: the layers that `is_static` accepts, and the ops with an
+/// integer form that lie between two such layers, or between such a layer and an output.
 class IntegerOps {
 public:
   IntegerOps(const Graph &graph, const std::function<bool(const Node &)> &is_static,
@@ -16,9 +16,11 @@ public:
 
   /// Whether `user` reads `x` quantised.
   bool rounds(const Node &user, const Tensor &x) const;
-  /// The tensor whose range `x` is quantised over. Ops that only move elements keep their scale.
+  /// The tensor whose calibrated range sets the scale of `x`. Ops that only move elements keep
+  /// their operand's scale.
   Tensor range_source(Tensor x) const;
-  /// Each quantised tensor once. They include the range sources for any subset of the layers.
+  /// The quantised tensors, without duplicates. They include the range sources for any subset of
+  /// the layers.
   std::vector<Tensor> rounded_tensors() const;
 
 private:

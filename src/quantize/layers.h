@@ -5,14 +5,14 @@
 
 namespace sartor::quantizer {
 
-/// Gives a tensor's value, where it depends on no input.
+/// Returns a tensor's value if it depends on no input.
 using ConstantOf = std::function<std::optional<Array>(const Tensor &)>;
 
 /// A convolution, a matmul or an embedding, with constant weights.
 struct Layer {
   Node node;
   Array weights = {};
-  /// The axes of the weights for the output channels (N), and for the sum (K).
+  /// The weights' output-channel axis (N) and reduction axis (K).
   int64_t n_axis = 1, k_axis = 0;
   /// The axis of the input that matches `k_axis`, if one does.
   std::optional<int64_t> input_k_axis = {};
@@ -23,7 +23,7 @@ struct Layer {
   bool is_nested = false;
   /// For a matmul whose weights are an embedding's table: the index of that embedding.
   std::optional<size_t> tied_to = {};
-  /// Those of its node, its weights and its result. Reports use the first, and there always is one.
+  /// The names of the node, the weights and the result. Never empty; reports use the first.
   std::vector<std::string> names = {};
 
   size_t weights_operand() const { return is_embedding ? 0 : 1; }
@@ -31,7 +31,7 @@ struct Layer {
   bool is_matmul() const;
 };
 
-/// In the order of the graph.
+/// All quantisable layers of a graph, in graph order.
 class Layers {
 public:
   Layers(const Graph &graph, const ConstantOf &constant_of);

@@ -15,7 +15,7 @@ public:
   std::vector<OutputError> errors() const;
 
 private:
-  /// Of the expected values e and the actual ones a, where e is finite.
+  /// Sums over the expected values e and the actual values a, wherever e is finite.
   struct Sums {
     double ee = 0, aa = 0, ea = 0, squared_differences = 0;
 
@@ -42,14 +42,14 @@ struct ErrorLimits {
   double kl, rms;
 };
 
-/// An output's error as a multiple of its limit. It grows in proportion to the variance of the
-/// noise, so the contributions of independent layers add up.
+/// An output's error as a multiple of its limit. The ratio is proportional to the noise variance,
+/// so the contributions of independent layers add up.
 struct Excess {
   double ratio = 0;
-  /// The output, its figure and the limit, as the text of an error.
+  /// An error message that names the output, its measured error and the limit.
   std::string description = {};
 };
-/// That of the checked output that is the farthest off.
+/// The largest `Excess` among the checked outputs.
 Excess worst_excess(const std::vector<OutputError> &errors, const ErrorLimits &limits);
 
 } // namespace sartor::quantizer

@@ -11,7 +11,7 @@ namespace {
 
 using TensorIds = std::unordered_set<const void *>;
 
-/// Adds the layers that give `x`, looking through the ops that usually follow an output layer.
+/// Adds the layers that produce `x`, looking through the ops that usually follow an output layer.
 void add_output_layers(const FloatModel &model, const Tensor &x, std::vector<size_t> &found) {
   std::optional<Node> node = producer_of(x);
   if (!node) return;

@@ -1,4 +1,4 @@
-// What the quantiser learns from the structure of a float graph. Nothing here rests on a name.
+// Analyses the structure of a float graph for the quantiser. No decision depends on a name.
 #pragma once
 
 #include "quantize/layers.h"
@@ -11,7 +11,7 @@ struct OutputRole {
 
   std::string name;
   Kind kind = Kind::values;
-  /// False for key/value caches, and for what is sorted, selected or random.
+  /// False for key/value caches, and for sorted, selected or random outputs.
   bool is_checked = true;
 };
 
@@ -21,13 +21,14 @@ struct FloatModel {
   Graph graph;
   ConstantOf constant_of;
   Layers layers;
-  /// Those that are tensors, in the order of the main function.
+  /// The main function's tensor outputs, in order.
   std::vector<OutputRole> outputs;
-  /// The indices of the layers whose results are outputs, but for a bias, a scale or a softmax.
+  /// The indices of the layers that produce an output, directly or through a bias, a scale or a
+  /// softmax.
   std::vector<size_t> output_layers;
 };
 
-/// The axis along which `output` is a longer copy of `input`, if they are a decoder's cache.
+/// If `input` and `output` are a decoder's cache, the axis along which `output` extends `input`.
 std::optional<int64_t> cache_axis(const FloatModel &model, const Port &input, const Port &output);
 
 /// The multiplies of the matmuls and convolutions in one run. A loop's body counts once.
@@ -36,9 +37,9 @@ struct Multiplies {
   Multiplies(const FloatModel &model, const Bindings &sizes);
 
   std::vector<double> by_layer;
-  /// With those that are no layer's, such as attention's.
+  /// Includes the matmuls that have no constant weights, such as attention's.
   double total = 0;
-  /// Those that the model already has in integers.
+  /// The multiplies that the source model already does in integers.
   double in_integers = 0;
 };
 

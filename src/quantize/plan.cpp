@@ -8,7 +8,7 @@
 namespace sartor::quantizer {
 namespace {
 
-// With a smaller K, the scales of int4 blocks would take more room than int4 saves.
+// With a smaller K, the scales of int4 blocks would take more space than int4 saves.
 constexpr int64_t min_int4_k = 16;
 // A layer is small if the mean layer has this many times its weights.
 constexpr int64_t small_layer_ratio = 4;

@@ -1,4 +1,4 @@
-// The precision of each layer, before anything is measured.
+// Chooses each layer's initial precision, before any error is measured.
 #pragma once
 
 #include "quantize/integer_ops.h"
@@ -19,16 +19,17 @@ enum class Precision : uint8_t {
 
 struct Choice {
   Precision precision;
-  /// Why the layer is wider than was asked for; empty if it is not. See `WiderLayer::reason`.
+  /// Why the layer has a higher precision than was requested; empty if it does not. See
+  /// `WiderLayer::reason`.
   std::string_view reason = {};
-  /// The user chose it, so measurements leave it alone.
+  /// The user chose this precision, so the search does not change it.
   bool is_pinned = false;
 };
-/// By the index of the layer.
+/// One choice for each layer, indexed like `Layers`.
 using PrecisionPlan = std::vector<Choice>;
 
-/// Gives each layer `wanted` if it can take that, and then applies the structural rules and the
-/// layers that `options` name. Refuses a name that matches no layer.
+/// Gives each layer the precision `wanted` if it supports that, and then applies the structural
+/// rules and the per-layer overrides in `options`. Throws for a name that matches no layer.
 PrecisionPlan initial_plan(const FloatModel &model, Precision wanted,
                            const QuantizeOptions &options);
 

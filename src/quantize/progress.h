@@ -1,3 +1,4 @@
+// Progress output for the quantiser.
 #pragma once
 
 #include "support/message.h"

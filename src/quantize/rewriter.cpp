@@ -7,7 +7,7 @@
 namespace sartor::quantizer {
 namespace {
 
-// Leaves room in int32 for the sums that join a bias.
+// Leaves headroom in int32 for the accumulators that are added to a bias.
 constexpr float max_quantized_bias = 1 << 24;
 // A search for int8 scales pays only where a few input channels cause most of the error.
 constexpr float min_outlier_importance = 100;
@@ -80,7 +80,7 @@ public:
       if (narrow_ && !switches_)
         switches_ =
             to.target.input(std::string(switches_input), {Dim(layers_.size())}, DType::boolean);
-      // What stands in for a replaced weight is never used.
+      // The placeholder for a replaced weight is never used.
       bool is_replaced = node.results().size() == 1 && replaced.contains(id_of(node.result()));
       return is_replaced ? Replacement(Tensor()) : add(node, to);
     };
@@ -113,7 +113,7 @@ private:
     return narrow_ && (*narrow_)[index].precision != plan_[index].precision;
   }
 
-  /// Empty for a constant, which is not rounded.
+  /// Empty for a constant, which is not quantised here.
   std::optional<Affine> affine_of(const Tensor &x) const {
     auto range = owner_.stats_.ranges.find(id_of(integer_ops_.range_source(x)));
     return range == owner_.stats_.ranges.end() ? std::nullopt
@@ -143,7 +143,7 @@ private:
     return build_cond(take(switches_, position, 0), narrow_branch, wide_branch, {});
   }
 
-  /// For static int8, the input in `args` is rounded already.
+  /// For static int8, the input in `args` is already quantised.
   Tensor add_layer(size_t index, Precision precision, const Graph &graph, OpArgs args) {
     const Layer &layer = layers_[index];
     Tensor &weights = args.operands[layer.weights_operand()][0];
@@ -188,7 +188,7 @@ private:
     return floats;
   }
 
-  /// The bias becomes int32, with the scale of the sums.
+  /// The bias becomes int32, with the accumulators' scale.
   void quantize_with_bias(const Layer &layer, float input_scale, const Graph &graph, OpArgs &args) {
     std::vector<float> bias = get_elements<float>(*layer.bias), min_scales = bias;
     for (float &scale : min_scales) scale = std::abs(scale) / max_quantized_bias / input_scale;
@@ -235,7 +235,7 @@ Graph Rewriter::switchable_copy(const PrecisionPlan &wide, const PrecisionPlan &
 const QuantizedWeights &Rewriter::weights_of(size_t index, DType dtype) {
   if (auto known = weights_.find({index, dtype}); known != weights_.end()) return known->second;
   const Layer &layer = model_.layers[index];
-  // A tied table is rounded to suit the matmul that shares it.
+  // A tied embedding table is quantised to suit the matmul that shares it.
   auto matmul = std::ranges::find(model_.layers, std::optional(index), &Layer::tied_to);
   auto measured = stats_.importance.find(
       matmul == model_.layers.end() ? index : matmul - model_.layers.begin());

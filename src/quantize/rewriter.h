@@ -1,5 +1,4 @@
-// Builds a graph again with `quantize` and `dequantize` around its layers, as ONNX's QDQ form has
-// them.
+// Rebuilds a graph with `quantize` and `dequantize` ops around its layers, as in ONNX's QDQ form.
 #pragma once
 
 #include "quantize/plan.h"
@@ -12,28 +11,28 @@ struct Range {
   float lowest = 0, highest = 0;
 };
 
-/// What calibration has seen of the float model's activations.
+/// The statistics that calibration collected on the float model's activations.
 struct ActivationStats {
-  /// By the `id_of` of each tensor that static int8 may round. Each holds 0, for padding.
+  /// The range of each tensor that static int8 may quantise, keyed by `id_of`. Each range includes
+  /// 0, so that padding is representable.
   std::unordered_map<const void *, Range> ranges;
-  /// By the index of the layer: how much each input channel weighs in its error. The median is
-  /// about 1.
+  /// By layer index: the weight of each input channel in the layer's error. The median is about 1.
   std::unordered_map<size_t, std::vector<float>> importance;
 };
 
-/// The input of a switchable copy: a bool for each layer, which selects its narrow form.
+/// The extra input of `switchable_copy`: a bool for each layer, where true selects `narrow`.
 constexpr std::string_view switches_input = "quantised layers";
 
-/// Makes quantised copies of one model. It keeps the rounded weights from one copy to the next.
+/// Makes quantised copies of one model, and caches the quantised weights between copies.
 class Rewriter {
 public:
   Rewriter(const FloatModel &model, const ActivationStats &stats, const ProgressLine &progress)
       : model_(model), stats_(stats), progress_(progress) {}
 
-  /// Gives the graph and the figures of its weights.
+  /// Returns the quantised graph, with the size and error statistics of its weights.
   Quantization quantized_copy(const PrecisionPlan &plan);
-  /// A copy that follows `wide`, except in the layers that a run switches to `narrow`. So one
-  /// compiled program measures every layer.
+  /// A copy with the precisions of `wide`, in which each run can switch any layers to those of
+  /// `narrow`. One compiled program can thus measure the error of every layer.
   Graph switchable_copy(const PrecisionPlan &wide, const PrecisionPlan &narrow);
 
 private:

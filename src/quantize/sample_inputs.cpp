@@ -57,7 +57,7 @@ void SampleInputs::classify_integers(Input &input) const {
     if (layer.is_embedding) vocabulary = std::max(vocabulary, layer.weights.shape()[0]);
   input.limit = uses.rows.value_or(INT64_MAX);
   if (type.dtype == DType::boolean) {
-    // A lone flag, such as a merged decoder's "use the cache", is off. Anything larger is a mask.
+    // A single flag, such as a merged decoder's "use the cache", is off. Anything larger is a mask.
     input.fill = element_count(type.shape) == 1 ? Input::Fill::zeros : Input::Fill::ones;
   } else if (uses.rows && *uses.rows >= vocabulary) {
     input.fill = Input::Fill::tokens;

@@ -1,4 +1,4 @@
-// Makes up inputs for a model that comes without calibration data.
+// Generates synthetic inputs for a model that comes without calibration data.
 #pragma once
 
 #include "quantize/model.h"
@@ -7,15 +7,15 @@
 
 namespace sartor::quantizer {
 
-/// Floats are standard normal. An integer input is filled by what the graph does with it: token ids
-/// are random rows of the embedding, positions count up, and masks are ones. Caches are empty.
+/// Floats are standard normal. An integer input is filled according to its use in the graph: token
+/// ids are random embedding rows, positions count up, and masks are ones. Caches are empty.
 class SampleInputs {
 public:
   explicit SampleInputs(const FloatModel &model);
 
   /// Values for the symbolic sizes, in the order in which to try them on the model.
   std::vector<Bindings> candidate_sizes() const;
-  /// Each call gives other values. The sequence is the same in every process.
+  /// Each call returns new values. The sequence is the same in every process.
   NamedValues next(const Bindings &sizes);
 
 private:

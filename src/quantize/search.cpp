@@ -5,8 +5,9 @@
 namespace sartor::quantizer {
 namespace {
 
-// The search's loss is the excess over these errors. A model within them is left as it is, so that
-// one that quantises well stays uniform. Otherwise the search aims at `target_loss`.
+// The search's loss is the error as a multiple of these values. A model within them is left
+// unchanged, so that a model that quantises well keeps a uniform precision. Otherwise the search
+// aims at `target_loss`.
 constexpr ErrorLimits good_errors{.kl = 0.1, .rms = 0.2};
 constexpr double target_loss = 0.5;
 // What the search may spend on a model that is within the limits: these shares of its bytes, and of
@@ -68,7 +69,8 @@ public:
 
   /// Spends a bounded cost on a model whose errors are more than `good_errors`.
   void improve() {
-    // Made-up inputs show whether a model is broken, but not which of two usable ones is better.
+    // Synthetic inputs show whether a model is broken, but not which of two usable models is
+    // better.
     if (best_.loss <= 1 || calibration_.is_made_up()) return;
     // A static layer is widened only if it alone misses the target. So a CNN whose error is spread
     // over its layers stays int8 throughout, as an NPU needs it.
@@ -118,10 +120,10 @@ private:
   /// One range for a whole tensor fails where a few rows have huge activations, as in most
   /// transformers. So this first tries a scale for each row, and then float activations.
   void widen_activations(const WideningGoal &goal) {
-    // A new text soon leaves the calibrated ranges, so a model of tokens always takes the scales.
+    // New text soon exceeds the calibrated ranges, so a model of tokens always gets per-row scales.
     bool takes_tokens = std::ranges::any_of(model_.layers, &Layer::is_embedding);
     try_dynamic(takes_tokens ? HUGE_VAL : best_.loss / 2);
-    // The layers that this widens may have hidden what the others gain.
+    // The error of the layers widened here may have hidden what per-row scales gain in the others.
     if (widen(Step::float_activations, goal) && best_.loss > goal.target_loss)
       try_dynamic(best_.loss * 3 / 4);
   }
@@ -173,8 +175,8 @@ private:
     return groups;
   }
 
-  /// Sets each group's loss: that of the model with only this group narrow, against the model with
-  /// none.
+  /// Sets each group's loss: the loss of the model with only this group at the lower precision,
+  /// measured against the model with no group at the lower precision.
   void measure(Step step, std::vector<LayerGroup> &groups) {
     PrecisionPlan wide = best_.plan;
     for (size_t index : layers_for(step)) wide[index] = widened_by(step);
@@ -215,7 +217,8 @@ private:
                              [](const LayerGroup &group) { return group.loss / (group.cost + 1); });
     double remaining = 0;
     for (const LayerGroup &group : groups) remaining += group.loss;
-    // Where other noise makes the target unreachable, this step removes only most of its own.
+    // If other noise makes the target unreachable, this step only removes most of its own layers'
+    // noise.
     double other_noise = std::max(best_.loss - remaining, 0.0);
     double allowed = std::max(goal.target_loss - other_noise, goal.target_loss / 2);
     PrecisionPlan plan = best_.plan;

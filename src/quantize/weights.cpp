@@ -13,7 +13,7 @@ struct IntegerFormat {
   /// The levels that the scale search tries for the weight that is farthest from 0.
   float first_level, level_step;
 };
-// The extreme lands near -8, which has no opposite in int4.
+// The weight of largest magnitude maps to about -8, which has no positive counterpart in int4.
 constexpr IntegerFormat int4_format{DType::int4, -8, 7, -6.8F, -0.2F};
 constexpr IntegerFormat int8_format{DType::int8, -127, 127, 127, -0.75F};
 
@@ -71,8 +71,8 @@ QuantizedWeights rounded_with(const Array &floats, const Array &scale_array,
   return {stored, scale_array, axis, block, squares, squared_errors};
 }
 
-/// Tries mapping the extreme of the weights to each of several levels. Each try gives a rounding
-/// and its least-squares scale, and the one with the least weighted error wins.
+/// Tries mapping the weight of largest magnitude to each of several levels. Each candidate gives a
+/// rounding and its least-squares scale, and the candidate with the lowest weighted error wins.
 float search_scale(const IntegerFormat &format, const float *values, int64_t stride,
                    std::span<const float> importance) {
   constexpr int tries = 16;
@@ -80,8 +80,8 @@ float search_scale(const IntegerFormat &format, const float *values, int64_t str
   for (int64_t k = 0; k < std::ssize(importance); ++k)
     if (std::abs(values[k * stride]) > std::abs(extreme)) extreme = values[k * stride];
   if (!std::isnormal(extreme)) return 1;
-  // The tries are the inner loop, so that it vectorises without reordering a sum. In these weighted
-  // sums, q is the rounded value and r what rounding took off.
+  // The candidates are the inner loop, so that it vectorises without reordering a sum. In these
+  // weighted sums, q is the rounded value and r is the rounding residual.
   std::array<float, tries> levels{}, qq{}, qr{}, rr{};
   for (int t = 0; t < tries; ++t)
     levels[t] = format.first_level + format.level_step * static_cast<float>(t);
@@ -102,7 +102,7 @@ float search_scale(const IntegerFormat &format, const float *values, int64_t str
   return (1 + qr[best] / qq[best]) * extreme / levels[best];
 }
 
-/// Kernels store a scale that float16 holds in half the room.
+/// Kernels store a scale in half the space if float16 represents it exactly.
 float nearby_half(float scale) {
   auto half = static_cast<float>(
       decode_element(encode_element(double{scale}, DType::float16), DType::float16));

@@ -1,4 +1,4 @@
-// Rounds weights to symmetric integers.
+// Symmetric quantisation of weights to int8 and int4.
 #pragma once
 
 #include "graph/node.h"
@@ -10,19 +10,20 @@ constexpr int64_t int4_block_size = 32;
 struct QuantizedWeights {
   Array values, scales;
   int64_t axis, block_size;
-  /// Summed over the elements.
+  /// Sums over all elements, of the squared weights and of the squared quantisation errors.
   double squares = 0, squared_errors = 0;
 
   int64_t bytes() const;
-  /// In float32.
+  /// Builds the ops that dequantise the weights to float32.
   Tensor dequantized(const Graph &graph) const;
 };
 
-/// int8, with a scale for each index along `axis`, which is no less than that of `min_scales`.
+/// int8, with a scale for each index along `axis`. `min_scales`, if given, has a lower bound for
+/// each scale.
 QuantizedWeights to_int8(const Array &weights, int64_t axis,
                          const std::vector<float> &min_scales = {});
-/// The same for a matrix, where each scale minimises the squared error weighted by `importance`,
-/// which has a positive entry for each index along the other axis.
+/// Like `to_int8` for a matrix, but each scale minimises the squared error weighted by
+/// `importance`, which has a positive entry for each index along the other axis.
 QuantizedWeights to_searched_int8(const Array &matrix, int64_t axis,
                                   const std::vector<float> &importance);
 /// int4, with a scale for each block along `axis`. Each scale minimises the block's squared error,

@@ -43,7 +43,7 @@ double peak_megabytes() {
   return kilobytes / 1024;
 }
 
-/// What each kernel took, summed within a run, in the order of the first run.
+/// The time of each kernel, summed within a run. Kernels are in the order of the first run.
 class Profile {
 public:
   void record(const LaunchRecord &launch) {

@@ -1,4 +1,4 @@
-// What `sartor` and `sartor-run` share. It needs no compiler.
+// The commands and file handling that `sartor` and `sartor-run` share. None needs the compiler.
 #pragma once
 
 #include "runtime/exec/executable.h"
@@ -17,11 +17,11 @@ namespace sartor::cli {
 struct RunArguments {
   std::string model;
   std::string function{main_function};
-  /// NAME=FILE, or a FILE that names its arrays or is for the only input.
+  /// Each is NAME=FILE, or a bare FILE that names its own arrays or feeds the model's only input.
   std::vector<std::string> inputs;
   bool random = false;
   Bindings dims;
-  /// Symbols that the program no longer has, but that a size such as "past + seq" may name.
+  /// Symbols that compilation removed, but that a size named like "past + seq" may still refer to.
   Bindings pinned_dims;
   int threads = 0;
   bool map_file = false;
@@ -36,27 +36,28 @@ struct RunArguments {
   std::string trace;
 };
 
-/// Runs once, and prints or writes the outputs. Without `given` inputs, it takes the arguments'.
+/// Runs once, and prints or writes the outputs. If `given` is null, inputs come from `arguments`.
 void run_program(const Program &program, const RunArguments &arguments,
                  const NamedValues *given = nullptr);
 
-/// `lap` notes the time since the last one under that name, which is "load" or "compile".
+/// Records the time since the previous lap under the given name, which is "load" or "compile".
 using Lap = std::function<void(std::string_view)>;
 using OpenProgram = std::function<Program(const LaunchObserver &, const Lap &lap)>;
-/// On the `given` inputs, or else on those of the arguments.
+/// Benchmarks the program on the `given` inputs or, if that is null, on those of `arguments`.
 nlohmann::ordered_json bench_report(const OpenProgram &open, const RunArguments &arguments,
                                     const NamedValues *given = nullptr);
-/// Prints that.
+/// Prints `bench_report`.
 void bench_program(const OpenProgram &open, const RunArguments &arguments);
 
-/// The arrays that arguments such as those of `-i` name.
+/// Reads the arrays that `[NAME=]FILE` arguments, such as those of `-i`, refer to.
 NamedArrays read_arguments(const std::vector<std::string> &files, const std::vector<Port> &ports,
                            OtherArrayReader other_files);
 NamedValues read_inputs(const std::vector<Port> &ports, const RunArguments &arguments);
-/// The ports as files may fill them: an image comes in another type and shape than its tensor.
+/// Adjusts `ports` to what input files may hold: an image file has a different type and shape from
+/// the tensor that it feeds.
 std::vector<Port> file_ports(std::vector<Port> ports,
                              const std::function<PortDetails(const std::string &)> &details);
-/// Reads the given files and, with `random`, makes up the other inputs.
+/// Reads the given files and, with `random`, generates the other inputs.
 NamedValues gather_inputs(const Program &program, const RunArguments &arguments);
 NamedValues gather_inputs(const Signature &signature, const RunArguments &arguments);
 /// The tensors of a list go by the names NAME.0, NAME.1 and so on. An empty optional is left out.
@@ -64,7 +65,8 @@ NamedArrays flattened(const NamedValues &values);
 /// Writes a .npz or a .safetensors by the extension. Otherwise a stream gets a .npz, and any other
 /// path a folder of .npy files.
 void write_outputs(const NamedArrays &outputs, const std::filesystem::path &path);
-/// Where a command writes its file to the standard output, sends its report to the standard error.
+/// If the command writes its output file to standard output, redirects its report to standard
+/// error.
 void keep_report_out_of_files(const RunArguments &arguments);
 void print_devices(bool as_json);
 void print_json(const nlohmann::ordered_json &report);

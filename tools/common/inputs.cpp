@@ -14,7 +14,8 @@ struct FileArgument {
   std::string path;
 };
 
-/// Names and paths may both hold "=", so the split is the first that leaves a file.
+/// Names and paths may both contain "=", so split at the first one that is followed by an existing
+/// file.
 FileArgument split_argument(const std::string &argument) {
   std::error_code ignored;
   size_t first = argument.find('=');

@@ -1,4 +1,4 @@
-// The options and the exit statuses that both programs have.
+// The command-line options and exit statuses that `sartor` and `sartor-run` share.
 #pragma once
 
 #include "common/commands.h"
@@ -76,7 +76,7 @@ inline void add_bench_options(CLI::App &command, RunArguments &arguments) {
       ->type_name("FILE.json");
 }
 
-/// For the first command or option that is unknown.
+/// Suggests the nearest name for the first unknown command or option.
 inline std::string usage_suggestion(CLI::App &app, std::span<const char *const> arguments) {
   std::vector<std::string> names;
   bool lacks_command = app.get_require_subcommand_min() > 0 && app.get_subcommands().empty();

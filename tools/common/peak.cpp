@@ -20,14 +20,15 @@ using Floats4 = float __attribute__((vector_size(16)));
 using Floats8 = float __attribute__((vector_size(32)));
 using Floats16 = float __attribute__((vector_size(64)));
 
-/// Gives the operations done. `chains` fills every FMA pipe for its whole latency.
+/// Returns the number of operations done. `chains` independent accumulators hide the FMA latency on
+/// every pipe.
 template <typename Vector, int chains>
 [[gnu::always_inline]] inline double multiply_add() {
   constexpr int lanes = sizeof(Vector) / sizeof(float);
   Vector factor = Vector{} + opaque;
   Vector sums[chains] = {};
   for (Vector &sum : sums) sum += opaque;
-  // This file alone is compiled so that the two operations fuse.
+  // Only this file is compiled with the flag that contracts the multiply and the add into an FMA.
   for (long step = 0; step < steps; ++step)
 #pragma GCC unroll 24
     for (int i = 0; i < chains; ++i) sums[i] = sums[i] * factor + factor;

@@ -1,8 +1,9 @@
+// Measures the CPU's peak arithmetic rate, for profiles.
 #pragma once
 
 namespace sartor::cli {
 
-/// The float32 GFLOP/s that some threads reach on nothing but independent multiply-adds.
+/// The float32 GFLOP/s that `threads` threads reach in a loop of independent multiply-adds.
 double measure_peak_gflops(int threads);
 
 } // namespace sartor::cli

@@ -47,7 +47,7 @@ void print_output(const std::string &name, const Array &array) {
   std::cout << (array.size() > max_shown_elements ? " ...\n" : "\n");
 }
 
-/// For positions the labels that they name, and for scores the best few, each with its score.
+/// For label indices, the labels that they name; for scores, the best few labels with their scores.
 nlohmann::ordered_json classes_in(const Array &array, const std::vector<std::string> &labels) {
   constexpr int64_t max_shown_classes = 5;
   auto classes = nlohmann::ordered_json::array();

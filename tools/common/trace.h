@@ -1,3 +1,4 @@
+// Writes kernel timings in Chrome's trace format.
 #pragma once
 
 #include "runtime/exec/executable.h"
@@ -6,10 +7,10 @@
 
 namespace sartor::cli {
 
-/// The first runs that are timed, as events for chrome://tracing and Perfetto.
+/// Records the first timed runs as events for chrome://tracing and Perfetto.
 class Trace {
 public:
-  /// Called as the launch ends.
+  /// Must be called when the launch ends.
   void add_launch(const LaunchRecord &launch);
   void add_run(double seconds);
   void clear() { *this = {}; }

@@ -93,7 +93,7 @@ void add_running_commands(CLI::App &app, ModelArguments &arguments) {
 void add_target_options(CLI::App &command, TargetOptions &target) {
   command.add_option("--target", target.name, "What the accelerator accepts")
       ->type_name("tosa|spirv-graph|ethos-u55|ethos-u85|FILE.toml")
-      // An unset shell variable must not select the default, which accepts the most.
+      // An unset shell variable must not select the default target, which is the most permissive.
       ->check([](const std::string &name) {
         return name.empty() ? "expected a name or a file, got an empty text" : "";
       });

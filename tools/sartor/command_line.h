@@ -1,8 +1,9 @@
+// The entry point of the `sartor` command, which the Python package also calls.
 #pragma once
 
 namespace sartor::cli {
 
-/// The `sartor` command, which the Python package has too. Gives the exit status.
+/// Returns the exit status.
 int run_sartor(int argc, const char *const *argv);
 
 } // namespace sartor::cli

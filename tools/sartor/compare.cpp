@@ -41,7 +41,7 @@ Ints index_of(int64_t number, const Array &array) {
   return index;
 }
 
-/// How `actual` leaves `expected`; empty if it does not.
+/// Describes how `actual` differs from `expected`; empty if they agree within the tolerance.
 std::string difference(const Array &actual, const Array &expected, double tolerance) {
   if (actual.shape() != expected.shape() ||
       is_complex(actual.dtype()) != is_complex(expected.dtype()))
@@ -93,7 +93,7 @@ private:
   /// By the probe's number.
   using Values = std::map<int64_t, Array>;
 
-  /// From a run that gives those beside the model's own outputs.
+  /// The values of these probes, from a run that outputs them beside the model's own outputs.
   Values values_of(const Ints &numbers, const CompileOptions &options) {
     Graph copy;
     TensorMap map;
@@ -134,7 +134,7 @@ private:
             {"detail", detail}};
   }
 
-  /// A node that is handed an infinity, as in a mask, is not its cause.
+  /// A node that receives an infinity, as from a mask, is not reported as its cause.
   Json first_non_finite() const {
     std::vector<int> severities(nodes_.size());
     for (const auto &[number, value] : apart_) {
@@ -176,7 +176,8 @@ private:
     return is_needed;
   }
 
-  /// In a run that gives those alone, so that all before them stays stitched.
+  /// Compares these probes in a run that outputs nothing else, so that all earlier ops stay
+  /// stitched.
   Json stitched_difference(const Ints &numbers, size_t &node) {
     for (const auto &[number, value] : values_of(numbers, subject_.options)) {
       std::string detail = difference(value, apart_.at(number), arguments_.tolerance);
@@ -191,7 +192,7 @@ private:
     return {};
   }
 
-  /// Bisects the ancestry of an output that is wrong.
+  /// Bisects over the ancestors of a wrong output.
   Json first_stitched_difference() {
     auto probes_where = [&](const std::function<bool(const Probe &)> &holds) {
       Ints numbers = axis_range(0, std::ssize(probes_));
@@ -226,9 +227,9 @@ private:
   const ModelArguments &arguments_;
   std::vector<SourceNode> nodes_;
   std::vector<Probe> probes_;
-  /// From the run in which each is an output.
+  /// The values from the run in which every probe is an output.
   Values apart_;
-  /// Those of the latest run.
+  /// The kernels of the latest run.
   std::vector<KernelPlacement> kernels_;
   size_t compared_ = 0;
 };

@@ -11,7 +11,7 @@
 namespace sartor::cli {
 namespace {
 
-/// A small file may state any size.
+/// A small file may declare an arbitrarily large image.
 Array empty_pixels(int64_t height, int64_t width, int64_t channels = 3) {
   constexpr int64_t max_pixels = int64_t{1} << 28;
   if (height * width > max_pixels)

@@ -1,3 +1,4 @@
+// Decodes PNG and JPEG input files.
 #pragma once
 
 #include "sartor/array.h"
@@ -7,8 +8,8 @@
 
 namespace sartor::cli {
 
-/// The pixels of a PNG or a JPEG file as uint8 [height, width, 3], in RGB order, and turned as its
-/// EXIF orientation says. Empty for any other file. `path` is for warnings.
+/// The pixels of a PNG or JPEG file as uint8 [height, width, 3] in RGB order, with the EXIF
+/// orientation applied. Empty for any other file. `path` is used in warnings.
 std::optional<Array> read_image_file(std::string_view bytes, const std::filesystem::path &path);
 
 } // namespace sartor::cli

@@ -57,7 +57,7 @@ void count_parameters(const Block &block, int64_t &count, int64_t &bytes) {
   }
 }
 
-/// By origin, at the sizes of the inputs.
+/// The multiply-adds by source location, at the sizes of the inputs.
 std::map<std::string, int64_t> multiply_adds_of(const Subject &subject) {
   Graph graph = specialize(subject.graph, pins_for(subject.graph, subject.sizes, {}));
   decompose(graph, [](const Node &node) { return node.is<ops::ConvTranspose>(); });
@@ -66,7 +66,7 @@ std::map<std::string, int64_t> multiply_adds_of(const Subject &subject) {
   return counts;
 }
 
-/// The host's and a GPU's together.
+/// The arenas of the host and of a GPU together.
 int64_t arena_bytes(const Program &program, const Bindings &bindings) {
   const Variant variant = ProgramState::of(program).function(main_function).variants().at(0);
   if (variant.executables.empty()) return 0;
@@ -184,7 +184,7 @@ void print_report(const Json &report) {
               << violation["message"].get<std::string>() << '\n';
 }
 
-/// With the time of each kernel, or else with why the model would not run.
+/// The page includes each kernel's time, or else the reason why the model failed to run.
 void write_page(Json report, const Subject &subject, ModelArguments arguments) {
   report["model"] = std::filesystem::path(arguments.model).filename().string();
   arguments.profile = true;
@@ -197,7 +197,7 @@ void write_page(Json report, const Subject &subject, ModelArguments arguments) {
   } catch (const Error &error) {
     report["profile"] = {{"problem", error.what()}};
   }
-  // So that no name can end the element that holds it.
+  // Escaped, so that no name from the model can close the HTML element that holds the data.
   std::string data;
   for (char c : report.dump(-1, ' ', false, Json::error_handler_t::replace))
     data += c == '<' ? "\\u003c" : std::string(1, c);

@@ -99,7 +99,7 @@ void run_command(const ModelArguments &arguments) {
     if (!arguments.fetch.empty()) add_fetched(graph.function(arguments.function), arguments.fetch);
     return run_program(compile_model(graph, arguments), without_dims(arguments));
   }
-  // Such a model has names only once it is imported for these inputs.
+  // A deferred model has tensor names only once it is imported for these inputs.
   Subject subject(graph, arguments);
   add_fetched(subject.graph, arguments.fetch);
   RunArguments of_main = arguments;

@@ -1,4 +1,4 @@
-// What the commands do with a model or a package.
+// The subcommands of `sartor` that take a model or a package, and their arguments.
 #pragma once
 
 #include "common/commands.h"
@@ -12,14 +12,14 @@ namespace sartor::cli {
 struct ModelArguments : RunArguments {
   /// NAME=FILE.
   std::vector<std::string> constants;
-  /// Those that have no other field here.
+  /// The compile options that have no field of their own in this struct.
   CompileOptions options;
   ImportOptions import;
   /// INPUT=OUTPUT.
   std::vector<std::string> states;
   int64_t state_capacity = StateOptions().capacity;
   std::vector<std::string> fetch, calibration;
-  /// For `quantize`: those that have no other field here.
+  /// For `quantize`: the options that have no field of their own in this struct.
   QuantizeOptions quantize;
   /// For `export`, `check` and `partition`.
   TargetOptions target;
@@ -35,17 +35,17 @@ void run_command(const ModelArguments &arguments);
 void bench_command(const ModelArguments &arguments);
 void compile_command(const ModelArguments &arguments);
 void export_command(const ModelArguments &arguments);
-/// Fails where there are violations, after it has listed them.
+/// Lists the violations, and then throws if there are any.
 void check_command(const ModelArguments &arguments);
 void partition_command(const ModelArguments &arguments);
 void quantize_command(const ModelArguments &arguments);
 void inspect_command(const ModelArguments &arguments);
-/// Fails where it finds something, after it has reported that.
+/// Prints the report, and then throws if it has a finding.
 void compare_command(const ModelArguments &arguments);
 
-/// Those of `--dim` that `load_model` has left open.
+/// The `--dim` bindings that `load_model` has not applied.
 Bindings open_dims(const ModelArguments &arguments);
-/// In a compiled model, the symbols of `--dim` are gone, so these become `pinned_dims`.
+/// Moves `dims` to `pinned_dims`, because compilation removes the symbols that `--dim` pins.
 RunArguments without_dims(RunArguments arguments);
 NamedArrays read_constants(const Graph &graph, const ModelArguments &arguments);
 void expect_other_file(const ModelArguments &arguments);

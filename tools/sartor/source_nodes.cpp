@@ -8,7 +8,7 @@
 namespace sartor::cli {
 namespace {
 
-/// An origin ends with its op in brackets.
+/// A source location ends with the op's name in parentheses.
 std::string op_of(const Node &node) {
   std::string source_loc = node.source_loc();
   size_t bracket = source_loc.rfind('(');
@@ -28,7 +28,7 @@ std::optional<SourceNode> as_port(const Node &node) {
   return std::nullopt;
 }
 
-/// Its own, and those of the ops in its regions.
+/// The node's own operands, and the operands of the ops in its regions.
 std::vector<Tensor> all_operands(const Node &node) {
   std::vector<Tensor> operands = node.operands();
   for (const Block &region : node.regions()) {

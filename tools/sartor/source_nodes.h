@@ -1,4 +1,4 @@
-// A model as its author knows it: one node for all the ops that an importer made of it.
+// Groups a graph's ops by the node of the source model from which they were imported.
 #pragma once
 
 #include "graph/node.h"
@@ -15,31 +15,32 @@ struct SourceNode {
   };
 
   std::string source_loc;
-  /// Such as "Conv".
+  /// The op's name in the source model, such as "Conv".
   std::string op;
   std::vector<Node> ops = {};
-  /// The numbers of the earlier nodes that it reads, and the other tensors that it does.
+  /// `sources` has the indices of the earlier nodes that this node reads, and `leaves` the other
+  /// tensors that it reads.
   std::vector<size_t> sources = {};
   std::vector<Tensor> leaves = {};
   std::vector<Result> results = {};
 };
 
-/// In order. Inputs, variables and outputs are nodes too, with those words as their ops.
+/// The nodes in graph order. Inputs, variables and outputs are nodes too, with those words as `op`.
 std::vector<SourceNode> source_nodes(const Graph &graph);
 
-/// The nodes that a kernel's label names, among `source_locs`.
+/// The members of `source_locs` that a kernel's label names.
 std::vector<std::string> source_locs_in(std::string_view label,
                                         const std::set<std::string, std::less<>> &source_locs);
 
-/// The function that a command looks into, as the main one of a graph in which all ranks are known.
+/// The function that a command examines, as the main function of a graph whose ranks are all known.
 struct Subject {
   Subject(const Graph &model, const ModelArguments &arguments);
 
   Graph graph;
-  /// Those that it takes, and the values of their symbols.
+  /// The function's inputs, and the values of their symbols.
   NamedValues inputs;
   Bindings sizes;
-  /// With nothing left to pin.
+  /// The compile options, without the pins, which `graph` already has applied.
   CompileOptions options;
 };
 

@@ -16,7 +16,7 @@ std::string counted(int64_t count, std::string_view noun) {
 }
 
 CheckReport checked(const ModelArguments &arguments) {
-  // Only the file itself can be checked where it is too faulty to load.
+  // Check the TOSA file directly if possible, since it may be too invalid to load.
   if (arguments.constants.empty() && arguments.inputs.empty() && arguments.states.empty() &&
       !arguments.import.round_float16)
     return check_graph(fs::path(arguments.model), export_options(Graph(), arguments));

@@ -15,11 +15,11 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr uint64_t default_megabytes = 2048;
-// Each store lists the folder.
+// Limits the cost of a store, which lists the whole folder.
 constexpr size_t max_entries = 1024;
 constexpr size_t key_length = 32;
 constexpr std::string_view extension = ".sartor";
-// A draft of this age has lost its writer.
+// A temporary file of this age is taken to be abandoned by its writer.
 constexpr std::chrono::hours draft_lifetime{1};
 
 std::string_view environment(const char *name) {
@@ -43,7 +43,7 @@ uint64_t allowed_bytes() {
   return uint64_t{megabytes} << 20;
 }
 
-/// Entries are code that this process will run.
+/// No other user may write to the folder, since its entries are code that this process will run.
 bool make_private_folder(const fs::path &folder) {
   std::error_code ignored;
   if (fs::create_directories(folder, ignored))
@@ -104,7 +104,7 @@ void CompileCache::store(const std::string &key, const std::string &cpu,
     PackageWriter writer({{cpu}, {{key, {}, {{{}, {executable}}}}}, {}});
     if (writer.size() > max_bytes_) return;
     make_room(writer.size());
-    // Unsynced: the checksum finds what a power cut leaves.
+    // No fsync is needed: the checksum detects a file that a power cut has damaged.
     AtomicFile(folder_ / message(key, extension), AtomicFile::Durability::unsynced)
         .write([&](std::ostream &file) { writer.write(file); })
         .commit();

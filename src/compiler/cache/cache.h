@@ -1,5 +1,5 @@
-// Compiled code on disk, one package for each graph and set of options. Any trouble with the cache
-// only means that the code is compiled again.
+// The on-disk compile cache, with one package for each graph and set of options. A cache failure is
+// never an error: the code is compiled again.
 #pragma once
 
 #include "runtime/exec/executable.h"
@@ -9,10 +9,12 @@ namespace sartor {
 
 class CompileCache {
 public:
-  /// Off where `options` say so, or where there is no folder that only this user can write to.
+  /// The cache is disabled if `options` say so, or if there is no folder that only this user can
+  /// write to.
   CompileCache(const CompileOptions &options, SharedPool pool);
 
-  /// The code for a graph that `specialize` gave and for `options.cpu`, or else what `build` gives.
+  /// Returns the cached code for a specialised graph and `options.cpu`. On a miss, calls `build`
+  /// and tries to store its result.
   Executable find_or_build(const Graph &graph, const CompileOptions &options,
                            const std::function<Executable()> &build) const;
 

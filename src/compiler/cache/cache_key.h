@@ -1,3 +1,4 @@
+// Keys of the compile cache.
 #pragma once
 
 #include "sartor/compile.h"

@@ -7,7 +7,7 @@
 namespace sartor {
 namespace {
 
-/// What a tensor is computed from since the last matmul.
+/// The inputs from which a tensor is computed, looking back as far as the nearest matmul.
 struct MaskSources {
   void merge(const MaskSources &other) {
     inputs.insert(other.inputs.begin(), other.inputs.end());
@@ -17,7 +17,7 @@ struct MaskSources {
 
   std::set<std::string> inputs = {};
   bool has_cache = false;
-  /// Whether that matmul read a cache.
+  /// Whether that matmul read a cache, so that the tensor derives from attention scores.
   bool has_scores = false;
 };
 

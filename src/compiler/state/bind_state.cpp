@@ -1,5 +1,6 @@
-// A state that grows is a variable with room for all its positions, and the model sees the part
-// that is in use. So appending to it changes a part of a variable, which back ends do in place.
+// A growing state, such as a key/value cache, becomes a variable with a fixed capacity, and the
+// model sees the part that is in use. Appending is then a partial update of a variable, which a
+// back end can do in place.
 #include "sartor/state.h"
 
 #include "compiler/pinned_copy.h"
@@ -17,7 +18,7 @@ constexpr int64_t max_separate_writes = 64;
 
 struct Pair {
   Port input, output;
-  /// The one along which it grows.
+  /// The axis along which the state grows.
   std::optional<int64_t> axis = {};
 };
 
@@ -38,7 +39,8 @@ std::vector<std::string> names_in(const std::vector<Port> &ports) {
   return names;
 }
 
-/// The axis whose size the output works out from the input's, or else one that merely differs.
+/// The axis whose output size is an expression of the input's size, or failing that, an axis whose
+/// sizes differ.
 std::optional<int64_t> growing_axis(const TensorType &input, const TensorType &output) {
   if (!input.is_tensor() || !input.is_ranked() || !output.is_tensor() ||
       input.dtype != output.dtype || input.shape.size() != output.shape.size())
@@ -84,7 +86,7 @@ std::vector<Pair> find_pairs(const Graph &graph,
   return pairs;
 }
 
-/// Without the ops that give their operand as it is.
+/// Skips the ops that return their operand unchanged.
 Tensor plain(Tensor x) {
   for (std::optional<Node> node = producer_of(x);
        node &&
@@ -129,13 +131,14 @@ public:
 
 private:
   struct State : Pair {
-    /// In the source: the input, and what the output gives.
+    /// In the source graph: the state's input, and the value of its output.
     Tensor before, given = {};
-    /// In the target: the variable, and its value with what a run adds.
+    /// In the target graph: the variable, and its value after this run's update.
     Tensor variable = {}, written = {};
   };
 
-  /// The positions that a run adds to a state that keeps all earlier ones. Empty for other states.
+  /// The number of positions that a run appends, for a state that keeps all earlier positions.
+  /// Empty for other states.
   static std::optional<Dim> appended_positions(const State &state) {
     if (!state.axis) return std::nullopt;
     if (auto op = match<ops::Concatenate>(state.given); op && plain(op->arrays[0]).is(state.before))
@@ -146,7 +149,8 @@ private:
     return std::nullopt;
   }
 
-  /// A model would broadcast or slice a mask of another length, and give wrong results.
+  /// Checks each mask's length. The model would otherwise broadcast or slice a mask of the wrong
+  /// length, and silently give wrong results.
   void check_masks(const Translation &to) const {
     for (const auto &[name, type] : masks_) {
       SourceLocScope source_loc(to.target, message("input ", quote(name)));
@@ -174,7 +178,7 @@ private:
     return state->axis ? in_use(*state, state->variable, length_) : identity(state->variable);
   }
 
-  /// One that shares a state's length keeps its own symbol for it.
+  /// An input whose size is a state's length keeps its own symbol for that size.
   Tensor add_plain_input(const ops::Input &op, const Translation &to) {
     Tensor x = input(to.target, op.name, op.type, op.function);
     for (const Dim &size : x.type().shape)
@@ -213,7 +217,7 @@ private:
     return slice_update(whole, part, starts, ends);
   }
 
-  /// `part` along the axis that grows, from `start` on.
+  /// Writes `part` into `whole` along the growing axis, from `start` on.
   Tensor with_positions(const State &state, const Tensor &whole, const Tensor &part,
                         const Dim &start) const {
     int64_t axis = state.axis.value();
@@ -245,8 +249,8 @@ private:
     return state.axis ? in_use(state, state.written, fresh.x.dim(op->axis)) : state.written;
   }
 
-  /// Where a scatter into the state, or into it with room at its end, writes one run of positions
-  /// for each sequence: their starts.
+  /// If a scatter into the state (possibly padded at its end) writes one contiguous range of
+  /// positions for each sequence, returns the starts of those ranges.
   static Tensor starts_of_runs(const State &state, const ops::ScatterAlongAxis &op) {
     int64_t axis = normalize_axis(op.axis, op.x.rank());
     auto padded = match<ops::PadEnds>(op.x);
@@ -260,7 +264,7 @@ private:
         element_count(sum->x2.shape()) != sum->x2.dim(0) ||
         !provably_at_most(state.before.dim(0), max_separate_writes))
       return {};
-    // Zeros at the end are positions that a run is yet to write, or that it does not look at.
+    // Trailing zeros are positions that a run has yet to write, or does not read.
     bool only_grows =
         !padded || (padded->before == Shape(op.x.rank(), 0) && padded->mode == "constant");
     return only_grows ? sum->x2 : Tensor();
@@ -309,7 +313,7 @@ private:
   Tensor length_variable_;
   Dim length_;
   std::optional<Dim> next_length_;
-  /// In the source: the attention masks, and the positions that a run appends.
+  /// In the source graph: the attention masks, and the positions that a run appends.
   std::vector<Port> masks_;
   std::optional<Dim> appended_;
 };

@@ -70,7 +70,7 @@ private:
                    stored, ".bytes())");
   }
 
-  /// Declares the symbols of an input that no earlier one has.
+  /// Also declares the symbols that no earlier input has declared.
   std::string input_shape(const Shape &shape) {
     for (const Dim &size : shape)
       if (std::string name = size.symbol(); !size.is_constant() && !symbols_.contains(name))
@@ -125,7 +125,7 @@ private:
                    tensor(op->constant_values), ")");
   }
 
-  /// Leaves out what has its default value, as far as C++ allows.
+  /// Omits the arguments that have their default values, where C++ allows that.
   std::string generated_call(const Node &node) const {
     const OpDef &def = node.def();
     if (!is_public_op(def)) fail("internal error: ", node.source_loc(), " holds the op ", def.name);
@@ -245,7 +245,7 @@ private:
   Graph graph_;
   TensorNames names_;
   WeightFile &weights_;
-  // The C++ expression for each.
+  // The C++ expression for each tensor.
   std::unordered_map<const void *, std::string> tensors_;
   std::map<std::string, std::string> symbols_, functions_{{"", "graph"}};
   std::string text_;

@@ -97,7 +97,7 @@ std::string identifier(std::string_view hint, size_t number) {
     else if (!name.empty() && name.back() != '_')
       name += '_';
   }
-  // The end of a long path says the most.
+  // Keep the end of a long path, which is its most specific part.
   if (name.size() > longest) return identifier(name.substr(name.size() - longest), number);
   return message(name.empty() ? "t" : name, name.ends_with('_') ? "" : "_", number);
 }

@@ -16,7 +16,7 @@ std::vector<DType> dtypes_of(const Types &types) {
   return dtypes;
 }
 
-/// ONNX infers nothing from the shapes in a list's type, but may find them in conflict.
+/// ONNX infers nothing from the shapes in a list's type, but may reject them as conflicting.
 Types without_list_shapes(Types types) {
   for (TensorType &type : types)
     if (!type.is_tensor()) type = {type.dtype, {}, type.container, RankKind::unknown};
@@ -56,7 +56,7 @@ Values branched(Emitter &e, const Cond &op, const Node &node) {
       [&] { return branch(op.when_false); });
 }
 
-/// ONNX's loop takes its first test as an input, and each further one from its body.
+/// ONNX's Loop takes its first condition as an input, and each later one from its body.
 Values looped(Emitter &e, const WhileLoop &op, const Node &node) {
   Types types = without_list_shapes(types_of(node.results()));
   auto test = [&](const Values &carried) {
@@ -75,7 +75,8 @@ Values looped(Emitter &e, const WhileLoop &op, const Node &node) {
   return e.op(dtypes_of(types), "Loop", joined(Values(1), first), {{"body", body}});
 }
 
-/// Only what was asked for by name. The checks that other ops imply mostly fail in those ops.
+/// Exports only the checks that the user asked for. Where a check that another op implies is
+/// violated, that op mostly fails by itself.
 Values checked(Emitter &e, const Check &op, const Node &node) {
   if (node.source_loc().find(Check::def.name) == std::string::npos) return {};
   Relation relation = parse_relation(op.relation);
@@ -93,7 +94,8 @@ Values checked(Emitter &e, const Check &op, const Node &node) {
 
 Values failed(Emitter &e, const Failure &op, const Node &) {
   e.source_loc = op.reason;
-  // Random, since an optimiser would work a constant out ahead of the run, and fail there.
+  // The condition is random because an optimiser would fold a constant one, and fail before the
+  // run.
   Value positive =
       e.op(DType::float32, "RandomUniform", {}, {{"shape", Ints{1}}, {"low", 1.F}, {"high", 2.F}});
   e.fail_unless(e.test("Less", {positive, e.number(0, DType::float32)}));
@@ -108,7 +110,7 @@ Value position_in(Emitter &e, const Tensor &position) {
   return position.rank() == 0 ? e(position) : e.reshape(e(position), {});
 }
 
-/// `shape` is what an empty list gives, which ConcatFromSequence refuses.
+/// `shape` is the result's shape for an empty list, which ConcatFromSequence rejects.
 Value joined_list(Emitter &e, const Tensor &tensors, int64_t axis, bool stacks,
                   const Shape &shape) {
   Value list = sequence(e, tensors);

@@ -1,4 +1,4 @@
-// Elementwise ops. Where ONNX leaves a case open, more nodes give it Sartor's result.
+// Elementwise ops. Where ONNX leaves a case undefined, extra nodes reproduce Sartor's result.
 #include "export/onnx/rules.h"
 
 #include "support/dtype/element.h"
@@ -24,7 +24,7 @@ Rule plain(const OpDef &def, const char *type) {
           }};
 }
 
-/// For a composite, whose real attributes have the names that ONNX has for them.
+/// For a composite op whose float attributes have the same names in ONNX.
 Rule activation(const OpDef &def, const char *type) {
   return {def, [](const Node &node) { return is_common_float(node.operands()[0]); },
           [=](Emitter &e, const Node &node) {
@@ -75,7 +75,7 @@ Value quotient(Emitter &e, const Tensor &x1, const Tensor &x2) {
   auto fixed = match<Constant>(x2);
   if (a.dtype != x1.dtype() || (fixed && !contains(get_elements<int64_t>(fixed->value), -1)))
     return e.op("Div", {a, b});
-  // The lowest number over -1 wraps, where a processor would trap.
+  // The minimum value divided by -1 must wrap, where a processor would trap.
   Value negates = e.test("Equal", {b, e.number(-1, b.dtype)});
   Value result = e.op("Div", {a, e.where(negates, e.number(1, b.dtype), b)});
   return e.where(negates, e.op("Neg", {result}), result);
@@ -83,13 +83,13 @@ Value quotient(Emitter &e, const Tensor &x1, const Tensor &x2) {
 
 Value modulo(Emitter &e, const Fmod &op, const Node &) {
   if (is_float(op.x1.dtype())) return e.op("Mod", {e(op.x1), e(op.x2)}, {{"fmod", 1}});
-  // ONNX Runtime's own goes through float64.
+  // ONNX Runtime's Mod with fmod=1 computes integers through float64.
   Value times = e.cast(quotient(e, op.x1, op.x2), carrier_of(op.x1.dtype()));
   return e.cast(e.op("Sub", {e.carried(op.x1), e.op("Mul", {times, e.carried(op.x2)})}),
                 op.x1.dtype());
 }
 
-/// BitShift takes only unsigned types, and counts below their width.
+/// BitShift takes only unsigned types, and shift counts below the type's width.
 Value shifted(Emitter &e, const Tensor &x1, const Tensor &x2, const std::string &direction) {
   Value x = e.cast(e(x1), DType::int64);
   Value count = e.cast(e(x2), DType::int64);
@@ -150,7 +150,7 @@ std::vector<Rule> own_rules() {
             return is_common_float(op.x) && is_plain_bound(op.min) && is_plain_bound(op.max);
           },
           [](Emitter &e, const Clip &op, auto &) {
-            // A bound that is left out would be the largest finite value.
+            // An omitted bound of Clip would default to the largest finite value.
             auto bound = [&](const Tensor &given, double none) {
               return given ? e(given) : e.number(none, op.x.dtype());
             };

@@ -72,7 +72,7 @@ Value Emitter::cast(const Value &x, DType dtype) {
 }
 
 Value Emitter::reshape(const Value &x, const Shape &shape) {
-  // Without `allowzero`, a size of 0 would copy the operand's.
+  // Without `allowzero`, a size of 0 would copy the operand's size.
   std::optional<Ints> known = to_static(shape);
   bool may_be_zero = !known || contains(*known, 0);
   return op("Reshape", {x, sizes(shape)},
@@ -113,7 +113,7 @@ Emitter::subgraph(const std::vector<TensorType> &inputs, const std::vector<Tenso
         {graph.inputs.emplace_back(Port{fresh_name("carried"), type}).name, type.dtype});
   Values results = fill(arguments);
   source_loc = outer_source_loc;
-  // A subgraph's outputs must be its own nodes', and each another one.
+  // Each output of a subgraph must be a distinct result of one of the subgraph's own nodes.
   for (size_t i = 0; i < types.size(); ++i)
     graph.outputs.push_back(
         {op("Identity", {after_failure(results.at(i), types[i])}).name, types[i]});

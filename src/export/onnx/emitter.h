@@ -1,4 +1,4 @@
-// The vocabulary in which rules write ONNX nodes.
+// The builder through which export rules add nodes to an ONNX graph.
 #pragma once
 
 #include "export/onnx/proto.h"
@@ -17,21 +17,22 @@ struct Value {
 };
 using Values = std::vector<Value>;
 
-/// The type in which every runtime has kernels for values of `dtype`, and which holds them all.
-/// uint64 becomes int64, which keeps its bits and not its order.
+/// The "carrier" of `dtype`: a type that can hold all its values, and for which every ONNX runtime
+/// has kernels. uint64 is carried as int64, which preserves its bits but not its ordering.
 DType carrier_of(DType dtype);
 
 class Emitter {
 public:
-  /// Generated names keep clear of `reserved`.
+  /// Generated names avoid those in `reserved`.
   explicit Emitter(std::set<std::string> reserved) : taken_(std::move(reserved)) {}
 
-  /// What a tensor has become, or nothing for an empty handle.
+  /// The ONNX value of an exported tensor. An empty handle gives an omitted input.
   Value operator()(const Tensor &tensor) const;
   Values operator()(const std::vector<Tensor> &tensors) const;
-  /// The same, in its carrier type.
+  /// The ONNX value of `tensor`, cast to its carrier type.
   Value carried(const Tensor &tensor) { return cast((*this)(tensor), carrier_of(tensor.dtype())); }
-  /// Also makes these values the source of those of `symbols` that are sizes of the tensors.
+  /// Maps `tensors` to `values`. Each of `symbols` that is a dimension of one of the tensors is
+  /// bound to that dimension of its value.
   void define(const std::vector<Tensor> &tensors, const Values &values, const Shape &symbols = {});
 
   /// The result has the type of the first input.
@@ -43,44 +44,46 @@ public:
     return op(DType::boolean, type, inputs);
   }
   Value where(const Value &condition, const Value &x, const Value &y);
-  /// ONNX's own cast, which leaves open what a float beyond an integer type gives.
+  /// A plain ONNX Cast, whose result is undefined for a float outside an integer type's range.
   Value cast(const Value &x, DType dtype);
   Value reshape(const Value &x, const Shape &shape);
 
-  /// `name` is a wish, which a large array gets if it is free.
+  /// A large array is named `name` if that name is free.
   Value constant(const Array &array, const std::string &name = "");
   Value number(double value, DType dtype);
   Value integer(int64_t value) { return constant(Array::scalar(value)); }
   Value integers(const Ints &values) { return constant(Array::from(values)); }
 
-  /// An int64 vector.
+  /// Computes `shape` at run time, as an int64 vector.
   Value sizes(const Shape &shape);
-  /// An int64 scalar.
+  /// Computes `size` at run time, as an int64 scalar.
   Value size(const Dim &size);
-  /// The symbol is one element of `source`, or else one size of it.
+  /// Binds `symbol` to element `index` of `source` if `is_element`, and otherwise to its dimension
+  /// `index`.
   void bind(const std::string &symbol, const Value &source, int64_t index, bool is_element);
 
-  /// `fill` adds the subgraph's nodes, and gives its outputs, which have `types`.
+  /// Builds a subgraph. `fill` adds its nodes and returns its outputs, which have `types`.
   std::shared_ptr<const GraphProto> subgraph(const std::vector<TensorType> &inputs,
                                              const std::vector<TensorType> &types,
                                              const std::function<Values(const Values &)> &fill);
-  /// Makes what the current graph gives depend on a node that fails unless `flag`, a vector of one.
+  /// Emulates an assertion: makes the current graph's outputs depend on a node that fails unless
+  /// `flag`, a one-element vector, is true.
   void fail_unless(const Value &flag);
   Value after_failure(const Value &value, const TensorType &type);
 
   void need_opset(int64_t opset) { opset_ = std::max(opset_, opset); }
-  /// Asks for the opset that has the type.
+  /// Raises the opset to one that supports `dtype`.
   void need_type(DType dtype);
   int64_t opset() const { return opset_; }
   GraphProto &main_graph() { return scopes_.front().graph; }
 
-  /// Of the nodes that are added.
+  /// The source location given to the nodes that are added next.
   std::string source_loc;
 
 private:
   struct Scope {
     GraphProto graph;
-    /// Vectors of one element, by the size's text.
+    /// The sizes computed so far, as one-element vectors, keyed by the expression's text.
     std::map<std::string, std::pair<Dim, Value>> sizes;
     Value failure;
   };

@@ -1,4 +1,4 @@
-// Layers that tools downstream want whole, in the forms that ONNX has for them.
+// Layers that downstream tools expect as single ONNX ops.
 #include "export/onnx/rules.h"
 
 #include "support/dtype/element.h"

@@ -30,7 +30,7 @@ bool is_port_or_constant(const Node &node) {
       &node.def());
 }
 
-/// Empty where nothing about the node's types or effects stands in the way.
+/// Why the node's types or side effects prevent its export; empty if they do not.
 std::string unsupported_reason(const Node &node) {
   if (auto op = node.as<Assign>())
     return message("an assignment to the variable ",
@@ -45,7 +45,7 @@ std::string unsupported_reason(const Node &node) {
   return "";
 }
 
-/// ONNX computes in float16, and Sartor's other narrow types go through wider ones.
+/// ONNX computes directly in float16. Sartor's other narrow types must be widened first.
 bool needs_widening(const Node &node) {
   return needs_native_types(node) && !node.is<Quantize>() && !node.is<Dequantize>() &&
          std::ranges::any_of(node.operands(), [](const Tensor &operand) {
@@ -56,7 +56,7 @@ bool needs_widening(const Node &node) {
 void lower_for_onnx(const Graph &graph) {
   std::vector<std::string> problems;
   std::set<std::string> source_locs;
-  // An ONNX model could not advance it, and would draw the same numbers in every run.
+  // An ONNX model cannot advance a random state, and would draw the same numbers in every run.
   for (const auto &[name, state] : random_variables(body_of(graph)))
     problems.push_back(
         message("variable ", quote(name), ": a random state that each run advances"));
@@ -78,7 +78,7 @@ void lower_for_onnx(const Graph &graph) {
   if (!problems.empty()) fail(problems.size(), " problems:\n  ", join(problems, "\n  "));
 }
 
-/// ONNX's shape inference and its runtimes stumble over ops that give no elements.
+/// ONNX's shape inference and its runtimes mishandle ops whose results are empty.
 bool gives_no_elements(const Node &node) {
   std::vector<TensorType> types = types_of(node.results());
   return types.size() == 1 && types[0].is_tensor() && contains(types[0].shape, 0) &&
@@ -170,8 +170,8 @@ private:
 
   Graph graph_;
   Emitter e_;
-  /// The named ones, by their elements' address, which lasts through the rewrites as no tensor
-  /// does.
+  /// The named weights, keyed by the address of their elements, which survives the rewrites while
+  /// tensor handles do not.
   std::map<const void *, std::pair<Array, std::string>> weights_;
   std::set<std::string> symbols_;
   std::map<std::string, std::string> renamed_;

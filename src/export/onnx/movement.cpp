@@ -8,7 +8,7 @@ namespace {
 
 using namespace ops;
 
-/// In a type that ONNX can move.
+/// Casts `x` to a type that ONNX's data movement ops accept.
 Value movable(Emitter &e, const Tensor &x) { return is_native(x.dtype()) ? e(x) : e.carried(x); }
 
 /// `move` takes the emitter, the op, and its operand `x`.
@@ -25,7 +25,7 @@ Value extracted(Emitter &e, const SliceView &op, Value x, const Shape &) {
   for (int64_t axis = 0; axis < op.x.rank(); ++axis) {
     int64_t step = op.steps[axis];
     if (step == 1 && op.starts[axis] == 0 && op.sizes[axis] == op.x.dim(axis)) continue;
-    // Slice reads -1 as the last element, so a backward one is taken forwards and then turned.
+    // Slice reads -1 as the last element, so a backward slice is taken forwards and then reversed.
     starts.push_back(op.starts[axis] + (step > 0 ? 0 : (op.sizes[axis] - 1) * step));
     ends.push_back(step > 0 ? op.starts[axis] + op.sizes[axis] * step : op.starts[axis] + 1);
     axes.push_back(axis);
@@ -81,7 +81,7 @@ Value deposited(Emitter &e, const ScatterUpdate &op, const Node &) {
   Value updates = e.cast(e(op.updates), dtype);
   Value result = scatter(x, updates, op.kind);
   if (is_float(dtype) && (op.kind == "max" || op.kind == "min")) {
-    // ONNX leaves open whether a NaN wins.
+    // ONNX does not define whether a NaN propagates.
     auto nans = [&](const Value &numbers) {
       return e.cast(e.test("IsNaN", {numbers}), DType::uint8);
     };

@@ -38,7 +38,7 @@ int64_t ir_version_for(int64_t opset) {
   return opset <= 22 ? 10 : opset == 23 ? 11 : opset == 24 ? 12 : opset <= 27 ? 13 : 14;
 }
 
-/// Elements of less than a byte form one stream, from the lowest bit on.
+/// Packs sub-byte elements into one bit stream, least significant bits first.
 std::string packed(const Array &array) {
   int bits = dtype_bits(array.dtype());
   std::string stream(ceil_divide(array.size() * bits, 8), '\0');
@@ -51,7 +51,7 @@ std::string packed(const Array &array) {
   return stream;
 }
 
-/// In a subgraph, a symbol would claim that a size stays the same from turn to turn.
+/// In a subgraph, a symbol would claim that a size stays the same in every iteration.
 void write_type(pbf_writer type, const TensorType &known, bool names_sizes) {
   TensorType held = known;
   if (known.is_optional()) {
@@ -67,7 +67,7 @@ void write_type(pbf_writer type, const TensorType &known, bool names_sizes) {
   pbf_writer tensor(type, field::tensor_type);
   tensor.add_int32(field::element, static_cast<int32_t>(known.dtype));
   if (!known.is_ranked()) return;
-  // protozero drops a nested message that stays empty, and these mean something when they are.
+  // protozero drops an empty nested message, but these messages are meaningful when empty.
   std::string shape;
   for (const Dim &size : known.shape) {
     std::string entry;

@@ -13,7 +13,7 @@ using Attributes = std::vector<std::pair<std::string, AttributeValue>>;
 
 struct NodeProto {
   std::string type;
-  /// An empty name leaves an optional one out.
+  /// An empty name omits an optional input or output.
   std::vector<std::string> inputs, outputs;
   Attributes attributes;
   std::string source_loc;
@@ -28,11 +28,12 @@ struct GraphProto {
 struct ModelProto {
   GraphProto graph;
   int64_t opset;
-  /// Values that are written under another name than the nodes have for them.
+  /// Values to rename when the model is written, keyed by the name that the nodes use.
   std::map<std::string, std::string> renamed;
 };
 
-/// Where the weights would not fit a protobuf, they go into a second file. Gives the files.
+/// Writes the model, with its weights in an external data file if they are too large for a
+/// protobuf. Returns the files written.
 std::vector<std::filesystem::path> write_model(const ModelProto &model,
                                                const std::filesystem::path &path);
 

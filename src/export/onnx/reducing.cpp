@@ -1,4 +1,4 @@
-// Reductions, running totals, products of matrices, and the ops that order or select.
+// Reductions, prefix scans, matmuls, and the ops that sort or select.
 #include "export/onnx/rules.h"
 
 #include "support/dtype/element.h"
@@ -9,7 +9,8 @@ namespace {
 using namespace ops;
 using Tensors = std::vector<Tensor>;
 
-/// Flips the highest bit of a uint64 in its carrier, which then orders as it does; and back again.
+/// Flips the top bit of a uint64 that is carried as int64, so that signed comparison gives the
+/// unsigned order. This is its own inverse.
 Value in_order(Emitter &e, const Value &carried, DType dtype) {
   return dtype == DType::uint64 ? e.op("BitwiseXor", {carried, e.integer(INT64_MIN)}) : carried;
 }
@@ -30,10 +31,10 @@ Value reduced(Emitter &e, const Reduce &op, const Node &) {
   Value best =
       e.op(is_max ? "ReduceMax" : "ReduceMin", {in_order(e, x, dtype), e.integers(op.axes)});
   best = in_order(e, best, dtype);
-  // ONNX leaves open whether a NaN wins.
+  // ONNX does not define whether a NaN propagates.
   if (is_float(dtype))
     return e.where(any_along(e, e.test("IsNaN", {x}), op.axes), e.number(NAN, dtype), best);
-  // Over no elements, it gives the carrier's limit.
+  // Over no elements, ONNX gives the limit of the carrier type and not of `dtype`.
   if (x.dtype != dtype && dtype != DType::uint64)
     best = e.op(is_max ? "Max" : "Min",
                 {best, e.constant(converted(identity_of(op.kind, dtype), x.dtype))});
@@ -111,14 +112,15 @@ Value ordered(Emitter &e, const OrderRows &op, const Node &) {
   };
   Value keys = sort_key(e, op.x, op.descending ? -HUGE_VAL : HUGE_VAL);
   if (!is_float(op.x.dtype())) return top(keys, op.count, op.descending);
-  // Of two equal keys the earlier wins, so the NaNs first go behind the infinities.
+  // TopK puts the earlier of two equal keys first, so the NaNs are first moved behind the
+  // infinities.
   Attributes last{{"axis", -1}};
   Value numbers_first = top(e.cast(e.test("IsNaN", {e(op.x)}), DType::int32), op.x.dim(-1), false);
   Value places = top(e.op("GatherElements", {keys, numbers_first}, last), op.count, op.descending);
   return e.op("GatherElements", {numbers_first, places}, last);
 }
 
-/// The vector padded with zeros to `room`, and its own length.
+/// The vector padded with zeros to length `room`, and its original length.
 Values with_count(Emitter &e, const Value &vector, const Dim &room) {
   Value count = e.op(DType::int64, "Shape", {vector});
   Value pads =
@@ -137,7 +139,8 @@ Values distinct(Emitter &e, const DistinctRows &op, const Node &) {
   Value keys =
       e.cast(sort_key(e, op.x, HUGE_VAL), is_float(op.x.dtype()) ? DType::float64 : DType::int64);
   if (is_float(op.x.dtype())) {
-    // Each key is followed by whether it was NaN, and a row that must be unlike all by its number.
+    // Each key is followed by an is-NaN flag, and a row that must differ from all others by its
+    // index.
     Value is_nan = e.test("IsNaN", {e(op.x)});
     Shape column{rows, op.x.dim(1), 1};
     Value pairs =

@@ -1,4 +1,4 @@
-// How each op becomes ONNX. A composite that no rule suits is decomposed.
+// The rules that export each op to ONNX. A composite op that no rule matches is decomposed.
 #pragma once
 
 #include "export/onnx/emitter.h"
@@ -7,9 +7,10 @@ namespace sartor::onnx_out {
 
 struct Rule {
   const OpDef &def;
-  /// Null where it suits every such node.
+  /// Whether the rule matches a node. Null if it matches every node of this op.
   std::function<bool(const Node &)> suits;
-  /// Either writes the node, or else builds other ops that stand for it.
+  /// A rule has one of these: `emit` writes ONNX nodes, and `lower` replaces the node by other
+  /// graph ops.
   std::function<Values(Emitter &, const Node &)> emit;
   std::function<std::vector<Tensor>(const Node &)> lower = nullptr;
 };
@@ -37,7 +38,7 @@ Rule lowering(Tensor (*lower)(const Op &)) {
           [=](const Node &node) { return std::vector{lower(Op::read(node.args()))}; }};
 }
 
-/// The types for which runtimes have all of ONNX's neural-network ops.
+/// Whether `x` has a type for which runtimes implement all of ONNX's neural-network ops.
 inline bool is_common_float(const Tensor &x) {
   return x.dtype() == DType::float32 || x.dtype() == DType::float16;
 }
@@ -45,7 +46,7 @@ inline bool is_common_float(const Tensor &x) {
 /// Writes each node of `block` in the current graph.
 void emit_block(Emitter &e, const Block &block);
 
-// One table for each file. The first rule that suits a node is taken.
+// One table for each source file. The first rule that matches a node is used.
 std::vector<Rule> control_rules();
 std::vector<Rule> elementwise_rules();
 std::vector<Rule> layer_rules();

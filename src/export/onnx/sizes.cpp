@@ -1,10 +1,10 @@
-// Symbolic sizes as ONNX nodes, which work them out from the shapes in each run.
+// Exports symbolic sizes as ONNX nodes that compute them from tensor shapes at run time.
 #include "export/onnx/emitter.h"
 
 namespace sartor::onnx_out {
 
 void Emitter::bind(const std::string &symbol, const Value &source, int64_t index, bool is_element) {
-  // A loop's symbols stand for other values before, in and after its body.
+  // A loop's symbols are bound to different values before, inside and after its body.
   if (!sources_.insert_or_assign(symbol, Source{source, index, is_element}).second)
     for (Scope &scope : scopes_)
       std::erase_if(scope.sizes, [&](const auto &entry) {

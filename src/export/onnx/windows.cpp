@@ -74,7 +74,7 @@ template <typename Op>
 WindowGeometry pool_geometry(const Op &op) {
   WindowGeometry g(ImageShape::of(op.x, op.layout).spatial, to_shape(op.kernel), Steps::of(op),
                    op.ceil_mode);
-  // Runtimes differ on `ceil_mode`, and agree on the padding that it amounts to.
+  // Runtimes disagree on `ceil_mode`, but agree on the equivalent explicit padding.
   if (op.ceil_mode) g.after = g.reached_after();
   return g;
 }
@@ -152,7 +152,8 @@ Tensor pool_by_slices(const Pool &op) {
   return x;
 }
 
-/// Linear, or by whole factors, where no runtime's rounding of a coordinate changes a pixel.
+/// Whether the resize is linear or by integer factors, so that no runtime's rounding of coordinates
+/// can select a different pixel.
 bool is_plain_resize(const Resample &op) {
   bool is_spatial =
       op.x.rank() == 4 && op.sizes.size() == 2 && (op.axes.empty() || op.axes == Ints{2, 3});

@@ -1,11 +1,11 @@
-// The details of a graph's ports as JSON, which is how a saved graph holds them.
+// Converts a graph's `PortDetails` to and from the JSON that a saved graph stores.
 #pragma once
 
 #include "sartor/graph.h"
 
 namespace sartor {
 
-/// Empty where no port has any.
+/// Empty if no port has details.
 std::optional<std::string> details_text(const Graph &graph);
 void read_details_text(const std::string &text, const Graph &graph);
 

@@ -17,7 +17,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int64_t format_version = 1;
-/// A comment, so that it can be read even where a later release's text does not parse.
+/// The version is in a comment, so that it can be read even if a later release's text does not
+/// parse.
 constexpr std::string_view version_line = "// Sartor graph, format version ";
 
 fs::path weights_beside(fs::path path) { return path.replace_extension(".safetensors"); }

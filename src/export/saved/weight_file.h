@@ -12,14 +12,14 @@ class WeightFile {
 public:
   explicit WeightFile(TensorNames names) : names_(std::move(names)) {}
 
-  /// Gives the key, which is the tensor's name where that is plain and free.
+  /// Returns the array's key, which is the tensor's name if that name is simple and unused.
   std::string add(const Array &array, const Tensor &tensor);
   std::string checksum() const;
   void write(AtomicFile &draft) const;
 
-  /// The type in which the file holds `dtype`: itself, or another of its size.
+  /// The type under which the file stores `dtype`: `dtype` itself, or another type of equal size.
   static DType stored_type(DType dtype);
-  /// Refuses to go on where `path` is a file that no export wrote, such as the user's own weights.
+  /// Throws if `path` is an existing file that no export wrote, such as the user's own weights.
   static void expect_replaceable(const std::filesystem::path &path);
 
 private:
@@ -28,7 +28,7 @@ private:
   std::vector<NamedArrays::Entry> arrays_;
 };
 
-/// Of the keys, the shapes and the elements, whatever their order.
+/// A hash of the keys, shapes and elements, independent of the order of the arrays.
 std::string checksum_of(const NamedArrays &weights);
 
 } // namespace sartor

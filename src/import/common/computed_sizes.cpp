@@ -9,7 +9,7 @@
 namespace sartor {
 namespace {
 
-/// Where a run gives the sizes, any of them may be the 0 or the -1 that stands for another.
+/// For sizes known only at run time, any of which may be the special value 0 or -1.
 Shape resolved_in_run(const Tensor &x, Shape shape, const Shape &kept) {
   Graph graph = graph_of(x);
   Shape is_open;
@@ -54,7 +54,8 @@ Tensor whole_bound(KnownValues &known, const Tensor &x) {
   return is_exact ? astype(cast->x, DType::int64) : Tensor();
 }
 
-/// The count as an expression over the bounds, which keeps it tied to the sizes that they are.
+/// The element count as an expression over the bounds, so that it stays related to the symbolic
+/// sizes in them.
 std::optional<Dim> whole_count(KnownValues &known, const Tensor &start, const Tensor &stop,
                                std::optional<int64_t> step) {
   if (!step || (known.constant(start) && known.constant(stop))) return std::nullopt;
@@ -87,7 +88,8 @@ Tensor reshape_by_sizes(const Tensor &x, Shape shape, const std::optional<Shape>
     if (shape[i] == 0)
       shape[i] = (*kept)[i];
     else if (i < kept->size() && shape[i] != (*kept)[i] && !shape[i].is_constant())
-      // A size that turns out to be 0 would mean "as the operand", which a run cannot follow.
+      // A size that is 0 at run time would mean "keep the operand's size", which this path cannot
+      // do.
       add_check(graph_of(x), {Relation::at_most, Dim::min((*kept)[i], 1), shape[i],
                               "a computed size must be {} or more, got {}"});
   }

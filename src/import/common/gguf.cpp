@@ -1,4 +1,4 @@
-// Every tensor here is a matrix with a row for each block.
+// Every tensor in this file is a matrix with one row for each quantisation block.
 #include "import/common/gguf.h"
 
 #include <bit>
@@ -28,8 +28,8 @@ Tensor stacked(const Tensor &low, int low_bits, const Tensor &high) {
   return bitwise_or(low, left_shift(high, low_bits));
 }
 
-/// Cuts `count` fields from each entry, lowest first. A field of each of `run` neighbouring entries
-/// comes before the next field of any.
+/// Extracts `count` bit fields from each entry, lowest first. The result has field 0 of `run`
+/// adjacent entries, then field 1 of those entries, and so on.
 Tensor fields(const Tensor &x, int bits, int count, int64_t run = 1) {
   Tensor shifts = astype(iota(graph_of(x), count) * bits, DType::int32);
   Tensor runs = reshape(x, {x.dim(0), x.dim(1) / run, 1, run});
@@ -68,7 +68,7 @@ struct Blocks {
     return stacked(low, 16, shorts(offset + 2, count, step));
   }
   Tensor half(int64_t offset) const { return half_from_bits(shorts(offset, 1)); }
-  /// `count` codes of `bits` each, laid out as `fields` says.
+  /// `count` quantised values of `bits` bits each, in the layout of `fields`.
   Tensor codes(int64_t offset, int64_t count, int bits, int64_t run = 1) const {
     return fields(bytes(offset, count * bits / 8), bits, 8 / bits, run);
   }
@@ -148,7 +148,7 @@ Tensor iq4_xs(const Blocks &b) {
   return scaled(iq4_levels(b.codes(8, 256, 4, 16)), scales);
 }
 
-/// A byte is a fraction of 256, whose digits in base 3 are the codes.
+/// A byte is a fraction of 256, whose base-3 digits are the quantised values.
 Tensor tq1_0(const Blocks &b) {
   auto digits = [&](int64_t offset, int64_t count, const std::vector<int32_t> &powers) {
     Tensor fractions = expand_dims(b.bytes(offset, count), 1);
@@ -179,7 +179,8 @@ Tensor nvfp4(const Blocks &b) {
   Tensor code = columns(b.data, 0, 4);
   Tensor scale =
       astype(bit_cast(bitwise_and(code, 127), DType::float8_e4m3fn), DType::float32) * 0.5;
-  // The scales have no sign, and of the two NaNs one counts as 0 and the other as a number.
+  // The scales are unsigned. Of the two NaN encodings, 127 counts as 0 and 255 as an ordinary
+  // number.
   scale = where(equal(code, 127), 0, scale);
   scale = where(equal(code, 255), 240, scale);
   return scaled(doubled_fp4(b.codes(4, 64, 4, 8)), scale);
@@ -201,7 +202,7 @@ Tensor with_signs(const Tensor &values, const Tensor &signs) {
   return scaled(values, 1 - fields(signs, 1, 8) * 2);
 }
 
-/// Seven signs stand for eight, of which an even number are set.
+/// Seven sign bits encode eight: the eighth makes the number of set bits even.
 Tensor with_parity(const Tensor &signs) {
   std::vector<int32_t> completed(128);
   for (unsigned seven = 0; seven < 128; ++seven)
@@ -272,7 +273,7 @@ Tensor iq1_s(const Blocks &b) {
 Tensor iq1_m(const Blocks &b) {
   Tensor nibbles = b.codes(32, 32, 4);
   Tensor controls = b.shorts(48, 4);
-  // The float16 scale is spread over the top nibbles of the four.
+  // The float16 scale is spread over the top nibbles of the four control words.
   Tensor pieces = bit_field(controls, 12, 4);
   Tensor d = half_from_bits(sum(left_shift(pieces, numbers(pieces, {0, 4, 8, 12})), 1, true));
   Tensor low = b.bytes(0, 32);

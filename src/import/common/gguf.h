@@ -1,4 +1,4 @@
-// The block formats of GGUF files, decoded by graph ops.
+// Decodes the block-quantised formats of GGUF files with graph ops.
 #pragma once
 
 #include "graph/rules.h"
@@ -8,12 +8,12 @@ namespace sartor::onnx {
 /// The float32 tensor that `bytes` hold in a format such as "gguf:q4_0".
 Tensor decode_gguf(const Tensor &bytes, const std::string &format, const Ints &shape);
 
-/// A list of vectors, whose elements each take one of a few levels.
+/// The codebook of an IQ format: a list of vectors whose elements are entries of `levels`.
 struct Codebook {
   int64_t vector_length;
   std::vector<int32_t> levels;
-  /// Four hex digits for each vector. Their bits are shared evenly between the numbers of its
-  /// elements' levels, with the first element in the lowest.
+  /// Four hex digits for each vector. The 16 bits are divided evenly among the vector's elements,
+  /// first element lowest, and each field is an index into `levels`.
   std::string_view vectors;
 };
 

@@ -34,7 +34,7 @@ Tensor scatter_into_corner(const Tensor &x, const Tensor &indices, const Tensor 
   corner[axis] = x.dim(axis);
   if (corner == x.shape()) return scatter_along_axis(x, indices, updates, axis, reduction);
   Shape strides = row_major_strides(x.shape());
-  // Taking from the axis's positions wraps each index, and checks it.
+  // Gathering from an iota wraps each negative index and checks its bounds.
   Tensor offsets = take(iota(graph_of(x), x.dim(axis)), indices, 0) * strides[axis];
   for (int64_t i = 0; i < x.rank(); ++i)
     if (i != axis) offsets = offsets + positions_along(indices, i) * strides[i];
@@ -52,7 +52,7 @@ Tensor reverse_each(KnownValues &known, const Tensor &x, const Tensor &lengths, 
   add_check(graph, {Relation::at_most, extremes[1], x.dim(time_axis),
                     "the longest length ({}) must fit the time axis ({})"});
 
-  // Whole rows are picked, from the two axes made one.
+  // Merge the time and batch axes, and gather whole rows.
   Ints order{std::min(time_axis, batch_axis), std::max(time_axis, batch_axis)};
   for (int64_t axis = 0; axis < x.rank(); ++axis)
     if (!contains(order, axis)) order.push_back(axis);

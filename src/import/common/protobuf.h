@@ -1,3 +1,4 @@
+// A checked reader of the protobuf wire format, built on protozero.
 #pragma once
 
 #include "support/message.h"
@@ -7,7 +8,8 @@
 
 namespace sartor {
 
-/// The current field of a message. protozero only asserts wire types, so they are checked here.
+/// Iterates over a message's fields. protozero only asserts wire types, so this class checks them
+/// and throws. `format` names the file format in errors.
 template <const std::string_view &format>
 class ProtoField {
 public:

@@ -1,4 +1,5 @@
-// Random ops of models hold no state, so one variable counts their draws.
+// The random ops of imported models are stateless, so the importer adds one variable that counts
+// their executions.
 #pragma once
 
 #include "sartor/graph.h"
@@ -6,8 +7,8 @@
 namespace sartor {
 
 Tensor add_random_counter(Graph &graph);
-/// A generator's state with the next 2^64 counters to itself, each time that `function` gets
-/// here. Without a seed, each import takes another.
+/// Returns a generator state and increments `counter`, so that each execution gets its own range of
+/// 2^64 counter values. Without `seed`, each import picks a random one.
 Tensor fresh_random_state(Graph &function, const Tensor &counter, std::optional<uint64_t> seed);
 
 } // namespace sartor

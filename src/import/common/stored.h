@@ -1,4 +1,4 @@
-// How models store weights: in files beside them, and with several elements in a byte.
+// Helpers for weights in external files, and for weights with several elements packed in a byte.
 #pragma once
 
 #include "support/shape/shape.h"
@@ -7,12 +7,13 @@
 
 namespace sartor {
 
-/// Refuses a `location` that leaves the folder of `model`, which is empty for a model in memory.
+/// Resolves `location` against the folder of `model`, and throws if it lies outside that folder.
+/// `model` is empty for a model in memory.
 std::filesystem::path file_beside(const std::filesystem::path &model, const std::string &location);
 
-/// In bytes.
+/// The bytes needed for a tensor of `shape` with `bits` bits per element.
 int64_t packed_size(const Ints &shape, int bits);
-/// Gives each element a byte, from a stream of `packed_size` that starts at the lowest bit.
+/// Unpacks a stream of `packed_size` bytes, least significant bits first, to one byte per element.
 Array unpacked(std::string_view stream, int bits, DType dtype, const Ints &shape);
 
 } // namespace sartor

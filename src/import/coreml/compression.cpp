@@ -1,5 +1,5 @@
-// Compressed weights become ops on constants, in the types that the model states, which `compile`
-// folds. So a float16 weight is rounded as Core ML rounds it.
+// Compressed weights become ops on constants, in the types that the model declares, so a float16
+// weight is rounded as Core ML rounds it. `compile` folds these ops.
 #include "import/coreml/rules.h"
 
 #include "import/common/stored.h"
@@ -42,8 +42,7 @@ Results affine_weights(Call &n) {
   return dequantize(codes, scale, zero_point, n.integer("axis", 0));
 }
 
-/// Two shapes with two axes for each of x's: the blocks and the places in them, and the blocks
-/// alone.
+/// Two shapes that split each axis of `x` in two: (blocks, block size), and (blocks, 1).
 std::pair<Shape, Shape> block_shapes(const Tensor &x, const Shape &blocks) {
   expect_length("the shape of the blocks", blocks, x.rank());
   Shape whole, outer;
@@ -65,7 +64,7 @@ Tensor from_blocks(Call &n, const Tensor &codes) {
     if (scale.dim(axis) != 1) divided.push_back(axis);
     if (scale.dim(axis) != codes.dim(axis)) blocked.push_back(axis);
   }
-  // Where it can, this stays one `dequantize`, which exports and back ends know.
+  // Where possible this stays a single `dequantize`, which exporters and back ends recognise.
   bool are_codes = is_integer(codes.dtype()) || is_storage(codes.dtype());
   if (are_codes && (divided.empty() || (divided.size() == 1 && !contains(blocked, divided[0])))) {
     auto [scales, zero_points] = parameters_along(scale, offset);
@@ -124,7 +123,8 @@ Results packed_palette_weights(Call &n) {
   return take(table, astype(constant(n.graph, indices), DType::int32), 0);
 }
 
-/// `values` at the places where the mask is set, in row-major order, and zeros at the others.
+/// Scatters `values` to the positions where the mask is set, in row-major order, with zeros
+/// elsewhere.
 Array spread_by_mask(const Array &values, const Array &mask) {
   if (dtype_size(mask.dtype()) != 1) fail("the mask must hold bits, got ", type_of(mask));
   std::string_view bits = bytes_of(mask);
@@ -142,7 +142,7 @@ Array spread_by_mask(const Array &values, const Array &mask) {
 Tensor dense_from(Call &n, const Tensor &values, const Array &mask) {
   if (auto stored = match<ops::Constant>(values))
     return constant(n.graph, spread_by_mask(stored->value, mask));
-  // Another op decompresses the values, which are picked by their numbers from 1 up.
+  // The values come from another decompression op, so gather them by 1-based index; 0 gives zero.
   std::vector<int32_t> numbers(element_count(values.shape()).value());
   std::iota(numbers.begin(), numbers.end(), 1);
   Tensor padded = pad_ends(reshape(values, {-1}), scalar_like(values, 0), {1}, {0});
@@ -154,8 +154,8 @@ Results packed_sparse_weights(Call &n) {
   return dense_from(n, values, unpacked_parameter(n, "mask", 1));
 }
 
-/// The mask, and the elements for which it is set. `unmasked` goes back to `dense`, so that these
-/// are seldom worked out.
+/// The mask, and the elements for which it is set. `unmasked` looks through these to `dense`, so
+/// they are seldom computed.
 Tensors as_sparse(const Tensor &dense, const Tensor &mask) {
   return {mask, compress(reshape(astype(mask, DType::boolean), {-1}), dense)};
 }

@@ -25,7 +25,7 @@ Results looped(Call &n) {
   };
   auto body = [&](const Tensors &values) {
     Tensors next = n.block(1, values);
-    // The converter does not tell a scalar from a vector of one element.
+    // The converter does not distinguish a scalar from a one-element vector.
     for (size_t i = 0; i < std::min(next.size(), values.size()); ++i)
       if (values[i].type().is_tensor() && next[i].type().is_tensor() &&
           values[i].rank() + next[i].rank() == 1)
@@ -52,7 +52,7 @@ Results written(Call &n) {
 std::vector<Rule> control_rules() {
   return {
       {"cond", 15, branched},
-      // `Scope` reads it, since it may hold text.
+      // `Scope` handles this op itself, since it may hold a string.
       {"const", 15, nullptr},
       {"read_state", 18, [](Call &n) -> Results { return identity(state_of(n)); }},
       {"while_loop", 15, looped},

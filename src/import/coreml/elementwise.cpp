@@ -32,7 +32,7 @@ Tensor by_channel(Call &n, Call::Name name) {
 Results cast(Call &n) {
   DType dtype = element_type(n.text("dtype")).dtype;
   Tensor x = n.input();
-  // Whether a result is rounded to 16 bits is decided for all ops alike.
+  // Rounding to 16 bits is not done here: it is decided uniformly for all ops.
   bool saturates = is_float(x.dtype()) && is_integer(dtype);
   return with_type(x, saturates ? dtype : working_type(dtype));
 }
@@ -63,7 +63,7 @@ Results gaussian_unit(Call &n) {
   return gelu(x, mode == "EXACT" ? "none" : "tanh");
 }
 
-/// Unlike Sartor's op of that name, it keeps the threshold itself.
+/// Unlike Sartor's op of that name, Core ML's keeps a value that equals the threshold.
 Results from_threshold(Call &n) {
   Tensor x = n.input();
   return where(less(x, n.real("alpha")), 0, x);

@@ -60,7 +60,7 @@ struct Output {
   PortDetails details;
 };
 
-/// Each once, with the type that the description gives it.
+/// Returns each output once, with the type that the description gives it.
 std::vector<Output> add_body(Scope &scope, const Function &function, const Arguments &arguments) {
   for (const auto &[input, tensor] : arguments)
     scope.define(input.name, input.type.kind == Type::Kind::state
@@ -94,7 +94,7 @@ void add_function(Import &import, States &states, const Function &function,
   }
 }
 
-/// A graph that stands for the model until a run's inputs decide its ranks.
+/// A placeholder graph, for a model that can be imported only when a run's inputs decide its ranks.
 Graph deferred_model(const std::shared_ptr<Model> &model, const Import &failed) {
   const Function &function = model->program.functions[0];
   model->open_weight_files(function.body);

@@ -1,3 +1,4 @@
+// Builds a graph from a Core ML ML Program.
 #pragma once
 
 #include "import/coreml/format/model.h"
@@ -5,7 +6,7 @@
 
 namespace sartor::coreml {
 
-/// Each function becomes one of the graph's. One error lists every op that has no rule.
+/// Each Core ML function becomes a function of the graph. One error lists all unsupported ops.
 Graph import_model(Model model, const ImportOptions &options);
 
 } // namespace sartor::coreml

@@ -6,7 +6,8 @@
 namespace sartor::coreml {
 namespace {
 
-/// From iOS 17 on, a negative index is an error where the op validates them, and else is left open.
+/// From iOS 17 on, a negative index is an error if the op validates indices, and otherwise
+/// undefined.
 Tensor indices_of(Call &n) {
   Tensor indices = n.input("indices");
   if (is_integer(indices.dtype()) && dtype_size(indices.dtype()) < 4)
@@ -101,7 +102,8 @@ struct Subscript {
 Results sliced(Call &n) {
   Tensor x = n.input();
   Subscript subscript(n, x.rank());
-  // The first positions of a table then have the input's own length, which keeps later sizes plain.
+  // If the declared ranges keep the end within the axis, it needs no clamping. A prefix of a table
+  // then has exactly the input's length, which keeps later size expressions simple.
   Shape none(x.rank(), 0), unused = none;
   for (int64_t axis = 0; axis < x.rank(); ++axis)
     if (subscript.starts[axis] == 0 && subscript.steps[axis] == 1 &&
@@ -143,7 +145,7 @@ Results sliced_by_size(Call &n) {
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
     add_check(n.graph, {Relation::at_most, -1, ends[axis], "a size must be {} or more, got {}"});
     starts[axis] = from_start(starts[axis], x.dim(axis));
-    // A size of -1 becomes that of the axis, which reaches its end from anywhere.
+    // A size of -1 becomes the axis's size, which reaches the end from any start.
     ends[axis] = starts[axis] + from_start(ends[axis], x.dim(axis) + 1);
   }
   return slice(x, starts, ends);

@@ -16,8 +16,8 @@ Ints column_of(const std::vector<Ints> &shapes, size_t axis) {
   return column;
 }
 
-/// The listed shapes of several inputs go together by their position, so axes that have equal
-/// columns are equal.
+/// The enumerated shapes of several inputs correspond by position, so two axes that have the same
+/// size at every position are equal.
 struct ListedShapes {
   std::vector<std::pair<Ints, Dim>> axes;
   std::vector<std::string> descriptions;
@@ -83,7 +83,8 @@ private:
     return symbol;
   }
 
-  /// The sizes are the digits of one number, which must lie in no gap between those of the list.
+  /// Encodes the sizes as the digits of one number, and requires that number to lie in no gap
+  /// between the encodings of the enumerated shapes.
   static std::vector<Requirement> membership(const ListedShapes &listed, size_t count) {
     constexpr int64_t largest_key = int64_t{1} << 30;
     Dim key = 0, last;
@@ -153,7 +154,7 @@ std::vector<std::pair<TypedName, Tensor>> add_inputs(Graph &graph, const Functio
   if (flexible == inputs.end()) return inputs;
   SourceLocScope source_loc(graph, "the model's input sizes");
   for (const Requirement &requirement : sizes.requirements()) add_check(graph, requirement);
-  // A check holds for the functions that use the op after it.
+  // A check applies to the functions that use the op after it, so add such an op.
   flexible->second = identity(flexible->second);
   return inputs;
 }

@@ -6,8 +6,8 @@
 
 namespace sartor::coreml {
 
-/// Gives those that are no states, in the description's order. A run that has a size that the
-/// model does not allow fails.
+/// Adds and returns the inputs that are not states, in the order of the model's description. Also
+/// adds checks that fail a run whose sizes the model does not allow.
 std::vector<std::pair<TypedName, Tensor>> add_inputs(Graph &graph, const Function &function,
                                                      Bindings &largest_sizes);
 

@@ -1,4 +1,4 @@
-// Convolutions, pools and matrix products.
+// Convolutions, pools and matmuls.
 #include "import/coreml/rules.h"
 
 #include "graph/spatial/geometry.h"
@@ -57,7 +57,8 @@ Results convolved_with_codes(Call &n) {
   return conv(x, weights, bias, convolution_options<ConvOptions>(n));
 }
 
-/// Crops or extends the result to `sizes`, which several convolutions would map to the input's.
+/// Crops or extends a transposed convolution's result to `sizes`, since several output sizes
+/// correspond to one input size.
 void aim_at(const Ints &sizes, const Tensor &x, const Tensor &weights,
             ConvTransposeOptions &options) {
   expect_length("output_shape", sizes, x.rank());

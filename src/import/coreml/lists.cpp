@@ -50,7 +50,8 @@ Results list_written(Call &n) {
   return with_entry(operands[0], operands[1], operands[2]);
 }
 
-/// Calls `step` with each turn's number, the entry of `indices` for it, and the list so far.
+/// Calls `step` with the iteration number, that iteration's entry of `indices`, and the list so
+/// far.
 Tensor for_each_index(Call &n, const Tensor &initial, const auto &step) {
   Tensor indices = reshape(n.input("indices"), {-1});
   return for_loop(0, indices.dim(0),

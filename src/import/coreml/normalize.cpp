@@ -45,7 +45,7 @@ Results by_layer(Call &n) {
 
 Results by_neighbours(Call &n) {
   int64_t size = n.integer("size");
-  // As in PyTorch, an even size has one more before the channel than after.
+  // As in PyTorch, a window of even size has one more channel before its centre than after.
   auto mirrored = [&](const Tensor &x) { return size % 2 == 0 ? flip(x, 1) : x; };
   return mirrored(local_response_norm(mirrored(n.input()), size, n.real("alpha", 1e-4),
                                       n.real("beta", 0.75), n.real("k", 1)));

@@ -5,7 +5,8 @@
 namespace sartor::coreml {
 namespace {
 
-/// As Sartor's recurrent ops name it. Those that have factors take the usual ones.
+/// The activation's name in Sartor's recurrent ops. Activations with parameters get the usual
+/// values.
 std::string activation(Call &n, Call::Name name, std::string_view fallback) {
   std::string given = n.choice(name, {fallback, fallback == "tanh" ? "sigmoid" : "tanh", "relu",
                                       "linear", "scaled_tanh", "hard_sigmoid", "sigmoid_hard"});
@@ -49,7 +50,8 @@ public:
       std::swap(order.end()[-3], order.end()[-2]);
       result = flatten(transpose(result, order), -2, -1);
     }
-    // Unlike the second direction of two, a lone reverse one gives its steps as it took them.
+    // A reverse-only layer returns its steps in processing order, unlike the reverse half of a
+    // bidirectional layer.
     if (direction == "reverse") results[0] = flip(results[0], 0);
     if (!n_.flag("output_sequence")) results[0] = expand_dims(results[1], 0);
     return results;
@@ -86,7 +88,8 @@ struct LstmParameters {
   Tensor weights, recurrent_weights, bias, peepholes, hidden, cell;
 };
 
-/// One direction of an LSTM that limits its cell state, where Sartor's limits what the gates take.
+/// One direction of an LSTM that clips its cell state. Sartor's `lstm` clips the gate inputs
+/// instead.
 Tensors clipped_lstm(const Tensor &x, const LstmParameters &p, const std::string &activations,
                      double limit) {
   std::vector<GateActivation> apply = parse_activations(activations);

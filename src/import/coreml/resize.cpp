@@ -30,7 +30,7 @@ Tensor linear(const Tensor &x, const Shape &sizes, const std::string &mode) {
   return rounded_to(blended, x.dtype());
 }
 
-/// By default, the pixel in which the centre of each new one lies.
+/// By default, takes the source pixel that contains the centre of each output pixel.
 Tensor nearest(const Tensor &x, const Shape &sizes, const std::string &mode) {
   if (mode == "DEFAULT" || mode == "UNALIGN_CORNERS")
     return resize(x, sizes, {.mode = "nearest", .rounding = "round_prefer_ceil"});
@@ -100,7 +100,7 @@ Tensor weighted_sum(const Tensor &x, int64_t axis, const Taps &taps) {
     Tensor weight = astype(entry_along(taps.weights, 0, tap), x.dtype());
     weight = reshape(weight, joined(weight.shape(), Shape(x.rank() - axis - 1, 1)));
     Tensor term = take(x, entry_along(taps.positions, 0, tap), axis) * weight;
-    // An infinity or a NaN must not spread through a tap that weighs nothing.
+    // An infinity or a NaN must not propagate through a tap of weight 0.
     term = where(equal(weight, 0), 0, term);
     total = total ? total + term : term;
   }

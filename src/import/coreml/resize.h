@@ -1,4 +1,4 @@
-// Where Core ML's sampling modes read, for resizing and for cropping.
+// The source coordinates of Core ML's sampling modes, for resizing and cropping.
 #pragma once
 
 #include "graph/spatial/interpolation.h"
@@ -7,10 +7,11 @@
 namespace sartor::coreml {
 
 std::string sampling_mode(Call &n);
-/// Along a last axis, `count` points between two pixels that are `span` apart, from 0 at the first.
+/// The coordinates of `count` sample points, along a last axis, between a pixel at 0 and a pixel at
+/// `span`.
 Tensor sample_points(const std::string &mode, const Tensor &span, const Dim &count);
 
-/// What `blend` gives, in ops that a saved graph can hold.
+/// Computes the same as `blend`, from public ops only, so that the graph can be saved.
 Tensor weighted_sum(const Tensor &x, int64_t axis, const Taps &taps);
 
 } // namespace sartor::coreml

@@ -1,4 +1,4 @@
-// What an import rule sees of its op, and the table of rules.
+// The interface of the rules that import Core ML ops, and the rule tables.
 #pragma once
 
 #include "graph/rules.h"
@@ -11,7 +11,8 @@ namespace sartor::coreml {
 
 using Tensors = std::vector<Tensor>;
 
-/// Notes what the rule reads, so that a parameter that it passed over becomes an error.
+/// One op, as its import rule sees it. Records which parameters the rule reads, so that an unread
+/// parameter becomes an error.
 class Call {
 public:
   Call(const Operation &operation, Scope &scope)
@@ -21,23 +22,23 @@ public:
   using Name = std::string_view;
 
   bool has(Name name) const;
-  /// For a parameter that cannot change the result.
+  /// Marks a parameter that cannot affect the result as read.
   void ignore(Name name) { read_.emplace(name); }
   std::vector<Held> all_held(Name name);
   Held held(Name name);
 
-  /// Whether the model's ranges keep a size within a limit.
+  /// Whether the model's declared size ranges prove `size` <= `limit`.
   bool is_at_most(const Dim &size, const Dim &limit) const {
     auto largest = scope_.import.largest_sizes.find(size.symbol());
     return largest != scope_.import.largest_sizes.end() && provably_at_most(largest->second, limit);
   }
 
-  // These give tensors in their working types.
+  // These accessors return tensors in their working types; see `working_type`.
   Tensor input(Name name = "x");
-  /// No tensor where it is left out.
+  /// An empty handle if the parameter is omitted.
   Tensor optional_input(Name name) { return has(name) ? input(name) : Tensor(); }
   Tensors inputs(Name name);
-  /// As the model stores it.
+  /// The parameter in the type in which the model stores it.
   Tensor stored(Name name);
 
   // Parameters that must be constant.
@@ -55,19 +56,20 @@ public:
   std::string text(Name name, std::string fallback) {
     return has(name) ? text(name) : std::move(fallback);
   }
-  /// Refuses any other text. The first choice is the default.
+  /// Throws unless the parameter is one of `choices`. The first choice is the default.
   std::string choice(Name name, std::initializer_list<std::string_view> choices);
 
-  /// Integers that decide a shape. What only a run gives becomes symbols, of either sign.
+  /// An integer parameter as sizes. Values known only at run time become symbols, which may be
+  /// negative.
   Shape sizes(Name name) { return known.bound_sizes(input(name), true); }
-  /// The same, where a negative one fails the run.
+  /// Like `sizes`, but a negative value fails the run.
   Shape counts(Name name) { return known.bound_sizes(input(name), false); }
-  /// The same for a scalar.
+  /// Like `counts`, for a scalar.
   Dim count(Name name);
 
   /// The element type of the first result, as the model states it.
   DType result_type() const;
-  /// Builds one of the op's blocks, where ops are being added.
+  /// Builds one of the op's blocks at the current insertion point.
   Tensors block(size_t index, const Tensors &arguments);
   const Tensor &random_counter() const { return scope_.import.random_counter; }
   void expect_all_read() const;
@@ -88,12 +90,12 @@ struct Results {
   Results(const Tensor &tensor) : tensors{tensor} {}
   Results(Tensors list) : tensors(std::move(list)) {}
   Tensors tensors;
-  /// For a classifier, those of each result.
+  /// For a classifier, the class labels of each result.
   std::vector<std::vector<std::string>> labels;
 };
 
-/// Holds from `first_opset` until another rule for the op takes over. An opset is named by the
-/// version of iOS that brought it.
+/// Applies from `first_opset` until a later rule for the same op. Opsets are numbered by the iOS
+/// version that introduced them.
 struct Rule {
   std::string_view op;
   int first_opset;
@@ -117,12 +119,12 @@ std::vector<Rule> shape_rules();
 
 /// Null where the op, or this version of it, has no rule.
 const Rule *find_rule(std::string_view op, int opset);
-/// Completes "got ...".
+/// Why the op has no rule, worded to follow "got " in an error message.
 std::string why_unsupported(std::string_view op, int opset);
 
-/// From a pair for each axis to the sizes before each axis, and then those after.
+/// Reorders padding from a (before, after) pair for each axis to all befores and then all afters.
 Shape pads_from_pairs(const Shape &pairs);
-/// A vector as [size, 1, ...], so that it broadcasts along `axis` of x. A scalar stays one.
+/// Reshapes a vector to [size, 1, ...], to broadcast along `axis` of `x`. A scalar is unchanged.
 Tensor along_axis(const Tensor &vector, const Tensor &x, int64_t axis);
 
 } // namespace sartor::coreml

@@ -1,4 +1,4 @@
-// Ops that read images at points that a run gives.
+// Ops that sample images at coordinates known only at run time.
 #include "import/coreml/resize.h"
 
 #include "graph/spatial/geometry.h"
@@ -9,7 +9,7 @@ namespace {
 /// [count, height, width, channels], from the image that `images` names for each count. The taps'
 /// points broadcast to [count, height, width].
 Tensor read_pixels(const Tensor &x, const Tensor &images, const Taps &rows, const Taps &columns) {
-  // Taking from the batch's positions checks each index.
+  // Gathering from an iota checks the bounds of each batch index.
   Tensor checked = expand_dims(take(iota(graph_of(x), x.dim(0)), images, 0), {1, 2});
   Taps taps = Taps::single(checked, x.dtype()).crossed(rows, x.dim(2)).crossed(columns, x.dim(3));
   return weighted_sum(pixel_rows(x), 0, taps);
@@ -39,7 +39,7 @@ Tensor sampled(Call &n, const Tensor &x, const Tensor &grid) {
   auto taps_along = [&](int64_t axis) {
     const Dim &size = x.dim(axis);
     Tensor points = in_pixels(n, entry_along(grid, 3, 3 - axis), size);
-    // A half goes away from zero.
+    // Ties round away from zero.
     if (filter.mode == "nearest")
       points = trunc(points + where(less(points, 0), -0.5, scalar_like(points, 0.5)));
     if (padding == "reflection" || padding == "symmetric")
@@ -116,7 +116,8 @@ Results cropped_by_boxes(Call &n) {
                  n.has("box_indices") ? n.input("box_indices") : iota(n.graph, boxes.dim(0)));
 }
 
-/// A region of five numbers starts with its image. One of four is cut from every image.
+/// A region of five numbers starts with its batch index. A region of four is cropped from every
+/// image.
 Results cropped_by_regions(Call &n) {
   Tensor x = image_of(n), regions = ensure_shape(n.input("roi"), {-1, 1, -1, 1, 1});
   Dim count = regions.dim(0), batch = x.dim(0);

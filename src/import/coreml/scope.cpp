@@ -8,11 +8,11 @@
 namespace sartor::coreml {
 namespace {
 
-/// Sizes that depend on data take the values that the model states.
+/// Data-dependent sizes take the values that the model declares.
 Tensor with_declared_shape(const Tensor &x, const Type &declared) {
   if (!declared.shape) return x;
   Shape shape = to_shape(*declared.shape);
-  // The converter does not tell a scalar from a vector of one element.
+  // The converter does not distinguish a scalar from a one-element vector.
   if (shape.size() + x.rank() == 1 && element_count(joined(shape, x.shape())) == 1)
     return reshape(x, shape);
   auto agree = [](const Dim &stated, const Dim &actual) {
@@ -45,7 +45,7 @@ std::string describe(const Operation &operation) {
 }
 
 void Scope::define(const std::string &name, const Held &held) {
-  // The converter repeats a name for an op that stands in for an earlier one.
+  // The converter reuses a name for an op that replaces an earlier one.
   values_.insert_or_assign(name, held);
   if (!outer_ && held.working) name_tensor(prefix_ + name, held.working);
 }

@@ -1,3 +1,4 @@
+// Name resolution and shared state for the import of a Core ML program.
 #pragma once
 
 #include "import/coreml/format/model.h"
@@ -5,10 +6,10 @@
 
 namespace sartor::coreml {
 
-/// The type in which rules see `dtype`: 32 bits for each type of 16. Core ML mixes the widths, and
-/// its converter passes even sizes through 16 bits.
+/// The type in which import rules see `dtype`: 16-bit types widen to 32 bits. Core ML mixes the two
+/// widths, and its converter passes even sizes through 16-bit types.
 DType working_type(DType dtype);
-/// `x` itself where it has that type.
+/// Casts `x`, unless it has that type already.
 Tensor with_type(const Tensor &x, DType dtype);
 
 /// For example `node "conv_3" (conv)`.
@@ -20,27 +21,28 @@ struct Import {
   ImportOptions options;
   Graph graph;
   KnownValues &known;
-  /// A variable, where the model has random ops.
+  /// The variable that counts random draws. Set only if the model has random ops.
   Tensor random_counter = {};
-  /// The most that each symbol of the current function may be, where the model says.
+  /// The upper bounds that the model declares for the current function's symbols.
   Bindings largest_sizes = {};
 };
 
-/// What a name stands for.
+/// The value that a name in the program refers to.
 struct Held {
-  /// In its working type, and as it was before that. Neither is set for text or a state.
+  /// The tensor in its working type, and before conversion to that type. Both are empty for a
+  /// string or a state.
   Tensor working = {}, stored = {};
-  /// As the model states it.
+  /// The type that the model declares.
   DType dtype = DType::float32;
-  /// The text itself, or the labels of a classifier's result.
+  /// A string value, or the labels of a classifier's result.
   std::vector<std::string> texts = {};
   Tensor state = {};
 };
 
-/// The names of one block, and the building of its ops.
+/// The symbol table of one block. Also imports the block's ops.
 class Scope {
 public:
-  /// `prefix` goes before the names by which `Graph::tensor` finds the values.
+  /// `prefix` is prepended to the names under which `Graph::tensor` finds the values.
   Scope(Import &import, Graph function, int opset, std::string prefix)
       : import(import), function(std::move(function)), opset(opset), prefix_(std::move(prefix)) {}
 
@@ -49,7 +51,7 @@ public:
   static Held held(const Tensor &stored);
   Held held(const Value &value);
   void add(const Operation &operation);
-  /// Builds a block where ops are being added. Arguments and results have their working types.
+  /// Builds a block at the current insertion point. Arguments and results have their working types.
   std::vector<Tensor> add_block(const Block &block, const std::vector<Tensor> &arguments);
 
   Import &import;

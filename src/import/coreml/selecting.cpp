@@ -5,7 +5,7 @@ namespace sartor::coreml {
 namespace {
 
 Results extremes(Call &n) {
-  // The results' types and their number say the same, and sorted is one order of any.
+  // The results' types and count already imply these, and a sorted result is valid either way.
   for (const char *name : {"output_indices_dtype", "return_indices", "sort"}) n.ignore(name);
   Tensor x = n.input();
   int64_t axis = n.integer("axis", -1);
@@ -32,8 +32,8 @@ Results classified(Call &n) {
   return results;
 }
 
-/// [batch, boxes]: whether a box stays. Each competes by its best score, with all boxes or with
-/// those of its best class.
+/// [batch, boxes]: whether each box survives. A box competes by its best score, either with all
+/// boxes or with the boxes of its best class.
 Tensor survivors(Call &n, const Tensor &boxes, const Tensor &scores, const Tensor &best) {
   constexpr double infinity = std::numeric_limits<double>::infinity();
   Tensor by_class = expand_dims(best, 1);

@@ -7,7 +7,7 @@
 namespace sartor::coreml {
 namespace {
 
-/// A size of 0 keeps that of the axis at its place, counted from the left or from the right.
+/// A size of 0 keeps the size of the corresponding input axis, counted from the left or the right.
 template <bool from_right>
 Results reshaped(Call &n) {
   Tensor x = n.input();
@@ -47,7 +47,7 @@ Results reshaped_like(Call &n) {
   return reshape(n.input(), shape);
 }
 
-/// As in PyTorch, an axis of another size than 1 stays.
+/// As in PyTorch, a listed axis whose size is not 1 is kept.
 Results squeezed(Call &n) {
   Tensor x = n.input();
   Ints axes = resolve_axes(n.integers("axes", axis_range(0, x.rank())), x.rank());

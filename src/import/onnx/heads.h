@@ -1,4 +1,4 @@
-// What the attention ops of every domain share.
+// Helpers that the attention ops of all ONNX domains share. "depth" is the head size.
 #pragma once
 
 #include "import/onnx/rules.h"
@@ -16,14 +16,14 @@ inline Tensor split_heads(const Tensor &x, int64_t heads) {
 }
 inline Tensor join_heads(const Tensor &x) { return flatten_from(swap_heads_and_length(x), 2); }
 
-/// Repeats each head of [batch, heads, length, depth] `times` over, side by side.
+/// Repeats each head of [batch, heads, length, depth] `times` times consecutively.
 Tensor repeat_heads(const Tensor &x, int64_t times);
 
-/// An input of linear attention, as float32. It must be there if `update_rule` includes `rule`, and
-/// absent otherwise.
+/// An input of linear attention, as float32. The input must be present if the attribute
+/// `update_rule` includes `rule`, and absent otherwise.
 Tensor update_rule_input(Node &n, size_t index, std::string_view name, std::string_view rule);
-/// The outputs of `LinearAttention`, for a float32 query and key that are split into heads. The
-/// key, the value and the state have `heads`.
+/// The outputs of `LinearAttention`, for a float32 query and key that are already split into heads.
+/// `heads` is the head count of the key, the value and the state.
 std::vector<Tensor> linear_attention_of(Node &n, const Tensor &query, const Tensor &key,
                                         int64_t heads, bool every_state);
 

@@ -10,7 +10,8 @@ namespace {
 
 using Tensors = std::vector<Tensor>;
 
-/// Before this version, every initializer had to be listed as an input, and none was meant as one.
+/// Before this IR version every initializer had to be listed as an input, without being meant as
+/// one.
 constexpr int64_t first_ir_with_defaults = 4;
 
 class Importer {
@@ -24,7 +25,7 @@ public:
       sparse_names_.insert(tensor.values.name);
   }
 
-  /// One for each of `run_time_inputs`, and then the counter if there is one.
+  /// Adds an input for each of `run_time_inputs`, followed by the random counter if there is one.
   Tensors add_inputs() {
     Tensors tensors;
     for (const ValueInfoProto *input : run_time_inputs())
@@ -35,7 +36,7 @@ public:
     return tensors;
   }
 
-  /// Gives one tensor for each of `distinct_outputs`, or one error for all that stands in the way.
+  /// Returns a tensor for each of `distinct_outputs`, or throws one error that lists all problems.
   Tensors read(const Tensors &inputs) {
     if (import_.model.has_random_ops) import_.counter = inputs.back();
     for (size_t i = 0; const ValueInfoProto *input : run_time_inputs())
@@ -60,8 +61,8 @@ public:
     return outputs;
   }
 
-  /// `read` for a variant. Where the model is ill-typed after a guess, the guess may be at fault,
-  /// so the variant runs as far as it can, checks its guesses, and only then fails.
+  /// `read` for a variant. If the model is ill-typed after a guessed value, the guess may be the
+  /// cause. So the variant runs as far as it can, checks its guesses, and only then fails.
   Tensors read_variant(const Tensors &inputs) {
     try {
       return read(inputs);
@@ -76,7 +77,7 @@ public:
     }
   }
 
-  /// Stands for the model until a run says what `read` needs.
+  /// Adds a `deferred` op in place of the model, until a run supplies the values that `read` needs.
   Tensors defer(const Tensors &inputs) const { return deferred(inputs, join(output_types(), " ")); }
 
   void add_outputs(const Tensors &tensors) {
@@ -117,7 +118,7 @@ private:
     return outputs;
   }
 
-  /// Notes why `action` failed, if it does, runs `recover`, and goes on.
+  /// Runs `action`. If it fails, records the error, runs `recover`, and continues.
   template <typename Action, typename Recover>
   void attempt(const std::string &what, Action action, Recover recover) {
     SourceLocScope source_loc(import_.graph, what);
@@ -142,7 +143,7 @@ private:
         [&] { scope_.abandon(name); });
   }
 
-  /// One that nothing reads may be damaged, or lie in a file that is gone.
+  /// An unused initializer may be damaged, or lie in a missing file.
   void add_initializer(const TensorProto &tensor) {
     define("initializer", tensor.name, [&] {
       try {
@@ -159,7 +160,8 @@ private:
     auto initializer = initializers_.find(input.name);
     if (initializer == initializers_.end())
       return import_.graph.typed_input(input.name, declared_type(input.type, input.name));
-    // Its symbols are its own, so that the default's sizes do not bind those of other inputs.
+    // A default input gets its own symbols, so that the default's sizes do not constrain other
+    // inputs.
     Array value = import_.model.tensors.read(*initializer->second);
     Shape shape = to_shape(value.shape());
     const auto &declared = input.type.shape;
@@ -230,7 +232,7 @@ bool has_relaxable_inputs(const Graph &graph) {
   return false;
 }
 
-/// Gives each axis of the inputs a symbol of its own. Gives whether any shared one.
+/// Gives each axis of the inputs its own symbol. Returns whether any axes shared one.
 bool separate_shared_names(GraphProto &graph) {
   std::set<std::string> names;
   bool any_shared = false;

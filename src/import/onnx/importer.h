@@ -1,3 +1,4 @@
+// Builds a graph from an ONNX model.
 #pragma once
 
 #include "sartor/graph.h"
@@ -5,8 +6,8 @@
 
 namespace sartor::onnx {
 
-/// `path` says where external data lies, and is empty for a model in memory. One error lists every
-/// node that cannot be imported.
+/// `path` locates external data, and is empty for a model in memory. One error lists every node
+/// that cannot be imported.
 Graph import_model(const SharedBytes &bytes, const std::filesystem::path &path);
 
 } // namespace sartor::onnx

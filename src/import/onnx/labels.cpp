@@ -12,7 +12,7 @@ namespace {
 using Strings = std::vector<std::string>;
 using AttributeType = AttributeProto::Type;
 
-/// The position of each string in `labels`, which gains those that it lacks.
+/// The index of each string in `labels`. Missing strings are appended to `labels`.
 Ints intern_strings(const Strings &strings, Strings &labels) {
   std::unordered_map<std::string, int64_t> known;
   for (int64_t i = 0; i < std::ssize(labels); ++i) known.emplace(labels[i], i);
@@ -92,7 +92,7 @@ public:
 private:
   struct Labelled {
     Strings labels;
-    /// Scores with a column for each label, and not positions.
+    /// Whether the value holds scores with a column for each label, and not label indices.
     bool is_map = false;
   };
 
@@ -138,7 +138,7 @@ private:
     return false;
   }
 
-  /// Whether the result holds only elements of the first input. A cast to strings loses its work.
+  /// Whether the result holds only elements of the first input. A cast to strings becomes a no-op.
   static bool passes_on(NodeProto &node, const Labelled &first) {
     static constexpr std::array<std::string_view, 12> moving_ops{
         "Expand",  "Flatten", "Gather", "GatherElements", "GatherND",  "Reshape",
@@ -174,7 +174,7 @@ private:
     if (!node.outputs[0].empty()) values_[node.outputs[0]] = {labels};
   }
 
-  /// Leaves a `LabelEncoder` on numbers. `first` is the input, if that holds strings.
+  /// Rewrites the node as a numeric `LabelEncoder`. `first` is the input, if that holds strings.
   bool replace_encoder(NodeProto &node, const Labelled *first) {
     Strings keys = take_strings(node, "keys_strings", "keys_tensor");
     Strings values = take_strings(node, "values_strings", "values_tensor");

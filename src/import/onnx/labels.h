@@ -1,4 +1,5 @@
-// Classifiers end in strings and maps, which a graph cannot hold.
+// ONNX classifiers output strings and maps, which a graph cannot hold. This rewrite replaces them
+// by label indices and score tensors.
 #pragma once
 
 #include "import/onnx/proto.h"
@@ -6,14 +7,15 @@
 namespace sartor::onnx {
 
 struct Labels {
-  /// For `PortDetails::labels`, by the name of an output.
+  /// The `PortDetails::labels` of each output, by its name.
   std::map<std::string, std::vector<std::string>> of_outputs;
   /// A message for each node that needs the strings or the maps themselves.
   std::vector<std::string> problems;
 };
 
-/// Rewrites the main graph, whose nodes must be sorted, so that each tensor of strings that come
-/// from the model itself holds int64 positions in a list of labels, and `ZipMap` gives its input.
+/// Rewrites the main graph, whose nodes must be topologically sorted. Each tensor of strings that
+/// originate in the model becomes int64 indices into a label list, and `ZipMap` becomes an
+/// identity.
 Labels replace_strings_by_positions(GraphProto &graph);
 
 } // namespace sartor::onnx

@@ -1,3 +1,4 @@
+// A parsed ONNX model, with the checks that need no graph to be built.
 #pragma once
 
 #include "import/onnx/labels.h"
@@ -18,21 +19,21 @@ std::string qualified_op(const NodeProto &node);
 /// A parsed model, and what can be told of it without building a graph.
 class Model {
 public:
-  /// Refuses a model that is past a limit once its functions are inlined.
+  /// Throws if the model, with its functions inlined, exceeds the node or nesting limit.
   Model(const SharedBytes &bytes, const std::filesystem::path &path);
 
   /// Null where the node calls none of the model's functions.
   const FunctionProto *function_for(const NodeProto &node) const;
-  /// The dense form.
+  /// Converts a sparse tensor to a dense array.
   Array read(const SparseTensorProto &sparse);
 
   ModelProto proto;
   Labels labels;
   TensorReader tensors;
-  /// A message for each node that has no rule, wherever it is.
+  /// A message for each node that has no import rule, in subgraphs and functions too.
   std::vector<std::string> unsupported;
   bool has_random_ops = false;
-  /// Held for each import after the first, since programs on several threads may share the model.
+  /// Locked for each import after the first, since programs on several threads may share the model.
   std::mutex mutex;
 
 private:

@@ -1,4 +1,5 @@
-// For rules that spell an op out, which would otherwise round a 16-bit float at every step.
+// Casts for rules that expand an op into several. Computing in float32 avoids rounding a 16-bit
+// float after every step.
 #pragma once
 
 #include "graph/rules.h"

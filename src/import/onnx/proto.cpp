@@ -74,7 +74,7 @@ SparseTensorProto parse_sparse_tensor(std::string_view bytes) {
   return tensor;
 }
 
-/// `around` is what the types around this one make of a tensor.
+/// `around` is the container, such as a list or an optional, that the enclosing types form.
 TypeProto parse_type(std::string_view bytes, Container around = Container::tensor) {
   constexpr uint32_t tensor = 1, sequence = 4, optional = 9;
   TypeProto type;

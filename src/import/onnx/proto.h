@@ -5,7 +5,7 @@
 
 namespace sartor::onnx {
 
-// ONNX's numbers for the element types that are no `DType`.
+// ONNX's enum values for the element types that have no `DType`.
 constexpr int64_t string_type = 8, complex128_type = 15;
 
 struct TensorProto {
@@ -13,7 +13,7 @@ struct TensorProto {
   int64_t data_type = 0;
   Ints dims;
   std::optional<std::string_view> raw_data;
-  /// The elements, where they are listed and not raw.
+  /// The elements, if they are stored in typed fields and not in `raw_data`.
   Ints integers;
   std::vector<double> reals;
   std::vector<std::string> texts;
@@ -32,7 +32,7 @@ struct TypeProto {
     std::string name;
   };
 
-  /// Empty where no type is given, or one that is made of more than tensors, such as a map.
+  /// Empty if the type is missing, or is not built from tensors alone, such as a map.
   std::optional<Container> container;
   int64_t data_type = 0;
   /// Empty where the rank is not given.
@@ -62,7 +62,7 @@ struct AttributeProto {
   double real = 0;
   int64_t integer = 0;
   std::string text;
-  /// Few attributes have these, and a model may have a million attributes.
+  /// Held by pointer, since few attributes have these and a model may have a million attributes.
   std::shared_ptr<TensorProto> tensor;
   std::shared_ptr<SparseTensorProto> sparse_tensor;
   std::shared_ptr<TypeProto> value_type;
@@ -70,7 +70,7 @@ struct AttributeProto {
   Ints integers;
   std::vector<std::string> texts;
   std::vector<GraphProto> graphs;
-  /// In a function, the caller's attribute that this one stands for.
+  /// ONNX's `ref_attr_name`: in a function, the caller's attribute that supplies the value.
   std::string reference;
 };
 
@@ -97,13 +97,13 @@ struct GraphProto {
   std::vector<ValueInfoProto> outputs;
 };
 
-/// By domain; the default domain is "".
+/// Opset versions by domain. The default domain is "".
 using Opsets = std::map<std::string, int64_t>;
 
 struct FunctionProto {
   std::string name, domain, overload;
   std::vector<std::string> inputs, outputs;
-  /// The attributes without defaults, and those with.
+  /// The attributes without defaults, and then the attributes with defaults.
   std::vector<std::string> attribute_names;
   std::vector<AttributeProto> attributes;
   std::vector<NodeProto> nodes;
@@ -119,7 +119,7 @@ struct ModelProto {
 
 /// The result points into `bytes`.
 ModelProto parse_model(std::string_view bytes);
-/// The same for a .pb file of one tensor. Empty where `bytes` holds none.
+/// Parses a .pb file of one tensor; the result points into `bytes`. Empty if `bytes` is no tensor.
 std::optional<TensorProto> parse_tensor_file(std::string_view bytes);
 
 } // namespace sartor::onnx

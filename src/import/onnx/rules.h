@@ -1,4 +1,4 @@
-// What an import rule sees of its node, and the table of rules.
+// The interface of the rules that import ONNX nodes, and the rule tables.
 #pragma once
 
 #include "graph/rules.h"
@@ -8,7 +8,8 @@
 
 namespace sartor::onnx {
 
-/// Notes what the rule reads, so that an attribute or input that it passed over becomes an error.
+/// One ONNX node, as its import rule sees it. Records which attributes and inputs the rule reads,
+/// so that an unread one becomes an error.
 class Node {
 public:
   Node(const NodeProto &proto, std::vector<Tensor> inputs, Scope &scope)
@@ -16,26 +17,28 @@ public:
         known_(scope.import.known) {}
 
   Tensor input(size_t index);
-  /// No tensor where the input is left out.
+  /// An empty handle if the input is omitted.
   Tensor optional_input(size_t index);
   std::vector<Tensor> inputs();
   size_t input_count() const { return inputs_.size(); }
-  /// An integer input that decides a shape. What only a run gives becomes symbols, of either sign.
+  /// An integer input as sizes. Values known only at run time become symbols, which may be
+  /// negative.
   Shape sizes(size_t index);
-  /// The same for a tensor that the rule computed. A negative element fails the run.
+  /// Like `sizes`, for a tensor that the rule computed, but a negative element fails the run.
   Shape sizes_of(const Tensor &tensor) { return known_.bound_sizes(tensor, false); }
   KnownValues &known_values() { return known_; }
   /// The input's value, if it is constant.
   std::optional<Array> known(size_t index) { return known_.constant(input(index)); }
 
-  // For what decides a rank, an axis or a mode: each value that runs give compiles a variant.
+  // For values that decide a rank, an axis or a mode. A value that is not constant is taken from
+  // the current run's inputs and guarded, so each distinct value compiles a variant.
   Array constant(size_t index) { return known_.assumed(input(index)); }
   Ints integers(size_t index);
   int64_t assume(const Dim &size) { return known_.assumed(size); }
 
-  /// Builds the graph that an attribute holds, where ops are being added, and gives its outputs.
+  /// Builds the graph attribute `name` at the current insertion point, and returns its outputs.
   std::vector<Tensor> subgraph(std::string_view name, const std::vector<Tensor> &inputs);
-  /// Builds a block, such as a loop's body. Sizes that are bound there are of no use outside.
+  /// Builds a block, such as a loop body. Symbols bound inside the block are not reused outside it.
   std::vector<Tensor> in_block(const std::function<std::vector<Tensor>()> &build) {
     return known_.in_block(build);
   }
@@ -55,13 +58,14 @@ public:
   }
   /// Empty where the attribute is absent.
   Ints list(std::string_view name) { return value_or(name, Ints{}); }
-  /// For an attribute that cannot change the result.
+  /// Marks an attribute that cannot affect the result as read.
   void ignore(std::string_view name) { read_attributes_.emplace(name); }
 
-  /// Refuses the node where `requirement` cannot hold, and has each run check it where it may not.
+  /// Throws if `requirement` is provably false, and adds a run-time check if it is undecided.
   void require(const Requirement &requirement) const;
-  /// Whether to handle the runs that break `requirement`, as ONNX Runtime does. Where that would
-  /// slow the other runs, it is true only in the variant for runs that fail this node's checks.
+  /// Whether the rule must handle runs that break `requirement`, as ONNX Runtime does. Where that
+  /// handling would slow down other runs, this is true only in the variant that is compiled after a
+  /// run has failed this node's checks.
   bool must_tolerate(const Requirement &requirement) const;
   void expect_all_read() const;
 
@@ -89,7 +93,7 @@ struct Results {
   std::vector<Tensor> tensors;
 };
 
-/// Holds from `first_opset` until another rule for the op takes over.
+/// Applies from `first_opset` until a later rule for the same op.
 struct Rule {
   std::string_view op;
   int64_t first_opset;
@@ -125,13 +129,13 @@ std::vector<Rule> shape_rules();
 std::vector<Rule> sorting_rules();
 std::vector<Rule> window_rules();
 
-/// From the attributes, for a convolution whose weights are the input of that number.
+/// Reads the attributes of an integer convolution. `weights` is the index of its weights input.
 IntegerConvOptions integer_conv_options(Node &n, size_t weights);
 
-/// The `AveragePool` of `x` that the attributes ask for.
+/// Applies `AveragePool` to `x`, with the node's attributes.
 Tensor average_pool_of(Node &n, const Tensor &x);
 
-// From the attributes, for the forms that these ops have in other domains.
+// Attribute readers for the versions of these ops in other domains.
 MaxPoolOptions max_pool_options(Node &n);
 ConvTransposeOptions conv_transpose_options(Node &n);
 

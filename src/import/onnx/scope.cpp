@@ -150,7 +150,8 @@ TensorType declared_type(const TypeProto &declared, const std::string &name) {
   TensorType type{element_type(declared.data_type), {}, *declared.container};
   if (!declared.shape) type.rank_kind = RankKind::unknown;
   for (const TypeProto::Axis &axis : declared.shape.value_or(std::vector<TypeProto::Axis>{})) {
-    // Converters write these where they know nothing of a size: they do not make two sizes equal.
+    // Converters write these names for unknown sizes, so they do not imply that two sizes are
+    // equal.
     bool is_unnamed =
         contains(std::array{"", "-1", "None"}, axis.name) || is_data_symbol(axis.name);
     if (axis.value >= 0 || !type.is_tensor())

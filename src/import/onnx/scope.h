@@ -1,3 +1,4 @@
+// Name resolution and shared state for the import of an ONNX model.
 #pragma once
 
 #include "import/onnx/model.h"
@@ -10,28 +11,28 @@ struct Import {
   Model &model;
   Graph graph;
   KnownValues &known;
-  /// A variable, where the model has random ops.
+  /// The variable that counts random draws. Set only if the model has random ops.
   Tensor counter = {};
-  /// The faults that refuse the model, even where they are in a branch that no run may take.
+  /// Errors that make the import fail, even if they are in a branch that might never run.
   std::vector<std::string> problems = {};
 };
 
-/// Thrown for a node that cannot be built because of a fault that is already among the problems.
+/// Thrown for a node that cannot be built because of an error already in `Import::problems`.
 struct Skipped : std::exception {};
 
-/// The names of one graph, subgraph or function call, and the building of its nodes.
+/// The symbol table of one graph, subgraph or function call. Also imports its nodes.
 class Scope {
 public:
   Scope(Import &import, const Opsets &opsets) : import(import), opsets_(opsets) {}
 
-  /// No tensor stands for an input of a function that the call left out.
+  /// An empty handle defines a function input that the call omitted.
   void define(const std::string &name, const Tensor &tensor);
-  /// Where `name` is still undefined, its users are skipped.
+  /// Marks `name` as failed unless it is already defined, so that nodes that use it are skipped.
   void abandon(const std::string &name) { values_.try_emplace(name); }
   bool defines(const std::string &name) const { return values_.contains(name); }
   Tensor value(const std::string &name) const;
 
-  /// What the node that is being built is called.
+  /// The source location of the node that is being built.
   const std::string &source_loc() const { return source_loc_; }
 
   void add_node(const NodeProto &node);
@@ -48,14 +49,14 @@ private:
 
   const Opsets &opsets_;
   const Scope *outer_ = nullptr;
-  /// In a function: the calls that led here, and the attributes of the last with their defaults.
+  /// In a function: the call stack as text, and the innermost call's attributes, with defaults.
   std::string callers_;
   std::map<std::string, const AttributeProto *> attributes_;
   std::string source_loc_;
   std::unordered_map<std::string, std::optional<Tensor>> values_;
 };
 
-/// The declared type. A tensor's axes without a name get symbols made from `name`.
+/// Converts a declared type. Unnamed axes get symbols derived from `name`.
 TensorType declared_type(const TypeProto &type, const std::string &name);
 
 } // namespace sartor::onnx

@@ -1,3 +1,4 @@
+// Converts ONNX's element types and stored tensors to Sartor's.
 #pragma once
 
 #include "import/onnx/proto.h"
@@ -5,7 +6,7 @@
 
 namespace sartor::onnx {
 
-/// Refuses a number of ONNX's that is no `DType`, by name.
+/// Converts ONNX's enum value. Throws, naming the type, if there is no such `DType`.
 DType element_type(int64_t data_type);
 
 /// Turns a model's tensors into arrays, which point into the model or its external files.
@@ -16,7 +17,8 @@ public:
       : model_(std::move(model)), path_(std::move(path)) {}
 
   Array read(const TensorProto &tensor);
-  /// Opens now the files that a later `read` may need, by when they may have changed.
+  /// Opens the external data files now, because they may have changed by the time of a later
+  /// `read`.
   void open_external_files(const ModelProto &model);
 
 private:

@@ -62,7 +62,7 @@ bool is_unsupported_constant(const NodeProto &node) {
          });
 }
 
-/// The inputs of a subgraph go by position, so only the main graph loses any.
+/// A subgraph's inputs are positional, so inputs are removed only from the main graph.
 void drop_unused_constants(GraphProto &graph, bool is_main) {
   if (std::ranges::none_of(graph.initializers, has_unsupported_type) &&
       std::ranges::none_of(graph.nodes, is_unsupported_constant))
@@ -84,7 +84,7 @@ void tidy_graph(GraphProto &graph, bool is_main);
 
 void tidy_nodes(std::vector<NodeProto> &nodes) {
   for (NodeProto &node : nodes) {
-    // Tools keep notes of their own in these.
+    // Tools store private annotations in these attributes.
     std::erase_if(node.attributes,
                   [](const AttributeProto &attribute) { return attribute.name.starts_with("__"); });
     for (AttributeProto &attribute : node.attributes)

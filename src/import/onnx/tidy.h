@@ -1,4 +1,4 @@
-// Real exports break some of ONNX's rules in ways that ONNX Runtime forgives.
+// Normalises models that break ONNX's rules in ways that ONNX Runtime accepts.
 #pragma once
 
 #include "import/onnx/proto.h"

@@ -1,4 +1,4 @@
-// Convolutions, poolings, matrix products and Fourier transforms.
+// Convolutions, poolings, matmuls and Fourier transforms.
 #include "npu/import/rules.h"
 
 #include <bit>
@@ -6,7 +6,7 @@
 namespace sartor::tosa {
 namespace {
 
-/// From TOSA's pairs to those before each axis and then those after.
+/// Reorders TOSA's (before, after) pairs to all befores and then all afters.
 Shape pads_of(const Ints &pairs) {
   Shape pads(pairs.size());
   for (size_t i = 0; i < pairs.size(); ++i) pads[i / 2 + i % 2 * (pairs.size() / 2)] = pairs[i];
@@ -63,7 +63,7 @@ Tensor transposed(const Call &c) {
                         before, after);
     return as(y + as(c[2], DType::float32), c.result.dtype);
   }
-  // For integers: the zero point between the pixels, and a convolution with mirrored weights.
+  // For integers: insert the zero point between the pixels, and convolve with mirrored weights.
   const Shape &shape = c[0].shape();
   Tensor zero = reshape(c[3], {});
   Tensor apart = pad_ends(reshape(c[0], {shape[0], shape[1], 1, shape[2], 1, shape[3]}), zero,
@@ -124,7 +124,7 @@ Tensor mean_in_windows(const Call &c) {
                              {channels, 1, a.kernel[0], a.kernel[1]});
   Tensor sums = integer_conv(c[0], ones, c.zero_point(1), {},
                              {a.stride, pads_of(a.pad), {}, channels, "explicit", "NHWC"});
-  // TOSA divides by way of a reciprocal of 31 bits, and the result must have the same last bit.
+  // TOSA divides by multiplying with a 31-bit reciprocal, and the result must match bit for bit.
   Ints multipliers, shifts, widths = window_counts(c, 1);
   for (int64_t height : window_counts(c, 0))
     for (int64_t width : widths) {
@@ -140,7 +140,7 @@ Tensor mean_in_windows(const Call &c) {
 }
 
 Results transformed(const Tensor &parts, bool inverse, bool onesided) {
-  // With these names, neither direction scales.
+  // With these norms, neither direction is scaled.
   std::string norm = inverse ? "forward" : "backward";
   Tensor y = dft(dft(parts, parts.dim(2), 2, inverse, onesided, norm), parts.dim(1), 1, inverse,
                  false, norm);

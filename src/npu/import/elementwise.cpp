@@ -30,7 +30,7 @@ Tensor clamped(const Call &c) {
 Tensor shifted_right(const Call &c) {
   Tensor y = right_shift(c[0], c[1]);
   if (!c.attributes.round) return y;
-  // The last bit that falls out, of which a shift by 0 has none.
+  // The last bit that is shifted out. A shift by 0 has none.
   Tensor half = bitwise_and(right_shift(c[0], c[1] - 1), 1);
   return y + where(equal(c[1], 0), 0, half);
 }
@@ -48,7 +48,7 @@ Tensor product(const Call &c) {
   y = y * as(c[1], dtype);
   if (dtype != DType::int64) return y;
   Tensor shift = astype(reshape(c[2], {}), dtype);
-  // A shift by -1 leaves nothing, which is what a shift of 0 adds.
+  // A shift by -1 gives 0, which is the right rounding term when `shift` is 0.
   return astype(right_shift(y + left_shift(1, shift - 1), shift), DType::int32);
 }
 
@@ -70,7 +70,7 @@ Tensor converted_value(const Call &c) {
   return astype(rounds ? rint(c[0]) : c[0], c.result.dtype);
 }
 
-/// The `rescale` op's own formula, for zero points that only a run gives.
+/// The `rescale` op's own formula, for zero points that are known only at run time.
 Tensor rescaled_at_run_time(const Call &c, const Tensor &x, DType dtype, const Tensor &multiplier,
                             const Tensor &shift) {
   auto wide = [&](size_t index, DType own) {

@@ -118,7 +118,8 @@ private:
     };
     switch (op.code) {
     case Code::custom: return custom_results(op.attributes, inputs);
-    // Each use of a variable reads it anew, and this must keep what it holds now.
+    // Each use of a variable reads its current value, so `identity` captures the value at this
+    // point.
     case Code::variable_read: return {identity(variables_.at(op.attributes.name))};
     case Code::variable_write:
       graph_.assign(variables_.at(op.attributes.name), inputs[0]);

@@ -1,4 +1,4 @@
-// Builds what a TOSA module computes, from public ops only.
+// Builds a graph from a TOSA module, using only public ops.
 #pragma once
 
 #include "npu/tosa/module.h"
@@ -12,18 +12,18 @@ struct Source {
   CustomOperators custom;
 };
 
-/// Refuses a module that is not valid.
+/// Throws if the module is invalid.
 Graph import_module(const Source &source);
 
-/// The same, where each operator that could run elsewhere is a `call_region` of its own. That way
-/// a partition keeps the operators as they were written.
+/// Like `import_module`, but wraps each operator that could be offloaded in its own `call_region`,
+/// so that a partition keeps the operators as they were written.
 Graph import_as_regions(const Source &source);
 
-/// Builds a region where the graph's next op goes. `file` holds the bytes of a .tosa file.
+/// Imports a region at the graph's insertion point. `file` holds the bytes of a .tosa file.
 std::vector<Tensor> import_region(const Graph &graph, const Array &file,
                                   const std::vector<Tensor> &inputs);
 
-/// Calls a module that has no variables. `file` is what `write_file` gives for it.
+/// Adds a `call_region` of `module`, which must have no variables. `file` is `write_file(module)`.
 std::vector<Tensor> call_module(const Graph &graph, const Module &module, const Array &file,
                                 const std::vector<Tensor> &inputs, const std::string &name);
 

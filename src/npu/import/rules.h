@@ -1,4 +1,4 @@
-// The vocabulary of the rules that import TOSA's operators. Each operator is valid.
+// The interface of the rules that import TOSA operators. A rule may assume a valid operator.
 #pragma once
 
 #include "graph/rules.h"
@@ -16,7 +16,7 @@ struct Call {
     return values[index].data &&
            std::ranges::all_of(get_elements<double>(*values[index].data), std::logical_not());
   }
-  /// A one-element operand as a scalar, or no tensor where it is known to be zero.
+  /// A one-element operand as a scalar, or an empty handle if it is a constant zero.
   Tensor zero_point(size_t index) const {
     return is_zero(index) ? Tensor() : reshape(inputs[index], {});
   }
@@ -42,13 +42,13 @@ Rules movement_rules();
 Rules product_rules();
 Rules resize_rules();
 
-/// Without an op where it has that type already.
+/// Casts `x`, unless it has that type already.
 inline Tensor as(const Tensor &x, DType dtype) { return x.dtype() == dtype ? x : astype(x, dtype); }
-/// In a type that has arithmetic.
+/// Widens a storage-only type to the type in which it is computed.
 inline Tensor computable(const Tensor &x) {
   return is_storage(x.dtype()) ? astype(x, computed_type(x.dtype())) : x;
 }
-/// x in `dtype`, less a zero point if there is one.
+/// Casts `x` to `dtype`, and subtracts the zero point if there is one.
 inline Tensor centred(const Tensor &x, const Tensor &zero_point, DType dtype) {
   Tensor wide = as(x, dtype);
   return zero_point ? wide - as(zero_point, dtype) : wide;

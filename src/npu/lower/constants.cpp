@@ -16,7 +16,7 @@ bool is_worth_computing(const Node &node, const Tensor &x, const std::vector<Arr
   for (const Array &operand : operands) read += operand.size();
   if (node.is<ops::BatchMatmul>() || node.is<ops::Convolve>())
     return std::max(read, written) <= few_elements;
-  // No operator could compute these types.
+  // TOSA has no 64-bit types to compute these at run time, so larger results are folded.
   return written <=
          std::max(read, dtype_size(x.dtype()) == 8 ? max_computed_elements : few_elements);
 }
@@ -75,7 +75,7 @@ std::optional<Array> Constants::derive(const Tensor &x, int depth) {
         [&](const Block &block) { value = lookup(block.results()[0], depth); });
     return value;
   } catch (const Error &) {
-    return std::nullopt; // It rests on a symbol, or is a fault that a run reports if it gets there.
+    return std::nullopt; // It depends on a symbol, or is an error to report at run time.
   }
 }
 

@@ -1,3 +1,4 @@
+// Constant evaluation and scratch blocks for the lowering to TOSA.
 #pragma once
 
 #include "graph/node.h"
@@ -6,10 +7,11 @@
 
 namespace sartor::tosa {
 
-/// Works out the tensors that depend on no input. The graph must lose no node meanwhile.
+/// Evaluates and caches the tensors that depend on no input. No node may be erased from the graph
+/// while this object lives.
 class Constants {
 public:
-  /// Empty also for a large broadcast, which is smaller as an operator.
+  /// Empty if `x` is not constant, or is a large broadcast, which takes less space as an operator.
   std::optional<Array> of(const Tensor &x) { return lookup(x, 0); }
   /// The value of a constant whose elements are all the same.
   std::optional<double> uniform(const Tensor &x);
@@ -24,8 +26,8 @@ private:
 bool has_fixed_shape(const Tensor &x);
 inline Ints sizes_of(const Tensor &x) { return evaluate(x.shape(), {}); }
 
-/// Builds ops on the operands of `node` in a block that is no part of the graph, and calls `read`
-/// with it.
+/// Calls `build` in a temporary block outside the graph, where it may use the operands of `node`,
+/// and passes the block to `read`.
 void with_scratch_block(const Node &node, const std::function<std::vector<Tensor>()> &build,
                         const std::function<void(const Block &)> &read);
 

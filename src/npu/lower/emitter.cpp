@@ -81,7 +81,7 @@ ValueId Emitter::of(const Tensor &x) {
   std::optional<Array> value = facts.constants.of(x);
   if (!value) return declare(x, carrier_shape(x, target));
   DType held = held_type(x.dtype());
-  // By way of floats, so that a bound beyond int32 saturates.
+  // Convert through float64, so that a bound beyond int32 saturates.
   if (is_narrowed(x.dtype())) value = converted(*value, DType::float64);
   if (value->dtype() != held) value = converted(*value, held);
   return values_[id_of(x)] = module.add_constant(value->reshaped(carrier_shape(x, target)));
@@ -100,7 +100,7 @@ ValueIds Emitter::broadcast_operands(const Node &node) {
   }
   if (is_plain && at_hand)
     for (Ints &own : shapes) own = own == result ? *at_hand : Ints(at_hand->size(), 1);
-  // Neighbouring axes along which each operand either repeats or does not are as good as one.
+  // Adjacent axes can be merged if each operand broadcasts along both or along neither.
   for (int64_t axis = std::ssize(shapes[0]) - 1; axis > 0 && !fits(shapes[0]); --axis) {
     auto is_alike = [&](const Ints &own) { return (own[axis] == 1) == (own[axis - 1] == 1); };
     if (result[axis] != 1 && result[axis - 1] != 1 && !std::ranges::all_of(shapes, is_alike))
@@ -159,7 +159,7 @@ void Emitter::expect_narrow_values(const Node &node) {
   auto saturates = [&](const Tensor &x) { return is_narrowed(x.dtype()) && ranges.saturates(x); };
   std::vector<Tensor> operands = node.operands();
   if (node.is<Less>() || node.is<LessEqual>() || node.is<Equal>()) {
-    // One side may saturate, if it then stays beyond the other.
+    // One side of the comparison may saturate, provided that the other stays strictly inside int32.
     if (saturates(operands[0])) return expect(operands[1], 1);
     if (saturates(operands[1])) return expect(operands[0], 1);
   }
@@ -170,7 +170,7 @@ void Emitter::expect_narrow_values(const Node &node) {
     for (const Tensor &x : args.operands[i])
       if (node.def().operands[i].elements != Elements::index && !(clamps && saturates(x)))
         expect(x, 0);
-  // These get their ranges from the ops that spell them out.
+  // The ranges of these ops are checked on their expansions.
   if (node.is<PrefixScan>() || node.is<ScatterUpdate>() || node.is<Pool>() || node.is<Convolve>())
     return;
   for (const Tensor &x : node.results()) expect(x, 0);

@@ -1,7 +1,8 @@
-// Turns the nodes of a prepared graph into operators.
+// Lowers the nodes of a graph from `prepare` to TOSA operators.
 //
-// A tensor's value has its elements in row-major order, under whichever shape was at hand. Each
-// rule asks for the shape that it needs, so reshapes appear only there, and high ranks never do.
+// The TOSA value of a tensor has the tensor's elements in row-major order, but may have any shape.
+// Each rule asks for the shape that it needs, so a reshape is emitted only on demand, and no value
+// exceeds the target's maximum rank.
 #pragma once
 
 #include "graph/rules.h"
@@ -11,10 +12,10 @@
 
 namespace sartor::tosa {
 
-/// Thrown for a node that has no form in TOSA.
+/// Thrown for a node that TOSA cannot express.
 struct Inexpressible {
   std::string rule;
-  /// By default, the node's op.
+  /// What was found, for the message. Defaults to the node's op.
   std::string actual = {};
   std::string advice = {};
 };
@@ -22,44 +23,48 @@ struct Inexpressible {
 constexpr std::string_view narrowing_advice = "clip them, compute in int32, or bound the integer "
                                               "inputs with --integer-bound or `integer_bound`";
 
-/// What all the emitters for one graph share.
+/// The analyses that all emitters of one graph share.
 struct GraphFacts {
-  /// An export has int32 ports in place of int64 ones. A partition keeps the model's.
+  /// `has_narrow_ports` is true for an export, whose int64 ports become int32. A partition keeps
+  /// the model's port types.
   GraphFacts(const Target &target, bool has_narrow_ports)
       : assumed_ranges(constants, target.integer_bound, has_narrow_ports) {}
 
   Constants constants;
-  /// What the model alone proves, and what holds with the ports' types and the user's bound. The
-  /// second decides whether 32 bits are enough.
+  /// `ranges` follow from the model alone. `assumed_ranges` also rely on the port types and the
+  /// user's integer bound, and decide whether 32 bits are enough.
   IntegerRanges ranges{constants}, assumed_ranges;
 };
 
-/// The type that holds the elements in TOSA. Wide integers keep their values in int32, and uint8
-/// and uint16 keep their bits.
+/// The TOSA type that holds elements of `dtype`. Wide integers are held by value in int32; uint8
+/// and uint16 are held bit for bit in the signed types.
 DType held_type(DType dtype);
-/// The shape under which a tensor crosses a boundary: its own, or one of a rank that fits.
+/// The shape in which `x` crosses a module or body boundary: its own, or a reshape of it if its
+/// rank exceeds the target's limit.
 Ints carrier_shape(const Tensor &x, const Target &target);
 
 class Emitter : public ModuleBuilder {
 public:
   Emitter(const Target &target, GraphFacts &facts) : ModuleBuilder(target), facts(facts) {}
 
-  /// Notes a node that has no form among `failures`, and goes on as if it had.
+  /// Lowers one node. If TOSA cannot express the node, records that in `failures` and continues
+  /// with placeholder results.
   void emit(const Node &node);
-  /// Gives `x` a value that no operator gives, as an input has.
+  /// Gives `x` a value without a producer, as for an input.
   ValueId declare(const Tensor &x, const Ints &shape);
 
   ValueId of(const Tensor &x);
   ValueId of(const Tensor &x, const Ints &shape) { return reshaped(of(x), shape); }
   ValueId whole(const Tensor &x) { return of(x, sizes_of(x)); }
   ValueId carried(const Tensor &x) { return of(x, carrier_shape(x, target)); }
-  /// The operands of an elementwise op, in shapes of one rank that broadcast.
+  /// The operands of an elementwise op, reshaped to equal ranks so that TOSA broadcasts them.
   ValueIds broadcast_operands(const Node &node);
-  /// A value of `dtype`, as int32 if that is an integer type, and back.
+  /// `widened` casts an integer value of `dtype` to int32 and leaves other types alone. `narrowed`
+  /// casts back.
   ValueId widened(ValueId x, DType dtype);
   ValueId narrowed(ValueId x, DType dtype) { return cast(x, held_type(dtype)); }
 
-  /// Emits the ops that `build` makes of the node's operands, in the node's place.
+  /// Lowers `node` as an expansion: emits the graph ops that `build` creates from its operands.
   ValueIds expanded(const Node &node, const std::function<std::vector<Tensor>()> &build);
   ValueId expanded_one(const Node &node, const std::function<Tensor()> &build);
   ValueId decomposed(const Node &node);

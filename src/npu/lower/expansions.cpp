@@ -82,7 +82,7 @@ Tensor expand_arctan2(const Tensor &rise, const Tensor &run) {
   return astype(where(is_below, -angle, angle), rise.dtype());
 }
 
-// Each step combines totals twice as far apart as the one before.
+// A log-step scan: each step combines partial results twice as far apart as the step before.
 Tensor expand_prefix_scan(const ops::PrefixScan &op) {
   Tensor totals = as_float(op.x);
   Tensor nothing = identity_like(totals, op.kind);
@@ -126,7 +126,7 @@ Tensor expand_matmul(const Tensor &a, const Tensor &b) {
   return sum(products, -2);
 }
 
-// An element's place is the number of those that go before it.
+// Rank sort: an element's position is the number of elements that sort before it.
 Tensor expand_order(const ops::OrderRows &op) {
   Graph graph = graph_of(op.x);
   Dim length = op.x.dim(-1);
@@ -150,7 +150,7 @@ Tensor expand_order(const ops::OrderRows &op) {
   return reshape(astype(max(where(is_found, index, 0), 2), DType::int64), op.infer().shape);
 }
 
-// SCATTER is undefined for an index that repeats, so each entry looks at every update.
+// SCATTER is undefined for a repeated index, so each entry is compared with every update.
 Tensor expand_scatter_update(const ops::ScatterUpdate &op) {
   const Dim &length = op.x.dim(op.axis);
   expect_small("pairs of an entry and an update in a scatter",

@@ -1,4 +1,4 @@
-// Ops that TOSA lacks, built from others that it has.
+// Expansions of ops that TOSA lacks into graph ops that it can express.
 #pragma once
 
 #include "graph/rules.h"
@@ -7,8 +7,8 @@ namespace sartor::tosa {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
-/// The first results of a convolution or a pooling. Data that no window was meant to reach may have
-/// given more.
+/// Crops the result of a convolution or pooling to `shape`. Trailing data that no window should
+/// reach may have produced extra outputs.
 Tensor cut_to(const Tensor &x, const Shape &shape);
 
 Tensor expand_power(const Tensor &x, const Tensor &exponent);
@@ -17,7 +17,8 @@ Tensor expand_prefix_scan(const ops::PrefixScan &op);
 Tensor expand_windows(const ops::SlidingWindows &op);
 Tensor expand_pool(const ops::Pool &op);
 
-// These take time and room that grow faster than their operands, and refuse large ones.
+// The time and memory of these expansions grow faster than their operands, so they reject large
+// operands.
 Tensor expand_matmul(const Tensor &a, const Tensor &b);
 Tensor expand_order(const ops::OrderRows &op);
 Tensor expand_scatter_update(const ops::ScatterUpdate &op);

@@ -7,7 +7,7 @@ namespace sartor::tosa {
 namespace {
 
 constexpr int max_fixed_point_depth = 48;
-/// What a sum may reach, and each of two factors.
+/// The largest magnitudes allowed for a sum, and for each operand of a multiplication.
 constexpr double sum_room = 0x1p28, factor_room = 0x1p15;
 
 bool are_usable(const std::vector<double> &scales) {
@@ -23,12 +23,12 @@ double largest_magnitude(const std::vector<double> &values) {
   return largest;
 }
 
-/// A shape for the scales that broadcasts to the codes.
+/// A shape for the scales that broadcasts to the quantised values.
 Ints scale_shape(const Fixed &x) {
   return x.scales.size() == 1 ? Ints() : joined(Ints{std::ssize(x.scales)}, Ints(-x.axis - 1, 1));
 }
 
-/// As int32 of one scale, with a zero of 0 and magnitudes up to `room`.
+/// Requantises to int32 with a single scale, a zero point of 0 and magnitudes up to `room`.
 std::optional<Fixed> within(const Fixed &x, double room) {
   bool fits = x.scales.size() == 1 && x.bound <= room;
   if (fits && x.codes.dtype() == DType::int32) return x;
@@ -43,7 +43,7 @@ Tensor rounded_constant(const Graph &graph, const Array &values, double scale) {
   return constant(graph, converted(Array::from(steps, values.shape()), DType::int32));
 }
 
-/// Follows the axis of the scales through a reshape that keeps it whole, alone or within another.
+/// Tracks the scale axis through a reshape that keeps it intact, alone or merged into another axis.
 bool follow_reshape(Fixed &x, const Ints &from, const Ints &to) {
   int64_t count = std::ssize(x.scales);
   int64_t inner = element_count(sublist(from, std::ssize(from) + x.axis + 1, std::ssize(from)));
@@ -58,7 +58,7 @@ bool follow_reshape(Fixed &x, const Ints &from, const Ints &to) {
   return false;
 }
 
-/// Whether the op keeps each channel whole, and if so where.
+/// Returns whether the op keeps each channel intact, and if so updates the scale axis.
 bool follow_channels(Fixed &x, const Node &node) {
   Ints from = sizes_of(node.operands()[0]), to = sizes_of(node.result());
   int64_t rank = std::ssize(from), axis = rank + x.axis;
@@ -180,7 +180,7 @@ std::optional<Fixed> FixedPoint::moved(const Node &node) {
   return x;
 }
 
-/// Keeps the scales of a product's sums, so that the bias can join the operator.
+/// Keeps the scales of a contraction's accumulators, so that the bias can fold into the operator.
 std::optional<Fixed> FixedPoint::with_bias(const Fixed &x, const Tensor &bias, double sign) {
   if (x.codes.dtype() != DType::int32 || x.bound < factor_room / 2) return std::nullopt;
   std::optional<Array> steps =

@@ -1,4 +1,5 @@
-// Finds the integers behind a tensor of floats, and builds the ops that compute them.
+// Fixed-point analysis: expresses a float tensor that derives from dequantised values as scaled
+// integers, and builds the integer ops that compute them.
 #pragma once
 
 #include "graph/rules.h"
@@ -6,31 +7,31 @@
 
 namespace sartor::tosa {
 
-/// Stands for (codes - zero) * scale.
+/// A fixed-point tensor. Its real value is (codes - zero) * scale.
 struct Fixed {
-  /// The largest magnitude that it may have.
+  /// An upper bound on the magnitude of the real value.
   double reach() const { return bound * std::ranges::max(scales); }
 
-  /// int8, or else int16 or int32 with a zero of 0.
+  /// The quantised values: int8, or else int16 or int32 with `zero` equal to 0.
   Tensor codes;
   int64_t zero = 0;
-  /// One, or one for each index along `axis`, which counts from the end.
+  /// One scale, or one for each index along `axis`, which counts from the end.
   std::vector<double> scales;
   int64_t axis = -1;
-  /// Of the magnitude of codes - zero.
+  /// An upper bound on |codes - zero|.
   double bound = 0;
 };
 
-/// The same numbers as codes of another scale. No tensor where RESCALE could overflow.
+/// Requantises `x` to another scale and zero point. An empty handle if RESCALE could overflow.
 Tensor requantized(const Fixed &x, double scale, DType dtype = DType::int32, int64_t zero = 0);
 
-/// Whether the op gives the same whether its data is quantised before or after.
+/// Whether quantising the op's data operands gives the same result as quantising its output.
 bool commutes_with_quantization(const Node &node);
 
-/// The graph must lose no node while one lives.
+/// Derives and caches `Fixed` forms. No node may be erased from the graph while this object lives.
 class FixedPoint {
 public:
-  /// Empty unless `x` follows from dequantised values by ops that have a form on integers.
+  /// Empty unless `x` is computed from dequantised values by ops that have an integer form.
   std::optional<Fixed> of(const Tensor &x);
 
   Constants constants;

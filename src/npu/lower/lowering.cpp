@@ -8,7 +8,7 @@
 namespace sartor::tosa {
 namespace {
 
-/// TOSA cannot fail a run, so what only checks a run's values goes.
+/// TOSA has no run-time errors, so the ops that only check run-time values are removed.
 bool drop_checks(const Graph &graph) {
   bool has_dropped = false;
   rewrite(graph, [&](const Node &node) {
@@ -36,12 +36,12 @@ public:
     for (const Node &node : nodes)
       if (auto output = node.as<ops::Output>())
         add_port("output", output->name, output->value, &GraphLowerer::add_output);
-    // What a failed node used would look unused.
+    // After a failure, the operands of the failed node would wrongly look unused.
     if (e_.failures.empty()) remove_unused(e_.module);
     Module module = normalized(std::move(e_.module));
     std::vector<Violation> violations;
     for (const Violation &violation : joined(e_.failures, check_module(module, e_.target)))
-      // An identity may only stand in for a node that failed.
+      // After a failure, an IDENTITY may be just a placeholder, so its violations are not reported.
       if ((e_.failures.empty() || violation.op != "IDENTITY") && !contains(violations, violation))
         violations.push_back(violation);
     return {std::move(module), violations, notes_};

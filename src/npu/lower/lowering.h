@@ -1,4 +1,4 @@
-// From a graph to TOSA; see docs/npu.md.
+// Lowers a graph to TOSA; see docs/npu.md.
 #pragma once
 
 #include "npu/tosa/target.h"
@@ -6,28 +6,28 @@
 
 namespace sartor::tosa {
 
-/// Rewrites a graph that `specialize` gave into the ops that the emitter takes: quantised ops on
-/// integers, channels-last images, and no loop that need not be one.
+/// Rewrites a specialised graph into the ops that the emitter accepts: quantised ops compute on
+/// integers, images are channels-last, and loops that TOSA cannot hold are unrolled where possible.
 Graph prepare(Graph graph, const Target &target);
 
 struct Lowered {
-  /// It may be written only if there are no violations.
+  /// May be written to a file only if `violations` is empty.
   Module module;
   std::vector<Violation> violations;
   std::vector<std::string> notes;
 };
 
-/// For a prepared graph, and the initial values of its variables.
+/// `graph` comes from `prepare`, and `variables` has the initial values of its variables.
 Lowered lower(const Graph &graph, const Target &target, const NamedArrays &variables);
 
 // The steps of `prepare`.
 
-/// Replaces by straight code the loops and branches that constants decide and that TOSA could not
-/// hold, and the lists that those build. Empty where there are none.
+/// Unrolls or inlines the loops and branches that constants control and that the target cannot
+/// hold, and removes the lists that they build. Empty if there are none.
 std::optional<Graph> unrolled(const Graph &graph, const Target &target);
-/// Turns uint8 codes into int8 ones, since TOSA computes only on those.
+/// Converts uint8 quantised values to int8, since TOSA computes only on signed values.
 void use_signed_values(const Graph &graph);
-/// Does on integers what lies between dequantising and quantising again.
+/// Rewrites the float ops between a `dequantize` and a `quantize` as integer ops.
 void compute_on_integers(const Graph &graph);
 
 } // namespace sartor::tosa

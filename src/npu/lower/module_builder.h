@@ -1,4 +1,4 @@
-// Adds operators to a module, within a target's rank and list length.
+// Adds operators to a TOSA module, within a target's limits on rank and tensor list length.
 #pragma once
 
 #include "npu/tosa/target.h"
@@ -18,28 +18,28 @@ public:
   void add(Operator op);
   ValueId add(Code code, const ValueIds &inputs, DType dtype, const Ints &shape,
               const Attributes &attributes = {});
-  /// The operator of the current body that gives `x`.
+  /// The operator in the current body that produces `x`, if any.
   std::optional<Operator> producer(ValueId x) const;
   /// `fill` adds the body's operators, and gives its outputs.
   Body body(const ValueIds &inputs, const std::function<ValueIds()> &fill);
 
-  /// Takes back the operators that `action` added if it throws.
+  /// Runs `action`. If it throws, the operators that it added are removed.
   void attempt(const std::function<void()> &action);
 
   /// A constant of the shape [1].
   ValueId scalar(DType dtype, double value);
   ValueId like(ValueId x, double value) { return scalar(dtype(x), value); }
 
-  // These broadcast, and give an operand of lower rank axes of size 1 in front.
+  // These builders broadcast, and prepend axes of size 1 to an operand of lower rank.
   ValueId unary(Code code, ValueId x, const Attributes &attributes = {});
   ValueId binary(Code code, ValueId a, ValueId b);
   ValueId select(ValueId condition, ValueId a, ValueId b);
   ValueId cast(ValueId x, DType to);
   ValueId clamped(ValueId x, double lowest, double highest);
-  /// By a factor of 1.
+  /// A RESCALE with a scale of 1.
   ValueId rescaled(ValueId x, DType to, const Attributes &attributes = {});
 
-  // Each of these leaves out an operator that would do nothing.
+  // These builders emit no operator where it would have no effect.
   ValueId reshaped(ValueId x, const Ints &shape);
   ValueId transposed(ValueId x, const Ints &order);
   ValueId sliced(ValueId x, const Ints &starts, const Ints &sizes);
@@ -50,7 +50,7 @@ public:
 
   const Target &target;
   Module module;
-  /// That of the operators to come.
+  /// The source location given to the operators that are added next.
   std::string source_loc;
 
 private:
@@ -64,7 +64,8 @@ private:
   Scope scope_{&module.main};
 };
 
-/// The sizes before, on and after the axes from `first` up to `end`, each made one.
+/// Collapses `shape` to three sizes: the axes before `first`, the axes in [first, end), and the
+/// rest.
 Ints three_parts(const Ints &shape, int64_t first, int64_t end);
 
 } // namespace sartor::tosa

@@ -22,7 +22,7 @@ bool has_operator(const Node &node) {
       node);
 }
 
-/// Those that are better whole where they stay on the CPU, as most of them do.
+/// Ops that usually stay on the CPU, where they run better undecomposed.
 bool is_unlikely_to_lower(const Node &node) {
   if (node.is<Arange>()) return !std::ranges::all_of(node.operands(), is_constant);
   return node.def().binds_symbols() || node.def().traits.containers ||
@@ -31,7 +31,7 @@ bool is_unlikely_to_lower(const Node &node) {
              node);
 }
 
-/// Those that lose nothing in float16, or that TOSA sums in float32 by itself.
+/// Ops that lose no precision in float16, or for which TOSA accumulates in float32.
 bool keeps_half_floats(const Node &node) {
   return is_any<Clip, Conv, ConvAdd, Gemm, Greater, GreaterEqual, Matmul, Max, MaxPool, Min, Relu,
                 Relu6>(node);
@@ -46,7 +46,7 @@ bool is_single(const Tensor &parameter) {
   return !parameter || element_count(parameter.shape()) == 1;
 }
 
-/// Unlike the op's own decomposition, this never trades the convolution for a faster form.
+/// Unlike the op's own decomposition, this never replaces the convolution by a faster form.
 Tensor plain_convolution(const Conv &op) {
   Tensor filters = as_oihw(op.weights, op.weight_layout);
   WindowGeometry g(ImageShape::of(op.x, op.layout).spatial, kernel_in(filters.shape()),
@@ -120,7 +120,7 @@ std::optional<Replacement> as_image_operator(const Node &node, bool before_integ
   return Replacement(from_channels_last(build(node.graph(), node.def(), args)[0]));
 }
 
-/// While it `before_integer_rewrite`, it leaves what `compute_on_integers` needs to see.
+/// With `before_integer_rewrite`, keeps the composites that `compute_on_integers` must see.
 Replacement lower_composite(const Node &node, bool before_integer_rewrite) {
   std::vector<Tensor> x = node.operands();
   auto holds_half = [](const Tensor &operand) {

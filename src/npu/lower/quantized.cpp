@@ -1,4 +1,5 @@
-// From each `quantize`, works back towards the `dequantize`s that feed it.
+// Rewrites quantised subgraphs as integer ops, working back from each `quantize` to the
+// `dequantize` ops that feed it.
 #include "npu/lower/lowering.h"
 
 #include "graph/rewrite.h"
@@ -14,14 +15,15 @@ public:
   Requantizer(const ops::Quantize &op, double scale, int64_t zero)
       : op_(op), scale_(scale), zero_(zero) {}
 
-  /// What quantising `x` gives, by ops on integers alone. No tensor where there are no such ops.
+  /// The quantised value of `x`, computed by integer ops alone. An empty handle if that is
+  /// impossible.
   Tensor codes_of(const Tensor &x, int depth = 0) {
     if (auto entry = codes_.find(id_of(x)); entry != codes_.end()) return entry->second;
     std::optional<Node> node = producer_of(x);
     if (!node || depth == max_quantized_depth) return {};
     SourceLocScope source_loc(node->graph(), node->source_loc());
     Tensor codes = constants().of(x) ? quantized_constant(x) : Tensor();
-    // On codes, a choice would still need floats for its condition.
+    // On quantised values, `where` would still need floats for its condition.
     if (!codes && node->is<ops::Where>()) codes = by_table(x);
     if (!codes && commutes_with_quantization(*node))
       codes =
@@ -40,7 +42,8 @@ private:
     return codes ? constant(graph_of(x), *codes) : Tensor();
   }
 
-  /// `x` for each code of `source`, where it is an elementwise function of that tensor alone.
+  /// Evaluates `x` for every quantised value of `source`, if `x` is an elementwise function of
+  /// `source` alone.
   Tensor for_each_code(const Tensor &x, Tensor &source, TensorMap &done, int depth) {
     if (auto entry = done.find(id_of(x)); entry != done.end()) return entry->second;
     if (std::optional<Array> known =
@@ -96,7 +99,7 @@ Replacement on_integers(const Node &node) {
 } // namespace
 
 void compute_on_integers(const Graph &graph) {
-  // What an attempt builds and then does not use must not be offered to the rule in its turn.
+  // Collect the nodes first, so that ops left over from a failed attempt are not rewritten too.
   std::vector<Node> pending;
   std::function<void(const Block &)> gather = [&](const Block &block) {
     for (const Node &node : block.nodes()) {

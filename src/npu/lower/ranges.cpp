@@ -23,7 +23,7 @@ ValueRange product_of(ValueRange a, ValueRange b) {
       {a.lowest * b.lowest, a.lowest * b.highest, a.highest * b.lowest, a.highest * b.highest});
 }
 
-/// Of up to `count` terms.
+/// The range of a sum of up to `count` terms.
 ValueRange total_of(ValueRange term, const Dim &count) {
   return product_of(term, {0, count.is_constant() ? static_cast<double>(count.value()) : 0x1p63});
 }
@@ -163,7 +163,7 @@ ValueRange IntegerRanges::lookup(const Tensor &x, int depth) {
     else if (has_narrow_ports_ && is_port_or_carried(x))
       range = value_range(DType::int32);
   }
-  // What leaves its type wraps.
+  // A value that overflows its type wraps around.
   return known_[id_of(x)] =
              range && range->lowest >= whole.lowest && range->highest <= whole.highest ? *range
                                                                                        : whole;

@@ -1,5 +1,5 @@
-// Which values an integer tensor may hold. TOSA has no 64-bit integers, and these show where 32
-// bits do as well.
+// Value-range analysis of integer tensors. TOSA has no int64, and the ranges show where int32 gives
+// the same results.
 #pragma once
 
 #include "npu/lower/constants.h"
@@ -9,9 +9,9 @@ namespace sartor::tosa {
 
 class IntegerRanges {
 public:
-  /// An int32 or an int64 whose range cannot be derived is taken to be within `bound` of zero,
-  /// unless that is 0. With `has_narrow_ports`, int64 inputs and loop arguments fit int32: the
-  /// export declares them so, and refuses a variable or a loop that might get a larger value.
+  /// An int32 or int64 whose range cannot be derived is assumed to lie in [-bound, bound], unless
+  /// `bound` is 0. With `has_narrow_ports`, int64 inputs and loop arguments are assumed to fit
+  /// int32: the export declares them as int32, and rejects a variable or loop that might exceed it.
   explicit IntegerRanges(Constants &constants, int64_t bound = 0, bool has_narrow_ports = false)
       : constants_(constants), bound_(static_cast<double>(bound)),
         has_narrow_ports_(has_narrow_ports) {}
@@ -21,15 +21,16 @@ public:
   bool fits_int32(const Tensor &x, int margin = 0) {
     return of(x).lowest >= INT32_MIN + margin && of(x).highest <= INT32_MAX - margin;
   }
-  /// Whether `x` may leave int32, and is then held as the nearest int32: a constant, a cast of
-  /// floats, or the clamps and views of those.
+  /// Whether `x` may exceed int32 and is then held saturated to int32. That applies to constants,
+  /// casts from floats, and clamps and views of either.
   bool saturates(const Tensor &x);
-  /// Whether an overflow of `x` is harmless: through arithmetic that is exact modulo 2^32, it only
-  /// forms indices and values that fit. A partition allows none, since its regions' results keep
-  /// their int64 values.
+  /// Whether an int32 overflow of `x` is harmless: `x` feeds only indices and values that fit
+  /// int32, through arithmetic that is exact modulo 2^32. Always false for a partition, whose
+  /// regions must return the true int64 values.
   bool only_wraps(const Tensor &x);
   void take_from(const Tensor &x, const Tensor &same) { known_[id_of(x)] = of(same); }
-  /// Narrows the range of a loop's counter in its body, by its first value and the condition.
+  /// Narrows the range of a loop's counter inside the body, from its initial value and the loop
+  /// condition.
   void bound_counter(const Node &loop);
 
 private:
@@ -44,12 +45,12 @@ private:
   std::unordered_map<const void *, ValueRange> known_;
 };
 
-/// Whether the op gives only elements of its data operands, which are those of its result's type
-/// that are no indices.
+/// Whether the op only selects elements of its data operands. The data operands are those that have
+/// the result's type and are not indices.
 bool picks_elements(const Node &node);
 
-/// Builds the op again on what `replace` gives for its data operands, or with `all`, for every one.
-/// No tensor where that gives none.
+/// Rebuilds the op with `replace` applied to its data operands, or with `all`, to every operand.
+/// Returns an empty handle if `replace` does.
 Tensor with_operands(const Node &node, const std::function<Tensor(const Tensor &)> &replace,
                      bool all = false);
 

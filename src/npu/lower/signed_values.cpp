@@ -1,5 +1,5 @@
-// A uint8 code and its zero point, each less 128, stand for the same number as int8. The shift
-// after one op cancels against the shift before the next.
+// Subtracting 128 from a uint8 quantised value and from its zero point gives an int8 value with the
+// same meaning. The shift after one op cancels the shift before the next.
 #include "npu/lower/lowering.h"
 
 #include "graph/rewrite.h"
@@ -18,7 +18,7 @@ Tensor shifted(const Tensor &x, DType dtype) {
                  dtype, to_signed ? offset : 0, to_signed ? 0 : offset);
 }
 
-/// Empty where that would take a shift of its own.
+/// The int8 form of `x`. An empty handle if that would need a new shift op.
 Tensor cancelled(const Tensor &x, Constants &constants, int depth = 0) {
   if (std::optional<Array> known = constants.of(x)) {
     Array codes = reinterpreted(known->copy(), DType::int8);

@@ -31,7 +31,7 @@ Dim of_product(const Node &node) {
   if (node.is<BatchMatmul>() || node.is<IntegerMatmul>())
     return element_count(node.result().shape()) * node.operands()[0].dim(-1);
   if (!node.is<Convolve>() && !node.is<IntegerConv>() && !node.is<ConvTranspose>()) return 0;
-  // Those that are still whole have "OIHW" weights.
+  // Convolutions that are not yet decomposed have "OIHW" weights.
   Shape weights = node.operands()[1].shape();
   Tensor counted = node.is<ConvTranspose>() ? node.operands()[0] : node.result();
   return element_count(counted.shape()) * element_count(sublist(weights, 1, std::ssize(weights)));

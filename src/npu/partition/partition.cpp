@@ -20,7 +20,7 @@ using tosa::Code;
 
 struct Item {
   Node node;
-  /// Its operands, and what its regions use.
+  /// The node's operands, and the tensors that its regions capture.
   Tensors uses;
   /// Ports and constants are neither offloaded nor reported.
   bool computes = false;
@@ -30,7 +30,7 @@ struct Item {
   bool is_offloaded() const { return computes && reasons.empty(); }
 };
 
-/// Some items, as a module.
+/// A group of items, lowered to one TOSA module.
 struct Piece {
   Ints items;
   Tensors inputs, outputs;
@@ -95,7 +95,7 @@ private:
 
   std::vector<StagedNode> staged_nodes() {
     std::vector<StagedNode> nodes;
-    // The CPU's nodes may use a symbol without using the tensor that gave it.
+    // A CPU node may use a symbol without using the tensor that bound it.
     std::optional<int64_t> last_binder;
     for (const Item &item : items_) {
       StagedNode &staged = nodes.emplace_back(item.is_offloaded(), Ints());
@@ -141,7 +141,8 @@ private:
     piece.module = normalized(std::move(e.module));
   }
 
-  /// Gives the CPU the nodes at the piece's edge whose types cannot cross it.
+  /// Moves to the CPU the nodes at the piece's boundary whose types the target's ports do not
+  /// allow.
   bool has_port_types(const Piece &piece) {
     bool has_all = true;
     for (const Tensor &x : joined(piece.inputs, piece.outputs)) {
@@ -157,7 +158,7 @@ private:
     return has_all;
   }
 
-  /// What its nodes passed alone, a region may still fail as a whole.
+  /// A region may fail the check as a whole even though each of its nodes passed alone.
   bool is_accepted(Piece &piece) {
     if (!has_port_types(piece)) return false;
     emit(piece);
@@ -178,7 +179,7 @@ private:
     return false;
   }
 
-  /// Whether every region is accepted. If not, more nodes now stay on the CPU.
+  /// Returns whether every region is accepted. If not, more nodes have been moved to the CPU.
   bool settle() {
     find_pieces();
     bool is_settled = true;
@@ -232,7 +233,7 @@ private:
     }
   }
 
-  /// A region of the source that this target does not take is ordinary ops from here on.
+  /// Inlines, as ordinary ops, a region of the source graph that this target does not accept.
   void inline_call(const Node &node) {
     auto op = ops::CallRegion::read(node.args());
     map_each(tensors_, node.results(),
@@ -286,7 +287,7 @@ private:
   const std::vector<std::string> &fixed_state_;
   tosa::GraphFacts facts_{target_, false};
   std::vector<Item> items_;
-  /// The item that gives each tensor.
+  /// The item that produces each tensor.
   std::unordered_map<const void *, int64_t> owners_;
   Ints stages_;
   std::map<int64_t, Piece> pieces_;

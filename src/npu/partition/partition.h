@@ -1,3 +1,4 @@
+// Splits a graph into TOSA regions that a target accepts and ops that stay on the CPU.
 #pragma once
 
 #include "npu/tosa/target.h"
@@ -5,13 +6,13 @@
 
 namespace sartor {
 
-/// For a graph that `tosa::prepare` gave, and the initial values of its variables. Those in
-/// `fixed_state` stay state variables.
+/// `prepared` comes from `tosa::prepare`, and `variables` has the initial values of its variables.
+/// The variables named in `fixed_state` stay state variables.
 Partition partition(const Graph &prepared, const tosa::Target &target, const NamedArrays &variables,
                     const std::vector<std::string> &fixed_state);
 
-/// Replaces each `call_region` by the ops that it stands for, or if there is a `delegate`, by a
-/// call of that.
+/// Inlines each `call_region` as graph ops or, if `delegate` is given, replaces it by a call of
+/// that delegate.
 void resolve_regions(const Graph &graph, const std::string &delegate = "");
 
 } // namespace sartor

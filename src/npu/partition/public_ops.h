@@ -1,10 +1,11 @@
+// Makes a partitioned graph saveable: a saved graph may hold only public ops.
 #pragma once
 
 #include "sartor/graph.h"
 
 namespace sartor {
 
-/// Replaces primitives by the public ops that do the same, so that the graph can be saved.
+/// Replaces internal primitives by equivalent public ops.
 void use_public_ops(const Graph &graph);
 
 } // namespace sartor

@@ -8,7 +8,7 @@
 
 #include <sstream>
 
-// Compiled in, so that the library needs no other at run time.
+// Header-only, so that there is no run-time dependency on the TOML library.
 #define TOML_HEADER_ONLY 1
 #define TOML_ENABLE_FORMATTERS 0
 #include <toml++/toml.h>
@@ -21,7 +21,7 @@ using tosa::Condition;
 using tosa::Target;
 using Words = std::vector<std::string>;
 
-/// As TOSA writes them, "PRO-INT" and "EXT-INT16", or as we do.
+/// Accepts TOSA's names, such as "PRO-INT" and "EXT-INT16", as well as Sartor's.
 std::string feature_name(std::string name) {
   for (char &c : name)
     c = c == '-' ? '_' : static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
@@ -166,7 +166,7 @@ void keep_operators(Target &target, const std::vector<Code> &codes) {
     if (!contains(codes, def.code)) target.lacking.insert(def.code);
 }
 
-/// A file that says nothing, as a failed copy leaves, would pass for a target with every operator.
+/// An empty file, as a failed copy leaves, would otherwise describe a target with every operator.
 void expect_description(const toml::table &table) {
   for (const auto &[key, value] : table) {
     bool is_empty = (value.is_table() && value.as_table()->empty()) ||

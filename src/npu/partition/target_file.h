@@ -1,4 +1,4 @@
-// Targets are TOML, built in or the user's; see docs/npu.md.
+// Reads a target description from TOML, either built in or the user's; see docs/targets.md.
 #pragma once
 
 #include "npu/tosa/target.h"

@@ -40,7 +40,7 @@ enum class Opcode : uint16_t {
   type_graph = 4190
 };
 
-/// In the order that a module must have them.
+/// The sections, in the order that SPIR-V requires.
 enum class Section : uint8_t {
   capabilities,
   extensions,
@@ -51,7 +51,7 @@ enum class Section : uint8_t {
   graph
 };
 
-/// The type in which SPIR-V holds elements of TOSA's: it has no integers of 4 or 48 bits.
+/// The SPIR-V element type for a TOSA type. SPIR-V has no 4-bit or 48-bit integers.
 DType held_type(DType dtype);
 
 Words literal(std::string_view text);
@@ -64,10 +64,10 @@ public:
   void add(Section section, Opcode opcode, const Words &operands);
   Id instruction_set() const { return instruction_set_; }
 
-  /// A type, or with a `type` a constant, declared on its first use.
+  /// The id of a type or, if `type` is given, of a constant. It is declared on first use.
   Id declared(Opcode opcode, const Words &operands, Id type = 0);
   Id element_type(DType dtype);
-  /// SPIR-V has no rank 0, and such a tensor has the shape [1].
+  /// SPIR-V has no tensors of rank 0, so a scalar gets the shape [1].
   Id tensor_type(DType dtype, const Ints &shape);
   Id scalar(const Array &array, int64_t index = 0);
   Id number(int64_t value) { return scalar(Array::scalar(static_cast<int32_t>(value))); }

@@ -14,7 +14,7 @@ using tosa::Value;
 using tosa::ValueId;
 
 constexpr uint32_t uniform_constant = 0, binding = 33, descriptor_set = 34;
-/// As many as one instruction holds.
+/// The number of elements that fit in one instruction.
 constexpr int64_t max_inline_elements = 65000;
 
 int64_t accumulator_number(DType dtype) {
@@ -108,7 +108,7 @@ private:
       return binary_.number(static_cast<int64_t>(value));
   }
 
-  /// The instructions have the operators' order, and count from 0.
+  /// The instructions are numbered from 0, in the order of the operators.
   Id add_instruction(Code code, Id type, const Words &operands) {
     if (code > Code::rescale)
       fail("expected an operator that SPIR-V has, got ", tosa::def_of(code).name);
@@ -127,7 +127,7 @@ private:
     if (op.code == Code::identity && !contains(module_.main.outputs, op.outputs[0])) {
       ids_[op.outputs[0]] = operands[0];
     } else if (op.code == Code::identity) {
-      // Only an instruction fills an output.
+      // A graph output must be the result of an instruction.
       ids_[op.outputs[0]] = add_instruction(Code::reshape, types[0],
                                             {operands[0], sizes(module_[op.outputs[0]].shape)});
     } else if (types.size() == 1) {

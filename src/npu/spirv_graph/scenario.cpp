@@ -1,5 +1,5 @@
-// The files around a graph. Their names come from the graph's own and from numbers, never from the
-// model's text.
+// Writes the files that accompany a graph. Their names are made from the graph's file name and from
+// numbers, never from text in the model.
 #include "npu/spirv_graph/binary.h"
 #include "npu/spirv_graph/graph.h"
 #include "support/dtype/element.h"
@@ -33,7 +33,7 @@ Json resource(const std::string &uid, DType dtype, const Ints &shape) {
       {"uid", uid}, {"dims", shape.empty() ? Ints{1} : shape}, {"format", vulkan_format(dtype)}};
 }
 
-/// .npy has no such floats, and the runner takes their bits.
+/// .npy lacks these float types, so the runner takes their raw bits.
 Array storable(const Array &array) {
   bool is_known = is_native(array.dtype()) || array.dtype() == DType::float16;
   return is_known ? array : reinterpreted(array, code_type(array.dtype()));

@@ -141,7 +141,7 @@ private:
     }
   }
 
-  /// For a value that no operator vouches for.
+  /// Checks a value that is not covered by the check of any operator.
   void check_alone(Code code, const Value &value, const std::string &source_loc) {
     Module module;
     Operator op{code, {}, {module.add(value)}, {}, source_loc};
@@ -253,7 +253,7 @@ private:
   }
 
   void report_types(Findings &f, const std::vector<DType> &types) const {
-    // The rows for this input type are the ones that help.
+    // If some rows have this input type, list only those.
     bool is_input_known = std::ranges::any_of(
         f.def.rows, [&](const TypeRow &row) { return row.types[0] == as_seen(types[0]); });
     std::vector<std::string> choices;

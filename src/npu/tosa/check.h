@@ -1,4 +1,4 @@
-// Holds a module against TOSA's rules and a target's.
+// Validates a module against TOSA's rules and a target's limits.
 #pragma once
 
 #include "npu/tosa/target.h"
@@ -9,7 +9,7 @@ namespace sartor::tosa {
 /// Every violation of every operator, each once.
 std::vector<Violation> check_module(const Module &module, const Target &target);
 
-/// Refuses a module that has no meaning on any target, and lists why.
+/// Throws, listing the violations, if the module is invalid on every target.
 void expect_valid(const Module &module);
 
 /// Throws an error that starts with `what` and lists the violations, if there are any.

@@ -1,5 +1,5 @@
-// A rule as text over named numbers, such as "dilation_y * KH <= MAX_KERNEL". TOSA's own rules and
-// those of a target's file are written this way.
+// A rule written as text over named integers ("facts"), such as "dilation_y * KH <= MAX_KERNEL".
+// Both TOSA's own rules and the rules in a target file take this form.
 #pragma once
 
 #include "support/shape/shape.h"
@@ -8,7 +8,7 @@ namespace sartor::tosa {
 
 using Facts = Bindings;
 
-/// Comparisons joined by " or ". Each side is an integer expression, as a symbolic size is.
+/// Comparisons joined by " or ". Each side is an integer expression in the syntax of `Dim`.
 class Condition {
 public:
   explicit Condition(std::string text);
@@ -33,7 +33,7 @@ private:
   std::vector<Comparison> comparisons_;
 };
 
-/// Without empty parts, and without the spaces around each.
+/// Splits at `separator`, trims spaces from each part, and drops empty parts.
 std::vector<std::string> split_text(std::string_view text, std::string_view separator);
 
 } // namespace sartor::tosa

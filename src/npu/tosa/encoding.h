@@ -1,4 +1,4 @@
-// What the reader and the writer of .tosa files share.
+// Encodings of types, elements and attributes that the .tosa reader and writer share.
 #pragma once
 
 #include "npu/tosa/operators.h"
@@ -12,10 +12,10 @@ stored::Type encode_type(DType dtype);
 
 /// `bytes` may be longer than the elements need.
 Array decode_elements(DType dtype, const Ints &shape, const SharedBytes &bytes);
-/// The bytes, as uint8.
+/// The encoded elements, as a uint8 array.
 Array encode_elements(const Array &array);
 
-/// Where the operator's table of attributes has this field, if it does.
+/// The vtable offset of field `name` in the operator's attribute table, if the table has it.
 std::optional<flatbuffers::voffset_t> attribute_slot(Code code, std::string_view name);
 
 } // namespace sartor::tosa

@@ -1,4 +1,4 @@
-// The .tosa file.
+// Reads and writes .tosa files, TOSA's FlatBuffer format.
 #pragma once
 
 #include "npu/tosa/module.h"
@@ -6,11 +6,11 @@
 
 namespace sartor::tosa {
 
-/// The module need not be valid, but each of its values is defined before it is used. Its constants
+/// The result may be invalid, but each of its values is defined before it is used. Its constants
 /// keep `bytes` alive.
 Module read_file(const SharedBytes &bytes);
 
-/// For a valid module. Gives the file's bytes as uint8.
+/// `module` must be valid. Returns the file's bytes as a uint8 array.
 Array write_file(const Module &module);
 
 inline SharedBytes shared_bytes(const Array &file) {

@@ -78,7 +78,8 @@ public:
   }
 
 private:
-  /// Parts of a FlatBuffer may be shared, so a small file could stand for a huge module.
+  /// Charges a size budget. Parts of a FlatBuffer may be shared, so a small file could expand to a
+  /// huge module.
   void spend(size_t amount) {
     budget_ -= static_cast<int64_t>(amount) + 8;
     if (budget_ < 0)
@@ -256,7 +257,8 @@ private:
     std::ranges::move(writes, std::back_inserter(body.operators));
   }
 
-  /// The format promises no order. This keeps the file's wherever that can run.
+  /// Sorts topologically, since the format promises no order. Keeps the file's order where it is
+  /// valid.
   std::vector<const stored::Operator *> in_running_order(const stored::Block &block,
                                                          const Scope &scope) {
     std::vector<const stored::Operator *> all = items_of(block.operators()), sorted;
@@ -315,7 +317,7 @@ private:
 Module read_file(const SharedBytes &bytes) {
   if (reinterpret_cast<uintptr_t>(bytes.view.data()) % sizeof(uint64_t) != 0)
     return read_file(copy_bytes(bytes.view));
-  // Other versions give the same numbers other meanings, so this comes before all else.
+  // Other versions give the same field values other meanings, so check the version first.
   const stored::Version &version = *verified<stored::Header>(bytes.view).version();
   if (version.major_number() != 1)
     fail("expected a file of TOSA 1, got version ", version.major_number(), ".",

@@ -12,7 +12,7 @@ namespace fb = flatbuffers;
 using Bytes = fb::Offset<fb::Vector<uint8_t>>;
 
 constexpr int64_t data_alignment = 8;
-/// A FlatBuffer ends at 2 GB. What would go past this lies behind it.
+/// A FlatBuffer is limited to 2 GB. Data beyond this size is stored after the FlatBuffer.
 constexpr int64_t max_inner_data = int64_t{15} << 27;
 
 class Writer {
@@ -172,7 +172,7 @@ private:
     auto given = write_names(outputs);
     auto location =
         stored::CreateLocation(builder_, builder_.CreateSharedString(location_text(op.source_loc)));
-    // The reference model knows a variable by its tensor, and has no operators for it.
+    // The reference model identifies a variable by its tensor, and has no variable operators.
     Code code = def_of(op.code).extension == "variable" ? Code::identity : op.code;
     block.operators.push_back(stored::CreateOperator(builder_, static_cast<uint32_t>(code),
                                                      static_cast<stored::Attribute>(op.code),
@@ -229,7 +229,7 @@ Array write_file(const Module &module) {
     if (!writer.has_outer_data()) return writer.bytes();
     inner_size = writer.inner_size();
   }
-  // Only the offsets differ this time, and they take the same room.
+  // Only the offsets differ in this second pass, so the size stays the same.
   return Writer(plain, inner_size).bytes();
 }
 

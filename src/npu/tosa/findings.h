@@ -22,7 +22,8 @@ public:
                     std::move(actual), std::move(advice)});
   }
 
-  /// These two are for what TOSA requires on any target, and give whether it holds.
+  /// `expect` and `expect_equal` check a rule that TOSA imposes on every target, and return whether
+  /// the rule holds.
   bool expect(bool holds, std::string rule, const auto &actual) {
     if (!holds) add("invalid", std::move(rule), "", to_text(actual));
     return holds;
@@ -42,7 +43,8 @@ private:
   size_t first_;
 };
 
-/// The rules that are no `Condition`. The operator has the right operands, of the right ranks.
+/// Check the rules that a `Condition` cannot express. The operator must have the right number of
+/// operands, of the right ranks.
 void check_shapes(Findings &found);
 void check_values(Findings &found);
 

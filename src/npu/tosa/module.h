@@ -1,11 +1,11 @@
-// A TOSA program as plain data, whether it came from a file or from a graph, and valid or not.
+// A TOSA program as plain data. It may come from a file or from a graph, and may be invalid.
 #pragma once
 
 #include "support/shape/shape.h"
 
 namespace sartor::tosa {
 
-/// The numbers are those of the file format.
+/// TOSA's opcodes, with the values of the file format.
 enum class Code : uint8_t {
   argmax = 1,
   avg_pool2d,
@@ -89,7 +89,7 @@ enum class NanMode : uint8_t { unknown, propagate, ignore };
 enum class ResizeMode : uint8_t { unknown, nearest, bilinear };
 enum class Rounding : uint8_t { unknown, single, inexact, twice };
 
-/// Those of all operators. `OperatorDef` says which ones an operator has.
+/// The attributes of all operators together. `OperatorDef` says which ones an operator has.
 struct Attributes {
   Ints kernel = {}, stride = {}, pad = {}, dilation = {}, out_pad = {}, perms = {};
   int64_t axis = 0;
@@ -101,7 +101,7 @@ struct Attributes {
   bool local_bound = false, inverse = false, round = false;
   bool scale32 = false, per_channel = false, input_unsigned = false, output_unsigned = false;
   std::string operator_name = {}, domain_name = {}, implementation_attrs = {};
-  /// That of a variable.
+  /// The variable's name, for the variable operators.
   std::string name = {};
 };
 
@@ -111,20 +111,20 @@ using ValueIds = std::vector<ValueId>;
 struct Value {
   DType dtype = DType::float32;
   Ints shape;
-  /// A constant needs no operator, and every body may use it.
+  /// Set for a constant. A constant has no producing operator, and every body may use it.
   std::optional<Array> data = {};
-  /// A `shape_t`, which is a constant vector of int64.
+  /// Whether this is a TOSA `shape_t`, which is held as a constant int64 vector.
   bool is_shape = false;
 
   int64_t rank() const { return std::ssize(shape); }
   TensorType type() const { return {dtype, to_shape(shape)}; }
-  /// As TOSA counts them, and at most 2^63.
+  /// The size in bytes as TOSA counts it, capped at 2^63.
   uint64_t bytes() const;
 };
 
 struct Operator;
 
-/// Operators in an order in which they can run. They may use the values of the bodies around them.
+/// Operators in topological order. They may use values of the enclosing bodies.
 struct Body {
   ValueIds inputs, outputs;
   std::vector<Operator> operators;
@@ -134,9 +134,9 @@ struct Operator {
   Code code = Code::identity;
   ValueIds inputs, outputs;
   Attributes attributes = {};
-  /// The source node, or the place in the file.
+  /// The model's node that this operator came from, or its position in the file.
   std::string source_loc = {};
-  /// "then" and "else", or the condition and the body.
+  /// COND_IF has "then" and "else"; WHILE_LOOP has the condition and the body.
   std::vector<Body> bodies = {};
 };
 
@@ -151,19 +151,19 @@ struct Module {
   std::vector<Value> values;
   Body main;
   std::vector<std::string> input_names, output_names;
-  /// The data of each is its initial value, if it has one.
+  /// A variable's `data` is its initial value, if it has one.
   std::map<std::string, Value> variables;
 };
 
-/// Those of nested bodies too.
+/// Includes the operators of nested bodies.
 int64_t count_operators(const Body &body);
 bool holds_operator(const Operator &op, std::initializer_list<Code> codes);
 
-/// What the operator's bodies use from outside, but for constants.
+/// The non-constant values that the operator's bodies use from enclosing bodies.
 ValueIds captured_values(const Module &module, const Operator &op);
 
-/// The form that other tools expect: bodies use only their own values and constants, and each of
-/// their outputs is a different result of an operator, and so no shape.
+/// Rewrites the module into the form that other tools expect: bodies use only their own values and
+/// constants, and each body output is a distinct operator result, and so never a `shape_t`.
 Module normalized(Module module);
 
 /// Drops the operators whose results nothing needs.

@@ -1,4 +1,4 @@
-// The text from which operators.cpp makes each `OperatorDef`.
+// TOSA's operators as a table of text, which operators.cpp parses into `OperatorDef`s.
 #pragma once
 
 #include <string>
@@ -11,11 +11,12 @@ struct OperatorText {
   /// "INPUTS -> OUTPUTS", each as name:type[axes]. "[+]" is any rank from 1, "!" marks a constant,
   /// and "..." a list.
   std::string ports;
-  /// "NAMES: ROW, ROW...". A row's types imply its profile and extensions, but for "+any", which is
-  /// either profile, and "+int16".
+  /// "NAMES: ROW, ROW...", where each row is a supported type combination. A row's types imply its
+  /// profile and extensions, except for the markers "+any" (either profile) and "+int16".
   std::string types;
   std::string attributes = {};
-  /// Conditions with ";" between them. One with <axis> and the like stands for each spatial axis.
+  /// Conditions separated by ";". A condition with a placeholder such as <axis> is repeated for
+  /// each spatial axis.
   std::string errors = {}, sizes = {}, limits = {};
   std::string extension = {};
 };

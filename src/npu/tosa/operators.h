@@ -10,12 +10,12 @@ struct PortDef {
   std::string name;
   /// One of the operator's type names, a type such as "i32", or "shape". Empty allows any tensor.
   std::string type;
-  /// A name or a number for each axis, or for each element of a shape. Empty leaves them open.
+  /// A name or a fixed number for each axis, or for each element of a shape. Empty means any.
   std::vector<std::string> axes;
   int64_t min_rank = 0;
-  /// Without the extension "dynamic", it must be a constant.
+  /// The operand must be a constant, unless the target has the extension "dynamic".
   bool is_constant = false;
-  /// It takes all the values that are left.
+  /// The port is variadic, and takes all the remaining values.
   bool is_list = false;
 };
 
@@ -27,10 +27,10 @@ struct AttributeDef {
   MemberOf<Ints, int64_t, DType, NanMode, ResizeMode, Rounding, double, bool, std::string> member;
 };
 
-/// One combination of types that an operator has.
+/// One type combination that an operator supports.
 struct TypeRow {
   std::vector<DType> types;
-  /// Empty where either profile has it.
+  /// Empty if either profile supports the combination.
   std::string profile;
   std::vector<std::string> extensions;
 };
@@ -41,17 +41,18 @@ struct OperatorDef {
   std::vector<PortDef> inputs, outputs;
   /// In the specification's order.
   std::vector<AttributeDef> attributes;
-  /// "acc" is the attribute `acc_type`.
+  /// The names of the entries of `TypeRow::types`. "acc" is the attribute `acc_type`.
   std::vector<std::string> type_names;
   /// Empty for an operator that takes any types.
   std::vector<TypeRow> rows;
-  /// The one that the operator itself needs, if any.
+  /// The extension that the operator itself needs, if any.
   std::string extension;
-  /// `sizes` make sense only where `errors` hold. `limits` are those of the level.
+  /// `errors` are the validity conditions. `sizes` are meaningful only if `errors` hold. `limits`
+  /// are the conditions of the TOSA level.
   std::vector<Condition> errors, sizes, limits;
   int bodies = 0;
 
-  /// The names of the elements of a list attribute; none where its length is open.
+  /// The names of the elements of a list attribute. Empty if its length is not fixed.
   std::vector<std::string> element_names(std::string_view attribute) const;
   const PortDef &input(size_t index) const { return inputs[std::min(index, inputs.size() - 1)]; }
   const PortDef &output(size_t index) const { return outputs[std::min(index, outputs.size() - 1)]; }
@@ -65,7 +66,7 @@ const OperatorDef *find_operator(std::string_view name);
 /// For a short name such as "i32".
 std::optional<DType> find_type(std::string_view name);
 
-// As the specification writes them, from the number 1 on.
+// The specification's names of the enum values, starting at value 1.
 std::vector<std::string_view> names_of(NanMode);
 std::vector<std::string_view> names_of(ResizeMode);
 std::vector<std::string_view> names_of(Rounding);

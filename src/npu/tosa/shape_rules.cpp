@@ -1,4 +1,4 @@
-// How an operator's shapes follow from one another, where names of axes cannot say it.
+// The relations between an operator's shapes that named axes cannot express.
 #include "npu/tosa/findings.h"
 #include "support/dtype/element.h"
 
@@ -7,7 +7,7 @@
 namespace sartor::tosa {
 namespace {
 
-/// A sum or a product of sizes that overflows equals no size.
+/// Clamps a sum or product of sizes, so that an overflow cannot equal a valid size.
 int64_t clamped(__int128 size) {
   return size > INT64_MAX || size < 0 ? -1 : static_cast<int64_t>(size);
 }

@@ -1,4 +1,4 @@
-// What an accelerator accepts of TOSA. src/npu/partition reads these from TOML.
+// The subset of TOSA that an accelerator accepts. npu/partition/target_file.cpp reads it from TOML.
 #pragma once
 
 #include "npu/tosa/operators.h"
@@ -8,9 +8,9 @@
 namespace sartor::tosa {
 
 struct TargetRule {
-  /// Empty for all those that have the facts.
+  /// If empty, the rule covers every operator that has the facts that the rule names.
   std::vector<Code> operators;
-  /// `require` counts only where all these hold.
+  /// `require` applies only if all of these conditions hold.
   std::vector<Condition> when;
   Condition require;
   std::string advice;
@@ -31,16 +31,16 @@ struct Target {
   int64_t max_rank() const { return limits.at("MAX_RANK"); }
 
   std::string name;
-  /// Its profiles and extensions.
+  /// The target's profiles and extensions.
   std::set<std::string> features;
   Facts limits;
   std::set<Code> lacking = {};
   std::vector<TargetRule> rules = {};
   /// The types that a module's inputs and outputs may have; empty for any.
   std::vector<DType> port_types = {};
-  /// As in SPIR-V, which has no 48-bit integers.
+  /// Whether int64 is treated as int48, as for SPIR-V, which has no 48-bit integers.
   bool int64_is_int48 = false;
-  /// The user's promise; see `TargetOptions`.
+  /// The user's bound on the magnitude of integer inputs; see `TargetOptions`.
   int64_t integer_bound = 0;
 };
 

@@ -5,9 +5,9 @@
 
 namespace sartor::coreml {
 
-/// From model.mil.
+/// Parses the text of model.mil.
 Program read_text(std::string_view text);
-/// Adds what only metadata.json says: images, labels, the default function and the inputs' order.
+/// Adds what only metadata.json records: images, labels, the default function and the input order.
 void read_metadata(std::string_view json, Program &program);
 
 } // namespace sartor::coreml

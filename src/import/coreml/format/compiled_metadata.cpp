@@ -37,7 +37,7 @@ Value labels_from(const Json &labels) {
   return value;
 }
 
-/// The compiler takes `classify` out of the program, which then gives that op's operand.
+/// Apple's compiler removes the `classify` op, so that the program returns that op's operand.
 void restore_classifier(const Json &schema, const Json &labels, Block &body) {
   std::vector<std::string> described;
   TypedName label, probabilities;

@@ -97,7 +97,7 @@ void read_flexibility(const std::string &kind, const Term &facts, std::vector<Fe
   });
 }
 
-/// The compiler moves this much of the model's description into the attributes of a function.
+/// Reads the part of the model's description that Apple's compiler moves into function attributes.
 void read_features(const Term &attributes, Function &function) {
   for (const TypedName &input : function.body.inputs) feature_named(function.inputs, input.name);
   if (const Term *sizes = attributes.find("FlexibleShapeInformation");

@@ -1,3 +1,4 @@
+// JSON parsing for Core ML's metadata files.
 #pragma once
 
 #include "support/message.h"

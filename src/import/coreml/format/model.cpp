@@ -17,7 +17,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char *manifest_name = "Manifest.json", *text_name = "model.mil";
-/// What the compiled forms of other kinds of model hold in place of the text.
+/// The files that other kinds of compiled model have in place of model.mil.
 constexpr const char *network_name = "model.espresso.net", *stage_name = "model0/coremldata.bin";
 constexpr std::array telling_names{manifest_name, text_name, network_name, stage_name};
 
@@ -47,7 +47,7 @@ Folder in_archive(const ZippedFiles &files, const std::string &prefix) {
   return {[files, prefix](const std::string &name) { return files.contains(prefix + name); }, read};
 }
 
-/// Runs `read` on a file, whose name an error then starts with.
+/// Runs `read` on a file, and prefixes any error with the file's name.
 auto with_file(const Folder &folder, const std::string &name, const auto &read) {
   return in_context(quote(name), [&] {
     SharedBytes file = folder.read(name);
@@ -96,14 +96,14 @@ std::optional<Model> read_archive(const SharedBytes &bytes) {
       if (name == telling || name.ends_with(message("/", telling)))
         roots.insert(name.substr(0, name.size() - telling.size()));
   if (roots.empty()) return std::nullopt;
-  // A pipeline's stages lie within it.
+  // A pipeline's stages are nested inside its folder.
   for (const std::string &root : roots)
     if (!root.starts_with(*roots.begin()))
       fail("expected one model in the archive, got ", quote(*roots.begin()), " and ", quote(root));
   return read_any(in_archive(files, *roots.begin()));
 }
 
-/// The next step for a folder that holds some other kind of model.
+/// Advice for the user whose folder holds some other kind of model.
 std::string folder_hint(const fs::path &folder) {
   std::error_code error;
   std::set<fs::path> models;

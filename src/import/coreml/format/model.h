@@ -1,4 +1,4 @@
-// Finds the parts of a model: in a folder, in a zip archive, or beside one file.
+// Opens a Core ML model and its weight files: from a folder, a zip archive or a single file.
 #pragma once
 
 #include "import/coreml/format/program.h"
@@ -10,15 +10,16 @@ namespace sartor::coreml {
 
 class Model {
 public:
-  /// Reads a file, by its path from the folder of the model's own.
+  /// Reads a file, given its path relative to the folder that holds the model file.
   using FileReader = std::function<SharedBytes(const std::string &)>;
 
   Model(Program program, FileReader read_file)
       : program(std::move(program)), read_file_(std::move(read_file)) {}
 
-  /// Those of a value that is no text.
+  /// The elements of a numeric value, from its weight file if it has one.
   Array numbers_of(const Value &value);
-  /// Opens now the files that a later `numbers_of` may need, by when they may have changed.
+  /// Opens the weight files that `block` refers to now, because they may have changed by the time
+  /// of a later `numbers_of`.
   void open_weight_files(const Block &block);
 
   Program program;
@@ -30,8 +31,8 @@ private:
 
 /// A .mlpackage or a .mlmodelc.
 Model read_folder(const std::filesystem::path &folder);
-/// A .mlmodel, a model.mil or a zipped folder; empty for any other file. `path` says where weight
-/// files lie, and is empty for a model in memory.
+/// Reads a .mlmodel, a model.mil or a zipped folder; empty for any other file. `path` locates the
+/// weight files, and is empty for a model in memory.
 std::optional<Model> read_file(const SharedBytes &bytes, const std::filesystem::path &path);
 
 } // namespace sartor::coreml

@@ -6,11 +6,12 @@
 namespace sartor::coreml {
 
 struct ElementType {
-  /// As in model.mil.
+  /// The type's name in model.mil.
   std::string_view name;
-  /// Its numbers in a specification and in a weight file, which has none for some types.
+  /// The type's enum values in the protobuf specification and in weight files. Some types have no
+  /// value in weight files.
   int64_t number, blob_number;
-  /// What holds it. Unsigned integers of fewer than eight bits are held as uint8.
+  /// The Sartor type that holds the elements. Unsigned integers under eight bits are held as uint8.
   DType dtype;
   int bits;
 
@@ -24,7 +25,7 @@ constexpr int64_t unknown_size = -1;
 struct Type {
   enum class Kind : uint8_t { other, tensor, list, state };
   Kind kind = Kind::other;
-  /// That of the tensor, or of those in the list or the state. Null for any other kind.
+  /// The element type of the tensor, list or state. Null for `Kind::other`.
   const ElementType *element = nullptr;
   /// Empty where the rank is not known.
   std::optional<Ints> shape = {};
@@ -37,7 +38,7 @@ struct Value {
   Type type;
   Array numbers = {};
   std::vector<std::string> texts = {};
-  /// Where the numbers are in a weight file instead: its name, and the offset of their record.
+  /// For elements stored in a weight file: the file's name, and the offset of their record.
   std::optional<std::pair<std::string, int64_t>> blob = {};
 };
 
@@ -72,19 +73,19 @@ struct Feature {
   /// As in `PortDetails`.
   std::string image = {};
   Ints usual_shape = {};
-  /// For each axis the least and the most, which is negative where there is no limit.
+  /// The minimum and maximum size of each axis. A negative maximum means no limit.
   std::vector<std::pair<int64_t, int64_t>> ranges = {};
-  /// The shapes that it may have, where they are listed.
+  /// The enumerated shapes, if the model lists them.
   std::vector<Ints> shapes = {};
-  /// What fills an optional input that a run leaves out.
+  /// The default fill value of an optional input.
   std::optional<double> fallback = {};
 };
 
 struct Function {
   std::string name;
-  /// The version of iOS that brought the opset.
+  /// The iOS version that introduced the opset.
   int opset = 0;
-  /// Its inputs are the function's.
+  /// The block's inputs are the function's inputs.
   Block body = {};
   std::vector<Feature> inputs = {}, outputs = {};
 };
@@ -95,12 +96,12 @@ struct Program {
   std::string default_function;
 };
 
-/// For blocks, types and values.
+/// The nesting limit of blocks, types and values.
 constexpr int max_nesting = 64;
 
-/// From a name such as "CoreML7" or "ios17".
+/// The iOS version of an opset name such as "CoreML7" or "ios17".
 int opset_number(std::string_view name);
-/// Adds it if need be.
+/// Finds the named feature, and adds it if it is missing.
 Feature &feature_named(std::vector<Feature> &features, const std::string &name);
 /// The shape of a constant, which must be known.
 const Ints &constant_shape(const Type &type);

@@ -3,8 +3,8 @@
 namespace sartor::coreml {
 namespace {
 
-// Fields of `Model`. One field from the first kind on holds the model, and no ONNX field is as
-// high.
+// Field numbers of `Model`. The model itself is in one field numbered `first_kind` or higher, and
+// ONNX has no field with so high a number.
 constexpr uint32_t version = 1, description = 2, first_kind = 200, ml_program = 502;
 
 std::string kind_name(uint32_t field) {

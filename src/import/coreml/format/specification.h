@@ -10,13 +10,13 @@ namespace sartor::coreml {
 inline constexpr std::string_view format_name = "Core ML model";
 using Field = ProtoField<format_name>;
 
-/// Whether the bytes start as a Core ML model of any kind does.
+/// Whether the bytes start like a Core ML model of any kind.
 bool is_specification(std::string_view bytes);
-/// Refuses each kind of model but an ML Program, by name. Arrays may point into `file`.
+/// Throws, naming the kind, for any model but an ML Program. Arrays may point into `file`.
 Program read_specification(const SharedBytes &file);
 [[noreturn]] void refuse_kind(std::string_view kind);
 
-// Its two parts.
+// Readers of the specification's two parts.
 std::vector<Function> read_functions(const SharedBytes &program);
 void read_description(std::string_view description, Program &program);
 

@@ -7,7 +7,7 @@ namespace {
 // Arrays and images have these fields for their flexible sizes.
 constexpr uint32_t listed_sizes = 21, ranged_sizes = 31;
 
-/// Fields 1 and 2 of each entry: the least and the most of a range, or a width and a height.
+/// Fields 1 and 2 of each entry: the minimum and maximum of a range, or a width and a height.
 std::vector<std::pair<int64_t, int64_t>> read_pairs(std::string_view bytes) {
   std::vector<std::pair<int64_t, int64_t>> pairs;
   for (Field entry(bytes); entry.next();) {

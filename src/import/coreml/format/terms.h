@@ -1,4 +1,4 @@
-// The syntax that types, values, calls and attributes share in model.mil.
+// Parses the term syntax that types, values, calls and attributes share in model.mil.
 #pragma once
 
 #include <string>
@@ -11,18 +11,18 @@ namespace sartor::coreml {
 /// hold items as round ones do.
 struct Term {
   std::string_view key, word;
-  /// Then `word` is what stood between the quotes.
+  /// If set, `word` is the text between the quotes.
   bool is_quoted = false;
   bool has_items = false;
   std::vector<Term> parameters, items;
 
   /// Null where no item has that key.
   const Term *find(std::string_view item_key) const;
-  /// Without the escapes.
+  /// `word` with its escape sequences resolved.
   std::string text() const;
   int64_t integer() const;
   double real() const;
-  /// The words within all its items, in order.
+  /// The leaf terms among the items, recursively and in order.
   std::vector<const Term *> leaves() const;
 };
 
@@ -38,7 +38,7 @@ public:
   Term term(int depth = 0);
   /// A type, which is a term that takes no items.
   Term type(int depth = 0);
-  /// The line that has been reached.
+  /// The current line number.
   int64_t line() const;
   [[noreturn]] void refuse(std::string_view expected) const;
 

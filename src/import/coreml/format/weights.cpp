@@ -10,7 +10,7 @@
 namespace sartor::coreml {
 namespace {
 
-/// The header and each record take this much, of which older writers left the rest unset.
+/// The size of the header and of each record. Older writers left the unused bytes uninitialised.
 constexpr int64_t record_bytes = 64;
 
 struct Header {

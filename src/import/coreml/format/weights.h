@@ -1,4 +1,4 @@
-// Weight files, such as weights/weight.bin.
+// Reads Core ML's weight files, such as weights/weight.bin.
 #pragma once
 
 #include "import/coreml/format/program.h"
@@ -6,7 +6,8 @@
 
 namespace sartor::coreml {
 
-/// Points into `bytes`, which have the right size, unless the elements are of less than a byte.
+/// `bytes` must have the size that `type` implies. The result points into `bytes`, except that
+/// sub-byte elements are unpacked into a copy.
 Array stored_elements(const SharedBytes &bytes, const Type &type);
 /// The elements that the record at `offset` describes.
 Array read_blob(const SharedBytes &file, int64_t offset, const Type &type);

@@ -7,8 +7,9 @@
 namespace sartor::onnx::microsoft {
 namespace {
 
-/// Whether each key is seen, in a shape that broadcasts to the scores. The mask has flags, or each
-/// sequence's end. Either their starts follow those, or 2 * batch + 2 offsets that are not needed.
+/// Whether each key is visible, in a shape that broadcasts to the scores. The mask holds either
+/// flags or each sequence's end. The ends may be followed by the starts, or by 2 * batch + 2
+/// offsets that are not needed.
 Tensor seen_keys(const Tensor &mask, const Dim &batch, const Dim &keys) {
   if (mask.rank() == 2) return expand_dims(greater(mask, 0), {1, 2});
   if (mask.rank() == 3) return expand_dims(greater(mask, 0), 1);
@@ -18,7 +19,7 @@ Tensor seen_keys(const Tensor &mask, const Dim &batch, const Dim &keys) {
   add_check(graph,
             {Relation::equal, used, Dim::min(Dim::max(used / Dim::max(batch, 1), 1), 2) * batch,
              "a mask of lengths ({}) must have one or two for each sequence, such as {}"});
-  // Starts that are left out are 0.
+  // Omitted starts are 0.
   Tensor given = columns_of(astype(mask, DType::int64), 0, used);
   Tensor bounds = reshape(pad_ends(given, 0, {0}, {2 * batch - given.dim(0)}), {2, batch, 1, 1, 1});
   Tensor places = iota(graph, keys),
@@ -51,7 +52,7 @@ public:
         attention(heads_[0], heads_[1], heads_[2], bias_, offset_, {}, {is_causal_, scale_}));
   }
 
-  /// Before the softmax. Those of later keys are the type's lowest finite value.
+  /// The scores before the softmax. Future keys get the type's lowest finite value.
   Tensor scores() const {
     Tensor x = attention_scores(heads_[0], heads_[1], bias_, offset_, {}, {is_causal_, scale_});
     return maximum(x, value_range(x.dtype()).lowest);
@@ -69,7 +70,7 @@ private:
   double scale_;
 };
 
-/// From the query, the key and the value side by side.
+/// Attention on a tensor that holds the query, the key and the value concatenated.
 Results self_attention(Node &n, const Tensor &projected, const Tensor &mask, const Tensor &past,
                        const Tensor &bias) {
   for (const char *name : {"do_rotary", "past_present_share_buffer", "rotary_embedding_dim"})
@@ -103,7 +104,8 @@ Results quantized_attention(Node &n) {
   return self_attention(n, projected, n.optional_input(5), n.optional_input(8), {});
 }
 
-/// Each as [batch, heads, length, depth], from any of the forms in which they may be packed.
+/// The query, the key and the value as [batch, heads, length, depth], from any of their packed
+/// forms.
 Tensors biased_heads(Node &n, const Tensor &bias) {
   int64_t count = head_count(n, "num_heads");
   Tensors parts;
@@ -114,7 +116,7 @@ Tensors biased_heads(Node &n, const Tensor &bias) {
   }
   Dim first = 0;
   for (Tensor &part : parts) {
-    // Keys and values that come by heads have their bias already.
+    // Keys and values that are already split into heads include their bias.
     if (part.rank() != 3) continue;
     if (bias) part = part + columns_of(bias, first, part.dim(2));
     first = first + part.dim(2);
@@ -124,8 +126,8 @@ Tensors biased_heads(Node &n, const Tensor &bias) {
   return parts;
 }
 
-/// The entries of a cache that each beam descends from. `beams` is [batch, beam width, capacity].
-/// ONNX Runtime follows it only in steps of one token.
+/// Cache indirection: gathers the cache entries of each beam's ancestors. `beams` is [batch, beam
+/// width, capacity]. ONNX Runtime applies it only in steps of one token.
 Tensor by_ancestry(const Tensor &cache, const Tensor &beams, const Dim &past, const Dim &tokens) {
   expect_rank("cache_indirection", beams, 3);
   Tensor firsts = positions_along(beams, 0) * beams.dim(1);
@@ -135,12 +137,13 @@ Tensor by_ancestry(const Tensor &cache, const Tensor &beams, const Dim &past, co
   return take_along_axis(cache, where(is_past, sources, positions_along(sources, 0)), 0);
 }
 
-/// Where a node has its inputs after the query, the key and the value.
+/// The indices of a node's inputs after the query, the key and the value.
 struct InputPlaces {
   size_t bias, mask, attention_bias, past_key, past_length, beams;
 };
 
-/// With a past length, past and present have one capacity, and the new entries go at that length.
+/// If a past length is given, past and present have the same capacity, and the new entries are
+/// written at that length.
 Tensors cached_attention(Node &n, const InputPlaces &places) {
   Tensors heads = biased_heads(n, n.optional_input(places.bias));
   Tensors presents{heads[1], heads[2]};

@@ -1,4 +1,4 @@
-// What decoding loops do to tokens and scores between the steps of a model.
+// Ops on tokens and scores that decoding loops run between the steps of a model.
 #include "import/onnx/microsoft/rules.h"
 
 namespace sartor::onnx::microsoft {

@@ -1,8 +1,8 @@
 // Mixtures of experts, and their routers.
 //
-// Tokens are sorted by expert, and each expert has matmuls of its own, over a number of rows that
-// the run decides. So its weights are packed, and stay compressed, like those of any other layer,
-// and an expert without tokens is not read.
+// Tokens are sorted by expert, and each expert has its own matmuls, with a row count that is known
+// only at run time. An expert's weights are thus packed and stay compressed like any other layer's,
+// and the weights of an expert without tokens are not read.
 #include "import/onnx/microsoft/rules.h"
 
 #include "support/integer.h"
@@ -84,7 +84,7 @@ Tensor mix_experts(Node &n, const Routing &routing, const Projection &up, const 
   return astype(reshape(y, n.input(0).shape()), n.input(0).dtype());
 }
 
-/// The shapes of both projections' weights, given how many of them an element of FC2 holds.
+/// The shapes of both projections' weights, given how many weights one element of FC2 packs.
 std::array<Shape, 2> projection_shapes(Node &n, const Tensor &second, int64_t per_element) {
   expect_rank("fc2_experts_weights", second, 3);
   Dim hidden = n.assume(n.input(0).dim(-1));
@@ -110,7 +110,7 @@ int64_t weight_bits(Node &n, std::string_view name) {
   return bits;
 }
 
-/// The weights are the input at `first`, and their scales and the bias follow.
+/// The weights are input `first`, and the next inputs are their scales and the bias.
 Projection quantized_projection(Node &n, size_t first, const Tensor &zeros, int64_t bits,
                                 const Shape &shape) {
   Tensor codes = unpack_bits(reshape(n.input(first), {shape[0], shape[1], shape[2] / (8 / bits)}),

@@ -7,7 +7,7 @@
 namespace sartor::onnx::microsoft {
 namespace {
 
-/// What a search carries from step to step. A search leaves out the members that it has no use for.
+/// The loop-carried state of a search. Each kind of search leaves the fields it does not use empty.
 struct SearchState {
   /// int32[rows, length]
   Tensor sequences;
@@ -175,7 +175,7 @@ struct BeamScorer {
     return state;
   }
 
-  /// The open beams compete with the finished sequences.
+  /// Lets the unfinished beams compete with the finished sequences.
   void finish(SearchState &state) const {
     Graph graph = graph_of(state.sequences);
     add_hypotheses(state, reshape(iota(graph, batch * beams), {batch, beams}),

@@ -1,5 +1,5 @@
-// The parts of the ops that each run a whole generation loop. A row is one beam of one batch entry,
-// and the beams of an entry lie side by side.
+// Shared parts of the ops that run a whole generation loop, such as BeamSearch. A "row" is one beam
+// of one batch entry, and the beams of an entry are adjacent rows.
 #pragma once
 
 #include "import/onnx/microsoft/rules.h"
@@ -11,9 +11,9 @@ enum class GeneratorType : uint8_t { gpt = 0, t5 = 1, whisper = 2 };
 
 /// Repeats each entry of an axis for each beam.
 Tensor repeat_for_beams(const Tensor &x, const Dim &beams, int64_t axis = 0);
-/// `x` under `shape`, which each run checks. `name` is for the message.
+/// Gives `x` the shape `shape`, with a run-time check. `name` appears in the error message.
 Tensor with_checked_shape(std::string_view name, const Tensor &x, const Shape &shape);
-/// An optional input of one element, as a scalar. No tensor where it is left out.
+/// An optional one-element input as a scalar, or an empty handle if it is omitted.
 Tensor optional_scalar(Node &n, size_t index);
 
 /// The node's subgraphs, as a function from the tokens so far to the logits of the next.
@@ -29,8 +29,8 @@ public:
   /// Builds the encoder, if there is one, and the first step. Both run once for each batch entry.
   SubgraphDecoder(Node &n, GeneratorType type, const Tensor &attention_mask, Dim beams);
 
-  /// `sequences` is [rows, length], and `caches` cover all but its last token. `parents` is the row
-  /// of the caches that each row continues; without it, each continues its own.
+  /// `sequences` is [rows, length], and `caches` cover all but the last token. `parents` has the
+  /// cache row that each row continues; if it is empty, each row continues its own.
   Step next(const Tensor &sequences, Tensors caches, const Tensor &parents) const;
 
   /// int32[rows, length]: the tokens that every sequence starts with.
@@ -42,7 +42,8 @@ private:
   Tensors start_t5(Tensor mask);
   Tensors start_whisper();
   Tensor start_tokens() const;
-  /// Takes the outputs of an encoder that also runs the first step, and gives those of that step.
+  /// Takes the outputs of an encoder that also runs the first decoder step, and returns the outputs
+  /// of that step.
   Tensors split_encoder_outputs(const Tensors &outputs);
   bool decoder_takes(std::string_view name) const;
   Tensors call(std::string_view subgraph, const Tensors &inputs) const;
@@ -53,26 +54,28 @@ private:
   GeneratorType type_;
   Dim beams_;
   const GraphProto &decoder_;
-  /// The axis of a cache that has the rows. Its length is two axes later.
+  /// The caches' row axis. Their sequence axis is `row_axis_ + 2`.
   int64_t row_axis_;
   /// For GPT: the prompt's mask, and the position of the first new token.
   Tensor prompt_mask_, first_position_;
-  /// For the others: the decoder's inputs between the tokens and the caches, and those after.
+  /// For T5 and Whisper: the decoder's inputs between the tokens and the caches, and its inputs
+  /// after the caches.
   Tensors context_, cross_caches_;
 };
 
-/// Adjusts the scores of the next token, in ONNX Runtime's order. Each part may be left out.
+/// Adjusts the scores of the next token, in ONNX Runtime's order. Each processor is optional.
 struct LogitsProcessors {
   /// The ids of Whisper's special tokens.
   struct Timestamps {
     /// A bool scalar.
     Tensor is_enabled;
     int64_t first_timestamp;
-    /// The tokens that never come, and those that come only before the first timestamp.
+    /// The tokens that are always banned, and the tokens allowed only before the first timestamp.
     Ints suppressed, prompt_only;
   };
 
-  /// Reads what all the ops have. The two vocabulary masks follow the input `penalty_index`.
+  /// Reads the settings that all generation ops have. The two vocabulary masks are the inputs after
+  /// `penalty_index`.
   LogitsProcessors(Node &n, size_t penalty_index, const Tensor &logits, const Dim &beams);
 
   /// `scores` is [rows, vocabulary], and `sequences` is [rows, length].

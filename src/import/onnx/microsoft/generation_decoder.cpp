@@ -160,7 +160,7 @@ Tensors SubgraphDecoder::gpt_inputs(const Tensor &sequences) const {
 
 SubgraphDecoder::Step SubgraphDecoder::next(const Tensor &sequences, Tensors caches,
                                             const Tensor &parents) const {
-  // A loop gives each growing axis a symbol of its own, which hides that they are equal.
+  // A loop gives each growing axis its own symbol, which hides that the lengths are equal.
   int64_t length_axis = row_axis_ + 2;
   Dim past = type_ == GeneratorType::gpt ? sequences.dim(1) - 1 : caches[0].dim(length_axis);
   auto with_length = [&](const Tensor &cache, size_t index, const Dim &length) {
@@ -172,7 +172,7 @@ SubgraphDecoder::Step SubgraphDecoder::next(const Tensor &sequences, Tensors cac
     caches[i] = with_length(caches[i], i, past);
     if (parents) caches[i] = take(caches[i], parents, row_axis_);
   }
-  // Unless it declares a length of 1, the decoder of an encoder takes the whole sequence.
+  // The decoder of an encoder-decoder model takes the whole sequence, unless it declares length 1.
   Tensors inputs = type_ == GeneratorType::gpt ? gpt_inputs(sequences)
                    : declared_input_size(decoder_.inputs[0], 1) == 1
                        ? Tensors{last_column(sequences)}

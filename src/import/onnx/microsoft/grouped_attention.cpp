@@ -23,8 +23,8 @@ Tensor positions_from(const Tensor &starts, const Dim &count) {
   return expand_dims(starts, 1) + steps;
 }
 
-/// Turns the query and the key, by the cosines and the sines at `first_cache`. A layer that reads
-/// another's cache has no keys of its own.
+/// Applies rotary embedding to the query and the key, with the cosines and sines from input
+/// `first_cache` on. A layer that reads another layer's cache has no keys of its own.
 void rotate_heads(Node &n, Tensors &heads, const Tensor &positions, size_t first_cache) {
   bool is_interleaved = n.flag("rotary_interleaved");
   std::array given{n.optional_input(first_cache), n.optional_input(first_cache + 1)};
@@ -99,7 +99,7 @@ public:
         ends_(lengths_input(n, 5) + 1) {
     if (window_ == 0 || window_ < -1)
       fail("local_window_size must be -1, or 1 or more, got ", window_);
-    // A first prompt may be padded at its end, and then starts at 0 all the same.
+    // A first prompt may be right-padded, and still starts at position 0.
     starts_ = is_padded_ ? ends_ - lengths_input(n, 16) : maximum(ends_ - count_, 0);
   }
 
@@ -146,9 +146,9 @@ private:
     return where(equal(sizes(n_.graph, {total_}), count_), from_first, ids);
   }
 
-  /// For a sliding window cache, which holds only recent positions from row 0 on. Makes the starts,
-  /// the ends and the total count rows of that cache with the new keys after it, and gives the bias
-  /// for those rows.
+  /// For a sliding window cache, which holds only recent positions from row 0 on. Rebases the
+  /// starts, the ends and the total length to rows of that cache with the new keys appended, and
+  /// returns the bias for those rows.
   Tensor to_cache_rows(const Tensor &bias) {
     expect_default(n_, "qk_output");
     if (window_ < 0) fail("sliding_window_cache needs a local_window_size, got ", window_);
@@ -156,7 +156,7 @@ private:
     const Dim &capacity = n_.input(3).dim(2);
     n_.require(
         {Relation::at_most, window_, capacity, "local_window_size ({}) must fit the cache ({})"});
-    // A full cache evicts so many positions at once.
+    // The number of positions that a full cache evicts at once.
     Dim stride = capacity - window_ + 1;
     auto evicted = [&](const Tensor &length) {
       return truncate_divide(relu(length - capacity) + (stride - 1), stride) * stride;
@@ -192,7 +192,7 @@ private:
                             : Tensor()};
   }
 
-  /// A softmax with one more score for each head, the sink or 0, which has no value.
+  /// A softmax with one extra score for each head (the sink, or 0) that has no value vector.
   static Tensor smooth_softmax(const Tensor &scores, const Tensor &sink) {
     Tensor extra = sink ? reshape(sink, {scores.dim(1), 1, 1}) : scalar_like(scores, 0);
     extra = broadcast_to(extra, {scores.dim(0), scores.dim(1), scores.dim(2), 1});
@@ -228,7 +228,7 @@ Tensor dense_layouts(const Tensor &row_starts, const Tensor &columns) {
   return reshape(crop(dense, {0, 0}, {0, blocks}), {layouts, blocks, blocks});
 }
 
-/// The layouts become a mask, so a hidden block costs as much as any other.
+/// The layouts become a dense mask, so a masked block costs as much as any other.
 Results sparse_attention(Node &n) {
   Tensors heads = grouped_heads(n);
   Dim count = heads[0].dim(1), total = size_input(n, 7);

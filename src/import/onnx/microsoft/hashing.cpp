@@ -46,14 +46,15 @@ public:
 
   int64_t history() const { return history_; }
 
-  /// The ids after those that precede this run.
+  /// `ids`, with the ids that precede this run prepended.
   Tensor with_past(const Tensor &ids) const {
     Tensor past = n_.optional_input(past_input_);
     Shape shape{ids.dim(0), history_};
     return concatenate({past ? ensure_shape(past, shape) : broadcast_to(filler_, shape), ids}, 1);
   }
 
-  /// The segment ids after those of the past, which by default belongs to the first segment.
+  /// `segments`, with the past's segment ids prepended. By default the past is in the first
+  /// segment.
   Tensor with_past_segments(const Tensor &segments, const Tensor &past) const {
     if (!segments) return {};
     return past ? concatenate({past, segments}, 1)

@@ -1,4 +1,4 @@
-// The norms, activations and products that ONNX Runtime's optimiser fuses.
+// The norms, activations and matmuls that ONNX Runtime's optimiser fuses.
 #include "import/onnx/microsoft/rules.h"
 
 namespace sartor::onnx::microsoft {
@@ -6,7 +6,7 @@ namespace {
 
 constexpr float usual_epsilon = 1e-12F;
 
-/// `x` plus an input that may be left out, and that must not widen it.
+/// `x` plus an optional input, which must broadcast to the shape of `x`.
 Tensor plus_input(Node &n, const Tensor &x, size_t index) {
   Tensor term = wide(n.optional_input(index));
   return term ? conform_to(x + term, x.shape()) : x;

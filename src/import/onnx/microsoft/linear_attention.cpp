@@ -46,7 +46,7 @@ Tensor with_heads(Node &n, std::string_view name, const Tensor &x, int64_t heads
   return repeat_heads(x, heads / own);
 }
 
-/// Unlike ONNX's, its query and its key may each have fewer heads than its value.
+/// Unlike in ONNX's op, the query and the key may each have fewer heads than the value.
 Results packed_linear_attention(Node &n) {
   expect_default(n, "state_window");
   int64_t heads = head_count(n, "kv_num_heads");
@@ -98,7 +98,7 @@ Tensor delta_decay(Node &n, int64_t rank) {
   return -(rate * softplus(x));
 }
 
-/// Its tokens are [batch, length], or one axis of sequences end to end. Its state is transposed.
+/// The tokens are [batch, length], or concatenated sequences on one axis. The state is transposed.
 Results gated_delta_net(Node &n) {
   expect_default(n, "state_update_capacity");
   n.ignore("chunk_size"); // A hint for speed.

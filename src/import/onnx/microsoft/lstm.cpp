@@ -10,10 +10,10 @@ namespace {
 
 /// The matmuls of one direction.
 struct GateInputs {
-  /// The input's share of the gates, as [steps, batch, 4 * units].
+  /// The input's contribution to the gates, as [steps, batch, 4 * units].
   Tensor projected;
-  /// The share of the last step's hidden state, which is 0 for a sequence that has ended. At the
-  /// first step, `is_first` is true.
+  /// The contribution of the previous hidden state, which is 0 for a sequence that has ended. At
+  /// the first step, `is_first` is true.
   std::function<Tensor(const Tensor &hidden, const Tensor &is_first)> recurrent;
 };
 

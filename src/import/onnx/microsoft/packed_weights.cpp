@@ -71,7 +71,7 @@ Tensor block_zero_points(Node &n, int64_t bits, const Shape &shape) {
 }
 
 Results matmul_with_blocks(Node &n) {
-  // It allows less precision, which `quantize_activations` asks for.
+  // This attribute only permits lower precision, which `quantize_activations` controls instead.
   n.ignore("accuracy_level");
   expect_default(n, "weight_prepacked");
   int64_t depth = at_least(n, "K", 1), columns = at_least(n, "N", 1),

@@ -1,5 +1,5 @@
 // ONNX Runtime's ops that stand for a float op between a DequantizeLinear and a QuantizeLinear. Its
-// integer matmuls and convolutions are in quantize.cpp.
+// integer matmuls and convolutions are in ../ops/quantize.cpp.
 #include "import/onnx/microsoft/rules.h"
 
 #include "graph/spatial/geometry.h"
@@ -7,12 +7,12 @@
 namespace sartor::onnx::microsoft {
 namespace {
 
-/// The input at `first`, with the scale and the zero point after it.
+/// Dequantises input `first` by the scale and the zero point that follow it.
 Tensor dequantized_input(Node &n, size_t first) {
   return dequantize(n.input(first), n.input(first + 1), n.optional_input(first + 2));
 }
 
-/// By the scale at `first` and the zero point after it, in the type of `like`.
+/// Quantises `y` to the type of `like`, by the scale at input `first` and the zero point after it.
 Tensor codes_of(Node &n, const Tensor &y, size_t first, const Tensor &like) {
   Tensor zero_point = n.optional_input(first + 1);
   return quantize(y, n.input(first), zero_point ? Operand(zero_point) : Operand(0), like.dtype());

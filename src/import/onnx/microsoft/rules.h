@@ -1,5 +1,5 @@
-// What the rules of ONNX Runtime's domain, com.microsoft, share. Where a schema is silent or
-// differs from the CPU kernel, the rules follow the kernel.
+// Rule tables and shared helpers for ONNX Runtime's domain, com.microsoft. Where a schema is silent
+// or differs from the CPU kernel, the rules follow the kernel.
 #pragma once
 
 #include "import/onnx/heads.h"
@@ -28,27 +28,28 @@ std::vector<Rule> tensor_rules();
 /// Applies the default domain's rule for `op`, whose inputs and attributes the node shares.
 Results as_standard_op(Node &n, std::string_view op, int64_t opset);
 
-/// Refuses another value of an attribute, such as one that only ONNX Runtime's GPU kernels take.
+/// Throws unless the attribute is absent or equals `value`; for example, for options that only ONNX
+/// Runtime's GPU kernels implement.
 void expect_default(Node &n, std::string_view name, int64_t value = 0);
 /// A required attribute, which must be `min_value` or more.
 int64_t at_least(Node &n, std::string_view name, int64_t min_value);
 /// An input of one integer, as a size.
 Dim size_input(Node &n, size_t index);
 
-/// A 16-bit float as float32. A tensor that is left out stays so.
+/// Widens a 16-bit float to float32. An empty handle stays empty.
 Tensor wide(const Tensor &x);
 /// `count` entries of the last axis, from `first` on.
 Tensor columns_of(const Tensor &x, const Dim &first, const Dim &count);
 /// One entry of the first axis, as a view. Unlike `take`, it keeps constant weights packable.
 Tensor entry_of(const Tensor &x, int64_t index);
-/// `x` with these axes in place of its last.
+/// Reshapes the last axis of `x` into `axes`.
 Tensor split_last_axis(const Tensor &x, const Shape &axes);
-/// All axes but the last as one.
+/// Flattens all axes but the last into one.
 Tensor as_rows(const Tensor &x);
 
 /// The first `count` values of 2, 4 or 8 bits along the last axis of uint8, lowest bits first.
 Tensor unpack_bits(const Tensor &bytes, int64_t bits, const Dim &count);
-/// The zero point of values of so many bits, where a node gives none.
+/// The default zero point of `bits`-bit quantised values.
 Tensor default_zero_point(const Graph &graph, int64_t bits);
 
 /// Applies rotary embedding at `positions`, [batch, length]. `x` is [batch, length, heads, depth]
@@ -56,14 +57,14 @@ Tensor default_zero_point(const Graph &graph, int64_t bits);
 Tensor rotated(const Tensor &x, int64_t heads_axis, const Tensor &positions,
                const std::array<Tensor, 2> &caches, bool is_interleaved);
 
-/// `scores`, with `banned` for each token that would repeat an n-gram of `size` in its row of
-/// `ids`.
+/// `scores`, with the value `banned` for each token that would repeat an n-gram of `size` tokens in
+/// its row of `ids`.
 Tensor ban_repeated_ngrams(const Tensor &ids, const Tensor &scores, int64_t size, double banned);
 
-/// Sequences of several lengths that lie end to end along the first axis of a tensor.
+/// Sequences of different lengths, concatenated along the first axis of a tensor.
 class RaggedBatch {
 public:
-  /// `offsets` has the start of each sequence, and then the count of `tokens`.
+  /// `offsets` has the start of each sequence, followed by the total, `tokens`.
   RaggedBatch(Node &n, const Tensor &offsets, const Dim &tokens);
 
   /// From [tokens, ...] to [batch, longest, ...], with zeros after each sequence.
@@ -71,7 +72,7 @@ public:
   /// Undoes `padded`.
   Tensor packed(const Tensor &x) const;
 
-  /// Of each sequence, as int64.
+  /// The length of each sequence, as int64.
   Tensor lengths;
 
 private:
@@ -80,7 +81,7 @@ private:
   Tensor slots_;
 };
 
-/// For each row of [batch, length, ...], the `count` entries from its entry of `starts` on.
+/// From each row i of [batch, length, ...], takes `count` entries starting at `starts[i]`.
 Tensor window_from(const Tensor &x, const Tensor &starts, const Dim &count);
 
 } // namespace sartor::onnx::microsoft

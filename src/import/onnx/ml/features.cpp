@@ -9,8 +9,8 @@
 namespace sartor::onnx {
 namespace {
 
-/// `values` as one for all features of `x`, or as one for each. The features are axis 1, or a
-/// vector.
+/// `values` as either one value for all features of `x` or one for each feature. The features are
+/// axis 1 of `x`, or its only axis.
 Tensor per_feature(Node &n, std::string_view name, const Array &values, const Tensor &x) {
   Tensor list = constant(n.graph, converted(values, x.dtype()));
   if (values.size() == 1) return reshape(list, {});
@@ -36,7 +36,7 @@ Results normalizer(Node &n) {
   expect_choice("norm", norm, {"MAX", "L1", "L2"});
   Tensor x = astype(n.input(0), DType::float32);
   if (norm != "MAX") return lp_normalize(x, -1, norm == "L1" ? 1 : 2);
-  // It is the largest value, and not the largest magnitude.
+  // The MAX norm is the largest value, not the largest magnitude.
   Tensor largest = max(x, -1, true);
   return x / where(equal(largest, 0), 1, largest);
 }

@@ -9,7 +9,7 @@ namespace {
 
 using TreeTest = TreeNode::Test;
 
-/// Levels that are emitted in a row. Deeper trees loop until every row is at a leaf.
+/// The number of tree levels that are unrolled. Deeper trees loop until every row is at a leaf.
 constexpr int64_t max_unrolled_levels = 12, levels_per_iteration = 4;
 
 /// The nodes that the roots reach, each after both of its children.
@@ -51,8 +51,8 @@ std::vector<T> fold_trees(const Forest &forest, OfLeaf of_leaf, OfBranch of_bran
   return values;
 }
 
-/// The forest as tables. The roots take the first slots, and the children of a branch two adjacent
-/// ones, so a step adds 0 or 1 to a slot. A leaf steps to itself.
+/// The forest as gather tables. The roots take the first slots, and the children of a branch take
+/// two adjacent slots, so a step adds 0 or 1 to the first child's slot. A leaf steps to itself.
 class ForestTables {
 public:
   explicit ForestTables(const Forest &forest) : nodes(forest.roots) {
@@ -69,7 +69,7 @@ public:
       in_any_ |= outcomes_of(node);
       in_all_ &= outcomes_of(node);
     }
-    // One gather of a word gives all but the threshold.
+    // All fields but the threshold are packed into one word, so that one gather loads them.
     outcome_bits_ = std::bit_width(in_any_ & ~in_all_);
     feature_bits_ = std::bit_width(static_cast<uint64_t>(feature_count));
     int bits = outcome_bits_ + feature_bits_ + static_cast<int>(std::bit_width(nodes.size()));
@@ -188,7 +188,7 @@ ForestWalk::ForestWalk(Forest forest, const Tensor &x)
   slot_nodes_ = std::move(tables.nodes);
 }
 
-/// In boosting each tree serves one target, and a leaf then needs one weight and not one for each.
+/// In boosting each tree serves one target, so a leaf needs one weight and not one for each target.
 void ForestWalk::group_trees_by_target() {
   constexpr int64_t no_target = -1, several = -2;
   auto merge = [](int64_t a, int64_t b) {
@@ -252,7 +252,7 @@ Tensor ForestWalk::aggregate(std::string_view kind) const {
 }
 
 Tensor ForestWalk::has_weights() const {
-  // A target is sure of a weight where all the leaves of some tree have one for it.
+  // A target always has a weight if every leaf of some tree has a weight for it.
   auto of_leaf = [](const TreeNode &leaf) {
     Ints targets;
     for (const auto &[target, weight] : leaf.weights) targets.push_back(target);

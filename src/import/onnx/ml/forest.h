@@ -6,13 +6,13 @@
 namespace sartor::onnx {
 
 struct TreeNode {
-  /// The tests are in the order of ONNX's numbers for them.
+  /// In the order of ONNX's enum for node modes.
   enum class Test : uint8_t { leq, lt, gte, gt, eq, neq, leaf };
 
   Test test = Test::leaf;
   int64_t feature = 0;
   double threshold = 0;
-  /// Positions among the forest's nodes.
+  /// The children, as indices into `Forest::nodes`.
   int64_t when_true = 0, when_false = 0;
   bool is_true_for_nan = false;
   /// For a leaf: targets, each with its weight.
@@ -20,22 +20,23 @@ struct TreeNode {
 };
 
 struct Forest {
-  /// Branches may share a node.
+  /// Several branches may share a child.
   std::vector<TreeNode> nodes;
   Ints roots;
   int64_t targets = 1;
 };
 
-/// The leaf that each row reaches in each tree.
+/// Builds the ops that find the leaf that each row reaches in each tree.
 class ForestWalk {
 public:
-  /// `x` is [rows, features] of float32 or float64. Refuses a cycle, and a position out of range.
+  /// `x` is [rows, features] of float32 or float64. Throws for a cycle or an index out of range.
   ForestWalk(Forest forest, const Tensor &x);
 
-  /// The "sum", "min" or "max" of the weights for each target, as [rows, targets] in the type of
-  /// `x`. It is 0 where a row's leaves have none.
+  /// The "sum", "min" or "max" of the leaf weights for each target, as [rows, targets] in the type
+  /// of `x`. An entry is 0 if none of the row's leaves has a weight for that target.
   Tensor aggregate(std::string_view kind) const;
-  /// Whether a row's leaves have a weight for each target. No tensor where they always have.
+  /// For each row and target, whether any reached leaf has a weight. An empty handle if that is
+  /// always true.
   Tensor has_weights() const;
 
 private:
@@ -46,9 +47,9 @@ private:
   DType dtype_;
   /// Whether the roots form a matrix, with a row of trees for each target.
   bool is_grouped_ = false;
-  /// The node in each slot of the tables.
+  /// Maps each slot of the gather tables to its index in `Forest::nodes`.
   Ints slot_nodes_;
-  /// [trees, rows] of slots.
+  /// The slot of the leaf reached, as [trees, rows].
   Tensor leaves_;
 };
 

@@ -57,7 +57,7 @@ Tensor svm_kernel(Node &n, int64_t count) {
   Tensor vectors = transpose(attribute_matrix(n, "support_vectors", count));
   n.require({Relation::equal, x.dim(1), vectors.dim(0),
              "the features ({}) must number as many as those of a support vector ({})"});
-  // Expanding the square into a matmul would cancel where features are far from zero.
+  // Expanding the square into a matmul would suffer cancellation for features far from zero.
   if (kernel == "RBF") return exp(sum(square(expand_dims(x, 2) - vectors), 1) * -gamma);
   Tensor products = matmul(x, vectors);
   if (kernel == "LINEAR") return products;
@@ -65,7 +65,7 @@ Tensor svm_kernel(Node &n, int64_t count) {
   return kernel == "POLY" ? power(affine, degree) : tanh(affine);
 }
 
-/// A machine without support vectors is a linear model, whatever kernel it names.
+/// An SVM without support vectors is a linear model, whatever kernel it names.
 Tensor linear_svm_scores(Node &n, int64_t columns) {
   for (const char *name : {"kernel_type", "kernel_params", "support_vectors"}) n.ignore(name);
   return times_coefficients(n, columns);

@@ -16,7 +16,7 @@ Tensor probit(const Tensor &probability) {
   Tensor centre = logarithm * 0.5 + 2 / (std::numbers::pi * a);
   Tensor rest = logarithm / -a;
   Tensor root = sqrt(square(centre) + rest);
-  // Both are root - centre, which would cancel near a probability of one half.
+  // Both forms equal root - centre, which would suffer cancellation near a probability of one half.
   Tensor near_half = rest / (root + centre);
   Tensor in_tail = root - centre;
   Tensor magnitude = sqrt(where(greater(centre, 0), near_half, in_tail) * 2);

@@ -47,14 +47,14 @@ struct AttentionInputs {
                              options.right_window, normalized});
   }
 
-  /// To the op, a scale of 0 means the default.
+  /// In Sartor's op, a scale of 0 means the default.
   void read_scale(Node &n) {
     options.scale = n.real("scale", 0);
     if (n.has("scale") && options.scale == 0) query = query * 0;
   }
 };
 
-/// The scores after the product (0), the cap (1), the mask (2) or the softmax (3).
+/// The scores after the QK matmul (0), the soft cap (1), the mask (2) or the softmax (3).
 Tensor scores_at_stage(const AttentionInputs &inputs, int64_t stage) {
   if (stage >= 2) return inputs.scores(stage == 3);
   AttentionOptions options{.scale = inputs.options.scale,

@@ -39,7 +39,7 @@ Results cast(Node &n, DType dtype) {
   std::string mode = n.text("round_mode", "up");
   expect_choice("round_mode", mode, {"up", "down", "nearest"});
   if (dtype == DType::float8_e8m0fnu) return to_power_of_two(x, mode, saturates);
-  // ONNX leaves a float that is out of range open. Its stored tests wrap for these types.
+  // ONNX leaves an out-of-range float undefined, but its stored tests wrap for these types.
   if (is_float(x.dtype()) && is_integer(dtype) && dtype_bits(dtype) < 8)
     return astype(astype(x, DType::int32), dtype);
   bool is_limited = saturates && is_float(dtype) && dtype_bits(dtype) == 8;

@@ -13,8 +13,9 @@ Tensors inputs_from(Node &n, size_t first) {
   return inputs;
 }
 
-/// Where a branch is ill-typed after a guess, the guess may be at fault. So the branch keeps its
-/// ops up to there, with the check of the guess, and then fails. The other branch gives its types.
+/// If a branch is ill-typed after a guessed value, the guess may be the cause. So the branch keeps
+/// its ops up to that point, including the check of the guess, and then fails. Its result types
+/// come from the other branch.
 Tensors branch_results(Node &n, std::string_view name, std::string_view other) {
   auto build = [&](std::string_view which) {
     return n.in_block([&] { return n.subgraph(which, {}); });
@@ -49,7 +50,7 @@ Tensor as_declared(const Tensor &scalar, const GraphProto &body, size_t index) {
   return has_shape && body.inputs[index].type.shape->size() == 1 ? reshape(scalar, {1}) : scalar;
 }
 
-/// The values are the count, the condition, and then those of the model.
+/// The carried values are the iteration count, the condition, and then the model's own.
 Results looped(Node &n) {
   const GraphProto &body = *n.attribute<const GraphProto *>("body");
   Tensor limit = n.optional_input(0) ? reshape(n.input(0), {}) : Tensor();

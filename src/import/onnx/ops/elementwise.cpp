@@ -66,7 +66,7 @@ Results clip_by_attributes(Node &n) {
   return clip(n.input(0), n.real("min", -largest), n.real("max", largest));
 }
 
-/// A bound of the shape [1] counts as a scalar, and so leaves a scalar input one.
+/// A bound of shape [1] counts as a scalar, so that a scalar input stays a scalar.
 Results clip_by_inputs(Node &n) {
   Tensor y = clip(n.input(0), n.optional_input(1), n.optional_input(2));
   return n.input(0).rank() == 0 && y.shape() == Shape{1} ? reshape(y, {}) : y;
@@ -122,7 +122,8 @@ std::vector<Rule> elementwise_rules() {
       {"GreaterOrEqual", 12, binary<greater_equal>},
       {"Identity", 1,
        [](Node &n) -> Results {
-         // Exporters store equal weights once. Each stays a tensor of its own, to be trained alone.
+         // Exporters deduplicate equal weights through Identity. Each stays a separate tensor, so
+         // that it can be trained independently.
          Tensor x = n.input(0);
          return match<ops::Constant>(x) && is_float(x.dtype()) && x.rank() > 0 ? identity(x) : x;
        }},

@@ -18,7 +18,8 @@ Results image_scaler(Node &n) {
   return bias_add(scaled, bias, 1);
 }
 
-/// `border` is left, top, right and bottom. With `scale`, a height and a width, two of them count.
+/// `border` is left, top, right and bottom. If `scale` gives a height and a width, only left and
+/// top are used.
 Results crop_border(Node &n) {
   Tensor x = n.input(0);
   if (x.rank() != 4) fail("the input must have rank 4, got ", x.type());

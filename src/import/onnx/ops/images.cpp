@@ -34,8 +34,8 @@ private:
     std::ranges::copy(get_elements<double>(values), std::back_inserter(known));
   }
 
-  /// Exporters put constant ones for the batch and the channels before the scales that they
-  /// compute.
+  /// Exporters concatenate constant scales of 1 for the batch and the channels with the scales that
+  /// they compute.
   void add_constant_parts(const std::vector<Tensor> &parts) {
     for (const Tensor &part : parts) {
       auto stored = match<ops::Constant>(part);
@@ -186,7 +186,7 @@ Results resize_in_any_way(Node &n) {
                 {"floor", "ceil", "round_prefer_floor", "round_prefer_ceil"});
   std::string policy = n.text("keep_aspect_ratio_policy", "stretch");
   expect_choice("keep_aspect_ratio_policy", policy, {"stretch", "not_larger", "not_smaller"});
-  // Opset 11 cannot leave an input out, and has an empty one instead.
+  // Opset 11 cannot omit an input, and passes an empty tensor instead.
   auto is_given = [&](size_t index) {
     return n.optional_input(index) && element_count(n.input(index).shape()) != 0;
   };

@@ -16,7 +16,7 @@ DType widest_type(const std::vector<Tensor> &tensors) {
   return common;
 }
 
-/// Leaves no op behind where it need not, and an absent tensor absent.
+/// Casts `x` only if it is present and has another type.
 Tensor as(const Tensor &x, DType dtype) { return x && x.dtype() != dtype ? astype(x, dtype) : x; }
 
 /// The result, and in training the running and then the batch's mean and variance.
@@ -69,7 +69,7 @@ DType stash_type(Node &n) {
   return stash;
 }
 
-/// Statistics are worked out in float32 or wider anyway, so only a float64 stash changes the type.
+/// Statistics are computed in float32 or wider anyway, so only a float64 stash changes the type.
 DType working_type(Node &n, const std::vector<Tensor> &operands) {
   DType common = widest_type(operands);
   return stash_type(n) == DType::float64 ? DType::float64 : common;

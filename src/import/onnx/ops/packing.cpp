@@ -1,4 +1,4 @@
-// Codes that are packed into words, and blocks of quantised weights.
+// Quantised values that are packed into words, and blocks of quantised weights.
 #include "import/onnx/rules.h"
 
 #include "import/common/gguf.h"
@@ -9,7 +9,7 @@
 namespace sartor::onnx {
 namespace {
 
-/// Each `size` codes are the digits of one number, which takes `bits`.
+/// Each group of `size` values forms the digits of one number of `bits` bits.
 struct Grouping {
   explicit Grouping(Node &n) {
     if (n.has("bits") ? n.has("radix") || n.has("group_size") : !n.has("radix"))
@@ -65,7 +65,8 @@ Tensor with_zeros_after(const Tensor &x, const Dim &count) {
   return pad_ends(x, 0, joined(none, Shape{0}), joined(none, Shape{count}));
 }
 
-/// Reads each row of int64 as a stream of `from_bits` each, and cuts `count` numbers from it.
+/// Reads each row of int64 as a bit stream with `from_bits` per element, and extracts `count`
+/// numbers of `to_bits` from it.
 Tensor recut(const Tensor &x, int64_t from_bits, int64_t to_bits, const Dim &count) {
   int64_t overlapping = ceil_divide(to_bits - 1, from_bits) + 1;
   Tensor start = expand_dims(iota(graph_of(x), count) * to_bits, 1);

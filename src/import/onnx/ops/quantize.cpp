@@ -68,7 +68,7 @@ Results matmul_of_integers(Node &n) {
 
 Tensor as_float(const Tensor &x) { return astype(x, DType::float32); }
 
-/// From sums of products to the result's type. The scales broadcast to the sums.
+/// Requantises accumulators to the result's type. The scales broadcast to the accumulators.
 Tensor requantized(const Tensor &sums, const std::array<Tensor, 3> &scales,
                    const Tensor &zero_point) {
   for (const Tensor &parameter : {scales[0], scales[1], scales[2], zero_point})
@@ -79,7 +79,7 @@ Tensor requantized(const Tensor &sums, const std::array<Tensor, 3> &scales,
   factor = factor * as_float(scales[1]);
   factor = factor / as_float(scales[2]);
   Tensor steps = as_float(sums) * factor;
-  // In this form, an export to TOSA finds the integers behind the floats.
+  // In this form, the TOSA export can recover the integer computation.
   if (is_integer(zero_point.dtype()) && zero_point.rank() == 0)
     return reshape(quantize(steps, 1, zero_point, zero_point.dtype()), sums.shape());
   if (is_integer(zero_point.dtype())) steps = rint(steps);
@@ -95,7 +95,7 @@ Results quantized_matmul(Node &n) {
   Tensor a = n.input(0);
   Tensor b = n.input(3);
   Shape shape = ops::Matmul{a, b}.infer().shape;
-  // Scales line up with the product only while it has both axes.
+  // The scales line up with the matmul's result only while it has both axes.
   if (a.rank() == 1) a = expand_dims(a, 0);
   if (b.rank() == 1) b = expand_dims(b, 1);
   Tensor a_zero = per_row(n.input(2));
@@ -136,7 +136,7 @@ Results conv_in_either_layout(Node &n) {
   return to_channels_last(quantized_conv(n, from_channels_last(n.input(0))));
 }
 
-/// Its bias is in steps of the sums, and without a last scale it gives floats.
+/// The bias has the accumulators' scale. Without an output scale the result is float.
 Results quantized_gemm(Node &n) {
   auto matrix = [&](size_t index, std::string_view flag) {
     if (n.input(index).rank() != 2)
@@ -154,9 +154,9 @@ Results quantized_gemm(Node &n) {
   return as_float(sums) * factor;
 }
 
-/// `a` has codes, a scale and a zero point. The weights are input 1, and a bias follows `b_zero`.
-/// A vector of scales is per column of the result, since ONNX Runtime's optimiser may have swapped
-/// the two operands' scales.
+/// `a` has the quantised values, a scale and a zero point. The weights are input 1, and a bias
+/// follows input `b_zero`. A vector of scales is per column of the result, since ONNX Runtime's
+/// optimiser may have swapped the two operands' scales.
 Tensor integers_to_floats(Node &n, const std::array<Tensor, 3> &a, size_t b_scale, size_t b_zero) {
   std::array points{per_column(a[2]), per_column(n.optional_input(b_zero))};
   Tensor sums = integer_matmul(a[0], n.input(1), points[0], points[1]);

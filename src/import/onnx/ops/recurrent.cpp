@@ -5,7 +5,7 @@ namespace {
 
 struct Activation {
   std::string_view onnx_name, name;
-  /// Those of alpha and beta, as far as it takes them.
+  /// The defaults of alpha and beta, for as many of them as the activation takes.
   std::vector<double> defaults = {};
 };
 

@@ -5,7 +5,7 @@
 
 namespace sartor::onnx {
 
-/// Its tensors have the steps before the batch, whatever the node's layout.
+/// The operands of a recurrent node. The tensors are time-major, whatever the node's `layout`.
 class Recurrence {
 public:
   /// `units_axis` is the axis of R that has the hidden size.
@@ -14,7 +14,7 @@ public:
   Tensor bias() const { return input_bias ? input_bias + recurrent_bias : Tensor(); }
   Tensor state(size_t index) const { return steps_first(n_.optional_input(index)); }
 
-  /// For a cell that has so many `activations`. Defined in recurrent.cpp.
+  /// Reads the options of a cell with `activations` activation functions. Defined in recurrent.cpp.
   template <typename Options>
   Options options(size_t activations) const;
   LstmOptions lstm_options() const;

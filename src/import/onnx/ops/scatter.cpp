@@ -70,7 +70,7 @@ Results scatter_parts(Node &n) {
   Tensor indices = n.input(1);
   if (indices.rank() == 0) fail("indices must have rank 1 or more, got ", indices.type());
   Shape rows = sublist(indices.shape(), 0, indices.rank() - 1);
-  // The updates' rank tells a row's length where the indices' shape leaves it to a run.
+  // The rank of the updates gives the length of an index tuple, if that size is symbolic.
   if (!indices.dim(-1).is_constant())
     indices =
         reshape(indices, joined(rows, Shape{std::ssize(rows) + x.rank() - n.input(2).rank()}));

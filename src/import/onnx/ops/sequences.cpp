@@ -1,5 +1,5 @@
-// Sequences and optionals. Exporters mostly use a sequence as a tuple, which needs no list in a
-// run.
+// Sequences and optionals. Exporters mostly use a sequence as a tuple, which needs no run-time
+// list.
 #include "import/onnx/rules.h"
 
 #include "support/dtype/element.h"
@@ -12,7 +12,7 @@ using Tensors = std::vector<Tensor>;
 
 constexpr int64_t max_unrolled = 256;
 
-/// The tensors of a list that is put together from them.
+/// The elements of a list that is built directly from known tensors.
 std::optional<Tensors> members(const Tensor &list) {
   if (auto op = match<ops::MakeList>(list)) return op->arrays;
   bool is_empty = match<ops::EmptyContainer>(list) && !list.type().is_optional();
@@ -23,7 +23,7 @@ Tensor list_of(Node &n, DType dtype, const Tensors &tensors) {
   return tensors.empty() ? n.graph.empty_list(dtype) : make_list(tensors);
 }
 
-/// Counted from the start, where it is constant and lies before `length + spare`.
+/// The position as a non-negative index, if it is constant and below `length + spare`.
 std::optional<int64_t> fixed_position(Node &n, size_t index, int64_t length, int64_t spare) {
   if (!n.optional_input(index))
     return length + spare > 0 ? std::optional(length + spare - 1) : std::nullopt;

@@ -30,7 +30,7 @@ Results nonzero_indices(Node &n) {
   return x.rank() == 0 ? slice(rows[0], {0}, {0}) : concatenate(rows);
 }
 
-/// Exporters write a scalar as one element of any rank, and leave it out with none.
+/// Exporters write a scalar as a one-element tensor of any rank, and omit it with an empty tensor.
 Operand scalar_or(Node &n, size_t index, const Operand &fallback) {
   Tensor given = n.optional_input(index);
   return given && element_count(given.shape()) != 0 ? Operand(reshape(given, {})) : fallback;

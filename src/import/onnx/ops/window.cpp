@@ -180,7 +180,8 @@ Results pool_by_max(Node &n) {
   return results;
 }
 
-/// Until opset 19, ONNX Runtime counts as padding what a window overhangs a short input by.
+/// Until opset 19, ONNX Runtime counts the part of a window that overhangs a short input as
+/// padding.
 Tensor pooled_mean(Node &n, const Tensor &x, bool counts_overhang) {
   auto kernel = n.attribute<Ints>("kernel_shape");
   auto options = pool_options<AveragePoolOptions>(n);

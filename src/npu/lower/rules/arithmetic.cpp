@@ -1,4 +1,4 @@
-// Elementwise arithmetic. TOSA computes on integers of 32 bits, so narrower ones go by way of that.
+// Elementwise arithmetic. TOSA computes on 32-bit integers, so narrower integers are widened first.
 #include "npu/lower/emitter.h"
 #include "npu/lower/expansions.h"
 
@@ -27,12 +27,12 @@ Formula swapped(Code code) {
   return [=](Emitter &e, const ValueIds &x) { return e.binary(code, x[1], x[0]); };
 }
 
-/// For an operator that has every width, and for which the sign does not matter.
+/// For an operator that supports every integer width, and for which signedness does not matter.
 Rule on_bits(Code code) {
   return [=](Emitter &e, const Node &node) { return as(code)(e, e.broadcast_operands(node)); };
 }
 
-/// A convolution has a bias of its own, into which a constant for each channel goes.
+/// Folds a per-channel constant into the bias operand of the convolution that produces `sums`.
 std::optional<ValueId> with_bias(Emitter &e, const Tensor &sums, const Tensor &bias) {
   if (!has_one_use(sums) || sums.rank() == 0 || bias.rank() > sums.rank() ||
       !e.facts.constants.of(bias))
@@ -93,7 +93,8 @@ ValueId quotient(Emitter &e, const ValueIds &x) {
     ValueId dividend = e.cast(x[0], DType::float32);
     return quotient(e, {dividend, e.cast(x[1], DType::float32)});
   }
-  // So does that of a float32 at either end of its range, which is scaled to the middle first.
+  // So does the reciprocal of a float32 at either end of its range, so such a divisor is scaled
+  // towards 1 first.
   if (std::optional<Array> data = e.module[x[1]].data; data && data->size() == 1)
     if (auto divisor = get_element<double>(*data, 0);
         std::isnormal(divisor) && std::abs(std::ilogb(divisor)) > 125) {
@@ -107,14 +108,15 @@ ValueId quotient(Emitter &e, const ValueIds &x) {
   return e.binary(Code::mul, x[0], factor);
 }
 
-/// By way of a reciprocal, 41 / 41 is just below 1, and would round down to 0.
+/// Keeps an integral quotient exact. Through a reciprocal, 41 / 41 is just below 1, and would round
+/// down to 0.
 ValueId whole_quotient(Emitter &e, const ValueIds &x) {
   ValueId near = e.cast(quotient(e, x), e.dtype(x[0]));
   ValueId whole = e.unary(Code::floor, e.binary(Code::add, near, e.like(near, 0.5)));
   return e.select(e.binary(Code::equal, e.binary(Code::mul, whole, x[1]), x[0]), whole, near);
 }
 
-/// Whether `x` is rounded to a whole number, perhaps after being moved.
+/// Whether `x` is later rounded to an integer, possibly after ops that only move elements.
 bool is_cut(const Tensor &x, int depth = 0) {
   constexpr int max_expansion_depth = 4;
   return std::ranges::any_of(users_of(x), [&](const Node &user) {
@@ -149,7 +151,7 @@ Emitted raised(Emitter &e, const Node &node) {
   return *product;
 }
 
-/// CAST rounds a half to the even number, and larger floats are whole already.
+/// CAST rounds ties to even, and floats too large for it are already integers.
 ValueId rounded(Emitter &e, const ValueIds &x) {
   ValueId is_small = e.binary(Code::greater, e.like(x[0], 0x1p23), e.unary(Code::abs, x[0]));
   ValueId small = e.select(is_small, x[0], e.like(x[0], 0));

@@ -4,7 +4,7 @@
 namespace sartor::tosa {
 namespace {
 
-/// CAST rounds to the nearest and leaves NaN open, where `astype` rounds towards zero and gives 0.
+/// CAST rounds to nearest and is undefined for NaN, while `astype` rounds towards zero and gives 0.
 ValueId truncated(Emitter &e, ValueId x, const Tensor &tensor) {
   ValueId zero = e.like(x, 0);
   if (match<ops::Rint>(tensor) || match<ops::Floor>(tensor) || match<ops::Ceil>(tensor))
@@ -92,7 +92,7 @@ bool has_rescale_types(const ops::Rescale &op) {
          (signs == 2 || (signs == 1 && std::max(dtype_bits(from), dtype_bits(op.dtype)) <= 16));
 }
 
-/// Does the zero points and the unsigned types in int32, around a rescale that TOSA has.
+/// Handles the zero points and unsigned types in int32, around a rescale that TOSA supports.
 Tensor rescaled_in_steps(const ops::Rescale &op) {
   Tensor x = astype(op.x, DType::int32) - op.input_zero_point;
   return saturate_cast(rescale(x, op.multiplier, op.shift, DType::int32, 0, 0, op.double_round) +

@@ -1,16 +1,16 @@
-// Convolutions and matrix products.
+// Convolutions and matmuls.
 #include "npu/lower/expansions.h"
 #include "npu/lower/rules/windows.h"
 
 namespace sartor::tosa {
 namespace {
 
-/// An operand of a product, and its zero point.
+/// An operand of a contraction, and its zero point.
 struct Factor {
   ValueId value, zero;
 };
 
-/// Empty unless one zero point serves all of `x`, and TOSA takes it.
+/// Empty unless `x` has a single zero point that TOSA accepts.
 std::optional<ValueId> zero_point(Emitter &e, const Tensor &x, const Tensor &zero) {
   std::optional<double> known = zero ? e.facts.constants.uniform(zero) : 0;
   if (known &&
@@ -181,7 +181,7 @@ Emitted multiplying_integers(Emitter &e, const Node &node) {
   std::optional<ValueId> first = zero_point(e, op.x1, op.x1_zero_point),
                          second = zero_point(e, op.x2, op.x2_zero_point);
   if (first && second) return multiplied(e, node, op.x1, op.x2, *first, *second);
-  // A zero point for each column takes the sums of the rows out again, and likewise for each row.
+  // Per-column zero points are applied by subtracting scaled row sums, and per-row ones likewise.
   auto is_same_along = [](const Tensor &zero, int64_t axis) {
     return zero.rank() < -axis || zero.dim(axis) == 1;
   };

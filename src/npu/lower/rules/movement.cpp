@@ -1,5 +1,5 @@
-// Ops that move elements. Where the rank is too high, each works on one axis at a time, of a tensor
-// whose other axes are merged.
+// Data movement ops. If the rank exceeds the target's limit, an op works on one axis at a time,
+// with the other axes merged.
 #include "npu/lower/emitter.h"
 #include "npu/lower/expansions.h"
 
@@ -23,8 +23,7 @@ struct Shaped {
 Emitted transposing(Emitter &e, const Node &node) {
   auto op = ops::Transpose::read(node.args());
   Ints order = permutation_of(op), shape = sizes_of(op.x);
-  // Axes of size 1 and axes that stay neighbours need no place of their own. Accelerators have
-  // four.
+  // Drop axes of size 1 and merge axes that stay adjacent, since accelerators support only rank 4.
   for (int64_t i = std::ssize(order) - 1;
        i >= 0 && std::ssize(order) > std::min<int64_t>(e.target.max_rank(), 4); --i) {
     int64_t axis = order[i];
@@ -143,7 +142,7 @@ Emitted concatenating(Emitter &e, const Node &node) {
   return e.joined_along(parts, fits ? axis : 1);
 }
 
-/// As int32 under `shape`, and counted from the start of an axis of `length`.
+/// The indices as int32 of `shape`, with negative ones wrapped for an axis of `length`.
 ValueId positions(Emitter &e, const Tensor &indices, const Ints &shape, int64_t length) {
   if (std::optional<Array> known = e.facts.constants.of(indices)) {
     Ints values = get_elements<int64_t>(*known);

@@ -1,4 +1,4 @@
-// Reductions, running totals, sorting and Fourier transforms.
+// Reductions, prefix scans, sorting and Fourier transforms.
 #include "npu/lower/emitter.h"
 #include "npu/lower/expansions.h"
 
@@ -7,7 +7,7 @@
 namespace sartor::tosa {
 namespace {
 
-/// Neighbouring axes go in one operator.
+/// Adjacent axes are reduced by one operator.
 ValueId reduced(Emitter &e, Code code, ValueId x, Ints shape, const Ints &axes) {
   for (auto last = axes.rbegin(); last != axes.rend();) {
     int64_t end = *last + 1, first = end;
@@ -25,7 +25,7 @@ ValueId reduced(Emitter &e, Code code, ValueId x, Ints shape, const Ints &axes) 
   return x;
 }
 
-/// TOSA has no such product of integers. The last of the running products is one.
+/// TOSA has no REDUCE_PRODUCT for integers, so this takes the last element of a prefix scan.
 Tensor integer_product(const ops::Reduce &op) {
   Tensor x = op.x;
   for (int64_t axis : op.axes)

@@ -95,7 +95,7 @@ std::optional<Sampling> linear_sampling(const std::string &coordinates, int64_t 
   return std::nullopt;
 }
 
-/// RESIZE serves the nearest pixels where they only repeat, and GATHER does elsewhere.
+/// A nearest-neighbour resize uses RESIZE if it only repeats pixels, and otherwise GATHER.
 std::optional<Sampling> repeating_sampling(const Node &node, size_t number, int64_t from,
                                            Constants &constants) {
   auto op = ops::Resample::read(node.args());

@@ -1,5 +1,5 @@
-// How the windows of a convolution or a pooling meet TOSA's rule, that the last one ends exactly
-// where the padding does.
+// Fits the geometry of a convolution or pooling to TOSA's rule that the last window must end
+// exactly where the padded input ends.
 #pragma once
 
 #include "graph/spatial/geometry.h"
@@ -8,11 +8,11 @@
 namespace sartor::tosa {
 
 struct FittedWindows {
-  /// Empty for more than `max_axes` spatial axes, or where no window reaches the data. One spatial
-  /// axis becomes two.
+  /// Empty if there are more than `max_axes` spatial axes, or if no window overlaps the data. A 1-D
+  /// geometry becomes 2-D.
   static std::optional<FittedWindows> of(const WindowGeometry &geometry, int64_t max_axes);
 
-  /// Channels-last data without the pixels that no window reaches.
+  /// Crops channels-last data to the pixels that the windows cover.
   ValueId cropped(Emitter &e, const Tensor &x) const;
   Ints result_shape(int64_t batch, int64_t channels) const {
     return joined(Ints{batch}, output, Ints{channels});
@@ -23,7 +23,8 @@ struct FittedWindows {
   Ints input, starts, sizes, output;
 };
 
-/// RESIZE's operands for an op on [batch, height, width, channels], if it can do the op.
+/// The operands of a RESIZE on [batch, height, width, channels]. `plan_resize` returns nothing if
+/// RESIZE cannot express the node.
 struct ResizePlan {
   Ints scale, offset, border;
 };

@@ -1,4 +1,4 @@
-// A module in MLIR's `tosa` dialect.
+// Converts a `Module` to and from MLIR's `tosa` dialect.
 #pragma once
 
 #include "npu/tosa/module.h"
@@ -11,7 +11,8 @@ Module read_text(std::string_view text);
 /// Builds a valid module in the dialect, and has MLIR verify each op.
 void verify_in_dialect(const Module &module);
 
-/// The same, and gives it in the generic syntax, which other versions of MLIR read too.
+/// Verifies like `verify_in_dialect`, and prints the module in MLIR's generic syntax, which other
+/// versions of MLIR can also parse.
 std::string write_text(const Module &module);
 
 } // namespace sartor::tosa

@@ -1,4 +1,4 @@
-// What reading and writing the dialect share.
+// The MLIR context and helpers that the reader and the writer of the `tosa` dialect share.
 #pragma once
 
 #include "npu/tosa/dialect/ir/mlir.h"

@@ -1,5 +1,5 @@
-// The text is parsed without MLIR's verifier, which stops at an op's first fault and gives no
-// numbers. So nothing here relies on an op having its attributes or regions.
+// The text is parsed without MLIR's verifier, which stops at an op's first error and reports no
+// numbers. So nothing here may assume that an op has its attributes or regions.
 #include "graph/ir/parsing.h"
 #include "npu/tosa/dialect/ir/context.h"
 #include "npu/tosa/dialect/text.h"
@@ -27,7 +27,7 @@ T attribute_of(mlir::Operation &op, std::string_view name) {
 std::string source_loc_of(mlir::Operation &op) {
   if (auto named = op.getLoc()->findInstanceOf<mlir::NameLoc>()) {
     std::string name = quote(named.getName().strref());
-    // A name that this program wrote is a whole origin already.
+    // A name that Sartor wrote is already a complete source location.
     return named.getName().strref().contains(' ') &&
                    llvm::all_of(named.getName().strref(), llvm::isPrint)
                ? named.getName().str()
@@ -237,7 +237,7 @@ private:
       read_attribute(op, attribute, value);
     });
     for (mlir::Region &region : op.getRegions()) made.bodies.push_back(read_body(region));
-    // The short syntax of a branch has it use its inputs from outside.
+    // In the short syntax, a branch's bodies capture its inputs and have no arguments.
     if (made.code == Code::cond_if &&
         std::ranges::all_of(made.bodies, [](const Body &branch) { return branch.inputs.empty(); }))
       made.inputs.resize(1);
