@@ -1,3 +1,4 @@
+// Arrays in host memory, which hold the inputs, outputs and constants of a graph.
 #pragma once
 
 #include "sartor/dtype.h"
@@ -89,7 +90,7 @@ public:
     expect_dtype(dtype_of<T>());
     return {reinterpret_cast<T *>(bytes()), static_cast<size_t>(size_)};
   }
-  /// A temporary array's elements stay alive, so a range-based `for` can read them.
+  /// For a temporary array, the span keeps the elements alive, so a range-based `for` is safe.
   template <typename T>
   SharedSpan<T> values() const && {
     return {values<T>(), data_};
@@ -117,13 +118,13 @@ public:
 
   NamedArrays() = default;
   NamedArrays(std::initializer_list<Entry> entries);
-  /// Refuses a name that comes twice. For many arrays it is much faster than `set`.
+  /// Throws on a duplicate name. For many arrays it is much faster than calling `set` for each.
   static NamedArrays from(std::vector<Entry> entries);
 
   /// Adds an array, or replaces the one of that name.
   void set(std::string name, Array array);
   const Array &at(std::string_view name) const &;
-  /// A temporary collection, such as the result of a run, gives an array that outlives it.
+  /// On a temporary, such as the result of a run, returns by value so that nothing dangles.
   Array at(std::string_view name) const && { return at(name); }
   /// Null where there is no such array.
   const Array *find(std::string_view name) const &;

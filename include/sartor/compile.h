@@ -1,3 +1,4 @@
+// Compiles a graph into a program for the CPU or a GPU.
 #pragma once
 
 #include "sartor/graph.h"
@@ -14,28 +15,30 @@ struct CompileOptions {
   std::map<std::string, int64_t> dims = {};
   /// Turns inputs into constants.
   NamedArrays constants = {};
-  /// 0 turns off stitching and the rewrites that change rounding.
+  /// 0 turns off stitching (op fusion) and the rewrites that change rounding.
   int optimize = 1;
   /// The instruction set: "native", "x86-64-v3" (AVX2), "x86-64-v4" (AVX-512) or "aarch64". With
   /// "+vnni" after one of the first two, or "+dotprod" after the last, it has 8-bit dot products.
   std::string cpu = "native";
   /// Lets 3x3 convolutions take Winograd's algorithm where that is faster. It rounds differently.
   bool winograd = true;
-  /// Several instruction sets in place of `cpu`, for a package. The best that is here runs.
+  /// Several instruction sets in place of `cpu`, for a package. The best one that the machine
+  /// supports is run.
   std::vector<std::string> cpus = {};
-  /// Whether to look for the code in the cache on disk, and to leave it there.
+  /// Whether to read and write the on-disk cache of compiled code.
   bool cache = true;
   /// By default $SARTOR_CACHE_DIR, or else "sartor" in the user's cache folder.
   std::filesystem::path cache_folder = {};
-  /// The name of a delegate that is to run the regions of a partitioned graph; see delegate.h. By
-  /// default they are compiled with the rest.
+  /// The name of the delegate that runs the regions of a partitioned graph; see delegate.h. By
+  /// default the regions are compiled with the rest of the graph.
   std::string delegate = {};
-  /// Lets a product of one row with 4-bit weights round that row to 8 bits, which is faster.
+  /// Quantises activations to int8 in matmuls with 4-bit weights and one row (M = 1), which is
+  /// faster.
   bool quantize_activations = false;
-  /// What code for a GPU may use: all that the device has, or for a package "portable" or
-  /// "portable+matrices", which compile without one.
+  /// The GPU features that code may use: "native" for all that the device has, or for a package
+  /// "portable" or "portable+matrices", which compile without a device.
   std::string gpu = "native";
-  /// False refuses a graph of which a GPU would leave a part to the CPU.
+  /// If false, compiling for a GPU fails if any part of the graph would have to run on the CPU.
   bool cpu_fallback = true;
 };
 

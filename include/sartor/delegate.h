@@ -1,3 +1,4 @@
+// Lets the application run the regions of a partitioned graph, for example on an NPU.
 #pragma once
 
 #include "sartor/array.h"
@@ -6,7 +7,8 @@
 
 namespace sartor {
 
-/// One run of a region of a partitioned graph. All that it refers to lives only for the call.
+/// One run of a region of a partitioned graph. Everything it refers to is valid only during the
+/// call.
 struct RegionCall {
   /// As in the partition's report, such as "region_0".
   std::string_view name;
@@ -16,12 +18,12 @@ struct RegionCall {
   std::vector<Array> inputs;
 };
 
-/// Gives the region's outputs, in the order and with the types that its file has. Several threads
+/// Returns the region's outputs, in the order and with the types of its .tosa file. Several threads
 /// may call it at once.
 using Delegate = std::function<std::vector<Array>(const RegionCall &)>;
 
-/// Serves the programs and packages that were compiled with this name as their `delegate`, from
-/// their next run on. An empty function removes it.
+/// Registers `delegate` for the programs and packages that were compiled with `name` as their
+/// `delegate` option, from their next run on. An empty function unregisters the name.
 SARTOR_API void register_delegate(const std::string &name, Delegate delegate);
 
 } // namespace sartor

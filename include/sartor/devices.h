@@ -1,3 +1,4 @@
+// Lists the available devices, and reports where a program's kernels run.
 #pragma once
 
 #include "sartor/error.h"
@@ -9,29 +10,30 @@
 namespace sartor {
 
 struct DeviceInfo {
-  /// As `device` takes it: "cpu", "vulkan:0" and so on.
+  /// The value for a `device` option: "cpu", "vulkan:0" and so on.
   std::string name;
   /// "cpu", "discrete", "integrated", "virtual", "software" or "other".
   std::string kind;
   std::string model = {}, driver = {};
-  /// Of a GPU.
+  /// Set only for a GPU.
   int64_t memory_bytes = 0;
-  /// Those that kernels may ask for.
+  /// The optional features that kernels may require.
   std::vector<std::string> features = {};
-  /// Why Sartor cannot use it, and what else to beware of. Both are mostly empty.
+  /// Why Sartor cannot use the device, and any other caveat. Both are usually empty.
   std::string problem = {}, warning = {};
 };
 
-/// The CPU, and then each Vulkan device. Where there is none, an entry "vulkan" has the `problem`.
+/// The CPU, and then each Vulkan device. If there is no Vulkan device, an entry named "vulkan"
+/// gives the reason in `problem`.
 SARTOR_API std::vector<DeviceInfo> devices();
 
 /// Where one kernel of a program runs.
 struct KernelPlacement {
-  /// Its method, its result and the source nodes that it holds.
+  /// A label with the kernel's method, its result type and the source nodes that it computes.
   std::string kernel;
   /// "cpu" or "vulkan".
   std::string device;
-  /// For one that a GPU leaves to the CPU.
+  /// In a program for a GPU, why this kernel runs on the CPU.
   std::string reason = {};
 };
 

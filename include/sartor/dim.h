@@ -1,3 +1,4 @@
+// Symbolic sizes, shapes and tensor types.
 #pragma once
 
 #include "sartor/dtype.h"
@@ -14,9 +15,10 @@ struct DimTerm;
 
 /// The size of an axis: a constant, or an expression over symbols such as `(height + 1) / 2`.
 ///
-/// Symbols stand for sizes, so they are never negative. Those whose names start with "?" are the
-/// graph's own, for sizes that depend on data. Expressions are kept in a normal form:
-/// `==` holds where two sizes are equal for every value of the symbols, as far as that form shows.
+/// Symbols stand for sizes, so they are never negative. Symbols whose names start with "?" are
+/// created by the graph, for data-dependent sizes. Expressions are kept in a normal form, which
+/// `==` compares: sizes that compare equal are equal for all values of the symbols, but some equal
+/// sizes may compare unequal.
 class SARTOR_API Dim {
 public:
   Dim() = default;
@@ -61,7 +63,8 @@ using Shape = std::vector<Dim>;
 /// How many tensors a value holds.
 enum class Container : uint8_t { tensor = 0, list = 1, optional = 2, optional_list = 3 };
 
-/// `unknown` is decided by each run. `free` is for a list or an optional that holds no tensor yet.
+/// An `unknown` rank is decided by each run. `free` is for a list or an optional that holds no
+/// tensor yet, and so fits any rank.
 enum class RankKind : uint8_t { known = 0, unknown = 1, free = 2 };
 
 /// Stands in the shape of a list or an optional for a size that differs from tensor to tensor.

@@ -1,3 +1,4 @@
+// Element types and their properties.
 #pragma once
 
 #include "sartor/error.h"
@@ -52,8 +53,8 @@ SARTOR_API bool is_float(DType dtype);
 SARTOR_API bool is_signed_integer(DType dtype);
 SARTOR_API bool is_integer(DType dtype);
 SARTOR_API bool is_complex(DType dtype);
-/// A type that may be cast, moved and quantised, and has no arithmetic: int48, floats of up to
-/// eight bits, and integers of fewer.
+/// Whether the type may be cast, moved and quantised, but has no arithmetic: int48, floats of up to
+/// eight bits, and integers of fewer than eight.
 SARTOR_API bool is_storage(DType dtype);
 
 /// The element type that holds a C++ `T`.

@@ -1,3 +1,4 @@
+// The builder of the `einsum` op.
 #pragma once
 
 #include "sartor/tensor.h"

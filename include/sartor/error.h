@@ -1,3 +1,4 @@
+// The exception that the library throws, and its export macro.
 #pragma once
 
 #include <stdexcept>
@@ -7,7 +8,7 @@
 
 namespace sartor {
 
-/// A fault in a model, an input or a call. The message gives the expected and the actual value.
+/// An error in a model, an input or a call. The message gives the expected and the actual value.
 class SARTOR_API Error : public std::runtime_error {
 public:
   using std::runtime_error::runtime_error;

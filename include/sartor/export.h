@@ -1,3 +1,4 @@
+// Writes a graph as MLIR, ONNX, TOSA, a SPIR-V graph or C++ source.
 #pragma once
 
 #include "sartor/graph.h"
@@ -9,13 +10,13 @@ struct TargetOptions {
   /// "tosa", "spirv-graph", "ethos-u55", "ethos-u85", or the path of a TOML file. By default it is
   /// "spirv-graph" for an export to that format, and otherwise "tosa".
   std::string name = {};
-  /// If either is given, these in place of the target's own, such as "pro_int" and "int16".
+  /// If either is given, they replace the target's own. Examples are "pro_int" and "int16".
   std::vector<std::string> profiles = {}, extensions = {};
   /// "8k" or "none", in place of the target's own.
   std::string level = {};
-  /// TOSA computes int64 in int32, which is allowed only where the values provably fit. This
-  /// promises that integer inputs and variables, values that loops carry, and floats that are cast
-  /// to integers lie within this bound of zero. 0 promises nothing.
+  /// int64 is lowered to TOSA's int32, which is allowed only where the values provably fit. This
+  /// promises that the magnitudes of integer inputs and variables, loop-carried values, and floats
+  /// that are cast to integers are within this bound. 0 promises nothing.
   int64_t integer_bound = 0;
 };
 
@@ -24,21 +25,21 @@ struct ExportOptions {
   std::map<std::string, int64_t> dims = {};
   /// Turns inputs into constants.
   NamedArrays constants = {};
-  /// Values in place of the variables' initial ones, such as `Program::variables` gives.
+  /// Replaces the variables' initial values, for example with the result of `Program::variables`.
   NamedArrays variables = {};
-  /// Only this function, as the main one. By default "mlir" and "cpp" have all of them.
+  /// Exports only this function, as the main one. By default "mlir" and "cpp" export all functions.
   std::string function = {};
-  /// Example inputs, for an ONNX model whose inputs decide a rank or an axis. The export is for
-  /// their ranks, and those whose values decide something become constants. Any other graph needs
-  /// none, and its export is the same with them.
+  /// Example inputs, for an ONNX model whose inputs decide a rank or an axis. The export is
+  /// specialised to their ranks, and inputs whose values decide a rank or an axis become constants.
+  /// Other graphs need no examples, and ignore them.
   NamedValues inputs = {};
-  /// For the TOSA formats, which refuse a graph that it does not accept.
+  /// For the TOSA formats, which fail if the target does not accept the graph.
   TargetOptions target = {};
 };
 
-/// Writes `graph` as "mlir", which `load` reads back, "onnx", "tosa" or "tosa-mlir"; as "cpp", for
-/// which `path` is a folder; or as "spirv-graph", for which it is a .spv file or a folder. Gives
-/// the files that it wrote, and leaves the graph unchanged.
+/// Writes `graph` in the format `to`: "mlir", which `load` reads back, "onnx", "tosa" or
+/// "tosa-mlir"; "cpp", for which `path` is a folder; or "spirv-graph", for which `path` is a .spv
+/// file or a folder. Returns the files written, and leaves the graph unchanged.
 SARTOR_API std::vector<std::filesystem::path> export_graph(const Graph &graph,
                                                            const std::string &to,
                                                            const std::filesystem::path &path,

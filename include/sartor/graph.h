@@ -1,3 +1,4 @@
+// Builds or loads a graph: its inputs, outputs, constants, variables and control flow.
 #pragma once
 
 #include "sartor/program.h"
@@ -16,52 +17,53 @@ public:
 
   /// Adds an input. Each axis is a constant or a symbol, which takes its value from each run.
   Tensor input(const std::string &name, const Shape &shape, DType dtype = DType::float32);
-  /// Also for a list, an optional, or a tensor whose rank each run decides.
+  /// Like `input`, but also for a list, an optional, or a tensor whose rank each run decides.
   Tensor typed_input(const std::string &name, const TensorType &type);
-  /// An input that is a copy of `value` in the runs that leave it out.
+  /// An input that defaults to a copy of `value` in the runs that leave it out.
   Tensor default_input(const std::string &name, const Array &value);
-  /// The same, where a run that gives it may choose the sizes for which `shape` has symbols.
+  /// A default input with a symbolic `shape`, so that runs may pass other sizes than those of
+  /// `value`.
   Tensor default_input(const std::string &name, const Array &value, const Shape &shape);
   /// Adds a copy of `value`.
   Tensor constant(const Array &value);
-  /// Adds what `load_array` gives, without a second copy.
+  /// Adds the result of `load_array` as a constant, without copying it again.
   Tensor load_constant(const std::filesystem::path &path, const std::string &name = "");
   void output(const std::string &name, const Tensor &value);
 
-  /// A tensor that keeps its value from run to run. Each use of it reads what the assignments built
-  /// before that use have left.
+  /// A tensor that keeps its value from run to run. Each use sees the assignments that were built
+  /// before that use.
   Tensor variable(const std::string &name, const Array &initial);
   /// A variable that `Program::reset_state` sets to zeros, such as a recurrent layer's state.
   Tensor state_variable(const std::string &name, const Array &initial);
-  /// Turns a named constant of floats, such as a weight of a loaded model, into a variable of that
-  /// name, for the ops built so far too. A name that is a variable's gives that variable.
+  /// Turns a named float constant, such as a weight of a loaded model, into a variable of that
+  /// name. Existing ops then use the variable too. If `name` is already a variable, returns it.
   Tensor make_variable(const std::string &name);
-  /// A variable that holds the state of a random generator, as `random_state` gives it. Each run of
-  /// a function that draws from it and never assigns to it advances it.
+  /// A variable that holds the state of a random generator, as `random_state` returns it. If a
+  /// function draws from the variable and never assigns to it, each run advances it automatically.
   Tensor random_variable(const std::string &name, uint64_t seed);
-  /// In each run of this function, gives `variable` a value of the same type and shape.
+  /// Assigns `value` to `variable` in each run of this function. The type and shape must match.
   void assign(const Tensor &variable, const Operand &value);
-  /// The entry of this name, which has its own inputs, outputs and assignments. It may use every
-  /// tensor of the graph, and takes the inputs of other functions that it needs.
+  /// The entry point called `name`, which has its own inputs, outputs and assignments. It may use
+  /// any tensor of the graph, and also takes whichever inputs of other functions it needs.
   Graph function(const std::string &name) const;
 
   Tensor empty_list(DType dtype);
-  /// An optional that holds nothing, in place of a tensor or a list.
+  /// An empty optional tensor, or an empty optional list if `of_list`.
   Tensor empty_optional(DType dtype, bool of_list = false);
 
   /// An input, an output, or any named value of the model that was loaded.
   Tensor tensor(const std::string &name) const;
-  /// Notes more of an input or an output than its type. Programs and saved graphs keep it.
+  /// Attaches metadata to an input or an output. Programs and saved graphs keep it.
   void describe(const std::string &name, const PortDetails &details);
   PortDetails details(const std::string &name) const;
-  /// The names that `function` has been given, after the main one's.
+  /// The name of the main function, followed by the names that were passed to `function`.
   std::vector<std::string> functions() const;
   std::vector<Port> inputs() const;
   std::vector<Port> default_inputs() const;
   std::vector<Port> outputs() const;
   std::vector<Port> variables() const;
-  /// The trainable constants that `make_variable` has not taken. It leaves out scalars and the
-  /// running statistics of batch norms.
+  /// The trainable constants that `make_variable` has not yet converted. Scalars and the running
+  /// statistics of batch norms are left out.
   std::vector<Port> weights() const;
   /// The graph as MLIR text, for reading. Large constants are left out.
   std::string str() const;
@@ -103,20 +105,22 @@ using LoopBody = std::function<std::vector<Tensor>(const std::vector<Tensor> &)>
 using CountedBody = std::function<std::vector<Tensor>(const Tensor &, const std::vector<Tensor> &)>;
 using BranchBody = std::function<std::vector<Tensor>()>;
 
-/// Gives what `when_true` builds in the runs in which `predicate` holds, and otherwise what
-/// `when_false` builds. Only that branch runs. A size on which they differ becomes a new symbol.
+/// Returns the results of `when_true` in the runs in which `predicate` holds, and otherwise those
+/// of `when_false`. Only the selected branch runs. A size on which the branches differ becomes a
+/// new symbol.
 SARTOR_API std::vector<Tensor> cond(const Tensor &predicate, const BranchBody &when_true,
                                     const BranchBody &when_false,
                                     std::source_location site = std::source_location::current());
 
-/// Replaces `initial` by `body(index, initial)` for each int64 index from `lower` up to `upper`.
+/// Starting from `initial`, replaces the values by `body(index, values)` for each int64 index in
+/// [lower, upper).
 SARTOR_API std::vector<Tensor> for_loop(const Operand &lower, const Operand &upper,
                                         const CountedBody &body,
                                         const std::vector<Tensor> &initial);
 
-/// Replaces `initial` by `body(initial)` for as long as `condition` gives true. Both functions may
-/// use any tensor built before the loop. Where `body` changes a size, it is called again, with a
-/// new symbol for that size.
+/// Starting from `initial`, replaces the values by `body(values)` while `condition(values)` is
+/// true. Both functions may use any tensor built before the loop. If `body` changes a size, it is
+/// called again, with a new symbol for that size.
 SARTOR_API std::vector<Tensor>
 while_loop(const LoopCondition &condition, const LoopBody &body, const std::vector<Tensor> &initial,
            std::source_location site = std::source_location::current());

@@ -1,3 +1,4 @@
+// Runs compiled programs, and saves and loads them as packages (.sartor files).
 #pragma once
 
 #include "sartor/array.h"
@@ -25,21 +26,22 @@ public:
   /// Programs come from `compile` and `load_program`.
   explicit Program(std::shared_ptr<ProgramState> state) : state_(std::move(state)) {}
 
-  /// Gives the outputs in the graph's order, in arrays that the caller owns. Runs that assign to
-  /// variables take turns, and one that fails changes none.
+  /// Returns the outputs in the graph's order, in arrays that the caller owns. Runs that assign to
+  /// variables are serialised, and a failed run changes no variable.
   NamedArrays run(const NamedArrays &inputs, std::string_view function = main_function) const;
-  /// The same, for a function that takes or gives lists or optionals.
+  /// Like `run`, for a function whose inputs or outputs include lists or optionals.
   NamedValues run_values(const NamedValues &inputs,
                          std::string_view function = main_function) const;
 
-  /// Copies the inputs and returns at once. Such runs go one at a time, and finish in the order of
-  /// these calls. The last copy of the program waits for them when it is destroyed.
+  /// Copies the inputs and returns at once. Asynchronous runs execute one at a time, in the order
+  /// of these calls. Destroying the last copy of the program waits for them.
   std::future<NamedArrays> run_async(const NamedArrays &inputs,
                                      std::string_view function = main_function) const;
   std::future<NamedValues> run_values_async(const NamedValues &inputs,
                                             std::string_view function = main_function) const;
 
-  /// Compiles the variant that a run on these inputs would need, and runs nothing.
+  /// Compiles the variant (the specialisation of the function) that a run on these inputs would
+  /// need, without running it.
   void prepare(const NamedValues &inputs, std::string_view function = main_function) const;
   /// Writes a package of the variants compiled so far and the variables' current values. It
   /// replaces `path` only once the whole file is written.
@@ -50,11 +52,11 @@ public:
   /// The inputs that a run may leave out.
   const std::vector<Port> &default_inputs(std::string_view function = main_function) const &;
   const std::vector<Port> &outputs(std::string_view function = main_function) const &;
-  /// Those of the input or the output of that name.
+  /// The details of the input or output called `name`.
   PortDetails details(const std::string &name, std::string_view function = main_function) const;
-  /// The most threads that one run uses, the caller's included.
+  /// The maximum number of threads that one run uses, including the caller's.
   int threads() const;
-  /// The instruction sets that it has code for, the best first, and the one that it uses here.
+  /// The instruction sets that the program has code for, best first, and the one in use.
   const std::vector<std::string> &cpus() const &;
   const std::string &cpu() const &;
   /// "cpu", "reference", or the GPU that it runs on, such as "vulkan:0".
@@ -66,17 +68,17 @@ public:
   NamedArrays variables() const;
   /// Copies `value`, which must have the variable's type and shape.
   void set_variable(const std::string &name, const Array &value);
-  /// The same for several at once. If one is refused, none changes.
+  /// Like `set_variable`, for several variables. If any value is rejected, no variable changes.
   void set_variables(const NamedArrays &values);
   /// A copy of one variable's current value.
   Array variable(const std::string &name) const;
-  /// Shares code and constants with this program, and has variables of its own.
+  /// A program that shares code and constants with this one, and has its own variables.
   Program clone() const;
   /// Starts a new sequence: clears all the state that `bind_state` or `state_variable` made, and a
   /// Core ML model's states. Other variables keep their values.
   void reset_state();
 
-  // A temporary program gives copies, since a reference into it would dangle.
+  // On a temporary program these return copies, since a reference would dangle.
   std::vector<Port> inputs(std::string_view function = main_function) const && {
     return inputs(function);
   }
@@ -103,8 +105,8 @@ struct LoadOptions {
   std::string cpu = {};
   /// For a package that was compiled for a GPU: "vulkan:N", or by default the best one.
   std::string device = {};
-  /// Maps the file, so that processes share its weights. It must then not be written into while the
-  /// program lives; `save` may replace it.
+  /// Memory-maps the file, so that processes share its weights. The file must then not be modified
+  /// while the program exists; replacing it with `save` is safe.
   bool map_file = false;
 };
 

@@ -1,3 +1,4 @@
+// Post-training quantisation of a graph, with a report of the resulting error.
 #pragma once
 
 #include "sartor/graph.h"
@@ -8,8 +9,8 @@
 namespace sartor {
 
 struct QuantizeOptions {
-  /// Typical inputs, one entry per run. They show which layers are sensitive. "int8" also takes its
-  /// ranges from them, and needs some.
+  /// Typical inputs, one entry per run, used to find the sensitive layers. "int8" requires them,
+  /// and also takes its activation ranges from them.
   std::vector<NamedValues> calibration = {};
   /// Pins symbols to values.
   std::map<std::string, int64_t> dims = {};
@@ -20,22 +21,23 @@ struct QuantizeOptions {
   std::vector<std::string> keep_float = {};
   /// Layers that get int8 weights and float activations, named in the same way.
   std::vector<std::string> keep_int8 = {};
-  /// False keeps only the named layers wider, such as for an NPU that has no float arithmetic.
+  /// If false, only the layers named above keep a higher precision, for example for an NPU that has
+  /// no float arithmetic.
   bool widen = true;
   /// Quantising fails if an output's `OutputError::kl` exceeds this.
   double max_kl = 0.5;
-  /// The same for `OutputError::rms`, or for `centered_rms` where an output has one.
+  /// The limit on `OutputError::rms`, or on `centered_rms` where an output has one.
   double max_rms = 0.5;
   /// For the runs that measure the model. 0 uses every available CPU.
   int threads = 0;
 };
 
-/// How far an output moved, over all runs.
+/// The error of one output against the float model, over all runs.
 struct OutputError {
   std::string name;
-  /// The largest difference, as a share of the largest value.
+  /// The largest difference, relative to the largest value.
   double largest = 0;
-  /// The root mean square of the differences, as a share of that of the values.
+  /// The root mean square of the differences, relative to that of the values.
   double rms = 0;
   /// The cosine similarity. Where there is a `centered_rms`, it is that of the centred rows.
   double cosine = 1;
@@ -43,10 +45,10 @@ struct OutputError {
   std::optional<double> centered_rms = {};
   /// For logits and probabilities: the mean KL divergence from the float model, in nats.
   std::optional<double> kl = {};
-  /// The share of rows whose top class is unchanged, or for integers, of unchanged elements.
+  /// The fraction of rows whose top class is unchanged; for integers, of unchanged elements.
   std::optional<double> top1 = {};
-  /// Whether the limits applied. They skip key/value caches, and outputs that cannot be compared
-  /// element by element, such as sorted detections.
+  /// Whether `max_kl` and `max_rms` were applied. They skip key/value caches, and outputs that
+  /// cannot be compared element by element, such as sorted detections.
   bool checked = true;
 };
 
@@ -61,20 +63,21 @@ struct WiderLayer {
 
 struct Quantization {
   Graph graph;
-  /// The number of layers' weight tensors, and their bytes with their scales. Those that stay in
-  /// float count in the bytes alone.
+  /// The number of quantised weight tensors, and the bytes of all layers' weights, including scales
+  /// and the weights that stay in float.
   int64_t weights = 0, bytes_before = 0, bytes_after = 0;
   /// As `OutputError::rms`, over the quantised weights.
   double weight_error = 0;
-  /// On the calibration inputs, or else on random ones. Empty where the model refuses those.
+  /// Measured on the calibration inputs, or else on random inputs. Empty if the model rejects
+  /// those.
   std::vector<OutputError> errors = {};
   std::vector<WiderLayer> kept_wider = {};
-  /// The share of the multiplies of matmuls and convolutions that still run in float, from 0 to 1.
+  /// The fraction of the multiplications in matmuls and convolutions that still run in float.
   double float_multiplies = 1;
 };
 
-/// `to` is "int8-weights", "int4-weights", or "int8" for activations too. Keeps sensitive layers
-/// wider, and throws if the outputs are still beyond the limits. Leaves `graph` unchanged.
+/// `to` is "int8-weights", "int4-weights", or "int8" for activations too. Keeps sensitive layers at
+/// a higher precision, and throws if the outputs still exceed the limits. Leaves `graph` unchanged.
 SARTOR_API Quantization quantize_graph(const Graph &graph, const std::string &to,
                                        const QuantizeOptions &options = {});
 

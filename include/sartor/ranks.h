@@ -1,11 +1,11 @@
+// MPI queries, for runs over several processes.
 #pragma once
 
 #include "sartor/error.h"
 
 namespace sartor {
 
-/// This process's number among those that `mpirun` started, and how many there are. A process on
-/// its own is number 0 of 1.
+/// This process's MPI rank, and the number of ranks. A process that runs alone is rank 0 of 1.
 SARTOR_API int mpi_rank();
 SARTOR_API int mpi_size();
 

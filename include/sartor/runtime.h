@@ -16,9 +16,9 @@ extern "C" {
 
 typedef enum sartor_status {
   SARTOR_OK = 0,
-  /* A package, an argument or a run is at fault. */
+  /* A package or an argument is invalid, or a run failed. */
   SARTOR_FAILED = 1,
-  /* Some output lacks room. Each one's `bytes` and `count` say what it needs. */
+  /* An output's buffer is too small. Each output's `bytes` and `count` say what it needs. */
   SARTOR_BUFFER_TOO_SMALL = 2
 } sartor_status;
 
@@ -70,7 +70,7 @@ typedef struct sartor_program sartor_program;
  * default for every other field, and a null pointer to options takes all the defaults. */
 typedef struct sartor_load_options {
   size_t size;
-  /* The most threads that one run uses, the caller's included. By default, every available CPU. */
+  /* The maximum threads per run, including the caller's. By default, every available CPU. */
   int32_t threads;
   /* One of the package's instruction sets; by default, the best that this machine has. */
   const char *cpu;
@@ -87,7 +87,7 @@ typedef struct sartor_run_options {
   const char *function;
 } sartor_run_options;
 
-/* Its texts last as long as the program. */
+/* Describes an input, an output or a variable. Its strings last as long as the program. */
 typedef struct sartor_port {
   size_t size;
   const char *name;
@@ -114,8 +114,8 @@ typedef struct sartor_input {
   int32_t device;
 } sartor_input;
 
-/* Room for an output, which must not overlap an input or another output. A list fills the entries
- * that have its name, in order. An output that no entry names is thrown away. */
+/* A buffer for an output, which must not overlap an input or another output. A list fills the
+ * entries that have its name, in order. An output that no entry names is thrown away. */
 typedef struct sartor_output {
   /* Null stands for the port at this position. */
   const char *name;
@@ -146,10 +146,10 @@ SARTOR_C_API sartor_status sartor_load_bytes(const void *bytes, size_t count,
                                              sartor_program **program);
 /* The clone shares code and constants, and has variables of its own. */
 SARTOR_C_API sartor_status sartor_clone(const sartor_program *program, sartor_program **clone);
-/* Waits for the asynchronous runs first. Takes null too. */
+/* Waits for the asynchronous runs first. Accepts null. */
 SARTOR_C_API sartor_status sartor_free(sartor_program *program);
 
-/* The instruction set in use. This and the next give null for a null program. */
+/* The instruction set in use. This and the next function return null for a null program. */
 SARTOR_C_API const char *sartor_cpu(const sartor_program *program);
 /* Null past the last function. */
 SARTOR_C_API const char *sartor_function_name(const sartor_program *program, size_t index);
@@ -187,7 +187,7 @@ SARTOR_C_API sartor_status sartor_run_async(sartor_program *program,
 /* Returns once no asynchronous run is left, and the last callback has returned. */
 SARTOR_C_API sartor_status sartor_wait(sartor_program *program);
 
-/* These copy the variable that the entry names. */
+/* These copy a value from, or to, the variable that `value` names. */
 SARTOR_C_API sartor_status sartor_get_variable(const sartor_program *program, sartor_output *value);
 SARTOR_C_API sartor_status sartor_set_variable(sartor_program *program, const sartor_input *value);
 /* Starts a new sequence: clears all state, and leaves the other variables as they are. */

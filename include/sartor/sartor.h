@@ -1,3 +1,4 @@
+// Includes the C++ API.
 #pragma once
 
 #include "sartor/array_files.h"

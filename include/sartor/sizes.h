@@ -1,11 +1,12 @@
+// Turns tensor values into symbolic sizes.
 #pragma once
 
 #include "sartor/tensor.h"
 
 namespace sartor {
 
-/// A new symbol for each element of an integer tensor that has a fixed number of them. Unless they
-/// `may_be_negative`, as a bound or an offset may, a negative one fails the run.
+/// Returns a new symbol for each element of `values`, an integer tensor of static size. A negative
+/// element is a run-time error unless `may_be_negative` is set, as for a bound or an offset.
 SARTOR_API Shape bind_sizes(const Tensor &values, bool may_be_negative = false,
                             std::source_location site = std::source_location::current());
 

@@ -1,3 +1,4 @@
+// Turns pairs of inputs and outputs, such as a KV cache, into state that a program keeps.
 #pragma once
 
 #include "sartor/graph.h"
@@ -5,15 +6,15 @@
 namespace sartor {
 
 struct StateOptions {
-  /// The most positions that a state which grows can hold.
+  /// The maximum number of positions in a state that grows, such as a KV cache.
   int64_t capacity = 1024;
   /// Pins symbols to values. A state's other symbols, such as its batch, are otherwise 1.
   std::map<std::string, int64_t> dims = {};
 };
 
-/// A copy of `graph` in which each run finds in an input what the run before gave as an output.
-/// `outputs` has that output's name for each such input, and a `*` in both stands for the same
-/// text. The pair becomes a variable with the input's name, which starts as zeros or as empty.
+/// Returns a copy of `graph` in which outputs of one run feed inputs of the next. `outputs` maps
+/// each such input's name to the output's name; a `*` in both matches the same text. Each pair
+/// becomes a variable with the input's name, which starts as zeros or as empty.
 SARTOR_API Graph bind_state(const Graph &graph, const std::map<std::string, std::string> &outputs,
                             const StateOptions &options = {});
 

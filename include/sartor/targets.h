@@ -1,10 +1,11 @@
+// Checks a graph against a TOSA target, and partitions it between the target and the CPU.
 #pragma once
 
 #include "sartor/export.h"
 
 namespace sartor {
 
-/// One thing that keeps a model off a target.
+/// One reason why a model cannot run on a target.
 struct SARTOR_API Violation {
   /// "invalid" breaks TOSA's rules on any target, "type" is a combination of types that the target
   /// lacks, "limit" is a number too large for it, and "unsupported" is an op that it lacks.
@@ -13,7 +14,7 @@ struct SARTOR_API Violation {
   std::string node, op;
   /// For example "dilation_y * KH <= MAX_KERNEL", "8192" and "8200". The limit may be in the rule.
   std::string rule, limit, actual;
-  /// A way out, where there is one.
+  /// A suggested fix, if there is one.
   std::string advice = {};
 
   std::string str() const;
@@ -22,17 +23,17 @@ struct SARTOR_API Violation {
 
 struct CheckReport {
   std::string target;
-  /// How many TOSA operators the model is, without its constants.
+  /// The number of TOSA operators in the model, not counting constants.
   int64_t operators = 0;
   std::vector<Violation> violations;
   /// Where the TOSA form differs from the model, as in the types of its inputs.
   std::vector<std::string> notes;
 };
 
-/// Lists all that keeps the graph off `options.target`. A graph that was loaded from TOSA, and has
-/// not been changed, is checked as it was written.
+/// Lists every reason why the graph cannot run on `options.target`. A graph that was loaded from
+/// TOSA, and has not been changed, is checked as it was written.
 SARTOR_API CheckReport check_graph(const Graph &graph, const ExportOptions &options = {});
-/// The same for a model's file, which may be TOSA that is too faulty to load.
+/// Checks a model file, which may be TOSA that is too invalid to load.
 SARTOR_API CheckReport check_graph(const std::filesystem::path &path,
                                    const ExportOptions &options = {});
 
@@ -55,17 +56,18 @@ struct CpuNode {
 
 struct SARTOR_API Partition {
   std::string target;
-  /// Takes and gives what the graph does, and calls the regions.
+  /// Has the original graph's inputs and outputs, and calls the regions.
   Graph graph;
   /// In the order in which they run.
   std::vector<Region> regions;
   std::vector<CpuNode> cpu_nodes;
 
-  /// Those of convolutions and matrix products, in the regions and on the CPU.
+  /// The multiply-adds of all convolutions and matmuls, in the regions and on the CPU.
   int64_t multiply_adds() const;
-  /// The regions' part of them, from 0 to 1.
+  /// The fraction of `multiply_adds` that is in the regions.
   double offloaded_share() const;
-  /// Writes each region's .tosa file, the graph as model.mlir, and report.json. Gives the files.
+  /// Writes each region's .tosa file, the graph as model.mlir, and report.json. Returns their
+  /// paths.
   std::vector<std::filesystem::path> save(const std::filesystem::path &folder) const;
   /// What report.json holds.
   std::string json() const;

@@ -1,3 +1,4 @@
+// Handles to the values of a graph, and the argument types of op builders.
 #pragma once
 
 #include "sartor/array.h"
@@ -16,14 +17,14 @@ class Operand;
 /// A value in a graph. It holds no elements, and keeps its graph alive.
 class SARTOR_API Tensor {
 public:
-  /// No tensor: stands for an optional operand that is left out.
+  /// A null tensor, which stands for an omitted optional operand.
   Tensor() = default;
 
-  /// Its graph, as the main function.
+  /// The tensor's graph, as a handle to the main function.
   Graph graph() const;
   const TensorType &type() const;
   DType dtype() const { return type().dtype; }
-  /// An error where the rank is not known.
+  /// Throws if the rank is not known.
   const Shape &shape() const;
   int64_t rank() const { return static_cast<int64_t>(shape().size()); }
   /// The size of an axis; a negative axis counts from the end.
@@ -46,8 +47,8 @@ private:
   void *value_ = nullptr;
 };
 
-/// What an op takes: a tensor, an array, or a number or size that takes the other operands' type.
-/// It also notes the caller's file and line, for error messages.
+/// An op's operand: a tensor, an array, or a number or size that takes the other operands' element
+/// type. It also records the caller's file and line, for error messages.
 class Operand {
 public:
   using Value = std::variant<Tensor, Array, Dim, double>;

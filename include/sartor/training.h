@@ -25,12 +25,13 @@ struct AdamwOptions {
   double beta1 = 0.9;
   double beta2 = 0.999;
   double epsilon = 1e-8;
-  /// Takes this share of each variable off it, times the learning rate.
+  /// Decoupled weight decay: subtracts weight_decay * learning_rate * variable.
   double weight_decay = 0.01;
 };
 
-/// Each makes the runs of `function` update `variables` by their `gradients`, and keeps its state
-/// in further variables. The learning rate is a number, or a scalar such as an input.
+/// Each optimiser makes every run of `function` update `variables` by their `gradients`, and keeps
+/// its own state in new variables. The learning rate is a number, or a scalar tensor such as an
+/// input.
 SARTOR_API void sgd(Graph &function, const std::vector<Tensor> &variables,
                     const std::vector<Tensor> &gradients, const Operand &learning_rate,
                     const SgdOptions &options = {});
@@ -44,7 +45,7 @@ SARTOR_API void adamw(Graph &function, const std::vector<Tensor> &variables,
 /// Writes all variables as they are between two runs, as safetensors. It replaces `path` only once
 /// the whole file is on the disk.
 SARTOR_API void save_checkpoint(const Program &program, const std::filesystem::path &path);
-/// Sets all variables. A file that has any other names, types or shapes changes none.
+/// Sets all variables. If the file's names, types or shapes differ, throws and changes nothing.
 SARTOR_API void load_checkpoint(Program &program, const std::filesystem::path &path);
 
 } // namespace sartor

@@ -1,4 +1,4 @@
-// Adds ops to a graph. The generated builders of sartor/ops.h come through here.
+// Adds ops to a graph. The generated builders of sartor/ops.h are implemented with these functions.
 #pragma once
 
 #include "graph/node.h"
@@ -19,38 +19,40 @@ struct BuilderCall {
   std::string site = {};
 };
 
-/// Turns numbers and arrays into constants, and builds the op.
+/// Converts number and array operands to constants, and builds the op.
 std::vector<Tensor> call_builder(const BuilderCall &call);
 
-/// Verifies the op, and only then adds it, after a `check` for each requirement that is left open.
+/// Verifies the op and then adds it, preceded by a `check` op for each requirement on sizes that
+/// cannot be proved.
 std::vector<Tensor> build(const Graph &graph, const OpDef &def, const OpArgs &args);
 
 using BlockBuilder = std::function<std::vector<Tensor>(const std::vector<Tensor> &)>;
-/// Builds a block that belongs to no op, until `build` takes it as a region.
+/// Builds a detached ("loose") block, which belongs to no op until `build` takes it as a region.
 Block trace_block(const Graph &graph, const std::vector<TensorType> &arguments,
                   const BlockBuilder &fill);
 
-/// Lets go of what a traced block uses, where no op will take it.
+/// Drops a traced block's uses of other values. Call it if no op will take the block.
 void discard_block(const Graph &graph, const Block &block);
 void discard_loose_blocks(const Graph &graph);
 
-/// A symbol for a size that depends on data, which may be used from here to the end of the block.
+/// A new symbol for a data-dependent size. It is in scope from here to the end of the block.
 Dim fresh_symbol(const Graph &graph, bool may_be_negative = false);
-/// Puts fresh symbols in the attributes through which an op without regions binds them.
+/// For an op without regions: fills the attributes that hold its bound symbols with fresh symbols.
 void renew_symbols(const Graph &graph, const OpDef &def, OpArgs &args);
-/// Lets the ops from here on use the symbols that an op with these arguments binds.
+/// Brings into scope the symbols that an op with these arguments binds.
 void declare_symbols(const Graph &graph, const OpDef &def, const OpArgs &args);
 
-/// Runs `action`, whose ops go just before `node`.
+/// Runs `action` with the insertion point just before `node`.
 std::vector<Tensor> build_before(const Node &node,
                                  const std::function<std::vector<Tensor>()> &action);
 
-/// What a composite decomposes into, built in a block that is part of no op.
+/// Builds a composite's decomposition in a detached block.
 Block expand_composite(const Node &node);
 
 std::string describe_site(const std::source_location &site);
 
-/// While it lives, new ops of the graph take this origin, and not their caller's file and line.
+/// While this scope exists, new ops of the graph get `source_loc` as their source location, in
+/// place of the builder call's file and line.
 class SourceLocScope {
 public:
   SourceLocScope(const Graph &graph, std::string source_loc);
@@ -65,25 +67,26 @@ private:
   std::string outer_;
 };
 
-/// What `Graph::describe` has noted for this function, by the port's name.
+/// The details that `Graph::describe` has set for this function, by port name.
 const std::map<std::string, PortDetails> &details_of(const Graph &function);
 
 class KnownValues;
-/// Builds what a `deferred` op stands for, on these operands.
+/// Builds the ops that a `deferred` op stands for, on these operands. A `deferred` op is a model
+/// whose import waits for a run's inputs.
 using Expansion =
     std::function<std::vector<Tensor>(const std::vector<Tensor> &operands, KnownValues &known)>;
-/// That of the graph's one `deferred` op, if it has one.
+/// The expansion of the graph's single `deferred` op, if it has one.
 Expansion &expansion_of(const Graph &graph);
 
-/// What an importer keeps of the file that the graph came from. Adding an op drops it.
+/// Importer-specific data about the file that the graph came from. Adding an op clears it.
 std::any &source_of(const Graph &graph);
 
 /// The arrays that the graph holds outside its IR.
 const std::vector<Array> &large_constants(const Graph &graph);
 
-/// Lets `Graph::tensor` find the tensor.
+/// Registers the tensor under `name`, for `Graph::tensor`.
 void name_tensor(const std::string &name, const Tensor &tensor);
-/// By `id_of`, for the tensors outside loops and branches.
+/// The names of the tensors outside loops and branches, keyed by `id_of`.
 using TensorNames = std::unordered_map<const void *, std::vector<std::string>>;
 TensorNames names_of(const Graph &graph);
 

@@ -6,7 +6,7 @@
 namespace sartor {
 namespace {
 
-// A body whose sizes change is built again, and with it the loops inside it.
+// A loop body whose sizes change is rebuilt with all its nested loops; this bounds the blow-up.
 constexpr int64_t max_rebuilds = 1024;
 thread_local int64_t open_rebuilds = 1;
 
@@ -22,7 +22,7 @@ bool differ_in_rank(const TensorType &a, const TensorType &b) {
          a.shape.size() != b.shape.size();
 }
 
-/// Stands for what a branch would give if it did not fail first.
+/// A dummy result for a branch that always fails.
 Tensor placeholder(const Graph &graph, TensorType type, const Shape &passing) {
   if (!type.is_tensor()) {
     type.shape = {};
@@ -60,13 +60,15 @@ std::vector<Block> trace_branches(const Graph &graph,
   return blocks;
 }
 
-/// Runs `action`, which is the op's own work and not that of a body, as a builder call would be.
+/// Runs `action`, and prefixes its errors with the call site and op, as a builder call does. Only
+/// for the op's own work, not for building a body.
 template <typename Action>
 auto at_site(const std::string &site, std::string_view op, Action action) {
   return site.empty() ? action() : in_context(message(site, " (", op, ")"), action);
 }
 
-/// Builds a loop's body until the carried types hold both the initial values and its results.
+/// Rebuilds a loop's body until the carried types fit both the initial values and the body's
+/// results.
 class LoopTracer {
 public:
   LoopTracer(const LoopBody &body, std::vector<Tensor> initial_values, const LoopOptions &options)
@@ -98,7 +100,7 @@ private:
     return results;
   }
 
-  /// Whether a type changed.
+  /// Widens the carried types to fit the block's results. Returns whether any type changed.
   bool widen(const Block &block) {
     std::vector<TensorType> results = types_of(block.results());
     std::vector<TensorType> before = types;

@@ -1,4 +1,4 @@
-// Builds branches and loops. `cond`, `while_loop` and `for_loop` come through here.
+// Builds branches and loops; implements `cond`, `while_loop` and `for_loop`.
 #pragma once
 
 #include "graph/node.h"
@@ -7,9 +7,10 @@ namespace sartor {
 
 struct CondOptions {
   std::string site = {};
-  /// A branch that cannot be built fails the runs that take it, and not the graph.
+  /// If just one branch cannot be built, report the error in the runs that take it, and not now.
   bool defers_errors = false;
-  /// Where the branches differ in rank, says which to build in place of both.
+  /// If the branches' results differ in rank, selects the one branch to build in place of the
+  /// `cond`.
   std::function<bool()> choose = nullptr;
 };
 
@@ -18,7 +19,7 @@ std::vector<Tensor> build_cond(const Tensor &predicate, const BranchBody &when_t
 
 struct LoopOptions {
   std::string site = {};
-  /// The body may give further values after the carried ones. The loop gives a list of each.
+  /// The body may return extra values after the loop-carried ones. The loop returns a list of each.
   bool collects = false;
 };
 
@@ -29,16 +30,18 @@ std::vector<Tensor> build_for_loop(const Graph &graph, const Operand &lower, con
                                    const CountedBody &body, const std::vector<Tensor> &initial,
                                    const LoopOptions &options);
 
-/// `body` gives the next carried values, which keep their shapes, and then its step's outputs. The
-/// result is the last carried values, and then each output stacked as [count, ...].
+/// A scan of `count` iterations. `body` returns the next carried values, which must keep their
+/// shapes, and then the iteration's outputs. Returns the final carried values, and then each output
+/// stacked as [count, ...].
 std::vector<Tensor> scan_steps(const Dim &count, const std::vector<Tensor> &initial,
                                const CountedBody &body);
-/// The same, where there may be no carried value.
+/// An overload for when `initial` may be empty.
 std::vector<Tensor> scan_steps(const Graph &graph, const Dim &count,
                                const std::vector<Tensor> &initial, const CountedBody &body);
 
-/// The type that holds both. `resize` gives a tensor's size where they differ, or where the size
-/// has one of the `passing` symbols, which stand for something else by the time that it is read.
+/// The type that can hold values of both `a` and `b`. `resize` supplies a tensor's size where the
+/// two differ, or where the size uses one of the `passing` symbols, whose values are no longer
+/// valid when the result is read.
 TensorType common_type(const TensorType &a, const TensorType &b, const Shape &passing,
                        const std::function<Dim(const Dim &)> &resize);
 /// The types of a `cond`'s results.

@@ -6,7 +6,7 @@
 namespace sartor {
 namespace {
 
-/// Whether the op hands elements on without looking at their values.
+/// Whether the op only moves elements, without computing on their values.
 bool only_moves(const OpDef &def) {
   using namespace ops;
   return def.traits.view || def.traits.effect || def.traits.containers || def.regions > 0 ||
@@ -17,12 +17,12 @@ bool only_moves(const OpDef &def) {
 }
 
 bool is_arithmetic(const OpDef &def, const OperandDef &operand) {
-  // These two take any data only for the sake of bools.
+  // `max` and `min` do arithmetic, and are declared for any type only so that they accept bools.
   return operand.elements == Elements::number || operand.elements == Elements::floating ||
          operand.elements == Elements::integer || &def == &ops::Max::def || &def == &ops::Min::def;
 }
 
-/// These take any data, for their modes that pick the nearest element, and compute in the others.
+/// These ops accept any type for their nearest-neighbour modes, but do arithmetic in other modes.
 bool interpolates(const Node &node) {
   return node.is<ops::Resize>() || node.is<ops::Resample>() || node.is<ops::GridSample>();
 }
@@ -40,7 +40,7 @@ DType *half_float_in(Attribute &attribute) {
   return dtype && is_half_float(*dtype) ? dtype : nullptr;
 }
 
-/// A composite that takes any type is left as it is, since the ops that it becomes are widened.
+/// False for a composite that accepts any type, since the ops that it decomposes into are widened.
 bool computes_on_half_floats(const Node &composite) {
   OpArgs args = composite.args();
   const OpDef &def = composite.def();
@@ -48,7 +48,7 @@ bool computes_on_half_floats(const Node &composite) {
     if (is_arithmetic(def, def.operands[i]) || interpolates(composite))
       for (const Tensor &operand : args.operands[i])
         if (is_half_float(operand.dtype())) return true;
-  // These two keep to a range, which rounding afterwards would leave.
+  // These two ops promise results within a range, which a later rounding could exceed.
   if (composite.is<ops::SaturateCast>() || composite.is<ops::RandomUniform>()) return false;
   return std::ranges::any_of(args.attributes, half_float_in);
 }

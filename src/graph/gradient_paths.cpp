@@ -1,4 +1,4 @@
-// Finds what stands between a tensor and its gradients, before any of them is built.
+// Finds the non-differentiable ops between a tensor and its inputs, before any gradient is built.
 #include "graph/gradients.h"
 
 #include <unordered_set>
@@ -8,7 +8,7 @@ namespace {
 
 using Ids = std::unordered_set<const void *>;
 
-/// The operands whose elements the results follow.
+/// The operands whose element values the results depend on.
 std::vector<Tensor> followed_operands(const Node &node) {
   using namespace ops;
   if (auto op = node.as<ReshapeLike>()) return {op->x};
@@ -27,12 +27,12 @@ bool lacks_gradient(const Node &node) {
   return node.def().traits.no_gradient;
 }
 
-/// Which tensor follows which, for all that one result follows, through branches and loops.
+/// The data dependencies of one result, traced through branches and loops.
 class Paths {
 public:
   struct Link {
     Tensor from, to;
-    /// Empty for a value that a branch or a loop hands on.
+    /// Empty for a value that a branch or a loop passes through.
     std::optional<Node> node = {};
   };
 
@@ -54,14 +54,14 @@ public:
     return spread(xs, later_, [](const Link &link) { return link.to; });
   }
   bool leaves(const Tensor &x) const { return later_.contains(id_of(x)); }
-  /// Those that `y` follows by way of floats alone.
+  /// The tensors that `y` depends on through differentiable (float) values only.
   Ids with_gradient_of(const Tensor &y) const {
     return spread({y}, earlier_, [](const Link &link) {
       return carries_gradient(link.from) ? link.from : Tensor();
     });
   }
 
-  /// The last come first.
+  /// In reverse order.
   std::vector<Link> links;
 
 private:
@@ -104,7 +104,7 @@ private:
   }
 
   Index later_, earlier_;
-  /// For the arguments of loops' bodies.
+  /// The values that flow into each argument of a loop body.
   std::unordered_map<const void *, std::vector<Tensor>> handed_;
 };
 
@@ -112,7 +112,8 @@ private:
 
 void expect_differentiable(const Tensor &y, const std::vector<Tensor> &xs) {
   Paths paths(y);
-  // An index beside a path of floats is as good as a constant, but not where it is the only path.
+  // A path through integers, such as indices, counts as constant if a path of floats exists too. It
+  // is an error only if it is the sole path.
   Ids reached = paths.with_gradient_of(y);
   std::vector<Tensor> cut_off;
   Ints places;

@@ -63,7 +63,7 @@ Tensor unbroadcast(const Tensor &dy, const Shape &shape) {
 }
 
 Tensor times_slope(const Tensor &dy, const Tensor &slope) {
-  // A finite slope stays even where dy is 0: a second gradient needs it.
+  // Keep a finite slope even where dy is 0: a second derivative needs it.
   Tensor is_unused = equal(dy, 0);
   Tensor spoils = where(isfinite(slope), false, is_unused);
   return dy * where(spoils, 0, slope);

@@ -1,4 +1,4 @@
-// Gives the numbers and arrays in a builder call their types, and makes constants of them.
+// Infers the types of the number and array operands of a builder call, and makes them constants.
 #include "graph/rules.h"
 #include "support/dtype/element.h"
 
@@ -10,7 +10,7 @@ const Tensor *tensor_in(const Operand &operand) {
   return tensor && *tensor ? tensor : nullptr;
 }
 
-/// The type of the data operands, or where all are numbers, the type that holds them.
+/// The element type of the data operands. If all are plain numbers, a type that holds them.
 DType data_type(const BuilderCall &call) {
   DType fallback = DType::int64;
   for (size_t i = 0; i < call.operands.size(); ++i) {

@@ -1,4 +1,4 @@
-// Handles for reading a graph. They show no MLIR, so that passes and back ends compile fast.
+// Handles for reading a graph. They hide MLIR's headers, so that passes and back ends compile fast.
 #pragma once
 
 #include "graph/op_def.h"
@@ -13,7 +13,7 @@ public:
   std::vector<Tensor> arguments() const;
   /// Without the `yield` at the end.
   std::vector<Node> nodes() const;
-  /// What the `yield` gives.
+  /// The operands of the `yield`.
   std::vector<Tensor> results() const;
 
 private:
@@ -23,7 +23,7 @@ private:
   void *block_ = nullptr;
 };
 
-/// What an op is given, in the order of its schema. Each operand is a list of tensors.
+/// An op's arguments, in the order of its schema. Each operand is a list of tensors.
 struct OpArgs {
   std::vector<std::vector<Tensor>> operands;
   std::vector<Attribute> attributes;
@@ -40,7 +40,7 @@ public:
   /// The first result.
   Tensor result() const;
   std::vector<Block> regions() const;
-  /// Where it came from: a node of the model, or the file and line of a builder call.
+  /// The source location: a node of the model, or the file and line of a builder call.
   std::string source_loc() const;
   Graph graph() const;
   /// Identifies the node for as long as it exists.
@@ -75,10 +75,11 @@ bool has_one_use(const Tensor &tensor);
 std::vector<TensorType> types_of(const std::vector<Tensor> &tensors);
 
 Shape symbols_bound_by(const Node &node);
-/// Equal for two blocks of one graph that do the same to their arguments, and use nothing else.
+/// A structural key: equal for two blocks of one graph that apply the same ops to their arguments,
+/// and use no outer values.
 std::vector<const void *> structure_of(const Block &block);
 
-/// The op that gives `tensor`, if it is an `Op`.
+/// The op that produces `tensor`, if it is an `Op`.
 template <typename Op>
 std::optional<Op> match(const Tensor &tensor) {
   std::optional<Node> node = producer_of(tensor);

@@ -1,4 +1,4 @@
-// An op's schema and rules, as generated from its record.
+// An op's schema and rules, as tools/opgen generates them from its record in ops/*.td.
 #pragma once
 
 #include "sartor/graph.h"
@@ -37,9 +37,10 @@ enum class AttributeKind : uint8_t {
 struct AttributeDef {
   std::string_view name;
   AttributeKind kind;
-  /// It holds symbols that the op binds.
+  /// Whether the attribute holds data-dependent symbols that the op binds.
   bool binds = false;
-  /// How the C++ builder declares its default, if it has one, and whether in a struct of options.
+  /// The C++ source of the default value, if any, and whether the builder takes the attribute in a
+  /// struct of options.
   std::string_view default_source = {};
   bool is_option = false;
 };
@@ -65,13 +66,14 @@ struct OpDef {
   std::vector<OperandDef> operands;
   std::vector<AttributeDef> attributes;
   int regions;
-  /// Whether its builder gives a vector of tensors.
+  /// Whether the op's builder returns a vector of tensors.
   bool gives_many;
   OpTraits traits;
   std::vector<TensorType> (*infer)(const OpDef &, const OpArgs &);
   /// Null for a primitive.
   std::vector<Tensor> (*decompose)(const OpArgs &);
-  /// From the results and their gradients to those of the operands. Null without such a rule.
+  /// Maps the results and their gradients to the operands' gradients. Null if the op has no such
+  /// rule.
   std::vector<std::vector<Tensor>> (*gradient)(const OpArgs &, const std::vector<Tensor> &y,
                                                const std::vector<Tensor> &dy);
 

@@ -104,7 +104,7 @@ private:
   }
 
   Tensors add_branch(const ops::Cond &op) {
-    // What is pinned may leave a branch that cannot be built, and is never taken.
+    // Pinned values may make a branch both unreachable and impossible to build.
     bool is_pinned =
         !options_.symbols.empty() || options_.constants.size() > 0 || options_.intercept;
     return build_cond(

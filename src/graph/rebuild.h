@@ -1,18 +1,19 @@
-// Builds a graph again through the builders, so that each type follows anew from the operands.
+// Copies a graph through the builders, so that every type is inferred again from the operands.
 #pragma once
 
 #include "graph/rewrite.h"
 
 namespace sartor {
 
-/// What the tensors and the symbols of one graph have become in another.
+/// Maps the tensors and symbols of a source graph to those of `target`.
 struct Translation {
-  /// Maps `old` to `fresh`, and each of `symbols` that is one of their sizes likewise.
+  /// Maps each tensor of `old` to its counterpart in `fresh`. Each of `symbols` that is a size of
+  /// an old tensor is mapped to the fresh tensor's size.
   void take(const std::vector<Tensor> &old, const std::vector<Tensor> &fresh, const Shape &symbols);
   Shape resized(Shape shape) const;
-  /// The node's arguments, as the target has them.
+  /// The node's arguments, translated to `target`.
   OpArgs args_of(const Node &node) const;
-  /// For an op without regions.
+  /// Builds a copy of `node`, which must have no regions, in `target`.
   std::vector<Tensor> add_op(const Node &node) const;
 
   Graph target;
@@ -20,33 +21,35 @@ struct Translation {
   std::map<std::string, Dim> sizes;
 };
 
-/// The inputs come first: one of them may bind a symbol that an earlier op took from another's.
+/// The nodes of `body` with the inputs first, since an input may bind a symbol that an earlier op
+/// took from another input.
 std::vector<Node> with_inputs_first(const Block &body);
 
-/// Builds a block's ops again on these arguments, whose sizes `symbols` stand for.
+/// Rebuilds a block's ops on the given arguments. `symbols` are those that stand for the arguments'
+/// sizes.
 using AddBlock = std::function<std::vector<Tensor>(const Block &, const std::vector<Tensor> &,
                                                    const Shape &symbols)>;
 
 struct RebuildOptions {
   Bindings symbols = {};
-  /// In place of inputs, and of the variables' initial values.
+  /// Constants that replace inputs, and replacements for the variables' initial values.
   NamedArrays constants = {}, variables = {};
   /// If set, only these nodes are built, all in the main function.
   std::function<bool(const Node &)> is_kept = nullptr;
   TensorNames names = {};
-  /// If set, it may build something else for a node.
+  /// If set, called for each node, and may build a replacement for it.
   std::function<Replacement(const Node &, Translation &, const AddBlock &)> intercept = nullptr;
 };
 
 /// `body` need not be verified, provided that each op has its regions, and each block its yield.
 Graph rebuild(const Block &body, const RebuildOptions &options);
 
-/// Builds a region of `node` again where the next op of its graph goes, with symbols of its own.
-/// Gives what each tensor of the region, or that it uses, has become.
+/// Inlines a region of `node` at the graph's insertion point, with fresh symbols. Returns the
+/// mapping of each tensor that the region defines or uses.
 TensorMap inline_region(const Node &node, const Block &region,
                         const std::vector<Tensor> &arguments);
 
-/// The nodes of `block`, without the checks that building the next op would add by itself.
+/// The nodes of `block`, without the checks that building the next op would add anyway.
 std::vector<Node> stated_nodes(const Block &block);
 
 } // namespace sartor

@@ -5,7 +5,7 @@
 
 namespace sartor {
 
-/// What stands in for a node's results. The default leaves the node as it is.
+/// The replacements for a node's results. A default-constructed one leaves the node unchanged.
 struct Replacement {
   Replacement() = default;
   Replacement(const Tensor &tensor) : tensors(std::vector{tensor}) {}
@@ -14,14 +14,14 @@ struct Replacement {
   std::optional<std::vector<Tensor>> tensors;
 };
 
-/// Ops that a rule builds go before its node, and take that node's origin.
+/// Ops that a rule builds are inserted before the node, and take the node's source location.
 using RewriteRule = std::function<Replacement(const Node &)>;
 
-/// Offers each node to `rule` in order, those of nested blocks and those that rules build included.
-/// Nodes that a replacement leaves unused are erased at once.
+/// Applies `rule` to each node in order, including nodes in nested blocks and nodes that the rule
+/// builds. Nodes that a replacement leaves unused are erased at once.
 void rewrite(const Graph &graph, const RewriteRule &rule);
 
-/// Erases `node`, whose users get `results`, which have the same types.
+/// Replaces all uses of `node` with `results`, which must have the same types, and erases it.
 void replace_node(const Node &node, const std::vector<Tensor> &results);
 
 void remove_dead_code(const Graph &graph);
@@ -36,7 +36,7 @@ std::vector<Tensor> mapped(const TensorMap &map, std::vector<Tensor> tensors);
 
 /// Builds `node` again in `target`, on the mapped operands. Its results are added to `map`.
 void replay(const Node &node, const Graph &target, TensorMap &map);
-/// A graph that later changes to `source` leave alone. Its tensors have no names.
+/// An independent copy of `source`. Tensor names are not copied.
 Graph copy_graph(const Graph &source);
 
 } // namespace sartor

@@ -10,10 +10,11 @@ namespace {
 
 constexpr int64_t max_rank = 32;
 
-// Set while a type rule runs. A decomposition may call one again, for the shape alone.
+// Collects requirements while a type rule runs. Null when a decomposition calls a type rule only
+// for the shape.
 thread_local std::vector<Requirement> *open_requirements = nullptr;
 
-/// What the operand should have held, or null where it does.
+/// Describes the expected element types if `dtype` does not meet the constraint; otherwise null.
 const char *unmet(Elements elements, DType dtype) {
   switch (elements) {
   case Elements::any:

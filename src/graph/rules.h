@@ -1,4 +1,5 @@
-// The vocabulary of type rules and decompositions. It shows no MLIR, so rule files compile fast.
+// Helpers for writing type rules and decompositions. They hide MLIR's headers, so that rule files
+// compile fast.
 #pragma once
 
 #include "graph/builder.h"
@@ -16,18 +17,19 @@ constexpr int64_t unbounded_size = int64_t{1} << 62;
 /// The `role` of a variable that `reset_state` clears.
 constexpr std::string_view state_role = "state";
 
-/// The columns that one row of the table of a `decode` serves.
+/// The number of columns that share one row of the lookup table of a `dequantize_load`.
 constexpr int64_t table_columns = 16;
 
-/// Refuses the op where `requirement` cannot hold, and has each run check it where it may not.
+/// For type rules. Throws if `requirement` is provably false, and adds a run-time check if it
+/// cannot be decided.
 void require(const Requirement &requirement);
-/// Gives whichever of the two says more.
+/// Requires a == b. Returns `b` if it is a constant, and otherwise `a`.
 Dim require_equal(const Dim &a, const Dim &b, std::string rule);
 void require_size(const Dim &size);
 void require_broadcasts_to(const Shape &shape, const Shape &target);
 Shape broadcast_shapes(const Shape &a, const Shape &b);
 
-/// Sorted and counted from 0; refuses repeats.
+/// Returns the axes non-negative and sorted. Throws on duplicates.
 Ints resolve_axes(const Axes &axes, int64_t rank);
 void expect_choice(std::string_view name, const std::string &value,
                    std::initializer_list<std::string_view> choices);
@@ -41,7 +43,7 @@ void expect_length(std::string_view name, const std::vector<T> &values, int64_t 
 
 struct Inference {
   std::vector<TensorType> types;
-  /// What is left for each run to check.
+  /// The requirements that must be checked at run time.
   std::vector<Requirement> requirements;
 };
 
@@ -51,16 +53,16 @@ Inference infer_op(const OpDef &def, const OpArgs &args);
 std::vector<TensorType> infer_broadcast(const OpDef &def, const OpArgs &args);
 std::vector<TensorType> infer_compare(const OpDef &def, const OpArgs &args);
 
-/// For an op with an operand of unknown rank: its results have their element types, and no rank.
+/// For an op with an unranked operand: infers the results' element types, and leaves them unranked.
 std::vector<TensorType> infer_unranked(const OpDef &def, const OpArgs &args);
 
-/// Sets `symbols` to the elements of a small integer tensor, from here on in a run.
+/// Adds an op that sets `symbols` at run time to the elements of a small integer tensor.
 void bind_values(const Tensor &values, const Shape &symbols);
-/// Adds a requirement that is no op's own.
+/// Adds a run-time check that does not come from an op's type rule.
 void add_check(const Graph &graph, const Requirement &requirement);
-/// `x` under a shape that must equal its own in each run.
+/// `x` reshaped to the symbolic `shape`, with run-time checks that each size equals its own.
 Tensor conform_to(const Tensor &x, const Shape &shape);
-/// The arguments that the routine of an op with that trait is given.
+/// The `RuntimeOpCall::arguments` for a node with the RuntimeOp trait.
 Shape runtime_op_arguments(const Node &node);
 
 /// A scalar constant with the element type of `x`, in the graph of `x`.
@@ -74,14 +76,15 @@ Tensor transpose_matrices(const Tensor &x);
 /// The axes before the last two.
 Shape matrix_batch(const Shape &shape);
 
-/// `x` with `axis` and all later axes made one.
+/// `x` with `axis` and all later axes merged into one.
 Tensor flatten_from(const Tensor &x, int64_t axis);
 
 // Defined with their op families.
 Ints permutation_of(const ops::Transpose &transpose);
-/// The data with its indexed axes made one, and the entry along that axis for each row of indices.
+/// Reduces a `gather_nd` to a gather along one axis: returns the data with its indexed axes merged,
+/// and the position along that axis for each row of indices.
 std::pair<Tensor, Tensor> indexed_rows(const ops::GatherNd &gather);
-/// A tensor in the shape of `window.x`, of which the window holds `part` and the rest is zeros.
+/// A tensor in the shape of `window.x` that holds `part` within the window, and zeros elsewhere.
 Tensor placed_among_zeros(const Tensor &part, const ops::SliceView &window);
 /// The strides of the result of `op`, from those of its operand.
 template <typename Size>

@@ -11,8 +11,8 @@ using SavedFacts = std::map<std::string, std::string>;
 /// Whether public builders make the op, and so a saved graph or exported source may hold it.
 bool is_public_op(const OpDef &def);
 
-/// It uses up `graph`. `store` gives the key for each constant too large for the text, and `facts`
-/// is called after the last of them.
+/// Modifies `graph`, which cannot be used afterwards. `store` returns the key for each constant
+/// that is too large for the text, and `facts` is called after the last such constant.
 std::string print_saved(const Graph &graph,
                         const std::function<std::string(const Array &, const Tensor &)> &store,
                         const std::function<SavedFacts()> &facts);

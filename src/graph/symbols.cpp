@@ -1,4 +1,4 @@
-// Sizes that depend on data, and the checks that leave sizes to a run.
+// Data-dependent sizes, and run-time checks on sizes.
 #include "graph/rules.h"
 
 namespace sartor {

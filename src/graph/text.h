@@ -1,4 +1,4 @@
-// A graph as MLIR text, for tests and for reading. The text is no stable format.
+// A graph as MLIR text, for tests and debugging. The format is not stable.
 #pragma once
 
 #include "sartor/graph.h"

@@ -1,5 +1,6 @@
-// Type rules are written for known ranks. Where one is unknown, they are tried on stand-ins, to
-// find the results' element types and to refuse an op that no rank would suit.
+// Type inference for unranked operands. Type rules assume known ranks, so they are tried on
+// placeholders of several ranks, to find the results' element types and to reject an op that no
+// rank suits.
 #include "graph/rules.h"
 
 namespace sartor {
@@ -8,7 +9,8 @@ namespace {
 constexpr int64_t ranks_to_try = 7;
 constexpr int64_t max_attempts = 2401;
 
-/// The inputs of a graph of their own, where the digits of `attempt` give the unknown ranks.
+/// Infers with placeholders that are inputs of a scratch graph. The digits of `attempt`, in base
+/// `ranks_to_try`, give the unknown ranks.
 std::vector<TensorType> infer_on_stand_ins(const OpDef &def, OpArgs args, Graph &graph,
                                            int64_t attempt) {
   for (std::vector<Tensor> &group : args.operands) {

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-// The runtime's own, so that its messages never meet those of the application.
+// The runtime's private communicator, so that its messages cannot match the application's.
 static MPI_Comm ranks;
-// A forked child is no rank.
+// The process that started MPI. A forked child is not a rank, and must not finalise MPI.
 static pid_t starter;
 
 static const char *describe(int status) {
@@ -17,8 +17,8 @@ static const char *describe(int status) {
   return text;
 }
 
-// A rank that fails must not wait for the others, which wait for it. Without this call, mpirun
-// ends them all.
+// Finalises MPI only on success: a failing rank would deadlock with the ranks that wait for it.
+// When a rank exits without MPI_Finalize, mpirun kills them all.
 static void finish(int exit_status, void *unused) {
   (void)unused;
   int is_finished = 0;
@@ -50,13 +50,13 @@ static MPI_Datatype type_of(char kind, int element_bytes) {
 static const char *sum(void *elements, int64_t count, char kind, int element_bytes) {
   static int has_ranks = 0;
   if (!has_ranks) {
-    // Not in `start`, which one rank may call without the others.
+    // MPI_Comm_dup is collective, so it cannot be in `start`, which one rank may call alone.
     int status = MPI_Comm_dup(MPI_COMM_WORLD, &ranks);
     if (status != MPI_SUCCESS) return describe(status);
     MPI_Comm_set_errhandler(ranks, MPI_ERRORS_RETURN);
     has_ranks = 1;
   }
-  // MPI itself may hang, or give wrong sums, where the ranks disagree.
+  // Check that all ranks agree on the count and type. Otherwise MPI may hang, or give wrong sums.
   int64_t code = (count * 16 + element_bytes) * 2 + (kind == 'f');
   int64_t ends[] = {code, -code};
   int status = MPI_Allreduce(MPI_IN_PLACE, ends, 2, MPI_INT64_T, MPI_MAX, ranks);

@@ -65,7 +65,7 @@ constexpr auto shift_right = []<typename T>(T a, T b) {
   return static_cast<uint64_t>(b) < 64 ? a >> b : a >> 63 >> 1;
 };
 
-/// Moves bits, and so takes any type.
+/// `where` only moves bits, and so supports any element type.
 Array selected(const Call &call) {
   std::vector<Array> codes = call.operands;
   for (Array &operand : codes) operand = reinterpreted(operand, code_type(operand.dtype()));

@@ -1,3 +1,4 @@
+// Collects the guards of a variant (see runtime/exec/guards.h) while it is compiled.
 #pragma once
 
 #include "runtime/exec/guards.h"
@@ -9,12 +10,13 @@
 
 namespace sartor {
 
-/// Thrown where a graph cannot be built until a run gives its inputs. It is no fault.
+/// Thrown if a graph cannot be built until a run supplies its inputs. It is not a user error.
 struct NeedsInputs : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// What `source_of` holds for a model that can be imported again, for runs that break its rules.
+/// What `source_of` holds for a model that can be imported again with looser rules, for runs that
+/// break its declared shapes or fail a strict check.
 struct RelaxableModel {
   /// Gives a graph with the same ports, in which the model is a `deferred` op.
   std::function<Graph()> deferred;
@@ -26,16 +28,18 @@ struct RelaxableModel {
   MappedFiles files = {};
 };
 
-/// Answers questions about one run's inputs while a variant of a function is compiled, and keeps
-/// the answers: the variant then serves every run that would give the same ones.
+/// Answers the compiler's queries about one run's inputs, and records each answer as a guard. The
+/// variant then serves every run that would give the same answers.
 class GuardBuilder {
 public:
-  /// Before any run: no default is overridden, and every other question throws `NeedsInputs`.
+  /// For compiling before any run: no default input is overridden, and every other query throws
+  /// `NeedsInputs`.
   GuardBuilder() = default;
-  /// `inputs` must last for as long as questions are asked.
+  /// `inputs` must outlive all queries.
   GuardBuilder(const NamedValues &inputs, Bindings bindings)
       : request_{&inputs, std::move(bindings)} {}
-  /// For a variant of a program. Only such a one can guess, since a run must be able to leave it.
+  /// For a variant of a program. Only this form allows `guess`, since a run must be able to restart
+  /// on another variant.
   explicit GuardBuilder(VariantRequest request);
 
   bool has_inputs() const { return request_.inputs != nullptr; }
@@ -47,11 +51,12 @@ public:
   Array value_of(const std::string &input);
   /// For a size over the inputs' symbols.
   int64_t value_of(const Dim &size);
-  /// For a size that depends on data: a value, and the check that each run must make of it.
+  /// Guesses a data-dependent size. Returns the run-time check of the guess, whose `b` is the
+  /// value.
   Requirement guess(const std::string &name, const Dim &size);
   /// How often `guess` has been called.
   int64_t guess_count() const { return guess_count_; }
-  /// Whether the node of that origin is to accept more shapes, at the cost of slower code.
+  /// Whether the node at `source_loc` should accept more shapes, at the cost of slower code.
   bool is_lenient(const std::string &source_loc);
 
   const Guards &answers() const { return answers_; }

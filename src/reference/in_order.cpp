@@ -1,4 +1,4 @@
-// Primitives that go along an axis in order, where each step sees what the earlier ones left.
+// Primitives that process an axis sequentially, where each position depends on the earlier ones.
 #include "reference/primitives.h"
 
 #include "support/dtype/element.h"

@@ -49,7 +49,7 @@ private:
     return values;
   }
 
-  /// Sets the symbols of a branch or a loop, to the sizes of the values that it gives.
+  /// Binds the symbols of a branch or a loop to the sizes of its result values.
   Helds with_symbols(const Node &node, Helds values) {
     Shape symbols = symbols_bound_by(node);
     for (size_t i = 0; i < values.size(); ++i) {
@@ -155,7 +155,8 @@ public:
     outputs = graph.outputs();
   }
 
-  /// Only the C API, which has no interpreter, leaves an output without memory.
+  /// Assumes that the sink gives every output memory. Only the C API discards outputs, and it
+  /// cannot use the interpreter.
   void run(std::span<const InputValue> values, OutputSink &sink) override {
     std::scoped_lock lock(mutex_.get());
     StandardFloatMode float_mode;

@@ -1,4 +1,4 @@
-// The oracle against which every pass and back end is tested.
+// The reference interpreter: the oracle against which every pass and back end is tested.
 #pragma once
 
 #include "graph/node.h"
@@ -7,7 +7,7 @@ namespace sartor {
 
 class Engine;
 
-/// For a primitive with one result and no regions.
+/// Evaluates a primitive that has one result and no regions.
 Array evaluate_primitive(const Node &node, const std::vector<Array> &operands,
                          const Bindings &bindings = {});
 

@@ -80,7 +80,7 @@ std::optional<Shape> KnownValues::sizes(const Tensor &tensor) {
 }
 
 const KnownValues::Known &KnownValues::lookup(const Tensor &tensor) {
-  // Operands come first, without recursion: a chain may be as long as the model.
+  // Evaluate operands first, without recursion: a dependency chain may be as long as the model.
   for (std::vector<Tensor> open{tensor}; !open.empty();) {
     Tensor next = open.back();
     size_t waiting = open.size();
@@ -119,7 +119,7 @@ KnownValues::Known KnownValues::derive(const Tensor &tensor) {
     else if (!known.symbolic && !(measures && operand.type().is_ranked()))
       return {};
   }
-  // Their decompositions test signs that the sizes do not show.
+  // The decompositions of these ops test signs, which symbolic sizes do not reveal.
   bool rounds_down = node->is<ops::Remainder>() || node->is<ops::FloorDivide>();
   if (decomposes(*node) && (!rounds_down || arrays.size() == 2)) {
     std::vector<Tensor> results = node->results();
@@ -132,14 +132,14 @@ KnownValues::Known KnownValues::derive(const Tensor &tensor) {
     if (!holds_sizes(tensor.dtype())) return {};
     return {.symbolic = node->def().traits.elementwise ? combine_sizes(*node) : move_sizes(*node)};
   } catch (const Error &) {
-    return {}; // It rests on a symbol, outgrows a size, or is a fault that a run reports.
+    return {}; // It needs a symbol's value, overflows a size, or is an error for a run to report.
   }
 }
 
 std::optional<Shape> KnownValues::move_sizes(const Node &node) {
   if (!node.def().traits.view && !node.is<ops::Concatenate>() && !node.is<ops::Take>())
     return std::nullopt;
-  // The interpreter moves positions in a table of all the operands' sizes.
+  // Put all the operands' sizes in a table, and run the op on indices into that table.
   Shape table;
   std::vector<Array> arrays;
   for (const Tensor &operand : node.operands()) {

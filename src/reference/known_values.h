@@ -1,3 +1,4 @@
+// Compile-time evaluation of small tensors, as constants or as symbolic sizes.
 #pragma once
 
 #include "graph/node.h"
@@ -7,8 +8,9 @@
 
 namespace sartor {
 
-/// Works out small tensors without running the graph. That is how the chains with which models
-/// compute shapes become expressions over symbols. The graph must lose no node meanwhile.
+/// Evaluates small tensors without running the graph, so that a model's shape computations (such as
+/// Shape, Gather and Concat) become expressions over symbols. No node may be erased from the graph
+/// while this object is in use.
 class KnownValues {
 public:
   explicit KnownValues(GuardBuilder &guard_builder) : guard_builder_(guard_builder) {}
@@ -18,13 +20,13 @@ public:
   /// The elements of a small integer tensor, in row-major order, as sizes.
   std::optional<Shape> sizes(const Tensor &tensor);
 
-  /// The same, with fresh symbols for the elements that only a run gives.
+  /// Like `sizes`, but binds fresh symbols to the elements that are known only at run time.
   Shape bound_sizes(const Tensor &tensor, bool may_be_negative);
   /// The elements in the variant that is being compiled. They must follow from shapes and small
-  /// inputs, which are then assumed, unless there is a `guess_site`.
+  /// inputs, whose values then become guards. With a `guess_site`, they may also depend on data.
   Array assumed(const Tensor &tensor);
   int64_t assumed(const Dim &size);
-  /// Whether a run's inputs are there to be assumed.
+  /// Whether a run's inputs are available to `assumed`.
   bool has_inputs() const { return guard_builder_.has_inputs(); }
   GuardBuilder &guard_builder() const { return guard_builder_; }
 
@@ -36,7 +38,8 @@ public:
   };
   GuessSite *guess_site = nullptr;
 
-  /// Runs `build`, which fills a block. What it learns may not hold outside, and is forgotten.
+  /// Runs `build`, which fills a block, and then forgets the values found meanwhile, since they may
+  /// not hold outside the block.
   std::vector<Tensor> in_block(const std::function<std::vector<Tensor>()> &build);
 
 private:
@@ -46,7 +49,7 @@ private:
   };
 
   bool is_small(const Tensor &tensor) const;
-  /// The op that gives `tensor`, if it could be worked out from its operands.
+  /// The op that produces `tensor`, if it can be evaluated from its operands.
   std::optional<Node> evaluable_producer(const Tensor &tensor) const;
 
   const Known &lookup(const Tensor &tensor);
@@ -63,12 +66,12 @@ private:
   void assume_sources(const Tensor &tensor, bool sizes_too);
 
   GuardBuilder &guard_builder_;
-  /// The symbols in the lengths of assumed lists.
+  /// The assumed values of the symbols in the lengths of integer vectors.
   Bindings lengths_;
   std::unordered_map<const void *, Known> known_;
   /// The element that each symbol of `bound_sizes` stands for.
   std::map<std::string, std::pair<Tensor, int64_t>> bound_elements_;
-  /// The tensors that were noted, in order.
+  /// The keys of `known_`, in the order of insertion.
   std::vector<const void *> noted_;
 };
 

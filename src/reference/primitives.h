@@ -1,4 +1,5 @@
-// The plainest statement of what each primitive computes. Floats are worked out in double.
+// Reference implementations of the primitive ops, written for clarity. Floats are computed in
+// double.
 #pragma once
 
 #include "graph/ops.h"
@@ -49,7 +50,7 @@ void with_wide_type(DType dtype, Action &&action) {
 /// The strides that read an array of `shape` as though it were broadcast to `rank` axes.
 Ints broadcast_strides(const Ints &shape, size_t rank);
 
-// Integers wrap, and a NaN wins over any number.
+// In the functions below, integers wrap on overflow, and NaN propagates.
 
 template <typename T>
 using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;

@@ -1,4 +1,5 @@
-// What `KnownValues` does about elements that only a run gives: it binds them, or assumes them.
+// How `KnownValues` handles elements that are known only at run time: it binds symbols to them, or
+// assumes their values under a guard.
 #include "reference/known_values.h"
 
 #include "graph/rules.h"
@@ -23,7 +24,7 @@ bool only_gathers(const Node &node) {
 Shape KnownValues::bound_sizes(const Tensor &tensor, bool may_be_negative) {
   if (!is_integer(tensor.dtype())) fail("expected integers, got ", tensor.type());
   Shape shape = tensor.shape();
-  for (Dim &size : shape) size = assumed(size); // The number of sizes is mostly a rank.
+  for (Dim &size : shape) size = assumed(size); // This length is usually a rank.
   Tensor list = tensor;
   if (shape != tensor.shape()) list = reshape(list, shape);
   if (!sizes(list) && list.dtype() != DType::int32 && list.dtype() != DType::int64)
@@ -35,7 +36,7 @@ Shape KnownValues::bound_sizes(const Tensor &tensor, bool may_be_negative) {
 void KnownValues::bind_parts(const Tensor &tensor, bool may_be_negative, int depth) {
   constexpr int max_depth = 16;
   if (sizes(tensor)) return;
-  // Where a list is put together from known and unknown parts, the known ones stay known.
+  // If a vector is assembled from known and unknown parts, bind only the unknown parts.
   std::optional<Node> node = evaluable_producer(tensor);
   if (node && only_gathers(*node) && depth < max_depth &&
       std::ranges::all_of(
@@ -58,7 +59,7 @@ bool KnownValues::rests_on_data(const Dim &size) {
   });
 }
 
-/// True only where no assumption about the inputs can decide the tensor.
+/// True only if no guard on the inputs can determine the tensor.
 bool KnownValues::rests_on_data(const Tensor &tensor) {
   std::unordered_set<const void *> seen;
   for (std::vector<Tensor> open{tensor}; !open.empty();) {
@@ -80,7 +81,7 @@ bool KnownValues::rests_on_data(const Tensor &tensor) {
 int64_t KnownValues::guessed(const Dim &size) {
   Requirement check =
       guard_builder_.guess(message(guess_site->name, " #", guess_site->guesses++), size);
-  // A guess that cannot hold must still reach a run, which finds the true value.
+  // Even a provably wrong guess must be checked at run time, since the run finds the true value.
   if (check.decide() == false)
     check.a = bind_sizes(sartor::sizes(guess_site->graph, {size}), true)[0];
   add_check(guess_site->graph, check);

@@ -1,12 +1,13 @@
-// What the runtime needs of libsartor_mpi. Any change to it takes a new name for the table.
+// The functions that the runtime needs from libsartor_mpi. Any change to this table requires a new
+// SARTOR_MPI_TABLE name.
 #pragma once
 
 #include <stdint.h> // NOLINT(modernize-deprecated-headers): C includes this too.
 
 struct SartorMpi {
-  /// Each gives null, or else what went wrong.
+  /// Each function returns null on success, or else an error message.
   const char *(*start)(int *rank, int *size);
-  /// `kind` is 'f' for floats, and 'i' for integers, which wrap. It works in place.
+  /// An in-place all-reduce. `kind` is 'f' for floats, or 'i' for integers, which wrap on overflow.
   const char *(*sum)(void *elements, int64_t count, char kind, int element_bytes);
 };
 

@@ -1,4 +1,4 @@
-// Checks and finds the details of ports.
+// Validates and looks up the `PortDetails` of inputs and outputs.
 #pragma once
 
 #include "sartor/details.h"
@@ -8,12 +8,12 @@ namespace sartor {
 
 using DetailsByPort = std::map<std::string, PortDetails>;
 
-/// Refuses a name that no port has.
+/// Throws if no port has that name.
 const Port &find_port(const std::vector<Port> &ports, std::string_view name);
-/// The same. A port that was not described has empty details.
+/// Throws if no port has that name. A port that was not described has empty details.
 PortDetails find_details(const DetailsByPort &details, const std::vector<Port> &ports,
                          const std::string &name);
-/// Refuses details that do not fit the port's type.
+/// Throws if the details do not fit the port's type.
 void expect_details(const Port &port, const PortDetails &details);
 
 } // namespace sartor

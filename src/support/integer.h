@@ -19,7 +19,7 @@ inline int64_t checked_multiply(int64_t a, int64_t b) {
   return product;
 }
 
-/// Gives 0 for a zero divisor: sizes are worked out even for loops that never run.
+/// Returns 0 for a zero divisor, since sizes are evaluated even for loops that never run.
 inline int64_t floor_divide(int64_t a, int64_t b) {
   if (b == 0) return 0;
   if (b == -1) return checked_multiply(a, -1);

@@ -1,4 +1,4 @@
-// Builds the text of errors.
+// Formats error messages, and throws them.
 #pragma once
 
 #include "sartor/dim.h"

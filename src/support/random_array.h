@@ -1,4 +1,4 @@
-// Makes up inputs for runs that are given none.
+// Generates random inputs, for runs that are given none.
 #pragma once
 
 #include "support/shape/shape.h"
@@ -17,8 +17,8 @@ Array random_array(DType dtype, const Ints &shape, std::mt19937_64 &generator);
 void choose_sizes(const std::vector<Port> &ports,
                   const std::function<Ints(const std::string &)> &usual_shape, Bindings &bindings);
 
-/// The shape to expect of an input whose axes named like expressions are all decided by `known`,
-/// with 1 for its other symbols. Empty where it has no such axis, or one that stays open.
+/// The expected shape of an input that has axes named like expressions, if `known` determines all
+/// of those; its other symbols become 1. Empty if it has no such axis, or one is undetermined.
 Ints implied_shape(const Shape &shape, const Bindings &known);
 
 } // namespace sartor

@@ -10,7 +10,7 @@ namespace {
 
 constexpr size_t longest_name = 256;
 
-/// Insertions, deletions, changes and swaps of neighbours, whatever the case.
+/// The edit distance, ignoring case: insertions, deletions, substitutions and adjacent swaps.
 size_t edits_between(std::string_view a, std::string_view b) {
   auto same = [&](size_t i, size_t j) {
     return std::tolower(static_cast<unsigned char>(a[i])) ==

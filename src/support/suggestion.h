@@ -1,3 +1,4 @@
+// Spelling suggestions for error messages.
 #pragma once
 
 #include <string>

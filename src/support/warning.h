@@ -1,3 +1,4 @@
+// Warnings for the user.
 #pragma once
 
 #include "support/message.h"
@@ -6,7 +7,7 @@
 
 namespace sartor {
 
-/// One line on the standard error.
+/// Prints a one-line warning to standard error.
 template <typename... Parts>
 void warn(const Parts &...parts) {
   std::fputs(message("sartor: warning: ", parts..., "\n").c_str(), stderr);

@@ -1,4 +1,4 @@
-// How attributes are held in MLIR.
+// Converts op attributes to and from MLIR attributes.
 #include "graph/ir/dialect.h"
 
 #include "support/dtype/element.h"

@@ -9,7 +9,7 @@ namespace {
 
 constexpr size_t max_nesting = 64;
 
-/// Whether an op at the insertion point may use what `home` holds.
+/// Whether an op at the insertion point may use the values defined in `home`.
 bool is_in_scope(const GraphState &state, const mlir::Block *home) {
   for (mlir::Block *block = state.builder.getInsertionBlock(); block;) {
     if (block == home) return true;
@@ -28,7 +28,8 @@ mlir::Value checked_value(const GraphState &state, const Tensor &tensor) {
   return value;
 }
 
-/// Empty where no operand has become a variable.
+/// `args` with each constant that `make_variable` has converted replaced by its variable. Empty if
+/// there is no such operand.
 std::optional<OpArgs> with_made_variables(GraphState &state, const OpArgs &args) {
   std::optional<OpArgs> current;
   for (size_t i = 0; i < args.operands.size() && !state.made_variables.empty(); ++i)
@@ -59,7 +60,7 @@ void add_port(GraphState &state, std::vector<Port> &ports, Port port,
   ports.push_back(std::move(port));
 }
 
-/// Notes an input, an output or a variable, and the symbols that an input binds.
+/// Records an input, an output or a variable, and the symbols that an input binds.
 void note_port(GraphState &state, const OpDef &def, const OpArgs &args,
                const std::vector<TensorType> &types) {
   auto name = [&] { return std::get<std::string>(args.attributes.front()); };

@@ -69,7 +69,7 @@ public:
     auto verify = [&state](mlir::Operation *op) {
       return as_diagnostic([&] { return op->emitOpError(); }, [&] { verify_op(state, op); });
     };
-    // As the verifier of regions, it runs after the ops inside them have been verified.
+    // Registered as the region verifier, so that it runs after the nested ops have been verified.
     registerDynamicOp(mlir::DynamicOpDefinition::get(
         def.name, this, [](mlir::Operation *) { return mlir::success(); }, verify));
   }

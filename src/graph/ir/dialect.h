@@ -8,7 +8,8 @@ namespace sartor {
 
 struct GraphTensorTypeStorage;
 
-/// `!sartor.tensor<"float32[batch, 784]">`: each axis holds a `Dim`, where MLIR's own has `?`.
+/// `!sartor.tensor<"float32[batch, 784]">`. Each axis is a symbolic `Dim`, where MLIR's builtin
+/// tensor type would have `?`.
 class GraphTensorType
     : public mlir::Type::TypeBase<GraphTensorType, mlir::Type, GraphTensorTypeStorage> {
 public:
@@ -32,7 +33,7 @@ public:
   const OpDef *def_of(mlir::Operation *op) const { return defs_.lookup(op->getName()); }
   mlir::Block &body() const { return function.get()->getRegion(0).front(); }
   mlir::Location location();
-  /// The block whose values `block` may use too; null for the function's body.
+  /// The enclosing block, whose values are visible in `block`; null for the function's body.
   mlir::Block *enclosing(mlir::Block *block) const;
 
   mlir::Attribute encode(const Attribute &attribute);
@@ -43,8 +44,8 @@ public:
   mlir::OwningOpRef<mlir::Operation *> function;
   /// Where the next op goes.
   mlir::OpBuilder builder{&context};
-  /// Traced blocks that no op has taken, each with the block in which it was traced. The graph owns
-  /// them to its end, since a caller may still hold their tensors.
+  /// Traced blocks that no op has taken, each mapped to the block in which it was traced. They live
+  /// as long as the graph, since a caller may still hold their tensors.
   llvm::DenseMap<mlir::Block *, mlir::Block *> loose_blocks;
   std::string source_loc;
   llvm::StringMap<mlir::Value> named_values;
@@ -52,10 +53,11 @@ public:
     std::vector<Port> inputs, default_inputs, outputs;
     std::map<std::string, PortDetails> details;
   };
-  /// By function.
+  /// By function name; the main function's is empty.
   std::map<std::string, Ports> ports{{"", {}}};
   std::vector<Port> variables;
-  /// The variable that each of some constants has become. A caller may still hold the constant.
+  /// Maps each constant that `make_variable` has converted to its variable, since a caller may
+  /// still hold the constant's tensor.
   llvm::DenseMap<mlir::Value, mlir::Value> made_variables;
   /// The block in which each symbol is bound.
   llvm::StringMap<mlir::Block *> symbols;
@@ -66,19 +68,19 @@ public:
 private:
   llvm::DenseMap<const OpDef *, mlir::OperationName> names_;
   llvm::DenseMap<mlir::OperationName, const OpDef *> defs_;
-  /// Large constants. The IR holds only their numbers.
+  /// Large constants. The IR holds only their indices.
   std::vector<Array> weights_;
-  /// Spares the parsing of sizes, which the IR holds as text.
+  /// A cache of parsed sizes, which the IR holds as text.
   llvm::DenseMap<mlir::Attribute, Shape> shapes_;
 };
 
 /// Up to this many elements, a constant is held in the IR, where equal ones are merged.
 constexpr int64_t max_inline_elements = 64;
 
-/// Where an op has several operands in its schema, how many tensors each one has.
+/// The attribute that holds the tensor count of each operand, if the schema has several operands.
 constexpr llvm::StringLiteral operand_counts_name = "operand_counts";
 
-/// Converts between the MLIR-free handles and what they stand for.
+/// Converts between the MLIR-free handles (`Graph`, `Tensor`, `Node`, `Block`) and MLIR's objects.
 struct Handles {
   static GraphState &state(const Graph &graph) { return *graph.state_; }
   static GraphState &state(const Tensor &tensor) { return *tensor.graph_; }
@@ -97,12 +99,12 @@ struct Handles {
   static Block block(GraphState &state, mlir::Block *block);
 };
 
-/// Parses text that holds one `sartor.function` into `top`, and gives that op. A saved graph is
-/// not verified, since a later release may infer finer types than those in its text.
+/// Parses text that holds one `sartor.function` into `top`, and returns that op. A saved graph is
+/// not verified, since a later release may infer more precise types than those in its text.
 mlir::Operation *parse_function(GraphState &state, std::string_view text, mlir::Block &top,
                                 bool is_saved);
 
-/// Refuses an op that does not fit its schema and its type rule.
+/// Throws if the op violates its schema or its type rule.
 void verify_op(GraphState &state, mlir::Operation *op);
 
 } // namespace sartor

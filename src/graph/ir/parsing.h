@@ -1,4 +1,4 @@
-// Keeps MLIR's parser and verifier to errors, for any dialect.
+// Makes failures of MLIR's parser and verifier into `Error`s, for any dialect.
 #pragma once
 
 #include <llvm/ADT/STLFunctionalExtras.h>
@@ -6,11 +6,12 @@
 
 namespace sartor {
 
-/// Runs `succeeds`, and turns what MLIR reported into an error.
+/// Runs `succeeds`. If that fails, throws MLIR's diagnostics as an `Error`.
 void throw_diagnostics(mlir::MLIRContext &context, llvm::function_ref<bool()> succeeds);
 
-/// MLIR's parser recurses, and would overflow the stack. Affine expressions do that without
-/// brackets, and aliases nest without them.
+/// Rejects deeply nested text, on which MLIR's recursive parser would overflow the stack. Affine
+/// expressions and aliases can nest without brackets, so they are rejected too, except that
+/// `allows_aliases` permits aliases.
 void expect_shallow(std::string_view text, bool allows_aliases);
 
 } // namespace sartor

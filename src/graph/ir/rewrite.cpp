@@ -47,7 +47,7 @@ private:
     });
   }
 
-  /// Two ways to a size may give expressions that are equal and do not look it.
+  /// Equal sizes may have different expressions, so reshape a replacement to the original type.
   static Tensor conform(const Tensor &tensor, const TensorType &type) {
     if (tensor.type() == type) return tensor;
     if (!type.is_tensor() || tensor.dtype() != type.dtype ||
@@ -57,7 +57,7 @@ private:
     return reshape(tensor, type.shape);
   }
 
-  /// Erases `op` and what only it used. Gives the first op from `cursor` on that is left.
+  /// Erases `op` and the ops that only it used. Returns the first remaining op from `cursor` on.
   mlir::Operation *erase_with_inputs(mlir::Operation *op, mlir::Operation *cursor) {
     for (std::vector<mlir::Operation *> doomed{op}; !doomed.empty();) {
       mlir::Operation *next = doomed.back();
@@ -87,7 +87,7 @@ bool holds_assignment(const GraphState &state, mlir::Operation &op) {
   return false;
 }
 
-/// An op that binds a symbol lives for as long as a later one is sized by it.
+/// An op that binds a symbol is live while a later op's sizes use that symbol.
 void remove_dead_code(GraphState &state, mlir::Block &block, std::set<std::string> &used_symbols) {
   auto is_used = [&](const Dim &symbol) { return used_symbols.contains(symbol.symbol()); };
   for (mlir::Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
@@ -132,7 +132,7 @@ void merge_equal_ops(const GraphState &state, mlir::Block &block, OpsBySignature
   std::vector<const Signature *> added;
   for (mlir::Operation &op : llvm::make_early_inc_range(block.without_terminator())) {
     for (mlir::Region &region : op.getRegions()) merge_equal_ops(state, region.front(), visible);
-    // A stitched body must not come to use a value from outside.
+    // The body of a `stitched` op is isolated from above, and must not gain uses of outer values.
     bool is_isolated = state.def_of(block.getParentOp()) == &ops::Stitched::def;
     if (op.getNumRegions() > 0 || (is_isolated && op.getNumResults() > 0)) continue;
     auto [entry, is_new] = visible.try_emplace(signature_of(state, op), &op);

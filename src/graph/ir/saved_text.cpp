@@ -7,7 +7,7 @@
 namespace sartor {
 namespace {
 
-/// On an op: for each name by which `Graph::tensor` finds one of its results, that result's number.
+/// An op attribute that maps each name known to `Graph::tensor` to the index of a result.
 constexpr llvm::StringLiteral names_attribute = "names";
 
 using Store = std::function<std::string(const Array &, const Tensor &)>;
@@ -122,7 +122,7 @@ private:
 
 bool is_public_op(const OpDef &def) {
   using namespace ops;
-  // `Graph` builds these, and `partition_graph` the last.
+  // Of these internal ops, `partition_graph` builds `call_region`, and `Graph`'s methods the rest.
   return !def.traits.internal ||
          contains(std::array{&Input::def, &DefaultInput::def, &Output::def, &Variable::def,
                              &Assign::def, &Constant::def, &EmptyContainer::def, &CallRegion::def},

@@ -31,7 +31,7 @@ Graph parse_graph(std::string_view text) {
   mlir::Block top;
   mlir::Operation *function = parse_function(state, text, top, false);
 
-  // Building it again notes the ports, and adds any check that the text left out.
+  // Rebuilding records the ports, and adds any check that the text left out.
   Graph graph;
   TensorMap map;
   for (const Node &node : Handles::node(state, function).regions()[0].nodes())

@@ -7,10 +7,10 @@
 namespace sartor {
 namespace {
 
-/// Exporters store equal weights once, and give the others as identities of that one.
+/// Exporters store equal weights once, and write the duplicates as `Identity` ops.
 std::optional<Array> stored_value(Tensor tensor, const TensorNames &names) {
   while (auto copy = match<ops::Identity>(tensor)) tensor = copy->x;
-  // An importer that widens a weight of half floats gives its name to the result.
+  // An importer that widens a half-precision weight gives the weight's name to the conversion.
   if (auto cast = match<ops::Astype>(tensor); cast && is_half_float(cast->x.dtype()) &&
                                               match<ops::Constant>(cast->x) &&
                                               !names.contains(id_of(cast->x)))
@@ -30,8 +30,8 @@ bool passes_elements_on(const Node &node) {
          node.is<ops::ExpandDims>() || node.is<ops::Squeeze>();
 }
 
-/// Whether `user` reads `x` as a batch norm's mean or variance, or as a variance that it takes the
-/// root of, as a batch norm that is spelled out does.
+/// Whether `user` reads `x` as a batch norm's mean or variance, or adds an epsilon to it before a
+/// square root, as a decomposed batch norm does.
 bool reads_as_statistic(const Node &user, const Tensor &x) {
   if (auto op = user.as<ops::BatchNorm>()) return op->mean.is(x) || op->variance.is(x);
   if (auto op = user.as<ops::BatchNormTraining>()) return op->mean.is(x) || op->variance.is(x);
@@ -47,7 +47,7 @@ bool is_named_copy(const Node &node, const TensorNames &names) {
          stored_value(node.result(), names);
 }
 
-/// Such a constant is no weight: gradient descent would drive a running variance below zero.
+/// A running statistic is not trainable: gradient descent could drive a variance below zero.
 bool is_running_statistic(const Tensor &x, const TensorNames &names) {
   return std::ranges::any_of(users_of(x), [&](const Node &user) {
     if (!passes_elements_on(user)) return reads_as_statistic(user, x);
@@ -55,8 +55,9 @@ bool is_running_statistic(const Tensor &x, const TensorNames &names) {
   });
 }
 
-/// Gives the identities of `weight` that serve in the other way, as a statistic or as a weight, a
-/// constant of their own. A new batch norm's scale and variance are equal, and stored as one.
+/// Gives a separate constant to each `Identity` copy of `weight` whose role (statistic or trainable
+/// weight) differs from the original's. An untrained batch norm's scale and variance are equal, and
+/// so are stored as one.
 void detach_unlike_copies(const Tensor &weight, const Array &value, bool is_statistic,
                           const TensorNames &names) {
   for (const Node &user : users_of(weight)) {
@@ -70,8 +71,7 @@ void detach_unlike_copies(const Tensor &weight, const Array &value, bool is_stat
   }
 }
 
-/// The caller may hold the input's tensor, so its op stays, in a block that is no part of the
-/// graph.
+/// The caller may still hold the input's tensor, so move its op to a detached block, and keep it.
 void retire_default_input(GraphState &state, const Node &node) {
   auto op = ops::DefaultInput::read(node.args());
   std::erase_if(state.ports.at(op.function).default_inputs,

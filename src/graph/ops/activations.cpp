@@ -82,12 +82,13 @@ TensorType LogSoftmax::infer() const { return Softmax{x, axis}.infer(); }
 
 Tensor LogSoftmax::decompose() const {
   Tensor largest = max(x, axis, true);
-  // The largest term, 1, stays out of the sum: beside it, the small ones would round away.
+  // Leave the largest term, 1, out of the sum: the small terms would round away beside it.
   Tensor ties = sum(astype(equal(x, largest), x.dtype()), axis, true) - 1;
   Tensor shifted = x - largest;
   Tensor is_largest = equal(shifted, 0);
   Tensor logarithm = log1p(sum(where(is_largest, 0, exp(shifted)), axis, true) + ties);
-  // Spelled another way, the difference is computed again, and is not kept in memory.
+  // Written differently from `shifted`, so that CSE does not merge the two: recomputing the
+  // difference avoids keeping it in memory.
   return (x + -largest) - logarithm;
 }
 
@@ -113,7 +114,7 @@ Gelu::Gradients Gelu::gradient(const Tensor &, const Tensor &dy) const {
 }
 
 Softmax::Gradients Softmax::gradient(const Tensor &y, const Tensor &dy) const {
-  // A row with every score masked is NaN, and its reader drops it.
+  // A fully masked row is NaN, but its user discards it, so its dy is 0.
   Tensor terms = times_slope(dy, y);
   return {terms - times_slope(sum(terms, axis, true), y)};
 }

@@ -24,7 +24,7 @@ void require_shared_heads(const Tensor &query, const Tensor &shared, std::string
       message("the query's heads ({}) must be a multiple of the ", name, "'s, such as {}"));
 }
 
-/// Multiplies each head of `rows` by its group's head of `shared`, without repeating that.
+/// Multiplies each head of `rows` by its group's head of `shared`, without replicating `shared`.
 Tensor grouped_product(const Tensor &rows, const Tensor &shared) {
   Shape batch = batch_axes(rows);
   const Dim &groups = shared.dim(-3);
@@ -40,12 +40,12 @@ Tensor scaled(const Tensor &x, double scale, const Dim &depth) {
   return scale != 0 ? x * scale : x * rsqrt(maximum(scalar_like(x, 1), depth));
 }
 
-/// From one value for each batch to a shape that broadcasts to the scores.
+/// Reshapes one value per batch entry so that it broadcasts to the scores.
 Tensor per_batch(const Tensor &values) {
   return reshape(astype(values, DType::int64), joined(values.shape(), Shape(3, 1)));
 }
 
-/// Whether each query sees each key. No tensor where all do.
+/// Whether each query attends to each key. A null tensor if nothing is masked.
 Tensor visible_keys(const AttentionScores &op) {
   Tensor visible = op.mask && op.mask.dtype() == DType::boolean ? op.mask : Tensor();
   auto demand = [&](const Tensor &condition) {
@@ -63,7 +63,7 @@ Tensor visible_keys(const AttentionScores &op) {
   return visible;
 }
 
-/// What is added to the scores. No tensor where nothing is.
+/// The bias to add to the scores, or a null tensor if there is none.
 Tensor score_bias(const AttentionScores &op) {
   Tensor bias = op.mask && op.mask.dtype() != DType::boolean ? op.mask : Tensor();
   Tensor visible = visible_keys(op);
@@ -71,7 +71,7 @@ Tensor score_bias(const AttentionScores &op) {
   return where(visible, bias ? bias : scalar_like(op.query, 0), hidden_score);
 }
 
-/// A mask may have symbols of its own, which a sum must not take on.
+/// Gives the mask the scores' sizes, so that the mask's own symbols do not leak into their sum.
 Tensor with_sizes_of(const Tensor &mask, const Tensor &scores) {
   Shape shape = mask.shape();
   for (int64_t i = 1; i <= mask.rank(); ++i)
@@ -120,7 +120,8 @@ Tensor AttentionScores::decompose() const {
   if (bias) scores = scores + with_sizes_of(bias, scores);
   if (normalized) scores = softmax(scores, -1);
 
-  // The softmax of a row without a key is NaN. A causal row, unless shifted, has the first key.
+  // The softmax of a fully masked row is NaN. A causal row without an offset always sees the first
+  // key.
   if (normalized && bias && (mask || offset || key_lengths || left_window >= 0)) {
     Tensor largest = bias.rank() > 0 ? max(bias, -1, true) : bias;
     scores = where(with_sizes_of(equal(largest, hidden_score), scores), 0, scores);

@@ -13,7 +13,7 @@ TensorType BitwiseCount::infer() const { return {DType::uint8, x.shape()}; }
 
 Tensor BitwiseCount::decompose() const {
   int64_t bits = dtype_size(x.dtype()) * 8;
-  // The lowest integer is its own absolute value, and has the one bit that it should.
+  // abs() leaves the most negative integer unchanged, and its bit count of 1 is still right.
   Tensor counts = abs(x);
   // Each round adds neighbouring fields of `width` bits, which hold the count of their own bits.
   for (int64_t width = 1; width < bits; width *= 2) {

@@ -26,7 +26,7 @@ Tensor SaturateCast::decompose() const {
       dtype == DType::float64 ? is_float(x.dtype()) : lowest > 0 && is_integer(x.dtype());
   Tensor limited = astype(x, needs_float64 ? DType::float64 : computed_type(x.dtype()));
   ValueRange held = value_range(limited.dtype());
-  // By way of `dtype`, since a double does not hold the highest int64.
+  // Convert the limit through `dtype`, since a double cannot hold the highest int64 exactly.
   auto limit = [&](double value) { return converted(scalar_array(dtype, value), limited.dtype()); };
   if (is_float(x.dtype()) || lowest > held.lowest) limited = maximum(limited, limit(lowest));
   if (is_float(x.dtype()) || highest < held.highest) limited = minimum(limited, limit(highest));

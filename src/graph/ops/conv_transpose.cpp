@@ -1,5 +1,5 @@
-// Along an axis of stride s, every s-th result takes the same taps. Each such phase is a plain
-// convolution of the data, so no zeros need to be put between its elements.
+// Decomposes transposed convolution. Along an axis of stride s, every s-th output uses the same
+// taps. Each such phase is a plain convolution of the data, so no zeros need to be inserted.
 #include "graph/spatial/convolution.h"
 #include "graph/spatial/geometry.h"
 #include "support/integer.h"
@@ -7,7 +7,7 @@
 namespace sartor::ops {
 namespace {
 
-// Each convolution is a kernel to compile.
+// Limited because each phase's convolution is a kernel to compile.
 constexpr int64_t max_separate_phases = 64;
 
 /// A transposed convolution's attributes, with the defaults filled in, and its result's sizes.
@@ -59,7 +59,7 @@ Tensor mirrored_weights(const Tensor &weights, int64_t groups) {
                  joined(Shape{weights.dim(1) * groups, depth}, kernel));
 }
 
-/// For any channels-last data and "OIHW" weights, at the price of multiplying zeros.
+/// The general method for channels-last data and "OIHW" weights: inserts zeros and multiplies them.
 Tensor convolve_spread(const ConvTranspose &op, const TransposedGeometry &g) {
   Tensor sparse = spread(op.x, g.steps.strides);
   Shape before(op.x.rank(), 0);
@@ -113,7 +113,7 @@ public:
   }
 
 private:
-  /// Neighbouring phases of one axis that have equally many taps, and so share one convolution.
+  /// Adjacent phases of one axis that have the same number of taps, and so share one convolution.
   struct Run {
     int64_t first, phases, taps;
   };
@@ -126,7 +126,8 @@ private:
     int64_t longer = kernel_[axis] % stride;
     Runs runs;
     for (int64_t phase = 0; phase < stride; phase += runs.back().phases) {
-      // More phases would widen each group, and a depthwise convolution would be one no more.
+      // With groups, merging phases would widen each group, so a depthwise convolution would no
+      // longer be depthwise.
       int64_t count = op_.groups > 1 ? 1 : (phase < longer ? longer : stride) - phase;
       runs.push_back({phase, count, kernel_[axis] / stride + (phase < longer ? 1 : 0)});
     }
@@ -171,7 +172,8 @@ private:
       Ints taps;
       for (int64_t phase = run.first; phase < run.first + run.phases; ++phase)
         for (int64_t tap = run.taps; tap-- > 0;) taps.push_back(phase + tap * strides_[i]);
-      // A view leaves weights that change, as in training, for the back end to pack.
+      // A slice is a view, so the back end can pack non-constant weights (as in training) without a
+      // copy.
       picked = run.phases == 1
                    ? slice(picked, {taps[0]}, {-unbounded_size}, {2 + i}, {-strides_[i]})
                    : take(picked, Array::from(taps), 2 + i);

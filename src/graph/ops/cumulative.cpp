@@ -17,7 +17,7 @@ Tensor running(const std::string &kind, const Op &op) {
   return prefix_scan(reshape(op.x, op.infer().shape), kind, axis, op.exclusive, op.reverse);
 }
 
-/// How a total follows the one before it, and how it follows its own element.
+/// The partial derivatives of each running total: by the previous total, and by its own element.
 std::array<Tensor, 2> step_slopes(const PrefixScan &op) {
   Tensor before = prefix_scan(op.x, op.kind, op.axis, true, op.reverse);
   if (op.kind == "prod") return {op.x, before};

@@ -7,8 +7,8 @@ namespace {
 
 constexpr int64_t max_operands = 64;
 
-/// A letter is its own code. The axes of an ellipsis count from the end, as -2 and -1, which aligns
-/// them for broadcasting and sorts them before the letters.
+/// A letter's label is its character code. The axes of an ellipsis count from the end, as -2 and
+/// -1, which aligns them for broadcasting and sorts them before the letters.
 using Labels = Ints;
 
 /// The letters before and after the ellipsis.
@@ -78,7 +78,7 @@ Term parse_term(std::string_view text) {
   return term;
 }
 
-/// Notes the labels of one operand, and what its sizes say about theirs.
+/// Records the labels of one operand, and the size that it implies for each label.
 void add_input(Equation &equation, std::string_view text, const Tensor &operand) {
   Term term = parse_term(text);
   int64_t unlabelled = operand.rank() - term.letters();
@@ -186,7 +186,7 @@ Factor contract(const Factor &first, const Factor &second, const Labels &kept,
   return {reshape(inner.empty() ? a * b : batch_matmul(a, b), equation.shape(labels)), labels};
 }
 
-/// The labels that must outlast the contraction of two of the factors.
+/// The labels that are still needed after contracting factors `a` and `b`.
 Labels needed_after(const std::vector<Factor> &factors, size_t a, size_t b, Labels needed) {
   for (size_t i = 0; i < factors.size(); ++i)
     if (i != a && i != b) needed = either(needed, factors[i].labels);
@@ -195,7 +195,7 @@ Labels needed_after(const std::vector<Factor> &factors, size_t a, size_t b, Labe
 
 std::pair<size_t, size_t> cheapest_pair(const std::vector<Factor> &factors,
                                         const Equation &equation) {
-  constexpr double symbolic_size = 64; // A guess: it decides only the order.
+  constexpr double symbolic_size = 64; // A guess; it affects only the contraction order.
   std::map<int64_t, int> uses;
   for (int64_t label : equation.output) ++uses[label];
   for (const Factor &factor : factors)

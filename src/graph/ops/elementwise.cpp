@@ -5,7 +5,7 @@
 namespace sartor::ops {
 namespace {
 
-/// By squaring, with just the products that the exponent's bits ask for.
+/// Exponentiation by squaring, with only the multiplications that the exponent's bits need.
 Tensor fixed_integer_power(Tensor base, int64_t exponent) {
   Tensor product = scalar_like(base, 1);
   for (; exponent > 0; exponent /= 2) {
@@ -29,7 +29,7 @@ Tensor integer_power(const Tensor &base, const Tensor &exponent) {
   return where(less(exponent, 0), inverse, product);
 }
 
-/// The share of dy that goes to `own`, where the larger of two is taken. Equal ones get half each.
+/// The part of dy that goes to `own` in maximum(own, other). Equal operands get half each.
 Tensor share_of_larger(const Tensor &own, const Tensor &other, const Tensor &dy) {
   Tensor half = dy * 0.5;
   Tensor share = where(equal(own, other), half, dy);
@@ -142,7 +142,7 @@ Weighted::Gradients Weighted::gradient(const Tensor &, const Tensor &dy) const {
 }
 
 Clip::Gradients Clip::gradient(const Tensor &, const Tensor &dy) const {
-  // On a limit, x keeps the whole gradient.
+  // Where x equals a limit, x gets the whole gradient.
   Gradients parts{dy};
   auto divert = [&](const Tensor &is_limited) {
     Tensor all = std::exchange(parts.x, where(is_limited, 0, parts.x));

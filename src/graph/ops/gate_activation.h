@@ -14,16 +14,16 @@ std::vector<GateActivation> parse_activations(std::string_view text);
 
 /// The elementwise part of an LSTM's step, however its matmuls are computed.
 struct LstmUpdate {
-  /// The next hidden and cell states. `gates` gives the pre-activation of the input (0), output (1)
-  /// or forget gate (2), or of the candidate (3).
+  /// Returns the next hidden and cell states. `gates(i)` supplies the pre-activation of the input
+  /// (0), output (1) or forget gate (2), or of the candidate (3).
   std::vector<Tensor> operator()(const std::function<Tensor(int64_t)> &gates,
                                  const Tensor &cell) const;
 
-  /// The gates', the candidate's and the cell state's.
+  /// The activations of the gates, of the candidate and of the cell state.
   std::vector<GateActivation> activations;
   /// The weights of the cell state in each of the three gates, or none.
   std::vector<Tensor> peepholes;
-  /// Limits the magnitude of pre-activations, unless it is 0.
+  /// Clips pre-activations to [-limit, limit]; 0 disables clipping.
   double limit;
   bool coupled;
 };

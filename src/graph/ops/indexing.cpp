@@ -6,7 +6,7 @@
 namespace sartor {
 namespace {
 
-/// The indices counted from the start. One that is out of range fails the run.
+/// The indices with negative ones wrapped. An index out of range is a run-time error.
 Tensor checked_indices(const Tensor &indices, const Dim &size) {
   return take(iota(graph_of(indices), size), indices, 0);
 }

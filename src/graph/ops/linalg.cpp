@@ -7,7 +7,8 @@
 namespace sartor::ops {
 namespace {
 
-/// The order of the axes of `x`, with the last two swapped where it has them and that is asked for.
+/// The identity permutation, with the last two axes swapped if `is_transposed` and the rank is 2 or
+/// more.
 Ints matrix_order(const Tensor &x, bool is_transposed) {
   Ints order = axis_range(0, x.rank());
   if (is_transposed && x.rank() > 1) std::swap(order[x.rank() - 2], order[x.rank() - 1]);
@@ -53,7 +54,8 @@ bool is_turned(const Tensor &x) {
   return op && permutation_of(*op).back() != x.rank() - 1;
 }
 
-/// a @ b. For an operand that is turned, it is computed the way round in which that lies.
+/// a @ b as the gradient of `operand`. If `operand` is a transpose, computes (b^T @ a^T)^T, so that
+/// the result has the layout of the untransposed tensor.
 Tensor gradient_product(const Tensor &a, const Tensor &b, const Tensor &operand) {
   if (!is_turned(operand)) return unbroadcast(batch_matmul(a, b), operand.shape());
   Tensor first = transpose_matrices(b);
@@ -112,7 +114,7 @@ Tensor GroupedMatmul::decompose() const {
   if (element_count(groups.shape()) == 0) return broadcast_to(scalar_like(x, 0), infer().shape);
   Graph graph = graph_of(x);
   Tensor group = take(iota(graph, weights.dim(0)), flatten_from(groups, 0), 0);
-  // A block holds a group's mean share, so padding at most doubles the work.
+  // The block size is the mean number of entries per group, so padding at most doubles the work.
   const Dim &picks = group.dim(0);
   Dim block_size = Dim::max(ceil_divide(picks, Dim::max(weights.dim(0), 1)), 1);
   Dim blocks = Dim::min(picks, picks / block_size + weights.dim(0));
@@ -151,7 +153,7 @@ Tensor HammingDistance::decompose() const {
 BatchMatmul::Gradients BatchMatmul::gradient(const Tensor &, const Tensor &dy) const {
   Tensor of_x1 = gradient_product(dy, transpose_matrices(x2), x1);
   if (x2.rank() > 2) return {of_x1, gradient_product(transpose_matrices(x1), dy, x2)};
-  // For one matrix, the batch joins the sum over rows.
+  // If x2 is a single matrix, fold the batch into K, the summed dimension.
   Dim rows = element_count(sublist(x1.shape(), 0, x1.rank() - 1));
   Tensor columns = transpose(reshape(x1, {rows, x1.dim(-1)}));
   return {of_x1, gradient_product(columns, reshape(dy, {rows, dy.dim(-1)}), x2)};

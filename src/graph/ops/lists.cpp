@@ -10,7 +10,7 @@ TensorType held_in(Container container, TensorType type) {
   return type;
 }
 
-/// An optional list counts as a list, and fails the run where it is empty.
+/// An optional list is accepted as a list; an empty one is a run-time error.
 TensorType list_type(const Tensor &tensors) {
   if (!tensors.type().is_list()) fail("expected a list, got ", tensors.type());
   return held_in(Container::list, tensors.type());

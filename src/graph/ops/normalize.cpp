@@ -4,7 +4,7 @@
 namespace sartor::ops {
 namespace {
 
-/// What standardizing over some axes needs. Equal ones are computed once.
+/// The mean and variance over some axes. CSE merges repeated ones.
 struct Moments {
   Moments(const Tensor &x, const Ints &axes)
       : mean(sartor::mean(x, axes, true)), variance(sartor::mean(square(x - mean), axes, true)) {}
@@ -14,7 +14,7 @@ struct Moments {
   Tensor mean, variance;
 };
 
-/// The gradient of what was standardized to give `y`, times its deviation.
+/// For y = (x - mean) / deviation: the gradient of x, multiplied by the deviation.
 Tensor without_moments(const Tensor &dy, const Tensor &y, const Ints &axes) {
   Tensor balanced = dy - mean(dy, axes, true);
   return balanced - y * mean(dy * y, axes, true);
@@ -124,7 +124,7 @@ Tensor GroupNorm::decompose() const {
   Shape spatial = sublist(x.shape(), 2, x.rank());
   Tensor rows = reshape(x, {x.dim(0), groups, x.dim(1) / groups * element_count(spatial)});
   Tensor y = layer_norm_core(rows, epsilon);
-  // Where each row is a channel, the scale and the bias join the rows' kernel.
+  // If each row is one channel, the scale and the bias fuse into the normalisation's kernel.
   if (groups != x.dim(1)) y = reshape(y, x.shape());
   Shape channels = joined(Shape{x.dim(1)}, Shape(y.rank() - 2, 1));
   y = y * reshape(scale, channels);
@@ -185,7 +185,7 @@ TensorType LpNormalize::infer() const {
 }
 
 Tensor LpNormalize::decompose() const {
-  Tensor largest = stop_gradient(max(abs(x), axis, true)); // It cancels.
+  Tensor largest = stop_gradient(max(abs(x), axis, true)); // This scale cancels out.
   Tensor is_positive = greater(largest, 0);
   Tensor unit = where(logical_and(is_positive, isfinite(largest)), largest, 1);
   Tensor scaled = x / unit;

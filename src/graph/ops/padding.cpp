@@ -48,7 +48,7 @@ Shape extents(Shape amounts, int64_t sign) {
   return amounts;
 }
 
-/// For each position of the padded axis, which may lie outside the data, the one to read.
+/// Maps each position of the padded axis, which may lie outside the data, to the position to read.
 Tensor source_positions(const Tensor &position, const Dim &size, const std::string &mode) {
   if (mode == "edge") return clip(position, 0, size - 1);
   if (mode == "wrap") return remainder(position, Dim::max(size, 1));

@@ -62,7 +62,7 @@ Tensor AveragePool::decompose() const {
   if (!ceil_mode && (count_include_pad || (g.before == no_pads && g.after == no_pads)))
     return from_channels_last(total / g.taps(), layout);
 
-  // Windows at the edges hold fewer elements: pooling ones counts them.
+  // Windows at the edges hold fewer elements. Count them by pooling a tensor of ones.
   Shape counted(x.rank(), 1);
   for (int64_t i = 0; i < g.axes(); ++i)
     counted[i + 1] = g.input[i] + (count_include_pad ? g.before[i] + g.after[i] : 0);
@@ -119,7 +119,8 @@ Pool::Gradients Pool::gradient(const Tensor &y, const Tensor &dy) const {
   Tensor windows = windows_of(x, g, -std::numeric_limits<double>::infinity());
   Tensor shares = expand_dims(dy, taps);
   if (kind == "max") {
-    // All goes to the first of the largest. Floats of the data's width fill the same vectors.
+    // The whole gradient goes to the first maximum. Taps are numbered in the data's float type, so
+    // that both have the same vector width.
     Tensor number =
         reshape(astype(iota(graph_of(x), g.taps()), x.dtype()), joined(g.kernel, Shape{1}));
     Tensor is_smaller = less(windows, expand_dims(y, taps));

@@ -1,4 +1,4 @@
-// The primitive's windows lie as those of `convolve` do.
+// `pool` is the primitive. Its windows are placed as for `convolve`.
 def Pool : GraphOp<"pool", [Internal, OwnGradient]> {
   let summary = "The sum or max of each window of channels-last data.";
   let arguments = (ins Numbers:$x, Text:$kind, IntList:$kernel, IntList:$strides,

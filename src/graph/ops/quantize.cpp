@@ -116,7 +116,7 @@ Tensor Quantize::decompose() const {
   if (is_integer(dtype)) ratio = rint(ratio);
   // Unlike adding 0, this keeps the sign of a zero.
   Tensor shifted = ratio - (0 - groups.spread(zero_point, working));
-  // A NaN gets the lowest code, as in ONNX Runtime. The conversion alone would give 0.
+  // NaN becomes the lowest quantised value, as in ONNX Runtime. The conversion alone would give 0.
   if (double lowest = value_range(dtype).lowest; is_integer(dtype) && lowest < 0)
     shifted = where(less(lowest, shifted), shifted, lowest);
   return reshape(saturate ? saturate_cast(shifted, dtype) : astype(shifted, dtype), x.shape());

@@ -79,7 +79,8 @@ def Rescale : GraphOp<"rescale", [Composite]> {
                    Default<Flag, "false">:$double_round);
 }
 
-// Only the CPU's passes build these two; see passes/quantized/integer_contractions.cpp and compressed_weights.cpp.
+// Internal ops that the passes in passes/quantized build. `dequantize_load` is used for both the
+// CPU and the GPU, and `round_to` only for the CPU.
 
 def DequantizeLoad : GraphOp<"dequantize_load", [Internal, Composite]> {
   let summary = "An operand of a product that its kernel reads as codes: (codes - zero_point) * scale.";

@@ -33,14 +33,15 @@ void expect_spread(double loc, double scale) {
 
 Array column(uint64_t top, uint64_t bottom) { return Array::from<uint64_t>({top, bottom}, {2, 1}); }
 
-/// The low and the high half of the counter, `steps` on.
+/// The low and high halves of the 128-bit counter, advanced by `steps`.
 Tensor counters_after(const std::vector<Tensor> &state, const Tensor &steps) {
   Tensor low = state[0] + astype(steps, DType::uint64);
   return concatenate({low, state[1] + astype(less(low, state[0]), DType::uint64)});
 }
 
-/// The four words of each column of `counters`, as a row. Words 0 and 2 go through the rounds as
-/// one tensor, and 1 and 3 as another, so each round is one kernel. High bits wait to be dropped.
+/// The four output words for each column of `counters`, as a row. Words 0 and 2 go through the
+/// rounds as one tensor, and 1 and 3 as another, so each round is one kernel. Bits above 32 are
+/// masked only when needed.
 Tensor philox(const Tensor &counters, const Tensor &key) {
   constexpr int rounds = 10;
   Tensor even = counters;
@@ -60,7 +61,7 @@ struct Drawn {
   Tensor values, state;
 };
 
-/// From 0 to just below 1, in as many equal steps as float64 has digits for, or else float32.
+/// Uniform values in [0, 1), with the precision of float64 if that is `dtype`, or else of float32.
 Drawn fractions(const Tensor &state, const Shape &shape, DType dtype) {
   if (dtype != DType::float64) {
     std::vector<Tensor> bits = random_bits(state, shape);
@@ -121,7 +122,7 @@ std::vector<TensorType> RandomUniform::infer() const {
 
 std::vector<Tensor> RandomUniform::decompose() const {
   auto [fraction, next] = fractions(state, shape, dtype);
-  // Two halves, since the whole width may be more than the type holds.
+  // Add the range in two halves, since high - low may overflow the type.
   Tensor half = fraction * ((high - low) / 2);
   Tensor values = astype(half + low + half, dtype);
   return {where(less(values, high), values, low), next}; // Rounding may reach `high`.
@@ -132,7 +133,7 @@ std::vector<TensorType> RandomNormal::infer() const {
   return drawn_floats(*this);
 }
 
-/// The Box-Muller transform, which makes two values of each two fractions.
+/// The Box-Muller transform, which makes two normal values from two uniform ones.
 std::vector<Tensor> RandomNormal::decompose() const {
   Dim count = element_count(shape);
   auto [fraction, next] = fractions(state, {2, ceil_divide(count, 2)}, dtype);
@@ -175,7 +176,8 @@ std::vector<TensorType> RandomCategorical::infer() const {
                      joined(sublist(logits.shape(), 0, logits.rank() - 1), Shape{count}));
 }
 
-/// Sorts the draws in among the classes' running shares, and counts the classes before each.
+/// Inverse CDF sampling: sorts the draws together with the classes' cumulative probabilities, and
+/// counts the classes before each draw.
 std::vector<Tensor> RandomCategorical::decompose() const {
   Dim classes = logits.dim(-1);
   auto [fraction, next] = fractions(state, infer()[0].shape, DType::float64);
@@ -184,7 +186,7 @@ std::vector<Tensor> RandomCategorical::decompose() const {
   Tensor order = argsort(concatenate({shares, draws}, -1));
   Tensor passed = cumsum(astype(less(order, classes), DType::int64), -1);
   Tensor picks = split(scatter_along_axis(passed, order, passed), 0, -1, {classes, count})[1];
-  return {minimum(picks, classes - 1), next}; // NaN shares may lie anywhere.
+  return {minimum(picks, classes - 1), next}; // NaN probabilities may sort anywhere.
 }
 
 std::vector<TensorType> Dropout::infer() const {

@@ -22,7 +22,7 @@ Tensor real_count(const Tensor &start, const Tensor &stop, const Tensor &step) {
   Tensor end = astype(stop, DType::float64);
   Tensor distance = end - astype(start, DType::float64);
   Tensor count = astype(relu(ceil(distance / astype(step, DType::float64))), DType::int64);
-  // Dividing by it makes a step of 0 fail the run, as it does for integers.
+  // The division makes a step of 0 a run-time error, as it is for integers.
   return truncate_divide(count, astype(not_equal(step, 0), DType::int64));
 }
 

@@ -1,4 +1,4 @@
-// The two halves of `arange`, for importers that may know more of its size.
+// The two parts of `arange`, its length and its values, for importers that may know the length.
 #pragma once
 
 #include "sartor/tensor.h"

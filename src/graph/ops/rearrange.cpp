@@ -34,7 +34,8 @@ Dim divided(const Shape &shape, int64_t axis, const Dim &factor) {
   return count;
 }
 
-/// The sizes [..., shallow channels, block rows, block columns] that both forms share.
+/// The sizes that the space and depth forms share: [..., channels of the space form, block rows,
+/// block columns].
 Shape block_grid(const Tensor &x, int64_t block, bool is_deep) {
   Shape grid = x.shape();
   int64_t channels = x.rank() - 3;
@@ -65,7 +66,7 @@ Tensor as_images(const Tensor &x) {
                            sublist(x.shape(), channels, x.rank())));
 }
 
-/// From [batch, channels, rows, block, columns, block] to the order of the deep form.
+/// The permutation from [batch, channels, rows, block, columns, block] to the depth form.
 Ints deep_order(const std::string &mode) {
   return mode == "DCR" ? Ints{0, 3, 5, 1, 2, 4} : Ints{0, 1, 3, 5, 2, 4};
 }

@@ -12,12 +12,12 @@ struct Layer;
 struct CellKind {
   int64_t gates;
   int64_t activations;
-  /// The next states, from the input's share of the gates and from the last states.
+  /// Computes the next states from the input's contribution to the gates and the previous states.
   Tensors (*step)(const Layer &, const Tensor &projected, const Tensors &states);
 };
 
-/// What the cells and the sequences share. A sequence's tensors have an axis of directions in
-/// front.
+/// The parameters of a cell op or a sequence op. A sequence op's tensors have a leading axis of
+/// directions.
 struct Layer {
   CellKind kind;
   Tensor weights, recurrent_weights, bias;
@@ -43,7 +43,7 @@ struct Layer {
     return slice_view(x, starts, sizes, Ints(x.rank(), 1));
   }
 
-  /// The hidden state's share of some gates.
+  /// The hidden state's contribution to `count` gates, from `first` on.
   Tensor recur(const Tensor &hidden, int64_t first, int64_t count) const {
     Tensor product = matmul(hidden, transpose(gate(recurrent_weights, first, count, 0)));
     return recurrent_bias ? product + gate(recurrent_bias, first, count) : product;
@@ -99,7 +99,7 @@ Layer layer_of(const Op &op) {
   return layer;
 }
 
-/// An operand that is left out passes.
+/// Does nothing for an omitted operand.
 void require_shape(std::string_view name, const Tensor &x, const Shape &shape) {
   if (!x) return;
   if (x.rank() != std::ssize(shape)) fail(name, " must have shape ", shape, ", got ", x.type());
@@ -134,7 +134,7 @@ std::vector<TensorType> state_types(const Layer &layer, const Tensor &x, const S
   return types;
 }
 
-/// One step. Its states get the plain sizes, whatever the operands call them.
+/// One time step. Reshapes the states to [batch, units], whatever symbols the operands use.
 Tensors advance(const Layer &layer, const Tensor &projected, const Tensors &states) {
   Tensors next = layer.kind.step(layer, projected, states);
   for (Tensor &state : next) state = reshape(state, {projected.dim(0), layer.units()});
@@ -186,7 +186,7 @@ Tensors run_direction(const Layer &layer, const Tensor &x, const Tensor &active,
   return results;
 }
 
-/// Whether each sequence takes each step. No tensor where all do.
+/// Whether each sequence is active at each time step. A null tensor if all always are.
 Tensor active_steps(const Tensor &x, const Tensor &lengths, const Tensor &mask) {
   Tensor active = mask;
   if (lengths) {

@@ -140,7 +140,7 @@ Reduce::Gradients Reduce::gradient(const Tensor &y, const Tensor &dy) const {
 Logsumexp::Gradients Logsumexp::gradient(const Tensor &y, const Tensor &dy) const {
   Shape kept = reduced_type(x, axis, true).shape;
   Tensor shares = exp(x - reshape(y, kept));
-  // Where every term is minus infinity, the shares are NaN.
+  // Where every term is minus infinity, the softmax weights are NaN.
   shares = where(equal(x, -infinity), 0, shares);
   return {reshape(dy, kept) * shares};
 }

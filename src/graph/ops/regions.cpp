@@ -59,7 +59,7 @@ private:
   Tensor corners_, images_;
 };
 
-/// The largest of some whole floats, and 1 at least.
+/// The largest of some integer-valued floats, and at least 1.
 Dim largest_count(const Tensor &counts) {
   return bind_sizes(reshape(maximum(astype(max(counts), DType::int64), 1), {1}))[0];
 }

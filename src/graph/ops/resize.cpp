@@ -34,9 +34,8 @@ Ints resized_axes(const Resample &op) {
   return axes;
 }
 
-/// Resamples along one of an op's axes. Coordinates are float64, and a ratio of sizes is applied as
-/// a product and then a quotient, so that a point on a pixel or halfway between two is exactly
-/// there.
+/// Resamples along one of an op's axes. Coordinates are float64, and a ratio of sizes is applied by
+/// multiplying and then dividing, so that a point on a pixel or halfway between two is exact.
 class AxisResampler {
 public:
   AxisResampler(const Resample &op, int64_t number)
@@ -45,8 +44,9 @@ public:
 
   bool changes_nothing() const { return from_ == to_ && !op_.scales && !op_.region; }
 
-  /// Shrinking comes first and growing last, so that the passes between move the least. The last
-  /// axes may need gathers, and so are handled while the data is smallest.
+  /// The sort key of this axis's pass. Shrinking passes come first and growing passes last, which
+  /// keeps intermediate results small. The innermost axes may need gathers, and so are handled
+  /// while the data is smallest.
   int64_t turn() const {
     return provably_at_most(to_, from_) ? axis_ - op_.x.rank() : op_.x.rank() - axis_;
   }
@@ -59,7 +59,7 @@ public:
     return clip(astype(rounded(coordinates()), DType::int64), 0, from_ - 1);
   }
 
-  /// How often the nearest pixels repeat each of the data's, if that is all they do.
+  /// The repeat factor, if nearest-neighbour resizing only repeats each input pixel.
   std::optional<Dim> repeats() const {
     const std::string &mode = op_.coordinates;
     bool starts_on_pixel = mode == "asymmetric" || mode == "tf_half_pixel_for_nn";
@@ -131,7 +131,7 @@ private:
   Taps taps(const Tensor &points) const {
     Filter filter{op_.mode, op_.cubic_coefficient};
     bool widens = op_.antialias && (op_.scales || !provably_at_most(from_, to_));
-    // A scale of its own may give up to half a pixel less than the size.
+    // An explicit scale may give up to half a pixel less than the output size.
     Dim doubled_size = Dim::max(to_ * 2 - (op_.scales ? 1 : 0), 1);
     Dim reach = Dim::max(ceil_divide(from_ * 2 * filter.radius(), doubled_size), filter.radius());
     Taps taps = widens ? filter.taps(points, reach, minimum(scale(), 1)) : filter.taps(points);
@@ -146,7 +146,7 @@ private:
   Dim from_, to_;
 };
 
-/// By turn.
+/// Ordered by `AxisResampler::turn`.
 using Passes = std::map<int64_t, AxisResampler>;
 
 Tensor nearest(const Tensor &x, const Passes &passes) {

@@ -3,14 +3,15 @@
 namespace sartor::ops {
 namespace {
 
-/// Where rounding a quotient towards zero has rounded it up.
+/// True where the remainder and the divisor have opposite signs, so that truncating the quotient
+/// rounded it up.
 Tensor opposes(const Tensor &rest, const Tensor &divisor) {
   Tensor is_positive = greater(rest, 0);
   Tensor is_negative = less(rest, 0);
   return where(less(divisor, 0), is_positive, is_negative);
 }
 
-/// For x1 less a whole multiple of x2.
+/// The gradient for x2 of y = x1 - n * x2, where n is an integer.
 Tensor divisor_gradient(const Tensor &x1, const Tensor &x2, const Tensor &y, const Tensor &dy) {
   return times_slope(dy, rint((y - x1) / x2));
 }

@@ -4,9 +4,9 @@
 namespace sartor::ops {
 namespace {
 
-// Each axis multiplies the taps of a point.
+// Limited because the taps per point grow exponentially with the number of axes.
 constexpr int64_t max_sampled_axes = 8;
-// From this far outside on, every tap of every filter is outside too.
+// For a point this far outside the image, every tap of every filter is outside too.
 constexpr int64_t filter_margin = 3;
 
 Taps taps_along(const GridSample &op, const Tensor &normalized, const Dim &size) {

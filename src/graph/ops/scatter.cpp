@@ -31,7 +31,8 @@ Tensor scatter_update_by(const std::string &reduction, const Tensor &x, const Te
     Tensor real_part = on_parts([](const Tensor &t) { return real(t); });
     return complex(real_part, on_parts([](const Tensor &t) { return imag(t); }));
   }
-  // A cache of half floats moves as bits, at half the traffic of float32.
+  // Move a half-precision tensor, such as a KV cache, as raw bits: widening would double the
+  // traffic.
   if (reduction == "set" && is_half_float(x.dtype())) {
     Tensor bits = on_parts([](const Tensor &t) { return bit_cast(t, DType::uint16); });
     Tensor y = bit_cast(bits, x.dtype());
@@ -56,7 +57,7 @@ Shape taken_shape(const ScatterAlongAxis &op) {
   return with_size(op.x.shape(), normalize_axis(op.axis, op.x.rank()), op.indices.dim(op.axis));
 }
 
-/// Goes between the updates of a `scatter_update` and the places that they go to.
+/// Maps values between the updates of a `scatter_update` and their destinations.
 struct Places {
   const ScatterUpdate &op;
 

@@ -1,5 +1,5 @@
-// The vocabulary in which ops are defined. tools/opgen turns each record into its C++ struct,
-// its C++ and Python builders and its entry in the op reference.
+// The TableGen classes that op definitions use. tools/opgen turns each op record into its C++
+// struct, its C++ and Python builders and its entry in the op reference.
 #ifndef SARTOR_SCHEMA
 #define SARTOR_SCHEMA
 
@@ -20,7 +20,7 @@ def Floats : GraphTensor<"floating">;
 def Integers : GraphTensor<"integer">;
 def Bools : GraphTensor<"boolean">;
 def Indices : GraphTensor<"index">;
-// Exempt from agreeing with the others.
+// An operand whose element type need not match the others.
 def Mixed : GraphTensor<"mixed">;
 class Maybe<GraphTensor t> : GraphTensor<t.elements> { let arity = "optional"; }
 class Many<GraphTensor t> : GraphTensor<t.elements> { let arity = "many"; }
@@ -40,15 +40,15 @@ def Size : GraphAttr<"size">;
 def SizeList : GraphAttr<"sizes">;
 def ElementType : GraphAttr<"dtype">;
 def Elements : GraphAttr<"array">;
-// Fresh symbols for sizes that depend on data, which the op binds. Its builder makes them: one, or
-// one more than the first operand has axes.
+// Fresh symbols for data-dependent sizes, which the op binds. The builder creates them: one for
+// NewSize, and the first operand's rank plus one for NewSizes.
 let binds = true in {
 def NewSize : GraphAttr<"size">;
 def NewSizes : GraphAttr<"sizes">;
 }
 class Default<GraphAttr attr, string json> : GraphAttr<attr.kind> { let defaultValue = json; }
 
-// Besides these, MLIR's own Elementwise marks an op on matching elements of broadcast operands.
+// Traits. In addition, MLIR's own Elementwise marks an elementwise op with broadcasting.
 class GraphTrait : Trait;
 // Has a `decompose` rule, which is all that a back end needs to run it.
 def Composite : GraphTrait;
@@ -58,17 +58,17 @@ def View : GraphTrait;
 def Effect : GraphTrait;
 // Has no public builder.
 def Internal : GraphTrait;
-// Runs as the routine of its name in src/runtime/ops.
+// Runs as the runtime op of the same name in src/runtime/ops.
 def RuntimeOp : GraphTrait;
-// Its type rule takes lists, optionals and unknown ranks, and it only passes elements on.
+// Its type rule accepts lists, optionals and unknown ranks, and it does not compute on elements.
 def Containers : GraphTrait;
 // Draws random numbers from the generator state in its first operand.
 def Draws : GraphTrait;
 // Has a `gradient` rule. A composite without one takes the gradient of its decomposition.
 def OwnGradient : GraphTrait;
-// Its results stay the same when its operands change a little.
+// Piecewise constant, so its gradient is zero.
 def ZeroGradient : GraphTrait;
-// Hides how its results follow its operands, so that a gradient through it is an error.
+// Not differentiable: a gradient through it is an error.
 def NoGradient : GraphTrait;
 // Its C++ and Python builders are written by hand.
 def OwnBuilder : GraphTrait;

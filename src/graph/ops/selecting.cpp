@@ -1,4 +1,4 @@
-// Ops that keep some elements, so that the data decides their results' sizes.
+// Ops that select elements, and so have data-dependent result sizes.
 #include "graph/rules.h"
 
 namespace sartor::ops {

@@ -45,7 +45,7 @@ TensorType common_type(const std::vector<Tensor> &arrays) {
   return type;
 }
 
-/// For a `size` that only a run shows to be either 1 or that of the axis.
+/// Undoes a broadcast from `size`, which is known only at run time to be 1 or the axis's size.
 Tensor sum_where_one(const Tensor &x, int64_t axis, const Dim &size) {
   Shape after(x.rank(), 0);
   after[axis] = size - x.dim(axis);

@@ -1,4 +1,4 @@
-// Between symbolic sizes and tensors, and what a run requires of sizes.
+// Ops that convert between symbolic sizes and tensors, and that check sizes at run time.
 
 def Sizes : GraphOp<"sizes"> {
   let summary = "Symbolic sizes, as an int64 vector.";

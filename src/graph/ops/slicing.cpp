@@ -5,7 +5,7 @@
 namespace sartor::ops {
 namespace {
 
-/// A strided slice as a plain one, and how its axes then come and go.
+/// A strided slice as a plain slice, followed by the insertion and removal of axes.
 struct PlainSlice {
   Slice slice;
   /// For each axis of the result, the axis of the slice, or -1 for a new one.
@@ -105,7 +105,7 @@ std::pair<Dim, Dim> ascending(const SliceView &window, int64_t axis) {
   return {Dim::max(window.starts[axis] - Dim::max(window.sizes[axis] - 1, 0) * step, 0), step};
 }
 
-/// `window.x`, of which the window holds `part`.
+/// `window.x`, with the elements that the window selects replaced by `part`.
 Tensor with_window(const SliceView &window, const Tensor &part) {
   const Tensor &x = window.x;
   Tensor is_updated = constant(graph_of(x), Array::scalar(true));
@@ -133,7 +133,8 @@ TensorType StridedSlice::infer() const {
 Tensor StridedSlice::decompose() const {
   auto [picked, sources] = as_plain(*this);
   SliceView window = window_of(picked);
-  // A run has checked each single index, which the sizes may not show.
+  // Each single index is checked at run time, so its size is 1 even if the expression does not show
+  // it.
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
     if (contains(sources, axis)) continue;
     window.starts[axis] = picked.starts[axis];

@@ -28,7 +28,7 @@ struct TransposedFactors {
   Tensor lower, upper, swaps;
 };
 
-/// It takes a determinant for each element, and so is for singular matrices only.
+/// Computes one determinant per element, which is slow, so use it only for singular matrices.
 Tensor cofactors(const Tensor &a) {
   Tensor ones = identity_like(a);
   Dim order = order_of(a);

@@ -11,7 +11,7 @@ def Yield : GraphOp<"yield", [Internal, Effect, Containers]> {
   let results = (outs);
 }
 
-// A `function` is the name of an entry, and is empty for the main one.
+// `function` names the entry point that a port belongs to, and is empty for the main function.
 
 def Input : GraphOp<"input", [Internal, Effect]> {
   let summary = "A value that each run supplies. It binds the symbols in its shape.";

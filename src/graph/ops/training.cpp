@@ -99,7 +99,7 @@ std::vector<Tensor> ClipByGlobalNorm::decompose() const {
   Tensor total;
   for (const Tensor &array : arrays) {
     Tensor squares = square(astype(array, DType::float64));
-    // Threads can share out rows, but not one sum.
+    // Sum each row first: rows can be divided among threads, but a single sum cannot.
     Tensor own = sum(array.rank() > 1 ? sum(flatten_from(squares, 1), 1) : squares);
     total = total ? total + own : own;
   }

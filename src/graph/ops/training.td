@@ -1,4 +1,4 @@
-// It stands for the backward pass until that is built: see src/autodiff.
+// A placeholder for the backward pass, until src/autodiff builds it.
 def Differentiate : GraphOp<"gradients", [Containers]> {
   let summary = "For each tensor of `xs`, the gradient of sum(y * dy). By default dy is 1.";
   let description = [{ See [Training](training.md#gradients). }];

@@ -31,7 +31,8 @@ Shape gradient_shape(const ConvBackwardWeights &op) {
 Tensor weight_gradient(const Tensor &x, const Tensor &dy, const WindowGeometry &g,
                        const Shape &filters, int64_t groups) {
   if (groups > 1 && filters[0] == groups && filters[1] == 1 && to_static(g.kernel)) {
-    // Depthwise: vectors of channels, and no copy of the windows. Threads share out the rows.
+    // Depthwise: vectorises over channels, without copying the windows. Rows are summed first, so
+    // that they can be divided among threads.
     Tensor windows = windows_of(x, g);
     Tensor terms = windows * expand_dims(dy, axis_range(g.axes() + 1, 2 * g.axes() + 1));
     Tensor totals = sum(sum(terms, g.axes()), axis_range(0, g.axes()));

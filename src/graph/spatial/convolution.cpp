@@ -7,10 +7,11 @@ namespace {
 
 constexpr int64_t max_narrow_channels = 12;
 constexpr int64_t min_narrow_depth = 16;
-// Each is a load and an addition of its own.
+// Limited because each tap costs a separate load and addition.
 constexpr int64_t max_summed_taps = 32;
 
-/// Whether the result has too few channels to fill vectors, and its taps can help to fill them.
+/// Whether the result has too few channels to fill a vector, so that treating the taps as extra
+/// output channels helps.
 bool is_narrow(const ops::Convolve &op) {
   Ints ones(op.strides.size(), 1);
   int64_t channels = op.weights.dim(0).value();

@@ -42,7 +42,7 @@ struct Steps {
   /// Checked, and with the defaults filled in.
   Steps completed(const Shape &kernel) const;
   bool keeps_size() const { return padding.starts_with("same"); }
-  /// Shares `total` between the two ends of an axis.
+  /// Splits `total` padding between the two ends of an axis.
   void share_pads(int64_t axis, const Dim &total);
 
   Ints strides;
@@ -54,7 +54,7 @@ struct Steps {
 struct WindowGeometry {
   WindowGeometry(Shape input_sizes, Shape kernel_sizes, const Steps &given, bool ceil_mode = false);
 
-  /// Those of a `convolve`, a `pool` or such.
+  /// The geometry of a primitive such as `convolve` or `pool`.
   template <typename Op>
   static WindowGeometry of(const Op &op, const Ints &kernel) {
     WindowGeometry geometry;
@@ -75,9 +75,9 @@ struct WindowGeometry {
   Dim windows() const { return element_count(output); }
   /// The padding after the data that some window reaches, which `ceil_mode` may make longer.
   Shape reached_after() const;
-  /// The input with `before` and `reached_after`.
+  /// The input's spatial sizes, with the padding `before` and `reached_after`.
   Shape padded() const;
-  /// Pads the axes of `x` from `first_axis` on, and makes them one.
+  /// Pads the axes of `x` from `first_axis` on, and merges them into one.
   Tensor padded_plane(const Tensor &x, int64_t first_axis, const Operand &value = 0,
                       const std::string &mode = "constant") const;
   /// [taps, windows]: along one axis, where each tap lies in the padded input.
@@ -93,13 +93,14 @@ private:
   WindowGeometry() = default;
 };
 
-/// From channels-last data to [batch, output..., kernel..., channels], for a kernel that is known.
+/// Sliding windows: from channels-last data to [batch, output..., kernel..., channels]. The
+/// kernel's sizes must be static.
 Tensor windows_of(const Tensor &x, const WindowGeometry &geometry, const Operand &padding = 0);
-/// The transpose of that: adds each element to the pixel that it came from.
+/// The adjoint of `windows_of` (col2im): adds each element to the pixel that it came from.
 Tensor add_windows(const Tensor &windows, const WindowGeometry &geometry);
-/// From channels-last data to [batch, windows, taps, channels].
+/// im2col: from channels-last data to [batch, windows, taps, channels].
 Tensor patches_of(const Tensor &x, const WindowGeometry &geometry);
-/// The same, by indices and not by strides.
+/// Like `patches_of`, but with a gather and not a strided view.
 Tensor gathered_patches(const Tensor &x, const WindowGeometry &geometry);
 /// From such patches to [groups, batch * windows, taps * channels / groups].
 Tensor patches_by_group(const Tensor &patches, int64_t groups);

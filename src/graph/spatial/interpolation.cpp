@@ -5,7 +5,7 @@
 namespace sartor {
 namespace {
 
-// Up to this many taps are spelled out, which makes them one loop with whatever follows.
+// Up to this many taps are unrolled, so that they fuse into one loop with the ops that follow.
 constexpr int64_t max_spelled_taps = 8;
 
 /// The cubic convolution kernel of Keys, at distances from 0 up.
@@ -80,7 +80,7 @@ Tensor spaced_points(const Tensor &index, const Dim &count, const Tensor &start,
 Tensor pixel_rows(const Tensor &x) {
   ImageShape image = ImageShape::of(x);
   Tensor pixels = to_channels_last(x);
-  // As a mere view, the channels would lie a plane apart, and each tap would be a gather.
+  // Force a copy: in a view the channels would lie a plane apart, and each tap would be a gather.
   if (is_float(x.dtype()) && image.channels != 1) pixels = bit_cast(pixels, x.dtype());
   return reshape(pixels, {image.batch * element_count(image.spatial), image.channels});
 }
@@ -103,7 +103,7 @@ Tensor blend(const Tensor &x, int64_t axis, const Taps &taps, const std::string 
   Tensor weights = reshape(astype(taps.weights, x.dtype()),
                            joined(taps.weights.shape(), Shape(x.rank() - axis - 1, 1)));
   Tensor is_unused = equal(weights, 0);
-  // An infinity or a NaN must not spread through a tap that weighs nothing.
+  // An infinity or a NaN must not spread through a tap of zero weight.
   auto terms = [&](const Tensor &positions, const Tensor &weight, const Tensor &unused) {
     return weighted(take(x, positions, axis), weight, unused);
   };

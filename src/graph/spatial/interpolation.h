@@ -1,34 +1,35 @@
-// Reading between pixels, as a weighted sum of those nearby.
+// Interpolation: sampling between pixels, as a weighted sum of nearby pixels ("taps").
 #pragma once
 
 #include "graph/rules.h"
 
 namespace sartor {
 
-/// The pixels that make up each point. Both tensors are [taps, points...].
+/// The position and weight of each tap of each sample point. Both tensors are [taps, points...].
 struct Taps {
   /// One tap at each position, with a weight of 1.
   static Taps single(const Tensor &positions, DType dtype);
-  /// Gives the taps outside an axis of `size` pixels no weight, and moves them inside.
+  /// Zeroes the weights of the taps outside an axis of `size` pixels, and moves those taps inside.
   Taps without_outside(const Dim &size) const;
   /// Moves the taps outside an axis of `size` pixels to its edges.
   Taps clamped(const Dim &size) const;
-  /// Mirrors them into the axis, about its outer pixels or, if it `repeats_edge`, just beyond them.
+  /// Reflects the taps into the axis, about its outer pixels or, if `repeats_edge`, just beyond
+  /// them.
   Taps reflected(const Dim &size, bool repeats_edge) const;
-  /// Keeps the weights of the points where `condition` holds.
+  /// Zeroes the weights of the points where `condition` is false.
   Taps only_where(const Tensor &condition) const;
-  /// Each of these taps with each of those along a later axis of `size` pixels. Points broadcast.
+  /// The outer product with the taps `inner` of a later axis of `size` pixels. Points broadcast.
   Taps crossed(const Taps &inner, const Dim &size) const;
 
   Tensor positions, weights;
 };
 
 struct Filter {
-  /// The pixels on either side of a point that weigh something, unless the filter is stretched.
+  /// The number of pixels with non-zero weight on each side of a point, for an unstretched filter.
   int64_t radius() const { return mode == "cubic" ? 2 : 1; }
-  /// One tap for "nearest", which rounds a half to the even pixel.
+  /// "nearest" gives one tap, and rounds ties to the even pixel.
   Taps taps(const Tensor &coordinates) const;
-  /// With each distance multiplied by `squeeze`, and `reach` taps on either side.
+  /// A stretched filter: each distance is multiplied by `squeeze`, with `reach` taps on each side.
   Taps taps(const Tensor &coordinates, const Dim &reach, const Operand &squeeze) const;
 
   /// "nearest", "linear" or "cubic".
@@ -36,8 +37,8 @@ struct Filter {
   double cubic_coefficient = -0.75;
 };
 
-/// Coordinates for `count` points from `start` to `end`, which run from 0 at the first of `size`
-/// pixels to 1 at the last. A lone point lies halfway.
+/// Pixel coordinates of `count` evenly spaced points from `start` to `end`, which are normalised: 0
+/// is the first of `size` pixels and 1 the last. A single point lies halfway.
 Tensor spaced_points(const Tensor &index, const Dim &count, const Tensor &start, const Tensor &end,
                      const Dim &size);
 
@@ -53,8 +54,8 @@ Tensor rounded_to(const Tensor &x, DType dtype);
 /// Replaces an axis of `x` by the points: each is the "sum" or the "max" of its weighted taps.
 Tensor blend(const Tensor &x, int64_t axis, const Taps &taps, const std::string &kind = "sum");
 
-/// Takes along each axis that `picks` lists, with indices that are within it and not negative.
-/// Neighbouring axes are taken at once, which saves a pass over the result.
+/// Gathers along each axis in `picks`, whose indices must be non-negative and in range. Adjacent
+/// axes are gathered together, which saves a pass over the result.
 Tensor take_each(const Tensor &x, const std::map<int64_t, Tensor> &picks);
 
 /// Entry `index` of an axis, without that axis.

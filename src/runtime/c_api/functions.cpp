@@ -14,7 +14,7 @@ sartor_status report(sartor_status status, const char *text) noexcept {
   try {
     last_error = text;
   } catch (const std::bad_alloc &) {
-    last_error = "out of memory"; // Short enough to need none.
+    last_error = "out of memory"; // Fits the string without allocating.
   }
   return status;
 }
@@ -43,8 +43,8 @@ std::span<T> entries_of(T *first, size_t count) {
   return {first, count};
 }
 
-/// `earlier_sizes` are those that the struct has had. A later release's fields are refused only
-/// where the caller has set them.
+/// `earlier_sizes` are the struct's sizes in earlier releases. Fields from a later release are
+/// rejected only if the caller has set them.
 template <typename Options>
 Options read_options(const Options *given, std::initializer_list<size_t> earlier_sizes = {}) {
   constexpr size_t max_bytes = 4096;

@@ -1,4 +1,4 @@
-// The C API's entries, as the inputs and the outputs of a run.
+// Adapts the C API's `sartor_input` and `sartor_output` entries to a run's inputs and outputs.
 #pragma once
 
 #include "runtime/exec/function.h"
@@ -6,7 +6,7 @@
 
 namespace sartor::c_api {
 
-/// Refuses an entry that makes no sense. With `may_lack_data`, a null pointer will do.
+/// Throws if the entry is invalid. With `may_lack_data`, its data pointer may be null.
 ArrayView view_of(const sartor_input &entry, std::string_view name, bool may_lack_data);
 
 class CallerInputs {
@@ -22,7 +22,7 @@ public:
 
 class CallerOutputs : public OutputSink {
 public:
-  /// Where `only_shapes`, it wants no run, and lacks no room.
+  /// With `only_shapes`, the plan's steps are not run, and small buffers are not an error.
   CallerOutputs(const std::vector<Port> &ports, std::span<sartor_output> entries, bool only_shapes);
 
   std::byte *place(int position, const ArrayView &unplaced) override;
@@ -33,18 +33,18 @@ public:
   }
   void restart() override { shortage_.clear(); }
 
-  /// Refuses memory that two outputs share, or an output and one of `inputs`.
+  /// Throws if two outputs overlap in memory, or an output overlaps one of `inputs`.
   void expect_apart(std::span<const ArrayView> inputs) const;
-  /// The message for the first output that lacks room; empty where none does.
+  /// The error message for the first output whose buffer is too small; empty if all fit.
   const std::string &shortage() const { return shortage_; }
 
 private:
-  /// Gives the entry's memory, or null where it is too small.
+  /// Returns the entry's buffer, or null if it is too small.
   std::byte *fill(size_t entry, const ArrayView &array);
 
   const std::vector<Port> &ports_;
   std::span<sartor_output> entries_;
-  /// The port of each entry.
+  /// The output port index of each entry.
   RunVector<int> positions_;
   bool only_shapes_;
   std::string shortage_;

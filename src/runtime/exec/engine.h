@@ -1,3 +1,4 @@
+// The interface between a function and whatever runs it: a compiled plan or the interpreter.
 #pragma once
 
 #include "runtime/exec/inputs.h"
@@ -5,32 +6,37 @@
 
 namespace sartor {
 
-/// Where a run's outputs go, each by its position among the ports.
+/// Receives a run's outputs. `position` is an index into the engine's output ports.
 class OutputSink {
 public:
   virtual ~OutputSink() = default;
 
-  /// Memory for a tensor of the type and shape of `unplaced`, or null to have it thrown away.
+  /// Returns memory for a tensor with the dtype and shape of `unplaced`, or null to discard the
+  /// output.
   virtual std::byte *place(int position, const ArrayView &unplaced) = 0;
-  /// The same for a variable whose old value the run reads no more, and which it is sure to change.
+  /// Like `place`, for a variable whose old value the run no longer reads, once the run cannot
+  /// fail. The sink may return the old value's memory.
   virtual std::byte *overwrite(int position, const ArrayView &unplaced) {
     return place(position, unplaced);
   }
-  /// For a variable of which the run changes parts: memory that holds its value.
+  /// For a variable that the run updates in part: returns memory that holds its current value.
   virtual std::byte *update(int /*position*/) { return nullptr; }
-  /// Told before the run changes these bytes of such memory.
+  /// Called before the run changes these bytes of memory from `update`, so that they can be
+  /// restored.
   virtual void preserve(std::span<std::byte> /*bytes*/) {}
-  /// For a list or an optional. The engine's `type` says which, where a model's own may not.
+  /// Delivers a list or an optional. `type` says which, since the model's declared type may not.
   virtual void give(int position, const List &list, const TensorType &type) = 0;
-  /// Told before the first step of a tensor that is placed later. Sizes that depend on data are -1.
+  /// Called before the first step for each tensor that is placed later. Data-dependent sizes are
+  /// -1.
   virtual void foresee(int /*position*/, std::span<const int64_t> /*shape*/) {}
-  /// Asked before the first step, and before variables change. `is_complete` once all is placed.
+  /// Called before the first step, and before variables change; false stops the run. `is_complete`
+  /// says that every output has been placed.
   virtual bool wants_run(bool /*is_complete*/) { return true; }
-  /// Told where a run starts again on another variant.
+  /// Called when the run restarts on another variant.
   virtual void restart() {}
 };
 
-/// What runs one variant of a function: a plan, or the reference interpreter.
+/// Runs one variant of a function, by a compiled plan or by the reference interpreter.
 class Engine {
 public:
   virtual ~Engine() = default;
@@ -42,9 +48,9 @@ public:
   std::vector<Port> outputs;
 };
 
-/// Sets what a long loop calls now and then. It stops the run by throwing.
+/// Sets a callback that long loops call periodically. The callback stops the run by throwing.
 void set_interrupt_check(void (*check)());
-/// Called in each turn of a loop.
+/// Called in each iteration of a loop.
 void poll_interrupt();
 
 } // namespace sartor

@@ -1,4 +1,4 @@
-// Loads a plan and serves runs of it, each with an executor of its own.
+// Loads a plan and runs it. Concurrent runs each borrow their own executor.
 #include "runtime/exec/executable.h"
 
 #include "runtime/device/cpu/machine.h"
@@ -92,7 +92,7 @@ public:
 
   void run(std::span<const InputValue> values, OutputSink &sink) override {
     if (!unsupported_reason_.empty()) fail(unsupported_reason_);
-    if (loaded_.resident) vulkan::vk(); // Refuses a forked child.
+    if (loaded_.resident) vulkan::vk(); // Throws in a forked child.
     Symbols symbols = bind_inputs(inputs, values);
     executors_.borrow(loaded_, outputs)->run(values, symbols, sink);
   }
@@ -100,7 +100,7 @@ public:
 private:
   Executable executable_;
   LoadedPlan loaded_;
-  /// Why it cannot run here.
+  /// Why the plan cannot run on this machine; empty if it can.
   std::string unsupported_reason_;
   ObjectPool<Executor> executors_;
 };

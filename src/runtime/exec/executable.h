@@ -1,3 +1,4 @@
+// The compiled form of one variant, and how to query and load it.
 #pragma once
 
 #include "runtime/device/cpu/thread_pool.h"
@@ -18,11 +19,11 @@ struct Executable {
   /// A FlatBuffer of plan.fbs.
   SharedBytes plan;
   SharedBytes image;
-  /// Packed as the kernels read them.
+  /// The constants, packed in the layouts that the kernels read.
   SharedBytes constants;
 };
 
-/// One launch of a kernel or a routine; see plan.fbs.
+/// The profile of one kernel launch or runtime op; see `Launch` in plan.fbs.
 struct LaunchRecord {
   std::string_view label;
   int64_t operations = 0;
@@ -32,24 +33,24 @@ struct LaunchRecord {
 /// Called by the thread that called `run`.
 using LaunchObserver = std::function<void(const LaunchRecord &)>;
 
-/// The feature of plans that call the routine `sum_over_ranks`.
+/// Required by a plan that calls the runtime op `sum_over_ranks`.
 constexpr std::string_view ranks_feature = "ranks";
-/// That of a plan that changes parts of variables in place.
+/// Required by a plan that updates parts of variables in place.
 constexpr std::string_view updates_feature = "updates";
-/// That of a plan for a GPU.
+/// Required by a plan for a GPU.
 constexpr std::string_view vulkan_feature = "vulkan";
 
 bool is_for_gpu(const Executable &executable);
-/// Its launches and routines, in order.
+/// Where each of the plan's launches and runtime ops runs, in order.
 std::vector<KernelPlacement> placement_of(const Executable &executable);
 
 /// What the plan needs that this CPU or this runtime lacks, such as "avx512".
 std::vector<std::string> missing_features(const Executable &executable);
 
-/// Why the plan cannot run on that GPU, which may be null; empty if it can.
+/// Why the plan cannot run on `gpu`, which may be null; empty if it can.
 std::string gpu_unsupported_reason(const Executable &executable, const vulkan::Device *gpu);
 
-/// Where features or the GPU are missing, the engine has its ports, and refuses to run.
+/// If a feature or the GPU is missing, the engine still reports its ports, but throws when run.
 std::shared_ptr<Engine> load_executable(Executable executable, SharedPool pool,
                                         LaunchObserver observer = nullptr,
                                         vulkan::Device *gpu = nullptr);

@@ -16,7 +16,7 @@ namespace {
 // Below this many cycles, handing tiles to another core costs more than it saves.
 constexpr int64_t min_shared_cost = 4000;
 
-// Launches without weights, such as norms and attention, that prefetching looks past.
+// How far ahead prefetching looks, past launches without weights such as norms and attention.
 constexpr uint32_t max_steps_ahead = 4;
 
 struct UpcomingWeights {
@@ -111,7 +111,7 @@ const plan::Launch *Executor::next_with_weights(const Steps &steps, uint32_t pos
   for (uint32_t next = position + 1; next < std::min(steps.size(), position + max_steps_ahead + 2);
        ++next) {
     const plan::Launch *launch = steps.Get(next)->action_as_Launch();
-    // Any other step may decide the sizes after it.
+    // Stop at any step that is not a launch, since it may change the sizes of later steps.
     if (!launch || launch->weights() >= 0) return launch;
   }
   return nullptr;
@@ -177,7 +177,7 @@ void Executor::dispatch(const plan::Launch &launch) {
   if (loaded_.observer)
     loaded_.observer({launch.label()->string_view(), sizes_[launch.operations_size()],
                       sizes_[launch.traffic_size()], gpu_->finish(true)});
-  // Guarded buffers are the host's, which copies them itself.
+  // In guard-page mode all buffers are host memory, which the host copies directly, so wait now.
   if (loaded_.guarded_side) gpu_->finish();
 }
 
@@ -244,7 +244,8 @@ void Executor::call(const plan::RuntimeOp &runtime_op) {
 }
 
 int64_t Executor::scratch_bytes(const plan::Launch &launch) {
-  // Whole pages, so that one thread's prefetcher leaves the next one's scratch alone.
+  // Round up to whole pages, so that one thread's hardware prefetcher stays out of the next
+  // thread's scratch.
   constexpr int64_t page_bytes = 4096;
   return checked_add(sizes_[launch.scratch_size()], page_bytes) / page_bytes * page_bytes;
 }
@@ -254,7 +255,7 @@ std::byte *Executor::reserve_scratch(const plan::Launch &launch) {
 }
 
 void Executor::begin_overwriting() {
-  // Running out of memory is the one way in which the steps that are left could fail.
+  // Reserve scratch now: running out of memory is the only way that the remaining steps could fail.
   for (uint32_t i = plan_.overwriting_step(); i < plan_.steps()->size(); ++i)
     if (const plan::Launch *launch = plan_.steps()->Get(i)->action_as_Launch();
         launch && sizes_[launch->tiles_size()] > 0)

@@ -1,3 +1,4 @@
+// Executes the steps of a plan (see plan.fbs) on the CPU and the GPU.
 #pragma once
 
 #include "runtime/device/cpu/kernel_image.h"
@@ -14,7 +15,7 @@ class Dispatcher;
 class ResidentPlan;
 } // namespace vulkan
 
-/// What all runs of a program share.
+/// The state that all executors of one plan share.
 struct LoadedPlan {
   const plan::Plan &plan;
   KernelImage image;
@@ -22,11 +23,12 @@ struct LoadedPlan {
   SharedPool pool;
   LaunchObserver observer;
   std::optional<GuardedSide> guarded_side = requested_guard();
-  /// For a plan with a GPU.
+  /// Null unless the plan runs on a GPU.
   std::shared_ptr<vulkan::ResidentPlan> resident = nullptr;
 };
 
-/// Carries out a plan, one run at a time. A new shape costs it some arithmetic and no compile.
+/// Executes a plan, one run at a time. A new input shape needs only size arithmetic and a new arena
+/// layout, never a compile.
 class Executor {
 public:
   Executor(LoadedPlan &loaded, const std::vector<Port> &outputs);
@@ -43,7 +45,7 @@ private:
   void execute(const Steps &steps);
   void act(const plan::Step &step);
   static const plan::Launch *next_with_weights(const Steps &steps, uint32_t position);
-  /// Before the host reads or writes a buffer.
+  /// Waits for pending GPU results. Call it before the host reads or writes a buffer.
   void await_results();
   bool is_true(int flag);
   void check(const plan::Check &check);
@@ -52,7 +54,7 @@ private:
   void dispatch(const plan::Launch &launch);
   void bind(const plan::Bind &bind);
   void call(const plan::RuntimeOp &runtime_op);
-  /// For each thread.
+  /// The scratch size per thread.
   int64_t scratch_bytes(const plan::Launch &launch);
   std::byte *reserve_scratch(const plan::Launch &launch);
   void begin_overwriting();
@@ -66,7 +68,7 @@ private:
   /// Whether the checks hold and the arena is laid out for the symbols that `sizes_` has.
   bool is_prepared_ = false;
   SizeValues sizes_;
-  /// It outlives the blocks that it gives to `buffers_`.
+  /// Declared before `buffers_`, so that it outlives the blocks that `buffers_` takes from it.
   std::unique_ptr<vulkan::Dispatcher> gpu_;
   Buffers buffers_;
 

@@ -6,7 +6,7 @@ namespace sartor {
 namespace {
 
 constexpr size_t max_variants = 16;
-/// Each may hold a copy of the weights.
+/// Limited because each variant may hold a copy of the weights.
 constexpr size_t max_guessed_variants = 8;
 
 std::vector<int> slots_of(const std::vector<Port> &ports, const std::vector<Port> &slots) {
@@ -150,7 +150,8 @@ std::shared_ptr<const Function::Wired> Function::variant_for(std::span<const Inp
 
 bool Function::learn(const Variant &variant, const Error &error, Findings &findings) {
   const Guards &guards = variant.guards;
-  // Guesses are checked in order, so each finding is true, and comes once unless a loop changes it.
+  // Guesses are checked in order, so the reported size is the true one. It is reported only once,
+  // unless a loop changes it.
   if (const auto *wrong = dynamic_cast<const WrongGuess *>(&error))
     return wrong->index < guards.guesses.size() &&
            findings.sizes.emplace(guards.guesses[wrong->index].first, wrong->actual).second;
@@ -159,7 +160,7 @@ bool Function::learn(const Variant &variant, const Error &error, Findings &findi
 
 void Function::compile_other_guesses(const Variant &first, std::span<const InputValue> slots) {
   if (!compiler_) return;
-  // Each entry has the first few guesses of a variant, with the last of those flipped.
+  // Each entry fixes a prefix of a variant's guesses, with the last guess of the prefix flipped.
   std::vector<Findings> queue;
   auto add_flips = [&](const Guards &guards, Findings fixed) {
     for (const auto &[name, value] : guards.guesses)
@@ -194,7 +195,7 @@ std::shared_ptr<const Function::Wired> Function::compile(std::span<const InputVa
   Variant variant = compiler_(request);
   if (!variant.engine) return nullptr;
   std::shared_ptr<const Wired> fresh = wire(std::move(variant));
-  std::shared_ptr<const Wired> evicted; // Dropped only after the lock.
+  std::shared_ptr<const Wired> evicted; // Destroyed after the lock is released.
   std::scoped_lock lock(brief_mutex(this));
   variants_.insert(variants_.begin(), fresh);
   if (variants_.size() > max_variants) {

@@ -1,4 +1,5 @@
-// One entry of a program: its ports, and the variants that serve its runs.
+// One entry point of a program: its signature, and its variants. A variant is the function compiled
+// under a set of guards on the inputs, and is reused while they hold.
 #pragma once
 
 #include "runtime/exec/engine.h"
@@ -10,11 +11,11 @@
 
 namespace sartor {
 
-/// What callers see of a function, which is nothing of the variables.
+/// A function's ports as callers see them, without the variables.
 struct Signature {
   std::vector<Port> inputs, default_inputs, outputs;
   DetailsByPort details = {};
-  /// Whether a run may give shapes that only fit the `relaxed_ports` of the inputs.
+  /// Whether a run may pass shapes that break the declared ones but fit `relaxed_ports`.
   bool is_relaxable = false;
 };
 
@@ -25,10 +26,10 @@ struct Variant {
   std::shared_ptr<Engine> engine = nullptr;
 };
 
-/// Gives a variant without an engine where the request has no inputs, and needs them.
+/// Returns a variant without an engine if compiling needs actual inputs and the request has none.
 using VariantCompiler = std::function<Variant(const VariantRequest &)>;
 
-/// What one run keeps for the next.
+/// Memory that one run leaves for the next to reuse.
 struct Workspace {
   PoolAllocator pool_allocator;
   std::vector<OutputMemory> output_memory;
@@ -36,37 +37,39 @@ struct Workspace {
 
 class Function {
 public:
-  /// A variant, with the function's slot for each of its engine's ports.
+  /// A variant, with the function's slot (see `arrange`) for each of its engine's ports.
   struct Wired : Variant {
     std::vector<int> input_slots, output_slots;
 
-    /// One for each of the engine's inputs.
+    /// Selects the value for each of the engine's inputs.
     RunVector<InputValue> inputs_among(std::span<const InputValue> slots) const;
   };
 
-  /// `variables` are named as the engines' ports are. Without `compiler`, the variants are all
-  /// that there will be.
+  /// `variables` are named as the engines' ports are, with `variable_prefix`. Without a `compiler`,
+  /// no variants can be added.
   Function(std::string name, Signature signature, const std::vector<Port> &variables,
            std::vector<Variant> variants, VariantCompiler compiler = nullptr);
 
-  /// One value for each slot: the inputs, the default inputs, and then the variables, left out.
-  /// Refuses a name that is unknown or comes twice.
+  /// Returns one value per input slot: the inputs, the default inputs, and then the variables,
+  /// which are marked as left out. Throws on an unknown or repeated name.
   RunVector<InputValue> arrange(std::span<const NamedInput> inputs) const;
-  /// Compiles it if need be. An output slot counts the outputs, and then the variables.
+  /// Finds the variant for these inputs, or compiles it. Its output slots number the function's
+  /// outputs first, and then the variables.
   std::shared_ptr<const Wired> variant_for(std::span<const InputValue> slots,
                                            const Findings &findings);
-  /// Notes what `error`, from a run of `variant`, shows. Gives whether another variant may succeed.
+  /// Adds to `findings` what `error`, from a run of `variant`, reveals. Returns whether another
+  /// variant may succeed.
   static bool learn(const Variant &variant, const Error &error, Findings &findings);
   /// Compiles the variants for the other outcomes of the guesses of `first`, since a package cannot
-  /// do so later. `slots` is empty where `first` has no conditions on its inputs.
+  /// compile them later. `slots` is empty if `first` has no guards on its inputs.
   void compile_other_guesses(const Variant &first, std::span<const InputValue> slots);
-  /// Those compiled so far.
+  /// The variants compiled so far.
   std::vector<Variant> variants() const;
   bool may_assign() const { return may_assign_; }
 
   const std::string name;
   const Signature signature;
-  /// Where there is no variant yet, what the first run will decide.
+  /// If there is no variant yet, describes what compilation needs from the first run.
   std::string undecided;
   ObjectPool<Workspace> workspaces;
 
@@ -86,9 +89,9 @@ private:
   std::vector<Port> input_slots_, output_slots_;
   VariantCompiler compiler_;
   bool may_assign_ = false;
-  /// Set where one variant serves every run that keeps the model's rules.
+  /// Set if a single variant serves every run whose inputs are valid for the model.
   std::shared_ptr<const Wired> only_;
-  /// The one that was used last comes first.
+  /// Most recently used first.
   std::vector<std::shared_ptr<const Wired>> variants_;
   PerProcess<std::mutex> compiling_;
 };

@@ -1,3 +1,4 @@
+// Guards decide which compiled variant of a function may serve a run.
 #pragma once
 
 #include "runtime/exec/inputs.h"
@@ -7,26 +8,27 @@
 
 namespace sartor {
 
-/// What a run's inputs must be like for one variant of a function to serve it.
+/// The conditions that a run's inputs must meet for one variant to serve it.
 struct Guards {
-  /// The default inputs that the run gives. It must leave out the others.
+  /// The default inputs that the run must pass. It must leave out the others.
   std::set<std::string> overridden;
-  /// By input; see `rank_of`.
+  /// The required ranks and values, by input name; see `rank_of`.
   std::map<std::string, int64_t> ranks;
   std::map<std::string, Array> values;
-  /// Sizes over the symbols of the variant's inputs.
+  /// The required values of size expressions over the symbols of the variant's inputs.
   std::vector<std::pair<Dim, int64_t>> sizes;
-  /// It serves runs that break the declared shapes, and fit the ports of its own engine.
+  /// The variant serves runs that break the declared shapes but fit its own engine's ports.
   bool has_relaxed_inputs = false;
-  /// It serves runs that have failed a check of one of another variant's `strict_nodes`.
+  /// The variant serves runs that failed a check in one of another variant's `strict_nodes`.
   bool is_lenient = false;
 
-  // The variant checks these itself, as it runs. A run that fails them moves to another variant.
+  // The variant checks the guards below as it runs. A run that fails one restarts on another
+  // variant.
 
-  /// The assumed value of each size that decides a rank or an axis but depends on data, by a name
-  /// that is the same in all variants.
+  /// The assumed value of each data-dependent size that decides a rank or an axis. A size has the
+  /// same name in all variants.
   std::vector<std::pair<std::string, int64_t>> guesses;
-  /// The origins of the nodes that accept more shapes in a lenient variant.
+  /// The source locations of the nodes that accept more shapes in a lenient variant.
   std::set<std::string> strict_nodes;
 
   /// Whether the variant is the first to try for any inputs of the declared shapes.
@@ -40,29 +42,30 @@ struct Guards {
   std::string str() const;
 };
 
-/// What the failed attempts of one run have shown about the variant that it needs.
+/// What the failed attempts of one run have revealed about the variant that it needs.
 struct Findings {
   bool needs_leniency = false;
-  /// The true values of guesses.
+  /// The actual values of sizes that were guessed wrongly.
   Bindings sizes;
 };
 
 /// What a variant is compiled for.
 struct VariantRequest {
-  /// With the variables. Null before any run.
+  /// The run's inputs, including the variables. Null when compiling before any run.
   const NamedValues *inputs = nullptr;
   /// The values of the inputs' symbols.
   Bindings bindings = {};
-  /// Where the inputs break the declared shapes, ports that they fit.
+  /// If the inputs break the declared shapes, relaxed ports that they do fit.
   std::vector<Port> relaxed_inputs = {};
   bool is_lenient = false;
-  /// A guess that is not here is 0.
+  /// Values for the guessed sizes. A size that is not listed is guessed to be 0.
   Bindings guesses = {};
 };
 
-/// The rule of the check of entry `index` of `Guards::guesses`. The true size comes first.
+/// The rule text of the check that verifies `Guards::guesses[index]`. The check's first operand is
+/// the actual size.
 std::string guess_rule(size_t index);
-/// The `index` of such a rule; empty for any other rule.
+/// The inverse of `guess_rule`; empty for any other rule.
 std::optional<size_t> guess_index(std::string_view rule);
 
 /// Thrown by an engine where the check of a guess fails.
@@ -74,7 +77,8 @@ struct WrongGuess : Error {
 };
 
 constexpr int64_t mixed_ranks = -1;
-/// 1 for a list or an optional that holds no tensor, since any rank serves it.
+/// `mixed_ranks` for a list whose tensors differ in rank. 1 for a list or an optional that holds no
+/// tensor, since a variant of any rank serves it.
 int64_t rank_of(const InputValue &value);
 
 } // namespace sartor

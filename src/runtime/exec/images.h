@@ -1,11 +1,11 @@
-// From rows of pixels to the tensors that image inputs are.
+// Converts interleaved pixels to the planar tensors that image inputs expect.
 #pragma once
 
 #include "runtime/exec/function.h"
 
 namespace sartor {
 
-/// `inputs`, with planes of floats in place of the pixels that are given for an image.
+/// Returns `inputs`, with the pixels given for each image input replaced by planes of floats.
 NamedValues with_planar_images(NamedValues inputs, const Signature &signature);
 
 } // namespace sartor

@@ -21,7 +21,8 @@ Kind kind_of(const PortValue &value) {
                                                          : Kind::list;
 }
 
-/// What is wrong besides the type, which may be nothing; empty where `array` fits.
+/// Returns nullopt if `array` fits the port. Otherwise returns any detail to add to the type
+/// mismatch message, which may be "".
 std::optional<std::string> misfit(const Port &port, const ArrayView &array, Symbols &symbols) {
   const Shape &shape = port.type.shape;
   if (array.dtype() != port.type.dtype) return "";

@@ -1,4 +1,5 @@
-// A run's inputs, and their check against the ports. Only an error allocates.
+// A run's input values, and their validation against the ports. Nothing here allocates on a
+// successful run.
 #pragma once
 
 #include "runtime/memory/pool_allocator.h"
@@ -7,19 +8,19 @@
 
 namespace sartor {
 
-/// What a run has for one port, in the caller's memory.
+/// The value that a run has for one port. It points into the caller's memory.
 struct InputValue {
   enum class Kind : uint8_t { left_out, nothing, tensor, list };
 
   Kind kind = Kind::left_out;
-  /// One for a tensor.
+  /// The items of a list, or the single array of a tensor.
   std::span<const ArrayView> arrays = {};
-  /// The address of a variable that is on a GPU, whose view has no bytes.
+  /// The device address of a variable on a GPU, whose view has no data.
   std::byte *on_device = nullptr;
 
   bool is_given() const { return kind != Kind::left_out; }
   bool is_present() const { return kind == Kind::tensor || kind == Kind::list; }
-  /// Over the same elements.
+  /// A `PortValue` that refers to the same memory, without copying.
   PortValue borrowed() const;
 };
 
@@ -28,7 +29,7 @@ struct NamedInput {
   InputValue value;
 };
 
-/// Views of values, which must outlive it.
+/// Presents `NamedValues` as run inputs. The values must outlive this object.
 class InputViews {
 public:
   explicit InputViews(const NamedValues &values);
@@ -45,28 +46,28 @@ using Symbols = RunVector<SymbolValue>;
 
 /// Checks `value` against `port`, and adds the symbols that the port's shape names.
 void bind_input(const Port &port, const InputValue &value, Symbols &symbols);
-/// With one value for each port. An optional that is left out holds nothing.
+/// `bind_input` for all ports, with one value each. An optional input that is left out is empty.
 Symbols bind_inputs(const std::vector<Port> &ports, std::span<const InputValue> values);
-/// The same check. It also binds a symbol for each axis of a tensor whose port has no rank.
+/// The same check for a `PortValue`. If the port is unranked, it also binds a symbol for each axis.
 void bind_input(const Port &port, const PortValue &value, Bindings &bindings);
 
 /// Whether `bind_input` would accept `value`.
 bool fits(const Port &port, const InputValue &value, Symbols &symbols);
-/// `ports` as ONNX Runtime reads them for these values: axes that share a symbol but differ get
-/// symbols of their own, and a scalar takes any rank. What else does not fit stays as it is.
+/// Loosens `ports` to accept these values as ONNX Runtime would: axes that share a symbol but
+/// differ in size get separate symbols, and a scalar port takes any rank. Other mismatches remain.
 std::vector<Port> relaxed_ports(std::vector<Port> ports, std::span<const InputValue> values);
-/// A port that takes every value for which `relaxed_ports` would change `port`.
+/// The loosest form of `port`: it accepts every value that `relaxed_ports` can make `port` accept.
 Port max_relaxed(Port port);
 
-/// An engine takes every variable as an input, and gives those that it assigns as outputs, under
-/// their names with this in front.
+/// An engine takes every variable as an input, and returns the assigned ones as outputs. Their
+/// ports are named with this prefix.
 constexpr std::string_view variable_prefix = "variable:";
 
-/// Refuses a symbol that no port has, and a negative size.
+/// Throws on a symbol that no port has, or a negative size.
 Bindings checked_sizes(const Bindings &sizes, const std::vector<Port> &ports);
-/// Refuses a name that no port has.
+/// Throws if no port has that name.
 const Port &find_input(const std::vector<Port> &ports, std::string_view name);
-/// Null where there is no such value.
+/// Null if no value has that name.
 const PortValue *find_value(const NamedValues &values, std::string_view name);
 
 } // namespace sartor

@@ -1,31 +1,32 @@
+// The run-time representation of lists of tensors, and of optionals.
 #pragma once
 
 #include "runtime/exec/inputs.h"
 
 namespace sartor {
 
-/// The value of a list or an optional during a run; an optional tensor is a list of one. Its arrays
-/// are never written. Copies share them, and appending to the longest copy takes constant time.
+/// A list or an optional; an optional tensor is a list of one. The arrays are immutable. Copies of
+/// a list share their items, and appending to the longest copy takes constant time.
 class List {
 public:
   struct Item {
     ArrayView array;
-    /// Holds the shape and the elements. Null for those of an input.
+    /// Owns the shape and the elements. Null if they belong to an input of the run.
     std::shared_ptr<const void> owner = nullptr;
 
     static Item copy_of(const ArrayView &array);
   };
 
-  /// What an empty optional holds.
+  /// An empty optional.
   List() = default;
   explicit List(std::span<const Item> items);
 
   static List of(const InputValue &value);
-  /// With copies of the arrays.
+  /// Copies the arrays.
   PortValue to_port(const TensorType &type) const;
 
   bool is_present() const { return items_ != nullptr; }
-  /// An error where the optional is empty. Valid until a copy of the list is appended to.
+  /// Throws for an empty optional. The span is valid until a copy of the list is appended to.
   std::span<const Item> items() const;
 
   List inserted(int64_t position, Item item) const;

@@ -1,4 +1,4 @@
-// The public `Program`.
+// Implements `Program` of sartor/program.h.
 #include "runtime/state/program_state.h"
 #include "support/message.h"
 

@@ -1,3 +1,4 @@
+// The job queue behind asynchronous runs.
 #pragma once
 
 #include <condition_variable>
@@ -8,15 +9,15 @@
 
 namespace sartor {
 
-/// Calls jobs in order, on a thread of its own. Once it has been as long before, adding allocates
-/// nothing. A job must not throw.
+/// Runs jobs in order on its own thread. Nodes are reused, so `add` allocates only when the queue
+/// is longer than ever before. A job must not throw.
 template <typename Job>
 class RunQueue {
 public:
   RunQueue() = default;
   RunQueue(const RunQueue &) = delete;
   RunQueue &operator=(const RunQueue &) = delete;
-  /// Finishes the jobs first.
+  /// Waits for the queued jobs.
   ~RunQueue() {
     {
       std::scoped_lock lock(mutex_);
@@ -59,7 +60,7 @@ private:
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  /// The first is running.
+  /// The front of `jobs_` is the running job. `spare_` holds list nodes for reuse.
   std::list<Job> jobs_, spare_;
   bool stopping_ = false;
   std::thread worker_{[this] { serve(); }};

@@ -1,3 +1,4 @@
+// Evaluates the size expressions of a plan.
 #pragma once
 
 #include "runtime/exec/inputs.h"
@@ -5,8 +6,8 @@
 
 namespace sartor {
 
-/// The values of a plan's sizes. Those that follow from the inputs are worked out before a run, and
-/// those that depend on data when they are asked for.
+/// The values of a plan's sizes. Sizes that follow from the input shapes are computed before a run;
+/// data-dependent sizes are computed on demand.
 class SizeValues {
 public:
   explicit SizeValues(const plan::Plan &plan);
@@ -14,7 +15,7 @@ public:
   /// Whether the inputs' symbols have these values already.
   bool is_bound_to(const Symbols &symbols) const;
   void bind_inputs(const Symbols &symbols);
-  /// Sets a symbol that depends on data. Refuses a negative size.
+  /// Sets a data-dependent symbol. Throws on a negative value, unless the symbol is signed.
   void bind(int symbol, int64_t value);
 
   int64_t operator[](int size) { return stamps_[size] >= stamp_ ? values_[size] : refresh(size); }
@@ -30,7 +31,8 @@ private:
   const plan::Plan &plan_;
   Ints symbols_;
   Ints values_;
-  /// When each value was worked out. Binding a symbol moves `stamp_` on.
+  /// The value of `stamp_` when each size was computed. Binding a symbol advances `stamp_`, which
+  /// invalidates the data-dependent sizes.
   std::vector<uint64_t> stamps_;
   uint64_t stamp_ = 1;
 };

@@ -16,7 +16,7 @@ void Arena::place(std::span<Block> blocks, const Allocate &allocate) {
   live_.clear();
   for (Block &block : blocks) {
     std::erase_if(live_, [&](const Block *other) { return other->last_use < block.first_use; });
-    // The lowest gap that fits keeps reusing the bytes that are already in cache.
+    // First fit: taking the lowest gap reuses bytes that are already in cache.
     block.offset = 0;
     auto next = live_.begin();
     for (; next != live_.end() && end_of(block) > (*next)->offset; ++next)

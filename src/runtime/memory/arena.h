@@ -1,3 +1,4 @@
+// Lays out a run's temporary buffers in one allocation, by their live ranges.
 #pragma once
 
 #include "support/platform/memory.h"
@@ -8,8 +9,8 @@
 
 namespace sartor {
 
-/// The memory for one run's temporaries. Blocks that are never live together share bytes. It grows
-/// to the largest run that it has served, and keeps nothing for each shape.
+/// Blocks whose live ranges do not overlap may share bytes. The arena grows to fit the largest run
+/// so far, and caches no layouts.
 class Arena {
 public:
   struct Block {
@@ -20,7 +21,7 @@ public:
   };
 
   using Allocate = std::function<std::shared_ptr<std::byte>(int64_t)>;
-  /// Sets each block's offset. The blocks come sorted by their first use.
+  /// Sets each block's offset. `blocks` must be sorted by `first_use`.
   void place(std::span<Block> blocks, const Allocate &allocate = allocate_pages);
 
   std::byte *data() const { return memory_.get(); }

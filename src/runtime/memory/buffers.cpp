@@ -73,7 +73,8 @@ bool Buffers::begin_run(std::span<const InputValue> inputs, OutputSink &sink) {
   return true;
 }
 
-/// Gives whether it could be placed.
+/// Places the output if its shape is known, or else tells the sink what is known of the shape.
+/// Returns false for a list, or a shape that depends on data.
 bool Buffers::announce_output(int buffer) {
   if (holds_list(buffer)) return false;
   if (port_of(buffer).overwrites() || port_of(buffer).updates()) return true;
@@ -128,7 +129,7 @@ void Buffers::hand_over_outputs() {
     if (holds_list(i))
       sink_->give(declared(i).position(), slot.list, output_ports_[declared(i).position()].type);
     else if (!slot.destination)
-      place_output(i); // It has no elements, so no step wrote it.
+      place_output(i); // The output is empty, so no step wrote it.
     else if (guarded_side_ && *slot.destination)
       std::copy_n(slot.address, slot.bytes, *slot.destination);
   }
@@ -158,7 +159,7 @@ void Buffers::give_block(int buffer, int64_t bytes) {
     slot.block = std::move(*fitting);
     free.erase(fitting);
   } else {
-    // It replaces a block that was too small, so that a growing buffer leaves no trail of them.
+    // Free one block that was too small, so that a growing buffer does not accumulate them.
     if (!free.empty()) free.pop_back();
     constexpr int64_t max_spare_bytes = 16 << 20;
     int64_t capacity = checked_add(bytes, std::min(bytes / 4, max_spare_bytes));

@@ -1,3 +1,4 @@
+// Gives each buffer of a plan its memory: an input, an output, a constant, the arena or the heap.
 #pragma once
 
 #include "runtime/exec/engine.h"
@@ -16,29 +17,31 @@ public:
   virtual std::byte *constant(int buffer) const = 0;
 };
 
-/// Where each buffer of a plan lies during a run.
+/// The address and size of each buffer of a plan during a run.
 class Buffers {
 public:
-  /// Without `remote`, those of a GPU lie in the host's memory too.
+  /// If `remote` is null, GPU buffers are also placed in host memory.
   Buffers(const plan::Plan &plan, SizeValues &sizes, const std::vector<Port> &outputs,
           std::byte *constants, std::optional<GuardedSide> guarded_side, RemoteMemory *remote);
 
   /// Lays out the arena for the current sizes of the inputs.
   void place();
-  /// Places the outputs whose sizes are known, and gives whether the sink wants the run.
+  /// Places the outputs whose sizes are known. Returns whether the sink wants the run to proceed.
   bool begin_run(std::span<const InputValue> inputs, OutputSink &sink);
-  /// Places the outputs that may take the memory of inputs.
+  /// Places the outputs that may overwrite inputs; see `Port.overwrites` in plan.fbs.
   void begin_overwriting();
   void hand_over_outputs();
-  /// Lets go of the run's arrays, and keeps its memory for the next one. For a failed run too.
+  /// Releases the run's arrays, and keeps the memory for the next run. Call it after a failed run
+  /// too.
   void end_run();
 
   /// For a buffer whose size depends on data.
   void allocate(int buffer);
   void release(int buffer);
-  /// Gives the target room for the bytes of the source, which are not those of a list.
+  /// Makes the target large enough for the source's bytes. The source must not be a list.
   void prepare_copy(int source, int target);
-  /// Before a part of an output that `updates` changes.
+  /// Lets the sink save these bytes of an output with `Port.updates` set, before a step changes
+  /// them.
   void preserve(int buffer, int64_t offset, int64_t bytes);
 
   std::byte *address(int buffer) const { return slots_[buffer].address; }
@@ -48,7 +51,7 @@ public:
   }
   bool holds_list(int buffer) const { return declared(buffer).holds_list(); }
   List &list(int buffer) { return slots_[buffer].list; }
-  /// At least this many bytes, valid until the next call.
+  /// Returns at least `bytes` of scratch memory, valid until the next call.
   std::byte *scratch(int64_t bytes);
 
 private:
@@ -61,7 +64,7 @@ private:
     int64_t bytes = 0;
     Block block;
     List list;
-    /// For an output that is placed: the sink's memory, which may be null.
+    /// Set once an output is placed: the sink's memory, or null if the sink discards the output.
     std::optional<std::byte *> destination;
   };
 
@@ -83,10 +86,10 @@ private:
   std::optional<GuardedSide> guarded_side_;
   RemoteMemory *remote_;
   std::vector<Slot> slots_;
-  /// The buffers of each storage; the arena's by their first use.
+  /// The buffer indices for each kind of storage. Arena buffers are sorted by first use.
   std::map<plan::Storage, std::vector<int>> numbers_;
 
-  /// The host's, and the remote one's.
+  /// Index 0 is the host, and index 1 the GPU.
   std::array<Arena, 2> arenas_;
   std::array<std::vector<Block>, 2> free_blocks_;
   std::vector<Arena::Block> arena_blocks_;

@@ -1,5 +1,6 @@
-// Sanitizers cannot see into generated code. With SARTOR_GUARD=start or end, a run instead puts
-// that side of every buffer against a page that faults, and fills the buffer with NaN beforehand.
+// A debugging mode that catches out-of-bounds accesses by kernels, which sanitizers do not
+// instrument. With SARTOR_GUARD=start or end, a run puts that side of every buffer against an
+// inaccessible page, and first fills the buffer with NaN.
 #pragma once
 
 #include <cstddef>

@@ -1,3 +1,4 @@
+// Reuses per-run objects, such as executors, across runs and threads.
 #pragma once
 
 #include "support/platform/fork_safety.h"
@@ -6,7 +7,7 @@
 
 namespace sartor {
 
-/// Objects that each serve one run at a time, and wait here between runs.
+/// A thread-safe pool of per-run objects. A `Lease` returns its object to the pool when destroyed.
 template <typename T>
 class ObjectPool {
   struct PutBack {
@@ -20,7 +21,7 @@ class ObjectPool {
 public:
   using Lease = std::unique_ptr<T, PutBack>;
 
-  /// Where none is idle, makes one from `arguments`.
+  /// Takes an idle object, or constructs one from `arguments` if there is none.
   template <typename... Arguments>
   Lease borrow(Arguments &&...arguments) {
     {
@@ -30,7 +31,7 @@ public:
         idle_.pop_back();
         return lease;
       }
-      idle_.reserve(++made_); // So that putting one back cannot fail.
+      idle_.reserve(++made_); // So that returning an object cannot throw.
     }
     return {new T(std::forward<Arguments>(arguments)...), {this}};
   }

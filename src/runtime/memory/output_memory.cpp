@@ -8,7 +8,7 @@ namespace sartor {
 namespace {
 
 constexpr int64_t min_kept_bytes = 64 << 10;
-// Up to this size, a block has room for an output that grows each run, as a decoder's cache does.
+// Up to this size, a block gets headroom for an output that grows each run, such as a KV cache.
 constexpr int64_t max_roomy_bytes = 256 << 20;
 
 struct Block {
@@ -33,7 +33,7 @@ std::shared_ptr<std::byte> OutputMemory::take(int64_t bytes) {
   if (!spare_) spare_ = std::make_shared<Spare>();
   std::unique_ptr<Block> block = spare_->exchange(nullptr);
   if (block && block->capacity / 2 > bytes) {
-    // The caller may keep this output for long, and should not hold so much more with it.
+    // The spare block is far too large, and the caller may keep this output for a long time.
     spare_->exchange(std::move(block));
     return allocate(bytes);
   }

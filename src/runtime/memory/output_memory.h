@@ -1,3 +1,4 @@
+// Reuses the memory of output arrays across runs.
 #pragma once
 
 #include <cstddef>
@@ -6,8 +7,8 @@
 
 namespace sartor {
 
-/// Memory for one output, run after run. The last block that the caller let go of is used again:
-/// the C library would hand a large one back to the system, and new pages cost more than a copy.
+/// The allocator for one output. It reuses the last block that the caller released: malloc would
+/// return a large block to the system, and faulting in new pages costs more than a copy.
 class OutputMemory {
 public:
   /// The caller may keep the block after this object is gone, and free it on any thread.

@@ -60,7 +60,7 @@ PoolAllocator::Scope::Scope(PoolAllocator &pool_allocator)
     : outer_(std::exchange(current_pool_allocator, &pool_allocator)) {}
 
 PoolAllocator::Scope::~Scope() {
-  // Runs of ever new shapes must not leave blocks of every size behind.
+  // Bound the cached memory: runs with ever-changing shapes would leave blocks of every size.
   constexpr size_t always_kept_bytes = 4 << 20;
   constexpr size_t max_spare_factor = 8;
   PoolAllocator &own = *std::exchange(current_pool_allocator, outer_);

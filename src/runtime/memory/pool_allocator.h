@@ -1,4 +1,4 @@
-// The run's small containers take their memory from here, so that a steady run allocates nothing.
+// The allocator for a run's small containers, so that a run in steady state never calls malloc.
 #pragma once
 
 #include <array>
@@ -7,7 +7,7 @@
 
 namespace sartor {
 
-/// Keeps freed blocks by size. It serves one thread at a time, and must outlive its blocks.
+/// Keeps a free list for each size class. Not thread-safe, and must outlive its blocks.
 class PoolAllocator {
 public:
   PoolAllocator() = default;
@@ -18,7 +18,7 @@ public:
   void *take(size_t bytes);
   void give_back(void *block, size_t bytes) noexcept;
 
-  /// While one lives, the containers that its thread makes use `pool_allocator`.
+  /// While a `Scope` exists, the `RunVector`s that its thread creates use `pool_allocator`.
   class Scope {
   public:
     explicit Scope(PoolAllocator &pool_allocator);
@@ -35,7 +35,7 @@ public:
 private:
   void clear();
 
-  /// The first free block of each size, which holds the address of the next.
+  /// The head of the free list of each size class. A free block holds the address of the next.
   std::array<void *, 256> free_{};
   size_t owned_bytes_ = 0, live_bytes_ = 0, max_live_bytes_ = 0;
 };

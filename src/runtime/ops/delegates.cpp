@@ -9,7 +9,7 @@ namespace {
 
 using Registry = std::map<std::string, std::shared_ptr<const Delegate>, std::less<>>;
 
-/// Never destroyed: a delegate may belong to an interpreter that has ended by then.
+/// Never destroyed: a delegate may belong to a language interpreter that has shut down by then.
 Registry &registry() {
   static auto *delegates = new Registry;
   return *delegates;
@@ -52,7 +52,7 @@ void run_delegate(RuntimeOpCall &call) {
 
 void register_delegate(const std::string &name, Delegate delegate) {
   if (name.empty()) fail("a delegate needs a name, got an empty one");
-  // The one that it replaces is dropped only once the lock is free.
+  // The replaced delegate is destroyed only after the lock is released.
   auto held = delegate ? std::make_shared<const Delegate>(std::move(delegate)) : nullptr;
   std::scoped_lock lock(brief_mutex(&registry()));
   registry()[name].swap(held);

@@ -12,10 +12,10 @@ namespace {
 using Complex = std::complex<double>;
 using Signal = RunVector<Complex>;
 
-/// A pass costs its radix for each element. Beyond this, a convolution is cheaper.
+/// A pass costs `radix` operations per element. Above this radix, Bluestein's algorithm is cheaper.
 constexpr int64_t max_radix = 31;
 
-/// Without the library call by which `operator*` rescues infinities.
+/// A complex multiply without the library call that `operator*` makes to recover infinities.
 Complex times(Complex a, Complex b) {
   return {a.real() * b.real() - a.imag() * b.imag(), a.real() * b.imag() + a.imag() * b.real()};
 }
@@ -118,7 +118,7 @@ public:
     std::ranges::fill(padded_, 0);
     for (size_t i = 0; i < x.size(); ++i) padded_[i] = times(x[i], chirp_[i]);
     transform_(padded_);
-    // The forward transform, between two conjugations, is the inverse one.
+    // The inverse transform, computed as conj(forward(conj(x))).
     for (size_t i = 0; i < padded_.size(); ++i)
       padded_[i] = std::conj(times(padded_[i], filter_[i]));
     transform_(padded_);

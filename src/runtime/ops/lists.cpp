@@ -6,7 +6,8 @@
 namespace sartor {
 namespace {
 
-/// The last operand, counted from the start. `spare` is 1 where it may point past the last tensor.
+/// The position in the last operand, made non-negative. `spare` is 1 if the position may be one
+/// past the last tensor.
 int64_t position_of(const RuntimeOpCall &call, int64_t spare) {
   int64_t length = std::ssize(call.list.items());
   auto position = get_element<int64_t>(call.operands.back(), 0);

@@ -29,7 +29,7 @@ public:
   void swap_rows(int64_t a, int64_t b) {
     if (a != b) std::ranges::swap_ranges(row(a), row(b));
   }
-  /// Takes `factor` times one row from another, in the columns from `first` on.
+  /// Subtracts `factor` times row `source` from row `target`, in the columns from `first` on.
   void subtract_row(int64_t target, int64_t source, double factor, int64_t first = 0) {
     std::span<double> to = row(target);
     std::span<double> from = row(source);
@@ -41,7 +41,7 @@ private:
   RunVector<double> elements_;
 };
 
-/// Clears a column below the diagonal, and leaves the factors there. Gives the pivot's row.
+/// Eliminates a column below the diagonal, and stores the multipliers there. Returns the pivot row.
 int64_t eliminate(Matrix &a, int64_t column, int64_t order) {
   int64_t pivot = column;
   for (int64_t row = column + 1; row < order; ++row)

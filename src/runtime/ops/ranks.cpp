@@ -19,20 +19,21 @@ struct Launch {
   std::string_view variable = {};
 };
 
-/// The first that is set, since mpirun may start fewer ranks than a batch job has tasks.
+/// Takes the first variable that is set. The order matters, since mpirun may start fewer ranks than
+/// a batch job has tasks.
 Launch stated_launch() {
   for (const char *name :
        {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "MPIRUN_NPROCS", "MP_PROCS",
         "JSM_NAMESPACE_SIZE", "SLURM_STEP_NUM_TASKS", "FLUX_JOB_SIZE", "WORLD_SIZE"})
     if (const char *text = std::getenv(name)) return {std::atoi(text), name};
-  // A batch script has the job's count too, but runs once, as task 0.
+  // A Slurm batch script also sees the job's task count, but runs only once, as task 0.
   const char *tasks = std::getenv("SLURM_NTASKS"), *task = std::getenv("SLURM_PROCID");
   if (tasks && task && (std::atoi(task) > 0 || !std::getenv("SLURM_JOB_ID")))
     return {std::atoi(tasks), "SLURM_NTASKS"};
   return {};
 }
 
-/// Every MPI launcher reaches its processes through the environment, by PMI, PMIx or its own names.
+/// Every MPI launcher sets environment variables: those of PMI, of PMIx, or its own.
 bool has_mpi_launcher() {
   constexpr std::array prefixes{
       "OMPI_COMM_WORLD_", "OMPI_MCA_ess_", "PMI_RANK=",       "PMI_SIZE=",       "PMI_ID=",
@@ -51,8 +52,8 @@ bool is_mpi_running() {
   return query && query(&is_running) == 0 && is_running != 0;
 }
 
-/// Beside the file that holds this code, in the `lib` folder of its build or its installation, or
-/// wherever the system finds libraries.
+/// Where to look for libsartor_mpi: beside the binary that holds this code, in the `lib` folder of
+/// the build or installation, and then on the system's library path.
 std::vector<std::string> library_paths() {
   if (const char *chosen = std::getenv("SARTOR_MPI_LIBRARY")) return {chosen};
   std::string name = "libsartor_mpi.so";

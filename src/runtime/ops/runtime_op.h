@@ -1,20 +1,21 @@
-// The few jobs that the runtime does with code of its own. Each serves the op of the same name.
+// Runtime ops: the few graph ops that the runtime implements in C++ and not as generated kernels.
+// Each has the name of its graph op.
 #pragma once
 
 #include "runtime/exec/list.h"
 
 namespace sartor {
 
-/// All arrays are dense, and need not be aligned. A routine reports a fault with `fail`, and
-/// keeps what it works on in `RunVector`s.
+/// All arrays are dense, and need not be aligned. A runtime op reports an error with `fail`, and
+/// keeps its temporaries in `RunVector`s.
 struct RuntimeOpCall {
   /// The op's tensor operands in order, without the optional ones that were left out.
   RunVector<ArrayView> operands;
-  /// Allocated, for the routine to fill.
+  /// Already allocated; the runtime op fills them.
   RunVector<ArrayView> results;
   /// The op's flag, integer and size attributes, in order.
   RunVector<int64_t> arguments;
-  /// For an op that takes or gives a list or an optional.
+  /// For an op whose operand or result is a list or an optional.
   List list, result_list;
 };
 
@@ -23,7 +24,7 @@ struct RuntimeOp {
   void (*run)(RuntimeOpCall &);
 };
 
-// One table for each file.
+// One table for each source file of this folder.
 std::vector<RuntimeOp> delegate_runtime_ops();
 std::vector<RuntimeOp> fft_runtime_ops();
 std::vector<RuntimeOp> lu_runtime_ops();

@@ -1,4 +1,5 @@
-// Sorting, and the selections that rest on it or give a count.
+// Runtime ops for sorting and top k, and for selections whose result size depends on data: unique,
+// non-zero and non-max suppression.
 #include "runtime/ops/runtime_op.h"
 
 #include "support/dtype/element.h"
@@ -14,7 +15,7 @@ constexpr uint64_t sign_bit = uint64_t{1} << 63;
 /// No float but NaN has this key.
 constexpr uint64_t last_key = UINT64_MAX;
 
-/// An integer that orders as the element does, with both zeros equal and NaN last.
+/// An integer sort key with the element's order. +0 and -0 are equal, and NaN sorts last.
 template <typename T>
 uint64_t key_of(T element, bool descending) {
   uint64_t key = 0;
@@ -56,13 +57,13 @@ void write_positions(RuntimeOpCall &call, const RunVector<int64_t> &positions) {
 /// A key and a position. The positions break ties, which makes any sort stable.
 using Entry = std::pair<uint64_t, int64_t>;
 
-/// Whether a scan for each of the first `count` beats a search, whose branches are hard to predict.
+/// Whether `count` linear scans beat `nth_element`, whose branches are hard to predict.
 bool is_few(int64_t count, int64_t length) {
   constexpr int64_t max_comparisons = 64;
   return count <= max_comparisons / length;
 }
 
-/// Brings the first `count` entries into their order.
+/// A partial sort: puts the smallest `count` entries first, in order.
 void order_first(RunVector<Entry> &entries, int64_t count) {
   auto end = entries.begin() + count;
   if (!is_few(count, std::ssize(entries))) {
@@ -103,8 +104,9 @@ T ranked_at(const RunVector<T> &values, int64_t place, T worst, Precedes precede
   return leaders[place];
 }
 
-/// Finds a bar that about `count` elements of a row reach, without a branch for each element: the
-/// row is dealt into twice that many hands, and the bar is among the best of each hand.
+/// Lists the elements that reach a threshold which about `count` elements of the row reach. To find
+/// the threshold without a branch per element, the row is split into at least 2 * `count`
+/// interleaved groups (`hands`), and the threshold is chosen among the groups' best elements.
 template <typename T, typename Precedes>
 void add_leaders(const std::byte *row, int64_t length, int64_t count, T worst, Precedes precedes,
                  RunVector<Entry> &entries) {
@@ -130,7 +132,7 @@ void add_leaders(const std::byte *row, int64_t length, int64_t count, T worst, P
   }
 }
 
-/// Lists some of a row's elements, among which are the first `count` in order.
+/// Lists a subset of a row's elements that includes the first `count` in sorted order.
 void list_candidates(const ArrayView &x, int64_t row, int64_t count, bool descending,
                      RunVector<Entry> &entries) {
   int64_t length = x.shape().back();
@@ -146,7 +148,7 @@ void list_candidates(const ArrayView &x, int64_t row, int64_t count, bool descen
       else
         add_leaders(start, length, count, Limits::max(), std::less<T>(), entries);
     });
-  // NaNs and infinities may fall short of any bar, and yet be needed.
+  // NaNs and infinities may miss every threshold and still be needed; then list the whole row.
   if (std::ssize(entries) >= count) return;
   entries.resize(length);
   for_each_element(x, row * length, length,
@@ -265,7 +267,7 @@ void suppress_overlaps(RuntimeOpCall &call) {
     for_each_element(scores, start, length, [&](int64_t i, T score) {
       if (!has_threshold || score > threshold) waiting.emplace_back(key_of(score, true), i);
     });
-    // A heap, since the few best of many boxes often reach the limit.
+    // A heap and not a full sort, since the best few of many boxes often reach `max_boxes`.
     std::ranges::make_heap(waiting, std::greater());
     for (RunVector<Box<T>> kept; !waiting.empty() && std::ssize(kept) < max_boxes;
          waiting.pop_back()) {

@@ -17,7 +17,7 @@ static_assert(std::endian::native == std::endian::little);
 constexpr uint64_t format_version = 1;
 /// Each block has a hash of its own, so that threads can share the check.
 constexpr uint64_t block_bytes = 2 << 20;
-/// A section of this size starts on a huge page, which the system may then map as one.
+/// A section of at least this size is aligned to a huge page, so that it can be mapped with them.
 constexpr uint64_t min_paged_bytes = 4 * huge_page_bytes;
 constexpr uint64_t checksum_bytes = sizeof(uint64_t);
 
@@ -77,8 +77,8 @@ uint64_t checksum_of(std::string_view bytes, ThreadPool &pool) {
     for (int64_t number = first; number < end; ++number) {
       std::string_view block = all.substr(number * block_bytes, block_bytes);
       hashes[number] = hash64(block);
-      // In a mapped file, a run may never read it: other CPUs' code, or most of a table of
-      // embeddings.
+      // Evict hashed blocks of a mapped file, since a run may never read them: other CPUs' code, or
+      // most of an embedding table.
       release_file_pages(block.data(), std::ssize(block));
     }
   };
@@ -138,7 +138,8 @@ void ContainerWriter::write(const ByteSink &sink) const {
 
 SharedBytes read_container(const std::filesystem::path &path, ThreadPool &pool) {
   InputFile file(path);
-  // Enough for `ContainerReader` to name a file of another kind, which may be large.
+  // For any other kind of file, which may be large, read only enough for `ContainerReader` to name
+  // the kind.
   if (SharedBytes start = file.read_start(file_kind_bytes);
       file.size() <= file_kind_bytes || file_kind(start.view) != FileKind::package)
     return start;

@@ -1,4 +1,5 @@
-// The frame of a .sartor file: a header, sections, an index and a checksum. See docs/formats.md.
+// The container format of a .sartor file: a header, sections, an index and a checksum. See
+// docs/formats.md.
 #pragma once
 
 #include "runtime/device/cpu/thread_pool.h"
@@ -9,12 +10,12 @@ namespace sartor {
 
 using ByteSink = std::function<void(std::string_view)>;
 
-/// Lays out a file without copying its sections, which must outlive it.
+/// Lays out a file without copying its sections, which must outlive the writer.
 class ContainerWriter {
 public:
   /// Equal sections are stored once.
   stored::Section add(std::string_view bytes);
-  /// Ends the layout, and gives the file's size.
+  /// Completes the layout, and returns the file's size.
   uint64_t finish(std::string index);
   void write(const ByteSink &sink) const;
 
@@ -29,7 +30,7 @@ SharedBytes read_container(const std::filesystem::path &path, ThreadPool &pool);
 
 class ContainerReader {
 public:
-  /// Refuses a file that is no package, or is cut short, damaged or newer than this release.
+  /// Throws if the file is not a package, or is truncated, corrupt or newer than this release.
   ContainerReader(SharedBytes file, ThreadPool &pool);
 
   const stored::Index &index() const { return *index_; }

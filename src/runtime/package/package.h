@@ -10,7 +10,7 @@ struct Package {
   struct Entry {
     std::string name;
     Signature signature;
-    /// Their engines are no part of it.
+    /// The variants' engines are not stored.
     std::vector<Variant> variants;
   };
 
@@ -37,7 +37,8 @@ private:
   uint64_t size_;
 };
 
-/// The result points into `file`, which must start on a cache line. `pool` shares out the check.
+/// The result points into `file`, which must be aligned to a cache line. The checksum is verified
+/// on the threads of `pool`.
 Package read_package(const SharedBytes &file, ThreadPool &pool);
 
 } // namespace sartor

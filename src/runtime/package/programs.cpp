@@ -33,7 +33,7 @@ size_t choose_cpu(const Package &package, const std::string &wanted) {
        describe_machine());
 }
 
-/// Null for a package that needs none.
+/// Returns null if the package needs no GPU.
 vulkan::Device *choose_gpu(const Package &package, size_t cpu, const std::string &wanted) {
   std::vector<Executable> executables;
   for (const Package::Entry &function : package.functions)

@@ -1,4 +1,4 @@
-// Between programs and packages.
+// Converts a program to a package, and loads a program from a package file.
 #pragma once
 
 #include "runtime/package/package.h"
@@ -6,7 +6,7 @@
 
 namespace sartor {
 
-/// Refuses a program that has no code for some function.
+/// Throws if some function has no compiled code.
 Package package_of(const Program &program);
 
 Program load_program(const std::filesystem::path &path, const LoadOptions &options,

@@ -9,7 +9,7 @@
 namespace sartor {
 namespace {
 
-/// The function's slots, with the variables as they are now.
+/// The values of the function's input slots, with a snapshot of the variables.
 class RunSlots {
 public:
   RunSlots(const Function &function, std::span<const NamedInput> inputs, const Variables &variables)
@@ -73,7 +73,7 @@ private:
   Variables &variables_;
   RunVector<size_t> assigned_;
   std::optional<Variables::Overwriting> overwriting_;
-  /// It ends first, while readers still wait.
+  /// Declared last, so that a rollback happens while readers are still blocked.
   UndoLog undo_log_;
 };
 
@@ -165,7 +165,8 @@ void ProgramState::prepare(Function &function, const NamedValues &inputs) {
       ChecksOnly sink;
       variant->engine->run(variant->inputs_among(slots.values), sink);
     } catch (const Error &error) {
-      // Any other error is for a run to report. This machine may not even be able to run the code.
+      // Leave any other error for a run to report. This machine may not even be able to run the
+      // code.
       if (Function::learn(*variant, error, findings))
         variant = function.variant_for(slots.values, findings);
     }

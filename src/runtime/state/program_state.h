@@ -1,3 +1,4 @@
+// The implementation behind a `Program`: its code, its variables and its queue of runs.
 #pragma once
 
 #include "runtime/exec/function.h"
@@ -9,15 +10,15 @@ namespace sartor {
 
 /// What a program shares with its clones.
 struct ProgramCode {
-  /// Those that each variant is compiled for, the best first. None for the interpreter.
+  /// The CPUs that each variant is compiled for, best first. Empty for the interpreter.
   std::vector<std::string> cpus = {};
-  /// The one whose code runs.
+  /// The entry of `cpus` whose code runs.
   std::string cpu = {};
   std::vector<std::shared_ptr<Function>> functions = {};
   int threads;
   /// As `Program::device` gives it.
   std::string device = "cpu";
-  /// Null for a program that is compiled for a GPU which this machine lacks, too.
+  /// Null for a CPU program, and also for a GPU program if this machine lacks the GPU.
   vulkan::Device *gpu = nullptr;
   /// The variables that hold state of a fixed shape.
   std::vector<std::string> fixed_state = {};
@@ -31,14 +32,15 @@ public:
   static ProgramState &of(const Program &program) { return *program.state_; }
 
   Function &function(std::string_view name) const;
-  /// Allocates nothing in the `PoolAllocator::Scope` of a workspace that has served such a run.
+  /// Does not allocate when called in the `PoolAllocator::Scope` of a workspace that has already
+  /// served a similar run.
   void run(Function &function, std::span<const NamedInput> inputs, OutputSink &outputs);
   NamedValues run(Function &function, const NamedValues &inputs);
   void prepare(Function &function, const NamedValues &inputs);
 
   const ProgramCode code;
   Variables variables;
-  /// Last, since its jobs use the rest until it is destroyed.
+  /// Declared last, so that it is destroyed first: its jobs use the other members.
   PerProcess<RunQueue<std::packaged_task<void()>>> queue;
 };
 

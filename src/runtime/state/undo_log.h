@@ -1,3 +1,4 @@
+// Rolls back a failed run's in-place updates of variables.
 #pragma once
 
 #include "runtime/memory/pool_allocator.h"
@@ -6,7 +7,7 @@
 
 namespace sartor {
 
-/// What a run has changed in place. Unless `forget` is called, its end puts all of that back.
+/// Saves bytes before a run changes them. The destructor restores them, unless `forget` was called.
 class UndoLog {
 public:
   UndoLog() = default;
@@ -20,7 +21,7 @@ public:
 private:
   struct Entry {
     std::span<std::byte> place;
-    /// Empty for zeros, which is what a cache holds where it has yet to grow.
+    /// Empty if the bytes were all zero, as in the unused part of a KV cache.
     RunVector<std::byte> before;
   };
 

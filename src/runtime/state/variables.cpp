@@ -93,7 +93,7 @@ std::vector<Port> Variables::ports() const {
 
 size_t Variables::number_of(std::string_view name) const {
   auto entry = std::ranges::find(entries_, name, &Entry::name);
-  if (entry == entries_.end()) current().at(name); // Fails, and lists the names.
+  if (entry == entries_.end()) current().at(name); // Throws, and lists the names.
   return entry - entries_.begin();
 }
 
@@ -114,7 +114,8 @@ RunVector<size_t> Variables::state_to_clear(const ArrayView &length,
 
 void Variables::set(std::span<const NamedView> values) {
   auto length = std::ranges::find_if(values, is_state_length);
-  // A program whose states all have fixed shapes keeps no length, and takes the reset all the same.
+  // A program whose states all have fixed shapes has no length variable, but still accepts a length
+  // of 0 as a reset.
   if (values.size() == 1 && length != values.end() && int64_at(length->second.bytes()) == 0 &&
       std::ranges::any_of(entries_, &Entry::is_fixed_state))
     return reset_state();
@@ -169,7 +170,8 @@ std::byte *Variables::spare(size_t number) {
   Memory &memory = entries_[number].spare;
   if (int64_t bytes = view(number, nullptr).byte_size(); memory.use_count() != 1)
     memory = is_on_device(number) ? gpu_->memory.allocate(bytes) : allocate(bytes);
-  // Unlike reading the count, dropping a copy orders the last reader's loads before our stores.
+  // Destroying a copy of the pointer orders the last reader's loads before our stores. Reading
+  // `use_count` alone would not.
   return Memory(memory).get();
 }
 

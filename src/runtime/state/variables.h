@@ -1,3 +1,4 @@
+// The values of a program's variables, which a run changes either completely or not at all.
 #pragma once
 
 #include "runtime/exec/inputs.h"
@@ -9,55 +10,56 @@ namespace vulkan {
 class Device;
 }
 
-/// Whether a program for a GPU keeps such a variable there. A few integers may decide sizes.
+/// Whether a GPU program keeps such a variable in device memory. Small integer tensors stay on the
+/// host, since they may decide sizes.
 inline bool stays_on_device(DType dtype, const Ints &shape) {
   constexpr int64_t few = 256;
   return is_float(dtype) || element_count(shape) > few;
 }
 
-/// A program's variables. A run reads the values that they had at its start, and writes the next
-/// ones into spare memory, so that one that fails changes none. Once it cannot fail any more, it
-/// may write over those that no one else is reading.
+/// Variables are double-buffered. A run reads a snapshot taken at its start and writes new values
+/// to spare memory, so a failed run changes nothing. Once a run can no longer fail, it may
+/// overwrite in place the variables that no one else is reading.
 class Variables {
 public:
-  /// It shares the arrays, and never writes them. `fixed_state` names the variables that hold state
-  /// of a fixed shape.
+  /// Shares the `initial` arrays, and never writes to them. `fixed_state` names the variables that
+  /// hold state of a fixed shape.
   Variables(const NamedArrays &initial, const std::vector<std::string> &fixed_state,
             vulkan::Device *gpu);
 
-  /// The arrays are shared, and stay as they are.
+  /// The returned arrays are shared, and later runs do not change them.
   NamedArrays current() const;
   Array current(std::string_view name) const;
-  /// With their own names.
+  /// Named without `variable_prefix`.
   std::vector<Port> ports() const;
   using NamedView = std::pair<std::string_view, ArrayView>;
-  /// Sets all of them, or else none. A `state_length` of 0 also clears the fixed-shape state that
-  /// is not given. Any other new length is refused unless all of that state is given.
+  /// Sets all of `values`, or none if it throws. A `state_length` of 0 also clears the fixed-shape
+  /// state that is not given. Any other new length is rejected unless all of that state is given.
   void set(std::span<const NamedView> values);
   void reset_state();
   size_t size() const { return entries_.size(); }
-  /// Refuses a name that no variable has.
+  /// Throws if no variable has that name.
   size_t number_of(std::string_view name) const;
 
   using Memory = std::shared_ptr<std::byte>;
   RunVector<Memory> snapshot() const;
-  /// It has no bytes for a variable on a GPU.
+  /// For a variable on a GPU, the view has no data.
   ArrayView view(size_t number, const Memory &memory) const;
   bool is_on_device(size_t number) const { return entries_[number].is_on_device; }
   void read(size_t number, const Memory &memory, std::byte *target) const;
 
-  /// Held from `snapshot` to `commit` by a run that assigns.
+  /// Serialises the runs that assign variables: each holds it from `snapshot` to `commit`.
   std::mutex &turn() { return turn_.get(); }
   std::byte *spare(size_t number);
-  /// The same, holding the variable's value.
+  /// Like `spare`, but filled with a copy of the variable's value.
   std::byte *spare_copy(size_t number);
-  /// While one lives, `snapshot` and `fork` wait.
+  /// While an `Overwriting` exists, `snapshot` and `fork` block.
   struct Overwriting {
     std::unique_lock<std::mutex> readers;
     ForkDelay forks;
   };
   Overwriting begin_overwriting() { return {std::unique_lock(gate_.get()), {}}; }
-  /// For the run that is overwriting: the variable's own memory, or null where others hold that.
+  /// For the run that is overwriting: the variable's own memory, or null if anyone else holds it.
   std::byte *unshared(size_t number);
   /// Makes the spare memory of these variables their value.
   void commit(std::span<const size_t> numbers);
@@ -68,7 +70,7 @@ private:
     DType dtype;
     Ints shape;
     Memory value, spare = nullptr;
-    /// Whether `value` is still the initial array, which others hold in ways that it cannot count.
+    /// Whether `value` is still the initial array, whose other owners `use_count` does not see.
     bool is_initial = true;
     bool is_on_device = false;
     bool is_fixed_state = false;
@@ -85,7 +87,7 @@ private:
   mutable PerProcess<std::mutex> gate_;
 };
 
-/// The ports through which engines take and give variables that have these values.
+/// The engine ports, named with `variable_prefix`, for variables that have these values.
 std::vector<Port> variable_ports(const NamedArrays &values);
 
 } // namespace sartor

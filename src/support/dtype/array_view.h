@@ -1,10 +1,11 @@
+// A non-owning view of an array.
 #pragma once
 
 #include "support/shape/shape.h"
 
 namespace sartor {
 
-/// An array that owns neither its shape nor its elements, so that making one allocates nothing.
+/// Owns neither its shape nor its elements, so constructing a view never allocates.
 class ArrayView {
 public:
   ArrayView(const Array &array)
@@ -16,7 +17,7 @@ public:
   std::span<const int64_t> shape() const { return shape_; }
   int64_t rank() const { return std::ssize(shape_); }
   int64_t size() const { return size_; }
-  /// Refuses a count beyond 64 bits.
+  /// Throws if the size overflows 64 bits.
   int64_t byte_size() const;
   std::byte *bytes() const { return bytes_; }
 

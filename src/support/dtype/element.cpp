@@ -13,8 +13,8 @@ uint64_t wrapped_code(uint64_t value, DType dtype) {
   return value << spare >> spare;
 }
 
-/// Where `value` has more bits than a double, the lowest that stays notes whether any was lost, so
-/// that a second rounding gives what one alone would.
+/// Round-to-odd: if `value` has more bits than a double holds, the lowest kept bit records whether
+/// any were lost. That avoids double rounding in a later conversion.
 double rounded_to_odd(uint64_t value) {
   constexpr uint64_t lost = 0x7ff;
   if (value >> 53 != 0 && (value & lost) != 0) value = (value & ~lost) | (lost + 1);
@@ -38,7 +38,7 @@ void look_up_each(const Array &codes, const Array &table, const Array &to) {
   }
 }
 
-/// Converts every code of the type once, and so a large weight at the speed of memory.
+/// Converts through a lookup table of all bit patterns, so a large weight converts at memory speed.
 template <typename Code>
 void convert_by_table(const Array &from, const Array &to) {
   Array codes = Array::empty(from.dtype(), {int64_t{std::numeric_limits<Code>::max()} + 1});

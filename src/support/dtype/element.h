@@ -11,7 +11,7 @@ namespace sartor {
 
 std::span<const DType> all_dtypes();
 
-/// Whether C++, and with it every kernel and routine, has arithmetic on the type.
+/// Whether C++, and so every kernel and runtime op, has arithmetic on the type.
 constexpr bool is_native(DType dtype) {
   return dtype < DType::complex64 && dtype != DType::float16;
 }
@@ -20,7 +20,7 @@ constexpr bool is_half_float(DType dtype) {
 }
 /// The type in which ops compute on `dtype`, and which holds all its values.
 DType computed_type(DType dtype);
-/// The unsigned integer type that takes as many bytes.
+/// The unsigned integer type of the same size, which holds an element's bit pattern (its "code").
 DType code_type(DType dtype);
 
 /// The finite values of a real type. The highest of a 64-bit integer type is rounded up.
@@ -61,11 +61,11 @@ To convert_element(From value) {
   return static_cast<To>(value); // NOLINT(bugprone-signed-char-misuse): int8 is a number here.
 }
 
-/// The bytes of an element of any type, as an unsigned integer.
+/// The bit pattern of an element of any type, as an unsigned integer.
 uint64_t get_code(const ArrayView &array, int64_t index);
 void set_code(const ArrayView &array, int64_t index, uint64_t code);
 
-// The values that codes stand for, in the types that are not native.
+// Convert between bit patterns and values, for the types that are not native.
 double decode_element(uint64_t code, DType dtype);
 uint64_t encode_element(double value, DType dtype);
 uint64_t encode_element(int64_t value, DType dtype);
@@ -113,7 +113,7 @@ Array scalar_array(DType dtype, T value) {
   return array;
 }
 
-/// What a "sum", "prod", "min", "max" or "logsumexp" of no elements gives.
+/// The identity element of a "sum", "prod", "min", "max" or "logsumexp" reduction.
 inline Array identity_of(std::string_view kind, DType dtype) {
   double infinity = std::numeric_limits<double>::infinity();
   return scalar_array(dtype, kind == "sum"    ? 0

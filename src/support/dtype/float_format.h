@@ -5,8 +5,8 @@
 
 namespace sartor {
 
-/// A sign bit, an exponent and a mantissa, with subnormals. That leaves out float8_e8m0fnu, whose
-/// code is a bare exponent with float32's bias.
+/// A sign bit, an exponent and a mantissa, with subnormals. This does not cover float8_e8m0fnu,
+/// which is a bare exponent with float32's bias.
 struct FloatFormat {
   enum class Specials : uint8_t {
     /// The highest exponent holds the infinities and the NaNs.
@@ -24,11 +24,11 @@ struct FloatFormat {
   Specials specials;
 
   uint32_t sign_bit() const { return 1U << (exponent_bits + mantissa_bits); }
-  /// The code of the largest finite value.
+  /// The bit pattern of the largest finite value.
   uint32_t largest() const;
-  /// The code that anything larger becomes: infinity, or else NaN, or else the largest value.
+  /// The bit pattern that an overflow gives: infinity, or else NaN, or else the largest value.
   uint32_t overflow() const { return largest() + (specials == Specials::none ? 0 : 1); }
-  /// The code that a positive NaN becomes. It is -0 where there is none, as in ml_dtypes.
+  /// The bit pattern that a positive NaN becomes; -0 if the format has no NaN, as in ml_dtypes.
   uint32_t nan() const;
   /// The exponent of the smallest subnormal.
   int lowest_exponent() const { return 1 - bias - mantissa_bits; }
@@ -40,7 +40,7 @@ constexpr int e8m0_bias = 127;
 constexpr uint32_t e8m0_nan = 255;
 
 double decode_float(uint32_t code, DType dtype);
-/// Rounds to the nearest, and a half to even. For float8_e8m0fnu a half goes up, and what is not
+/// Rounds to nearest, ties to even. For float8_e8m0fnu ties round up, and a value that is not
 /// positive becomes NaN.
 uint32_t encode_float(double value, DType dtype);
 

@@ -58,8 +58,8 @@ void copy_access(const fs::path &path, const struct stat &old, int draft) {
   std::string acl(XATTR_SIZE_MAX, '\0');
   ssize_t acl_size = getxattr(path.c_str(), acl_name, acl.data(), acl.size());
   if (acl_size > 0 && keeps_group && fsetxattr(draft, acl_name, acl.data(), acl_size, 0) == 0)
-    return;                      // That sets the mode too.
-  fremovexattr(draft, acl_name); // The folder's default ACL may have given it one.
+    return;                      // Setting the ACL sets the mode too.
+  fremovexattr(draft, acl_name); // It may have inherited the folder's default ACL.
   mode_t mode = old.st_mode & ACCESSPERMS;
   // Where the group bits were meant for other users, the group gets no more than everyone had.
   if (!keeps_group || acl_size > 0) mode &= ~S_IRWXG | (mode & S_IRWXO) << 3;
@@ -71,7 +71,7 @@ void sync_descriptor(int descriptor) {
   if (fsync(descriptor) != 0 && errno != EINVAL) fail_with_errno();
 }
 
-/// Makes the folder's entries durable. One that may be written but not read cannot be synced.
+/// Makes the folder's entries durable. A folder that is writable but not readable cannot be synced.
 void sync_folder(const fs::path &folder) {
   __gnu_cxx::stdio_filebuf<char> opened(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC),
                                         std::ios::in);

@@ -8,21 +8,22 @@
 
 namespace sartor {
 
-/// How the names of drafts start. A process that is killed may leave one behind.
+/// The name prefix of drafts, the temporary files of `AtomicFile`. A process that is killed may
+/// leave a draft behind.
 constexpr std::string_view draft_prefix = ".sartor-";
 
 /// Whether `path` is a pipe, a character device, or an open descriptor such as /dev/stdout. Those
 /// can be written to, but not replaced.
 bool is_stream(const std::filesystem::path &path);
 
-/// A file beside `path` that takes its place on `commit`, and is otherwise removed. It gets the
-/// permissions of the file that it replaces, and its owner and group where the system allows. If
-/// `path` is a symbolic link, the link stays and its target is replaced. A stream is written at
-/// once.
+/// A temporary file beside `path` that is renamed over it on `commit`, and is otherwise removed. It
+/// gets the permissions of the file that it replaces, and its owner and group where the system
+/// allows. If `path` is a symbolic link, the link stays and its target is replaced. A stream (see
+/// `is_stream`) is written directly.
 class AtomicFile {
 public:
-  /// `synced` waits for the disk, so that a power cut leaves the old file or the whole new one, and
-  /// after `commit` the new one.
+  /// `synced` calls fsync, so that a power cut leaves either the old file or the whole new one, and
+  /// after `commit` always the new one.
   enum class Durability : uint8_t { synced, unsynced };
 
   explicit AtomicFile(std::filesystem::path path, Durability durability = Durability::synced);
@@ -45,18 +46,19 @@ private:
   Durability durability_;
 };
 
-/// Refuses to go on if one of `files` is there and no export wrote it. An export wrote `index` if
-/// that holds `mark`, and the files that such an index names in quotes.
+/// Throws if one of `files` exists and was not written by an earlier export. An export is taken to
+/// have written `index` if that contains `mark`, and the files that such an index names in quotes.
 void expect_replaceable(const std::vector<std::filesystem::path> &files,
                         const std::filesystem::path &index, std::string_view mark);
 
-/// The files beside `index`, named `prefix`, a number from `first` on and `suffix`, that it names
-/// in quotes. An export that has fewer of them than the last one removes these.
+/// The files beside `index` that are named `prefix` + number + `suffix`, with numbers from `first`
+/// on, and that `index` names in quotes. An export uses this to remove stale files of a larger,
+/// earlier export.
 std::vector<std::filesystem::path> listed_files(const std::filesystem::path &index,
                                                 const std::string &prefix, size_t first,
                                                 std::string_view suffix);
 
-/// Makes it and its parents, if they are missing, and syncs them.
+/// Creates the folder and any missing parents, and syncs them to disk.
 void make_folder(const std::filesystem::path &path);
 
 } // namespace sartor

@@ -1,4 +1,4 @@
-// XXH3, which finds damage and tells contents apart, and is no defence against forgery.
+// XXH3 hashing, which detects corruption and tells contents apart. It is not cryptographic.
 #pragma once
 
 #include <cstdint>
@@ -17,9 +17,9 @@ public:
   Digest &operator=(const Digest &) = delete;
   ~Digest();
 
-  /// Bytes of a mapped file leave memory again once they are read.
+  /// If the bytes belong to a mapped file, their pages are released after hashing.
   void add(std::string_view bytes);
-  /// With its length, so that two fields cannot run into each other.
+  /// Also hashes the length, so that the boundaries between fields affect the hash.
   void add_field(std::string_view bytes);
   void reset();
 

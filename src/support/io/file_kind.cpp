@@ -18,7 +18,8 @@ bool is_tosa(std::string_view bytes) {
   return bytes.size() >= 8 && bytes.substr(2, 6) == std::string_view("\0\0TOSA", 6);
 }
 
-/// Protobuf's bytes may start as white space does, but not go on as these do.
+/// Protobuf may start with bytes that look like white space, but never continues with these
+/// prefixes.
 bool is_mlir(std::string_view text) {
   return std::ranges::any_of(std::array{"//", "\"sartor.", "module ", "module{",
                                         "\"builtin.module\"", "func.func", "\"func.func\"",
@@ -26,7 +27,8 @@ bool is_mlir(std::string_view text) {
                              [&](const char *start) { return text.starts_with(start); });
 }
 
-/// Both start with a small version number, and then a producer, a description or a graph.
+/// ONNX and Core ML both start with a small version number, and then a producer, a description or a
+/// graph.
 bool looks_like_model_protobuf(std::string_view bytes) {
   return bytes.size() > 2 && bytes[0] == '\x08' && (bytes[2] == '\x12' || bytes[2] == '\x3A');
 }

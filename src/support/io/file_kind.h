@@ -1,4 +1,4 @@
-// Tells what a file is from its first bytes.
+// Detects a file's format from its first bytes.
 #pragma once
 
 #include <cstdint>
@@ -28,11 +28,11 @@ enum class FileKind : uint8_t {
 constexpr std::string_view package_signature = "\x89SARTOR\n";
 
 std::string_view without_byte_order_mark(std::string_view text);
-/// Without leading white space too.
+/// `text` without a byte order mark or leading white space.
 std::string_view trimmed_text(std::string_view text);
 
 FileKind file_kind(std::string_view bytes);
-/// Completes "got ..." with what the file is, and with the next step where there is one.
+/// Describes the file for the "got ..." part of an error message, with advice where there is some.
 std::string describe_file(std::string_view bytes);
 
 /// Enough of a file's start to tell its kind.

@@ -128,7 +128,7 @@ std::vector<std::string_view> archive_entry_names(std::string_view bytes) {
 
 std::string describe_foreign_format(std::string_view bytes) {
   if (is_tensorflow_protobuf(bytes)) return message("a TensorFlow graph; ", from_tensorflow);
-  // Protobuf starts so, and may then hold any signature in its names or its data.
+  // Protobuf starts with these bytes, and may then hold any signature in its names or its data.
   if (bytes.starts_with('\x08') || bytes.starts_with('\x10')) {
     bool is_flatbuffer = holds_at(bytes, 1, "\0\0\0"sv);
     if (!is_flatbuffer) return {};

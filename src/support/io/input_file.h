@@ -1,4 +1,4 @@
-// Reads files into memory of the process's own, which no later change to the file affects.
+// Reads files into private memory, which later changes to the file do not affect.
 #pragma once
 
 #include "support/platform/memory.h"
@@ -25,7 +25,7 @@ public:
   void read(int64_t offset, int64_t count, std::byte *target) const;
   /// At most `max_bytes` from the start, in writable memory that is aligned to a cache line.
   SharedBytes read_start(int64_t max_bytes) const;
-  /// The same for the whole file. Fails if it is written to meanwhile.
+  /// Like `read_start`, for the whole file. Fails if the file is written to meanwhile.
   SharedBytes read_all() const;
 
 private:

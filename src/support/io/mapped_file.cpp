@@ -96,7 +96,7 @@ public:
 
   std::string_view view() const { return bytes_.view; }
 
-  /// Whether the mapping can serve a file that has just been opened.
+  /// Whether the mapping can be reused for a newly opened file with this status.
   bool shows(const struct stat &status) const {
     return !has_changed_ && is_same_file(status) && same_size_and_mtime(status, status_) &&
            ctime_of(status) == checked_ctime_;
@@ -232,7 +232,7 @@ NamedArrays unmapped(const NamedArrays &arrays) {
 void release_file_pages(const void *start, int64_t bytes) {
   // A read maps the pages around it too, and so brings back some of what was released before.
   constexpr uintptr_t neighbourhood = huge_page_bytes;
-  // The lock keeps `copy_into_memory` out: this advice would zero its copy.
+  // The lock excludes `copy_into_memory`, whose anonymous copy MADV_DONTNEED would zero.
   std::scoped_lock lock(mappings_mutex());
   if (const auto *mapping = mapping_around(start, bytes))
     advise(std::max(mapping->first, address_of(start) / neighbourhood * neighbourhood),

@@ -1,5 +1,5 @@
-// Memory-mapped files. A mapping saves memory, but shows every later write to its file. So code
-// that reads one runs inside `with_mapped_files`, which fails if the file has changed, and code
+// Memory-mapped files. A mapping saves memory, but reflects every later write to its file. So code
+// that reads a mapping runs inside `with_mapped_files`, which fails if the file has changed. Code
 // that cannot do so, such as a program's run, works on a copy.
 #pragma once
 
@@ -24,19 +24,20 @@ SharedBytes map_file_unchecked(const std::filesystem::path &path);
 MappedFiles mapped_files_of(std::span<const Array> arrays);
 /// Replaces each mapping by a copy at the same address, so that its file may change.
 void copy_into_memory(const MappedFiles &files);
-/// A copy of an array that lies in a checked mapping, and any other array as it is.
+/// Copies the array if it lies in a checked mapping, and otherwise returns it unchanged.
 Array unmapped(const Array &array);
 NamedArrays unmapped(const NamedArrays &arrays);
 
-/// Frees the memory of mapped bytes, which can still be read. Leaves any other bytes alone.
+/// Releases the resident pages of mapped bytes, which stay readable. Does nothing for other memory.
 void release_file_pages(const void *start, int64_t bytes);
-/// For mapped bytes, has the system map only the small pages around each read.
+/// For mapped bytes, advises the system to map only the small pages around each read.
 void expect_scattered_reads(const void *start, int64_t bytes);
 
-/// The files that a thread is reading: those that it is given, and those that `map_file` maps.
+/// Tracks the mapped files that a thread is reading: those passed in, and those that `map_file`
+/// maps within the scope.
 class MappedFileScope {
 public:
-  /// Compares the files' contents with those that were loaded.
+  /// Throws if a file's content differs from when it was loaded.
   explicit MappedFileScope(MappedFiles files);
   MappedFileScope(const MappedFileScope &) = delete;
   MappedFileScope &operator=(const MappedFileScope &) = delete;
@@ -49,7 +50,8 @@ public:
   void add(std::shared_ptr<MappedFile> file) { files_.push_back(std::move(file)); }
   /// Fails if a file of this scope, or of one around it, has changed.
   void expect_unchanged() const;
-  /// The same, and hashes each new file that stays mapped, for later scopes to compare with.
+  /// Like `expect_unchanged`, and also hashes each new file that stays mapped, for later scopes to
+  /// compare with.
   void finish() const;
 
 private:
@@ -57,7 +59,8 @@ private:
   MappedFileScope *outer_;
 };
 
-/// Gives the result of `action`, unless a file that it read has changed since it was mapped.
+/// Returns the result of `action`, or throws if a file that it read has changed since it was
+/// mapped.
 template <typename Action>
 auto with_mapped_files(MappedFiles files, const Action &action) {
   MappedFileScope scope(std::move(files));
@@ -71,7 +74,7 @@ auto with_mapped_files(MappedFiles files, const Action &action) {
   }
 }
 
-/// Gives what `parse` makes of a file's bytes. Errors start with the path.
+/// Calls `parse` on a file's bytes, and returns its result. Errors are prefixed with the path.
 template <typename Parse>
 auto parse_file(const std::filesystem::path &path, const Parse &parse) {
   return in_context(path.string(),

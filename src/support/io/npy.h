@@ -5,7 +5,7 @@
 
 namespace sartor {
 
-/// With its preamble. Only the structured types, which have no `DType`, need more.
+/// Including the preamble. Only structured types, which have no `DType`, need a longer header.
 constexpr int64_t longest_npy_header = 12 + 65535;
 
 struct NpyHeader {
@@ -13,15 +13,16 @@ struct NpyHeader {
   Ints shape;
   bool is_column_major;
   bool is_big_endian;
-  /// In bytes: of all before the elements, and of the elements.
+  /// The sizes in bytes of the whole header, and of the elements.
   int64_t size, data_size;
 };
 
 NpyHeader parse_npy_header(std::string_view bytes);
 
-/// Gives a row-major array in this machine's byte order. It points into `file` where that has one.
+/// Returns a row-major array in this machine's byte order. It points into `file` if the file
+/// already has that layout.
 Array view_npy(const SharedBytes &file);
-/// The same, and always a copy.
+/// Like `view_npy`, but always copies.
 Array parse_npy(std::string_view bytes);
 std::string format_npy(const Array &array);
 

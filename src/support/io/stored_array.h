@@ -6,7 +6,7 @@
 
 namespace sartor {
 
-/// Refuses a shape that no array has.
+/// The size of the elements in bytes. Throws on an invalid shape.
 int64_t stored_size(DType dtype, const Ints &shape);
 
 /// Uses `bytes` in place, unless they are misaligned or hold bools other than 0 and 1.

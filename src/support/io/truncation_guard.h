@@ -7,8 +7,8 @@ namespace sartor {
 
 struct GuardedRange;
 
-/// While one lives, pages of `mapping` that the file no longer has read as zeros. The first guard
-/// installs a SIGBUS handler, which passes all other faults on to the handler before it.
+/// While a guard exists, pages of `mapping` beyond the end of a truncated file read as zeros. The
+/// first guard installs a SIGBUS handler, which passes all other faults to the previous handler.
 class TruncationGuard {
 public:
   explicit TruncationGuard(std::string_view mapping);
@@ -16,7 +16,7 @@ public:
   TruncationGuard &operator=(const TruncationGuard &) = delete;
   ~TruncationGuard();
 
-  /// Whether some read has given such zeros.
+  /// Whether any read has hit a truncated page.
   bool has_faulted() const;
 
 private:

@@ -1,5 +1,5 @@
-// The limits that the process's control groups set, in version 1 or 2. Each is the tightest among
-// its own group and that group's ancestors. /proc and /sys are read under `root`.
+// Reads the CPU and memory limits of the process's cgroups, in version 1 or 2. Each limit is the
+// tightest among the process's group and its ancestors. /proc and /sys are read under `root`.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,5 @@
-// A forked child has one thread, and copies of whatever the others had locked or started.
+// Makes locks and threads safe across `fork`. A forked child has only one thread, but inherits the
+// mutexes that other threads held, and the handles of threads that no longer exist.
 #pragma once
 
 #include <atomic>
@@ -9,11 +10,12 @@
 
 namespace sartor {
 
-/// A mutex that `fork` waits for. Owners share a few of them, so while one is held, take no other
-/// and drop no array, which may unmap a file.
+/// A mutex for short critical sections, which `fork` waits for. Owners share a few global mutexes,
+/// so while holding one, do not take another or destroy an array, which may unmap a file.
 std::mutex &brief_mutex(const void *owner);
 
-/// While one lives, `fork` waits. Its thread must wait for nothing that a forking one may hold.
+/// While a `ForkDelay` exists, `fork` blocks. The owning thread must not wait for anything that a
+/// forking thread may hold.
 class ForkDelay {
 public:
   ForkDelay();
@@ -28,7 +30,8 @@ private:
 /// How many forks lie between the first process and this one.
 uint64_t fork_depth();
 
-/// Threads, or a mutex that is held for long. A forked child abandons its copy and makes another.
+/// Holds a value that cannot survive `fork`, such as a thread pool or a long-held mutex. A forked
+/// child leaks its copy and creates a new one.
 template <typename T>
 class PerProcess {
 public:

@@ -1,3 +1,4 @@
+// Allocates host memory, within the limit of the machine or the cgroup.
 #pragma once
 
 #include <cstddef>
@@ -13,7 +14,7 @@ constexpr int64_t huge_page_bytes = 2 << 20;
 
 /// The machine's memory in bytes, or the cgroup's limit if that is lower.
 int64_t memory_limit();
-/// Refuses more than `memory_limit`: Linux would grant it, and then kill the process that uses it.
+/// Throws if `bytes` exceeds `memory_limit`: Linux would overcommit, and later kill the process.
 void expect_available(int64_t bytes);
 
 /// Heap memory, aligned to a cache line.

@@ -131,7 +131,8 @@ Dim operator-(const Dim &a, const Dim &b) { return a + b * -1; }
 
 Dim operator*(const Dim &a, const Dim &b) {
   if (!a.terms_ && !b.terms_) return checked_multiply(a.constant_, b.constant_);
-  // Multiplying out many long sums would pass the limit on terms. A max of one stays one factor.
+  // Expanding a product of long sums would exceed the term limit. Wrapping each sum in a
+  // one-operand max keeps it a single factor.
   constexpr size_t max_expanded_terms = 96;
   if (a.terms_ && b.terms_ && a.terms_->size() * b.terms_->size() > max_expanded_terms)
     return Polynomial::make_atom(Kind::max, {a}) * Polynomial::make_atom(Kind::max, {b});

@@ -61,7 +61,7 @@ private:
     return total;
   }
 
-  /// The lowest number has no positive twin to negate.
+  /// INT64_MIN is a special case, since its magnitude does not fit in int64.
   Dim negated_product() {
     constexpr std::string_view lowest = "9223372036854775808";
     skip_spaces();

@@ -11,8 +11,8 @@ namespace sartor {
 Shape parse_shape(std::string_view text);
 /// For example "float32[batch, 784]".
 TensorType parse_tensor_type(std::string_view text);
-/// Exporters name some symbols like expressions, such as "past + seq". Nothing holds a run to that,
-/// but it tells which size is meant. Empty for any other name.
+/// Parses a symbol that an exporter named like an expression, such as "past + seq". Runs are not
+/// checked against the expression, but it shows the intended size. Empty for any other name.
 std::optional<Dim> expression_in_name(std::string symbol);
 
 } // namespace sartor

@@ -47,8 +47,8 @@ struct Polynomial {
 /// True only where `a <= b` for every value of the symbols.
 bool provably_at_most(const Dim &a, const Dim &b);
 
-/// The same size, but as one atom with a short text if its own is long. Arithmetic that repeats a
-/// size then stays within the limits on an expression. Such a text cannot be parsed.
+/// The same size, wrapped in one atom with a short text if its own text is long. Arithmetic that
+/// repeats a size then stays within the limits on an expression. The short text cannot be parsed.
 Dim abbreviated(const Dim &dim);
 
 /// Puts sizes in place of the symbols that `sizes` names.
@@ -56,7 +56,7 @@ Dim replace_symbols(const Dim &dim, const std::map<std::string, Dim> &sizes);
 
 /// Whether an op binds the symbol during a run, and not an input before it.
 inline bool is_data_symbol(std::string_view name) { return name.starts_with('?'); }
-/// Such a symbol for a bound or an offset, which unlike a size may be negative.
+/// Whether the symbol is a data-dependent bound or offset, which unlike a size may be negative.
 inline bool is_signed_symbol(std::string_view name) { return name.starts_with("?s"); }
 bool depends_on_data(const Dim &dim);
 bool has_signed_symbol(const Dim &dim);

@@ -1,4 +1,5 @@
-// What an op needs of its operands' sizes. The compiler proves it, or leaves it to each run.
+// A condition that an op places on its operands' sizes. The compiler proves it, or else emits a
+// run-time check.
 #pragma once
 
 #include "sartor/dim.h"
@@ -10,7 +11,7 @@ namespace sartor {
 /// The numbers are part of the plan format.
 enum class Relation : uint8_t { equal = 0, at_most = 1, broadcastable = 2, equal_or_one = 3 };
 
-/// The name that a relation has in a graph, which is the one above.
+/// The relation's name in a graph, which is that of its enumerator.
 std::string relation_name(Relation relation);
 Relation parse_relation(std::string_view name);
 

@@ -12,7 +12,7 @@ using Ints = std::vector<int64_t>;
 /// The value of each symbol in one run.
 using Bindings = std::map<std::string, int64_t>;
 
-/// Refuses a negative size and a product beyond 64 bits.
+/// Throws on a negative size, or if the count overflows 64 bits.
 int64_t element_count(std::span<const int64_t> shape);
 inline int64_t element_count(const Ints &shape) { return element_count(std::span(shape)); }
 Dim element_count(const Shape &shape);
@@ -30,7 +30,7 @@ std::string axis_symbol(const std::string &input, int64_t axis);
 
 /// `first`, `first + 1`, and so on, up to but without `end`.
 Ints axis_range(int64_t first, int64_t end);
-/// The axis as a number from 0; refuses one outside the rank.
+/// Makes a negative axis non-negative. Throws if the axis is out of range.
 int64_t normalize_axis(int64_t axis, int64_t rank);
 Ints inverse_permutation(const Ints &permutation);
 

@@ -1,4 +1,4 @@
-// The one way in which generated code is loaded.
+// The calling convention of CPU kernels, and the loader for their machine code.
 #pragma once
 
 #include <array>
@@ -10,19 +10,20 @@
 
 namespace sartor {
 
-/// Runs tiles [first_tile, end_tile). A result other than 0 names the check that failed.
+/// Runs tiles [first_tile, end_tile). Returns 0, or n to report entry n - 1 of `Launch.run_errors`.
 using Kernel = int32_t (*)(std::byte *const *buffers, const int64_t *dims, int64_t first_tile,
                            int64_t end_tile, std::byte *scratch);
 
-/// How each thread's scratch starts. All of the scratch lasts through the calls of one launch.
+/// The start of each thread's scratch memory. Scratch persists across the kernel calls of one
+/// launch.
 struct ScratchHeader {
-  /// A kernel notes a fault here: the value that it found, and its own copy of the result.
+  /// A kernel records a run-time error here: the offending value, and the code that it will return.
   int64_t run_error_value = 0;
   int64_t run_error = 0;
-  /// The kernel's own notes of what the scratch holds.
+  /// Tags by which a kernel remembers what it has cached in scratch, such as a packed panel.
   std::array<int64_t, 2> memos{-1, -1};
-  /// For prefetching: the tile that this thread should end on, and how many bytes from the header
-  /// the weights lie that it should need after that.
+  /// For prefetching: the last tile that this thread is expected to run, and the byte offset from
+  /// this header of the weights that the thread is expected to need in the next launch.
   int64_t last_tile = -1;
   int64_t upcoming_weights = 0;
 };
@@ -33,10 +34,10 @@ struct OutsideCall {
   void (*address)();
 };
 
-/// All that generated code may call. An image starts with one address for each, in this order,
-/// which the loader fills in. Append only.
+/// Every external function that generated code may call. An image starts with a table of their
+/// addresses, in this order, which the loader fills in. Append only.
 std::span<const OutsideCall> outside_calls();
-/// Room for those addresses, and for the ones that later versions add.
+/// The size of that address table, with room for later additions.
 constexpr int64_t call_table_bytes = 1024;
 
 /// Position-independent code, mapped and made executable.

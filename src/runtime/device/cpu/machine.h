@@ -1,4 +1,4 @@
-// What this machine offers to a run.
+// Queries about the host CPU, and control of its floating-point mode.
 #pragma once
 
 #include <cstdint>
@@ -6,12 +6,12 @@
 
 namespace sartor {
 
-/// The CPUs that the affinity mask and the cgroup's quota allow; at least 1.
+/// The number of CPUs that the affinity mask and the cgroup quota allow; at least 1.
 int available_cpus();
 
 /// `feature` is "avx2" (x86-64-v3), "avx512" (x86-64-v4) or "neon".
 bool machine_has(std::string_view feature);
-/// Completes "got ...".
+/// Describes the host CPU, for the "got ..." part of an error message.
 std::string describe_machine();
 
 /// Sets round-to-nearest, with subnormals kept and no traps, until it goes out of scope.

@@ -12,7 +12,7 @@ namespace sartor {
 namespace {
 
 constexpr int max_threads = 1024;
-// Long enough to span the gap between two kernels, and too short to count between two requests.
+// Long enough to span the gap between two kernels, and negligible between two requests.
 constexpr std::chrono::microseconds spin_time{300};
 
 /// Whether `done` came true within the spin time.
@@ -71,7 +71,8 @@ void ThreadPool::run(int64_t tiles, Task task, void *context) {
   open_ = true;
   announce();
   work(0);
-  // A worker that has not joined by now finds the job closed, so nobody waits for one to wake.
+  // A worker that has not joined by now finds the job closed, so the caller never waits for a
+  // sleeping worker to wake.
   open_ = false;
   while (!spin_until([&] { return working_ == 0; })) std::this_thread::yield();
   in_use_.store(false, std::memory_order_release);

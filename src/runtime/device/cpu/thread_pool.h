@@ -1,3 +1,4 @@
+// The work-stealing thread pool that runs CPU kernels.
 #pragma once
 
 #include "support/platform/fork_safety.h"
@@ -10,12 +11,12 @@
 
 namespace sartor {
 
-/// Shares the tiles of one kernel between the caller and some workers. Workers spin for a moment
-/// after a kernel, since the next one follows at once, and then sleep.
+/// Divides the tiles of one kernel among the calling thread and the workers. After a kernel,
+/// workers spin briefly, since the next usually follows at once, and then sleep.
 class ThreadPool {
 public:
-  /// Runs tiles [first, end) on the thread numbered `thread`; the caller is number 0. A thread's
-  /// first call of a run `is_first`.
+  /// Runs tiles [first, end) on thread number `thread`; the caller is thread 0. `is_first` is true
+  /// for each thread's first call within one `run`.
   using Task = void (*)(void *context, int thread, int64_t first, int64_t end, bool is_first);
 
   explicit ThreadPool(int threads);
@@ -28,12 +29,13 @@ public:
   /// The tile that a thread starts on.
   int64_t first_tile(int64_t tiles, int thread) const { return tiles * thread / threads(); }
 
-  /// Returns once every tile has run. While the pool serves another caller, this one works alone.
+  /// Returns once every tile has run. If the pool is busy, the calling thread runs all tiles
+  /// itself.
   void run(int64_t tiles, Task task, void *context);
 
 private:
-  /// The tiles that one thread starts on, and that others take from once they are done with theirs.
-  /// The same thread gets the same part of successive kernels, and so finds its inputs in cache.
+  /// One thread's initial range of tiles; other threads steal from it when theirs are done. A
+  /// thread gets the same fraction of successive kernels, and so finds its inputs in cache.
   struct alignas(cache_line_bytes) Share {
     std::atomic<int64_t> next = 0;
     int64_t end = 0;

@@ -20,7 +20,7 @@ struct MatrixProperties {
   VkStructureType sType;
   void *pNext;
   uint32_t rows, columns, depth;
-  /// Of both factors, the addend and the result: 0 is float16, and 1 is float32.
+  /// The component types of A, B, C and the result: 0 is float16, and 1 is float32.
   std::array<int32_t, 4> types;
   VkBool32 saturates;
   int32_t scope;
@@ -28,7 +28,7 @@ struct MatrixProperties {
 // NOLINTEND(readability-identifier-naming)
 constexpr int32_t subgroup_scope = 3;
 
-// By preference, which is not the order of `VkPhysicalDeviceType`.
+// In order of preference, which is not the order of `VkPhysicalDeviceType`.
 constexpr std::array<std::pair<VkPhysicalDeviceType, std::string_view>, 5> kinds{
     {{VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU, "discrete"},
      {VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU, "integrated"},
@@ -36,7 +36,7 @@ constexpr std::array<std::pair<VkPhysicalDeviceType, std::string_view>, 5> kinds
      {VK_PHYSICAL_DEVICE_TYPE_OTHER, "other"},
      {VK_PHYSICAL_DEVICE_TYPE_CPU, "software"}}};
 
-/// Asks for the count, and then for the entries.
+/// Vulkan's two-call enumeration: queries the count, and then the entries.
 template <typename Entry, typename Ask>
 std::vector<Entry> listed(Ask ask, Entry blank = {}) {
   uint32_t count = 0;
@@ -47,7 +47,7 @@ std::vector<Entry> listed(Ask ask, Entry blank = {}) {
   return entries;
 }
 
-/// The chain of features, to ask about or to ask for.
+/// The pNext chain of feature structs, used both to query features and to enable them.
 struct Features {
   explicit Features(bool with_matrices) { v12.pNext = with_matrices ? &v13 : nullptr; }
   Features(const Features &) = delete;
@@ -117,7 +117,7 @@ void describe_features(Adapter &adapter, bool may_have_matrices) {
       may_have_matrices ? std::min<uint64_t>(v13.maxBufferSize, INT64_MAX) : INT64_MAX));
   if (!has.v12.bufferDeviceAddress || !has.all.features.shaderInt64)
     adapter.problem = "expected bufferDeviceAddress and shaderInt64, got a device that lacks one";
-  // Releases up to 23 give their version as 0.0.1.
+  // Mesa releases up to 23 report their driver version as 0.0.1.
   adapter.limits_loops = v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE &&
                          VK_API_VERSION_MAJOR(all.properties.driverVersion) < 26;
   if (adapter.limits_loops)

@@ -1,3 +1,4 @@
+// Lists Vulkan physical devices, and selects one by name.
 #pragma once
 
 #include "runtime/device/vulkan/description.h"
@@ -7,21 +8,21 @@ namespace sartor::vulkan {
 
 /// A physical device.
 struct Adapter : Description {
-  /// With all the features that it lists.
+  /// Creates a logical device with all the listed features enabled.
   VkDevice create_device() const;
 
   VkPhysicalDevice handle = nullptr;
   VkPhysicalDeviceMemoryProperties memory{};
   uint32_t queue_family = 0;
-  /// 0 where it has no timestamps.
+  /// The timestamp period; 0 if the device has no timestamps.
   double seconds_per_tick = 0;
-  /// Whether a pipeline may ask for its size of subgroup.
+  /// Whether a pipeline may require a particular subgroup size.
   bool sets_subgroup_size = false;
 };
 
-/// Fails where there is none.
+/// Throws if there is no device.
 std::vector<Adapter> list_adapters();
-/// "vulkan:N", or for "vulkan" the best that Sartor can use.
+/// `name` is "vulkan:N" for device N, or "vulkan" for the best device that Sartor can use.
 Adapter find_adapter(std::string_view name);
 
 } // namespace sartor::vulkan

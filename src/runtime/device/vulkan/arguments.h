@@ -1,5 +1,5 @@
-// What a shader is given. It reads memory by address, and so needs no descriptors, and no limit on
-// their ranges holds for it.
+// The arguments of a shader. Buffers are passed by device address, so shaders need no descriptors
+// and are not subject to descriptor range limits.
 #pragma once
 
 #include <array>
@@ -9,12 +9,14 @@ namespace sartor::vulkan {
 
 constexpr int pushed_buffers = 9, pushed_sizes = 9;
 
-/// The push constants, in the 128 bytes that every device has.
+/// The push constants. They fit the 128 bytes that every device supports.
 struct Arguments {
-  /// The addresses of an array of `MoreArguments`, and of a `RunErrorRecord` for each fault.
+  /// The device addresses of two arrays: `MoreArguments`, for the buffers and sizes that do not fit
+  /// here, and a `RunErrorRecord` for each run-time error that the kernel can report.
   uint64_t more, run_errors;
   std::array<uint64_t, pushed_buffers> buffers;
-  /// A launch takes several dispatches where it has too many workgroups for one.
+  /// The index of this dispatch's first workgroup. A launch is split into several dispatches if it
+  /// has too many workgroups for one.
   int32_t first_tile;
   std::array<int32_t, pushed_sizes> sizes;
 };
@@ -26,14 +28,14 @@ struct MoreArguments {
 };
 
 struct RunErrorRecord {
-  /// The width of the value's type; 0 until the fault is raised.
+  /// `bits` is the bit width of the value's type; 0 until the error is raised.
   int64_t bits, value;
 };
 
-/// Lavapipe before Mesa 26 allows a thread 65,535 loop iterations in all, and then leaves every
-/// loop after its first. To detect that, a launch's fault records are followed by one more, whose
+/// Lavapipe before Mesa 26 allows a thread 65,535 loop iterations in all, and then exits every loop
+/// after one iteration. To detect that, a launch's error records are followed by one more, whose
 /// `value` is this count. A kernel with loops ends with a loop of that many iterations, and raises
-/// that fault if it ran fewer. Other drivers get a count of 0, or no records.
+/// that error if it ran fewer. Other drivers get a count of 0, or no records.
 constexpr int64_t loop_probe_count = 2;
 
 } // namespace sartor::vulkan

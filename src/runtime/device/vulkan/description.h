@@ -1,4 +1,4 @@
-// What a Vulkan device can do, in the terms of the compiler and of plans.
+// The features and limits of a Vulkan device, as the compiler and plans name them.
 #pragma once
 
 #include "sartor/devices.h"
@@ -6,17 +6,18 @@
 
 namespace sartor::vulkan {
 
-// A shader's features are the element types "int8", "int16", "float16" and "float64", and these.
+// A shader may require the element types "int8", "int16", "float16" and "float64", and the features
+// named below.
 constexpr std::string_view subgroups_feature = "subgroups";
 /// NaN, the infinities and the sign of zero are kept, and conversions round to nearest.
 constexpr std::string_view ieee_feature = "ieee";
-/// Cooperative products of float16, into float32.
+/// The M, N and K of a cooperative matrix multiply with float16 operands and a float32 accumulator.
 struct MatrixShape {
   std::string feature() const { return message("matrix", rows, "x", columns, "x", depth); }
 
   int rows, columns, depth;
 };
-/// Subgroups can be made that large, and full.
+/// The feature of a device that can run full subgroups of `size` threads.
 inline std::string subgroup_feature(int size) { return message("subgroup", size); }
 
 /// Kernels index with int32.
@@ -25,18 +26,19 @@ constexpr int64_t max_tensor_bytes = (int64_t{1} << 31) - (1 << 20);
 struct Description : DeviceInfo {
   bool has(std::string_view feature) const { return std::ranges::count(features, feature) > 0; }
 
-  /// The most of each: in a workgroup, workgroups in a dispatch, and bytes in an allocation.
+  /// Limits: threads and shared memory per workgroup, workgroups per dispatch, bytes per
+  /// allocation.
   int threads = 0, shared_bytes = 0;
   int64_t groups = 0, allocation_bytes = 0;
-  /// The best first.
+  /// The supported cooperative matrix shapes, best first.
   std::vector<MatrixShape> matrices = {};
-  /// The one to use with those.
+  /// The subgroup size to use with cooperative matrices.
   int subgroup_size = 0;
   /// Whether the driver cuts long loops short; see `loop_probe_count`.
   bool limits_loops = false;
 };
 
-/// Whether a `device` option names a GPU. Refuses one that only starts like that.
+/// Whether a `device` option names a GPU. Throws if it starts like a GPU's name but is malformed.
 bool is_gpu_name(std::string_view name);
 
 } // namespace sartor::vulkan

@@ -7,7 +7,7 @@ namespace sartor::vulkan {
 Device &Device::open(std::string_view name) {
   vk();
   static std::mutex mutex;
-  // Never destroyed, since a driver may end before static objects do.
+  // Never destroyed, since the driver may shut down before static destructors run.
   static auto &opened = *new std::multimap<std::string, Device *, std::less<>>;
   std::scoped_lock lock(mutex);
   auto usable = [](std::string_view key) -> Device * {
@@ -55,7 +55,7 @@ void Device::run(VkCommandBuffer commands, VkFence fence) {
 }
 
 void Device::transfer(std::span<const Transfer> transfers, Use direction) {
-  // The staging memory stays this small.
+  // Transfers go in pieces of this size, which bounds the staging memory.
   constexpr int64_t piece_bytes = 2 << 20;
   vk();
   std::scoped_lock lock(transferring_);

@@ -1,3 +1,4 @@
+// A Vulkan logical device, with its queue, its memory allocator and host transfers.
 #pragma once
 
 #include "runtime/device/vulkan/memory.h"
@@ -11,12 +12,12 @@ class Queue;
 /// An open device, which all programs share. It lasts as long as the process.
 class Device {
 public:
-  /// `name` is as for `find_adapter`. One that was lost is opened anew.
+  /// `name` is as for `find_adapter`. A device that was lost is opened again.
   static Device &open(std::string_view name);
 
-  /// Waits until the commands have run.
+  /// Submits the commands, and waits until they have run.
   void run(VkCommandBuffer commands, VkFence fence);
-  /// Copies that are no part of a run. Both wait for them.
+  /// A copy between host and device outside a run. `upload` and `download` block until it is done.
   struct Transfer {
     const std::byte *source;
     std::byte *target;
@@ -28,9 +29,9 @@ public:
   const Adapter adapter;
   const VkDevice handle; // NOLINT(misc-misplaced-const)
   Memory memory;
-  /// That of every pipeline.
+  /// The layout that all pipelines share.
   VkPipelineLayout layout = nullptr;
-  /// Whether its addresses are the host's too, as with a driver in software.
+  /// Whether device addresses are also valid on the host, as with a software driver.
   bool shares_addresses = false;
 
 private:

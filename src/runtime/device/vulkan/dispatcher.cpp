@@ -15,7 +15,7 @@ double real_value(const RunErrorRecord &record) {
 } // namespace
 
 void Dispatcher::launch(const plan::Launch &launch, SizeValues &sizes, const Buffers &buffers) {
-  // A long loop that needs no result would otherwise collect commands without end.
+  // Flush now and then: a long loop that reads no result would queue commands without bound.
   constexpr size_t max_commands = 1 << 14;
   if (queue.size() > max_commands) finish();
   auto narrowed = [&](int size) {

@@ -1,3 +1,4 @@
+// Runs the kernel launches of a plan on a Vulkan device.
 #pragma once
 
 #include "runtime/device/vulkan/queue.h"
@@ -6,7 +7,8 @@
 
 namespace sartor::vulkan {
 
-/// An executor's side of the GPU: it turns launches into commands, and their faults into errors.
+/// The GPU side of an executor: turns launches into commands, and throws the run-time errors that
+/// their kernels report.
 class Dispatcher : public RemoteMemory {
 public:
   explicit Dispatcher(const ResidentPlan &resident) : queue(resident.device), resident_(resident) {}
@@ -15,7 +17,7 @@ public:
   std::byte *constant(int buffer) const override { return resident_.constant(buffer); }
 
   void launch(const plan::Launch &launch, SizeValues &sizes, const Buffers &buffers);
-  /// As the queue's, but it also reports the first fault.
+  /// Like `Queue::finish`, but also throws the first run-time error that a kernel reported.
   double finish(bool timed = false);
   void discard();
 
@@ -32,7 +34,7 @@ private:
 
   const ResidentPlan &resident_;
   std::vector<Watched> watched_;
-  /// See `loop_probe_count`.
+  /// The records that detect loops cut short by the driver; see `loop_probe_count`.
   std::vector<std::pair<const plan::Launch *, const RunErrorRecord *>> probes_;
 };
 

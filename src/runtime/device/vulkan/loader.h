@@ -1,4 +1,4 @@
-// Vulkan's functions. The loader is opened when they are first needed, so CPU users need none.
+// Vulkan's entry points. The loader library is opened on first use, so CPU users do not need it.
 #pragma once
 
 #define VK_NO_PROTOTYPES
@@ -30,15 +30,17 @@ struct Functions {
   VkInstance instance;
 };
 
-/// Fails where there is no loader or no driver, and in a forked child of a process that used them.
+/// Throws if there is no loader or no driver, and in a child forked from a process that used
+/// Vulkan.
 const Functions &vk();
-/// In such a child, Vulkan's objects are abandoned.
+/// Whether this process is such a forked child, which must leak Vulkan objects and not destroy
+/// them.
 bool is_forked();
 
-/// `action` completes "Vulkan could not".
+/// Throws "Vulkan could not <action>" if `result` is an error.
 void check(VkResult result, std::string_view action);
 
-/// Zeroed, but for the start that all of Vulkan's structures have.
+/// A Vulkan struct that is zeroed except for `sType` and `pNext`.
 template <typename Structure>
 Structure structure(VkStructureType type, const void *next = nullptr) {
   Structure value{}; // NOLINT(bugprone-invalid-enum-default-initialization): as Vulkan expects.

@@ -19,7 +19,7 @@ uint32_t Memory::type_for(uint32_t allowed, Use use) const {
       VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
   VkMemoryPropertyFlags needed =
       use == Use::device ? VkMemoryPropertyFlags{VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT} : visible;
-  // The host reads memory that it does not cache a hundred times as slowly.
+  // Prefer cached memory for downloads: the host reads uncached memory a hundred times more slowly.
   for (VkMemoryPropertyFlags wanted :
        {use == Use::download ? needed | VK_MEMORY_PROPERTY_HOST_CACHED_BIT : needed, needed})
     for (uint32_t type = 0; type < adapter_.memory.memoryTypeCount; ++type)
@@ -83,7 +83,7 @@ void Memory::release(Allocation *allocation) {
 }
 
 std::shared_ptr<std::byte> Memory::allocate(int64_t bytes) {
-  // A kernel may read the first element of a tensor that has none, and drop it.
+  // Always pad: a kernel may load, and then discard, the first element of an empty tensor.
   int64_t padded = checked_add(bytes, alignment) / alignment * alignment;
   if (padded > max_small_bytes) {
     std::shared_ptr<Allocation> whole = allocate_whole(padded, Use::device);
@@ -95,7 +95,7 @@ std::shared_ptr<std::byte> Memory::allocate(int64_t bytes) {
     slab_ = allocate_whole(slab_bytes, Use::device);
     slab_used_ = 0;
   }
-  // With a count of its own, which tells a variable whether others hold it.
+  // Each block has its own reference count, which `Variables` reads to see if the block is shared.
   return {slab_->address + std::exchange(slab_used_, slab_used_ + padded),
           [slab = slab_](std::byte *) {}};
 }

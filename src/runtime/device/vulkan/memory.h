@@ -1,4 +1,5 @@
-// A device's memory. The runtime passes its addresses around as pointers, and never follows them.
+// Allocates device memory. The runtime holds device addresses as pointers, but never dereferences
+// them.
 #pragma once
 
 #include "runtime/device/vulkan/adapter.h"
@@ -8,15 +9,15 @@
 
 namespace sartor::vulkan {
 
-/// One buffer over one allocation.
+/// A device allocation, and the one buffer that covers it.
 struct Allocation {
   std::byte *address = nullptr;
-  /// Unless it is the device's own.
+  /// The host mapping; null for `Use::device`.
   std::byte *mapped = nullptr;
   int64_t bytes = 0;
   VkBuffer buffer = nullptr;
   VkDeviceMemory memory = nullptr;
-  /// Unlike handles and addresses, it is never used again.
+  /// A unique ID. Unlike handles and addresses, it is never reused.
   uint64_t serial = 0;
 };
 
@@ -27,9 +28,9 @@ public:
   Memory(const Adapter &adapter, VkDevice device) : adapter_(adapter), device_(device) {}
 
   std::shared_ptr<Allocation> allocate_whole(int64_t bytes, Use use);
-  /// Small blocks share an allocation, since a device may allow only 4,096 of those.
+  /// Small blocks are suballocated from a slab, since a device may allow only 4,096 allocations.
   std::shared_ptr<std::byte> allocate(int64_t bytes);
-  /// The one that holds an address which is in use.
+  /// The allocation that contains `address`, which must be live.
   const Allocation &allocation_at(const std::byte *address);
 
 private:

@@ -1,43 +1,44 @@
+// Batches GPU dispatches and copies into one submission.
 #pragma once
 
 #include "runtime/device/vulkan/recordings.h"
 
 namespace sartor::vulkan {
 
-/// Collects commands until the host needs their results. A run that repeats an earlier one gives
-/// the same commands, and so records none. It serves one thread at a time.
+/// Collects commands until the host needs their results. A run that repeats an earlier one yields
+/// the same commands, and reuses their command buffer. Not thread-safe.
 class Queue {
 public:
   explicit Queue(Device &device) : device_(device), recordings_(device) {}
 
-  /// Memory that the commands so far may still use after its last owner is gone.
+  /// Device memory that stays valid for the queued commands, even after its last owner releases it.
   std::shared_ptr<std::byte> allocate(int64_t bytes);
 
-  /// Memory that both sides see. It lasts until the first command after a `finish`.
+  /// Staging memory, visible to both host and device. Valid until the first command after `finish`.
   struct Staged {
     std::byte *mapped, *address;
   };
   Staged stage(int64_t bytes, Use use);
 
-  /// Reads the source at once.
+  /// Copies the source into staging memory before it returns.
   void upload(const std::byte *source, std::byte *target, int64_t bytes);
-  /// Writes the target in `finish`.
+  /// The target is not written until `finish`.
   void download(const std::byte *source, std::byte *target, int64_t bytes);
   void copy(const std::byte *source, const std::byte *target, int64_t bytes);
-  /// For the next dispatch.
+  /// Declares bytes that the next dispatch reads or writes, for the placement of barriers.
   void touch(const Touch &bytes);
   void dispatch(VkPipeline pipeline, Arguments arguments, int64_t groups);
 
   bool has_downloads() const { return !downloads_.empty(); }
-  /// Whether one of those goes to these bytes of the host's.
+  /// Whether a pending download writes any of these host bytes.
   bool will_write(const std::byte *start, int64_t bytes) const;
   size_t size() const { return list_.commands.size(); }
-  /// Runs the commands. If they are `timed`, gives their seconds.
+  /// Submits the commands and waits for them. If `timed`, returns their duration in seconds.
   double finish(bool timed = false);
   void discard();
 
 private:
-  /// Blocks that grow, and are filled in order.
+  /// A bump allocator over blocks of growing size.
   struct Staging {
     std::vector<std::shared_ptr<Allocation>> blocks;
     size_t current = 0;

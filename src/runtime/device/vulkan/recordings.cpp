@@ -126,7 +126,7 @@ void Recordings::record(const CommandList &list, VkCommandBuffer buffer) {
   }
   if (timestamps_)
     api.CmdWriteTimestamp(buffer, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, timestamps_, 1);
-  // For the host, and for whatever is submitted next.
+  // Make the writes visible to the host, and to the next submission.
   add_barrier(buffer, stages | VK_PIPELINE_STAGE_HOST_BIT,
               reads | writes | VK_ACCESS_HOST_READ_BIT);
   check(api.EndCommandBuffer(buffer), "record commands");

@@ -1,4 +1,4 @@
-// Command buffers, each recorded once for a list of commands and then replayed.
+// A cache of command buffers, each recorded once for a list of commands and then replayed.
 #pragma once
 
 #include "runtime/device/vulkan/arguments.h"
@@ -17,7 +17,7 @@ struct Touch {
   bool operator==(const Touch &) const = default;
 };
 
-/// A dispatch, or without a pipeline a copy. It has no padding, so that its bytes tell it apart.
+/// A dispatch, or a copy if `pipeline` is null. It has no padding, so it can be compared bytewise.
 struct Command {
   VkPipeline pipeline = nullptr;
   uint64_t groups = 0;
@@ -27,7 +27,7 @@ struct Command {
   uint64_t source_serial = 0, target_serial = 0;
   VkBufferCopy region{};
 
-  /// Where its touches end, among those of the list.
+  /// The end index of this command's entries in `CommandList::touches`.
   uint64_t touches_end = 0;
 };
 static_assert(std::has_unique_object_representations_v<Command>);
@@ -37,7 +37,7 @@ struct CommandList {
   std::vector<Touch> touches;
 };
 
-/// Serves one thread at a time, and keeps the recordings that it used last.
+/// Keeps the most recently used recordings. Not thread-safe.
 class Recordings {
 public:
   explicit Recordings(Device &device) : device_(device) {}
@@ -45,7 +45,7 @@ public:
   Recordings &operator=(const Recordings &) = delete;
   ~Recordings();
 
-  /// Waits until the commands have run. If they are `timed`, gives the seconds that they took.
+  /// Submits the commands and waits for them. If `timed`, returns their duration in seconds.
   double run(const CommandList &list, bool timed);
 
 private:
@@ -62,9 +62,9 @@ private:
   Device &device_;
   VkCommandPool pool_ = nullptr;
   VkFence fence_ = nullptr;
-  /// Made by the first run that is timed. From then on, each recording writes two timestamps.
+  /// Created by the first timed run. From then on, each recording writes two timestamps.
   VkQueryPool timestamps_ = nullptr;
-  /// The one that was used last comes first.
+  /// Most recently used first.
   std::vector<Recording> recordings_;
 };
 

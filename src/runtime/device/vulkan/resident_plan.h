@@ -1,3 +1,4 @@
+// Loads a plan's shaders and constants onto a GPU.
 #pragma once
 
 #include "runtime/device/vulkan/device.h"
@@ -5,7 +6,7 @@
 
 namespace sartor::vulkan {
 
-/// What the plan's shaders need, and the device lacks.
+/// The features that the plan's shaders need and the device lacks.
 std::vector<std::string> missing_features(const plan::Plan &plan, const Description &device);
 
 /// The pipelines and the constants of a plan, on its device.

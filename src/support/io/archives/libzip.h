@@ -1,4 +1,4 @@
-// libzip, with ownership and errors.
+// RAII wrappers for libzip, which throw on errors.
 #pragma once
 
 #include "support/platform/memory.h"
@@ -18,14 +18,14 @@ struct ZipError : zip_error_t {
   ~ZipError() { zip_error_fini(this); }
 };
 
-/// Takes over `source`, which is null where `error` says why.
+/// Takes ownership of `source`. If `source` is null, `error` must say why.
 Archive open_archive(zip_source_t *source, int flags, ZipError &error, std::string_view expected);
-/// Refuses the sizes of a zip bomb, before anything is unpacked.
+/// Rejects the entry sizes of a zip bomb, before anything is unpacked.
 std::vector<zip_stat_t> list_entries(zip_t *archive, uint64_t archive_size);
 Entry open_entry(zip_t *archive, const zip_stat_t &entry);
-/// Gives how many bytes there were.
+/// Returns the number of bytes read.
 int64_t read_some(const Entry &file, char *target, int64_t count);
-/// The whole entry, of which `start` has been read.
+/// Returns the whole entry, given the bytes `start` that have already been read.
 SharedBytes read_rest(const Entry &file, const zip_stat_t &entry, std::string_view start);
 
 } // namespace sartor::libzip

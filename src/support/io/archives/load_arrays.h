@@ -1,4 +1,4 @@
-// Tells an array file's format from its content, and hands it to the reader.
+// Detects an array file's format from its content, and calls the matching reader.
 #pragma once
 
 #include "sartor/array_files.h"
@@ -7,7 +7,7 @@
 
 namespace sartor {
 
-/// Reads a file of none of the usual formats, or gives nothing.
+/// A fallback reader for other formats. Returns nullopt if it does not recognise the file.
 using OtherArrayReader = std::optional<NamedArrays> (*)(const SharedBytes &file,
                                                         const std::filesystem::path &path);
 

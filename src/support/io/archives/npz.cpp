@@ -66,7 +66,7 @@ void write_npz(std::ostream &file, const NamedArrays &arrays) {
   if (arrays.size() == 0) fail("expected at least one array, got none");
   constexpr size_t longest_name = UINT16_MAX - suffix.size();
   ZipError error;
-  // libzip's own files would bypass `AtomicFile`, so it writes into memory.
+  // Have libzip write into memory, since its own file output would bypass `AtomicFile`.
   zip_source_t *memory = zip_source_buffer_create(nullptr, 0, 0, &error);
   Archive archive = open_archive(memory, ZIP_CREATE | ZIP_TRUNCATE, error, "a .npz file");
   zip_source_keep(memory);

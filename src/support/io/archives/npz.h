@@ -9,10 +9,10 @@
 
 namespace sartor {
 
-/// May refuse an array by its name, type and shape, before its elements are unpacked.
+/// May throw to reject an array by its name, type and shape, before its elements are unpacked.
 using ArrayCheck = std::function<void(const std::string &name, const Array &unread)>;
 
-/// Where there are several arrays, `only` leaves out all that have another name.
+/// If `only` is set and the archive has several arrays, reads just the array of that name.
 NamedArrays parse_npz(std::string_view bytes, const ArrayCheck &check = {},
                       const std::optional<std::string> &only = {});
 void write_npz(std::ostream &file, const NamedArrays &arrays);

@@ -14,7 +14,6 @@ using Json = nlohmann::json;
 
 constexpr std::string_view metadata_key = "__metadata__";
 constexpr size_t length_bytes = sizeof(uint64_t);
-// Room for some 200,000 arrays, and little enough to parse in a second or two.
 
 constexpr std::pair<std::string_view, std::string_view> type_names[] = {
     {"BOOL", "bool"},

@@ -9,7 +9,8 @@
 
 namespace sartor {
 
-/// In bytes, without the eight that give its length.
+/// The maximum header size in bytes, without the 8-byte length: room for some 200,000 arrays, and
+/// small enough to parse in a second or two.
 constexpr uint64_t max_safetensors_header = 32 << 20;
 
 /// The arrays point into `file`, and come in the order in which they lie there.

@@ -1,4 +1,4 @@
-// Takes the place of the files that use libzip, in a build without it.
+// Stubs for the code that uses libzip, in a build without it.
 #include "support/io/archives/npz.h"
 #include "support/io/archives/zipped_files.h"
 #include "support/message.h"

@@ -27,8 +27,8 @@ public:
   }
 
 private:
-  /// libzip tells no offset, but its source has moved past the first byte once that is read.
-  /// Comparing the rest confirms the place, and has libzip verify the checksum.
+  /// libzip does not report an entry's offset, so infer it from the source's position after reading
+  /// one byte. Comparing the rest confirms the offset, and has libzip verify the checksum.
   std::optional<std::string_view> stored_place(const zip_stat_t &entry) const {
     if (entry.comp_method != ZIP_CM_STORE) return std::nullopt;
     Entry file = open_entry(archive_.get(), entry);

@@ -1,3 +1,4 @@
+// Lazy access to the files of a zip archive in memory.
 #pragma once
 
 #include "support/platform/memory.h"
@@ -7,8 +8,8 @@
 
 namespace sartor {
 
-/// What reads each file of a zip archive, by its name. A file that is not compressed stays where
-/// it is in `bytes`.
+/// A reader for each file of the archive, by name. An uncompressed file is not copied: the result
+/// points into `bytes`.
 using ZippedFiles = std::map<std::string, std::function<SharedBytes()>>;
 ZippedFiles zipped_files(const SharedBytes &bytes);
 
