@@ -96,7 +96,7 @@ std::vector<Tensor> build_op(const std::string &name,
 
 void bind_error(nb::module_ &module) {
   nb::exception<Error> type(module, "Error");
-  type.attr("__doc__") = "A fault in a model, an input or a call.";
+  type.attr("__doc__") = "An error in a model, an input or a call.";
   nb::register_exception_translator(
       [](const std::exception_ptr &thrown, void *python_type) {
         try {

@@ -10,7 +10,7 @@ constexpr int max_traced_runs = 10;
 constexpr size_t max_events = 1 << 18;
 
 double Trace::microseconds_ago(double seconds) const {
-  return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - source_loc_)
+  return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start_)
              .count() -
          seconds * 1e6;
 }

@@ -26,7 +26,7 @@ private:
 
   double microseconds_ago(double seconds) const;
 
-  std::chrono::steady_clock::time_point source_loc_ = std::chrono::steady_clock::now();
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   std::vector<Event> events_;
   int runs_ = 0;
 };

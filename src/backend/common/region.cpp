@@ -78,7 +78,7 @@ Region::Region(const Node &stitched)
 }
 
 const Node &Region::fusion_root() const {
-  if (!root) fail("internal error: expected a region with an anchor");
+  if (!root) fail("internal error: expected a region with a fusion root");
   return *root;
 }
 

@@ -17,7 +17,7 @@ void generate_region(Kernels &kernels, const Region &region) {
   if (auto op = region.root_as<ops::Reduce>()) return generate_reduction(kernels, region, *op);
   if (auto op = region.root_as<ops::PrefixScan>()) return generate_cumulative(kernels, region, *op);
   if (auto op = region.root_as<ops::Pool>()) return generate_pool(kernels, region, *op);
-  is_contraction(*region.root) ? generate_product(kernels, region) : generate_rows(kernels, region);
+  is_contraction(*region.root) ? generate_matmul(kernels, region) : generate_rows(kernels, region);
 }
 
 using RuntimeOpGenerator = void (*)(Kernels &, const Node &);

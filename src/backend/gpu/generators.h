@@ -14,7 +14,7 @@ void generate_cumulative(Kernels &kernels, const Region &region, const ops::Pref
 void generate_rows(Kernels &kernels, const Region &region);
 void generate_pool(Kernels &kernels, const Region &region, const ops::Pool &op);
 /// Matmul and convolution.
-void generate_product(Kernels &kernels, const Region &region);
+void generate_matmul(Kernels &kernels, const Region &region);
 
 /// Whether the target can run this attention fusion group as one kernel, and gains by doing so.
 bool can_fuse_attention(std::span<const Region> stages, const Target &target);

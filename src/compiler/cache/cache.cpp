@@ -20,7 +20,7 @@ constexpr size_t max_entries = 1024;
 constexpr size_t key_length = 32;
 constexpr std::string_view extension = ".sartor";
 // A temporary file of this age is taken to be abandoned by its writer.
-constexpr std::chrono::hours draft_lifetime{1};
+constexpr std::chrono::hours temporary_lifetime{1};
 
 std::string_view environment(const char *name) {
   const char *value = std::getenv(name);
@@ -60,8 +60,8 @@ bool is_entry(std::string_view name) {
 }
 
 bool is_draft(std::string_view name) {
-  return name.starts_with(draft_prefix) &&
-         name.find_first_not_of("0123456789-", draft_prefix.size()) == std::string_view::npos;
+  return name.starts_with(temporary_prefix) &&
+         name.find_first_not_of("0123456789-", temporary_prefix.size()) == std::string_view::npos;
 }
 
 } // namespace
@@ -121,7 +121,7 @@ void CompileCache::make_room(uint64_t bytes) const {
     fs::file_time_type used = file.last_write_time(gone);
     uint64_t size = file.file_size(gone);
     if (gone) continue;
-    if (is_draft(name) && used < fs::file_time_type::clock::now() - draft_lifetime)
+    if (is_draft(name) && used < fs::file_time_type::clock::now() - temporary_lifetime)
       fs::remove(file, gone);
     if (!is_entry(name)) continue;
     entries.emplace(used, std::pair(file.path(), size));

@@ -83,7 +83,7 @@ def Rescale : GraphOp<"rescale", [Composite]> {
 // CPU and the GPU, and `round_to` only for the CPU.
 
 def DequantizeLoad : GraphOp<"dequantize_load", [Internal, Composite]> {
-  let summary = "An operand of a product that its kernel reads as codes: (codes - zero_point) * scale.";
+  let summary = "A contraction operand that its kernel dequantises: (codes - zero_point) * scale.";
   let description = [{
     Its rows are all axes but the last. `scale` and `zero_point` are scalars, or have a row for each
     block of rows. With a `table`, a code picks an entry; each row of that serves 16 columns, or the

@@ -47,7 +47,7 @@ public:
   /// The sort key of this axis's pass. Shrinking passes come first and growing passes last, which
   /// keeps intermediate results small. The innermost axes may need gathers, and so are handled
   /// while the data is smallest.
-  int64_t turn() const {
+  int64_t priority() const {
     return provably_at_most(to_, from_) ? axis_ - op_.x.rank() : op_.x.rank() - axis_;
   }
 
@@ -229,7 +229,8 @@ TensorType Resample::infer() const {
 Tensor Resample::decompose() const {
   Passes passes;
   for (int64_t i = 0; i < std::ssize(sizes); ++i)
-    if (AxisResampler pass(*this, i); !pass.changes_nothing()) passes.emplace(pass.turn(), pass);
+    if (AxisResampler pass(*this, i); !pass.changes_nothing())
+      passes.emplace(pass.priority(), pass);
   if (passes.empty()) return x;
   Tensor y = mode == "nearest" ? nearest(x, passes) : astype(x, blending_type(x));
   if (mode != "nearest")

@@ -6,7 +6,7 @@ namespace sartor {
 namespace {
 
 // Up to this many taps are unrolled, so that they fuse into one loop with the ops that follow.
-constexpr int64_t max_spelled_taps = 8;
+constexpr int64_t max_expanded_taps = 8;
 
 /// The cubic convolution kernel of Keys, at distances from 0 up.
 Tensor cubic_weights(const Tensor &distance, double a) {
@@ -108,7 +108,7 @@ Tensor blend(const Tensor &x, int64_t axis, const Taps &taps, const std::string 
     return weighted(take(x, positions, axis), weight, unused);
   };
   const Dim &count = taps.positions.dim(0);
-  if (!count.is_constant() || count == 0 || count.value() > max_spelled_taps)
+  if (!count.is_constant() || count == 0 || count.value() > max_expanded_taps)
     return squeeze(reduce(terms(taps.positions, weights, is_unused), kind, {axis}), axis);
   Tensor total;
   for (int64_t tap = 0; tap < count.value(); ++tap) {

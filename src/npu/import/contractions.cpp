@@ -151,7 +151,7 @@ Results transformed(const Tensor &parts, bool inverse, bool onesided) {
 
 } // namespace
 
-Rules product_rules() {
+Rules contraction_rules() {
   return {
       {Code::avg_pool2d, mean_in_windows},
       {Code::conv2d, convolution},

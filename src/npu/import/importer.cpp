@@ -12,7 +12,8 @@ using Tensors = std::vector<Tensor>;
 const Rules &all_rules() {
   static const Rules rules = [] {
     Rules all;
-    for (Rules family : {elementwise_rules(), movement_rules(), product_rules(), resize_rules()})
+    for (Rules family :
+         {elementwise_rules(), movement_rules(), contraction_rules(), resize_rules()})
       all.merge(family);
     return all;
   }();

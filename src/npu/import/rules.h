@@ -39,7 +39,7 @@ using Rules = std::map<Code, std::function<Results(const Call &)>>;
 // One table for each file.
 Rules elementwise_rules();
 Rules movement_rules();
-Rules product_rules();
+Rules contraction_rules();
 Rules resize_rules();
 
 /// Casts `x`, unless it has that type already.

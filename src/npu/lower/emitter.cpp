@@ -10,7 +10,7 @@ const EmitRules &all_rules() {
     EmitRules all;
     for (EmitRules family :
          {arithmetic_emitters(), cast_emitters(), control_emitters(), moving_emitters(),
-          product_emitters(), reducing_emitters(), window_emitters()})
+          contraction_emitters(), reducing_emitters(), window_emitters()})
       all.merge(family);
     return all;
   }();

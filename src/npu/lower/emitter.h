@@ -90,7 +90,7 @@ EmitRules arithmetic_emitters();
 EmitRules cast_emitters();
 EmitRules control_emitters();
 EmitRules moving_emitters();
-EmitRules product_emitters();
+EmitRules contraction_emitters();
 EmitRules reducing_emitters();
 EmitRules window_emitters();
 

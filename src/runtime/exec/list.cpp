@@ -6,7 +6,7 @@ namespace sartor {
 
 List::Item List::Item::copy_of(const ArrayView &array) {
   int64_t words = array.rank() + ceil_divide(array.byte_size(), int64_t{sizeof(int64_t)});
-  auto block = std::allocate_shared<RunVector<int64_t>>(RecyclingAllocator<int64_t>(), words);
+  auto block = std::allocate_shared<RunVector<int64_t>>(RunAllocator<int64_t>(), words);
   std::ranges::copy(array.shape(), block->data());
   auto *bytes = reinterpret_cast<std::byte *>(block->data() + array.rank());
   std::copy_n(array.bytes(), array.byte_size(), bytes);
@@ -15,7 +15,7 @@ List::Item List::Item::copy_of(const ArrayView &array) {
 
 List::List(std::span<const Item> items)
     : size_(items.size()), items_(std::allocate_shared<RunVector<Item>>(
-                               RecyclingAllocator<Item>(), items.begin(), items.end())) {}
+                               RunAllocator<Item>(), items.begin(), items.end())) {}
 
 List List::of(const InputValue &value) {
   if (!value.is_present()) return {};

@@ -42,12 +42,12 @@ private:
 
 // NOLINTBEGIN(readability-identifier-naming): the standard library looks for these names.
 template <typename T>
-struct RecyclingAllocator {
+struct RunAllocator {
   using value_type = T;
 
-  RecyclingAllocator() = default;
+  RunAllocator() = default;
   template <typename Other>
-  RecyclingAllocator(const RecyclingAllocator<Other> &other) : home(other.home) {}
+  RunAllocator(const RunAllocator<Other> &other) : home(other.home) {}
 
   T *allocate(size_t count) {
     return home ? static_cast<T *>(home->take(count * element_bytes))
@@ -59,7 +59,7 @@ struct RecyclingAllocator {
     else
       std::allocator<T>().deallocate(block, count);
   }
-  bool operator==(const RecyclingAllocator &) const = default;
+  bool operator==(const RunAllocator &) const = default;
 
   static constexpr size_t element_bytes = sizeof(T); // NOLINT(bugprone-sizeof-expression)
   PoolAllocator *home = PoolAllocator::current();
@@ -68,6 +68,6 @@ struct RecyclingAllocator {
 
 /// A vector that must not outlive the run in which it is made.
 template <typename T>
-using RunVector = std::vector<T, RecyclingAllocator<T>>;
+using RunVector = std::vector<T, RunAllocator<T>>;
 
 } // namespace sartor

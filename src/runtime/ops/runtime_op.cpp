@@ -19,7 +19,7 @@ const RuntimeOp &find_runtime_op(std::string_view name) {
     return runtime_ops;
   }();
   auto entry = table.find(name);
-  if (entry == table.end()) fail("the plan needs the unknown routine ", quote(name));
+  if (entry == table.end()) fail("the plan needs the unknown runtime op ", quote(name));
   return entry->second;
 }
 

@@ -124,7 +124,7 @@ Function &ProgramState::function(std::string_view name) const {
 void ProgramState::run(Function &function, std::span<const NamedInput> inputs,
                        OutputSink &outputs) {
   std::unique_lock<std::mutex> turn;
-  if (function.may_assign()) turn = std::unique_lock(variables.turn());
+  if (function.may_assign()) turn = std::unique_lock(variables.writer_mutex());
   RunSlots slots(function, inputs, variables);
   // A failed attempt changes no variable, so the run can start again on another variant.
   for (Findings findings;; outputs.restart()) {

@@ -126,7 +126,7 @@ void Variables::set(std::span<const NamedView> values) {
       fail("variable ", quote(name), ": expected ", entry.dtype, entry.shape, ", got ",
            value.type());
   }
-  std::scoped_lock lock(turn());
+  std::scoped_lock lock(writer_mutex());
   RunVector<size_t> cleared;
   if (length != values.end()) cleared = state_to_clear(length->second, numbers);
   RunVector<vulkan::Device::Transfer> uploads;
@@ -143,7 +143,7 @@ void Variables::set(std::span<const NamedView> values) {
 }
 
 void Variables::reset_state() {
-  std::scoped_lock lock(turn());
+  std::scoped_lock lock(writer_mutex());
   RunVector<size_t> numbers;
   for (size_t number = 0; number < entries_.size(); ++number)
     if (entries_[number].is_fixed_state || entries_[number].name == state_length)

@@ -49,7 +49,7 @@ public:
   void read(size_t number, const Memory &memory, std::byte *target) const;
 
   /// Serialises the runs that assign variables: each holds it from `snapshot` to `commit`.
-  std::mutex &turn() { return turn_.get(); }
+  std::mutex &writer_mutex() { return writer_.get(); }
   std::byte *spare(size_t number);
   /// Like `spare`, but filled with a copy of the variable's value.
   std::byte *spare_copy(size_t number);
@@ -83,7 +83,7 @@ private:
 
   vulkan::Device *gpu_;
   std::vector<Entry> entries_;
-  PerProcess<std::mutex> turn_;
+  PerProcess<std::mutex> writer_;
   mutable PerProcess<std::mutex> gate_;
 };
 

@@ -98,7 +98,7 @@ AtomicFile::AtomicFile(fs::path path, Durability durability)
          S_ISDIR(status.st_mode) ? "a folder" : "a block device or a socket");
   }
   std::random_device random;
-  draft_ = target_.parent_path() / message(draft_prefix, random(), "-", random());
+  draft_ = target_.parent_path() / message(temporary_prefix, random(), "-", random());
 }
 
 AtomicFile::~AtomicFile() {

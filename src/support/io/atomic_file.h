@@ -10,7 +10,7 @@ namespace sartor {
 
 /// The name prefix of drafts, the temporary files of `AtomicFile`. A process that is killed may
 /// leave a draft behind.
-constexpr std::string_view draft_prefix = ".sartor-";
+constexpr std::string_view temporary_prefix = ".sartor-";
 
 /// Whether `path` is a pipe, a character device, or an open descriptor such as /dev/stdout. Those
 /// can be written to, but not replaced.

@@ -91,7 +91,7 @@ void generate_small_m(Kernels &kernels, const Matmul &matmul, const Dim &is_chos
 
 } // namespace
 
-void generate_product(Kernels &kernels, const Region &region) {
+void generate_matmul(Kernels &kernels, const Region &region) {
   Matmul matmul(region);
   auto convolution = region.root_as<ops::Convolve>();
   std::string_view method = region.fusion_root().def().name;

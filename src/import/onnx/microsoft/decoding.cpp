@@ -72,7 +72,7 @@ Tensor best_moves(const Tensor &costs) {
          row_starts = row * columns;
   // Totals have one more entry in front, for the row before the first.
   Tensor unreached = broadcast_to(scalar_like(costs, infinity), {rows + 1});
-  Tensor source_loc = where(equal(positions_along(unreached, 0), 0), 0, unreached);
+  Tensor first_cell = where(equal(positions_along(unreached, 0), 0), 0, unreached);
   auto body = [&](const Tensor &step, const Tensors &totals) {
     Tensor diagonal = crop(totals[0], {0}, {1}), above = crop(totals[1], {0}, {1}),
            left = crop(totals[1], {1}, {0});
@@ -86,7 +86,7 @@ Tensor best_moves(const Tensor &costs) {
         where(is_diagonal, diagonal_move, where(is_above, row_move, scalar_like(row, column_move)));
     return Tensors{totals[1], pad_ends(total, infinity, {1}, {0}), astype(move, DType::int8)};
   };
-  return scan_steps(rows + columns - 1, {source_loc, unreached}, body)[2];
+  return scan_steps(rows + columns - 1, {first_cell, unreached}, body)[2];
 }
 
 /// The rows and the columns of the cheapest monotonic path, as Whisper aligns tokens with audio.

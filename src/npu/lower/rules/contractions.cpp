@@ -201,7 +201,7 @@ Emitted multiplying_integers(Emitter &e, const Node &node) {
 
 } // namespace
 
-EmitRules product_emitters() {
+EmitRules contraction_emitters() {
   using namespace ops;
   return {{&BatchMatmul::def, multiplying},
           {&Convolve::def, convolving},
