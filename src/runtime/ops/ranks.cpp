@@ -13,9 +13,12 @@
 namespace sartor {
 namespace {
 
+/// 0 for text that is no number.
+long count_in(const char *text) { return std::strtol(text, nullptr, 10); }
+
 /// A launcher's own count of its processes, and the environment variable that holds it.
 struct Launch {
-  int size = 1;
+  long size = 1;
   std::string_view variable = {};
 };
 
@@ -25,11 +28,11 @@ Launch stated_launch() {
   for (const char *name :
        {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "MPIRUN_NPROCS", "MP_PROCS",
         "JSM_NAMESPACE_SIZE", "SLURM_STEP_NUM_TASKS", "FLUX_JOB_SIZE", "WORLD_SIZE"})
-    if (const char *text = std::getenv(name)) return {std::atoi(text), name};
+    if (const char *text = std::getenv(name)) return {count_in(text), name};
   // A Slurm batch script also sees the job's task count, but runs only once, as task 0.
   const char *tasks = std::getenv("SLURM_NTASKS"), *task = std::getenv("SLURM_PROCID");
-  if (tasks && task && (std::atoi(task) > 0 || !std::getenv("SLURM_JOB_ID")))
-    return {std::atoi(tasks), "SLURM_NTASKS"};
+  if (tasks && task && (count_in(task) > 0 || !std::getenv("SLURM_JOB_ID")))
+    return {count_in(tasks), "SLURM_NTASKS"};
   return {};
 }
 
