@@ -251,12 +251,13 @@ private:
 std::shared_ptr<const Backend> open_backend(const CompileOptions &options, ProgramCode &code) {
   Target target = Target::named(options.gpu);
   try {
-    code.gpu = &vulkan::Device::open(options.device);
+    code.gpu = &hal::open_device(options.device);
   } catch (const Error &) {
     if (options.gpu == "native") throw;
   }
-  if (code.gpu) code.device = code.gpu->adapter.name;
-  if (options.gpu == "native") target = Target::of(code.gpu->adapter);
+  if (code.gpu) code.device = code.gpu->info().name;
+  if (options.gpu == "native")
+    target = Target::of(dynamic_cast<vulkan::Device &>(*code.gpu).adapter);
   return std::make_shared<GpuBackend>(target, options.optimize > 0);
 }
 

@@ -2,7 +2,7 @@
 #include "runtime/exec/executable.h"
 
 #include "runtime/device/cpu/machine.h"
-#include "runtime/device/vulkan/resident_plan.h"
+#include "runtime/device/device.h"
 #include "runtime/exec/engine.h"
 #include "runtime/exec/executor.h"
 #include "runtime/memory/object_pool.h"
@@ -57,19 +57,19 @@ void add_placements(const flatbuffers::Vector<flatbuffers::Offset<plan::Step>> &
   }
 }
 
-void report_fallbacks(const Executable &executable, const vulkan::Device &gpu) {
+void report_fallbacks(const Executable &executable, const hal::Device &gpu) {
   std::map<std::string, std::vector<std::string>> by_reason;
   for (const KernelPlacement &entry : placement_of(executable))
     if (!entry.reason.empty()) by_reason[entry.reason].push_back(entry.kernel);
   for (const auto &[reason, kernels] : by_reason)
-    warn(gpu.adapter.name, " leaves ", kernels.size(), kernels.size() == 1 ? " kernel" : " kernels",
+    warn(gpu.info().name, " leaves ", kernels.size(), kernels.size() == 1 ? " kernel" : " kernels",
          " to the CPU, since ", reason, "; the first is ", kernels[0]);
 }
 
 class PlanEngine : public Engine {
 public:
-  PlanEngine(Executable executable, SharedPool pool, LaunchObserver observer, vulkan::Device *gpu)
-      : executable_(std::move(executable)),
+  PlanEngine(Executable executable, SharedPool pool, LaunchObserver observer, hal::Device *gpu)
+      : executable_(std::move(executable)), gpu_(gpu),
         loaded_{checked_plan(executable_), KernelImage(executable_.image.view),
                 executable_.constants.bytes(), std::move(pool), std::move(observer)},
         unsupported_reason_(gpu_unsupported_reason(executable_, gpu)) {
@@ -78,9 +78,8 @@ public:
           message("the program needs a CPU with ", join(missing), ", and this one lacks it");
     if (gpu && unsupported_reason_.empty()) {
       report_fallbacks(executable_, *gpu);
-      loaded_.resident =
-          std::make_shared<vulkan::ResidentPlan>(loaded_.plan, loaded_.constants, *gpu);
-      if (!gpu->shares_addresses) loaded_.guarded_side.reset();
+      loaded_.device_plan = gpu->load(loaded_.plan, loaded_.constants);
+      if (!gpu->shares_addresses()) loaded_.guarded_side.reset();
     }
     for (const plan::Buffer *buffer : *loaded_.plan.buffers())
       if (buffer->is_looked_up())
@@ -92,13 +91,14 @@ public:
 
   void run(std::span<const InputValue> values, OutputSink &sink) override {
     if (!unsupported_reason_.empty()) fail(unsupported_reason_);
-    if (loaded_.resident) vulkan::vk(); // Throws in a forked child.
+    if (gpu_) gpu_->expect_usable();
     Symbols symbols = bind_inputs(inputs, values);
     executors_.borrow(loaded_, outputs)->run(values, symbols, sink);
   }
 
 private:
   Executable executable_;
+  const hal::Device *gpu_;
   LoadedPlan loaded_;
   /// Why the plan cannot run on this machine; empty if it can.
   std::string unsupported_reason_;
@@ -112,7 +112,7 @@ std::vector<std::string> missing_features(const Executable &executable) {
 }
 
 std::shared_ptr<Engine> load_executable(Executable executable, SharedPool pool,
-                                        LaunchObserver observer, vulkan::Device *gpu) {
+                                        LaunchObserver observer, hal::Device *gpu) {
   return std::make_shared<PlanEngine>(std::move(executable), std::move(pool), std::move(observer),
                                       gpu);
 }
@@ -129,15 +129,14 @@ std::vector<KernelPlacement> placement_of(const Executable &executable) {
   return all;
 }
 
-std::string gpu_unsupported_reason(const Executable &executable, const vulkan::Device *gpu) {
+std::string gpu_unsupported_reason(const Executable &executable, const hal::Device *gpu) {
   if (!is_for_gpu(executable)) return {};
   if (!gpu)
     return "the program needs a Vulkan device, and this machine has none that Sartor can use";
-  std::vector<std::string> missing =
-      vulkan::missing_features(checked_plan(executable), gpu->adapter);
+  std::vector<std::string> missing = gpu->missing_features(checked_plan(executable));
   if (missing.empty()) return {};
-  return message("the program needs a GPU with ", join(missing), ", got ", gpu->adapter.name, " (",
-                 gpu->adapter.model, "), which lacks it");
+  return message("the program needs a GPU with ", join(missing), ", got ", gpu->info().name, " (",
+                 gpu->info().model, "), which lacks it");
 }
 
 } // namespace sartor

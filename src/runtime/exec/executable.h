@@ -10,7 +10,7 @@
 namespace sartor {
 
 class Engine;
-namespace vulkan {
+namespace hal {
 class Device;
 }
 
@@ -48,11 +48,11 @@ std::vector<KernelPlacement> placement_of(const Executable &executable);
 std::vector<std::string> missing_features(const Executable &executable);
 
 /// Why the plan cannot run on `gpu`, which may be null; empty if it can.
-std::string gpu_unsupported_reason(const Executable &executable, const vulkan::Device *gpu);
+std::string gpu_unsupported_reason(const Executable &executable, const hal::Device *gpu);
 
 /// If a feature or the GPU is missing, the engine still reports its ports, but throws when run.
 std::shared_ptr<Engine> load_executable(Executable executable, SharedPool pool,
                                         LaunchObserver observer = nullptr,
-                                        vulkan::Device *gpu = nullptr);
+                                        hal::Device *gpu = nullptr);
 
 } // namespace sartor

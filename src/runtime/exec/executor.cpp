@@ -1,7 +1,6 @@
 #include "runtime/exec/executor.h"
 
 #include "runtime/device/cpu/machine.h"
-#include "runtime/device/vulkan/dispatcher.h"
 #include "runtime/exec/guards.h"
 #include "runtime/ops/runtime_op.h"
 #include "support/integer.h"
@@ -63,9 +62,9 @@ struct KernelCall {
 
 Executor::Executor(LoadedPlan &loaded, const std::vector<Port> &outputs)
     : loaded_(loaded), plan_(loaded.plan), sizes_(plan_),
-      gpu_(loaded.resident ? std::make_unique<vulkan::Dispatcher>(*loaded.resident) : nullptr),
+      stream_(loaded.device_plan ? loaded.device_plan->make_stream() : nullptr),
       buffers_(plan_, sizes_, outputs, loaded.constants, loaded.guarded_side,
-               loaded.guarded_side ? nullptr : gpu_.get()) {}
+               loaded.guarded_side ? nullptr : stream_.get()) {}
 
 Executor::~Executor() = default;
 
@@ -73,7 +72,7 @@ void Executor::run(std::span<const InputValue> inputs, const Symbols &symbols,
                    OutputSink &outputs) {
   if (!is_prepared_ || !sizes_.is_bound_to(symbols)) prepare(symbols);
   auto end_run = [](Executor *self) {
-    if (self->gpu_) self->gpu_->discard();
+    if (self->stream_) self->stream_->discard();
     self->buffers_.end_run();
   };
   std::unique_ptr<Executor, decltype(end_run)> scope(this, end_run);
@@ -81,7 +80,7 @@ void Executor::run(std::span<const InputValue> inputs, const Symbols &symbols,
   if (!buffers_.begin_run(inputs, outputs)) return;
   StandardFloatMode float_mode;
   execute(*plan_.steps());
-  if (gpu_) gpu_->finish();
+  if (stream_) stream_->wait(false);
   buffers_.hand_over_outputs();
 }
 
@@ -118,7 +117,7 @@ const plan::Launch *Executor::next_with_weights(const Steps &steps, uint32_t pos
 }
 
 void Executor::act(const plan::Step &step) {
-  if (step.device() == plan::Device::Vulkan) return dispatch(*step.action_as_Launch());
+  if (step.device() != plan::Device::Cpu) return dispatch(*step.action_as_Launch());
   if (const plan::Check *requirement = step.action_as_Check()) return check(*requirement);
   if (const plan::Copy *both = step.action_as_Copy()) return copy(both->source(), both->target());
   await_results();
@@ -140,7 +139,7 @@ void Executor::act(const plan::Step &step) {
 }
 
 void Executor::await_results() {
-  if (gpu_ && gpu_->queue.has_downloads()) gpu_->finish();
+  if (stream_) stream_->wait_for_downloads();
 }
 
 bool Executor::is_true(int flag) {
@@ -156,29 +155,24 @@ void Executor::copy(int source, int target) {
   buffers_.prepare_copy(source, target);
   std::byte *from = buffers_.address(source), *to = buffers_.address(target);
   int64_t bytes = buffers_.bytes(source);
-  if (gpu_ && !buffers_.is_remote(source) &&
-      (gpu_->queue.will_write(from, bytes) ||
-       (!buffers_.is_remote(target) && gpu_->queue.will_write(to, bytes))))
-    gpu_->finish();
-  if (buffers_.is_remote(source) && buffers_.is_remote(target))
-    gpu_->queue.copy(from, to, bytes);
-  else if (buffers_.is_remote(source))
-    gpu_->queue.download(from, to, bytes);
-  else if (buffers_.is_remote(target))
-    gpu_->queue.upload(from, to, bytes);
+  auto space_of = [&](int buffer) {
+    return buffers_.is_remote(buffer) ? hal::MemorySpace::device : hal::MemorySpace::host;
+  };
+  if (stream_)
+    stream_->copy({from, to, bytes}, space_of(source), space_of(target));
   else
     std::copy_n(from, bytes, to);
 }
 
 void Executor::dispatch(const plan::Launch &launch) {
   if (sizes_[launch.tiles_size()] <= 0) return;
-  if (loaded_.observer) gpu_->finish();
-  gpu_->launch(launch, sizes_, buffers_);
+  if (loaded_.observer) stream_->wait(false);
+  stream_->launch(launch, sizes_, buffers_);
   if (loaded_.observer)
     loaded_.observer({launch.label()->string_view(), sizes_[launch.operations_size()],
-                      sizes_[launch.traffic_size()], gpu_->finish(true)});
+                      sizes_[launch.traffic_size()], stream_->wait(true)});
   // In guard-page mode all buffers are host memory, which the host copies directly, so wait now.
-  if (loaded_.guarded_side) gpu_->finish();
+  if (loaded_.guarded_side) stream_->wait(false);
 }
 
 void Executor::check(const plan::Check &check) {

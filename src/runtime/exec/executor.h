@@ -3,17 +3,13 @@
 
 #include "runtime/device/cpu/kernel_image.h"
 #include "runtime/device/cpu/thread_pool.h"
+#include "runtime/device/device.h"
 #include "runtime/exec/executable.h"
 #include "runtime/memory/buffers.h"
 
 #include <chrono>
 
 namespace sartor {
-
-namespace vulkan {
-class Dispatcher;
-class ResidentPlan;
-} // namespace vulkan
 
 /// The state that all executors of one plan share.
 struct LoadedPlan {
@@ -24,7 +20,7 @@ struct LoadedPlan {
   LaunchObserver observer;
   std::optional<GuardedSide> guarded_side = requested_guard();
   /// Null unless the plan runs on a GPU.
-  std::shared_ptr<vulkan::ResidentPlan> resident = nullptr;
+  std::unique_ptr<hal::DevicePlan> device_plan = nullptr;
 };
 
 /// Executes a plan, one run at a time. A new input shape needs only size arithmetic and a new arena
@@ -68,8 +64,9 @@ private:
   /// Whether the checks hold and the arena is laid out for the symbols that `sizes_` has.
   bool is_prepared_ = false;
   SizeValues sizes_;
-  /// Declared before `buffers_`, so that it outlives the blocks that `buffers_` takes from it.
-  std::unique_ptr<vulkan::Dispatcher> gpu_;
+  /// Null unless the plan runs on a GPU. Declared before `buffers_`, so that it outlives the blocks
+  /// that `buffers_` takes from it.
+  std::unique_ptr<hal::Stream> stream_;
   Buffers buffers_;
 
   std::vector<std::byte *> kernel_buffers_;

@@ -8,15 +8,14 @@ namespace sartor {
 using plan::Storage;
 
 Buffers::Buffers(const plan::Plan &plan, SizeValues &sizes, const std::vector<Port> &outputs,
-                 std::byte *constants, std::optional<GuardedSide> guarded_side,
-                 RemoteMemory *remote)
-    : plan_(plan), sizes_(sizes), guarded_side_(guarded_side), remote_(remote),
+                 std::byte *constants, std::optional<GuardedSide> guarded_side, hal::Stream *stream)
+    : plan_(plan), sizes_(sizes), guarded_side_(guarded_side), stream_(stream),
       slots_(plan.buffers()->size()), output_ports_(outputs) {
   for (int i = 0; i < std::ssize(slots_); ++i) numbers_[declared(i).storage()].push_back(i);
   std::ranges::stable_sort(numbers_[Storage::Arena], {},
                            [&](int i) { return declared(i).first_use(); });
   for (int i : numbers_[Storage::Constant]) {
-    slots_[i].address = is_remote(i) ? remote->constant(i) : constants + declared(i).position();
+    slots_[i].address = is_remote(i) ? stream->constant(i) : constants + declared(i).position();
     slots_[i].bytes = plan.sizes()->Get(declared(i).bytes_size())->a();
     if (guarded_side_) move_to_guarded_pages(i);
   }
@@ -29,7 +28,7 @@ int64_t Buffers::planned_bytes(int buffer) {
 
 void Buffers::place() {
   place_arena(false);
-  if (remote_) place_arena(true);
+  if (stream_) place_arena(true);
 }
 
 void Buffers::place_arena(bool remote) {
@@ -40,7 +39,7 @@ void Buffers::place_arena(bool remote) {
   for (int i : numbers)
     arena_blocks_.push_back({planned_bytes(i), declared(i).first_use(), declared(i).last_use()});
   arena.place(arena_blocks_, [&](int64_t bytes) {
-    return remote ? remote_->allocate(bytes) : allocate_pages(bytes);
+    return remote ? stream_->allocate(bytes) : allocate_pages(bytes);
   });
   for (auto block = arena_blocks_.begin(); int i : numbers) {
     slots_[i].address = arena.data() + block->offset;
@@ -163,7 +162,7 @@ void Buffers::give_block(int buffer, int64_t bytes) {
     if (!free.empty()) free.pop_back();
     constexpr int64_t max_spare_bytes = 16 << 20;
     int64_t capacity = checked_add(bytes, std::min(bytes / 4, max_spare_bytes));
-    slot.block = {is_remote(buffer) ? remote_->allocate(capacity) : sartor::allocate(capacity),
+    slot.block = {is_remote(buffer) ? stream_->allocate(capacity) : sartor::allocate(capacity),
                   capacity};
   }
   slot.address = slot.block.memory.get();

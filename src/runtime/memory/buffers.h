@@ -1,6 +1,7 @@
 // Gives each buffer of a plan its memory: an input, an output, a constant, the arena or the heap.
 #pragma once
 
+#include "runtime/device/device.h"
 #include "runtime/exec/engine.h"
 #include "runtime/exec/size_values.h"
 #include "runtime/memory/arena.h"
@@ -8,21 +9,12 @@
 
 namespace sartor {
 
-/// The memory of a GPU.
-class RemoteMemory {
-public:
-  virtual ~RemoteMemory() = default;
-
-  virtual std::shared_ptr<std::byte> allocate(int64_t bytes) = 0;
-  virtual std::byte *constant(int buffer) const = 0;
-};
-
 /// The address and size of each buffer of a plan during a run.
 class Buffers {
 public:
-  /// If `remote` is null, GPU buffers are also placed in host memory.
+  /// If `stream` is null, GPU buffers are also placed in host memory.
   Buffers(const plan::Plan &plan, SizeValues &sizes, const std::vector<Port> &outputs,
-          std::byte *constants, std::optional<GuardedSide> guarded_side, RemoteMemory *remote);
+          std::byte *constants, std::optional<GuardedSide> guarded_side, hal::Stream *stream);
 
   /// Lays out the arena for the current sizes of the inputs.
   void place();
@@ -47,7 +39,7 @@ public:
   std::byte *address(int buffer) const { return slots_[buffer].address; }
   int64_t bytes(int buffer) const { return slots_[buffer].bytes; }
   bool is_remote(int buffer) const {
-    return remote_ && declared(buffer).device() != plan::Device::Cpu;
+    return stream_ && declared(buffer).device() != plan::Device::Cpu;
   }
   bool holds_list(int buffer) const { return declared(buffer).holds_list(); }
   List &list(int buffer) { return slots_[buffer].list; }
@@ -84,7 +76,7 @@ private:
   const plan::Plan &plan_;
   SizeValues &sizes_;
   std::optional<GuardedSide> guarded_side_;
-  RemoteMemory *remote_;
+  hal::Stream *stream_;
   std::vector<Slot> slots_;
   /// The buffer indices for each kind of storage. Arena buffers are sorted by first use.
   std::map<plan::Storage, std::vector<int>> numbers_;

@@ -1,7 +1,7 @@
 #include "runtime/package/programs.h"
 
 #include "runtime/device/cpu/machine.h"
-#include "runtime/device/vulkan/device.h"
+#include "runtime/device/device.h"
 #include "runtime/state/program_state.h"
 #include "support/io/atomic_file.h"
 #include "support/io/mapped_file.h"
@@ -34,17 +34,17 @@ size_t choose_cpu(const Package &package, const std::string &wanted) {
 }
 
 /// Returns null if the package needs no GPU.
-vulkan::Device *choose_gpu(const Package &package, size_t cpu, const std::string &wanted) {
+hal::Device *choose_gpu(const Package &package, size_t cpu, const std::string &wanted) {
   std::vector<Executable> executables;
   for (const Package::Entry &function : package.functions)
     for (const Variant &variant : function.variants)
       executables.push_back(variant.executables[cpu]);
   bool needs_gpu = std::ranges::any_of(executables, is_for_gpu);
-  if (!wanted.empty() && !(needs_gpu ? vulkan::is_gpu_name(wanted) : wanted == "cpu"))
+  if (!wanted.empty() && !(needs_gpu ? hal::driver_of(wanted) == "vulkan" : wanted == "cpu"))
     fail("expected the device that the package was compiled for, ", needs_gpu ? "vulkan" : "cpu",
          ", got ", quote(wanted));
   if (!needs_gpu) return nullptr;
-  vulkan::Device &gpu = vulkan::Device::open(wanted.empty() ? "vulkan" : wanted);
+  hal::Device &gpu = hal::open_device(wanted.empty() ? "vulkan" : wanted);
   for (const Executable &executable : executables)
     if (std::string unsupported_reason = gpu_unsupported_reason(executable, &gpu);
         !unsupported_reason.empty())
@@ -58,7 +58,7 @@ Program load_bytes(const SharedBytes &file, const SharedPool &pool, const LoadOp
   size_t cpu = choose_cpu(package, options.cpu);
   ProgramCode code{package.cpus, package.cpus[cpu], {}, pool->get().threads()};
   code.gpu = choose_gpu(package, cpu, options.device);
-  if (code.gpu) code.device = code.gpu->adapter.name;
+  if (code.gpu) code.device = code.gpu->info().name;
   code.fixed_state = package.fixed_state;
   std::vector<Port> variables = variable_ports(package.variables);
   for (auto &[name, signature, variants] : package.functions) {

@@ -19,7 +19,7 @@ struct ProgramCode {
   /// As `Program::device` gives it.
   std::string device = "cpu";
   /// Null for a CPU program, and also for a GPU program if this machine lacks the GPU.
-  vulkan::Device *gpu = nullptr;
+  hal::Device *gpu = nullptr;
   /// The variables that hold state of a fixed shape.
   std::vector<std::string> fixed_state = {};
 };

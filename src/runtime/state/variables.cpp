@@ -1,6 +1,6 @@
 #include "runtime/state/variables.h"
 
-#include "runtime/device/vulkan/device.h"
+#include "runtime/device/device.h"
 #include "sartor/program.h"
 #include "support/message.h"
 #include "support/platform/memory.h"
@@ -24,15 +24,15 @@ bool is_state_length(const Variables::NamedView &named) {
 } // namespace
 
 Variables::Variables(const NamedArrays &initial, const std::vector<std::string> &fixed_state,
-                     vulkan::Device *gpu)
+                     hal::Device *gpu)
     : gpu_(gpu) {
-  std::vector<vulkan::Device::Transfer> uploads;
+  std::vector<hal::Transfer> uploads;
   for (const auto &[name, array] : initial) {
     Entry &entry = entries_.emplace_back(
         Entry{name, array.dtype(), array.shape(), {std::make_shared<Array>(array), array.bytes()}});
     entry.is_fixed_state = contains(fixed_state, name);
     if (!gpu || !stays_on_device(entry.dtype, entry.shape)) continue;
-    entry.value = gpu->memory.allocate(array.byte_size());
+    entry.value = gpu->allocate(array.byte_size());
     entry.is_initial = false;
     entry.is_on_device = true;
     uploads.push_back({array.bytes(), entry.value.get(), array.byte_size()});
@@ -129,7 +129,7 @@ void Variables::set(std::span<const NamedView> values) {
   std::scoped_lock lock(writer_mutex());
   RunVector<size_t> cleared;
   if (length != values.end()) cleared = state_to_clear(length->second, numbers);
-  RunVector<vulkan::Device::Transfer> uploads;
+  RunVector<hal::Transfer> uploads;
   for (auto number = numbers.begin(); const auto &[name, value] : values) {
     if (is_on_device(*number))
       uploads.push_back({value.bytes(), spare(*number), value.byte_size()});
@@ -155,7 +155,7 @@ void Variables::clear_spare(size_t number) {
   int64_t bytes = view(number, nullptr).byte_size();
   if (!is_on_device(number)) return void(std::fill_n(spare(number), bytes, std::byte()));
   std::vector<std::byte> zeros(bytes);
-  gpu_->upload(std::array{vulkan::Device::Transfer{zeros.data(), spare(number), bytes}});
+  gpu_->upload(std::array{hal::Transfer{zeros.data(), spare(number), bytes}});
 }
 
 std::byte *Variables::unshared(size_t number) {
@@ -169,7 +169,7 @@ std::byte *Variables::unshared(size_t number) {
 std::byte *Variables::spare(size_t number) {
   Memory &memory = entries_[number].spare;
   if (int64_t bytes = view(number, nullptr).byte_size(); memory.use_count() != 1)
-    memory = is_on_device(number) ? gpu_->memory.allocate(bytes) : allocate(bytes);
+    memory = is_on_device(number) ? gpu_->allocate(bytes) : allocate(bytes);
   // Destroying a copy of the pointer orders the last reader's loads before our stores. Reading
   // `use_count` alone would not.
   return Memory(memory).get();

@@ -6,7 +6,7 @@
 
 namespace sartor {
 
-namespace vulkan {
+namespace hal {
 class Device;
 }
 
@@ -25,7 +25,7 @@ public:
   /// Shares the `initial` arrays, and never writes to them. `fixed_state` names the variables that
   /// hold state of a fixed shape.
   Variables(const NamedArrays &initial, const std::vector<std::string> &fixed_state,
-            vulkan::Device *gpu);
+            hal::Device *gpu);
 
   /// The returned arrays are shared, and later runs do not change them.
   NamedArrays current() const;
@@ -81,7 +81,7 @@ private:
   void clear_spare(size_t number);
   Array as_array(size_t number, const Memory &memory) const;
 
-  vulkan::Device *gpu_;
+  hal::Device *gpu_;
   std::vector<Entry> entries_;
   PerProcess<std::mutex> writer_;
   mutable PerProcess<std::mutex> gate_;

@@ -1,6 +1,5 @@
 #include "runtime/device/vulkan/adapter.h"
 
-#include "runtime/device/cpu/machine.h"
 #include "support/shape/shape.h"
 
 namespace sartor::vulkan {
@@ -243,15 +242,3 @@ Adapter find_adapter(std::string_view name) {
 }
 
 } // namespace sartor::vulkan
-
-std::vector<sartor::DeviceInfo> sartor::devices() {
-  std::vector<DeviceInfo> all{{"cpu", "cpu", message(available_cpus(), " available")}};
-  for (const char *feature : {"avx2", "avx512", "avxvnni", "avx512vnni", "neon", "dotprod"})
-    if (machine_has(feature)) all[0].features.emplace_back(feature);
-  try {
-    for (const vulkan::Adapter &adapter : vulkan::list_adapters()) all.push_back(adapter);
-  } catch (const Error &error) {
-    all.push_back({.name = "vulkan", .kind = "other", .problem = error.what()});
-  }
-  return all;
-}

@@ -1,6 +1,9 @@
 #include "runtime/device/vulkan/device.h"
 
 #include "runtime/device/vulkan/queue.h"
+#include "runtime/device/vulkan/resident_plan.h"
+
+#include <set>
 
 namespace sartor::vulkan {
 
@@ -35,8 +38,26 @@ Device::Device(Adapter given)
   request.pPushConstantRanges = &range;
   check(vk().CreatePipelineLayout(handle, &request, nullptr, &layout), "make a pipeline layout");
   std::shared_ptr<Allocation> probe = memory.allocate_whole(sizeof(Arguments), Use::upload);
-  shares_addresses = adapter.kind == "software" && probe->mapped == probe->address;
+  shares_addresses_ = adapter.kind == "software" && probe->mapped == probe->address;
   transfers_ = std::make_shared<Queue>(*this);
+}
+
+std::vector<std::string> Device::missing_features(const plan::Plan &plan) const {
+  std::set<std::string> missing;
+  if (!plan.shaders()) return {};
+  for (const plan::Shader *shader : *plan.shaders()) {
+    for (const flatbuffers::String *feature : *shader->features())
+      if (!adapter.has(feature->string_view())) missing.insert(feature->str());
+    if (shader->threads() > adapter.threads)
+      missing.insert(message("workgroups of ", shader->threads(), " threads"));
+    if (shader->shared_bytes() > adapter.shared_bytes)
+      missing.insert(message("more than ", adapter.shared_bytes, " bytes of shared memory"));
+  }
+  return {missing.begin(), missing.end()};
+}
+
+std::unique_ptr<hal::DevicePlan> Device::load(const plan::Plan &plan, const std::byte *constants) {
+  return std::make_unique<ResidentPlan>(plan, constants, *this);
 }
 
 void Device::run(VkCommandBuffer commands, VkFence fence) {
@@ -54,7 +75,7 @@ void Device::run(VkCommandBuffer commands, VkFence fence) {
   check(result, message("run on ", adapter.name));
 }
 
-void Device::transfer(std::span<const Transfer> transfers, Use direction) {
+void Device::transfer(std::span<const hal::Transfer> transfers, Use direction) {
   // Transfers go in pieces of this size, which bounds the staging memory.
   constexpr int64_t piece_bytes = 2 << 20;
   vk();

@@ -1,6 +1,7 @@
 // A Vulkan logical device, with its queue, its memory allocator and host transfers.
 #pragma once
 
+#include "runtime/device/device.h"
 #include "runtime/device/vulkan/memory.h"
 
 #include <atomic>
@@ -9,36 +10,38 @@ namespace sartor::vulkan {
 
 class Queue;
 
-/// An open device, which all programs share. It lasts as long as the process.
-class Device {
+class Device final : public hal::Device {
 public:
   /// `name` is as for `find_adapter`. A device that was lost is opened again.
   static Device &open(std::string_view name);
 
+  const DeviceInfo &info() const override { return adapter; }
+  bool shares_addresses() const override { return shares_addresses_; }
+  void expect_usable() const override { vk(); }
+  std::shared_ptr<std::byte> allocate(int64_t bytes) override { return memory.allocate(bytes); }
+  void upload(std::span<const hal::Transfer> transfers) override {
+    transfer(transfers, Use::upload);
+  }
+  void download(const hal::Transfer &one) override { transfer({&one, 1}, Use::download); }
+  std::vector<std::string> missing_features(const plan::Plan &plan) const override;
+  std::unique_ptr<hal::DevicePlan> load(const plan::Plan &plan,
+                                        const std::byte *constants) override;
+
   /// Submits the commands, and waits until they have run.
   void run(VkCommandBuffer commands, VkFence fence);
-  /// A copy between host and device outside a run. `upload` and `download` block until it is done.
-  struct Transfer {
-    const std::byte *source;
-    std::byte *target;
-    int64_t bytes;
-  };
-  void upload(std::span<const Transfer> transfers) { transfer(transfers, Use::upload); }
-  void download(const Transfer &one) { transfer({&one, 1}, Use::download); }
 
   const Adapter adapter;
   const VkDevice handle; // NOLINT(misc-misplaced-const)
   Memory memory;
   /// The layout that all pipelines share.
   VkPipelineLayout layout = nullptr;
-  /// Whether device addresses are also valid on the host, as with a software driver.
-  bool shares_addresses = false;
 
 private:
   explicit Device(Adapter given);
-  void transfer(std::span<const Transfer> transfers, Use direction);
+  void transfer(std::span<const hal::Transfer> transfers, Use direction);
 
   VkQueue queue_ = nullptr;
+  bool shares_addresses_ = false;
   std::atomic<bool> is_lost_ = false;
   std::mutex submitting_, transferring_;
   std::shared_ptr<Queue> transfers_;

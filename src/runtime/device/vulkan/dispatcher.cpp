@@ -17,7 +17,7 @@ double real_value(const RunErrorRecord &record) {
 void Dispatcher::launch(const plan::Launch &launch, SizeValues &sizes, const Buffers &buffers) {
   // Flush now and then: a long loop that reads no result would queue commands without bound.
   constexpr size_t max_commands = 1 << 14;
-  if (queue.size() > max_commands) finish();
+  if (queue_.size() > max_commands) wait(false);
   auto narrowed = [&](int size) {
     if (!std::in_range<int32_t>(sizes[size]))
       fail(launch.label()->str(), ": expected sizes below 2^31 on a GPU, got ", sizes[size]);
@@ -28,7 +28,7 @@ void Dispatcher::launch(const plan::Launch &launch, SizeValues &sizes, const Buf
   Arguments arguments{};
   MoreArguments *more = nullptr;
   if (int count = std::max(buffer_count - pushed_buffers, size_count - pushed_sizes); count > 0) {
-    Queue::Staged table = queue.stage(count * int64_t{sizeof(MoreArguments)}, Use::upload);
+    Queue::Staged table = queue_.stage(count * int64_t{sizeof(MoreArguments)}, Use::upload);
     more = reinterpret_cast<MoreArguments *>(table.mapped);
     arguments.more = std::bit_cast<uint64_t>(table.address);
   }
@@ -46,17 +46,17 @@ void Dispatcher::launch(const plan::Launch &launch, SizeValues &sizes, const Buf
            " bytes at most on a GPU, got ", buffers.bytes(buffer));
     (i < pushed_buffers ? arguments.buffers[i] : more[i - pushed_buffers].buffer) =
         std::bit_cast<uint64_t>(buffers.address(buffer));
-    queue.touch({buffers.address(buffer), buffers.bytes(buffer),
-                 launch.written() && contains(*launch.written(), i), launch.part_of()});
+    queue_.touch({buffers.address(buffer), buffers.bytes(buffer),
+                  launch.written() && contains(*launch.written(), i), launch.part_of()});
   }
   arguments.run_errors = watch(launch, sizes);
-  queue.dispatch(resident_.pipeline(launch.kernel()), arguments, narrowed(launch.tiles_size()));
+  queue_.dispatch(resident_.pipeline(launch.kernel()), arguments, narrowed(launch.tiles_size()));
 }
 
 uint64_t Dispatcher::watch(const plan::Launch &launch, SizeValues &sizes) {
   bool probes_loops = resident_.device.adapter.limits_loops;
   if (launch.run_errors()->size() == 0 && !probes_loops) return 0;
-  Queue::Staged records = queue.stage(
+  Queue::Staged records = queue_.stage(
       (launch.run_errors()->size() + 1) * int64_t{sizeof(RunErrorRecord)}, Use::download);
   auto *record = reinterpret_cast<RunErrorRecord *>(records.mapped);
   for (const plan::RunError *run_error : *launch.run_errors()) {
@@ -68,8 +68,22 @@ uint64_t Dispatcher::watch(const plan::Launch &launch, SizeValues &sizes) {
   return std::bit_cast<uint64_t>(records.address);
 }
 
-double Dispatcher::finish(bool timed) {
-  double seconds = queue.finish(timed);
+void Dispatcher::copy(const hal::Transfer &transfer, hal::MemorySpace from, hal::MemorySpace to) {
+  const auto &[source, target, bytes] = transfer;
+  bool to_host = to == hal::MemorySpace::host;
+  if (from == hal::MemorySpace::device)
+    return to_host ? queue_.download(source, target, bytes) : queue_.copy(source, target, bytes);
+  // The host touches these bytes at once, so queued downloads into them must complete first.
+  if (queue_.will_write(source, bytes) || (to_host && queue_.will_write(target, bytes)))
+    wait(false);
+  if (to_host)
+    std::copy_n(source, bytes, target);
+  else
+    queue_.upload(source, target, bytes);
+}
+
+double Dispatcher::wait(bool timed) {
+  double seconds = queue_.finish(timed);
   for (const auto &[launch, record] : probes_)
     if (record->bits != 0)
       fail(launch->label()->str(),
@@ -86,8 +100,12 @@ double Dispatcher::finish(bool timed) {
   return seconds;
 }
 
+void Dispatcher::wait_for_downloads() {
+  if (queue_.has_downloads()) wait(false);
+}
+
 void Dispatcher::discard() {
-  queue.discard();
+  queue_.discard();
   probes_.clear();
   watched_.clear();
 }

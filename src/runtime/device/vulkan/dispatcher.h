@@ -7,21 +7,19 @@
 
 namespace sartor::vulkan {
 
-/// The GPU side of an executor: turns launches into commands, and throws the run-time errors that
-/// their kernels report.
-class Dispatcher : public RemoteMemory {
+/// Turns launches into commands, and throws the run-time errors that their kernels report.
+class Dispatcher final : public hal::Stream {
 public:
-  explicit Dispatcher(const ResidentPlan &resident) : queue(resident.device), resident_(resident) {}
+  explicit Dispatcher(const ResidentPlan &resident)
+      : queue_(resident.device), resident_(resident) {}
 
-  std::shared_ptr<std::byte> allocate(int64_t bytes) override { return queue.allocate(bytes); }
+  std::shared_ptr<std::byte> allocate(int64_t bytes) override { return queue_.allocate(bytes); }
   std::byte *constant(int buffer) const override { return resident_.constant(buffer); }
-
-  void launch(const plan::Launch &launch, SizeValues &sizes, const Buffers &buffers);
-  /// Like `Queue::finish`, but also throws the first run-time error that a kernel reported.
-  double finish(bool timed = false);
-  void discard();
-
-  Queue queue;
+  void launch(const plan::Launch &launch, SizeValues &sizes, const Buffers &buffers) override;
+  void copy(const hal::Transfer &transfer, hal::MemorySpace from, hal::MemorySpace to) override;
+  double wait(bool timed) override;
+  void wait_for_downloads() override;
+  void discard() override;
 
 private:
   struct Watched {
@@ -32,6 +30,7 @@ private:
 
   uint64_t watch(const plan::Launch &launch, SizeValues &sizes);
 
+  Queue queue_;
   const ResidentPlan &resident_;
   std::vector<Watched> watched_;
   /// The records that detect loops cut short by the driver; see `loop_probe_count`.

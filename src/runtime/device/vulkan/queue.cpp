@@ -58,7 +58,7 @@ void Queue::copy(const std::byte *source, const std::byte *target, int64_t bytes
 }
 
 bool Queue::will_write(const std::byte *start, int64_t bytes) const {
-  return std::ranges::any_of(downloads_, [&](const Device::Transfer &download) {
+  return std::ranges::any_of(downloads_, [&](const hal::Transfer &download) {
     return start < download.target + download.bytes && download.target < start + bytes;
   });
 }

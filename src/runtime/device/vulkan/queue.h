@@ -49,7 +49,7 @@ private:
   Recordings recordings_;
   CommandList list_;
   Staging uploads_, results_;
-  std::vector<Device::Transfer> downloads_;
+  std::vector<hal::Transfer> downloads_;
   std::vector<std::shared_ptr<std::byte>> retired_;
 };
 

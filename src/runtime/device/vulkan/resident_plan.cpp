@@ -1,31 +1,16 @@
 #include "runtime/device/vulkan/resident_plan.h"
 
+#include "runtime/device/vulkan/dispatcher.h"
 #include "support/io/mapped_file.h"
 #include "support/platform/memory.h"
 
-#include <set>
-
 namespace sartor::vulkan {
-
-std::vector<std::string> missing_features(const plan::Plan &plan, const Description &device) {
-  std::set<std::string> missing;
-  if (!plan.shaders()) return {};
-  for (const plan::Shader *shader : *plan.shaders()) {
-    for (const flatbuffers::String *feature : *shader->features())
-      if (!device.has(feature->string_view())) missing.insert(feature->str());
-    if (shader->threads() > device.threads)
-      missing.insert(message("workgroups of ", shader->threads(), " threads"));
-    if (shader->shared_bytes() > device.shared_bytes)
-      missing.insert(message("more than ", device.shared_bytes, " bytes of shared memory"));
-  }
-  return {missing.begin(), missing.end()};
-}
 
 ResidentPlan::ResidentPlan(const plan::Plan &plan, const std::byte *constants, Device &device)
     : device(device) {
   if (plan.shaders())
     for (const plan::Shader *shader : *plan.shaders()) add_pipeline(*shader);
-  std::vector<Device::Transfer> transfers;
+  std::vector<hal::Transfer> transfers;
   for (const plan::Buffer *buffer : *plan.buffers()) {
     std::shared_ptr<std::byte> &block = constants_.emplace_back();
     if (buffer->storage() != plan::Storage::Constant || buffer->device() == plan::Device::Cpu)
@@ -35,7 +20,11 @@ ResidentPlan::ResidentPlan(const plan::Plan &plan, const std::byte *constants, D
     transfers.push_back({constants + buffer->position(), block.get(), bytes});
   }
   device.upload(transfers);
-  for (const Device::Transfer &done : transfers) release_file_pages(done.source, done.bytes);
+  for (const hal::Transfer &done : transfers) release_file_pages(done.source, done.bytes);
+}
+
+std::unique_ptr<hal::Stream> ResidentPlan::make_stream() const {
+  return std::make_unique<Dispatcher>(*this);
 }
 
 void ResidentPlan::add_pipeline(const plan::Shader &shader) {

@@ -6,13 +6,12 @@
 
 namespace sartor::vulkan {
 
-/// The features that the plan's shaders need and the device lacks.
-std::vector<std::string> missing_features(const plan::Plan &plan, const Description &device);
-
 /// The pipelines and the constants of a plan, on its device.
-class ResidentPlan {
+class ResidentPlan final : public hal::DevicePlan {
 public:
   ResidentPlan(const plan::Plan &plan, const std::byte *constants, Device &device);
+
+  std::unique_ptr<hal::Stream> make_stream() const override;
 
   VkPipeline pipeline(int shader) const { return pipelines_[shader].get(); }
   std::byte *constant(int buffer) const { return constants_[buffer].get(); }
