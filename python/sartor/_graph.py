@@ -89,7 +89,7 @@ class Graph:
     def state_variable(
         self, name: str, initial: ArrayLike, dtype: DTypeLike | None = None
     ) -> Tensor:
-        """A variable that `Program.reset_state` sets to zeros, such as a recurrent layer's state."""
+        """A variable that `Program.reset_state` sets to zeros, such as an RNN's state."""
         value = _stored_array(initial, dtype, "state_variable")
         return Tensor(self._handle.state_variable(name, value))
 

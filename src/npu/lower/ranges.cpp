@@ -93,7 +93,8 @@ bool IntegerRanges::only_wraps(const Tensor &x) {
 }
 
 bool IntegerRanges::only_wraps(const Tensor &x, int &budget) {
-  return --budget > 0 && std::ranges::all_of(users_of(x), [&](const Node &user) {
+  if (--budget == 0) return false;
+  return std::ranges::all_of(users_of(x), [&](const Node &user) {
     OpArgs args = user.args();
     for (size_t i = 0; i < args.operands.size(); ++i)
       if (user.def().operands[i].elements != Elements::index &&

@@ -184,8 +184,8 @@ private:
 
   void transform_data(const Corner &corner, const Pointer &target) {
     code_.loop(0, side_, 1, [&](const Value &row) {
-      std::vector<Pointer> pixels;
-      for (int64_t i = 0; i < side_; ++i) pixels.push_back(pixel_at(corner, row, i));
+      std::vector<Pointer> pixels(side_);
+      for (int64_t i = 0; i < side_; ++i) pixels[i] = pixel_at(corner, row, i);
       auto transform_vector = [&](const Value &channel, const Lanes &lanes, const Values &squares) {
         Values data;
         for (const Pointer &pixel : pixels)
