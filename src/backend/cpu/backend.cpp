@@ -67,9 +67,11 @@ public:
 
   SharedBytes finish() override {
     std::vector<std::string> &features = builder_.plan.features;
-    if (!kernels_.empty() && !contains(features, target_.feature))
-      features.push_back(target_.feature);
-    if (std::ranges::any_of(kernels_, &Code::uses_extension)) features.push_back(target_.extension);
+    Features used;
+    if (!kernels_.empty()) used.add(target_.baseline());
+    for (const std::unique_ptr<Code> &code : kernels_) used.add(code->used_extensions);
+    for (const std::string &name : used.names())
+      if (!contains(features, name)) features.push_back(name);
     LinkedImage image = link_kernels(compile_kernels(kernels_, target_), target_);
     builder_.plan.kernel_offsets = image.kernel_offsets;
     return copy_bytes({reinterpret_cast<char *>(image.bytes.data()), image.bytes.size()});
@@ -182,8 +184,12 @@ public:
       : target_(std::move(target)), options_(options) {}
 
   plan::Device device() const override { return plan::Device::Cpu; }
-  std::string feature() const override { return target_.feature; }
-  std::string target_key() const override { return target_.name + target_.extension; }
+  std::string feature() const override { return feature_name(target_.baseline()); }
+  std::string target_key() const override {
+    std::string key = target_.name;
+    for (const std::string &extension : target_.extensions().names()) key += extension;
+    return key;
+  }
 
   bool keeps(const Node &composite) const override {
     return composite.is<ops::DequantizeLoad>() || composite.is<ops::RoundTo>() ||
@@ -236,7 +242,7 @@ std::vector<Target> targets_for(const CompileOptions &options) {
       *same = target;
   }
   std::ranges::stable_sort(targets, std::greater(), [](const Target &target) {
-    return std::pair{target.vector_bytes, !target.extension.empty()};
+    return std::pair{target.vector_bytes, target.extensions().names().size()};
   });
   return targets;
 }

@@ -11,13 +11,20 @@ namespace sartor::codegen::cpu {
 
 class Code;
 
-// The next two functions take vectors of int32, whose lanes each pack four bytes or two int16.
-/// Adds to each lane of `sums` the dot product of four `data` bytes (of type `Target::bytes`) and
-/// four int8 `weights`. If the target `saturates`, each adjacent pair of products must sum within
-/// int16.
-Value add_byte_products(const Value &sums, const Value &data, const Value &weights);
-/// Adds to each lane of `sums` the dot product of two int16 from `a` and two from `b`.
-Value add_pair_products(const Value &sums, const Value &a, const Value &b);
+// Integer dot products, one function for each instruction. They take vectors of int32, whose lanes
+// each pack four bytes or two int16, and add each lane's dot product to that lane of `sums`.
+
+/// uint8 `data` by int8 `weights`. Each adjacent pair of products must sum within int16.
+Value add_bytes_pmaddubsw(const Value &sums, const Value &data, const Value &weights);
+/// uint8 `data` by int8 `weights`.
+Value add_bytes_vnni(const Value &sums, const Value &data, const Value &weights);
+/// int8 by int8.
+Value add_bytes_sdot(const Value &sums, const Value &data, const Value &weights);
+/// These three multiply int16 by int16.
+Value add_pairs_pmaddwd(const Value &sums, const Value &data, const Value &weights);
+Value add_pairs_vnni(const Value &sums, const Value &data, const Value &weights);
+Value add_pairs_neon(const Value &sums, const Value &data, const Value &weights);
+
 /// Rounds to the nearest int32, ties to even. `x` must be within the range of int32.
 Value nearest_integer(const Value &x);
 
@@ -82,8 +89,8 @@ public:
   Value lockstep_barrier(const Value &x) override;
 
   const Target &target;
-  /// Whether the kernel uses instructions of the target's `extension`.
-  bool uses_extension = false;
+  /// The target's extensions whose instructions the kernel uses.
+  Features used_extensions;
 
 private:
   Value load_size(int64_t position) override;

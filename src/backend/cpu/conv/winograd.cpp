@@ -80,7 +80,7 @@ public:
         sum_type_(kernel.region.fusion_root().result().dtype()),
         transforms_(plan.outputs, is_integer(sum_type_)), side_(transforms_.points()),
         points_(side_ * side_), op_(ops::Convolve::read(kernel.region.fusion_root().args())),
-        data_(kernel.read(op_.x)), epilogue_(kernel), kr_(is_integer(sum_type_) ? 2 : 1),
+        data_(kernel.read(op_.x)), epilogue_(kernel), kr_(plan.microkernel->kr),
         lanes_(plan.tile.lanes), data_lanes_(lanes_ * kr_), nr_(plan.tile.nr()),
         channels_(op_.weights.dim(1).value()), filters_(op_.weights.dim(0).value()),
         panels_(ceil_divide(filters_, nr_)), padded_channels_(round_up(channels_, lanes_)),
@@ -214,7 +214,8 @@ private:
       Pointer later = select(point < points_ - ahead, panel + ahead * matrix,
                              upcoming + (ahead - points_) * matrix);
       tiles.for_each([&](const RowTiles::Tile &tile) {
-        TileOperands operands{{},
+        TileOperands operands{*plan_.microkernel,
+                              {},
                               kr_,
                               panel + point * matrix,
                               nr_,
@@ -223,7 +224,7 @@ private:
         Pointer data = inputs_ + (tile.first_row * input_step_ + point * padded_channels_);
         Pointer target = products_ + (tile.first_row * product_step_ + point * nr_);
         tiles.dispatch_mr(tile.mr, [&](int mr) {
-          if (kr_ > 1) code_.free_vector_registers();
+          if (plan_.microkernel->frees_registers()) code_.free_vector_registers();
           operands.rows.clear();
           for (int i = 0; i < mr; ++i) operands.rows.push_back(data + i * input_step_);
           Values sums(static_cast<size_t>(mr) * plan_.tile.vectors,
@@ -268,7 +269,7 @@ private:
       for (int i = 0; i < mr; ++i) places[i] = split_index(first + i, outputs);
       auto add_tap = [&](const Value &tap, const Values &sums) {
         auto [down, across] = split_index(tap, taps);
-        TileOperands operands{{}, 1, weights + tap * (channels_ * nr_), nr_};
+        TileOperands operands{*plan_.microkernel, {}, 1, weights + tap * (channels_ * nr_), nr_};
         for (const auto &[y, x] : places) {
           Value row = y + down;
           operands.rows.push_back(pixel_at(corner, row, x + across));

@@ -13,6 +13,7 @@ struct WinogradPlan {
   int outputs;
   /// Patches are divided evenly into blocks, whose transformed inputs stay in the cache.
   Dim patch_rows, patch_columns, patches, blocks;
+  const Microkernel *microkernel;
   TileShape tile;
   /// If false, `generate_winograd_weights` transforms the weights in each run, in a separate
   /// launch.

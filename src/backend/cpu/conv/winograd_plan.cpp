@@ -118,10 +118,11 @@ bool is_plain_3x3(const Node &node) {
 
 bool gains_from_integer_winograd(const Node &node, const Target &target) {
   // With VNNI or dotprod, direct convolution on bytes is as fast.
-  if (!is_plain_3x3(node) || !target.saturates()) return false;
+  const Microkernel *bytes = byte_microkernel(target);
+  if (!is_plain_3x3(node) || (bytes && !bytes->saturates)) return false;
   Layer layer = layer_of(node, true, target);
   double on_bytes = layer.direct_cycles() / gain_of_bytes;
-  layer.kr = 2;
+  layer.kr = select_microkernel({DType::int16, DType::int32}, target).kr;
   return layer.channels % (layer.kr * target.lanes(DType::int32)) == 0 &&
          std::min(layer.winograd_cycles(2), layer.winograd_cycles(4)) * min_gain < on_bytes;
 }
@@ -135,7 +136,9 @@ std::optional<WinogradPlan> plan_winograd(const Region &region, const Target &ta
   Weights weights = convolution_weights(region, op);
   bool is_constant = can_pack_ahead(region, weights);
   Layer layer = layer_of(region.fusion_root(), is_constant, target);
-  if (is_integer(op.x.dtype())) layer.kr = 2;
+  DType data_type = is_integer(op.x.dtype()) ? DType::int16 : DType::float32;
+  const Microkernel &microkernel = select_microkernel({data_type, op.x.dtype()}, target);
+  layer.kr = microkernel.kr;
   int outputs = layer.winograd_cycles(4) < layer.winograd_cycles(2) ? largest : 2;
   if (layer.winograd_cycles(outputs) * min_gain > layer.direct_cycles()) return std::nullopt;
   if (is_constant && layer.kr == 1 &&
@@ -155,8 +158,9 @@ std::optional<WinogradPlan> plan_winograd(const Region &region, const Target &ta
                       columns,
                       patches,
                       blocks,
+                      &microkernel,
                       TileShape::fitted(target, DType::float32, ceil_divide(patches, blocks),
-                                        shape[3], TileLimits::of(layer.kr, target)),
+                                        shape[3], microkernel.limits),
                       is_constant};
 }
 

@@ -15,6 +15,21 @@ constexpr int accumulator_sets = 4;
 constexpr int64_t prefetch_distance = 4096;
 constexpr double largest_byte = 127;
 
+/// The packed layout. A panel of NR columns is a list of quantisation blocks, each `block_k` long
+/// in K. A block holds a row of scales, a row of zero points, and then the quantised values in
+/// groups of eight k indices. In a group of 4-bit values each column has one 32-bit word, whose
+/// bytes hold k = 0 to 3 in their low nibbles and k = 4 to 7 in their high nibbles, unsigned.
+struct CompressedFormat {
+  int64_t nr, k, block_k, value_bits;
+  /// The size of one scale and of one zero point; 0 if the blocks do not store them.
+  int64_t scale_bytes, zero_bytes;
+
+  int64_t group_bytes() const { return nr * value_bits; }
+  int64_t header_bytes() const { return nr * (scale_bytes + zero_bytes); }
+  int64_t block_bytes() const { return header_bytes() + block_k / compressed_rows * group_bytes(); }
+  int64_t panel_bytes() const { return k / block_k * block_bytes(); }
+};
+
 /// The position of k index `k` among the nibbles of its 32-bit word.
 int nibble_of(int k) { return k % 4 * 2 + k / 4; }
 
@@ -57,21 +72,55 @@ void write_panels(const std::vector<Array> &sources, const StridedView &view,
     }
 }
 
-} // namespace
+class CompressedWeights final : public PackedWeights {
+public:
+  CompressedWeights(Kernel &kernel, const Contraction &contraction, const Tiling &tiling);
 
-bool has_compressed_floats(const Tensor &weights) {
-  return is_float(weights.dtype()) && decoding_of(weights);
-}
+  /// Dequantises `panel` to floats of shape [K, NR].
+  Pointer expand(const Pointer &panel, const Value &first_column) const override;
+  Values gemv(const Pointer &panel, const Value &first_column, const Pointer &row) const;
 
-int64_t CompressedFormat::block_bytes() const {
-  return header_bytes() + block_k / compressed_rows * group_bytes();
-}
+private:
+  /// The dequantisation parameters for one vector of a block's columns.
+  struct Vector {
+    Value scale, zero;
+    Pointer table;
+  };
+  /// Accumulates one group of eight k indices, of which `k` is the first, into `sums`.
+  using GroupBody = std::function<Values(const Pointer &group, const Value &k, Values sums)>;
+
+  Pointer add_panels() const;
+
+  Vector vector_of(const Pointer &block, const Value &first_column, const Value &place) const;
+  Value load_words(const Pointer &group, const Value &place) const;
+  Value value_at(const Pointer &group, const Value &place, int k) const;
+  Value table_entry(const Pointer &table, const Value &quantized) const;
+  Value dequantized(const Vector &vector, const Value &quantized) const;
+
+  Values for_each_group(const Pointer &block, const Value &number, const Values &initial,
+                        const GroupBody &body) const;
+  Values multiply_dequantized(const Pointer &block, const Value &number, const Value &first_column,
+                              const Pointer &row, const Values &sums) const;
+  Values multiply_quantized(const Pointer &block, const Value &number, const Pointer &row) const;
+  Values multiply_bytes(const Pointer &block, const Value &number, const Pointer &bytes) const;
+  void prepare_row(const Pointer &row, const Pointer &row_stats, const Pointer &bytes) const;
+
+  Code &code_;
+  Weights weights_;
+  ops::DequantizeLoad op_;
+  int vectors_;
+  CompressedFormat format_;
+  /// The part of the zero point that all weights share: a scalar zero point, plus the 8 that makes
+  /// int4 values unsigned.
+  double common_zero_ = 0;
+  Pointer table_, expanded_;
+};
 
 CompressedWeights::CompressedWeights(Kernel &kernel, const Contraction &contraction,
-                                     const TileShape &tile)
-    : kernel_(kernel), code_(kernel.code), weights_(contraction.weights),
-      op_(decoding_of(weights_.tensor).value()), lanes_(tile.lanes), vectors_(tile.vectors),
-      format_{tile.nr(),
+                                     const Tiling &tiling)
+    : PackedWeights(kernel, contraction, tiling), code_(kernel.code), weights_(contraction.weights),
+      op_(decoding_of(weights_.tensor).value()), vectors_(tiling.tile.vectors),
+      format_{tiling.tile.nr(),
               weights_.k().value(),
               (weights_.k() / (op_.scale ? op_.scale.dim(0) : 1)).value(),
               dtype_bits(op_.codes.dtype()) == 4 ? 4 : dtype_size(op_.codes.dtype()) * 8,
@@ -81,9 +130,13 @@ CompressedWeights::CompressedWeights(Kernel &kernel, const Contraction &contract
   if (op_.zero_point && !has_many(op_.zero_point))
     common_zero_ += get_element<double>(match<ops::Constant>(op_.zero_point).value().value, 0);
   if (op_.table) table_ = kernel.read(op_.table).base;
+  panels = add_panels();
+  panel_size = format_.panel_bytes();
+  expanded_ = kernel.add_scratch(format_.k * format_.nr, real);
+  expands = true;
 }
 
-Pointer CompressedWeights::add_panels() {
+Pointer CompressedWeights::add_panels() const {
   std::vector<Tensor> sources{op_.codes};
   if (op_.scale) sources.push_back(op_.scale);
   if (has_many(op_.zero_point)) sources.push_back(op_.zero_point);
@@ -143,8 +196,7 @@ Value CompressedWeights::dequantized(const Vector &vector, const Value &quantize
   return op_.as_float16 ? from_float16(to_float16(weight)) : weight;
 }
 
-void CompressedWeights::expand(const Pointer &panel, const Value &first_column,
-                               const Pointer &target) const {
+Pointer CompressedWeights::expand(const Pointer &panel, const Value &first_column) const {
   code_.loop(0, format_.k / format_.block_k, 1, [&](const Value &number) {
     Pointer block = panel + number * format_.block_bytes();
     for_each_group(block, number, {},
@@ -154,11 +206,12 @@ void CompressedWeights::expand(const Pointer &panel, const Value &first_column,
                        Values rows;
                        for (int k = 0; k < compressed_rows; ++k)
                          rows.push_back(dequantized(vector, value_at(group, place, k)));
-                       store_rows(target + (first * format_.nr + place), rows, 1, format_.nr);
+                       store_rows(expanded_ + (first * format_.nr + place), rows, 1, format_.nr);
                      });
                      return Values();
                    });
   });
+  return expanded_;
 }
 
 Values CompressedWeights::for_each_group(const Pointer &block, const Value &number,
@@ -228,6 +281,7 @@ Values CompressedWeights::multiply_quantized(const Pointer &block, const Value &
 /// products cannot saturate int16.
 Values CompressedWeights::multiply_bytes(const Pointer &block, const Value &number,
                                          const Pointer &bytes) const {
+  const Microkernel &on_bytes = *byte_microkernel(kernel_.target);
   Values sums(vectors_, code_.number(0, DType::int32, lanes_));
   sums = for_each_group(
       block, number, sums, [&](const Pointer &group, const Value &first, Values carried) {
@@ -235,7 +289,7 @@ Values CompressedWeights::multiply_bytes(const Pointer &block, const Value &numb
           Value x = splat(((bytes + first).as(DType::int32) + half).load(), lanes_);
           for (int64_t i = 0; i < vectors_; ++i) {
             Value quantized = (load_words(group, code_.size(i * lanes_)) >> 4 * half) & 0x0f0f0f0f;
-            carried[i] = add_byte_products(carried[i], quantized, x);
+            carried[i] = on_bytes.multiply_add(carried[i], quantized, x);
           }
         }
         return carried;
@@ -280,7 +334,7 @@ void CompressedWeights::prepare_row(const Pointer &row, const Pointer &row_stats
 }
 
 Values CompressedWeights::gemv(const Pointer &panel, const Value &first_column,
-                               const Pointer &row) {
+                               const Pointer &row) const {
   int64_t blocks = format_.k / format_.block_k;
   auto block_at = [&](const Value &number) { return panel + number * format_.block_bytes(); };
   if (!op_.scale || op_.table || op_.as_float16) {
@@ -294,7 +348,7 @@ Values CompressedWeights::gemv(const Pointer &panel, const Value &first_column,
   }
   // Zero points and scales are applied once per block, to the block's sums.
   bool quantizes_row = kernel_.quantizes_activations() && format_.value_bits == 4 &&
-                       kernel_.target.multiplies_bytes();
+                       byte_microkernel(kernel_.target) != nullptr;
   Pointer row_stats = kernel_.add_scratch(2 * blocks, real);
   Pointer bytes = quantizes_row ? kernel_.add_scratch(format_.k, DType::int8) : Pointer();
   if (quantizes_row || common_zero_ != 0 || op_.zero_point)
@@ -317,6 +371,22 @@ Values CompressedWeights::gemv(const Pointer &panel, const Value &first_column,
                       }
                       return totals;
                     });
+}
+
+} // namespace
+
+bool has_compressed_floats(const Tensor &weights) {
+  return is_float(weights.dtype()) && decoding_of(weights);
+}
+
+std::unique_ptr<PackedWeights>
+pack_compressed_weights(Kernel &kernel, const Contraction &contraction, const Tiling &tiling) {
+  return std::make_unique<CompressedWeights>(kernel, contraction, tiling);
+}
+
+Values compressed_gemv(const PackedWeights &weights, const Pointer &panel,
+                       const Value &first_column, const Pointer &row) {
+  return static_cast<const CompressedWeights &>(weights).gemv(panel, first_column, row);
 }
 
 } // namespace sartor::codegen::cpu

@@ -2,6 +2,7 @@
 // over the filter's taps. `data` is the left operand (M x K), and `weights` the right (K x N).
 #pragma once
 
+#include "backend/cpu/gemm/microkernels.h"
 #include "backend/cpu/gemm/weights.h"
 #include "passes/layout/windows.h"
 
@@ -24,7 +25,7 @@ struct Contraction {
   int64_t batch_rank;
   /// The address of each row's first tap, indexed by `shape`. Its stride on the last axis is 0.
   Access data;
-  /// K for one tap, in units of `kr` elements.
+  /// K for one tap, in units of KR elements.
   Dim k;
   /// The distance in the data between consecutive k indices, in elements.
   Dim k_stride;
@@ -33,11 +34,11 @@ struct Contraction {
   int64_t groups;
   Weights weights;
   DType sum_type;
-  /// KR: the elements that one k index covers. 4 for 8-bit data, 2 for int16, and otherwise 1.
-  int64_t kr = 1;
+  const Microkernel *microkernel = nullptr;
 
-  /// K summed over all taps, in units of `kr` elements.
-  Dim total_k() const { return weights.k() / kr; }
+  /// K summed over all taps, in units of KR elements.
+  Dim total_k() const { return weights.k() / microkernel->kr; }
+  Ints row_axes() const { return axis_range(batch_rank, std::ssize(shape) - 1); }
 };
 
 /// Describes the region's matmul or convolution. With `rows_on_one_axis`, the rows are the

@@ -7,7 +7,6 @@
 namespace sartor::codegen::cpu {
 namespace {
 
-using Packing = IntegerWeights::Packing;
 using Arrays = std::vector<Array>;
 
 // A k index on bytes is a third faster than on int16, but one with left-out weights runs twice.
@@ -29,6 +28,14 @@ double left_out_share(const ConstantMatrix &weights, int lanes) {
   int64_t pairs = columns * weights.rows() / 2;
   return 1 - std::pow(1 - static_cast<double>(count) / static_cast<double>(pairs), 2 * lanes);
 }
+
+/// The layout parameters, copied into the callbacks that write the constants later.
+struct Packing {
+  MatrixLayout layout;
+  int64_t groups, panels, k_slices, slice_length, vectors, lanes, kr, zero_point;
+  /// Whether weights that could saturate are left out of the panels.
+  bool splits;
+};
 
 /// The weights of one vector of columns at one k index, as bytes.
 struct PackedVector {
@@ -130,6 +137,117 @@ int64_t zero_point_of(const Region &region) {
   return zero ? get_element<int64_t>(match<ops::Constant>(zero).value().value, 0) : 0;
 }
 
+class IntegerWeights final : public PackedWeights {
+public:
+  IntegerWeights(Kernel &kernel, const Contraction &contraction, const Tiling &tiling);
+
+  /// The padding holds the data's zero point.
+  Pointer add_padding() const override;
+  /// Minus the data's zero point times each column's sum of weights.
+  Values initial_sums(const Value &panel, int vectors) const override;
+  Values add_corrections(Values sums, const Value &panel, const Value &k_slice,
+                         const std::vector<Pointer> &rows) const override;
+
+private:
+  Pointer add_initial_sums() const;
+  Pointer add_left_out() const;
+  Pointer add_panels() const;
+
+  Tensor source_;
+  Packing packing_;
+  Pointer initial_sums_, left_out_;
+};
+
+IntegerWeights::IntegerWeights(Kernel &kernel, const Contraction &contraction, const Tiling &tiling)
+    : PackedWeights(kernel, contraction, tiling),
+      source_(kernel.region.resolve(contraction.weights.tensor).first),
+      packing_{MatrixLayout(contraction.weights.view),
+               contraction.groups,
+               tiling.panels.value(),
+               tiling.k_slices.value(),
+               tiling.slice_k,
+               tiling.tile.vectors,
+               tiling.tile.lanes,
+               contraction.microkernel->kr,
+               zero_point_of(kernel.region),
+               contraction.microkernel->saturates} {
+  if (packing_.zero_point != 0) initial_sums_ = add_initial_sums();
+  if (packing_.splits) left_out_ = add_left_out();
+  panels = add_panels();
+  has_corrections = true;
+}
+
+Pointer IntegerWeights::add_initial_sums() const {
+  const Packing &p = packing_;
+  auto write = [p](const Arrays &sources, std::byte *target) {
+    Packer(p, sources[0]).write_initial_sums(reinterpret_cast<int32_t *>(target));
+  };
+  return kernel_.add_constant({p.groups * p.panels * p.vectors * p.lanes * 4, {source_}, write},
+                              DType::int32);
+}
+
+Pointer IntegerWeights::add_left_out() const {
+  // If the weights' file changes between `measure` and `write`, the compile fails later. `write`
+  // must not overrun its buffer meanwhile.
+  auto measured = std::make_shared<std::map<const std::byte *, int64_t>>();
+  auto write = [p = packing_, measured](const Arrays &sources, std::byte *target) {
+    std::vector<int32_t> words = Packer(p, sources[0]).left_out();
+    words.resize(measured->at(sources[0].bytes()));
+    std::ranges::copy(words, reinterpret_cast<int32_t *>(target));
+  };
+  auto measure = [p = packing_, measured](const Arrays &sources) {
+    int64_t words = std::ssize(Packer(p, sources[0]).left_out());
+    return measured->try_emplace(sources[0].bytes(), words).first->second * 4;
+  };
+  return kernel_.add_constant({0, {source_}, write, measure}, DType::int32);
+}
+
+Pointer IntegerWeights::add_panels() const {
+  const Packing &p = packing_;
+  auto write = [p](const Arrays &sources, std::byte *target) {
+    Packer(p, sources[0]).write_panels(target);
+  };
+  return kernel_.add_constant(
+      {p.groups * p.panels * p.k_slices * p.slice_length * p.vectors * p.lanes * 4,
+       {source_},
+       write},
+      DType::int32);
+}
+
+Pointer IntegerWeights::add_padding() const {
+  int64_t bytes = packing_.slice_length * 4;
+  auto write = [bytes, zero_point = static_cast<std::byte>(packing_.zero_point)](
+                   const Arrays &, std::byte *target) { std::fill_n(target, bytes, zero_point); };
+  return kernel_.add_constant({bytes, {source_}, write}, contraction_.data.base.dtype);
+}
+
+Values IntegerWeights::initial_sums(const Value &panel, int vectors) const {
+  if (!initial_sums_.handle) return PackedWeights::initial_sums(panel, vectors);
+  return load_vectors(initial_sums_ + panel * (packing_.vectors * lanes_), vectors, lanes_);
+}
+
+Values IntegerWeights::add_corrections(Values sums, const Value &panel, const Value &k_slice,
+                                       const std::vector<Pointer> &rows) const {
+  if (!packing_.splits) return sums;
+  size_t vectors = sums.size() / rows.size();
+  Pointer starts = left_out_ + (panel * packing_.k_slices + k_slice) * packing_.vectors;
+  auto number_at = [](const Pointer &place) { return convert(place.load(), DType::int64); };
+  for (size_t vector = 0; vector < vectors; ++vector) {
+    Values own;
+    for (size_t i = vector; i < sums.size(); i += vectors) own.push_back(sums[i]);
+    Value first = number_at(starts + vector);
+    own = kernel_.code.loop(first, number_at(starts + (vector + 1)), packing_.lanes + 1, own,
+                            [&](const Value &entry, Values carried) {
+                              Value offset = number_at(left_out_ + entry);
+                              add_outer_product(*contraction_.microkernel, carried, rows, offset,
+                                                {(left_out_ + entry + 1).load(carried[0].lanes)});
+                              return carried;
+                            });
+    for (size_t row = 0; row < rows.size(); ++row) sums[row * vectors + vector] = own[row];
+  }
+  return sums;
+}
+
 } // namespace
 
 DType integer_data_type(const Node &node, const ConstantMatrix &weights, bool may_take_bytes,
@@ -145,95 +263,17 @@ DType integer_data_type(const Node &node, const ConstantMatrix &weights, bool ma
       is_exact_in_floats(weights.rows(), weights.array.dtype()) && !is_plain_3x3(node))
     return DType::float32;
   if (k % 2 != 0) return DType::int32;
-  bool takes_bytes = may_take_bytes && k % 4 == 0 && target.multiplies_bytes() &&
+  const Microkernel *on_bytes = byte_microkernel(target);
+  bool takes_bytes = may_take_bytes && on_bytes && k % on_bytes->kr == 0 &&
                      weights.array.dtype() == DType::int8 &&
-                     (!target.saturates() ||
+                     (!on_bytes->saturates ||
                       left_out_share(weights, target.lanes(DType::int32)) <= max_left_out_share);
   return takes_bytes ? target.bytes() : DType::int16;
 }
 
-IntegerWeights::IntegerWeights(Kernel &kernel, const Contraction &contraction, const Tiling &tiling)
-    : kernel_(kernel), source_(kernel.region.resolve(contraction.weights.tensor).first),
-      data_type_(contraction.data.base.dtype),
-      packing_{MatrixLayout(contraction.weights.view),
-               contraction.groups,
-               tiling.panels.value(),
-               tiling.k_slices.value(),
-               tiling.slice_k,
-               tiling.tile.vectors,
-               tiling.tile.lanes,
-               contraction.kr,
-               zero_point_of(kernel.region),
-               contraction.kr == 4 && kernel.target.saturates()} {
-  if (packing_.zero_point != 0)
-    initial_sums_ = kernel.add_constant(
-        {packing_.groups * packing_.panels * tiling.tile.nr() * 4,
-         {source_},
-         [p = packing_](const Arrays &sources, std::byte *target) {
-           Packer(p, sources[0]).write_initial_sums(reinterpret_cast<int32_t *>(target));
-         }},
-        DType::int32);
-  if (!packing_.splits) return;
-  // If the weights' file changes between `measure` and `write`, the compile fails later. `write`
-  // must not overrun its buffer meanwhile.
-  auto measured = std::make_shared<std::map<const std::byte *, int64_t>>();
-  auto write = [p = packing_, measured](const Arrays &sources, std::byte *target) {
-    std::vector<int32_t> words = Packer(p, sources[0]).left_out();
-    words.resize(measured->at(sources[0].bytes()));
-    std::ranges::copy(words, reinterpret_cast<int32_t *>(target));
-  };
-  auto measure = [p = packing_, measured](const Arrays &sources) {
-    int64_t words = std::ssize(Packer(p, sources[0]).left_out());
-    return measured->try_emplace(sources[0].bytes(), words).first->second * 4;
-  };
-  left_out_ = kernel.add_constant({0, {source_}, write, measure}, DType::int32);
-}
-
-Pointer IntegerWeights::add_panels() {
-  const Packing &p = packing_;
-  auto write = [p](const Arrays &sources, std::byte *target) {
-    Packer(p, sources[0]).write_panels(target);
-  };
-  return kernel_.add_constant(
-      {p.groups * p.panels * p.k_slices * p.slice_length * p.vectors * p.lanes * 4,
-       {source_},
-       write},
-      DType::int32);
-}
-
-Pointer IntegerWeights::add_padding() {
-  int64_t bytes = packing_.slice_length * 4;
-  auto write = [bytes, zero_point = static_cast<std::byte>(packing_.zero_point)](
-                   const Arrays &, std::byte *target) { std::fill_n(target, bytes, zero_point); };
-  return kernel_.add_constant({bytes, {source_}, write}, data_type_);
-}
-
-Values IntegerWeights::initial_sums(const Value &panel, int vectors) const {
-  auto lanes = static_cast<int>(packing_.lanes);
-  if (!initial_sums_.handle) return Values(vectors, kernel_.code.number(0, DType::int32, lanes));
-  return load_vectors(initial_sums_ + panel * (packing_.vectors * lanes), vectors, lanes);
-}
-
-Values IntegerWeights::add_left_out(Values sums, const Value &panel, const Value &k_slice,
-                                    const std::vector<Pointer> &rows) const {
-  if (!packing_.splits) return sums;
-  size_t vectors = sums.size() / rows.size();
-  Pointer starts = left_out_ + (panel * packing_.k_slices + k_slice) * packing_.vectors;
-  auto number_at = [](const Pointer &place) { return convert(place.load(), DType::int64); };
-  for (size_t vector = 0; vector < vectors; ++vector) {
-    Values own;
-    for (size_t i = vector; i < sums.size(); i += vectors) own.push_back(sums[i]);
-    Value first = number_at(starts + vector);
-    own = kernel_.code.loop(first, number_at(starts + (vector + 1)), packing_.lanes + 1, own,
-                            [&](const Value &entry, Values carried) {
-                              Value offset = number_at(left_out_ + entry);
-                              add_outer_product(carried, rows, offset,
-                                                {(left_out_ + entry + 1).load(carried[0].lanes)});
-                              return carried;
-                            });
-    for (size_t row = 0; row < rows.size(); ++row) sums[row * vectors + vector] = own[row];
-  }
-  return sums;
+std::unique_ptr<PackedWeights> pack_integer_weights(Kernel &kernel, const Contraction &contraction,
+                                                    const Tiling &tiling) {
+  return std::make_unique<IntegerWeights>(kernel, contraction, tiling);
 }
 
 } // namespace sartor::codegen::cpu

@@ -1,6 +1,8 @@
 // Describes a matmul or a convolution as a `Contraction`.
 #include "backend/cpu/gemm/contraction.h"
 
+#include "backend/cpu/gemm/compressed_weights.h"
+
 namespace sartor::codegen::cpu {
 namespace {
 
@@ -60,9 +62,11 @@ Contraction contraction_of(Kernel &kernel, bool rows_on_one_axis) {
   auto op = fusion_root.as<ops::BatchMatmul>();
   Contraction c = op ? matmul_contraction(kernel, *op, rows_on_one_axis)
                      : convolution_contraction(kernel, fusion_root, rows_on_one_axis);
-  c.kr = dtype_size(c.sum_type) / dtype_size(c.data.base.dtype);
-  c.k = c.k / c.kr;
-  c.k_stride = c.k_stride * c.kr;
+  WeightFormat format =
+      has_compressed_floats(c.weights.tensor) ? WeightFormat::compressed : WeightFormat::dense;
+  c.microkernel = &select_microkernel({c.data.base.dtype, c.sum_type, format}, kernel.target);
+  c.k = c.k / c.microkernel->kr;
+  c.k_stride = c.k_stride * c.microkernel->kr;
   return c;
 }
 

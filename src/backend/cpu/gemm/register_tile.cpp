@@ -26,23 +26,23 @@ double cost_per_k(int64_t mr, int64_t vectors) {
 void accumulate_k(Values &sums, const TileOperands &operands, const Value &k) {
   Values columns = load_vectors(operands.weights + k * operands.weight_k_stride,
                                 std::ssize(sums) / std::ssize(operands.rows), sums[0].lanes);
-  add_outer_product(sums, operands.rows, k * k.code->size(operands.data_k_stride), columns);
+  add_outer_product(operands.microkernel, sums, operands.rows,
+                    k * k.code->size(operands.data_k_stride), columns);
 }
 
 } // namespace
 
-void add_outer_product(Values &sums, const std::vector<Pointer> &rows, const Value &offset,
+void add_outer_product(const Microkernel &microkernel, Values &sums,
+                       const std::vector<Pointer> &rows, const Value &offset,
                        const Values &columns) {
   DType dtype = sums[0].dtype;
   auto sum = sums.begin();
   for (const Pointer &row : rows) {
     Value element = splat((row + offset).as(dtype).load(), sum->lanes);
     for (const Value &column : columns) {
-      *sum = row.dtype == dtype          ? fma(element, column, *sum)
-             : row.dtype == DType::int16 ? add_pair_products(*sum, element, column)
-                                         : add_byte_products(*sum, element, column);
+      *sum = microkernel.multiply_add(*sum, element, column);
       // Without the barrier, LLVM computes all rows' products first and spills accumulators.
-      if (row.dtype != dtype) scheduling_barrier({*sum});
+      if (microkernel.kr > 1) scheduling_barrier({*sum});
       ++sum;
     }
   }
@@ -55,7 +55,8 @@ TileShape TileShape::fitted(const Target &target, DType dtype, const Dim &rows, 
                        ? std::max<int64_t>(ceil_divide(columns.value(), best.lanes), 1)
                        : int64_t{max_vectors} * (max_vectors - 1);
   double min_cost = std::numeric_limits<double>::infinity();
-  for (int vectors = 1; vectors <= limits.vectors; ++vectors) {
+  int64_t widest = std::min<int64_t>(max_vectors, target.vector_registers / limits.gemv_registers);
+  for (int vectors = 1; vectors <= widest; ++vectors) {
     int64_t mr =
         std::min((target.vector_registers - vectors - limits.spare_registers) / vectors, max_mr);
     if (rows.is_constant()) mr = std::clamp<int64_t>(rows.value(), 1, mr);

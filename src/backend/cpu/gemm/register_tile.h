@@ -1,35 +1,20 @@
-// The GEMM micro-kernel: an MR x NR tile of accumulators that stays in registers through a loop
-// over K. Matmul, direct convolution and Winograd convolution all use it.
+// The register tile: MR x NR accumulators that stay in registers through a loop over K. Matmul,
+// direct convolution and Winograd convolution all use it, with any entry of the micro-kernel table.
 #pragma once
 
-#include "backend/cpu/code.h"
-#include "backend/cpu/isa/target.h"
+#include "backend/cpu/gemm/microkernels.h"
 
 namespace sartor::codegen::cpu {
 
 /// The unroll factor of the K loop, for the tile sizes that run often.
 constexpr int k_unroll = 4;
 
-/// The constraints under which `TileShape::fitted` chooses a tile.
-struct TileLimits {
-  /// The limits for a micro-kernel whose k indices each cover `kr` elements.
-  static TileLimits of(int64_t kr, const Target &target) {
-    return {.spare_registers = kr > 1 && target.saturates() ? 3 + kr / 2 : 2};
-  }
-
-  /// The maximum NR, in vectors.
-  int64_t vectors = 4;
-  /// Registers needed besides the accumulators and one row of weights: the broadcast data and
-  /// temporaries.
-  int64_t spare_registers = 2;
-};
-
 /// An MR x NR register tile: `mr` rows, each of `vectors` accumulators with `lanes` lanes.
 struct TileShape {
   /// Chooses MR and NR for a matmul of `rows` by `columns`, trading loads per multiply-add against
   /// the columns that the last panel wastes.
   static TileShape fitted(const Target &target, DType dtype, const Dim &rows, const Dim &columns,
-                          const TileLimits &limits = {});
+                          const TileLimits &limits);
 
   int64_t nr() const { return int64_t{vectors} * lanes; }
 
@@ -60,9 +45,8 @@ struct Prefetch {
 };
 
 struct TileOperands {
-  /// The address of each row's data, and the distance in elements between consecutive k indices. If
-  /// the data type is narrower than the accumulator's, one k index covers the KR elements that fill
-  /// an accumulator lane.
+  const Microkernel &microkernel;
+  /// The address of each row's data, and the distance in elements between consecutive k indices.
   std::vector<Pointer> rows;
   Dim data_k_stride;
   Pointer weights;
@@ -72,9 +56,10 @@ struct TileOperands {
   std::function<void(const Value &)> on_iteration = nullptr;
 };
 
-/// The rank-1 update for one k index: multiplies each row's element at `offset` by the weight
+/// The rank-KR update for one k index: multiplies each row's KR elements at `offset` by the weight
 /// vectors `columns`, and adds the products to `sums`.
-void add_outer_product(Values &sums, const std::vector<Pointer> &rows, const Value &offset,
+void add_outer_product(const Microkernel &microkernel, Values &sums,
+                       const std::vector<Pointer> &rows, const Value &offset,
                        const Values &columns);
 /// Emits the K loop over `k_count` k indices. `sums` holds the accumulators in row-major order.
 Values accumulate_tile(const Values &sums, const TileOperands &operands, const Value &k_count,

@@ -64,7 +64,7 @@ struct SmallMGemm {
       auto add_row = [&](const Value &k, Values carried) {
         Pointer start = matrix + (k * code.size(k_stride_of(c.weights)) + first);
         prefetch(start, vectors * lanes);
-        add_outer_product(carried, {data}, k * code.size(c.k_stride),
+        add_outer_product(*c.microkernel, carried, {data}, k * code.size(c.k_stride),
                           load_vectors(start, vectors, lanes));
         return carried;
       };

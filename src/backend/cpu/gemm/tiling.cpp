@@ -1,6 +1,5 @@
 #include "backend/cpu/gemm/tiling.h"
 
-#include "backend/cpu/gemm/compressed_weights.h"
 #include "support/integer.h"
 #include "support/shape/polynomial.h"
 
@@ -25,20 +24,13 @@ int64_t largest_divisor(int64_t number, int64_t limit) {
   return divisor;
 }
 
-TileLimits limits_for(const Contraction &contraction, const Target &target) {
-  // GEMV on compressed weights needs four accumulators for each vector.
-  if (has_compressed_floats(contraction.weights.tensor))
-    return {.vectors = target.vector_registers / 8};
-  return TileLimits::of(contraction.kr, target);
-}
-
 } // namespace
 
 Tiling::Tiling(const Contraction &contraction, const Target &target, bool is_packed_ahead)
     : rows(abbreviated(element_count(
           sublist(contraction.shape, contraction.batch_rank, std::ssize(contraction.shape) - 1)))),
       tile(TileShape::fitted(target, contraction.sum_type, rows, contraction.weights.columns(),
-                             limits_for(contraction, target))),
+                             contraction.microkernel->limits)),
       panels(ceil_divide(contraction.weights.columns(), tile.nr())) {
   int64_t element_bytes = dtype_size(contraction.sum_type);
   int64_t bytes_per_k = tile.nr() * element_bytes;
@@ -48,8 +40,7 @@ Tiling::Tiling(const Contraction &contraction, const Target &target, bool is_pac
   choose_blocks(is_packed_ahead ? max_block_rows(weight_bytes, target) : large_block_rows);
 
   if (is_packed_ahead && contraction.taps.empty() && contraction.k.is_constant() &&
-      !has_compressed_floats(contraction.weights.tensor) &&
-      !provably_at_most(weight_bytes, target.cache_bytes)) {
+      !contraction.microkernel->gemv && !provably_at_most(weight_bytes, target.cache_bytes)) {
     int64_t k = contraction.k.value();
     streams = largest_divisor(k, std::min(target.weight_streams, k * bytes_per_k / page_bytes));
   }
@@ -82,7 +73,8 @@ void Tiling::choose_k_slices(const Contraction &contraction, int64_t max_kc) {
   slice_k = contraction.k.value();
   // With padding on any axis, a slice may read the buffer of zeros, which covers only one tap.
   bool is_padded = std::ranges::any_of(contraction.taps, &WindowAxis::is_padded, &TapAxis::window);
-  if (!contraction.taps.empty() && !is_padded && contraction.kr == 1 && slice_k <= max_inner_tap_k)
+  if (!contraction.taps.empty() && !is_padded && contraction.microkernel->kr == 1 &&
+      slice_k <= max_inner_tap_k)
     inner_taps = contraction.taps.back().window.kernel;
   if (int64_t part = largest_divisor(slice_k, max_kc); slice_k > 0 && part * 4 >= max_kc) {
     slices_per_tap = slice_k / part;

@@ -25,9 +25,24 @@ Value call_intrinsic(const std::string &name, DType dtype, int lanes, const Valu
   return wrap(arguments[0].code, call.getResult(0), dtype);
 }
 
-Value call_extension(const std::string &name, const Values &arguments) {
-  code_of(arguments[0]).uses_extension = true;
-  return call_intrinsic(name, DType::int32, arguments[0].lanes, arguments);
+/// Calls a dot product of `extension`, whose operands have lanes of type `element`.
+Value call_dot_product(Feature extension, const std::string &name, DType element, const Value &sums,
+                       const Value &data, const Value &weights) {
+  code_of(sums).used_extensions.add(extension);
+  return call_intrinsic(name, DType::int32, sums.lanes,
+                        {sums, split_lanes(data, element), split_lanes(weights, element)});
+}
+
+Value call_vnni(std::string_view instruction, DType element, const Value &sums, const Value &data,
+                const Value &weights) {
+  bool is_avx512 = code_of(sums).target.features.has(Feature::avx512_vnni);
+  return call_dot_product(is_avx512 ? Feature::avx512_vnni : Feature::avx_vnni,
+                          message("llvm.x86.avx512.", instruction, ".", sums.lanes * 32), element,
+                          sums, data, weights);
+}
+
+bool spans_two_registers(const Value &sums) {
+  return !code_of(sums).target.has_whole_vectors() && sums.lanes > 8;
 }
 
 /// Applies `add` to each half of the operands, for the test target, whose vectors are two
@@ -51,29 +66,36 @@ Value x86_pair_products(const Value &a, const Value &b) {
 
 } // namespace
 
-Value add_byte_products(const Value &sums, const Value &data, const Value &weights) {
-  const Target &target = code_of(sums).target;
-  if (!target.has_whole_vectors() && sums.lanes > 8)
-    return by_halves(add_byte_products, {sums, data, weights});
+Value add_bytes_pmaddubsw(const Value &sums, const Value &data, const Value &weights) {
+  if (spans_two_registers(sums)) return by_halves(add_bytes_pmaddubsw, {sums, data, weights});
   Value a = split_lanes(data, DType::int8), b = split_lanes(weights, DType::int8);
-  if (target.is_arm()) return call_extension("llvm.aarch64.neon.sdot", {sums, a, b});
-  if (!target.saturates())
-    return call_extension(message("llvm.x86.avx512.vpdpbusd.", a.lanes * 8), {sums, a, b});
   Value pairs = call_intrinsic(sums.lanes == 8 ? "llvm.x86.avx2.pmadd.ub.sw"
                                                : "llvm.x86.avx512.pmaddubs.w.512",
                                DType::int16, a.lanes / 2, {a, b});
   return sums + x86_pair_products(pairs, sums.code->number(1, DType::int16, pairs.lanes));
 }
 
-Value add_pair_products(const Value &sums, const Value &a, const Value &b) {
-  const Target &target = code_of(sums).target;
-  if (!target.has_whole_vectors() && sums.lanes > 8)
-    return by_halves(add_pair_products, {sums, a, b});
-  Value x = split_lanes(a, DType::int16), y = split_lanes(b, DType::int16);
-  if (!target.is_arm())
-    return target.saturates()
-               ? sums + x86_pair_products(x, y)
-               : call_extension(message("llvm.x86.avx512.vpdpwssd.", x.lanes * 16), {sums, x, y});
+Value add_bytes_vnni(const Value &sums, const Value &data, const Value &weights) {
+  return call_vnni("vpdpbusd", DType::int8, sums, data, weights);
+}
+
+Value add_bytes_sdot(const Value &sums, const Value &data, const Value &weights) {
+  return call_dot_product(Feature::dotprod, "llvm.aarch64.neon.sdot", DType::int8, sums, data,
+                          weights);
+}
+
+Value add_pairs_pmaddwd(const Value &sums, const Value &data, const Value &weights) {
+  if (spans_two_registers(sums)) return by_halves(add_pairs_pmaddwd, {sums, data, weights});
+  Value x = split_lanes(data, DType::int16), y = split_lanes(weights, DType::int16);
+  return sums + x86_pair_products(x, y);
+}
+
+Value add_pairs_vnni(const Value &sums, const Value &data, const Value &weights) {
+  return call_vnni("vpdpwssd", DType::int16, sums, data, weights);
+}
+
+Value add_pairs_neon(const Value &sums, const Value &data, const Value &weights) {
+  Value x = split_lanes(data, DType::int16), y = split_lanes(weights, DType::int16);
   Value wide = convert(x, DType::int32);
   Value products = wide * convert(y, DType::int32);
   std::array halves{shuffled(products, products, axis_range(0, sums.lanes)),

@@ -26,8 +26,8 @@ namespace sartor::codegen::cpu {
 namespace {
 
 std::string compile_kernel(const Code &code, Target target) {
-  // Otherwise LLVM might use the extension in a plan that does not require it.
-  if (!code.uses_extension) target.extension.clear();
+  // Otherwise LLVM might use an extension in a plan that does not require it.
+  target.features = target.features.without(target.extensions().without(code.used_extensions));
   mlir::ModuleOp module = *code.state->module;
   mlir::MLIRContext *context = module.getContext();
   mlir::LLVMTypeConverter types(context);

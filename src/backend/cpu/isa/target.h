@@ -1,6 +1,7 @@
 // The CPU targets: instruction set, vector registers and cache size.
 #pragma once
 
+#include "backend/cpu/isa/features.h"
 #include "sartor/dtype.h"
 
 #include <string>
@@ -10,8 +11,7 @@ namespace sartor::codegen::cpu {
 /// Everything that the generators know about a CPU. Tiling depends only on this and on shapes.
 struct Target {
   std::string name;
-  /// The CPU feature that the runtime requires; see `machine_has`.
-  std::string feature;
+  Features features;
   /// LLVM's name for the instruction set.
   std::string llvm_cpu;
   int64_t vector_bytes;
@@ -23,9 +23,15 @@ struct Target {
   /// Whether a GEMM tile prefetches the next tile's rows of data. With narrow vectors the K loop's
   /// iterations are short, and those rows would evict the ones in use.
   bool prefetches_rows;
-  /// The extension for exact 8-bit dot products (VNNI or dotprod), as LLVM and `machine_has` name
-  /// it; empty if there is none. A plan requires it only if a kernel uses it.
-  std::string extension = {};
+
+  /// The feature that every plan for this target requires.
+  Feature baseline() const {
+    return is_arm() ? Feature::neon : has_mask_registers() ? Feature::avx512 : Feature::avx2;
+  }
+  /// The optional features. A plan requires one only if a kernel uses it.
+  Features extensions() const {
+    return features.without({Feature::avx2, Feature::avx512, Feature::neon});
+  }
 
   /// Narrow types get as many lanes as float32, since they are mostly converted to or from it.
   int lanes(DType dtype) const {
@@ -33,13 +39,10 @@ struct Target {
   }
   /// Whether a vector fits one register. False only for the test target, whose vectors LLVM splits.
   bool has_whole_vectors() const { return has_mask_registers() || vector_bytes <= 32; }
-  bool has_mask_registers() const { return feature == "avx512"; }
-  bool is_arm() const { return feature == "neon"; }
-  /// Whether the target has dot products of four bytes (KR = 4), and the data type that they take.
-  bool multiplies_bytes() const { return !is_arm() || !extension.empty(); }
+  bool has_mask_registers() const { return features.has(Feature::avx512); }
+  bool is_arm() const { return features.has(Feature::neon); }
+  /// The type of 8-bit activations that the architecture's dot products take.
   DType bytes() const { return is_arm() ? DType::int8 : DType::uint8; }
-  /// Whether those dot products add pairs of products in int16, with saturation (pmaddubsw).
-  bool saturates() const { return extension.empty(); }
   bool runs_here() const;
 };
 

@@ -59,7 +59,8 @@ std::string emit_object(llvm::Module &module, const Target &target) {
   if (LLVMGetTargetFromTriple(triple, &back_end, &reason))
     fail("LLVM lacks the back end for ", triple, ": ", owned(reason, LLVMDisposeMessage).get());
   std::string features = target.is_arm() ? "+neon" : "";
-  if (!target.extension.empty()) features += (features.empty() ? "+" : ",+") + target.extension;
+  for (const std::string &extension : target.extensions().names())
+    features += (features.empty() ? "+" : ",+") + extension;
   auto machine =
       owned(LLVMCreateTargetMachine(back_end, triple, target.llvm_cpu.c_str(), features.c_str(),
                                     LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall),

@@ -1,0 +1,69 @@
+#include "backend/cpu/gemm/data_rows.h"
+
+#include "support/shape/polynomial.h"
+
+namespace sartor::codegen::cpu {
+
+DataRows::DataRows(Kernel &kernel, const Contraction &contraction, const Tiling &tiling,
+                   const PackedWeights &weights)
+    : code_(kernel.code), c_(contraction), t_(tiling) {
+  std::vector<StridedView> data_views{c_.data.view};
+  for (const TapAxis &tap : c_.taps) {
+    if (!tap.window.is_padded()) continue;
+    StridedView coordinate{c_.shape, Shape(c_.shape.size(), 0), 0 - tap.window.before};
+    coordinate.strides[tap.axis] = tap.window.stride;
+    padded_.push_back({&tap, coordinate});
+    data_views.push_back(coordinate);
+  }
+  row_axes_ = merge_axes(c_.shape, c_.row_axes(), data_views);
+  if (!padded_.empty()) zeros_ = weights.add_padding();
+}
+
+std::vector<DataRows::Row> DataRows::locate(const Pointer &data, const Position &batch,
+                                            const Value &first_row, int mr) const {
+  std::vector<Row> rows;
+  for (int i = 0; i < mr; ++i) {
+    Position position = batch + Position::of(first_row + i, row_axes_);
+    Row &row = rows.emplace_back(Row{data + position.offset_in(code_, c_.data.view), {}});
+    for (const PaddedAxis &axis : padded_)
+      row.coordinates.push_back(position.offset_in(code_, axis.coordinate));
+  }
+  return rows;
+}
+
+std::vector<Pointer> DataRows::slice_starts(const Value &k_slice,
+                                            const std::vector<Row> &rows) const {
+  auto [tap_number, part] = split_index(k_slice, t_.slices_per_tap);
+  Value offset = part * code_.size(c_.k_stride * t_.slice_k);
+  Values tap_indices(c_.shape.size());
+  for (const TapAxis &tap : c_.taps | std::views::reverse) {
+    if (&tap == &c_.taps.back() && t_.inner_taps > 1) continue;
+    std::tie(tap_number, tap_indices[tap.axis]) = split_index(tap_number, tap.window.kernel);
+    offset = offset + tap_indices[tap.axis] * code_.size(tap.step);
+  }
+  std::vector<Pointer> starts;
+  for (const Row &row : rows) {
+    Pointer start = row.data + offset;
+    for (size_t i = 0; i < padded_.size(); ++i) {
+      const TapAxis &tap = *padded_[i].tap;
+      Value coordinate = row.coordinates[i] + tap_indices[tap.axis] * tap.window.dilation;
+      start = select(is_within(coordinate, code_.size(tap.window.input)), start, zeros_);
+    }
+    starts.push_back(to_static(c_.data.view.strides) ? start : opaque(start));
+  }
+  return starts;
+}
+
+void DataRows::prefetch_next(const std::vector<Pointer> &starts, const Value &iteration) const {
+  if (!code_.target.prefetches_rows || row_axes_.size() != 1 || c_.k_stride != 1 ||
+      provably_at_most(t_.rows, t_.tile.mr))
+    return;
+  // Two cache lines per iteration keep up with eight rows.
+  Value stride = code_.size(c_.data.view.strides[row_axes_[0].axis]);
+  Pointer line =
+      starts.back() + ((iteration & 3) * 2 + 1) * stride + (iteration >> 2) * (4 * k_unroll);
+  line.prefetch();
+  (line + stride).prefetch();
+}
+
+} // namespace sartor::codegen::cpu

@@ -1,0 +1,47 @@
+// The addresses of a contraction's left operand. It is not packed: it is read in place, through one
+// address for each tile row and tap. A tap in the padding points to a buffer of zeros, so image
+// borders and tiles that span several image rows need no special code.
+#pragma once
+
+#include "backend/cpu/gemm/packed_weights.h"
+
+namespace sartor::codegen::cpu {
+
+class DataRows {
+public:
+  DataRows(Kernel &kernel, const Contraction &contraction, const Tiling &tiling,
+           const PackedWeights &weights);
+
+  struct Row {
+    /// The address of the row's first tap.
+    Pointer data;
+    /// That tap's input coordinate on each padded axis.
+    Values coordinates;
+  };
+
+  /// Locates `mr` rows of the matrix at `batch`. `data` is the address of the group's first
+  /// channel.
+  std::vector<Row> locate(const Pointer &data, const Position &batch, const Value &first_row,
+                          int mr) const;
+  /// The address of each row's data for one K slice.
+  std::vector<Pointer> slice_starts(const Value &k_slice, const std::vector<Row> &rows) const;
+  /// Prefetches the next tile's data, which another core may have written, during one iteration of
+  /// the unrolled K loop.
+  void prefetch_next(const std::vector<Pointer> &starts, const Value &iteration) const;
+
+private:
+  struct PaddedAxis {
+    const TapAxis *tap;
+    /// A view whose offset at a row is the input coordinate of that row's first tap.
+    StridedView coordinate;
+  };
+
+  Code &code_;
+  const Contraction &c_;
+  const Tiling &t_;
+  std::vector<PaddedAxis> padded_;
+  MergedAxes row_axes_;
+  Pointer zeros_;
+};
+
+} // namespace sartor::codegen::cpu

@@ -1,0 +1,78 @@
+#include "backend/cpu/gemm/microkernels.h"
+
+#include "backend/cpu/gemm/compressed_weights.h"
+#include "backend/cpu/gemm/integer_weights.h"
+#include "backend/cpu/gemm/packed_weights.h"
+#include "support/message.h"
+
+namespace sartor::codegen::cpu {
+namespace {
+
+Value add_plain_products(const Value &sums, const Value &data, const Value &weights) {
+  return fma(data, weights, sums);
+}
+
+// Among the entries for one problem, the fastest comes first.
+// clang-format off
+constexpr Microkernel microkernels[] = {
+    // float32, and every other type that is summed in itself.
+    {.pack = pack_plain_weights, .multiply_add = add_plain_products},
+
+    // Weight-only quantisation.
+    {.data = DType::float32, .accumulator = DType::float32, .weights = WeightFormat::compressed,
+     .limits = {.gemv_registers = 8},
+     .pack = pack_compressed_weights, .multiply_add = add_plain_products, .gemv = compressed_gemv},
+
+    // 8-bit data.
+    {.data = DType::uint8, .accumulator = DType::int32, .needs = {Feature::avx512_vnni}, .kr = 4,
+     .pack = pack_integer_weights, .multiply_add = add_bytes_vnni},
+    {.data = DType::uint8, .accumulator = DType::int32, .needs = {Feature::avx_vnni}, .kr = 4,
+     .pack = pack_integer_weights, .multiply_add = add_bytes_vnni},
+    {.data = DType::uint8, .accumulator = DType::int32, .needs = {Feature::avx2}, .kr = 4,
+     .limits = {.spare_registers = 5},
+     .pack = pack_integer_weights, .multiply_add = add_bytes_pmaddubsw, .saturates = true},
+    {.data = DType::int8, .accumulator = DType::int32, .needs = {Feature::dotprod}, .kr = 4,
+     .pack = pack_integer_weights, .multiply_add = add_bytes_sdot},
+
+    // 16-bit data. The two Arm entries differ only in their tile limits.
+    {.data = DType::int16, .accumulator = DType::int32, .needs = {Feature::avx512_vnni}, .kr = 2,
+     .pack = pack_integer_weights, .multiply_add = add_pairs_vnni},
+    {.data = DType::int16, .accumulator = DType::int32, .needs = {Feature::avx_vnni}, .kr = 2,
+     .pack = pack_integer_weights, .multiply_add = add_pairs_vnni},
+    {.data = DType::int16, .accumulator = DType::int32, .needs = {Feature::avx2}, .kr = 2,
+     .limits = {.spare_registers = 4},
+     .pack = pack_integer_weights, .multiply_add = add_pairs_pmaddwd},
+    {.data = DType::int16, .accumulator = DType::int32, .needs = {Feature::dotprod}, .kr = 2,
+     .pack = pack_integer_weights, .multiply_add = add_pairs_neon},
+    {.data = DType::int16, .accumulator = DType::int32, .needs = {Feature::neon}, .kr = 2,
+     .limits = {.spare_registers = 4},
+     .pack = pack_integer_weights, .multiply_add = add_pairs_neon},
+};
+// clang-format on
+
+const Microkernel *find_microkernel(const GemmProblem &problem, const Target &target) {
+  for (const Microkernel &entry : microkernels) {
+    bool has_types = entry.data
+                         ? entry.data == problem.data && entry.accumulator == problem.accumulator
+                         : problem.data == problem.accumulator;
+    if (has_types && entry.weights == problem.weights && target.features.has_all(entry.needs))
+      return &entry;
+  }
+  return nullptr;
+}
+
+} // namespace
+
+const Microkernel &select_microkernel(const GemmProblem &problem, const Target &target) {
+  const Microkernel *entry = find_microkernel(problem, target);
+  if (!entry)
+    fail("internal error: ", target.name, " has no GEMM micro-kernel that sums ", problem.data,
+         " in ", problem.accumulator);
+  return *entry;
+}
+
+const Microkernel *byte_microkernel(const Target &target) {
+  return find_microkernel({target.bytes(), DType::int32}, target);
+}
+
+} // namespace sartor::codegen::cpu

@@ -1,0 +1,67 @@
+// The table of GEMM micro-kernels. An entry holds all that depends on the operands' types or on the
+// instruction set, so that the loop nests depend on neither.
+#pragma once
+
+#include "backend/cpu/code.h"
+
+namespace sartor::codegen::cpu {
+
+class Kernel;
+class PackedWeights;
+struct Contraction;
+struct Tiling;
+
+enum class WeightFormat : uint8_t {
+  /// The stored values are multiplied as they are.
+  dense,
+  /// Floats that must be dequantised first; see compressed_weights.h.
+  compressed,
+};
+
+struct GemmProblem {
+  /// The type of the left operand in memory, and the type of the sums.
+  DType data, accumulator;
+  WeightFormat weights = WeightFormat::dense;
+};
+
+/// The constraints under which `TileShape::fitted` chooses MR and NR.
+struct TileLimits {
+  /// Registers needed besides the accumulators and one row of weights: the broadcast data and
+  /// temporaries.
+  int64_t spare_registers = 2;
+  /// Registers that GEMV needs for each vector of NR.
+  int64_t gemv_registers = 1;
+};
+
+struct Microkernel {
+  /// The types of the left operand and of the sums. If absent, any one type serves for both.
+  std::optional<DType> data = {}, accumulator = {};
+  WeightFormat weights = WeightFormat::dense;
+  Features needs = {};
+  /// KR: the elements of K that one k index covers. Together they fill one accumulator lane.
+  int kr = 1;
+  TileLimits limits = {};
+
+  /// Adds constant weights to the kernel, as panels of NR columns.
+  std::unique_ptr<PackedWeights> (*pack)(Kernel &, const Contraction &, const Tiling &);
+  /// Emits the register tile's update of one accumulator at one k index. Each lane of `data` and
+  /// of `weights` holds KR elements.
+  Value (*multiply_add)(const Value &sums, const Value &data, const Value &weights);
+  /// Emits one contiguous row times a panel from `pack`, and returns the NR sums. If null, a GEMV
+  /// runs as a register tile of one row.
+  Values (*gemv)(const PackedWeights &, const Pointer &panel, const Value &first_column,
+                 const Pointer &row) = nullptr;
+  /// Whether `multiply_add` sums each adjacent pair of products in int16, with saturation.
+  bool saturates = false;
+
+  /// Whether to call `Code::free_vector_registers` before a tile. These kernels run beside
+  /// quantisation code, whose constants LLVM would otherwise keep in registers.
+  bool frees_registers() const { return kr > 1 || weights != WeightFormat::dense; }
+};
+
+/// The first entry that fits the problem and whose features the target has. One must exist.
+const Microkernel &select_microkernel(const GemmProblem &problem, const Target &target);
+/// The entry that multiplies `Target::bytes` by int8, or null if the target has none.
+const Microkernel *byte_microkernel(const Target &target);
+
+} // namespace sartor::codegen::cpu
