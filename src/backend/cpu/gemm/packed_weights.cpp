@@ -1,6 +1,6 @@
 #include "backend/cpu/gemm/packed_weights.h"
 
-#include "support/shape/polynomial.h"
+#include "support/integer.h"
 
 namespace sartor::codegen::cpu {
 
