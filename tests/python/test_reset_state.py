@@ -5,9 +5,9 @@ import pickle
 import numpy as np
 import onnx
 import pytest
-from support import make_model, node, normal
 
 import sartor as s
+from support import make_model, node, normal
 
 SIZE = 300  # Large enough to live on a GPU.
 
@@ -89,9 +89,15 @@ def masked_decoder(form):
     graph = s.Graph()
     x, past = graph.input("x", [1, 1, "n", 4]), graph.input("past", [1, 1, "seen", 4])
     kept, places = graph.input("kept", [1, "m"], "int64"), graph.input("places", [1, "p"], "int64")
-    keys = s.concatenate([past, x @ graph.constant(normal(4, 4))], 2)
+    fresh = x @ graph.constant(normal(4, 4))
+    # Transformers' cache class writes a concatenation of one tensor.
+    keys = s.concatenate([s.concatenate([past], 2), fresh], 2)
+    if form == "branch":
+        (keys,) = s.cond(places[0, 0] > 0, lambda: keys, lambda: fresh)
     is_seen = s.iota(graph, keys.shape[2]) <= s.transpose(places)
     mask = (kept[:, : keys.shape[2]] if form == "sliced" else kept) > 0
+    if form == "gathered":
+        mask = s.take(kept[0], s.iota(graph, keys.shape[2]), 0) > 0
     if form == "whole":
         y = s.attention(x, keys, keys, mask)
     else:
@@ -101,7 +107,7 @@ def masked_decoder(form):
     return s.compile(s.bind_state(graph, {"past": "present"}, capacity=16))
 
 
-@pytest.mark.parametrize("form", ["broadcast", "sliced", "whole"])
+@pytest.mark.parametrize("form", ["broadcast", "sliced", "gathered", "whole", "branch"])
 def test_a_mask_must_cover_the_cache_and_the_new_positions(form):
     program = masked_decoder(form)
 
@@ -110,7 +116,7 @@ def test_a_mask_must_cover_the_cache_and_the_new_positions(form):
         program.run({"x": normal(1, 1, count, 4), "kept": kept, "places": places})
 
     run(0, 3, 3)
-    for length in [1, 9] if form == "sliced" else [1]:
+    for length in [1] if form == "branch" else [1, 3, 9]:
         with pytest.raises(s.Error, match=rf'"kept".* mask.s length \({length}\) .* \(4\)'):
             run(3, 1, length)
     run(3, 1, 4)

@@ -88,13 +88,28 @@ std::vector<Pair> find_pairs(const Graph &graph,
 
 /// Skips the ops that return their operand unchanged.
 Tensor plain(Tensor x) {
-  for (std::optional<Node> node = producer_of(x);
-       node &&
-       (node->is<ops::Identity>() || node->is<ops::Astype>() || node->is<ops::EnsureShape>()) &&
-       node->operands()[0].dtype() == x.dtype();
-       node = producer_of(x))
+  auto copies = [&](const Node &node) {
+    return (node.is<ops::Identity>() || node.is<ops::Astype>() || node.is<ops::EnsureShape>() ||
+            (node.is<ops::Concatenate>() && node.operands().size() == 1)) &&
+           node.operands()[0].dtype() == x.dtype();
+  };
+  for (std::optional<Node> node = producer_of(x); node && copies(*node); node = producer_of(x))
     x = node->operands()[0];
   return x;
+}
+
+/// Whether `after` is longer than `before` along `axis` by an amount that does not depend on it,
+/// in some branch at least. A sliding window is not.
+bool is_appended_to(const Tensor &after, const Tensor &before, int64_t axis) {
+  if (std::optional<Node> node = producer_of(after); node && node->is<ops::Cond>()) {
+    std::vector<Tensor> results = node->results();
+    auto number = std::ranges::find(results, id_of(after), id_of) - results.begin();
+    return std::ranges::any_of(node->regions(), [&](const Block &branch) {
+      return is_appended_to(plain(branch.results()[number]), before, axis);
+    });
+  }
+  Dim added = after.dim(axis) - before.dim(axis);
+  return added != 0 && !contains(symbols_in(added), before.dim(axis).symbol());
 }
 
 class Binder {
@@ -109,15 +124,17 @@ public:
     }
     std::vector<Tensor> caches;
     for (const State &state : states_)
-      if (std::optional<Dim> count = appended_positions(state)) {
+      if (std::optional<Dim> count = key_count(state)) {
         caches.push_back(state.before);
-        appended_ = count;
+        key_count_ = *count;
       }
     masks_ = attention_masks(graph, caches);
   }
 
   Replacement add(const Node &node, Translation &to) {
     if (auto input = node.as<ops::Input>()) return add_input(*input, to);
+    // Inputs come first. Checking next keeps a short mask from failing in the model's own ops.
+    if (!node.is<ops::DefaultInput>() && !depends_on_data(key_count_)) check_masks(to);
     auto output = node.as<ops::Output>();
     bool is_state = false;
     for (State &state : states_) {
@@ -137,25 +154,25 @@ private:
     Tensor variable = {}, written = {};
   };
 
-  /// The number of positions that a run appends, for a state that keeps all earlier positions.
-  /// Empty for other states.
-  static std::optional<Dim> appended_positions(const State &state) {
+  /// The earlier positions plus the new ones, for a state that keeps them all. Empty for others.
+  static std::optional<Dim> key_count(const State &state) {
     if (!state.axis) return std::nullopt;
-    if (auto op = match<ops::Concatenate>(state.given); op && plain(op->arrays[0]).is(state.before))
-      return state.given.dim(*state.axis) - state.before.dim(*state.axis);
+    int64_t axis = *state.axis;
     auto op = match<ops::ScatterAlongAxis>(state.given);
     auto padded = op ? match<ops::PadEnds>(op->x) : std::nullopt;
-    if (op && padded && plain(padded->x).is(state.before)) return op->updates.dim(*state.axis);
-    return std::nullopt;
+    if (op && padded && plain(padded->x).is(state.before))
+      return state.before.dim(axis) + op->updates.dim(axis);
+    return is_appended_to(state.given, state.before, axis) ? std::optional(state.given.dim(axis))
+                                                           : std::nullopt;
   }
 
   /// Checks each mask's length. The model would otherwise broadcast or slice a mask of the wrong
   /// length, and silently give wrong results.
-  void check_masks(const Translation &to) const {
-    for (const auto &[name, type] : masks_) {
+  void check_masks(const Translation &to) {
+    for (const auto &[name, type] : std::exchange(masks_, {})) {
       SourceLocScope source_loc(to.target, message("input ", quote(name)));
-      Shape lengths = to.resized({type.shape.back(), appended_.value()});
-      add_check(to.target, {Relation::equal, lengths[0], length_ + lengths[1],
+      Shape lengths = to.resized({type.shape.back(), key_count_});
+      add_check(to.target, {Relation::equal, lengths[0], lengths[1],
                             "the attention mask's length ({}) must be the state's length plus the "
                             "new positions ({})"});
     }
@@ -313,9 +330,9 @@ private:
   Tensor length_variable_;
   Dim length_;
   std::optional<Dim> next_length_;
-  /// In the source graph: the attention masks, and the positions that a run appends.
+  /// In the source graph: the attention masks that are yet to be checked, and their right length.
   std::vector<Port> masks_;
-  std::optional<Dim> appended_;
+  Dim key_count_;
 };
 
 } // namespace
