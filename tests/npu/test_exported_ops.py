@@ -17,10 +17,10 @@ from arm_tools import (
 from generated_cases import FAMILIES, cases_of
 from harness import build_graph, case_graph
 from quantized_models import SMALL_MODELS, small_quantized
+from support import ROOT, assert_close, normal
 from tosa_cases import BATCHES, SMALL_INTEGERS, assert_results, exportable, inputs_of
 
 import sartor
-from support import ROOT, assert_close, normal
 
 TARGETS = ["ethos-u55", "ethos-u85"]
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
-
 from support import make_model, node
 
 VOCABULARY, HEADS, DEPTH, EOS, PAD = 14, 2, 4, 3, 1

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from kernel_checks import check_on_every_target, methods
+from support import NARROW_CPU, assert_close, make_model, node, normal, run_onnxruntime
 
 import sartor
-from support import NARROW_CPU, assert_close, make_model, node, normal, run_onnxruntime
 
 
 def layer(shape, filters, pads):

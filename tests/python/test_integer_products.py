@@ -7,8 +7,6 @@ import pytest
 from kernel_checks import methods, profile
 from mil.layers import windows
 from package_files import disassembled
-
-import sartor
 from support import (
     NARROW_CPU,
     WIDE_CPU,
@@ -20,6 +18,8 @@ from support import (
     normal,
     run_emulated,
 )
+
+import sartor
 
 
 def bell(*shape, dtype="int8"):

@@ -8,7 +8,6 @@ import sys
 import numpy as np
 import onnx
 import pytest
-
 from support import BIN, BUILD, ROOT, make_model, node, normal
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

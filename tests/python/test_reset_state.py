@@ -5,9 +5,9 @@ import pickle
 import numpy as np
 import onnx
 import pytest
+from support import make_model, node, normal
 
 import sartor as s
-from support import make_model, node, normal
 
 SIZE = 300  # Large enough to live on a GPU.
 

@@ -14,9 +14,9 @@ import small_training
 from gpu_checks import IS_FULL, check_on_gpu, compile_whole, with_spy
 from harness import build_graph
 from small_models import MODELS
+from support import BIN, BUILD, ROOT, assert_close, normal, run_tool
 
 import sartor as s
-from support import BIN, BUILD, ROOT, assert_close, normal, run_tool
 
 pytestmark = pytest.mark.usefixtures("silent_validation")
 DEMO = ROOT / "examples/shapes/shapes.onnx"

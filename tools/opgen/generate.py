@@ -4,9 +4,8 @@ import argparse
 from pathlib import Path
 
 import cpp
-from records import read_ops
-
 import python
+from records import read_ops
 
 
 def main() -> None:

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from generation_models import EOS, PAD, VOCABULARY, WIDTH, encoder_decoder, gpt, ints, search_model
 from onnx import numpy_helper
+from support import assert_close, run_onnxruntime
 
 import sartor
-from support import assert_close, run_onnxruntime
 
 PROMPTS = np.int32([[5, 9, 2, 7], [PAD, PAD, 4, 11], [PAD, 8, 8, PAD], [13, 6, 0, 10]])
 SCORED = ["sequences", "sequences_scores"]
