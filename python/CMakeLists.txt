@@ -12,8 +12,8 @@ foreach(source IN LISTS sources)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/sartor/${source} ${package}/${source} SYMBOLIC)
 endforeach()
 
-nanobind_add_module(_native NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS arrays.cpp native.cpp program.cpp
-  targets.cpp)
+nanobind_add_module(_native NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS analysis.cpp arrays.cpp
+  native.cpp program.cpp targets.cpp)
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
 target_link_libraries(_native PRIVATE sartor_command)
 # Making the stub imports the module, which would need the sanitizer preloaded.

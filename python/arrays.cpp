@@ -4,6 +4,7 @@
 #include "support/message.h"
 
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/string.h>
 
 namespace sartor {
 namespace {
@@ -36,6 +37,14 @@ std::optional<DType> dlpack_float_type(nb::dlpack::dtype type) {
   if (entry == by_code.end() || type.bits != dtype_bits(entry->second) || type.lanes != 1)
     return std::nullopt;
   return entry->second;
+}
+
+PortValue to_value(nb::handle value) {
+  if (value.is_none()) return {};
+  if (!nb::isinstance<nb::list>(value)) return to_array(value);
+  std::vector<Array> arrays;
+  for (nb::handle element : value) arrays.push_back(to_array(element));
+  return arrays;
 }
 
 } // namespace
@@ -79,6 +88,24 @@ nb::object from_dlpack(nb::handle value) {
   nb::ndarray<nb::numpy, nb::ro> codes(array.data(), shape.size(), shape.data(), owner,
                                        array.stride_ptr(), dlpack_type(*dtype));
   return viewed_as(nb::cast(codes), *dtype);
+}
+
+/// nanobind's casters refuse None inside a pair, so the list is taken apart here.
+NamedValues to_values(const nb::list &pairs) {
+  NamedValues values;
+  for (nb::handle pair : pairs)
+    values.emplace_back(nb::cast<std::string>(pair[0]), to_value(pair[1]));
+  return values;
+}
+
+NamedArrays to_arrays(const nb::list &pairs, std::string_view what) {
+  NamedArrays arrays;
+  for (const auto &[name, value] : to_values(pairs)) {
+    const auto *array = std::get_if<Array>(&value);
+    if (!array) fail(what, " ", quote(name), ": expected an array, got a list or None");
+    arrays.set(name, *array);
+  }
+  return arrays;
 }
 
 } // namespace sartor

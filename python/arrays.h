@@ -13,6 +13,10 @@ namespace nb = nanobind;
 DType to_dtype(nb::handle value);
 /// Borrows the elements of a dense NumPy array in this machine's byte order.
 Array to_array(nb::handle value);
+/// Borrows from a list of (name, value) pairs. A value is an array, a list of arrays or None.
+NamedValues to_values(const nb::list &pairs);
+/// The same where only arrays are allowed. `what` is the word for one of them in an error.
+NamedArrays to_arrays(const nb::list &pairs, std::string_view what);
 /// The result shares the array's elements and keeps them alive. NumPy sees int48 as int64.
 nb::object to_numpy(const Array &array);
 /// A NumPy view of a DLPack array of bfloat16 or of 8-bit floats, which NumPy's own `from_dlpack`

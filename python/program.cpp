@@ -24,14 +24,6 @@ namespace {
 
 using Objects = std::vector<std::pair<std::string, nb::object>>;
 
-PortValue to_value(nb::handle value) {
-  if (value.is_none()) return {};
-  if (!nb::isinstance<nb::list>(value)) return to_array(value);
-  std::vector<Array> arrays;
-  for (nb::handle element : value) arrays.push_back(to_array(element));
-  return arrays;
-}
-
 nb::object to_object(const PortValue &value) {
   if (const auto *array = std::get_if<Array>(&value)) return to_numpy(*array);
   const auto *arrays = std::get_if<std::vector<Array>>(&value);
@@ -39,14 +31,6 @@ nb::object to_object(const PortValue &value) {
   nb::list objects;
   for (const Array &array : *arrays) objects.append(to_numpy(array));
   return objects;
-}
-
-/// nanobind's casters refuse None inside a pair, so the list is taken apart here.
-NamedValues to_values(const nb::list &pairs) {
-  NamedValues values;
-  for (nb::handle pair : pairs)
-    values.emplace_back(nb::cast<std::string>(pair[0]), to_value(pair[1]));
-  return values;
 }
 
 Objects run(const Program &program, const nb::list &given, std::string_view function) {
@@ -61,28 +45,22 @@ Objects run(const Program &program, const nb::list &given, std::string_view func
   return results;
 }
 
-NamedArrays to_arrays(const nb::list &pairs, std::string_view what) {
-  NamedArrays arrays;
-  for (const auto &[name, value] : to_values(pairs)) {
-    const auto *array = std::get_if<Array>(&value);
-    if (!array) fail(what, " ", quote(name), ": expected an array, got a list or None");
-    arrays.set(name, *array);
-  }
-  return arrays;
-}
-
 // To compile or export, the GIL stays held, so that no other thread builds on the graph while it is
 // read.
 
-Program compile_graph(const Graph &graph, int threads, const std::string &device,
-                      const Bindings &dims, const nb::list &constants, int optimize,
-                      const std::vector<std::string> &cpus, bool winograd, bool cache,
-                      const std::optional<std::filesystem::path> &cache_folder,
-                      const std::string &delegate, bool quantize_activations,
-                      const std::string &gpu, bool cpu_fallback) {
-  return compile(graph, {threads, device, dims, to_arrays(constants, "constant"), optimize,
-                         "native", winograd, cpus, cache, cache_folder.value_or(""), delegate,
-                         quantize_activations, gpu, cpu_fallback});
+CompileOptions compile_options(int threads, const std::string &device, const Bindings &dims,
+                               const nb::list &constants, int optimize,
+                               const std::vector<std::string> &cpus, bool winograd, bool cache,
+                               const std::optional<std::filesystem::path> &cache_folder,
+                               const std::string &delegate, bool quantize_activations,
+                               const std::string &gpu, bool cpu_fallback) {
+  return {threads,  device,
+          dims,     to_arrays(constants, "constant"),
+          optimize, "native",
+          winograd, cpus,
+          cache,    cache_folder.value_or(""),
+          delegate, quantize_activations,
+          gpu,      cpu_fallback};
 }
 
 ExportOptions export_options(const Bindings &dims, const nb::list &constants,
@@ -253,9 +231,13 @@ void bind_program(nb::module_ &module) {
            })
       .def("reset_state", &Program::reset_state, nb::call_guard<nb::gil_scoped_release>())
       .def("clone", &Program::clone);
-  module.def("compile", compile_graph, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+  nb::class_<CompileOptions> options(module, "CompileOptions");
+  // The options borrow the arrays of the constants.
+  module.def("compile_options", compile_options, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
              nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(),
-             nb::arg(), nb::arg());
+             nb::arg(), nb::arg(), nb::keep_alive<0, 4>());
+  module.def("compile",
+             [](const Graph &graph, const CompileOptions &given) { return compile(graph, given); });
   bind_export(module);
   bind_transforms(module);
   module.def("run_command", run_command);

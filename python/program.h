@@ -9,5 +9,7 @@ namespace sartor {
 void bind_program(nanobind::module_ &module);
 /// Adds checking, partitioning and delegates.
 void bind_targets(nanobind::module_ &module);
+/// Adds `inspect` and `compare`.
+void bind_analysis(nanobind::module_ &module);
 
 } // namespace sartor

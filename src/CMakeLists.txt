@@ -50,6 +50,11 @@ sartor_layer(runtime GENERATED ${plan_header} ${index_header})
 target_link_libraries(sartor_support PUBLIC Threads::Threads)
 target_link_libraries(sartor_runtime PUBLIC ${CMAKE_DL_LIBS})
 
+# For the tools and for `analysis`. The runtime library leaves it out.
+sartor_layer(analysis/profile USES runtime)
+set_source_files_properties(analysis/profile/peak.cpp PROPERTIES
+  COMPILE_OPTIONS "-O2;-ffp-contract=fast" SKIP_PRECOMPILE_HEADERS ON)
+
 add_public_library(sartor_runtime_shared SHARED sartor_runtime runtime support runtime)
 add_public_library(sartor_runtime_static STATIC sartor_runtime runtime_static support runtime)
 target_link_libraries(sartor_runtime_shared PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
@@ -96,10 +101,12 @@ if(SARTOR_COMPILER)
   sartor_layer(compiler USES support_io_archives runtime graph reference autodiff quantize passes
     import_onnx import_coreml export backend_common backend_cpu backend_gpu
     npu_tosa npu_tosa_dialect npu_import npu_lower npu_spirv_graph npu_partition)
+  sartor_layer(analysis EXCLUDES "/profile/"
+    USES runtime graph reference passes npu_partition compiler analysis_profile)
   add_dependencies(sartor_generated sartor_generated_ops sartor_generated_tosa)
 
   add_public_library(sartor_shared SHARED sartor compiler
-    support support_io_archives runtime graph graph_ir autodiff npu_tosa compiler)
-  target_link_libraries(sartor_shared PRIVATE sartor_compiler)
+    support support_io_archives runtime graph graph_ir autodiff npu_tosa compiler analysis)
+  target_link_libraries(sartor_shared PRIVATE sartor_analysis)
 endif()
 sartor_write_module_map()

@@ -17,7 +17,7 @@ set_target_properties(vulkan-spy PROPERTIES OUTPUT_NAME vulkan SOVERSION 1
 find_package(GTest REQUIRED CONFIG)
 file(GLOB test_sources CONFIGURE_DEPENDS cpp/*.cpp)
 add_executable(sartor-tests ${test_sources})
-target_link_libraries(sartor-tests PRIVATE sartor_compiler GTest::gmock_main)
+target_link_libraries(sartor-tests PRIVATE sartor_analysis GTest::gmock_main)
 
 # Other builds of the runtime alone, which also show that it needs no MLIR.
 include(ExternalProject)

@@ -1,8 +1,7 @@
 file(GLOB common_sources CONFIGURE_DEPENDS common/*.cpp)
 add_library(sartor_tools_common STATIC ${common_sources})
 target_include_directories(sartor_tools_common PUBLIC .)
-target_link_libraries(sartor_tools_common PUBLIC sartor_runtime sartor_support_io_archives)
-set_source_files_properties(common/peak.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
+target_link_libraries(sartor_tools_common PUBLIC sartor_analysis_profile sartor_support_io_archives)
 
 add_executable(sartor-run sartor-run/main.cpp)
 target_link_libraries(sartor-run PRIVATE sartor_tools_common)
@@ -16,7 +15,7 @@ if(SARTOR_COMPILER)
   target_include_directories(sartor_command PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded)
   find_library(PNG_LIBRARY spng REQUIRED)
   find_library(JPEG_LIBRARY turbojpeg REQUIRED)
-  target_link_libraries(sartor_command PUBLIC sartor_tools_common sartor_compiler
+  target_link_libraries(sartor_command PUBLIC sartor_tools_common sartor_analysis
     PRIVATE ${PNG_LIBRARY} ${JPEG_LIBRARY})
   add_executable(sartor sartor/main.cpp)
   target_link_libraries(sartor PRIVATE sartor_command)

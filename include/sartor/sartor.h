@@ -1,6 +1,7 @@
 // Includes the C++ API.
 #pragma once
 
+#include "sartor/analysis.h"
 #include "sartor/array_files.h"
 #include "sartor/compile.h"
 #include "sartor/delegate.h"

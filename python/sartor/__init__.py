@@ -2,6 +2,16 @@
 
 import importlib
 
+from sartor._analysis import (
+    CompareReport,
+    Finding,
+    InspectedKernel,
+    InspectedNode,
+    InspectedTarget,
+    Inspection,
+    compare,
+    inspect,
+)
 from sartor._control import cond, for_loop, while_loop
 from sartor._devices import DeviceInfo, KernelPlacement, devices
 from sartor._export import export_graph
@@ -31,11 +41,17 @@ from sartor._types import PortDetails, TensorType
 __all__ = [
     "STATE_LENGTH",
     "CheckReport",
+    "CompareReport",
     "CpuNode",
     "DeviceInfo",
     "Dim",
     "Error",
+    "Finding",
     "Graph",
+    "InspectedKernel",
+    "InspectedNode",
+    "InspectedTarget",
+    "Inspection",
     "KernelPlacement",
     "OutputError",
     "Partition",
@@ -54,12 +70,14 @@ __all__ = [
     "bind_sizes",
     "bind_state",
     "check_graph",
+    "compare",
     "compile",
     "cond",
     "devices",
     "einsum",
     "export_graph",
     "for_loop",
+    "inspect",
     "load",
     "load_checkpoint",
     "load_program",

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from sartor import _native
 from sartor._graph import Graph, checked_graph, checked_path
-from sartor._options import suggestion
+from sartor._options import expect_known
 from sartor._program import Value, named_values
 
 Target = str | os.PathLike[str]
@@ -36,10 +36,7 @@ def _words(given: str | Sequence[str] | None) -> list[str]:
 def native_options(
     graph: Graph, target: Target | None, options: ExportOptions
 ) -> _native.ExportOptions:
-    for name in options.keys() - ExportOptions.__optional_keys__:
-        known = ", ".join(sorted(ExportOptions.__optional_keys__))
-        hint = suggestion(name, ExportOptions.__optional_keys__)
-        raise TypeError(f"expected a keyword argument among {known}, got {name!r}{hint}")
+    expect_known(options, ExportOptions.__optional_keys__)
     ports = checked_graph(graph).inputs | graph.default_inputs
     return _native.export_options(
         dict(options.get("dims") or {}),

@@ -3,7 +3,7 @@
 import difflib
 import functools
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import ParamSpec, TypeVar
 
 Parameters = ParamSpec("Parameters")
@@ -13,6 +13,13 @@ Result = TypeVar("Result")
 def suggestion(given: str, known: Iterable[str]) -> str:
     nearest = difflib.get_close_matches(given, list(known), 1)
     return f'; did you mean "{nearest[0]}"?' if nearest else ""
+
+
+def expect_known(given: Iterable[str], known: Collection[str]) -> None:
+    for name in given:
+        if name not in known:
+            names, hint = ", ".join(sorted(known)), suggestion(name, known)
+            raise TypeError(f"expected a keyword argument among {names}, got {name!r}{hint}")
 
 
 def suggesting(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:

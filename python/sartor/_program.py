@@ -1,11 +1,12 @@
 """Compiling, loading and running."""
 
 import copy
+import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,7 +15,7 @@ from sartor import _native
 from sartor._devices import KernelPlacement
 from sartor._graph import Graph, checked_graph, checked_path
 from sartor._native import Error
-from sartor._options import suggesting
+from sartor._options import expect_known, suggesting
 from sartor._types import (
     PortDetails,
     TensorType,
@@ -229,6 +230,23 @@ def _unpickle(package: bytes, threads: int | None) -> Program:
     return load_program(package, threads=threads)
 
 
+class CompileOptions(TypedDict, total=False):
+    """The options of `compile`, which `inspect` and `compare` take too."""
+
+    threads: int | None
+    device: str
+    dims: Mapping[str, int] | None
+    constants: Mapping[str, ArrayLike] | None
+    optimize: int
+    cpu: str | Sequence[str]
+    winograd: bool
+    cache: bool | str | os.PathLike[str]
+    delegate: str | None
+    quantize_activations: bool
+    gpu: str
+    cpu_fallback: bool
+
+
 @suggesting
 def compile(
     graph: Graph,
@@ -263,25 +281,47 @@ def compile(
         "portable+matrices", which compile without one.
     cpu_fallback: False refuses a graph of which a GPU would leave a part to the CPU.
     """
-    arrays = named_values(constants or {}, checked_graph(graph).inputs | graph.default_inputs)
+    options = CompileOptions(
+        threads=threads,
+        device=device,
+        dims=dims,
+        constants=constants,
+        optimize=optimize,
+        cpu=cpu,
+        winograd=winograd,
+        cache=cache,
+        delegate=delegate,
+        quantize_activations=quantize_activations,
+        gpu=gpu,
+        cpu_fallback=cpu_fallback,
+    )
+    native = native_compile_options(graph, options)
+    return Program(_native.compile(graph._handle, native), threads)
+
+
+def native_compile_options(graph: Graph, given: CompileOptions) -> _native.CompileOptions:
+    """An option that is not given has its default from the signature of `compile`."""
+    expect_known(given, CompileOptions.__optional_keys__)
+    options: CompileOptions = inspect.unwrap(compile).__kwdefaults__ | given
+    ports = checked_graph(graph).inputs | graph.default_inputs
+    arrays = named_values(options["constants"] or {}, ports)
+    cpu, cache = options["cpu"], options["cache"]
     cpus = [cpu] if isinstance(cpu, str) else list(cpu)
     if not cpus:
         raise Error("expected at least one cpu, got none")
     folder = None if isinstance(cache, bool) else checked_path(cache, "a bool or a folder as cache")
-    handle = _native.compile(
-        graph._handle,
-        threads or 0,
-        device,
-        dict(dims or {}),
+    return _native.compile_options(
+        options["threads"] or 0,
+        options["device"],
+        dict(options["dims"] or {}),
         arrays,
-        optimize,
+        options["optimize"],
         cpus,
-        winograd,
+        options["winograd"],
         cache is not False,
         folder,
-        str(delegate or ""),
-        bool(quantize_activations),
-        str(gpu),
-        bool(cpu_fallback),
+        str(options["delegate"] or ""),
+        bool(options["quantize_activations"]),
+        str(options["gpu"]),
+        bool(options["cpu_fallback"]),
     )
-    return Program(handle, threads)

@@ -1,7 +1,7 @@
 // The commands and file handling that `sartor` and `sartor-run` share. None needs the compiler.
 #pragma once
 
-#include "runtime/exec/executable.h"
+#include "analysis/profile/bench.h"
 #include "sartor/program.h"
 #include "support/io/archives/load_arrays.h"
 #include "support/shape/shape.h"
@@ -40,9 +40,8 @@ struct RunArguments {
 void run_program(const Program &program, const RunArguments &arguments,
                  const NamedValues *given = nullptr);
 
-/// Records the time since the previous lap under the given name, which is "load" or "compile".
-using Lap = std::function<void(std::string_view)>;
-using OpenProgram = std::function<Program(const LaunchObserver &, const Lap &lap)>;
+using analysis::Lap;
+using analysis::OpenProgram;
 /// Benchmarks the program on the `given` inputs or, if that is null, on those of `arguments`.
 nlohmann::ordered_json bench_report(const OpenProgram &open, const RunArguments &arguments,
                                     const NamedValues *given = nullptr);

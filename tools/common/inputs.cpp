@@ -1,10 +1,10 @@
 // From a command's arguments to a program and its inputs.
 #include "common/commands.h"
 
+#include "analysis/profile/random_inputs.h"
 #include "runtime/exec/images.h"
 #include "runtime/state/program_state.h"
 #include "support/message.h"
-#include "support/random_array.h"
 
 namespace sartor::cli {
 namespace {
@@ -103,8 +103,7 @@ NamedValues gather_inputs(const Program &program, const RunArguments &arguments)
 }
 
 NamedValues gather_inputs(const Signature &signature, const RunArguments &arguments) {
-  const std::vector<Port> &needed = signature.inputs;
-  std::vector<Port> ports = joined(needed, signature.default_inputs);
+  std::vector<Port> ports = joined(signature.inputs, signature.default_inputs);
   auto details = [&](const std::string &name) {
     return find_details(signature.details, ports, name);
   };
@@ -112,21 +111,11 @@ NamedValues gather_inputs(const Signature &signature, const RunArguments &argume
   if (signature.is_relaxable) std::ranges::transform(readable, readable.begin(), max_relaxed);
   NamedValues inputs = with_planar_images(read_inputs(readable, arguments), signature);
   Bindings bindings = checked_sizes(arguments.dims, ports);
-  if (!arguments.random && bindings.empty()) return inputs;
-  for (const auto &[name, value] : inputs) bind_input(find_input(ports, name), value, bindings);
-  if (!arguments.random) return inputs;
-  bindings.insert(arguments.pinned_dims.begin(), arguments.pinned_dims.end());
-  choose_sizes(
-      needed, [&](const std::string &name) { return details(name).usual_shape; }, bindings);
-  std::mt19937_64 generator(0); // NOLINT(bugprone-random-generator-seed): runs must repeat.
-  for (const Port &port : needed) {
-    if (find_value(inputs, port.name) || port.type.is_optional()) continue;
-    if (!port.type.is_ranked())
-      fail("input ", quote(port.name), ": expected a file for ", port.type,
-           ", which has no rank to make up, got none");
-    inputs.emplace_back(
-        port.name, random_array(port.type.dtype, evaluate(port.type.shape, bindings), generator));
-  }
+  if (arguments.random)
+    return analysis::with_random_inputs(std::move(inputs), signature, bindings,
+                                        arguments.pinned_dims);
+  if (!bindings.empty())
+    for (const auto &[name, value] : inputs) bind_input(find_input(ports, name), value, bindings);
   return inputs;
 }
 

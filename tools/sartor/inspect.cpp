@@ -1,18 +1,12 @@
 // `sartor inspect`: one report, which is printed as text or as JSON, or goes into a page.
+#include "analysis/inspect.h"
+
 #include "compiler/compile.h"
 #include "compiler/graph_files.h"
-#include "compiler/specialize.h"
-#include "graph/rules.h"
-#include "npu/partition/multiply_adds.h"
-#include "passes/passes.h"
-#include "runtime/exec/size_values.h"
-#include "runtime/memory/arena.h"
-#include "runtime/state/program_state.h"
+#include "sartor/models.h"
 #include "sartor/page.h"
-#include "sartor/source_nodes.h"
-#include "sartor/targets.h"
 #include "support/io/atomic_file.h"
-#include "support/suggestion.h"
+#include "support/message.h"
 
 #include <iomanip>
 #include <iostream>
@@ -23,129 +17,53 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-std::string text_after(const std::string &stage, const Subject &subject) {
-  std::vector<Pass> passes = passes_of(subject.options);
-  std::vector<std::string> stages{"import", "specialize"};
-  for (const Pass &pass : passes) stages.emplace_back(pass.name);
-  if (!contains(stages, stage))
-    fail("the stage must be one of ", join(stages), ", got ", quote(stage),
-         suggestion(stage, stages));
-  if (stage == stages[0]) return subject.graph.str();
-  Graph graph = specialize(subject.graph);
-  for (size_t i = 0; stages[i + 1] != stage; ++i) passes[i].run(graph);
-  return graph.str();
-}
-
 Json ports_of(const std::vector<Port> &ports) {
   Json types = Json::object();
   for (const Port &port : ports) types[port.name] = port.type.str();
   return types;
 }
 
-/// Constants of more than one element, and variables, each once.
-void count_parameters(const Block &block, int64_t &count, int64_t &bytes) {
-  for (const Node &node : block.nodes()) {
-    for (const Block &region : node.regions()) count_parameters(region, count, bytes);
-    if (!node.is<ops::Constant>() && !node.is<ops::Variable>() && !node.is<ops::DefaultInput>())
-      continue;
-    for (const Attribute &attribute : node.args().attributes)
-      if (const auto *array = std::get_if<Array>(&attribute);
-          array && array->size() > 1 && array->dtype() != DType::int64) {
-        count += array->size();
-        bytes += array->byte_size();
-      }
-  }
-}
-
-/// The multiply-adds by source location, at the sizes of the inputs.
-std::map<std::string, int64_t> multiply_adds_of(const Subject &subject) {
-  Graph graph = specialize(subject.graph, pins_for(subject.graph, subject.sizes, {}));
-  decompose(graph, [](const Node &node) { return node.is<ops::ConvTranspose>(); });
-  std::map<std::string, int64_t> counts;
-  for (const Node &node : body_of(graph).nodes()) counts[node.source_loc()] += multiply_adds(node);
-  return counts;
-}
-
-/// The arenas of the host and of a GPU together.
-int64_t arena_bytes(const Program &program, const Bindings &bindings) {
-  const Variant variant = ProgramState::of(program).function(main_function).variants().at(0);
-  if (variant.executables.empty()) return 0;
-  const plan::Plan &plan = *plan::GetPlan(variant.executables[0].plan.view.data());
-  Symbols symbols;
-  for (const auto &[name, size] : bindings) symbols.push_back({name, size});
-  SizeValues sizes(plan);
-  sizes.bind_inputs(symbols);
-  std::map<plan::Device, std::vector<Arena::Block>> blocks;
-  for (const plan::Buffer *buffer : *plan.buffers())
-    if (buffer->storage() == plan::Storage::Arena)
-      blocks[buffer->device()].push_back({std::max<int64_t>(sizes[buffer->bytes_size()], 0),
-                                          buffer->first_use(), buffer->last_use()});
-  int64_t total = 0;
-  for (auto &[device, own] : blocks) {
-    std::ranges::stable_sort(own, {}, &Arena::Block::first_use);
-    Arena().place(own, [&](int64_t bytes) { return total += bytes, nullptr; });
-  }
-  return total;
-}
-
-Json kernels_of(const Program &program, const std::vector<SourceNode> &nodes) {
-  std::set<std::string, std::less<>> source_locs;
-  for (const SourceNode &node : nodes) source_locs.insert(node.source_loc);
-  Json kernels = Json::array();
-  for (const auto &[label, device, reason] : program.placement()) {
-    // A region may take several launches.
-    if (!kernels.empty() && kernels.back()["kernel"] == label) continue;
-    kernels.push_back(
-        {{"kernel", label}, {"device", device}, {"nodes", source_locs_in(label, source_locs)}});
-    if (!reason.empty()) kernels.back()["reason"] = reason;
-  }
-  return kernels;
-}
-
-Json report_on(const Subject &subject, const Program &program) {
-  const Graph &graph = subject.graph;
-  std::vector<SourceNode> nodes = source_nodes(graph);
-  std::map<std::string, int64_t> ops, products = multiply_adds_of(subject);
-  int64_t parameters = 0, parameter_bytes = 0, total = 0;
-  count_parameters(body_of(graph), parameters, parameter_bytes);
-  for (const auto &[source_loc, count] : products) total += count;
-  Json listed = Json::array();
-  for (const SourceNode &node : nodes) {
-    if (node.op != "input" && node.op != "output" && node.op != "variable") ++ops[node.op];
-    Json results = Json::array();
-    for (const auto &[tensor, names] : node.results)
-      results.push_back({{"name", names.empty() ? "" : names[0]}, {"type", tensor.type().str()}});
-    listed.push_back({{"node", node.source_loc},
-                      {"op", node.op},
-                      {"sources", node.sources},
-                      {"results", results},
-                      {"multiply_adds", products[node.source_loc]}});
-  }
-  return {{"inputs", ports_of(joined(graph.inputs(), graph.default_inputs()))},
-          {"outputs", ports_of(graph.outputs())},
-          {"variables", ports_of(graph.variables())},
-          {"ops", ops},
-          {"parameters", parameters},
-          {"parameter_bytes", parameter_bytes},
-          {"sizes", subject.sizes},
-          {"multiply_adds", total},
-          {"arena_bytes", arena_bytes(program, subject.sizes)},
-          {"device", program.device()},
-          {"kernels", kernels_of(program, nodes)},
-          {"nodes", listed}};
-}
-
-Json target_report(const Subject &subject, const TargetOptions &target) {
-  ExportOptions options{.dims = subject.sizes, .target = target};
+Json target_json(const InspectedTarget &target) {
   Json violations = Json::array(), offloaded = Json::array();
-  for (Violation violation : check_graph(subject.graph, options).violations) {
+  for (Violation violation : target.violations) {
     std::string node = std::exchange(violation.node, "");
     violations.push_back({{"node", node}, {"message", violation.str()}});
   }
-  Partition partition = partition_graph(subject.graph, options);
-  for (const Region &region : partition.regions)
-    offloaded.push_back({{"region", region.name}, {"nodes", region.nodes}});
-  return {{"name", partition.target}, {"violations", violations}, {"regions", offloaded}};
+  for (const auto &[name, nodes] : target.regions)
+    offloaded.push_back({{"region", name}, {"nodes", nodes}});
+  return {{"name", target.name}, {"violations", violations}, {"regions", offloaded}};
+}
+
+Json inspection_json(const Inspection &inspection) {
+  Json kernels = Json::array(), nodes = Json::array();
+  for (const auto &[kernel, device, reason, held] : inspection.kernels) {
+    kernels.push_back({{"kernel", kernel}, {"device", device}, {"nodes", held}});
+    if (!reason.empty()) kernels.back()["reason"] = reason;
+  }
+  for (const InspectedNode &node : inspection.nodes) {
+    Json results = Json::array();
+    for (const auto &[name, type] : node.results)
+      results.push_back({{"name", name}, {"type", type.str()}});
+    nodes.push_back({{"node", node.node},
+                     {"op", node.op},
+                     {"sources", node.sources},
+                     {"results", results},
+                     {"multiply_adds", node.multiply_adds}});
+  }
+  Json report{{"inputs", ports_of(inspection.inputs)},
+              {"outputs", ports_of(inspection.outputs)},
+              {"variables", ports_of(inspection.variables)},
+              {"ops", inspection.ops},
+              {"parameters", inspection.parameters},
+              {"parameter_bytes", inspection.parameter_bytes},
+              {"sizes", inspection.sizes},
+              {"multiply_adds", inspection.multiply_adds},
+              {"arena_bytes", inspection.arena_bytes},
+              {"device", inspection.device},
+              {"kernels", kernels},
+              {"nodes", nodes}};
+  if (inspection.target) report["target"] = target_json(*inspection.target);
+  return report;
 }
 
 void print_report(const Json &report) {
@@ -185,7 +103,7 @@ void print_report(const Json &report) {
 }
 
 /// The page includes each kernel's time, or else the reason why the model failed to run.
-void write_page(Json report, const Subject &subject, ModelArguments arguments) {
+void write_page(Json report, const analysis::Subject &subject, ModelArguments arguments) {
   report["model"] = std::filesystem::path(arguments.model).filename().string();
   arguments.profile = true;
   arguments.function = main_function;
@@ -212,17 +130,14 @@ void inspect_command(const ModelArguments &arguments) {
   expect_other_file(arguments);
   Graph model = load_model(arguments);
   in_context(arguments.model, [&] {
-    Subject subject(model, arguments);
+    analysis::Subject subject = subject_of(model, arguments);
     if (!arguments.stage.empty()) {
       std::string text =
-          with_checked_weights(model, [&] { return text_after(arguments.stage, subject); });
+          with_checked_weights(model, [&] { return analysis::ir_after(arguments.stage, subject); });
       return arguments.json ? print_json({{"stage", arguments.stage}, {"ir", text}})
                             : void(std::cout << text << '\n');
     }
-    Program program = compile(subject.graph, subject.options);
-    program.prepare(subject.inputs);
-    Json report = report_on(subject, program);
-    if (!arguments.target.name.empty()) report["target"] = target_report(subject, arguments.target);
+    Json report = inspection_json(analysis::inspect_subject(subject, arguments.target));
     if (!arguments.output.empty()) write_page(report, subject, arguments);
     arguments.json ? print_json(report) : print_report(report);
   });

@@ -5,7 +5,6 @@
 #include "graph/builder.h"
 #include "runtime/package/programs.h"
 #include "sartor/export.h"
-#include "sartor/source_nodes.h"
 #include "support/message.h"
 
 #include <iostream>
@@ -16,12 +15,17 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Program compile_model(const Graph &graph, const ModelArguments &arguments,
-                      const LaunchObserver &observer = nullptr) {
+CompileOptions compile_options_of(const Graph &graph, const ModelArguments &arguments) {
   CompileOptions options = arguments.options;
   options.threads = arguments.threads;
   options.dims = open_dims(arguments);
   options.constants = read_constants(graph, arguments);
+  return options;
+}
+
+Program compile_model(const Graph &graph, const ModelArguments &arguments,
+                      const LaunchObserver &observer = nullptr) {
+  CompileOptions options = compile_options_of(graph, arguments);
   return in_context(arguments.model, [&] { return compile(graph, options, observer); });
 }
 
@@ -66,6 +70,11 @@ RunArguments without_dims(RunArguments arguments) {
   return arguments;
 }
 
+analysis::Subject subject_of(const Graph &model, const ModelArguments &arguments) {
+  return {model, arguments.function, compile_options_of(model, arguments),
+          [&](const Signature &ports) { return gather_inputs(ports, without_dims(arguments)); }};
+}
+
 void expect_other_file(const ModelArguments &arguments) {
   std::error_code absent;
   if (fs::equivalent(arguments.model, arguments.output, absent))
@@ -100,7 +109,7 @@ void run_command(const ModelArguments &arguments) {
     return run_program(compile_model(graph, arguments), without_dims(arguments));
   }
   // A deferred model has tensor names only once it is imported for these inputs.
-  Subject subject(graph, arguments);
+  analysis::Subject subject = subject_of(graph, arguments);
   add_fetched(subject.graph, arguments.fetch);
   RunArguments of_main = arguments;
   of_main.function = main_function;

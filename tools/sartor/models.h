@@ -1,6 +1,7 @@
 // The subcommands of `sartor` that take a model or a package, and their arguments.
 #pragma once
 
+#include "analysis/subject.h"
 #include "common/commands.h"
 #include "sartor/compile.h"
 #include "sartor/export.h"
@@ -48,6 +49,8 @@ Bindings open_dims(const ModelArguments &arguments);
 /// Moves `dims` to `pinned_dims`, because compilation removes the symbols that `--dim` pins.
 RunArguments without_dims(RunArguments arguments);
 NamedArrays read_constants(const Graph &graph, const ModelArguments &arguments);
+/// The function that the arguments select, with its inputs.
+analysis::Subject subject_of(const Graph &model, const ModelArguments &arguments);
 void expect_other_file(const ModelArguments &arguments);
 ExportOptions export_options(const Graph &graph, const ModelArguments &arguments);
 

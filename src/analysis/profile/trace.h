@@ -5,7 +5,7 @@
 
 #include <chrono>
 
-namespace sartor::cli {
+namespace sartor::analysis {
 
 /// Records the first timed runs as events for chrome://tracing and Perfetto.
 class Trace {
@@ -31,4 +31,4 @@ private:
   int runs_ = 0;
 };
 
-} // namespace sartor::cli
+} // namespace sartor::analysis

@@ -1,11 +1,9 @@
-#include "sartor/source_nodes.h"
+#include "analysis/source_nodes.h"
 
-#include "compiler/pinned_copy.h"
-#include "compiler/variants.h"
 #include "graph/rewrite.h"
 #include "graph/rules.h"
 
-namespace sartor::cli {
+namespace sartor::analysis {
 namespace {
 
 /// A source location ends with the op's name in parentheses.
@@ -91,20 +89,4 @@ std::vector<std::string> source_locs_in(std::string_view label,
   return found;
 }
 
-Subject::Subject(const Graph &model, const ModelArguments &arguments) : options(arguments.options) {
-  options.threads = arguments.threads;
-  ExportOptions pinned{.dims = open_dims(arguments), .constants = read_constants(model, arguments)};
-  expect_function(model, arguments.function);
-  Signature ports =
-      declared_signature(model, arguments.function, pins_for(model, pinned.dims, pinned.constants));
-  pinned.inputs = gather_inputs(ports, without_dims(arguments));
-  graph = pinned_copy(model, pinned, arguments.function);
-  remove_dead_code(graph);
-  for (const Port &port : joined(graph.inputs(), graph.default_inputs()))
-    if (const PortValue *value = find_value(pinned.inputs, port.name)) {
-      inputs.emplace_back(port.name, *value);
-      bind_input(port, *value, sizes);
-    }
-}
-
-} // namespace sartor::cli
+} // namespace sartor::analysis

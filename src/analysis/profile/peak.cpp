@@ -1,4 +1,4 @@
-#include "common/peak.h"
+#include "analysis/profile/peak.h"
 
 #include "runtime/device/cpu/machine.h"
 
@@ -7,7 +7,7 @@
 #include <thread>
 #include <vector>
 
-namespace sartor::cli {
+namespace sartor::analysis {
 namespace {
 
 constexpr long steps = 5'000'000;
@@ -67,4 +67,4 @@ double measure_peak_gflops(int threads) {
   return best;
 }
 
-} // namespace sartor::cli
+} // namespace sartor::analysis

@@ -2,11 +2,10 @@
 #pragma once
 
 #include "graph/node.h"
-#include "sartor/models.h"
 
 #include <set>
 
-namespace sartor::cli {
+namespace sartor::analysis {
 
 struct SourceNode {
   struct Result {
@@ -32,16 +31,4 @@ std::vector<SourceNode> source_nodes(const Graph &graph);
 std::vector<std::string> source_locs_in(std::string_view label,
                                         const std::set<std::string, std::less<>> &source_locs);
 
-/// The function that a command examines, as the main function of a graph whose ranks are all known.
-struct Subject {
-  Subject(const Graph &model, const ModelArguments &arguments);
-
-  Graph graph;
-  /// The function's inputs, and the values of their symbols.
-  NamedValues inputs;
-  Bindings sizes;
-  /// The compile options, without the pins, which `graph` already has applied.
-  CompileOptions options;
-};
-
-} // namespace sartor::cli
+} // namespace sartor::analysis

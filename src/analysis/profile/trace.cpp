@@ -1,10 +1,10 @@
-#include "common/trace.h"
+#include "analysis/profile/trace.h"
 
 #include "support/io/atomic_file.h"
 
 #include <nlohmann/json.hpp>
 
-namespace sartor::cli {
+namespace sartor::analysis {
 
 constexpr int max_traced_runs = 10;
 constexpr size_t max_events = 1 << 18;
@@ -46,4 +46,4 @@ void Trace::write(const std::filesystem::path &path) const {
   AtomicFile(path).write([&](std::ostream &file) { file << text << '\n'; }).commit();
 }
 
-} // namespace sartor::cli
+} // namespace sartor::analysis

@@ -1,0 +1,138 @@
+#include "analysis/profile/bench.h"
+
+#include "analysis/profile/peak.h"
+#include "analysis/profile/trace.h"
+#include "support/message.h"
+
+#include <chrono>
+#include <fstream>
+#include <utility>
+
+namespace sartor::analysis {
+namespace {
+
+constexpr int warm_up_runs = 2;
+constexpr size_t min_runs = 5;
+constexpr size_t max_runs = 100000;
+
+class Stopwatch {
+public:
+  double milliseconds() const {
+    return std::chrono::duration<double, std::milli>(Clock::now() - start_).count();
+  }
+
+private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start_ = Clock::now();
+};
+
+double quantile(std::vector<double> samples, double fraction) {
+  std::ranges::sort(samples);
+  return samples[static_cast<size_t>(fraction * static_cast<double>(samples.size() - 1))];
+}
+
+/// The most memory that the process has held, mapped files included; 0 where /proc does not say.
+double peak_megabytes() {
+  std::ifstream status("/proc/self/status");
+  double kilobytes = 0;
+  for (std::string word; status >> word;)
+    if (word == "VmHWM:") status >> kilobytes;
+  return kilobytes / 1024;
+}
+
+/// The time of each kernel, summed within a run. Kernels are in the order of the first run.
+class Profile {
+public:
+  void record(const LaunchRecord &launch) {
+    auto entry = kernels_.find(launch.label);
+    if (entry == kernels_.end())
+      order_.push_back(entry = kernels_.emplace(launch.label, Totals()).first);
+    Totals &totals = entry->second;
+    totals.milliseconds.resize(runs_ + 1);
+    totals.milliseconds.back() += launch.seconds * 1e3;
+    totals.operations += static_cast<double>(launch.operations);
+    totals.traffic_bytes += static_cast<double>(launch.traffic_bytes);
+  }
+  void end_run() { ++runs_; }
+
+  std::vector<KernelTiming> timings() const {
+    std::vector<KernelTiming> kernels;
+    for (auto entry : order_) {
+      const Totals &totals = entry->second;
+      double median = quantile(totals.milliseconds, 0.5);
+      double nanoseconds = std::max(median * 1e6, 1.0) * static_cast<double>(runs_);
+      kernels.push_back({entry->first, median, totals.operations / nanoseconds,
+                         totals.traffic_bytes / nanoseconds});
+    }
+    return kernels;
+  }
+
+private:
+  struct Totals {
+    std::vector<double> milliseconds;
+    /// Over all runs.
+    double operations = 0, traffic_bytes = 0;
+  };
+  using Kernels = std::map<std::string, Totals, std::less<>>;
+  Kernels kernels_;
+  std::vector<Kernels::iterator> order_;
+  size_t runs_ = 0;
+};
+
+} // namespace
+
+Benchmark benchmark(const OpenProgram &open,
+                    const std::function<NamedValues(const Program &)> &inputs_for,
+                    const BenchOptions &options) {
+  Benchmark report;
+  Profile profile;
+  LaunchObserver observer;
+  Trace trace;
+  if (options.profile || !options.trace.empty())
+    observer = [&](const LaunchRecord &launch) {
+      trace.add_launch(launch);
+      profile.record(launch);
+    };
+  Stopwatch stage;
+  Program program = open(observer, [&](std::string_view name) {
+    report.laps.emplace_back(name, std::exchange(stage, {}).milliseconds());
+  });
+
+  report.inputs = inputs_for(program);
+  auto time_run = [&] {
+    program.reset_state(); // Each run then does the same work, and a cache never overflows.
+    Stopwatch running;
+    in_context(options.model, [&] { program.run_values(report.inputs, options.function); });
+    double milliseconds = running.milliseconds();
+    profile.end_run();
+    trace.add_run(milliseconds / 1e3);
+    return milliseconds;
+  };
+  report.first_run_ms = time_run();
+  for (int i = 1; i < warm_up_runs; ++i) time_run();
+  trace.clear();
+  std::vector<double> times;
+  for (Stopwatch total; times.size() < min_runs ||
+                        (times.size() < max_runs && total.milliseconds() < options.seconds * 1e3);)
+    times.push_back(time_run());
+
+  if (!options.trace.empty()) trace.write(options.trace);
+  report.threads = program.threads();
+  report.cpu = program.cpu();
+  bool is_on_gpu = program.device().starts_with("vulkan");
+  for (const DeviceInfo &device : is_on_gpu ? devices() : std::vector<DeviceInfo>())
+    if (device.name == program.device())
+      report.gpu = message(device.name, " ", device.model, " (", device.kind, ")");
+  report.runs = times.size();
+  report.median_ms = quantile(times, 0.5);
+  report.min_ms = quantile(times, 0);
+  report.p90_ms = quantile(times, 0.9);
+  report.peak_mb = peak_megabytes();
+  if (options.profile) {
+    report.kernels = profile.timings();
+    if (!is_on_gpu) report.peak_gflops = measure_peak_gflops(program.threads());
+  }
+  return report;
+}
+
+} // namespace sartor::analysis
