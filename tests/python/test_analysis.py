@@ -3,9 +3,9 @@
 import numpy as np
 import onnx
 import pytest
+from support import make_model, node, normal
 
 import sartor
-from support import make_model, node, normal
 
 W = normal(8, 64)
 
