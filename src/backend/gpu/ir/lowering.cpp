@@ -144,9 +144,9 @@ std::vector<uint32_t> Shader::to_spirv() {
   module.walk(keep_index_in_range);
   convert_to_spirv(module);
   // Without NoContraction, a driver would simplify away the additions that the math functions use
-  // for rounding, and lose NaNs.
+  // for rounding, drop a conversion to float16 and back, and lose NaNs.
   module.walk([](mlir::Operation *op) {
-    if (mlir::isa<spirv::FAddOp, spirv::FSubOp, spirv::FMulOp>(op))
+    if (mlir::isa<spirv::FAddOp, spirv::FSubOp, spirv::FMulOp, spirv::FConvertOp>(op))
       op->setAttr("no_contraction", mlir::UnitAttr::get(op->getContext()));
   });
   if (uses_matrices()) use_vulkan_memory_model(module);
