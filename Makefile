@@ -95,6 +95,8 @@ fuzz: build-tests
 	@ninja -C build/fuzz
 	PYTHONPATH=build/python:tests/python $(VENV)/python tests/fuzz/run.py build/fuzz $(FUZZ_SECONDS)
 
+# The build checks the layers. clang-tidy must not: for a file that this build leaves out, it borrows
+# the flags of a file from any layer.
 lint: build-tests
 	@scripts/setup.sh lint
 	@echo clang-format; clang-format-22 --dry-run --Werror $(CPP_FILES)
@@ -103,7 +105,7 @@ lint: build-tests
 	MYPYPATH=build/python $(VENV)/mypy -p sartor
 	MYPYPATH=build/python $(VENV)/mypy tools/opgen bench examples
 	@echo clang-tidy; scripts/list_units.sh $(filter-out %.h,$(CPP_FILES)) | \
-		xargs -P "$$(nproc)" -n 1 clang-tidy-22 -p build --quiet
+		xargs -P "$$(nproc)" -n 1 clang-tidy-22 -p build --quiet --extra-arg=-fno-modules-decluse
 
 format:
 	@scripts/setup.sh lint
