@@ -48,7 +48,10 @@ std::vector<Pass> pipeline_passes(const Backends &backends, int optimize, bool s
   }
   passes = joined(std::move(passes), device->passes(!suits_fallback));
   add("pad-shallow-convolutions", pad_shallow_convolutions);
+  add("form-quantized-matmuls", form_quantized_matmuls);
   add("stitch", [=](const Graph &graph) { stitch(graph, optimizes); });
+  if (optimizes)
+    add("fusion-groups", [=](const Graph &graph) { device->form_fusion_groups(graph); });
   return passes;
 }
 
@@ -71,7 +74,7 @@ public:
     for (const Node &node : block.nodes()) {
       if (node.def().traits.runtime_op && !backends_.device->has_kernel_for(node))
         placements[node.id()] = {plan::Device::Cpu, host_reason(node)};
-      else if (node.def().traits.runtime_op || node.is<ops::Stitched>())
+      else if (node.def().traits.runtime_op || is_kernel(node))
         place_kernel(node);
       else
         for (const Block &inner : node.regions()) place(inner);
@@ -97,13 +100,16 @@ private:
     placements[node.id()] = {reason.empty() ? backends_.device->device() : plan::Device::Cpu,
                              reason};
     if (reason.empty()) return;
-    codegen::FusionGroup alone{codegen::FusionGroup::Kind::single, {node}};
-    fallbacks.push_back(message(source_locs_of(alone), ": ", reason));
+    fallbacks.push_back(message(source_locs_of(codegen::FusionGroup(node)), ": ", reason));
+    if (needs_device(node)) suits_fallback = false;
+  }
+
+  bool needs_device(const Node &node) const {
     for (const Block &body : node.regions())
       for (const Node &op : body.nodes())
-        if (op.is<ops::DequantizeLoad>() ||
-            (op.def().traits.composite && !backends_.fallback->keeps(op)))
-          suits_fallback = false;
+        if (needs_device(op)) return true;
+    return node.is<ops::DequantizeLoad>() || node.is<ops::QuantizedMatmul>() ||
+           (node.def().traits.composite && !backends_.fallback->keeps(node));
   }
 
   const Backends &backends_;

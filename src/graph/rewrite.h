@@ -24,6 +24,12 @@ void rewrite(const Graph &graph, const RewriteRule &rule);
 /// Replaces all uses of `node` with `results`, which must have the same types, and erases it.
 void replace_node(const Node &node, const std::vector<Tensor> &results);
 
+/// Moves `nodes`, in that order, into the body of a new op of the kind `def`, which takes the place
+/// of `place`, one of them. The op's results stand for the nodes' results that are used outside.
+/// The caller ensures that their operands are defined by then, except for constants.
+void enclose_nodes(const std::vector<Node> &nodes, const Node &place, const OpDef &def,
+                   const std::vector<Attribute> &attributes);
+
 void remove_dead_code(const Graph &graph);
 /// Keeps the first of each set of equal nodes.
 void remove_common_subexpressions(const Graph &graph);

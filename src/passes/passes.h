@@ -25,14 +25,17 @@ void simplify(const Graph &graph);
 /// Like `simplify`, but does not fold the conversion of a large constant to a wider type.
 void simplify_without_expanding(const Graph &graph);
 
-/// Pattern-matches layer norm, softmax and log softmax written as primitives, and replaces them
-/// with `layer_norm_core`, `softmax` and `log_softmax`. Also strength-reduces GELU's division and
-/// cube.
+/// Pattern-matches layer norm, RMS norm, softmax and log softmax written as primitives, and
+/// replaces each with one op. Also strength-reduces GELU's division and cube.
 void recognize(const Graph &graph);
 
 /// Moves scales and reshapes out of the way of attention's two matmuls, so that a back end can fuse
 /// attention whichever exporter wrote it.
 void prepare_attention(const Graph &graph);
+
+/// Replaces the attention that `prepare_attention` leaves with `attention_core`, where `keep`
+/// accepts that op. Attention with other ops between its matmuls stays as it is.
+void recognize_attention(const Graph &graph, const std::function<bool(const Node &)> &keep);
 
 /// Layout propagation: moves the transposes around convolution and pooling towards the graph's
 /// edges. Most cancel on the way, and everything between the rest is channels-last.
@@ -73,6 +76,10 @@ void read_half_operands(const Graph &graph);
 /// Splits the constant weights of matmuls and ungrouped convolutions, and the constant tables of
 /// gathers, into parts of at most `max_bytes`.
 void split_large_weights(const Graph &graph, int64_t max_bytes);
+
+/// Joins each matmul whose weights are a `dequantize_load` of one matrix with that load, and with
+/// that of its other operand, into a `quantized_matmul`.
+void form_quantized_matmuls(const Graph &graph);
 
 /// Operator fusion: puts every op that needs a kernel into a `stitched` region, whose form is
 /// described in fusion/stitch.cpp. Without `fuse`, each op gets a region of its own.

@@ -9,13 +9,17 @@
 
 namespace sartor::codegen {
 
-/// Whether this is a layer norm, a softmax or a log softmax along the last axis.
-inline bool is_row_normalization(const Node &node) {
+/// Whether this is one of the composite ops for which the generators of every back end have a
+/// kernel: the norms and softmaxes along the last axis, and the ops that only passes build.
+inline bool is_common_composite(const Node &node) {
   auto is_along_rows = [](const auto &op) {
     return op && normalize_axis(op->axis, op->x.rank()) == op->x.rank() - 1;
   };
-  return node.is<ops::LayerNormCore>() || is_along_rows(node.as<ops::Softmax>()) ||
-         is_along_rows(node.as<ops::LogSoftmax>());
+  using namespace ops;
+  return is_along_rows(node.as<Softmax>()) || is_along_rows(node.as<LogSoftmax>()) ||
+         contains(std::array{&LayerNormCore::def, &RmsNormCore::def, &DequantizeLoad::def,
+                             &QuantizedMatmul::def, &RoundTo::def, &Overwrite::def},
+                  &node.def());
 }
 
 /// Generates one back end's kernels for one stitched graph, and adds their launches to the plan.
@@ -23,12 +27,12 @@ class Lowering {
 public:
   virtual ~Lowering() = default;
 
-  /// Looks at the whole graph before placement, to fuse regions. Gives the variables that it will
-  /// update in place. A back end that serves as the fallback is not asked.
+  /// Looks at the whole graph before placement. Gives the variables that it will update in place. A
+  /// back end that serves as the fallback is not asked.
   virtual Updates analyze(const Graph &graph) = 0;
-  /// Why the device cannot run this region or runtime op. Empty if it can.
+  /// Why the device cannot run this region, fusion group or runtime op. Empty if it can.
   virtual std::string unsupported_reason(const Node &node) const = 0;
-  /// Adds the launches for a region or a runtime op that was placed on this back end.
+  /// Adds the launches for such a node, which was placed on this back end.
   virtual void lower(const Node &node, Steps &steps) = 0;
   /// Called once the plan has all its steps, if `analyze` was.
   virtual void after_scheduling(const Graph & /*graph*/) {}
@@ -58,6 +62,9 @@ public:
   /// Its own passes, which run last before stitching. Without `narrow_operands`, they must add no
   /// `dequantize_load`.
   virtual std::vector<Pass> passes(bool narrow_operands) const = 0;
+  /// Joins stitched regions that it runs as one kernel into `fusion_group` ops. The CPU, as the
+  /// fallback, must have a kernel for each kind of group.
+  virtual void form_fusion_groups(const Graph & /*graph*/) const {}
 
   /// The result refers to this back end and to `builder`, which must outlive it.
   virtual std::unique_ptr<Lowering> lowering(PlanBuilder &builder) const = 0;

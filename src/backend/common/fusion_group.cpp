@@ -1,5 +1,6 @@
 #include "backend/common/fusion_group.h"
 
+#include "graph/rewrite.h"
 #include "passes/fusion/roles.h"
 #include "support/message.h"
 
@@ -7,6 +8,8 @@ namespace sartor::codegen {
 namespace {
 
 constexpr size_t max_attention_stages = 8;
+constexpr std::array<std::string_view, 5> group_kind_names{"single", "attention", "depth_first",
+                                                           "joined_matmul", "normed_matmul"};
 
 /// Whether two shapes list the same matrices in the same order.
 bool has_same_matrices(const Shape &a, const Shape &b) {
@@ -35,12 +38,40 @@ bool is_matmul_of_activations(const Region &region) {
 
 } // namespace
 
-void add_fusion_group(const FusionGroup &fusion_group, FusionGroups &fusion_groups) {
-  for (const Node &stage : fusion_group.stages)
-    fusion_groups.emplace(stage.id(), FusionGroup{fusion_group.kind, {}});
-  fusion_groups.at(
-      (fusion_group.holds_results() ? fusion_group.stages.back() : fusion_group.stages.front())
-          .id()) = fusion_group;
+FusionGroup::FusionGroup(const Node &node) : stages{node} {
+  auto op = node.as<ops::FusionGroup>();
+  if (!op) return;
+  const auto *found = std::ranges::find(group_kind_names, op->kind);
+  if (found == group_kind_names.end())
+    fail("a fusion group's kind must be one of ", join(group_kind_names), ", got ",
+         quote(op->kind));
+  kind = static_cast<Kind>(found - group_kind_names.begin());
+  stages = op->body.nodes();
+}
+
+std::string_view FusionGroup::name() const { return group_kind_names[static_cast<size_t>(kind)]; }
+
+void FusionGroup::enclose() const {
+  enclose_nodes(stages, holds_results() ? stages.back() : stages.front(), ops::FusionGroup::def,
+                {std::string(name())});
+}
+
+std::vector<Tensor> inputs_of(const Node &node) {
+  if (!node.is<ops::FusionGroup>()) return node.operands();
+  std::vector<Tensor> inputs, made;
+  for (const Node &stage : FusionGroup(node).stages) {
+    for (const Tensor &x : stage.operands())
+      if (std::ranges::find(made, id_of(x), id_of) == made.end()) inputs.push_back(x);
+    made.push_back(stage.result());
+  }
+  return inputs;
+}
+
+Tensor outside_group(const Tensor &x, const Node &node) {
+  if (!node.is<ops::FusionGroup>()) return x;
+  std::vector<Tensor> yielded = node.regions()[0].results();
+  auto place = std::ranges::find(yielded, id_of(x), id_of);
+  return place == yielded.end() ? x : node.results()[place - yielded.begin()];
 }
 
 std::string source_locs_of(const FusionGroup &fusion_group) {

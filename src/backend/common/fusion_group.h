@@ -1,13 +1,13 @@
 // A fusion group is a sequence of stitched regions, its stages, that run as one kernel because they
-// share rows or an operand. This file has the type, and the matching that back ends share.
+// share rows or an operand. This file reads and builds the op, and has the matching that back ends
+// share.
 #pragma once
 
 #include "backend/common/region.h"
 
-#include <unordered_map>
-
 namespace sartor::codegen {
 
+/// A `fusion_group` op, or a stitched region or a runtime op as a group of one.
 struct FusionGroup {
   enum class Kind : uint8_t {
     /// One region on its own.
@@ -20,24 +20,31 @@ struct FusionGroup {
     /// exist at a time.
     depth_first,
     /// Matmuls of one shared operand with different weights.
-    siblings,
+    joined_matmul,
     /// A matmul and the layer norm of its result, applied to each block of rows while that is in
     /// the cache.
-    normed
+    normed_matmul
   };
 
+  FusionGroup(Kind kind, std::vector<Node> stages) : kind(kind), stages(std::move(stages)) {}
+  explicit FusionGroup(const Node &node);
+
+  /// The op's `kind` attribute, which is also the kernel's name in a profile.
+  std::string_view name() const;
   /// Whether intermediate results stay inside the kernel, so that only the last stage's is stored.
   bool holds_results() const { return kind == Kind::attention || kind == Kind::depth_first; }
+  /// Moves the stages into a new `fusion_group` op. It takes the place of the last stage if the
+  /// group `holds_results`, and otherwise of the first.
+  void enclose() const;
 
-  Kind kind;
+  Kind kind = Kind::single;
   std::vector<Node> stages;
 };
 
-/// Maps the node id of each grouped region to its group. The group runs in the place of one of its
-/// regions; the other regions map to a group with no stages.
-using FusionGroups = std::unordered_map<const void *, FusionGroup>;
-/// Records the group at its last stage if it `holds_results`, and otherwise at its first.
-void add_fusion_group(const FusionGroup &fusion_group, FusionGroups &fusion_groups);
+/// The tensors that a node reads. For a `fusion_group`, those that its stages read from outside.
+std::vector<Tensor> inputs_of(const Node &node);
+/// The result of a `fusion_group` that stands for `x`, if the group yields x, and otherwise x.
+Tensor outside_group(const Tensor &x, const Node &node);
 
 /// The source locations of the ops that the group computes, joined for a label or a message.
 std::string source_locs_of(const FusionGroup &fusion_group);
@@ -51,7 +58,7 @@ struct Link {
   Region reader;
   Tensor argument;
 };
-/// Whether a node is a stitched region that is not yet in a fusion group.
+/// Whether a node is a stitched region that no fusion group has claimed yet.
 using IsFree = std::function<bool(const Node &)>;
 /// Empty unless `reader` is free and has a non-empty result, and `region` stores in row-major
 /// order.

@@ -56,8 +56,14 @@ std::vector<Piece> padded_pieces(const ops::PadConstant &op, StridedView rest) {
 
 } // namespace
 
-std::optional<ops::DequantizeLoad> decoding_of(const Tensor &x) {
-  return match<ops::DequantizeLoad>(Viewed(x).source);
+std::optional<ops::DequantizeLoad> dequantization_of(const Node &contraction, int side) {
+  auto op = contraction.as<ops::QuantizedMatmul>();
+  if (op && side == 1)
+    return ops::DequantizeLoad{op->weights, op->scale,      op->zero_point, op->table,
+                               op->dtype,   op->as_float16, op->sum_bits};
+  if (op && op->x.dtype() != op->dtype)
+    return ops::DequantizeLoad{op->x, {}, op->x_zero_point, {}, op->dtype, false, 0};
+  return match<ops::DequantizeLoad>(Viewed(contraction.operands()[side]).source);
 }
 
 Region::Region(const Node &stitched)

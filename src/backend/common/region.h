@@ -37,8 +37,8 @@ struct Region {
   std::optional<Node> root;
 };
 
-/// The `dequantize_load` that `x` is a view of, if any.
-std::optional<ops::DequantizeLoad> decoding_of(const Tensor &x);
+/// How a matmul or a convolution dequantises its data (`side` 0) or its weights (1), if it does.
+std::optional<ops::DequantizeLoad> dequantization_of(const Node &contraction, int side);
 
 /// One elementwise loop: stores `value`, which depends on no fusion root, into `target`, a part of
 /// the region's result.

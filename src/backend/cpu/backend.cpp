@@ -2,7 +2,9 @@
 
 #include "backend/common/plan/launches.h"
 #include "backend/common/plan/work.h"
+#include "backend/cpu/attention/attention.h"
 #include "backend/cpu/conv/winograd.h"
+#include "backend/cpu/fusion_groups.h"
 #include "backend/cpu/gemm/integer_weights.h"
 #include "backend/cpu/generators.h"
 #include "backend/cpu/llvm/machine_code.h"
@@ -29,6 +31,8 @@ std::string_view generate_from_root(Kernel &kernel, const std::optional<Winograd
     generate_log_softmax(kernel, *log_softmax);
   else if (auto layer_norm_core = root.as<ops::LayerNormCore>())
     generate_layer_norm(kernel, *layer_norm_core);
+  else if (auto rms_norm_core = root.as<ops::RmsNormCore>())
+    generate_rms_norm(kernel, *rms_norm_core);
   else if (is_depthwise(root) || has_small_groups(root, kernel.target))
     generate_depthwise_window(kernel, root);
   else if (winograd)
@@ -38,11 +42,11 @@ std::string_view generate_from_root(Kernel &kernel, const std::optional<Winograd
   return winograd ? "winograd" : root.def().name;
 }
 
-std::string_view generate_fusion_group(FusionGroup::Kind kind, std::span<Kernel> stages) {
-  if (kind == FusionGroup::Kind::attention) return generate_attention(stages), "attention";
-  if (kind == FusionGroup::Kind::depth_first) return generate_depth_first(stages), "depth_first";
-  if (kind == FusionGroup::Kind::siblings) return generate_contractions(stages), "joined_matmul";
-  return generate_normed_matmul(stages[0], stages[1]), "normed_matmul";
+void generate_fusion_group(FusionGroup::Kind kind, std::span<Kernel> stages) {
+  if (kind == FusionGroup::Kind::attention) return generate_staged_attention(stages);
+  if (kind == FusionGroup::Kind::depth_first) return generate_depth_first(stages);
+  if (kind == FusionGroup::Kind::joined_matmul) return generate_contractions(stages);
+  generate_normed_matmul(stages[0], stages[1]);
 }
 
 struct CpuOptions {
@@ -54,15 +58,12 @@ public:
   CpuLowering(const Target &target, const CpuOptions &options, PlanBuilder &builder)
       : target_(target), options_(options), builder_(builder) {}
 
-  Updates analyze(const Graph &graph) override {
-    if (options_.optimizes) fusion_groups_ = find_fusion_groups(graph, target_);
-    return updates_ = find_updates(graph, fusion_groups_);
-  }
+  Updates analyze(const Graph &graph) override { return updates_ = find_updates(graph); }
 
   std::string unsupported_reason(const Node & /*node*/) const override { return {}; }
 
   void after_scheduling(const Graph &graph) override {
-    mark_overwriting(graph, fusion_groups_, buffers_, builder_.plan);
+    mark_overwriting(graph, buffers_, builder_.plan);
   }
 
   SharedBytes finish() override {
@@ -77,24 +78,20 @@ public:
     return copy_bytes({reinterpret_cast<char *>(image.bytes.data()), image.bytes.size()});
   }
 
-  void lower(const Node &stitched, Steps &steps) override {
-    auto fused = fusion_groups_.find(stitched.id());
-    FusionGroup group = fused == fusion_groups_.end()
-                            ? FusionGroup{FusionGroup::Kind::single, {stitched}}
-                            : fused->second;
-    if (group.stages.empty()) return;
+  void lower(const Node &node, Steps &steps) override {
+    FusionGroup group(node);
     std::vector<const void *> key = key_of(group);
-    if (updates_.contains(stitched.id())) {
-      codegen::add_step(steps, preserving(Region(stitched), buffers_, sizes_));
+    if (updates_.contains(node.id())) {
+      codegen::add_step(steps, preserving(Region(node), buffers_, sizes_));
       key.push_back(&updates_);
     }
     std::optional<WinogradPlan> winograd = winograd_for(group);
     // That choice rests on the weights' values, which the key leaves out.
     if (winograd) key.push_back(&ops::Convolve::def);
     auto known = generated_.find(key);
-    if (known != generated_.end()) return add_launches(known->second, group, buffers_, steps);
+    if (known != generated_.end()) return add_launches(known->second, node, buffers_, steps);
     Generated fresh{tensors_of(group), generate(group, winograd)};
-    add_launches(fresh, group, buffers_, steps);
+    add_launches(fresh, node, buffers_, steps);
     if (fresh.is_reusable()) generated_.emplace(std::move(key), std::move(fresh));
   }
 
@@ -127,7 +124,10 @@ private:
     if (winograd && !winograd->has_constant_weights)
       add([&](auto stages) { return generate_winograd_weights(stages[0], *winograd), "winograd"; });
     if (regions.size() > 1)
-      add([&](auto stages) { return generate_fusion_group(group.kind, stages); });
+      add([&](auto stages) { return generate_fusion_group(group.kind, stages), group.name(); });
+    else if (region.root_as<ops::AttentionCore>())
+      for (auto generate : attention_generators(region, target_))
+        add([&](auto stages) { return generate(stages[0]), "attention"; });
     else if (region.root && is_fusion_root(role_of(*region.root)))
       add([&](auto stages) { return generate_from_root(stages[0], winograd); });
     else
@@ -167,7 +167,6 @@ private:
 
   const Target &target_;
   CpuOptions options_;
-  FusionGroups fusion_groups_;
   Updates updates_;
   PlanBuilder &builder_;
   SizeTable &sizes_ = builder_.sizes;
@@ -192,8 +191,8 @@ public:
   }
 
   bool keeps(const Node &composite) const override {
-    return composite.is<ops::DequantizeLoad>() || composite.is<ops::RoundTo>() ||
-           composite.is<ops::Overwrite>() || is_row_normalization(composite);
+    return is_common_composite(composite) ||
+           (options_.optimizes && has_attention_kernel(composite));
   }
 
   QuantizedKernels quantized_kernels() const override {
@@ -213,9 +212,15 @@ public:
 
   std::vector<Pass> passes(bool narrow_operands) const override {
     if (!options_.optimizes || !narrow_operands) return {};
-    return {{"narrow-activations", [bytes = target_.bytes()](const Graph &graph) {
+    return {{"recognize-attention",
+             [](const Graph &graph) { recognize_attention(graph, has_attention_kernel); }},
+            {"narrow-activations", [bytes = target_.bytes()](const Graph &graph) {
                pass_narrow_activations(graph, bytes);
              }}};
+  }
+
+  void form_fusion_groups(const Graph &graph) const override {
+    cpu::form_fusion_groups(graph, target_);
   }
 
   std::unique_ptr<Lowering> lowering(PlanBuilder &builder) const override {

@@ -20,12 +20,13 @@ Dim bytes_of(const Tensor &x) { return element_count(x.shape()) * dtype_size(x.d
 
 Tensor before_dequantize(const Tensor &x) {
   auto op = match<ops::DequantizeLoad>(x);
-  return op && has_one_use(x) ? op->codes : x;
+  return op && has_one_use(x) ? op->x : x;
 }
 
 class FusionGroupFinder {
 public:
-  FusionGroupFinder(const Block &block, const Target &target, FusionGroups &fusion_groups)
+  FusionGroupFinder(const Block &block, const Target &target,
+                    std::vector<FusionGroup> &fusion_groups)
       : target_(target), fusion_groups_(fusion_groups), nodes_(block.nodes()) {
     for (const Node &node : nodes_) {
       ahead_.insert(node.id());
@@ -45,8 +46,8 @@ public:
         claim(FusionGroup::Kind::attention, attention_from(region, is_free_));
         if (free_.contains(node.id()))
           claim(FusionGroup::Kind::depth_first, depth_first_from(region));
-        if (free_.contains(node.id())) claim(FusionGroup::Kind::normed, norm_after(region));
-        if (free_.contains(node.id())) claim(FusionGroup::Kind::siblings, siblings_of(region));
+        if (free_.contains(node.id())) claim(FusionGroup::Kind::normed_matmul, norm_after(region));
+        if (free_.contains(node.id())) claim(FusionGroup::Kind::joined_matmul, siblings_of(region));
       }
       free_.erase(node.id());
     }
@@ -56,14 +57,15 @@ private:
   void claim(FusionGroup::Kind kind, const std::vector<Node> &stages) {
     if (stages.size() < 2) return;
     for (const Node &stage : stages) free_.erase(stage.id());
-    add_fusion_group({kind, stages}, fusion_groups_);
+    fusion_groups_.emplace_back(kind, stages);
   }
 
   /// Whether the region is a convolution whose weights stay in the cache. Depth-first fusion reads
   /// all of them for every row.
   bool is_light_convolution(const Region &region) const {
     auto op = region.root_as<ops::Convolve>();
-    return op && op->groups == 1 && op->x.rank() == 4 && !has_compressed_floats(op->weights) &&
+    return op && op->groups == 1 && op->x.rank() == 4 &&
+           !has_compressed_floats(region.fusion_root()) &&
            can_pack_ahead(region, convolution_weights(region, *op)) &&
            provably_at_most(bytes_of(op->weights), target_.cache_bytes / 4);
   }
@@ -109,7 +111,7 @@ private:
 
   /// The region's matmul, if its right operand is a constant matrix.
   static std::optional<ops::BatchMatmul> projection_of(const Region &region) {
-    auto op = region.root_as<ops::BatchMatmul>();
+    auto op = region.root ? as_matmul(*region.root) : std::nullopt;
     bool projects = op && op->x2.rank() == 2 && is_constant_operand(region, op->x2) &&
                     can_pack_ahead(region, {op->x2, region.resolve(op->x2).second, 0});
     return projects ? op : std::nullopt;
@@ -129,9 +131,11 @@ private:
     std::optional<ops::BatchMatmul> op = projection_of(matmul);
     if (!op) return {};
     const Shape &shape = matmul.computed.shape();
+    Dim weight_bytes =
+        element_count(op->x2.shape()) * dtype_size(matmul.fusion_root().result().dtype());
     Dim rows = element_count(sublist(shape, 0, std::ssize(shape) - 1));
     if (!rows.is_constant() ||
-        rows.value() < min_normed_blocks * max_block_rows(bytes_of(op->x2), target_))
+        rows.value() < min_normed_blocks * max_block_rows(weight_bytes, target_))
       return {};
     for (const Node &user : users_of(matmul.stitched.result())) {
       std::optional<Link> link = link_between(matmul, user, is_free_);
@@ -162,15 +166,18 @@ private:
       if (user.id() == first.stitched.id() || !free_.contains(user.id())) continue;
       Region other(user);
       if (Tensor operand = projected_operand(other);
-          operand && operand.is(data) &&
-          types_of(other.fusion_root().operands()) == types_of(first.fusion_root().operands()))
+          operand && operand.is(data) && matmul_types(other) == matmul_types(first))
         stages.push_back(user);
     }
     return stages;
   }
 
+  static std::vector<TensorType> matmul_types(const Region &region) {
+    return types_of(sublist(region.fusion_root().operands(), 0, 2));
+  }
+
   const Target &target_;
-  FusionGroups &fusion_groups_;
+  std::vector<FusionGroup> &fusion_groups_;
   std::vector<Node> nodes_;
   /// `ahead_` holds the block's nodes that are yet to be visited, and `free_` the unvisited regions
   /// that are in no fusion group.
@@ -180,10 +187,10 @@ private:
 
 } // namespace
 
-FusionGroups find_fusion_groups(const Graph &graph, const Target &target) {
-  FusionGroups fusion_groups;
+void form_fusion_groups(const Graph &graph, const Target &target) {
+  std::vector<FusionGroup> fusion_groups;
   FusionGroupFinder(body_of(graph), target, fusion_groups).find();
-  return fusion_groups;
+  for (const FusionGroup &group : fusion_groups) group.enclose();
 }
 
 bool is_depthwise(const Node &fusion_root) {

@@ -6,14 +6,14 @@
 
 namespace sartor::codegen::cpu {
 
-/// Finds attention, depth-first convolution fusion, matmuls that share their left operand, and a
-/// matmul followed by layer norm.
-FusionGroups find_fusion_groups(const Graph &graph, const Target &target);
+/// Builds a `fusion_group` op for each attention, depth-first convolution fusion, set of matmuls
+/// that share their left operand, and matmul followed by layer norm.
+void form_fusion_groups(const Graph &graph, const Target &target);
 
 /// Whether the op is a depthwise convolution or a pool, and so treats each channel separately.
 bool is_depthwise(const Node &fusion_root);
 
-void generate_attention(std::span<Kernel> stages);
+void generate_staged_attention(std::span<Kernel> stages);
 void generate_depth_first(std::span<Kernel> stages);
 void generate_normed_matmul(Kernel &matmul, Kernel &norm);
 

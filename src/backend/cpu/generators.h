@@ -14,6 +14,7 @@ void generate_cumulative(Kernel &kernel, const ops::PrefixScan &op);
 void generate_softmax(Kernel &kernel, const ops::Softmax &op);
 void generate_log_softmax(Kernel &kernel, const ops::LogSoftmax &op);
 void generate_layer_norm(Kernel &kernel, const ops::LayerNormCore &op);
+void generate_rms_norm(Kernel &kernel, const ops::RmsNormCore &op);
 /// Whether the node is a grouped convolution whose groups are small enough that one vector holds
 /// several.
 bool has_small_groups(const Node &node, const Target &target);

@@ -36,7 +36,7 @@ Pointer Kernel::add_constant(ConstantData data, DType dtype) {
   return code.buffer(static_cast<int>(parts_.buffers.size()) - 1, dtype);
 }
 
-Pointer Kernel::add_workspace(int64_t elements, DType dtype) {
+Pointer Kernel::add_workspace(const Dim &elements, DType dtype) {
   parts_.buffers.emplace_back(Workspace{elements * dtype_size(dtype)});
   return code.buffer(static_cast<int>(parts_.buffers.size()) - 1, dtype);
 }

@@ -50,7 +50,7 @@ public:
   Access output();
   Pointer add_constant(ConstantData data, DType dtype);
   /// Adds a buffer that passes data between the launches of one region. A region has at most one.
-  Pointer add_workspace(int64_t elements, DType dtype);
+  Pointer add_workspace(const Dim &elements, DType dtype);
   /// Lets the previous launch prefetch the constant that was added last. The constant has
   /// `part_count` equal parts, and tile t starts by reading part t. Only the first call has an
   /// effect.

@@ -1,5 +1,6 @@
 #include "backend/cpu/overwriting.h"
 
+#include "backend/common/region.h"
 #include "passes/fusion/roles.h"
 #include "runtime/exec/inputs.h"
 #include "support/shape/polynomial.h"
@@ -29,13 +30,12 @@ bool is_pointwise(const Node &node) { return role_of(node) == Role::pointwise; }
 
 /// Whether the kernel that computes `next` reads each element of `old` only to compute the same
 /// element of `next`.
-bool reads_elementwise(const Tensor &next, const Tensor &old, const FusionGroups &fusion_groups) {
+bool reads_elementwise(const Tensor &next, const Tensor &old) {
   std::optional<Node> stitched = producer_of(next);
-  if (!stitched || !stitched->is<ops::Stitched>() || fusion_groups.contains(stitched->id()))
-    return false;
+  if (!stitched || !stitched->is<ops::Stitched>()) return false;
   Region region(*stitched);
   // A matmul has no prologue, so all its pointwise ops work at the position that is stored.
-  if ((region.root && !region.root->is<ops::BatchMatmul>()) ||
+  if ((region.root && !as_matmul(*region.root)) ||
       region.store.strides != row_major_strides(region.computed.shape()))
     return false;
   Block body = stitched->regions()[0];
@@ -48,8 +48,7 @@ bool reads_elementwise(const Tensor &next, const Tensor &old, const FusionGroups
 
 } // namespace
 
-void mark_overwriting(const Graph &graph, const FusionGroups &fusion_groups, BufferTable &buffers,
-                      plan::PlanT &plan) {
+void mark_overwriting(const Graph &graph, BufferTable &buffers, plan::PlanT &plan) {
   // A caller may cancel a run after seeing the size of a data-dependent output.
   for (const Port &port : graph.outputs())
     if (!port.type.is_tensor() || depends_on_data(element_count(port.type.shape))) return;
@@ -74,7 +73,7 @@ void mark_overwriting(const Graph &graph, const FusionGroups &fusion_groups, Buf
     bool is_last_read =
         read.last_use < written.first_use ||
         (read.last_use == written.first_use && target == buffers.of(output->value) &&
-         reads_elementwise(output->value, old, fusion_groups));
+         reads_elementwise(output->value, old));
     if (first == std::ssize(plan.steps) || !buffers.is_first_used_by(target, *plan.steps[first]) ||
         !is_last_read)
       continue;

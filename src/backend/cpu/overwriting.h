@@ -3,12 +3,10 @@
 #pragma once
 
 #include "backend/common/plan/buffer_table.h"
-#include "backend/cpu/fusion_groups.h"
 
 namespace sartor::codegen::cpu {
 
 /// Marks the variable outputs of a finished plan that may reuse the memory of their inputs.
-void mark_overwriting(const Graph &graph, const FusionGroups &fusion_groups, BufferTable &buffers,
-                      plan::PlanT &plan);
+void mark_overwriting(const Graph &graph, BufferTable &buffers, plan::PlanT &plan);
 
 } // namespace sartor::codegen::cpu

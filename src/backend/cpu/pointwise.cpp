@@ -1,7 +1,11 @@
 #include "backend/cpu/pointwise.h"
 
 #include "backend/common/elementwise.h"
+#include "backend/common/vector_math.h"
 #include "support/dtype/element.h"
+
+#include <cmath>
+#include <numbers>
 
 namespace sartor::codegen::cpu {
 namespace {
@@ -31,6 +35,23 @@ Value emit_pointwise(Kernel &kernel, const Node &node, const Values &operands, c
 
 int pointwise_cost(const Node &node) {
   return node.is<ops::RoundTo>() ? 3 : elementwise_cost(node);
+}
+
+Value exp_of_negative(const Value &x, double min_argument) {
+  if (x.dtype != DType::float32) return vector_exp(x);
+  // For subnormal results, a factor of 2^32 moves from the fraction to the power, which must be
+  // normal.
+  int shift = std::exp(min_argument) < std::numeric_limits<float>::min() ? 32 : 0;
+  auto scaled = [&](double coefficient) { return std::ldexp(coefficient, -shift); };
+  // Adding this rounds to an integer, and leaves that in the lowest bits as a biased exponent.
+  double rounder = 0x1.8p23 + 127 + shift;
+  Value shifted = fma(x, std::numbers::log2e, rounder);
+  Value r = fma(x, std::numbers::log2e, rounder - shifted);
+  Value fraction = fma(r, scaled(0.00132647272), scaled(0.00967151281));
+  for (double coefficient : {0.0555073374, 0.240222421, 0.693146978, 1.0})
+    fraction = fma(fraction, r, scaled(coefficient));
+  Value power = bit_cast(bit_cast(shifted, DType::int32) << 23, DType::float32);
+  return select(x < min_argument, 0, fraction * power);
 }
 
 } // namespace sartor::codegen::cpu

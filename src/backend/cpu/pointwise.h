@@ -11,4 +11,10 @@ Value emit_pointwise(Kernel &kernel, const Node &node, const Values &operands, c
 /// The rough number of instructions that the op takes.
 int pointwise_cost(const Node &node);
 
+/// Attention flushes smaller weights to 0, since subnormal products are slow on many CPUs.
+constexpr double min_attention_exp_argument = -70;
+/// exp(x) for x <= 0. In float32 it is 0 below `min_argument`, and uses a polynomial for 2^r that
+/// is accurate to 1e-7.
+Value exp_of_negative(const Value &x, double min_argument);
+
 } // namespace sartor::codegen::cpu

@@ -25,13 +25,9 @@ Tensor overwritten_by(const Node &stitched) {
 
 class UpdateFinder {
 public:
-  UpdateFinder(const std::vector<Node> &nodes, const FusionGroups &fusion_groups) {
-    for (size_t i = 0; i < nodes.size(); ++i) {
-      positions_.emplace(nodes[i].id(), i);
-      if (auto fusion_group = fusion_groups.find(nodes[i].id());
-          fusion_group != fusion_groups.end())
-        for (const Node &stage : fusion_group->second.stages) positions_[stage.id()] = i;
-    }
+  explicit UpdateFinder(const std::vector<Node> &nodes) {
+    for (size_t i = 0; i < nodes.size(); ++i)
+      for (const Node &stage : FusionGroup(nodes[i]).stages) positions_[stage.id()] = i;
   }
 
   /// The regions that lead from the variable's input to `output`. Empty if an intermediate value is
@@ -64,7 +60,7 @@ private:
 
 } // namespace
 
-Updates find_updates(const Graph &graph, const FusionGroups &fusion_groups) {
+Updates find_updates(const Graph &graph) {
   Updates updates;
   std::vector<Node> nodes = body_of(graph).nodes();
   std::optional<UpdateFinder> finder;
@@ -72,7 +68,7 @@ Updates find_updates(const Graph &graph, const FusionGroups &fusion_groups) {
     auto output = node.as<ops::Output>();
     if (!output || !output->name.starts_with(variable_prefix)) continue;
     if (!finder && may_call_back(body_of(graph))) break;
-    if (!finder) finder.emplace(nodes, fusion_groups);
+    if (!finder) finder.emplace(nodes);
     for (const Node &link : finder->links_to(*output)) updates.emplace(link.id(), node);
   }
   return updates;

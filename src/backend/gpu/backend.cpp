@@ -43,12 +43,30 @@ Dim bytes_of(const KernelBuffer &buffer) {
   return workspace ? workspace->bytes : std::get<ConstantData>(buffer).bytes;
 }
 
+void group_attention(const Block &block, const Target &target) {
+  std::vector<Node> nodes = block.nodes();
+  std::unordered_set<const void *> unfused;
+  for (const Node &node : nodes)
+    if (node.is<ops::Stitched>()) unfused.insert(node.id());
+  for (const Node &node : nodes) {
+    if (!node.is<ops::Stitched>())
+      for (const Block &inner : node.regions()) group_attention(inner, target);
+    if (!unfused.erase(node.id())) continue;
+    std::vector<Node> stages = attention_from(
+        Region(node), [&](const Node &other) { return unfused.contains(other.id()); });
+    if (stages.empty() ||
+        !can_fuse_attention(std::vector<Region>(stages.begin(), stages.end()), target))
+      continue;
+    for (const Node &stage : stages) unfused.erase(stage.id());
+    FusionGroup(FusionGroup::Kind::attention, stages).enclose();
+  }
+}
+
 /// Whether a region fits the device is known only once its kernels are generated, so `analyze`
 /// generates them all.
 class GpuLowering : public Lowering {
 public:
-  GpuLowering(const Target &target, bool fuses_attention, PlanBuilder &builder)
-      : target_(target), fuses_attention_(fuses_attention), builder_(builder) {}
+  GpuLowering(const Target &target, PlanBuilder &builder) : target_(target), builder_(builder) {}
 
   Updates analyze(const Graph &graph) override {
     generate_block(body_of(graph));
@@ -60,8 +78,7 @@ public:
   }
 
   void lower(const Node &node, Steps &steps) override {
-    const Outcome &outcome = outcomes_.at(node.id());
-    if (outcome.generated) add_launches(*outcome.generated, outcome.group, builder_.buffers, steps);
+    add_launches(*outcomes_.at(node.id()).generated, node, builder_.buffers, steps);
   }
 
   SharedBytes finish() override {
@@ -72,43 +89,21 @@ public:
 private:
   struct Outcome {
     std::string unsupported_reason = {};
-    /// Null unless a fusion group is launched at this node, which is then its last stage.
+    /// Null if the node is unsupported.
     std::shared_ptr<const Generated> generated = nullptr;
-    FusionGroup group = {};
   };
 
   void generate_block(const Block &block) {
-    std::vector<Node> nodes = block.nodes();
-    std::unordered_set<const void *> unfused;
-    for (const Node &node : nodes)
-      if (node.is<ops::Stitched>()) unfused.insert(node.id());
-    for (const Node &node : nodes) {
-      if (generator_for(node)) generate_alone(node);
-      if (!node.is<ops::Stitched>())
+    for (const Node &node : block.nodes()) {
+      if (generator_for(node) || is_kernel(node))
+        outcomes_[node.id()] = try_generate(FusionGroup(node));
+      else
         for (const Block &inner : node.regions()) generate_block(inner);
-      if (!unfused.erase(node.id())) continue;
-      std::vector<Node> stages =
-          fuses_attention_
-              ? attention_from(Region(node),
-                               [&](const Node &other) { return unfused.contains(other.id()); })
-              : std::vector<Node>();
-      if (stages.empty() ||
-          !can_fuse_attention(std::vector<Region>(stages.begin(), stages.end()), target_) ||
-          !try_generate({FusionGroup::Kind::attention, stages}).empty()) {
-        generate_alone(node);
-        continue;
-      }
-      for (const Node &stage : stages) unfused.erase(stage.id());
     }
   }
 
-  void generate_alone(const Node &node) {
-    std::string reason = try_generate({FusionGroup::Kind::single, {node}});
-    if (!reason.empty()) outcomes_[node.id()] = {reason};
-  }
-
   /// Generates the group's kernels, or gives the reason why the device cannot run them.
-  std::string try_generate(const FusionGroup &group) {
+  Outcome try_generate(const FusionGroup &group) {
     bool is_runtime_op = group.stages[0].def().traits.runtime_op;
     std::vector<const void *> key =
         is_runtime_op ? std::vector{group.stages[0].id()} : key_of(group);
@@ -120,7 +115,7 @@ private:
       std::vector<std::string> texts;
       for (Kernel &kernel : kernels.all) {
         texts.push_back(kernel.finish());
-        if (std::string reason = unsupported_reason_for(kernel); !reason.empty()) return reason;
+        if (std::string reason = unsupported_reason_for(kernel); !reason.empty()) return {reason};
       }
       Generated fresh{tensors_of(group)};
       for (Kernel &kernel : kernels.all)
@@ -129,9 +124,7 @@ private:
       generated = std::make_shared<Generated>(std::move(fresh));
       if (generated->is_reusable()) generated_.emplace(std::move(key), generated);
     }
-    for (const Node &stage : group.stages) outcomes_[stage.id()] = {};
-    outcomes_[group.stages.back().id()] = {"", generated, group};
-    return {};
+    return {"", generated};
   }
 
   Kernels generate(const FusionGroup &group) {
@@ -196,7 +189,6 @@ private:
   }
 
   const Target &target_;
-  bool fuses_attention_;
   PlanBuilder &builder_;
   CodeContext context_;
   std::unordered_map<const void *, Outcome> outcomes_;
@@ -207,17 +199,13 @@ private:
 
 class GpuBackend : public Backend {
 public:
-  GpuBackend(Target target, bool optimizes) : target_(std::move(target)), optimizes_(optimizes) {}
+  explicit GpuBackend(Target target) : target_(std::move(target)) {}
 
   plan::Device device() const override { return plan::Device::Vulkan; }
   std::string feature() const override { return std::string(vulkan_feature); }
   std::string target_key() const override { return target_.str(); }
 
-  bool keeps(const Node &composite) const override {
-    return is_row_normalization(composite) ||
-           contains(std::array{&ops::DequantizeLoad::def, &ops::RoundTo::def, &ops::Overwrite::def},
-                    &composite.def());
-  }
+  bool keeps(const Node &composite) const override { return is_common_composite(composite); }
   bool has_kernel_for(const Node &runtime_op) const override { return generator_for(runtime_op); }
   bool multiplies_float16() const override { return target_.matrix.has_value(); }
 
@@ -237,13 +225,16 @@ public:
     return own;
   }
 
+  void form_fusion_groups(const Graph &graph) const override {
+    group_attention(body_of(graph), target_);
+  }
+
   std::unique_ptr<Lowering> lowering(PlanBuilder &builder) const override {
-    return std::make_unique<GpuLowering>(target_, optimizes_, builder);
+    return std::make_unique<GpuLowering>(target_, builder);
   }
 
 private:
   Target target_;
-  bool optimizes_;
 };
 
 } // namespace
@@ -258,7 +249,7 @@ std::shared_ptr<const Backend> open_backend(const CompileOptions &options, Progr
   if (code.gpu) code.device = code.gpu->info().name;
   if (options.gpu == "native")
     target = Target::of(dynamic_cast<vulkan::Device &>(*code.gpu).adapter);
-  return std::make_shared<GpuBackend>(target, options.optimize > 0);
+  return std::make_shared<GpuBackend>(target);
 }
 
 } // namespace sartor::codegen::gpu

@@ -10,7 +10,7 @@ namespace sartor::codegen::gpu {
 void generate_loops(Kernels &kernels, const Region &region);
 void generate_reduction(Kernels &kernels, const Region &region, const ops::Reduce &op);
 void generate_cumulative(Kernels &kernels, const Region &region, const ops::PrefixScan &op);
-/// `softmax`, `log_softmax` and `layer_norm_core`.
+/// `softmax`, `log_softmax`, `layer_norm_core` and `rms_norm_core`.
 void generate_rows(Kernels &kernels, const Region &region);
 void generate_pool(Kernels &kernels, const Region &region, const ops::Pool &op);
 /// Matmul and convolution.

@@ -159,6 +159,38 @@ void replace_node(const Node &node, const std::vector<Tensor> &results) {
   Handles::op(node)->erase();
 }
 
+void enclose_nodes(const std::vector<Node> &nodes, const Node &place, const OpDef &def,
+                   const std::vector<Attribute> &attributes) {
+  auto is_outside = [&](const Node &user) {
+    return std::ranges::find(nodes, user.id(), &Node::id) == nodes.end();
+  };
+  std::vector<Tensor> yielded;
+  for (const Node &node : nodes)
+    for (const Tensor &result : node.results())
+      if (std::ranges::any_of(users_of(result), is_outside)) yielded.push_back(result);
+  Graph graph = place.graph();
+  Block body;
+  std::vector<Tensor> results = build_before(place, [&] {
+    body = trace_block(graph, {}, [&](auto &) { return yielded; });
+    return build(graph, def, {{}, attributes, {body}});
+  });
+  mlir::Block *block = Handles::block(body);
+  mlir::Operation *owner = block->getParentOp();
+  for (const Node &node : nodes) {
+    for (const Tensor &operand : node.operands()) {
+      std::optional<Node> source = producer_of(operand);
+      mlir::Operation *op = source && source->is<ops::Constant>() ? Handles::op(*source) : nullptr;
+      if (op && op->getBlock() == owner->getBlock() && owner->isBeforeInBlock(op))
+        op->moveBefore(owner);
+    }
+    Handles::op(node)->moveBefore(&block->back());
+  }
+  for (auto [inner, outer] : llvm::zip_equal(yielded, results))
+    Handles::value(inner).replaceUsesWithIf(Handles::value(outer), [&](mlir::OpOperand &use) {
+      return use.getOwner()->getBlock() != block;
+    });
+}
+
 void remove_dead_code(const Graph &graph) {
   GraphState &state = Handles::state(graph);
   std::set<std::string> used_symbols;

@@ -79,10 +79,28 @@ Tensor with_sizes_of(const Tensor &mask, const Tensor &scores) {
   return shape == mask.shape() ? mask : broadcast_to(mask, shape);
 }
 
-AttentionScores weights_of(const Attention &op) {
-  return {op.query,       op.key,          op.mask,  op.offset,
-          op.key_lengths, op.causal,       op.scale, op.softcap,
-          op.left_window, op.right_window, true};
+/// A causal query without an offset always sees the first key.
+template <typename Op>
+bool may_see_no_key(const Op &op) {
+  return op.mask || op.offset || op.key_lengths || op.left_window >= 0;
+}
+
+template <typename Op>
+AttentionScores scores_of(const Op &op, bool normalized) {
+  return {op.query, op.key,     op.mask,        op.offset,       op.key_lengths, op.causal,
+          op.scale, op.softcap, op.left_window, op.right_window, normalized};
+}
+
+template <typename Op>
+TensorType attention_type(const Op &op) {
+  TensorType type = scores_of(op, true).infer();
+  require_shared_heads(op.query, op.value, "value");
+  require_equal(op.value.dim(-3), op.key.dim(-3),
+                "the value's heads ({}) must equal the key's ({})");
+  require_equal(op.value.dim(-2), op.key.dim(-2),
+                "the value's length ({}) must equal the key's ({})");
+  type.shape.back() = op.value.dim(-1);
+  return type;
 }
 
 /// `count` elements of the last axis, from `start` on and `step` apart.
@@ -120,9 +138,8 @@ Tensor AttentionScores::decompose() const {
   if (bias) scores = scores + with_sizes_of(bias, scores);
   if (normalized) scores = softmax(scores, -1);
 
-  // The softmax of a fully masked row is NaN. A causal row without an offset always sees the first
-  // key.
-  if (normalized && bias && (mask || offset || key_lengths || left_window >= 0)) {
+  // The softmax of a fully masked row is NaN.
+  if (normalized && bias && may_see_no_key(*this)) {
     Tensor largest = bias.rank() > 0 ? max(bias, -1, true) : bias;
     scores = where(with_sizes_of(equal(largest, hidden_score), scores), 0, scores);
   }
@@ -140,16 +157,23 @@ TensorType MixValues::infer() const {
 
 Tensor MixValues::decompose() const { return grouped_product(weights, value); }
 
-TensorType Attention::infer() const {
-  TensorType type = weights_of(*this).infer();
-  require_shared_heads(query, value, "value");
-  require_equal(value.dim(-3), key.dim(-3), "the value's heads ({}) must equal the key's ({})");
-  require_equal(value.dim(-2), key.dim(-2), "the value's length ({}) must equal the key's ({})");
-  type.shape.back() = value.dim(-1);
-  return type;
+TensorType Attention::infer() const { return attention_type(*this); }
+
+Tensor Attention::decompose() const {
+  return attention_core(query, key, value, mask, offset, key_lengths, causal, scale, softcap,
+                        left_window, right_window, may_see_no_key(*this) ? "masked" : "none");
 }
 
-Tensor Attention::decompose() const { return mix_values(weights_of(*this).decompose(), value); }
+TensorType AttentionCore::infer() const {
+  expect_choice("zero_rows", zero_rows, {"none", "masked", "nan"});
+  return attention_type(*this);
+}
+
+Tensor AttentionCore::decompose() const {
+  if (zero_rows == "masked") return mix_values(scores_of(*this, true).decompose(), value);
+  Tensor weights = softmax(scores_of(*this, false).decompose(), -1);
+  return mix_values(zero_rows == "nan" ? where(isnan(weights), 0, weights) : weights, value);
+}
 
 std::vector<TensorType> LinearAttention::infer() const {
   if (query.rank() != 4) fail("query must have rank 4, got ", query.type());

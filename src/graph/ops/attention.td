@@ -18,6 +18,16 @@ def Attention : GraphOp<"attention", [Composite]> {
   let options = "AttentionOptions";
 }
 
+def AttentionCore : GraphOp<"attention_core", [Internal, Composite]> {
+  let summary = "`attention` as a back end keeps it, whether it was built as one op or recognised.";
+  let description = [{
+    `zero_rows` says which queries give zeros in place of NaN: "none", the "masked" ones that see no
+    key, or with "nan" all whose softmax is NaN.
+  }];
+  let arguments = !con((ins Floats:$query, Floats:$key, Floats:$value), AttentionRules,
+                       (ins Default<Text, "\"none\"">:$zero_rows));
+}
+
 def AttentionScores : GraphOp<"attention_scores", [Composite]> {
   let options = "AttentionScoresOptions";
   let summary = "What `attention` takes the softmax of, or with `normalized`, that softmax.";

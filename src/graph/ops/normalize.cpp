@@ -37,6 +37,9 @@ Tensor LayerNormCore::decompose() const {
   return centred / sqrt(mean(square(centred), -1, true) + epsilon);
 }
 
+TensorType RmsNormCore::infer() const { return LayerNormCore{x, epsilon}.infer(); }
+Tensor RmsNormCore::decompose() const { return x * rsqrt(mean(square(x), -1, true) + epsilon); }
+
 TensorType LayerNorm::infer() const {
   normalize_axis(axis, x.rank());
   for (const Tensor &operand : {scale, bias})
@@ -108,8 +111,7 @@ std::vector<Tensor> BatchNormTraining::decompose() const {
 TensorType RmsNorm::infer() const { return LayerNorm{x, scale, {}, axis, epsilon}.infer(); }
 
 Tensor RmsNorm::decompose() const {
-  Ints axes = axis_range(normalize_axis(axis, x.rank()), x.rank());
-  Tensor y = x * rsqrt(mean(square(x), axes, true) + epsilon);
+  Tensor y = reshape(rms_norm_core(flatten_from(x, axis), epsilon), x.shape());
   return scale ? y * scale : y;
 }
 

@@ -3,6 +3,11 @@ def LayerNormCore : GraphOp<"layer_norm_core", [Internal, Composite, OwnGradient
   let arguments = (ins Floats:$x, Real:$epsilon);
 }
 
+def RmsNormCore : GraphOp<"rms_norm_core", [Internal, Composite]> {
+  let summary = "x / sqrt(mean(x^2) + epsilon) along the last axis.";
+  let arguments = (ins Floats:$x, Real:$epsilon);
+}
+
 def LayerNorm : GraphOp<"layer_norm", [Composite]> {
   let summary = "Normalises over `axis` and all later axes, then scales and shifts.";
   let arguments = (ins Floats:$x, Maybe<Floats>:$scale, Maybe<Floats>:$bias,

@@ -141,8 +141,8 @@ TensorType FakeQuantize::infer() const {
 }
 
 Tensor FakeQuantize::decompose() const {
-  Tensor codes = quantize(x, scale, zero_point, dtype, axis, block_size);
-  Tensor y = dequantize(codes, scale, zero_point, axis, block_size);
+  Tensor quantized = quantize(x, scale, zero_point, dtype, axis, block_size);
+  Tensor y = dequantize(quantized, scale, zero_point, axis, block_size);
   // The gradient passes straight through the rounding, but not through the saturation.
   Granularity groups(*this);
   DType working = computed_type(x.dtype());
@@ -152,7 +152,7 @@ Tensor FakeQuantize::decompose() const {
   Tensor code = (is_integer(dtype) ? rint(ratio) : ratio) + zero;
   auto [lowest, highest] = value_range(dtype);
   Tensor is_within = equal(code, clip(code, lowest, highest));
-  Tensor steps = reshape(astype(codes, working), ratio.shape()) - zero;
+  Tensor steps = reshape(astype(quantized, working), ratio.shape()) - zero;
   Tensor path = where(is_within, reroute(steps, ratio), steps) * step;
   return reroute(y, reshape(astype(path, x.dtype()), x.shape()));
 }
@@ -245,28 +245,43 @@ Tensor Rescale::decompose() const {
   return reshape(saturate_cast(right_shift(total, distance) + output_zero_point, dtype), x.shape());
 }
 
-TensorType DequantizeLoad::infer() const { return {dtype, codes.shape()}; }
+TensorType DequantizeLoad::infer() const { return {dtype, x.shape()}; }
 
 Tensor DequantizeLoad::decompose() const {
-  Dim columns = codes.dim(-1), rows = element_count(sublist(codes.shape(), 0, codes.rank() - 1));
-  auto by_blocks = [&](const Tensor &x, const Tensor &parameter, auto combine) {
-    if (!parameter) return x;
+  Dim columns = x.dim(-1), rows = element_count(sublist(x.shape(), 0, x.rank() - 1));
+  auto by_blocks = [&](const Tensor &y, const Tensor &parameter, auto combine) {
+    if (!parameter) return y;
     Tensor values = astype(parameter, dtype);
-    if (values.rank() == 0) return combine(x, values);
-    Tensor blocks = reshape(x, {values.dim(0), rows / values.dim(0), columns});
-    return reshape(combine(blocks, expand_dims(values, 1)), x.shape());
+    if (values.rank() == 0) return combine(y, values);
+    Tensor blocks = reshape(y, {values.dim(0), rows / values.dim(0), columns});
+    return reshape(combine(blocks, expand_dims(values, 1)), y.shape());
   };
   Tensor steps;
   if (table) {
-    Tensor groups = truncate_divide(iota(graph_of(codes), columns), table_columns);
+    Tensor groups = truncate_divide(iota(graph_of(x), columns), table_columns);
     Tensor starts = minimum(groups, table.dim(0) - 1) * table.dim(1);
     Tensor entries = reshape(table, {-1});
-    steps = take(entries, astype(codes, DType::int64) + starts, 0);
+    steps = take(entries, astype(x, DType::int64) + starts, 0);
   } else {
-    steps = by_blocks(astype(codes, dtype), zero_point, std::minus());
+    steps = by_blocks(astype(x, dtype), zero_point, std::minus());
   }
   Tensor y = by_blocks(steps, scale, std::multiplies());
   return as_float16 ? astype(astype(y, DType::float16), dtype) : y;
+}
+
+TensorType QuantizedMatmul::infer() const {
+  if (x.rank() < 2 || weights.rank() != 2)
+    fail("expected matrices and one matrix, got ", x.type(), " and ", weights.type());
+  require_equal(x.dim(-1), weights.dim(0), "the columns ({}) must equal the weights' rows ({})");
+  TensorType type{dtype, x.shape()};
+  type.shape.back() = weights.dim(1);
+  return type;
+}
+
+Tensor QuantizedMatmul::decompose() const {
+  Tensor data = x.dtype() == dtype ? x : dequantize_load(x, {}, x_zero_point, {}, dtype);
+  return batch_matmul(
+      data, dequantize_load(weights, scale, zero_point, table, dtype, as_float16, sum_bits));
 }
 
 TensorType RoundTo::infer() const { return {dtype, x.shape()}; }

@@ -79,21 +79,27 @@ def Rescale : GraphOp<"rescale", [Composite]> {
                    Default<Flag, "false">:$double_round);
 }
 
-// Internal ops that the passes in passes/quantized build. `dequantize_load` is used for both the
-// CPU and the GPU, and `round_to` only for the CPU.
+// Internal ops that the passes in passes/quantized build. `round_to` is used only for the CPU.
+
+defvar Dequantization = (ins Maybe<Mixed>:$scale, Maybe<Mixed>:$zero_point, Maybe<Mixed>:$table,
+                         Default<ElementType, "\"float32\"">:$dtype,
+                         Default<Flag, "false">:$as_float16, Default<Int, "0">:$sum_bits);
 
 def DequantizeLoad : GraphOp<"dequantize_load", [Internal, Composite]> {
-  let summary = "A contraction operand that its kernel dequantises: (codes - zero_point) * scale.";
+  let summary = "A contraction operand that its kernel dequantises: (x - zero_point) * scale.";
   let description = [{
     Its rows are all axes but the last. `scale` and `zero_point` are scalars, or have a row for each
-    block of rows. With a `table`, a code picks an entry; each row of that serves 16 columns, or the
-    only one all. `as_float16` rounds the result to that type. For integer weights, `sum_bits` hold
-    any column's product with 8-bit data, and its sign.
+    block of rows. With a `table`, each element of x picks an entry; each row of the table serves 16
+    columns, or its only row all. `as_float16` rounds the result to that type. For integer weights,
+    `sum_bits` hold any column's product with 8-bit data, and its sign.
   }];
-  let arguments = (ins Mixed:$codes, Maybe<Mixed>:$scale, Maybe<Mixed>:$zero_point,
-                   Maybe<Mixed>:$table, Default<ElementType, "\"float32\"">:$dtype,
-                   Default<Flag, "false">:$as_float16,
-                   Default<Int, "0">:$sum_bits);
+  let arguments = !con((ins Mixed:$x), Dequantization);
+}
+
+def QuantizedMatmul : GraphOp<"quantized_matmul", [Internal, Composite]> {
+  let summary = "The matmul of x and the `dequantize_load` of a matrix of weights.";
+  let description = [{ An x of another type than `dtype` is converted, less `x_zero_point`. }];
+  let arguments = !con((ins Mixed:$x, Mixed:$weights, Maybe<Mixed>:$x_zero_point), Dequantization);
 }
 
 def RoundTo : GraphOp<"round_to", [Internal, Composite, Elementwise]> {

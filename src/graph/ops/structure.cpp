@@ -85,4 +85,9 @@ TensorType Stitched::infer() const {
   return body.results()[0].type();
 }
 
+std::vector<TensorType> FusionGroup::infer() const {
+  expect_types("the body's arguments", body.arguments(), {});
+  return types_of(body.results());
+}
+
 } // namespace sartor::ops

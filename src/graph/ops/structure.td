@@ -74,3 +74,11 @@ def Stitched : GraphOp<"stitched", [Internal, OwnBuilder]> {
   let arguments = (ins Many<Mixed>:$inputs);
   let regions = (region AnyRegion:$body);
 }
+
+def FusionGroup : GraphOp<"fusion_group", [Internal, OwnBuilder]> {
+  let summary = "`stitched` ops, its stages, that run as one kernel with the schedule `kind`.";
+  let description = [{ The stages read outer values directly. See backend/common/fusion_group.h. }];
+  let arguments = (ins Text:$kind);
+  let results = (outs Many<Mixed>:$results);
+  let regions = (region AnyRegion:$body);
+}

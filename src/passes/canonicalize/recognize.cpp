@@ -55,19 +55,22 @@ std::optional<Quotient> as_quotient(const Node &node) {
   return std::nullopt;
 }
 
-Tensor as_layer_norm(const Quotient &quotient) {
-  const Tensor &centred = quotient.dividend;
-  auto difference = result_of<ops::Subtract>(centred);
+/// x / sqrt(mean(x^2) + epsilon), which is a layer norm if x is centred, and otherwise an RMS norm.
+Tensor as_row_norm(const Quotient &quotient) {
+  const Tensor &x = quotient.dividend;
+  auto difference = result_of<ops::Subtract>(x);
+  bool is_centred = difference && row_averaged(difference->x2).is(difference->x1);
   auto root = result_of<ops::Sqrt>(quotient.divisor);
   auto shifted = root ? result_of<ops::Add>(root->x) : std::nullopt;
-  if (!difference || !shifted || !row_averaged(difference->x2).is(difference->x1)) return {};
+  if (!shifted) return {};
   for (const auto &[variance, shift] :
        {std::pair{shifted->x1, shifted->x2}, {shifted->x2, shifted->x1}}) {
     Tensor squares = row_averaged(variance);
     auto square = squares ? result_of<ops::Multiply>(squares) : std::nullopt;
     std::optional<double> epsilon = float_scalar(shift);
-    if (square && epsilon && square->x1.is(centred) && square->x2.is(centred))
-      return layer_norm_core(difference->x1, *epsilon);
+    if (!square || !epsilon || !square->x1.is(x) || !square->x2.is(x)) continue;
+    return difference && is_centred ? layer_norm_core(difference->x1, *epsilon)
+                                    : rms_norm_core(x, *epsilon);
   }
   return {};
 }
@@ -141,7 +144,7 @@ void recognize(const Graph &graph) {
     if (!found) found = as_log_softmax(node);
     if (!found) found = log_of_softmax(node);
     if (std::optional<Quotient> quotient = as_quotient(node)) {
-      found = as_layer_norm(*quotient);
+      found = as_row_norm(*quotient);
       // Only a softmax along the last axis has a kernel.
       if (auto op = as_softmax(*quotient); op && op->axis == op->x.rank() - 1)
         found = softmax(op->x);

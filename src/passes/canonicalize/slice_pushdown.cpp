@@ -51,7 +51,13 @@ std::optional<int64_t> source_axis(const Node &node, size_t operand, int64_t axi
     return aligned >= 0 && x.dim(aligned) != 1 ? std::optional(aligned) : std::nullopt;
   if (auto op = node.as<ops::Transpose>()) return permutation_of(*op)[axis];
   if (node.is<ops::BatchMatmul>() && operand == 0 && aligned == x.rank() - 2) return aligned;
-  if ((node.is<ops::Softmax>() || node.is<ops::LogSoftmax>() || node.is<ops::LayerNormCore>()) &&
+  if (auto op = node.as<ops::AttentionCore>(); op && aligned == x.rank() - 2 && aligned >= 0) {
+    constexpr size_t mask_operand = 3;
+    if (operand == 0 || (operand == mask_operand && op->mask && x.dim(aligned) != 1))
+      return aligned;
+  }
+  if ((node.is<ops::Softmax>() || node.is<ops::LogSoftmax>() || node.is<ops::LayerNormCore>() ||
+       node.is<ops::RmsNormCore>()) &&
       axis < x.rank() - 1)
     return axis;
   for (int64_t i = 0; node.is<ops::Reshape>() && i < x.rank(); ++i)
@@ -68,8 +74,8 @@ bool reaches_matmul(const Tensor &x, int64_t axis, int &budget) {
   std::vector<Tensor> operands = node->operands();
   for (size_t i = 0; i < operands.size() && budget > 0; ++i) {
     std::optional<int64_t> source = source_axis(*node, i, axis);
-    if (source && (node->is<ops::BatchMatmul>() || reaches_matmul(operands[i], *source, budget)))
-      return true;
+    bool multiplies = node->is<ops::BatchMatmul>() || node->is<ops::AttentionCore>();
+    if (source && (multiplies || reaches_matmul(operands[i], *source, budget))) return true;
   }
   return false;
 }
@@ -82,7 +88,7 @@ bool pays_to_slice(const Tensor &x, int64_t axis) {
 Tensor slice_operands(const Node &node, const Position &position) {
   Shape shape = node.result().shape();
   OpArgs args = node.args();
-  for (size_t i = 0; i < args.operands.size(); ++i) {
+  for (size_t i = 0; i < args.operands.size() && !args.operands[i].empty(); ++i) {
     std::optional<int64_t> axis = source_axis(node, i, position.axis);
     if (!axis) continue;
     Tensor &x = args.operands[i][0];
@@ -90,6 +96,13 @@ Tensor slice_operands(const Node &node, const Position &position) {
     Shape whole = x.shape();
     whole[*axis] = shape[position.axis];
     x = position.along(*axis).of(whole == x.shape() ? x : broadcast_to(x, whole));
+  }
+  if (auto op = node.as<ops::AttentionCore>()) {
+    constexpr size_t offset_operand = 4;
+    Tensor offset = op->offset ? astype(op->offset, DType::int64)
+                               : constant(node.graph(), Array::scalar(int64_t{0}));
+    if (op->causal || op->left_window >= 0 || op->right_window >= 0)
+      args.operands[offset_operand] = {offset + position.start};
   }
   shape[position.axis] = position.size;
   return node.is<ops::Reshape>() ? reshape(args.operands[0][0], shape)

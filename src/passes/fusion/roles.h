@@ -26,23 +26,29 @@ enum class Role : uint8_t {
   concat_like,
 };
 
+/// The two operands of a `batch_matmul` or a `quantized_matmul`.
+inline std::optional<ops::BatchMatmul> as_matmul(const Node &node) {
+  auto op = node.as<ops::QuantizedMatmul>();
+  return op ? ops::BatchMatmul{op->x, op->weights} : node.as<ops::BatchMatmul>();
+}
+
+inline bool is_contraction(const Node &node) {
+  return node.is<ops::BatchMatmul>() || node.is<ops::QuantizedMatmul>() || node.is<ops::Convolve>();
+}
+
 inline Role role_of(const Node &node) {
   if (node.def().traits.view || node.is<ops::DequantizeLoad>()) return Role::view;
   if (node.def().traits.elementwise) return Role::pointwise;
   if (node.is<ops::Take>() || node.is<ops::Iota>() || node.is<ops::Sizes>()) return Role::lookup;
   if (node.is<ops::Reduce>() || node.is<ops::Softmax>() || node.is<ops::LogSoftmax>() ||
-      node.is<ops::LayerNormCore>() || node.is<ops::PrefixScan>())
+      node.is<ops::LayerNormCore>() || node.is<ops::RmsNormCore>() || node.is<ops::PrefixScan>())
     return Role::streaming_root;
-  if (node.is<ops::BatchMatmul>() || node.is<ops::Convolve>() || node.is<ops::Pool>())
+  if (is_contraction(node) || node.is<ops::Pool>() || node.is<ops::AttentionCore>())
     return Role::reusing_root;
   if (node.is<ops::Concatenate>() || node.is<ops::PadConstant>() || node.is<ops::ScatterUpdate>() ||
       node.is<ops::Overwrite>())
     return Role::concat_like;
   return Role::outside;
-}
-
-inline bool is_contraction(const Node &node) {
-  return node.is<ops::BatchMatmul>() || node.is<ops::Convolve>();
 }
 
 /// Whether the op is a matmul or a convolution, or a composite op that decomposes into them.
@@ -51,8 +57,13 @@ inline bool is_contraction_layer(const Node &node) {
   return contains(std::array{&BatchMatmul::def, &Matmul::def, &Gemm::def, &GroupedMatmul::def,
                              &Einsum::def, &IntegerMatmul::def, &Convolve::def, &Conv::def,
                              &ConvAdd::def, &ConvTranspose::def, &IntegerConv::def, &Attention::def,
-                             &AttentionScores::def, &MixValues::def},
+                             &AttentionCore::def, &AttentionScores::def, &MixValues::def},
                   &node.def());
+}
+
+/// Whether the op stands for generated kernels: a stitched region, or a fusion group of them.
+inline bool is_kernel(const Node &node) {
+  return node.is<ops::Stitched>() || node.is<ops::FusionGroup>();
 }
 
 inline bool is_fusion_root(Role role) {

@@ -103,8 +103,9 @@ private:
     if (role_of(user) == Role::outside) return false;
     if (user.is<ops::DequantizeLoad>())
       return view.has_dense_rows() || !is_contraction_data(user.result());
-    if (auto matmul = user.as<ops::BatchMatmul>(); matmul && matmul->x1.is(tensor))
-      return view.has_dense_rows() || !is_worth_transposing(*matmul);
+    if (auto matmul = as_matmul(user); matmul && matmul->x1.is(tensor))
+      return view.has_dense_rows() ||
+             (tensor.dtype() == user.result().dtype() && !is_worth_transposing(*matmul));
     bool is_window_data =
         (user.is<ops::Convolve>() || user.is<ops::Pool>()) && user.operands()[0].is(tensor);
     if (!is_window_data || view.has_dense_rows()) return true;

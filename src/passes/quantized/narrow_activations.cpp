@@ -104,7 +104,7 @@ void pass_narrow_activations(const Graph &graph, DType bytes) {
     Tensor &data = args.operands[0][0];
     auto weights = match<ops::DequantizeLoad>(args.operands[1][0]);
     if (!weights || match<ops::DequantizeLoad>(data)) return {};
-    data = narrow_data(data, weights->codes.dtype(), bytes);
+    data = narrow_data(data, weights->x.dtype(), bytes);
     return build(graph, node.def(), args);
   });
 }

@@ -18,13 +18,14 @@ void add_run_errors(const std::vector<RunError> &run_errors, SizeTable &sizes,
   }
 }
 
-void add_launches(const Generated &generated, const FusionGroup &fusion_group, BufferTable &buffers,
+void add_launches(const Generated &generated, const Node &node, BufferTable &buffers,
                   Steps &steps) {
+  FusionGroup fusion_group(node);
   const std::vector<Tensor> &theirs = generated.tensors;
   std::vector<Tensor> ours = tensors_of(fusion_group);
   auto own = [&](const Tensor &tensor) {
     auto place = std::ranges::find(theirs, id_of(tensor), id_of);
-    return place == theirs.end() ? tensor : ours[place - theirs.begin()];
+    return place == theirs.end() ? tensor : outside_group(ours[place - theirs.begin()], node);
   };
   std::map<int, int> workspaces;
   int tick = buffers.ticks();

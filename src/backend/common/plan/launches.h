@@ -30,10 +30,8 @@ struct Generated {
 
 void add_run_errors(const std::vector<RunError> &run_errors, SizeTable &sizes,
                     plan::LaunchT &launch);
-/// Appends the launches to `steps`, substituting the tensors of `fusion_group` for
-/// `generated.tensors`.
-void add_launches(const Generated &generated, const FusionGroup &fusion_group, BufferTable &buffers,
-                  Steps &steps);
+/// Appends the launches to `steps`, substituting the tensors of `node` for `generated.tensors`.
+void add_launches(const Generated &generated, const Node &node, BufferTable &buffers, Steps &steps);
 
 /// Calls `work` with each number below `count`, on all available CPUs.
 void in_parallel(size_t count, const std::function<void(size_t)> &work);

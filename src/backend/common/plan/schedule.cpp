@@ -1,6 +1,8 @@
 #include "backend/common/plan/schedule.h"
 
+#include "backend/common/fusion_group.h"
 #include "graph/rules.h"
+#include "passes/fusion/roles.h"
 #include "passes/fusion/staging.h"
 #include "runtime/exec/executable.h"
 #include "runtime/exec/guards.h"
@@ -10,7 +12,7 @@
 namespace sartor::codegen {
 namespace {
 
-bool computes(const Node &node) { return node.is<ops::Stitched>() || node.def().traits.runtime_op; }
+bool computes(const Node &node) { return is_kernel(node) || node.def().traits.runtime_op; }
 
 /// Whether the node is a barrier that no other node may be reordered across.
 bool keeps_order(const Node &node) {
@@ -36,8 +38,8 @@ public:
             add_port(plan_.outputs, plan::Storage::Output, output->name, output->value.type());
         output_buffers_[node.id()] = buffer;
         // A kernel writes straight into the caller's array.
-        if (match<ops::Stitched>(output->value) &&
-            launcher_.place(*producer_of(output->value)).device == buffers_.device)
+        if (std::optional<Node> source = producer_of(output->value);
+            source && is_kernel(*source) && launcher_.place(*source).device == buffers_.device)
           buffers_.bind(output->value, buffer);
       }
     }
@@ -89,7 +91,7 @@ private:
       std::unordered_map<const void *, int64_t> numbers;
       for (const Node &node : std::span(first, end)) {
         staged.push_back({computes(node) && launcher_.place(node).device != plan::Device::Cpu, {}});
-        for (const Tensor &x : node.operands())
+        for (const Tensor &x : inputs_of(node))
           if (auto source = numbers.find(id_of(x)); source != numbers.end())
             staged.back().needs.push_back(source->second);
         for (const Tensor &x : node.results()) numbers[id_of(x)] = std::ssize(staged) - 1;
@@ -137,7 +139,7 @@ private:
 
   void add_computation(const Node &node, Steps &steps) {
     Placement placement = launcher_.place(node);
-    for (const Tensor &x : node.operands()) bring(x, placement.device, steps);
+    for (const Tensor &x : inputs_of(node)) bring(x, placement.device, steps);
     buffers_.device = placement.device;
     size_t first = steps.size();
     if (node.def().traits.runtime_op && placement.device == plan::Device::Cpu)

@@ -12,7 +12,11 @@ Dim operations_of(const Node &node) {
   if (role == Role::streaming_root) return size_of(node.operands()[0]);
   if (role != Role::pointwise && role != Role::reusing_root) return 0;
   Dim results = size_of(node.result());
-  if (auto op = node.as<ops::BatchMatmul>()) return results * op->x1.dim(-1) * 2;
+  if (auto op = as_matmul(node)) return results * op->x1.dim(-1) * 2;
+  if (auto op = node.as<ops::AttentionCore>()) {
+    Dim queries = element_count(sublist(op->query.shape(), 0, op->query.rank() - 1));
+    return queries * op->key.dim(-2) * (op->key.dim(-1) + op->value.dim(-1) + 1) * 2;
+  }
   if (auto op = node.as<ops::Pool>()) return results * element_count(op->kernel);
   if (auto op = node.as<ops::Convolve>())
     return results * element_count(sublist(op->weights.shape(), 1, op->weights.rank())) * 2;
@@ -32,8 +36,9 @@ Dim elements_read(const Tensor &argument) {
 /// Bits per element in memory: compressed 4-bit weights are packed two to a byte.
 int64_t stored_bits(Tensor x) {
   while (has_one_use(x) && users_of(x)[0].def().traits.view) x = users_of(x)[0].result();
-  bool is_decoded = has_one_use(x) && users_of(x)[0].is<ops::DequantizeLoad>();
-  return is_decoded && dtype_bits(x.dtype()) == 4 ? 4 : dtype_size(x.dtype()) * 8;
+  bool is_packed = has_one_use(x) && (users_of(x)[0].is<ops::DequantizeLoad>() ||
+                                      users_of(x)[0].is<ops::QuantizedMatmul>());
+  return is_packed && dtype_bits(x.dtype()) == 4 ? 4 : dtype_size(x.dtype()) * 8;
 }
 
 } // namespace

@@ -97,11 +97,11 @@ Layer layer_of(const Node &node, bool is_constant, const Target &target) {
 }
 
 /// The largest side of a patch at which int32 still holds the scaled sums of int16 data; 0 if none.
-int largest_integer_patch(const ops::Convolve &op, const Target &target) {
-  std::optional<ops::DequantizeLoad> data = decoding_of(op.x), weights = decoding_of(op.weights);
-  if (!data || !weights || data->codes.dtype() != DType::int16 ||
-      weights->codes.dtype() != DType::int8 ||
-      op.weights.dim(1) % (int64_t{2} * target.lanes(DType::int32)) != 0)
+int largest_integer_patch(const Node &convolution, const Target &target) {
+  std::optional<ops::DequantizeLoad> data = dequantization_of(convolution, 0),
+                                     weights = dequantization_of(convolution, 1);
+  if (!data || !weights || data->x.dtype() != DType::int16 || weights->x.dtype() != DType::int8 ||
+      convolution.operands()[1].dim(1) % (int64_t{2} * target.lanes(DType::int32)) != 0)
     return 0;
   for (int outputs : {4, 2})
     if (weights->sum_bits + WinogradTransforms(outputs, true).lost_bits() <= 32) return outputs;
@@ -130,7 +130,8 @@ bool gains_from_integer_winograd(const Node &node, const Target &target) {
 std::optional<WinogradPlan> plan_winograd(const Region &region, const Target &target) {
   if (!is_plain_3x3(region.fusion_root())) return std::nullopt;
   auto op = ops::Convolve::read(region.fusion_root().args());
-  int largest = op.x.dtype() == DType::float32 ? 4 : largest_integer_patch(op, target);
+  int largest =
+      op.x.dtype() == DType::float32 ? 4 : largest_integer_patch(region.fusion_root(), target);
   if (largest == 0) return std::nullopt;
   const Shape &shape = region.computed.shape();
   Weights weights = convolution_weights(region, op);

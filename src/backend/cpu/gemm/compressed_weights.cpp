@@ -119,14 +119,14 @@ private:
 CompressedWeights::CompressedWeights(Kernel &kernel, const Contraction &contraction,
                                      const Tiling &tiling)
     : PackedWeights(kernel, contraction, tiling), code_(kernel.code), weights_(contraction.weights),
-      op_(decoding_of(weights_.tensor).value()), vectors_(tiling.tile.vectors),
+      op_(dequantization_of(kernel.region.fusion_root(), 1).value()), vectors_(tiling.tile.vectors),
       format_{tiling.tile.nr(),
               weights_.k().value(),
               (weights_.k() / (op_.scale ? op_.scale.dim(0) : 1)).value(),
-              dtype_bits(op_.codes.dtype()) == 4 ? 4 : dtype_size(op_.codes.dtype()) * 8,
+              dtype_bits(op_.x.dtype()) == 4 ? 4 : dtype_size(op_.x.dtype()) * 8,
               op_.scale ? dtype_size(op_.scale.dtype()) : 0,
               has_many(op_.zero_point) ? dtype_size(op_.zero_point.dtype()) : 0} {
-  if (op_.codes.dtype() == DType::int4) common_zero_ = 8;
+  if (op_.x.dtype() == DType::int4) common_zero_ = 8;
   if (op_.zero_point && !has_many(op_.zero_point))
     common_zero_ += get_element<double>(match<ops::Constant>(op_.zero_point).value().value, 0);
   if (op_.table) table_ = kernel.read(op_.table).base;
@@ -137,7 +137,7 @@ CompressedWeights::CompressedWeights(Kernel &kernel, const Contraction &contract
 }
 
 Pointer CompressedWeights::add_panels() const {
-  std::vector<Tensor> sources{op_.codes};
+  std::vector<Tensor> sources{op_.x};
   if (op_.scale) sources.push_back(op_.scale);
   if (has_many(op_.zero_point)) sources.push_back(op_.zero_point);
   for (Tensor &source : sources) source = kernel_.region.resolve(source).first;
@@ -177,7 +177,7 @@ Value CompressedWeights::load_words(const Pointer &group, const Value &place) co
 Value CompressedWeights::value_at(const Pointer &group, const Value &place, int k) const {
   if (format_.value_bits == 4)
     return convert((load_words(group, place) >> 4 * nibble_of(k)) & 15, DType::int32);
-  Value quantized = (group.as(op_.codes.dtype()) + (place + k * format_.nr)).load(lanes_);
+  Value quantized = (group.as(op_.x.dtype()) + (place + k * format_.nr)).load(lanes_);
   return convert(quantized, is_float(quantized.dtype) ? real : DType::int32);
 }
 
@@ -375,8 +375,8 @@ Values CompressedWeights::gemv(const Pointer &panel, const Value &first_column,
 
 } // namespace
 
-bool has_compressed_floats(const Tensor &weights) {
-  return is_float(weights.dtype()) && decoding_of(weights);
+bool has_compressed_floats(const Node &contraction) {
+  return is_float(contraction.result().dtype()) && dequantization_of(contraction, 1);
 }
 
 std::unique_ptr<PackedWeights>

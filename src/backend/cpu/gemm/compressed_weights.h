@@ -7,8 +7,8 @@
 
 namespace sartor::codegen::cpu {
 
-/// Whether `weights` are floats that come from a `dequantize_load`.
-bool has_compressed_floats(const Tensor &weights);
+/// Whether the matmul or convolution dequantises its weights to floats.
+bool has_compressed_floats(const Node &contraction);
 
 std::unique_ptr<PackedWeights>
 pack_compressed_weights(Kernel &kernel, const Contraction &contraction, const Tiling &tiling);

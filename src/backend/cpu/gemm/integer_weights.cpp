@@ -133,7 +133,7 @@ private:
 };
 
 int64_t zero_point_of(const Region &region) {
-  Tensor zero = decoding_of(region.fusion_root().operands()[0]).value().zero_point;
+  Tensor zero = dequantization_of(region.fusion_root(), 0).value().zero_point;
   return zero ? get_element<int64_t>(match<ops::Constant>(zero).value().value, 0) : 0;
 }
 

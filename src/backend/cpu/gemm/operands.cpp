@@ -2,6 +2,7 @@
 #include "backend/cpu/gemm/contraction.h"
 
 #include "backend/cpu/gemm/compressed_weights.h"
+#include "passes/fusion/roles.h"
 
 namespace sartor::codegen::cpu {
 namespace {
@@ -15,6 +16,7 @@ Contraction matmul_contraction(Kernel &kernel, const ops::BatchMatmul &op, bool 
   Dim k_stride = std::exchange(data.view.strides.back(), 0);
 
   // Trailing batch axes along which the weights are broadcast count as rows.
+  DType sum_type = kernel.region.fusion_root().result().dtype();
   Dim k = op.x1.dim(-1).is_constant() ? op.x1.dim(-1) : op.x2.dim(-2);
   StridedView view = kernel.region.resolve(op.x2).second.broadcast(
       joined(batch, Shape{op.x2.dim(-2), op.x2.dim(-1)}));
@@ -26,7 +28,7 @@ Contraction matmul_contraction(Kernel &kernel, const ops::BatchMatmul &op, bool 
     view.shape.erase(view.shape.begin() + batch_rank - 1);
     view.strides.erase(view.strides.begin() + batch_rank - 1);
   }
-  return {shape, batch_rank, data, k, k_stride, {}, 1, {op.x2, view, batch_rank}, op.x1.dtype()};
+  return {shape, batch_rank, data, k, k_stride, {}, 1, {op.x2, view, batch_rank}, sum_type};
 }
 
 Contraction convolution_contraction(Kernel &kernel, const Node &node, bool rows_on_one_axis) {
@@ -59,11 +61,11 @@ Contraction convolution_contraction(Kernel &kernel, const Node &node, bool rows_
 
 Contraction contraction_of(Kernel &kernel, bool rows_on_one_axis) {
   const Node &fusion_root = kernel.region.fusion_root();
-  auto op = fusion_root.as<ops::BatchMatmul>();
+  auto op = as_matmul(fusion_root);
   Contraction c = op ? matmul_contraction(kernel, *op, rows_on_one_axis)
                      : convolution_contraction(kernel, fusion_root, rows_on_one_axis);
   WeightFormat format =
-      has_compressed_floats(c.weights.tensor) ? WeightFormat::compressed : WeightFormat::dense;
+      has_compressed_floats(fusion_root) ? WeightFormat::compressed : WeightFormat::dense;
   c.microkernel = &select_microkernel({c.data.base.dtype, c.sum_type, format}, kernel.target);
   c.k = c.k / c.microkernel->kr;
   c.k_stride = c.k_stride * c.microkernel->kr;

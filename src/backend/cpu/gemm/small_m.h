@@ -9,6 +9,25 @@ namespace sartor::codegen::cpu {
 
 constexpr int64_t max_small_m = 2;
 
+/// A vector of `k` floats times a [k, columns] matrix that is read in place. Strides count
+/// elements.
+struct UnpackedGemv {
+  Pointer vector;
+  Dim vector_stride;
+  Pointer matrix;
+  Dim k_stride, column_stride;
+  Value k, columns;
+  /// Receives the sums of the columns from `first` on. `mask` is set if some lanes may be past the
+  /// end.
+  std::function<void(const Value &first, const Value &mask, const Value &sums)> finish;
+};
+/// For a vector and columns that are contiguous and a whole number of vectors long, as attention's
+/// query and keys are.
+void gemv_by_columns(const UnpackedGemv &gemv);
+/// For rows that are contiguous and a static, whole number of vectors long, as attention's values
+/// are.
+void gemv_by_rows(const UnpackedGemv &gemv);
+
 /// Whether the contraction is a float matmul whose right operand can be read in place, in whole
 /// vectors.
 bool can_multiply_unpacked(const Contraction &contraction, const Target &target);

@@ -1,13 +1,12 @@
-// Softmax, log softmax and layer norm: several passes over each row, which is kept in scratch
-// between passes.
+// Softmax, log softmax, layer norm and RMS norm: several passes over each row, which is kept in
+// scratch between passes.
 #include "backend/cpu/generators.h"
 
 #include "backend/common/vector_math.h"
 #include "backend/cpu/expression.h"
 #include "backend/cpu/fusion_groups.h"
+#include "backend/cpu/pointwise.h"
 #include "support/integer.h"
-
-#include <numbers>
 
 namespace sartor::codegen::cpu {
 namespace {
@@ -20,8 +19,6 @@ constexpr int64_t max_group_rows = 8;
 constexpr int max_unrolled_cost = 8;
 constexpr int fold_unroll = 4;
 constexpr int layer_norm_cost = 4;
-// Attention flushes smaller weights to 0, since subnormal products are slow on many CPUs.
-constexpr double min_attention_exp_argument = -70;
 
 class RowPasses {
 public:
@@ -83,6 +80,14 @@ public:
       Value x = input_at(index, lanes);
       return is_read_again() ? x : save(index, x);
     });
+  }
+
+  /// Computes the input row, saves it to scratch, and returns the sum of `term` over it.
+  Value read_sum(const Transform &term) {
+    return fold_row(zero(), std::plus(), input_.cost(),
+                    [&](const Value &index, const Lanes &lanes) {
+                      return term(save(index, input_at(index, lanes)));
+                    });
   }
 
   /// Saves `transform` of the row to scratch, and returns the sum of `term` over the saved values.
@@ -169,25 +174,6 @@ private:
   Pointer saved_;
 };
 
-/// exp(x) for x <= 0. In float32 it is 0 below `min_argument`, and uses a polynomial for 2^r that
-/// is accurate to 1e-7.
-Value exp_of_negative(const Value &x, double min_argument) {
-  if (x.dtype != DType::float32) return vector_exp(x);
-  // For subnormal results, a factor of 2^32 moves from the fraction to the power, which must be
-  // normal.
-  int shift = std::exp(min_argument) < std::numeric_limits<float>::min() ? 32 : 0;
-  auto scaled = [&](double coefficient) { return std::ldexp(coefficient, -shift); };
-  // Adding this rounds to an integer, and leaves that in the lowest bits as a biased exponent.
-  double rounder = 0x1.8p23 + 127 + shift;
-  Value shifted = fma(x, std::numbers::log2e, rounder);
-  Value r = fma(x, std::numbers::log2e, rounder - shifted);
-  Value fraction = fma(r, scaled(0.00132647272), scaled(0.00967151281));
-  for (double coefficient : {0.0555073374, 0.240222421, 0.693146978, 1.0})
-    fraction = fma(fraction, r, scaled(coefficient));
-  Value power = bit_cast(bit_cast(shifted, DType::int32) << 23, DType::float32);
-  return select(x < min_argument, 0, fraction * power);
-}
-
 /// Finds each row's maximum. That may drop a NaN, but the NaN returns through exp and the sum.
 void note_largest(RowPasses &rows, const Value &lowest) {
   rows.pass([&](const Value &) {
@@ -210,6 +196,14 @@ void layer_norm_passes(RowPasses &rows, double epsilon) {
   rows.pass([&](const Value &mean) {
     Value squares = rows.update(
         2, [&](const Value &x) { return x - mean; }, [](const Value &x) { return x * x; });
+    return 1 / apply(Builtin::sqrt, squares / rows.length() + epsilon);
+  });
+  rows.pass([&](const Value &factor) { return rows.write_times(factor); });
+}
+
+void rms_norm_passes(RowPasses &rows, double epsilon) {
+  rows.pass([&](const Value &) {
+    Value squares = rows.read_sum([](const Value &x) { return x * x; });
     return 1 / apply(Builtin::sqrt, squares / rows.length() + epsilon);
   });
   rows.pass([&](const Value &factor) { return rows.write_times(factor); });
@@ -251,6 +245,11 @@ void generate_log_softmax(Kernel &kernel, const ops::LogSoftmax &op) {
 void generate_layer_norm(Kernel &kernel, const ops::LayerNormCore &op) {
   RowPasses rows(kernel, op.x);
   rows.for_each_group(layer_norm_cost, [&] { layer_norm_passes(rows, op.epsilon); });
+}
+
+void generate_rms_norm(Kernel &kernel, const ops::RmsNormCore &op) {
+  RowPasses rows(kernel, op.x);
+  rows.for_each_group(layer_norm_cost, [&] { rms_norm_passes(rows, op.epsilon); });
 }
 
 void generate_normed_matmul(Kernel &matmul, Kernel &norm) {

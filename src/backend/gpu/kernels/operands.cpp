@@ -22,9 +22,9 @@ bool has_aligned_runs(const StridedView &view, const MergedAxis &inner) {
 
 MergedAxis innermost(MergedAxes axes) { return pop_innermost(axes); }
 
-bool holds_halves(const Region &region, const Tensor &x) {
-  std::optional<ops::DequantizeLoad> op = decoding_of(x);
-  return op && (op->as_float16 || region.resolve(x).first.dtype() == DType::float16);
+bool holds_halves(const Region &region, int side) {
+  std::optional<ops::DequantizeLoad> op = dequantization_of(region.fusion_root(), side);
+  return op && (op->as_float16 || op->x.dtype() == DType::float16);
 }
 
 ConstantData dense_copy(const Tensor &source, const StridedView &view) {
@@ -175,7 +175,7 @@ MatmulOperand Matmul::weights(Kernel &kernel, const Value &matrix) const {
 }
 
 void Matmul::add_dequantization(Kernel &kernel, MatmulOperand &weights) const {
-  std::optional<ops::DequantizeLoad> op = decoding_of(w_);
+  std::optional<ops::DequantizeLoad> op = dequantization_of(region_.fusion_root(), 1);
   if (!op || (!op->scale && !op->table)) return;
   weights.dequantize = [&kernel, this, op = *op](const Value &stored, const Value &column,
                                                  const Value &k_index) {
@@ -212,8 +212,8 @@ void Matmul::finish(Kernel &kernel, const Value &matrix, const Value &row, const
   epilogue_.emit(kernel, place, convert(sum, region_.fusion_root().result().dtype()));
 }
 
-bool Matmul::has_half_data() const { return holds_halves(region_, x_); }
-bool Matmul::has_half_weights() const { return holds_halves(region_, w_); }
+bool Matmul::has_half_data() const { return holds_halves(region_, 0); }
+bool Matmul::has_half_weights() const { return holds_halves(region_, 1); }
 bool Matmul::has_k_contiguous_weights() const { return weights_.is_k_contiguous(); }
 
 } // namespace sartor::codegen::gpu

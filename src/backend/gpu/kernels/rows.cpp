@@ -1,5 +1,5 @@
-// Softmax, log softmax and layer norm. A thread group makes several passes over each row, and keeps
-// a short row in registers.
+// Softmax, log softmax, layer norm and RMS norm. A thread group makes several passes over each row,
+// and keeps a short row in registers.
 #include "backend/gpu/generators.h"
 
 #include "backend/gpu/expression.h"
@@ -91,6 +91,12 @@ void layer_norm_core(Row &row, double epsilon) {
   row.write([&](const Value &x) { return (x - mean) * factor; });
 }
 
+void rms_norm_core(Row &row, double epsilon) {
+  Value mean_square = row.mean([](const Value &x) { return x * x; });
+  Value factor = 1 / apply(Builtin::sqrt, mean_square + epsilon);
+  row.write([&](const Value &x) { return x * factor; });
+}
+
 void softmax(Row &row, Shader &code) {
   Value largest = row.reduce("max", std::identity());
   auto power = [&](const Value &x) {
@@ -123,6 +129,7 @@ void generate_rows(Kernels &kernels, const Region &region) {
   Kernel &kernel = kernels.add(fusion_root.def().name, shape.threads);
   Row row(kernel, shape, region, x);
   if (auto op = fusion_root.as<ops::LayerNormCore>()) return layer_norm_core(row, op->epsilon);
+  if (auto op = fusion_root.as<ops::RmsNormCore>()) return rms_norm_core(row, op->epsilon);
   fusion_root.is<ops::Softmax>() ? softmax(row, kernel.code) : log_softmax(row);
 }
 

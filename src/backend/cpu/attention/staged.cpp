@@ -1,6 +1,6 @@
-// Fused attention. A work item is a block of queries of one head. Its scores are kept in scratch as
-// whole rows (there is no online softmax), so any pointwise ops may come before or after the
-// softmax: scales, masks, biases, soft caps and guards.
+// The attention fusion group, for the forms that `attention_core` cannot express. A work item is a
+// block of queries of one head. Its scores are kept in scratch as whole rows (there is no online
+// softmax), so any pointwise ops may come before or after the softmax.
 #include "backend/cpu/fusion_groups.h"
 
 #include "backend/cpu/generators.h"
@@ -26,7 +26,7 @@ int64_t choose_block(const Dim &row_bytes, const Dim &head_dims, const Target &t
 
 } // namespace
 
-void generate_attention(std::span<Kernel> stages) {
+void generate_staged_attention(std::span<Kernel> stages) {
   Kernel &kernel = stages.front();
   Code &code = kernel.code;
   const Tensor &scores = kernel.region.computed;

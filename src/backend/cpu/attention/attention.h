@@ -1,0 +1,16 @@
+// The kernels for `attention_core`.
+#pragma once
+
+#include "backend/cpu/kernel.h"
+
+namespace sartor::codegen::cpu {
+
+/// Whether the node is an `attention_core` that the kernels take: float32, with static head sizes.
+bool has_attention_kernel(const Node &node);
+
+using Generator = void (*)(Kernel &);
+/// The generators of the region's launches, in order. Where the algorithm depends on a symbolic
+/// size, each has its launches, and those of the other get no work items.
+std::vector<Generator> attention_generators(const Region &region, const Target &target);
+
+} // namespace sartor::codegen::cpu
