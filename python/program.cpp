@@ -53,14 +53,16 @@ CompileOptions compile_options(int threads, const std::string &device, const Bin
                                const std::vector<std::string> &cpus, bool winograd, bool cache,
                                const std::optional<std::filesystem::path> &cache_folder,
                                const std::string &delegate, bool quantize_activations,
-                               const std::string &gpu, bool cpu_fallback) {
+                               const std::string &gpu, bool cpu_fallback,
+                               const std::string &precision) {
   return {threads,  device,
           dims,     to_arrays(constants, "constant"),
           optimize, "native",
           winograd, cpus,
           cache,    cache_folder.value_or(""),
           delegate, quantize_activations,
-          gpu,      cpu_fallback};
+          gpu,      cpu_fallback,
+          precision};
 }
 
 ExportOptions export_options(const Bindings &dims, const nb::list &constants,
@@ -235,7 +237,7 @@ void bind_program(nb::module_ &module) {
   // The options borrow the arrays of the constants.
   module.def("compile_options", compile_options, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
              nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(),
-             nb::arg(), nb::arg(), nb::keep_alive<0, 4>());
+             nb::arg(), nb::arg(), nb::arg(), nb::keep_alive<0, 4>());
   module.def("compile",
              [](const Graph &graph, const CompileOptions &given) { return compile(graph, given); });
   bind_export(module);

@@ -40,6 +40,9 @@ struct CompileOptions {
   std::string gpu = "native";
   /// If false, compiling for a GPU fails if any part of the graph would have to run on the CPU.
   bool cpu_fallback = true;
+  /// "exact" computes in the graph's own types. "fast" lets float32 matmuls, convolutions and
+  /// attention round their operands to 16 bits; docs/precision.md states the error bound.
+  std::string precision = "exact";
 };
 
 /// Compiles `graph`, and leaves it unchanged.

@@ -245,6 +245,7 @@ class CompileOptions(TypedDict, total=False):
     quantize_activations: bool
     gpu: str
     cpu_fallback: bool
+    precision: str
 
 
 @suggesting
@@ -263,6 +264,7 @@ def compile(
     quantize_activations: bool = False,
     gpu: str = "native",
     cpu_fallback: bool = True,
+    precision: str = "exact",
 ) -> Program:
     """Compiles `graph`, and leaves it unchanged.
 
@@ -276,10 +278,12 @@ def compile(
     winograd: lets 3x3 convolutions take Winograd's algorithm, which rounds differently.
     cache: whether to use the compile cache on disk, or the folder for it.
     delegate: the name of a registered delegate that is to run the regions of a partitioned graph.
-    quantize_activations: lets a product of one row with 4-bit weights round that row to 8 bits.
+    quantize_activations: quantises activations to int8 in matmuls of one row by 4-bit weights.
     gpu: what code for a GPU may use: all that the device has, or for a package "portable" or
         "portable+matrices", which compile without one.
     cpu_fallback: False refuses a graph of which a GPU would leave a part to the CPU.
+    precision: "fast" lets float32 matmuls, convolutions and attention round their operands to 16
+        bits, within a stated error bound.
     """
     options = CompileOptions(
         threads=threads,
@@ -294,6 +298,7 @@ def compile(
         quantize_activations=quantize_activations,
         gpu=gpu,
         cpu_fallback=cpu_fallback,
+        precision=precision,
     )
     native = native_compile_options(graph, options)
     return Program(_native.compile(graph._handle, native), threads)
@@ -324,4 +329,5 @@ def native_compile_options(graph: Graph, given: CompileOptions) -> _native.Compi
         bool(options["quantize_activations"]),
         str(options["gpu"]),
         bool(options["cpu_fallback"]),
+        str(options["precision"]),
     )

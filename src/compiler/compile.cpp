@@ -54,7 +54,8 @@ VariantBuilder compiling_builder(const std::vector<cpu::Target> &targets,
                         .winograd = given.winograd,
                         .quantize_activations = given.quantize_activations,
                         .gpu = accelerator ? accelerator->target_key() : "",
-                        .cpu_fallback = given.cpu_fallback};
+                        .cpu_fallback = given.cpu_fallback,
+                        .precision = given.precision};
   return [=, cache = CompileCache(given, pool)](const Graph &graph) {
     Variant variant;
     for (const cpu::Target &target : targets) {
@@ -89,6 +90,7 @@ std::vector<Pass> passes_of(const CompileOptions &options) {
 
 Program compile(const Graph &graph, const CompileOptions &options, const LaunchObserver &observer) {
   expect_choice("optimize", to_text(options.optimize), {"0", "1"});
+  expect_choice("precision", options.precision, {"exact", "fast"});
   std::vector<cpu::Target> targets = cpu::targets_for(options);
   ProgramCode code{.threads = 1, .device = options.device};
   SharedBackend accelerator = open_accelerator(options, code);

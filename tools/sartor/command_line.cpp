@@ -57,6 +57,10 @@ void add_compile_options(CLI::App &command, ModelArguments &arguments) {
       .add_option("--optimize", options.optimize,
                   "0 turns off stitching and rewrites that change rounding")
       ->check(CLI::Range(0, 1));
+  command
+      .add_option("--precision", options.precision,
+                  "fast lets matmuls, convolutions and attention round float32 to 16 bits")
+      ->check(CLI::IsMember({"exact", "fast"}));
   command.add_flag_callback(
       "--no-winograd", [&] { options.winograd = false; }, "Keep 3x3 convolutions direct");
   command.add_flag("--quantize-activations", options.quantize_activations,

@@ -34,6 +34,7 @@ Program open_package(const ModelArguments &arguments, const LaunchObserver &obse
   for (auto [is_given, name] : {std::pair{!arguments.constants.empty(), "--const"},
                                 {!arguments.fetch.empty(), "--fetch"},
                                 {options.optimize != 1, "--optimize"},
+                                {options.precision != "exact", "--precision"},
                                 {!options.winograd, "--no-winograd"},
                                 {options.quantize_activations, "--quantize-activations"},
                                 {!arguments.states.empty(), "--state"},

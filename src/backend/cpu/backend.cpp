@@ -12,6 +12,7 @@
 #include "backend/cpu/updates.h"
 #include "passes/fusion/roles.h"
 #include "runtime/device/cpu/kernel_image.h"
+#include "support/dtype/element.h"
 #include "support/message.h"
 
 namespace sartor::codegen::cpu {
@@ -49,8 +50,22 @@ void generate_fusion_group(FusionGroup::Kind kind, std::span<Kernel> stages) {
   generate_normed_matmul(stages[0], stages[1]);
 }
 
+/// Whether the region multiplies by a float32 constant of whole numbers. Such a matmul selects,
+/// counts or takes differences, and its results are expected to be exact.
+bool has_integer_weights(const Node &stitched) {
+  Region region(stitched);
+  if (!region.root || !is_contraction(*region.root)) return false;
+  return std::ranges::any_of(sublist(region.root->operands(), 0, 2), [&](const Tensor &operand) {
+    auto constant = match<ops::Constant>(region.resolve(operand).first);
+    if (!constant || constant->value.dtype() != DType::float32) return false;
+    for (int64_t i = 0; i < constant->value.size(); ++i)
+      if (auto x = get_element<float>(constant->value, i); x != std::trunc(x)) return false;
+    return true;
+  });
+}
+
 struct CpuOptions {
-  bool optimizes, winograd, quantize_activations;
+  bool optimizes, winograd, quantize_activations, is_fast;
 };
 
 class CpuLowering : public Lowering {
@@ -85,8 +100,10 @@ public:
       codegen::add_step(steps, preserving(Region(node), buffers_, sizes_));
       key.push_back(&updates_);
     }
+    may_round_ = options_.is_fast && std::ranges::none_of(group.stages, has_integer_weights);
     std::optional<WinogradPlan> winograd = winograd_for(group);
-    // That choice rests on the weights' values, which the key leaves out.
+    // Those choices rest on the weights' values, which the key leaves out.
+    if (may_round_) key.push_back(&options_);
     if (winograd) key.push_back(&ops::Convolve::def);
     auto known = generated_.find(key);
     if (known != generated_.end()) return add_launches(known->second, node, buffers_, steps);
@@ -105,7 +122,7 @@ private:
       return std::nullopt;
     Region region(group.stages[0]);
     if (element_count(region.computed.shape()) == 0) return std::nullopt;
-    return plan_winograd(region, target_);
+    return plan_winograd(region, target_, may_round_);
   }
 
   std::vector<LaunchTemplate> generate(const FusionGroup &group,
@@ -146,6 +163,7 @@ private:
     stages.reserve(regions.size());
     for (const Region &region : regions) stages.emplace_back(*code, target_, region, kernel);
     kernel.quantizes_activations = options_.quantize_activations;
+    kernel.may_round = may_round_;
     const Tensor &result = regions.back().computed;
     plan::LaunchT step;
     step.label = message(fill(stages), " ", result.type(), ": ");
@@ -167,6 +185,8 @@ private:
 
   const Target &target_;
   CpuOptions options_;
+  /// Whether the kernels of the node that is being lowered may round operands to 16 bits.
+  bool may_round_ = false;
   Updates updates_;
   PlanBuilder &builder_;
   SizeTable &sizes_ = builder_.sizes;
@@ -253,8 +273,9 @@ std::vector<Target> targets_for(const CompileOptions &options) {
 }
 
 std::shared_ptr<const Backend> make_backend(const Target &target, const CompileOptions &options) {
-  return std::make_shared<CpuBackend>(
-      target, CpuOptions{options.optimize > 0, options.winograd, options.quantize_activations});
+  return std::make_shared<CpuBackend>(target, CpuOptions{options.optimize > 0, options.winograd,
+                                                         options.quantize_activations,
+                                                         options.precision == "fast"});
 }
 
 } // namespace sartor::codegen::cpu

@@ -61,22 +61,20 @@ Pointer Kernel::add_scratch(const Dim &elements, DType dtype) {
   return start.as(dtype);
 }
 
-int Kernel::add_memo() {
-  if (parts_.memos == std::ssize(ScratchHeader().memos))
-    fail("internal error: a kernel has room for ", parts_.memos, " memos");
-  return parts_.memos++;
-}
-
 Value Kernel::exchange_memo(const Value &key) {
-  Pointer memo = code.header_field(offsetof(ScratchHeader, memos)) + add_memo();
+  Pointer memo = add_scratch(1, DType::int64);
+  once([&] { memo.store(code.size(-1)); });
   Value before = memo.load();
   memo.store(key);
   return before;
 }
 
+void Kernel::unless_cached(const Value &key, const std::function<void()> &fill) {
+  code.when(equal_to(exchange_memo(key), key), nullptr, fill);
+}
+
 void Kernel::once(const std::function<void()> &body) {
-  if (parts_.once_memo < 0) parts_.once_memo = add_memo();
-  Pointer memo = code.header_field(offsetof(ScratchHeader, memos)) + parts_.once_memo;
+  Pointer memo = code.header_field(offsetof(ScratchHeader, memos));
   int64_t bit = int64_t{1} << parts_.once_bits++;
   Value pending = memo.load();
   code.when(0 < (pending & bit), [&] {

@@ -18,17 +18,17 @@ struct Access {
 /// The launch parameters that generating a kernel produces; see plan.fbs. All stages of a fusion
 /// group share one `KernelParts`.
 struct KernelParts {
-  /// An input to the generators; see `CompileOptions`.
-  bool quantizes_activations = false;
+  /// Inputs to the generators: see `CompileOptions`, whose fast precision sets `may_round`.
+  bool quantizes_activations = false, may_round = false;
+  /// The type in which the kernel multiplies, if that is narrower than its operands' type.
+  std::optional<DType> arithmetic;
   std::vector<KernelBuffer> buffers;
   std::vector<RunError> run_errors;
   Dim tiles;
   Dim cycles;
   Dim scratch_bytes;
-  /// The number of `ScratchHeader::memos` slots in use.
-  int memos = 0;
-  /// The memo slot that holds the flags of `Kernel::once`, and the number of flags in use.
-  int once_memo = -1, once_bits = 0;
+  /// The number of flags of `Kernel::once` in use.
+  int once_bits = 0;
   /// The buffer that the previous launch should prefetch, or -1; see `Kernel::announce_weights`.
   int weights = -1;
   int64_t weight_parts = 1;
@@ -63,6 +63,9 @@ public:
   /// Stores the non-negative `key` in a per-thread slot, and returns the slot's previous value,
   /// which is -1 at the start of a launch. Generators use it to track what their scratch holds.
   Value exchange_memo(const Value &key);
+  /// Emits `fill` so that a thread skips it if its last run there, in this launch, had the same
+  /// non-negative `key`.
+  void unless_cached(const Value &key, const std::function<void()> &fill);
   /// Emits `body` so that each thread runs it only the first time it gets there in a launch.
   void once(const std::function<void()> &body);
   /// Fails the run if any lane of `is_bad` is true. The message shows `value` of such a lane.
@@ -74,6 +77,8 @@ public:
                      const std::function<void(const Value &)> &body);
 
   bool quantizes_activations() const { return parts_.quantizes_activations; }
+  bool may_round() const { return parts_.may_round; }
+  void note_arithmetic(DType dtype) { parts_.arithmetic = dtype; }
 
   Code &code;
   const Target &target;
@@ -85,7 +90,6 @@ private:
     Shape strides;
   };
 
-  int add_memo();
   Access access(const Tensor &outer, const StridedView &view);
 
   KernelParts &parts_;

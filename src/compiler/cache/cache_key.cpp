@@ -91,7 +91,7 @@ std::string_view compiler_identity() {
 std::string cache_key(const Graph &graph, const CompileOptions &options) {
   GraphHasher hasher;
   hasher.add(compiler_identity(), options.cpu, options.optimize, options.winograd,
-             options.quantize_activations, options.gpu, options.cpu_fallback);
+             options.quantize_activations, options.gpu, options.cpu_fallback, options.precision);
   hasher.add_block(body_of(graph));
   return hasher.digest.hex();
 }

@@ -4,6 +4,7 @@
 #include "backend/cpu/conv/winograd.h"
 
 #include "backend/cpu/conv/winograd_guards.h"
+#include "backend/cpu/conv/winograd_scaled.h"
 #include "backend/cpu/conv/winograd_transforms.h"
 #include "backend/cpu/expression.h"
 #include "backend/cpu/gemm/weights.h"
@@ -80,15 +81,16 @@ public:
         sum_type_(kernel.region.fusion_root().result().dtype()),
         transforms_(plan.outputs, is_integer(sum_type_)), side_(transforms_.points()),
         points_(side_ * side_), op_(ops::Convolve::read(kernel.region.fusion_root().args())),
-        data_(kernel.read(op_.x)), epilogue_(kernel), kr_(plan.microkernel->kr),
+        data_(kernel.read(op_.x)), epilogue_(kernel), kr_(is_integer(sum_type_) ? 2 : 1),
         lanes_(plan.tile.lanes), data_lanes_(lanes_ * kr_), nr_(plan.tile.nr()),
         channels_(op_.weights.dim(1).value()), filters_(op_.weights.dim(0).value()),
         panels_(ceil_divide(filters_, nr_)), padded_channels_(round_up(channels_, lanes_)),
         // The extra vector keeps patches from mapping to the same cache sets.
         input_step_(points_ * padded_channels_ + data_lanes_),
         product_step_(points_ * nr_ + lanes_) {
+    if (plan.microkernel->rounding) scaled_.emplace(kernel, channels_, points_);
     if (plan.has_constant_weights) {
-      weights_ = constant_weights();
+      weights_ = scaled_ ? scaled_weights() : constant_weights();
     } else {
       TransformedWeights transformed(kernel, panels_, panel_size());
       weights_ = transformed.panels;
@@ -97,7 +99,8 @@ public:
     zeros_ =
         kernel.add_constant({padded_channels_ * dtype_size(data_.base.dtype)}, data_.base.dtype);
     Dim max_patches = ceil_divide(plan.patches, plan.blocks);
-    inputs_ = kernel.add_scratch(max_patches * input_step_, data_.base.dtype);
+    inputs_ = kernel.add_scratch((scaled_ ? 1 : max_patches) * input_step_, data_.base.dtype);
+    if (scaled_) scaled_->reserve(kernel, max_patches);
     products_ = kernel.add_scratch(max_patches * product_step_, sum_type_);
     if (is_integer(sum_type_)) return; // Integer sums are exact.
     guard_.emplace(kernel, plan.outputs, lanes_);
@@ -117,10 +120,12 @@ public:
       if (plan_.blocks == 1) block = code_.size(0);
       Value first = start_of(block);
       Value count = start_of(block + 1) - first;
-      code_.when(equal_to(kernel_.exchange_memo(block), block), nullptr, [&] {
+      kernel_.unless_cached(block, [&] {
         code_.loop(0, count, 1, [&](const Value &patch) {
           Corner corner = corner_of(first + patch);
-          transform_data(corner, inputs_ + patch * input_step_);
+          transform_data(corner, scaled_ ? inputs_ : inputs_ + patch * input_step_);
+          if (scaled_)
+            scaled_->quantize(patch, inputs_, padded_channels_, weights_ + panels_ * panel_size());
           if (guard_) (safe_patches_ + patch).store(convert(is_safe(corner), DType::int32));
         });
       });
@@ -139,7 +144,8 @@ private:
     Value image, y, x;
   };
 
-  int64_t total_k() const { return channels_ / kr_; }
+  /// The rows of one point's matrix in a packed panel.
+  int64_t total_k() const { return scaled_ ? scaled_->panel_rows() : channels_ / kr_; }
   int64_t panel_size() const { return points_ * total_k() * nr_; }
   int64_t direct_panel_size() const { return channels_ * taps * taps * nr_; }
 
@@ -155,6 +161,35 @@ private:
                                             {kernel_.region.resolve(op_.weights).first},
                                             write},
                                            sum_type_);
+    kernel_.announce_weights(panels_);
+    return weights;
+  }
+
+  /// The panels, and then the balancing factors as [points, channels].
+  Pointer scaled_weights() {
+    StridedView view = convolution_weights(kernel_.region, op_).view;
+    auto write = [view, transforms = transforms_, blocks = scaled_.value().blocks, nr = nr_,
+                  panels = panels_, points = points_,
+                  rows = total_k()](const std::vector<Array> &sources, std::byte *bytes) {
+      int64_t channels = blocks.k.value();
+      std::vector<float> floats(panels * points * channels * nr);
+      write_transformed<float, float>(sources[0], view, transforms, nr,
+                                      reinterpret_cast<std::byte *>(floats.data()));
+      auto *target = reinterpret_cast<float *>(bytes);
+      for (int64_t point = 0; point < points; ++point)
+        write_scaled_panels(
+            blocks, panels, nr,
+            [&](int64_t panel) { return &floats[(panel * points + point) * channels * nr]; },
+            [&](int64_t panel) {
+              return reinterpret_cast<std::byte *>(target + (panel * points + point) * rows * nr);
+            },
+            target + panels * points * rows * nr + point * channels);
+    };
+    Pointer weights =
+        kernel_.add_constant({(panels_ * panel_size() + points_ * channels_) * dtype_size(dtype),
+                              {kernel_.region.resolve(op_.weights).first},
+                              write},
+                             dtype);
     kernel_.announce_weights(panels_);
     return weights;
   }
@@ -225,12 +260,16 @@ private:
         Pointer target = products_ + (tile.first_row * product_step_ + point * nr_);
         tiles.dispatch_mr(tile.mr, [&](int mr) {
           if (plan_.microkernel->frees_registers()) code_.free_vector_registers();
+          int unroll = tiles.is_known() ? k_unroll : 1;
+          if (scaled_)
+            return scaled_->multiply(operands, point, tile.first_row,
+                                     {lanes_, plan_.tile.vectors, mr}, unroll, target,
+                                     product_step_);
           operands.rows.clear();
           for (int i = 0; i < mr; ++i) operands.rows.push_back(data + i * input_step_);
           Values sums(static_cast<size_t>(mr) * plan_.tile.vectors,
                       code_.number(0, sum_type_, lanes_));
-          sums = accumulate_tile(sums, operands, code_.size(total_k()),
-                                 tiles.is_known() ? k_unroll : 1);
+          sums = accumulate_tile(sums, operands, code_.size(total_k()), unroll);
           store_rows(target, sums, plan_.tile.vectors, product_step_);
         });
       });
@@ -252,7 +291,7 @@ private:
   /// The untransformed panel of weights. Non-constant weights are packed when a thread needs them.
   Pointer direct_panel(const Value &panel) {
     if (plan_.has_constant_weights) return direct_weights_ + panel * direct_panel_size();
-    code_.when(equal_to(kernel_.exchange_memo(panel), panel), nullptr, [&] {
+    kernel_.unless_cached(panel, [&] {
       pack_panel(kernel_, convolution_weights(kernel_.region, op_), {}, panel, nr_,
                  direct_weights_);
     });
@@ -269,7 +308,11 @@ private:
       for (int i = 0; i < mr; ++i) places[i] = split_index(first + i, outputs);
       auto add_tap = [&](const Value &tap, const Values &sums) {
         auto [down, across] = split_index(tap, taps);
-        TileOperands operands{*plan_.microkernel, {}, 1, weights + tap * (channels_ * nr_), nr_};
+        TileOperands operands{select_microkernel({dtype, dtype}, kernel_.target),
+                              {},
+                              1,
+                              weights + tap * (channels_ * nr_),
+                              nr_};
         for (const auto &[y, x] : places) {
           Value row = y + down;
           operands.rows.push_back(pixel_at(corner, row, x + across));
@@ -333,6 +376,8 @@ private:
   /// its products [point, point, NR].
   int64_t input_step_, product_step_;
   Pointer weights_, zeros_, inputs_, products_;
+  /// Set if the GEMMs take int16. `inputs_` then holds only the patch that is being transformed.
+  std::optional<ScaledPatches> scaled_;
   /// For float32 only. A flag is 1 for a safe patch of the block, or for a safe panel.
   std::optional<PatchGuard> guard_;
   Pointer safe_patches_, safe_panels_, direct_weights_;

@@ -26,8 +26,10 @@ bool is_plain_3x3(const Node &node);
 /// Whether an 8-bit convolution is faster as Winograd on int16 than as a direct one on bytes.
 bool gains_from_integer_winograd(const Node &node, const Target &target);
 /// Returns a plan only if the region's convolution `is_plain_3x3`, a direct convolution would be
-/// slower, and any constant filters are safe; see winograd_guards.h.
-std::optional<WinogradPlan> plan_winograd(const Region &region, const Target &target);
+/// slower, and any constant filters are safe; see winograd_guards.h. With `may_round`, the GEMMs
+/// of constant filters may take 16 bits.
+std::optional<WinogradPlan> plan_winograd(const Region &region, const Target &target,
+                                          bool may_round);
 void generate_winograd_weights(Kernel &kernel, const WinogradPlan &plan);
 void generate_winograd(Kernel &kernel, const WinogradPlan &plan);
 

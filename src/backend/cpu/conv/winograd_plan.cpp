@@ -127,7 +127,8 @@ bool gains_from_integer_winograd(const Node &node, const Target &target) {
          std::min(layer.winograd_cycles(2), layer.winograd_cycles(4)) * min_gain < on_bytes;
 }
 
-std::optional<WinogradPlan> plan_winograd(const Region &region, const Target &target) {
+std::optional<WinogradPlan> plan_winograd(const Region &region, const Target &target,
+                                          bool may_round) {
   if (!is_plain_3x3(region.fusion_root())) return std::nullopt;
   auto op = ops::Convolve::read(region.fusion_root().args());
   int largest =
@@ -138,11 +139,17 @@ std::optional<WinogradPlan> plan_winograd(const Region &region, const Target &ta
   bool is_constant = can_pack_ahead(region, weights);
   Layer layer = layer_of(region.fusion_root(), is_constant, target);
   DType data_type = is_integer(op.x.dtype()) ? DType::int16 : DType::float32;
-  const Microkernel &microkernel = select_microkernel({data_type, op.x.dtype()}, target);
+  const Microkernel *rounding = may_round && is_constant && data_type == DType::float32
+                                    ? rounding_microkernel(layer.channels, layer.filters, target)
+                                    : nullptr;
+  // Only int16 is accurate enough for the transforms, which amplify its rounding.
+  if (rounding && rounding->rounding.value().dtype != DType::int16) return std::nullopt;
+  const Microkernel &microkernel =
+      rounding ? *rounding : select_microkernel({data_type, op.x.dtype()}, target);
   layer.kr = microkernel.kr;
   int outputs = layer.winograd_cycles(4) < layer.winograd_cycles(2) ? largest : 2;
   if (layer.winograd_cycles(outputs) * min_gain > layer.direct_cycles()) return std::nullopt;
-  if (is_constant && layer.kr == 1 &&
+  if (is_constant && data_type == DType::float32 &&
       !are_safe_filters(match<ops::Constant>(region.resolve(op.weights).first).value().value,
                         weights.view))
     return std::nullopt;

@@ -1,9 +1,10 @@
 // The loop nest around the register tile: work items, KC blocks, tiles of rows and K slices. It
-// knows the operands' types and formats only through `Microkernel` and `PackedWeights`.
+// knows the operands' types and formats only through `Microkernel`, `PackedWeights` and
+// `PackedData`.
 #include "backend/cpu/gemm/contraction.h"
 
 #include "backend/cpu/gemm/data_rows.h"
-#include "backend/cpu/gemm/packed_weights.h"
+#include "backend/cpu/gemm/packed_data.h"
 #include "backend/cpu/gemm/small_m.h"
 #include "backend/cpu/gemm/tile_output.h"
 #include "support/integer.h"
@@ -23,9 +24,12 @@ public:
       : kernel_(kernel), code_(kernel.code), is_stage_(stage_block.has_value()),
         c_(contraction_of(kernel, is_stage_)), microkernel_(*c_.microkernel),
         is_packed_ahead_(can_pack_ahead(kernel.region, c_.weights)),
-        t_(c_, kernel.target, is_packed_ahead_), nr_(t_.tile.nr()), output_(kernel, c_, t_),
-        weights_(add_weights()), data_(kernel, c_, t_, *weights_) {
-    if (stage_block) t_.block_rows = *stage_block, t_.streams = 0;
+        t_(c_, kernel.target, is_packed_ahead_, stage_block), nr_(t_.tile.nr()),
+        output_(kernel, c_, t_), weights_(add_weights()), data_(kernel, c_, t_, *weights_) {
+    if (microkernel_.rounding) {
+      packed_data_ = microkernel_.rounding->pack_data(kernel, c_, t_, *weights_);
+      kernel.note_arithmetic(microkernel_.rounding->dtype);
+    }
     if (c_.taps.empty())
       batch_axes_ = merge_axes(
           c_.shape, axis_range(0, c_.batch_rank),
@@ -64,7 +68,8 @@ public:
     item.rows = min(code_.size(t_.block_rows), code_.size(t_.rows) - item.first_row);
     if (t_.row_blocks == 1) item.first_row = code_.size(0), item.rows = code_.size(t_.rows);
     item.matrix = c_.groups > 1 ? Position().at(0, group) : batch;
-    if (!is_packed_ahead_) pack_panel(kernel_, c_.weights, item.matrix, panel, nr_, item.panel);
+    if (!is_packed_ahead_) weights_->pack(item.matrix, panel, item.panel);
+    if (packed_data_) kernel_.unless_cached(rest, [&] { pack_data(item); });
     if (!microkernel_.gemv) return run_panel(item);
     bool has_plain_rows = c_.taps.empty() && c_.k_stride == 1;
     code_.when(
@@ -97,21 +102,18 @@ private:
     Value panels = code_.size(t_.panels);
     if (!is_packed_ahead_) {
       Value matrix = rows.outer.offset_in(code_, c_.weights.view);
-      code_.when(equal_to(equal_to(kernel_.exchange_memo(matrix), matrix), false), [&] {
-        code_.loop(0, panels, 1, [&](const Value &panel) {
-          pack_panel(kernel_, c_.weights, rows.outer, panel, nr_, panel_at(panel));
-        });
+      kernel_.unless_cached(matrix, [&] {
+        code_.loop(0, panels, 1,
+                   [&](const Value &panel) { weights_->pack(rows.outer, panel, panel_at(panel)); });
       });
     }
-    code_.loop(0, panels, 1, [&](const Value &panel) {
-      run_panel({c_.data.base,
-                 panel_at(panel),
-                 panel_at(panel + 1),
-                 rows.first,
-                 rows.end - rows.first,
-                 {rows.outer, panel * nr_, code_.size(0)},
-                 panel});
-    });
+    auto item_at = [&](const Value &panel) {
+      return WorkItem{c_.data.base, panel_at(panel),       panel_at(panel + 1),
+                      rows.first,   rows.end - rows.first, {rows.outer, panel * nr_, code_.size(0)},
+                      panel};
+    };
+    if (packed_data_) pack_data(item_at(code_.size(0)));
+    code_.loop(0, panels, 1, [&](const Value &panel) { run_panel(item_at(panel)); });
   }
 
   using Row = DataRows::Row;
@@ -138,7 +140,6 @@ private:
 
   Dim matrices() const { return total_size(batch_axes_) * c_.groups; }
   bool has_kc_blocks() const { return t_.k_slices != t_.slices_per_kc; }
-  int64_t slice_length() const { return t_.slice_k * t_.inner_taps; }
 
   Value panel_of(const Value &item) const {
     auto [rest, panel] = split_index(item, t_.panels);
@@ -150,10 +151,21 @@ private:
   }
 
   std::unique_ptr<PackedWeights> add_weights() {
+    if (!is_packed_ahead_ && microkernel_.rounding)
+      return microkernel_.rounding->reserve(kernel_, c_, t_);
     if (!is_packed_ahead_) return reserve_panels(kernel_, c_, t_, is_stage_ ? t_.panels : 1);
     std::unique_ptr<PackedWeights> weights = microkernel_.pack(kernel_, c_, t_);
     if (!is_stage_) kernel_.announce_weights(t_.panels.value() * c_.groups);
     return weights;
+  }
+
+  void pack_data(const WorkItem &item) {
+    code_.loop(0, item.rows, t_.tile.lanes, [&](const Value &first) {
+      Value count = min(item.rows - first, t_.tile.lanes);
+      data_.with_contiguous_rows(
+          item.data, item.columns.batch, item.first_row + first, count,
+          [&](const DataRows::RowAddress &source) { packed_data_->pack(first, count, source); });
+    });
   }
 
   void run_gemv(const WorkItem &item) {
@@ -168,11 +180,11 @@ private:
   std::pair<Pointer, int64_t> next_weights(const WorkItem &item, const Value &end_slice,
                                            const Value &is_last_kc) const {
     if (!weights_->expands)
-      return {select(is_last_kc, item.upcoming, item.panel + end_slice * (slice_length() * nr_)),
+      return {select(is_last_kc, item.upcoming, item.panel + end_slice * (t_.slice_rows * nr_)),
               nr_ * dtype_size(c_.sum_type)};
     // An expanded panel is in the cache already, so each KC block fetches a part of the next one.
     int64_t bytes_per_k = ceil_divide(weights_->panel_size, c_.total_k()).value();
-    return {item.upcoming + (end_slice - t_.slices_per_kc) * (slice_length() * bytes_per_k),
+    return {item.upcoming + (end_slice - t_.slices_per_kc) * (t_.slice_rows * bytes_per_k),
             bytes_per_k};
   }
 
@@ -195,6 +207,11 @@ private:
 
   void run_streamed(const WorkItem &item, const RowTiles &tiles) {
     tiles.dispatch_mr(item.rows, [&](int mr) {
+      if (packed_data_) {
+        Tile tile{item.first_row, code_.size(0), {}, partial_sums_, {}};
+        Values sums = add_rounded_slices(item, tile, mr, t_.k_slices.value(), t_.streams);
+        return store_rows(partial_sums_, sums, item.columns.vectors, nr_);
+      }
       TileOperands operands{microkernel_, {}, c_.k_stride, item.panel, nr_};
       std::vector<Row> rows = rows_from(item, item.first_row, mr);
       for (const Row &row : rows) operands.rows.push_back(row.data);
@@ -212,7 +229,7 @@ private:
   }
 
   void run_kc_blocks(const WorkItem &item, const RowTiles &tiles) {
-    int64_t kc = slice_length() * t_.slices_per_kc;
+    int64_t kc = t_.slice_rows * t_.slices_per_kc;
     code_.loop(0, code_.size(t_.k_slices), t_.slices_per_kc, [&](const Value &first_slice) {
       Value end_slice = first_slice + t_.slices_per_kc;
       Value is_last_kc = equal_to(end_slice, code_.size(t_.k_slices));
@@ -267,18 +284,53 @@ private:
     return data_.locate(item.data, item.columns.batch, first_row, mr);
   }
 
+  Values saved_sums(const WorkItem &item, const Tile &tile, int mr) const {
+    Values sums;
+    for (int i = 0; i < mr; ++i)
+      sums = joined(sums, load_vectors(tile.saved + i * nr_, item.columns.vectors, t_.tile.lanes));
+    return sums;
+  }
+
+  /// The products of each slice take all the registers, so their sum is kept in memory.
+  Values add_rounded_slices(const WorkItem &item, const Tile &tile, int mr, int64_t count,
+                            int64_t streams) {
+    auto add_slice = [&](const Value &number) {
+      Value slice = tile.first_slice + number;
+      TileOperands operands{microkernel_,
+                            {},
+                            0,
+                            item.panel + slice * (t_.slice_rows * nr_),
+                            nr_,
+                            tile.prefetch.after(number * t_.slice_rows)};
+      if (!is_stage_ && tile.unroll > 1)
+        operands.on_iteration = [&](const Value &iteration) {
+          output_.prefetch_in_k_loop(item.columns, tile.first_row, mr, iteration);
+        };
+      Values products = packed_data_->multiply(
+          {slice, tile.first_row - item.first_row, mr, item.columns.vectors, tile.unroll, streams},
+          operands);
+      return code_.branch(
+          equal_to(slice, 0), [&] { return products; },
+          [&] {
+            Values sums = saved_sums(item, tile, mr);
+            std::ranges::transform(sums, products, sums.begin(), std::plus());
+            return sums;
+          });
+    };
+    if (count == 1) return add_slice(code_.size(0));
+    code_.loop(0, count, 1, [&](const Value &number) {
+      store_rows(tile.saved, add_slice(number), item.columns.vectors, nr_);
+    });
+    return saved_sums(item, tile, mr);
+  }
+
   Values add_kc_block(const WorkItem &item, const Tile &tile, int mr) {
     if (microkernel_.frees_registers()) code_.free_vector_registers();
+    if (packed_data_) return add_rounded_slices(item, tile, mr, t_.slices_per_kc, 0);
     std::vector<Row> rows = rows_from(item, tile.first_row, mr);
-    auto saved = [&] {
-      Values sums;
-      for (int i = 0; i < mr; ++i)
-        sums =
-            joined(sums, load_vectors(tile.saved + i * nr_, item.columns.vectors, t_.tile.lanes));
-      return sums;
-    };
-    Values sums =
-        code_.branch(equal_to(tile.first_slice, 0), [&] { return initial_sums(item, mr); }, saved);
+    Values sums = code_.branch(
+        equal_to(tile.first_slice, 0), [&] { return initial_sums(item, mr); },
+        [&] { return saved_sums(item, tile, mr); });
     return code_.loop(0, t_.slices_per_kc, 1, sums,
                       [&](const Value &number, const Values &carried) {
                         return add_k_slice(item, tile, number, rows, carried);
@@ -294,8 +346,8 @@ private:
     return code_.loop(0, t_.inner_taps, 1, sums, [&](const Value &tap, const Values &carried) {
       Value first_k = tap * t_.slice_k;
       TileOperands operands{microkernel_, starts,
-                            c_.k_stride,  item.panel + (k_slice * slice_length() + first_k) * nr_,
-                            nr_,          tile.prefetch.after(number * slice_length() + first_k)};
+                            c_.k_stride,  item.panel + (k_slice * t_.slice_rows + first_k) * nr_,
+                            nr_,          tile.prefetch.after(number * t_.slice_rows + first_k)};
       if (t_.inner_taps > 1)
         for (Pointer &row : operands.rows) row = row + tap * code_.size(c_.taps.back().step);
       if (!is_stage_ && t_.inner_taps == 1 && tile.unroll > 1)
@@ -319,6 +371,8 @@ private:
   TileOutput output_;
   std::unique_ptr<PackedWeights> weights_;
   DataRows data_;
+  /// Null unless the micro-kernel rounds its operands.
+  std::unique_ptr<PackedData> packed_data_;
   MergedAxes batch_axes_;
   bool prefetches_;
   Pointer partial_sums_;

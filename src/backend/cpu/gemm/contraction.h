@@ -25,7 +25,7 @@ struct Contraction {
   int64_t batch_rank;
   /// The address of each row's first tap, indexed by `shape`. Its stride on the last axis is 0.
   Access data;
-  /// K for one tap, in units of KR elements.
+  /// K for one tap, in units of KR elements, or in elements if the micro-kernel packs the data.
   Dim k;
   /// The distance in the data between consecutive k indices, in elements.
   Dim k_stride;

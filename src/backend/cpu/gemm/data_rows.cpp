@@ -17,6 +17,8 @@ DataRows::DataRows(Kernel &kernel, const Contraction &contraction, const Tiling 
   }
   row_axes_ = merge_axes(c_.shape, c_.row_axes(), data_views);
   if (!padded_.empty()) zeros_ = weights.add_padding();
+  if (c_.microkernel->rounding && c_.weights.k() != c_.k)
+    gathered_ = kernel.add_scratch((c_.weights.k() + t_.tile.lanes) * t_.tile.lanes, c_.sum_type);
 }
 
 std::vector<DataRows::Row> DataRows::locate(const Pointer &data, const Position &batch,
@@ -52,6 +54,33 @@ std::vector<Pointer> DataRows::slice_starts(const Value &k_slice,
     starts.push_back(to_static(c_.data.view.strides) ? start : opaque(start));
   }
   return starts;
+}
+
+void DataRows::with_contiguous_rows(const Pointer &data, const Position &batch,
+                                    const Value &first_row, const Value &count,
+                                    const std::function<void(const RowAddress &)> &body) const {
+  auto rows_at = [&](const Value &row) { return locate(data, batch, first_row + row, 1); };
+  if (!gathered_.handle)
+    return body([&](const Value &row) { return slice_starts(code_.size(0), rows_at(row))[0]; });
+  int64_t taps = 1;
+  for (const TapAxis &tap : c_.taps) taps *= tap.window.kernel;
+  int lanes = t_.tile.lanes;
+  auto gathered = [&](const Value &row) {
+    return gathered_ + row * code_.size(c_.weights.k() + lanes);
+  };
+  code_.loop(0, count, 1, [&](const Value &row) {
+    std::vector<Row> located = rows_at(row);
+    code_.loop(0, taps, 1, [&](const Value &tap) {
+      Pointer source = slice_starts(tap, located)[0];
+      Pointer target = gathered(row) + tap * code_.size(c_.k);
+      // A tail stores a whole vector, whose excess the next tap overwrites.
+      for_each_vector(Span::whole(code_, {c_.k, 0}), lanes,
+                      [&](const Value &k, const Lanes &where) {
+                        (target + k).store((source + k).load(lanes, where.mask));
+                      });
+    });
+  });
+  body(gathered);
 }
 
 void DataRows::prefetch_next(const std::vector<Pointer> &starts, const Value &iteration) const {

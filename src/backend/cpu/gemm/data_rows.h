@@ -25,6 +25,12 @@ public:
                           int mr) const;
   /// The address of each row's data for one K slice.
   std::vector<Pointer> slice_starts(const Value &k_slice, const std::vector<Row> &rows) const;
+  /// Calls `body` with the address of each of `count` rows as K contiguous floats, over all taps.
+  /// `count` is at most the vector length. Rows with several taps are gathered in scratch (im2col).
+  using RowAddress = std::function<Pointer(const Value &row)>;
+  void with_contiguous_rows(const Pointer &data, const Position &batch, const Value &first_row,
+                            const Value &count,
+                            const std::function<void(const RowAddress &)> &body) const;
   /// Prefetches the next tile's data, which another core may have written, during one iteration of
   /// the unrolled K loop.
   void prefetch_next(const std::vector<Pointer> &starts, const Value &iteration) const;
@@ -41,7 +47,7 @@ private:
   const Tiling &t_;
   std::vector<PaddedAxis> padded_;
   MergedAxes row_axes_;
-  Pointer zeros_;
+  Pointer zeros_, gathered_;
 };
 
 } // namespace sartor::codegen::cpu

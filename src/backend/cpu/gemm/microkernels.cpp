@@ -2,14 +2,19 @@
 
 #include "backend/cpu/gemm/compressed_weights.h"
 #include "backend/cpu/gemm/integer_weights.h"
-#include "backend/cpu/gemm/packed_weights.h"
+#include "backend/cpu/gemm/scaled_int16.h"
 #include "support/message.h"
+#include "support/shape/polynomial.h"
 
 namespace sartor::codegen::cpu {
 namespace {
 
 Value add_plain_products(const Value &sums, const Value &data, const Value &weights) {
   return fma(data, weights, sums);
+}
+
+constexpr Rounding to_scaled_int16(int64_t min_size) {
+  return {DType::int16, min_size, scaled_int16_slices, reserve_scaled_panel, pack_scaled_data};
 }
 
 // Among the entries for one problem, the fastest comes first.
@@ -22,6 +27,17 @@ constexpr Microkernel microkernels[] = {
     {.data = DType::float32, .accumulator = DType::float32, .weights = WeightFormat::compressed,
      .limits = {.gemv_registers = 8},
      .pack = pack_compressed_weights, .multiply_add = add_plain_products, .gemv = compressed_gemv},
+
+    // float32 in 16 bits. On Arm, int16 is slower than float32.
+    {.data = DType::float32, .accumulator = DType::float32, .weights = WeightFormat::rounded,
+     .needs = {Feature::avx512_vnni}, .kr = 2,
+     .pack = pack_scaled_weights, .multiply_add = add_pairs_vnni, .rounding = to_scaled_int16(32)},
+    {.data = DType::float32, .accumulator = DType::float32, .weights = WeightFormat::rounded,
+     .needs = {Feature::avx_vnni}, .kr = 2,
+     .pack = pack_scaled_weights, .multiply_add = add_pairs_vnni, .rounding = to_scaled_int16(32)},
+    {.data = DType::float32, .accumulator = DType::float32, .weights = WeightFormat::rounded,
+     .needs = {Feature::avx2}, .kr = 2, .limits = {.spare_registers = 4},
+     .pack = pack_scaled_weights, .multiply_add = add_pairs_pmaddwd, .rounding = to_scaled_int16(64)},
 
     // 8-bit data.
     {.data = DType::uint8, .accumulator = DType::int32, .needs = {Feature::avx512_vnni}, .kr = 4,
@@ -73,6 +89,14 @@ const Microkernel &select_microkernel(const GemmProblem &problem, const Target &
 
 const Microkernel *byte_microkernel(const Target &target) {
   return find_microkernel({target.bytes(), DType::int32}, target);
+}
+
+const Microkernel *rounding_microkernel(const Dim &k, const Dim &columns, const Target &target) {
+  const Microkernel *entry =
+      find_microkernel({DType::float32, DType::float32, WeightFormat::rounded}, target);
+  if (!entry) return nullptr;
+  int64_t too_small = entry->rounding.value().min_size - 1;
+  return provably_at_most(k, too_small) || provably_at_most(columns, too_small) ? nullptr : entry;
 }
 
 } // namespace sartor::codegen::cpu

@@ -7,6 +7,7 @@
 namespace sartor::codegen::cpu {
 
 class Kernel;
+class PackedData;
 class PackedWeights;
 struct Contraction;
 struct Tiling;
@@ -16,6 +17,8 @@ enum class WeightFormat : uint8_t {
   dense,
   /// Floats that must be dequantised first; see compressed_weights.h.
   compressed,
+  /// Float32 that is rounded to 16 bits when it is packed, as the data then is too.
+  rounded,
 };
 
 struct GemmProblem {
@@ -31,6 +34,26 @@ struct TileLimits {
   int64_t spare_registers = 2;
   /// Registers that GEMV needs for each vector of NR.
   int64_t gemv_registers = 1;
+};
+
+/// How a micro-kernel that rounds its operands cuts K, over all taps, into slices.
+struct KSlices {
+  Dim count;
+  /// The k indices in a slice, and the rows of NR lanes that it takes in a packed panel.
+  int64_t k, panel_rows;
+};
+
+/// The further functions of a micro-kernel for `WeightFormat::rounded`.
+struct Rounding {
+  /// The type of the operands that are multiplied.
+  DType dtype;
+  /// With a smaller K or N, packing the data costs more than it saves.
+  int64_t min_size;
+  KSlices (*slices)(const Dim &k);
+  /// Reserves scratch for one panel of weights that are not constant.
+  std::unique_ptr<PackedWeights> (*reserve)(Kernel &, const Contraction &, const Tiling &);
+  std::unique_ptr<PackedData> (*pack_data)(Kernel &, const Contraction &, const Tiling &,
+                                           const PackedWeights &);
 };
 
 struct Microkernel {
@@ -53,6 +76,7 @@ struct Microkernel {
                  const Pointer &row) = nullptr;
   /// Whether `multiply_add` sums each adjacent pair of products in int16, with saturation.
   bool saturates = false;
+  std::optional<Rounding> rounding = {};
 
   /// Whether to call `Code::free_vector_registers` before a tile. These kernels run beside
   /// quantisation code, whose constants LLVM would otherwise keep in registers.
@@ -63,5 +87,8 @@ struct Microkernel {
 const Microkernel &select_microkernel(const GemmProblem &problem, const Target &target);
 /// The entry that multiplies `Target::bytes` by int8, or null if the target has none.
 const Microkernel *byte_microkernel(const Target &target);
+/// The entry that multiplies float32 in 16 bits, or null if the target has none, or if that would
+/// not pay for this K and N.
+const Microkernel *rounding_microkernel(const Dim &k, const Dim &columns, const Target &target);
 
 } // namespace sartor::codegen::cpu

@@ -3,6 +3,7 @@
 
 #include "backend/cpu/gemm/compressed_weights.h"
 #include "passes/fusion/roles.h"
+#include "support/shape/polynomial.h"
 
 namespace sartor::codegen::cpu {
 namespace {
@@ -57,6 +58,20 @@ Contraction convolution_contraction(Kernel &kernel, const Node &node, bool rows_
           op.x.dtype()};
 }
 
+/// The micro-kernel that rounds the operands, if the kernel may and if that pays.
+const Microkernel *rounding_microkernel_for(const Kernel &kernel, const Contraction &c,
+                                            bool is_stage) {
+  // Weights that are rounded in each run must serve enough rows.
+  constexpr int64_t min_rows = 48;
+  if (!kernel.may_round() || c.sum_type != DType::float32 || c.k_stride != 1) return nullptr;
+  Dim matrices = element_count(sublist(c.weights.view.shape, 0, c.weights.batch_rank));
+  Dim rows = element_count(permute(c.shape, c.row_axes()));
+  if (can_pack_ahead(kernel.region, c.weights) ? matrices != 1
+                                               : is_stage || provably_at_most(rows, min_rows - 1))
+    return nullptr;
+  return rounding_microkernel(c.weights.k(), c.weights.columns(), kernel.target);
+}
+
 } // namespace
 
 Contraction contraction_of(Kernel &kernel, bool rows_on_one_axis) {
@@ -66,6 +81,9 @@ Contraction contraction_of(Kernel &kernel, bool rows_on_one_axis) {
                      : convolution_contraction(kernel, fusion_root, rows_on_one_axis);
   WeightFormat format =
       has_compressed_floats(fusion_root) ? WeightFormat::compressed : WeightFormat::dense;
+  if (format == WeightFormat::dense)
+    c.microkernel = rounding_microkernel_for(kernel, c, rows_on_one_axis);
+  if (c.microkernel) return c;
   c.microkernel = &select_microkernel({c.data.base.dtype, c.sum_type, format}, kernel.target);
   c.k = c.k / c.microkernel->kr;
   c.k_stride = c.k_stride * c.microkernel->kr;

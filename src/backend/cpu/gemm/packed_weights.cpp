@@ -6,7 +6,11 @@ namespace sartor::codegen::cpu {
 
 PackedWeights::PackedWeights(Kernel &kernel, const Contraction &contraction, const Tiling &tiling)
     : panel_size(contraction.total_k() * tiling.tile.nr()), kernel_(kernel),
-      contraction_(contraction), lanes_(tiling.tile.lanes) {}
+      contraction_(contraction), lanes_(tiling.tile.lanes), nr_(tiling.tile.nr()) {}
+
+void PackedWeights::pack(const Position &matrix, const Value &panel, const Pointer &target) const {
+  pack_panel(kernel_, contraction_.weights, matrix, panel, nr_, target);
+}
 
 Pointer PackedWeights::add_padding() const {
   DType dtype = contraction_.sum_type;

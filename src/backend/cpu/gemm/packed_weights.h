@@ -15,6 +15,8 @@ public:
   PackedWeights &operator=(const PackedWeights &) = delete;
   virtual ~PackedWeights() = default;
 
+  /// For weights that are not constant: emits the packing of one panel of one matrix.
+  virtual void pack(const Position &matrix, const Value &panel, const Pointer &target) const;
   /// Adds the buffer that padded taps read: one K slice of data that stands for zero.
   virtual Pointer add_padding() const;
   /// The initial accumulators of one row.
@@ -40,11 +42,12 @@ protected:
   Kernel &kernel_;
   const Contraction &contraction_;
   int lanes_;
+  int64_t nr_;
 };
 
 std::unique_ptr<PackedWeights> pack_plain_weights(Kernel &kernel, const Contraction &contraction,
                                                   const Tiling &tiling);
-/// Reserves scratch for `count` plain panels, which the caller fills with `pack_panel` at run time.
+/// Reserves scratch for `count` plain panels, which the caller fills at run time.
 std::unique_ptr<PackedWeights> reserve_panels(Kernel &kernel, const Contraction &contraction,
                                               const Tiling &tiling, const Dim &count);
 

@@ -44,9 +44,7 @@ void finish_columns(const UnpackedGemv &gemv, const Value &first, const Value &m
     }
     return carried;
   });
-  sums = transposed(sums);
-  for (int i = lanes - 1; i > 0; --i) sums[(i - 1) / 2] = sums[(i - 1) / 2] + sums[i];
-  gemv.finish(first, mask, sums[0]);
+  gemv.finish(first, mask, sums_of_lanes(sums));
 }
 
 } // namespace

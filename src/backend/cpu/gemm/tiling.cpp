@@ -26,7 +26,8 @@ int64_t largest_divisor(int64_t number, int64_t limit) {
 
 } // namespace
 
-Tiling::Tiling(const Contraction &contraction, const Target &target, bool is_packed_ahead)
+Tiling::Tiling(const Contraction &contraction, const Target &target, bool is_packed_ahead,
+               const std::optional<Dim> &stage_block)
     : rows(abbreviated(element_count(
           sublist(contraction.shape, contraction.batch_rank, std::ssize(contraction.shape) - 1)))),
       tile(TileShape::fitted(target, contraction.sum_type, rows, contraction.weights.columns(),
@@ -38,10 +39,11 @@ Tiling::Tiling(const Contraction &contraction, const Target &target, bool is_pac
 
   Dim weight_bytes = contraction.total_k() * contraction.weights.columns() * element_bytes;
   choose_blocks(is_packed_ahead ? max_block_rows(weight_bytes, target) : large_block_rows);
+  if (stage_block) block_rows = *stage_block;
 
-  if (is_packed_ahead && contraction.taps.empty() && contraction.k.is_constant() &&
+  if (is_packed_ahead && !stage_block && contraction.taps.empty() && contraction.k.is_constant() &&
       !contraction.microkernel->gemv && !provably_at_most(weight_bytes, target.cache_bytes)) {
-    int64_t k = contraction.k.value();
+    int64_t k = contraction.microkernel->rounding ? slice_k : contraction.k.value();
     streams = largest_divisor(k, std::min(target.weight_streams, k * bytes_per_k / page_bytes));
   }
 }
@@ -62,10 +64,18 @@ void Tiling::choose_blocks(int64_t max_rows) {
 }
 
 void Tiling::choose_k_slices(const Contraction &contraction, int64_t max_kc) {
+  if (const std::optional<Rounding> &rounding = contraction.microkernel->rounding) {
+    KSlices slices = rounding->slices(contraction.weights.k());
+    k_slices = slices.count;
+    slice_k = slices.k;
+    slice_rows = slices.panel_rows;
+    if (k_slices.is_constant()) slices_per_kc = largest_divisor(k_slices.value(), max_kc / slice_k);
+    return;
+  }
   int64_t taps = 1;
   for (const TapAxis &tap : contraction.taps) taps *= tap.window.kernel;
   if (!contraction.k.is_constant()) {
-    slice_k = max_kc;
+    slice_rows = slice_k = max_kc;
     slices_per_tap = Dim::max(ceil_divide(contraction.k, max_kc), 1);
     k_slices = slices_per_tap * taps;
     return;
@@ -81,8 +91,8 @@ void Tiling::choose_k_slices(const Contraction &contraction, int64_t max_kc) {
     slice_k = part;
   }
   k_slices = slices_per_tap * (taps / inner_taps);
-  slices_per_kc =
-      largest_divisor(k_slices.value(), max_kc / std::max<int64_t>(slice_k * inner_taps, 1));
+  slice_rows = slice_k * inner_taps;
+  slices_per_kc = largest_divisor(k_slices.value(), max_kc / std::max<int64_t>(slice_rows, 1));
 }
 
 int64_t max_block_rows(const Dim &weight_bytes, const Target &target) {

@@ -8,7 +8,9 @@
 namespace sartor::codegen::cpu {
 
 struct Tiling {
-  Tiling(const Contraction &contraction, const Target &target, bool is_packed_ahead);
+  /// A stage of a fusion group gets `stage_block` rows at a time.
+  Tiling(const Contraction &contraction, const Target &target, bool is_packed_ahead,
+         const std::optional<Dim> &stage_block);
 
   Dim rows;
   TileShape tile;
@@ -25,6 +27,8 @@ struct Tiling {
   Dim slices_per_tap = 1;
   int64_t slice_k = 0;
   Dim k_slices;
+  /// The rows of NR lanes that a K slice takes in a packed panel.
+  int64_t slice_rows = 0;
   /// The K slices in one KC block. All rows of a work item go through one KC block before the next,
   /// and meanwhile prefetch the weights of the next.
   int64_t slices_per_kc = 1;

@@ -146,6 +146,15 @@ Pointer pack_constant(Kernel &kernel, const Weights &weights, int64_t nr) {
                              source.dtype());
 }
 
+void read_float_panel(const Array &source, Weights weights, int64_t panel, int64_t nr,
+                      std::span<float> target) {
+  StridedView &view = weights.view;
+  view.offset = view.offset + view.strides.back() * (panel * nr);
+  view.shape.back() = std::min(nr, view.shape.back().value() - panel * nr);
+  if (view.shape.back() != nr) std::ranges::fill(target, 0);
+  write_panels<sizeof(float)>(source, weights, nr, std::as_writable_bytes(target).data());
+}
+
 void pack_panel(Kernel &kernel, const Weights &weights, const Position &batch, const Value &panel,
                 int64_t nr, const Pointer &target) {
   Code &code = kernel.code;

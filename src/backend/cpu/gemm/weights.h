@@ -27,6 +27,11 @@ bool can_pack_ahead(const Region &region, const Weights &weights);
 /// Adds a constant of shape [batch, panels, K, NR], with zeros past the last column.
 Pointer pack_constant(Kernel &kernel, const Weights &weights, int64_t nr);
 
+/// Copies one panel of a single constant matrix of floats to `target`, as [K, NR], with zeros past
+/// the last column.
+void read_float_panel(const Array &source, Weights weights, int64_t panel, int64_t nr,
+                      std::span<float> target);
+
 /// Emits the copy of one panel of one matrix to `target`, as [K, NR]. `target` must have room for K
 /// rounded up to a multiple of the vector length.
 void pack_panel(Kernel &kernel, const Weights &weights, const Position &batch, const Value &panel,

@@ -54,4 +54,17 @@ Values transposed(const Values &rows) {
   return result;
 }
 
+Value sums_of_lanes(Values vectors) {
+  int lanes = vectors[0].lanes;
+  // Each round adds the even and the odd lanes of two vectors, and so halves their number.
+  std::vector<int64_t> even(lanes), odd(lanes);
+  for (int i = 0; i < lanes; ++i) even[i] = int64_t{2} * i, odd[i] = even[i] + 1;
+  for (size_t count = vectors.size() / 2; count > 0; count /= 2)
+    for (size_t i = 0; i < count; ++i) {
+      Value evens = shuffled(vectors[2 * i], vectors[2 * i + 1], even);
+      vectors[i] = evens + shuffled(vectors[2 * i], vectors[2 * i + 1], odd);
+    }
+  return vectors[0];
+}
+
 } // namespace sartor::codegen::cpu

@@ -7,5 +7,7 @@ namespace sartor::codegen::cpu {
 
 /// Transposes a square matrix: N vectors of N lanes each.
 Values transposed(const Values &rows);
+/// Takes N vectors of N lanes. Lane i of the result is the sum of the lanes of vector i.
+Value sums_of_lanes(Values vectors);
 
 } // namespace sartor::codegen::cpu

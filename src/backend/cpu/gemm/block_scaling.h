@@ -1,0 +1,86 @@
+// Float32 products in int16, with a scale for each block of K (block floating point).
+//
+// Each block of a row or a column is scaled to a fixed L2 norm, so by the Cauchy-Schwarz inequality
+// no partial sum of two blocks' dot product overflows int32. A block with a NaN or an infinity gets
+// a NaN scale. Constant weights are also balanced: each of their rows is divided by its own size,
+// and the data is multiplied by it. A huge activation with small weights then costs no precision.
+#pragma once
+
+#include "backend/cpu/gemm/register_tile.h"
+#include "backend/cpu/iteration.h"
+
+namespace sartor::codegen::cpu {
+
+/// The norms to which blocks are scaled. Rounding adds at most 12 to either, and the product of the
+/// two then stays below 2^31. A block of the smaller norm fits int16 whatever its elements.
+constexpr double data_block_norm = 32740, weight_block_norm = 65500;
+
+/// How K is cut into blocks. All but the last have `length` elements, which is even.
+struct ScaledBlocks {
+  explicit ScaledBlocks(const Dim &k);
+
+  /// The k indices of block `number`: its elements in pairs, rounded up.
+  Value pairs_in(const Value &number) const;
+  /// A packed panel holds, for each block, a row of NR int32 for each pair and a row of scales.
+  int64_t panel_rows() const { return length / 2 + 1; }
+  /// The int16 that a block of one row of data takes in scratch.
+  int64_t data_step(int lanes) const;
+
+  Dim k, count;
+  int64_t length;
+};
+
+/// Packs a constant [K, panels * NR] matrix. `read` gives a panel as [K, NR] floats, and is called
+/// twice for each. `balance` receives the K factors for the data.
+void write_scaled_panels(const ScaledBlocks &blocks, int64_t panels, int64_t nr,
+                         const std::function<const float *(int64_t panel)> &read,
+                         const std::function<std::byte *(int64_t panel)> &target, float *balance);
+/// Emits the packing of one panel of [K, NR] floats, without balancing.
+void emit_scaled_panel(const ScaledBlocks &blocks, const Pointer &floats, int64_t nr,
+                       const Pointer &target);
+
+/// For each lane's block: the factor that takes it to `data_block_norm`, and its scale.
+struct BlockFactors {
+  Value multiplier, scale;
+};
+/// `squares` gives each lane's sum of squares, of the elements times its argument if that is set.
+/// It is called again, for a path that runs only if a sum in a `live` lane leaves the range of
+/// float.
+BlockFactors block_factors(const std::function<Value(const Value &factor)> &squares,
+                           const Value &live = {});
+/// An int32 whose low half is the nearest int16 to x * multiplier.
+Value rounded_to_int16(const Value &x, const Operand &multiplier);
+/// Packs the low halves of two int32 into one.
+Value int16_pair(const Value &low, const Value &high);
+
+/// Emits the quantisation of rows of data, up to one vector's worth of rows at a time.
+class RowQuantizer {
+public:
+  explicit RowQuantizer(Kernel &kernel);
+
+  using RowAddress = std::function<Pointer(const Value &row)>;
+  struct Rows {
+    Value count;
+    /// The first of each row's K floats and, if set, of its K balancing factors.
+    RowAddress source, balance;
+    /// Where each row's block goes, with room for `data_step` elements.
+    RowAddress target;
+    /// Receives a whole vector, whose first `count` lanes are the rows' scales.
+    Pointer scales;
+  };
+  void quantize(const ScaledBlocks &blocks, const Value &block, const Rows &rows) const;
+
+private:
+  Code &code_;
+  int lanes_;
+  Pointer squares_, multipliers_;
+};
+
+/// Emits one register tile's products over one block, and returns them as floats.
+/// `operands.weights` is the block's part of a panel, and `row_scales` holds the address of each
+/// row's scale. If `streams` is positive, see `accumulate_tile_streamed`.
+Values multiply_block(const ScaledBlocks &blocks, const Value &block, const TileOperands &operands,
+                      const std::vector<Pointer> &row_scales, int vectors, int unroll,
+                      int64_t streams = 0);
+
+} // namespace sartor::codegen::cpu

@@ -1,0 +1,127 @@
+#include "backend/cpu/gemm/scaled_int16.h"
+
+#include "backend/cpu/gemm/block_scaling.h"
+#include "support/integer.h"
+
+namespace sartor::codegen::cpu {
+namespace {
+
+class ScaledWeights final : public PackedWeights {
+public:
+  ScaledWeights(Kernel &kernel, const Contraction &contraction, const Tiling &tiling)
+      : PackedWeights(kernel, contraction, tiling), blocks_(contraction.weights.k()) {
+    panel_size = blocks_.count * (blocks_.panel_rows() * nr_);
+  }
+
+  void add_constant() {
+    const Weights &weights = contraction_.weights;
+    int64_t k = blocks_.k.value(), count = ceil_divide(weights.columns().value(), nr_);
+    int64_t size = panel_size.value(), nr = nr_;
+    auto write = [=, blocks = blocks_](const std::vector<Array> &sources, std::byte *bytes) {
+      std::vector<float> floats(k * nr);
+      auto read = [&](int64_t panel) {
+        read_float_panel(sources[0], weights, panel, nr, floats);
+        return floats.data();
+      };
+      auto target = [&](int64_t panel) { return bytes + panel * size * sizeof(float); };
+      write_scaled_panels(blocks, count, nr, read, target,
+                          reinterpret_cast<float *>(target(count)));
+    };
+    panels = kernel_.add_constant({(count * size + k) * dtype_size(DType::float32),
+                                   {kernel_.region.resolve(weights.tensor).first},
+                                   write},
+                                  DType::float32);
+    balance = panels + count * size;
+  }
+
+  void reserve() {
+    floats_ = kernel_.add_scratch(round_up(blocks_.k, lanes_) * nr_, DType::float32);
+    panels = kernel_.add_scratch(panel_size, DType::float32);
+  }
+
+  void pack(const Position &matrix, const Value &panel, const Pointer &target) const override {
+    PackedWeights::pack(matrix, panel, floats_);
+    emit_scaled_panel(blocks_, floats_, nr_, target);
+  }
+
+  /// The data's K factors. Null unless the weights are constant.
+  Pointer balance;
+
+private:
+  ScaledBlocks blocks_;
+  Pointer floats_;
+};
+
+/// The int16 are laid out as [K blocks, rows, block], and the scales as [K blocks, rows].
+class ScaledData final : public PackedData {
+public:
+  ScaledData(Kernel &kernel, const Contraction &contraction, const Tiling &tiling,
+             const Pointer &balance)
+      : code_(kernel.code), blocks_(contraction.weights.k()), quantizer_(kernel),
+        step_(blocks_.data_step(tiling.tile.lanes)),
+        rows_(round_up(tiling.block_rows, tiling.tile.lanes)), balance_(balance),
+        values_(kernel.add_scratch(blocks_.count * rows_ * step_, DType::int16)),
+        scales_(kernel.add_scratch(blocks_.count * rows_, DType::float32)) {}
+
+  void pack(const Value &first_row, const Value &count,
+            const std::function<Pointer(const Value &)> &source) const override {
+    code_.loop(0, code_.size(blocks_.count), 1, [&](const Value &block) {
+      Value first = block * code_.size(rows_) + first_row;
+      RowQuantizer::Rows rows{count, source, nullptr,
+                              [&](const Value &row) { return values_ + (first + row) * step_; },
+                              scales_ + first};
+      if (balance_.handle) rows.balance = [&](const Value &) { return balance_; };
+      quantizer_.quantize(blocks_, block, rows);
+    });
+  }
+
+  Values multiply(const Slice &slice, TileOperands operands) const override {
+    Value first = slice.number * code_.size(rows_) + slice.first_row;
+    Pointer values = opaque(values_ + first * step_);
+    std::vector<Pointer> scales;
+    for (int i = 0; i < slice.mr; ++i) {
+      operands.rows.push_back(values + i * step_);
+      scales.push_back(scales_ + first + i);
+    }
+    operands.data_k_stride = 2;
+    return multiply_block(blocks_, slice.number, operands, scales, slice.vectors, slice.unroll,
+                          slice.streams);
+  }
+
+private:
+  Code &code_;
+  ScaledBlocks blocks_;
+  RowQuantizer quantizer_;
+  int64_t step_;
+  Dim rows_;
+  Pointer balance_, values_, scales_;
+};
+
+} // namespace
+
+KSlices scaled_int16_slices(const Dim &k) {
+  ScaledBlocks blocks(k);
+  return {blocks.count, blocks.length / 2, blocks.panel_rows()};
+}
+
+std::unique_ptr<PackedWeights> pack_scaled_weights(Kernel &kernel, const Contraction &contraction,
+                                                   const Tiling &tiling) {
+  auto weights = std::make_unique<ScaledWeights>(kernel, contraction, tiling);
+  weights->add_constant();
+  return weights;
+}
+
+std::unique_ptr<PackedWeights> reserve_scaled_panel(Kernel &kernel, const Contraction &contraction,
+                                                    const Tiling &tiling) {
+  auto weights = std::make_unique<ScaledWeights>(kernel, contraction, tiling);
+  weights->reserve();
+  return weights;
+}
+
+std::unique_ptr<PackedData> pack_scaled_data(Kernel &kernel, const Contraction &contraction,
+                                             const Tiling &tiling, const PackedWeights &weights) {
+  return std::make_unique<ScaledData>(kernel, contraction, tiling,
+                                      static_cast<const ScaledWeights &>(weights).balance);
+}
+
+} // namespace sartor::codegen::cpu
