@@ -116,6 +116,10 @@ Value AttentionProblem::bias(const Position &row, const Value &key, const Value 
   return select(entry, code.number(0, DType::float32, lanes), minus_infinity);
 }
 
+Value AttentionProblem::mask_offset(const Value &matrix) const {
+  return row_at(matrix, code.size(0)).offset_in(code, mask_.view);
+}
+
 Value AttentionProblem::biased(const Value &score, const Value &bias) {
   return select(equal_to(bias, minus_infinity), minus_infinity, score + bias);
 }

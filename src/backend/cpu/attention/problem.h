@@ -45,6 +45,8 @@ public:
   Value capped(const Value &dot_product) const;
   /// The mask as a bias, for the keys from `key` on. There must be a mask.
   Value bias(const Position &row, const Value &key, const Value &live) const;
+  /// Equal for two matrices that have the same mask.
+  Value mask_offset(const Value &matrix) const;
   /// A bias of -infinity hides a key, even if its score is NaN.
   static Value biased(const Value &score, const Value &bias);
   /// The result, from the weighted sum of the values and the sum of the weights.

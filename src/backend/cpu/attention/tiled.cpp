@@ -3,19 +3,17 @@
 //
 // Everything is transposed, so that each lane holds one row: scores = keys x queries', and
 // result' += values' x weights. Keys and values are then the GEMMs' left operands, which need no
-// packing, and the softmax needs no horizontal reduction.
-#include "backend/cpu/attention/problem.h"
+// transposition, and the softmax needs no horizontal reduction.
+#include "backend/cpu/attention/mask_tiles.h"
 
-#include "backend/cpu/gemm/register_tile.h"
 #include "backend/cpu/loops/shuffles.h"
 #include "support/integer.h"
-#include "support/platform/memory.h"
 
 namespace sartor::codegen::cpu {
 namespace {
 
-// A multiple of every MR and vector length, whose scores fit the L1 cache beside the queries.
-constexpr int64_t tile_keys = 96;
+// NR is as wide as leaves a register tile about six rows.
+constexpr int64_t registers_per_row_vector = 8;
 constexpr int64_t softmax_unroll = 4;
 constexpr int64_t cycles_per_weight_vector = 8;
 
@@ -23,32 +21,35 @@ class TiledAttention : public AttentionProblem {
 public:
   explicit TiledAttention(Kernel &kernel)
       : AttentionProblem(kernel), kernel_(kernel), epilogue_(kernel),
-        microkernel_(select_microkernel({DType::float32, DType::float32}, kernel.target)),
-        wide_(tile_for(tile_keys * 2)), narrow_(tile_for(lanes)), nr_(wide_.nr()),
-        queries_(floats(round_up(head_size, lanes) * nr_)), scores_(floats(tile_keys * nr_)),
-        mixed_(floats(round_up(value_size, lanes) * nr_)), largest_(floats(nr_)),
-        totals_(floats(nr_)), decay_(floats(nr_)),
+        nr_(lanes * kernel.target.vector_registers / registers_per_row_vector),
+        blocks_{nr_, floats(round_up(head_size, lanes) * nr_), floats(tile_keys * nr_),
+                floats(round_up(value_size, lanes) * nr_), floats(nr_)},
+        products_(attention_products(kernel, *this, blocks_)),
+        wide_(shape_for(nr_, products_->microkernel().limits)),
+        narrow_(shape_for(lanes, products_->microkernel().limits)), largest_(floats(nr_)),
+        totals_(floats(nr_)),
         staging_(floats(lanes * round_up(std::max(head_size, value_size), lanes))),
-        biases_(floats(op.mask ? nr_ * tile_keys : 0)),
         limits_(kernel.add_scratch(2 * nr_, DType::int64)) {}
 
   /// Rows go into blocks of NR. Each vector of rows that is left over is a block of its own.
   void generate() {
     Dim vectors = ceil_divide(rows, lanes);
-    wide_blocks_ = vectors / wide_.vectors;
-    narrow_blocks_ = vectors % wide_.vectors;
-    Dim blocks = wide_blocks_ + narrow_blocks_;
+    Dim wide_blocks = vectors / wide_.vectors, narrow_blocks = vectors % wide_.vectors;
+    Dim blocks = wide_blocks + narrow_blocks;
+    if (op.mask) mask_tiles_.emplace(kernel_, *this, blocks, nr_);
     Dim cycles =
         matrices * vectors * keys * ((head_size + value_size) / 2 + cycles_per_weight_vector);
     kernel_.for_each_tile(matrices * blocks * (1 - splits_keys), cycles, [&](const Value &item) {
-      auto [matrix, block] = split_index(item, blocks);
-      Value wide_blocks = code.size(wide_blocks_);
-      matrix_ = matrix;
-      is_wide_ = narrow_blocks_ == 0 || wide_blocks_ == 0
-                     ? code.number(narrow_blocks_ == 0, DType::boolean)
-                     : block < wide_blocks;
-      width_ = select(is_wide_, code.size(nr_), lanes);
-      first_row_ = select(is_wide_, block * nr_, wide_blocks * nr_ + (block - wide_blocks) * lanes);
+      auto [matrix, number] = split_index(item, blocks);
+      Value wide_count = code.size(wide_blocks);
+      is_wide_ = narrow_blocks == 0 || wide_blocks == 0
+                     ? code.number(narrow_blocks == 0, DType::boolean)
+                     : number < wide_count;
+      Value first =
+          select(is_wide_, number * nr_, wide_count * nr_ + (number - wide_count) * lanes);
+      block_ = {matrix, number, first, code.size(rows) - 1,
+                select(is_wide_, code.size(nr_), lanes)};
+      products_->pack_matrix(matrix);
       pack_queries();
       attend(find_key_ranges());
       write_result();
@@ -61,249 +62,170 @@ private:
     Value first_any, end_any, first_all, end_all;
   };
 
-  TileShape tile_for(int64_t columns) const {
-    return TileShape::fitted(code.target, DType::float32, tile_keys, columns, microkernel_.limits);
+  TileShape shape_for(int64_t columns, const TileLimits &limits) const {
+    TileShape shape{lanes, static_cast<int>(columns / lanes)};
+    shape.mr = static_cast<int>(max_tile_rows(code.target, shape.vectors, limits));
+    while (tile_keys % shape.mr != 0) --shape.mr;
+    return shape;
   }
   Pointer floats(int64_t count) { return kernel_.add_scratch(count, DType::float32); }
   Value filled(double number) const { return code.number(number, DType::float32, lanes); }
-  /// Lanes past the matrix's last row repeat that row.
-  Value row_of(const Value &lane) const { return min(first_row_ + lane, code.size(rows) - 1); }
+  Value flag(bool value) const { return code.number(value, DType::boolean); }
   void for_each_row_vector(const std::function<void(const Value &lane)> &body) const {
-    code.loop(0, width_, lanes, body);
+    code.loop(0, block_.width, lanes, body);
   }
   void with_tile_shape(const std::function<void(const TileShape &)> &body) const {
     code.when(is_wide_, [&] { body(wide_); }, [&] { body(narrow_); });
-  }
-
-  Values load_transposed(const Pointer &first, int64_t step) const {
-    Values square;
-    for (int i = 0; i < lanes; ++i) square.push_back((first + i * step).load(lanes));
-    return transposed(square);
   }
 
   void pack_queries() const {
     int64_t step = round_up(head_size, lanes);
     for_each_row_vector([&](const Value &lane) {
       code.loop(0, lanes, 1, [&](const Value &i) {
-        Position row = row_at(matrix_, row_of(lane + i));
+        Position row = row_at(block_.matrix, block_.row_of(lane + i));
         for_each_vector(Span::whole(code, {head_size, last}), lanes,
                         [&](const Value &index, const Lanes &where) {
                           (staging_ + (i * step + index)).store(scaled_query(row, index, where));
                         });
       });
       code.loop(0, step, lanes, [&](const Value &index) {
-        store_rows(queries_ + (index * nr_ + lane), load_transposed(staging_ + index, step), 1,
-                   nr_);
+        store_rows(blocks_.queries + (index * nr_ + lane),
+                   load_transposed(staging_ + index, step, lanes), 1, nr_);
       });
     });
+    products_->pack_queries(block_.width);
   }
 
   /// Also stores each row's own range in `limits_`.
   KeyRanges find_key_ranges() const {
     Value none = code.size(0), all = code.size(keys);
     if (!limits_keys()) return {none, all, none, all};
-    Values ends = code.loop(0, width_, 1, {all, none, none, all},
-                            [&](const Value &lane, const Values &so_far) {
-                              auto [first, end] = visible_keys(matrix_, row_of(lane));
-                              (limits_ + lane).store(first);
-                              (limits_ + (lane + nr_)).store(end);
-                              return Values{min(so_far[0], first), max(so_far[1], end),
-                                            max(so_far[2], first), min(so_far[3], end)};
-                            });
+    auto add_row = [&](const Value &lane, const Values &so_far) {
+      auto [first, end] = visible_keys(block_.matrix, block_.row_of(lane));
+      (limits_ + lane).store(first);
+      (limits_ + (lane + nr_)).store(end);
+      return Values{min(so_far[0], first), max(so_far[1], end), max(so_far[2], first),
+                    min(so_far[3], end)};
+    };
+    Values ends = code.loop(0, block_.width, 1, {all, none, none, all}, add_row);
     return {ends[0], ends[1], ends[2], ends[3]};
   }
 
   /// A row whose keys all have a huge but finite negative bias still attends to them. That shows
   /// only at the end, so such a block runs again and skips only tiles of -infinity.
   void attend(const KeyRanges &ranges) const {
-    if (!op.mask) return static_cast<void>(attend_once(ranges, {}));
-    Value yes = code.number(true, DType::boolean), no = code.number(false, DType::boolean);
-    code.loop(0, 2, 1, {yes}, [&](const Value &attempt, const Values &is_needed) {
-      return code.branch(
-          is_needed[0],
-          [&] {
-            Value has_skipped = attend_once(ranges, equal_to(attempt, 0));
-            return code.loop(0, width_, lanes, {no}, [&](const Value &lane, const Values &again) {
-              Value is_blind = any_lane((largest_ + lane).load(lanes) <= visible_score);
-              return Values{again[0] | (has_skipped & is_blind)};
-            });
-          },
-          [&] { return Values{no}; });
+    if (!mask_tiles_) return static_cast<void>(attend_once(ranges, {}));
+    mask_tiles_->start(block_);
+    auto attempt = [&](const Value &number) {
+      Value has_skipped = attend_once(ranges, 0 < number);
+      return code.loop(
+          0, block_.width, lanes, {flag(false)}, [&](const Value &lane, const Values &again) {
+            Value sees_nothing = any_lane((largest_ + lane).load(lanes) <= visible_score);
+            return Values{again[0] | (has_skipped & sees_nothing)};
+          });
+    };
+    code.loop(0, 2, 1, {flag(true)}, [&](const Value &number, const Values &is_needed) {
+      return code.branch(is_needed[0], [&] { return attempt(number); }, [&] { return is_needed; });
     });
   }
 
   /// Returns whether it skipped a tile that has a finite bias.
-  Value attend_once(const KeyRanges &ranges, const Value &may_skip_finite) const {
+  Value attend_once(const KeyRanges &ranges, const Value &is_retry) const {
     for_each_row_vector([&](const Value &lane) {
       (largest_ + lane).store(filled(lowest_score));
       (totals_ + lane).store(filled(0));
-      code.loop(0, round_up(value_size, lanes), 1,
-                [&](const Value &index) { (mixed_ + (index * nr_ + lane)).store(filled(0)); });
-    });
-    auto add_tile = [&](const Value &first, const Values &has_skipped) {
-      Value count = min(ranges.end_any - first, tile_keys);
-      MaskTile mask = op.mask ? read_mask(first, count) : MaskTile();
-      Value skips = op.mask ? mask.is_hidden & (may_skip_finite | mask.is_infinite)
-                            : code.number(false, DType::boolean);
-      code.when(equal_to(skips, false), [&] {
-        with_tile_shape([&](const TileShape &tile) { score_keys(tile, first, count); });
-        if (op.softcap > 0)
-          change_scores(count, [&](auto &, auto &, auto &x) { return capped(x); });
-        if (op.mask) code.when(equal_to(mask.is_zero, false), [&] { add_biases(count); });
-        if (limits_keys())
-          code.when((first < ranges.first_all) | (ranges.end_all < first + count),
-                    [&] { hide_keys(first, count); });
-        update_softmax(count);
-        with_tile_shape([&](const TileShape &tile) { mix_values(tile, first, count); });
+      code.loop(0, round_up(value_size, lanes), 1, [&](const Value &index) {
+        (blocks_.mixed + (index * nr_ + lane)).store(filled(0));
       });
-      return op.mask ? Values{has_skipped[0] | (skips & equal_to(mask.is_infinite, false))}
-                     : has_skipped;
+    });
+    auto visit = [&](const Value &first, const Values &has_skipped) {
+      KeyTile tile{block_.matrix, first, min(ranges.end_any - first, tile_keys)};
+      if (!mask_tiles_) return add_tile(tile, ranges, flag(false)), has_skipped;
+      MaskTiles::Summary mask = mask_tiles_->summarize(block_, first, is_retry);
+      Value skips = select(is_retry, mask.is_infinite, mask.is_hidden);
+      code.when(skips, nullptr, [&] { add_tile(tile, ranges, equal_to(mask.is_zero, false)); });
+      return Values{has_skipped[0] | (skips & equal_to(mask.is_infinite, false))};
     };
-    return code.loop(ranges.first_any, ranges.end_any, tile_keys,
-                     {code.number(false, DType::boolean)}, add_tile)[0];
+    Value first = split_index(ranges.first_any, tile_keys).first * tile_keys;
+    return code.loop(first, ranges.end_any, tile_keys, {flag(false)}, visit)[0];
   }
 
-  /// What holds for every bias in a tile: it is at most `hiding_bias`, it is -infinity, it is 0.
-  struct MaskTile {
-    Value is_hidden, is_infinite, is_zero;
-  };
-
-  /// Copies the tile's biases to `biases_`, as [NR, keys].
-  MaskTile read_mask(const Value &first, const Value &count) const {
-    Value whole = count - split_index(count, lanes).second;
-    Values holds(3, code.number(true, DType::boolean, lanes));
-    holds = code.loop(0, width_, 1, holds, [&](const Value &lane, const Values &outer) {
-      Position row = row_at(matrix_, row_of(lane));
-      auto copy = [&](const Value &key, const Value &live, Values so_far) {
-        Value entry = bias(row, first + key, live);
-        (biases_ + (lane * tile_keys + key)).store(entry);
-        Value kept = live ? select(live, entry, minus_infinity) : entry;
-        return Values{so_far[0] & (kept <= hiding_bias), so_far[1] & equal_to(kept, minus_infinity),
-                      so_far[2] & equal_to(live ? select(live, entry, 0) : entry, 0)};
-      };
-      Values inner = code.loop(0, whole, lanes, outer, [&](const Value &key, const Values &so_far) {
-        return copy(key, {}, so_far);
-      });
-      return code.branch(
-          whole < count, [&] { return copy(whole, code.first_lanes(count - whole, lanes), inner); },
-          [&] { return inner; });
-    });
-    auto in_all = [](const Value &flags) {
-      return equal_to(any_lane(equal_to(flags, false)), false);
-    };
-    return {in_all(holds[0]), in_all(holds[1]), in_all(holds[2])};
-  }
-
-  void add_biases(const Value &count) const {
-    for_each_row_vector([&](const Value &lane) {
-      code.loop(0, count, lanes, [&](const Value &key) {
-        Values square = load_transposed(biases_ + (lane * tile_keys + key), tile_keys);
-        for (int i = 0; i < lanes; ++i) {
-          Pointer score = scores_ + ((key + i) * nr_ + lane);
-          score.store(biased(score.load(lanes), square[i]));
-        }
-      });
-    });
+  void add_tile(const KeyTile &tile, const KeyRanges &ranges, const Value &has_biases) const {
+    with_tile_shape([&](const TileShape &shape) { products_->score_keys(shape, tile); });
+    if (op.softcap > 0) change_scores(tile, [&](auto &, auto &, auto &x) { return capped(x); });
+    code.when(has_biases,
+              [&] { mask_tiles_.value().add_biases(block_, tile.count, blocks_.scores); });
+    if (limits_keys())
+      code.when((tile.first < ranges.first_all) | (ranges.end_all < tile.first + tile.count),
+                [&] { hide_keys(tile); });
+    for_each_row_vector([&](const Value &lane) { update_softmax(lane, tile.count); });
+    with_tile_shape([&](const TileShape &shape) { mix_values(shape, tile); });
   }
 
   using ScoreChange = std::function<Value(const Value &lane, const Value &key, const Value &score)>;
-  void change_scores(const Value &count, const ScoreChange &change) const {
+  void change_scores(const KeyTile &tile, const ScoreChange &change) const {
     for_each_row_vector([&](const Value &lane) {
-      code.loop(0, count, 1, [&](const Value &key) {
-        Pointer score = scores_ + (key * nr_ + lane);
-        score.store(change(lane, key, score.load(lanes)));
+      code.loop(0, tile.count, 1, [&](const Value &key) {
+        Pointer score = blocks_.scores + (key * nr_ + lane);
+        score.store(change(lane, tile.first + key, score.load(lanes)));
       });
     });
   }
 
-  void hide_keys(const Value &first, const Value &count) const {
-    change_scores(count, [&](const Value &lane, const Value &key, const Value &score) {
-      Value is_seen = ((limits_ + lane).load(lanes) <= first + key) &
-                      (first + key < (limits_ + (lane + nr_)).load(lanes));
-      return select(is_seen, score, minus_infinity);
+  void hide_keys(const KeyTile &tile) const {
+    change_scores(tile, [&](const Value &lane, const Value &key, const Value &score) {
+      Value is_seen = (limits_ + lane).load(lanes) <= key;
+      return select(is_seen & (key < (limits_ + (lane + nr_)).load(lanes)), score, minus_infinity);
     });
   }
 
-  void prefetch_rows(const Access &operand, int64_t size, const Value &first, int count) const {
-    if (operand.view.strides[last] != 1) return;
-    Value stride = code.size(operand.view.strides[last - 1]);
-    Pointer start = start_of(operand, matrix_) + first * stride;
-    code.loop(0, count, 1, [&](const Value &row) {
-      for (int64_t index = 0; index < size; index += cache_line_bytes / dtype_size(start.dtype))
-        (start + (row * stride + index)).prefetch();
+  /// Turns the tile's scores into weights, and brings the totals to their scale.
+  void update_softmax(const Value &lane, const Value &count) const {
+    auto score_at = [&](const Value &key) { return blocks_.scores + (key * nr_ + lane); };
+    Value padded = split_index(count + (softmax_unroll - 1), softmax_unroll).first * softmax_unroll;
+    code.loop(count, padded, 1,
+              [&](const Value &key) { score_at(key).store(filled(minus_infinity)); });
+    auto fold_keys = [&](const Value &initial, const auto &fold, const auto &change) {
+      return code.loop(0, padded, softmax_unroll, {initial},
+                       [&](const Value &key, const Values &sum) {
+                         Values terms;
+                         for (int64_t i = 0; i < softmax_unroll; ++i)
+                           terms.push_back(score_at(key + i).load(lanes));
+                         change(key, terms);
+                         Value low = fold(terms[0], terms[1]);
+                         return Values{fold(fold(low, fold(terms[2], terms[3])), sum[0])};
+                       })[0];
+    };
+    // The maximum may drop a NaN, but the NaN returns through exp and the sum.
+    Value before = (largest_ + lane).load(lanes);
+    Value own = fold_keys(
+        filled(lowest_score), [](const Value &a, const Value &b) { return max(a, b); },
+        [](const Value &, Values &) {});
+    Value largest = max(own, before);
+    Value shift = products_->scales_tiles() ? own : largest;
+    Value total = fold_keys(filled(0), std::plus(), [&](const Value &key, Values &terms) {
+      for (Value &term : terms) term = attention_weight(term - shift);
+      products_->store_weights(key, lane, terms);
     });
+    if (products_->scales_tiles()) {
+      Value factor = attention_weight(own - largest);
+      products_->store_factor(lane, factor);
+      total = total * factor;
+    }
+    Value decay = attention_weight(before - largest);
+    (largest_ + lane).store(largest);
+    (totals_ + lane).store(fma((totals_ + lane).load(lanes), decay, total));
+    (blocks_.decay + lane).store(decay);
   }
 
-  void score_keys(const TileShape &tile, const Value &first, const Value &count) const {
-    Value stride = code.size(key.view.strides[last - 1]);
-    Pointer start = start_of(key, matrix_) + first * stride;
-    code.loop(0, count, tile.mr, [&](const Value &number) {
-      prefetch_rows(key, head_size, first + number + 2 * tile.mr, tile.mr);
-      prefetch_rows(value, value_size, first + number, tile.mr);
-      code.free_vector_registers();
-      TileOperands operands{microkernel_, {}, key.view.strides[last], queries_, nr_};
-      for (int i = 0; i < tile.mr; ++i)
-        operands.rows.push_back(start + min(number + i, count - 1) * stride);
-      Values sums = accumulate_tile(Values(static_cast<size_t>(tile.mr) * tile.vectors, filled(0)),
-                                    operands, code.size(head_size), k_unroll);
-      store_rows(scores_ + number * nr_, sums, tile.vectors, nr_);
-    });
-  }
-
-  /// Turns the tile's scores into weights, relative to each row's largest score so far. `decay_`
-  /// gets the factor that brings the earlier tiles' sums to the same scale.
-  void update_softmax(const Value &count) const {
-    for_each_row_vector([&](const Value &lane) {
-      auto score_at = [&](const Value &key) { return scores_ + (key * nr_ + lane); };
-      Value padded =
-          split_index(count + (softmax_unroll - 1), softmax_unroll).first * softmax_unroll;
-      code.loop(count, padded, 1,
-                [&](const Value &key) { score_at(key).store(filled(minus_infinity)); });
-      auto fold_keys = [&](const Value &initial, const auto &fold, const auto &term) {
-        return code.loop(0, padded, softmax_unroll, {initial},
-                         [&](const Value &key, const Values &sum) {
-                           Values terms;
-                           for (int64_t i = 0; i < softmax_unroll; ++i)
-                             terms.push_back(term(score_at(key + i)));
-                           Value low = fold(terms[0], terms[1]);
-                           return Values{fold(fold(low, fold(terms[2], terms[3])), sum[0])};
-                         })[0];
-      };
-      // The maximum may drop a NaN, but the NaN returns through exp and the sum.
-      Value before = (largest_ + lane).load(lanes);
-      Value largest = fold_keys(
-          before, [](const Value &a, const Value &b) { return max(a, b); },
-          [&](const Pointer &score) { return score.load(lanes); });
-      Value decay = attention_weight(before - largest);
-      Value total =
-          fold_keys((totals_ + lane).load(lanes) * decay, std::plus(), [&](const Pointer &score) {
-            Value weight = attention_weight(score.load(lanes) - largest);
-            score.store(weight);
-            return weight;
-          });
-      (largest_ + lane).store(largest);
-      (totals_ + lane).store(total);
-      (decay_ + lane).store(decay);
-    });
-  }
-
-  void mix_values(const TileShape &tile, const Value &first, const Value &count) const {
-    const Shape &strides = value.view.strides;
-    Pointer start = start_of(value, matrix_) + first * code.size(strides[last - 1]);
-    RowTiles tiles(code.size(value_size), {value_size}, tile.mr);
-    tiles.for_each([&](const RowTiles::Tile &columns) {
-      tiles.dispatch_mr(columns.mr, [&](int mr) {
+  void mix_values(TileShape shape, const KeyTile &tile) const {
+    RowTiles tiles(code.size(value_size), {value_size}, shape.mr);
+    tiles.for_each([&](const RowTiles::Tile &part) {
+      tiles.dispatch_mr(part.mr, [&](int mr) {
         code.free_vector_registers();
-        Pointer saved = mixed_ + columns.first_row * nr_;
-        Pointer column = start + columns.first_row * code.size(strides[last]);
-        TileOperands operands{microkernel_, {}, strides[last - 1], scores_, nr_};
-        Values sums;
-        for (int i = 0; i < mr; ++i) {
-          operands.rows.push_back(column + i * code.size(strides[last]));
-          for (int lane = 0; lane < tile.nr(); lane += lanes)
-            sums.push_back((saved + (i * nr_ + lane)).load(lanes) * (decay_ + lane).load(lanes));
-        }
-        store_rows(saved, accumulate_tile(sums, operands, count, 2), tile.vectors, nr_);
+        shape.mr = mr;
+        store_rows(blocks_.mixed + part.first_row * nr_,
+                   products_->mix_values(shape, tile, part.first_row), shape.vectors, nr_);
       });
     });
   }
@@ -311,16 +233,20 @@ private:
   void write_result() const {
     int64_t step = round_up(value_size, lanes);
     for_each_row_vector([&](const Value &lane) {
+      Value totals = (totals_ + lane).load(lanes);
       code.loop(0, step, lanes, [&](const Value &index) {
-        store_rows(staging_ + index, load_transposed(mixed_ + (index * nr_ + lane), nr_), 1, step);
+        Values square;
+        for (int i = 0; i < lanes; ++i)
+          square.push_back(
+              normalized((blocks_.mixed + ((index + i) * nr_ + lane)).load(lanes), totals));
+        store_rows(staging_ + index, transposed(square), 1, step);
       });
-      code.loop(0, min(code.size(rows) - first_row_ - lane, lanes), 1, [&](const Value &i) {
-        Position row = row_at(matrix_, first_row_ + lane + i);
-        Value total = (totals_ + (lane + i)).load();
+      code.loop(0, min(code.size(rows) - block_.first - lane, lanes), 1, [&](const Value &i) {
+        Position row = row_at(block_.matrix, block_.first + lane + i);
         for_each_vector(Span::whole(code, {value_size, last}), lanes,
                         [&](const Value &index, const Lanes &where) {
-                          Value mixed = (staging_ + (i * step + index)).load(lanes);
-                          epilogue_.emit(row.at(last, index), where, normalized(mixed, total));
+                          epilogue_.emit(row.at(last, index), where,
+                                         (staging_ + (i * step + index)).load(lanes));
                         });
       });
     });
@@ -328,15 +254,17 @@ private:
 
   Kernel &kernel_;
   Epilogue epilogue_;
-  const Microkernel &microkernel_;
-  TileShape wide_, narrow_;
   int64_t nr_;
-  Dim wide_blocks_, narrow_blocks_;
-  /// Scratch with NR lanes in each row: [head size], [keys of a tile], [value size], and one each.
-  Pointer queries_, scores_, mixed_, largest_, totals_, decay_;
-  Pointer staging_, biases_, limits_;
-  /// The work item that is being emitted. `width_` is its number of lanes.
-  Value matrix_, is_wide_, width_, first_row_;
+  AttentionBlocks blocks_;
+  std::unique_ptr<AttentionProducts> products_;
+  TileShape wide_, narrow_;
+  /// For each row: its largest score and the sum of its weights so far.
+  Pointer largest_, totals_;
+  Pointer staging_, limits_;
+  std::optional<MaskTiles> mask_tiles_;
+  /// The work item that is being emitted.
+  RowBlock block_;
+  Value is_wide_;
 };
 
 } // namespace

@@ -56,7 +56,8 @@ void ScaledPatches::multiply(const TileOperands &operands, const Value &point,
       part.rows.push_back(values + i * patch_step_);
       scales.push_back(scale + i * count * scale_step_);
     }
-    Values sums = multiply_block(blocks, block, part, scales, tile.vectors, unroll);
+    Values sums =
+        multiply_block(blocks, blocks.pairs_in(block), part, scales, tile.vectors, unroll);
     code_.when(
         equal_to(block, 0), [&] { store_rows(products, sums, tile.vectors, step); },
         [&] {

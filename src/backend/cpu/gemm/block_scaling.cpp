@@ -85,9 +85,10 @@ void write_scaled_block(const float *floats, const float *balance, int64_t count
 
 } // namespace
 
-ScaledBlocks::ScaledBlocks(const Dim &k) : k(k), length(block_length_for(k)) {
-  count = Dim::max(ceil_divide(k, length), 1);
-}
+ScaledBlocks::ScaledBlocks(const Dim &k) : ScaledBlocks(k, block_length_for(k)) {}
+
+ScaledBlocks::ScaledBlocks(const Dim &k, int64_t length)
+    : k(k), count(Dim::max(ceil_divide(k, length), 1)), length(length) {}
 
 Value ScaledBlocks::pairs_in(const Value &number) const {
   Code &code = code_of(number);
@@ -131,19 +132,21 @@ Value rounded_to_int16(const Value &x, const Operand &multiplier) {
 
 Value int16_pair(const Value &low, const Value &high) { return (low & 0xffff) | (high << 16); }
 
-void emit_scaled_panel(const ScaledBlocks &blocks, const Pointer &floats, int64_t nr,
-                       const Pointer &target) {
+void emit_scaled_panel(const ScaledBlocks &blocks, const Pointer &floats, const Dim &step,
+                       const Value &columns, int64_t nr, const Pointer &target) {
   Code &code = *floats.code;
   int lanes = code.target.lanes(DType::float32);
   Value zeros = code.number(0, DType::float32, lanes);
   code.loop(0, code.size(blocks.count), 1, [&](const Value &block) {
     Value pairs = blocks.pairs_in(block), left = code.size(blocks.k) - block * blocks.length;
-    code.loop(0, nr, lanes, [&](const Value &column) {
+    code.loop(0, columns, lanes, [&](const Value &column) {
       auto pair_at = [&](const Value &pair) {
-        Pointer first = floats + ((block * blocks.length + pair * 2) * nr + column);
-        Value second = (first + nr).load(lanes);
+        Pointer first = floats + ((block * blocks.length + pair * 2) * code.size(step) + column);
+        Pointer second = first + code.size(step);
+        if (blocks.k % 2 == 0) return Values{first.load(lanes), second.load(lanes)};
+        Value is_whole = pair * 2 + 1 < left;
         return Values{first.load(lanes),
-                      blocks.k % 2 == 0 ? second : select(pair * 2 + 1 < left, second, zeros)};
+                      select(is_whole, select(is_whole, second, first).load(lanes), zeros)};
       };
       BlockFactors factors = block_factors([&](const Value &factor) {
         Values sums =
@@ -218,18 +221,18 @@ void RowQuantizer::quantize(const ScaledBlocks &blocks, const Value &block,
   });
 }
 
-Values multiply_block(const ScaledBlocks &blocks, const Value &block, const TileOperands &operands,
+Values multiply_block(const ScaledBlocks &blocks, const Value &pairs, const TileOperands &operands,
                       const std::vector<Pointer> &row_scales, int vectors, int unroll,
                       int64_t streams) {
-  Code &code = code_of(block);
+  Code &code = code_of(pairs);
   int lanes = code.target.lanes(DType::float32);
-  TileOperands pairs = operands;
-  pairs.weights = operands.weights.as(DType::int32);
+  TileOperands integers = operands;
+  integers.weights = operands.weights.as(DType::int32);
   Values sums(operands.rows.size() * vectors, code.number(0, DType::int32, lanes));
-  sums = streams > 0 ? accumulate_tile_streamed(sums, pairs, blocks.length / 2, streams)
-                     : accumulate_tile(sums, pairs, blocks.pairs_in(block), unroll);
+  sums = streams > 0 ? accumulate_tile_streamed(sums, integers, blocks.length / 2, streams)
+                     : accumulate_tile(sums, integers, pairs, unroll);
   Values column_scales = load_vectors(
-      (pairs.weights + blocks.length / 2 * operands.weight_k_stride).as(DType::float32), vectors,
+      (integers.weights + blocks.length / 2 * operands.weight_k_stride).as(DType::float32), vectors,
       lanes);
   for (size_t i = 0; i < sums.size(); ++i)
     sums[i] = convert(sums[i], DType::float32) * column_scales[i % vectors] *

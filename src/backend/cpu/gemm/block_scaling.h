@@ -18,6 +18,7 @@ constexpr double data_block_norm = 32740, weight_block_norm = 65500;
 /// How K is cut into blocks. All but the last have `length` elements, which is even.
 struct ScaledBlocks {
   explicit ScaledBlocks(const Dim &k);
+  ScaledBlocks(const Dim &k, int64_t length);
 
   /// The k indices of block `number`: its elements in pairs, rounded up.
   Value pairs_in(const Value &number) const;
@@ -35,9 +36,10 @@ struct ScaledBlocks {
 void write_scaled_panels(const ScaledBlocks &blocks, int64_t panels, int64_t nr,
                          const std::function<const float *(int64_t panel)> &read,
                          const std::function<std::byte *(int64_t panel)> &target, float *balance);
-/// Emits the packing of one panel of [K, NR] floats, without balancing.
-void emit_scaled_panel(const ScaledBlocks &blocks, const Pointer &floats, int64_t nr,
-                       const Pointer &target);
+/// Emits the packing of one panel, without balancing. The K rows of `floats` are `step` apart, and
+/// their first `columns`, a whole number of vectors, are packed.
+void emit_scaled_panel(const ScaledBlocks &blocks, const Pointer &floats, const Dim &step,
+                       const Value &columns, int64_t nr, const Pointer &target);
 
 /// For each lane's block: the factor that takes it to `data_block_norm`, and its scale.
 struct BlockFactors {
@@ -76,10 +78,10 @@ private:
   Pointer squares_, multipliers_;
 };
 
-/// Emits one register tile's products over one block, and returns them as floats.
-/// `operands.weights` is the block's part of a panel, and `row_scales` holds the address of each
-/// row's scale. If `streams` is positive, see `accumulate_tile_streamed`.
-Values multiply_block(const ScaledBlocks &blocks, const Value &block, const TileOperands &operands,
+/// Emits one register tile's products over the first `pairs` of a block, and returns them as
+/// floats. `operands.weights` is the block's part of a panel, and `row_scales` holds the address of
+/// each row's scale. If `streams` is positive, see `accumulate_tile_streamed`.
+Values multiply_block(const ScaledBlocks &blocks, const Value &pairs, const TileOperands &operands,
                       const std::vector<Pointer> &row_scales, int vectors, int unroll,
                       int64_t streams = 0);
 

@@ -36,7 +36,7 @@ constexpr Microkernel microkernels[] = {
      .needs = {Feature::avx_vnni}, .kr = 2,
      .pack = pack_scaled_weights, .multiply_add = add_pairs_vnni, .rounding = to_scaled_int16(32)},
     {.data = DType::float32, .accumulator = DType::float32, .weights = WeightFormat::rounded,
-     .needs = {Feature::avx2}, .kr = 2, .limits = {.spare_registers = 4},
+     .needs = {Feature::avx2}, .kr = 2, .limits = {.spare_registers = 2},
      .pack = pack_scaled_weights, .multiply_add = add_pairs_pmaddwd, .rounding = to_scaled_int16(64)},
 
     // 8-bit data.

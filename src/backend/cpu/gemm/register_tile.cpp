@@ -48,6 +48,10 @@ void add_outer_product(const Microkernel &microkernel, Values &sums,
   }
 }
 
+int64_t max_tile_rows(const Target &target, int vectors, const TileLimits &limits) {
+  return std::min((target.vector_registers - vectors - limits.spare_registers) / vectors, max_mr);
+}
+
 TileShape TileShape::fitted(const Target &target, DType dtype, const Dim &rows, const Dim &columns,
                             const TileLimits &limits) {
   TileShape best{.lanes = target.lanes(dtype)};
@@ -57,8 +61,7 @@ TileShape TileShape::fitted(const Target &target, DType dtype, const Dim &rows, 
   double min_cost = std::numeric_limits<double>::infinity();
   int64_t widest = std::min<int64_t>(max_vectors, target.vector_registers / limits.gemv_registers);
   for (int vectors = 1; vectors <= widest; ++vectors) {
-    int64_t mr =
-        std::min((target.vector_registers - vectors - limits.spare_registers) / vectors, max_mr);
+    int64_t mr = max_tile_rows(target, vectors, limits);
     if (rows.is_constant()) mr = std::clamp<int64_t>(rows.value(), 1, mr);
     auto [panels, left] = std::div(needed, int64_t{vectors});
     for (int64_t narrow : {int64_t{0}, left}) {

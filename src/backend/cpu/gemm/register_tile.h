@@ -26,6 +26,9 @@ struct TileShape {
   int narrow_vectors = 0;
 };
 
+/// The largest MR for which the registers suffice.
+int64_t max_tile_rows(const Target &target, int vectors, const TileLimits &limits);
+
 class RowTiles;
 
 /// A software prefetch stream that starts at `start` and advances `bytes_per_k` with each k index.

@@ -41,7 +41,7 @@ public:
 
   void pack(const Position &matrix, const Value &panel, const Pointer &target) const override {
     PackedWeights::pack(matrix, panel, floats_);
-    emit_scaled_panel(blocks_, floats_, nr_, target);
+    emit_scaled_panel(blocks_, floats_, nr_, kernel_.code.size(nr_), nr_, target);
   }
 
   /// The data's K factors. Null unless the weights are constant.
@@ -84,8 +84,8 @@ public:
       scales.push_back(scales_ + first + i);
     }
     operands.data_k_stride = 2;
-    return multiply_block(blocks_, slice.number, operands, scales, slice.vectors, slice.unroll,
-                          slice.streams);
+    return multiply_block(blocks_, blocks_.pairs_in(slice.number), operands, scales, slice.vectors,
+                          slice.unroll, slice.streams);
   }
 
 private:

@@ -120,10 +120,12 @@ void TileOutput::prefetch_in_k_loop(const PanelColumns &panel, const Value &firs
                                     Value iteration) const {
   Dim result_bytes = element_count(c_.shape) * dtype_size(c_.sum_type);
   if (!has_short_k() || provably_at_most(result_bytes, code_.target.cache_bytes)) return;
-  for (const Access &access : row_accesses()) {
+  std::vector<Access> accesses = row_accesses();
+  bool has_time = t_.slice_k / k_unroll >= mr * std::ssize(accesses);
+  for (const Access &access : accesses) {
     code_.when(is_within(iteration, code_.size(mr)),
                [&] { prefetch_row(access, panel, first_row + iteration); });
-    iteration = iteration - mr;
+    if (has_time) iteration = iteration - mr;
   }
 }
 

@@ -61,6 +61,8 @@ std::string emit_object(llvm::Module &module, const Target &target) {
   std::string features = target.is_arm() ? "+neon" : "";
   for (const std::string &extension : target.extensions().names())
     features += (features.empty() ? "+" : ",+") + extension;
+  // Otherwise LLVM splits most vpdpwssd into a multiply and an add, to shorten dependency chains.
+  if (!target.is_arm()) features += features.empty() ? "+fast-dpwssd" : ",+fast-dpwssd";
   auto machine =
       owned(LLVMCreateTargetMachine(back_end, triple, target.llvm_cpu.c_str(), features.c_str(),
                                     LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall),

@@ -54,6 +54,12 @@ Values transposed(const Values &rows) {
   return result;
 }
 
+Values load_transposed(const Pointer &first, int64_t step, int lanes) {
+  Values rows;
+  for (int i = 0; i < lanes; ++i) rows.push_back((first + i * step).load(lanes));
+  return transposed(rows);
+}
+
 Value sums_of_lanes(Values vectors) {
   int lanes = vectors[0].lanes;
   // Each round adds the even and the odd lanes of two vectors, and so halves their number.

@@ -7,6 +7,8 @@ namespace sartor::codegen::cpu {
 
 /// Transposes a square matrix: N vectors of N lanes each.
 Values transposed(const Values &rows);
+/// Loads a square whose rows are `step` elements apart, and transposes it.
+Values load_transposed(const Pointer &first, int64_t step, int lanes);
 /// Takes N vectors of N lanes. Lane i of the result is the sum of the lanes of vector i.
 Value sums_of_lanes(Values vectors);
 
