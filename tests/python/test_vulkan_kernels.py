@@ -199,6 +199,19 @@ def test_functions_over_their_whole_range(dtype, tolerance):
         )
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_tanh_and_erf_reach_their_limits(dtype):
+    """GELU multiplies what is left of 1 + tanh or 1 + erf by x, however large that is."""
+    x = np.array([20, 200, 1e4, 1e8, 1e12], dtype)
+    x = np.concatenate([x, -x])
+    graph = build_graph(
+        lambda x: [s.tanh(x), s.erf(x), s.gelu(x), s.gelu(x, "tanh")], [(x.shape, dtype)]
+    )
+    expected = [np.sign(x), np.sign(x), np.maximum(x, 0), np.maximum(x, 0)]
+    for actual, wanted in zip(compile_whole(graph).run({"x0": x}).values(), expected, strict=True):
+        assert_close(actual, wanted, 0)
+
+
 def test_whole_quotients_are_exact_in_portable_code():
     a, b = np.meshgrid(np.arange(-60, 60, dtype=np.float32), np.arange(1, 90, dtype=np.float32))
     program = compile_whole(build_graph(s.divide, [(a.shape,)] * 2), gpu="portable")

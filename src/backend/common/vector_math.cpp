@@ -138,7 +138,9 @@ Value vector_exp(const Value &x) {
 
 Value vector_tanh(const Value &x) {
   if (x.dtype == DType::float64) return call_outside("tanh", {x});
-  Value t = clamped(x, 9); // From there on it is 1, to float32.
+  // In float32, tanh is 1 from 9 on. At 10 the fit exceeds 1 by 2e-6, so the final clamp gives
+  // exactly 1 however the terms round: a GPU need not fuse a multiply-add.
+  Value t = clamped(x, 10);
   Value square = t * t;
   Value numerator =
       t * polynomial(square, {1, 0.133839785, 0.00349899397, 2.066123e-05, 1.34197809e-08});

@@ -153,7 +153,11 @@ void Buffers::give_block(int buffer, int64_t bytes) {
   std::vector<Block> &free = free_blocks_[is_remote(buffer)];
   auto fitting = std::ranges::lower_bound(free, bytes, {}, &Block::capacity);
   if (guarded_side_) {
-    slot.block = {allocate_guarded(bytes, *guarded_side_), bytes};
+    // A GPU kernel may load, and then discard, the first element of an empty tensor.
+    constexpr int64_t max_element_bytes = 8;
+    bool needs_padding = bytes == 0 && declared(buffer).device() != plan::Device::Cpu;
+    slot.block = {allocate_guarded(needs_padding ? max_element_bytes : bytes, *guarded_side_),
+                  bytes};
   } else if (fitting != free.end()) {
     slot.block = std::move(*fitting);
     free.erase(fitting);
