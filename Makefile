@@ -150,11 +150,9 @@ NEW_LAVAPIPE = VK_ICD_FILENAMES=$(VULKAN)/share/vulkan/icd.d/lvp_icd.$(shell una
 # Without its folder on the library path, Debian's layer would silently load in its place.
 test-vulkan: build-tests models
 	@scripts/setup.sh vulkan
-	SARTOR_VULKAN_FULL=1 SARTOR_RANDOM_GRAPHS=300 \
-		$(NEW_LAVAPIPE) VK_LAYER_PATH=$(VULKAN)/share/vulkan/explicit_layer.d \
+	SARTOR_VULKAN_FULL=1 $(NEW_LAVAPIPE) VK_LAYER_PATH=$(VULKAN)/share/vulkan/explicit_layer.d \
 		VK_LAYER_VALIDATE_SYNC=1 LD_LIBRARY_PATH=$(VULKAN)/lib PATH="$(VULKAN)/bin:$$PATH" \
-		$(PYTHON_RUN) -m pytest -n auto --dist worksteal tests/python/test_vulkan_*.py \
-		tests/python/test_random_graphs.py tests/vulkan
+		$(PYTHON_RUN) -m pytest -n auto --dist worksteal tests/python/test_vulkan_*.py tests/vulkan
 
 TOSA_CASES := .cache/npu/cases
 GENERATE_CASES := .cache/npu/tosa/bin/tosa_verif_build_tests -o $(TOSA_CASES) --seed 1 \

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import ROOT, assert_close
+from support import ROOT, assert_close_in_norm
 
 import sartor
 
@@ -30,7 +30,7 @@ def test_matches_pytorch(name, form, rounds, tolerance):
     outputs = outputs_of(name, form, round_float16=rounds)
     for actual, (_, expected) in zip(outputs, runs_of(name), strict=True):
         print(name, form, rounds, np.abs(actual - expected).max() / np.abs(expected).max())
-        assert_close(actual, expected, tolerance)
+        assert_close_in_norm(actual, expected, tolerance)
 
 
 @each_model
@@ -41,7 +41,7 @@ def test_compressed_weights_match_decompressed_ones(name, form):
     expected = outputs_of(name, f"{form}-decompressed")
     for actual, plain in zip(outputs_of(name, form), expected, strict=True):
         print(name, form, np.abs(actual - plain).max() / np.abs(plain).max())
-        assert_close(actual, plain, 1e-5)
+        assert_close_in_norm(actual, plain, 1e-5)
 
 
 @pytest.mark.parametrize("name", ["resnet18", "bert", "lstm"])
@@ -53,7 +53,7 @@ def test_exports_to_onnx(name, tmp_path):
         sartor.export_graph(graph, "onnx", tmp_path / "m.onnx")[0]
     )
     for inputs, expected in runs_of(name):
-        assert_close(session.run(None, inputs)[0], expected, 1e-4)
+        assert_close_in_norm(session.run(None, inputs)[0], expected, 1e-4)
 
 
 @pytest.mark.parametrize("name", ["resnet18", "mobilenetv2", "bert"])

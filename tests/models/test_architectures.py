@@ -3,7 +3,7 @@
 import numpy as np
 import onnxruntime
 import pytest
-from support import ROOT, assert_close
+from support import ROOT, assert_close_in_norm
 
 import sartor
 
@@ -28,7 +28,7 @@ class Both:
         outputs = list(self.program.run(inputs).values())
         worst = 0
         for actual, expected in zip(outputs, self.session.run(None, inputs), strict=True):
-            assert_close(actual, expected, tolerance)
+            assert_close_in_norm(actual, expected, tolerance)
             worst = max(worst, abs(actual - expected).max() / abs(expected).max())
         print(f"{self.name}: {worst:.1e}")
         return outputs

@@ -10,7 +10,7 @@ import onnx
 import onnxruntime
 import pytest
 from onnx import helper
-from support import ROOT, assert_close
+from support import ROOT, assert_close_in_norm
 
 import sartor
 
@@ -69,4 +69,4 @@ def test_each_piece_agrees_with_onnxruntime():
         graph.input.append(helper.make_tensor_value_info(name, dtype, x.shape))
     program = sartor.compile(sartor.load(model.SerializeToString()))
     for name, actual in program.run(inputs | given).items():
-        assert_close(actual, expected[name], 2e-2 if name in lstms else 1e-4)
+        assert_close_in_norm(actual, expected[name], 2e-2 if name in lstms else 1e-4)

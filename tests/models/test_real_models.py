@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import onnxruntime
 import pytest
-from support import NARROW_CPU, ROOT, assert_close, compile_package, run_emulated, run_tool
+from support import NARROW_CPU, ROOT, assert_close_in_norm, compile_package, run_emulated, run_tool
 
 import sartor
 
@@ -40,7 +40,7 @@ def test_agrees_with_onnxruntime(name, tmp_path):
             sartor.compile(sartor.load(model), **options).run(inputs)
         )
     for result in results.values():
-        assert_close(result, expected, TOLERANCE)
+        assert_close_in_norm(result, expected, TOLERANCE)
     assert results["{'threads': 1}"].tobytes() == results["{'threads': 2}"].tobytes()
     print(name, max(abs(r - expected).max() for r in results.values()) / abs(expected).max())
 
@@ -50,7 +50,7 @@ def test_neon_under_emulation(name, tmp_path):
     model = FOLDER / f"{name}.onnx"
     inputs = token_inputs(2, 19) if name == "minilm" else image_inputs()
     compile_package(model, "aarch64", tmp_path)
-    assert_close(
+    assert_close_in_norm(
         run_emulated(tmp_path, inputs),
         onnxruntime.InferenceSession(model).run(None, inputs)[0],
         TOLERANCE,
@@ -67,6 +67,8 @@ def test_one_minilm_serves_every_batch_and_every_length():
     shapes += [(batch, length) for batch in range(2, 9) for length in [1, 2, 17, 64, 129, 512]]
     for shape in shapes:
         inputs = token_inputs(*shape)
-        assert_close(only_array(program.run(inputs)), session.run(None, inputs)[0], TOLERANCE)
+        assert_close_in_norm(
+            only_array(program.run(inputs)), session.run(None, inputs)[0], TOLERANCE
+        )
     with pytest.raises(sartor.Error, match="got 513 and 512"):
         program.run(token_inputs(1, 513))

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from support import BUILD, assert_close, build_project, run_tool
+from support import BUILD, assert_close_in_norm, build_project, run_tool
 from test_architectures import EXPORTED, FOLDER, SILERO, TOLERANCE
 
 import sartor
@@ -32,7 +32,7 @@ def check_exports(model, inputs, folder):
     onnx.checker.check_model(folder / "model.onnx", full_check=True)
     results = onnxruntime.InferenceSession(folder / "model.onnx").run(None, given)
     for result, wanted in zip(results, expected.values(), strict=True):
-        assert_close(result, wanted, TOLERANCE)
+        assert_close_in_norm(result, wanted, TOLERANCE)
     for file in folder.iterdir():
         file.unlink()
 

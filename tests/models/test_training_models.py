@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import onnxruntime
 import pytest
-from support import NARROW_CPU, ROOT, WIDE_CPU, assert_close
+from support import NARROW_CPU, ROOT, WIDE_CPU, assert_close_in_norm
 
 import sartor
 
@@ -39,7 +39,7 @@ def test_gradients(name, cpu):
 def test_loss_curve(name):
     expected = np.load(FOLDER / f"{name}.npz")["losses"]
     step = make_step(FOLDER / f"{name}.onnx", threads=2)
-    assert_close(np.array([step() for _ in expected]), expected, TOLERANCE)
+    assert_close_in_norm(np.array([step() for _ in expected]), expected, TOLERANCE)
 
 
 def test_the_minilm_example(tmp_path):

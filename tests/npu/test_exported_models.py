@@ -7,7 +7,7 @@ import onnxruntime
 import pytest
 from arm_tools import compile_with_vela, run_emulation, run_reference, validate_spirv
 from quantized_models import quantize_model, steps_by_layer
-from support import ROOT, assert_close
+from support import ROOT, assert_close_in_norm
 from tosa_cases import sizes_of
 
 import sartor
@@ -39,7 +39,7 @@ def test_float_models_match_in_the_reference_model(name, tmp_path):
     model = exported(FOLDER / f"{name}.onnx", inputs, "tosa", tmp_path / "model.tosa")
     (actual,) = run_reference(model, inputs).values()
     print(name, abs(actual - expected).max() / abs(expected).max())
-    assert_close(actual, expected, 1e-4)
+    assert_close_in_norm(actual, expected, 1e-4)
 
 
 def test_int8_mobilenet_has_the_same_bits_in_the_reference_model(int8_mobilenet, tmp_path):
@@ -90,7 +90,7 @@ def test_float_resnet_runs_through_the_emulation_layer(tmp_path):
     (expected,) = onnxruntime.InferenceSession(model).run(None, inputs)
     module = exported(model, inputs, "spirv-graph", tmp_path / "graph.spv")
     validate_spirv(module)
-    assert_close(run_emulation(module, inputs.values())[0], expected, 1e-4)
+    assert_close_in_norm(run_emulation(module, inputs.values())[0], expected, 1e-4)
 
 
 def test_int8_mobilenet_has_the_same_bits_in_the_emulation_layer(int8_mobilenet, tmp_path):

@@ -1,8 +1,11 @@
 """Small exports in the reference model and in Vela, and our files in Arm's serializer."""
 
 import json
+import tomllib
+from pathlib import Path
 
 import numpy as np
+import op_cases
 import pytest
 import tosa_text
 from arm_tools import (
@@ -23,6 +26,8 @@ from tosa_cases import BATCHES, SMALL_INTEGERS, assert_results, exportable, inpu
 import sartor
 
 TARGETS = ["ethos-u55", "ethos-u85"]
+REGION_COUNTS = tomllib.loads(Path(__file__).with_name("region_counts.toml").read_text())
+OP_FAMILIES = {family.__name__.removeprefix("ops."): family for family in op_cases.FAMILIES}
 
 
 def needs_more_than_tosa_promises(case):
@@ -49,7 +54,12 @@ def test_op_cases_in_the_reference_model(batch, tmp_path):
             assert_results(case, outputs)
 
 
+def expected_regions(table, name, target):
+    return REGION_COUNTS[table].get(name, [0, 0])[TARGETS.index(target)]
+
+
 def compile_regions(graph, target, folder, name):
+    """Gives the number of regions, all of which Vela has compiled."""
     partition = sartor.partition_graph(graph, target)
     partition.save(folder)
     for region in partition.regions:
@@ -57,34 +67,47 @@ def compile_regions(graph, target, folder, name):
             compile_with_vela(folder / region.file, target)
         except AssertionError as error:
             raise AssertionError(name) from error
+    return len(partition.regions)
 
 
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("name", SMALL_MODELS)
 def test_small_quantised_models(name, target, tmp_path):
     model, inputs = small_quantized(name, tmp_path, activations="QUInt8")
-    compile_regions(sartor.load(model), target, tmp_path, name)
+    regions = compile_regions(sartor.load(model), target, tmp_path, name)
+    assert regions == expected_regions("models", name, target)
     (exported,) = sartor.export_graph(sartor.load(model), "tosa", tmp_path / "model.tosa")
     actual = sartor.compile(sartor.load(exported)).run(inputs)["y"]
     assert actual.tobytes() == run_reference(exported, inputs)["y"].tobytes()
 
 
 @pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("batch", range(len(BATCHES)))
-def test_vela_compiles_the_regions_of_op_cases(batch, target, tmp_path):
-    for case in BATCHES[batch]:
+@pytest.mark.parametrize("family", OP_FAMILIES)
+def test_vela_compiles_the_regions_of_op_cases(family, target, tmp_path):
+    regions = sum(
         compile_regions(case_graph(case, symbolic=False), target, tmp_path, case.name)
+        for case in OP_FAMILIES[family].CASES
+    )
+    assert regions >= expected_regions("op_cases", family, target)
 
 
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("family", FAMILIES)
 def test_vela_compiles_the_regions_of_generated_cases(family, target, tmp_path):
+    regions = 0
     for case in cases_of(family):
         try:
             graph = sartor.load(case.model)
         except sartor.Error:
             continue
-        compile_regions(graph, target, tmp_path, case.folder.name)
+        regions += compile_regions(graph, target, tmp_path, case.folder.name)
+    assert regions == expected_regions("generated_cases", family, target)
+
+
+def test_every_family_with_a_region_count_is_tested():
+    assert REGION_COUNTS["models"].keys() == SMALL_MODELS.keys()
+    assert REGION_COUNTS["op_cases"].keys() <= OP_FAMILIES.keys()
+    assert REGION_COUNTS["generated_cases"].keys() <= set(FAMILIES)
 
 
 # It cannot read a rank of 7, and does not count the nesting.

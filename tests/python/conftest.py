@@ -18,6 +18,14 @@ os.environ["VK_INSTANCE_LAYERS"] = "VK_LAYER_KHRONOS_validation"
 pytest.register_assert_rewrite("gpu_checks", "harness", "support")
 
 
+def pytest_terminal_summary(terminalreporter):
+    failures = terminalreporter.getreports("failed") + terminalreporter.getreports("error")
+    if any("test_vulkan_ops.py::" in report.nodeid for report in failures):
+        from vulkan_sample import SAMPLE
+
+        terminalreporter.line(f"To repeat this sample of GPU cases: SARTOR_VULKAN_SAMPLE={SAMPLE}")
+
+
 @pytest.fixture(autouse=True)
 def own_random_values(request):
     """A test's values must not depend on the tests that its worker ran before."""

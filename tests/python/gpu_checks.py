@@ -45,7 +45,7 @@ def check_on_gpu(graph, runs, tolerance=1e-5, **options):
         for actual, expected in zip(
             program.run(inputs).values(), on_cpu.run(inputs).values(), strict=True
         ):
-            assert_close(actual, expected, tolerance)
+            assert_close(actual, expected, tolerance, cancels=True)
     validate(program)
     return [re.split(r" \w+\[", entry.kernel)[0] for entry in program.placement()]
 

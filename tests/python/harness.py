@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from support import NARROW_CPU, assert_close, compile_guarded
+from support import NARROW_CPU, assert_close, assert_close_in_norm, compile_guarded
 
 import sartor
 
@@ -21,6 +21,18 @@ class Case:
     fixed: tuple = ()
     """The arrays whose shapes the op needs to know."""
     tolerance: float = 2e-6
+    """Relative to each element."""
+    cancels: bool = False
+    """See `assert_close`. A family's `CANCELLING` sets it, by the start of the case's name."""
+    in_norm: bool = False
+    """For a chain of layers, whose channels cancel at scales too unlike for `cancels`."""
+
+    def check(self, actual, expected, min_tolerance=0):
+        tolerance = max(self.tolerance, min_tolerance)
+        if self.in_norm:
+            assert_close_in_norm(actual, expected, tolerance)
+        else:
+            assert_close(actual, expected, tolerance, cancels=self.cancels)
 
 
 @dataclass
@@ -98,7 +110,7 @@ def check_case(case):
     for program in programs:
         actual = program.run({name: inputs[name] for name in program.inputs})
         for result, wanted in zip(actual.values(), expected, strict=True):
-            assert_close(result, wanted, case.tolerance)
+            case.check(result, wanted)
 
 
 def check_refusal(refusal):

@@ -46,7 +46,7 @@ def check_on_every_target(model, runs, folder, tolerance=1e-5):
         results = [list(program.run(inputs).values()) for program in (alone, shared, narrow, wide)]
         for wanted, first, second, *others in zip(expected, *results, strict=True):
             for result in (first, *others):
-                assert_close(result, wanted, tolerance)
+                assert_close(result, wanted, tolerance, cancels=True)
             assert second.tobytes() == first.tobytes()
     compile_package(model, "aarch64", folder)
-    assert_close(run_emulated(folder, inputs), expected[0], tolerance)
+    assert_close(run_emulated(folder, inputs), expected[0], tolerance, cancels=True)

@@ -32,7 +32,7 @@ def check(*arguments, tolerance=1e-5, compared=None, **attributes):
             lowest = np.finfo(expected.dtype).min
             actual, expected = (np.where(x == lowest, -np.inf, x) for x in (actual, expected))
         if expected.dtype.itemsize > 1:
-            assert_close(actual, expected, tolerance)
+            assert_close(actual, expected, tolerance, cancels=True)
         else:
             assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
             assert (

@@ -11,6 +11,9 @@ FAMILIES = [
     importlib.import_module(f"ops.{path.stem}")
     for path in sorted(Path(__file__).with_name("ops").glob("*.py"))
 ]
+for family in FAMILIES:
+    for case in family.CASES:
+        case.cancels |= case.name.startswith(getattr(family, "CANCELLING", ()))
 CASES = [case for family in FAMILIES for case in family.CASES]
 
 

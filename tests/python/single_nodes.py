@@ -8,6 +8,12 @@ from support import assert_close, make_model, run_onnxruntime
 
 import sartor
 
+# The ops whose results may cancel; see `assert_close`.
+CANCELLING = {"AveragePool", "GridSample", "Resize", "RoiAlign", "Upsample"}
+CANCELLING |= {"CausalConvWithState", "Conv", "ConvTranspose", "Gemm", "MatMul"}
+CANCELLING |= {"BatchNormalization", "GroupNormalization", "InstanceNormalization"}
+CANCELLING |= {"LayerNormalization", "MeanVarianceNormalization", "GeGLU", "ImageScaler", "Affine"}
+
 
 class Given:
     """An operand that each run gives, under a shape that the model fixes."""
@@ -46,10 +52,14 @@ def run_sartor(model, inputs):
     return list(sartor.compile(sartor.load(model.SerializeToString())).run(inputs).values())
 
 
+def has_cancellation(model):
+    return any(node.op_type in CANCELLING for node in model.graph.node)
+
+
 def check_node(*arguments, engine=run_onnxruntime, tolerance=2e-6, **attributes):
     model, inputs = single_node(*arguments, **attributes)
     for actual, expected in zip(run_sartor(model, inputs), engine(model, inputs), strict=True):
-        assert_close(actual, expected, tolerance)
+        assert_close(actual, expected, tolerance, cancels=has_cancellation(model))
 
 
 def node_error(*arguments, **attributes):

@@ -46,15 +46,47 @@ def compile_guarded(graph, side, **options):
         return sartor.compile(graph, **options)
 
 
-def assert_close(actual, expected, tolerance=2e-6):
-    """The same type and shape, and floats within `tolerance` of the largest finite value."""
+def assert_close(actual, expected, rtol=2e-6, *, atol=0, cancels=False):
+    """The same type and shape, and each float within `rtol` of its own value, or within `atol`.
+
+    Pass `cancels` where the elements are sums of terms of both signs, as in a matmul. Such a sum
+    carries the rounding of its terms, however small it is, so `rtol` then applies to `term_size`
+    for any element below that.
+    """
     expected = np.asarray(expected)
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
     if expected.dtype.kind != "f":
         np.testing.assert_array_equal(actual, expected)
         return
+    is_finite = np.isfinite(expected)
+    np.testing.assert_array_equal(actual[~is_finite], expected[~is_finite])
+    actual, expected = (x[is_finite].astype(np.float64) for x in (actual, expected))
+    sizes = np.maximum(np.abs(expected), term_size(expected) if cancels else 0)
+    bounds = np.maximum(rtol * sizes, atol)
+    is_wrong = ~(np.abs(actual - expected) <= bounds)
+    if is_wrong.any():
+        first = is_wrong.argmax()
+        raise AssertionError(
+            f"{is_wrong.sum()} of {is_finite.size} elements differ. The first, at "
+            f"{np.argwhere(is_finite)[first].tolist()}: expected {expected[first]:.9g} within "
+            f"{bounds[first]:.3g}, got {actual[first]:.9g}"
+        )
+
+
+def term_size(sums):
+    """Estimates the size of the terms from the median sum, which a few large sums do not move.
+
+    For normally distributed sums, 8 medians are about 5 standard deviations.
+    """
+    sizes = np.abs(sums[sums != 0])
+    return min(8 * np.median(sizes), sizes.max()) if sizes.size else 0
+
+
+def assert_close_in_norm(actual, expected, tolerance):
+    """Within `tolerance` of the largest value: the measure that the docs give for whole models."""
+    expected = np.asarray(expected)
     largest = np.abs(expected[np.isfinite(expected)]).max(initial=0)
-    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * largest)
+    assert_close(actual, expected, 0, atol=tolerance * float(largest))
 
 
 def run_tool(name, *arguments):

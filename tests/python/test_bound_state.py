@@ -53,9 +53,9 @@ def check_steps(model, program, steps, batch=1):
     cache = {name: np.zeros((batch, HEADS, 0, DEPTH), np.float32) for name in ["past_k", "past_v"]}
     for inputs in steps:
         y, cache["past_k"], cache["past_v"] = run_onnxruntime(model, inputs | cache)
-        assert_close(program.run(inputs)["y"], y, 1e-5)
+        assert_close(program.run(inputs)["y"], y, 1e-5, cancels=True)
     length = program.variable(s.STATE_LENGTH)
-    assert_close(program.variable("past_v")[:, :, :length], cache["past_v"], 1e-5)
+    assert_close(program.variable("past_v")[:, :, :length], cache["past_v"], 1e-5, cancels=True)
 
 
 def bytes_moved(model, inputs, folder):
@@ -250,7 +250,7 @@ def test_a_variable_changes_in_place_only_where_nothing_reads_its_past(read_late
     ]
     for length in 4, 0, 47, 2:
         inputs = {"part": normal(2, length, 6)}
-        assert_close(*(program.run(inputs)["change"] for program in programs), 1e-5)
+        assert_close(*(program.run(inputs)["change"] for program in programs), 1e-5, cancels=True)
         np.testing.assert_equal(*(program.variables for program in programs))
 
 

@@ -94,7 +94,7 @@ each_mapped = pytest.mark.parametrize("load", MAPPED.values(), ids=MAPPED)
 
 def check(program, **inputs):
     (y,) = program.run({"x": X} | inputs).values()
-    assert_close(y.reshape(2, 1024), X @ W, 1e-5)
+    assert_close(y.reshape(2, 1024), X @ W, 1e-5, cancels=True)
 
 
 def is_mapped(path):
@@ -126,7 +126,7 @@ def test_a_small_file_and_a_tosa_file_may_change(change, tmp_path):
     small = make_model([node("MatMul", "x w")], {"x": [2, 512]}, weights={"w": W[:, :64]})
     graph, file = from_onnx(tmp_path, small)
     change(file)
-    assert_close(sartor.compile(graph).run({"x": X})["y"], X @ W[:, :64], 1e-5)
+    assert_close(sartor.compile(graph).run({"x": X})["y"], X @ W[:, :64], 1e-5, cancels=True)
     graph, file = exported(tmp_path, "tosa", "model.tosa")
     change(file)
     check(sartor.compile(graph))

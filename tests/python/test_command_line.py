@@ -28,7 +28,7 @@ def test_run_and_the_cpp_example_agree_with_onnxruntime():
     assert sartor("run", "net.onnx", "-i", "in.npz", "-o", "command.npz").returncode == 0
     assert run_tool("example_run_model", "net.onnx", "in.npz", "library.npz").returncode == 0
     for file in ["command.npz", "library.npz"]:
-        assert_close(np.load(file)["y"], run_onnxruntime(model, inputs)[0], 1e-5)
+        assert_close(np.load(file)["y"], run_onnxruntime(model, inputs)[0], 1e-5, cancels=True)
 
 
 def test_the_cpp_builder_example():

@@ -109,10 +109,15 @@ def test_matmul(form, tmp_path):
         x = normal(rows, DEPTH)
         expected = np.float32(np.maximum(x @ dense, 0))
         for program in programs:
-            assert_close(program.run({"x": x})["y"], expected, 3e-6)
+            assert_close(program.run({"x": x})["y"], expected, 3e-6, cancels=True)
     assert package_size(graph, tmp_path, cpu="aarch64") < dense.size * (bits + 4.5) / 8 + 25_000
     for x in normal(1, DEPTH), normal(9, DEPTH):
-        assert_close(run_emulated(tmp_path, {"x": x}), np.float32(np.maximum(x @ dense, 0)), 3e-6)
+        assert_close(
+            run_emulated(tmp_path, {"x": x}),
+            np.float32(np.maximum(x @ dense, 0)),
+            3e-6,
+            cancels=True,
+        )
 
 
 def test_projections_of_one_row_each_survey_it():
@@ -124,7 +129,7 @@ def test_projections_of_one_row_each_survey_it():
     for actual, (_, dense, _) in zip(
         compile_guarded(graph, "end").run({"x": x}).values(), forms, strict=True
     ):
-        assert_close(actual, np.float32(x @ dense), 3e-6)
+        assert_close(actual, np.float32(x @ dense), 3e-6, cancels=True)
 
 
 @pytest.mark.parametrize("zero", [None, "each"])
@@ -137,10 +142,10 @@ def test_activations_are_rounded_only_on_request(zero, tmp_path):
     expected = np.float32(np.maximum((np.rint(blocks / units) * units).reshape(1, -1) @ dense, 0))
     for cpu in "native", WIDE_CPU:
         program = compile_guarded(graph, "end", cpu=cpu, quantize_activations=True)
-        assert_close(program.run({"x": x})["y"], expected, 3e-6)
+        assert_close(program.run({"x": x})["y"], expected, 3e-6, cancels=True)
         assert np.isnan(program.run({"x": np.where(np.arange(DEPTH) == 40, np.nan, x)})["y"]).all()
     package_size(graph, tmp_path, cpu="aarch64+dotprod", quantize_activations=True)
-    assert_close(run_emulated(tmp_path, {"x": x}), expected, 3e-6)
+    assert_close(run_emulated(tmp_path, {"x": x}), expected, 3e-6, cancels=True)
     assert np.abs(s.compile(graph).run({"x": x})["y"] - expected).max() > 1e-4 * expected.max()
 
 
@@ -157,6 +162,7 @@ def test_convolution(kernel, block, tmp_path):
         compile_guarded(graph, "end").run({"x": x})["y"],
         np.float32(conv(x, dense, (2, 2), [(1, 1)] * 2)),
         3e-6,
+        cancels=True,
     )
     assert package_size(graph, tmp_path) < dense.size * 1.3
 

@@ -57,7 +57,7 @@ def test_an_infinity_stays_within_its_windows(winograd, tmp_path):
     expected = run_onnxruntime(model, inputs)[0]
     for image in (actual, expected):
         image[:, :, 4:7, 4:7] = 0
-    assert_close(actual, expected)
+    assert_close(actual, expected, cancels=True)
 
 
 def inverted_block(shape, width, window, expands=True, projects=True):

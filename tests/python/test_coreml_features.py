@@ -226,8 +226,8 @@ def test_it_differentiates(layer):
     for i, gradient in enumerate(sartor.gradients(sartor.sum(graph.tensor("y0")), sources)):
         graph.output(f"d{i}", gradient)
     outputs, slope = sartor.compile(graph).run({"x": x}), 1 - np.tanh(x @ weight.T) ** 2
-    assert_close(outputs["d0"], slope @ weight, 1e-5)
-    assert_close(outputs["d1"], slope.T @ x, 1e-5)
+    assert_close(outputs["d0"], slope @ weight, 1e-5, cancels=True)
+    assert_close(outputs["d1"], slope.T @ x, 1e-5, cancels=True)
 
 
 def test_it_exports_checks_and_benchmarks(layer, tmp_path):
@@ -235,7 +235,9 @@ def test_it_exports_checks_and_benchmarks(layer, tmp_path):
 
     (path, weight), x = layer, normal(3, 4)
     exported = sartor.export_graph(sartor.load(path), "onnx", tmp_path / "model.onnx")[0]
-    assert_close(run_onnxruntime(onnx.load(exported), {"x": x})[0], np.tanh(x @ weight.T))
+    assert_close(
+        run_onnxruntime(onnx.load(exported), {"x": x})[0], np.tanh(x @ weight.T), cancels=True
+    )
     assert run_tool("sartor", "check", path, "--target", "tosa").returncode == 0
     assert "(linear)" in run_tool("sartor", "bench", path, "--seconds", "0.01", "--profile").stdout
 

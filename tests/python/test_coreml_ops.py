@@ -16,6 +16,11 @@ import sartor
 
 FAMILIES = sorted(path.stem for path in Path(__file__).with_name("mil").glob("*.py"))
 CASES = [case for name in FAMILIES for case in importlib.import_module(f"mil.{name}").CASES]
+CANCELLING = {"affine", "avg_pool", "resample", "resize", "resize_bilinear", "upsample_bilinear"}
+CANCELLING |= {"conv", "conv_quantized", "conv_transpose", "einsum", "linear", "matmul"}
+CANCELLING |= {"gelu", "gru", "lstm", "rnn", "scaled_dot_product_attention"}
+CANCELLING |= {"batch_norm", "instance_norm", "layer_norm", "cumsum", "reduce_mean", "reduce_sum"}
+CANCELLING |= {"constexpr_affine_dequantize", "constexpr_blockwise_shift_scale"}
 # Each draws 20,000 values.
 DISTRIBUTIONS = {
     "random_bernoulli": ({"prob": 0.3}, stats.bernoulli(0.3)),
@@ -42,7 +47,9 @@ def check(program, case):
     for actual, expected in results:
         expected = np.asarray(expected)
         assert actual.dtype == (np.int32 if expected.dtype.kind == "i" else np.float32)
-        assert_close(actual, expected.astype(actual.dtype), case.tolerance)
+        assert_close(
+            actual, expected.astype(actual.dtype), case.tolerance, cancels=case.op in CANCELLING
+        )
 
 
 @pytest.mark.parametrize("case", list(numbered(CASES)))

@@ -53,7 +53,7 @@ def test_every_op_is_rebuilt(tmp_path, prefix):
         inputs = {f"x{i}": array for i, array in enumerate(case.arrays)}
         actual = s.compile(graph, device="reference").run(inputs)
         for result, wanted in zip(actual.values(), expected_of(case), strict=True):
-            assert_close(result, wanted, case.tolerance)
+            case.check(result, wanted)
 
 
 def test_every_imported_op_is_rebuilt(tmp_path, prefix):
@@ -96,7 +96,7 @@ def test_a_project_builds_and_reproduces_the_outputs(name, tmp_path, prefix):
     program = build_project(tmp_path / "a project", prefix) / "model"
     np.savez(tmp_path / "in.npz", **inputs)
     subprocess.run([program, "in.npz", "out.npz"], cwd=tmp_path, check=True)
-    assert_close(np.load(tmp_path / "out.npz")["y"], expected, 1e-5)
+    assert_close(np.load(tmp_path / "out.npz")["y"], expected, 1e-5, cancels=True)
     assert " ms (median" in subprocess.check_output([program], text=True)
 
 

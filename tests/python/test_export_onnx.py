@@ -54,7 +54,7 @@ def test_every_op(case, symbolic, tmp_path):
     if case.name not in BEYOND_ONNXRUNTIME:
         results = run_onnxruntime(model, {f"x{i}": array for i, array in enumerate(arrays)})
         for result, wanted in zip(results, expected_of(case), strict=True):
-            assert_close(result, in_numpys_types(wanted), max(case.tolerance, 1e-5))
+            case.check(result, in_numpys_types(wanted), 1e-5)
 
 
 def test_onnxs_node_cases(tmp_path):
@@ -90,8 +90,8 @@ def test_a_model_keeps_its_layers_names_and_symbols(name, tmp_path):
     for shape in shapes:
         inputs = make_inputs(*shape)
         (expected,) = run_onnxruntime(source, inputs)
-        assert_close(run_onnxruntime(model, inputs)[0], expected, 1e-5)
-        assert_close(again.run(inputs)["y"], expected, 1e-5)
+        assert_close(run_onnxruntime(model, inputs)[0], expected, 1e-5, cancels=True)
+        assert_close(again.run(inputs)["y"], expected, 1e-5, cancels=True)
 
 
 @pytest.mark.parametrize("make", GRAPHS)

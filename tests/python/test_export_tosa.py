@@ -29,7 +29,7 @@ def assert_same(build, arrays, folder, tolerance=1e-5, **options):
     inputs = {f"x{i}": array for i, array in enumerate(arrays)}
     expected = sartor.compile(graph, device="reference").run(inputs)
     for name, actual in run_exported(graph, inputs, folder, device="reference", **options).items():
-        assert_close(actual.astype(expected[name].dtype), expected[name], tolerance)
+        assert_close(actual.astype(expected[name].dtype), expected[name], tolerance, cancels=True)
     return operators_of(graph, folder, **options)
 
 
@@ -75,7 +75,7 @@ def test_layout_transposes_cancel(tmp_path):
     graph, dims = sartor.load(model.SerializeToString()), {"batch": 2, "height": 32, "width": 30}
     assert operators_of(graph, tmp_path, dims=dims).count("transpose") == 1
     actual = run_exported(graph, inputs, tmp_path, dims=dims)["y"]
-    assert_close(actual, run_onnxruntime(model, inputs)[0], 1e-5)
+    assert_close(actual, run_onnxruntime(model, inputs)[0], 1e-5, cancels=True)
 
 
 @pytest.mark.parametrize("most_rank", [4, 6])

@@ -7,12 +7,13 @@ without its optimiser.
 import numpy as np
 import pytest
 from onnx import TensorProto
+from single_nodes import has_cancellation
 from support import NARROW_CPU, assert_close, make_model, node, normal, run_onnxruntime
 
 import sartor
 
 
-def check(nodes, inputs, weights=None, opset=20, expected=None, tolerance=1e-5):
+def check(nodes, inputs, weights=None, opset=20, expected=None, tolerance=1e-5, atol=0):
     fixed = {name: (array.shape, array.dtype) for name, array in inputs.items()}
     symbolic = {n: ([f"{n}{i}" for i in range(a.ndim)], a.dtype) for n, a in inputs.items()}
     models = [make_model(nodes, types, weights=weights, opset=opset) for types in [fixed, symbolic]]
@@ -21,7 +22,8 @@ def check(nodes, inputs, weights=None, opset=20, expected=None, tolerance=1e-5):
     for model in models:
         for options in [{}, {"optimize": 0, "cpu": NARROW_CPU}]:
             program = sartor.compile(sartor.load(model.SerializeToString()), **options)
-            assert_close(program.run(inputs)["y"], expected, tolerance)
+            actual = program.run(inputs)["y"]
+            assert_close(actual, expected, tolerance, atol=atol, cancels=has_cancellation(model))
 
 
 @pytest.mark.parametrize("mode", ["constant", "reflect", "edge"])
@@ -132,7 +134,7 @@ def test_the_signs_of_integer_quotients_and_remainders(dtype, divisor):
 def test_activations_reach_their_limits(op, limit):
     for size in [100, 1e4, 3e37]:
         x = np.float32([-size, size])
-        check([node(op, "x")], {"x": x}, expected=limit(x))
+        check([node(op, "x")], {"x": x}, expected=limit(x), atol=1e-40)  # exp(-100) is not 0.
 
 
 @pytest.mark.parametrize("op", ["LayerNormalization", "InstanceNormalization"])

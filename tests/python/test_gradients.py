@@ -112,7 +112,9 @@ def test_undoes_broadcasting_that_only_a_run_shows(shapes):
     for gradient, own, other in (of_a, a, b), (of_b, b, a):
         whole = np.broadcast_to(other, (a * b).shape)
         assert_close(
-            gradient, whole.sum(tuple(np.flatnonzero(np.equal(own.shape, 1))), keepdims=True)
+            gradient,
+            whole.sum(tuple(np.flatnonzero(np.equal(own.shape, 1))), keepdims=True),
+            cancels=True,
         )
 
 
@@ -122,7 +124,9 @@ def test_a_bias_has_the_sum_over_all_other_axes(shape):
     specs = [(["batch", *shape[1:]],), (bias.shape,)]
     graph = build_graph(lambda x, bias: s.gradients(x * bias, [bias]), specs)
     (actual,) = s.compile(graph).run({"x0": x, "x1": bias}).values()
-    assert_close(actual, x.reshape(-1, shape[-1]).sum(0, np.float64).astype(np.float32))
+    assert_close(
+        actual, x.reshape(-1, shape[-1]).sum(0, np.float64).astype(np.float32), cancels=True
+    )
 
 
 def test_of_any_tensor():
@@ -232,7 +236,9 @@ def test_half_floats(dtype):
     expected = slopes(loss, *(a.astype(np.float32) for a in arrays))
     for actual, wanted in zip(slopes(loss, *arrays), expected, strict=True):
         assert actual.dtype == dtype
-        assert_close(actual.astype(np.float32), wanted, 8 * float(ml_dtypes.finfo(dtype).eps))
+        assert_close(
+            actual.astype(np.float32), wanted, 8 * float(ml_dtypes.finfo(dtype).eps), cancels=True
+        )
 
 
 def test_a_variable_has_the_gradient_of_all_its_reads_and_none_passes_an_assignment():
@@ -259,7 +265,9 @@ def test_where_each_run_decides_the_rank():
     graph.output("dx", s.gradients(graph.tensor("y") * graph.tensor("y"), [x])[0])
     program = s.compile(graph)
     for x in normal(4), normal(2, 3):
-        assert_close(program.run({"x": x})["dx"], slopes(lambda x: s.softmax(x) ** 2, x)[0])
+        assert_close(
+            program.run({"x": x})["dx"], slopes(lambda x: s.softmax(x) ** 2, x)[0], cancels=True
+        )
 
 
 def test_a_long_chain():
@@ -288,4 +296,4 @@ def test_gradients_are_saved_and_exported(tmp_path):
     exported = onnxruntime.InferenceSession(tmp_path / "g.onnx").run(None, inputs)
     for results in saved, exported:
         for actual, wanted in zip(results, expected, strict=True):
-            assert_close(actual, wanted, 1e-4)
+            assert_close(actual, wanted, 1e-4, cancels=True)

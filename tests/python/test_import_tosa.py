@@ -49,7 +49,7 @@ def test_shared_files_run_and_are_written_again(name, to, tmp_path):
         for actual, expected in zip(
             second.run(inputs).values(), first.run(inputs).values(), strict=True
         ):
-            assert_close(actual, expected, 1e-5)
+            assert_close(actual, expected, 1e-5, cancels=True)
 
 
 @shared

@@ -62,7 +62,7 @@ def test_automatic_padding_at_any_size(mode):
     program = sartor.compile(load(model))
     for size in range(9, 15):
         inputs = {"x": normal(1, 3, size, size + 20)}
-        assert_close(program.run(inputs)["y"], run_onnxruntime(model, inputs)[0])
+        assert_close(program.run(inputs)["y"], run_onnxruntime(model, inputs)[0], cancels=True)
 
 
 @pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "wrap"])
@@ -188,7 +188,7 @@ def test_external_data(external, tmp_path):
     programs = [sartor.compile(sartor.load(p)) for p in [path, tmp_path / "snapshot/net.onnx"]]
     path.with_name("net.data").write_bytes(b"")
     for program in programs:
-        assert_close(program.run(inputs)["y"], expected, 1e-5)
+        assert_close(program.run(inputs)["y"], expected, 1e-5, cancels=True)
 
 
 def test_missing_external_data(external):

@@ -51,8 +51,8 @@ def test_an_update_reads_the_old_values(update):
         program.run({})
         values = update(np, *values)
         for actual, expected in zip(program.variables.values(), values, strict=True):
-            assert_close(actual, expected, 1e-5)
-    assert_close(program.run({}, "reporting")["old"], values[0], 1e-5)
+            assert_close(actual, expected, 1e-5, cancels=True)
+    assert_close(program.run({}, "reporting")["old"], values[0], 1e-5, cancels=True)
 
 
 def counters(size, count=2):

@@ -56,7 +56,9 @@ def test_one_package_serves_every_shape_and_cpu(name, tmp_path):
     for shape in shapes:
         inputs = make_inputs(*shape)
         assert loaded.run(inputs)["y"].tobytes() == fresh.run(inputs)["y"].tobytes()
-    assert_close(run_emulated(tmp_path, inputs), run_onnxruntime(model, inputs)[0], 1e-5)
+    assert_close(
+        run_emulated(tmp_path, inputs), run_onnxruntime(model, inputs)[0], 1e-5, cancels=True
+    )
 
 
 def test_variables_are_saved_as_they_are_now(package):
@@ -189,8 +191,8 @@ def test_a_package_holds_the_variants_compiled_so_far(tmp_path):
     loaded = s.load_program(tmp_path / "model.sartor")
     for axis in (0, 1):
         x = normal(5, 3)
-        assert_close(loaded.run({"x": x, "axes": [axis]})["y"], x.sum(axis))
-    assert_close(run_emulated(tmp_path, {"x": x, "axes": np.int64([0])}), x.sum(0))
+        assert_close(loaded.run({"x": x, "axes": [axis]})["y"], x.sum(axis), cancels=True)
+    assert_close(run_emulated(tmp_path, {"x": x, "axes": np.int64([0])}), x.sum(0), cancels=True)
     with pytest.raises(s.Error, match=r'compiled for \("axes" = \[0\]; or "axes" = \[1\]\), got'):
         loaded.run({"x": x, "axes": [-1]})
 
@@ -226,7 +228,12 @@ def test_compiling_and_running_from_the_command_line(tmp_path):
     assert (report["bytes"], len(report["cpus"])) == (package.stat().st_size, 2)
     for run, bench in [(["sartor", "run"], ["sartor", "bench"]), (["sartor-run"], ["sartor-run"])]:
         run_tool(*run, package, "-i", tmp_path / "in.npz", "-o", tmp_path / "out.npz")
-        assert_close(np.load(tmp_path / "out.npz")["y"], run_onnxruntime(model, inputs)[0], 1e-5)
+        assert_close(
+            np.load(tmp_path / "out.npz")["y"],
+            run_onnxruntime(model, inputs)[0],
+            1e-5,
+            cancels=True,
+        )
         (tmp_path / "out.npz").unlink()
         flags = ["--seconds=0", "--json", "--profile", "--dim", "length=5"]
         flags += ["--bench"] * (run == bench)

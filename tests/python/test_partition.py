@@ -22,7 +22,7 @@ def test_every_op_runs_partitioned_and_saved(batch, tmp_path):
             outputs = program.run(inputs_of(case))
             for actual, expected in zip(outputs.values(), expected_of(case), strict=True):
                 try:
-                    assert_close(actual, expected, max(case.tolerance, TOLERANCE))
+                    case.check(actual, expected, TOLERANCE)
                 except AssertionError as error:
                     raise AssertionError(f"{case.name} for {target}") from error
 
@@ -200,7 +200,10 @@ def test_the_command(tmp_path):
         "sartor", "run", folder / "model.mlir", "-i", tmp_path / "in.npz", "-o", tmp_path / "y.npz"
     )
     assert_close(
-        np.load(tmp_path / "y.npz")["y"], sartor.compile(sartor.load(model)).run(inputs)["y"], 0.02
+        np.load(tmp_path / "y.npz")["y"],
+        sartor.compile(sartor.load(model)).run(inputs)["y"],
+        0.02,
+        cancels=True,
     )
     again = run_tool("sartor", "partition", folder / "model.mlir", "-o", folder)
     assert again.returncode == 1 and "no output is the model itself" in again.stderr

@@ -58,7 +58,7 @@ def test_weights_alone(to, bits, error, tmp_path):
     )
     assert 0 < result.errors["y"].rms < 3 * error
     (file,) = s.export_graph(result.graph, "onnx", tmp_path / "model.onnx")
-    assert_close(run_onnxruntime(onnx.load(file), inputs)[0], actual, 1e-5)
+    assert_close(run_onnxruntime(onnx.load(file), inputs)[0], actual, 1e-5, cancels=True)
     files = s.export_graph(result.graph, "mlir", tmp_path / "model.mlir")
     assert sum(file.stat().st_size for file in files) < result.bytes_before * 0.4
 

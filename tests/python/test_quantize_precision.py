@@ -68,7 +68,7 @@ def test_the_output_layer_and_its_table_stay_int8(head, tmp_path):
     actual = s.compile(result.graph).run(TOKENS)["y"]
     assert kl_divergence(run_onnxruntime(model, TOKENS)[0], actual) < 0.15
     (file,) = s.export_graph(result.graph, "onnx", tmp_path / "model.onnx")
-    assert_close(run_onnxruntime(onnx.load(file), TOKENS)[0], actual, 1e-2)
+    assert_close(run_onnxruntime(onnx.load(file), TOKENS)[0], actual, 1e-2, cancels=True)
     assert file.stat().st_size < result.bytes_after + 6000
 
 
@@ -104,7 +104,12 @@ def test_layers_by_name():
         "block2.down": "int8-weights",
     }
     exact = s.quantize_graph(graph_of(model), "int8", calibrate=TOKENS, keep_float="*")
-    assert_close(s.compile(exact.graph).run(TOKENS)["y"], run_onnxruntime(model, TOKENS)[0], 1e-5)
+    assert_close(
+        s.compile(exact.graph).run(TOKENS)["y"],
+        run_onnxruntime(model, TOKENS)[0],
+        1e-5,
+        cancels=True,
+    )
     assert (exact.weights, exact.float_multiplies) == (0, 1)
 
 
@@ -183,7 +188,7 @@ def test_rows_of_unlike_magnitude_get_a_scale_each(bias, tmp_path):
     assert relative_error(result, graph, inputs) < 0.03
     (file,) = s.export_graph(result.graph, "onnx", tmp_path / "model.onnx")
     actual = s.compile(result.graph).run(inputs)["y"]
-    assert_close(run_onnxruntime(onnx.load(file), inputs)[0], actual, 2e-2)
+    assert_close(run_onnxruntime(onnx.load(file), inputs)[0], actual, 2e-2, cancels=True)
 
 
 @pytest.mark.parametrize("to", ["int4-weights", "int8-weights"])

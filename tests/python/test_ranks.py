@@ -47,7 +47,7 @@ def test_two_ranks_reach_the_weights_of_one_on_the_joined_batch(tmp_path):
         s.load_checkpoint(rank, tmp_path / f"rank{number}.safetensors")
     np.testing.assert_equal(ranks[0].variables, ranks[1].variables)
     for name in "first", "second":
-        assert_close(ranks[0].variable(name), alone.variable(name), 2e-5)
+        assert_close(ranks[0].variable(name), alone.variable(name), 2e-5, cancels=True)
 
 
 def test_each_type_and_the_gradient():

@@ -72,10 +72,15 @@ def test_functions_share_variables_and_ops(device):
     for _ in range(3):
         program.run(data)
         weights -= 0.01 * (data["x"].T @ (data["x"] @ weights - data["y"]))
-    assert_close(program.run({"x": data["x"][:5]}, "predict")["y"], data["x"][:5] @ weights, 1e-5)
+    assert_close(
+        program.run({"x": data["x"][:5]}, "predict")["y"],
+        data["x"][:5] @ weights,
+        1e-5,
+        cancels=True,
+    )
     expected = np.mean((data["x"] @ weights - data["y"]) ** 2)
     assert_close(program.run(data, function="evaluate")["loss"], expected, 1e-5)
-    assert_close(program.variables["w"], weights, 1e-5)
+    assert_close(program.variables["w"], weights, 1e-5, cancels=True)
     assert program.run({}, "reset") == {}
     assert program.variables["w"].min() == 1
     with pytest.raises(s.Error, match='unknown function "fit": expected "main", "evaluate"'):

@@ -32,7 +32,7 @@ def test_one_program_serves_every_shape_with_the_same_bits_on_any_threads(name, 
     for shape in shapes * 2:
         inputs = make_inputs(*shape)
         first, *others = (program.run(inputs)["y"] for program in programs)
-        assert_close(first, run_onnxruntime(model, inputs)[0], 1e-5)
+        assert_close(first, run_onnxruntime(model, inputs)[0], 1e-5, cancels=True)
         assert all(other.tobytes() == first.tobytes() for other in others)
 
 
@@ -43,7 +43,9 @@ def test_neon_under_emulation(name, tmp_path):
     compile_package(model, "aarch64", tmp_path)
     for shape in shapes:
         inputs = make_inputs(*shape)
-        assert_close(run_emulated(tmp_path, inputs), run_onnxruntime(model, inputs)[0], 1e-5)
+        assert_close(
+            run_emulated(tmp_path, inputs), run_onnxruntime(model, inputs)[0], 1e-5, cancels=True
+        )
 
 
 def test_neon_shuffles_and_functions_under_emulation(tmp_path):
@@ -62,7 +64,9 @@ def test_neon_shuffles_and_functions_under_emulation(tmp_path):
     model = make_model(nodes, {"x": [37, 19]}, weights=bounds | {"scales": np.float32([2, 2])})
     compile_package(model, "aarch64", tmp_path)
     inputs = {"x": normal(37, 19)}
-    assert_close(run_emulated(tmp_path, inputs), run_onnxruntime(model, inputs)[0], 1e-5)
+    assert_close(
+        run_emulated(tmp_path, inputs), run_onnxruntime(model, inputs)[0], 1e-5, cancels=True
+    )
 
 
 def innermost_loops(package, cpu):

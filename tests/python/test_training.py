@@ -58,7 +58,7 @@ def test_optimizer(optimizer, expected, options, dtype, tolerance):
         g = (np.sign(normal(70, 70)) * 3 + normal(70, 70) / 4).astype(dtype)
         program.run({"g": g, "rate": np.float64(0.1)})
         wanted = expected(wanted, g.astype("float64"), state, step, **options)
-    assert_close(program.variable("w").astype("float64"), wanted, tolerance)
+    assert_close(program.variable("w").astype("float64"), wanted, tolerance, cancels=True)
 
 
 @pytest.mark.parametrize(
@@ -141,13 +141,18 @@ def test_an_imported_model_is_trained_and_exported(as_default_input, tmp_path):
     w, b = weights["w"], weights["b"]
     trained = w - 0.5 * np.outer(x.sum(0), b), b - 1.5 * b, b - 0.5 * (x @ w + b).sum(0)
     expected = (x @ trained[0] + trained[1]) * trained[2]
-    assert_close(program.run({"x": x})["y"], expected, 1e-5)
+    assert_close(program.run({"x": x})["y"], expected, 1e-5, cancels=True)
     s.export_graph(graph, "onnx", tmp_path / "m.onnx", variables=program.variables)
     assert_close(
-        onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"x": x})[0], expected, 1e-5
+        onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"x": x})[0],
+        expected,
+        1e-5,
+        cancels=True,
     )
     s.export_graph(graph, "mlir", tmp_path / "m.mlir", variables=program.variables)
-    assert_close(s.compile(s.load(tmp_path / "m.mlir")).run({"x": x})["y"], expected, 1e-5)
+    assert_close(
+        s.compile(s.load(tmp_path / "m.mlir")).run({"x": x})["y"], expected, 1e-5, cancels=True
+    )
 
 
 @pytest.mark.parametrize(

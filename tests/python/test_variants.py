@@ -94,7 +94,9 @@ def test_more_variants_than_are_kept_from_several_threads():
     choices = [(a,) for a in range(-5, 5)] + [(a, b) for a in range(5) for b in range(a)]
 
     def check(axes):
-        assert_close(program.run({"x": x, "axes": np.array(axes)})["y"], x.sum(axes), 1e-5)
+        assert_close(
+            program.run({"x": x, "axes": np.array(axes)})["y"], x.sum(axes), 1e-5, cancels=True
+        )
 
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(check, choices * 2))
@@ -124,7 +126,7 @@ def test_defaults_and_overrides_take_turns(device):
     assert (list(program.inputs), list(program.default_inputs)) == (["x"], ["w", "b"])
     for given in [{}, {"b": -b}, {"w": -w}, {}, {"w": 2 * w, "b": 3 * b}, {"b": 5 * b}]:
         expected = x @ given.get("w", w) + given.get("b", b)
-        assert_close(program.run({"x": x} | given)["y"], expected)
+        assert_close(program.run({"x": x} | given)["y"], expected, cancels=True)
     with pytest.raises(s.Error, match=r'"b": expected float32\[70\], got float32\[2\]'):
         program.run({"x": x, "b": normal(2)})
 

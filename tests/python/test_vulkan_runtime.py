@@ -114,7 +114,7 @@ def test_a_training_step_keeps_its_variables_on_the_device(spy):
         batch = small_training.batch(step)
         assert_close(program.run(batch)["loss"], on_cpu.run(batch)["loss"], 1e-5)
     for name, value in on_cpu.variables.items():
-        assert_close(program.variable(name), value, 1e-4)
+        assert_close(program.variable(name), value, 1e-4, cancels=True)
     steps = spy.calls(
         lambda: [program.run(batch) for _ in range(4)],
         "vkBeginCommandBuffer",
@@ -184,7 +184,7 @@ def test_several_threads_run_one_program():
     program, on_cpu = compile_whole(chain()), s.compile(chain())
     runs = [{"x0": normal(1 + i % 5, 8)} for i in range(40)]
     for inputs, outputs in zip(runs, ThreadPoolExecutor(4).map(program.run, runs), strict=True):
-        assert_close(outputs["y0"], on_cpu.run(inputs)["y0"])
+        assert_close(outputs["y0"], on_cpu.run(inputs)["y0"], cancels=True)
 
 
 def test_what_the_cpu_runs_is_reported(capfd):
@@ -315,7 +315,7 @@ def test_a_package_is_compiled_without_a_gpu_and_runs_without_the_compiler(tmp_p
     np.savez(tmp_path / "in.npz", **PICTURES)
     run_tool("sartor-run", package, "-i", tmp_path / "in.npz", "-o", tmp_path / "out.npz")
     expected = s.compile(s.load(DEMO)).run(PICTURES)["probabilities"]
-    assert_close(np.load(tmp_path / "out.npz")["probabilities"], expected, 1e-5)
+    assert_close(np.load(tmp_path / "out.npz")["probabilities"], expected, 1e-5, cancels=True)
     report = json.loads(
         run_tool("sartor-run", package, "--bench", "--profile", "--seconds", 0, "--json").stdout
     )

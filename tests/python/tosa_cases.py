@@ -5,7 +5,6 @@ import re
 import numpy as np
 from harness import case_graph, expected_of
 from op_cases import CASES
-from support import assert_close
 
 import sartor
 
@@ -54,7 +53,7 @@ def exportable(cases):
 def assert_results(case, outputs):
     for actual, expected in zip(outputs.values(), expected_of(case), strict=True):
         try:
-            assert_close(actual.astype(expected.dtype), expected, max(case.tolerance, TOLERANCE))
+            case.check(actual.astype(expected.dtype), expected, TOLERANCE)
         except AssertionError as error:
             raise AssertionError(case.name) from error
 

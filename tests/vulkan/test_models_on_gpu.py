@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from conftest import silent_validation  # noqa: F401
 from gpu_checks import compile_whole, validate
-from support import ROOT, assert_close
+from support import ROOT, assert_close_in_norm
 
 import sartor
 
@@ -26,7 +26,7 @@ def test_matches_the_cpu(name):
     validate(program)
     actual = program.run(inputs)
     for output, expected in sartor.compile(graph).run(inputs).items():
-        assert_close(actual[output], expected, 1e-4)
+        assert_close_in_norm(actual[output], expected, 1e-4)
 
 
 def test_generates_the_tokens_of_pytorch():

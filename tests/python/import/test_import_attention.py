@@ -18,7 +18,7 @@ def load(op, inputs, outputs="y", opset=23, **attributes):
 def compare(loaded, inputs, oracle=run_reference):
     model, program = loaded
     for actual, wanted in zip(program.run(inputs).values(), oracle(model, inputs), strict=True):
-        assert_close(actual, wanted, 1e-5)
+        assert_close(actual, wanted, 1e-5, cancels=True)
 
 
 @pytest.mark.parametrize("stage", [1, 2, 3])
@@ -59,7 +59,7 @@ def test_raw_scores_come_before_the_cap():
     shapes = {name: [1, 2, 3, 4] for name in "qkv"}
     _, program = load("Attention", shapes, "y a b scores", softcap=0.5, scale=-1.5)
     q, k, v = normal(3, 1, 2, 3, 4)
-    assert_close(program.run({"q": q, "k": k, "v": v})["scores"], -1.5 * q @ k.mT)
+    assert_close(program.run({"q": q, "k": k, "v": v})["scores"], -1.5 * q @ k.mT, cancels=True)
 
 
 def test_scale_of_zero():

@@ -48,7 +48,7 @@ def check(model, *runs):
             for actual, wanted in zip(program.run(inputs).values(), expected, strict=True):
                 pairs = zip(actual, wanted, strict=True) if isinstance(wanted, list) else None
                 for pair in pairs or [(actual, wanted)]:
-                    assert_close(*pair, 1e-5)
+                    assert_close(*pair, 1e-5, cancels=True)
 
 
 def test_nested_branches_read_outer_values():

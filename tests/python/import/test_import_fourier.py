@@ -24,7 +24,7 @@ def test_transform_at_any_length(inverse):
     for length in [*range(1, 80), 400, 2 * 29 * 31, 4096, 10007]:
         x = normal(2, length, 2, dtype="float64")
         expected = (np.fft.ifft if inverse else np.fft.fft)(x[..., 0] + 1j * x[..., 1])
-        assert_close(program.run({"x": x})["y"], as_pairs(expected), 1e-14)
+        assert_close(program.run({"x": x})["y"], as_pairs(expected), 1e-14, cancels=True)
 
 
 @pytest.mark.parametrize(("inverse", "onesided"), [(0, 0), (0, 1), (1, 0), (1, 1)])
@@ -34,7 +34,7 @@ def test_length_from_an_input(inverse, onesided):
     program = compiled(model)
     for length in [1, 4, 7, 22]:
         inputs = {"x": normal(2, 7, 3, 1 + inverse), "n": np.array(length)}
-        assert_close(program.run(inputs)["y"], run_reference(model, inputs)[0])
+        assert_close(program.run(inputs)["y"], run_reference(model, inputs)[0], cancels=True)
     with pytest.raises(sartor.Error, match="must be 1 or more, got -1"):
         program.run(inputs | {"n": np.array(-1)})
 
@@ -51,7 +51,7 @@ def test_short_time_transform(parts, onesided):
         expected = np.fft.fft(frames * inputs["window"])[
             ..., : length // 2 + 1 if onesided else None
         ]
-        assert_close(program.run(inputs)["y"], as_pairs(expected).astype("float32"))
+        assert_close(program.run(inputs)["y"], as_pairs(expected).astype("float32"), cancels=True)
     with pytest.raises(sartor.Error, match="frame_step must be 1 or more, got 0"):
         program.run(inputs | {"step": np.array(0)})
     with pytest.raises(sartor.Error, match=r"a frame \(10\) must fit the signal \(9\)"):

@@ -21,7 +21,7 @@ def check_runs(model, runs, program=None, **options):
     for inputs in runs:
         expected = run_onnxruntime(model, inputs)
         for pair in zip(program.run(inputs).values(), expected, strict=True):
-            assert_close(*pair)
+            assert_close(*pair, cancels=True)
     return program
 
 

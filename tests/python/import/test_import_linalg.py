@@ -22,7 +22,7 @@ def test_gemm_takes_batches_only_from_opset_29():
         return make_model([node("Gemm", "a b")], {"a": [2, 3, 4], "b": [4, 5]}, opset=opset)
 
     a, b = normal(2, 3, 4), normal(4, 5)
-    assert_close(compiled(model(29)).run({"a": a, "b": b})["y"], a @ b)
+    assert_close(compiled(model(29)).run({"a": a, "b": b})["y"], a @ b, cancels=True)
     with pytest.raises(sartor.Error, match="input 0 must have rank 2"):
         compiled(model(28))
 
@@ -33,7 +33,9 @@ def test_einsum_and_det_at_any_size():
     program = compiled(model)
     for shape in [(3, 4, 30), (1, 1, 1)]:
         inputs = {"x": normal(*shape)}
-        assert_close(program.run(inputs)["y"], run_onnxruntime(model, inputs)[0], 1e-5)
+        assert_close(
+            program.run(inputs)["y"], run_onnxruntime(model, inputs)[0], 1e-5, cancels=True
+        )
 
 
 def test_grouped_matmul_at_any_size():
@@ -49,6 +51,6 @@ def test_grouped_matmul_at_any_size():
     for rows, picks, used in [(1, 2, 5), (37, 3, 5), (16, 1, 1), (3, 0, 5)]:
         x, groups = normal(rows, 9), random.integers(0, used, (rows, picks), "int32")
         expected = np.einsum("mk,msnk->msn", x, weights[groups]) + bias[groups]
-        assert_close(program.run({"x": x, "groups": groups})["y"], expected)
+        assert_close(program.run({"x": x, "groups": groups})["y"], expected, cancels=True)
     with pytest.raises(sartor.Error, match="index 5 is out of range"):
         program.run({"x": normal(1, 9), "groups": np.int32([[5]])})

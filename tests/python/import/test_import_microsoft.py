@@ -322,7 +322,9 @@ def test_matmul_n_bits_with_group_indices(groups):
     real = np.float32(np.stack([packed & 15, packed >> 4], -1).reshape(9, 4))
     # ONNX Runtime ignores packed zero points here, so it gets the same ones as floats.
     for ours, theirs in [(None, None), (real, real), (packed, real)]:
-        assert_close(run_sartor(*model(ours))[0], run_onnxruntime(*model(theirs))[0], 1e-5)
+        assert_close(
+            run_sartor(*model(ours))[0], run_onnxruntime(*model(theirs))[0], 1e-5, cancels=True
+        )
 
 
 @pytest.mark.parametrize("quant_type", [0, 1])
@@ -335,7 +337,7 @@ def test_matmul_bnb4(quant_type, depth, columns):
     eye, x = np.eye(depth, dtype=np.float32), normal(3, columns)
     (weights,) = run_onnxruntime(*model_of("MatMulBnb4", [eye, codes, scales], **attributes))
     (actual,) = run_sartor(*model_of("MatMulBnb4", [x, codes, scales], transB=0, **attributes))
-    assert_close(actual, x @ weights.T, 1e-5)
+    assert_close(actual, x @ weights.T, 1e-5, cancels=True)
 
 
 @pytest.mark.parametrize("device", ["cpu", "vulkan"])
@@ -351,7 +353,9 @@ def test_weights_stay_compressed(op, device, tmp_path):
     program = sartor.compile(sartor.load(model.SerializeToString()), device=device)
     for rows in [1, 9]:
         inputs = {"x0": normal(rows, depth)}
-        assert_close(program.run(inputs)["y0"], run_onnxruntime(model, inputs)[0], 1e-5)
+        assert_close(
+            program.run(inputs)["y0"], run_onnxruntime(model, inputs)[0], 1e-5, cancels=True
+        )
     program.save(tmp_path / "model.sartor")
     assert (tmp_path / "model.sartor").stat().st_size < depth * columns * 2
 

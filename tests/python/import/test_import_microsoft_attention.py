@@ -108,6 +108,7 @@ def test_multi_head_attention_on_packed_heads():
             run_sartor(*model_of("MultiHeadAttention", operands, num_heads=HEADS))[0],
             expected,
             1e-5,
+            cancels=True,
         )
 
 
@@ -291,9 +292,14 @@ def test_group_query_attention_with_a_sliding_cache(capacity):
         }
         actual, *ours = program.run(inputs | {"x3": ours[0], "x4": ours[1]}).values()
         expected, *theirs = run_onnxruntime(model, inputs | {"x3": theirs[0], "x4": theirs[1]})
-        assert_close(actual, expected, 1e-5)
+        assert_close(actual, expected, 1e-5, cancels=True)
         resident = total - max(-((capacity - total) // (capacity - 2)), 0) * (capacity - 2)
-        assert_close(np.stack(ours)[..., :resident, :], np.stack(theirs)[..., :resident, :], 1e-5)
+        assert_close(
+            np.stack(ours)[..., :resident, :],
+            np.stack(theirs)[..., :resident, :],
+            1e-5,
+            cancels=True,
+        )
 
 
 def test_group_query_attention_on_padded_chunks():
@@ -306,9 +312,9 @@ def test_group_query_attention_on_padded_chunks():
     model, inputs = model_of("GroupQueryAttention", operands, 3, do_rotary=1, **GROUPS)
     actual, expected = run_sartor(model, inputs), run_onnxruntime(model, inputs)
     for row, (total, count) in enumerate(zip(totals, counts, strict=True)):
-        assert_close(actual[0][row, :count], expected[0][row, :count], 1e-5)
+        assert_close(actual[0][row, :count], expected[0][row, :count], 1e-5, cancels=True)
         for i in 1, 2:
-            assert_close(actual[i][row, :, :total], expected[i][row, :, :total], 1e-5)
+            assert_close(actual[i][row, :, :total], expected[i][row, :, :total], 1e-5, cancels=True)
 
 
 @pytest.mark.parametrize(
@@ -341,7 +347,7 @@ def test_sparse_attention(count, totals, do_rotary):
     for actual, expected in zip(
         run_sartor(model, inputs), binding.copy_outputs_to_cpu(), strict=True
     ):
-        assert_close(actual, expected, 1e-5)
+        assert_close(actual, expected, 1e-5, cancels=True)
 
 
 @pytest.mark.parametrize(

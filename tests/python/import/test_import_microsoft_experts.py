@@ -85,7 +85,7 @@ def test_experts_of_two_widths():
     (actual,) = run_sartor(*model_of("QMoE", [X, scores, *layers], **widths, **SWIGLU))
     layers[3] = np.stack([layers[3] & 15, layers[3] >> 4], -1).reshape(EXPERTS, HIDDEN, INNER) + 120
     model = model_of("QMoE", [X, scores, *layers], expert_weight_bits=8, **SWIGLU)
-    assert_close(actual, run_onnxruntime(*model)[0], 1e-5)
+    assert_close(actual, run_onnxruntime(*model)[0], 1e-5, cancels=True)
 
 
 @pytest.mark.parametrize("normalize", [0, 1])
@@ -113,7 +113,7 @@ def test_experts_stay_compressed_and_only_the_chosen_run(device, tmp_path):
         }
         (expected,) = run_onnxruntime(model, inputs)
         assert np.isfinite(expected).all()
-        assert_close(program.run(inputs)["y0"], expected, 1e-5)
+        assert_close(program.run(inputs)["y0"], expected, 1e-5, cancels=True)
     assert program.run({"x0": normal(0, size), "x1": normal(0, EXPERTS)})["y0"].shape == (0, size)
     program.save(tmp_path / "model.sartor")
     assert (tmp_path / "model.sartor").stat().st_size < EXPERTS * 3 * size * size * 2

@@ -37,7 +37,7 @@ def check(op, x, version=3, engine=run_onnxruntime, **attributes):
     outputs = "label scores" if op.endswith("Classifier") else "y"
     model = ml_model([ml(op, "x", outputs, **attributes)], x, version=version)
     for actual, expected in zip(run_sartor(model, {"x": x}), engine(model, {"x": x}), strict=True):
-        assert_close(actual, expected, tolerance)
+        assert_close(actual, expected, tolerance, cancels=True)
 
 
 def reals(count, low=-1.0, high=1.0):
@@ -255,7 +255,7 @@ def test_two_weighted_classes_give_the_label_of_the_better():
     nodes = [ml("TreeEnsembleClassifier", "x", "label y", classlabels_int64s=[7, 3], **trees)]
     model = ml_model(nodes, COARSE)
     label, scores = run_sartor(model, {"x": COARSE})
-    assert_close(scores, run_onnxruntime(model, {"x": COARSE})[1])
+    assert_close(scores, run_onnxruntime(model, {"x": COARSE})[1], cancels=True)
     assert_close(label, np.array([7, 3])[scores.argmax(1)])
 
 

@@ -28,10 +28,12 @@ def test_batch_normalization_in_training():
     y, *rest = run_sartor(*single_node("BatchNormalization", 9, [X, *given], 5, momentum=0.75))
     centre, spread = X.mean((0, 2)), X.var((0, 2))
     assert_close(
-        y, (X - centre[:, None]) * (scale / np.sqrt(spread + 1e-5))[:, None] + bias[:, None]
+        y,
+        (X - centre[:, None]) * (scale / np.sqrt(spread + 1e-5))[:, None] + bias[:, None],
+        cancels=True,
     )
     expected = [0.75 * mean + 0.25 * centre, 0.75 * variance + 0.25 * spread, centre, spread]
-    assert_close(np.array(rest), np.array(expected))
+    assert_close(np.array(rest), np.array(expected), cancels=True)
 
 
 def test_batch_normalization_of_mixed_types():
@@ -48,7 +50,7 @@ def test_a_wide_stash_keeps_a_small_variance():
     (y,) = run_sartor(*single_node("LayerNormalization", 17, [x, np.ones(5, "f4")], stash_type=11))
     wide = x.astype(np.float64)
     centred = wide - wide.mean(-1, keepdims=True)
-    assert_close(y, np.float32(centred / np.sqrt(wide.var(-1, keepdims=True) + 1e-5)))
+    assert_close(y, np.float32(centred / np.sqrt(wide.var(-1, keepdims=True) + 1e-5)), cancels=True)
 
 
 def test_rms_normalization_has_the_type_of_its_scale():

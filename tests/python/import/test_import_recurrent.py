@@ -42,7 +42,7 @@ def compare(model, oracle=run_onnxruntime):
     for steps, lengths in [(5, [5, 2, 0, 3]), (1, [1])]:
         inputs = feeds(graph, steps, lengths)
         for actual, wanted in zip(program.run(inputs).values(), oracle(model, inputs), strict=True):
-            assert_close(actual, wanted, 1e-5)
+            assert_close(actual, wanted, 1e-5, cancels=True)
 
 
 @pytest.mark.parametrize("op", GATES)

@@ -53,6 +53,7 @@ def gelu_cases(approximate):
     ]
 
 
+CANCELLING = ("gelu", "log_softmax")
 CASES = [
     Case("relu", s.relu, lambda x: np.maximum(x, 0), [WIDE]),
     Case("sigmoid", s.sigmoid, lambda x: 1 / (1 + np.exp(-x)), [WIDE]),

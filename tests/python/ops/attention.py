@@ -74,6 +74,7 @@ def rotary_case(depth, interleaved):
 
 
 ROWS = np.arange(5)[:, None]
+CANCELLING = ("attention ", "linear_attention", "mix_values", "rotary_embedding")
 CASES = [
     Case(
         "attention_scores",

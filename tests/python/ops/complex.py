@@ -21,6 +21,7 @@ def in_parts(name, function, *arrays, **options):
 
 EXTREME = np.complex64([0, 1, 1j, 3e30 + 4e30j, 3e-30 - 4e-30j, np.inf, complex(np.nan, np.inf)])
 
+CANCELLING = ("matmul", "multiply", "sum")
 CASES = [
     Case("complex", s.complex, lambda a, b: np.complex64(a + 1j * b), [normal(3, 1), normal(19)]),
     *(

@@ -113,6 +113,7 @@ def leak(x):
     return inside[0] * 2
 
 
+CANCELLING = ("cond shapes", "for_loop", "while_loop")
 CASES = [
     *(
         loop_case(f"{n} times", recurrence, [normal(3, 20), normal(20, 7), np.int64(n)])

@@ -33,6 +33,7 @@ def case(name, array, axis, exclusive=False, reverse=False):
 
 EXTREMES = np.float32([[-np.inf, -np.inf, 500, 499], [1, np.inf, np.inf, 2], [0, 3, np.nan, 1]])
 
+CANCELLING = ("cumsum", "logcumsumexp")
 CASES = [
     *(case("cumsum", normal(3, 5, 19), axis) for axis in [0, 1, -1]),
     case("cumsum", normal(4, 19), 1, exclusive=True),

@@ -19,6 +19,7 @@ def case(subscripts, *shapes, dtype="float32"):
     )
 
 
+CANCELLING = ("einsum",)
 CASES = [
     case("bhqd, bhkd -> bhkq", (2, 3, 5, 8), (2, 3, 7, 8)),
     case("aB", (2, 3)),

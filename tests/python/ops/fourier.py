@@ -24,6 +24,7 @@ def spectrum(*shape):
     return normal(*shape) + 1j * normal(*shape)
 
 
+CANCELLING = ("dft", "fft", "ifft", "irfft", "rfft")
 CASES = [
     Case(
         "dft",

@@ -21,6 +21,7 @@ def after_conv(name, ours, theirs, spatial=(5, 7), batch=2):
         lambda *x: run(lambda *v: by_onnxruntime("Conv", v), theirs, *x),
         [normal(batch, CHANNELS, *spatial), normal(CHANNELS, CHANNELS, *[1] * len(spatial))],
         fixed=(1,),
+        cancels=True,
     )
 
 

@@ -42,6 +42,7 @@ def differing_bits(a, b):
     return (a[..., :, None, :] != b[..., None, :, :]).sum(-1)
 
 
+CANCELLING = ("gemm", "grouped_matmul", "matmul")
 CASES = [
     *(Case(f"matmul {a} {b}", s.matmul, np.matmul, [normal(*a), normal(*b)]) for a, b in SHAPES),
     *(

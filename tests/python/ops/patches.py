@@ -16,6 +16,7 @@ def windows(x):
     return sliding_window_view(padded, (3, 3), (2, 3))[:, :, ::2, :, :, ::2]
 
 
+CANCELLING = ("col2im", "locally_connected", "stencil")
 CASES = [
     Case(
         "im2col",

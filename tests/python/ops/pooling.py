@@ -32,6 +32,7 @@ def unpooled(x, indices):
 
 UNEVEN = {"strides": [2, 3], "pads": [1, 0, 2, 1], "dilations": [1, 2], "ceil_mode": True}
 
+CANCELLING = ("average_pool",)
 CASES = [
     *(
         pool(name, data, kernel, **options)

@@ -84,6 +84,7 @@ def dropout(state, x):
     return x * (u >= 0.25) / 0.75, after
 
 
+CANCELLING = ("random_normal", "random_uniform")
 CASES = [
     Case("random_state", s.random_state, lambda _: np.uint64([0, 0, ONES]), [np.array(-1)]),
     Case(

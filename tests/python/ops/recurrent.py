@@ -62,6 +62,7 @@ def sequence_case(steps):
 
 
 X = normal(STEPS, BATCH, INPUTS)
+CANCELLING = ("gru", "lstm", "rnn")
 CASES = [
     Case("rnn_cell", s.rnn_cell, rnn_step, [*cell_inputs(1), *gate_weights(1)]),
     Case(

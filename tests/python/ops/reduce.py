@@ -16,6 +16,7 @@ def case(name, array, axis, keepdims=False, **numpy_options):
 
 WITH_NAN = np.where(normal(6, 35) > 2, np.nan, normal(6, 35)).astype(np.float32)
 
+CANCELLING = ("mean", "sum")
 CASES = [
     *(case("sum", normal(3, 5, 18), axis) for axis in [None, 0, 1, -1, (0, 2), (0, 1), ()]),
     *(case(name, normal(2, 33, 7), 1, True) for name in ["sum", "mean", "max", "min"]),

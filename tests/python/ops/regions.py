@@ -61,6 +61,7 @@ def roi_align(samples, mode, half_pixel):
     )
 
 
+CANCELLING = ("crop_and_resize", "roi_align")
 CASES = [
     crop_and_resize([4, 5], "linear", 1),
     crop_and_resize([1, 6], "nearest", 0),

@@ -37,6 +37,7 @@ def decoder(convolve, enlarge, x, w):
     return convolve(enlarge(y, [11, 12]), w)
 
 
+CANCELLING = ("from_pixels", "resize")
 CASES = [
     Case(
         "resample",

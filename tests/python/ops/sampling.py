@@ -35,6 +35,7 @@ def along_a_line(x, grid):
     return line.astype(x.dtype)[None, None]
 
 
+CANCELLING = ("affine_grid", "grid_sample")
 CASES = [
     grid_sample((2, 9, 5, 6), (4, 7), "linear", "zeros", False),
     grid_sample((2, 1, 5, 6), (3, 9), "cubic", "reflection", True),

@@ -53,6 +53,7 @@ def nd_case(picks, updates, reduction):
     )
 
 
+CANCELLING = ("scatter",)
 CASES = [
     *(scatter_case(normal(4, 19), indices(4, 9), normal(9, 19), 0, r) for r in ["set", *STEPS]),
     scatter_case(normal(2, 4, 300), indices(4, 2, 3), normal(2, 2, 3, 300), 1, "add"),

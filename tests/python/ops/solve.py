@@ -16,6 +16,7 @@ def invertible(*shape, dtype="float32"):
     return normal(*shape, dtype=dtype) + 8 * np.eye(shape[-1], dtype=dtype)[::-1]
 
 
+CANCELLING = ("inv", "lu_", "solve")
 CASES = [
     Case("lu_factor", s.lu_factor, factors, [normal(2, 7, 7)]),
     Case(

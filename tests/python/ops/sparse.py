@@ -40,6 +40,7 @@ def pruned(x, count, axis):
     return y
 
 
+CANCELLING = ("dense_sparse_matmul", "sparse_dense_matmul")
 CASES = [
     *cases("coo"),
     *cases("csr"),

@@ -22,6 +22,7 @@ def take(note, x, indices):
     return on_both(f"take {note} {x.shape}", lambda m, x, i: m.take(x, i, -1), [x, indices])
 
 
+CANCELLING = ("add",)
 CASES = [
     *(transpose(normal(*shape), 1, 0) for shape in [(64, 32), (131, 71), (17, 33), (5, 49)]),
     *(transpose(normal(2, 3, 2100)[:, :n], 0, 2, 1) for n in [2, 3]),

@@ -37,6 +37,7 @@ def normed_in_training(x, scale, bias, mean, variance):
     return y, 0.7 * mean + 0.3 * own[0].ravel(), 0.7 * variance + 0.3 * x.var((0, 2), ddof=1)
 
 
+CANCELLING = ("batch_norm_training", "gradients")
 CASES = [
     Case(
         "gradients",

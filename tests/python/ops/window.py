@@ -80,6 +80,7 @@ def residual_block(convolve, m, x, w, scale):
 
 SAME = {"pads": [1, 1, 1, 1]}
 
+CANCELLING = ("conv", "deform_conv")
 CASES = [
     conv((2, 16, 7, 7), (70, 16, 1, 1)),
     conv((1, 9, 8, 9), (20, 9, 1, 1), strides=[2, 2]),
@@ -114,6 +115,7 @@ CASES = [
         lambda *x: residual_block(lambda *v: by_onnxruntime("Conv", v, **SAME), np, *x),
         [normal(2, 10, 10, 10), normal(10, 10, 3, 3), normal(10, 1, 1)],
         fixed=(1,),
+        in_norm=True,
     ),
     Case(
         "conv scaled along its width",
