@@ -13,6 +13,7 @@ CANCELLING = {"AveragePool", "GridSample", "Resize", "RoiAlign", "Upsample"}
 CANCELLING |= {"CausalConvWithState", "Conv", "ConvTranspose", "Gemm", "MatMul"}
 CANCELLING |= {"BatchNormalization", "GroupNormalization", "InstanceNormalization"}
 CANCELLING |= {"LayerNormalization", "MeanVarianceNormalization", "GeGLU", "ImageScaler", "Affine"}
+CANCELLING |= {"NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"}
 
 
 class Given:

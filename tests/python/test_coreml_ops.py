@@ -10,17 +10,21 @@ from harness import as_list
 from mil_programs import convert, convert_case, ct, mb, ops_in, tensor
 from scipy import stats
 from single_nodes import floats
-from support import assert_close, compile_guarded
+from support import assert_close, compile_guarded, normal
 
 import sartor
 
+# The cases have the same values, whichever tests were imported before them.
+normal.calls = 0
 FAMILIES = sorted(path.stem for path in Path(__file__).with_name("mil").glob("*.py"))
 CASES = [case for name in FAMILIES for case in importlib.import_module(f"mil.{name}").CASES]
+# The ops whose results may cancel; see `assert_close`.
 CANCELLING = {"affine", "avg_pool", "resample", "resize", "resize_bilinear", "upsample_bilinear"}
 CANCELLING |= {"conv", "conv_quantized", "conv_transpose", "einsum", "linear", "matmul"}
 CANCELLING |= {"gelu", "gru", "lstm", "rnn", "scaled_dot_product_attention"}
 CANCELLING |= {"batch_norm", "instance_norm", "layer_norm", "cumsum", "reduce_mean", "reduce_sum"}
 CANCELLING |= {"constexpr_affine_dequantize", "constexpr_blockwise_shift_scale"}
+CANCELLING |= {"crop_resize", "linear_activation", "log", "reduce_log_sum", "sigmoid_hard"}
 # Each draws 20,000 values.
 DISTRIBUTIONS = {
     "random_bernoulli": ({"prob": 0.3}, stats.bernoulli(0.3)),

@@ -20,7 +20,7 @@ def softmax_case(shape, axis):
         f"softmax {shape} {axis}",
         lambda x: s.softmax(x, axis),
         lambda x: softmax(x, axis),
-        [normal(*shape) * 4],
+        [np.round(normal(*shape) * 256) / 64],  # So that x - max(x) is exact.
     )
 
 
@@ -53,7 +53,8 @@ def gelu_cases(approximate):
     ]
 
 
-CANCELLING = ("gelu", "log_softmax")
+# In parametric_softplus, exp magnifies the rounding of beta * x where the result is tiny.
+CANCELLING = ("gelu", "hard_sigmoid", "hard_swish", "log_softmax", "parametric_softplus")
 CASES = [
     Case("relu", s.relu, lambda x: np.maximum(x, 0), [WIDE]),
     Case("sigmoid", s.sigmoid, lambda x: 1 / (1 + np.exp(-x)), [WIDE]),

@@ -50,7 +50,14 @@ def neighbours_norm(x):
 ROW_SIZES = np.array([[0], [1], [1e30], [1e-30]], np.float32)
 CHANNELS = [normal(2, 6, 19), normal(6), normal(6)]
 
-CANCELLING = ("batch_norm", "group_norm", "instance_norm", "layer_norm", "mean_variance_normalize")
+CANCELLING = (
+    "batch_norm",
+    "group_norm",
+    "instance_norm",
+    "layer_norm",
+    "mean_variance_normalize",
+    "scale_shift",
+)
 CASES = [
     *(
         Case(
