@@ -52,6 +52,7 @@ Attribute to_attribute(nb::handle value, AttributeKind kind) {
       return Shape{size};
     return nb::cast<Shape>(value);
   case AttributeKind::dtype: return to_dtype(value);
+  case AttributeKind::reduce_kind: return parse_reduce_kind(nb::cast<std::string>(value));
   case AttributeKind::array: break;
   }
   return to_array(value).copy();

@@ -1,6 +1,7 @@
 // An op's schema and rules, as tools/opgen generates them from its record in ops/*.td.
 #pragma once
 
+#include "graph/reduce_kind.h"
 #include "sartor/graph.h"
 #include "support/shape/shape.h"
 
@@ -18,8 +19,8 @@ struct OperandDef {
   bool is_data() const { return elements < Elements::boolean; }
 };
 
-using Attribute =
-    std::variant<bool, int64_t, double, std::string, Ints, Axes, Dim, Shape, DType, Array>;
+using Attribute = std::variant<bool, int64_t, double, std::string, Ints, Axes, Dim, Shape, DType,
+                               ReduceKind, Array>;
 /// In the order of `Attribute`'s alternatives.
 enum class AttributeKind : uint8_t {
   flag,
@@ -31,6 +32,7 @@ enum class AttributeKind : uint8_t {
   size,
   sizes,
   dtype,
+  reduce_kind,
   array
 };
 

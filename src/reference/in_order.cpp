@@ -12,9 +12,9 @@ double log_of_exponentials(double a, double b) {
 }
 
 template <typename T>
-T combined(const std::string &kind, T total, T term) {
-  if (kind == "set") return term;
-  if (kind == "logsumexp") return log_of_exponentials(total, term);
+T combined(ReduceKind kind, T total, T term) {
+  if (kind == ReduceKind::set) return term;
+  if (kind == ReduceKind::logsumexp) return log_of_exponentials(total, term);
   return combiner<T>(kind)(total, term);
 }
 

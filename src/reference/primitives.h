@@ -72,12 +72,12 @@ T smaller(T a, T b) {
   return a < b || std::isnan(a) ? a : b;
 }
 
-/// For a "sum", "prod", "max" or "min".
+/// For a sum, prod, max or min.
 template <typename T>
-auto combiner(const std::string &kind) {
-  return kind == "sum"    ? plus<T>
-         : kind == "prod" ? times<T>
-         : kind == "max"  ? larger<T>
-                          : smaller<T>;
+auto combiner(ReduceKind kind) {
+  return kind == ReduceKind::sum    ? plus<T>
+         : kind == ReduceKind::prod ? times<T>
+         : kind == ReduceKind::max  ? larger<T>
+                                    : smaller<T>;
 }
 } // namespace sartor::reference

@@ -10,7 +10,7 @@ namespace {
 /// Sets each element of `result` to the `kind` of reduction of what `visit_terms` adds for its
 /// index.
 template <typename VisitTerms>
-Array accumulate(Array result, const std::string &kind, VisitTerms visit_terms) {
+Array accumulate(Array result, ReduceKind kind, VisitTerms visit_terms) {
   with_wide_type(result.dtype(), [&]<typename T>(T) {
     auto combine = combiner<T>(kind);
     T identity = get_element<T>(identity_of(kind, result.dtype()), 0);
@@ -46,7 +46,7 @@ Array multiplied(const Call &call) {
   Ints b_strides = broadcast_strides(b.shape(), rank);
   int64_t a_step = std::exchange(a_strides[rank - 1], 0);
   int64_t b_step = std::exchange(b_strides[rank - 2], 0);
-  return accumulate(result, "sum", [&]<typename T>(T, const Ints &index, auto add) {
+  return accumulate(result, ReduceKind::sum, [&]<typename T>(T, const Ints &index, auto add) {
     int64_t row = dot(index, a_strides);
     int64_t column = dot(index, b_strides);
     for (int64_t k = 0; k < a.shape().back(); ++k)
@@ -88,15 +88,16 @@ Array convolved(const Call &call) {
   Window window(call, op, kernel_of(op.weights));
   int64_t taps = element_count(window.kernel);
   int64_t depth = weights.shape()[1];
-  return accumulate(call.result(), "sum", [&]<typename T>(T, const Ints &index, auto add) {
-    int64_t channel = index.back();
-    int64_t group = channel / (weights.shape()[0] / op.groups);
-    window.for_each_tap(index, [&](int64_t tap, int64_t pixel) {
-      for (int64_t c = 0; c < depth; ++c)
-        add(times(get_element<T>(x, pixel + group * depth + c),
-                  get_element<T>(weights, (channel * depth + c) * taps + tap)));
-    });
-  });
+  return accumulate(call.result(), ReduceKind::sum,
+                    [&]<typename T>(T, const Ints &index, auto add) {
+                      int64_t channel = index.back();
+                      int64_t group = channel / (weights.shape()[0] / op.groups);
+                      window.for_each_tap(index, [&](int64_t tap, int64_t pixel) {
+                        for (int64_t c = 0; c < depth; ++c)
+                          add(times(get_element<T>(x, pixel + group * depth + c),
+                                    get_element<T>(weights, (channel * depth + c) * taps + tap)));
+                      });
+                    });
 }
 
 Array pooled(const Call &call) {

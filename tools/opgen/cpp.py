@@ -15,9 +15,10 @@ TYPES = {
     "size": "Dim",
     "sizes": "Shape",
     "dtype": "DType",
+    "reduce_kind": "ReduceKind",
     "array": "Array",
 }
-PASSED_BY_VALUE = {"flag", "integer", "real", "dtype"}
+PASSED_BY_VALUE = {"flag", "integer", "real", "dtype", "reduce_kind"}
 TENSORS = {"none": "void", "one": "Tensor", "many": "std::vector<Tensor>"}
 TENSOR_TYPES = {"none": "void", "one": "TensorType", "many": "std::vector<TensorType>"}
 TRAITS = {

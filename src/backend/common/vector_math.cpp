@@ -285,9 +285,9 @@ Value Accumulator::identity(Code &code, DType dtype, int lanes) const {
 }
 
 Value Accumulator::operator()(const Value &total, const Value &term) const {
-  if (kind == "sum") return total + term;
-  if (kind == "prod") return total * term;
-  return kind == "max" ? maximum_of(total, term) : minimum_of(total, term);
+  if (kind == ReduceKind::sum) return total + term;
+  if (kind == ReduceKind::prod) return total * term;
+  return kind == ReduceKind::max ? maximum_of(total, term) : minimum_of(total, term);
 }
 
 } // namespace sartor::codegen

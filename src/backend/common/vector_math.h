@@ -3,6 +3,7 @@
 #pragma once
 
 #include "backend/common/code.h"
+#include "graph/reduce_kind.h"
 
 #include <span>
 
@@ -55,9 +56,9 @@ Value log_of_exponentials(const Value &a, const Value &b);
 Value maximum_of(const Value &a, const Value &b);
 Value minimum_of(const Value &a, const Value &b);
 
-/// The identity and the combining op of a reduction. `kind` is "sum", "prod", "max" or "min".
+/// The identity and the combining op of a reduction. `kind` is sum, prod, max or min.
 struct Accumulator {
-  std::string kind;
+  ReduceKind kind;
 
   Value identity(Code &code, DType dtype, int lanes) const;
   Value operator()(const Value &total, const Value &term) const;

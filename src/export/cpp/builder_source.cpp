@@ -48,6 +48,7 @@ private:
   std::string literal(double value) const { return real_literal(value); }
   std::string literal(const std::string &value) const { return string_literal(value); }
   std::string literal(DType value) const { return dtype_literal(value); }
+  std::string literal(ReduceKind kind) const { return literal(to_text(kind)); }
   std::string literal(const Dim &value) const { return size(value); }
   std::string literal(const Array &) const {
     fail("internal error: an op's builder takes an array");

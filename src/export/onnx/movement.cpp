@@ -65,27 +65,30 @@ Value padded(Emitter &e, const PadConstant &op, const Node &) {
 }
 
 Value deposited(Emitter &e, const ScatterUpdate &op, const Node &) {
-  const std::map<std::string, std::string> reductions{
-      {"set", "none"}, {"sum", "add"}, {"prod", "mul"}, {"max", "max"}, {"min", "min"}};
+  const std::map<ReduceKind, std::string> reductions{{ReduceKind::set, "none"},
+                                                     {ReduceKind::sum, "add"},
+                                                     {ReduceKind::prod, "mul"},
+                                                     {ReduceKind::max, "max"},
+                                                     {ReduceKind::min, "min"}};
   DType dtype = is_integer(op.x.dtype()) && is_native(op.x.dtype())
                     ? op.x.dtype()
                     : computed_type(carrier_of(op.x.dtype()));
   Value indices = e(op.indices);
   if (op.indices.shape() != op.updates.shape())
     indices = e.op("Expand", {indices, e.sizes(op.updates.shape())});
-  auto scatter = [&](const Value &x, const Value &updates, const std::string &kind) {
+  auto scatter = [&](const Value &x, const Value &updates, ReduceKind kind) {
     return e.op("ScatterElements", {x, indices, updates},
                 {{"axis", op.axis}, {"reduction", reductions.at(kind)}});
   };
   Value x = e.cast(e(op.x), dtype);
   Value updates = e.cast(e(op.updates), dtype);
   Value result = scatter(x, updates, op.kind);
-  if (is_float(dtype) && (op.kind == "max" || op.kind == "min")) {
+  if (is_float(dtype) && (op.kind == ReduceKind::max || op.kind == ReduceKind::min)) {
     // ONNX does not define whether a NaN propagates.
     auto nans = [&](const Value &numbers) {
       return e.cast(e.test("IsNaN", {numbers}), DType::uint8);
     };
-    result = e.where(e.cast(scatter(nans(x), nans(updates), "max"), DType::boolean),
+    result = e.where(e.cast(scatter(nans(x), nans(updates), ReduceKind::max), DType::boolean),
                      e.number(NAN, dtype), result);
   }
   return e.cast(result, op.x.dtype());

@@ -24,10 +24,11 @@ Value reduced(Emitter &e, const Reduce &op, const Node &) {
   if (op.axes.empty()) return e(op.x);
   DType dtype = op.x.dtype();
   Value x = e.carried(op.x);
-  if (op.kind == "sum" || op.kind == "prod")
-    return e.cast(e.op(op.kind == "sum" ? "ReduceSum" : "ReduceProd", {x, e.integers(op.axes)}),
-                  dtype);
-  bool is_max = op.kind == "max";
+  if (op.kind == ReduceKind::sum || op.kind == ReduceKind::prod)
+    return e.cast(
+        e.op(op.kind == ReduceKind::sum ? "ReduceSum" : "ReduceProd", {x, e.integers(op.axes)}),
+        dtype);
+  bool is_max = op.kind == ReduceKind::max;
   Value best =
       e.op(is_max ? "ReduceMax" : "ReduceMin", {in_order(e, x, dtype), e.integers(op.axes)});
   best = in_order(e, best, dtype);
@@ -71,11 +72,11 @@ Value running_sum(Emitter &e, const PrefixScan &op, const Node &) {
                 op.x.dtype());
 }
 
-Tensor combined(const std::string &kind, const Tensor &a, const Tensor &b) {
-  if (kind == "prod") return a * b;
-  if (kind == "min") return minimum(a, b);
+Tensor combined(ReduceKind kind, const Tensor &a, const Tensor &b) {
+  if (kind == ReduceKind::prod) return a * b;
+  if (kind == ReduceKind::min) return minimum(a, b);
   Tensor larger = maximum(a, b);
-  if (kind == "max") return larger;
+  if (kind == ReduceKind::max) return larger;
   Tensor gap = abs(a - b); // NaN for equal infinities.
   return larger + log1p(exp(-where(equal(a, b), 0, gap)));
 }
@@ -190,7 +191,8 @@ std::vector<Rule> reducing_rules() {
       rule<Mean>(averages_elements, averaged),
       first_index<Argmax>("ArgMax"),
       first_index<Argmin>("ArgMin"),
-      rule<PrefixScan>([](const PrefixScan &op) { return op.kind == "sum"; }, running_sum),
+      rule<PrefixScan>([](const PrefixScan &op) { return op.kind == ReduceKind::sum; },
+                       running_sum),
       lowering<PrefixScan>(running_total),
       rule<Matmul>([](const Matmul &op) { return is_common_float(op.x1); },
                    [](Emitter &e, const Matmul &op, auto &) { return product(e, op.x1, op.x2); }),

@@ -132,7 +132,7 @@ Tensor convolution_without_padding(const Convolve &op) {
 }
 
 Tensor pool_by_slices(const Pool &op) {
-  bool sums = op.kind == "sum";
+  bool sums = op.kind == ReduceKind::sum;
   double fill = sums ? 0 : is_float(op.x.dtype()) ? -HUGE_VAL : value_range(op.x.dtype()).lowest;
   Tensor x = covered(op, op.kernel, scalar_like(op.x, fill));
   for (int64_t i = 0; i < std::ssize(op.kernel); ++i) {

@@ -93,6 +93,8 @@ mlir::Attribute GraphState::encode(const Attribute &attribute) {
   case AttributeKind::size: return encode_shape({std::get<Dim>(attribute)});
   case AttributeKind::sizes: return encode_shape(std::get<Shape>(attribute));
   case AttributeKind::dtype: return builder.getStringAttr(dtype_name(std::get<DType>(attribute)));
+  case AttributeKind::reduce_kind:
+    return builder.getStringAttr(to_text(std::get<ReduceKind>(attribute)));
   case AttributeKind::array: break;
   }
   const auto &array = std::get<Array>(attribute);
@@ -126,6 +128,7 @@ Attribute GraphState::decode(mlir::Attribute attribute, const AttributeDef &def)
     fail("the attribute ", def.name, " must be one size, got ", shape());
   case AttributeKind::sizes: return shape();
   case AttributeKind::dtype: return parse_dtype(text());
+  case AttributeKind::reduce_kind: return parse_reduce_kind(text());
   case AttributeKind::array: break;
   }
   if (auto elements = mlir::dyn_cast_if_present<mlir::DenseElementsAttr>(attribute))

@@ -12,7 +12,7 @@ TensorType running_type(const Tensor &x, const Axes &axis) {
 }
 
 template <typename Op>
-Tensor running(const std::string &kind, const Op &op) {
+Tensor running(ReduceKind kind, const Op &op) {
   int64_t axis = op.axis.list ? normalize_axis(op.axis.list->front(), op.x.rank()) : 0;
   return prefix_scan(reshape(op.x, op.infer().shape), kind, axis, op.exclusive, op.reverse);
 }
@@ -20,9 +20,9 @@ Tensor running(const std::string &kind, const Op &op) {
 /// The partial derivatives of each running total: by the previous total, and by its own element.
 std::array<Tensor, 2> step_slopes(const PrefixScan &op) {
   Tensor before = prefix_scan(op.x, op.kind, op.axis, true, op.reverse);
-  if (op.kind == "prod") return {op.x, before};
+  if (op.kind == ReduceKind::prod) return {op.x, before};
   Tensor after = prefix_scan(op.x, op.kind, op.axis, false, op.reverse);
-  if (op.kind == "logsumexp") {
+  if (op.kind == ReduceKind::logsumexp) {
     auto share = [&](const Tensor &term) {
       Tensor is_nothing = equal(term, -std::numeric_limits<double>::infinity());
       return where(is_nothing, 0, exp(term - after));
@@ -36,8 +36,10 @@ std::array<Tensor, 2> step_slopes(const PrefixScan &op) {
 } // namespace
 
 TensorType PrefixScan::infer() const {
-  expect_choice("kind", kind, {"sum", "prod", "max", "min", "logsumexp"});
-  if (kind == "logsumexp" && !is_float(x.dtype())) fail("x must hold floats, got ", x.type());
+  expect_reduce_kind(kind, {ReduceKind::sum, ReduceKind::prod, ReduceKind::max, ReduceKind::min,
+                            ReduceKind::logsumexp});
+  if (kind == ReduceKind::logsumexp && !is_float(x.dtype()))
+    fail("x must hold floats, got ", x.type());
   if (axis != normalize_axis(axis, x.rank())) fail("the axis must be counted from 0, got ", axis);
   return x.type();
 }
@@ -48,14 +50,14 @@ TensorType Cummax::infer() const { return running_type(x, axis); }
 TensorType Cummin::infer() const { return running_type(x, axis); }
 TensorType Logcumsumexp::infer() const { return running_type(x, axis); }
 
-Tensor Cumsum::decompose() const { return running("sum", *this); }
-Tensor Cumprod::decompose() const { return running("prod", *this); }
-Tensor Cummax::decompose() const { return running("max", *this); }
-Tensor Cummin::decompose() const { return running("min", *this); }
-Tensor Logcumsumexp::decompose() const { return running("logsumexp", *this); }
+Tensor Cumsum::decompose() const { return running(ReduceKind::sum, *this); }
+Tensor Cumprod::decompose() const { return running(ReduceKind::prod, *this); }
+Tensor Cummax::decompose() const { return running(ReduceKind::max, *this); }
+Tensor Cummin::decompose() const { return running(ReduceKind::min, *this); }
+Tensor Logcumsumexp::decompose() const { return running(ReduceKind::logsumexp, *this); }
 
 PrefixScan::Gradients PrefixScan::gradient(const Tensor &, const Tensor &dy) const {
-  if (kind == "sum") return {prefix_scan(dy, kind, axis, exclusive, !reverse)};
+  if (kind == ReduceKind::sum) return {prefix_scan(dy, kind, axis, exclusive, !reverse)};
   if (element_count(x.shape()) == 0) return {};
   // A loop, since the closed forms divide by elements or overflow.
   Ints order = joined(Ints{axis}, axis_range(0, axis), axis_range(axis + 1, x.rank()));

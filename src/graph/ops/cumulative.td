@@ -1,6 +1,6 @@
 def PrefixScan : GraphOp<"prefix_scan", [Internal, OwnGradient]> {
   let summary = "The running sum, prod, max, min or logsumexp along an axis.";
-  let arguments = (ins Numbers:$x, Text:$kind, Int:$axis, Flag:$exclusive, Flag:$reverse);
+  let arguments = (ins Numbers:$x, Combiner:$kind, Int:$axis, Flag:$exclusive, Flag:$reverse);
 }
 
 class Cumulative<string mnemonic, GraphTensor t, string summary_> : GraphOp<mnemonic, [Composite]> {

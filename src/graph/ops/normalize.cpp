@@ -166,7 +166,8 @@ Tensor LocalResponseNorm::decompose() const {
   int64_t along = normalize_axis(axis, x.rank());
   Tensor lines = reshape(x, {element_count(sublist(x.shape(), 0, along)), x.dim(along),
                              element_count(sublist(x.shape(), along + 1, x.rank()))});
-  Tensor total = pool(square(lines), "sum", {size}, {1}, {1}, {(size - 1) / 2}, {x.dim(along)});
+  Tensor total =
+      pool(square(lines), ReduceKind::sum, {size}, {1}, {1}, {(size - 1) / 2}, {x.dim(along)});
   Tensor base = total * (alpha / static_cast<double>(size)) + bias;
   if (beta != 0.75) return reshape(lines / power(base, beta), x.shape());
   Tensor root = sqrt(base); // For the usual exponent, two roots are far faster than a power.

@@ -98,8 +98,9 @@ Tensor Stencil::decompose() const {
   int64_t first = x.rank() - g.axes();
   Tensor plane = g.padded_plane(x, first, scalar_like(x, value), mode);
   Tensor windows = take(plane, g.tap_positions(graph_of(x)), first);
-  return reshape(reduce(windows * reshape(weights, {g.taps(), 1}), reduction, {first}),
-                 infer().shape);
+  return reshape(
+      reduce(windows * reshape(weights, {g.taps(), 1}), parse_reduce_kind(reduction), {first}),
+      infer().shape);
 }
 
 SlidingWindows::Gradients SlidingWindows::gradient(const Tensor &, const Tensor &dy) const {

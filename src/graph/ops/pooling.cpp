@@ -19,7 +19,7 @@ TensorType pooled_type(const Op &op) {
   return {op.x.dtype(), image.in_layout(op.layout)};
 }
 
-Tensor pooled(const Tensor &x, const std::string &kind, const WindowGeometry &g) {
+Tensor pooled(const Tensor &x, ReduceKind kind, const WindowGeometry &g) {
   return pool(x, kind, evaluate(g.kernel, {}), g.strides, g.dilations, g.before, g.output);
 }
 
@@ -40,7 +40,7 @@ Tensor first_pixels(const Tensor &x, const Tensor &largest, const WindowGeometry
 } // namespace
 
 TensorType Pool::infer() const {
-  expect_choice("kind", kind, {"sum", "max"});
+  expect_reduce_kind(kind, {ReduceKind::sum, ReduceKind::max});
   expect_window(x, to_shape(kernel), strides, dilations);
   expect_length("before", before, std::ssize(kernel));
   expect_length("output", output, std::ssize(kernel));
@@ -50,14 +50,15 @@ TensorType Pool::infer() const {
 TensorType MaxPool::infer() const { return pooled_type(*this); }
 
 Tensor MaxPool::decompose() const {
-  return from_channels_last(pooled(to_channels_last(x, layout), "max", geometry_of(*this)), layout);
+  return from_channels_last(
+      pooled(to_channels_last(x, layout), ReduceKind::max, geometry_of(*this)), layout);
 }
 
 TensorType AveragePool::infer() const { return pooled_type(*this); }
 
 Tensor AveragePool::decompose() const {
   WindowGeometry g = geometry_of(*this);
-  Tensor total = pooled(to_channels_last(x, layout), "sum", g);
+  Tensor total = pooled(to_channels_last(x, layout), ReduceKind::sum, g);
   Shape no_pads(kernel.size(), 0);
   if (!ceil_mode && (count_include_pad || (g.before == no_pads && g.after == no_pads)))
     return from_channels_last(total / g.taps(), layout);
@@ -67,8 +68,8 @@ Tensor AveragePool::decompose() const {
   for (int64_t i = 0; i < g.axes(); ++i)
     counted[i + 1] = g.input[i] + (count_include_pad ? g.before[i] + g.after[i] : 0);
   if (count_include_pad) g.before = no_pads;
-  return from_channels_last(total / pooled(broadcast_to(scalar_like(x, 1), counted), "sum", g),
-                            layout);
+  return from_channels_last(
+      total / pooled(broadcast_to(scalar_like(x, 1), counted), ReduceKind::sum, g), layout);
 }
 
 TensorType LpPool::infer() const {
@@ -77,7 +78,8 @@ TensorType LpPool::infer() const {
 }
 
 Tensor LpPool::decompose() const {
-  Tensor total = pooled(power(abs(to_channels_last(x, layout)), p), "sum", geometry_of(*this));
+  Tensor total =
+      pooled(power(abs(to_channels_last(x, layout)), p), ReduceKind::sum, geometry_of(*this));
   return from_channels_last(norm_from(total, p), layout);
 }
 
@@ -89,7 +91,7 @@ std::vector<TensorType> MaxPoolWithIndices::infer() const {
 std::vector<Tensor> MaxPoolWithIndices::decompose() const {
   WindowGeometry g = geometry_of(*this);
   Tensor data = to_channels_last(x, layout);
-  Tensor largest = pooled(data, "max", g);
+  Tensor largest = pooled(data, ReduceKind::max, g);
   Tensor pixel = first_pixels(data, largest, g);
   Dim pixels = element_count(g.input);
   bool is_interleaved = layout == "NHWC";
@@ -118,7 +120,7 @@ Pool::Gradients Pool::gradient(const Tensor &y, const Tensor &dy) const {
   Ints taps = axis_range(g.axes() + 1, 2 * g.axes() + 1);
   Tensor windows = windows_of(x, g, -std::numeric_limits<double>::infinity());
   Tensor shares = expand_dims(dy, taps);
-  if (kind == "max") {
+  if (kind == ReduceKind::max) {
     // The whole gradient goes to the first maximum. Taps are numbered in the data's float type, so
     // that both have the same vector width.
     Tensor number =

@@ -1,7 +1,7 @@
 // `pool` is the primitive. Its windows are placed as for `convolve`.
 def Pool : GraphOp<"pool", [Internal, OwnGradient]> {
   let summary = "The sum or max of each window of channels-last data.";
-  let arguments = (ins Numbers:$x, Text:$kind, IntList:$kernel, IntList:$strides,
+  let arguments = (ins Numbers:$x, Combiner:$kind, IntList:$kernel, IntList:$strides,
                    IntList:$dilations, SizeList:$before, SizeList:$output);
 }
 

@@ -19,7 +19,7 @@ TensorType reduced_type(const Tensor &x, const Axes &axis, bool keepdims) {
   return {x.dtype(), shape};
 }
 
-Tensor reduced(const Tensor &x, const std::string &kind, const Axes &axis) {
+Tensor reduced(const Tensor &x, ReduceKind kind, const Axes &axis) {
   Ints axes = resolve_axes(axis, x.rank());
   return axes.empty() ? x : reduce(x, kind, axes);
 }
@@ -41,12 +41,12 @@ TensorType index_type(const Tensor &x, const Axes &axis, bool keepdims) {
   return {DType::int64, reduced_type(x, axis, keepdims).shape};
 }
 
-Tensor first_index_of(const Tensor &operand, const std::string &kind, const Axes &axis) {
+Tensor first_index_of(const Tensor &operand, ReduceKind kind, const Axes &axis) {
   Tensor x = axis.list ? operand : reshape(operand, {-1});
   int64_t along = axis.list ? axis.list->front() : 0;
   Tensor is_found = equal(x, reduced(x, kind, along));
   if (is_float(x.dtype())) is_found = logical_or(is_found, isnan(x));
-  return reduced(where(is_found, positions_along(x, along), x.dim(along)), "min", along);
+  return reduced(where(is_found, positions_along(x, along), x.dim(along)), ReduceKind::min, along);
 }
 
 /// For each element, the product of the others along the axes. It divides by none of them.
@@ -64,7 +64,7 @@ Tensor product_of_others(Tensor x, const Ints &axes) {
 } // namespace
 
 TensorType Reduce::infer() const {
-  expect_choice("kind", kind, {"sum", "prod", "max", "min"});
+  expect_reduce_kind(kind, {ReduceKind::sum, ReduceKind::prod, ReduceKind::max, ReduceKind::min});
   if (axes != resolve_axes(axes, x.rank())) fail("axes must be sorted from 0 up, got ", axes);
   return reduced_type(x, axes, true);
 }
@@ -74,16 +74,16 @@ TensorType Mean::infer() const { return reduced_type(x, axis, keepdims); }
 TensorType Max::infer() const { return reduced_type(x, axis, keepdims); }
 TensorType Min::infer() const { return reduced_type(x, axis, keepdims); }
 
-Tensor Sum::decompose() const { return reshape(reduced(x, "sum", axis), infer().shape); }
+Tensor Sum::decompose() const { return reshape(reduced(x, ReduceKind::sum, axis), infer().shape); }
 
 Tensor Max::decompose() const {
   if (x.dtype() == DType::boolean) return any(x, axis, keepdims);
-  return reshape(reduced(x, "max", axis), infer().shape);
+  return reshape(reduced(x, ReduceKind::max, axis), infer().shape);
 }
 
 Tensor Min::decompose() const {
   if (x.dtype() == DType::boolean) return all(x, axis, keepdims);
-  return reshape(reduced(x, "min", axis), infer().shape);
+  return reshape(reduced(x, ReduceKind::min, axis), infer().shape);
 }
 
 TensorType Nanmax::infer() const { return reduced_type(x, axis, keepdims); }
@@ -93,7 +93,7 @@ Tensor Nanmin::decompose() const { return skipping_nan(*this, min, infinity); }
 
 Tensor Mean::decompose() const {
   Dim count = element_count(permute(x.shape(), resolve_axes(axis, x.rank())));
-  return reshape(reduced(x, "sum", axis) / count, infer().shape);
+  return reshape(reduced(x, ReduceKind::sum, axis) / count, infer().shape);
 }
 
 TensorType Prod::infer() const { return reduced_type(x, axis, keepdims); }
@@ -104,12 +104,18 @@ TensorType Any::infer() const { return reduced_type(x, axis, keepdims); }
 TensorType Argmax::infer() const { return index_type(x, axis, keepdims); }
 TensorType Argmin::infer() const { return index_type(x, axis, keepdims); }
 
-Tensor Prod::decompose() const { return reshape(reduced(x, "prod", axis), infer().shape); }
+Tensor Prod::decompose() const {
+  return reshape(reduced(x, ReduceKind::prod, axis), infer().shape);
+}
 Tensor Var::decompose() const { return mean(square(x - mean(x, axis, true)), axis, keepdims); }
 Tensor All::decompose() const { return not_equal(min(astype(x, DType::uint8), axis, keepdims), 0); }
 Tensor Any::decompose() const { return not_equal(max(astype(x, DType::uint8), axis, keepdims), 0); }
-Tensor Argmax::decompose() const { return reshape(first_index_of(x, "max", axis), infer().shape); }
-Tensor Argmin::decompose() const { return reshape(first_index_of(x, "min", axis), infer().shape); }
+Tensor Argmax::decompose() const {
+  return reshape(first_index_of(x, ReduceKind::max, axis), infer().shape);
+}
+Tensor Argmin::decompose() const {
+  return reshape(first_index_of(x, ReduceKind::min, axis), infer().shape);
+}
 
 Tensor Logsumexp::decompose() const {
   Tensor largest = max(x, axis, true);
@@ -130,8 +136,8 @@ Tensor VectorNorm::decompose() const {
 }
 
 Reduce::Gradients Reduce::gradient(const Tensor &y, const Tensor &dy) const {
-  if (kind == "sum" || axes.empty()) return {broadcast_to(dy, x.shape())};
-  if (kind == "prod") return {dy * product_of_others(x, axes)};
+  if (kind == ReduceKind::sum || axes.empty()) return {broadcast_to(dy, x.shape())};
+  if (kind == ReduceKind::prod) return {dy * product_of_others(x, axes)};
   Tensor is_taken = equal(x, y);
   is_taken = logical_or(is_taken, isnan(x));
   return {where(is_taken, dy / sum(astype(is_taken, x.dtype()), axes, true), 0)};

@@ -1,6 +1,6 @@
 def Reduce : GraphOp<"reduce", [Internal, OwnGradient]> {
   let summary = "The sum, prod, max or min over some axes, which stay with size 1.";
-  let arguments = (ins Numbers:$x, Text:$kind, IntList:$axes);
+  let arguments = (ins Numbers:$x, Combiner:$kind, IntList:$axes);
 }
 
 class Reduction<string mnemonic, GraphTensor t, string summary_, list<Trait> traits_ = []>

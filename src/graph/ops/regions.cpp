@@ -33,7 +33,7 @@ public:
   }
 
   /// [boxes, rows, columns, channels].
-  Tensor blended(const std::array<Taps, 2> &along, const std::string &kind) const {
+  Tensor blended(const std::array<Taps, 2> &along, ReduceKind kind) const {
     Taps taps = Taps::single(images_, rows_.dtype());
     for (int64_t i : {0, 1}) taps = taps.crossed(along[i], image_.spatial[i]);
     return blend(rows_, 0, taps, kind);
@@ -123,7 +123,7 @@ Tensor CropAndResize::decompose() const {
     along[i] = Filter{mode}.taps(mode == "nearest" ? floor(inside + 0.5) : inside).clamped(size);
     is_inside = is_inside ? logical_and(is_inside, equal(points, inside)) : equal(points, inside);
   }
-  Tensor y = all.blended(along, "sum");
+  Tensor y = all.blended(along, ReduceKind::sum);
   return from_channels_last(where(expand_dims(is_inside, -1), y, fill));
 }
 
@@ -138,7 +138,7 @@ TensorType RoiAlign::infer() const {
 Tensor RoiAlign::decompose() const {
   auto pool_boxes = [&](const Boxes &some) {
     return some.blended({aligned_taps(*this, some, 0), aligned_taps(*this, some, 1)},
-                        mode == "max" ? "max" : "sum");
+                        mode == "max" ? ReduceKind::max : ReduceKind::sum);
   };
   Boxes all(*this);
   return from_channels_last(samples > 0 ? pool_boxes(all) : all.each(pool_boxes));
@@ -148,7 +148,7 @@ TensorType RoiPool::infer() const { return cropped_type(*this); }
 
 Tensor RoiPool::decompose() const {
   return from_channels_last(Boxes(*this).each([&](const Boxes &box) {
-    return box.blended({binned_taps(*this, box, 0), binned_taps(*this, box, 1)}, "max");
+    return box.blended({binned_taps(*this, box, 0), binned_taps(*this, box, 1)}, ReduceKind::max);
   }));
 }
 

@@ -36,14 +36,16 @@ Tensor scatter_update_by(const std::string &reduction, const Tensor &x, const Te
   if (reduction == "set" && is_half_float(x.dtype())) {
     Tensor bits = on_parts([](const Tensor &t) { return bit_cast(t, DType::uint16); });
     Tensor y = bit_cast(bits, x.dtype());
-    return reroute(y, scatter_update(x, indices, updates, axis, "set"));
+    return reroute(y, scatter_update(x, indices, updates, axis, ReduceKind::set));
   }
   if (reduction != "set" && x.dtype() == DType::boolean) {
     Tensor bytes = astype(x, DType::uint8);
-    std::string kind = reduction == "add" || reduction == "max" ? "max" : "min";
+    ReduceKind kind = reduction == "add" || reduction == "max" ? ReduceKind::max : ReduceKind::min;
     return not_equal(scatter_update(bytes, indices, astype(updates, DType::uint8), axis, kind), 0);
   }
-  std::string kind = reduction == "add" ? "sum" : reduction == "multiply" ? "prod" : reduction;
+  ReduceKind kind = reduction == "add"        ? ReduceKind::sum
+                    : reduction == "multiply" ? ReduceKind::prod
+                                              : parse_reduce_kind(reduction);
   return scatter_update(x, indices, updates, axis, kind);
 }
 
@@ -69,13 +71,13 @@ struct Places {
             : take_along_axis(places, broadcast_to(op.indices, op.updates.shape()), op.axis);
     return reshape(picked, op.updates.shape());
   }
-  Tensor combined(const Tensor &start, const Tensor &updates, const std::string &kind) const {
+  Tensor combined(const Tensor &start, const Tensor &updates, ReduceKind kind) const {
     return scatter_update(start, op.indices, broadcast_to(updates, op.updates.shape()), op.axis,
                           kind);
   }
   Tensor count(const Tensor &of_data, const Tensor &of_updates) const {
     Tensor start = astype(of_data, op.x.dtype());
-    return combined(start, astype(of_updates, op.x.dtype()), "sum");
+    return combined(start, astype(of_updates, op.x.dtype()), ReduceKind::sum);
   }
 };
 
@@ -85,7 +87,7 @@ ScatterUpdate::Gradients factor_gradients(const ScatterUpdate &op, const Tensor 
   std::array is_zero{equal(op.x, 0), equal(op.updates, 0)};
   std::array divisors{where(is_zero[0], 1, op.x), where(is_zero[1], 1, op.updates)};
   Tensor zeros = places.count(is_zero[0], is_zero[1]);
-  Tensor product = dy * places.combined(divisors[0], divisors[1], "prod");
+  Tensor product = dy * places.combined(divisors[0], divisors[1], ReduceKind::prod);
   auto share = [&](int side, const Tensor &all, const Tensor &count) {
     Tensor has_no_other_zero = equal(count, astype(is_zero[side], op.x.dtype()));
     return where(has_no_other_zero, all / divisors[side], 0);
@@ -97,9 +99,10 @@ ScatterUpdate::Gradients factor_gradients(const ScatterUpdate &op, const Tensor 
 } // namespace
 
 TensorType ScatterUpdate::infer() const {
-  expect_choice("kind", kind, {"set", "sum", "prod", "max", "min"});
-  if (kind != "set" && x.dtype() == DType::boolean)
-    fail("bools can only be set, got the kind ", quote(kind));
+  expect_reduce_kind(
+      kind, {ReduceKind::set, ReduceKind::sum, ReduceKind::prod, ReduceKind::max, ReduceKind::min});
+  if (kind != ReduceKind::set && x.dtype() == DType::boolean)
+    fail("bools can only be set, got the kind ", quote(to_text(kind)));
   if (axis != normalize_axis(axis, x.rank())) fail("the axis must be counted from 0, got ", axis);
   expect_length("the indices' shape", indices.shape(), x.rank());
   expect_length("the updates' shape", updates.shape(), x.rank());
@@ -156,12 +159,13 @@ Tensor ScatterNd::decompose() const {
 
 ScatterUpdate::Gradients ScatterUpdate::gradient(const Tensor &y, const Tensor &dy) const {
   Places places{*this};
-  if (kind == "sum" || element_count(updates.shape()) == 0)
-    return {.x = dy, .updates = kind == "sum" ? places.at_updates(dy) : Tensor()};
-  if (kind == "prod") return factor_gradients(*this, dy);
-  if (kind == "set") {
+  if (kind == ReduceKind::sum || element_count(updates.shape()) == 0)
+    return {.x = dy, .updates = kind == ReduceKind::sum ? places.at_updates(dy) : Tensor()};
+  if (kind == ReduceKind::prod) return factor_gradients(*this, dy);
+  if (kind == ReduceKind::set) {
     Tensor turn = positions_along(updates, axis);
-    Tensor last = places.combined(broadcast_to(scalar_like(turn, -1), x.shape()), turn, "set");
+    Tensor last =
+        places.combined(broadcast_to(scalar_like(turn, -1), x.shape()), turn, ReduceKind::set);
     Tensor stays = equal(places.at_updates(last), turn);
     return {.x = where(less(last, 0), dy, 0), .updates = where(stays, places.at_updates(dy), 0)};
   }

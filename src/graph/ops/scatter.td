@@ -4,7 +4,7 @@ def ScatterUpdate : GraphOp<"scatter_update", [Internal, OwnGradient]> {
     `kind` is "set", or the "sum", "prod", "max" or "min" with what is there. The updates match x
     along the other axes, and the indices broadcast to the updates.
   }];
-  let arguments = (ins AnyData:$x, Indices:$indices, AnyData:$updates, Int:$axis, Text:$kind);
+  let arguments = (ins AnyData:$x, Indices:$indices, AnyData:$updates, Int:$axis, Combiner:$kind);
 }
 
 def Scatter : GraphOp<"scatter", [Composite]> {

@@ -39,6 +39,8 @@ def AxisSet : GraphAttr<"axes">;
 def Size : GraphAttr<"size">;
 def SizeList : GraphAttr<"sizes">;
 def ElementType : GraphAttr<"dtype">;
+// A `ReduceKind`. Only for internal ops: public builders take the name as `Text`.
+def Combiner : GraphAttr<"reduce_kind">;
 def Elements : GraphAttr<"array">;
 // Fresh symbols for data-dependent sizes, which the op binds. The builder creates them: one for
 // NewSize, and the first operand's rank plus one for NewSizes.

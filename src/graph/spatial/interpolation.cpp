@@ -99,7 +99,7 @@ Tensor rounded_to(const Tensor &x, DType dtype) {
   return astype(is_integer(dtype) ? rint(x) : x, dtype);
 }
 
-Tensor blend(const Tensor &x, int64_t axis, const Taps &taps, const std::string &kind) {
+Tensor blend(const Tensor &x, int64_t axis, const Taps &taps, ReduceKind kind) {
   Tensor weights = reshape(astype(taps.weights, x.dtype()),
                            joined(taps.weights.shape(), Shape(x.rank() - axis - 1, 1)));
   Tensor is_unused = equal(weights, 0);
@@ -115,7 +115,7 @@ Tensor blend(const Tensor &x, int64_t axis, const Taps &taps, const std::string 
     std::array parts{entry_along(taps.positions, 0, tap), entry_along(weights, 0, tap),
                      entry_along(is_unused, 0, tap)};
     Tensor term = terms(parts[0], parts[1], parts[2]);
-    total = !total ? term : kind == "sum" ? total + term : maximum(total, term);
+    total = !total ? term : kind == ReduceKind::sum ? total + term : maximum(total, term);
   }
   return total;
 }

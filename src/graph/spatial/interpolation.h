@@ -51,8 +51,8 @@ DType blending_type(const Tensor &x);
 /// Rounds to the nearest where `dtype` holds integers.
 Tensor rounded_to(const Tensor &x, DType dtype);
 
-/// Replaces an axis of `x` by the points: each is the "sum" or the "max" of its weighted taps.
-Tensor blend(const Tensor &x, int64_t axis, const Taps &taps, const std::string &kind = "sum");
+/// Replaces an axis of `x` by the points: each is the sum or the max of its weighted taps.
+Tensor blend(const Tensor &x, int64_t axis, const Taps &taps, ReduceKind kind = ReduceKind::sum);
 
 /// Gathers along each axis in `picks`, whose indices must be non-negative and in range. Adjacent
 /// axes are gathered together, which saves a pass over the result.

@@ -19,16 +19,16 @@ Tensor as_float(const Tensor &x) {
   return is_half_float(x.dtype()) ? astype(x, DType::float32) : x;
 }
 
-Tensor combined(const std::string &kind, const Tensor &a, const Tensor &b) {
-  if (kind == "sum") return a + b;
-  if (kind == "prod") return a * b;
-  if (kind != "logsumexp") return kind == "max" ? maximum(a, b) : minimum(a, b);
+Tensor combined(ReduceKind kind, const Tensor &a, const Tensor &b) {
+  if (kind == ReduceKind::sum) return a + b;
+  if (kind == ReduceKind::prod) return a * b;
+  if (kind != ReduceKind::logsumexp) return kind == ReduceKind::max ? maximum(a, b) : minimum(a, b);
   Tensor larger = maximum(a, b);
   Tensor rest = log1p(exp(minimum(a, b) - larger));
   return where(isinf(larger), larger, larger + rest);
 }
 
-Tensor identity_like(const Tensor &x, const std::string &kind) {
+Tensor identity_like(const Tensor &x, ReduceKind kind) {
   // The limits of an int64 would not fit the int32 that holds it.
   DType held = x.dtype() == DType::int64 ? DType::int32 : x.dtype();
   return constant(graph_of(x), converted(identity_of(kind, held), x.dtype()));
@@ -162,7 +162,7 @@ Tensor expand_scatter_update(const ops::ScatterUpdate &op) {
   indices = expand_dims(where(is_counted_back, indices + length, indices), op.axis);
   Tensor is_hit =
       equal(indices, counting(graph_of(op.x), length, DType::int32, op.x.rank() + 1 - op.axis));
-  if (op.kind != "set") {
+  if (op.kind != ReduceKind::set) {
     Tensor nothing = identity_like(op.x, op.kind);
     Tensor terms = where(is_hit, expand_dims(op.updates, op.axis), nothing);
     return combined(op.kind, op.x, reshape(reduce(terms, op.kind, {along}), op.x.shape()));

@@ -99,7 +99,7 @@ Tensor requantized(const Fixed &x, double scale, DType dtype, int64_t zero) {
 }
 
 bool commutes_with_quantization(const Node &node) {
-  if (auto op = node.as<ops::Pool>()) return op->kind == "max";
+  if (auto op = node.as<ops::Pool>()) return op->kind == ReduceKind::max;
   if (auto op = node.as<ops::Resample>()) return op->mode == "nearest" && !op->region;
   return picks_elements(node) || node.is<ops::Maximum>() || node.is<ops::Minimum>();
 }
@@ -258,14 +258,15 @@ std::optional<Fixed> FixedPoint::scaled(const Node &node) {
 std::optional<Fixed> FixedPoint::summed(const Node &node) {
   auto pool = node.as<ops::Pool>();
   auto sum = node.as<ops::Reduce>();
-  std::optional<Fixed> x = pool || sum->kind == "sum" ? of(node.operands()[0]) : std::nullopt;
+  std::optional<Fixed> x =
+      pool || sum->kind == ReduceKind::sum ? of(node.operands()[0]) : std::nullopt;
   if (!x) return std::nullopt;
   auto terms = static_cast<double>(pool ? element_count(pool->kernel)
                                         : element_count(permute(sizes_of(sum->x), sum->axes)));
   if (sum) {
     x = terms <= factor_room * 64 ? within(*x, sum_room * 4 / terms) : std::nullopt;
-    return x ? std::optional(
-                   Fixed{reduce(x->codes, "sum", sum->axes), 0, x->scales, -1, x->bound * terms})
+    return x ? std::optional(Fixed{reduce(x->codes, ReduceKind::sum, sum->axes), 0, x->scales, -1,
+                                   x->bound * terms})
              : std::nullopt;
   }
   // AVG_POOL2D would round to the input's scale first. A convolution with ones keeps the sums.
@@ -292,8 +293,9 @@ std::optional<Fixed> FixedPoint::contracted(const Node &node) {
   double total = weights->bound *
                  static_cast<double>(element_count(permute(sizes_of(weights->codes), summed_axes)));
   if (x->bound * total > sum_room)
-    if (std::optional<Array> sums = constants.of(reduce(
-            abs(astype(weights->codes, DType::float64) - weights->zero), "sum", summed_axes)))
+    if (std::optional<Array> sums =
+            constants.of(reduce(abs(astype(weights->codes, DType::float64) - weights->zero),
+                                ReduceKind::sum, summed_axes)))
       total = largest_magnitude(get_elements<double>(*sums));
   for (double &scale : weights->scales) scale *= x->scales[0];
   std::array zeros{zero_of(*x), zero_of(*weights)};

@@ -59,7 +59,7 @@ bool is_port_or_carried(const Tensor &x) {
 
 bool is_modular(const Node &node) {
   using namespace ops;
-  if (auto op = node.as<Reduce>()) return op->kind == "sum";
+  if (auto op = node.as<Reduce>()) return op->kind == ReduceKind::sum;
   return node.def().traits.view ||
          contains(std::array{&Add::def, &Subtract::def, &Multiply::def, &Negative::def, &Where::def,
                              &Concatenate::def},
@@ -124,8 +124,8 @@ void IntegerRanges::bound_counter(const Node &loop) {
 }
 
 bool picks_elements(const Node &node) {
-  auto is_extreme = [](const std::string &kind) {
-    return kind == "max" || kind == "min" || kind == "set";
+  auto is_extreme = [](ReduceKind kind) {
+    return kind == ReduceKind::max || kind == ReduceKind::min || kind == ReduceKind::set;
   };
   if (auto op = node.as<ops::Reduce>())
     return is_extreme(op->kind) && to_static(op->x.shape()) && element_count(op->x.shape()) != 0;
@@ -206,7 +206,7 @@ std::optional<ValueRange> IntegerRanges::derive(const Node &node, int depth) {
   if (node.is<ops::Abs>()) return ValueRange{0, hull(range(x[0]), negated(range(x[0]))).highest};
   if (node.is<ops::Argmax>() || node.is<ops::Argmin>() || node.is<ops::OrderRows>())
     return total_of({1, 1}, element_count(x[0].shape()));
-  if (auto op = node.as<ops::Reduce>(); op && op->kind == "sum")
+  if (auto op = node.as<ops::Reduce>(); op && op->kind == ReduceKind::sum)
     return total_of(range(op->x), element_count(permute(op->x.shape(), op->axes)));
   if (auto op = node.as<ops::BatchMatmul>())
     return total_of(product_of(range(x[0]), range(x[1])), op->x1.dim(-1));

@@ -33,8 +33,8 @@ Tensor cancelled(const Tensor &x, Constants &constants, int depth = 0) {
       constants.uniform(op->shift) == unit_shift)
     return op->x;
   auto pool = node->as<ops::Pool>();
-  if (!picks_elements(*node) && !(pool && pool->kind == "max") && !node->is<ops::Maximum>() &&
-      !node->is<ops::Minimum>())
+  if (!picks_elements(*node) && !(pool && pool->kind == ReduceKind::max) &&
+      !node->is<ops::Maximum>() && !node->is<ops::Minimum>())
     return {};
   return with_operands(
       *node, [&](const Tensor &operand) { return cancelled(operand, constants, depth + 1); });

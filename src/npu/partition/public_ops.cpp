@@ -28,7 +28,7 @@ Tensor convolved(const Tensor &x, const Tensor &weights, int64_t groups, const W
 
 Tensor pooled(const ops::Pool &op) {
   auto g = WindowGeometry::of(op, op.kernel);
-  if (op.kind == "max")
+  if (op.kind == ReduceKind::max)
     return max_pool(op.x, op.kernel,
                     {g.strides, joined(g.before, g.after), g.dilations, false, "explicit", "NHWC"});
   if (!is_float(op.x.dtype())) return tosa::expand_pool(op);
@@ -40,27 +40,29 @@ Tensor pooled(const ops::Pool &op) {
 
 Tensor reduced(const ops::Reduce &op) {
   using Reduction = Tensor (*)(const Operand &, const Axes &, bool);
-  static const std::map<std::string, Reduction> kinds = {
-      {"sum", sum}, {"prod", prod}, {"max", max}, {"min", min}};
+  static const std::map<ReduceKind, Reduction> kinds = {{ReduceKind::sum, sum},
+                                                        {ReduceKind::prod, prod},
+                                                        {ReduceKind::max, max},
+                                                        {ReduceKind::min, min}};
   return kinds.at(op.kind)(op.x, op.axes, true);
 }
 
 Tensor accumulated(const ops::PrefixScan &op) {
   using Running = Tensor (*)(const Operand &, const Axes &, bool, bool);
-  static const std::map<std::string, Running> kinds = {{"sum", cumsum},
-                                                       {"prod", cumprod},
-                                                       {"max", cummax},
-                                                       {"min", cummin},
-                                                       {"logsumexp", logcumsumexp}};
+  static const std::map<ReduceKind, Running> kinds = {{ReduceKind::sum, cumsum},
+                                                      {ReduceKind::prod, cumprod},
+                                                      {ReduceKind::max, cummax},
+                                                      {ReduceKind::min, cummin},
+                                                      {ReduceKind::logsumexp, logcumsumexp}};
   return kinds.at(op.kind)(op.x, op.axis, op.exclusive, op.reverse);
 }
 
 Tensor deposited(const ops::ScatterUpdate &op) {
   Tensor indices = broadcast_to(op.indices, op.updates.shape());
   return scatter_along_axis(op.x, indices, op.updates, op.axis,
-                            op.kind == "sum"    ? "add"
-                            : op.kind == "prod" ? "multiply"
-                                                : op.kind);
+                            op.kind == ReduceKind::sum    ? "add"
+                            : op.kind == ReduceKind::prod ? "multiply"
+                                                          : to_text(op.kind));
 }
 
 Replacement public_form(const Node &node) {

@@ -28,7 +28,7 @@ std::optional<Op> result_of(const Tensor &tensor) {
 }
 
 /// Returns x if `tensor` is a `kind` reduction of x over the last axis alone, and otherwise null.
-Tensor row_reduced(const Tensor &tensor, std::string_view kind) {
+Tensor row_reduced(const Tensor &tensor, ReduceKind kind) {
   auto op = result_of<ops::Reduce>(tensor);
   return op && op->kind == kind && op->axes == Ints{op->x.rank() - 1} ? op->x : Tensor();
 }
@@ -36,7 +36,7 @@ Tensor row_reduced(const Tensor &tensor, std::string_view kind) {
 /// Returns x if `tensor` is the mean of x over the last axis, and otherwise null.
 Tensor row_averaged(const Tensor &tensor) {
   auto op = result_of<ops::Divide>(tensor);
-  Tensor x = op ? row_reduced(op->x1, "sum") : Tensor();
+  Tensor x = op ? row_reduced(op->x1, ReduceKind::sum) : Tensor();
   if (!x || !x.dim(-1).is_constant() || tensor.rank() != x.rank()) return {};
   return float_scalar(op->x2) == static_cast<double>(x.dim(-1).value()) ? x : Tensor();
 }
@@ -86,9 +86,9 @@ std::optional<SoftmaxOf> as_softmax(const Quotient &quotient) {
   auto shifted = power ? result_of<ops::Subtract>(power->x) : std::nullopt;
   auto largest = shifted ? result_of<ops::Reduce>(shifted->x2) : std::nullopt;
   auto total = result_of<ops::Reduce>(quotient.divisor);
-  if (!shifted || !largest || !total || largest->kind != "max" || total->kind != "sum" ||
-      !largest->x.is(shifted->x1) || !total->x.is(quotient.dividend) || total->axes.size() != 1 ||
-      largest->axes != total->axes)
+  if (!shifted || !largest || !total || largest->kind != ReduceKind::max ||
+      total->kind != ReduceKind::sum || !largest->x.is(shifted->x1) ||
+      !total->x.is(quotient.dividend) || total->axes.size() != 1 || largest->axes != total->axes)
     return std::nullopt;
   return SoftmaxOf{shifted->x1, total->axes[0]};
 }
@@ -98,11 +98,12 @@ Tensor as_log_softmax(const Node &node) {
   auto op = node.as<ops::Subtract>();
   auto logarithm = op ? result_of<ops::Log>(op->x2) : std::nullopt;
   auto total = logarithm ? result_of<ops::Reduce>(logarithm->x) : std::nullopt;
-  auto power = total && total->kind == "sum" ? result_of<ops::Exp>(total->x) : std::nullopt;
+  auto power =
+      total && total->kind == ReduceKind::sum ? result_of<ops::Exp>(total->x) : std::nullopt;
   if (!op || !total || !power || !power->x.is(op->x1) || total->axes.size() != 1) return {};
   auto shifted = result_of<ops::Subtract>(op->x1);
   auto largest = shifted ? result_of<ops::Reduce>(shifted->x2) : std::nullopt;
-  bool is_shifted = largest && largest->kind == "max" && largest->axes == total->axes &&
+  bool is_shifted = largest && largest->kind == ReduceKind::max && largest->axes == total->axes &&
                     largest->x.is(shifted->x1);
   return is_shifted ? log_softmax(shifted->x1, total->axes[0]) : Tensor();
 }

@@ -13,9 +13,9 @@ constexpr int64_t min_elements = 1 << 15;
 
 bool is_tall(const ops::Reduce &op) {
   const Dim &columns = op.x.dim(-1);
-  return op.kind == "sum" && op.axes.size() >= 2 && op.axes == axis_range(0, op.x.rank() - 1) &&
-         op.x.dim(-3) != 1 && columns.is_constant() && columns.value() <= max_columns &&
-         std::ranges::count(op.x.shape(), 1) + 3 <= op.x.rank() &&
+  return op.kind == ReduceKind::sum && op.axes.size() >= 2 &&
+         op.axes == axis_range(0, op.x.rank() - 1) && op.x.dim(-3) != 1 && columns.is_constant() &&
+         columns.value() <= max_columns && std::ranges::count(op.x.shape(), 1) + 3 <= op.x.rank() &&
          !provably_at_most(element_count(op.x.shape()), min_elements);
 }
 
@@ -27,7 +27,7 @@ void split_tall_sums(const Graph &graph) {
     if (!op || op->x.rank() < 3 || !is_tall(*op)) return {};
     Ints first = op->axes;
     std::erase(first, op->x.rank() - 3);
-    return reduce(reduce(op->x, "sum", first), "sum", {op->x.rank() - 3});
+    return reduce(reduce(op->x, ReduceKind::sum, first), ReduceKind::sum, {op->x.rank() - 3});
   });
 }
 

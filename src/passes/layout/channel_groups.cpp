@@ -24,9 +24,10 @@ Tensor ChannelGroups::per_channel(const Tensor &x) const {
 
 Tensor ChannelGroups::group_means(const Tensor &x) const {
   // Sum each image row first, since rows divide among threads better than channels do.
-  Tensor rows = x.rank() > 3 ? reduce(x, "sum", axis_range(2, x.rank() - 1)) : x;
-  Tensor totals = reshape(reduce(rows, "sum", {1}), {shape[0], shape[1], x.dim(-1) / shape[1]});
-  return reduce(totals, "sum", {2}) / shape[2];
+  Tensor rows = x.rank() > 3 ? reduce(x, ReduceKind::sum, axis_range(2, x.rank() - 1)) : x;
+  Tensor totals =
+      reshape(reduce(rows, ReduceKind::sum, {1}), {shape[0], shape[1], x.dim(-1) / shape[1]});
+  return reduce(totals, ReduceKind::sum, {2}) / shape[2];
 }
 
 Tensor ChannelGroups::standardized(double epsilon) const {

@@ -106,7 +106,7 @@ Tensor pool_by_slices(const Node &node) {
       op->strides.back() > max_sliced_stride || element_count(op->kernel) > max_sliced_taps)
     return {};
 
-  bool sums = op->kind == "sum";
+  bool sums = op->kind == ReduceKind::sum;
   Tensor x = sums ? pad_windows(view->x, 0, 2, axes) : view->x;
   for (int64_t i = 0; i < std::ssize(axes); ++i) x = pool_along(x, i + 2, axes[i], sums);
   return x;

@@ -113,15 +113,6 @@ Array scalar_array(DType dtype, T value) {
   return array;
 }
 
-/// The identity element of a "sum", "prod", "min", "max" or "logsumexp" reduction.
-inline Array identity_of(std::string_view kind, DType dtype) {
-  double infinity = std::numeric_limits<double>::infinity();
-  return scalar_array(dtype, kind == "sum"    ? 0
-                             : kind == "prod" ? 1
-                             : kind == "min"  ? infinity
-                                              : -infinity);
-}
-
 /// The same bytes, as another type of the same size.
 Array reinterpreted(const Array &array, DType dtype);
 /// Converts as `astype` does, between real types.

@@ -236,7 +236,7 @@ private:
   std::vector<WindowAxis> axes_;
   Access data_;
   std::optional<Access> weights_;
-  Accumulator accumulate_{"sum"};
+  Accumulator accumulate_{ReduceKind::sum};
   Epilogue epilogue_;
   DType dtype_;
   int width_;

@@ -35,10 +35,11 @@ void generate_cumulative(Kernel &kernel, const ops::PrefixScan &op) {
   MergedAxes rows = joined(merge_axes(shape, axis_range(0, op.axis), views), inner);
   int width = columns.axis == no_axis ? 1 : kernel.target.lanes(dtype);
 
-  bool is_logarithmic = op.kind == "logsumexp";
-  Accumulator accumulate{is_logarithmic ? "max" : op.kind};
-  DType total_dtype =
-      is_float(dtype) && op.kind != "max" && op.kind != "min" ? DType::float64 : dtype;
+  bool is_logarithmic = op.kind == ReduceKind::logsumexp;
+  Accumulator accumulate{is_logarithmic ? ReduceKind::max : op.kind};
+  DType total_dtype = is_float(dtype) && op.kind != ReduceKind::max && op.kind != ReduceKind::min
+                          ? DType::float64
+                          : dtype;
   Value size = code.size(shape[op.axis]);
   Value identity = accumulate.identity(code, total_dtype, width);
   auto advance = [&](const Position &line, const Lanes &lanes, const Value &step,

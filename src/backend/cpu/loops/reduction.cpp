@@ -23,8 +23,9 @@ public:
       : kernel_(kernel), code_(kernel.code), input_(kernel, op.x, op.x.shape()), epilogue_(kernel),
         accumulate_{op.kind}, dtype_(op.x.dtype()), width_(kernel.target.lanes(dtype_)),
         // A long float32 sum loses precision, and float64 is free since the loop is memory-bound.
-        total_dtype_((op.kind == "sum" || op.kind == "prod") && is_float(dtype_) ? DType::float64
-                                                                                 : dtype_) {
+        total_dtype_((op.kind == ReduceKind::sum || op.kind == ReduceKind::prod) && is_float(dtype_)
+                         ? DType::float64
+                         : dtype_) {
     Ints kept = axis_range(0, op.x.rank());
     std::erase_if(kept, [&](int64_t axis) { return contains(op.axes, axis); });
     kept_ = merge_axes(op.x.shape(), kept, joined(input_.views(), epilogue_.views()));

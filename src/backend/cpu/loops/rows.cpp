@@ -209,7 +209,9 @@ void rms_norm_passes(RowPasses &rows, double epsilon) {
   rows.pass([&](const Value &factor) { return rows.write_times(factor); });
 }
 
-Value lowest_of(Code &code, DType dtype) { return Accumulator{"max"}.identity(code, dtype, 0); }
+Value lowest_of(Code &code, DType dtype) {
+  return Accumulator{ReduceKind::max}.identity(code, dtype, 0);
+}
 
 } // namespace
 

@@ -57,7 +57,8 @@ private:
 
   void update(const Position &source, const Position &target, const Lanes &lanes) {
     Value value = updates_.emit(source, lanes);
-    if (op_.kind != "set") value = Accumulator{op_.kind}(load(output_, target, lanes), value);
+    if (op_.kind != ReduceKind::set)
+      value = Accumulator{op_.kind}(load(output_, target, lanes), value);
     store(output_, target, lanes, value);
   }
 

@@ -48,8 +48,9 @@ void generate_scatter(Kernel &kernel, const Region &region, const ops::ScatterUp
       code.when(is_own & (0 <= index), [&] {
         Value offset = start.at(op.axis, index).offset_in(code, region.store);
         Value value = updates.emit(kernel, source);
-        output.store(offset,
-                     op.kind == "set" ? value : Accumulator{op.kind}(output.load(offset), value));
+        output.store(offset, op.kind == ReduceKind::set
+                                 ? value
+                                 : Accumulator{op.kind}(output.load(offset), value));
       });
     });
   });

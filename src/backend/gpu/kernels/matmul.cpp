@@ -82,7 +82,7 @@ void generate_small_m(Kernels &kernels, const Matmul &matmul, const Dim &is_chos
                                      matmul.matrices * matmul.rows * matmul.columns * is_chosen,
                                      matmul.k,
                                      is_k_contiguous,
-                                     {"sum"},
+                                     {ReduceKind::sum},
                                      matmul.sum_type,
                                      term,
                                      finish,

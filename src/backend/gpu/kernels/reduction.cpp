@@ -58,8 +58,8 @@ void generate_cumulative(Kernels &kernels, const Region &region, const ops::Pref
     return start.at(op.axis, op.reverse ? code.size(shape[op.axis] - 1) - step : step);
   };
 
-  bool is_logarithmic = op.kind == "logsumexp";
-  Accumulator accumulate{is_logarithmic ? "max" : op.kind};
+  bool is_logarithmic = op.kind == ReduceKind::logsumexp;
+  Accumulator accumulate{is_logarithmic ? ReduceKind::max : op.kind};
   auto both = [&](const Value &a, const Value &b) {
     return is_logarithmic ? log_of_exponentials(a, b) : accumulate(a, b);
   };

@@ -29,7 +29,7 @@ public:
       kept_.push_back(element(min(thread_groups_.thread_in_group + first, length_ - 1)));
   }
 
-  Value reduce(const std::string &kind, const Transform &term) {
+  Value reduce(ReduceKind kind, const Transform &term) {
     Accumulator accumulate{kind};
     Value total = accumulate.identity(code_, dtype_, 0);
     if (kept_.empty())
@@ -57,7 +57,7 @@ public:
   }
 
   Value mean(const Transform &term) {
-    Value sum = reduce("sum", term);
+    Value sum = reduce(ReduceKind::sum, term);
     return code_.careful_quotient(sum, convert(length_, dtype_));
   }
 
@@ -98,24 +98,24 @@ void rms_norm_core(Row &row, double epsilon) {
 }
 
 void softmax(Row &row, Shader &code) {
-  Value largest = row.reduce("max", std::identity());
+  Value largest = row.reduce(ReduceKind::max, std::identity());
   auto power = [&](const Value &x) {
     return x.dtype == DType::float32 ? code.quick_exp(x - largest) : vector_exp(x - largest);
   };
-  Value factor = 1 / row.reduce("sum", power);
+  Value factor = 1 / row.reduce(ReduceKind::sum, power);
   row.write([&](const Value &x) { return power(x) * factor; });
 }
 
 void log_softmax(Row &row) {
-  Value largest = row.reduce("max", std::identity());
+  Value largest = row.reduce(ReduceKind::max, std::identity());
   // Leave the largest term, 1, out of the sum and use log1p, or the small terms would round away.
-  Value lesser_terms = row.reduce("sum", [&](const Value &x) {
+  Value lesser_terms = row.reduce(ReduceKind::sum, [&](const Value &x) {
     Value distance = x - largest;
     Value power = vector_exp(distance);
     return select(equal_to(distance, 0), 0, power);
   });
-  Value largest_terms =
-      row.reduce("sum", [&](const Value &x) { return convert(equal_to(x, largest), x.dtype); });
+  Value largest_terms = row.reduce(
+      ReduceKind::sum, [&](const Value &x) { return convert(equal_to(x, largest), x.dtype); });
   Value logarithm = log_of_one_plus(lesser_terms + (largest_terms - 1));
   row.write([&](const Value &x) { return x - largest - logarithm; });
 }

@@ -28,7 +28,7 @@ void compact(Kernel &kernel, const Node &node, const Dim &entries,
   };
   Value own = count(code.size(0), false);
   count(thread_group.before(own, code.size(0), std::plus()), true);
-  Value total = thread_group.combine(own, Accumulator{"sum"});
+  Value total = thread_group.combine(own, Accumulator{ReduceKind::sum});
   for (const Tensor &result : padded)
     thread_group.share(total, code.size(element_count(result.shape())), [&](const Value &index) {
       kernel.write(result).store(index, code.size(0));
@@ -119,7 +119,7 @@ void suppress_overlaps(Kernel &kernel, const Node &node, const SortedRows &sorte
             Box better(kernel, op, first_box + own.load(start + slot));
             return Values{sum[0] + convert(box.overlaps(better, max_overlap), DType::float32)};
           })[0];
-      return Values{equal_to(thread_group.combine(overlaps, Accumulator{"sum"}), 0)};
+      return Values{equal_to(thread_group.combine(overlaps, Accumulator{ReduceKind::sum}), 0)};
     };
     Value survives = convert(code.branch(is_wanted, is_clear, [&] { return Values{is_wanted}; })[0],
                              DType::int32);

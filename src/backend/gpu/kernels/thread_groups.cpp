@@ -98,9 +98,10 @@ Values ThreadGroups::combine(const Values &own, const Combine &both) {
 }
 
 Value ThreadGroups::combine(const Value &own, const Accumulator &accumulate) {
-  bool is_sum = accumulate.kind == "sum";
+  bool is_sum = accumulate.kind == ReduceKind::sum;
   if (group_size != code_.threads || own.dtype != DType::float32 ||
-      !(is_sum || accumulate.kind == "max") || !code_.target.has(vulkan::subgroups_feature))
+      !(is_sum || accumulate.kind == ReduceKind::max) ||
+      !code_.target.has(vulkan::subgroups_feature))
     return combine(Values{own}, [&](const Values &a, const Values &b) {
       return Values{accumulate(a[0], b[0])};
     })[0];

@@ -220,7 +220,7 @@ void ForestWalk::group_trees_by_target() {
 }
 
 /// With `counts`, each weight counts as 1.
-Tensor ForestWalk::reduce_weights(std::string_view kind, bool counts) const {
+Tensor ForestWalk::reduce_weights(ReduceKind kind, bool counts) const {
   auto neutral = get_element<double>(identity_of(kind, DType::float64), 0);
   int64_t width = is_grouped_ ? 1 : forest_.targets;
   Array table = Array::empty(dtype_, {std::ssize(slot_nodes_), width});
@@ -230,14 +230,14 @@ Tensor ForestWalk::reduce_weights(std::string_view kind, bool counts) const {
       int64_t place = slot * width + (is_grouped_ ? 0 : target);
       double held = get_element<double>(table, place), added = counts ? 1 : weight;
       set_element(table, place,
-                  kind == "sum"   ? held + added
-                  : kind == "min" ? std::min(held, added)
-                                  : std::max(held, added));
+                  kind == ReduceKind::sum   ? held + added
+                  : kind == ReduceKind::min ? std::min(held, added)
+                                            : std::max(held, added));
     }
   auto reduced = [&](const Tensor &weights, int64_t axis) {
-    return kind == "sum"   ? sum(weights, axis)
-           : kind == "min" ? min(weights, axis)
-                           : max(weights, axis);
+    return kind == ReduceKind::sum   ? sum(weights, axis)
+           : kind == ReduceKind::min ? min(weights, axis)
+                                     : max(weights, axis);
   };
   if (!is_grouped_) return reduced(take(table, leaves_, 0), 0);
   Tensor groups =
@@ -245,9 +245,9 @@ Tensor ForestWalk::reduce_weights(std::string_view kind, bool counts) const {
   return transpose(reduced(take(table.reshaped({table.size()}), groups, 0), 1));
 }
 
-Tensor ForestWalk::aggregate(std::string_view kind) const {
+Tensor ForestWalk::aggregate(ReduceKind kind) const {
   Tensor scores = reduce_weights(kind, false);
-  Tensor is_set = kind == "sum" ? Tensor() : has_weights();
+  Tensor is_set = kind == ReduceKind::sum ? Tensor() : has_weights();
   return is_set ? where(is_set, scores, 0) : scores;
 }
 
@@ -268,7 +268,7 @@ Tensor ForestWalk::has_weights() const {
   std::set<int64_t> targets;
   for (int64_t root : forest_.roots) targets.insert(sure[root].begin(), sure[root].end());
   if (std::ssize(targets) == forest_.targets) return {};
-  return greater(reduce_weights("sum", true), 0);
+  return greater(reduce_weights(ReduceKind::sum, true), 0);
 }
 
 } // namespace sartor::onnx

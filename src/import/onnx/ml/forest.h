@@ -32,16 +32,16 @@ public:
   /// `x` is [rows, features] of float32 or float64. Throws for a cycle or an index out of range.
   ForestWalk(Forest forest, const Tensor &x);
 
-  /// The "sum", "min" or "max" of the leaf weights for each target, as [rows, targets] in the type
+  /// The sum, min or max of the leaf weights for each target, as [rows, targets] in the type
   /// of `x`. An entry is 0 if none of the row's leaves has a weight for that target.
-  Tensor aggregate(std::string_view kind) const;
+  Tensor aggregate(ReduceKind kind) const;
   /// For each row and target, whether any reached leaf has a weight. An empty handle if that is
   /// always true.
   Tensor has_weights() const;
 
 private:
   void group_trees_by_target();
-  Tensor reduce_weights(std::string_view kind, bool counts) const;
+  Tensor reduce_weights(ReduceKind kind, bool counts) const;
 
   Forest forest_;
   DType dtype_;

@@ -147,9 +147,9 @@ Tensor aggregated_forest(Node &n, Forest forest, const std::string &function) {
   expect_choice("aggregate_function", function, {"AVERAGE", "SUM", "MIN", "MAX"});
   int64_t trees = std::ssize(forest.roots);
   Tensor scores = ForestWalk(std::move(forest), tree_features(n))
-                      .aggregate(function == "MIN"   ? "min"
-                                 : function == "MAX" ? "max"
-                                                     : "sum");
+                      .aggregate(function == "MIN"   ? ReduceKind::min
+                                 : function == "MAX" ? ReduceKind::max
+                                                     : ReduceKind::sum);
   return function == "AVERAGE" ? scores / trees : scores;
 }
 
@@ -199,7 +199,7 @@ Results tree_classifier(Node &n) {
   // The second column of such a classifier follows from the first.
   int64_t columns = is_binary && weighted[0] == 0 ? 1 : classes;
   ForestWalk walk(forest_by_ids(n, "class", columns), tree_features(n));
-  Tensor scores = walk.aggregate("sum");
+  Tensor scores = walk.aggregate(ReduceKind::sum);
   Reals base = real_list(n, "base_values");
   if (!base.empty()) {
     if (classes == 2 && base.size() <= 2) base.resize(columns);

@@ -184,8 +184,8 @@ Emitted taking(Emitter &e, const Node &node) {
 /// Whether SCATTER does the op: it sets whole rows, each at most once.
 bool is_plain_scatter(Emitter &e, const ops::ScatterUpdate &op) {
   int64_t count = op.updates.dim(op.axis).value(), length = op.x.dim(op.axis).value();
-  if (op.kind != "set" || op.indices.rank() != op.x.rank() || op.indices.dim(op.axis) != count ||
-      element_count(op.indices.shape()) != count)
+  if (op.kind != ReduceKind::set || op.indices.rank() != op.x.rank() ||
+      op.indices.dim(op.axis) != count || element_count(op.indices.shape()) != count)
     return false;
   std::optional<Array> known = e.facts.constants.of(op.indices);
   std::set<int64_t> places;

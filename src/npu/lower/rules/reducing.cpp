@@ -29,7 +29,7 @@ ValueId reduced(Emitter &e, Code code, ValueId x, Ints shape, const Ints &axes) 
 Tensor integer_product(const ops::Reduce &op) {
   Tensor x = op.x;
   for (int64_t axis : op.axes)
-    x = slice(prefix_scan(x, "prod", axis, false, false), {-1}, {unbounded_size}, {axis});
+    x = slice(prefix_scan(x, ReduceKind::prod, axis, false, false), {-1}, {unbounded_size}, {axis});
   return x;
 }
 
@@ -41,12 +41,12 @@ Emitted reducing(Emitter &e, const Node &node) {
       return broadcast_to(constant(node.graph(), identity_of(op.kind, dtype)),
                           node.result().shape());
     });
-  if (op.kind == "prod" && is_integer(dtype))
+  if (op.kind == ReduceKind::prod && is_integer(dtype))
     return e.expanded_one(node, [&] { return integer_product(op); });
-  Code code = op.kind == "sum"    ? Code::reduce_sum
-              : op.kind == "prod" ? Code::reduce_product
-              : op.kind == "max"  ? Code::reduce_max
-                                  : Code::reduce_min;
+  Code code = op.kind == ReduceKind::sum    ? Code::reduce_sum
+              : op.kind == ReduceKind::prod ? Code::reduce_product
+              : op.kind == ReduceKind::max  ? Code::reduce_max
+                                            : Code::reduce_min;
   ValueId x = e.of(op.x);
   if (code == Code::reduce_sum || !is_signed_integer(dtype)) x = e.widened(x, dtype);
   return e.narrowed(reduced(e, code, x, sizes_of(op.x), op.axes), dtype);

@@ -56,7 +56,7 @@ Emitted pooling(Emitter &e, const Node &node) {
   auto op = ops::Pool::read(node.args());
   std::optional<FittedWindows> fit = pooling_windows(WindowGeometry::of(op, op.kernel));
   DType dtype = op.x.dtype();
-  bool sums = op.kind == "sum";
+  bool sums = op.kind == ReduceKind::sum;
   if (!fit || !(is_float(dtype) || (!sums && (dtype == DType::int8 || dtype == DType::int16))))
     return e.expanded_one(node, [&] { return expand_pool(op); });
   ValueId x = fit->cropped(e, op.x);
