@@ -34,7 +34,7 @@ public:
     for (const Node &node : with_inputs_first(body_of(source_))) visit(node);
     if (!keeps_variables_) advance_random_states();
     for (const auto &[name, variable] : assigned_)
-      output(tensors.at(id_of(variable)), message(variable_prefix, name), "");
+      output(tensors.at(id_of(variable)), variable_port_name(name), "");
     discard_loose_blocks(target);
     remove_dead_code(target);
     return target;
@@ -56,8 +56,8 @@ private:
     if (auto op = node.as<ops::Input>()) return {add_input(op->name, node.result().type())};
     if (auto op = node.as<ops::DefaultInput>()) return {add_default(*op, node.result().type())};
     if (auto op = node.as<ops::Variable>(); op && !keeps_variables_)
-      return {initial_[id_of(node.result())] = input(target, message(variable_prefix, op->name),
-                                                     node.result().type().str(), "")};
+      return {initial_[id_of(node.result())] =
+                  input(target, variable_port_name(op->name), node.result().type().str(), "")};
     if (auto op = node.as<ops::Differentiate>()) return add_gradients(*op, node);
     if (node.is<ops::Cond>()) return add_branch(node);
     if (node.is<ops::WhileLoop>()) return add_loop(node);
@@ -73,8 +73,8 @@ private:
   }
 
   static std::string checked_name(std::string name) {
-    if (name.starts_with(variable_prefix))
-      fail("a name must not start with ", quote(variable_prefix), ", got ", quote(name));
+    if (variable_of_port(name))
+      fail("a name must not start with ", quote(variable_port_name("")), ", got ", quote(name));
     return name;
   }
 

@@ -52,7 +52,7 @@ const RelaxableModel *relaxable_model(const Graph &graph) {
 }
 
 std::vector<Port> without_variables(std::vector<Port> ports) {
-  std::erase_if(ports, [](const Port &port) { return port.name.starts_with(variable_prefix); });
+  std::erase_if(ports, [](const Port &port) { return variable_of_port(port.name).has_value(); });
   return ports;
 }
 

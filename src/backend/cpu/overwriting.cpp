@@ -60,8 +60,7 @@ void mark_overwriting(const Graph &graph, BufferTable &buffers, plan::PlanT &pla
     if (auto input = node.as<ops::Input>()) inputs.emplace(input->name, node.result());
     auto output = node.as<ops::Output>();
     if (output) ++position;
-    if (!output || !output->name.starts_with(variable_prefix) || plan.outputs[position]->updates)
-      continue;
+    if (!output || !variable_of_port(output->name) || plan.outputs[position]->updates) continue;
     const Tensor &old = inputs.at(output->name);
     if (element_count(old.shape()).value() * dtype_size(old.dtype()) < min_overwritten_bytes)
       continue;

@@ -66,7 +66,7 @@ Updates find_updates(const Graph &graph) {
   std::optional<UpdateFinder> finder;
   for (const Node &node : nodes) {
     auto output = node.as<ops::Output>();
-    if (!output || !output->name.starts_with(variable_prefix)) continue;
+    if (!output || !variable_of_port(output->name)) continue;
     if (!finder && may_call_back(body_of(graph))) break;
     if (!finder) finder.emplace(nodes);
     for (const Node &link : finder->links_to(*output)) updates.emplace(link.id(), node);

@@ -50,9 +50,8 @@ public:
 private:
   void add_port(std::string_view kind, const std::string &name, const Tensor &x,
                 void (GraphLowerer::*add)(const std::string &, const Tensor &)) {
-    bool is_variable = name.starts_with(variable_prefix);
-    e_.source_loc = is_variable ? message("variable ", quote(name.substr(variable_prefix.size())))
-                                : message(kind, " ", quote(name));
+    std::optional<std::string> variable = variable_of_port(name);
+    e_.source_loc = message(variable ? "variable" : kind, " ", quote(variable.value_or(name)));
     DType held = held_type(x.dtype());
     if (!has_fixed_shape(x) || is_complex(held))
       return e_.failures.push_back({"unsupported", e_.source_loc, "",
@@ -71,22 +70,21 @@ private:
 
   void add_input(const std::string &name, const Tensor &x) {
     ValueId value = e_.declare(x, sizes_of(x));
-    if (!name.starts_with(variable_prefix)) {
+    std::optional<std::string> variable = variable_of_port(name);
+    if (!variable) {
       e_.module.main.inputs.push_back(value);
       e_.module.input_names.push_back(name);
       return;
     }
-    std::string own = name.substr(variable_prefix.size());
-    e_.module.variables[own] = {e_.dtype(value), sizes_of(x),
-                                converted(variables_.at(own), e_.dtype(value))};
-    e_.add({Code::variable_read, {}, {value}, {.name = own}});
+    e_.module.variables[*variable] = {e_.dtype(value), sizes_of(x),
+                                      converted(variables_.at(*variable), e_.dtype(value))};
+    e_.add({Code::variable_read, {}, {value}, {.name = *variable}});
   }
 
   void add_output(const std::string &name, const Tensor &x) {
     ValueId value = e_.whole(x);
-    if (name.starts_with(variable_prefix))
-      return e_.add(
-          {Code::variable_write, {value}, {}, {.name = name.substr(variable_prefix.size())}});
+    if (std::optional<std::string> variable = variable_of_port(name))
+      return e_.add({Code::variable_write, {value}, {}, {.name = *variable}});
     e_.module.main.outputs.push_back(value);
     e_.module.output_names.push_back(name);
   }

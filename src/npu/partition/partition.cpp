@@ -191,11 +191,12 @@ private:
     std::string name = ops::Input::read(node.args()).name;
     Tensor &x = tensors_[id_of(node.result())];
     SourceLocScope source_loc(result_.graph, node.source_loc());
-    if (!name.starts_with(variable_prefix)) {
+    std::optional<std::string> variable = variable_of_port(name);
+    if (!variable) {
       x = result_.graph.typed_input(name, node.result().type());
       return;
     }
-    name.erase(0, variable_prefix.size());
+    name = *variable;
     // A use of the variable itself would see the assignments that come before it.
     x = identity(made_variables_[name] =
                      contains(fixed_state_, name)
@@ -205,8 +206,8 @@ private:
 
   void add_output(const ops::Output &op) {
     Tensor value = tensors_.at(id_of(op.value));
-    if (op.name.starts_with(variable_prefix))
-      result_.graph.assign(made_variables_.at(op.name.substr(variable_prefix.size())), value);
+    if (std::optional<std::string> variable = variable_of_port(op.name))
+      result_.graph.assign(made_variables_.at(*variable), value);
     else
       result_.graph.output(op.name, value);
   }

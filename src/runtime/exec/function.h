@@ -45,8 +45,8 @@ public:
     RunVector<InputValue> inputs_among(std::span<const InputValue> slots) const;
   };
 
-  /// `variables` are named as the engines' ports are, with `variable_prefix`. Without a `compiler`,
-  /// no variants can be added.
+  /// `variables` are named as the engines' ports are, by `variable_port_name`. Without a
+  /// `compiler`, no variants can be added.
   Function(std::string name, Signature signature, const std::vector<Port> &variables,
            std::vector<Variant> variants, VariantCompiler compiler = nullptr);
 

@@ -7,6 +7,8 @@
 namespace sartor {
 namespace {
 
+constexpr std::string_view variable_prefix = "variable:";
+
 using Kind = InputValue::Kind;
 
 std::span<const Array> arrays_in(const PortValue &value) {
@@ -159,11 +161,20 @@ Bindings checked_sizes(const Bindings &sizes, const std::vector<Port> &ports) {
   return sizes;
 }
 
+std::string variable_port_name(std::string_view variable) {
+  return message(variable_prefix, variable);
+}
+
+std::optional<std::string> variable_of_port(std::string_view port) {
+  if (!port.starts_with(variable_prefix)) return std::nullopt;
+  return std::string(port.substr(variable_prefix.size()));
+}
+
 const Port &find_input(const std::vector<Port> &ports, std::string_view name) {
   if (auto port = std::ranges::find(ports, name, &Port::name); port != ports.end()) return *port;
   std::vector<std::string> names;
   for (const Port &port : ports)
-    if (!port.name.starts_with(variable_prefix)) names.push_back(quote(port.name));
+    if (!variable_of_port(port.name)) names.push_back(quote(port.name));
   fail("unknown input ", quote(name), ": expected ", names.empty() ? "no inputs" : join(names),
        suggestion_among(name, ports));
 }

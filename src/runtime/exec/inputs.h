@@ -60,8 +60,10 @@ std::vector<Port> relaxed_ports(std::vector<Port> ports, std::span<const InputVa
 Port max_relaxed(Port port);
 
 /// An engine takes every variable as an input, and returns the assigned ones as outputs. Their
-/// ports are named with this prefix.
-constexpr std::string_view variable_prefix = "variable:";
+/// ports have the name that this function gives, which packages store.
+std::string variable_port_name(std::string_view variable);
+/// The inverse of `variable_port_name`; empty for the port of an ordinary input or output.
+std::optional<std::string> variable_of_port(std::string_view port);
 
 /// Throws on a symbol that no port has, or a negative size.
 Bindings checked_sizes(const Bindings &sizes, const std::vector<Port> &ports);

@@ -195,7 +195,7 @@ void Variables::commit(std::span<const size_t> numbers) {
 std::vector<Port> variable_ports(const NamedArrays &values) {
   std::vector<Port> ports;
   for (const auto &[name, array] : values)
-    ports.push_back({message(variable_prefix, name), type_of(array)});
+    ports.push_back({variable_port_name(name), type_of(array)});
   return ports;
 }
 

@@ -30,7 +30,7 @@ public:
   /// The returned arrays are shared, and later runs do not change them.
   NamedArrays current() const;
   Array current(std::string_view name) const;
-  /// Named without `variable_prefix`.
+  /// With the variables' own names.
   std::vector<Port> ports() const;
   using NamedView = std::pair<std::string_view, ArrayView>;
   /// Sets all of `values`, or none if it throws. A `state_length` of 0 also clears the fixed-shape
@@ -87,7 +87,7 @@ private:
   mutable PerProcess<std::mutex> gate_;
 };
 
-/// The engine ports, named with `variable_prefix`, for variables that have these values.
+/// The engine ports, named by `variable_port_name`, for variables that have these values.
 std::vector<Port> variable_ports(const NamedArrays &values);
 
 } // namespace sartor

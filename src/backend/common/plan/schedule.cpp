@@ -163,7 +163,7 @@ private:
     port.type = type.str();
     port.shape_sizes = shape_sizes(type);
     bool is_resident =
-        name.starts_with(variable_prefix) && stays_on_device(type.dtype, evaluate(type.shape, {}));
+        variable_of_port(name) && stays_on_device(type.dtype, evaluate(type.shape, {}));
     buffers_.device = is_resident ? launcher_.device : plan::Device::Cpu;
     return buffers_.add(type, storage, std::ssize(ports) - 1);
   }
