@@ -199,10 +199,9 @@ void Emitter::emit(const Node &node) {
   try {
     in_context(node.source_loc(), [&] { attempt([&] { emit_or_throw(node); }); });
   } catch (const Inexpressible &reason) {
-    failures.push_back(
-        {"unsupported", node.source_loc(), "", "expected " + reason.rule, "",
-         reason.actual.empty() ? std::string(node.def().name) : reason.actual,
-         reason.advice.empty() ? "`partition` leaves it to the CPU" : reason.advice});
+    failures.push_back({"unsupported", node.source_loc(), "", "expected " + reason.rule, "",
+                        reason.actual.empty() ? std::string(node.def().name) : reason.actual,
+                        reason.advice.empty() ? default_advice : reason.advice});
   }
   source_loc = outer;
 }

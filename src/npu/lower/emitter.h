@@ -71,6 +71,8 @@ public:
 
   GraphFacts &facts;
   std::vector<Violation> failures;
+  /// The advice for a failure that has none of its own.
+  std::string default_advice;
 
 private:
   void emit_or_throw(const Node &node);

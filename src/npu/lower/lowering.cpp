@@ -22,7 +22,9 @@ bool drop_checks(const Graph &graph) {
 class GraphLowerer {
 public:
   GraphLowerer(const Target &target, const NamedArrays &variables)
-      : facts_(target, true), e_(target, facts_), variables_(variables) {}
+      : facts_(target, true), e_(target, facts_), variables_(variables) {
+    e_.default_advice = "`partition` leaves it to the CPU";
+  }
 
   Lowered run(const Graph &graph) {
     if (drop_checks(graph))

@@ -85,7 +85,8 @@ private:
     for (const Tensor &x : results) e.module.main.outputs.push_back(e.carried(x));
     remove_unused(e.module);
     e.module.main.outputs.clear();
-    item.reasons = check_module(normalized(e.module), target_);
+    bool converts = node.is<ops::Quantize>() || node.is<ops::Dequantize>();
+    item.reasons = check_module(normalized(e.module), target_, converts ? "" : "quantise it");
   }
 
   void keep_on_cpu(int64_t index, Violation reason) {
@@ -165,7 +166,7 @@ private:
     auto works = [](const tosa::Operator &op) {
       return op.code != Code::reshape && op.code != Code::identity;
     };
-    std::vector<Violation> violations = check_module(piece.module, target_);
+    std::vector<Violation> violations = check_module(piece.module, target_, "");
     if (violations.empty() && std::ranges::any_of(piece.module.main.operators, works)) return true;
     if (violations.empty())
       violations.push_back(
@@ -226,12 +227,8 @@ private:
     if (is_new) result_.cpu_nodes.push_back({node.source_loc(), {}});
     CpuNode &report = result_.cpu_nodes[entry->second];
     report.multiply_adds += multiply_adds(node);
-    bool converts = node.is<ops::Quantize>() || node.is<ops::Dequantize>();
-    for (Violation reason : item.reasons) {
-      if (reason.advice.find("`partition`") != std::string::npos)
-        reason.advice = reason.kind == "type" && !converts ? "quantise it" : "";
+    for (const Violation &reason : item.reasons)
       if (!contains(report.reasons, reason)) report.reasons.push_back(reason);
-    }
   }
 
   /// Inlines, as ordinary ops, a region of the source graph that this target does not accept.

@@ -81,33 +81,12 @@ void check_axes(Findings &f, const Facts &facts) {
   }
 }
 
-std::string advice_on(std::string_view rule) {
-  static const std::vector<std::pair<std::string_view, std::string_view>> advice = {
-      {"% stride_", "crop the input, or change the padding after it, by that much"},
-      {"MAX_STRIDE", "use a stride of 1 and slice the result"},
-      {"MAX_SCALE", "resize in two steps"},
-      {"pad_", "pad in an op of its own"},
-      {"dilation_", "split the kernel into parts and add their results"},
-      {"kernel_", "pool in two steps"},
-      {"MAX_KERNEL", "split the op along that axis"},
-      {"MAX_RANK", "merge neighbouring axes with a reshape"},
-      {"MAX_LOG2_SIZE", "use a smaller batch or size with --dim, or split the tensor"},
-      {"MAX_NESTING", "unroll or merge the outer loops and branches"},
-      {"MAX_TENSOR_LIST_SIZE", "pass fewer tensors, by joining some of them first"}};
-  if (rule.find("MAX_") == std::string_view::npos && rule.find('%') == std::string_view::npos)
-    return "";
-  for (const auto &[mark, text] : advice)
-    if (rule.find(mark) != std::string_view::npos) return std::string(text);
-  return "";
-}
-
-bool check_all(Findings &f, const std::string &kind, const std::vector<Condition> &conditions,
+bool check_all(Findings &f, const std::string &kind, const std::vector<OperatorRule> &rules,
                const Facts &facts) {
   bool hold = true;
-  for (const Condition &condition : conditions)
+  for (const auto &[condition, advice] : rules)
     if (!condition.holds(facts)) {
-      f.add(kind, condition.text(), condition.limit(facts), condition.actual(facts),
-            advice_on(condition.text()));
+      f.add(kind, condition.text(), condition.limit(facts), condition.actual(facts), advice);
       hold = false;
     }
   return hold;
@@ -115,7 +94,8 @@ bool check_all(Findings &f, const std::string &kind, const std::vector<Condition
 
 class Checker {
 public:
-  Checker(const Module &module, const Target &target) : module_(module), target_(target) {}
+  Checker(const Module &module, const Target &target, std::string_view float_advice)
+      : module_(module), target_(target), float_advice_(float_advice) {}
 
   std::vector<Violation> run() {
     for (const auto &[name, variable] : module_.variables)
@@ -171,12 +151,15 @@ private:
     bool is_formed = has_form(f);
     check_types(f);
     check_sizes(f);
-    if (f.def.bodies > 0) check_limit(f, "the nesting depth", depth + 1, "MAX_NESTING");
+    if (f.def.bodies > 0)
+      check_limit(f, "the nesting depth", depth + 1, "MAX_NESTING",
+                  "unroll or merge the outer loops and branches");
     for (auto [ports, count] :
          {std::pair{&f.def.inputs, f.op.inputs.size()}, {&f.def.outputs, f.op.outputs.size()}})
       if (!ports->empty() && ports->back().is_list)
         check_limit(f, message("length(", ports->back().name, ")"),
-                    static_cast<int64_t>(count + 1 - ports->size()), "MAX_TENSOR_LIST_SIZE");
+                    static_cast<int64_t>(count + 1 - ports->size()), "MAX_TENSOR_LIST_SIZE",
+                    "pass fewer tensors, by joining some of them first");
     if (!is_formed) return;
     Facts facts = facts_of(f.module, f.op);
     facts.insert(target_.limits.begin(), target_.limits.end());
@@ -198,21 +181,22 @@ private:
             rule.advice);
   }
 
-  void check_limit(Findings &f, const std::string &what, int64_t actual,
-                   const std::string &name) const {
+  void check_limit(Findings &f, const std::string &what, int64_t actual, const std::string &name,
+                   const std::string &advice) const {
     if (int64_t limit = target_.limits.at(name); actual > limit)
-      f.add("limit", message(what, " <= ", name), to_text(limit), to_text(actual), advice_on(name));
+      f.add("limit", message(what, " <= ", name), to_text(limit), to_text(actual), advice);
   }
 
   void check_sizes(Findings &f) const {
     uint64_t bound = uint64_t{1} << target_.limits.at("MAX_LOG2_SIZE");
     for (const auto &[port, value] : uses_in(f)) {
       if (value.is_shape) continue;
-      check_limit(f, message("rank(", port.name, ")"), value.rank(), "MAX_RANK");
+      check_limit(f, message("rank(", port.name, ")"), value.rank(), "MAX_RANK",
+                  "merge neighbouring axes with a reshape");
       if (value.bytes() >= bound)
         f.add("limit", message("bytes(", port.name, ") < 2^MAX_LOG2_SIZE"), to_text(bound),
               to_text(value.bytes()) + (value.bytes() > INT64_MAX ? " or more" : ""),
-              advice_on("MAX_LOG2_SIZE"));
+              "use a smaller batch or size with --dim, or split the tensor");
     }
   }
 
@@ -230,8 +214,7 @@ private:
           message(what.empty() ? "it" : what, " needs the ", is_profile ? "profile " : "extension ",
                   feature),
           "", others.empty() ? "none" : "only " + join(others),
-          feature == "pro_fp" ? "quantise the model, or leave the op to the CPU with `partition`"
-                              : "");
+          feature == "pro_fp" ? std::string(float_advice_) : "");
   }
 
   /// The type for each of the operator's type names.
@@ -291,14 +274,16 @@ private:
 
   const Module &module_;
   const Target &target_;
+  std::string_view float_advice_;
   std::vector<Violation> violations_;
   std::set<ValueId> used_;
 };
 
 } // namespace
 
-std::vector<Violation> check_module(const Module &module, const Target &target) {
-  return Checker(module, target).run();
+std::vector<Violation> check_module(const Module &module, const Target &target,
+                                    std::string_view float_advice) {
+  return Checker(module, target, float_advice).run();
 }
 
 void expect_valid(const Module &module) {

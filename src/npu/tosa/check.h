@@ -6,8 +6,13 @@
 
 namespace sartor::tosa {
 
-/// Every violation of every operator, each once.
-std::vector<Violation> check_module(const Module &module, const Target &target);
+constexpr std::string_view whole_model_float_advice =
+    "quantise the model, or leave the op to the CPU with `partition`";
+
+/// Every violation of every operator, each once. `float_advice` is the advice for an operator on
+/// floats, where the target lacks the floating-point profile.
+std::vector<Violation> check_module(const Module &module, const Target &target,
+                                    std::string_view float_advice = whole_model_float_advice);
 
 /// Throws, listing the violations, if the module is invalid on every target.
 void expect_valid(const Module &module);

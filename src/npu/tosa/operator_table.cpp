@@ -22,12 +22,23 @@ std::string product_ports(const std::string &input, const std::string &weight,
          "] bias:out[BC] input_zp:in[1]! weight_zp:weight[1]! -> output:out[" + output + "]";
 }
 
-std::string window_limits() {
-  return "stride_<axis> <= MAX_STRIDE; pad_<before> <= MAX_KERNEL; pad_<after> <= MAX_KERNEL";
+RuleText stride_limit() {
+  return {"stride_<axis> <= MAX_STRIDE", "use a stride of 1 and slice the result"};
 }
 
-std::string window_sizes(const std::string &slack) {
-  return "(" + slack + ") % stride_<axis> == 0; O<AXIS> == (" + slack + ") / stride_<axis> + 1";
+RuleText padding_limits(const std::string &pad) {
+  return {pad + "_<before> <= MAX_KERNEL;" + pad + "_<after> <= MAX_KERNEL",
+          "pad in an op of its own"};
+}
+
+RuleText extent_limit(const std::string &extent) {
+  return {extent + " <= MAX_KERNEL", "split the op along that axis"};
+}
+
+RuleTexts window_sizes(const std::string &slack) {
+  return {{"(" + slack + ") % stride_<axis> == 0",
+           "crop the input, or change the padding after it, by that much"},
+          {"O<AXIS> == (" + slack + ") / stride_<axis> + 1"}};
 }
 
 OperatorText convolution(const std::string &name, const std::string &ports,
@@ -41,7 +52,10 @@ OperatorText convolution(const std::string &name, const std::string &ports,
       "BC == OC or BC == 1;" +
           more,
       window_sizes("I<AXIS> - 1 + pad_<before> + pad_<after> - (K<AXIS> - 1) * dilation_<axis>"),
-      "dilation_<axis> * K<AXIS> <= MAX_KERNEL;" + window_limits()};
+      {{"dilation_<axis> * K<AXIS> <= MAX_KERNEL",
+        "split the kernel into parts and add their results"},
+       stride_limit(),
+       padding_limits("pad")}};
 }
 
 OperatorText pooling(const std::string &name, const std::string &operands, const std::string &types,
@@ -53,12 +67,21 @@ OperatorText pooling(const std::string &name, const std::string &operands, const
           "kernel_<axis> >= 1; stride_<axis> >= 1; pad_<before> >= 0; pad_<after> >= 0;"
           "pad_<before> < kernel_<axis>; pad_<after> < kernel_<axis>",
           window_sizes("I<AXIS> + pad_<before> + pad_<after> - kernel_<axis>"),
-          "kernel_<axis> <= MAX_KERNEL;" + window_limits()};
+          {{"kernel_<axis> <= MAX_KERNEL", "pool in two steps"},
+           stride_limit(),
+           padding_limits("pad")}};
 }
 
 OperatorText transform(const std::string &name, const std::string &ports,
                        const std::string &attributes, const std::string &sizes) {
-  return {name, ports, "t: f32", attributes, "", sizes, "H <= MAX_KERNEL; W <= MAX_KERNEL", "fft"};
+  return {name,
+          ports,
+          "t: f32",
+          attributes,
+          "",
+          {RuleText{sizes}},
+          {extent_limit("H"), extent_limit("W")},
+          "fft"};
 }
 
 OperatorText unary(const std::string &name, const std::string &types,
@@ -106,13 +129,15 @@ Texts tensor_operators() {
       pooling("MAX_POOL2D", "", ordered, "nan_mode"),
       transform("RFFT2D", "input_real:t[N,H,W] -> output_real:t[N,H,OW] output_imag:t[N,H,OW]",
                 "local_bound", "OW == W / 2 + 1"),
-      {"TRANSPOSE_CONV2D", product_ports("N,IH,IW,IC", "OC,KH,KW,IC", "N,OH,OW,OC"),
-       product_types(), "out_pad stride acc_type local_bound",
+      {"TRANSPOSE_CONV2D",
+       product_ports("N,IH,IW,IC", "OC,KH,KW,IC", "N,OH,OW,OC"),
+       product_types(),
+       "out_pad stride acc_type local_bound",
        "out_pad_<before> > -K<AXIS>; out_pad_<after> > -K<AXIS>; stride_<axis> >= 1; BC == OC or "
        "BC == 1",
-       "O<AXIS> == (I<AXIS> - 1) * stride_<axis> + out_pad_<before> + out_pad_<after> + K<AXIS>",
-       "K<AXIS> <= MAX_KERNEL; stride_<axis> <= MAX_STRIDE; out_pad_<before> <= MAX_KERNEL;"
-       "out_pad_<after> <= MAX_KERNEL"},
+       {{"O<AXIS> == (I<AXIS> - 1) * stride_<axis> + out_pad_<before> + out_pad_<after> + "
+         "K<AXIS>"}},
+       {extent_limit("K<AXIS>"), stride_limit(), padding_limits("out_pad")}},
       unary("CLAMP", "i8, i16 +int16, " + floats(), "input", "min_val max_val nan_mode"),
       unary("ERF", floats(), "input"),
       unary("SIGMOID", floats(), "input"),
@@ -187,15 +212,16 @@ Texts moving_operators() {
       {"RESIZE",
        "input:in[N,IH,IW,C] scale:shape[scale_y_n,scale_y_d,scale_x_n,scale_x_d] "
        "offset:shape[offset_y,offset_x] border:shape[border_y,border_x] -> output:out[N,OH,OW,C]",
-       "in out: i8 i32, i8 i8, i16 i48, i16 i16 +int16, f16 f16, bf16 bf16, f32 f32", "mode",
+       "in out: i8 i32, i8 i8, i16 i48, i16 i16 +int16, f16 f16, bf16 bf16, f32 f32",
+       "mode",
        "I<AXIS> < 16384; O<AXIS> < 16384; scale_<axis>_n >= 1; scale_<axis>_d >= 1;"
        "scale_<axis>_n <= 2048; scale_<axis>_d < 16 * scale_<axis>_n;"
        "offset_<axis> >= -scale_<axis>_n; offset_<axis> < 16 * scale_<axis>_n;"
        "border_<axis> >= -16 * scale_<axis>_n; border_<axis> < scale_<axis>_n",
-       "((I<AXIS> - 1) * scale_<axis>_n - offset_<axis> + border_<axis>) % scale_<axis>_d == 0;"
-       "O<AXIS> == ((I<AXIS> - 1) * scale_<axis>_n - offset_<axis> + border_<axis>) / "
-       "scale_<axis>_d + 1",
-       "scale_<axis>_n / scale_<axis>_d <= MAX_SCALE"},
+       {{"((I<AXIS> - 1) * scale_<axis>_n - offset_<axis> + border_<axis>) % scale_<axis>_d == 0;"
+         "O<AXIS> == ((I<AXIS> - 1) * scale_<axis>_n - offset_<axis> + border_<axis>) / "
+         "scale_<axis>_d + 1"}},
+       {{"scale_<axis>_n / scale_<axis>_d <= MAX_SCALE", "resize in two steps"}}},
   };
 }
 
@@ -222,7 +248,7 @@ Texts other_operators() {
     return OperatorText{name, ports, "t: i8, f16, f32", "name", "", "", "", "variable"};
   };
   auto control = [](const std::string &name, const std::string &ports) {
-    return OperatorText{name, ports, "", "", "", "", "", "controlflow"};
+    return OperatorText{name, ports, "", "", "", {}, {}, "controlflow"};
   };
   return {
       {"CAST", "input:in -> output:out", cast_types()},

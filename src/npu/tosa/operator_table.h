@@ -6,6 +6,15 @@
 
 namespace sartor::tosa {
 
+/// Conditions separated by ";". A condition with a placeholder such as <axis> is repeated for each
+/// spatial axis.
+struct RuleText {
+  std::string conditions;
+  /// What the user can do where one of the conditions fails.
+  std::string advice = {};
+};
+using RuleTexts = std::vector<RuleText>;
+
 struct OperatorText {
   std::string name;
   /// "INPUTS -> OUTPUTS", each as name:type[axes]. "[+]" is any rank from 1, "!" marks a constant,
@@ -15,9 +24,9 @@ struct OperatorText {
   /// profile and extensions, except for the markers "+any" (either profile) and "+int16".
   std::string types;
   std::string attributes = {};
-  /// Conditions separated by ";". A condition with a placeholder such as <axis> is repeated for
-  /// each spatial axis.
-  std::string errors = {}, sizes = {}, limits = {};
+  /// As `RuleText::conditions`. A failure makes the operator invalid, and has no advice.
+  std::string errors = {};
+  RuleTexts sizes = {}, limits = {};
   std::string extension = {};
 };
 

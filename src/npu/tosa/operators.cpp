@@ -54,16 +54,18 @@ std::string replaced(std::string text, std::string_view mark, const std::string 
   return text;
 }
 
-std::vector<Condition> conditions_in(const std::string &text, Code code) {
-  std::vector<Condition> conditions;
-  for (const std::string &pattern : split_text(text, ";"))
-    for (const AxisNames &axis : spatial_axes(code)) {
-      std::string rule = replaced(replaced(pattern, "<axis>", axis.small), "<AXIS>", axis.capital);
-      conditions.emplace_back(
-          replaced(replaced(rule, "<before>", axis.before), "<after>", axis.after));
-      if (conditions.back().text() == pattern) break;
-    }
-  return conditions;
+std::vector<OperatorRule> rules_in(const RuleTexts &texts, Code code) {
+  std::vector<OperatorRule> rules;
+  for (const auto &[conditions, advice] : texts)
+    for (const std::string &pattern : split_text(conditions, ";"))
+      for (const AxisNames &axis : spatial_axes(code)) {
+        std::string rule =
+            replaced(replaced(pattern, "<axis>", axis.small), "<AXIS>", axis.capital);
+        rule = replaced(replaced(rule, "<before>", axis.before), "<after>", axis.after);
+        rules.push_back({Condition(rule), advice});
+        if (rule == pattern) break;
+      }
+  return rules;
 }
 
 std::vector<PortDef> ports_in(const std::string &text) {
@@ -113,9 +115,9 @@ OperatorDef parse_operator(const OperatorText &text, Code code) {
     def.type_names = split_text(parts[0], " ");
     for (const std::string &row : split_text(parts[1], ",")) def.rows.push_back(row_in(row));
   }
-  def.errors = conditions_in(text.errors, code);
-  def.sizes = conditions_in(text.sizes, code);
-  def.limits = conditions_in(text.limits, code);
+  def.errors = rules_in({RuleText{text.errors}}, code);
+  def.sizes = rules_in(text.sizes, code);
+  def.limits = rules_in(text.limits, code);
   return def;
 }
 

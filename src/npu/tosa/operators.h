@@ -35,6 +35,12 @@ struct TypeRow {
   std::vector<std::string> extensions;
 };
 
+struct OperatorRule {
+  Condition condition;
+  /// What the user can do where the condition fails; may be empty.
+  std::string advice;
+};
+
 struct OperatorDef {
   Code code = Code::identity;
   std::string name;
@@ -49,7 +55,7 @@ struct OperatorDef {
   std::string extension;
   /// `errors` are the validity conditions. `sizes` are meaningful only if `errors` hold. `limits`
   /// are the conditions of the TOSA level.
-  std::vector<Condition> errors, sizes, limits;
+  std::vector<OperatorRule> errors, sizes, limits;
   int bodies = 0;
 
   /// The names of the elements of a list attribute. Empty if its length is not fixed.
