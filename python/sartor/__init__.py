@@ -15,7 +15,8 @@ from sartor._analysis import (
 from sartor._control import cond, for_loop, while_loop
 from sartor._devices import DeviceInfo, KernelPlacement, devices
 from sartor._export import export_graph
-from sartor._graph import Graph, load
+from sartor._graph import Graph, Tensor
+from sartor._load import load
 from sartor._native import Dim, Error
 from sartor._native import version as __version__
 from sartor._ops import *  # noqa: F403
@@ -34,7 +35,6 @@ from sartor._targets import (
     partition_graph,
     register_delegate,
 )
-from sartor._tensor import Tensor
 from sartor._training import adam, adamw, load_checkpoint, mpi_rank, mpi_size, save_checkpoint, sgd
 from sartor._types import PortDetails, TensorType
 

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from sartor import _native
-from sartor._tensor import Operand, Tensor, call_site, handle_of, native_operand
+from sartor._call_site import call_site
+from sartor._graph import Operand, Tensor, handle_of, native_operand
 
 Results = Tensor | Sequence[Tensor] | None
 

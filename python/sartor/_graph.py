@@ -1,17 +1,19 @@
-"""Building and loading graphs."""
+"""`Graph` and `Tensor`, which refer to each other, and the one way from Python to the builders."""
+
+from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from sartor import _native
-from sartor._native import Error
-from sartor._options import suggesting
-from sartor._tensor import Operand, Tensor, call_site, handle_of, native_operand
+from sartor._call_site import call_site
+from sartor._indexing import Index, slice_attributes
+from sartor._native import Dim, Error
 from sartor._types import (
     PortDetails,
     Size,
@@ -22,8 +24,228 @@ from sartor._types import (
     dtype_name,
     from_native_details,
     from_native_ports,
+    from_native_type,
     numpy_dtype,
 )
+
+Operand: TypeAlias = "Tensor | NDArray[Any] | Dim | float | int | bool"
+"""A tensor, an array, or a number or size that takes the type of the other operands."""
+
+
+def native_operand(operand: Operand | None, op: str) -> object:
+    if isinstance(operand, Tensor):
+        return operand._handle
+    if isinstance(operand, np.generic):
+        operand = operand.item()
+    if isinstance(operand, int):
+        return as_dim(int(operand)) if -(2**63) <= operand < 2**63 else float(operand)
+    if operand is None or isinstance(operand, Dim | float):
+        return operand
+    return as_array(operand, f"{call_site()} ({op})")
+
+
+def build(
+    op: str,
+    operands: Sequence[Sequence[Operand | None]],
+    attributes: Sequence[object],
+    graph: object = None,
+) -> list[Tensor]:
+    """`graph` is for an op that has no operands."""
+    if op == "gradients":
+        # Nothing follows the rows of a tensor or a new constant, so their gradients would be zeros.
+        if isinstance(xs := operands[1], Tensor):
+            raise Error(f"{call_site()} ({op}): expected a list of tensors as xs, got one tensor")
+        operands = [operands[0], xs := list(xs), operands[2]]
+        for x in xs:
+            handle_of(x, "each of xs")
+    groups = [[native_operand(operand, op) for operand in group] for group in operands]
+    home = getattr(graph, "_handle", None)
+    if not operands and not isinstance(home, _native.Graph):
+        raise Error(f"{call_site()} ({op}): expected a Graph, got {type(graph).__name__}")
+    return [Tensor(handle) for handle in _native.build(op, groups, attributes, home, call_site())]
+
+
+def handle_of(tensor: object, what: str) -> _native.Tensor:
+    if not isinstance(tensor, Tensor):
+        raise Error(f"{call_site()}: expected a tensor for {what}, got {type(tensor).__name__}")
+    return tensor._handle
+
+
+def _apply(op: str, *operands: Operand) -> Tensor:
+    return build(op, [[operand] for operand in operands], [])[0]
+
+
+class Tensor:
+    """A value in a graph. It holds no elements; operators on it add ops to its graph."""
+
+    # Makes NumPy leave `array + tensor` to us.
+    __array_ufunc__ = None
+
+    def __init__(self, handle: _native.Tensor) -> None:
+        self._handle = handle
+
+    @property
+    def graph(self) -> Graph:
+        """Its graph, as the main function."""
+        return wrap_graph(self._handle.graph())
+
+    @property
+    def type(self) -> TensorType:
+        return from_native_type(self._handle.type())
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.type.dtype
+
+    @property
+    def shape(self) -> tuple[int | Dim, ...]:
+        shape = self.type.shape
+        if shape is None:
+            raise Error(f"{call_site()}: expected a tensor of known rank, got {self.type}")
+        return shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def T(self) -> Tensor:  # noqa: N802
+        return build("transpose", [[self]], [None])[0]
+
+    def astype(self, dtype: DTypeLike) -> Tensor:
+        return build("astype", [[self]], [dtype])[0]
+
+    def reshape(self, *shape: Size | Sequence[Size]) -> Tensor:
+        is_listed = len(shape) == 1 and isinstance(shape[0], list | tuple)
+        return build("reshape", [[self]], [shape[0] if is_listed else shape])[0]
+
+    def __repr__(self) -> str:
+        return f"Tensor({self.type})"
+
+    def __bool__(self) -> NoReturn:
+        raise Error(f"{call_site()}: expected a bool, got {self}, which has no value until a run")
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    def __getitem__(self, key: Index | tuple[Index, ...]) -> Tensor:
+        items = key if isinstance(key, tuple) else (key,)
+        return build("strided_slice", [[self]], slice_attributes(items))[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        count = self.shape[0] if self.shape else None
+        if not isinstance(count, int):
+            raise Error(f"{call_site()}: expected a first axis of fixed size, got {self}")
+        return (self[i] for i in range(count))
+
+    def _logic(self, name: str, *operands: Operand) -> Tensor:
+        """As in NumPy, the operator is logical for bools and bitwise for integers."""
+        return _apply(f"{'logical' if self.dtype == bool else 'bitwise'}_{name}", *operands)
+
+    def __add__(self, other: Operand) -> Tensor:
+        return _apply("add", self, other)
+
+    def __radd__(self, other: Operand) -> Tensor:
+        return _apply("add", other, self)
+
+    def __sub__(self, other: Operand) -> Tensor:
+        return _apply("subtract", self, other)
+
+    def __rsub__(self, other: Operand) -> Tensor:
+        return _apply("subtract", other, self)
+
+    def __mul__(self, other: Operand) -> Tensor:
+        return _apply("multiply", self, other)
+
+    def __rmul__(self, other: Operand) -> Tensor:
+        return _apply("multiply", other, self)
+
+    def __truediv__(self, other: Operand) -> Tensor:
+        return _apply("divide", self, other)
+
+    def __rtruediv__(self, other: Operand) -> Tensor:
+        return _apply("divide", other, self)
+
+    def __floordiv__(self, other: Operand) -> Tensor:
+        return _apply("floor_divide", self, other)
+
+    def __rfloordiv__(self, other: Operand) -> Tensor:
+        return _apply("floor_divide", other, self)
+
+    def __mod__(self, other: Operand) -> Tensor:
+        return _apply("remainder", self, other)
+
+    def __rmod__(self, other: Operand) -> Tensor:
+        return _apply("remainder", other, self)
+
+    def __pow__(self, other: Operand) -> Tensor:
+        return _apply("power", self, other)
+
+    def __rpow__(self, other: Operand) -> Tensor:
+        return _apply("power", other, self)
+
+    def __matmul__(self, other: Operand) -> Tensor:
+        return _apply("matmul", self, other)
+
+    def __rmatmul__(self, other: Operand) -> Tensor:
+        return _apply("matmul", other, self)
+
+    def __and__(self, other: Operand) -> Tensor:
+        return self._logic("and", self, other)
+
+    def __rand__(self, other: Operand) -> Tensor:
+        return self._logic("and", other, self)
+
+    def __or__(self, other: Operand) -> Tensor:
+        return self._logic("or", self, other)
+
+    def __ror__(self, other: Operand) -> Tensor:
+        return self._logic("or", other, self)
+
+    def __xor__(self, other: Operand) -> Tensor:
+        return self._logic("xor", self, other)
+
+    def __rxor__(self, other: Operand) -> Tensor:
+        return self._logic("xor", other, self)
+
+    def __lshift__(self, other: Operand) -> Tensor:
+        return _apply("left_shift", self, other)
+
+    def __rlshift__(self, other: Operand) -> Tensor:
+        return _apply("left_shift", other, self)
+
+    def __rshift__(self, other: Operand) -> Tensor:
+        return _apply("right_shift", self, other)
+
+    def __rrshift__(self, other: Operand) -> Tensor:
+        return _apply("right_shift", other, self)
+
+    def __lt__(self, other: Operand) -> Tensor:
+        return _apply("less", self, other)
+
+    def __le__(self, other: Operand) -> Tensor:
+        return _apply("less_equal", self, other)
+
+    def __gt__(self, other: Operand) -> Tensor:
+        return _apply("greater", self, other)
+
+    def __ge__(self, other: Operand) -> Tensor:
+        return _apply("greater_equal", self, other)
+
+    def __eq__(self, other: Operand) -> Tensor:  # type: ignore[override]
+        return _apply("equal", self, other)
+
+    def __ne__(self, other: Operand) -> Tensor:  # type: ignore[override]
+        return _apply("not_equal", self, other)
+
+    def __neg__(self) -> Tensor:
+        return _apply("negative", self)
+
+    def __abs__(self) -> Tensor:
+        return _apply("abs", self)
+
+    def __invert__(self) -> Tensor:
+        return self._logic("not", self)
 
 
 def _stored_array(value: ArrayLike, dtype: DTypeLike | None, what: str) -> NDArray[Any]:
@@ -115,7 +337,7 @@ class Graph:
             handle_of(variable, "the variable"), native_operand(value, "assign"), call_site()
         )
 
-    def function(self, name: str) -> "Graph":
+    def function(self, name: str) -> Graph:
         """The entry of this name, which has its own inputs, outputs and assignments.
 
         It may use every tensor of the graph, and takes the inputs of other functions that it needs.
@@ -200,9 +422,6 @@ def wrap_graph(handle: _native.Graph) -> Graph:
     return graph
 
 
-Tensor._wrap_graph = wrap_graph
-
-
 def checked_graph(graph: object) -> Graph:
     if not isinstance(graph, Graph):
         raise Error(f"expected a Graph, such as `load` gives, got {type(graph).__name__}")
@@ -213,39 +432,3 @@ def checked_path(path: object, expected: str = "a path") -> Path:
     if not isinstance(path, str | os.PathLike):
         raise Error(f"expected {expected}, got {type(path).__name__}")
     return Path(path)
-
-
-CustomOperator = Callable[[list[Tensor], bytes], Tensor | Sequence[Tensor]]
-
-
-def _native_operator(
-    build: CustomOperator,
-) -> Callable[[Sequence[_native.Tensor], Sequence[int]], list[_native.Tensor]]:
-    def call(inputs: Sequence[_native.Tensor], attributes: Sequence[int]) -> list[_native.Tensor]:
-        results = build([Tensor(handle) for handle in inputs], bytes(attributes))
-        listed = results if isinstance(results, list | tuple) else [results]
-        return [handle_of(result, "each result of a custom operator") for result in listed]
-
-    return call
-
-
-@suggesting
-def load(
-    model: str | os.PathLike[str] | bytes | bytearray | memoryview,
-    *,
-    custom_operators: Mapping[str, CustomOperator] | None = None,
-    round_float16: bool = False,
-) -> Graph:
-    """Reads an ONNX, Core ML or TOSA model, or a saved graph, from a path or from bytes.
-
-    Large files are mapped: after a write into one, `compile` and the exports raise an error.
-    custom_operators: by "domain_name.operator_name", functions that build TOSA's CUSTOM operators
-        from their inputs and their `implementation_attrs`.
-    round_float16: rounds each float16 value of a Core ML model to that type. By default they are
-        float32.
-    """
-    custom = {str(name): _native_operator(op) for name, op in (custom_operators or {}).items()}
-    if isinstance(model, bytes | bytearray | memoryview):
-        return wrap_graph(_native.load_bytes(bytes(model), custom, bool(round_float16)))
-    path = checked_path(model, "a path or bytes")
-    return wrap_graph(_native.load_path(path, custom, bool(round_float16)))

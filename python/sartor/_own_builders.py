@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from sartor import _native
+from sartor._call_site import call_site
+from sartor._graph import Operand, Tensor, build, handle_of
 from sartor._native import Dim, Error
-from sartor._tensor import Operand, Tensor, build, call_site, handle_of
 from sartor._types import Size
 
 

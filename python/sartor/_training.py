@@ -5,10 +5,18 @@ from collections.abc import Callable, Sequence
 from numbers import Real
 
 from sartor import _native
-from sartor._graph import Graph, checked_graph, checked_path
+from sartor._call_site import call_site
+from sartor._graph import (
+    Graph,
+    Operand,
+    Tensor,
+    checked_graph,
+    checked_path,
+    handle_of,
+    native_operand,
+)
 from sartor._native import Error
 from sartor._program import Program
-from sartor._tensor import Operand, Tensor, call_site, handle_of, native_operand
 
 
 def _optimize(

@@ -34,8 +34,7 @@ from collections.abc import Sequence
 
 from numpy.typing import DTypeLike
 
-from sartor._graph import Graph
-from sartor._tensor import Operand, Tensor, build
+from sartor._graph import Graph, Operand, Tensor, build
 from sartor._types import Size
 
 '''
