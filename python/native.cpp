@@ -31,7 +31,7 @@ Operand to_operand(nb::handle value) {
 /// Runs a hand-written builder, with the Python call site `site` as the source location.
 template <typename Build>
 auto at_site(const Graph &graph, const std::string &site, std::string_view name, Build build) {
-  std::string source_loc = message(site, " (", name, ")");
+  SourceLoc source_loc = SourceLoc::of_call(site, name);
   SourceLocScope scope(graph, source_loc);
   return in_context(source_loc, build);
 }

@@ -172,7 +172,9 @@ void bind_devices(nb::module_ &module) {
   nb::class_<KernelPlacement>(module, "KernelPlacement")
       .def_ro("kernel", &KernelPlacement::kernel)
       .def_ro("device", &KernelPlacement::device)
-      .def_ro("reason", &KernelPlacement::reason);
+      .def_ro("reason", &KernelPlacement::reason)
+      .def_ro("method", &KernelPlacement::method)
+      .def_ro("nodes", &KernelPlacement::nodes);
   module.def("devices", devices);
 }
 

@@ -35,6 +35,10 @@ struct KernelPlacement {
   std::string device;
   /// In a program for a GPU, why this kernel runs on the CPU.
   std::string reason = {};
+  /// The method and the source nodes of `kernel`, apart. Both are empty for a kernel in a package
+  /// that stores only the label.
+  std::string method = {};
+  std::vector<std::string> nodes = {};
 };
 
 } // namespace sartor

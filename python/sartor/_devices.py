@@ -28,6 +28,10 @@ class KernelPlacement:
     """Either "cpu" or "vulkan"."""
     reason: str
     """For one that a GPU leaves to the CPU."""
+    method: str = ""
+    """The algorithm, such as "winograd", or else the name of its main op."""
+    nodes: tuple[str, ...] = ()
+    """Its source nodes. This and `method` are empty where a package stores only `kernel`."""
 
 
 def devices() -> list[DeviceInfo]:

@@ -198,7 +198,9 @@ class Program:
     def placement(self, function: str = "main") -> list[KernelPlacement]:
         """The kernels of the variants compiled so far, in order."""
         kernels = self._handle.placement(function)
-        return [KernelPlacement(entry.kernel, entry.device, entry.reason) for entry in kernels]
+        return [
+            KernelPlacement(k.kernel, k.device, k.reason, k.method, tuple(k.nodes)) for k in kernels
+        ]
 
 
 @suggesting

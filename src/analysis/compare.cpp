@@ -122,7 +122,8 @@ private:
 
   Finding finding(const char *kind, int64_t number, const std::string &detail) const {
     const auto &[node, result] = probes_[number];
-    return {kind, nodes_[node].source_loc, result.names.empty() ? "" : result.names[0], detail};
+    return {kind, nodes_[node].source_loc.str(), result.names.empty() ? "" : result.names[0],
+            detail};
   }
 
   /// A node that receives an infinity, as from a mask, is not reported as its cause.
@@ -130,7 +131,7 @@ private:
     std::vector<int> severities(nodes_.size());
     for (const auto &[number, value] : apart_) {
       const SourceNode &node = nodes_[probes_[number].node];
-      int own = severity_of(value), given = node.op == "input" ? 1 : 0;
+      int own = severity_of(value), given = node.kind == SourceNode::Kind::input ? 1 : 0;
       severities[probes_[number].node] = std::max(severities[probes_[number].node], own);
       if (own == 0) continue;
       for (size_t source : node.sources) given = std::max(given, severities[source]);
@@ -174,8 +175,7 @@ private:
       Finding found = finding("stitched", number, detail);
       node = probes_[number].node;
       for (const KernelPlacement &entry : kernels_)
-        if (!source_locs_in(entry.kernel, {nodes_[node].source_loc}).empty())
-          found.kernel = entry.kernel;
+        if (contains(entry.nodes, nodes_[node].source_loc.str())) found.kernel = entry.kernel;
       return found;
     }
     return {};

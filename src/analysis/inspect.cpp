@@ -12,6 +12,8 @@
 #include "runtime/state/program_state.h"
 #include "support/suggestion.h"
 
+#include <set>
+
 namespace sartor::analysis {
 namespace {
 
@@ -35,7 +37,8 @@ std::map<std::string, int64_t> multiply_adds_of(const Subject &subject) {
   Graph graph = specialize(subject.graph, pins_for(subject.graph, subject.sizes, {}));
   decompose(graph, [](const Node &node) { return node.is<ops::ConvTranspose>(); });
   std::map<std::string, int64_t> counts;
-  for (const Node &node : body_of(graph).nodes()) counts[node.source_loc()] += multiply_adds(node);
+  for (const Node &node : body_of(graph).nodes())
+    counts[node.source_loc().str()] += multiply_adds(node);
   return counts;
 }
 
@@ -63,13 +66,17 @@ int64_t arena_bytes(const Program &program, const Bindings &bindings) {
 
 std::vector<InspectedKernel> kernels_of(const Program &program,
                                         const std::vector<SourceNode> &nodes) {
-  std::set<std::string, std::less<>> source_locs;
-  for (const SourceNode &node : nodes) source_locs.insert(node.source_loc);
+  std::set<std::string> source_locs;
+  for (const SourceNode &node : nodes) source_locs.insert(node.source_loc.str());
   std::vector<InspectedKernel> kernels;
-  for (const auto &[label, device, reason] : program.placement())
+  for (KernelPlacement &entry : program.placement()) {
     // A region may take several launches.
-    if (kernels.empty() || kernels.back().kernel != label)
-      kernels.push_back({label, device, reason, source_locs_in(label, source_locs)});
+    if (!kernels.empty() && kernels.back().kernel == entry.kernel) continue;
+    // `nodes` has no entries for gradients, or for the nodes in the body of a loop or a branch.
+    std::erase_if(entry.nodes,
+                  [&](const std::string &node) { return !source_locs.contains(node); });
+    kernels.push_back({entry.kernel, entry.device, entry.reason, entry.nodes});
+  }
   return kernels;
 }
 
@@ -113,13 +120,13 @@ Inspection inspect_subject(const Subject &subject, const TargetOptions &target) 
   for (const auto &[source_loc, count] : counts) report.multiply_adds += count;
   std::vector<SourceNode> nodes = source_nodes(graph);
   for (const SourceNode &node : nodes) {
-    if (node.op != "input" && node.op != "output" && node.op != "variable") ++report.ops[node.op];
+    if (node.kind == SourceNode::Kind::op) ++report.ops[node.op];
     std::vector<Port> results;
     results.reserve(node.results.size());
     for (const auto &[tensor, names] : node.results)
       results.push_back({names.empty() ? "" : names[0], tensor.type()});
-    report.nodes.push_back(
-        {node.source_loc, node.op, node.sources, results, counts[node.source_loc]});
+    std::string name = node.source_loc.str();
+    report.nodes.push_back({name, node.op, node.sources, results, counts[name]});
   }
   report.arena_bytes = arena_bytes(program, subject.sizes);
   report.device = program.device();

@@ -3,26 +3,26 @@
 #include "graph/rewrite.h"
 #include "graph/rules.h"
 
+#include <set>
+
 namespace sartor::analysis {
 namespace {
 
-/// A source location ends with the op's name in parentheses.
-std::string op_of(const Node &node) {
-  std::string source_loc = node.source_loc();
-  size_t bracket = source_loc.rfind('(');
-  if (bracket == std::string::npos || !source_loc.ends_with(')'))
-    return std::string(node.def().name);
-  return source_loc.substr(bracket + 1, source_loc.size() - bracket - 2);
+SourceNode as_op(const Node &node) {
+  SourceLoc source_loc = node.source_loc();
+  std::string op = source_loc.op.empty() ? std::string(node.def().name) : source_loc.op;
+  return {SourceNode::Kind::op, source_loc, op};
 }
 
 std::optional<SourceNode> as_port(const Node &node) {
-  auto port = [](const char *kind, const std::string &name) {
-    return SourceNode{message(kind, " ", quote(name)), kind};
+  using Kind = SourceNode::Kind;
+  auto port = [](Kind kind, const char *word, const std::string &name) {
+    return SourceNode{kind, {word, name}, word};
   };
-  if (auto op = node.as<ops::Input>()) return port("input", op->name);
-  if (auto op = node.as<ops::DefaultInput>()) return port("input", op->name);
-  if (auto op = node.as<ops::Variable>()) return port("variable", op->name);
-  if (auto op = node.as<ops::Output>()) return port("output", op->name);
+  if (auto op = node.as<ops::Input>()) return port(Kind::input, "input", op->name);
+  if (auto op = node.as<ops::DefaultInput>()) return port(Kind::input, "input", op->name);
+  if (auto op = node.as<ops::Variable>()) return port(Kind::variable, "variable", op->name);
+  if (auto op = node.as<ops::Output>()) return port(Kind::output, "output", op->name);
   return std::nullopt;
 }
 
@@ -48,7 +48,7 @@ std::vector<SourceNode> source_nodes(const Graph &graph) {
     if (std::optional<SourceNode> port = as_port(op))
       nodes.push_back(*port);
     else if (nodes.empty() || nodes.back().source_loc != op.source_loc())
-      nodes.push_back({op.source_loc(), op_of(op)});
+      nodes.push_back(as_op(op));
     SourceNode &node = nodes.back();
     node.ops.push_back(op);
     for (const Tensor &x : all_operands(op)) {
@@ -68,25 +68,6 @@ std::vector<SourceNode> source_nodes(const Graph &graph) {
           node.results.push_back(
               {x, entry == names.end() ? std::vector<std::string>() : entry->second});
   return nodes;
-}
-
-std::vector<std::string> source_locs_in(std::string_view label,
-                                        const std::set<std::string, std::less<>> &source_locs) {
-  std::vector<std::string> found;
-  // A name may hold the separators too.
-  auto is_start = [&](size_t at) {
-    return at >= 2 && label[at - 1] == ' ' && (label[at - 2] == ',' || label[at - 2] == ':');
-  };
-  for (size_t start = 0; start < label.size(); ++start)
-    for (size_t end = start; is_start(start) && end < label.size();) {
-      end = std::min(label.find(", ", end + 1), label.size());
-      if (auto entry = source_locs.find(label.substr(start, end - start));
-          entry != source_locs.end()) {
-        found.push_back(*entry);
-        start = end;
-      }
-    }
-  return found;
 }
 
 } // namespace sartor::analysis

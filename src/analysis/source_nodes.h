@@ -3,8 +3,6 @@
 
 #include "graph/node.h"
 
-#include <set>
-
 namespace sartor::analysis {
 
 struct SourceNode {
@@ -13,8 +11,11 @@ struct SourceNode {
     std::vector<std::string> names;
   };
 
-  std::string source_loc;
-  /// The op's name in the source model, such as "Conv".
+  enum class Kind : uint8_t { op, input, variable, output };
+
+  Kind kind;
+  SourceLoc source_loc;
+  /// The op's name in the source model, such as "Conv", or else the name of `kind`.
   std::string op;
   std::vector<Node> ops = {};
   /// `sources` has the indices of the earlier nodes that this node reads, and `leaves` the other
@@ -24,11 +25,7 @@ struct SourceNode {
   std::vector<Result> results = {};
 };
 
-/// The nodes in graph order. Inputs, variables and outputs are nodes too, with those words as `op`.
+/// The nodes in graph order. Inputs, variables and outputs are nodes too.
 std::vector<SourceNode> source_nodes(const Graph &graph);
-
-/// The members of `source_locs` that a kernel's label names.
-std::vector<std::string> source_locs_in(std::string_view label,
-                                        const std::set<std::string, std::less<>> &source_locs);
 
 } // namespace sartor::analysis

@@ -108,7 +108,9 @@ void Backward::visit(const Node &node) {
     return;
   if (needs_native_types(node) || (node.def().traits.composite && !node.def().gradient))
     return through_decomposition(node, seeds);
-  SourceLocScope source_loc(node.graph(), "gradient of " + node.source_loc());
+  SourceLoc gradient_loc = node.source_loc();
+  ++gradient_loc.gradient_order;
+  SourceLocScope source_loc(node.graph(), gradient_loc);
   in_context(node.source_loc(), [&] {
     if (node.is<ops::Cond>()) return through_branch(node, seeds);
     if (node.is<ops::WhileLoop>()) return through_loop(node);

@@ -120,7 +120,7 @@ Tensor flushed(const Tensor &state) {
 void as_caller(std::string_view name, Graph &function, const Operand &argument,
                const std::function<void()> &build) {
   if (SourceLocScope::is_open(function)) return build();
-  std::string source_loc = message(describe_site(argument.site), " (", name, ")");
+  SourceLoc source_loc = SourceLoc::of_call(describe_site(argument.site), name);
   SourceLocScope scope(function, source_loc);
   in_context(source_loc, build);
 }

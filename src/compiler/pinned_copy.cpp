@@ -25,7 +25,8 @@ Graph imported_copy(const Graph &graph, const ExportOptions &options, const std:
   try {
     Graph imported = import_deferred(graph, function, pins, guard_builder);
     const Guards &needed = guard_builder.answers();
-    SourceLocScope source_loc(imported, "the example inputs (ensure_sizes)");
+    SourceLocScope source_loc(imported,
+                              SourceLoc::of_call("the example inputs", ops::Check::def.name));
     for (const auto &[size, value] : needed.sizes)
       add_check(imported, {Relation::equal, size, value,
                            message(size, " ({}) must be {}, as when the model was exported")});

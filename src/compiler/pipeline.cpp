@@ -100,7 +100,7 @@ private:
     placements[node.id()] = {reason.empty() ? backends_.device->device() : plan::Device::Cpu,
                              reason};
     if (reason.empty()) return;
-    fallbacks.push_back(message(source_locs_of(codegen::FusionGroup(node)), ": ", reason));
+    fallbacks.push_back(message(join(source_locs_of(codegen::FusionGroup(node))), ": ", reason));
     if (needs_device(node)) suits_fallback = false;
   }
 

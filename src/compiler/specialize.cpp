@@ -110,7 +110,7 @@ private:
     auto is_own = [&](const Node &node) { return slice_.contains(node); };
     for (const auto &[name, variable] : random_variables(body_of(source_), is_own)) {
       if (!assigned_.try_emplace(name, variable).second) continue;
-      SourceLocScope source_loc(target, message("variable ", quote(name)));
+      SourceLocScope source_loc(target, {"variable", name});
       Tensor &state = tensors.at(id_of(variable));
       state = state + Array::from<uint64_t>({0, 1, 0});
     }

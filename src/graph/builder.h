@@ -55,7 +55,7 @@ std::string describe_site(const std::source_location &site);
 /// place of the builder call's file and line.
 class SourceLocScope {
 public:
-  SourceLocScope(const Graph &graph, std::string source_loc);
+  SourceLocScope(const Graph &graph, SourceLoc source_loc);
   SourceLocScope(const SourceLocScope &) = delete;
   SourceLocScope &operator=(const SourceLocScope &) = delete;
   ~SourceLocScope();
@@ -64,7 +64,7 @@ public:
 
 private:
   Graph graph_;
-  std::string outer_;
+  SourceLoc outer_;
 };
 
 /// The details that `Graph::describe` has set for this function, by port name.

@@ -64,7 +64,7 @@ std::vector<Block> trace_branches(const Graph &graph,
 /// for the op's own work, not for building a body.
 template <typename Action>
 auto at_site(const std::string &site, std::string_view op, Action action) {
-  return site.empty() ? action() : in_context(message(site, " (", op, ")"), action);
+  return site.empty() ? action() : in_context(SourceLoc::of_call(site, op), action);
 }
 
 /// Rebuilds a loop's body until the carried types fit both the initial values and the body's

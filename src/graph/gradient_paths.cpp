@@ -123,7 +123,7 @@ void expect_differentiable(const Tensor &y, const std::vector<Tensor> &xs) {
       places.push_back(i);
     }
   Ids following = paths.following(xs), following_cut_off = paths.following(cut_off);
-  std::vector<std::string> source_locs;
+  std::vector<SourceLoc> source_locs;
   for (const auto &[from, to, node] : paths.links | std::views::reverse) {
     if (!node || !carries_gradient(from) || !following.contains(id_of(from))) continue;
     bool cuts = is_integer(to.dtype()) && following_cut_off.contains(id_of(from));

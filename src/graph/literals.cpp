@@ -80,8 +80,7 @@ std::vector<Tensor> call_builder(const BuilderCall &call) {
   std::string site = call.site;
   if (site.empty() && !call.operands.empty() && !call.operands[0].empty())
     site = describe_site(call.operands[0][0].site);
-  std::string source_loc =
-      site.empty() ? std::string(call.def.name) : message(site, " (", call.def.name, ")");
+  SourceLoc source_loc = SourceLoc::of_call(site, call.def.name);
   if (!graph) fail(source_loc, ": expected a tensor among the operands, got none");
   SourceLocScope scope(*graph, source_loc);
   return in_context(source_loc, [&] { return build_call(*graph, call); });

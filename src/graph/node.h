@@ -2,6 +2,7 @@
 #pragma once
 
 #include "graph/op_def.h"
+#include "support/source_loc.h"
 
 namespace sartor {
 
@@ -41,7 +42,7 @@ public:
   Tensor result() const;
   std::vector<Block> regions() const;
   /// The source location: a node of the model, or the file and line of a builder call.
-  std::string source_loc() const;
+  SourceLoc source_loc() const;
   Graph graph() const;
   /// Identifies the node for as long as it exists.
   const void *id() const { return op_; }
@@ -62,6 +63,12 @@ private:
   std::shared_ptr<GraphState> graph_;
   void *op_ = nullptr;
 };
+
+/// Whether `node` is one of `Ops`.
+template <typename... Ops>
+bool is_any(const Node &node) {
+  return (node.is<Ops>() || ...);
+}
 
 Block body_of(const Graph &graph);
 Graph graph_of(const Tensor &tensor);

@@ -23,7 +23,7 @@ void bind_values(const Tensor &values, const Shape &symbols) {
 
 Shape bind_sizes(const Tensor &values, bool may_be_negative, std::source_location site) {
   if (!SourceLocScope::is_open(graph_of(values))) {
-    std::string source_loc = describe_site(site) + " (bind_sizes)";
+    SourceLoc source_loc = SourceLoc::of_call(describe_site(site), "bind_sizes");
     SourceLocScope scope(graph_of(values), source_loc);
     return in_context(source_loc, [&] { return bind_sizes(values, may_be_negative); });
   }

@@ -7,21 +7,21 @@ namespace sartor::quantizer {
 namespace {
 
 bool only_moves(const Node &node) {
-  return is_one_of(node, {"reshape", "reshape_keeping", "flatten", "transpose", "squeeze",
-                          "expand_dims", "identity", "slice", "strided_slice", "split", "max_pool",
-                          "depth_to_space", "space_to_depth", "pixel_shuffle"});
+  return is_any<ops::Reshape, ops::ReshapeKeeping, ops::Flatten, ops::Transpose, ops::Squeeze,
+                ops::ExpandDims, ops::Identity, ops::Slice, ops::StridedSlice, ops::Split,
+                ops::MaxPool, ops::DepthToSpace, ops::SpaceToDepth, ops::PixelShuffle>(node);
 }
 
 /// These ops fuse into their producer, and read its accumulators without requantisation.
 bool joins_producer(const Node &node) {
-  return is_one_of(node, {"relu", "relu6", "clip", "batch_norm"});
+  return is_any<ops::Relu, ops::Relu6, ops::Clip, ops::BatchNorm>(node);
 }
 
 bool has_integer_form(const Node &node) {
   return only_moves(node) || joins_producer(node) ||
-         is_one_of(node, {"add", "subtract", "multiply", "concatenate", "mean", "average_pool",
-                          "pad_ends", "resize", "resample", "sigmoid", "tanh", "silu",
-                          "hard_sigmoid", "hard_swish", "leaky_relu", "softmax"});
+         is_any<ops::Add, ops::Subtract, ops::Multiply, ops::Concatenate, ops::Mean,
+                ops::AveragePool, ops::PadEnds, ops::Resize, ops::Resample, ops::Sigmoid, ops::Tanh,
+                ops::Silu, ops::HardSigmoid, ops::HardSwish, ops::LeakyRelu, ops::Softmax>(node);
 }
 
 } // namespace

@@ -64,11 +64,7 @@ bool has_table_as_weights(const Layer &matmul, const Layer &embedding) {
 
 std::vector<std::string> layer_names(const Layer &layer, const TensorNames &tensor_names) {
   std::vector<std::string> names;
-  // Importers write the location as: node "name" (Op).
-  std::string source_loc = layer.node.source_loc();
-  size_t close = source_loc.rfind('"');
-  size_t open = close == std::string::npos ? close : source_loc.rfind('"', close - 1);
-  if (open < close) names.push_back(source_loc.substr(open + 1, close - open - 1));
+  if (std::optional<std::string> name = layer.node.source_loc().name) names.push_back(*name);
   auto add = [&](const Tensor &x) {
     if (auto found = tensor_names.find(id_of(x)); found != tensor_names.end())
       names = joined(names, found->second);
@@ -116,14 +112,11 @@ std::optional<size_t> Layers::index_of(const Node &node) const {
   return found == indices_.end() ? std::nullopt : std::optional(found->second);
 }
 
-bool is_one_of(const Node &node, std::initializer_list<std::string_view> names) {
-  return contains(names, node.def().name);
-}
-
 bool is_layout_or_cast(const Node &node) {
-  return is_one_of(node, {"reshape", "reshape_keeping", "reshape_like", "flatten", "transpose",
-                          "squeeze", "expand_dims", "identity", "slice", "strided_slice",
-                          "slice_view", "broadcast_to", "astype", "ensure_shape", "ensure_dtype"});
+  return is_any<ops::Reshape, ops::ReshapeKeeping, ops::ReshapeLike, ops::Flatten, ops::Transpose,
+                ops::Squeeze, ops::ExpandDims, ops::Identity, ops::Slice, ops::StridedSlice,
+                ops::SliceView, ops::BroadcastTo, ops::Astype, ops::EnsureShape, ops::EnsureDtype>(
+      node);
 }
 
 } // namespace sartor::quantizer

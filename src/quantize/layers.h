@@ -49,7 +49,6 @@ private:
   std::unordered_map<const void *, size_t> indices_;
 };
 
-bool is_one_of(const Node &node, std::initializer_list<std::string_view> names);
 /// Whether the op keeps the values of its first operand, and changes at most their layout or type.
 bool is_layout_or_cast(const Node &node);
 

@@ -23,12 +23,12 @@ void add_output_layers(const FloatModel &model, const Tensor &x, std::vector<siz
     auto position = std::ranges::find(results, id_of(x), id_of) - results.begin();
     for (const Block &branch : node->regions())
       add_output_layers(model, branch.results()[position], found);
-  } else if (is_one_of(*node, {"add", "subtract", "multiply", "divide"})) {
+  } else if (is_any<ops::Add, ops::Subtract, ops::Multiply, ops::Divide>(*node)) {
     std::erase_if(operands, [&](const Tensor &term) { return model.constant_of(term); });
     if (operands.size() == 1) add_output_layers(model, operands[0], found);
   } else if (is_layout_or_cast(*node) ||
-             is_one_of(*node, {"softmax", "log_softmax", "sigmoid", "tanh", "mean", "average_pool",
-                               "argmax", "top_k", "take", "bias_add"})) {
+             is_any<ops::Softmax, ops::LogSoftmax, ops::Sigmoid, ops::Tanh, ops::Mean,
+                    ops::AveragePool, ops::Argmax, ops::TopK, ops::Take, ops::BiasAdd>(*node)) {
     add_output_layers(model, operands[0], found);
   }
 }
@@ -59,10 +59,11 @@ TensorIds unstable_tensors(const FloatModel &model) {
       return std::ranges::any_of(node.operands(),
                                  [&](const Tensor &x) { return tensors.contains(id_of(x)); });
     };
-    bool selects = is_one_of(node, {"top_k", "sort", "argsort", "non_max_suppression", "nonzero",
-                                    "compress", "unique", "unique_all"});
+    bool selects = is_any<ops::TopK, ops::Sort, ops::Argsort, ops::NonMaxSuppression, ops::Nonzero,
+                          ops::Compress, ops::Unique, ops::UniqueAll>(node);
     bool is_unstable = reads(unstable) || (selects && reads(after_layers)) ||
-                       node.def().name.starts_with("random_");
+                       node.is<ops::RandomState>() ||
+                       (node.def().traits.draws && !node.is<ops::Dropout>());
     bool is_after_layer = reads(after_layers) || model.layers.index_of(node);
     for (const Tensor &result : node.results()) {
       if (is_unstable) unstable.insert(id_of(result));

@@ -22,11 +22,11 @@ void follow_index(const FloatModel &model, const Tensor &x, int depth, IndexUses
     if (auto op = user.as<ops::Take>(); op && op->indices.is(x)) {
       if (op->x.type().is_ranked() && op->x.dim(op->axis).is_constant())
         uses.rows = std::min(uses.rows.value_or(INT64_MAX), op->x.dim(op->axis).value());
-    } else if (is_one_of(user, {"sin", "cos"})) {
+    } else if (is_any<ops::Sin, ops::Cos>(user)) {
       uses.is_angle = true;
     } else if (depth < max_depth && !model.layers.index_of(user) &&
                (is_layout_or_cast(user) ||
-                is_one_of(user, {"where", "add", "multiply", "matmul", "concatenate"}))) {
+                is_any<ops::Where, ops::Add, ops::Multiply, ops::Matmul, ops::Concatenate>(user))) {
       follow_index(model, user.result(), depth + 1, uses);
     }
   }

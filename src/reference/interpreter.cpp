@@ -75,7 +75,7 @@ private:
     if (auto check = node.as<ops::Check>())
       if (std::optional<size_t> index = guess_index(check->rule))
         if (Dim actual = check->a.substitute(bindings_); actual != check->b)
-          throw WrongGuess(node.source_loc(), *index, actual.value());
+          throw WrongGuess(node.source_loc().str(), *index, actual.value());
     if (decomposes(node)) {
       if (!expansions_.contains(node.id())) expansions_[node.id()] = expand_composite(node);
       return block(expansions_.at(node.id()), {});

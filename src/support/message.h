@@ -66,9 +66,10 @@ template <typename... Parts>
   throw Error(message(parts...));
 }
 
-/// Runs `action`, and puts `context` in front of any error from it.
-template <typename Action>
-decltype(auto) in_context(std::string_view context, Action &&action) {
+/// Runs `action`, and puts `context` in front of any error from it. Only then is `context`
+/// formatted.
+template <typename Context, typename Action>
+decltype(auto) in_context(const Context &context, Action &&action) {
   try {
     return action();
   } catch (const Error &error) {

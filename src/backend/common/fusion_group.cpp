@@ -74,15 +74,15 @@ Tensor outside_group(const Tensor &x, const Node &node) {
   return place == yielded.end() ? x : node.results()[place - yielded.begin()];
 }
 
-std::string source_locs_of(const FusionGroup &fusion_group) {
-  std::vector<std::string> source_locs;
-  if (!fusion_group.stages[0].is<ops::Stitched>()) return fusion_group.stages[0].source_loc();
+std::vector<SourceLoc> source_locs_of(const FusionGroup &fusion_group) {
+  std::vector<SourceLoc> source_locs;
+  if (!fusion_group.stages[0].is<ops::Stitched>()) return {fusion_group.stages[0].source_loc()};
   for (const Node &stage : fusion_group.stages)
     for (const Node &node : stage.regions()[0].nodes())
       if (role_of(node) != Role::outside && role_of(node) != Role::view &&
           !contains(source_locs, node.source_loc()))
         source_locs.push_back(node.source_loc());
-  return source_locs.empty() ? fusion_group.stages[0].source_loc() : join(source_locs);
+  return source_locs.empty() ? std::vector{fusion_group.stages[0].source_loc()} : source_locs;
 }
 
 std::vector<Tensor> tensors_of(const FusionGroup &fusion_group) {

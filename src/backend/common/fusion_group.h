@@ -46,8 +46,8 @@ std::vector<Tensor> inputs_of(const Node &node);
 /// The result of a `fusion_group` that stands for `x`, if the group yields x, and otherwise x.
 Tensor outside_group(const Tensor &x, const Node &node);
 
-/// The source locations of the ops that the group computes, joined for a label or a message.
-std::string source_locs_of(const FusionGroup &fusion_group);
+/// The source locations of the ops that the group computes, each once.
+std::vector<SourceLoc> source_locs_of(const FusionGroup &fusion_group);
 /// Each stage's operands and its result.
 std::vector<Tensor> tensors_of(const FusionGroup &fusion_group);
 /// A structural key: groups with equal keys can share their generated kernels.

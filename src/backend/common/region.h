@@ -8,7 +8,7 @@ namespace sartor::codegen {
 
 /// An error that a kernel can report at run time. See `RunError` in plan.fbs.
 struct RunError {
-  std::string source_loc;
+  SourceLoc source_loc;
   std::string rule;
   Dim limit;
   bool is_real = false;

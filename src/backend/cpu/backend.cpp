@@ -166,7 +166,7 @@ private:
     kernel.may_round = may_round_;
     const Tensor &result = regions.back().computed;
     plan::LaunchT step;
-    step.label = message(fill(stages), " ", result.type(), ": ");
+    step.info = kernel_info(fill(stages), result.type());
     step.argument_sizes = sizes_(code->size_arguments());
     step.tiles_size = sizes_(kernel.tiles * Dim::min(element_count(result.shape()), 1));
     step.scratch_size = sizes_(kernel.scratch_bytes + scratch_header_bytes);

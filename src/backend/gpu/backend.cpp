@@ -158,7 +158,7 @@ private:
     Tensor result = is_region ? Region(last).computed : last.result();
     Work work = is_region && kernel.counts_work ? work_of(group, false) : Work();
     plan::LaunchT launch;
-    launch.label = message(kernel.method, " ", result.type(), ": ");
+    launch.info = kernel_info(kernel.method, result.type());
     launch.argument_sizes = sizes(kernel.code.size_arguments());
     launch.tiles_size =
         sizes(last.results().size() == 1 ? kernel.tiles * Dim::min(element_count(result.shape()), 1)

@@ -57,7 +57,7 @@ void Kernel::fail_where(const Value &is_bad, const Value &value, RunError run_er
   });
 }
 
-Value Kernel::checked_index(const Value &given, const std::string &source_loc, const Dim &size) {
+Value Kernel::checked_index(const Value &given, const SourceLoc &source_loc, const Dim &size) {
   // Add in the index's own type: lavapipe 22.3 gets the sum wrong for a widened negative int32.
   Value limit = convert(code.size(size), given.dtype);
   Value from_end = given + limit;

@@ -35,7 +35,7 @@ public:
   void fail_where(const Value &is_bad, const Value &value, RunError run_error);
   /// Returns the index as a non-negative int32; a negative `given` counts from the end. An index
   /// out of range reports a run-time error, and gives -1.
-  Value checked_index(const Value &given, const std::string &source_loc, const Dim &size);
+  Value checked_index(const Value &given, const SourceLoc &source_loc, const Dim &size);
 
   /// Emits `body` with one thread for each index below `count`, and sets `tiles`.
   void for_each(const Dim &count, const std::function<void(const Value &)> &body);

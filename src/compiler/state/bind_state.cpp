@@ -170,7 +170,7 @@ private:
   /// length, and silently give wrong results.
   void check_masks(const Translation &to) {
     for (const auto &[name, type] : std::exchange(masks_, {})) {
-      SourceLocScope source_loc(to.target, message("input ", quote(name)));
+      SourceLocScope source_loc(to.target, {"input", name});
       Shape lengths = to.resized({type.shape.back(), key_count_});
       add_check(to.target, {Relation::equal, lengths[0], lengths[1],
                             "the attention mask's length ({}) must be the state's length plus the "
@@ -210,7 +210,7 @@ private:
 
   const Dim &length(const Graph &graph) {
     if (length_variable_) return length_;
-    SourceLocScope source_loc(graph, message("variable ", quote(state_length)));
+    SourceLocScope source_loc(graph, {"variable", std::string(state_length)});
     length_variable_ = variable(graph, std::string(state_length), Array::scalar<int64_t>(0), "");
     length_ = bind_sizes(reshape(length_variable_, {1}))[0];
     expect_room(graph, length_);

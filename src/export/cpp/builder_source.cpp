@@ -226,13 +226,14 @@ private:
   }
 
   void add_nodes(const Block &block) {
-    std::string source_loc;
+    SourceLoc source_loc;
     for (const Node &node : stated_nodes(block)) {
       // The lines of one source node share a comment.
-      bool is_plain = node.is<ops::Constant>() || node.source_loc() == node.def().name;
+      bool is_plain =
+          node.is<ops::Constant>() || node.source_loc() == SourceLoc::of_call("", node.def().name);
       if (!is_plain && !node.source_loc().empty() &&
           std::exchange(source_loc, node.source_loc()) != source_loc)
-        line("// ", comment_text(source_loc));
+        line("// ", comment_text(source_loc.str()));
       if (auto op = node.as<ops::Bind>())
         add_bind(*op);
       else if (node.def().regions > 0)

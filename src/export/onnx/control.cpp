@@ -78,7 +78,7 @@ Values looped(Emitter &e, const WhileLoop &op, const Node &node) {
 /// Exports only the checks that the user asked for. Where a check that another op implies is
 /// violated, that op mostly fails by itself.
 Values checked(Emitter &e, const Check &op, const Node &node) {
-  if (node.source_loc().find(Check::def.name) == std::string::npos) return {};
+  if (node.source_loc().op != Check::def.name) return {};
   Relation relation = parse_relation(op.relation);
   Value a = e.sizes({op.a});
   Value b = e.sizes({op.b});

@@ -69,7 +69,7 @@ void lower_for_onnx(const Graph &graph) {
       if (decomposes(node)) return decomposition_of(node);
       problem = message(node.def().name, " on ", types_of(node.operands()));
     }
-    if (source_locs.insert(node.source_loc()).second)
+    if (source_locs.insert(node.source_loc().str()).second)
       problems.push_back(
           message(node.source_loc(), ": expected what ONNX can express, got ", problem));
     return {};
@@ -94,7 +94,7 @@ Values emitted(Emitter &e, const Node &node) {
 }
 
 void emit_node(Emitter &e, const Node &node) {
-  e.source_loc = node.source_loc();
+  e.source_loc = node.source_loc().str();
   e.define(node.results(), emitted(e, node), symbols_bound_by(node));
 }
 

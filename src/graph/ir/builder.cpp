@@ -176,7 +176,7 @@ Block expand_composite(const Node &node) {
   return block;
 }
 
-SourceLocScope::SourceLocScope(const Graph &graph, std::string source_loc)
+SourceLocScope::SourceLocScope(const Graph &graph, SourceLoc source_loc)
     : graph_(graph),
       outer_(std::exchange(Handles::state(graph).source_loc, std::move(source_loc))) {}
 

@@ -125,7 +125,16 @@ mlir::Block *GraphState::enclosing(mlir::Block *block) const {
 }
 
 mlir::Location GraphState::location() {
-  return mlir::NameLoc::get(builder.getStringAttr(source_loc));
+  auto location = mlir::NameLoc::get(builder.getStringAttr(source_loc.str()));
+  source_locs_.try_emplace(location, source_loc);
+  return location;
+}
+
+SourceLoc GraphState::source_loc_of(mlir::NameLoc location) const {
+  // Only ops that were parsed from text have no entry.
+  auto known = source_locs_.find(location);
+  return known == source_locs_.end() ? parse_source_loc(location.getName().strref())
+                                     : known->second;
 }
 
 void verify_op(GraphState &state, mlir::Operation *op) {

@@ -32,7 +32,9 @@ public:
   /// Null for an op of another dialect.
   const OpDef *def_of(mlir::Operation *op) const { return defs_.lookup(op->getName()); }
   mlir::Block &body() const { return function.get()->getRegion(0).front(); }
+  /// `source_loc` as an MLIR location, which holds only its text.
   mlir::Location location();
+  SourceLoc source_loc_of(mlir::NameLoc location) const;
   /// The enclosing block, whose values are visible in `block`; null for the function's body.
   mlir::Block *enclosing(mlir::Block *block) const;
 
@@ -47,7 +49,8 @@ public:
   /// Traced blocks that no op has taken, each mapped to the block in which it was traced. They live
   /// as long as the graph, since a caller may still hold their tensors.
   llvm::DenseMap<mlir::Block *, mlir::Block *> loose_blocks;
-  std::string source_loc;
+  /// The source location of the next op.
+  SourceLoc source_loc;
   llvm::StringMap<mlir::Value> named_values;
   struct Ports {
     std::vector<Port> inputs, default_inputs, outputs;
@@ -72,6 +75,8 @@ private:
   std::vector<Array> weights_;
   /// A cache of parsed sizes, which the IR holds as text.
   llvm::DenseMap<mlir::Attribute, Shape> shapes_;
+  /// The source location behind each result of `location`.
+  llvm::DenseMap<mlir::Attribute, SourceLoc> source_locs_;
 };
 
 /// Up to this many elements, a constant is held in the IR, where equal ones are merged.

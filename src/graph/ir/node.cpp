@@ -109,9 +109,11 @@ std::vector<Block> Node::regions() const {
   return blocks;
 }
 
-std::string Node::source_loc() const {
+SourceLoc Node::source_loc() const {
   auto named = mlir::dyn_cast<mlir::NameLoc>(Handles::op(*this)->getLoc());
-  return named ? named.getName().str() : std::string(def().name);
+  if (!named || named.getName().strref() == llvm::StringRef(def().name))
+    return SourceLoc::of_call("", def().name);
+  return graph_->source_loc_of(named);
 }
 
 Graph Node::graph() const { return Handles::graph(*graph_); }

@@ -14,7 +14,7 @@ struct Survey {
   void add(const Block &block, int opset) {
     for (const Operation &operation : block.operations) {
       if (!find_rule(operation.type, opset))
-        problems.push_back(message(describe(operation), ": expected a supported op, got ",
+        problems.push_back(message(source_loc_of(operation), ": expected a supported op, got ",
                                    why_unsupported(operation.type, opset)));
       has_random_ops = has_random_ops || operation.type.starts_with("random_");
       for (const Block &inner : operation.blocks) add(inner, opset);
@@ -71,7 +71,7 @@ std::vector<Output> add_body(Scope &scope, const Function &function, const Argum
   std::vector<Feature> features = function.outputs;
   for (const std::string &name : function.body.outputs) {
     if (std::ranges::find(outputs, name, &Output::name) != outputs.end()) continue;
-    std::string source_loc = message("output ", quote(name));
+    SourceLoc source_loc{"output", name};
     SourceLocScope at_output(scope.function, source_loc);
     const Held &held = in_context(source_loc, [&]() -> const Held & { return scope.find(name); });
     if (!held.stored) fail(source_loc, ": expected numbers, got text or a state");

@@ -138,7 +138,7 @@ std::vector<std::pair<TypedName, Tensor>> add_inputs(Graph &graph, const Functio
   std::vector<std::pair<TypedName, Tensor>> inputs;
   for (const Feature &feature : features) {
     auto input = std::ranges::find(function.body.inputs, feature.name, &TypedName::name);
-    std::string source_loc = message("input ", quote(feature.name));
+    SourceLoc source_loc{"input", feature.name};
     if (input == function.body.inputs.end())
       fail(source_loc, ": expected it in the program, as in the description, got none");
     if (input->type.kind == Type::Kind::state) continue;
@@ -152,7 +152,7 @@ std::vector<std::pair<TypedName, Tensor>> add_inputs(Graph &graph, const Functio
   auto flexible = std::ranges::find_if(
       inputs, [](const auto &input) { return !to_static(input.second.shape()); });
   if (flexible == inputs.end()) return inputs;
-  SourceLocScope source_loc(graph, "the model's input sizes");
+  SourceLocScope source_loc(graph, {"the model's input sizes"});
   for (const Requirement &requirement : sizes.requirements()) add_check(graph, requirement);
   // A check applies to the functions that use the op after it, so add such an op.
   flexible->second = identity(flexible->second);

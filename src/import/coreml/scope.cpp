@@ -34,14 +34,13 @@ DType working_type(DType dtype) {
 
 Tensor with_type(const Tensor &x, DType dtype) { return x.dtype() == dtype ? x : astype(x, dtype); }
 
-std::string describe(const Operation &operation) {
+SourceLoc source_loc_of(const Operation &operation) {
   auto own = operation.attributes.find("name");
   bool is_named = own != operation.attributes.end() && !own->second.texts.empty();
   std::string name = !operation.outputs.empty() ? operation.outputs[0].name
                      : is_named                 ? own->second.texts[0]
                                                 : "";
-  std::string type = quote(operation.type);
-  return message("node ", quote(name), " (", type.substr(1, type.size() - 2), ")");
+  return SourceLoc::of_node(name, operation.type);
 }
 
 void Scope::define(const std::string &name, const Held &held) {
@@ -82,7 +81,7 @@ Held Scope::as_declared(Tensor result, const Type &declared) {
 }
 
 void Scope::add(const Operation &operation) {
-  std::string source_loc = describe(operation);
+  SourceLoc source_loc = source_loc_of(operation);
   SourceLocScope at_node(function, source_loc);
   try {
     Call call(operation, *this);

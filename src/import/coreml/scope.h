@@ -12,8 +12,7 @@ DType working_type(DType dtype);
 /// Casts `x`, unless it has that type already.
 Tensor with_type(const Tensor &x, DType dtype);
 
-/// For example `node "conv_3" (conv)`.
-std::string describe(const Operation &operation);
+SourceLoc source_loc_of(const Operation &operation);
 
 /// What all scopes of one import share.
 struct Import {

@@ -30,7 +30,7 @@ public:
     Tensors tensors;
     for (const ValueInfoProto *input : run_time_inputs())
       attempt(
-          message("input ", quote(input->name)), [&] { tensors.push_back(add_input(*input)); },
+          {"input", input->name}, [&] { tensors.push_back(add_input(*input)); },
           [&] { tensors.emplace_back(); });
     if (import_.model.has_random_ops) tensors.push_back(add_random_counter(import_.graph));
     return tensors;
@@ -48,15 +48,13 @@ public:
              [&] { return constant(import_.graph, import_.model.read(tensor)); });
     for (const NodeProto &node : source_.nodes)
       attempt(
-          "", [&] { scope_.add_node(node); },
+          {}, [&] { scope_.add_node(node); },
           [&] {
             for (const std::string &name : node.outputs) scope_.abandon(name);
           });
     Tensors outputs;
     for (const ValueInfoProto *output : distinct_outputs())
-      attempt(
-          message("output ", quote(output->name)),
-          [&] { outputs.push_back(checked_output(*output)); }, [] {});
+      attempt({"output", output->name}, [&] { outputs.push_back(checked_output(*output)); }, [] {});
     report();
     return outputs;
   }
@@ -68,7 +66,7 @@ public:
       return read(inputs);
     } catch (const Error &error) {
       if (import_.known.guard_builder().answers().guesses.empty()) throw;
-      SourceLocScope source_loc(import_.graph, "the model");
+      SourceLocScope source_loc(import_.graph, {"the model"});
       failure(import_.graph, error.what());
       Tensors placeholders;
       for (const TensorType &type : output_types())
@@ -120,7 +118,7 @@ private:
 
   /// Runs `action`. If it fails, records the error, runs `recover`, and continues.
   template <typename Action, typename Recover>
-  void attempt(const std::string &what, Action action, Recover recover) {
+  void attempt(const SourceLoc &what, Action action, Recover recover) {
     SourceLocScope source_loc(import_.graph, what);
     size_t known_problems = import_.problems.size();
     try {
@@ -132,14 +130,14 @@ private:
     } catch (const Skipped &) { // NOLINT(bugprone-empty-catch): its cause is noted.
     }
     if (!what.empty() && import_.problems.size() > known_problems)
-      import_.problems.back().insert(0, what + ": ");
+      import_.problems.back().insert(0, message(what, ": "));
     recover();
   }
 
   template <typename Make>
   void define(std::string_view kind, const std::string &name, Make make) {
     attempt(
-        message(kind, " ", quote(name)), [&] { scope_.define(name, make()); },
+        {std::string(kind), name}, [&] { scope_.define(name, make()); },
         [&] { scope_.abandon(name); });
   }
 

@@ -108,7 +108,7 @@ private:
 
   void visit(NodeProto &node) {
     if (values_.empty() && node.domain != "ai.onnx.ml" && !is_constant_node(node)) return;
-    std::string source_loc = describe(node);
+    SourceLoc source_loc = source_loc_of(node);
     Strings operands = names_read_by(node);
     // Where a node handles strings at all, they are its first input.
     bool is_handled = !node.outputs.empty() && replace(node) && !operands.empty();
@@ -190,7 +190,7 @@ private:
     }
     if (!keys.empty() && !first) {
       result_.problems.push_back(message(
-          describe(node), ": expected numbers as keys, got strings, which are out of scope"));
+          source_loc_of(node), ": expected numbers as keys, got strings, which are out of scope"));
     } else if (!keys.empty()) {
       Strings labels = first->labels;
       set_integers(node, "keys_int64s", intern_strings(keys, labels));

@@ -42,12 +42,10 @@ std::string qualified_op(const NodeProto &node) {
   return node.domain.empty() ? node.op_type : node.domain + "." + node.op_type;
 }
 
-std::string describe(const NodeProto &node) {
-  std::string op = quote(qualified_op(node));
-  op = op.substr(1, op.size() - 2);
+SourceLoc source_loc_of(const NodeProto &node) {
   if (!node.name.empty() || node.outputs.empty())
-    return message("node ", quote(node.name), " (", op, ")");
-  return message("node for ", quote(node.outputs[0]), " (", op, ")");
+    return SourceLoc::of_node(node.name, qualified_op(node));
+  return SourceLoc::of_unnamed_node(node.outputs[0], qualified_op(node));
 }
 
 int64_t opset_of(const NodeProto &node, const Opsets &opsets) {
@@ -89,8 +87,8 @@ int64_t Model::survey(const std::vector<NodeProto> &nodes, const Opsets &opsets,
         inlined_sizes_.emplace(key, survey(function->nodes, function->opsets, depth + 1));
       count += inlined_sizes_.at({function, depth});
     } else if (!find_rule(qualified_op(node), opset)) {
-      unsupported.push_back(
-          message(describe(node), ": expected a supported op, got ", why_unsupported(node, opset)));
+      unsupported.push_back(message(source_loc_of(node), ": expected a supported op, got ",
+                                    why_unsupported(node, opset)));
     }
     has_random_ops = has_random_ops || is_random(node);
     for (const AttributeProto &attribute : node.attributes)

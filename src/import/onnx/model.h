@@ -3,14 +3,14 @@
 
 #include "import/onnx/labels.h"
 #include "import/onnx/tensors.h"
+#include "support/source_loc.h"
 
 #include <mutex>
 #include <tuple>
 
 namespace sartor::onnx {
 
-/// For example `node "conv_3" (Conv)`.
-std::string describe(const NodeProto &node);
+SourceLoc source_loc_of(const NodeProto &node);
 /// As in ONNX Runtime, a domain that is not imported counts as its newest version.
 int64_t opset_of(const NodeProto &node, const Opsets &opsets);
 /// The op's name, with its domain in front unless that is the default one.

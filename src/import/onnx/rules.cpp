@@ -95,7 +95,7 @@ void Node::require(const Requirement &requirement) const { add_check(graph, requ
 
 bool Node::must_tolerate(const Requirement &requirement) const {
   std::optional<bool> holds = requirement.decide();
-  return holds ? !*holds : known_.guard_builder().is_lenient(scope_.source_loc());
+  return holds ? !*holds : known_.guard_builder().is_lenient(scope_.source_loc().str());
 }
 
 void Node::expect_all_read() const {

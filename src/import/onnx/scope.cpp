@@ -25,9 +25,10 @@ Tensor Scope::value(const std::string &name) const {
 }
 
 void Scope::add_node(const NodeProto &source) {
-  auto forget = [](std::string *source_loc) { source_loc->clear(); };
-  std::unique_ptr<std::string, decltype(forget)> scope(&(source_loc_ = callers_ + describe(source)),
-                                                       forget);
+  source_loc_ = source_loc_of(source);
+  source_loc_.callers = callers_;
+  auto forget = [](SourceLoc *source_loc) { *source_loc = {}; };
+  std::unique_ptr<SourceLoc, decltype(forget)> scope(&source_loc_, forget);
   SourceLocScope source_loc(import.graph, source_loc_);
   std::optional<NodeProto> resolved;
   if (std::ranges::any_of(source.attributes, [](const auto &a) { return !a.reference.empty(); }))
@@ -55,7 +56,7 @@ std::vector<Tensor> Scope::apply_rule(const NodeProto &proto, const std::vector<
   if (!rule) throw Skipped();
   Node node(proto, inputs, *this);
   // Names of nodes need not be unique.
-  KnownValues::GuessSite site{import.graph, source_loc_};
+  KnownValues::GuessSite site{import.graph, source_loc_.str()};
   if (!proto.name.empty() && !proto.outputs.empty()) site.name += " for " + quote(proto.outputs[0]);
   auto restore = [outer = std::exchange(import.known.guess_site, &site)](KnownValues *known) {
     known->guess_site = outer;
@@ -82,7 +83,8 @@ std::vector<Tensor> Scope::call(const FunctionProto &function, const NodeProto &
   if (inputs.size() > function.inputs.size())
     refuse(message("expected ", function.inputs.size(), " inputs at most, got ", inputs.size()));
   Scope inner(import, function.opsets);
-  inner.callers_ = source_loc_ + ": ";
+  inner.callers_ = callers_;
+  inner.callers_.push_back(source_loc_of(node));
   for (const AttributeProto &attribute : function.attributes)
     inner.attributes_[attribute.name] = &attribute;
   for (const AttributeProto &attribute : node.attributes) {

@@ -33,7 +33,7 @@ public:
   Tensor value(const std::string &name) const;
 
   /// The source location of the node that is being built.
-  const std::string &source_loc() const { return source_loc_; }
+  const SourceLoc &source_loc() const { return source_loc_; }
 
   void add_node(const NodeProto &node);
   std::vector<Tensor> read_subgraph(const GraphProto &graph, const std::vector<Tensor> &inputs);
@@ -49,10 +49,10 @@ private:
 
   const Opsets &opsets_;
   const Scope *outer_ = nullptr;
-  /// In a function: the call stack as text, and the innermost call's attributes, with defaults.
-  std::string callers_;
+  /// In a function: the call stack, and the innermost call's attributes, with defaults.
+  std::vector<SourceLoc> callers_;
   std::map<std::string, const AttributeProto *> attributes_;
-  std::string source_loc_;
+  SourceLoc source_loc_;
   std::unordered_map<std::string, std::optional<Tensor>> values_;
 };
 

@@ -81,9 +81,12 @@ private:
   }
 
   void add_operator(const Operator &op, Tensors (Importer::*add)(const Operator &)) {
-    std::string source_loc = add == &Importer::region_of
-                                 ? op.source_loc
-                                 : message(op.source_loc, " (", def_of(op.code).name, ")");
+    SourceLoc source_loc = parse_source_loc(op.source_loc);
+    if (add != &Importer::region_of) {
+      // A file that Sartor wrote has the op of the original model, which stays in the text.
+      if (!source_loc.op.empty()) source_loc = {op.source_loc};
+      source_loc.op = def_of(op.code).name;
+    }
     SourceLocScope scope(graph_, source_loc);
     in_context(source_loc, [&] { define(op.outputs, (this->*add)(op)); });
   }

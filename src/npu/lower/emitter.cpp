@@ -195,11 +195,11 @@ void Emitter::emit_or_throw(const Node &node) {
 }
 
 void Emitter::emit(const Node &node) {
-  std::string outer = std::exchange(source_loc, node.source_loc());
+  std::string outer = std::exchange(source_loc, node.source_loc().str());
   try {
     in_context(node.source_loc(), [&] { attempt([&] { emit_or_throw(node); }); });
   } catch (const Inexpressible &reason) {
-    failures.push_back({"unsupported", node.source_loc(), "", "expected " + reason.rule, "",
+    failures.push_back({"unsupported", node.source_loc().str(), "", "expected " + reason.rule, "",
                         reason.actual.empty() ? std::string(node.def().name) : reason.actual,
                         reason.advice.empty() ? default_advice : reason.advice});
   }

@@ -11,11 +11,6 @@ namespace {
 
 using namespace ops;
 
-template <typename... Ops>
-bool is_any(const Node &node) {
-  return (node.is<Ops>() || ...);
-}
-
 bool has_operator(const Node &node) {
   return is_any<All, Any, Argmax, Argmin, BitwiseNot, BitwiseXor, IntegerMatmul, LogicalAnd,
                 LogicalNot, LogicalOr, LogicalXor, LookupTable, Rescale, Sigmoid, Signbit, Tile>(
@@ -25,10 +20,9 @@ bool has_operator(const Node &node) {
 /// Ops that usually stay on the CPU, where they run better undecomposed.
 bool is_unlikely_to_lower(const Node &node) {
   if (node.is<Arange>()) return !std::ranges::all_of(node.operands(), is_constant);
-  return node.def().binds_symbols() || node.def().traits.containers ||
-         node.def().name.starts_with("random_") ||
-         is_any<AllReduce, Argsort, Det, Dft, Dropout, Inv, LuFactor, LuSolve, Solve, Sort, TopK>(
-             node);
+  return node.def().binds_symbols() || node.def().traits.containers || node.def().traits.draws ||
+         is_any<AllReduce, Argsort, Det, Dft, Inv, LuFactor, LuSolve, RandomState, Solve, Sort,
+                TopK>(node);
 }
 
 /// Ops that lose no precision in float16, or for which TOSA accumulates in float32.

@@ -90,7 +90,7 @@ private:
   }
 
   void keep_on_cpu(int64_t index, Violation reason) {
-    reason.node = items_[index].node.source_loc();
+    reason.node = items_[index].node.source_loc().str();
     if (items_[index].computes) items_[index].reasons.push_back(std::move(reason));
   }
 
@@ -174,7 +174,7 @@ private:
     for (const Violation &violation : violations) {
       Ints blamed = piece.items;
       std::erase_if(blamed,
-                    [&](int64_t i) { return items_[i].node.source_loc() != violation.node; });
+                    [&](int64_t i) { return items_[i].node.source_loc().str() != violation.node; });
       for (int64_t i : blamed.empty() ? piece.items : blamed) keep_on_cpu(i, violation);
     }
     return false;
@@ -223,8 +223,9 @@ private:
       return;
     }
     node.is<ops::CallRegion>() ? inline_call(node) : replay(node, result_.graph, tensors_);
-    auto [entry, is_new] = cpu_nodes_.try_emplace(node.source_loc(), result_.cpu_nodes.size());
-    if (is_new) result_.cpu_nodes.push_back({node.source_loc(), {}});
+    std::string name = node.source_loc().str();
+    auto [entry, is_new] = cpu_nodes_.try_emplace(name, result_.cpu_nodes.size());
+    if (is_new) result_.cpu_nodes.push_back({name, {}});
     CpuNode &report = result_.cpu_nodes[entry->second];
     report.multiply_adds += multiply_adds(node);
     for (const Violation &reason : item.reasons)
@@ -257,7 +258,7 @@ private:
                   {},
                   {},
                   count_operators(module.main)};
-    SourceLocScope source_loc(result_.graph, region.name);
+    SourceLocScope source_loc(result_.graph, {region.name});
     Tensors inputs = mapped(tensors_, piece.inputs);
     for (size_t i = 0; i < inputs.size(); ++i) {
       const tosa::Value &value = module[module.main.inputs[i]];
@@ -273,8 +274,8 @@ private:
     }
     std::set<std::string> listed;
     for (int64_t i : piece.items) {
-      if (listed.insert(items_[i].node.source_loc()).second)
-        region.nodes.push_back(items_[i].node.source_loc());
+      if (std::string name = items_[i].node.source_loc().str(); listed.insert(name).second)
+        region.nodes.push_back(name);
       region.multiply_adds += multiply_adds(items_[i].node);
     }
     result_.regions.push_back(std::move(region));

@@ -245,7 +245,7 @@ Texts other_operators() {
   std::string stored =
       "t: bool +any, i4, i8 +any, i16 +any, i32 +any, i48, e4m3, e5m2, " + floats();
   auto variable = [](const std::string &name, const std::string &ports) {
-    return OperatorText{name, ports, "t: i8, f16, f32", "name", "", "", "", "variable"};
+    return OperatorText{name, ports, "t: i8, f16, f32", "name", "", {}, {}, "variable"};
   };
   auto control = [](const std::string &name, const std::string &ports) {
     return OperatorText{name, ports, "", "", "", {}, {}, "controlflow"};

@@ -39,16 +39,34 @@ std::vector<Port> read_ports(const flatbuffers::Vector<flatbuffers::Offset<plan:
   return ports;
 }
 
+KernelPlacement describe_kernel(const plan::Launch &launch) {
+  KernelPlacement entry;
+  entry.kernel = launch.label()->str();
+  if (const plan::KernelInfo *info = launch.info()) {
+    entry.method = info->method()->str();
+    for (const flatbuffers::String *node : *info->nodes()) entry.nodes.push_back(node->str());
+  }
+  return entry;
+}
+
+KernelPlacement describe_kernel(const plan::RuntimeOp &runtime_op) {
+  KernelPlacement entry;
+  entry.method = runtime_op.name()->str();
+  entry.nodes = {runtime_op.source_loc()->str()};
+  entry.kernel = message(entry.method, ": ", entry.nodes[0]);
+  return entry;
+}
+
 void add_placements(const flatbuffers::Vector<flatbuffers::Offset<plan::Step>> &steps,
                     std::vector<KernelPlacement> &all) {
   for (const plan::Step *step : steps) {
-    auto add = [&](std::string kernel) {
-      all.push_back({std::move(kernel), step->device() == plan::Device::Cpu ? "cpu" : "vulkan",
-                     flatbuffers::GetString(step->reason())});
+    auto add = [&](KernelPlacement entry) {
+      entry.device = step->device() == plan::Device::Cpu ? "cpu" : "vulkan";
+      entry.reason = flatbuffers::GetString(step->reason());
+      all.push_back(std::move(entry));
     };
-    if (const plan::Launch *launch = step->action_as_Launch()) add(launch->label()->str());
-    if (const plan::RuntimeOp *runtime_op = step->action_as_RuntimeOp())
-      add(message(runtime_op->name()->str(), ": ", runtime_op->source_loc()->str()));
+    if (const plan::Launch *launch = step->action_as_Launch()) add(describe_kernel(*launch));
+    if (const plan::RuntimeOp *call = step->action_as_RuntimeOp()) add(describe_kernel(*call));
     if (const plan::Branch *branch = step->action_as_Branch())
       for (const auto *path : {branch->when_true(), branch->when_false()})
         add_placements(*path, all);

@@ -1,17 +1,25 @@
 #include "backend/common/plan/launches.h"
 
 #include "runtime/device/cpu/machine.h"
+#include "support/message.h"
 
 #include <atomic>
 #include <future>
 
 namespace sartor::codegen {
 
+std::unique_ptr<plan::KernelInfoT> kernel_info(std::string_view method, const TensorType &result) {
+  auto info = std::make_unique<plan::KernelInfoT>();
+  info->method = method;
+  info->result = result.str();
+  return info;
+}
+
 void add_run_errors(const std::vector<RunError> &run_errors, SizeTable &sizes,
                     plan::LaunchT &launch) {
   for (const RunError &run_error : run_errors) {
     plan::RunErrorT &entry = *launch.run_errors.emplace_back(std::make_unique<plan::RunErrorT>());
-    entry.source_loc = run_error.source_loc;
+    entry.source_loc = run_error.source_loc.str();
     entry.rule = run_error.rule;
     entry.limit_size = sizes(run_error.limit);
     entry.is_real = run_error.is_real;
@@ -42,7 +50,9 @@ void add_launches(const Generated &generated, const Node &node, BufferTable &buf
   };
   for (const LaunchTemplate &launch_template : generated.launch_templates) {
     plan::LaunchT launch = launch_template.launch;
-    launch.label += source_locs_of(fusion_group);
+    plan::KernelInfoT &info = *launch.info;
+    for (const SourceLoc &node : source_locs_of(fusion_group)) info.nodes.push_back(node.str());
+    launch.label = message(info.method, " ", info.result, ": ", join(info.nodes));
     for (const KernelBuffer &buffer : launch_template.buffers)
       launch.buffers.push_back(number_of(buffer));
     if (launch.weights >= 0) launch.weights = launch.buffers[launch.weights];

@@ -28,6 +28,8 @@ struct Generated {
   std::vector<LaunchTemplate> launch_templates = {};
 };
 
+/// The `Launch.info` of a launch template. `add_launches` adds the nodes, and prints the label.
+std::unique_ptr<plan::KernelInfoT> kernel_info(std::string_view method, const TensorType &result);
 void add_run_errors(const std::vector<RunError> &run_errors, SizeTable &sizes,
                     plan::LaunchT &launch);
 /// Appends the launches to `steps`, substituting the tensors of `node` for `generated.tensors`.

@@ -168,12 +168,12 @@ private:
     return buffers_.add(type, storage, std::ssize(ports) - 1);
   }
 
-  void add_check(const ops::Check &op, const std::string &source_loc, Steps &steps) {
+  void add_check(const ops::Check &op, const SourceLoc &source_loc, Steps &steps) {
     plan::CheckT check;
     check.relation = static_cast<uint8_t>(parse_relation(op.relation));
     check.a_size = sizes_(op.a);
     check.b_size = sizes_(op.b);
-    check.source_loc = source_loc;
+    check.source_loc = source_loc.str();
     check.rule = op.rule;
     // A check after the guard of a guessed rank may fail only because the guess is wrong, so it
     // must not be hoisted to the start of the run.
@@ -185,12 +185,12 @@ private:
       add_step(steps, std::move(check));
   }
 
-  void add_bind(const ops::Bind &op, const std::string &source_loc, Steps &steps) {
+  void add_bind(const ops::Bind &op, const SourceLoc &source_loc, Steps &steps) {
     plan::BindT bind;
     for (const Dim &symbol : op.symbols)
       bind.symbols.push_back(sizes_.symbol_number(symbol.symbol()));
     bind.buffer = on_host(op.values, steps);
-    bind.source_loc = source_loc;
+    bind.source_loc = source_loc.str();
     buffers_.use({bind.buffer}, add_step(steps, bind));
   }
 
@@ -200,7 +200,7 @@ private:
     plan::RuntimeOpT runtime_op;
     runtime_op.name = node.def().name;
     runtime_op.argument_sizes = sizes_(runtime_op_arguments(node));
-    runtime_op.source_loc = node.source_loc();
+    runtime_op.source_loc = node.source_loc().str();
     std::vector<int> used;
     auto describe = [&](const Tensor &tensor) {
       auto argument = std::make_unique<plan::ArgumentT>();
@@ -248,7 +248,7 @@ private:
     for (size_t i = 0; i < sources.size(); ++i) copy(sources[i], targets[i], steps);
 
     plan::BindT bind;
-    bind.source_loc = node.source_loc();
+    bind.source_loc = node.source_loc().str();
     Shape symbols = symbols_bound_by(node);
     for (size_t i = 0; i < results.size(); ++i)
       for (int64_t axis = 0; results[i].type().is_tensor() && axis < results[i].rank(); ++axis)

@@ -10,7 +10,7 @@ Dim magnitude_of(const Dim &stride) { return Dim::max(stride, 0 - stride); }
 
 } // namespace
 
-Value checked_index(Kernel &kernel, const Value &given, const std::string &source_loc,
+Value checked_index(Kernel &kernel, const Value &given, const SourceLoc &source_loc,
                     const Dim &size) {
   Value limit = kernel.code.size(size);
   auto mended = [&] {

@@ -7,7 +7,7 @@ namespace sartor::codegen::cpu {
 
 /// Wraps a negative int64 index and checks its bounds. An index out of range fails the run, and is
 /// replaced by 0 so that the kernel can continue safely.
-Value checked_index(Kernel &kernel, const Value &given, const std::string &source_loc,
+Value checked_index(Kernel &kernel, const Value &given, const SourceLoc &source_loc,
                     const Dim &size);
 
 /// Whether a table holds 0, 1, 2 and so on. Ops check their indices by taking from such a table.
@@ -22,7 +22,7 @@ struct Lookup {
   Access table, indices;
   /// The stride and the size of the table's indexed axis.
   Dim entry_stride, entries;
-  std::string source_loc;
+  SourceLoc source_loc;
   /// Whether the table `is_counting`, so that the result is the checked index itself.
   bool counts;
 };
