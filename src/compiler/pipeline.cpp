@@ -146,7 +146,9 @@ std::optional<Executable> lower_stitched(const Graph &graph, const Backends &bac
                               [&] { return builder.buffers.write_constants(); });
   if (fallback) own->finish();
   SharedBytes image = host.finish();
-  return Executable{builder.packed(), image, constants.get()};
+  SharedBytes plan = builder.packed();
+  auto [block, weights] = constants.get();
+  return Executable{plan, image, block, weights};
 }
 
 } // namespace

@@ -76,16 +76,16 @@ def test_saving_a_loaded_package_gives_the_same_bytes(tmp_path):
     s.load_program(tmp_path / "first").save(tmp_path / "second")
     content = (tmp_path / "first").read_bytes()
     assert content == (tmp_path / "second").read_bytes()
-    assert HEADER.unpack_from(content)[:3] == (b"\x89SARTOR\n", 1, len(content))
+    assert HEADER.unpack_from(content)[:3] == (b"\x89SARTOR\n", 2, len(content))
 
 
-def test_large_constants_span_blocks_and_start_on_a_huge_page(tmp_path):
+def test_large_constants_span_blocks_and_are_aligned(tmp_path):
     g = s.Graph()
     table = normal(2300, 1024)
     g.output("y", s.take(g.constant(table), g.input("i", [], "int64"), 0))
     s.compile(g).save(tmp_path / "model")
     content = bytearray((tmp_path / "model").read_bytes())
-    assert content.index(table[0].tobytes()) % (2 << 20) == 0
+    assert content.index(table[0].tobytes()) % 64 == 0
     assert content[-8:] == checksum(content[:-8])
     assert_close(s.load_program(tmp_path / "model").run({"i": 2299})["y"], table[-1], 0)
     content[7 << 20] ^= 1
@@ -113,7 +113,7 @@ def test_every_cut_and_every_changed_byte_is_refused(package):
         (lambda b: b[:-9], r"truncated: expected \d+ bytes, got \d+"),
         (lambda b: b + b"\0", "damaged"),
         (lambda b: b"", "got an empty file"),
-        (lambda b: resealed(b[:8] + b"\2" + b[9:]), "newer.*version 1 at most, got 2"),
+        (lambda b: resealed(b[:8] + b"\3" + b[9:]), "newer.*version 2 at most, got 3"),
         (lambda b: resealed(b[:24] + b"\xff" * 8 + b[32:]), "expected an aligned section"),
         (lambda b: resealed(b.replace(b"avx", b"zvx").replace(b"neon", b"zeon")), "needs a CPU"),
         (lambda b: MODELS["transformer"][0]().SerializeToString(), "`sartor compile` makes"),

@@ -92,7 +92,9 @@ std::optional<Executable> CompileCache::find(const std::string &key) const {
     if (package.functions.at(0).name != key) return std::nullopt;
     std::error_code ignored;
     fs::last_write_time(path, fs::file_time_type::clock::now(), ignored);
-    return package.functions[0].variants.at(0).executables.at(0);
+    Executable &executable = package.functions[0].variants.at(0).executables.at(0);
+    intern_constants(executable);
+    return std::move(executable);
   } catch (const std::exception &) {
     return std::nullopt;
   }

@@ -11,6 +11,7 @@ namespace sartor {
 
 class Buffers;
 class SizeValues;
+struct SharedBytes;
 namespace plan {
 struct Launch;
 struct Plan;
@@ -80,8 +81,10 @@ public:
 
   /// The features that the plan's kernels need and the device lacks.
   virtual std::vector<std::string> missing_features(const plan::Plan &plan) const = 0;
-  /// The plan must miss no feature. `constants` is its block of constants on the host.
-  virtual std::unique_ptr<DevicePlan> load(const plan::Plan &plan, const std::byte *constants) = 0;
+  /// The plan must miss no feature. `on_host` gives, for each buffer that is a constant, its bytes.
+  /// Plans with the same host memory share one copy on the device.
+  virtual std::unique_ptr<DevicePlan> load(const plan::Plan &plan,
+                                           std::span<const SharedBytes> on_host) = 0;
 };
 
 /// The driver that a `device` option names, such as "vulkan" for "vulkan:1"; empty if there is

@@ -6,6 +6,7 @@
 #include "runtime/exec/engine.h"
 #include "runtime/exec/executor.h"
 #include "runtime/memory/object_pool.h"
+#include "runtime/memory/weight_store.h"
 #include "support/io/mapped_file.h"
 #include "support/shape/dim_parser.h"
 #include "support/warning.h"
@@ -57,6 +58,26 @@ KernelPlacement describe_kernel(const plan::RuntimeOp &runtime_op) {
   return entry;
 }
 
+/// The bytes of each buffer that is a constant; empty for the others. The plan must be checked.
+std::vector<SharedBytes> constants_by_buffer(const Executable &executable) {
+  const plan::Plan &plan = *plan::GetPlan(executable.plan.view.data());
+  std::vector<SharedBytes> constants;
+  for (const plan::Buffer *buffer : *plan.buffers()) {
+    SharedBytes &constant = constants.emplace_back();
+    if (buffer->storage() != plan::Storage::Constant) continue;
+    if (buffer->weight() >= std::ssize(executable.weights))
+      fail("expected more than ", buffer->weight(), " weights for the plan, got ",
+           executable.weights.size());
+    constant = buffer->weight() < 0 ? executable.constants : executable.weights[buffer->weight()];
+    size_t offset = buffer->position(), bytes = plan.sizes()->Get(buffer->bytes_size())->a();
+    if (offset > constant.view.size() || bytes > constant.view.size() - offset)
+      fail("expected a constant within ", constant.view.size(), " bytes, got ", bytes, " bytes at ",
+           offset);
+    constant.view = constant.view.substr(offset, bytes);
+  }
+  return constants;
+}
+
 void add_placements(const flatbuffers::Vector<flatbuffers::Offset<plan::Step>> &steps,
                     std::vector<KernelPlacement> &all) {
   for (const plan::Step *step : steps) {
@@ -89,7 +110,7 @@ public:
   PlanEngine(Executable executable, SharedPool pool, LaunchObserver observer, hal::Device *gpu)
       : executable_(std::move(executable)), gpu_(gpu),
         loaded_{checked_plan(executable_), KernelImage(executable_.image.view),
-                executable_.constants.bytes(), std::move(pool), std::move(observer)},
+                constants_by_buffer(executable_), std::move(pool), std::move(observer)},
         unsupported_reason_(gpu_unsupported_reason(executable_, gpu)) {
     if (std::vector<std::string> missing = missing_features(loaded_.plan); !missing.empty())
       unsupported_reason_ =
@@ -99,10 +120,9 @@ public:
       loaded_.device_plan = gpu->load(loaded_.plan, loaded_.constants);
       if (!gpu->shares_addresses()) loaded_.guarded_side.reset();
     }
-    for (const plan::Buffer *buffer : *loaded_.plan.buffers())
-      if (buffer->is_looked_up())
-        expect_scattered_reads(loaded_.constants + buffer->position(),
-                               loaded_.plan.sizes()->Get(buffer->bytes_size())->a());
+    for (size_t i = 0; i < loaded_.constants.size(); ++i)
+      if (loaded_.plan.buffers()->Get(i)->is_looked_up())
+        expect_scattered_reads(loaded_.constants[i].bytes(), std::ssize(loaded_.constants[i].view));
     inputs = read_ports(*loaded_.plan.inputs());
     outputs = read_ports(*loaded_.plan.outputs());
   }
@@ -124,6 +144,11 @@ private:
 };
 
 } // namespace
+
+void intern_constants(Executable &executable) {
+  executable.constants = intern_weight(std::move(executable.constants));
+  for (SharedBytes &weight : executable.weights) weight = intern_weight(std::move(weight));
+}
 
 std::vector<std::string> missing_features(const Executable &executable) {
   return missing_features(checked_plan(executable));

@@ -19,9 +19,14 @@ struct Executable {
   /// A FlatBuffer of plan.fbs.
   SharedBytes plan;
   SharedBytes image;
-  /// The constants, packed in the layouts that the kernels read.
+  /// The small constants, at the offsets that the plan gives.
   SharedBytes constants;
+  /// The other constants, packed in the layouts that the kernels read. Executables share them.
+  std::vector<SharedBytes> weights;
 };
+
+/// Replaces the constants by the weight store's; see `intern_weight`.
+void intern_constants(Executable &executable);
 
 /// The profile of one kernel launch or runtime op; see `Launch` in plan.fbs.
 struct LaunchRecord {

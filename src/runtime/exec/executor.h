@@ -15,7 +15,8 @@ namespace sartor {
 struct LoadedPlan {
   const plan::Plan &plan;
   KernelImage image;
-  std::byte *constants;
+  /// For each of the plan's buffers: its bytes, if it is a constant.
+  std::vector<SharedBytes> constants;
   SharedPool pool;
   LaunchObserver observer;
   std::optional<GuardedSide> guarded_side = requested_guard();

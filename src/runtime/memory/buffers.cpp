@@ -8,15 +8,16 @@ namespace sartor {
 using plan::Storage;
 
 Buffers::Buffers(const plan::Plan &plan, SizeValues &sizes, const std::vector<Port> &outputs,
-                 std::byte *constants, std::optional<GuardedSide> guarded_side, hal::Stream *stream)
+                 std::span<const SharedBytes> constants, std::optional<GuardedSide> guarded_side,
+                 hal::Stream *stream)
     : plan_(plan), sizes_(sizes), guarded_side_(guarded_side), stream_(stream),
       slots_(plan.buffers()->size()), output_ports_(outputs) {
   for (int i = 0; i < std::ssize(slots_); ++i) numbers_[declared(i).storage()].push_back(i);
   std::ranges::stable_sort(numbers_[Storage::Arena], {},
                            [&](int i) { return declared(i).first_use(); });
   for (int i : numbers_[Storage::Constant]) {
-    slots_[i].address = is_remote(i) ? stream->constant(i) : constants + declared(i).position();
-    slots_[i].bytes = plan.sizes()->Get(declared(i).bytes_size())->a();
+    slots_[i].address = is_remote(i) ? stream->constant(i) : constants[i].bytes();
+    slots_[i].bytes = std::ssize(constants[i].view);
     if (guarded_side_) move_to_guarded_pages(i);
   }
 }

@@ -6,15 +6,18 @@
 #include "runtime/exec/size_values.h"
 #include "runtime/memory/arena.h"
 #include "runtime/memory/guard_pages.h"
+#include "support/platform/memory.h"
 
 namespace sartor {
 
 /// The address and size of each buffer of a plan during a run.
 class Buffers {
 public:
-  /// If `stream` is null, GPU buffers are also placed in host memory.
+  /// `constants` has an entry for each buffer. If `stream` is null, GPU buffers are also placed in
+  /// host memory.
   Buffers(const plan::Plan &plan, SizeValues &sizes, const std::vector<Port> &outputs,
-          std::byte *constants, std::optional<GuardedSide> guarded_side, hal::Stream *stream);
+          std::span<const SharedBytes> constants, std::optional<GuardedSide> guarded_side,
+          hal::Stream *stream);
 
   /// Lays out the arena for the current sizes of the inputs.
   void place();

@@ -14,11 +14,9 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
-constexpr uint64_t format_version = 1;
+constexpr uint64_t format_version = 2;
 /// Each block has a hash of its own, so that threads can share the check.
 constexpr uint64_t block_bytes = 2 << 20;
-/// A section of at least this size is aligned to a huge page, so that it can be mapped with them.
-constexpr uint64_t min_paged_bytes = 4 * huge_page_bytes;
 constexpr uint64_t checksum_bytes = sizeof(uint64_t);
 
 struct Header {
@@ -31,39 +29,47 @@ std::string_view bytes_of(std::span<const T> values) {
   return {reinterpret_cast<const char *>(values.data()), values.size_bytes()};
 }
 
-/// Passes bytes on, and hashes each block of them.
+/// Passes bytes on in whole blocks, and hashes each. Linux caches a file in huge pages only where
+/// it was written in aligned pieces of that size, and `map_file` needs them to be fast.
 class ChecksumWriter {
 public:
   explicit ChecksumWriter(const ByteSink &sink) : sink_(sink) {}
 
   void write(std::string_view bytes) {
     while (!bytes.empty()) {
-      std::string_view part = bytes.substr(0, block_bytes - position_ % block_bytes);
-      sink_(part);
-      block_.add(part);
+      std::string_view part = bytes.substr(0, block_bytes - pending_.size());
       bytes.remove_prefix(part.size());
       position_ += part.size();
-      if (position_ % block_bytes == 0) end_block();
+      if (part.size() == block_bytes) {
+        write_block(part);
+        continue;
+      }
+      pending_ += part;
+      release_file_pages(part.data(), std::ssize(part));
+      if (pending_.size() == block_bytes) write_block(pending_);
     }
   }
 
   void pad_to(uint64_t offset) { write(std::string(offset - position_, '\0')); }
 
   void write_checksum() {
-    if (position_ % block_bytes != 0) end_block();
+    if (!pending_.empty()) write_block(pending_);
     uint64_t checksum = hash64(bytes_of<uint64_t>(hashes_));
     sink_(bytes_of<uint64_t>({&checksum, 1}));
   }
 
 private:
-  void end_block() {
-    hashes_.push_back(block_.hash64());
-    block_.reset();
+  void write_block(std::string_view block) {
+    hashes_.push_back(hash64(block));
+    sink_(block);
+    release_file_pages(block.data(), std::ssize(block));
+    pending_.clear();
   }
 
   const ByteSink &sink_;
   uint64_t position_ = 0;
-  Digest block_;
+  /// The start of a block that is not yet complete.
+  std::string pending_;
   std::vector<uint64_t> hashes_;
 };
 
@@ -110,9 +116,9 @@ Header checked_header(std::string_view file) {
 
 stored::Section ContainerWriter::add(std::string_view bytes) {
   for (const auto &[offset, other] : sections_)
-    if (other == bytes) return {offset, bytes.size()};
-  uint64_t alignment = bytes.size() >= min_paged_bytes ? huge_page_bytes : cache_line_bytes;
-  uint64_t offset = round_up(std::max<uint64_t>(end_, sizeof(Header)), alignment);
+    if (other.size() == bytes.size() && (other.data() == bytes.data() || other == bytes))
+      return {offset, bytes.size()};
+  uint64_t offset = round_up(std::max<uint64_t>(end_, sizeof(Header)), cache_line_bytes);
   sections_.emplace_back(offset, bytes);
   end_ = offset + bytes.size();
   return {offset, bytes.size()};
@@ -164,7 +170,8 @@ SharedBytes read_container(const std::filesystem::path &path, ThreadPool &pool) 
   return {{reinterpret_cast<const char *>(memory.get()), static_cast<size_t>(file.size())}, memory};
 }
 
-ContainerReader::ContainerReader(SharedBytes file, ThreadPool &pool) : file_(std::move(file)) {
+ContainerReader::ContainerReader(SharedBytes file, ThreadPool &pool)
+    : file_(std::move(file)), slicer_(file_) {
   Header header = checked_header(file_.view);
   std::string_view covered = file_.view.substr(0, file_.view.size() - checksum_bytes);
   uint64_t stated = 0;
@@ -186,7 +193,7 @@ SharedBytes ContainerReader::section(const stored::Section &place) const {
       place.offset() % cache_line_bytes != 0)
     fail("the package is damaged: expected an aligned section within ", size, " bytes, got ",
          place.size(), " bytes at ", place.offset());
-  return {file_.view.substr(place.offset(), place.size()), file_.owner};
+  return slicer_.slice(place.offset(), place.size());
 }
 
 } // namespace sartor

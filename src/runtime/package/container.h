@@ -4,7 +4,7 @@
 
 #include "runtime/device/cpu/thread_pool.h"
 #include "runtime/package/index_generated.h"
-#include "support/platform/memory.h"
+#include "support/platform/page_slicer.h"
 
 namespace sartor {
 
@@ -34,10 +34,12 @@ public:
   ContainerReader(SharedBytes file, ThreadPool &pool);
 
   const stored::Index &index() const { return *index_; }
+  /// Once the reader is destroyed, each section keeps only its own part of the file in memory.
   SharedBytes section(const stored::Section &place) const;
 
 private:
   SharedBytes file_;
+  PageSlicer slicer_;
   const stored::Index *index_;
 };
 

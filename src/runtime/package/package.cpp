@@ -81,6 +81,8 @@ private:
       code.plan = section(executable.plan.view);
       code.image = section(executable.image.view);
       code.constants = section(executable.constants.view);
+      for (const SharedBytes &weight : executable.weights)
+        code.weights.push_back(container_.add(weight.view));
     }
   }
 
@@ -116,6 +118,17 @@ Array read_array(const stored::Array &table, const ContainerReader &container) {
   return stored_array(type.dtype, shape, elements);
 }
 
+Executable read_executable(const stored::Executable &table, const ContainerReader &container) {
+  Executable executable{container.section(*table.plan()),
+                        container.section(*table.image()),
+                        container.section(*table.constants()),
+                        {}};
+  if (table.weights())
+    for (const stored::Section *weight : *table.weights())
+      executable.weights.push_back(container.section(*weight));
+  return executable;
+}
+
 Variant read_variant(const stored::Variant &table, const ContainerReader &container) {
   Variant variant;
   Guards &guards = variant.guards;
@@ -136,9 +149,7 @@ Variant read_variant(const stored::Variant &table, const ContainerReader &contai
     for (const flatbuffers::String *source_loc : *table.strict_nodes())
       guards.strict_nodes.insert(source_loc->str());
   for (const stored::Executable *code : *table.executables())
-    variant.executables.push_back({container.section(*code->plan()),
-                                   container.section(*code->image()),
-                                   container.section(*code->constants())});
+    variant.executables.push_back(read_executable(*code, container));
   if (size_t cpus = container.index().cpus()->size(); variant.executables.size() != cpus)
     fail("expected code for ", cpus, " CPUs, got ", variant.executables.size());
   return variant;

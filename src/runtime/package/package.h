@@ -38,7 +38,7 @@ private:
 };
 
 /// The result points into `file`, which must be aligned to a cache line. The checksum is verified
-/// on the threads of `pool`.
+/// on the threads of `pool`. Afterwards, parts of `file` that the result no longer uses are freed.
 Package read_package(const SharedBytes &file, ThreadPool &pool);
 
 } // namespace sartor

@@ -62,8 +62,11 @@ Program load_bytes(const SharedBytes &file, const SharedPool &pool, const LoadOp
   code.fixed_state = package.fixed_state;
   std::vector<Port> variables = variable_ports(package.variables);
   for (auto &[name, signature, variants] : package.functions) {
-    for (Variant &variant : variants)
+    for (Variant &variant : variants) {
+      // A mapped file may change once its own program is gone, so no other may come to use it.
+      if (!options.map_file) std::ranges::for_each(variant.executables, intern_constants);
       variant.engine = load_executable(variant.executables[cpu], pool, observer, code.gpu);
+    }
     code.functions.push_back(std::make_shared<Function>(name, signature, variables, variants));
   }
   return Program(std::make_shared<ProgramState>(std::move(code), package.variables));

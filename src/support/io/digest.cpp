@@ -13,6 +13,11 @@ struct Digest::State {
 
 uint64_t hash64(std::string_view bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
 
+Hash128 hash128(std::string_view bytes) {
+  XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
+  return {hash.high64, hash.low64};
+}
+
 Digest::Digest() : state_(std::make_unique<State>()) { reset(); }
 Digest::~Digest() = default;
 

@@ -1,6 +1,7 @@
 // XXH3 hashing, which detects corruption and tells contents apart. It is not cryptographic.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -8,7 +9,10 @@
 
 namespace sartor {
 
+using Hash128 = std::array<uint64_t, 2>;
+
 uint64_t hash64(std::string_view bytes);
+Hash128 hash128(std::string_view bytes);
 
 class Digest {
 public:

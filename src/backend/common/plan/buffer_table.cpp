@@ -1,8 +1,5 @@
 #include "backend/common/plan/buffer_table.h"
 
-#include "support/integer.h"
-#include "support/io/mapped_file.h"
-#include "support/platform/memory.h"
 #include "support/shape/polynomial.h"
 
 namespace sartor::codegen {
@@ -43,20 +40,9 @@ int BufferTable::add(const TensorType &type, bool is_copied_into) {
 }
 
 int BufferTable::add(const ConstantData &data) {
-  if (!data.name.empty()) {
-    auto [entry, is_new] = named_.try_emplace({data.name, id_of(data.sources[0])},
-                                              static_cast<int>(plan_.buffers.size()));
-    if (!is_new) return entry->second;
-  }
-  std::vector<Array> sources;
-  sources.reserve(data.sources.size());
-  for (const Tensor &source : data.sources)
-    sources.push_back(match<ops::Constant>(source).value().value);
-  int64_t offset = constant_bytes_,
-          bytes = data.bytes + (data.more_bytes ? data.more_bytes(sources) : 0);
-  int buffer = add({DType::uint8, {bytes}}, plan::Storage::Constant, offset);
-  constant_bytes_ = round_up(checked_add(offset, bytes), cache_line_bytes);
-  if (!sources.empty()) constant_writers_.push_back({sources, offset, data.write});
+  ConstantPacker::Place place = packer_.add(data);
+  int buffer = add({DType::uint8, {place.bytes}}, plan::Storage::Constant, place.position);
+  plan_.buffers[buffer]->weight = place.weight;
   return buffer;
 }
 
@@ -74,7 +60,8 @@ int BufferTable::of(const Tensor &tensor) {
     auto copy = [](const std::vector<Array> &sources, std::byte *target) {
       std::copy_n(sources[0].bytes(), sources[0].byte_size(), target);
     };
-    int buffer = add(ConstantData{constant->value.byte_size(), {tensor}, copy});
+    int buffer =
+        add(ConstantData{constant->value.byte_size(), {tensor}, copy, nullptr, layout_key("copy")});
     plan_.buffers[buffer]->is_looked_up = device == plan::Device::Cpu && is_only_looked_up(tensor);
     return bound_[key] = buffer;
   }
@@ -114,21 +101,6 @@ void BufferTable::add_releases() {
     if (const plan::BufferT &buffer = *plan_.buffers[number];
         buffer.storage == plan::Storage::Heap && buffer.last_use > 0)
       steps_[buffer.last_use]->releases.push_back(number);
-}
-
-SharedBytes BufferTable::write_constants() const {
-  std::shared_ptr<std::byte> block = allocate_pages(constant_bytes_);
-  // A source and its packed copy are briefly both resident, so writing the largest first lowers
-  // peak memory.
-  std::vector<ConstantWriter> writers = constant_writers_;
-  std::ranges::stable_sort(writers, std::greater(), [](const ConstantWriter &writer) {
-    return writer.sources[0].byte_size();
-  });
-  for (const auto &[sources, offset, write] : writers) {
-    write(sources, block.get() + offset);
-    for (const Array &source : sources) release_file_pages(source.bytes(), source.byte_size());
-  }
-  return {{reinterpret_cast<char *>(block.get()), static_cast<size_t>(constant_bytes_)}, block};
 }
 
 } // namespace sartor::codegen

@@ -1,6 +1,7 @@
-// Assigns the buffers of a plan, tracks their live ranges, and lays out the constants.
+// Assigns the buffers of a plan, and tracks their live ranges.
 #pragma once
 
+#include "backend/common/plan/constant_packer.h"
 #include "backend/common/plan/size_table.h"
 #include "graph/ops.h"
 #include "support/platform/memory.h"
@@ -9,21 +10,6 @@
 #include <unordered_map>
 
 namespace sartor::codegen {
-
-/// Constant bytes that are produced at compile time, such as packed weights.
-struct ConstantData {
-  int64_t bytes;
-  /// The graph constants, outside the region, that the bytes are made from. With none, the bytes
-  /// are zeros.
-  std::vector<Tensor> sources = {};
-  /// Fills the bytes, which start zeroed. When a kernel is reused, `write` is called with other
-  /// constants of the same types.
-  std::function<void(const std::vector<Array> &sources, std::byte *)> write = nullptr;
-  /// Optional. Returns how many bytes `write` needs in addition to `bytes`.
-  std::function<int64_t(const std::vector<Array> &sources)> more_bytes = nullptr;
-  /// If not empty, data with the same name and the same first source is stored only once.
-  std::string name = {};
-};
 
 /// Temporary memory that the launches of one fusion group share. Equal `number`s mean the same
 /// buffer.
@@ -73,8 +59,8 @@ public:
   /// Makes the last step that uses each heap buffer release it.
   void add_releases();
 
-  /// Writes all constants into one block. Call it once.
-  SharedBytes write_constants() const;
+  /// Call it once, on any thread.
+  PackedConstants write_constants() const { return packer_.pack(); }
 
   /// The device of the buffers that `add` and `of` return.
   plan::Device device = plan::Device::Cpu;
@@ -83,14 +69,7 @@ private:
   plan::PlanT &plan_;
   SizeTable &sizes_;
   std::map<std::pair<const void *, plan::Device>, int> bound_;
-  std::map<std::pair<std::string, const void *>, int> named_;
-  struct ConstantWriter {
-    std::vector<Array> sources;
-    int64_t offset;
-    decltype(ConstantData::write) write;
-  };
-  std::vector<ConstantWriter> constant_writers_;
-  int64_t constant_bytes_ = 0;
+  ConstantPacker packer_;
   /// The step of each tick, from 1.
   std::vector<plan::StepT *> steps_{nullptr};
   /// Buffers of data-dependent size, which the first step that uses them must allocate.

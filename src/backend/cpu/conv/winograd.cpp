@@ -157,9 +157,13 @@ private:
                                                          std::byte *target) {
       transform(sources[0], view, transforms, nr, target);
     };
+    std::string layout = layout_key("winograd", view.shape, view.strides, view.offset,
+                                    plan_.outputs, sum_type_, kr_, nr_);
     Pointer weights = kernel_.add_constant({panels_ * panel_size() * dtype_size(sum_type_),
                                             {kernel_.region.resolve(op_.weights).first},
-                                            write},
+                                            write,
+                                            nullptr,
+                                            layout},
                                            sum_type_);
     kernel_.announce_weights(panels_);
     return weights;

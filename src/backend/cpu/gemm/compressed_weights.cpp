@@ -28,6 +28,12 @@ struct CompressedFormat {
   int64_t header_bytes() const { return nr * (scale_bytes + zero_bytes); }
   int64_t block_bytes() const { return header_bytes() + block_k / compressed_rows * group_bytes(); }
   int64_t panel_bytes() const { return k / block_k * block_bytes(); }
+
+  std::string key(const StridedView &view) const {
+    // This stops compiling if a field is added and left out of the key.
+    const auto &[a, b, c, d, e, f] = *this;
+    return layout_key("compressed", view.shape, view.strides, view.offset, a, b, c, d, e, f);
+  }
 };
 
 /// The position of k index `k` among the nibbles of its 32-bit word.
@@ -146,7 +152,8 @@ Pointer CompressedWeights::add_panels() const {
     write_panels(arrays, view, format, target);
   };
   return kernel_.add_constant(
-      {ceil_divide(weights_.columns().value(), format_.nr) * format_.panel_bytes(), sources, write},
+      {ceil_divide(weights_.columns().value(), format_.nr) * format_.panel_bytes(), sources, write,
+       nullptr, format_.key(weights_.view)},
       DType::uint8);
 }
 

@@ -35,6 +35,13 @@ struct Packing {
   int64_t groups, panels, k_slices, slice_length, vectors, lanes, kr, zero_point;
   /// Whether weights that could saturate are left out of the panels.
   bool splits;
+
+  std::string key(std::string_view name) const {
+    // This stops compiling if a field is added and left out of the key.
+    const auto &[matrix, a, b, c, d, e, f, g, h, i] = *this;
+    return layout_key(name, matrix.row_starts, matrix.columns, matrix.column_step, a, b, c, d, e, f,
+                      g, h, i);
+  }
 };
 
 /// The weights of one vector of columns at one k index, as bytes.
@@ -182,7 +189,11 @@ Pointer IntegerWeights::add_initial_sums() const {
   auto write = [p](const Arrays &sources, std::byte *target) {
     Packer(p, sources[0]).write_initial_sums(reinterpret_cast<int32_t *>(target));
   };
-  return kernel_.add_constant({p.groups * p.panels * p.vectors * p.lanes * 4, {source_}, write},
+  return kernel_.add_constant({p.groups * p.panels * p.vectors * p.lanes * 4,
+                               {source_},
+                               write,
+                               nullptr,
+                               p.key("initial sums")},
                               DType::int32);
 }
 
@@ -199,7 +210,8 @@ Pointer IntegerWeights::add_left_out() const {
     int64_t words = std::ssize(Packer(p, sources[0]).left_out());
     return measured->try_emplace(sources[0].bytes(), words).first->second * 4;
   };
-  return kernel_.add_constant({0, {source_}, write, measure}, DType::int32);
+  return kernel_.add_constant({0, {source_}, write, measure, packing_.key("left out")},
+                              DType::int32);
 }
 
 Pointer IntegerWeights::add_panels() const {
@@ -210,7 +222,9 @@ Pointer IntegerWeights::add_panels() const {
   return kernel_.add_constant(
       {p.groups * p.panels * p.k_slices * p.slice_length * p.vectors * p.lanes * 4,
        {source_},
-       write},
+       write,
+       nullptr,
+       p.key("integer panels")},
       DType::int32);
 }
 

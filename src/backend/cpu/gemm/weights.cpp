@@ -138,12 +138,16 @@ Pointer pack_constant(Kernel &kernel, const Weights &weights, int64_t nr) {
                : size == 4 ? write_panels<4>
                : size == 2 ? write_panels<2>
                            : write_panels<1>;
-  return kernel.add_constant({elements.value() * size,
-                              {source},
-                              [=](const std::vector<Array> &arrays, std::byte *target) {
-                                write(arrays[0], weights, nr, target);
-                              }},
-                             source.dtype());
+  const StridedView &view = weights.view;
+  return kernel.add_constant(
+      {elements.value() * size,
+       {source},
+       [=](const std::vector<Array> &arrays, std::byte *target) {
+         write(arrays[0], weights, nr, target);
+       },
+       nullptr,
+       layout_key("panels", view.shape, view.strides, view.offset, weights.batch_rank, nr)},
+      source.dtype());
 }
 
 void read_float_panel(const Array &source, Weights weights, int64_t panel, int64_t nr,

@@ -39,7 +39,7 @@ ConstantData dense_copy(const Tensor &source, const StridedView &view) {
           {source},
           write,
           nullptr,
-          message(view.shape, view.strides, view.offset)};
+          layout_key("dense", view.shape, view.strides, view.offset)};
 }
 
 } // namespace

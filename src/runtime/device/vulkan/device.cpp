@@ -56,8 +56,9 @@ std::vector<std::string> Device::missing_features(const plan::Plan &plan) const 
   return {missing.begin(), missing.end()};
 }
 
-std::unique_ptr<hal::DevicePlan> Device::load(const plan::Plan &plan, const std::byte *constants) {
-  return std::make_unique<ResidentPlan>(plan, constants, *this);
+std::unique_ptr<hal::DevicePlan> Device::load(const plan::Plan &plan,
+                                              std::span<const SharedBytes> on_host) {
+  return std::make_unique<ResidentPlan>(plan, on_host, *this);
 }
 
 void Device::run(VkCommandBuffer commands, VkFence fence) {

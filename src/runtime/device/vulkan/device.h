@@ -3,6 +3,7 @@
 
 #include "runtime/device/device.h"
 #include "runtime/device/vulkan/memory.h"
+#include "runtime/memory/weight_store.h"
 
 #include <atomic>
 
@@ -25,7 +26,7 @@ public:
   void download(const hal::Transfer &one) override { transfer({&one, 1}, Use::download); }
   std::vector<std::string> missing_features(const plan::Plan &plan) const override;
   std::unique_ptr<hal::DevicePlan> load(const plan::Plan &plan,
-                                        const std::byte *constants) override;
+                                        std::span<const SharedBytes> on_host) override;
 
   /// Submits the commands, and waits until they have run.
   void run(VkCommandBuffer commands, VkFence fence);
@@ -33,6 +34,8 @@ public:
   const Adapter adapter;
   const VkDevice handle; // NOLINT(misc-misplaced-const)
   Memory memory;
+  /// The device copies of constants, by the address and size of their bytes on the host.
+  WeakBytesTable constants;
   /// The layout that all pipelines share.
   VkPipelineLayout layout = nullptr;
 

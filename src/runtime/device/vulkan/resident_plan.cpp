@@ -5,21 +5,48 @@
 #include "support/platform/memory.h"
 
 namespace sartor::vulkan {
+namespace {
 
-ResidentPlan::ResidentPlan(const plan::Plan &plan, const std::byte *constants, Device &device)
+SharedBytes allocate_device_copy(const SharedBytes &source, Memory &memory) {
+  // The copy keeps its source alive, so that no other constant can get the address in its key.
+  auto both = std::make_shared<std::pair<SharedBytes, std::shared_ptr<std::byte>>>(
+      source, memory.allocate(std::ssize(source.view)));
+  return {{reinterpret_cast<const char *>(both->second.get()), source.view.size()}, both};
+}
+
+} // namespace
+
+ResidentPlan::ResidentPlan(const plan::Plan &plan, std::span<const SharedBytes> on_host,
+                           Device &device)
     : device(device) {
   if (plan.shaders())
     for (const plan::Shader *shader : *plan.shaders()) add_pipeline(*shader);
+  add_constants(plan, on_host);
+}
+
+void ResidentPlan::add_constants(const plan::Plan &plan, std::span<const SharedBytes> on_host) {
+  std::map<WeakBytesTable::Key, SharedBytes> new_copies;
   std::vector<hal::Transfer> transfers;
   for (const plan::Buffer *buffer : *plan.buffers()) {
-    std::shared_ptr<std::byte> &block = constants_.emplace_back();
+    const SharedBytes &source = on_host[constants_.size()];
+    SharedBytes &copy = constants_.emplace_back();
     if (buffer->storage() != plan::Storage::Constant || buffer->device() == plan::Device::Cpu)
       continue;
-    int64_t bytes = plan.sizes()->Get(buffer->bytes_size())->a();
-    block = device.memory.allocate(bytes);
-    transfers.push_back({constants + buffer->position(), block.get(), bytes});
+    WeakBytesTable::Key key{reinterpret_cast<uintptr_t>(source.bytes()), source.view.size()};
+    if (std::vector<SharedBytes> known = device.constants.find(key); !known.empty()) {
+      copy = known[0];
+      continue;
+    }
+    auto [entry, is_new] = new_copies.try_emplace(key);
+    if (is_new) {
+      entry->second = allocate_device_copy(source, device.memory);
+      transfers.push_back({source.bytes(), entry->second.bytes(), std::ssize(source.view)});
+    }
+    copy = entry->second;
   }
   device.upload(transfers);
+  // Only now may other plans use them.
+  for (const auto &[key, copy] : new_copies) device.constants.add(key, copy);
   for (const hal::Transfer &done : transfers) release_file_pages(done.source, done.bytes);
 }
 

@@ -1,0 +1,153 @@
+#include "backend/common/plan/constant_packer.h"
+
+#include "runtime/memory/weight_store.h"
+#include "support/integer.h"
+#include "support/io/mapped_file.h"
+#include "support/platform/page_slicer.h"
+
+namespace sartor::codegen {
+namespace {
+
+/// A smaller constant is not worth an entry of its own.
+constexpr int64_t min_weight_bytes = 1024;
+
+/// The live weights that this process has packed, by a hash of their layout and their sources'
+/// bytes. An address would not identify a source, since the memory may be changed or reused.
+WeakBytesTable &weights_by_source() {
+  static auto &table = *new WeakBytesTable;
+  return table;
+}
+
+std::string_view view_at(const std::byte *start, int64_t bytes) {
+  return {reinterpret_cast<const char *>(start), static_cast<size_t>(bytes)};
+}
+
+} // namespace
+
+/// The state of one call of `pack`.
+class ConstantPacker::Packing {
+public:
+  explicit Packing(const ConstantPacker &packer)
+      : packer_(packer), bytes_left_(packer.block_bytes_) {
+    for (const Job &job : packer.weight_jobs_)
+      bytes_left_ = checked_add(bytes_left_, round_up(job.place.bytes, cache_line_bytes));
+    result_.weights.resize(packer.weight_jobs_.size());
+  }
+
+  void add_weight(const Job &job) {
+    SharedBytes &weight = result_.weights[job.place.weight];
+    std::optional<Hash128> key = job.layout.empty() ? std::nullopt : std::optional(key_of(job));
+    if (std::optional<SharedBytes> known = key ? find(*key) : std::nullopt) {
+      weight = *known;
+      if (std::getenv("SARTOR_VERIFY")) expect_same_result(job, weight);
+    } else {
+      weight = allocate_slice(job.place.bytes);
+      job.write(job.sources, weight.bytes());
+      if (key) new_weights_[*key] = job.place.weight;
+    }
+    bytes_left_ -= round_up(job.place.bytes, cache_line_bytes);
+    release_sources(job);
+  }
+
+  void add_block() {
+    result_.block = allocate_slice(packer_.block_bytes_);
+    for (const Job &job : packer_.small_jobs_) {
+      job.write(job.sources, result_.block.bytes() + job.place.position);
+      release_sources(job);
+    }
+  }
+
+  /// Enters the results in the store, where other compiles find them.
+  PackedConstants publish() {
+    // A file that changed between hashing and packing would leave wrong bytes under a key.
+    if (packer_.files_) packer_.files_->expect_unchanged();
+    slicer_.reset();
+    result_.block = intern_weight(std::move(result_.block));
+    for (SharedBytes &weight : result_.weights) weight = intern_weight(std::move(weight));
+    for (const auto &[key, number] : new_weights_)
+      weights_by_source().add(key, result_.weights[number]);
+    return std::move(result_);
+  }
+
+private:
+  Hash128 key_of(const Job &job) {
+    std::string text = message(job.layout, ' ', job.place.bytes);
+    for (const Array &source : job.sources) {
+      auto [entry, is_new] = source_hashes_.try_emplace({source.bytes(), source.byte_size()});
+      if (is_new) entry->second = hash128(view_at(source.bytes(), source.byte_size()));
+      text += message(' ', source.dtype(), source.shape(), entry->second);
+    }
+    return hash128(text);
+  }
+
+  std::optional<SharedBytes> find(const Hash128 &key) const {
+    if (auto own = new_weights_.find(key); own != new_weights_.end())
+      return result_.weights[own->second];
+    std::vector<SharedBytes> live = weights_by_source().find(key);
+    return live.empty() ? std::nullopt : std::optional(live[0]);
+  }
+
+  /// All that is written lies side by side, so that it fills huge pages. The first call reserves
+  /// room for all remaining jobs, of which only the part that is written becomes resident.
+  SharedBytes allocate_slice(int64_t bytes) {
+    if (!slicer_) {
+      std::shared_ptr<std::byte> pages = allocate_pages(bytes_left_);
+      slicer_.emplace(SharedBytes{view_at(pages.get(), bytes_left_), pages});
+    }
+    return slicer_->slice(std::exchange(used_, used_ + round_up(bytes, cache_line_bytes)), bytes);
+  }
+
+  static void release_sources(const Job &job) {
+    for (const Array &source : job.sources) release_file_pages(source.bytes(), source.byte_size());
+  }
+
+  static void expect_same_result(const Job &job, const SharedBytes &known) {
+    std::shared_ptr<std::byte> fresh = allocate_pages(job.place.bytes);
+    job.write(job.sources, fresh.get());
+    if (view_at(fresh.get(), job.place.bytes) != known.view)
+      fail("internal error: two layouts of weights have the key ", quote(job.layout));
+  }
+
+  const ConstantPacker &packer_;
+  PackedConstants result_;
+  /// The number of each weight that this call has written, by its key.
+  std::map<Hash128, int> new_weights_;
+  /// By address and size, which is safe here since the jobs keep their sources alive.
+  std::map<std::pair<const std::byte *, int64_t>, Hash128> source_hashes_;
+  std::optional<PageSlicer> slicer_;
+  int64_t bytes_left_, used_ = 0;
+};
+
+ConstantPacker::ConstantPacker() : files_(MappedFileScope::current()) {}
+
+ConstantPacker::Place ConstantPacker::add(const ConstantData &data) {
+  std::vector<Array> sources;
+  sources.reserve(data.sources.size());
+  for (const Tensor &source : data.sources)
+    sources.push_back(match<ops::Constant>(source).value().value);
+  Place place{data.bytes + (data.more_bytes ? data.more_bytes(sources) : 0)};
+  bool is_weight = !sources.empty() && place.bytes >= min_weight_bytes;
+  if (is_weight) {
+    place.weight = static_cast<int>(weight_jobs_.size());
+  } else {
+    place.position = block_bytes_;
+    block_bytes_ = round_up(checked_add(block_bytes_, place.bytes), cache_line_bytes);
+  }
+  if (!sources.empty())
+    (is_weight ? weight_jobs_ : small_jobs_).push_back({place, sources, data.write, data.layout});
+  return place;
+}
+
+PackedConstants ConstantPacker::pack() const {
+  // A source and its packed copy are briefly both resident, so writing the largest first lowers
+  // peak memory.
+  std::vector<Job> jobs = weight_jobs_;
+  std::ranges::stable_sort(jobs, std::greater(),
+                           [](const Job &job) { return job.sources[0].byte_size(); });
+  Packing packing(*this);
+  for (const Job &job : jobs) packing.add_weight(job);
+  packing.add_block();
+  return packing.publish();
+}
+
+} // namespace sartor::codegen

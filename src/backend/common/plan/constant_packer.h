@@ -1,0 +1,75 @@
+// Writes a plan's constants in the layouts that its kernels read. Small ones share a block. Each
+// larger one is a weight: an entry of the weight store, which is not packed again while a live
+// executable holds the same source bytes in the same layout.
+#pragma once
+
+#include "graph/ops.h"
+#include "support/message.h"
+#include "support/platform/memory.h"
+
+namespace sartor {
+class MappedFileScope;
+}
+
+namespace sartor::codegen {
+
+/// Constant bytes that are produced at compile time, such as packed weights.
+struct ConstantData {
+  int64_t bytes;
+  /// The graph constants, outside the region, that the bytes are made from. With none, the bytes
+  /// are zeros.
+  std::vector<Tensor> sources = {};
+  /// Fills the bytes, which start zeroed. When a kernel is reused, `write` is called with other
+  /// constants of the same types.
+  std::function<void(const std::vector<Array> &sources, std::byte *)> write = nullptr;
+  /// Optional. Returns how many bytes `write` needs in addition to `bytes`.
+  std::function<int64_t(const std::vector<Array> &sources)> more_bytes = nullptr;
+  /// Optional; see `layout_key`. With it, `write` is skipped if its result is already in memory.
+  /// Without it, the result is written, and then dropped if the store has the same bytes.
+  std::string layout = {};
+};
+
+/// Identifies a packed layout. `name` stands for the function that writes it, and `parameters` must
+/// be everything that the function reads apart from its sources. SARTOR_VERIFY checks this.
+std::string layout_key(std::string_view name, const auto &...parameters) {
+  return message(name, message(' ', parameters)...);
+}
+
+/// The `constants` and the `weights` of an `Executable`.
+struct PackedConstants {
+  SharedBytes block;
+  std::vector<SharedBytes> weights;
+};
+
+class ConstantPacker {
+public:
+  /// Must be constructed on the thread that runs the compile.
+  ConstantPacker();
+
+  /// Where a constant will be, as `Buffer` in plan.fbs states it.
+  struct Place {
+    int64_t bytes;
+    int64_t position = 0;
+    int weight = -1;
+  };
+  Place add(const ConstantData &data);
+
+  /// Writes all constants. Call it once, on any thread.
+  PackedConstants pack() const;
+
+private:
+  struct Job {
+    Place place;
+    std::vector<Array> sources;
+    decltype(ConstantData::write) write;
+    std::string layout;
+  };
+  class Packing;
+
+  /// The mapped files that sources may lie in, or null.
+  const MappedFileScope *files_;
+  std::vector<Job> small_jobs_, weight_jobs_;
+  int64_t block_bytes_ = 0;
+};
+
+} // namespace sartor::codegen
