@@ -83,6 +83,19 @@ TEST_F(WeightPacking, SharesEqualResultsOfOtherLayoutsAndOfUnnamedOnes) {
   EXPECT_EQ(writes, 4);
 }
 
+TEST_F(WeightPacking, GivesZeroedMemoryToTheJobAfterADuplicate) {
+  SharedBytes first = pack("a");
+  auto copy = [](const std::vector<Array> &sources, std::byte *target) {
+    std::copy_n(sources[0].bytes(), sources[0].byte_size(), target);
+  };
+  codegen::ConstantPacker packer;
+  packer.add({4096, {source}, copy});
+  packer.add({2048, {source}, [](const std::vector<Array> &, std::byte *) {}});
+  std::vector<SharedBytes> weights = packer.pack().weights;
+  EXPECT_EQ(weights[0].bytes(), first.bytes());
+  EXPECT_TRUE(holds_only(weights[1].view, 0));
+}
+
 TEST_F(WeightPacking, SeesAChangeOfTheSourceInPlace) {
   SharedBytes before = pack("a");
   Array elements = match<ops::Constant>(source).value().value;

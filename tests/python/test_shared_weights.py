@@ -1,11 +1,13 @@
 """Functions, variants and programs hold each packed weight once, in memory and in a package."""
 
 import gc
+import os
 import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from gpu_checks import compile_whole, with_spy
 from support import NARROW_CPU, assert_close, integers, make_model, node, normal
@@ -147,6 +149,19 @@ def test_weights_that_differ_in_one_element_stay_apart():
         programs.append((s.compile(matmuls(w)), w.copy()))
     for program, own in programs:
         check_matmuls(program, own)
+
+
+def test_a_model_that_is_written_into_and_loaded_again_has_its_new_weights(tmp_path):
+    path, programs = tmp_path / "model.onnx", []
+    for _ in range(2):
+        weights = {"a": normal(*SMALL), "b": normal(*SMALL)}
+        nodes = [node("MatMul", "x a", "y0"), node("MatMul", "x b", "y1")]
+        onnx.save(make_model(nodes, {"x": ["n", 512]}, ("y0", "y1"), weights), path)
+        os.utime(path, (0, 0))
+        graph = s.load(path)
+        programs += [(s.compile(graph), weights) for _ in range(2)]
+    for program, weights in programs:
+        check_matmuls(program, *weights.values())
 
 
 def test_views_of_one_weight_stay_apart():

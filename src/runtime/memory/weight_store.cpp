@@ -16,6 +16,12 @@ WeakBytesTable::Key fingerprint_of(std::string_view bytes) {
   return {bytes.size(), hash64({samples.data(), samples.size()})};
 }
 
+/// Never destroyed, since another thread may load a program while the process exits.
+WeakBytesTable &weights_by_fingerprint() {
+  static auto &table = *new WeakBytesTable;
+  return table;
+}
+
 } // namespace
 
 std::vector<SharedBytes> WeakBytesTable::find(const Key &key) const {
@@ -36,14 +42,16 @@ void WeakBytesTable::add(const Key &key, const SharedBytes &bytes) {
   entries_.emplace(key, Entry{bytes.view, bytes.owner});
 }
 
+std::optional<SharedBytes> find_weight(std::string_view bytes) {
+  for (SharedBytes &known : weights_by_fingerprint().find(fingerprint_of(bytes)))
+    if (known.view.data() == bytes.data() || known.view == bytes) return std::move(known);
+  return std::nullopt;
+}
+
 SharedBytes intern_weight(SharedBytes bytes) {
-  // Never destroyed, since another thread may load a program while the process exits.
-  static auto &store = *new WeakBytesTable;
   if (bytes.view.empty()) return bytes;
-  WeakBytesTable::Key key = fingerprint_of(bytes.view);
-  for (SharedBytes &known : store.find(key))
-    if (known.view.data() == bytes.view.data() || known.view == bytes.view) return std::move(known);
-  store.add(key, bytes);
+  if (std::optional<SharedBytes> known = find_weight(bytes.view)) return *known;
+  weights_by_fingerprint().add(fingerprint_of(bytes.view), bytes);
   return bytes;
 }
 

@@ -6,6 +6,7 @@
 #include "support/platform/memory.h"
 
 #include <map>
+#include <optional>
 #include <vector>
 
 namespace sartor {
@@ -31,6 +32,8 @@ private:
   size_t sweep_size_ = 0;
 };
 
+/// The store's entry with these bytes, if there is one.
+std::optional<SharedBytes> find_weight(std::string_view bytes);
 /// Returns the store's entry with the same bytes, or else makes `bytes` an entry and returns them.
 /// Any program may come to use them, so they must never change: do not pass a mapped file.
 SharedBytes intern_weight(SharedBytes bytes);

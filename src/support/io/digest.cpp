@@ -18,10 +18,8 @@ Hash128 hash128(std::string_view bytes) {
   return {hash.high64, hash.low64};
 }
 
-Digest::Digest() : state_(std::make_unique<State>()) { reset(); }
+Digest::Digest() : state_(std::make_unique<State>()) { XXH3_128bits_reset(&state_->state); }
 Digest::~Digest() = default;
-
-void Digest::reset() { XXH3_128bits_reset(&state_->state); }
 
 void Digest::add(std::string_view bytes) {
   constexpr size_t step = 8 << 20;
@@ -39,13 +37,14 @@ void Digest::add_field(std::string_view bytes) {
   add(bytes);
 }
 
-// Both widths start from the same state and update it alike.
-uint64_t Digest::hash64() const { return XXH3_64bits_digest(&state_->state); }
+Hash128 Digest::hash128() const {
+  XXH128_hash_t hash = XXH3_128bits_digest(&state_->state);
+  return {hash.high64, hash.low64};
+}
 
 std::string Digest::hex() const {
-  XXH128_hash_t hash = XXH3_128bits_digest(&state_->state);
   std::string text;
-  for (uint64_t half : {hash.high64, hash.low64})
+  for (uint64_t half : hash128())
     for (int shift = 60; shift >= 0; shift -= 4) text += "0123456789abcdef"[half >> shift & 15];
   return text;
 }

@@ -25,9 +25,8 @@ public:
   void add(std::string_view bytes);
   /// Also hashes the length, so that the boundaries between fields affect the hash.
   void add_field(std::string_view bytes);
-  void reset();
 
-  uint64_t hash64() const;
+  Hash128 hash128() const;
   /// The 128-bit hash, in 32 hexadecimal digits.
   std::string hex() const;
 

@@ -22,6 +22,8 @@ struct Mapping {
   uintptr_t end;
   /// Empty for an unchecked mapping.
   std::weak_ptr<MappedFile> file;
+  /// Whether `copy_into_memory` has replaced it by anonymous memory.
+  bool is_copied = false;
 };
 
 /// The live mappings by their start. Never destroyed, since a mapping may outlive any static.
@@ -35,10 +37,16 @@ std::mutex &mappings_mutex() { return brief_mutex(&live_mappings()); }
 uintptr_t address_of(const void *pointer) { return reinterpret_cast<uintptr_t>(pointer); }
 
 /// The entry that holds all of these bytes, or null. The caller holds `mappings_mutex`.
-const std::pair<const uintptr_t, Mapping> *mapping_around(const void *start, int64_t bytes) {
+const std::pair<const uintptr_t, Mapping> *entry_around(const void *start, int64_t bytes) {
   auto after = live_mappings().upper_bound(address_of(start));
   if (after == live_mappings().begin()) return nullptr;
   return address_of(start) + bytes <= std::prev(after)->second.end ? &*std::prev(after) : nullptr;
+}
+
+/// Like `entry_around`, but only while the bytes are still mapped from the file.
+const std::pair<const uintptr_t, Mapping> *mapping_around(const void *start, int64_t bytes) {
+  const auto *entry = entry_around(start, bytes);
+  return entry && !entry->second.is_copied ? entry : nullptr;
 }
 
 SharedBytes map_whole(const InputFile &file) {
@@ -73,10 +81,10 @@ void copy_mapped(const std::byte *source, int64_t bytes, std::byte *target) {
   }
 }
 
-uint64_t content_hash(std::string_view bytes) {
+Hash128 content_hash(std::string_view bytes) {
   Digest digest;
   digest.add(bytes);
-  return digest.hash64();
+  return digest.hash128();
 }
 
 int64_t ctime_of(const struct stat &status) {
@@ -113,9 +121,16 @@ public:
 
   void remember_content() {
     if (has_hash_ || is_copied_) return;
-    hash_ = content_hash(view());
+    Hash128 hash = content_hash(view());
+    std::scoped_lock lock(mappings_mutex());
+    if (!has_hash_) hash_ = hash;
     has_hash_ = true;
   }
+
+  std::optional<Hash128> hash() const {
+    return has_hash_ && !has_changed_ ? std::optional(hash_) : std::nullopt;
+  }
+  bool is_copied() const { return is_copied_; }
 
   void copy_into_memory() {
     if (is_copied_) return;
@@ -137,7 +152,7 @@ public:
     if (mremap(memory, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, bytes_.bytes()) == MAP_FAILED)
       refuse();
     std::ignore = copy.release();
-    live_mappings().erase(address_of(bytes_.bytes()));
+    live_mappings().at(address_of(bytes_.bytes())).is_copied = true;
     is_copied_ = true;
   }
 
@@ -161,7 +176,8 @@ private:
   std::filesystem::path path_;
   struct stat status_;
   std::atomic<int64_t> checked_ctime_;
-  std::atomic<uint64_t> hash_ = 0;
+  /// Written once, before `has_hash_` is set.
+  Hash128 hash_{};
   std::atomic<bool> has_hash_ = false, has_changed_ = false, is_copied_ = false;
 };
 
@@ -174,7 +190,8 @@ std::shared_ptr<MappedFile> shared_mapping(const InputFile &input,
   {
     std::scoped_lock lock(mappings_mutex());
     for (const auto &[start, mapping] : live_mappings())
-      if (std::cmp_equal(mapping.end - start, input.size())) candidates.push_back(mapping.file);
+      if (!mapping.is_copied && std::cmp_equal(mapping.end - start, input.size()))
+        candidates.push_back(mapping.file);
   }
   for (const auto &candidate : candidates)
     if (auto file = candidate.lock(); file && file->shows(input.status())) return file;
@@ -253,7 +270,7 @@ void expect_scattered_reads(const void *start, int64_t bytes) {
 }
 
 MappedFileScope::MappedFileScope(MappedFiles files)
-    : files_(std::move(files)), outer_(innermost_scope) {
+    : files_(std::move(files)), checked_count_(files_.size()), outer_(innermost_scope) {
   for (const auto &file : files_)
     file->expect_unchanged(!outer_ || !std::ranges::count(outer_->files_, file));
   innermost_scope = this;
@@ -262,6 +279,19 @@ MappedFileScope::MappedFileScope(MappedFiles files)
 MappedFileScope::~MappedFileScope() { innermost_scope = outer_; }
 
 MappedFileScope *MappedFileScope::current() { return innermost_scope; }
+
+std::optional<Hash128> MappedFileScope::content_id(const Array &array) const {
+  std::shared_ptr<MappedFile> file;
+  if (std::scoped_lock lock(mappings_mutex());
+      const auto *entry = entry_around(array.bytes(), array.byte_size()))
+    file = entry->second.file.lock();
+  std::optional<Hash128> hash = file ? file->hash() : std::nullopt;
+  if (!hash) return std::nullopt;
+  if (!file->is_copied() && !std::ranges::count(std::span(files_).first(checked_count_), file))
+    return outer_ ? outer_->content_id(array) : std::nullopt;
+  uint64_t offset = address_of(array.bytes()) - address_of(file->view().data());
+  return hash128(message(*hash, offset, ' ', array.byte_size()));
+}
 
 void MappedFileScope::expect_unchanged() const {
   for (const auto &file : files_) file->expect_unchanged(false);

@@ -4,10 +4,12 @@
 #pragma once
 
 #include "sartor/array.h"
+#include "support/io/digest.h"
 #include "support/message.h"
 #include "support/platform/memory.h"
 
 #include <filesystem>
+#include <optional>
 
 namespace sartor {
 
@@ -48,6 +50,9 @@ public:
 
   const MappedFiles &files() const { return files_; }
   void add(std::shared_ptr<MappedFile> file) { files_.push_back(std::move(file)); }
+  /// Identifies an array's bytes without reading them, by their offset and their file's hash. Empty
+  /// unless they lie in a file that was passed to a scope, or that `copy_into_memory` has copied.
+  std::optional<Hash128> content_id(const Array &array) const;
   /// Fails if a file of this scope, or of one around it, has changed.
   void expect_unchanged() const;
   /// Like `expect_unchanged`, and also hashes each new file that stays mapped, for later scopes to
@@ -56,6 +61,8 @@ public:
 
 private:
   MappedFiles files_;
+  /// How many of `files_` were passed in, and so were checked by their hashes.
+  size_t checked_count_;
   MappedFileScope *outer_;
 };
 

@@ -41,8 +41,7 @@ public:
       weight = *known;
       if (std::getenv("SARTOR_VERIFY")) expect_same_result(job, weight);
     } else {
-      weight = allocate_slice(job.place.bytes);
-      job.write(job.sources, weight.bytes());
+      weight = write_weight(job);
       if (key) new_weights_[*key] = job.place.weight;
     }
     bytes_left_ -= round_up(job.place.bytes, cache_line_bytes);
@@ -62,6 +61,7 @@ public:
     // A file that changed between hashing and packing would leave wrong bytes under a key.
     if (packer_.files_) packer_.files_->expect_unchanged();
     slicer_.reset();
+    duplicates_.clear();
     result_.block = intern_weight(std::move(result_.block));
     for (SharedBytes &weight : result_.weights) weight = intern_weight(std::move(weight));
     for (const auto &[key, number] : new_weights_)
@@ -70,11 +70,17 @@ public:
   }
 
 private:
+  Hash128 content_id(const Array &source) const {
+    std::optional<Hash128> known =
+        packer_.files_ ? packer_.files_->content_id(source) : std::nullopt;
+    return known ? *known : hash128(view_at(source.bytes(), source.byte_size()));
+  }
+
   Hash128 key_of(const Job &job) {
     std::string text = message(job.layout, ' ', job.place.bytes);
     for (const Array &source : job.sources) {
       auto [entry, is_new] = source_hashes_.try_emplace({source.bytes(), source.byte_size()});
-      if (is_new) entry->second = hash128(view_at(source.bytes(), source.byte_size()));
+      if (is_new) entry->second = content_id(source);
       text += message(' ', source.dtype(), source.shape(), entry->second);
     }
     return hash128(text);
@@ -85,6 +91,20 @@ private:
       return result_.weights[own->second];
     std::vector<SharedBytes> live = weights_by_source().find(key);
     return live.empty() ? std::nullopt : std::optional(live[0]);
+  }
+
+  /// The store may have the result already, from a package or from another source. The next job
+  /// then takes over its room, so that peak memory does not double.
+  SharedBytes write_weight(const Job &job) {
+    int64_t offset = used_;
+    SharedBytes fresh = allocate_slice(job.place.bytes);
+    job.write(job.sources, fresh.bytes());
+    std::optional<SharedBytes> known = find_weight(fresh.view);
+    if (!known) return fresh;
+    std::fill_n(fresh.bytes(), job.place.bytes, std::byte{0});
+    used_ = offset;
+    duplicates_.push_back(std::move(fresh));
+    return *known;
   }
 
   /// All that is written lies side by side, so that it fills huge pages. The first call reserves
@@ -115,6 +135,8 @@ private:
   /// By address and size, which is safe here since the jobs keep their sources alive.
   std::map<std::pair<const std::byte *, int64_t>, Hash128> source_hashes_;
   std::optional<PageSlicer> slicer_;
+  /// Released after the slicer, which frees the pages that no later job took over.
+  std::vector<SharedBytes> duplicates_;
   int64_t bytes_left_, used_ = 0;
 };
 
