@@ -174,6 +174,7 @@ void bind_devices(nb::module_ &module) {
       .def_ro("device", &KernelPlacement::device)
       .def_ro("reason", &KernelPlacement::reason)
       .def_ro("method", &KernelPlacement::method)
+      .def_ro("arithmetic", &KernelPlacement::arithmetic)
       .def_ro("nodes", &KernelPlacement::nodes);
   module.def("devices", devices);
 }
@@ -207,6 +208,7 @@ void bind_program(nb::module_ &module) {
       .def("cpu", [](const Program &program) { return program.cpu(); })
       .def("cpus", [](const Program &program) { return program.cpus(); })
       .def("device", [](const Program &program) { return program.device(); })
+      .def("precision", &Program::precision)
       .def("placement", &Program::placement)
       .def("functions", &Program::functions)
       .def("inputs", [](const Program &program, std::string_view of) { return program.inputs(of); })

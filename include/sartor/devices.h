@@ -39,6 +39,9 @@ struct KernelPlacement {
   /// that stores only the label.
   std::string method = {};
   std::vector<std::string> nodes = {};
+  /// The type in which a CPU kernel multiplies, such as "int16", if it rounds its operands or takes
+  /// integers. Otherwise empty.
+  std::string arithmetic = {};
 };
 
 } // namespace sartor

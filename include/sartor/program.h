@@ -61,6 +61,8 @@ public:
   const std::string &cpu() const &;
   /// "cpu", "reference", or the GPU that it runs on, such as "vulkan:0".
   const std::string &device() const &;
+  /// The `precision` that it was compiled with: "exact" or "fast".
+  std::string precision() const;
   /// The kernels of the variants compiled so far, in order.
   std::vector<KernelPlacement> placement(std::string_view function = main_function) const;
 

@@ -32,6 +32,8 @@ class KernelPlacement:
     """The algorithm, such as "winograd", or else the name of its main op."""
     nodes: tuple[str, ...] = ()
     """Its source nodes. This and `method` are empty where a package stores only `kernel`."""
+    arithmetic: str = ""
+    """The type in which a CPU kernel multiplies, if it rounds its operands or takes integers."""
 
 
 def devices() -> list[DeviceInfo]:

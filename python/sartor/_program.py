@@ -195,11 +195,17 @@ class Program:
         """Either "cpu", "reference", or the GPU that it runs on, such as "vulkan:0"."""
         return self._handle.device()
 
+    @property
+    def precision(self) -> str:
+        """The `precision` that it was compiled with: "exact" or "fast"."""
+        return self._handle.precision()
+
     def placement(self, function: str = "main") -> list[KernelPlacement]:
         """The kernels of the variants compiled so far, in order."""
         kernels = self._handle.placement(function)
         return [
-            KernelPlacement(k.kernel, k.device, k.reason, k.method, tuple(k.nodes)) for k in kernels
+            KernelPlacement(k.kernel, k.device, k.reason, k.method, tuple(k.nodes), k.arithmetic)
+            for k in kernels
         ]
 
 

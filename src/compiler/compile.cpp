@@ -104,6 +104,7 @@ Program compile(const Graph &graph, const CompileOptions &options, const LaunchO
     code.cpu = own == targets.end() ? targets[0].name : own->name;
     builder = compiling_builder(targets, accelerator, code, options, pool, observer);
   }
+  code.precision = options.precision;
   code.fixed_state = fixed_state_of(graph);
   Pins pins = pins_for(graph, options.dims, options.constants);
   pins.delegate = options.delegate;

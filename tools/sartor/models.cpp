@@ -143,6 +143,7 @@ void compile_command(const ModelArguments &arguments) {
     return print_json({{"package", arguments.output},
                        {"bytes", bytes},
                        {"cpus", program.cpus()},
+                       {"precision", program.precision()},
                        {"device", program.device()},
                        {"functions", program.functions()}});
   std::cout << arguments.output << ": " << bytes << " bytes, for "

@@ -167,6 +167,7 @@ private:
     const Tensor &result = regions.back().computed;
     plan::LaunchT step;
     step.info = kernel_info(fill(stages), result.type());
+    if (kernel.arithmetic) step.info->arithmetic = dtype_name(*kernel.arithmetic);
     step.argument_sizes = sizes_(code->size_arguments());
     step.tiles_size = sizes_(kernel.tiles * Dim::min(element_count(result.shape()), 1));
     step.scratch_size = sizes_(kernel.scratch_bytes + scratch_header_bytes);

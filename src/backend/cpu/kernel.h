@@ -20,7 +20,7 @@ struct Access {
 struct KernelParts {
   /// Inputs to the generators: see `CompileOptions`, whose fast precision sets `may_round`.
   bool quantizes_activations = false, may_round = false;
-  /// The type in which the kernel multiplies, if that is narrower than its operands' type.
+  /// The type in which the kernel multiplies, if it rounds its operands or takes integers.
   std::optional<DType> arithmetic;
   std::vector<KernelBuffer> buffers;
   std::vector<RunError> run_errors;

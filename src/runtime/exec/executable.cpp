@@ -46,6 +46,7 @@ KernelPlacement describe_kernel(const plan::Launch &launch) {
   if (const plan::KernelInfo *info = launch.info()) {
     entry.method = info->method()->str();
     for (const flatbuffers::String *node : *info->nodes()) entry.nodes.push_back(node->str());
+    entry.arithmetic = flatbuffers::GetString(info->arithmetic());
   }
   return entry;
 }

@@ -93,6 +93,7 @@ const std::string &Program::cpu() const & { return state_->code.cpu; }
 const std::vector<std::string> &Program::cpus() const & { return state_->code.cpus; }
 
 const std::string &Program::device() const & { return state_->code.device; }
+std::string Program::precision() const { return state_->code.precision; }
 
 std::vector<KernelPlacement> Program::placement(std::string_view function) const {
   std::vector<KernelPlacement> all;

@@ -33,6 +33,7 @@ public:
     }
     index.variables = arrays(package.variables);
     index.fixed_state = package.fixed_state;
+    index.precision = package.precision;
     flatbuffers::FlatBufferBuilder builder;
     builder.Finish(stored::Index::Pack(builder, &index));
     return {reinterpret_cast<const char *>(builder.GetBufferPointer()), builder.GetSize()};
@@ -184,6 +185,7 @@ Package read_package(const SharedBytes &file, ThreadPool &pool) {
   if (index.fixed_state())
     for (const flatbuffers::String *name : *index.fixed_state())
       package.fixed_state.push_back(name->str());
+  if (index.precision()) package.precision = index.precision()->str();
   return package;
 }
 

@@ -18,6 +18,7 @@ struct Package {
   std::vector<Entry> functions;
   NamedArrays variables;
   std::vector<std::string> fixed_state = {};
+  std::string precision = "exact";
 };
 
 /// A package's bytes, ready to be written.

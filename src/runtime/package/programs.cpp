@@ -60,6 +60,7 @@ Program load_bytes(const SharedBytes &file, const SharedPool &pool, const LoadOp
   code.gpu = choose_gpu(package, cpu, options.device);
   if (code.gpu) code.device = code.gpu->info().name;
   code.fixed_state = package.fixed_state;
+  code.precision = package.precision;
   std::vector<Port> variables = variable_ports(package.variables);
   for (auto &[name, signature, variants] : package.functions) {
     for (Variant &variant : variants) {
@@ -78,7 +79,8 @@ Package package_of(const Program &program) {
   ProgramState &state = ProgramState::of(program);
   if (state.code.cpus.empty())
     fail("expected a compiled program to save, got one for the reference interpreter");
-  Package package{state.code.cpus, {}, state.variables.current(), state.code.fixed_state};
+  Package package{
+      state.code.cpus, {}, state.variables.current(), state.code.fixed_state, state.code.precision};
   for (const auto &function : state.code.functions) {
     for (const Variant &variant : function->variants())
       if (variant.guards.is_empty()) function->compile_other_guesses(variant, {});

@@ -22,6 +22,7 @@ struct ProgramCode {
   hal::Device *gpu = nullptr;
   /// The variables that hold state of a fixed shape.
   std::vector<std::string> fixed_state = {};
+  std::string precision = "exact";
 };
 
 class ProgramState {

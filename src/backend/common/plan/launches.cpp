@@ -52,7 +52,8 @@ void add_launches(const Generated &generated, const Node &node, BufferTable &buf
     plan::LaunchT launch = launch_template.launch;
     plan::KernelInfoT &info = *launch.info;
     for (const SourceLoc &node : source_locs_of(fusion_group)) info.nodes.push_back(node.str());
-    launch.label = message(info.method, " ", info.result, ": ", join(info.nodes));
+    launch.label = message(info.method, " ", info.result, info.arithmetic.empty() ? "" : " in ",
+                           info.arithmetic, ": ", join(info.nodes));
     for (const KernelBuffer &buffer : launch_template.buffers)
       launch.buffers.push_back(number_of(buffer));
     if (launch.weights >= 0) launch.weights = launch.buffers[launch.weights];

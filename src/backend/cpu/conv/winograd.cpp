@@ -102,7 +102,10 @@ public:
     inputs_ = kernel.add_scratch((scaled_ ? 1 : max_patches) * input_step_, data_.base.dtype);
     if (scaled_) scaled_->reserve(kernel, max_patches);
     products_ = kernel.add_scratch(max_patches * product_step_, sum_type_);
-    if (is_integer(sum_type_)) return; // Integer sums are exact.
+    if (is_integer(sum_type_)) {
+      kernel.note_arithmetic(data_.base.dtype);
+      return; // Integer sums are exact, and need no guard.
+    }
     guard_.emplace(kernel, plan.outputs, lanes_);
     safe_patches_ = kernel.add_scratch(max_patches, DType::int32);
     direct_weights_ = plan.has_constant_weights
@@ -189,11 +192,13 @@ private:
             },
             target + panels * points * rows * nr + point * channels);
     };
-    Pointer weights =
-        kernel_.add_constant({(panels_ * panel_size() + points_ * channels_) * dtype_size(dtype),
-                              {kernel_.region.resolve(op_.weights).first},
-                              write},
-                             dtype);
+    Pointer weights = kernel_.add_constant(
+        {(panels_ * panel_size() + points_ * channels_) * dtype_size(dtype),
+         {kernel_.region.resolve(op_.weights).first},
+         write,
+         nullptr,
+         layout_key("scaled winograd", view.shape, view.strides, view.offset, plan_.outputs, nr_)},
+        dtype);
     kernel_.announce_weights(panels_);
     return weights;
   }

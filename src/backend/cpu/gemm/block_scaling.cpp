@@ -2,6 +2,7 @@
 
 #include "backend/cpu/loops/shuffles.h"
 #include "support/integer.h"
+#include "support/platform/memory.h"
 
 #include <bit>
 #include <cmath>
@@ -213,8 +214,11 @@ void RowQuantizer::quantize(const ScaledBlocks &blocks, const Value &block,
   rows.scales.store(factors.scale);
   code_.loop(0, rows.count, 1, [&](const Value &row) {
     Value multiplier = (multipliers_ + row).load();
-    Pointer target = rows.target(row);
+    Pointer target = rows.target(row), upcoming = rows.upcoming ? rows.upcoming(row) : Pointer();
     over_row(row, {}, [&](const Value &k, const Value &x, const Values &) {
+      if (rows.upcoming)
+        for (int64_t i = 0; i < width; i += cache_line_bytes / sizeof(float))
+          (upcoming + (k - span.begin) + i).prefetch();
       (target + (k - span.begin)).store(convert(rounded_to_int16(x, multiplier), DType::int16));
       return Values{};
     });

@@ -69,6 +69,8 @@ public:
     RowAddress target;
     /// Receives a whole vector, whose first `count` lanes are the rows' scales.
     Pointer scales;
+    /// If set, the floats to prefetch in exchange for each row's block.
+    RowAddress upcoming = nullptr;
   };
   void quantize(const ScaledBlocks &blocks, const Value &block, const Rows &rows) const;
 

@@ -29,6 +29,8 @@ public:
     if (microkernel_.rounding) {
       packed_data_ = microkernel_.rounding->pack_data(kernel, c_, t_, *weights_);
       kernel.note_arithmetic(microkernel_.rounding->dtype);
+    } else if (c_.data.base.dtype != c_.sum_type) {
+      kernel.note_arithmetic(c_.data.base.dtype);
     }
     if (c_.taps.empty())
       batch_axes_ = merge_axes(

@@ -29,7 +29,10 @@ public:
     };
     panels = kernel_.add_constant({(count * size + k) * dtype_size(DType::float32),
                                    {kernel_.region.resolve(weights.tensor).first},
-                                   write},
+                                   write,
+                                   nullptr,
+                                   layout_key("scaled panels", weights.view.shape,
+                                              weights.view.strides, weights.view.offset, nr)},
                                   DType::float32);
     balance = panels + count * size;
   }
@@ -59,7 +62,8 @@ public:
              const Pointer &balance)
       : code_(kernel.code), blocks_(contraction.weights.k()), quantizer_(kernel),
         step_(blocks_.data_step(tiling.tile.lanes)),
-        rows_(round_up(tiling.block_rows, tiling.tile.lanes)), balance_(balance),
+        rows_(round_up(tiling.block_rows, tiling.tile.lanes)),
+        reads_in_place_(contraction.weights.k() == contraction.k), balance_(balance),
         values_(kernel.add_scratch(blocks_.count * rows_ * step_, DType::int16)),
         scales_(kernel.add_scratch(blocks_.count * rows_, DType::float32)) {}
 
@@ -71,6 +75,12 @@ public:
                               [&](const Value &row) { return values_ + (first + row) * step_; },
                               scales_ + first};
       if (balance_.handle) rows.balance = [&](const Value &) { return balance_; };
+      if (reads_in_place_)
+        rows.upcoming = [&](const Value &row) {
+          Value is_last = equal_to(block + 1, code_.size(blocks_.count));
+          return source(row + select(is_last, count, 0)) +
+                 select(is_last, 0, (block + 1) * blocks_.length);
+        };
       quantizer_.quantize(blocks_, block, rows);
     });
   }
@@ -94,6 +104,7 @@ private:
   RowQuantizer quantizer_;
   int64_t step_;
   Dim rows_;
+  bool reads_in_place_;
   Pointer balance_, values_, scales_;
 };
 

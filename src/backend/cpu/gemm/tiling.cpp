@@ -13,6 +13,7 @@ constexpr int64_t cache_share_of_kc_block = 8;
 constexpr int64_t cache_share_of_weights = 4;
 constexpr int64_t small_block_rows = 48;
 constexpr int64_t large_block_rows = 256;
+constexpr int64_t min_packed_block_rows = 32, max_packed_block_rows = 132;
 constexpr int64_t few_work_items = 8;
 constexpr int64_t min_block_tiles = 3;
 // A hardware prefetcher follows one stream per page.
@@ -24,21 +25,34 @@ int64_t largest_divisor(int64_t number, int64_t limit) {
   return divisor;
 }
 
+/// Constant weights that overflow the cache get the same NR whatever the number of rows, so that
+/// all functions and variants share one packed copy. With few rows they are bound by memory anyway.
+TileShape tile_for(const Contraction &c, const Target &target, const Dim &rows,
+                   bool is_packed_ahead) {
+  Dim bytes = c.weights.k() * c.weights.columns() * dtype_size(c.sum_type);
+  bool is_large =
+      is_packed_ahead && !provably_at_most(bytes, target.cache_bytes / cache_share_of_weights);
+  TileShape tile = TileShape::fitted(target, c.sum_type, is_large ? large_block_rows : rows,
+                                     c.weights.columns(), c.microkernel->limits);
+  if (rows.is_constant()) tile.mr = static_cast<int>(std::clamp<int64_t>(rows.value(), 1, tile.mr));
+  return tile;
+}
+
 } // namespace
 
 Tiling::Tiling(const Contraction &contraction, const Target &target, bool is_packed_ahead,
                const std::optional<Dim> &stage_block)
     : rows(abbreviated(element_count(
           sublist(contraction.shape, contraction.batch_rank, std::ssize(contraction.shape) - 1)))),
-      tile(TileShape::fitted(target, contraction.sum_type, rows, contraction.weights.columns(),
-                             contraction.microkernel->limits)),
+      tile(tile_for(contraction, target, rows, is_packed_ahead)),
       panels(ceil_divide(contraction.weights.columns(), tile.nr())) {
   int64_t element_bytes = dtype_size(contraction.sum_type);
   int64_t bytes_per_k = tile.nr() * element_bytes;
   choose_k_slices(contraction, target.cache_bytes / cache_share_of_kc_block / bytes_per_k);
 
   Dim weight_bytes = contraction.total_k() * contraction.weights.columns() * element_bytes;
-  choose_blocks(is_packed_ahead ? max_block_rows(weight_bytes, target) : large_block_rows);
+  choose_blocks(is_packed_ahead ? max_block_rows(weight_bytes, target) : large_block_rows,
+                is_packed_ahead && contraction.microkernel->rounding);
   if (stage_block) block_rows = *stage_block;
 
   if (is_packed_ahead && !stage_block && contraction.taps.empty() && contraction.k.is_constant() &&
@@ -48,13 +62,17 @@ Tiling::Tiling(const Contraction &contraction, const Target &target, bool is_pac
   }
 }
 
-void Tiling::choose_blocks(int64_t max_rows) {
+void Tiling::choose_blocks(int64_t max_rows, bool packs_data) {
+  if (packs_data) max_rows = std::min(max_rows, max_packed_block_rows);
   Dim tiles = ceil_divide(rows, tile.mr);
   Dim blocks = Dim::max(ceil_divide(tiles, max_rows / tile.mr), 1);
   // If there are few panels and threads cannot share them equally, use an even number of row
   // blocks.
   if (provably_at_most(panels, few_work_items) && (panels % 2 != 0 || tile.narrow_vectors > 0))
     blocks = Dim::max(Dim::min(round_up(blocks, 2), tiles / min_block_tiles), blocks);
+  // Threads that divide the columns would each pack all the rows.
+  if (packs_data)
+    blocks = Dim::max(Dim::min(round_up(blocks, 2), rows / min_packed_block_rows), blocks);
   // Blocks of whole tiles need less code, but a few blocks balance better if they are equal.
   block_rows =
       Dim::max(provably_at_most(blocks, few_work_items) ? ceil_divide(rows, blocks)

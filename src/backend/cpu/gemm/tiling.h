@@ -37,7 +37,7 @@ struct Tiling {
   int64_t streams = 0;
 
 private:
-  void choose_blocks(int64_t max_rows);
+  void choose_blocks(int64_t max_rows, bool packs_data);
   void choose_k_slices(const Contraction &contraction, int64_t max_kc);
 };
 
