@@ -11,14 +11,14 @@ namespace {
 constexpr uintptr_t granule_bytes = 64 << 10;
 
 /// The number of the granule, counted from address 0, that holds this byte.
-uintptr_t granule_at(const char *byte) { return reinterpret_cast<uintptr_t>(byte) / granule_bytes; }
+uintptr_t granule_at(const void *byte) { return reinterpret_cast<uintptr_t>(byte) / granule_bytes; }
 
 } // namespace
 
 struct PageSlicer::Block {
   explicit Block(SharedBytes given)
-      : bytes(std::move(given)), first(granule_at(bytes.view.data())),
-        slice_counts(granule_at(bytes.view.data() + bytes.view.size()) - first + 1) {
+      : bytes(std::move(given)), first(granule_at(bytes.bytes())),
+        slice_counts(granule_at(bytes.bytes() + bytes.view.size()) - first + 1) {
     // The block shares its outer granules with other memory, so they are never released.
     if (reinterpret_cast<uintptr_t>(bytes.view.data()) % granule_bytes != 0) ++slice_counts.front();
     ++slice_counts.back();
