@@ -13,6 +13,7 @@ public:
   /// Packs the `count` rows from `first_row` of the block on. `first_row` is a multiple of the
   /// vector length, and `count` is at most that. `source` maps a number below `count` to K
   /// contiguous floats.
+  /// The address for a later number may be prefetched.
   virtual void pack(const Value &first_row, const Value &count,
                     const std::function<Pointer(const Value &)> &source) const = 0;
 
