@@ -1,5 +1,7 @@
 """The tiled and the split-key attention kernels, against NumPy in float64."""
 
+import platform
+
 import numpy as np
 import pytest
 from support import NARROW_CPU, WIDE_CPU, compile_guarded, normal
@@ -32,7 +34,7 @@ def reference(q, k, v, mask=None, offset=0, key_lengths=None, causal=False, **op
     return weights @ v / np.maximum(weights.sum(-1, keepdims=True), 1e-300)
 
 
-def programs_for(inputs, symbolic=True, **options):
+def programs_for(inputs, symbolic=True, precision="exact", **options):
     def declared(name, x):
         shape = list(x.shape)
         if symbolic and name in "qkv":
@@ -47,7 +49,7 @@ def programs_for(inputs, symbolic=True, **options):
     graph.output("y", sartor.attention(q, k, v, **tensors, **options))
     settings = [{"threads": 1}, {"threads": 3}, {"cpu": NARROW_CPU}, {"cpu": WIDE_CPU}]
     return [
-        compile_guarded(graph, "start" if i == 1 else "end", **each)
+        compile_guarded(graph, "start" if i == 1 else "end", precision=precision, **each)
         for i, each in enumerate(settings)
     ]
 
@@ -113,6 +115,26 @@ def test_any_lengths_from_one_compile(case):
     programs = programs_for(runs[-3], **options)
     for inputs in runs:
         check(programs, inputs, **options)
+
+
+@pytest.mark.parametrize("case", ["plain", "windows", "capped", "lowest bias and causal"])
+def test_fast_precision(case):
+    options, extra = CASES[case]
+    runs = [operands(*pair, size=64) | (extra(*pair) if extra else {}) for pair in LENGTHS]
+    programs = programs_for(runs[-3], precision="fast", **options)
+    if platform.machine() == "x86_64":
+        assert all(program.placement()[0].arithmetic == "int16" for program in programs)
+    for inputs in runs:
+        check(programs, inputs, 1e-3, **options)
+
+
+def test_fast_precision_keeps_many_small_weights_beside_a_large_one():
+    inputs = operands(32, 4000, size=64) | {"mask": np.zeros((1, 1, 1, 4000), np.float32)}
+    inputs["q"] *= 0.01
+    inputs["v"] += 1
+    inputs["v"][:, :, 0] = 0
+    inputs["mask"][..., 0] = 10
+    check(programs_for(inputs, precision="fast"), inputs, 5e-3)
 
 
 @pytest.mark.parametrize(

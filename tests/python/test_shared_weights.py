@@ -69,6 +69,16 @@ def test_variants_store_a_weight_once(tmp_path):
     assert_close(loaded.run(inputs)["y"], x @ w + inputs["b"], 1e-5)
 
 
+@pytest.mark.parametrize("precision", ["exact", "fast"])
+def test_one_row_and_many_share_a_weight(precision, tmp_path):
+    w, g = normal(*SMALL), s.Graph()
+    weights = g.constant(w)
+    g.output("y", g.input("x", [1, 512]) @ weights)
+    g.output("z", g.input("rows", ["n", 512]) @ weights)
+    program = s.compile(g, cpu="x86-64-v3", precision=precision)
+    assert saved_bytes(program, tmp_path) < (1.2 if precision == "exact" else 0.7) * w.nbytes
+
+
 def test_cpus_with_one_layout_store_a_weight_once(tmp_path):
     table, g = normal(*SMALL), s.Graph()
     g.output("y", s.take(g.constant(table), g.input("i", ["n"], "int64"), 0) @ normal(512, 40))

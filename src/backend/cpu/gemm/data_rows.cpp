@@ -62,6 +62,8 @@ void DataRows::with_contiguous_rows(const Pointer &data, const Position &batch,
   auto rows_at = [&](const Value &row) { return locate(data, batch, first_row + row, 1); };
   if (!gathered_.handle)
     return body([&](const Value &row) { return slice_starts(code_.size(0), rows_at(row))[0]; });
+  // For short taps, the loop and its address arithmetic would cost more than the copies.
+  constexpr int64_t max_unrolled_taps = 32;
   int64_t taps = 1;
   for (const TapAxis &tap : c_.taps) taps *= tap.window.kernel;
   int lanes = t_.tile.lanes;
@@ -70,15 +72,19 @@ void DataRows::with_contiguous_rows(const Pointer &data, const Position &batch,
   };
   code_.loop(0, count, 1, [&](const Value &row) {
     std::vector<Row> located = rows_at(row);
-    code_.loop(0, taps, 1, [&](const Value &tap) {
+    auto copy_tap = [&](const Value &tap) {
       Pointer source = slice_starts(tap, located)[0];
       Pointer target = gathered(row) + tap * code_.size(c_.k);
       // A tail stores a whole vector, whose excess the next tap overwrites.
-      for_each_vector(Span::whole(code_, {c_.k, 0}), lanes,
+      for_each_vector(Span::whole(code_, {c_.k, 0}),
+                      provably_at_most(c_.k, lanes / 2) ? lanes / 2 : lanes,
                       [&](const Value &k, const Lanes &where) {
-                        (target + k).store((source + k).load(lanes, where.mask));
+                        (target + k).store((source + k).load(where.width, where.mask));
                       });
-    });
+    };
+    if (taps > max_unrolled_taps || !provably_at_most(c_.k, lanes))
+      return code_.loop(0, taps, 1, copy_tap);
+    for (int64_t tap = 0; tap < taps; ++tap) copy_tap(code_.size(tap));
   });
   body(gathered);
 }

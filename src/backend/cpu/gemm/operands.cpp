@@ -58,6 +58,19 @@ Contraction convolution_contraction(Kernel &kernel, const Node &node, bool rows_
           op.x.dtype()};
 }
 
+/// For data that is channels-first, makes the last axis of taps the contiguous K, and the channels
+/// an axis of taps.
+Contraction along_last_taps(Contraction c) {
+  if (c.k_stride == 1 || c.taps.empty() || c.taps.back().step != 1 || !c.k.is_constant() ||
+      c.groups != 1 || c.taps.back().window.is_padded())
+    return c;
+  c.k = std::exchange(c.taps.back().window, {c.k, 1, 0, c.k.value(), 1, 1}).kernel;
+  std::swap(c.k_stride, c.taps.back().step);
+  for (Shape *sizes : {&c.weights.view.shape, &c.weights.view.strides})
+    std::swap(sizes->end()[-2], sizes->end()[-3]);
+  return c;
+}
+
 /// The micro-kernel that rounds the operands, if the kernel may and if that pays.
 const Microkernel *rounding_microkernel_for(const Kernel &kernel, const Contraction &c,
                                             bool is_stage) {
@@ -81,9 +94,11 @@ Contraction contraction_of(Kernel &kernel, bool rows_on_one_axis) {
                      : convolution_contraction(kernel, fusion_root, rows_on_one_axis);
   WeightFormat format =
       has_compressed_floats(fusion_root) ? WeightFormat::compressed : WeightFormat::dense;
-  if (format == WeightFormat::dense)
-    c.microkernel = rounding_microkernel_for(kernel, c, rows_on_one_axis);
-  if (c.microkernel) return c;
+  if (format == WeightFormat::dense) {
+    Contraction rounded = along_last_taps(c);
+    rounded.microkernel = rounding_microkernel_for(kernel, rounded, rows_on_one_axis);
+    if (rounded.microkernel) return rounded;
+  }
   c.microkernel = &select_microkernel({c.data.base.dtype, c.sum_type, format}, kernel.target);
   c.k = c.k / c.microkernel->kr;
   c.k_stride = c.k_stride * c.microkernel->kr;
