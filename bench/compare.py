@@ -1,4 +1,4 @@
-"""Times Sartor beside ONNX Runtime and OpenVINO.
+"""Times Sartor, in both precisions, beside ONNX Runtime and OpenVINO.
 
 Rounds are interleaved, and each engine's best median counts.
 """
@@ -14,18 +14,21 @@ import engines
 from suite import GROUPS, Workload
 from worker import Start, Worker
 
-TOLERANCE = 1e-4
-SARTOR, PINNED, PEER, OPENVINO = "Sartor", "pinned", "ONNX Runtime", "OpenVINO"
+EXACT, FAST, PINNED = "Sartor", "Sartor fast", "pinned"
+PEER, OPENVINO, DEFAULT_OPENVINO = "ONNX Runtime", "OpenVINO f32", "OpenVINO as installed"
+TIMED = [EXACT, FAST, PEER, OPENVINO, DEFAULT_OPENVINO]
+TOLERANCES = {FAST: 1e-2, DEFAULT_OPENVINO: float("inf")}
+FLOAT32_TOLERANCE = 1e-4
 COLUMNS = [
     "model",
-    "Sartor ms",
-    "ONNX Runtime ms",
-    "OpenVINO ms",
-    "vs the faster",
+    *(f"{engine} ms" for engine in TIMED),
+    "exact vs float32",
+    "fast vs float32",
+    "fast vs OpenVINO as installed",
+    "error, exact / fast / OpenVINO as installed",
     "symbolic / pinned",
-    "load s, Sartor / ONNX Runtime",
-    "peak MB, Sartor / ONNX Runtime",
-    "error",
+    "load s, exact / fast / ONNX Runtime",
+    "peak MB, exact / fast / ONNX Runtime",
 ]
 
 
@@ -40,19 +43,22 @@ class Result:
     starts: dict[str, Start]
 
     @property
-    def speedup(self) -> float:
-        return min(self.seconds[PEER], self.seconds[OPENVINO]) / self.seconds[SARTOR]
+    def speedups(self) -> list[float]:
+        float32 = min(self.seconds[PEER], self.seconds[OPENVINO])
+        fast = self.seconds[FAST]
+        return [float32 / self.seconds[EXACT], float32 / fast, self.seconds[DEFAULT_OPENVINO] / fast]
 
     def cells(self) -> list[str]:
-        ours, theirs = self.starts[SARTOR], self.starts[PEER]
+        starts = [self.starts[engine] for engine in (EXACT, FAST, PEER)]
+        errors = [error_of(self.starts[e], self.starts[PEER]) for e in (EXACT, FAST, DEFAULT_OPENVINO)]
         pinned = self.seconds.get(PINNED)
         return [
-            *(f"{self.seconds[engine] * 1e3:.2f}" for engine in (SARTOR, PEER, OPENVINO)),
-            f"{self.speedup:.2f}x",
-            f"{self.seconds[SARTOR] / pinned:.2f}" if pinned else "",
-            f"{ours.load_seconds:.2f} / {theirs.load_seconds:.2f}",
-            f"{ours.peak_megabytes:.0f} / {theirs.peak_megabytes:.0f}",
-            f"{error_of(ours, theirs):.0e}",
+            *(f"{self.seconds[engine] * 1e3:.2f}" for engine in TIMED),
+            *(f"{speedup:.2f}x" for speedup in self.speedups),
+            " / ".join(f"{error:.0e}" for error in errors),
+            f"{self.seconds[EXACT] / pinned:.2f}" if pinned else "",
+            " / ".join(f"{start.load_seconds:.2f}" for start in starts),
+            " / ".join(f"{start.peak_megabytes:.0f}" for start in starts),
         ]
 
 
@@ -60,8 +66,10 @@ def measure(workload: Workload, threads: int, arguments: argparse.Namespace) -> 
     model = workload.path(arguments.folder)
     entrants: list[tuple[str, engines.Loader, Path]] = [
         (PEER, engines.load_onnxruntime, model),
-        (SARTOR, engines.load_sartor, model),
+        (EXACT, engines.load_sartor, model),
+        (FAST, partial(engines.load_sartor, precision="fast"), model),
         (OPENVINO, engines.load_openvino, model),
+        (DEFAULT_OPENVINO, engines.load_default_openvino, model),
     ]
     if workload.pins:
         entrants.append((PINNED, partial(engines.load_sartor, dims=workload.pins), model))
@@ -72,8 +80,9 @@ def measure(workload: Workload, threads: int, arguments: argparse.Namespace) -> 
     try:
         for name, load, path in entrants:
             workers.append((name, Worker(load, path, workload.inputs, threads)))
-            if not (error := error_of(workers[-1][1].start, workers[0][1].start)) <= TOLERANCE:
-                sys.exit(f"{path.name}: {name} differs from {PEER} by {error:.1e} > {TOLERANCE}")
+            tolerance = TOLERANCES.get(name, FLOAT32_TOLERANCE)
+            if not (error := error_of(workers[-1][1].start, workers[0][1].start)) <= tolerance:
+                sys.exit(f"{path.name}: {name} differs from {PEER} by {error:.1e} > {tolerance}")
         for _ in range(arguments.rounds):
             for _, worker in workers:
                 worker.time_round(arguments.seconds)
@@ -100,8 +109,8 @@ def print_table(
     for name, workload in workloads.items():
         results.append(measure(workload, threads, arguments))
         print_row([name, *results[-1].cells()])
-    mean = statistics.geometric_mean(result.speedup for result in results)
-    print_row(["geometric mean", "", "", "", f"{mean:.2f}x"])
+    means = map(statistics.geometric_mean, zip(*(result.speedups for result in results), strict=True))
+    print_row(["geometric mean", *[""] * len(TIMED), *(f"{mean:.2f}x" for mean in means)])
     return results
 
 
@@ -122,15 +131,16 @@ def main() -> None:
         for threads in arguments.threads if chosen else []:
             print(f"\n{group}, threads: {threads}\n")
             table = print_table(chosen, threads, arguments)
-            bits.add(b"".join(x.tobytes() for r in table for x in r.starts[SARTOR].outputs))
+            starts = [result.starts[engine] for result in table for engine in (EXACT, FAST)]
+            bits.add(b"".join(x.tobytes() for start in starts for x in start.outputs))
             results += table
         if len(bits) > 1:
             sys.exit(f"{group}: Sartor's outputs depend on the number of threads")
     if not results:
         sys.exit(f"no model's name holds any of {arguments.only}")
-    idle = max(result.starts[SARTOR].idle_cores for result in results)
+    idle = max(result.starts[EXACT].idle_cores for result in results)
     print(f"\nFrom 10 ms after a run, Sartor used at most {idle:.1%} of a core.")
-    print(", ".join(f"{e} {results[0].starts[e].version}" for e in (SARTOR, PEER, OPENVINO)))
+    print(", ".join(f"{e} {results[0].starts[e].version}" for e in (EXACT, PEER, OPENVINO)))
 
 
 if __name__ == "__main__":

@@ -17,11 +17,12 @@ sys.path.insert(0, str(Path(__file__).parents[1] / ".cache" / "peers"))
 
 
 def load_sartor(
-    model: Path, threads: int, dims: dict[str, int] | None = None
+    model: Path, threads: int, dims: dict[str, int] | None = None, precision: str = "exact"
 ) -> tuple[str, Runner]:
     import sartor
 
-    program = sartor.compile(sartor.load(model), threads=threads, dims=dims, cache=False)
+    graph = sartor.load(model)
+    program = sartor.compile(graph, threads=threads, dims=dims, precision=precision, cache=False)
     return sartor.__version__, lambda inputs: list(program.run(inputs).values())
 
 
@@ -60,9 +61,19 @@ def openvino_request(model: Any, threads: int, rounds_activations: bool = False)
 def load_openvino(
     model: Path, threads: int, rounds_activations: bool = False
 ) -> tuple[str, Runner]:
+    return openvino_runner(openvino_request(model, threads, rounds_activations))
+
+
+def load_default_openvino(model: Path, threads: int) -> tuple[str, Runner]:
+    """As installed, it computes in bfloat16 on a CPU that has that."""
     import openvino
 
-    request = openvino_request(model, threads, rounds_activations)
+    compiled = openvino.Core().compile_model(model, "CPU", {"INFERENCE_NUM_THREADS": threads})
+    return openvino_runner(compiled.create_infer_request())
+
+
+def openvino_runner(request: Any) -> tuple[str, Runner]:
+    import openvino
 
     def run(inputs: Arrays) -> list[NDArray[Any]]:
         return list(request.infer(inputs, share_inputs=True, share_outputs=True).values())

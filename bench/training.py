@@ -50,7 +50,8 @@ class Worker:
 def measure(name: str, arguments: argparse.Namespace) -> dict[str, Worker]:
     here = Path(__file__).parent
     rest = [arguments.folder, name, f"--threads={arguments.threads}"]
-    commands = {"sartor": [sys.executable, here / "training_sartor.py"]}
+    precision = f"--precision={arguments.precision}"
+    commands = {"sartor": [sys.executable, here / "training_sartor.py", precision]}
     commands |= {p: [arguments.torch, here / "training_torch.py", p] for p in arguments.peers}
     workers: dict[str, Worker] = {}
     try:
@@ -72,6 +73,7 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", default=[*TARGETED, "lstm"])
     parser.add_argument("--peers", nargs="+", choices=list(PEERS), default=list(PEERS))
     parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--precision", choices=["exact", "fast"], default="exact")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=1.5)
     arguments = parser.parse_args()

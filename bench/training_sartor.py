@@ -41,8 +41,8 @@ def training_graph(model: Path) -> sartor.Graph:
     return train
 
 
-def make_step(model: Path, threads: int) -> Callable[[], float]:
-    program = sartor.compile(training_graph(model), threads=threads, cache=False)
+def make_step(model: Path, threads: int, precision: str = "exact") -> Callable[[], float]:
+    program = sartor.compile(training_graph(model), threads=threads, precision=precision, cache=False)
     batch = stored(model, "input")
     return lambda: float(program.run(batch, "train")["loss"])
 
@@ -52,8 +52,10 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("name")
     parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--precision", default="exact")
     arguments = parser.parse_args()
-    serve(lambda: make_step(arguments.folder / f"{arguments.name}.onnx", arguments.threads))
+    model = arguments.folder / f"{arguments.name}.onnx"
+    serve(lambda: make_step(model, arguments.threads, arguments.precision))
 
 
 if __name__ == "__main__":

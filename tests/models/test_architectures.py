@@ -53,6 +53,17 @@ def test_exported_model(name):
             both.run({key: resized(array, declared[key], factor) for key, array in inputs.items()})
 
 
+@pytest.mark.parametrize("name", [name for name in EXPORTED if name != "mask-rcnn"])
+def test_fast_precision_stays_close(name):
+    """Mask R-CNN's outputs are left out, since their order and number follow from thresholds."""
+    graph, inputs = sartor.load(FOLDER / f"{name}.onnx"), dict(np.load(FOLDER / f"{name}.inputs.npz"))
+    exact = sartor.compile(graph).run(inputs)
+    fast = sartor.compile(graph, precision="fast").run(inputs)
+    worst = max(abs(fast[key] - wanted).max() / abs(wanted).max() for key, wanted in exact.items())
+    print(f"{name}: {worst:.1e}")
+    assert worst < 2e-3
+
+
 def test_gpt2_generates_from_its_own_cache():
     both = Both(FOLDER / "gpt2.onnx")
     cache_names = list(both.program.inputs)[1:]

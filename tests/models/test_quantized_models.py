@@ -34,11 +34,11 @@ def with_empty_cache(graph, tokens):
     return {"input_ids": tokens} | empty
 
 
-def perplexity(name, graph):
+def perplexity(name, graph, precision="exact"):
     """On the held-out text, in two runs that share a bound cache."""
     tokens = tokens_of(name, "held_out.txt")
     states = dict(zip(list(graph.inputs)[1:], list(graph.outputs)[1:], strict=True))
-    program = sartor.compile(sartor.bind_state(graph, states, capacity=512))
+    program = sartor.compile(sartor.bind_state(graph, states, capacity=512), precision=precision)
     parts = [program.run({"input_ids": part}).values() for part in np.array_split(tokens, 2, 1)]
     logits = np.concatenate([part[0] for (part,) in parts])[:-1]
     logits -= logits.max(-1, keepdims=True)
@@ -49,6 +49,14 @@ def perplexity(name, graph):
 @cache
 def float_perplexity(name):
     return perplexity(name, load(name))
+
+
+@pytest.mark.parametrize("name", REPOSITORIES)
+def test_fast_precision_keeps_the_perplexity(name):
+    """Both models have outlier channels, a thousand times the size of the others."""
+    ratio = perplexity(name, load(name), "fast") / float_perplexity(name)
+    print(f"{name}: {ratio:.6f}x the perplexity")
+    assert abs(ratio - 1) < 1e-3
 
 
 # The bytes of the ONNX files with every layer at the asked precision, and no table shared.

@@ -199,7 +199,7 @@ def test_fusion_groups(method, build):
 
 def test_gradients_take_the_mode():
     g, inputs = s.Graph(), {"x": normal(128, 96)}
-    first, second = g.variable("a", normal(96, 80) / 10), g.variable("b", normal(80, 64) / 10)
+    first, second = g.variable("a", normal(96, 160) / 10), g.variable("b", normal(160, 130) / 10)
     loss = s.mean(s.square(s.tanh(g.input("x", [128, 96]) @ first) @ second))
     for name, gradient in zip("yz", s.gradients(loss, [first, second]), strict=True):
         g.output(name, gradient)
@@ -225,7 +225,7 @@ def test_a_package_records_the_mode_and_a_profile_shows_the_arithmetic(tmp_path)
     onnx.save(model, source)
     assert run_tool("sartor", "compile", source, "--precision=fast", "-o", package).returncode == 0
     assert s.load_program(package).precision == "fast"
-    report = run_tool("sartor-run", "bench", package, "--seconds=0", "--profile", "--json")
+    report = run_tool("sartor", "bench", package, "--seconds=0", "--profile", "--json")
     assert json.loads(report.stdout)["kernels"][0]["kernel"].startswith(
         "batch_matmul float32[4, 64] in int16: "
     )

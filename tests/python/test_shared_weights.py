@@ -38,7 +38,7 @@ def matmuls(*weights):
 def check_matmuls(program, *weights):
     x = normal(3, len(weights[0]))
     for y, w in zip(program.run({"x": x}).values(), weights, strict=True):
-        assert_close(y, x @ w, 1e-5)
+        assert_close(y, x @ w, 1e-5, cancels=True)
 
 
 def two_functions(w, head):
@@ -55,8 +55,8 @@ def test_two_functions_store_a_weight_once(device, map_file, tmp_path):
     w, head, x = normal(*SMALL), normal(512, 16), normal(3, 512)
     assert saved_bytes(s.compile(two_functions(w, head), device=device), tmp_path) < 1.5 * w.nbytes
     loaded = s.load_program(tmp_path / "model.sartor", map_file=map_file)
-    assert_close(loaded.run({"x": x})["y"], x @ w, 1e-5)
-    assert_close(loaded.run({"x": x}, "other")["y"], np.maximum(x @ w, 0) @ head, 1e-5)
+    assert_close(loaded.run({"x": x})["y"], x @ w, 1e-5, cancels=True)
+    assert_close(loaded.run({"x": x}, "other")["y"], np.maximum(x @ w, 0) @ head, 1e-5, cancels=True)
 
 
 def test_variants_store_a_weight_once(tmp_path):
@@ -66,7 +66,7 @@ def test_variants_store_a_weight_once(tmp_path):
     program.prepare(inputs)
     assert saved_bytes(program, tmp_path) < 1.2 * w.nbytes
     loaded = s.load_program(tmp_path / "model.sartor")
-    assert_close(loaded.run(inputs)["y"], x @ w + inputs["b"], 1e-5)
+    assert_close(loaded.run(inputs)["y"], x @ w + inputs["b"], 1e-5, cancels=True)
 
 
 @pytest.mark.parametrize("precision", ["exact", "fast"])
@@ -92,7 +92,7 @@ def test_tied_weights_are_stored_once(tmp_path):
     g.output("y", s.relu(g.input("x", ["n", 512]) @ weights) @ weights)
     program = s.compile(g)
     assert saved_bytes(program, tmp_path) < 1.2 * w.nbytes
-    assert_close(program.run({"x": x})["y"], np.maximum(x @ w, 0) @ w, 1e-5)
+    assert_close(program.run({"x": x})["y"], np.maximum(x @ w, 0) @ w, 1e-5, cancels=True)
 
 
 @pytest.mark.parametrize("first", ["compile", "cache", "package"])
@@ -184,8 +184,8 @@ def test_views_of_one_weight_stay_apart():
     for device in ("cpu", "vulkan"):
         results = s.compile(g, device=device).run({"x": x})
         for number, view in enumerate(views):
-            assert_close(results[f"y{number}"], x @ view(w), 1e-5)
-            assert_close(results[f"t{number}"], x @ view(w.T), 1e-5)
+            assert_close(results[f"y{number}"], x @ view(w), 1e-5, cancels=True)
+            assert_close(results[f"t{number}"], x @ view(w.T), 1e-5, cancels=True)
 
 
 def test_integer_weights_stay_apart_for_each_zero_point_and_cpu():
@@ -212,7 +212,7 @@ def test_threads_may_compile_load_and_drop_programs_of_one_weight(tmp_path):
 
     with ThreadPoolExecutor(4) as pool:
         for y in pool.map(result, range(48)):
-            assert_close(y, x @ w, 1e-5)
+            assert_close(y, x @ w, 1e-5, cancels=True)
 
 
 @with_spy()
@@ -227,6 +227,6 @@ def test_a_gpu_holds_a_weight_once(spy):
     assert uploads_and_allocations(two_functions(w, head))[0] == 1
     assert uploads_and_allocations(matmuls(w)) == [0, 0]
     del programs[:-1]
-    assert_close(programs[0].run({"x": x})["y0"], x @ w, 1e-5)
+    assert_close(programs[0].run({"x": x})["y0"], x @ w, 1e-5, cancels=True)
     programs.clear()
     assert uploads_and_allocations(matmuls(w))[0] == 1

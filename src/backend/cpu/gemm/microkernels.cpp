@@ -31,10 +31,10 @@ constexpr Microkernel microkernels[] = {
     // float32 in 16 bits. On Arm, int16 is slower than float32.
     {.data = DType::float32, .accumulator = DType::float32, .weights = WeightFormat::rounded,
      .needs = {Feature::avx512_vnni}, .kr = 2,
-     .pack = pack_scaled_weights, .multiply_add = add_pairs_vnni, .rounding = to_scaled_int16(32)},
+     .pack = pack_scaled_weights, .multiply_add = add_pairs_vnni, .rounding = to_scaled_int16(24)},
     {.data = DType::float32, .accumulator = DType::float32, .weights = WeightFormat::rounded,
      .needs = {Feature::avx_vnni}, .kr = 2,
-     .pack = pack_scaled_weights, .multiply_add = add_pairs_vnni, .rounding = to_scaled_int16(32)},
+     .pack = pack_scaled_weights, .multiply_add = add_pairs_vnni, .rounding = to_scaled_int16(24)},
     {.data = DType::float32, .accumulator = DType::float32, .weights = WeightFormat::rounded,
      .needs = {Feature::avx2}, .kr = 2, .limits = {.spare_registers = 2},
      .pack = pack_scaled_weights, .multiply_add = add_pairs_pmaddwd, .rounding = to_scaled_int16(64)},
