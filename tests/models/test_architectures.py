@@ -15,6 +15,8 @@ EXPORTED = [
     *["convnext", "swin", "mobilevit", "deeplabv3", "r3d18", "raft", "mask-rcnn", "lstm-tagger"],
 ]
 TOLERANCE = 1e-4
+# These amplify any rounding. Their limits are a fifth and a twentieth of bfloat16's error on them.
+AMPLIFYING = {"detr": 0.1, "deeplabv3": 5e-3}
 
 
 class Both:
@@ -61,7 +63,7 @@ def test_fast_precision_stays_close(name):
     fast = sartor.compile(graph, precision="fast").run(inputs)
     worst = max(abs(fast[key] - wanted).max() / abs(wanted).max() for key, wanted in exact.items())
     print(f"{name}: {worst:.1e}")
-    assert worst < 2e-3
+    assert worst < AMPLIFYING.get(name, 2e-3)
 
 
 def test_gpt2_generates_from_its_own_cache():

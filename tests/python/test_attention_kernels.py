@@ -128,6 +128,13 @@ def test_fast_precision(case):
         check(programs, inputs, 1e-3, **options)
 
 
+def test_fast_precision_keeps_the_scores_of_large_queries_and_keys():
+    inputs = operands(70, 200, size=64)
+    inputs["k"][..., 5:7] = 3000, 0
+    inputs["q"][..., 5:7] = 0, 300
+    check(programs_for(inputs, precision="fast"), inputs, 1e-3)
+
+
 def test_fast_precision_keeps_many_small_weights_beside_a_large_one():
     inputs = operands(32, 4000, size=64) | {"mask": np.zeros((1, 1, 1, 4000), np.float32)}
     inputs["q"] *= 0.01

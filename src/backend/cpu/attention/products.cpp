@@ -8,6 +8,10 @@
 namespace sartor::codegen::cpu {
 namespace {
 
+// Up to this product of the norms of a scaled query and a key, the rms error of their score in
+// int16 is under 0.002.
+constexpr double max_rounded_norms = 150;
+
 /// Calls `multiply` with the numbers of each `mr` keys of the tile, and stores their scores.
 /// Numbers past the tile's end repeat its last key.
 void for_each_key_group(const TileShape &shape, const KeyTile &tile, const AttentionBlocks &blocks,
@@ -19,6 +23,33 @@ void for_each_key_group(const TileShape &shape, const KeyTile &tile, const Atten
     for (int i = 0; i < shape.mr; ++i) keys.push_back(tile.first + min(number + i, tile.count - 1));
     store_rows(blocks.scores + number * blocks.nr, multiply(keys), shape.vectors, blocks.nr);
   });
+}
+
+void score_in_floats(const TileShape &shape, const KeyTile &tile, const AttentionBlocks &blocks,
+                     int64_t head_size, int unroll,
+                     const std::function<Pointer(const Value &)> &key_at) {
+  Code &code = code_of(tile.first);
+  const Microkernel &microkernel =
+      select_microkernel({DType::float32, DType::float32}, code.target);
+  for_each_key_group(shape, tile, blocks, [&](const Values &keys) {
+    TileOperands operands{microkernel, {}, 1, blocks.queries, blocks.nr};
+    for (const Value &key : keys) operands.rows.push_back(key_at(key));
+    Values zeros(keys.size() * shape.vectors, code.number(0, DType::float32, shape.lanes));
+    return accumulate_tile(zeros, operands, code.size(head_size), unroll);
+  });
+}
+
+/// The largest of `count` floats that are not negative. NaN is ignored.
+Value largest_of(const Pointer &first, const Value &count) {
+  Code &code = code_of(count);
+  int lanes = code.target.lanes(DType::float32);
+  Values largest = code.loop(0, count, lanes, {code.number(0, DType::float32, lanes)},
+                             [&](const Value &i, const Values &so_far) {
+                               Value x =
+                                   (first + i).load(lanes, code.first_lanes(count - i, lanes));
+                               return Values{max(x, so_far[0])};
+                             });
+  return fold_lanes(largest[0], [](Value a, Value b) { return max(a, b); });
 }
 
 /// Vector `number` of a register tile of `mixed`, and its decay.
@@ -86,13 +117,8 @@ public:
   }
 
   void score_keys(const TileShape &shape, const KeyTile &tile) const override {
-    Code &code = kernel_.code;
-    for_each_key_group(shape, tile, blocks_, [&](const Values &keys) {
-      TileOperands operands{microkernel(), {}, 1, blocks_.queries, blocks_.nr};
-      for (const Value &key : keys) operands.rows.push_back(keys_.row(tile.matrix, key));
-      Values zeros(keys.size() * shape.vectors, code.number(0, DType::float32, shape.lanes));
-      return accumulate_tile(zeros, operands, code.size(problem_.head_size), k_unroll);
-    });
+    score_in_floats(shape, tile, blocks_, problem_.head_size, k_unroll,
+                    [&](const Value &key) { return keys_.row(tile.matrix, key); });
   }
 
   void store_weights(const Value &key, const Value &lane, const Values &weights) const override {
@@ -120,7 +146,8 @@ private:
 };
 
 /// Each key and each query is one scaled block. So is each column of a tile of values. Weights are
-/// at most 1, so they take a fixed scale.
+/// at most 1, so they take a fixed scale. The softmax turns a score's absolute error into a
+/// relative one, so a block whose queries and keys are large computes its scores in float32.
 class Int16Attention final : public AttentionProducts {
 public:
   Int16Attention(Kernel &kernel, const AttentionProblem &problem, const AttentionBlocks &blocks,
@@ -132,6 +159,7 @@ public:
         key_scales_(kernel.add_scratch(problem.keys + problem.lanes, DType::float32)),
         values_(kernel.add_scratch(tiles_.count * tiles_.panel_rows() * problem.value_size,
                                    DType::float32)),
+        norms_(kernel.add_scratch(2, DType::float32)),
         queries_(kernel.add_scratch(head_.panel_rows() * blocks.nr, DType::float32)),
         weights_(kernel.add_scratch(tiles_.panel_rows() * blocks.nr, DType::float32)) {
     kernel.note_arithmetic(DType::int16);
@@ -152,6 +180,7 @@ public:
                              [&](const Value &i) { return keys_ + (first + i) * key_step_; },
                              key_scales_ + first});
       });
+      norms_.store(largest_of(key_scales_, count) * data_block_norm);
       emit_scaled_panel(tiles_, problem_.start_of(problem_.value, matrix),
                         problem_.value.view.strides.end()[-2], code.size(problem_.value_size),
                         problem_.value_size, values_);
@@ -160,9 +189,21 @@ public:
 
   void pack_queries(const Value &width) const override {
     emit_scaled_panel(head_, blocks_.queries, blocks_.nr, width, blocks_.nr, queries_);
+    Value norm = largest_of(queries_ + head_.length / 2 * blocks_.nr, width) * data_block_norm;
+    (norms_ + 1).store(norm * norms_.load());
   }
 
   void score_keys(const TileShape &shape, const KeyTile &tile) const override {
+    Code &code = kernel_.code;
+    auto key_at = [&](const Value &key) {
+      return problem_.start_of(problem_.key, tile.matrix) +
+             key * code.size(problem_.key.view.strides.end()[-2]);
+    };
+    code.when((norms_ + 1).load() <= max_rounded_norms, [&] { score_in_int16(shape, tile); },
+              [&] { score_in_floats(shape, tile, blocks_, problem_.head_size, 1, key_at); });
+  }
+
+  void score_in_int16(const TileShape &shape, const KeyTile &tile) const {
     for_each_key_group(shape, tile, blocks_, [&](const Values &keys) {
       TileOperands operands{microkernel_, {}, 2, queries_, blocks_.nr};
       std::vector<Pointer> scales;
@@ -221,7 +262,10 @@ private:
   ScaledBlocks head_, tiles_;
   RowQuantizer quantizer_;
   int64_t key_step_;
-  Pointer keys_, key_scales_, values_, queries_, weights_;
+  Pointer keys_, key_scales_, values_;
+  /// The largest norm of a key, and its product with the largest norm of a query.
+  Pointer norms_;
+  Pointer queries_, weights_;
 };
 
 } // namespace
