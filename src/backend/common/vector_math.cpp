@@ -21,6 +21,15 @@ Value call_outside(std::string_view name, const Values &arguments) {
 
 Value clamped(const Value &x, double limit) { return min(limit, max(-limit, x)); }
 
+/// `scale` * exp(x - n ln 2), where n is the integer nearest to x / ln 2.
+Value exp_of_remainder(const Value &x, const Value &n, double scale) {
+  constexpr double ln2_high = static_cast<float>(std::numbers::ln2);
+  std::array coefficients{1.0,          1.0,           0.499999934,  0.166665206,
+                          0.0416683879, 0.00836871545, 0.00138146021};
+  for (double &coefficient : coefficients) coefficient *= scale;
+  return polynomial(fma(n, ln2_high - std::numbers::ln2, fma(n, -ln2_high, x)), coefficients);
+}
+
 /// mantissa * 2^exponent, with the mantissa within a factor of sqrt(2) of 1.
 struct Factored {
   Value mantissa, exponent;
@@ -116,13 +125,8 @@ Value with_log_limits(const Value &x, const Value &logarithm) {
 
 Value vector_exp(const Value &x) {
   if (x.dtype == DType::float64) return call_outside("exp", {x});
-  // x = n ln 2 + r.
-  constexpr double ln2_high = static_cast<float>(std::numbers::ln2);
   Value shifted = fma(x, std::numbers::log2e, rounder);
-  Value n = shifted - rounder;
-  Value r = fma(n, ln2_high - std::numbers::ln2, fma(n, -ln2_high, x));
-  Value mantissa =
-      polynomial(r, {1, 1, 0.499999934, 0.166665206, 0.0416683879, 0.00836871545, 0.00138146021});
+  Value mantissa = exp_of_remainder(x, shifted - rounder, 1);
   // The scaling works on the bits: arithmetic that gives a subnormal costs Intel CPUs 150 cycles,
   // and a GPU may flush its result.
   Value exponent = bits_of(shifted) << 23;
@@ -134,6 +138,15 @@ Value vector_exp(const Value &x) {
   result = select(x < min_exp_argument, 0, result);
   Value overflowed = x + infinity; // Or NaN.
   return select(x <= 88.72283, result, overflowed);
+}
+
+Value vector_exp_without_underflow(const Value &x) {
+  // The power is 2^(n - 1), so that it is finite for every finite result.
+  constexpr double biased_rounder = rounder + 126;
+  Value held = min(89, max(-86, x));
+  Value shifted = fma(held, std::numbers::log2e, biased_rounder);
+  Value mantissa = exp_of_remainder(held, shifted - biased_rounder, 2);
+  return mantissa * bit_cast(bits_of(shifted) << 23, DType::float32);
 }
 
 Value vector_tanh(const Value &x) {

@@ -14,6 +14,9 @@ constexpr double min_exp_argument = -104;
 
 /// Relative error at most 2.4e-7, plus one ULP for a subnormal result.
 Value vector_exp(const Value &x);
+/// `vector_exp` of a float32, but never below 4e-38. It is cheaper, for a result that is added to a
+/// far larger number.
+Value vector_exp_without_underflow(const Value &x);
 /// Relative error at most 4e-7 for tanh and 2e-7 for erf. Both reach exactly -1 and 1.
 Value vector_tanh(const Value &x);
 Value vector_erf(const Value &x);

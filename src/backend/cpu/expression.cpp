@@ -4,8 +4,30 @@
 #include "backend/cpu/loops/lookup.h"
 #include "backend/cpu/pointwise.h"
 #include "passes/fusion/roles.h"
+#include "support/integer.h"
 
 namespace sartor::codegen::cpu {
+namespace {
+
+bool is_long_chain(const Node &node) {
+  return node.result().dtype() == DType::float32 && (node.is<ops::Exp>() || node.is<ops::Erf>() ||
+                                                     node.is<ops::Tanh>() || node.is<ops::Log>());
+}
+
+/// The lanes of all `parts`, which have equal widths, in one vector.
+Value concatenated(Values parts) {
+  int64_t lanes = std::ssize(parts) * parts[0].lanes;
+  while (parts.size() > 1) {
+    Values pairs;
+    for (size_t i = 0; i < parts.size(); i += 2)
+      pairs.push_back(shuffled(parts[i], parts[std::min(i + 1, parts.size() - 1)],
+                               axis_range(0, std::min(int64_t{2} * parts[i].lanes, lanes))));
+    parts = pairs;
+  }
+  return parts[0];
+}
+
+} // namespace
 
 Expression::Expression(Kernel &kernel, const Tensor &result, Shape shape)
     : kernel_(kernel), shape_(std::move(shape)) {
@@ -22,6 +44,45 @@ Value Expression::emit_from(const std::vector<Access> &copies, const Position &p
   Point point{position, lanes, root_result, copies, {}};
   for (const Step &step : steps_) point.values.push_back(step(point));
   return point.values.back();
+}
+
+Values Expression::emit_together(std::span<const Place> places) const {
+  std::vector<Point> points;
+  for (const Place &place : places)
+    points.push_back({place.position, place.lanes, place.root_result, operands_, {}});
+  int width = places[0].lanes.width;
+  for (size_t i = 0; i < steps_.size(); ++i) {
+    auto costly = costly_steps_.find(i);
+    if (costly == costly_steps_.end() || points.size() == 1) {
+      for (Point &point : points) point.values.push_back(steps_[i](point));
+      continue;
+    }
+    Values parts;
+    for (const Point &point : points)
+      parts.push_back(splat(point.values[costly->second.operand], width));
+    Value all = emit_pointwise(kernel_, costly->second.node, {concatenated(parts)}, {});
+    for (int64_t first = 0; Point &point : points) {
+      point.values.push_back(shuffled(all, all, axis_range(first, first + width)));
+      first += width;
+    }
+  }
+  Values results;
+  for (const Point &point : points) results.push_back(point.values.back());
+  return results;
+}
+
+void Epilogue::emit_together(std::span<const Expression::Place> places) const {
+  // Each chain takes a few registers, beside the constants that all share.
+  constexpr int64_t registers_per_chain = 8;
+  int64_t most = output_.base.code->target.vector_registers / registers_per_chain;
+  while (!places.empty()) {
+    auto count =
+        static_cast<size_t>(ceil_divide(std::ssize(places), ceil_divide(std::ssize(places), most)));
+    Values results = expression_.emit_together(places.first(count));
+    for (size_t i = 0; i < count; ++i)
+      store(output_, places[i].position, places[i].lanes, results[i]);
+    places = places.subspan(count);
+  }
 }
 
 bool Expression::is_plain_along(int64_t axis, const Access &output) const {
@@ -56,6 +117,7 @@ Expression::Step Expression::step_for(const Tensor &tensor) {
     std::vector<size_t> operands;
     for (const Tensor &operand : node->operands()) operands.push_back(add(operand));
     cost_ += pointwise_cost(*node);
+    if (is_long_chain(*node)) costly_steps_.emplace(steps_.size(), CostlyStep{*node, operands[0]});
     return [&kernel = kernel_, node = *node, operands](const Point &point) {
       Values values;
       for (size_t operand : operands) values.push_back(point.values[operand]);

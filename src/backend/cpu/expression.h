@@ -16,6 +16,14 @@ public:
   /// For an epilogue, `root_result` is the fusion root's value at `position`. May return a scalar
   /// if all lanes are equal.
   Value emit(const Position &position, const Lanes &lanes, const Value &root_result = {}) const;
+  struct Place {
+    Position position;
+    Lanes lanes;
+    Value root_result = {};
+  };
+  /// `emit` for several places of one vector width. A costly op, whose instructions form one long
+  /// dependency chain, is applied to all of them at once, so that their chains overlap.
+  Values emit_together(std::span<const Place> places) const;
   /// Like `emit`, but reads `copies` in place of `operands()`.
   Value emit_from(const std::vector<Access> &copies, const Position &position, const Lanes &lanes,
                   const Value &root_result = {}) const;
@@ -41,6 +49,13 @@ private:
   };
   using Step = std::function<Value(const Point &)>;
 
+  /// A step that `emit_together` applies to a concatenation of vectors: a float32 op of one
+  /// operand.
+  struct CostlyStep {
+    Node node;
+    size_t operand;
+  };
+
   size_t add(const Tensor &tensor);
   Step step_for(const Tensor &tensor);
   Step gather_step(const Node &node);
@@ -50,6 +65,7 @@ private:
   Kernel &kernel_;
   Shape shape_;
   std::vector<Step> steps_;
+  std::unordered_map<size_t, CostlyStep> costly_steps_;
   std::unordered_map<const void *, size_t> numbers_;
   std::vector<Access> operands_;
   std::vector<StridedView> views_;
@@ -66,6 +82,7 @@ public:
   void emit(const Position &position, const Lanes &lanes, const Value &root_result) const {
     store(output_, position, lanes, expression_.emit(position, lanes, root_result));
   }
+  void emit_together(std::span<const Expression::Place> places) const;
   std::vector<StridedView> views() const {
     return joined(expression_.views(), std::vector{output_.view});
   }
@@ -74,7 +91,6 @@ public:
     return joined(expression_.operands(), std::vector{output_});
   }
   int cost() const { return expression_.cost() + 1; }
-  bool is_plain_along(int64_t axis) const { return expression_.is_plain_along(axis, output_); }
 
 private:
   Expression expression_;

@@ -23,10 +23,22 @@ Value rounded_within(const ops::RoundTo &op, const Value &x, const Target &targe
   return convert(whole, op.dtype);
 }
 
+/// Whether the node is a float32 exp whose result is only added to ordinary constants, as in a
+/// sigmoid.
+bool is_exp_for_sums(const Node &node) {
+  if (!node.is<ops::Exp>() || node.result().dtype() != DType::float32) return false;
+  return std::ranges::all_of(users_of(node.result()), [](const Node &user) {
+    return user.is<ops::Add>() && std::ranges::any_of(user.operands(), [](const Tensor &term) {
+             return std::abs(float_scalar(term).value_or(0)) > 0x1p-60;
+           });
+  });
+}
+
 } // namespace
 
 Value emit_pointwise(Kernel &kernel, const Node &node, const Values &operands, const Value &mask) {
   if (auto op = node.as<ops::RoundTo>()) return rounded_within(*op, operands[0], kernel.target);
+  if (is_exp_for_sums(node)) return vector_exp_without_underflow(operands[0]);
   return emit_elementwise(
       node, operands, [&](const Value &is_bad, const Value &value, RunError run_error) {
         kernel.fail_where(mask ? is_bad & mask : is_bad, value, std::move(run_error));

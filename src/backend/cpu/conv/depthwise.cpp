@@ -132,8 +132,11 @@ private:
       totals = group_outputs_ > 1
                    ? add_groups(tile, channel, totals)
                    : add_taps(tile, 1, at_channel.at(0, output_index(0)), at_channel, totals);
+      std::vector<Expression::Place> places;
+      places.reserve(pixels);
       for (int64_t i = 0; i < pixels; ++i)
-        epilogue_.emit((row_ + at_channel).at(pixel_axis_, first_pixel + i), lanes, totals[i]);
+        places.push_back({(row_ + at_channel).at(pixel_axis_, first_pixel + i), lanes, totals[i]});
+      epilogue_.emit_together(places);
     });
   }
 

@@ -3,8 +3,6 @@
 #include "support/platform/memory.h"
 #include "support/shape/polynomial.h"
 
-#include <bit>
-
 namespace sartor::codegen::cpu {
 namespace {
 
@@ -33,14 +31,19 @@ int64_t TileOutput::live_columns(const PanelColumns &panel) const {
                               : int64_t{panel.vectors} * t_.tile.lanes;
 }
 
-Value TileOutput::can_finish_from_registers(const PanelColumns &panel, const RowTiles &tiles,
-                                            const Value &mr) const {
+/// The run-time condition that the panel has `live_columns`.
+Value TileOutput::has_live_columns(const PanelColumns &panel) const {
   const Dim &columns = c_.weights.columns();
-  Value fits = panel.first + live_columns(panel) <= code_.size(columns);
   if (is_last_panel(panel) || columns % nr_ == 0 ||
       (columns.is_constant() && t_.tile.narrow_vectors > 0))
-    fits = code_.number(true, DType::boolean);
+    return code_.number(true, DType::boolean);
+  return panel.first + live_columns(panel) <= code_.size(columns);
+}
+
+Value TileOutput::can_finish_from_registers(const PanelColumns &panel, const RowTiles &tiles,
+                                            const Value &mr) const {
   if (epilogue_.cost() > max_register_epilogue_cost) return code_.number(false, DType::boolean);
+  Value fits = has_live_columns(panel);
   return tiles.is_known() ? fits : fits & equal_to(mr, t_.tile.mr);
 }
 
@@ -49,40 +52,52 @@ Position TileOutput::position_of(const PanelColumns &panel, const Value &row,
   return (panel.batch + Position::of(row, row_axes_)).at(column_axis_, panel.group_first + column);
 }
 
-void TileOutput::finish_from_registers(const PanelColumns &panel, const Value &first_row,
-                                       const Values &sums) const {
+std::vector<Expression::Place>
+TileOutput::places_of(const PanelColumns &panel, const Value &first_row, const Values &sums) const {
   int lanes = t_.tile.lanes;
   int64_t live = live_columns(panel);
+  std::vector<Expression::Place> places;
   for (int64_t i = 0; i < std::ssize(sums); ++i) {
     int64_t column = i % panel.vectors * lanes;
     if (column >= live) continue;
     Value mask =
         live - column < lanes ? code_.first_lanes(code_.size(live - column), lanes) : Value();
-    epilogue_.emit(position_of(panel, first_row + i / panel.vectors, panel.first + column),
-                   {column_axis_, lanes, mask}, sums[i]);
+    places.push_back({position_of(panel, first_row + i / panel.vectors, panel.first + column),
+                      {column_axis_, lanes, mask},
+                      sums[i]});
   }
+  return places;
+}
+
+void TileOutput::finish_from_registers(const PanelColumns &panel, const Value &first_row,
+                                       const Values &sums) const {
+  for (const auto &[position, lanes, sum] : places_of(panel, first_row, sums))
+    epilogue_.emit(position, lanes, sum);
 }
 
 void TileOutput::finish_from_memory(const PanelColumns &panel, const Value &first_row,
                                     const Value &mr, const Pointer &saved) const {
-  Value end_column = min(panel.first + nr_, code_.size(c_.weights.columns()));
-  Span span{{c_.weights.columns(), column_axis_}, panel.first, end_column};
-  code_.loop(0, mr, 1, [&](const Value &row) {
-    Pointer saved_row = saved + (row * nr_ - panel.first);
-    for_each_vector(span, finishing_lanes(), [&](const Value &column, const Lanes &lanes) {
-      epilogue_.emit(position_of(panel, first_row + row, column), lanes,
-                     (saved_row + column).load(lanes.width));
+  int lanes = t_.tile.lanes;
+  auto by_rows = [&] {
+    code_.loop(0, mr, 1, [&](const Value &row) {
+      epilogue_.emit_together(
+          places_of(panel, first_row + row, load_vectors(saved + row * nr_, panel.vectors, lanes)));
     });
-  });
-}
-
-/// A costly epilogue is one long dependency chain. Given a tile's whole row as one wide vector,
-/// LLVM interleaves the chains of the separate registers.
-int TileOutput::finishing_lanes() const {
-  bool takes_rows = epilogue_.cost() > max_register_epilogue_cost &&
-                    std::has_single_bit(static_cast<uint64_t>(nr_)) &&
-                    c_.weights.columns() % nr_ == 0 && epilogue_.is_plain_along(column_axis_);
-  return takes_rows ? static_cast<int>(nr_) : t_.tile.lanes;
+  };
+  auto by_vectors = [&] {
+    Value end_column = min(panel.first + nr_, code_.size(c_.weights.columns()));
+    Span span{{c_.weights.columns(), column_axis_}, panel.first, end_column};
+    code_.loop(0, mr, 1, [&](const Value &row) {
+      Pointer saved_row = saved + (row * nr_ - panel.first);
+      for_each_vector(span, lanes, [&](const Value &column, const Lanes &where) {
+        epilogue_.emit(position_of(panel, first_row + row, column), where,
+                       (saved_row + column).load(lanes));
+      });
+    });
+  };
+  // GEMV has no tile, and so no number of vectors.
+  if (epilogue_.cost() <= max_register_epilogue_cost || panel.vectors == 0) return by_vectors();
+  code_.when(has_live_columns(panel), by_rows, by_vectors);
 }
 
 bool TileOutput::has_short_k() const { return provably_at_most(c_.total_k(), max_short_k); }

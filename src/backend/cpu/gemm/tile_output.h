@@ -40,7 +40,9 @@ public:
 private:
   bool is_last_panel(const PanelColumns &panel) const;
   int64_t live_columns(const PanelColumns &panel) const;
-  int finishing_lanes() const;
+  Value has_live_columns(const PanelColumns &panel) const;
+  std::vector<Expression::Place> places_of(const PanelColumns &panel, const Value &first_row,
+                                           const Values &sums) const;
   Position position_of(const PanelColumns &panel, const Value &row, const Value &column) const;
 
   bool has_short_k() const;
