@@ -283,6 +283,8 @@ def compile(
     optimize: 0 turns off stitching and the rewrites that change rounding.
     cpu: the instruction set: "native", "x86-64-v3", "x86-64-v4" or "aarch64"; or several. With
         "+vnni" after an x86 name, or "+dotprod" after the last, it has 8-bit dot products.
+        "aarch64+dotprod+bf16" and "x86-64-v4+vnni+amx" add matrix instructions. "native" never
+        takes AMX.
     winograd: lets 3x3 convolutions take Winograd's algorithm, which rounds differently.
     cache: whether to use the compile cache on disk, or the folder for it.
     delegate: the name of a registered delegate that is to run the regions of a partitioned graph.

@@ -1,5 +1,6 @@
 """Reads .sartor files by docs/formats.md alone."""
 
+import re
 import struct
 import subprocess
 
@@ -44,3 +45,14 @@ def disassembled(package, cpu):
     subprocess.run(["llvm-objcopy-22", "-I", "binary", "-O", form, image, wrapped], check=True)
     flags = ["-D", "-j.data", "--no-show-raw-insn", f"--triple={'aarch64' if is_arm else 'x86_64'}"]
     return subprocess.check_output(["llvm-objdump-22", *flags, wrapped], text=True)
+
+
+def innermost_loops(package, cpu):
+    """The instructions from each backward branch's target up to it, where no other branch is."""
+    block = []
+    for address, text in re.findall(r"^ *(\w+):\s+(.*)$", disassembled(package, cpu), re.M):
+        block.append((int(address, 16), text))
+        if branch := re.match(r"(?:j\w+|b\.\w+|b|[ct]bn?z)\s.*0x(\w+) <", text):
+            if block[0][0] <= int(branch[1], 16) <= block[-1][0]:
+                yield [text for at, text in block if at >= int(branch[1], 16)]
+            block = []

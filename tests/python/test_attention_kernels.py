@@ -145,7 +145,8 @@ def test_fast_precision_keeps_many_small_weights_beside_a_large_one():
 
 
 @pytest.mark.parametrize(
-    "sizes", [(1, 300, 8, 1, 64, 64), (128, 128, 1, 1, 64, 64), (17, 99, 3, 3, 5, 7), (1, 9, 2, 1, 1, 1)]
+    "sizes",
+    [(1, 300, 8, 1, 64, 64), (128, 128, 1, 1, 64, 64), (17, 99, 3, 3, 5, 7), (1, 9, 2, 1, 1, 1)],
 )
 def test_static_sizes(sizes):
     inputs = operands(*sizes)

@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from package_files import disassembled
+from package_files import innermost_loops
 from small_models import MODELS
 from support import (
     NARROW_CPU,
@@ -67,17 +67,6 @@ def test_neon_shuffles_and_functions_under_emulation(tmp_path):
     assert_close(
         run_emulated(tmp_path, inputs), run_onnxruntime(model, inputs)[0], 1e-5, cancels=True
     )
-
-
-def innermost_loops(package, cpu):
-    """The instructions from each backward branch's target up to it, where no other branch is."""
-    block = []
-    for address, text in re.findall(r"^ *(\w+):\s+(.*)$", disassembled(package, cpu), re.M):
-        block.append((int(address, 16), text))
-        if branch := re.match(r"(?:j\w+|b\.\w+|b|[ct]bn?z)\s.*0x(\w+) <", text):
-            if block[0][0] <= int(branch[1], 16) <= block[-1][0]:
-                yield [text for at, text in block if at >= int(branch[1], 16)]
-            block = []
 
 
 @pytest.mark.parametrize("cpu", ["x86-64-v3", "x86-64-v4", "aarch64"])

@@ -20,7 +20,8 @@ std::optional<NamedArrays> read_other_file(const SharedBytes &file,
 
 CLI::IsMember is_cpu() {
   return CLI::IsMember({"native", "x86-64-v3", "x86-64-v3+vnni", "x86-64-v4", "x86-64-v4+vnni",
-                        "aarch64", "aarch64+dotprod"});
+                        "x86-64-v4+vnni+amx", "aarch64", "aarch64+dotprod",
+                        "aarch64+dotprod+bf16"});
 }
 
 CLI::App &add_command(CLI::App &app, const std::string &name, const std::string &meaning,

@@ -17,7 +17,8 @@ hal::Device &hal::open_device(std::string_view name) {
 
 std::vector<DeviceInfo> devices() {
   std::vector<DeviceInfo> all{{"cpu", "cpu", message(available_cpus(), " available")}};
-  for (const char *feature : {"avx2", "avx512", "avxvnni", "avx512vnni", "neon", "dotprod"})
+  for (const char *feature :
+       {"avx2", "avx512", "avxvnni", "avx512vnni", "amx", "neon", "dotprod", "bf16"})
     if (machine_has(feature)) all[0].features.emplace_back(feature);
   try {
     for (const vulkan::Adapter &adapter : vulkan::list_adapters()) all.push_back(adapter);

@@ -33,6 +33,17 @@ std::vector<std::string> missing_features(const plan::Plan &plan) {
   return missing;
 }
 
+/// Why this process cannot run the plan's CPU kernels, or an empty string once it can.
+std::string enable_features(const plan::Plan &plan) {
+  if (std::vector<std::string> missing = missing_features(plan); !missing.empty())
+    return message("the program needs a CPU with ", join(missing), ", and this one lacks it");
+  for (const flatbuffers::String *feature : *plan.features())
+    if (feature->string_view() == "amx")
+      if (std::string refusal = request_amx(); !refusal.empty())
+        return message("the program needs AMX, and Linux refused this process its use: ", refusal);
+  return {};
+}
+
 std::vector<Port> read_ports(const flatbuffers::Vector<flatbuffers::Offset<plan::Port>> &stored) {
   std::vector<Port> ports;
   for (const plan::Port *port : stored)
@@ -113,9 +124,8 @@ public:
         loaded_{checked_plan(executable_), KernelImage(executable_.image.view),
                 constants_by_buffer(executable_), std::move(pool), std::move(observer)},
         unsupported_reason_(gpu_unsupported_reason(executable_, gpu)) {
-    if (std::vector<std::string> missing = missing_features(loaded_.plan); !missing.empty())
-      unsupported_reason_ =
-          message("the program needs a CPU with ", join(missing), ", and this one lacks it");
+    if (std::string reason = enable_features(loaded_.plan); !reason.empty())
+      unsupported_reason_ = reason;
     if (gpu && unsupported_reason_.empty()) {
       report_fallbacks(executable_, *gpu);
       loaded_.device_plan = gpu->load(loaded_.plan, loaded_.constants);

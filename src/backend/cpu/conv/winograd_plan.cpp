@@ -19,7 +19,7 @@ constexpr int64_t assumed_training_batch = 16;
 // One core's bandwidth for cold weights, and for weights that it reads again from the shared cache.
 constexpr double memory_bytes_per_cycle = 5;
 constexpr double shared_cache_bytes_per_cycle = 9;
-constexpr double cycles_per_transformed_vector = 4;
+constexpr double cycles_per_transformed_vector = 4, cycles_per_packed_vector = 2;
 // Winograd must win by this factor, since it enlarges the weights and loses precision.
 constexpr double min_gain = 1.1;
 // The speed of GEMM on int16 and on bytes, relative to float32.
@@ -33,6 +33,8 @@ struct Layer {
   const Target &target;
   /// KR, the channels that one lane holds: 2 for integers.
   int64_t kr = 1;
+  /// The speed of GEMM relative to float32, if KR is above 1.
+  double gain = gain_of_pairs;
 
   int64_t patches(int outputs) const {
     return images * ceil_divide(height, outputs) * ceil_divide(width, outputs);
@@ -52,7 +54,7 @@ struct Layer {
   double gemm_cycles(int64_t points, int64_t rows, int64_t blocks) const {
     int lanes = target.lanes(DType::float32);
     auto multiplies = static_cast<double>(points * rows * channels * ceil_divide(filters, lanes));
-    if (kr > 1) multiplies /= gain_of_pairs;
+    if (kr > 1) multiplies /= gain;
     auto bytes = static_cast<double>(weight_bytes(points));
     double readings = static_cast<double>(blocks) / assumed_threads;
     double waiting = bytes * std::min(readings, 1.0) / memory_bytes_per_cycle;
@@ -78,6 +80,17 @@ struct Layer {
   }
 
   double direct_cycles() const { return gemm_cycles(9, images * height * width, 1); }
+
+  /// The cycles of direct convolution with an entry that has a `WholeTile`.
+  double direct_cycles_with(const Microkernel &entry) const {
+    Layer packed = *this;
+    packed.kr = entry.kr;
+    packed.gain = entry.whole_tile.value().gain;
+    // Each row of data is gathered from nine taps, and then rounded.
+    auto vectors = static_cast<double>(9 * images * height * width *
+                                       ceil_divide(channels, target.lanes(DType::float32)));
+    return packed.direct_cycles() + vectors * cycles_per_packed_vector / assumed_threads;
+  }
 };
 
 Layer layer_of(const Node &node, bool is_constant, const Target &target) {
@@ -143,12 +156,17 @@ std::optional<WinogradPlan> plan_winograd(const Region &region, const Target &ta
                                     ? rounding_microkernel(layer.channels, layer.filters, target)
                                     : nullptr;
   // Only int16 is accurate enough for the transforms, which amplify its rounding.
-  if (rounding && rounding->rounding.value().dtype != DType::int16) return std::nullopt;
+  if (rounding && rounding->rounding.value().dtype != DType::int16) rounding = nullptr;
   const Microkernel &microkernel =
       rounding ? *rounding : select_microkernel({data_type, op.x.dtype()}, target);
   layer.kr = microkernel.kr;
   int outputs = layer.winograd_cycles(4) < layer.winograd_cycles(2) ? largest : 2;
-  if (layer.winograd_cycles(outputs) * min_gain > layer.direct_cycles()) return std::nullopt;
+  const Microkernel *direct = may_round && data_type == DType::float32
+                                  ? rounding_microkernel(weights.k(), layer.filters, target)
+                                  : nullptr;
+  double direct_cycles =
+      direct && direct->whole_tile ? layer.direct_cycles_with(*direct) : layer.direct_cycles();
+  if (layer.winograd_cycles(outputs) * min_gain > direct_cycles) return std::nullopt;
   if (is_constant && data_type == DType::float32 &&
       !are_safe_filters(match<ops::Constant>(region.resolve(op.weights).first).value().value,
                         weights.view))

@@ -7,6 +7,7 @@
 #include "backend/cpu/gemm/packed_data.h"
 #include "backend/cpu/gemm/small_m.h"
 #include "backend/cpu/gemm/tile_output.h"
+#include "backend/cpu/gemm/whole_tiles/whole_tiles.h"
 #include "support/integer.h"
 #include "support/shape/polynomial.h"
 
@@ -27,7 +28,10 @@ public:
         t_(c_, kernel.target, is_packed_ahead_, stage_block), nr_(t_.tile.nr()),
         output_(kernel, c_, t_), weights_(add_weights()), data_(kernel, c_, t_, *weights_) {
     if (microkernel_.rounding) {
-      packed_data_ = microkernel_.rounding->pack_data(kernel, c_, t_, *weights_);
+      if (microkernel_.whole_tile)
+        whole_tiles_ = std::make_unique<WholeTiles>(kernel, c_, t_, *weights_);
+      else
+        packed_data_ = microkernel_.rounding->pack_data(kernel, c_, t_, *weights_);
       kernel.note_arithmetic(microkernel_.rounding->dtype);
     } else if (c_.data.base.dtype != c_.sum_type) {
       kernel.note_arithmetic(c_.data.base.dtype);
@@ -71,7 +75,7 @@ public:
     if (t_.row_blocks == 1) item.first_row = code_.size(0), item.rows = code_.size(t_.rows);
     item.matrix = c_.groups > 1 ? Position().at(0, group) : batch;
     if (!is_packed_ahead_) weights_->pack(item.matrix, panel, item.panel);
-    if (packed_data_) kernel_.unless_cached(rest, [&] { pack_data(item); });
+    if (microkernel_.rounding) kernel_.unless_cached(rest, [&] { pack_data(item); });
     if (!microkernel_.gemv) return run_panel(item);
     bool has_plain_rows = c_.taps.empty() && c_.k_stride == 1;
     code_.when(
@@ -114,7 +118,7 @@ private:
                       rows.first,   rows.end - rows.first, {rows.outer, panel * nr_, code_.size(0)},
                       panel};
     };
-    if (packed_data_) pack_data(item_at(code_.size(0)));
+    if (microkernel_.rounding) pack_data(item_at(code_.size(0)));
     code_.loop(0, panels, 1, [&](const Value &panel) { run_panel(item_at(panel)); });
   }
 
@@ -164,9 +168,12 @@ private:
   void pack_data(const WorkItem &item) {
     code_.loop(0, item.rows, t_.tile.lanes, [&](const Value &first) {
       Value count = min(item.rows - first, t_.tile.lanes);
-      data_.with_contiguous_rows(
-          item.data, item.columns.batch, item.first_row + first, count,
-          [&](const DataRows::RowAddress &source) { packed_data_->pack(first, count, source); });
+      data_.with_contiguous_rows(item.data, item.columns.batch, item.first_row + first, count,
+                                 [&](const DataRows::RowAddress &source) {
+                                   if (whole_tiles_)
+                                     return whole_tiles_->pack(first, count, source);
+                                   packed_data_->pack(first, count, source);
+                                 });
     });
   }
 
@@ -194,7 +201,8 @@ private:
     item.panel = weights_->expand(item.panel, item.columns.first);
     auto run_with = [&](int vectors) {
       item.columns.vectors = vectors;
-      RowTiles tiles(item.rows, block_sizes(t_.rows, t_.block_rows), t_.tile.mr);
+      RowTiles tiles(item.rows, block_sizes(t_.rows, t_.block_rows), t_.tile.mr,
+                     whole_tiles_ != nullptr);
       if (t_.streams == 0) return run_kc_blocks(item, tiles);
       code_.when(
           code_.size(t_.rows) <= t_.tile.mr, [&] { run_streamed(item, tiles); },
@@ -251,9 +259,20 @@ private:
         if (prefetches_ && is_packed_ahead_)
           tile.prefetch =
               Prefetch::share(upcoming.first, upcoming.second, code_.size(kc), rows.number, tiles);
+        if (whole_tiles_) return run_whole_tile(item, tile, rows.mr);
         run_tile(item, tile, tiles, rows.mr);
       });
     });
+  }
+
+  void run_whole_tile(const WorkItem &item, const Tile &tile, const Value &mr) {
+    if (!is_stage_)
+      output_.prefetch_before_k_loop(item.columns, tile.first_row, t_.tile.mr, tile.is_last_kc);
+    Pointer sums =
+        whole_tiles_->add_kc_block({item.panel, item.panel_number, tile.first_row - item.first_row,
+                                    mr, tile.first_slice, tile.prefetch});
+    code_.when(tile.is_last_kc,
+               [&] { output_.finish_from_memory(item.columns, tile.first_row, mr, sums); });
   }
 
   void run_tile(const WorkItem &item, Tile tile, const RowTiles &tiles, const Value &mr) {
@@ -373,8 +392,9 @@ private:
   TileOutput output_;
   std::unique_ptr<PackedWeights> weights_;
   DataRows data_;
-  /// Null unless the micro-kernel rounds its operands.
+  /// If the micro-kernel packs the data, one of these two is set.
   std::unique_ptr<PackedData> packed_data_;
+  std::unique_ptr<WholeTiles> whole_tiles_;
   MergedAxes batch_axes_;
   bool prefetches_;
   Pointer partial_sums_;

@@ -18,7 +18,12 @@ DataRows::DataRows(Kernel &kernel, const Contraction &contraction, const Tiling 
   row_axes_ = merge_axes(c_.shape, c_.row_axes(), data_views);
   if (!padded_.empty()) zeros_ = weights.add_padding();
   if (c_.microkernel->rounding && c_.weights.k() != c_.k)
-    gathered_ = kernel.add_scratch((c_.weights.k() + t_.tile.lanes) * t_.tile.lanes, c_.sum_type);
+    gathered_ =
+        kernel.add_scratch((c_.weights.k() + copy_lanes()) * t_.tile.lanes, c_.data.base.dtype);
+}
+
+int DataRows::copy_lanes() const {
+  return static_cast<int>(code_.target.vector_bytes / dtype_size(c_.data.base.dtype));
 }
 
 std::vector<DataRows::Row> DataRows::locate(const Pointer &data, const Position &batch,
@@ -66,7 +71,7 @@ void DataRows::with_contiguous_rows(const Pointer &data, const Position &batch,
   constexpr int64_t max_unrolled_taps = 32;
   int64_t taps = 1;
   for (const TapAxis &tap : c_.taps) taps *= tap.window.kernel;
-  int lanes = t_.tile.lanes;
+  int lanes = copy_lanes();
   auto gathered = [&](const Value &row) {
     return gathered_ + row * code_.size(c_.weights.k() + lanes);
   };

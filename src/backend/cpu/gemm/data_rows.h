@@ -25,7 +25,7 @@ public:
                           int mr) const;
   /// The address of each row's data for one K slice.
   std::vector<Pointer> slice_starts(const Value &k_slice, const std::vector<Row> &rows) const;
-  /// Calls `body` with the address of each of `count` rows as K contiguous floats, over all taps.
+  /// Calls `body` with the address of each of `count` rows as K contiguous elements, over all taps.
   /// `count` is at most the vector length. Rows with several taps are gathered in scratch (im2col).
   using RowAddress = std::function<Pointer(const Value &row)>;
   void with_contiguous_rows(const Pointer &data, const Position &batch, const Value &first_row,
@@ -41,6 +41,8 @@ private:
     /// A view whose offset at a row is the input coordinate of that row's first tap.
     StridedView coordinate;
   };
+
+  int copy_lanes() const;
 
   Code &code_;
   const Contraction &c_;

@@ -11,6 +11,7 @@ class PackedData;
 class PackedWeights;
 struct Contraction;
 struct Tiling;
+struct WholeTileOperands;
 
 enum class WeightFormat : uint8_t {
   /// The stored values are multiplied as they are.
@@ -19,6 +20,8 @@ enum class WeightFormat : uint8_t {
   compressed,
   /// Float32 that is rounded to 16 bits when it is packed, as the data then is too.
   rounded,
+  /// Dense integers, for a micro-kernel that packs the data as well.
+  with_packed_data,
 };
 
 struct GemmProblem {
@@ -43,7 +46,7 @@ struct KSlices {
   int64_t k, panel_rows;
 };
 
-/// The further functions of a micro-kernel for `WeightFormat::rounded`.
+/// The further functions of a micro-kernel that packs the data as well as the weights.
 struct Rounding {
   /// The type of the operands that are multiplied.
   DType dtype;
@@ -52,8 +55,21 @@ struct Rounding {
   KSlices (*slices)(const Dim &k);
   /// Reserves scratch for one panel of weights that are not constant.
   std::unique_ptr<PackedWeights> (*reserve)(Kernel &, const Contraction &, const Tiling &);
+  /// Null for a `WholeTile`, whose fields describe the data's layout.
   std::unique_ptr<PackedData> (*pack_data)(Kernel &, const Contraction &, const Tiling &,
                                            const PackedWeights &);
+};
+
+/// A tile of fixed shape, for an instruction that multiplies matrices; see whole_tiles/.
+struct WholeTile {
+  int mr, vectors;
+  /// The elements of K that one iteration of the K loop covers.
+  int step;
+  /// The elements of K that are contiguous in a packed row of data, and in a column of weights.
+  int data_run, weight_run;
+  /// The assumed speed relative to float32, for choosing between this and Winograd.
+  double gain;
+  void (*multiply)(const WholeTileOperands &);
 };
 
 struct Microkernel {
@@ -69,7 +85,7 @@ struct Microkernel {
   std::unique_ptr<PackedWeights> (*pack)(Kernel &, const Contraction &, const Tiling &);
   /// Emits the register tile's update of one accumulator at one k index. Each lane of `data` and
   /// of `weights` holds KR elements.
-  Value (*multiply_add)(const Value &sums, const Value &data, const Value &weights);
+  Value (*multiply_add)(const Value &sums, const Value &data, const Value &weights) = nullptr;
   /// Emits one contiguous row times a panel from `pack`, and returns the NR sums. If null, a GEMV
   /// runs as a register tile of one row.
   Values (*gemv)(const PackedWeights &, const Pointer &panel, const Value &first_column,
@@ -77,6 +93,8 @@ struct Microkernel {
   /// Whether `multiply_add` sums each adjacent pair of products in int16, with saturation.
   bool saturates = false;
   std::optional<Rounding> rounding = {};
+  /// Takes the place of `multiply_add` and `limits`, and needs `rounding`.
+  std::optional<WholeTile> whole_tile = {};
 
   /// Whether to call `Code::free_vector_registers` before a tile. These kernels run beside
   /// quantisation code, whose constants LLVM would otherwise keep in registers.
@@ -90,5 +108,8 @@ const Microkernel *byte_microkernel(const Target &target);
 /// The entry that multiplies float32 in 16 bits, or null if the target has none, or if that would
 /// not pay for this K and N.
 const Microkernel *rounding_microkernel(const Dim &k, const Dim &columns, const Target &target);
+/// Likewise for the entry that packs integer `data`, and multiplies it by constant weights.
+const Microkernel *packing_microkernel(DType data, const Dim &k, const Dim &columns,
+                                       const Target &target);
 
 } // namespace sartor::codegen::cpu

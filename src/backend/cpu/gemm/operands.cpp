@@ -85,6 +85,12 @@ const Microkernel *rounding_microkernel_for(const Kernel &kernel, const Contract
   return rounding_microkernel(c.weights.k(), c.weights.columns(), kernel.target);
 }
 
+/// The micro-kernel that packs integer data, if there is one and if that pays.
+const Microkernel *packing_microkernel_for(const Kernel &kernel, const Contraction &c) {
+  if (c.k_stride != 1 || !can_pack_ahead(kernel.region, c.weights)) return nullptr;
+  return packing_microkernel(c.data.base.dtype, c.weights.k(), c.weights.columns(), kernel.target);
+}
+
 } // namespace
 
 Contraction contraction_of(Kernel &kernel, bool rows_on_one_axis) {
@@ -99,6 +105,8 @@ Contraction contraction_of(Kernel &kernel, bool rows_on_one_axis) {
     rounded.microkernel = rounding_microkernel_for(kernel, rounded, rows_on_one_axis);
     if (rounded.microkernel) return rounded;
   }
+  if (c.sum_type == DType::int32) c.microkernel = packing_microkernel_for(kernel, c);
+  if (c.microkernel) return c;
   c.microkernel = &select_microkernel({c.data.base.dtype, c.sum_type, format}, kernel.target);
   c.k = c.k / c.microkernel->kr;
   c.k_stride = c.k_stride * c.microkernel->kr;

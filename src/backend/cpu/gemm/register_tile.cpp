@@ -147,10 +147,10 @@ void store_rows(const Pointer &first, const Values &sums, int vectors, int64_t r
     (first + (i / vectors * row_step + i % vectors * sums[i].lanes)).store(sums[i]);
 }
 
-RowTiles::RowTiles(const Value &count, const Shape &counts, int max_mr)
+RowTiles::RowTiles(const Value &count, const Shape &counts, int max_mr, bool fills_tiles)
     : tiles(split_index(count + (max_mr - 1), max_mr).first),
       usual_tiles(counts[0].is_constant() ? ceil_divide(counts[0].value(), max_mr) : guessed_tiles),
-      count_(count), is_known_(to_static(counts)) {
+      count_(count), max_mr_(max_mr), is_known_(to_static(counts)), fills_tiles_(fills_tiles) {
   for (int mr = max_mr; mr > 0; --mr) {
     auto has_mr = [&](const Dim &rows) {
       int64_t pieces = std::max<int64_t>(ceil_divide(rows.value(), max_mr), 1);
@@ -161,6 +161,11 @@ RowTiles::RowTiles(const Value &count, const Shape &counts, int max_mr)
 }
 
 void RowTiles::for_each(const std::function<void(const Tile &)> &body) const {
+  if (fills_tiles_)
+    return count_.code->loop(0, tiles, 1, [&](const Value &number) {
+      Value first_row = number * max_mr_;
+      body({number, first_row, min(count_ - first_row, max_mr_)});
+    });
   Value shorter = count_ / max(tiles, 1);
   Value taller_tiles = count_ - shorter * tiles;
   count_.code->loop(0, tiles, 1, [&](const Value &number) {

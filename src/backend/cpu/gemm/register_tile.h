@@ -80,8 +80,10 @@ void store_rows(const Pointer &first, const Values &sums, int vectors, int64_t r
 /// remainder tile would be limited by its loads.
 class RowTiles {
 public:
-  /// `counts` lists the values that `count` can take at run time. They may be symbolic.
-  RowTiles(const Value &count, const Shape &counts, int max_mr);
+  /// `counts` lists the values that `count` can take at run time. They may be symbolic. With
+  /// `fills_tiles`, all tiles but the last have `max_mr` rows instead, and `dispatch_mr` does not
+  /// apply.
+  RowTiles(const Value &count, const Shape &counts, int max_mr, bool fills_tiles = false);
 
   struct Tile {
     Value number, first_row, mr;
@@ -98,7 +100,8 @@ public:
 
 private:
   Value count_;
-  bool is_known_;
+  int max_mr_;
+  bool is_known_, fills_tiles_;
   /// The row counts that can occur, largest first.
   std::vector<int> mr_values_;
 };

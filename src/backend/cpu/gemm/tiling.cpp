@@ -29,6 +29,8 @@ int64_t largest_divisor(int64_t number, int64_t limit) {
 /// all functions and variants share one packed copy. With few rows they are bound by memory anyway.
 TileShape tile_for(const Contraction &c, const Target &target, const Dim &rows,
                    bool is_packed_ahead) {
+  if (const std::optional<WholeTile> &whole = c.microkernel->whole_tile)
+    return {target.lanes(c.sum_type), whole->vectors, whole->mr};
   Dim bytes = c.weights.k() * c.weights.columns() * dtype_size(c.sum_type);
   bool is_large =
       is_packed_ahead && !provably_at_most(bytes, target.cache_bytes / cache_share_of_weights);
@@ -56,7 +58,8 @@ Tiling::Tiling(const Contraction &contraction, const Target &target, bool is_pac
   if (stage_block) block_rows = *stage_block;
 
   if (is_packed_ahead && !stage_block && contraction.taps.empty() && contraction.k.is_constant() &&
-      !contraction.microkernel->gemv && !provably_at_most(weight_bytes, target.cache_bytes)) {
+      !contraction.microkernel->gemv && !contraction.microkernel->whole_tile &&
+      !provably_at_most(weight_bytes, target.cache_bytes)) {
     int64_t k = contraction.microkernel->rounding ? slice_k : contraction.k.value();
     streams = largest_divisor(k, std::min(target.weight_streams, k * bytes_per_k / page_bytes));
   }

@@ -1,6 +1,7 @@
 // The kernel function: its arguments, run-time errors and external calls.
 #include "backend/cpu/ir/state.h"
 
+#include "backend/cpu/matrix_instructions.h"
 #include "runtime/device/cpu/kernel_image.h"
 
 namespace sartor::codegen::cpu {
@@ -56,6 +57,7 @@ Code::Code(CodeContext &context, const Target &target)
 }
 
 std::string Code::finish() {
+  if (used_extensions.has(Feature::amx)) AmxTiles::release(*this);
   LLVM::ReturnOp::create(state->builder,
                          unwrap(convert(run_error_slot(*this).load(), DType::int32)));
   state->end_of_entry->erase();

@@ -17,9 +17,13 @@ enum class Feature : uint8_t {
   avx_vnni,
   avx512_vnni,
   dotprod,
+  /// Arm's bfloat16 instructions.
+  bf16,
+  /// AMX-TILE, AMX-INT8 and AMX-BF16, with the conversions of AVX512-BF16.
+  amx,
 };
 
-/// The name that packages store and `machine_has` takes. For an extension it is also LLVM's name.
+/// The name that packages store and `machine_has` takes.
 std::string feature_name(Feature feature);
 
 class Features {
@@ -39,6 +43,8 @@ public:
   }
   /// The `feature_name` of each member, in the order of the enum.
   std::vector<std::string> names() const;
+  /// LLVM's attributes for a set of extensions, such as "+dotprod".
+  std::vector<std::string> llvm_attributes() const;
 
 private:
   static constexpr uint32_t bit(Feature feature) { return 1U << static_cast<unsigned>(feature); }

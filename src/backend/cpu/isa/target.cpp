@@ -11,17 +11,23 @@ namespace {
 struct IsaExtension {
   Feature feature, baseline;
   std::string_view suffix;
+  /// Whether "native" takes it from the host.
+  bool is_detected = true;
 };
 
 constexpr IsaExtension isa_extensions[] = {
     {Feature::avx512_vnni, Feature::avx512, "+vnni"},
     {Feature::avx_vnni, Feature::avx2, "+vnni"},
     {Feature::dotprod, Feature::neon, "+dotprod"},
+    {Feature::bf16, Feature::neon, "+bf16"},
+    // The AMX kernels have run only in emulation.
+    {Feature::amx, Feature::avx512, "+amx", false},
 };
 
 Target with_host_extensions(Target target) {
   for (const IsaExtension &extension : isa_extensions)
-    if (extension.baseline == target.baseline() && machine_has(feature_name(extension.feature)))
+    if (extension.is_detected && extension.baseline == target.baseline() &&
+        machine_has(feature_name(extension.feature)))
       target.features.add(extension.feature);
   return target;
 }
@@ -50,6 +56,7 @@ Target find_target(const std::string &name) {
       {"aarch64", {neon}, "generic", 16, 32, 512 << 10, 4, false},
       // No emulator has AVX-512, so tests run AVX-512's tile shapes with AVX2 instructions.
       {"test:avx512-tiles", {avx2}, "x86-64-v3", 64, 32, 1 << 20, 16, true},
+      {"test:amx-tiles", {avx2, amx}, "x86-64-v3", 64, 32, 1 << 20, 16, true, true},
   };
   for (const Target &target : targets) {
     if (name == "native" && target.runs_here()) return with_host_extensions(target);
@@ -57,9 +64,13 @@ Target find_target(const std::string &name) {
   }
   if (name == "native") fail("expected a CPU with AVX2, AVX-512 or NEON, got one with none");
   fail("cpu must be one of native, x86-64-v3, x86-64-v4, aarch64, got ", quote(name),
-       "; an x86 name may end in +vnni, and aarch64 in +dotprod");
+       "; x86-64-v3 may end in +vnni, x86-64-v4 in +vnni or +vnni+amx, and aarch64 in +dotprod or "
+       "+dotprod+bf16");
 }
 
-bool Target::runs_here() const { return std::ranges::all_of(features.names(), machine_has); }
+bool Target::runs_here() const {
+  Features needed = emulates_amx ? features.without({Feature::amx}) : features;
+  return std::ranges::all_of(needed.names(), machine_has);
+}
 
 } // namespace sartor::codegen::cpu

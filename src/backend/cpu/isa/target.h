@@ -23,6 +23,8 @@ struct Target {
   /// Whether a GEMM tile prefetches the next tile's rows of data. With narrow vectors the K loop's
   /// iterations are short, and those rows would evict the ones in use.
   bool prefetches_rows;
+  /// For tests: AMX's instructions are emitted as plain loops.
+  bool emulates_amx = false;
 
   /// The feature that every plan for this target requires.
   Feature baseline() const {
@@ -37,7 +39,8 @@ struct Target {
   int lanes(DType dtype) const {
     return static_cast<int>(vector_bytes / std::max<int64_t>(dtype_size(dtype), 4));
   }
-  /// Whether a vector fits one register. False only for the test target, whose vectors LLVM splits.
+  /// Whether a vector fits one register. False only for the test targets, whose vectors LLVM
+  /// splits.
   bool has_whole_vectors() const { return has_mask_registers() || vector_bytes <= 32; }
   bool has_mask_registers() const { return features.has(Feature::avx512); }
   bool is_arm() const { return features.has(Feature::neon); }

@@ -58,11 +58,10 @@ std::string emit_object(llvm::Module &module, const Target &target) {
   char *reason = nullptr;
   if (LLVMGetTargetFromTriple(triple, &back_end, &reason))
     fail("LLVM lacks the back end for ", triple, ": ", owned(reason, LLVMDisposeMessage).get());
-  std::string features = target.is_arm() ? "+neon" : "";
-  for (const std::string &extension : target.extensions().names())
-    features += (features.empty() ? "+" : ",+") + extension;
-  // Otherwise LLVM splits most vpdpwssd into a multiply and an add, to shorten dependency chains.
-  if (!target.is_arm()) features += features.empty() ? "+fast-dpwssd" : ",+fast-dpwssd";
+  std::vector<std::string> attributes = target.extensions().llvm_attributes();
+  // Without fast-dpwssd, LLVM splits most vpdpwssd into a multiply and an add.
+  attributes.emplace_back(target.is_arm() ? "+neon" : "+fast-dpwssd");
+  std::string features = join(attributes, ",");
   auto machine =
       owned(LLVMCreateTargetMachine(back_end, triple, target.llvm_cpu.c_str(), features.c_str(),
                                     LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall),

@@ -9,8 +9,11 @@ namespace sartor {
 /// The number of CPUs that the affinity mask and the cgroup quota allow; at least 1.
 int available_cpus();
 
-/// `feature` is "avx2" (x86-64-v3), "avx512" (x86-64-v4) or "neon".
+/// `feature` is "avx2" (x86-64-v3), "avx512" (x86-64-v4), "neon", or the name of an extension.
 bool machine_has(std::string_view feature);
+/// Asks Linux to let this process use AMX, without which the first tile instruction is fatal.
+/// Returns why that was refused, or an empty string.
+std::string request_amx();
 /// Describes the host CPU, for the "got ..." part of an error message.
 std::string describe_machine();
 
