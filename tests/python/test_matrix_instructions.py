@@ -3,6 +3,7 @@
 import platform
 import re
 import struct
+import subprocess
 
 import ml_dtypes
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 from mil.layers import windows
 from package_files import disassembled, first_image, innermost_loops
 from support import (
+    BUILD,
     assert_close,
     assert_close_in_norm,
     compile_guarded,
@@ -19,6 +21,7 @@ from support import (
     normal,
     run_emulated,
     run_onnxruntime,
+    without_preload,
 )
 
 import sartor
@@ -39,8 +42,12 @@ def convolved(x, w, strides=(1, 1), pads=(0,) * 4, dilations=(1, 1)):
     return np.tensordot(patches, w, ((1, 4, 5), (1, 2, 3))).transpose(0, 3, 1, 2)
 
 
+def graph_of(model):
+    return model if isinstance(model, sartor.Graph) else sartor.load(model.SerializeToString())
+
+
 def save(model, cpu, folder, **options):
-    program = sartor.compile(sartor.load(model.SerializeToString()), cpu=cpu, **options)
+    program = sartor.compile(graph_of(model), cpu=cpu, **options)
     program.save(folder / "model.sartor")
     return program
 
@@ -55,7 +62,7 @@ def results(model, runs, cpu, folder, dtype="bfloat16", **options):
     if cpu == ARM:
         assert arithmetic(save(model, cpu, folder, **options)) == {dtype}
         return [run_emulated(folder, inputs) for inputs in runs]
-    graph = sartor.load(model.SerializeToString())
+    graph = graph_of(model)
     alone = compile_guarded(graph, "end", cpu=cpu, threads=1, **options)
     shared = compile_guarded(graph, "start", cpu=cpu, threads=3, **options)
     outputs = [alone.run(inputs)["y"] for inputs in runs]
@@ -149,6 +156,17 @@ def test_operands_round_to_even_and_keep_nan(is_constant, cpu, tmp_path):
             expected = (rounded(x)[:, :, None] * rounded(w)).sum(1)
         assert np.isnan(expected).sum() == 149
         np.testing.assert_array_equal(actual, np.float32(expected))
+
+
+@on_both
+def test_gradients_take_the_mode(cpu, tmp_path):
+    graph, inputs = sartor.Graph(), {"x": normal(70, 96)}
+    first = graph.variable("first", normal(96, 80) / 10)
+    second = graph.variable("second", normal(80, 50) / 10)
+    loss = sartor.mean(sartor.square(sartor.tanh(graph.input("x", [70, 96]) @ first) @ second))
+    graph.output("y", sartor.gradients(loss, [first])[0])
+    [actual] = results(graph, [inputs], cpu, tmp_path)
+    assert_close_in_norm(actual, sartor.compile(graph).run(inputs)["y"], 2**-7)
 
 
 @on_both
@@ -247,6 +265,18 @@ def test_the_bfmmla_loop_has_no_spills_or_shuffles(tmp_path):
             others = [line for line in loop if re.search(r"\b[vq]\d", line)]
             assert [x for x in others if not re.match(r"bfmmla|ldu?[rp]\s.*\[x", x)] == []
     assert counts == {16, 32, 48}
+
+
+def test_an_arm_cpu_without_bfloat16_refuses_the_package(tmp_path):
+    save(float_matmul(), ARM, tmp_path, precision="fast")
+    runner = ["qemu-aarch64", "-cpu", "neoverse-n1", BUILD / "aarch64/bin/sartor-run"]
+    result = subprocess.run(
+        [*runner, tmp_path / "model.sartor", "--random"],
+        env=without_preload(),
+        capture_output=True,
+        text=True,
+    )
+    assert f"needs a CPU with what its code for {ARM} (bf16) uses" in result.stderr
 
 
 @pytest.mark.parametrize("instruction", ["tdpbf16ps", "tdpbusd"])

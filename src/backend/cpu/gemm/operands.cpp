@@ -87,7 +87,8 @@ const Microkernel *rounding_microkernel_for(const Kernel &kernel, const Contract
 
 /// The micro-kernel that packs integer data, if there is one and if that pays.
 const Microkernel *packing_microkernel_for(const Kernel &kernel, const Contraction &c) {
-  if (c.k_stride != 1 || !can_pack_ahead(kernel.region, c.weights)) return nullptr;
+  if (c.sum_type != DType::int32 || c.k_stride != 1 || !can_pack_ahead(kernel.region, c.weights))
+    return nullptr;
   return packing_microkernel(c.data.base.dtype, c.weights.k(), c.weights.columns(), kernel.target);
 }
 
@@ -98,6 +99,8 @@ Contraction contraction_of(Kernel &kernel, bool rows_on_one_axis) {
   auto op = as_matmul(fusion_root);
   Contraction c = op ? matmul_contraction(kernel, *op, rows_on_one_axis)
                      : convolution_contraction(kernel, fusion_root, rows_on_one_axis);
+  c.microkernel = packing_microkernel_for(kernel, c);
+  if (c.microkernel) return c;
   WeightFormat format =
       has_compressed_floats(fusion_root) ? WeightFormat::compressed : WeightFormat::dense;
   if (format == WeightFormat::dense) {
@@ -105,8 +108,6 @@ Contraction contraction_of(Kernel &kernel, bool rows_on_one_axis) {
     rounded.microkernel = rounding_microkernel_for(kernel, rounded, rows_on_one_axis);
     if (rounded.microkernel) return rounded;
   }
-  if (c.sum_type == DType::int32) c.microkernel = packing_microkernel_for(kernel, c);
-  if (c.microkernel) return c;
   c.microkernel = &select_microkernel({c.data.base.dtype, c.sum_type, format}, kernel.target);
   c.k = c.k / c.microkernel->kr;
   c.k_stride = c.k_stride * c.microkernel->kr;
