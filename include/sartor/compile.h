@@ -19,6 +19,8 @@ struct CompileOptions {
   int optimize = 1;
   /// The instruction set: "native", "x86-64-v3" (AVX2), "x86-64-v4" (AVX-512) or "aarch64". With
   /// "+vnni" after one of the first two, or "+dotprod" after the last, it has 8-bit dot products.
+  /// "aarch64+dotprod+bf16" and "x86-64-v4+vnni+amx" add matrix instructions. "native" never takes
+  /// AMX.
   std::string cpu = "native";
   /// Lets 3x3 convolutions take Winograd's algorithm where that is faster. It rounds differently.
   bool winograd = true;

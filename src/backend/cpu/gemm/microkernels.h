@@ -68,7 +68,7 @@ struct WholeTile {
   /// The elements of K that are contiguous in a packed row of data, and in a column of weights.
   int data_run, weight_run;
   /// The assumed speed relative to float32, for choosing between this and Winograd.
-  double gain;
+  double gain = 1;
   void (*multiply)(const WholeTileOperands &);
 };
 

@@ -68,7 +68,7 @@ Tiling::Tiling(const Contraction &contraction, const Target &target, bool is_pac
 void Tiling::choose_blocks(int64_t max_rows, bool packs_data) {
   if (packs_data) max_rows = std::min(max_rows, max_packed_block_rows);
   Dim tiles = ceil_divide(rows, tile.mr);
-  Dim blocks = Dim::max(ceil_divide(tiles, max_rows / tile.mr), 1);
+  Dim blocks = Dim::max(ceil_divide(tiles, std::max<int64_t>(max_rows / tile.mr, 1)), 1);
   // If there are few panels and threads cannot share them equally, use an even number of row
   // blocks.
   if (provably_at_most(panels, few_work_items) && (panels % 2 != 0 || tile.narrow_vectors > 0))

@@ -53,7 +53,6 @@ constexpr WholeTile amx_byte_tile{.mr = 32,
                                   .step = 64,
                                   .data_run = 64,
                                   .weight_run = 4,
-                                  .gain = 16,
                                   .multiply = multiply_amx_tile};
 
 } // namespace sartor::codegen::cpu
