@@ -19,12 +19,15 @@ using Substitutes = std::vector<std::pair<Node, Tensors>>;
 /// it depends on a source.
 class Backward {
 public:
-  /// The backward traversal stops at the tensors of `boundary`.
+  /// The backward traversal stops at the tensors of `boundary`. Rebuilt nodes are appended to
+  /// `substitutes`, which must outlive this object; the caller replaces them afterwards.
   Backward(Substitutes &substitutes, const Tensors &sources, const Tensors &boundary);
 
-  /// `seeds` has the gradient of each result. An empty handle means zeros.
+  /// Builds the backward ops at the insertion point. `seeds` has the gradient of each result, where
+  /// an empty handle means zeros. Throws at an active op that has no gradient.
   void run(const Tensors &results, const Tensors &seeds);
-  /// Returns zeros for a tensor on which no result depends.
+  /// The gradients that `run` has accumulated: zeros for a tensor that is not active, or on which
+  /// no result depends.
   Tensors gradients_of(const Tensors &tensors) const;
 
 private:
@@ -36,9 +39,14 @@ private:
   void mark(const Node &node);
   /// Propagates activity from `from` to `to`. Returns whether any of `to` became active.
   bool mark(const Tensors &from, const Tensors &to);
+  /// Adds to the gradient of `x`. Does nothing if `x` is not active or `gradient` is an empty
+  /// handle.
   void add(const Tensor &x, const Tensor &gradient);
+  /// The gradient accumulated for `x` so far, or an empty handle if there is none.
   Tensor found(const Tensor &x) const;
 
+  /// Passes the gradients of the node's results on to its operands and the tensors that it
+  /// captures.
   void visit(const Node &node);
   void through_rule(const Node &node);
   void through_decomposition(const Node &node, const Tensors &seeds);
@@ -49,6 +57,7 @@ private:
   void through_loop(const Node &node);
 
   Substitutes &substitutes_;
+  /// Tensors, by `id_of`. The traversal does not go past a seen one.
   std::unordered_set<const void *> seen_, active_;
   TensorMap gradients_;
 };

@@ -6,7 +6,8 @@
 
 namespace sartor {
 
-/// Rejects arithmetic on a storage type, and complex operands of an op without a complex rule.
+/// Throws for arithmetic on a storage type (see `is_storage`), and for a complex operand of an op
+/// that computes on it and has no `complex_rule`.
 void expect_supported_type(const OpDef &def, const OperandDef &operand, const Tensor &tensor);
 
 /// Converts `x` to the native type that its arithmetic uses. For a transposed weight, the

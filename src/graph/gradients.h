@@ -10,6 +10,7 @@ namespace sartor {
 /// complex gradient holds the gradients of the real and imaginary parts. The gradient of a list is
 /// a list of the same shapes.
 bool carries_gradient(const Tensor &x);
+/// Zeros with the element type of `x`, in its graph.
 Tensor zeros_of(const Tensor &x, const Shape &shape);
 /// These two take lists too.
 Tensor zeros_like(const Tensor &x);

@@ -1,4 +1,6 @@
 // Handles for reading a graph. They hide MLIR's headers, so that passes and back ends compile fast.
+// A handle keeps its graph alive, but dangles once its op is erased. A region is a block nested in
+// an op, such as a branch, a loop's body or the body of a `stitched` op.
 #pragma once
 
 #include "graph/op_def.h"
@@ -36,6 +38,7 @@ class Node {
 public:
   const OpDef &def() const;
   OpArgs args() const;
+  /// The tensors of all operands, as one flat list.
   std::vector<Tensor> operands() const;
   std::vector<Tensor> results() const;
   /// The first result.
@@ -81,9 +84,12 @@ std::vector<Node> users_of(const Tensor &tensor);
 bool has_one_use(const Tensor &tensor);
 std::vector<TensorType> types_of(const std::vector<Tensor> &tensors);
 
+/// The data-dependent symbols that the node gives values to in a run. The result is a list of bare
+/// symbols, and not a tensor's shape.
 Shape symbols_bound_by(const Node &node);
-/// A structural key: equal for two blocks of one graph that apply the same ops to their arguments,
-/// and use no outer values.
+/// A structural key: equal for two blocks of one graph that apply the same ops, with the same
+/// attributes and types, to their arguments. The block must use no outer values. Nested regions are
+/// not compared.
 std::vector<const void *> structure_of(const Block &block);
 
 /// The op that produces `tensor`, if it is an `Op`.

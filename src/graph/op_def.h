@@ -7,7 +7,10 @@
 
 namespace sartor {
 
+/// The element types that an operand accepts. `number` is any but bool, `floating` includes
+/// complex, and `index` is int32 or int64. `mixed` is any, and need not match the other operands.
 enum class Elements : uint8_t { any, number, floating, integer, boolean, index, mixed };
+/// How many tensors an operand holds: one, at most one, or any number.
 enum class Arity : uint8_t { one, optional, many };
 
 struct OperandDef {
@@ -15,7 +18,7 @@ struct OperandDef {
   Elements elements;
   Arity arity;
 
-  /// All of an op's data operands have one element type.
+  /// Whether the operand is one of those that must share an element type.
   bool is_data() const { return elements < Elements::boolean; }
 };
 
@@ -67,15 +70,17 @@ struct OpDef {
   std::string_view name;
   std::vector<OperandDef> operands;
   std::vector<AttributeDef> attributes;
+  /// The number of nested blocks.
   int regions;
   /// Whether the op's builder returns a vector of tensors.
   bool gives_many;
   OpTraits traits;
+  /// The type rule. Call it through `infer_op` in graph/rules.h, which checks the operands first.
   std::vector<TensorType> (*infer)(const OpDef &, const OpArgs &);
-  /// Null for a primitive.
+  /// Builds the op's results from other ops. Null for a primitive.
   std::vector<Tensor> (*decompose)(const OpArgs &);
-  /// Maps the results and their gradients to the operands' gradients. Null if the op has no such
-  /// rule.
+  /// Builds the operands' gradients, grouped like `OpArgs::operands`, from the results `y` and
+  /// their gradients `dy`. An empty handle means no gradient. Null if the op has no such rule.
   std::vector<std::vector<Tensor>> (*gradient)(const OpArgs &, const std::vector<Tensor> &y,
                                                const std::vector<Tensor> &dy);
 

@@ -17,8 +17,11 @@ struct Replacement {
 /// Ops that a rule builds are inserted before the node, and take the node's source location.
 using RewriteRule = std::function<Replacement(const Node &)>;
 
-/// Applies `rule` to each node in order, including nodes in nested blocks and nodes that the rule
-/// builds. Nodes that a replacement leaves unused are erased at once.
+/// Applies `rule` to each node in order, including those in branches and loops, but not inside
+/// `stitched` ops. It also visits the nodes that the rule builds, so the rule must not match its
+/// own output forever. Replacements must keep their types, though a size may be written
+/// differently. Nodes that a replacement leaves unused are erased at once, and other dead code at
+/// the end.
 void rewrite(const Graph &graph, const RewriteRule &rule);
 
 /// Replaces all uses of `node` with `results`, which must have the same types, and erases it.
@@ -31,18 +34,23 @@ void enclose_nodes(const std::vector<Node> &nodes, const Node &place, const OpDe
                    const std::vector<Attribute> &attributes);
 
 void remove_dead_code(const Graph &graph);
-/// Keeps the first of each set of equal nodes.
+/// Keeps the first of each set of ops with equal operands and attributes. Ops with regions are not
+/// merged, nor are values inside a `stitched` op.
 void remove_common_subexpressions(const Graph &graph);
 
-/// Maps tensors of one graph or block to their counterparts in another.
+/// Maps tensors of one graph or block, keyed by `id_of`, to their counterparts in another.
 using TensorMap = std::unordered_map<const void *, Tensor>;
 
 void map_each(TensorMap &map, const std::vector<Tensor> &from, const std::vector<Tensor> &to);
+/// The counterpart of each tensor. Throws if `map` lacks one.
 std::vector<Tensor> mapped(const TensorMap &map, std::vector<Tensor> tensors);
 
-/// Builds `node` again in `target`, on the mapped operands. Its results are added to `map`.
+/// Builds `node` and its regions again in `target`, on the mapped operands, and adds its results to
+/// `map`. Types are inferred again, but symbols and attributes stay as they are; see rebuild.h to
+/// change those. Throws if an operand is not mapped.
 void replay(const Node &node, const Graph &target, TensorMap &map);
-/// An independent copy of `source`. Tensor names are not copied.
+/// A copy of `source` with IR of its own; large constants are shared. Tensor names, port details
+/// and `source_of` are not copied.
 Graph copy_graph(const Graph &source);
 
 } // namespace sartor

@@ -23,13 +23,16 @@ constexpr int64_t table_columns = 16;
 /// For type rules. Throws if `requirement` is provably false, and adds a run-time check if it
 /// cannot be decided.
 void require(const Requirement &requirement);
-/// Requires a == b. Returns `b` if it is a constant, and otherwise `a`.
+/// Requires a == b. Returns `b` if it is a constant, and otherwise `a`. `rule` is the error
+/// message, with a "{}" for each of `a` and `b`.
 Dim require_equal(const Dim &a, const Dim &b, std::string rule);
+/// Requires size >= 0.
 void require_size(const Dim &size);
 void require_broadcasts_to(const Shape &shape, const Shape &target);
 Shape broadcast_shapes(const Shape &a, const Shape &b);
 
-/// Returns the axes non-negative and sorted. Throws on duplicates.
+/// Returns the axes non-negative and sorted, or all axes if none are listed. Throws for a duplicate
+/// or an axis out of range.
 Ints resolve_axes(const Axes &axes, int64_t rank);
 void expect_choice(std::string_view name, const std::string &value,
                    std::initializer_list<std::string_view> choices);
@@ -47,22 +50,25 @@ struct Inference {
   std::vector<Requirement> requirements;
 };
 
-/// Checks `args` against the op's schema and type rule.
+/// Checks `args` against the op's schema and type rule, and throws if they fail. Adds no op.
 Inference infer_op(const OpDef &def, const OpArgs &args);
 /// The type rules that elementwise ops share.
 std::vector<TensorType> infer_broadcast(const OpDef &def, const OpArgs &args);
 std::vector<TensorType> infer_compare(const OpDef &def, const OpArgs &args);
 
-/// For an op with an unranked operand: infers the results' element types, and leaves them unranked.
+/// For an op with an unranked operand: infers the results' element types, and leaves them unranked
+/// unless the op states its whole shape. Throws if none of the ranks that it tries suits the op.
 std::vector<TensorType> infer_unranked(const OpDef &def, const OpArgs &args);
 
 /// Adds an op that sets `symbols` at run time to the elements of a small integer tensor.
 void bind_values(const Tensor &values, const Shape &symbols);
-/// Adds a run-time check that does not come from an op's type rule.
+/// Adds a run-time check that does not come from an op's type rule. Adds nothing if the requirement
+/// provably holds, and throws if it provably fails.
 void add_check(const Graph &graph, const Requirement &requirement);
 /// `x` reshaped to the symbolic `shape`, with run-time checks that each size equals its own.
 Tensor conform_to(const Tensor &x, const Shape &shape);
-/// The `RuntimeOpCall::arguments` for a node with the RuntimeOp trait.
+/// The node's flag, integer and size attributes in order, as `RuntimeOpCall::arguments`. For a
+/// runtime op: one that runs as C++ in src/runtime/ops, and not as a generated kernel.
 Shape runtime_op_arguments(const Node &node);
 
 /// A scalar constant with the element type of `x`, in the graph of `x`.
@@ -80,9 +86,10 @@ Shape matrix_batch(const Shape &shape);
 Tensor flatten_from(const Tensor &x, int64_t axis);
 
 // Defined with their op families.
+/// For each axis of the result, the operand's axis, non-negative.
 Ints permutation_of(const ops::Transpose &transpose);
-/// Reduces a `gather_nd` to a gather along one axis: returns the data with its indexed axes merged,
-/// and the position along that axis for each row of indices.
+/// Reduces a `gather_nd` to a `take` along axis 0: returns the data with its batch and indexed axes
+/// merged into axis 0, and the index along that axis for each row of indices.
 std::pair<Tensor, Tensor> indexed_rows(const ops::GatherNd &gather);
 /// A tensor in the shape of `window.x` that holds `part` within the window, and zeros elsewhere.
 Tensor placed_among_zeros(const Tensor &part, const ops::SliceView &window);
@@ -97,7 +104,7 @@ std::vector<Size> window_strides(const ops::SlidingWindows &op, const std::vecto
 }
 /// The permutation that moves axis 1 to the end.
 Ints channels_last_order(int64_t rank);
-/// The spatial sizes of a convolution's weights.
+/// The spatial sizes of [out, in, kernel...] weights. Throws unless their shape is static.
 Ints kernel_of(const Tensor &weights);
 
 } // namespace sartor

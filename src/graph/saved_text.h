@@ -5,7 +5,7 @@
 
 namespace sartor {
 
-/// Attributes of the outermost op.
+/// The text attributes of the outermost op, by name, in which the caller keeps its metadata.
 using SavedFacts = std::map<std::string, std::string>;
 
 /// Whether public builders make the op, and so a saved graph or exported source may hold it.
@@ -17,9 +17,10 @@ std::string print_saved(const Graph &graph,
                         const std::function<std::string(const Array &, const Tensor &)> &store,
                         const std::function<SavedFacts()> &facts);
 
-/// Gives the constant that has this key and type.
+/// Returns the constant that `store` gave this key, with this element type.
 using FindWeight = std::function<Array(const std::string &key, DType)>;
-/// `open_weights` is called for the first constant that is not in the text.
+/// Reads the text through the builders, and throws for an op that is not public or not valid.
+/// `open_weights` is called at most once, for the first constant that is not in the text.
 std::pair<Graph, SavedFacts>
 parse_saved(std::string_view text,
             const std::function<FindWeight(const SavedFacts &)> &open_weights);

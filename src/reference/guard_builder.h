@@ -1,4 +1,6 @@
-// Collects the guards of a variant (see runtime/exec/guards.h) while it is compiled.
+// Collects the guards of a variant while it is compiled. A variant is one compiled form of a
+// function, and its guards are the conditions under which a run may use it (see
+// runtime/exec/guards.h).
 #pragma once
 
 #include "runtime/exec/guards.h"
@@ -18,7 +20,7 @@ struct NeedsInputs : std::runtime_error {
 /// What `source_of` holds for a model that can be imported again with looser rules, for runs that
 /// break its declared shapes or fail a strict check.
 struct RelaxableModel {
-  /// Gives a graph with the same ports, in which the model is a `deferred` op.
+  /// Gives a graph with the same inputs and outputs, in which the model is a `deferred` op.
   std::function<Graph()> deferred;
   /// Whether an input is a scalar, or two axes of the inputs share a symbol.
   bool has_relaxable_inputs = false;
@@ -43,22 +45,31 @@ public:
   explicit GuardBuilder(VariantRequest request);
 
   bool has_inputs() const { return request_.inputs != nullptr; }
-  /// The type that the variant gives an input.
+  /// The input's type in `VariantRequest::relaxed_inputs` if that is ranked, or else its declared
+  /// type.
   TensorType relaxed_type(const Port &input) const;
+  /// Whether the run overrides this default input.
   bool is_given(const std::string &input);
-  /// The type of an input whose rank is unknown, with a symbol for each axis of a tensor.
+  /// For an input of unknown rank: its type at the run's rank, with a symbol for each axis of a
+  /// tensor. A list whose tensors differ in rank stays unranked.
   TensorType ranked_type(const Port &input);
+  /// A copy of the run's value of a tensor input. Throws if its elements are on a GPU.
   Array value_of(const std::string &input);
-  /// For a size over the inputs' symbols.
+  /// The run's value of a size over the inputs' symbols. A constant needs no run and no guard.
   int64_t value_of(const Dim &size);
-  /// Guesses a data-dependent size. Returns the run-time check of the guess, whose `b` is the
-  /// value.
+  /// Guesses a data-dependent size: the value that an earlier attempt at the run found under
+  /// `name`, or else 0. Returns the check, with the guess as its `b`, which the caller must add to
+  /// the graph. A run that fails it restarts on a variant with the true value. Throws `NeedsInputs`
+  /// unless this was made from a `VariantRequest`.
   Requirement guess(const std::string &name, const Dim &size);
   /// How often `guess` has been called.
   int64_t guess_count() const { return guess_count_; }
-  /// Whether the node at `source_loc` should accept more shapes, at the cost of slower code.
+  /// Whether the node at `source_loc` should accept more shapes, at the cost of slower code. If
+  /// not, the node is recorded as strict, and a run that fails its checks restarts on a lenient
+  /// variant.
   bool is_lenient(const std::string &source_loc);
 
+  /// The guards recorded so far.
   const Guards &answers() const { return answers_; }
 
 private:

@@ -7,7 +7,9 @@ namespace sartor {
 
 class Engine;
 
-/// Evaluates a primitive that has one result and no regions.
+/// Evaluates a primitive that has one result and no regions. `bindings` must have the symbols in
+/// its sizes. Throws on a run-time error, such as a bad index. The result may share memory with an
+/// operand or a constant.
 Array evaluate_primitive(const Node &node, const std::vector<Array> &operands,
                          const Bindings &bindings = {});
 

@@ -36,7 +36,7 @@ std::vector<Primitive> in_order_primitives();
 std::vector<Primitive> movement_primitives();
 std::vector<Primitive> reducing_primitives();
 
-/// Calls `action` with a zero of the widest type of `dtype`'s kind.
+/// Calls `action` with a zero of the widest type of `dtype`'s kind. Bools count as unsigned.
 template <typename Action>
 void with_wide_type(DType dtype, Action &&action) {
   if (is_float(dtype))
@@ -47,7 +47,8 @@ void with_wide_type(DType dtype, Action &&action) {
     action(uint64_t{});
 }
 
-/// The strides that read an array of `shape` as though it were broadcast to `rank` axes.
+/// The strides that read an array of `shape` as though it were broadcast to `rank` axes. They count
+/// elements.
 Ints broadcast_strides(const Ints &shape, size_t rank);
 
 // In the functions below, integers wrap on overflow, and NaN propagates.

@@ -1,4 +1,5 @@
-// The `sartor` MLIR dialect, and the state behind a `Graph`.
+// The `sartor` MLIR dialect, and the state behind a `Graph`. A region here is MLIR's: a block
+// nested in an op.
 #pragma once
 
 #include "graph/builder.h"
@@ -51,7 +52,9 @@ public:
   llvm::DenseMap<mlir::Block *, mlir::Block *> loose_blocks;
   /// The source location of the next op.
   SourceLoc source_loc;
+  /// The tensors that `Graph::tensor` finds.
   llvm::StringMap<mlir::Value> named_values;
+  /// One function's inputs and outputs. A run may leave out a default input.
   struct Ports {
     std::vector<Port> inputs, default_inputs, outputs;
     std::map<std::string, PortDetails> details;
@@ -64,7 +67,9 @@ public:
   llvm::DenseMap<mlir::Value, mlir::Value> made_variables;
   /// The block in which each symbol is bound.
   llvm::StringMap<mlir::Block *> symbols;
+  /// Whether any op has bound a data-dependent size.
   bool has_data_symbols = false;
+  /// For this and `source`, see `expansion_of` and `source_of` in graph/builder.h.
   Expansion expansion;
   std::any source;
 
@@ -94,6 +99,7 @@ struct Handles {
   }
   static Graph graph(GraphState &state) { return Graph(state.shared_from_this()); }
 
+  /// Throws for an empty handle.
   static mlir::Value value(const Tensor &tensor);
   static mlir::Operation *op(const Node &node) { return static_cast<mlir::Operation *>(node.op_); }
   static mlir::Block *block(const Block &block) { return static_cast<mlir::Block *>(block.block_); }

@@ -10,6 +10,7 @@ namespace sartor {
 using GateActivation = std::function<Tensor(const Tensor &)>;
 
 /// Reads a list such as "hard_sigmoid(0.2, 0.5) tanh". Spaces, commas and brackets only separate.
+/// Throws for an unknown name or a missing parameter.
 std::vector<GateActivation> parse_activations(std::string_view text);
 
 /// The elementwise part of an LSTM's step, however its matmuls are computed.
@@ -21,10 +22,11 @@ struct LstmUpdate {
 
   /// The activations of the gates, of the candidate and of the cell state.
   std::vector<GateActivation> activations;
-  /// The weights of the cell state in each of the three gates, or none.
+  /// The factors of the cell state in the input, output and forget gates, or empty.
   std::vector<Tensor> peepholes;
   /// Clips pre-activations to [-limit, limit]; 0 disables clipping.
   double limit;
+  /// Whether the forget gate is 1 minus the input gate.
   bool coupled;
 };
 

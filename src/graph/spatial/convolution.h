@@ -5,8 +5,8 @@
 
 namespace sartor {
 
-/// Builds the result of `op`: as the `convolve` primitive, or in a form that suits its shapes
-/// better.
+/// Builds the result of `op`, normally as the `convolve` primitive. With too few output channels to
+/// fill a vector, it may build a 1x1 convolution for all taps at once, and add the shifted results.
 Tensor build_convolution(const ops::Convolve &op);
 
 } // namespace sartor

@@ -1,4 +1,5 @@
-// Where the windows of a convolution or a pooling lie, and how images are laid out.
+// Where the windows of a convolution or a pooling lie, and how images are laid out. A window is the
+// input that one output pixel reads, and a tap is one position of the kernel within it.
 #pragma once
 
 #include "graph/rules.h"
@@ -15,6 +16,7 @@ struct ImageShape {
   Shape spatial;
 };
 
+/// `layout` is that of `x` here, and that of the result in `from_channels_last`.
 Tensor to_channels_last(const Tensor &x, const std::string &layout = "NCHW");
 Tensor from_channels_last(const Tensor &x, const std::string &layout = "NCHW");
 
@@ -28,6 +30,7 @@ Shape kernel_in(const Shape &weights);
 
 void expect_window(const Tensor &x, const Shape &kernel, const Ints &strides,
                    const Ints &dilations);
+/// `bias` may be an empty handle.
 void expect_bias(const Tensor &bias, const Dim &channels);
 /// `weights` is [out, in / groups, kernel...].
 void expect_groups(const Dim &channels, const Shape &weights, int64_t groups);
@@ -39,19 +42,25 @@ struct Steps {
   static Steps of(const Op &op) {
     return {op.strides, op.pads, op.dilations, op.padding};
   }
-  /// Checked, and with the defaults filled in.
+  /// Checked, and with empty lists filled in: strides and dilations of 1, and pads of 0.
   Steps completed(const Shape &kernel) const;
+  /// Whether each output size is ceil(input / stride).
   bool keeps_size() const { return padding.starts_with("same"); }
-  /// Splits `total` padding between the two ends of an axis.
+  /// Splits `total` padding between the two ends of an axis. An odd pixel goes at the end for
+  /// "same_upper", and otherwise at the start.
   void share_pads(int64_t axis, const Dim &total);
 
   Ints strides;
+  /// The padding before each spatial axis, followed by the padding after each.
   Shape pads;
   Ints dilations;
+  /// "explicit", which uses `pads`, or "valid", "same_upper" or "same_lower".
   std::string padding;
 };
 
+/// Each list has an entry for each spatial axis, in pixels.
 struct WindowGeometry {
+  /// `ceil_mode` rounds the output sizes up. For type rules, it requires that the window fits.
   WindowGeometry(Shape input_sizes, Shape kernel_sizes, const Steps &given, bool ceil_mode = false);
 
   /// The geometry of a primitive such as `convolve` or `pool`.
@@ -77,7 +86,8 @@ struct WindowGeometry {
   Shape reached_after() const;
   /// The input's spatial sizes, with the padding `before` and `reached_after`.
   Shape padded() const;
-  /// Pads the axes of `x` from `first_axis` on, and merges them into one.
+  /// Pads the `axes()` spatial axes of `x`, which start at `first_axis`, and merges them into one:
+  /// the "padded plane".
   Tensor padded_plane(const Tensor &x, int64_t first_axis, const Operand &value = 0,
                       const std::string &mode = "constant") const;
   /// [taps, windows]: along one axis, where each tap lies in the padded input.
@@ -87,6 +97,7 @@ struct WindowGeometry {
 
   Shape input, kernel;
   Ints strides, dilations;
+  /// The padding at each end, and the output's spatial sizes.
   Shape before, after, output;
 
 private:
@@ -94,7 +105,7 @@ private:
 };
 
 /// Sliding windows: from channels-last data to [batch, output..., kernel..., channels]. The
-/// kernel's sizes must be static.
+/// kernel's sizes must be static. Taps outside the data read `padding`.
 Tensor windows_of(const Tensor &x, const WindowGeometry &geometry, const Operand &padding = 0);
 /// The adjoint of `windows_of` (col2im): adds each element to the pixel that it came from.
 Tensor add_windows(const Tensor &windows, const WindowGeometry &geometry);
@@ -104,7 +115,8 @@ Tensor patches_of(const Tensor &x, const WindowGeometry &geometry);
 Tensor gathered_patches(const Tensor &x, const WindowGeometry &geometry);
 /// From such patches to [groups, batch * windows, taps * channels / groups].
 Tensor patches_by_group(const Tensor &patches, int64_t groups);
-/// The channels-last convolution with [out, in / groups, kernel...] weights.
+/// The convolution, as a matmul of the result of `patches_of` with [out, in / groups, kernel...]
+/// weights. Returns [batch, output..., out].
 Tensor convolve_patches(const Tensor &patches, const Tensor &weights, int64_t groups,
                         const Shape &output);
 
