@@ -43,7 +43,8 @@ void keep_channels_last(const Graph &graph);
 
 /// Tells layout propagation about the composite ops that an export does not decompose.
 struct KeptComposites {
-  /// Whether an op's result is channels-last, and whether an op commutes with a transpose.
+  /// `gives_channels_last` accepts the ops whose result is channels-last, and `ignores_order` those
+  /// that commute with a transpose.
   std::function<bool(const Node &)> gives_channels_last, ignores_order;
 };
 /// `keep_channels_last` for an export. Pooling ops are never expanded into slices.
@@ -70,7 +71,8 @@ void split_tall_sums(const Graph &graph);
 void pad_shallow_convolutions(const Graph &graph);
 
 /// Makes float32 matmuls and convolutions read float16 operands directly, through a
-/// `dequantize_load`, instead of reading a float32 copy.
+/// `dequantize_load`, instead of reading a float32 copy. That internal op stands for a conversion
+/// that a kernel does as it loads.
 void read_half_operands(const Graph &graph);
 
 /// Splits the constant weights of matmuls and ungrouped convolutions, and the constant tables of
@@ -81,8 +83,8 @@ void split_large_weights(const Graph &graph, int64_t max_bytes);
 /// that of its other operand, into a `quantized_matmul`.
 void form_quantized_matmuls(const Graph &graph);
 
-/// Operator fusion: puts every op that needs a kernel into a `stitched` region, whose form is
-/// described in fusion/stitch.cpp. Without `fuse`, each op gets a region of its own.
+/// Operator fusion: groups the ops that need a kernel into `stitched` ops, each of which becomes
+/// one kernel. fusion/stitch.cpp describes their form. Without `fuse`, each op gets one of its own.
 void stitch(const Graph &graph, bool fuse);
 
 } // namespace sartor

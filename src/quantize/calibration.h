@@ -11,11 +11,14 @@ using CompileCopy = std::function<Program(const Graph &)>;
 class Calibration {
 public:
   /// Collects the statistics that the precisions in `plan` need. If no inputs are `given`, it uses
-  /// synthetic ones; if the model rejects those, `runs()` is empty.
+  /// synthetic ones; if the model rejects those, `runs()` is empty. `model` and `progress` must
+  /// outlive this object.
   Calibration(const FloatModel &model, const PrecisionPlan &plan, std::vector<NamedValues> given,
               const CompileCopy &compile, const ProgressLine &progress);
 
+  /// The inputs of each calibration run.
   const std::vector<NamedValues> &runs() const { return runs_; }
+  /// Whether the inputs are synthetic.
   bool is_made_up() const { return is_made_up_; }
   const ActivationStats &stats() const { return stats_; }
   /// The multiply counts at the sizes of the first run.

@@ -12,9 +12,10 @@ using ConstantOf = std::function<std::optional<Array>(const Tensor &)>;
 struct Layer {
   Node node;
   Array weights = {};
-  /// The weights' output-channel axis (N) and reduction axis (K).
+  /// The weights' output-channel axis (N) and reduction axis (K). For an embedding, N is the axis
+  /// that the indices select from.
   int64_t n_axis = 1, k_axis = 0;
-  /// The axis of the input that matches `k_axis`, if one does.
+  /// The axis of the input that matches `k_axis`, if one does. It may be negative.
   std::optional<int64_t> input_k_axis = {};
   /// Set where the bias is constant, with an element for each output channel.
   std::optional<Array> bias = {};
@@ -26,7 +27,9 @@ struct Layer {
   /// The names of the node, the weights and the result. Never empty; reports use the first.
   std::vector<std::string> names = {};
 
+  /// The position of the weights among the node's operands.
   size_t weights_operand() const { return is_embedding ? 0 : 1; }
+  /// The activations, or an embedding's indices.
   Tensor input() const { return node.operands()[1 - weights_operand()]; }
   bool is_matmul() const;
 };
@@ -36,6 +39,7 @@ class Layers {
 public:
   Layers(const Graph &graph, const ConstantOf &constant_of);
 
+  /// Empty if the node is not a layer.
   std::optional<size_t> index_of(const Node &node) const;
   const Layer &operator[](size_t index) const { return layers_[index]; }
   size_t size() const { return layers_.size(); }

@@ -11,10 +11,12 @@ struct OutputRole {
 
   std::string name;
   Kind kind = Kind::values;
-  /// False for key/value caches, and for sorted, selected or random outputs.
+  /// Whether the error limits apply. False for key/value caches, and for sorted, selected or random
+  /// outputs other than logits.
   bool is_checked = true;
 };
 
+/// The graph before quantisation, with its quantisable layers (see layers.h).
 struct FloatModel {
   FloatModel(const Graph &source, ConstantOf constants);
 
@@ -28,7 +30,8 @@ struct FloatModel {
   std::vector<size_t> output_layers;
 };
 
-/// If `input` and `output` are a decoder's cache, the axis along which `output` extends `input`.
+/// If `input` and `output` are a decoder's cache, the axis along which `output` extends `input`. It
+/// is judged by their types.
 std::optional<int64_t> cache_axis(const FloatModel &model, const Port &input, const Port &output);
 
 /// The multiplies of the matmuls and convolutions in one run. A loop's body counts once.
@@ -36,6 +39,7 @@ struct Multiplies {
   /// A symbol that `sizes` lacks counts as 1.
   Multiplies(const FloatModel &model, const Bindings &sizes);
 
+  /// Indexed like `Layers`.
   std::vector<double> by_layer;
   /// Includes the matmuls that have no constant weights, such as attention's.
   double total = 0;

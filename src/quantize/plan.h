@@ -7,6 +7,7 @@
 
 namespace sartor::quantizer {
 
+/// With the `_weights` precisions, activations stay floats.
 enum class Precision : uint8_t {
   int4_weights,
   /// int8 weights, and int8 activations over a calibrated range.
@@ -28,17 +29,21 @@ struct Choice {
 /// One choice for each layer, indexed like `Layers`.
 using PrecisionPlan = std::vector<Choice>;
 
-/// Gives each layer the precision `wanted` if it supports that, and then applies the structural
-/// rules and the per-layer overrides in `options`. Throws for a name that matches no layer.
+/// Gives each layer the precision `wanted`, or a higher one if it does not support that. With
+/// `options.widen`, int4 then becomes int8 for tied embeddings, for layers with at most a quarter
+/// of the mean number of weights, and for output layers unless they hold half of all weights. Last
+/// come `keep_int8` and `keep_float`. Throws for a name in those that matches no layer.
 PrecisionPlan initial_plan(const FloatModel &model, Precision wanted,
                            const QuantizeOptions &options);
 
+/// Whether the layer can take `int8_dynamic`.
 bool supports_dynamic(const Layer &layer);
 inline bool has_int8_activations(Precision precision) {
   return precision == Precision::int8_static || precision == Precision::int8_dynamic;
 }
 
 IntegerOps integer_ops_of(const FloatModel &model, const PrecisionPlan &plan);
+/// For the report: the layers whose choice has a `reason`.
 std::vector<WiderLayer> wider_layers(const Layers &layers, const PrecisionPlan &plan);
 
 } // namespace sartor::quantizer

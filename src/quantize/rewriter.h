@@ -16,7 +16,9 @@ struct ActivationStats {
   /// The range of each tensor that static int8 may quantise, keyed by `id_of`. Each range includes
   /// 0, so that padding is representable.
   std::unordered_map<const void *, Range> ranges;
-  /// By layer index: the weight of each input channel in the layer's error. The median is about 1.
+  /// By layer index: a positive factor for each input channel, by which the error of that channel's
+  /// weights counts. It grows with the channel's squared activations. Only some layers have an
+  /// entry.
   std::unordered_map<size_t, std::vector<float>> importance;
 };
 
@@ -26,6 +28,7 @@ constexpr std::string_view switches_input = "quantised layers";
 /// Makes quantised copies of one model, and caches the quantised weights between copies.
 class Rewriter {
 public:
+  /// All three arguments must outlive this object.
   Rewriter(const FloatModel &model, const ActivationStats &stats, const ProgressLine &progress)
       : model_(model), stats_(stats), progress_(progress) {}
 

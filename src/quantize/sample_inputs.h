@@ -8,9 +8,11 @@
 namespace sartor::quantizer {
 
 /// Floats are standard normal. An integer input is filled according to its use in the graph: token
-/// ids are random embedding rows, positions count up, and masks are ones. Caches are empty.
+/// ids are drawn uniformly from the row numbers of their embedding table, positions count up along
+/// the last axis, and masks are ones. Key/value caches have length 0, and optionals are left out.
 class SampleInputs {
 public:
+  /// `model` must outlive this object.
   explicit SampleInputs(const FloatModel &model);
 
   /// Values for the symbolic sizes, in the order in which to try them on the model.

@@ -1,18 +1,21 @@
-// Symmetric quantisation of weights to int8 and int4.
+// Symmetric quantisation of weights to int8 and int4. A weight that is not finite is an error.
 #pragma once
 
 #include "graph/node.h"
 
 namespace sartor::quantizer {
 
+/// The number of consecutive weights that share a scale.
 constexpr int64_t int4_block_size = 32;
 
 struct QuantizedWeights {
   Array values, scales;
+  /// As for the `dequantize` op: a `block_size` of 0 means one scale for each index along `axis`.
   int64_t axis, block_size;
   /// Sums over all elements, of the squared weights and of the squared quantisation errors.
   double squares = 0, squared_errors = 0;
 
+  /// The size of the values and the scales, with int4 at two to a byte.
   int64_t bytes() const;
   /// Builds the ops that dequantise the weights to float32.
   Tensor dequantized(const Graph &graph) const;

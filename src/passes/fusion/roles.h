@@ -1,5 +1,6 @@
-// Classifies ops for fusion. A stitched region becomes one kernel, and has at most one fusion root:
-// the op, such as a matmul or a reduction, that determines the kernel's loop nest.
+// Classifies ops for fusion. A stitched region is a group of ops, held in a `stitched` op, that
+// becomes one kernel. It has at most one fusion root: the op, such as a matmul or a reduction, that
+// determines the kernel's loop nest.
 #pragma once
 
 #include "graph/ops.h"
@@ -26,7 +27,7 @@ enum class Role : uint8_t {
   concat_like,
 };
 
-/// The two operands of a `batch_matmul` or a `quantized_matmul`.
+/// The two operands of a `batch_matmul` or a `quantized_matmul`. Empty for any other op.
 inline std::optional<ops::BatchMatmul> as_matmul(const Node &node) {
   auto op = node.as<ops::QuantizedMatmul>();
   return op ? ops::BatchMatmul{op->x, op->weights} : node.as<ops::BatchMatmul>();

@@ -13,8 +13,10 @@ struct StridedView {
 
   static StridedView dense(const Shape &shape) { return {shape, row_major_strides(shape)}; }
 
-  /// A symbolic axis that is 1 only in some runs gets a stride that is 0 in those runs.
+  /// Broadcast axes get a stride of 0. A symbolic axis that is 1 only in some runs gets a stride
+  /// that is 0 in those runs.
   StridedView broadcast(const Shape &target) const;
+  /// The box of `sizes` elements from `starts`, on every axis. Bounds are not checked.
   StridedView window(const Shape &starts, const Shape &sizes) const;
   bool is_static() const { return to_static(joined(shape, strides, Shape{offset})).has_value(); }
   /// Whether the last axis is contiguous.
@@ -30,6 +32,7 @@ std::optional<StridedView> undo_view(const Node &node, const StridedView &result
 
 /// A tensor decomposed into a source tensor and the view ops that are applied to the source.
 struct Viewed {
+  /// Follows `x` back through ops with the View trait, so not through a `dequantize_load`.
   explicit Viewed(const Tensor &x);
 
   /// The tensor's layout within a dense `source`. Empty if strides cannot express the views.

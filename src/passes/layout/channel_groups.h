@@ -17,7 +17,9 @@ struct ChannelGroups {
   /// The channels-last image, with each group normalised to zero mean and unit variance.
   Tensor standardized(double epsilon) const;
 
+  /// An NCHW image, whose `source` is channels-last.
   Reordered image;
+  /// [batch, groups, rest].
   Shape shape;
 
 private:

@@ -5,8 +5,10 @@
 
 namespace sartor {
 
-/// One spatial axis of a `convolve` or a `pool`.
+/// One spatial axis of a `convolve` or a `pool`. Sizes are in pixels, and a tap is one position of
+/// the kernel.
 struct WindowAxis {
+  /// `before` is the padding before the input.
   Dim input, output, before;
   int64_t kernel, stride, dilation;
 
@@ -17,6 +19,7 @@ struct WindowAxis {
   bool is_padded() const { return before != 0 || after() != 0; }
 };
 
+/// `node` must be a `convolve` or a `pool`.
 std::vector<WindowAxis> window_axes(const Node &node);
 
 /// Whether the node is an ungrouped convolution with so few input channels, as on an RGB image,
@@ -24,7 +27,8 @@ std::vector<WindowAxis> window_axes(const Node &node);
 bool is_shallow_convolution(const Node &node);
 
 /// Expands a small pooling of channels-first data into elementwise ops on slices, which vectorise
-/// along the pixels and need no transpose. Returns null for any other node.
+/// along the pixels and need no transpose. The result is channels-first, unlike the node's. Returns
+/// an empty handle for any other node.
 Tensor pool_by_slices(const Node &node);
 
 } // namespace sartor

@@ -16,6 +16,7 @@ struct MatrixLayout {
     return row_starts[row] + column * column_step;
   }
 
+  /// The offset of each row's first element.
   Ints row_starts;
   int64_t columns, column_step;
 };

@@ -1,5 +1,6 @@
 // The passes for quantised and compressed models. Unlike most passes, they change rounding. A
-// contraction is a matmul or a convolution, with its weights seen as a [K, N] matrix.
+// contraction is a matmul or a convolution, with its weights seen as a [K, N] matrix. Compressed
+// weights stay in their stored type, and a kernel converts them to floats as it loads them.
 #pragma once
 
 #include "graph/rewrite.h"
@@ -14,9 +15,10 @@ constexpr int64_t compressed_rows = 8;
 struct QuantizedKernels {
   /// The type of 8-bit activations that the integer kernels take: int8 or uint8.
   DType bytes;
-  /// The activation type for a contraction with these constant [K, N] weights: `bytes` (only if
-  /// `may_take_bytes`), int16, float32 (whose sums must then be exact), or int32 if there is no
-  /// kernel. Null for a back end without integer kernels.
+  /// Chooses the activations' type for a contraction with these constant [K, N] weights: `bytes`,
+  /// int16, float32 (whose sums must then be exact), or int32 if there is no kernel. `bytes` is
+  /// allowed only if `may_take_bytes`: the activations have 8 bits and one zero point, which is
+  /// constant if there is padding. Null for a back end without integer kernels.
   std::function<DType(const Node &contraction, const ConstantMatrix &weights, bool may_take_bytes)>
       data_type;
   /// Whether a float contraction can read its weights through a `dequantize_load`.
@@ -36,7 +38,7 @@ inline bool is_exact_in_floats(int64_t k, DType weights) {
 
 /// Decomposes a graph that has types of 16 bits or fewer, and rewrites its contractions to use
 /// integer kernels and compressed weights. `keep` accepts the composite ops that the back end
-/// implements.
+/// implements. A graph without such types, bool aside, is unchanged.
 void prepare_quantized(const Graph &graph, const QuantizedKernels &kernels,
                        const std::function<bool(const Node &)> &keep);
 
@@ -46,7 +48,7 @@ void find_integer_contractions(const Graph &graph, const QuantizedKernels &kerne
 void keep_weights_compressed(const Graph &graph, const QuantizedKernels &kernels);
 
 /// Runs after layout propagation. Stores quantised activations in the types that their users take,
-/// and makes integer contractions read those types directly.
+/// and makes integer contractions read those types directly. `bytes` is `QuantizedKernels::bytes`.
 void pass_narrow_activations(const Graph &graph, DType bytes);
 
 } // namespace sartor

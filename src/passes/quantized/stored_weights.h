@@ -8,6 +8,7 @@ namespace sartor {
 
 /// The permutation that orders a contraction's weights as [K..., N].
 Ints matrix_order(const Node &contraction);
+/// Applies `matrix_order` to `weights`. The K axes are not merged.
 Tensor as_weight_matrix(const Node &contraction, const Tensor &weights);
 
 /// A weight operand, as the views `inner` and then `outer` of `source`. A conversion from a 16-bit
@@ -21,7 +22,8 @@ struct StoredWeights {
   /// Rearranges a constant scale or zero point of `op` as [blocks, N], for equal blocks of
   /// `block_rows(op)` rows. `op` must be the producer of `source`.
   Array by_blocks(const ops::Dequantize &op, const Tensor &parameter) const;
-  /// The number of consecutive rows (k indices) that share a scale, or 0 if the views mix axes.
+  /// The number of consecutive rows of the [K, N] matrix that share a scale. It divides K, or is 0
+  /// if the scales vary and the views merge, split or broadcast axes.
   int64_t block_rows(const ops::Dequantize &op) const;
 
   Viewed outer, inner;
