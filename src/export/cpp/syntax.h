@@ -18,7 +18,8 @@ std::string dtype_literal(DType dtype);
 /// Empty if the array is too large for a literal, or no literal reproduces its exact bits.
 std::optional<std::string> array_literal(const Array &array);
 
-/// `variables` maps each symbol to the C++ variable that holds it.
+/// `variables` maps each symbol to the C++ variable that holds it. It must have every symbol of
+/// `size`.
 std::string size_expression(const Dim &size, const std::map<std::string, std::string> &variables);
 
 } // namespace sartor::cpp

@@ -26,7 +26,8 @@ public:
   /// Generated names avoid those in `reserved`.
   explicit Emitter(std::set<std::string> reserved) : taken_(std::move(reserved)) {}
 
-  /// The ONNX value of an exported tensor. An empty handle gives an omitted input.
+  /// The ONNX value that `define` gave the tensor; throws if there is none. An empty handle gives
+  /// an omitted input.
   Value operator()(const Tensor &tensor) const;
   Values operator()(const std::vector<Tensor> &tensors) const;
   /// The ONNX value of `tensor`, cast to its carrier type.
@@ -35,11 +36,13 @@ public:
   /// bound to that dimension of its value.
   void define(const std::vector<Tensor> &tensors, const Values &values, const Shape &symbols = {});
 
-  /// The result has the type of the first input.
+  /// Adds a node of the ONNX op `type` to the current graph. In this form, the result has the
+  /// element type of the first input.
   Value op(const std::string &type, const Values &inputs, Attributes attributes = {});
   Value op(DType result, const std::string &type, const Values &inputs, Attributes attributes = {});
   Values op(const std::vector<DType> &results, const std::string &type, const Values &inputs,
             Attributes attributes = {});
+  /// An op with a bool result, such as "Equal".
   Value test(const std::string &type, const Values &inputs) {
     return op(DType::boolean, type, inputs);
   }
@@ -48,7 +51,7 @@ public:
   Value cast(const Value &x, DType dtype);
   Value reshape(const Value &x, const Shape &shape);
 
-  /// A large array is named `name` if that name is free.
+  /// An initializer of the main graph, named `name` if that is free. Equal small arrays share one.
   Value constant(const Array &array, const std::string &name = "");
   Value number(double value, DType dtype);
   Value integer(int64_t value) { return constant(Array::scalar(value)); }
@@ -66,9 +69,10 @@ public:
   std::shared_ptr<const GraphProto> subgraph(const std::vector<TensorType> &inputs,
                                              const std::vector<TensorType> &types,
                                              const std::function<Values(const Values &)> &fill);
-  /// Emulates an assertion: makes the current graph's outputs depend on a node that fails unless
-  /// `flag`, a one-element vector, is true.
+  /// Emulates an assertion: adds a node that fails unless `flag`, a one-element vector, is true.
   void fail_unless(const Value &flag);
+  /// `value`, made to depend on the current graph's `fail_unless` nodes so that a runtime cannot
+  /// drop them. Call it on each output. A list or an optional is unchanged.
   Value after_failure(const Value &value, const TensorType &type);
 
   void need_opset(int64_t opset) { opset_ = std::max(opset_, opset); }
@@ -85,6 +89,8 @@ private:
     GraphProto graph;
     /// The sizes computed so far, as one-element vectors, keyed by the expression's text.
     std::map<std::string, std::pair<Dim, Value>> sizes;
+    /// The sum of the `fail_unless` nodes, which is [0] in a run that passes them. Unnamed if there
+    /// are none.
     Value failure;
   };
   struct Source {

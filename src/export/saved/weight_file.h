@@ -12,9 +12,11 @@ class WeightFile {
 public:
   explicit WeightFile(TensorNames names) : names_(std::move(names)) {}
 
-  /// Returns the array's key, which is the tensor's name if that name is simple and unused.
+  /// Records `array`, the value of `tensor`. Returns its key: the tensor's name if that is short
+  /// printable ASCII and unused, or else "constant_N".
   std::string add(const Array &array, const Tensor &tensor);
   std::string checksum() const;
+  /// The caller commits `draft`.
   void write(AtomicFile &draft) const;
 
   /// The type under which the file stores `dtype`: `dtype` itself, or another type of equal size.

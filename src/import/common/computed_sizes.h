@@ -6,9 +6,9 @@
 
 namespace sartor {
 
-/// If `tensor` holds known symbolic sizes, returns one op that yields them, in place of the ops
-/// that computed them. Constants are not folded until `compile`, so that a weight stays in the
-/// graph under its name.
+/// If the elements of `tensor` are known symbolic sizes, none with a symbol that may be negative,
+/// returns it rebuilt from one `sizes` op; otherwise `tensor` itself. Constants are not folded
+/// until `compile`, so that a weight stays in the graph under its name.
 Tensor with_folded_sizes(KnownValues &known, const Tensor &tensor);
 
 /// 1 where `size` is `value`, and otherwise 0.

@@ -5,7 +5,8 @@
 
 namespace sartor::onnx {
 
-/// The float32 tensor that `bytes` hold in a format such as "gguf:q4_0".
+/// The float32 tensor that `bytes` hold in a format such as "gguf:q4_0". `bytes` is a uint8 vector
+/// of whole blocks, and the last size of `shape` must be a multiple of the format's block length.
 Tensor decode_gguf(const Tensor &bytes, const std::string &format, const Ints &shape);
 
 /// The codebook of an IQ format: a list of vectors whose elements are entries of `levels`.

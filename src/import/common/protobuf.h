@@ -13,8 +13,11 @@ namespace sartor {
 template <const std::string_view &format>
 class ProtoField {
 public:
+  /// `message` must outlive this object, and the views that `bytes` returns.
   explicit ProtoField(std::string_view message) : reader_(message.data(), message.size()) {}
 
+  /// Moves to the next field, and skips the current one if it was not read. False at the end. Each
+  /// field may be read once. Malformed data may also throw a `protozero::exception`.
   bool next() {
     if (is_unread_) skip();
     is_unread_ = reader_.next();

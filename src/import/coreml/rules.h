@@ -12,7 +12,8 @@ namespace sartor::coreml {
 using Tensors = std::vector<Tensor>;
 
 /// One op, as its import rule sees it. Records which parameters the rule reads, so that an unread
-/// parameter becomes an error.
+/// parameter becomes an error. An accessor without a fallback throws if its parameter is missing or
+/// of the wrong kind.
 class Call {
 public:
   Call(const Operation &operation, Scope &scope)
@@ -24,10 +25,11 @@ public:
   bool has(Name name) const;
   /// Marks a parameter that cannot affect the result as read.
   void ignore(Name name) { read_.emplace(name); }
+  /// The values of a variadic parameter. `held` requires exactly one.
   std::vector<Held> all_held(Name name);
   Held held(Name name);
 
-  /// Whether the model's declared size ranges prove `size` <= `limit`.
+  /// Whether `size` is an input's symbol whose declared range proves `size` <= `limit`.
   bool is_at_most(const Dim &size, const Dim &limit) const {
     auto largest = scope_.import.largest_sizes.find(size.symbol());
     return largest != scope_.import.largest_sizes.end() && provably_at_most(largest->second, limit);
@@ -56,20 +58,21 @@ public:
   std::string text(Name name, std::string fallback) {
     return has(name) ? text(name) : std::move(fallback);
   }
-  /// Throws unless the parameter is one of `choices`. The first choice is the default.
+  /// Throws unless the parameter is one of `choices`, ignoring case. Returns it as `choices` spells
+  /// it. The first choice is the default.
   std::string choice(Name name, std::initializer_list<std::string_view> choices);
 
-  /// An integer parameter as sizes. Values known only at run time become symbols, which may be
-  /// negative.
+  /// The elements of an integer parameter (not its shape), as symbolic sizes. Values known only at
+  /// run time become symbols, which may be negative.
   Shape sizes(Name name) { return known.bound_sizes(input(name), true); }
-  /// Like `sizes`, but a negative value fails the run.
+  /// Like `sizes`, but a run fails if a value known only at run time is negative.
   Shape counts(Name name) { return known.bound_sizes(input(name), false); }
   /// Like `counts`, for a scalar.
   Dim count(Name name);
 
   /// The element type of the first result, as the model states it.
   DType result_type() const;
-  /// Builds one of the op's blocks at the current insertion point.
+  /// Builds block 0 or 1 of an op that has two, at the current insertion point.
   Tensors block(size_t index, const Tensors &arguments);
   const Tensor &random_counter() const { return scope_.import.random_counter; }
   void expect_all_read() const;

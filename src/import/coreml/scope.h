@@ -7,7 +7,8 @@
 namespace sartor::coreml {
 
 /// The type in which import rules see `dtype`: 16-bit types widen to 32 bits. Core ML mixes the two
-/// widths, and its converter passes even sizes through 16-bit types.
+/// widths in one op, and its converter casts all sorts of values, tensor sizes included, to 16
+/// bits.
 DType working_type(DType dtype);
 /// Casts `x`, unless it has that type already.
 Tensor with_type(const Tensor &x, DType dtype);
@@ -35,6 +36,7 @@ struct Held {
   DType dtype = DType::float32;
   /// A string value, or the labels of a classifier's result.
   std::vector<std::string> texts = {};
+  /// For a state: the graph's variable that holds it.
   Tensor state = {};
 };
 
@@ -45,10 +47,15 @@ public:
   Scope(Import &import, Graph function, int opset, std::string prefix)
       : import(import), function(std::move(function)), opset(opset), prefix_(std::move(prefix)) {}
 
+  /// Replaces an earlier value of that name in this scope.
   void define(const std::string &name, const Held &held);
+  /// Looks in this scope and then in the enclosing ones. Throws if none defines `name`.
   const Held &find(const std::string &name) const;
+  /// Pairs a tensor with its conversion to the working type.
   static Held held(const Tensor &stored);
+  /// Builds a constant, or for a string keeps its text.
   Held held(const Value &value);
+  /// Imports one op, which must have a rule, and defines its outputs.
   void add(const Operation &operation);
   /// Builds a block at the current insertion point. Arguments and results have their working types.
   std::vector<Tensor> add_block(const Block &block, const std::vector<Tensor> &arguments);

@@ -19,7 +19,9 @@ std::string qualified_op(const NodeProto &node);
 /// A parsed model, and what can be told of it without building a graph.
 class Model {
 public:
-  /// Throws if the model, with its functions inlined, exceeds the node or nesting limit.
+  /// `path` locates external data, and is empty for a model in memory. Throws for a damaged file,
+  /// an opset that is too new, or a model that, with its functions inlined, exceeds the node or
+  /// nesting limit. Unsupported nodes are only listed.
   Model(const SharedBytes &bytes, const std::filesystem::path &path);
 
   /// Null where the node calls none of the model's functions.
@@ -27,10 +29,13 @@ public:
   /// Converts a sparse tensor to a dense array.
   Array read(const SparseTensorProto &sparse);
 
+  /// Already tidied (see tidy.h), and with strings replaced (see labels.h).
   ModelProto proto;
+  /// The class names behind the outputs that were strings or maps, and are now indices or scores.
   Labels labels;
   TensorReader tensors;
-  /// A message for each node that has no import rule, in subgraphs and functions too.
+  /// A message for each node that has no import rule, in subgraphs and functions too, or that needs
+  /// real strings.
   std::vector<std::string> unsupported;
   bool has_random_ops = false;
   /// Locked for each import after the first, since programs on several threads may share the model.

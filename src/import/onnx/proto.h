@@ -27,6 +27,7 @@ struct SparseTensorProto {
 };
 
 struct TypeProto {
+  /// `value` is negative where the size is not fixed. `name` is ONNX's `dim_param`.
   struct Axis {
     int64_t value = -1;
     std::string name;
@@ -117,7 +118,7 @@ struct ModelProto {
   std::vector<FunctionProto> functions;
 };
 
-/// The result points into `bytes`.
+/// The result points into `bytes`. Throws if they are damaged, or lack a graph or an opset.
 ModelProto parse_model(std::string_view bytes);
 /// Parses a .pb file of one tensor; the result points into `bytes`. Empty if `bytes` is no tensor.
 std::optional<TensorProto> parse_tensor_file(std::string_view bytes);

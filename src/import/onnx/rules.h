@@ -16,15 +16,17 @@ public:
       : graph(scope.import.graph), proto_(proto), inputs_(std::move(inputs)), scope_(scope),
         known_(scope.import.known) {}
 
+  /// Throws if the input is omitted, as `inputs` does if any is.
   Tensor input(size_t index);
   /// An empty handle if the input is omitted.
   Tensor optional_input(size_t index);
   std::vector<Tensor> inputs();
   size_t input_count() const { return inputs_.size(); }
-  /// An integer input as sizes. Values known only at run time become symbols, which may be
-  /// negative.
+  /// The elements of an integer scalar or vector input (not its shape), as symbolic sizes. Values
+  /// known only at run time become symbols, which may be negative.
   Shape sizes(size_t index);
-  /// Like `sizes`, for a tensor that the rule computed, but a negative element fails the run.
+  /// Like `sizes`, for a tensor that the rule computed, but a run fails if a value known only at
+  /// run time is negative.
   Shape sizes_of(const Tensor &tensor) { return known_.bound_sizes(tensor, false); }
   KnownValues &known_values() { return known_; }
   /// The input's value, if it is constant.
@@ -37,6 +39,7 @@ public:
   int64_t assume(const Dim &size) { return known_.assumed(size); }
 
   /// Builds the graph attribute `name` at the current insertion point, and returns its outputs.
+  /// `inputs` are matched by position.
   std::vector<Tensor> subgraph(std::string_view name, const std::vector<Tensor> &inputs);
   /// Builds a block, such as a loop body. Symbols bound inside the block are not reused outside it.
   std::vector<Tensor> in_block(const std::function<std::vector<Tensor>()> &build) {
@@ -46,8 +49,8 @@ public:
   size_t output_count() const { return proto_.outputs.size(); }
 
   bool has(std::string_view name) const;
-  /// `T` is int64_t, double, std::string, a vector of one of those, Array, TypeProto or
-  /// const GraphProto *.
+  /// `T` is int64_t, double, std::string, a vector of one of those, Array, TypeProto or const
+  /// GraphProto *. Throws if the attribute is absent or has another type.
   template <typename T>
   T attribute(std::string_view name);
   int64_t integer(std::string_view name, int64_t fallback) { return value_or(name, fallback); }
@@ -63,9 +66,10 @@ public:
 
   /// Throws if `requirement` is provably false, and adds a run-time check if it is undecided.
   void require(const Requirement &requirement) const;
-  /// Whether the rule must handle runs that break `requirement`, as ONNX Runtime does. Where that
-  /// handling would slow down other runs, this is true only in the variant that is compiled after a
-  /// run has failed this node's checks.
+  /// Whether the rule must handle runs that break `requirement`, as ONNX Runtime does: true if it
+  /// provably fails, and false if it provably holds. If it is undecided, the handling would slow
+  /// down other runs, so this is true only in the lenient variant, which is compiled after a run
+  /// has failed such a node's checks.
   bool must_tolerate(const Requirement &requirement) const;
   void expect_all_read() const;
 

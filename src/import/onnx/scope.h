@@ -25,16 +25,21 @@ class Scope {
 public:
   Scope(Import &import, const Opsets &opsets) : import(import), opsets_(opsets) {}
 
-  /// An empty handle defines a function input that the call omitted.
+  /// An empty handle defines a function input that the call omitted. If this scope has the name
+  /// already, records a problem and throws `Skipped`.
   void define(const std::string &name, const Tensor &tensor);
   /// Marks `name` as failed unless it is already defined, so that nodes that use it are skipped.
   void abandon(const std::string &name) { values_.try_emplace(name); }
+  /// Looks only in this scope.
   bool defines(const std::string &name) const { return values_.contains(name); }
+  /// Looks in this scope and then in the enclosing graphs'. Throws `Skipped` for an abandoned name,
+  /// and also, after recording a problem, for an unknown one.
   Tensor value(const std::string &name) const;
 
   /// The source location of the node that is being built.
   const SourceLoc &source_loc() const { return source_loc_; }
 
+  /// Builds the node, or inlines the function that it calls, and defines its outputs.
   void add_node(const NodeProto &node);
   std::vector<Tensor> read_subgraph(const GraphProto &graph, const std::vector<Tensor> &inputs);
 

@@ -16,9 +16,11 @@ public:
   TensorReader(SharedBytes model, std::filesystem::path path)
       : model_(std::move(model)), path_(std::move(path)) {}
 
+  /// The array keeps its file alive. Sub-byte elements and typed fields are copied. Throws if the
+  /// data does not fit the tensor's type and shape.
   Array read(const TensorProto &tensor);
   /// Opens the external data files now, because they may have changed by the time of a later
-  /// `read`.
+  /// `read`. Errors wait for that `read`.
   void open_external_files(const ModelProto &model);
 
 private:

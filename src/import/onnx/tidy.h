@@ -7,8 +7,9 @@
 
 namespace sartor::onnx {
 
-/// Sorts nodes topologically, keeps the last of the constants that share a name, and drops unused
-/// constants of unsupported types and private attributes. A valid model keeps its order.
+/// Sorts nodes topologically, and keeps the last of the constants that share a name. Drops unused
+/// constants of unsupported types, and attributes whose names start with "__". A valid model keeps
+/// its order.
 void tidy(ModelProto &model);
 
 /// The names that the node reads: its inputs, and what its subgraphs take from outside.

@@ -32,7 +32,8 @@ private:
 /// A .mlpackage or a .mlmodelc.
 Model read_folder(const std::filesystem::path &folder);
 /// Reads a .mlmodel, a model.mil or a zipped folder; empty for any other file. `path` locates the
-/// weight files, and is empty for a model in memory.
+/// weight files, and is empty for a model in memory. Throws for a Core ML model that is damaged or
+/// is not an ML Program.
 std::optional<Model> read_file(const SharedBytes &bytes, const std::filesystem::path &path);
 
 } // namespace sartor::coreml

@@ -8,15 +8,16 @@ namespace sartor::coreml {
 struct ElementType {
   /// The type's name in model.mil.
   std::string_view name;
-  /// The type's enum values in the protobuf specification and in weight files. Some types have no
-  /// value in weight files.
+  /// The type's enum values in the protobuf specification and in weight files. `blob_number` is 0
+  /// for a type that weight files cannot hold.
   int64_t number, blob_number;
-  /// The Sartor type that holds the elements. Unsigned integers under eight bits are held as uint8.
+  /// The Sartor type that holds the elements. uint1, uint3 and uint6 are held as uint8.
   DType dtype;
   int bits;
 
   bool is_text() const { return name == "string"; }
 };
+/// Both throw for an unknown type.
 const ElementType &element_type(std::string_view name);
 const ElementType &element_type(int64_t number);
 
@@ -27,7 +28,7 @@ struct Type {
   Kind kind = Kind::other;
   /// The element type of the tensor, list or state. Null for `Kind::other`.
   const ElementType *element = nullptr;
-  /// Empty where the rank is not known.
+  /// Empty where the rank is not known. An axis may be `unknown_size`.
   std::optional<Ints> shape = {};
 
   std::string str() const;
@@ -36,9 +37,10 @@ struct Type {
 /// A tensor, or a list of scalars as a vector. Values of other kinds hold nothing.
 struct Value {
   Type type;
+  /// Not set if `blob` is; `Model::numbers_of` covers both cases.
   Array numbers = {};
   std::vector<std::string> texts = {};
-  /// For elements stored in a weight file: the file's name, and the offset of their record.
+  /// For elements stored in a weight file: the file's name, and the byte offset of their record.
   std::optional<std::pair<std::string, int64_t>> blob = {};
 };
 
@@ -59,6 +61,7 @@ struct Block {
 };
 
 struct Operation {
+  /// The op's name, such as "conv".
   std::string type;
   std::map<std::string, std::vector<Argument>, std::less<>> inputs = {};
   std::map<std::string, Value, std::less<>> attributes = {};
@@ -101,9 +104,9 @@ constexpr int max_nesting = 64;
 
 /// The iOS version of an opset name such as "CoreML7" or "ios17".
 int opset_number(std::string_view name);
-/// Finds the named feature, and adds it if it is missing.
+/// Finds the named feature, and adds it if it is missing. That may invalidate earlier references.
 Feature &feature_named(std::vector<Feature> &features, const std::string &name);
-/// The shape of a constant, which must be known.
+/// The shape of a constant. Throws unless it is fully known.
 const Ints &constant_shape(const Type &type);
 
 } // namespace sartor::coreml

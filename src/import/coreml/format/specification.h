@@ -14,6 +14,7 @@ using Field = ProtoField<format_name>;
 bool is_specification(std::string_view bytes);
 /// Throws, naming the kind, for any model but an ML Program. Arrays may point into `file`.
 Program read_specification(const SharedBytes &file);
+/// Throws the error for a kind of model other than an ML Program, such as "pipeline".
 [[noreturn]] void refuse_kind(std::string_view kind);
 
 // Readers of the specification's two parts.

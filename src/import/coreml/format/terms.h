@@ -18,20 +18,25 @@ struct Term {
 
   /// Null where no item has that key.
   const Term *find(std::string_view item_key) const;
-  /// `word` with its escape sequences resolved.
+  /// `word` with its escape sequences resolved. Throws unless it is quoted.
   std::string text() const;
+  /// These parse `word`, and throw if it is no such number. "true" and "false" are the integers 1
+  /// and 0.
   int64_t integer() const;
   double real() const;
   /// The leaf terms among the items, recursively and in order.
   std::vector<const Term *> leaves() const;
 };
 
+/// A cursor over model.mil that skips spaces and comments. Terms point into `text`, which must
+/// outlive them.
 class TermReader {
 public:
   explicit TermReader(std::string_view text) : text_(text), rest_(text) {}
 
   bool at_end();
   bool peek(char symbol);
+  /// Consumes `symbol` if it comes next. `expect` throws if it does not.
   bool accept(std::string_view symbol);
   void expect(std::string_view symbol);
   std::string_view word();

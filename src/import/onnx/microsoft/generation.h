@@ -9,7 +9,7 @@ namespace sartor::onnx::microsoft {
 /// The values of the attribute `model_type`.
 enum class GeneratorType : uint8_t { gpt = 0, t5 = 1, whisper = 2 };
 
-/// Repeats each entry of an axis for each beam.
+/// Repeats each entry of an axis `beams` times consecutively.
 Tensor repeat_for_beams(const Tensor &x, const Dim &beams, int64_t axis = 0);
 /// Gives `x` the shape `shape`, with a run-time check. `name` appears in the error message.
 Tensor with_checked_shape(std::string_view name, const Tensor &x, const Shape &shape);
@@ -35,6 +35,7 @@ public:
 
   /// int32[rows, length]: the tokens that every sequence starts with.
   Tensor prompt;
+  /// The step on the prompt, repeated for each beam.
   Step first;
 
 private:
@@ -81,8 +82,14 @@ struct LogitsProcessors {
   /// `scores` is [rows, vocabulary], and `sequences` is [rows, length].
   Tensor apply(Tensor scores, const Tensor &sequences, bool is_first_step) const;
 
+  /// The id of the end-of-sequence token, and the length of the n-grams that may not repeat (0 for
+  /// no such rule).
   int64_t eos, ngram_size;
+  /// Empty handles where unused. A 0 in a mask bans that token; the prefix mask only in the first
+  /// step.
   Tensor repetition_penalty, min_length, vocab_mask, prefix_vocab_mask;
+  /// The caller sets these and `timestamps`. Scores are divided by the first, and the second is
+  /// subtracted.
   Tensor temperature, presence_penalties;
   std::optional<Timestamps> timestamps;
 };

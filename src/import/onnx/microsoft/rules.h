@@ -33,7 +33,7 @@ Results as_standard_op(Node &n, std::string_view op, int64_t opset);
 void expect_default(Node &n, std::string_view name, int64_t value = 0);
 /// A required attribute, which must be `min_value` or more.
 int64_t at_least(Node &n, std::string_view name, int64_t min_value);
-/// An input of one integer, as a size.
+/// The value of an input of one integer, as a symbolic size; see `Node::sizes_of`.
 Dim size_input(Node &n, size_t index);
 
 /// Widens a 16-bit float to float32. An empty handle stays empty.

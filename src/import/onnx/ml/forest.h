@@ -9,13 +9,15 @@ struct TreeNode {
   /// In the order of ONNX's enum for node modes.
   enum class Test : uint8_t { leq, lt, gte, gt, eq, neq, leaf };
 
+  /// A row goes to `when_true` if `x[feature] <test> threshold`.
   Test test = Test::leaf;
   int64_t feature = 0;
   double threshold = 0;
   /// The children, as indices into `Forest::nodes`.
   int64_t when_true = 0, when_false = 0;
   bool is_true_for_nan = false;
-  /// For a leaf: targets, each with its weight.
+  /// For a leaf: pairs of a target (an output column) and the value that the leaf contributes to
+  /// it, which ONNX calls a weight.
   std::vector<std::pair<int64_t, double>> weights = {};
 };
 
@@ -23,6 +25,7 @@ struct Forest {
   /// Several branches may share a child.
   std::vector<TreeNode> nodes;
   Ints roots;
+  /// The number of output columns, such as classes.
   int64_t targets = 1;
 };
 

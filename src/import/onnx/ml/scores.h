@@ -18,7 +18,8 @@ Tensor real_table(Node &n, std::string_view name, const Reals &values, const Int
 /// Input 0 as [rows, features] of `dtype`. A vector is one row.
 Tensor feature_rows(Node &n, DType dtype = DType::float32);
 
-/// The attribute `post_transform`, as one of its names.
+/// The attribute `post_transform`: "NONE" (the default), "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO" or
+/// "PROBIT".
 std::string post_transform_of(Node &n);
 /// Applies a `post_transform` to [rows, columns] scores. A single column is changed only by PROBIT.
 Tensor transformed_scores(const Tensor &scores, const std::string &transform);
