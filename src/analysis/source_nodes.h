@@ -17,11 +17,13 @@ struct SourceNode {
   SourceLoc source_loc;
   /// The op's name in the source model, such as "Conv", or else the name of `kind`.
   std::string op;
+  /// Consecutive ops with this source location, without constants and checks.
   std::vector<Node> ops = {};
   /// `sources` has the indices of the earlier nodes that this node reads, and `leaves` the other
   /// tensors that it reads.
   std::vector<size_t> sources = {};
   std::vector<Tensor> leaves = {};
+  /// The results of `ops` that have a name, or that a later node reads.
   std::vector<Result> results = {};
 };
 

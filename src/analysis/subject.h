@@ -9,7 +9,8 @@ namespace sartor::analysis {
 
 /// The function to examine, as the main function of a graph whose ranks are all known.
 struct Subject {
-  /// `inputs_for` gets the function's signature, with the pins applied.
+  /// The pins are the `dims` and `constants` of `with_pins`. `inputs_for` gets the function's
+  /// signature with those applied, and returns its inputs.
   Subject(const Graph &model, const std::string &function, CompileOptions with_pins,
           const std::function<NamedValues(const Signature &)> &inputs_for);
   /// Generates the inputs that `given` lacks.

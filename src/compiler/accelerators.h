@@ -6,6 +6,8 @@
 
 namespace sartor {
 
+/// `to` is "tosa", "tosa-mlir" or "spirv-graph". Throws, listing the violations, unless the target
+/// accepts the graph.
 WrittenFiles export_for_target(const Graph &graph, const std::string &to,
                                const std::filesystem::path &path, const ExportOptions &options);
 

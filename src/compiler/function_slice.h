@@ -8,14 +8,15 @@
 
 namespace sartor {
 
-/// The nodes that one function needs: its own ports and assignments, the variables, and their
-/// transitive dependencies, which may include the inputs of other functions.
+/// The nodes that one function needs: its own inputs, outputs and assignments, the variables, and
+/// their transitive dependencies, which may include the inputs of other functions. In a graph of
+/// one function, that is every node.
 class FunctionSlice {
 public:
   FunctionSlice(const Graph &graph, const std::string &function);
 
   bool contains(const Node &node) const { return is_whole_ || nodes_.contains(node.id()); }
-  /// The variables that the function assigns in the regions of `node`.
+  /// The variables that the function assigns in the branches or the body of `node`, at any depth.
   std::vector<Tensor> assigned_in(const Node &node) const;
   /// Whether `node` is an output of the function, is one of its assignments, or contains one.
   bool is_result(const Node &node) const;

@@ -7,6 +7,7 @@
 
 namespace sartor {
 
+/// Whether the file starts like a compiled program (a package). False for a folder.
 bool is_package(const std::filesystem::path &path);
 /// Empty for a file that is neither a .tosa nor TOSA MLIR. The module may be invalid.
 std::optional<tosa::Module> load_tosa(const std::filesystem::path &path);

@@ -1,5 +1,6 @@
 // The pipeline from a specialised graph to an executable: the shared passes, placement and the
-// plan.
+// plan. A region here is a `stitched` op, which becomes one kernel. Placement picks its device, and
+// the plan is the list of steps that the runtime follows.
 #pragma once
 
 #include "backend/common/backend.h"

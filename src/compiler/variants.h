@@ -1,5 +1,6 @@
-// Compiles the variants of a function. One variant serves all sizes. Another rank or axis, or an
-// overridden default input, needs another variant, which its first run compiles.
+// Compiles the variants of a function. A variant is one compiled form of it, with the guards under
+// which a run may use it (see runtime/exec/guards.h). One variant serves all sizes. Another rank or
+// axis, or an overridden default input, needs another variant, which its first run compiles.
 #pragma once
 
 #include "compiler/specialize.h"
@@ -10,17 +11,19 @@ namespace sartor {
 /// Takes a graph that `specialize` gave, and builds a variant from it. The caller adds the guards.
 using VariantBuilder = std::function<Variant(const Graph &)>;
 
-/// The functions that give an output or assign. Refuses a graph that has none.
+/// The functions that have an output or assign a variable. Throws if there are none.
 std::vector<std::string> runnable_functions(const Graph &graph);
-/// Refuses a name that is not among the `runnable_functions`.
+/// Throws unless `name` is among the `runnable_functions`.
 void expect_function(const Graph &graph, const std::string &name);
 /// The initial value of each variable.
 NamedArrays variables_of(const Graph &graph);
-/// The names of the variables that hold state of a fixed shape.
+/// The names of the variables with the `state_role`, which `reset_state` clears.
 std::vector<std::string> fixed_state_of(const Graph &graph);
 /// The function's inputs and outputs as the graph declares them, with the pins applied.
 Signature declared_signature(const Graph &graph, const std::string &function, const Pins &pins);
 
+/// Compiles the first variant now, unless that needs a run's inputs. If runs may need more
+/// variants, the result keeps what it needs to compile them, including a copy of `builder`.
 std::shared_ptr<Function> compile_function(const Graph &graph, const std::string &function,
                                            const Pins &pins, const VariantBuilder &builder);
 

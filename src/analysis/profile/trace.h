@@ -12,6 +12,7 @@ class Trace {
 public:
   /// Must be called when the launch ends.
   void add_launch(const LaunchRecord &launch);
+  /// Must be called when the run ends, with its duration. Only the first 10 runs are kept.
   void add_run(double seconds);
   void clear() { *this = {}; }
   void write(const std::filesystem::path &path) const;

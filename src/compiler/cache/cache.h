@@ -9,8 +9,9 @@ namespace sartor {
 
 class CompileCache {
 public:
-  /// The cache is disabled if `options` say so, or if there is no folder that only this user can
-  /// write to.
+  /// The cache is disabled if `options` say so, if the compiler has no build ID, or if there is no
+  /// folder that only this user can write to. Throws for a malformed SARTOR_CACHE_MB. `pool` has
+  /// the threads that read an entry.
   CompileCache(const CompileOptions &options, SharedPool pool);
 
   /// Returns the cached code for a specialised graph and `options.cpu`. On a miss, calls `build`
@@ -21,6 +22,7 @@ public:
 private:
   std::optional<Executable> find(const std::string &key) const;
   void store(const std::string &key, const std::string &cpu, const Executable &executable) const;
+  /// Removes the least recently used entries, until `bytes` more fit the size limit.
   void make_room(uint64_t bytes) const;
 
   std::filesystem::path folder_;

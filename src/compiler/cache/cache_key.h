@@ -9,6 +9,7 @@ namespace sartor {
 std::string_view compiler_identity();
 
 /// A hash of all that the code depends on: the compiler, the options, the graph and its weights.
+/// `graph` must be specialised, since pinned sizes and constants count only through it.
 std::string cache_key(const Graph &graph, const CompileOptions &options);
 
 } // namespace sartor

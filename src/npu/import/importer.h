@@ -1,4 +1,5 @@
-// Builds a graph from a TOSA module, using only public ops.
+// Builds a graph from a TOSA module, using only public ops. A region here is a TOSA module inside a
+// graph, which a `call_region` op runs.
 #pragma once
 
 #include "npu/tosa/module.h"
@@ -19,7 +20,9 @@ Graph import_module(const Source &source);
 /// so that a partition keeps the operators as they were written.
 Graph import_as_regions(const Source &source);
 
-/// Imports a region at the graph's insertion point. `file` holds the bytes of a .tosa file.
+/// Builds the operators of a region as ordinary ops, at the graph's insertion point. `file` holds
+/// the bytes of a .tosa file. Throws if that is invalid, has variables, or takes other types than
+/// `inputs`.
 std::vector<Tensor> import_region(const Graph &graph, const Array &file,
                                   const std::vector<Tensor> &inputs);
 

@@ -24,8 +24,9 @@ struct Call {
   Graph graph;
   const Attributes &attributes;
   std::vector<Tensor> inputs;
+  /// The TOSA type of each input, with its data if it is constant.
   std::vector<Value> values;
-  /// The first output.
+  /// The declared type of the first output.
   const Value &result;
 };
 

@@ -11,7 +11,8 @@ namespace sartor::tosa {
 /// while this object lives.
 class Constants {
 public:
-  /// Empty if `x` is not constant, or is a large broadcast, which takes less space as an operator.
+  /// Empty if `x` is not constant, or is not worth evaluating: a large matmul or convolution, or a
+  /// large broadcast, which takes less space as an operator.
   std::optional<Array> of(const Tensor &x) { return lookup(x, 0); }
   /// The value of a constant whose elements are all the same.
   std::optional<double> uniform(const Tensor &x);
@@ -27,7 +28,7 @@ bool has_fixed_shape(const Tensor &x);
 inline Ints sizes_of(const Tensor &x) { return evaluate(x.shape(), {}); }
 
 /// Calls `build` in a temporary block outside the graph, where it may use the operands of `node`,
-/// and passes the block to `read`.
+/// and passes the block to `read`. The block is discarded when `read` returns.
 void with_scratch_block(const Node &node, const std::function<std::vector<Tensor>()> &build,
                         const std::function<void(const Block &)> &read);
 

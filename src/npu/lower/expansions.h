@@ -1,4 +1,4 @@
-// Expansions of ops that TOSA lacks into graph ops that it can express.
+// Expansions of ops that TOSA lacks into graph ops that it can express. Sizes must be static.
 #pragma once
 
 #include "graph/rules.h"

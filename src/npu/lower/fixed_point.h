@@ -15,7 +15,7 @@ struct Fixed {
   /// The quantised values: int8, or else int16 or int32 with `zero` equal to 0.
   Tensor codes;
   int64_t zero = 0;
-  /// One scale, or one for each index along `axis`, which counts from the end.
+  /// One scale, or one for each index along `axis`, which is negative and counts from the end.
   std::vector<double> scales;
   int64_t axis = -1;
   /// An upper bound on |codes - zero|.
@@ -31,7 +31,8 @@ bool commutes_with_quantization(const Node &node);
 /// Derives and caches `Fixed` forms. No node may be erased from the graph while this object lives.
 class FixedPoint {
 public:
-  /// Empty unless `x` is computed from dequantised values by ops that have an integer form.
+  /// Empty unless `x` is computed from dequantised values by ops that have an integer form. Builds
+  /// the integer ops at the graph's insertion point.
   std::optional<Fixed> of(const Tensor &x);
 
   Constants constants;

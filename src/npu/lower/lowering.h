@@ -14,10 +14,12 @@ struct Lowered {
   /// May be written to a file only if `violations` is empty.
   Module module;
   std::vector<Violation> violations;
+  /// Differences from the model that the user should know of, such as a changed input type.
   std::vector<std::string> notes;
 };
 
-/// `graph` comes from `prepare`, and `variables` has the initial values of its variables.
+/// `graph` comes from `prepare`, and `variables` has the initial values of its variables. Removes
+/// the graph's `check` ops, since TOSA has no run-time errors.
 Lowered lower(const Graph &graph, const Target &target, const NamedArrays &variables);
 
 // The steps of `prepare`.

@@ -7,18 +7,21 @@ namespace sartor::tosa {
 
 class ModuleBuilder {
 public:
+  /// `target` must outlive the builder.
   explicit ModuleBuilder(const Target &target) : target(target) {}
   ModuleBuilder(const ModuleBuilder &) = delete;
   ModuleBuilder &operator=(const ModuleBuilder &) = delete;
 
   DType dtype(ValueId x) const { return module[x].dtype; }
   Ints shape(ValueId x) const { return module[x].shape; }
+  /// Whether the target allows the shape's rank.
   bool fits(const Ints &shape) const { return std::ssize(shape) <= target.max_rank(); }
 
   void add(Operator op);
   ValueId add(Code code, const ValueIds &inputs, DType dtype, const Ints &shape,
               const Attributes &attributes = {});
-  /// The operator in the current body that produces `x`, if any.
+  /// The operator in the current body that produces `x`. Empty if there is none, or if it has
+  /// bodies.
   std::optional<Operator> producer(ValueId x) const;
   /// `fill` adds the body's operators, and gives its outputs.
   Body body(const ValueIds &inputs, const std::function<ValueIds()> &fill);
@@ -28,6 +31,7 @@ public:
 
   /// A constant of the shape [1].
   ValueId scalar(DType dtype, double value);
+  /// A `scalar` with the element type of `x`.
   ValueId like(ValueId x, double value) { return scalar(dtype(x), value); }
 
   // These builders broadcast, and prepend axes of size 1 to an operand of lower rank.
@@ -43,9 +47,10 @@ public:
   ValueId reshaped(ValueId x, const Ints &shape);
   ValueId transposed(ValueId x, const Ints &order);
   ValueId sliced(ValueId x, const Ints &starts, const Ints &sizes);
-  /// `pads` has a pair for each axis.
+  /// `pads` has the padding before and then after axis 0, then axis 1, and so on.
   ValueId padded(ValueId x, const Ints &pads, ValueId value);
   ValueId tiled(ValueId x, const Ints &multiples);
+  /// Concatenates, in several steps if the target limits the length of a list.
   ValueId joined_along(ValueIds parts, int64_t axis);
 
   const Target &target;

@@ -16,6 +16,8 @@ public:
       : constants_(constants), bound_(static_cast<double>(bound)),
         has_narrow_ports_(has_narrow_ports) {}
 
+  /// Inclusive bounds on the elements: the whole range of the type if nothing tighter is known.
+  /// Results are cached, so no node may be erased from the graph meanwhile.
   ValueRange of(const Tensor &x) { return lookup(x, 0); }
   double magnitude(const Tensor &x) { return std::max(-of(x).lowest, of(x).highest); }
   bool fits_int32(const Tensor &x, int margin = 0) {
@@ -28,6 +30,7 @@ public:
   /// int32, through arithmetic that is exact modulo 2^32. Always false for a partition, whose
   /// regions must return the true int64 values.
   bool only_wraps(const Tensor &x);
+  /// Gives `x` the range of `same`, which has the same values.
   void take_from(const Tensor &x, const Tensor &same) { known_[id_of(x)] = of(same); }
   /// Narrows the range of a loop's counter inside the body, from its initial value and the loop
   /// condition.
@@ -45,8 +48,8 @@ private:
   std::unordered_map<const void *, ValueRange> known_;
 };
 
-/// Whether the op only selects elements of its data operands. The data operands are those that have
-/// the result's type and are not indices.
+/// Whether each element of the result is an element of a data operand (see `OperandDef::is_data`),
+/// as opposed to an index or a condition.
 bool picks_elements(const Node &node);
 
 /// Rebuilds the op with `replace` applied to its data operands, or with `all`, to every operand.

@@ -5,8 +5,9 @@
 
 namespace sartor {
 
-/// The multiply-adds of the node's convolutions and matmuls. A nested body counts once, and
-/// data-dependent sizes count as 0.
+/// The multiply-adds of the node's convolutions and matmuls. A nested body counts once, and an op
+/// whose count is symbolic counts as 0. Of composite ops, only `conv_transpose`, `integer_conv` and
+/// `integer_matmul` count, so decompose the others first.
 int64_t multiply_adds(const Node &node);
 
 } // namespace sartor

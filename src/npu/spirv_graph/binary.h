@@ -51,9 +51,11 @@ enum class Section : uint8_t {
   graph
 };
 
-/// The SPIR-V element type for a TOSA type. SPIR-V has no 4-bit or 48-bit integers.
+/// The SPIR-V element type for a TOSA type: int4 becomes int8 and int48 becomes int64, since SPIR-V
+/// lacks them.
 DType held_type(DType dtype);
 
+/// `text` as a null-terminated SPIR-V string.
 Words literal(std::string_view text);
 
 class Binary {
@@ -62,6 +64,7 @@ public:
 
   Id fresh_id() { return next_id_++; }
   void add(Section section, Opcode opcode, const Words &operands);
+  /// The id of the imported TOSA extended instruction set.
   Id instruction_set() const { return instruction_set_; }
 
   /// The id of a type or, if `type` is given, of a constant. It is declared on first use.
@@ -69,6 +72,7 @@ public:
   Id element_type(DType dtype);
   /// SPIR-V has no tensors of rank 0, so a scalar gets the shape [1].
   Id tensor_type(DType dtype, const Ints &shape);
+  /// A constant with the element `index` of `array`.
   Id scalar(const Array &array, int64_t index = 0);
   Id number(int64_t value) { return scalar(Array::scalar(static_cast<int32_t>(value))); }
   /// A constant tensor of rank 1.

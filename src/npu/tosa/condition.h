@@ -11,12 +11,16 @@ using Facts = Bindings;
 /// Comparisons joined by " or ". Each side is an integer expression in the syntax of `Dim`.
 class Condition {
 public:
+  /// Throws if `text` does not parse.
   explicit Condition(std::string text);
 
   const std::string &text() const { return text_; }
+  /// The facts that the condition uses, perhaps with repeats.
   std::vector<std::string> names() const;
+  /// Whether any comparison is true. One that overflows, or uses a name that `facts` lacks, is
+  /// false.
   bool holds(const Facts &facts) const;
-  /// The two sides of the first comparison.
+  /// The values of the left and the right side of the first comparison, as text.
   std::string actual(const Facts &facts) const { return side(comparisons_[0].left, facts); }
   std::string limit(const Facts &facts) const { return side(comparisons_[0].right, facts); }
 

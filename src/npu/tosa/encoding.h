@@ -10,7 +10,7 @@ namespace sartor::tosa {
 DType decode_type(stored::Type type);
 stored::Type encode_type(DType dtype);
 
-/// `bytes` may be longer than the elements need.
+/// `bytes` may be longer than the elements need. Throws if it is shorter.
 Array decode_elements(DType dtype, const Ints &shape, const SharedBytes &bytes);
 /// The encoded elements, as a uint8 array.
 Array encode_elements(const Array &array);

@@ -7,6 +7,7 @@
 
 namespace sartor::tosa {
 
+/// Appends to `all`. The constructor's arguments must outlive this object.
 class Findings {
 public:
   Findings(const Module &module, const Operator &op, std::vector<Violation> &all)
@@ -14,8 +15,10 @@ public:
 
   const Value &input(size_t index) const { return module[op.inputs[index]]; }
   const Value &output(size_t index = 0) const { return module[op.outputs[index]]; }
+  /// Whether no violation has been appended since construction.
   bool is_clean() const { return all_.size() == first_; }
 
+  /// The arguments are those of `Violation`'s fields.
   void add(std::string kind, std::string rule, std::string limit, std::string actual,
            std::string advice = "") {
     all_.push_back({std::move(kind), op.source_loc, def.name, std::move(rule), std::move(limit),

@@ -105,6 +105,7 @@ struct Attributes {
   std::string name = {};
 };
 
+/// An index into `Module::values`.
 using ValueId = int64_t;
 using ValueIds = std::vector<ValueId>;
 
@@ -118,7 +119,7 @@ struct Value {
 
   int64_t rank() const { return std::ssize(shape); }
   TensorType type() const { return {dtype, to_shape(shape)}; }
-  /// The size in bytes as TOSA counts it, capped at 2^63.
+  /// The size in bytes, capped at 2^63. An int48 counts as 6 bytes, and an int4 as 1.
   uint64_t bytes() const;
 };
 
@@ -144,6 +145,7 @@ struct Module {
   ValueId add(Value value);
   ValueId add_constant(const Array &array) { return add({array.dtype(), array.shape(), array}); }
   ValueId add_shape(const Ints &sizes);
+  /// `add` invalidates the reference.
   const Value &operator[](ValueId id) const { return values[id]; }
   std::vector<Value> values_of(const ValueIds &ids) const;
   std::vector<TensorType> types_of(const ValueIds &ids) const;
@@ -157,6 +159,7 @@ struct Module {
 
 /// Includes the operators of nested bodies.
 int64_t count_operators(const Body &body);
+/// Whether `op`, or an operator in its bodies at any depth, has one of `codes`.
 bool holds_operator(const Operator &op, std::initializer_list<Code> codes);
 
 /// The non-constant values that the operator's bodies use from enclosing bodies.
@@ -166,7 +169,7 @@ ValueIds captured_values(const Module &module, const Operator &op);
 /// constants, and each body output is a distinct operator result, and so never a `shape_t`.
 Module normalized(Module module);
 
-/// Drops the operators whose results nothing needs.
+/// Drops the operators whose results nothing needs. Variable writes and custom operators stay.
 void remove_unused(Module &module);
 
 } // namespace sartor::tosa

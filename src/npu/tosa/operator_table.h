@@ -6,8 +6,9 @@
 
 namespace sartor::tosa {
 
-/// Conditions separated by ";". A condition with a placeholder such as <axis> is repeated for each
-/// spatial axis.
+/// Conditions (see condition.h) separated by ";". A condition with a placeholder is repeated for
+/// each spatial axis: for the height, <axis> is "y", <AXIS> is "H", <before> is "top" and <after>
+/// is "bottom".
 struct RuleText {
   std::string conditions;
   /// What the user can do where one of the conditions fails.
@@ -23,9 +24,11 @@ struct OperatorText {
   /// "NAMES: ROW, ROW...", where each row is a supported type combination. A row's types imply its
   /// profile and extensions, except for the markers "+any" (either profile) and "+int16".
   std::string types;
+  /// Names of `Attributes` members, separated by spaces.
   std::string attributes = {};
   /// As `RuleText::conditions`. A failure makes the operator invalid, and has no advice.
   std::string errors = {};
+  /// For these and `extension`, see `OperatorDef`.
   RuleTexts sizes = {}, limits = {};
   std::string extension = {};
 };

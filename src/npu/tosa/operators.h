@@ -6,6 +6,7 @@
 
 namespace sartor::tosa {
 
+/// One input or output of an operator.
 struct PortDef {
   std::string name;
   /// One of the operator's type names, a type such as "i32", or "shape". Empty allows any tensor.
@@ -30,7 +31,7 @@ struct AttributeDef {
 /// One type combination that an operator supports.
 struct TypeRow {
   std::vector<DType> types;
-  /// Empty if either profile supports the combination.
+  /// "pro_int" or "pro_fp"; empty if either profile supports the combination.
   std::string profile;
   std::vector<std::string> extensions;
 };
@@ -53,12 +54,14 @@ struct OperatorDef {
   std::vector<TypeRow> rows;
   /// The extension that the operator itself needs, if any.
   std::string extension;
-  /// `errors` are the validity conditions. `sizes` are meaningful only if `errors` hold. `limits`
-  /// are the conditions of the TOSA level.
+  /// An operator that fails one of `errors` or `sizes` is invalid. `sizes` are checked only if
+  /// `errors` hold. `limits` are the conditions of the TOSA level.
   std::vector<OperatorRule> errors, sizes, limits;
+  /// The number of nested bodies.
   int bodies = 0;
 
-  /// The names of the elements of a list attribute. Empty if its length is not fixed.
+  /// The fact names of the elements of a list attribute, such as "stride_y" and "stride_x". Empty
+  /// if its length is not fixed.
   std::vector<std::string> element_names(std::string_view attribute) const;
   const PortDef &input(size_t index) const { return inputs[std::min(index, inputs.size() - 1)]; }
   const PortDef &output(size_t index) const { return outputs[std::min(index, outputs.size() - 1)]; }

@@ -33,7 +33,9 @@ struct Target {
   std::string name;
   /// The target's profiles and extensions.
   std::set<std::string> features;
+  /// By the names of `level_limits`.
   Facts limits;
+  /// The operators that the target does not have.
   std::set<Code> lacking = {};
   std::vector<TargetRule> rules = {};
   /// The types that a module's inputs and outputs may have; empty for any.

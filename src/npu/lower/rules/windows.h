@@ -20,6 +20,8 @@ struct FittedWindows {
 
   /// The kernel, stride, pad and dilation.
   Attributes attributes;
+  /// For each spatial axis: the input's size, the start and the size of the crop, and the output's
+  /// size.
   Ints input, starts, sizes, output;
 };
 

@@ -8,7 +8,8 @@ namespace sartor::tosa {
 /// Like `read_file`, for MLIR text. The function is the one named "main", or the only one.
 Module read_text(std::string_view text);
 
-/// Builds a valid module in the dialect, and has MLIR verify each op.
+/// Builds `module`, which must be valid, in the dialect, and throws if MLIR's verifier rejects an
+/// op.
 void verify_in_dialect(const Module &module);
 
 /// Verifies like `verify_in_dialect`, and prints the module in MLIR's generic syntax, which other
