@@ -1,4 +1,4 @@
-// Zero-copy conversion between NumPy arrays and Sartor arrays.
+// Zero-copy conversion between NumPy arrays and Sartor arrays. The caller must hold the GIL.
 #pragma once
 
 #include "sartor/array.h"
@@ -11,11 +11,13 @@ namespace nb = nanobind;
 
 /// Accepts anything that `numpy.dtype` accepts, and the string "int48".
 DType to_dtype(nb::handle value);
-/// Borrows the elements of a dense NumPy array in this machine's byte order.
+/// Borrows the elements of a NumPy array, which must outlive the result. It must be C-contiguous
+/// and in this machine's byte order, since nothing is copied.
 Array to_array(nb::handle value);
 /// Borrows from a list of (name, value) pairs. A value is an array, a list of arrays or None.
 NamedValues to_values(const nb::list &pairs);
-/// The same where only arrays are allowed. `what` is the word for one of them in an error.
+/// Like `to_values`, but throws on a list or None. `what` is the word for one array in that error,
+/// such as "constant".
 NamedArrays to_arrays(const nb::list &pairs, std::string_view what);
 /// The result shares the array's elements and keeps them alive. NumPy sees int48 as int64.
 nb::object to_numpy(const Array &array);

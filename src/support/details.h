@@ -1,4 +1,5 @@
-// Validates and looks up the `PortDetails` of inputs and outputs.
+// Validates and looks up `PortDetails`: the image format, class labels and usual shape of a port. A
+// port is a named input or output of a function.
 #pragma once
 
 #include "sartor/details.h"
@@ -6,6 +7,7 @@
 
 namespace sartor {
 
+/// By the port's name.
 using DetailsByPort = std::map<std::string, PortDetails>;
 
 /// Throws if no port has that name.

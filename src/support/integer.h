@@ -1,4 +1,4 @@
-// Integer arithmetic on sizes.
+// Integer arithmetic on sizes. The `checked_` functions throw on overflow.
 #pragma once
 
 #include "support/message.h"
@@ -19,14 +19,15 @@ inline int64_t checked_multiply(int64_t a, int64_t b) {
   return product;
 }
 
-/// Returns 0 for a zero divisor, since sizes are evaluated even for loops that never run.
+/// Rounds towards -infinity. Returns 0 for a zero divisor, since sizes are evaluated even for loops
+/// that never run.
 inline int64_t floor_divide(int64_t a, int64_t b) {
   if (b == 0) return 0;
   if (b == -1) return checked_multiply(a, -1);
   return a / b - static_cast<int64_t>(a % b != 0 && (a < 0) != (b < 0));
 }
 
-/// For a positive `b`, on plain integers and on symbolic sizes alike.
+/// For a positive `b`, on symbolic sizes, or on plain integers with `a` >= 0.
 template <typename A, typename B>
 auto ceil_divide(const A &a, const B &b) {
   return (a + b - 1) / b;

@@ -14,6 +14,7 @@ namespace sartor {
 std::string quote(std::string_view name);
 std::string to_text(double number);
 
+/// Prints a range as "[a, b]", a `DType` by its name, and any other class by its `str()`.
 template <typename T>
 std::string to_text(const T &part);
 
@@ -54,6 +55,7 @@ template <typename T>
 }
 [[gnu::noinline]] inline void append_text(std::string &text, const char *part) { text += part; }
 
+/// Concatenates the `to_text` of each part, with no separator.
 template <typename... Parts>
 std::string message(const Parts &...parts) {
   std::string text;
@@ -66,8 +68,8 @@ template <typename... Parts>
   throw Error(message(parts...));
 }
 
-/// Runs `action`, and puts `context` in front of any error from it. Only then is `context`
-/// formatted.
+/// Returns the result of `action`. An `Error` from it is thrown again as a plain `Error`, with
+/// `context` and ": " in front. Only then is `context` formatted.
 template <typename Context, typename Action>
 decltype(auto) in_context(const Context &context, Action &&action) {
   try {

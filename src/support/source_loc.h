@@ -11,7 +11,7 @@ namespace sartor {
 /// Prints as `place "name" (op)`, without the parts that it lacks. For example `node "conv_3"
 /// (Conv)`, `input "x"` or `model.py:7 (add)`.
 struct SourceLoc {
-  /// A model's node. `op` may hold any bytes.
+  /// A model's node. `op` may hold any bytes, and is escaped here for printing.
   static SourceLoc of_node(std::string name, std::string_view op);
   /// A node that has no name, and so is known by its first output.
   static SourceLoc of_unnamed_node(std::string output, std::string_view op);

@@ -6,8 +6,8 @@
 
 namespace sartor {
 
-/// The end of a message about an unknown name: `; did you mean "x"?`, or nothing where none is
-/// near.
+/// The end of a message about the unknown name `given`: `; did you mean "x"?` with the nearest of
+/// the `known` names, or an empty string if none is near.
 std::string suggestion(std::string_view given, const std::vector<std::string> &known);
 
 /// For things that each have a `name`.

@@ -15,28 +15,35 @@ struct Signature;
 namespace sartor::cli {
 
 struct RunArguments {
+  /// The path of the model or the package.
   std::string model;
   std::string function{main_function};
   /// Each is NAME=FILE, or a bare FILE that names its own arrays or feeds the model's only input.
   std::vector<std::string> inputs;
+  /// Whether to make up the inputs that are not given.
   bool random = false;
+  /// The symbolic sizes that `--dim` gives.
   Bindings dims;
   /// Symbols that compilation removed, but that a size named like "past + seq" may still refer to.
   Bindings pinned_dims;
+  /// 0 uses every available CPU.
   int threads = 0;
   bool map_file = false;
   bool json = false;
+  /// Reads input files of other formats, such as images. Null in `sartor-run`.
   OtherArrayReader other_files = nullptr;
 
-  /// For a single run.
+  /// For a single run: the path for `write_outputs`, or empty to write nothing.
   std::string output;
-  /// For timing.
+  /// For timing: how long to keep running, whether to time each kernel, and the path of a Chrome
+  /// trace to write.
   double seconds = 1;
   bool profile = false;
   std::string trace;
 };
 
-/// Runs once, and prints or writes the outputs. If `given` is null, inputs come from `arguments`.
+/// Runs once, prints the outputs' first elements, and writes the outputs if `arguments` has a path.
+/// If `given` is null, inputs come from `arguments`.
 void run_program(const Program &program, const RunArguments &arguments,
                  const NamedValues *given = nullptr);
 
@@ -48,12 +55,14 @@ nlohmann::ordered_json bench_report(const OpenProgram &open, const RunArguments 
 /// Prints `bench_report`.
 void bench_program(const OpenProgram &open, const RunArguments &arguments);
 
-/// Reads the arrays that `[NAME=]FILE` arguments, such as those of `-i`, refer to.
+/// Reads the arrays that `[NAME=]FILE` arguments, such as those of `-i`, refer to. `ports` are the
+/// model's inputs. Throws on a name that is not among them, or is repeated.
 NamedArrays read_arguments(const std::vector<std::string> &files, const std::vector<Port> &ports,
                            OtherArrayReader other_files);
+/// Reads `arguments.inputs`, and collects the arrays NAME.0, NAME.1 and so on into lists.
 NamedValues read_inputs(const std::vector<Port> &ports, const RunArguments &arguments);
-/// Adjusts `ports` to what input files may hold: an image file has a different type and shape from
-/// the tensor that it feeds.
+/// Returns `ports` with each image input as uint8 of any shape, since an image file holds pixels
+/// and not the tensor that it feeds. `details` looks a port up by name.
 std::vector<Port> file_ports(std::vector<Port> ports,
                              const std::function<PortDetails(const std::string &)> &details);
 /// Reads the given files and, with `random`, generates the other inputs.
@@ -64,8 +73,8 @@ NamedArrays flattened(const NamedValues &values);
 /// Writes a .npz or a .safetensors by the extension. Otherwise a stream gets a .npz, and any other
 /// path a folder of .npy files.
 void write_outputs(const NamedArrays &outputs, const std::filesystem::path &path);
-/// If the command writes its output file to standard output, redirects its report to standard
-/// error.
+/// If `output` or `trace` is the same file or pipe as standard output, redirects `std::cout` to
+/// standard error.
 void keep_report_out_of_files(const RunArguments &arguments);
 void print_devices(bool as_json);
 void print_json(const nlohmann::ordered_json &report);

@@ -1,4 +1,6 @@
-// The command-line options and exit statuses that `sartor` and `sartor-run` share.
+// The command-line options and exit statuses that `sartor` and `sartor-run` share. The options
+// write into the variables that they are given, which must outlive the parsing. `meaning` is an
+// option's help text.
 #pragma once
 
 #include "common/commands.h"
@@ -94,7 +96,8 @@ inline std::string usage_suggestion(CLI::App &app, std::span<const char *const> 
   return {};
 }
 
-/// Parses the arguments, calls `act`, and gives the exit status.
+/// Parses the arguments and calls `act`. Prints any error, and returns the exit status: 0, 1 if
+/// `act` throws, or 2 for wrong usage.
 inline int run_command_line(CLI::App &app, int argc, const char *const *argv,
                             const std::function<void()> &act) {
   constexpr int failure_status = 1;

@@ -6,9 +6,12 @@
 
 namespace sartor::c_api {
 
-/// Throws if the entry is invalid. With `may_lack_data`, its data pointer may be null.
+/// A view of the caller's shape and data. Throws if the entry is invalid, and names the input
+/// `name`. With `may_lack_data`, its data pointer may be null.
 ArrayView view_of(const sartor_input &entry, std::string_view name, bool may_lack_data);
 
+/// Views of the caller's entries, which must outlive this object. An entry without a name is for
+/// the input at its own position. The entries that name one list input form that list.
 class CallerInputs {
 public:
   CallerInputs(const Signature &signature, std::span<const sartor_input> entries,
@@ -17,12 +20,17 @@ public:
   CallerInputs &operator=(const CallerInputs &) = delete;
 
   RunVector<NamedInput> inputs;
+  /// Every tensor that was given. `inputs` points into it.
   RunVector<ArrayView> arrays;
 };
 
+/// Puts a run's outputs in the caller's buffers, and their types and shapes in the entries. An
+/// output without an entry is discarded, and a list takes an entry for each tensor. A buffer that
+/// is too small does not throw, but sets `shortage`.
 class CallerOutputs : public OutputSink {
 public:
-  /// With `only_shapes`, the plan's steps are not run, and small buffers are not an error.
+  /// With `only_shapes`, the plan's steps are not run, and small buffers are not an error. Throws
+  /// on an unknown name, or a repeated one that is not a list's.
   CallerOutputs(const std::vector<Port> &ports, std::span<sartor_output> entries, bool only_shapes);
 
   std::byte *place(int position, const ArrayView &unplaced) override;

@@ -1,5 +1,6 @@
-// The interface through which the runtime uses a device with its own memory, such as a GPU.
-// Device addresses are held as pointers, but the host must not dereference them.
+// The interface through which the runtime uses a device with its own memory, such as a GPU. Device
+// addresses are held as pointers, but the host must not dereference them. A plan (plan.fbs) is the
+// list of buffers and steps that the compiler makes for a function.
 #pragma once
 
 #include "sartor/devices.h"
@@ -38,9 +39,10 @@ public:
   /// Device memory that stays valid for queued work, even after its last owner releases it. It must
   /// be released before the stream is destroyed.
   virtual std::shared_ptr<std::byte> allocate(int64_t bytes) = 0;
-  /// The device address of one of the plan's constant buffers.
+  /// The device address of a constant, by its index in `Plan.buffers`.
   virtual std::byte *constant(int buffer) const = 0;
 
+  /// Queues a kernel. Its sizes and buffer addresses are read before this returns.
   virtual void launch(const plan::Launch &launch, SizeValues &sizes, const Buffers &buffers) = 0;
   /// A source on the host is read before this returns. The target of a download is not written
   /// until a wait.
@@ -69,7 +71,7 @@ public:
   virtual ~Device() = default;
 
   virtual const DeviceInfo &info() const = 0;
-  /// Whether kernels can also use host addresses, as with a software driver.
+  /// Whether kernels can also use host addresses, as some software drivers allow.
   virtual bool shares_addresses() const = 0;
   /// Throws in a forked child that cannot use its parent's device.
   virtual void expect_usable() const = 0;
@@ -81,8 +83,9 @@ public:
 
   /// The features that the plan's kernels need and the device lacks.
   virtual std::vector<std::string> missing_features(const plan::Plan &plan) const = 0;
-  /// The plan must miss no feature. `on_host` gives, for each buffer that is a constant, its bytes.
-  /// Plans with the same host memory share one copy on the device.
+  /// `missing_features(plan)` must be empty. `on_host` has an entry for each of the plan's buffers:
+  /// its bytes, if it is a constant. Constants at the same host address share one copy on the
+  /// device, even across plans.
   virtual std::unique_ptr<DevicePlan> load(const plan::Plan &plan,
                                            std::span<const SharedBytes> on_host) = 0;
 };
@@ -90,7 +93,8 @@ public:
 /// The driver that a `device` option names, such as "vulkan" for "vulkan:1"; empty if there is
 /// none, as for "cpu". Throws if the name starts like a driver's but is malformed.
 std::string_view driver_of(std::string_view name);
-/// Opens the device that a `device` option names, or returns it if it is already open.
+/// Opens the device that a `device` option names, or returns it if it is already open. Throws if
+/// there is no such usable device, as for "cpu".
 Device &open_device(std::string_view name);
 
 } // namespace hal

@@ -1,4 +1,5 @@
-// The compiled form of one variant, and how to query and load it.
+// The compiled form of one variant of a function (see guards.h), and how to query and load it. The
+// functions that read the plan throw if it is damaged.
 #pragma once
 
 #include "runtime/device/cpu/thread_pool.h"
@@ -18,6 +19,7 @@ class Device;
 struct Executable {
   /// A FlatBuffer of plan.fbs.
   SharedBytes plan;
+  /// The machine code of all CPU kernels; see `KernelImage`. GPU shaders are in the plan.
   SharedBytes image;
   /// The small constants, at the offsets that the plan gives.
   SharedBytes constants;
@@ -25,20 +27,22 @@ struct Executable {
   std::vector<SharedBytes> weights;
 };
 
-/// Replaces the constants by the weight store's; see `intern_weight`.
+/// Makes `constants` and `weights` share memory with equal bytes of other executables; see
+/// `intern_weight`.
 void intern_constants(Executable &executable);
 
-/// The profile of one kernel launch or runtime op; see `Launch` in plan.fbs.
+/// The profile of one kernel launch or runtime op (see ops/runtime_op.h). The fields are those of
+/// `Launch` in plan.fbs, and `label` points into the plan.
 struct LaunchRecord {
   std::string_view label;
   int64_t operations = 0;
   int64_t traffic_bytes = 0;
   double seconds = 0;
 };
-/// Called by the thread that called `run`.
+/// Called after each launch or runtime op, by the thread that called `run`.
 using LaunchObserver = std::function<void(const LaunchRecord &)>;
 
-/// Required by a plan that calls the runtime op `sum_over_ranks`.
+/// Required by a plan that sums over MPI processes, with the runtime op `sum_over_ranks`.
 constexpr std::string_view ranks_feature = "ranks";
 /// Required by a plan that updates parts of variables in place.
 constexpr std::string_view updates_feature = "updates";
@@ -46,16 +50,19 @@ constexpr std::string_view updates_feature = "updates";
 constexpr std::string_view vulkan_feature = "vulkan";
 
 bool is_for_gpu(const Executable &executable);
-/// Where each of the plan's launches and runtime ops runs, in order.
+/// Where each of the plan's launches and runtime ops runs, in order. It lists both sides of a
+/// branch, and a loop's body once.
 std::vector<KernelPlacement> placement_of(const Executable &executable);
 
 /// What the plan needs that this CPU or this runtime lacks, such as "avx512".
 std::vector<std::string> missing_features(const Executable &executable);
 
-/// Why the plan cannot run on `gpu`, which may be null; empty if it can.
+/// Why the plan cannot run on `gpu`, which may be null. Empty if it can, or if it needs no GPU.
 std::string gpu_unsupported_reason(const Executable &executable, const hal::Device *gpu);
 
-/// If a feature or the GPU is missing, the engine still reports its ports, but throws when run.
+/// `gpu` is the device for a plan that `is_for_gpu`, and otherwise null. It must outlive the
+/// engine. If a feature or the GPU is missing, the engine still reports its ports, but throws when
+/// run. Several threads may run the engine at once.
 std::shared_ptr<Engine> load_executable(Executable executable, SharedPool pool,
                                         LaunchObserver observer = nullptr,
                                         hal::Device *gpu = nullptr);

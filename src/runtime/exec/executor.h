@@ -19,6 +19,7 @@ struct LoadedPlan {
   std::vector<SharedBytes> constants;
   SharedPool pool;
   LaunchObserver observer;
+  /// Set in the debugging mode of memory/guard_pages.h.
   std::optional<GuardedSide> guarded_side = requested_guard();
   /// Null unless the plan runs on a GPU.
   std::unique_ptr<hal::DevicePlan> device_plan = nullptr;
@@ -28,30 +29,38 @@ struct LoadedPlan {
 /// layout, never a compile.
 class Executor {
 public:
+  /// Both arguments must outlive the executor. `outputs` are the plan's output ports.
   Executor(LoadedPlan &loaded, const std::vector<Port> &outputs);
   Executor(const Executor &) = delete;
   Executor &operator=(const Executor &) = delete;
   ~Executor();
 
+  /// `inputs` must have passed `bind_inputs`, which gives `symbols`. Throws if a check or a kernel
+  /// fails; the executor can then run again.
   void run(std::span<const InputValue> inputs, const Symbols &symbols, OutputSink &outputs);
 
 private:
   using Steps = flatbuffers::Vector<flatbuffers::Offset<plan::Step>>;
 
+  /// Evaluates the sizes, runs the plan's initial checks and lays out the arena.
   void prepare(const Symbols &symbols);
   void execute(const Steps &steps);
   void act(const plan::Step &step);
+  /// The next launch that has weights to prefetch, if one follows closely; otherwise null.
   static const plan::Launch *next_with_weights(const Steps &steps, uint32_t position);
   /// Waits for pending GPU results. Call it before the host reads or writes a buffer.
   void await_results();
+  /// Reads the bool in the buffer `flag`.
   bool is_true(int flag);
   void check(const plan::Check &check);
+  /// Saves the part of the step's grid from `axis` inwards, which starts at the byte `offset`.
   void preserve(const plan::Preserve &part, uint32_t axis, int64_t offset);
   void copy(int source, int target);
+  /// Queues a launch on the GPU. `launch` runs one on the CPU.
   void dispatch(const plan::Launch &launch);
   void bind(const plan::Bind &bind);
   void call(const plan::RuntimeOp &runtime_op);
-  /// The scratch size per thread.
+  /// The scratch size per thread, rounded up to whole pages.
   int64_t scratch_bytes(const plan::Launch &launch);
   std::byte *reserve_scratch(const plan::Launch &launch);
   void begin_overwriting();

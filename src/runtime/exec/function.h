@@ -1,5 +1,9 @@
 // One entry point of a program: its signature, and its variants. A variant is the function compiled
 // under a set of guards on the inputs, and is reused while they hold.
+//
+// A slot is an index into the function's own order of ports, which is the same for all variants.
+// The input slots are the inputs, the default inputs and then the variables. The output slots are
+// the outputs and then the variables.
 #pragma once
 
 #include "runtime/exec/engine.h"
@@ -11,8 +15,9 @@
 
 namespace sartor {
 
-/// A function's ports as callers see them, without the variables.
+/// A function's ports (its named inputs and outputs) as callers see them, without the variables.
 struct Signature {
+  /// A default input has a value of its own, so a run may leave it out.
   std::vector<Port> inputs, default_inputs, outputs;
   DetailsByPort details = {};
   /// Whether a run may pass shapes that break the declared ones but fit `relaxed_ports`.
@@ -37,11 +42,11 @@ struct Workspace {
 
 class Function {
 public:
-  /// A variant, with the function's slot (see `arrange`) for each of its engine's ports.
+  /// A variant, with the function's slot for each of its engine's ports.
   struct Wired : Variant {
     std::vector<int> input_slots, output_slots;
 
-    /// Selects the value for each of the engine's inputs.
+    /// Given a value for each input slot, returns the value for each of the engine's inputs.
     RunVector<InputValue> inputs_among(std::span<const InputValue> slots) const;
   };
 
@@ -50,31 +55,36 @@ public:
   Function(std::string name, Signature signature, const std::vector<Port> &variables,
            std::vector<Variant> variants, VariantCompiler compiler = nullptr);
 
-  /// Returns one value per input slot: the inputs, the default inputs, and then the variables,
-  /// which are marked as left out. Throws on an unknown or repeated name.
+  /// Returns one value for each input slot. The variables, and the inputs that are not given, are
+  /// marked as left out. Throws on an unknown or repeated name.
   RunVector<InputValue> arrange(std::span<const NamedInput> inputs) const;
-  /// Finds the variant for these inputs, or compiles it. Its output slots number the function's
-  /// outputs first, and then the variables.
+  /// Finds the variant for these values of the input slots, or compiles it. Throws if they do not
+  /// fit the ports, or if no variant serves them and there is no compiler. Thread-safe.
   std::shared_ptr<const Wired> variant_for(std::span<const InputValue> slots,
                                            const Findings &findings);
   /// Adds to `findings` what `error`, from a run of `variant`, reveals. Returns whether another
   /// variant may succeed.
   static bool learn(const Variant &variant, const Error &error, Findings &findings);
-  /// Compiles the variants for the other outcomes of the guesses of `first`, since a package cannot
-  /// compile them later. `slots` is empty if `first` has no guards on its inputs.
+  /// Compiles a limited number of variants for other outcomes of the `Guards::guesses` of `first`,
+  /// since a package cannot compile them later. It tries 1 for a guess of 0, and 0 for any other.
+  /// `slots` may be empty if `first` has no guards on its inputs. Does nothing without a compiler.
   void compile_other_guesses(const Variant &first, std::span<const InputValue> slots);
-  /// The variants compiled so far.
+  /// The variants held now, most recently used first. Their number is limited, so compiling one may
+  /// evict the last.
   std::vector<Variant> variants() const;
+  /// Whether a run may change a variable.
   bool may_assign() const { return may_assign_; }
 
   const std::string name;
   const Signature signature;
-  /// If there is no variant yet, describes what compilation needs from the first run.
+  /// If there is no variant yet, describes what compilation needs from the first run, for error
+  /// messages.
   std::string undecided;
   ObjectPool<Workspace> workspaces;
 
 private:
   std::shared_ptr<const Wired> wire(Variant variant) const;
+  /// Whether the signature is relaxable and the values break its declared shapes.
   bool needs_relaxing(std::span<const InputValue> slots) const;
   void expect_inputs(const std::vector<Port> &ports, std::span<const InputValue> slots) const;
   bool serves(const Wired &variant, std::span<const InputValue> slots) const;

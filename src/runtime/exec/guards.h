@@ -1,4 +1,5 @@
-// Guards decide which compiled variant of a function may serve a run.
+// Guards decide which compiled variant of a function may serve a run. A variant is the function
+// compiled under some assumptions, such as an input's rank, and its guards record them.
 #pragma once
 
 #include "runtime/exec/inputs.h"
@@ -10,14 +11,16 @@ namespace sartor {
 
 /// The conditions that a run's inputs must meet for one variant to serve it.
 struct Guards {
-  /// The default inputs that the run must pass. It must leave out the others.
+  /// The default inputs (those that a run may leave out) that the run must pass. It must leave out
+  /// the others.
   std::set<std::string> overridden;
-  /// The required ranks and values, by input name; see `rank_of`.
+  /// The required tensor ranks and element values, by input name; see `rank_of`.
   std::map<std::string, int64_t> ranks;
   std::map<std::string, Array> values;
   /// The required values of size expressions over the symbols of the variant's inputs.
   std::vector<std::pair<Dim, int64_t>> sizes;
-  /// The variant serves runs that break the declared shapes but fit its own engine's ports.
+  /// The variant serves only runs that break the declared shapes but fit its own engine's ports;
+  /// see `relaxed_ports`.
   bool has_relaxed_inputs = false;
   /// The variant serves runs that failed a check in one of another variant's `strict_nodes`.
   bool is_lenient = false;
@@ -25,10 +28,13 @@ struct Guards {
   // The variant checks the guards below as it runs. A run that fails one restarts on another
   // variant.
 
-  /// The assumed value of each data-dependent size that decides a rank or an axis. A size has the
-  /// same name in all variants.
+  /// Each data-dependent size that decides a rank or an axis, and the value that the variant
+  /// assumes for it, in the order in which they are checked. A size has the same name in all
+  /// variants.
   std::vector<std::pair<std::string, int64_t>> guesses;
-  /// The source locations of the nodes that accept more shapes in a lenient variant.
+  /// The source locations of the nodes whose checks ONNX Runtime does not make: that a Concat's
+  /// operands agree in shape, or that an input fills a pool's window. A lenient variant accepts
+  /// more shapes there.
   std::set<std::string> strict_nodes;
 
   /// Whether the variant is the first to try for any inputs of the declared shapes.
@@ -36,7 +42,7 @@ struct Guards {
     return overridden.empty() && ranks.empty() && values.empty() && sizes.empty() &&
            !has_relaxed_inputs && !is_lenient;
   }
-  /// Whether `error` comes from one of `strict_nodes`.
+  /// Whether the message of `error` names one of `strict_nodes`.
   bool is_too_strict(const Error &error) const;
   /// For example `"axes" = [0, 1] and "x" of rank 3`.
   std::string str() const;
@@ -44,8 +50,9 @@ struct Guards {
 
 /// What the failed attempts of one run have revealed about the variant that it needs.
 struct Findings {
+  /// A check failed in one of a variant's `strict_nodes`.
   bool needs_leniency = false;
-  /// The actual values of sizes that were guessed wrongly.
+  /// The actual values of the `Guards::guesses` that were wrong.
   Bindings sizes;
 };
 
@@ -72,6 +79,7 @@ std::optional<size_t> guess_index(std::string_view rule);
 struct WrongGuess : Error {
   WrongGuess(std::string_view source_loc, size_t index, int64_t actual);
 
+  /// The position in `Guards::guesses`.
   size_t index;
   int64_t actual;
 };

@@ -1,5 +1,5 @@
-// A run's input values, and their validation against the ports. Nothing here allocates on a
-// successful run.
+// A run's input values, and their validation against the ports: a function's named, typed inputs.
+// Checking an `InputValue` that fits takes memory only from the run's `PoolAllocator`.
 #pragma once
 
 #include "runtime/memory/pool_allocator.h"
@@ -10,6 +10,7 @@ namespace sartor {
 
 /// The value that a run has for one port. It points into the caller's memory.
 struct InputValue {
+  /// `left_out`: the caller gave no value. `nothing`: the caller gave an empty optional.
   enum class Kind : uint8_t { left_out, nothing, tensor, list };
 
   Kind kind = Kind::left_out;
@@ -42,16 +43,18 @@ private:
   RunVector<ArrayView> arrays_;
 };
 
+/// The values of symbolic sizes. Their names point into the ports' types.
 using Symbols = RunVector<SymbolValue>;
 
-/// Checks `value` against `port`, and adds the symbols that the port's shape names.
+/// Checks `value` against `port`, and adds the symbols that the port's shape names. Throws on a
+/// mismatch, which includes a symbol that already has another value.
 void bind_input(const Port &port, const InputValue &value, Symbols &symbols);
 /// `bind_input` for all ports, with one value each. An optional input that is left out is empty.
 Symbols bind_inputs(const std::vector<Port> &ports, std::span<const InputValue> values);
 /// The same check for a `PortValue`. If the port is unranked, it also binds a symbol for each axis.
 void bind_input(const Port &port, const PortValue &value, Bindings &bindings);
 
-/// Whether `bind_input` would accept `value`.
+/// Whether `bind_input` would accept `value`. It adds to `symbols` too, even if it returns false.
 bool fits(const Port &port, const InputValue &value, Symbols &symbols);
 /// Loosens `ports` to accept these values as ONNX Runtime would: axes that share a symbol but
 /// differ in size get separate symbols, and a scalar port takes any rank. Other mismatches remain.
@@ -65,7 +68,7 @@ std::string variable_port_name(std::string_view variable);
 /// The inverse of `variable_port_name`; empty for the port of an ordinary input or output.
 std::optional<std::string> variable_of_port(std::string_view port);
 
-/// Throws on a symbol that no port has, or a negative size.
+/// Returns `sizes`. Throws on a symbol that no port has, or a negative size.
 Bindings checked_sizes(const Bindings &sizes, const std::vector<Port> &ports);
 /// Throws if no port has that name.
 const Port &find_input(const std::vector<Port> &ports, std::string_view name);

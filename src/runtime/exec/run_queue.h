@@ -9,8 +9,8 @@
 
 namespace sartor {
 
-/// Runs jobs in order on its own thread. Nodes are reused, so `add` allocates only when the queue
-/// is longer than ever before. A job must not throw.
+/// Runs jobs in order on its own thread. Any thread may add one. List nodes are reused, so `add`
+/// allocates only when the queue is longer than ever before. A job must not throw.
 template <typename Job>
 class RunQueue {
 public:
@@ -35,12 +35,13 @@ public:
     changed_.notify_all();
   }
 
-  /// Returns once no job is left.
+  /// Returns once no job is queued or running. A job that called it would deadlock.
   void wait() {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return jobs_.empty(); });
   }
 
+  /// Whether the caller is the queue's own thread, and so is inside a job.
   bool is_calling_thread() const { return worker_.get_id() == std::this_thread::get_id(); }
 
 private:

@@ -1,4 +1,5 @@
-// Evaluates the size expressions of a plan.
+// Evaluates the size expressions of a plan. A `size` argument is an index into `Plan.sizes`, and a
+// `symbol` one into `Plan.symbols`; see plan.fbs.
 #pragma once
 
 #include "runtime/exec/inputs.h"
@@ -14,8 +15,10 @@ public:
 
   /// Whether the inputs' symbols have these values already.
   bool is_bound_to(const Symbols &symbols) const;
+  /// Sets the inputs' symbols, and computes the sizes that follow from them. Throws if one of the
+  /// plan's input symbols is missing, or a size overflows.
   void bind_inputs(const Symbols &symbols);
-  /// Sets a data-dependent symbol. Throws on a negative value, unless the symbol is signed.
+  /// Sets a data-dependent symbol. Throws on a negative value, unless it `is_signed_symbol`.
   void bind(int symbol, int64_t value);
 
   int64_t operator[](int size) { return stamps_[size] >= stamp_ ? values_[size] : refresh(size); }
@@ -23,6 +26,7 @@ public:
   bool depends_on_data(int size) const { return stamps_[size] != always_fresh; }
 
 private:
+  /// The stamp of a size that does not depend on data.
   static constexpr uint64_t always_fresh = UINT64_MAX;
 
   int64_t refresh(int size);

@@ -15,13 +15,16 @@ class Arena {
 public:
   struct Block {
     int64_t bytes;
+    /// The live range, with both ends included.
     int first_use;
     int last_use;
+    /// In bytes from `data()`, and a multiple of the cache line.
     int64_t offset = 0;
   };
 
   using Allocate = std::function<std::shared_ptr<std::byte>(int64_t)>;
-  /// Sets each block's offset. `blocks` must be sorted by `first_use`.
+  /// Sets each block's offset. `blocks` must be sorted by `first_use`. If the arena must grow,
+  /// `data()` changes and its contents are lost.
   void place(std::span<Block> blocks, const Allocate &allocate = allocate_pages);
 
   std::byte *data() const { return memory_.get(); }

@@ -1,4 +1,5 @@
-// Gives each buffer of a plan its memory: an input, an output, a constant, the arena or the heap.
+// Gives each buffer of a plan its memory: an input, an output, a constant, the arena or the heap. A
+// `buffer` argument is an index into `Plan.buffers`; see plan.fbs.
 #pragma once
 
 #include "runtime/device/device.h"
@@ -14,33 +15,40 @@ namespace sartor {
 class Buffers {
 public:
   /// `constants` has an entry for each buffer. If `stream` is null, GPU buffers are also placed in
-  /// host memory.
+  /// host memory. `plan`, `sizes`, `outputs`, `stream` and the constants' bytes must outlive this
+  /// object.
   Buffers(const plan::Plan &plan, SizeValues &sizes, const std::vector<Port> &outputs,
           std::span<const SharedBytes> constants, std::optional<GuardedSide> guarded_side,
           hal::Stream *stream);
 
   /// Lays out the arena for the current sizes of the inputs.
   void place();
-  /// Places the outputs whose sizes are known. Returns whether the sink wants the run to proceed.
+  /// Asks `sink` for the memory of the outputs whose sizes are known, and points the input buffers
+  /// at `inputs`. Returns whether the sink wants the run to proceed.
   bool begin_run(std::span<const InputValue> inputs, OutputSink &sink);
-  /// Places the outputs that may overwrite inputs; see `Port.overwrites` in plan.fbs.
+  /// Places the variables' outputs that may reuse the memory of their old values; see
+  /// `Port.overwrites` in plan.fbs.
   void begin_overwriting();
+  /// After the last step: gives the sink the lists, and any output that is not yet in its memory.
   void hand_over_outputs();
   /// Releases the run's arrays, and keeps the memory for the next run. Call it after a failed run
   /// too.
   void end_run();
 
-  /// For a buffer whose size depends on data.
+  /// Gives memory to a buffer whose size depends on data, once that size is known.
   void allocate(int buffer);
+  /// Frees the buffer's list, and keeps its heap block for reuse.
   void release(int buffer);
-  /// Makes the target large enough for the source's bytes. The source must not be a list.
+  /// Gives a target on the heap the source's size. Any other target must have that size already.
+  /// The source must not be a list.
   void prepare_copy(int source, int target);
-  /// Lets the sink save these bytes of an output with `Port.updates` set, before a step changes
-  /// them.
+  /// Lets the sink save `bytes` bytes from the byte `offset` of an output with `Port.updates` set,
+  /// before a step changes them.
   void preserve(int buffer, int64_t offset, int64_t bytes);
 
   std::byte *address(int buffer) const { return slots_[buffer].address; }
   int64_t bytes(int buffer) const { return slots_[buffer].bytes; }
+  /// Whether the buffer's address is a device address.
   bool is_remote(int buffer) const {
     return stream_ && declared(buffer).device() != plan::Device::Cpu;
   }
@@ -69,10 +77,13 @@ private:
   }
   void place_arena(bool remote);
   int64_t planned_bytes(int buffer);
+  /// Replaces the buffer's memory by a heap block, without copying its contents.
   void give_block(int buffer, int64_t bytes);
   bool announce_output(int buffer);
   void place_output(int buffer);
   void begin_updating(int buffer);
+  /// Points a placed output at the sink's memory, or at a heap block if the sink discards it or
+  /// guard pages are in use.
   void back_output(int buffer);
   void move_to_guarded_pages(int buffer);
 

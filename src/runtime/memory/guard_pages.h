@@ -12,6 +12,7 @@ namespace sartor {
 
 enum class GuardedSide : uint8_t { start, end };
 
+/// Empty if SARTOR_GUARD is unset or empty. Throws on an unknown value.
 std::optional<GuardedSide> requested_guard();
 std::shared_ptr<std::byte> allocate_guarded(int64_t bytes, GuardedSide side);
 

@@ -8,6 +8,7 @@
 namespace sartor {
 
 /// A thread-safe pool of per-run objects. A `Lease` returns its object to the pool when destroyed.
+/// The pool must outlive its leases.
 template <typename T>
 class ObjectPool {
   struct PutBack {
@@ -21,7 +22,8 @@ class ObjectPool {
 public:
   using Lease = std::unique_ptr<T, PutBack>;
 
-  /// Takes an idle object, or constructs one from `arguments` if there is none.
+  /// Takes an idle object as its last user left it, or constructs one from `arguments` if there is
+  /// none.
   template <typename... Arguments>
   Lease borrow(Arguments &&...arguments) {
     {

@@ -11,7 +11,8 @@ namespace sartor {
 /// return a large block to the system, and faulting in new pages costs more than a copy.
 class OutputMemory {
 public:
-  /// The caller may keep the block after this object is gone, and free it on any thread.
+  /// Returns at least `bytes` of uninitialised memory. Not thread-safe, but the caller may keep the
+  /// block after this object is gone, and free it on any thread.
   std::shared_ptr<std::byte> take(int64_t bytes);
 
 private:

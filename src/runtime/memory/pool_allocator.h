@@ -16,6 +16,7 @@ public:
   ~PoolAllocator() { clear(); }
 
   void *take(size_t bytes);
+  /// `bytes` must be the size that was passed to `take`.
   void give_back(void *block, size_t bytes) noexcept;
 
   /// While a `Scope` exists, the `RunVector`s that its thread creates use `pool_allocator`.
@@ -41,6 +42,8 @@ private:
 };
 
 // NOLINTBEGIN(readability-identifier-naming): the standard library looks for these names.
+/// Uses the `PoolAllocator` that was current when it was constructed, or the heap if there was
+/// none.
 template <typename T>
 struct RunAllocator {
   using value_type = T;

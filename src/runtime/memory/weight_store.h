@@ -1,5 +1,6 @@
-// The process's store of packed weights, which holds equal bytes once. Its entries belong to the
-// executables that use them, and each is freed with the last of those.
+// The process's store of packed weights (constants in the layouts that kernels read), which holds
+// equal bytes once. Its entries belong to the executables that use them, and each is freed with the
+// last of those.
 #pragma once
 
 #include "support/io/digest.h"

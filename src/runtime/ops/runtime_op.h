@@ -11,11 +11,12 @@ namespace sartor {
 struct RuntimeOpCall {
   /// The op's tensor operands in order, without the optional ones that were left out.
   RunVector<ArrayView> operands;
-  /// Already allocated; the runtime op fills them.
+  /// The tensor results, already allocated; the runtime op fills them.
   RunVector<ArrayView> results;
   /// The op's flag, integer and size attributes, in order.
   RunVector<int64_t> arguments;
-  /// For an op whose operand or result is a list or an optional.
+  /// The operand and the result that are a list or an optional, which the vectors above leave out.
+  /// An op has at most one of each, and sets `result_list` only if it has no tensor result.
   List list, result_list;
 };
 
@@ -29,9 +30,11 @@ std::vector<RuntimeOp> delegate_runtime_ops();
 std::vector<RuntimeOp> fft_runtime_ops();
 std::vector<RuntimeOp> lu_runtime_ops();
 std::vector<RuntimeOp> list_runtime_ops();
+/// Sums over MPI processes.
 std::vector<RuntimeOp> rank_runtime_ops();
 std::vector<RuntimeOp> sorting_runtime_ops();
 
+/// Throws if there is no such op.
 const RuntimeOp &find_runtime_op(std::string_view name);
 
 } // namespace sartor

@@ -1,5 +1,6 @@
 // The container format of a .sartor file: a header, sections, an index and a checksum. See
-// docs/formats.md.
+// docs/formats.md. A section is a range of bytes, and the index (index.fbs) says what each one
+// holds.
 #pragma once
 
 #include "runtime/device/cpu/thread_pool.h"
@@ -8,14 +9,16 @@
 
 namespace sartor {
 
+/// Receives a file's bytes in order, a piece at a time.
 using ByteSink = std::function<void(std::string_view)>;
 
 /// Lays out a file without copying its sections, which must outlive the writer.
 class ContainerWriter {
 public:
-  /// Equal sections are stored once.
+  /// Returns the section's place in the file. Equal sections are stored once.
   stored::Section add(std::string_view bytes);
-  /// Completes the layout, and returns the file's size.
+  /// Completes the layout with the serialised index, and returns the file's size in bytes. Call it
+  /// once, after every `add` and before `write`.
   uint64_t finish(std::string index);
   void write(const ByteSink &sink) const;
 
@@ -25,7 +28,8 @@ private:
   std::string index_;
 };
 
-/// Reads a package's file into huge pages, on all of the pool's threads.
+/// Reads a package's file into huge pages, on all of the pool's threads. It validates nothing, and
+/// of any other kind of file reads only enough for `ContainerReader` to say what it is.
 SharedBytes read_container(const std::filesystem::path &path, ThreadPool &pool);
 
 class ContainerReader {
@@ -33,8 +37,10 @@ public:
   /// Throws if the file is not a package, or is truncated, corrupt or newer than this release.
   ContainerReader(SharedBytes file, ThreadPool &pool);
 
+  /// Valid while the reader lives.
   const stored::Index &index() const { return *index_; }
-  /// Once the reader is destroyed, each section keeps only its own part of the file in memory.
+  /// Throws if `place` is misaligned or outside the file. The result may outlive the reader, and
+  /// then keeps only its own part of the file in memory.
   SharedBytes section(const stored::Section &place) const;
 
 private:

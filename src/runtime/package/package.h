@@ -7,6 +7,7 @@
 namespace sartor {
 
 struct Package {
+  /// One function.
   struct Entry {
     std::string name;
     Signature signature;
@@ -14,9 +15,12 @@ struct Package {
     std::vector<Variant> variants;
   };
 
+  /// The CPU targets, best first. Each variant has an executable for each, in this order.
   std::vector<std::string> cpus;
   std::vector<Entry> functions;
+  /// Their values when the package was saved.
   NamedArrays variables;
+  /// As in `ProgramCode`.
   std::vector<std::string> fixed_state = {};
   std::string precision = "exact";
 };
@@ -40,6 +44,7 @@ private:
 
 /// The result points into `file`, which must be aligned to a cache line. The checksum is verified
 /// on the threads of `pool`. Afterwards, parts of `file` that the result no longer uses are freed.
+/// Throws if the file is not a valid package.
 Package read_package(const SharedBytes &file, ThreadPool &pool);
 
 } // namespace sartor

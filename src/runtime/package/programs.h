@@ -6,9 +6,11 @@
 
 namespace sartor {
 
-/// Throws if some function has no compiled code.
+/// Takes the variants compiled so far, and the variables' current values. It may first compile
+/// more; see `Function::compile_other_guesses`. Throws if some function has no compiled code.
 Package package_of(const Program &program);
 
+/// Like the public `load_program`. `observer`, which may be null, is told of each kernel launch.
 Program load_program(const std::filesystem::path &path, const LoadOptions &options,
                      const LaunchObserver &observer);
 

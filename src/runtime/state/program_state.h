@@ -20,8 +20,9 @@ struct ProgramCode {
   std::string device = "cpu";
   /// Null for a CPU program, and also for a GPU program if this machine lacks the GPU.
   hal::Device *gpu = nullptr;
-  /// The variables that hold state of a fixed shape.
+  /// The names of the variables that hold state of a fixed shape; see `Variables`.
   std::vector<std::string> fixed_state = {};
+  /// As in `CompileOptions`.
   std::string precision = "exact";
 };
 
@@ -32,11 +33,16 @@ public:
 
   static ProgramState &of(const Program &program) { return *program.state_; }
 
+  /// Throws if no function has that name.
   Function &function(std::string_view name) const;
-  /// Does not allocate when called in the `PoolAllocator::Scope` of a workspace that has already
-  /// served a similar run.
+  /// Thread-safe, but runs that may assign variables take turns. A run that throws changes no
+  /// variable. It does not allocate when called in the `PoolAllocator::Scope` of a `Workspace` that
+  /// has already served a similar run.
   void run(Function &function, std::span<const NamedInput> inputs, OutputSink &outputs);
+  /// Also converts the pixels given for image inputs, and returns arrays that the caller owns.
   NamedValues run(Function &function, const NamedValues &inputs);
+  /// Checks `inputs`, and compiles the variants that a run on them may need, without running any
+  /// step.
   void prepare(Function &function, const NamedValues &inputs);
 
   const ProgramCode code;

@@ -15,6 +15,7 @@ public:
   UndoLog &operator=(const UndoLog &) = delete;
   ~UndoLog();
 
+  /// Saves a copy of `bytes`, which must outlive the log.
   void preserve(std::span<std::byte> bytes);
   void forget() { entries_.clear(); }
 

@@ -5,7 +5,8 @@
 
 namespace sartor {
 
-/// Owns neither its shape nor its elements, so constructing a view never allocates.
+/// A dense, row-major array. It owns neither its shape nor its elements, so both must outlive it,
+/// and constructing a view never allocates.
 class ArrayView {
 public:
   ArrayView(const Array &array)
@@ -16,13 +17,15 @@ public:
   DType dtype() const { return dtype_; }
   std::span<const int64_t> shape() const { return shape_; }
   int64_t rank() const { return std::ssize(shape_); }
+  /// In elements.
   int64_t size() const { return size_; }
   /// Throws if the size overflows 64 bits.
   int64_t byte_size() const;
+  /// Null for a view that gives only a type and a shape.
   std::byte *bytes() const { return bytes_; }
 
   TensorType type() const { return {dtype_, {shape_.begin(), shape_.end()}}; }
-  /// An array over the same elements.
+  /// An array over the same elements, which does not keep them alive.
   Array borrowed() const { return Array::view(dtype_, {shape_.begin(), shape_.end()}, bytes_); }
 
 private:

@@ -1,4 +1,5 @@
-// Reads and writes single elements of any type.
+// Reads and writes single elements of any type. An `index` counts elements in row-major order, and
+// is not checked. Each element takes whole bytes, even one of fewer than 8 bits.
 #pragma once
 
 #include "support/dtype/array_view.h"
@@ -18,18 +19,20 @@ constexpr bool is_native(DType dtype) {
 constexpr bool is_half_float(DType dtype) {
   return dtype == DType::float16 || dtype == DType::bfloat16;
 }
-/// The type in which ops compute on `dtype`, and which holds all its values.
+/// The type in which ops compute on `dtype`, and which holds all its values: `dtype` itself if it
+/// is native or complex, float32 for a narrower float, and otherwise the next wider native integer.
 DType computed_type(DType dtype);
 /// The unsigned integer type of the same size, which holds an element's bit pattern (its "code").
 DType code_type(DType dtype);
 
-/// The finite values of a real type. The highest of a 64-bit integer type is rounded up.
+/// The lowest and the highest finite value of a type that is not complex. The highest of a 64-bit
+/// integer type is rounded up.
 struct ValueRange {
   double lowest, highest;
 };
 ValueRange value_range(DType dtype);
 
-/// Calls `action` with a zero of the C++ type that holds `dtype`, which must be native.
+/// Calls `action` with a zero of the C++ type that holds `dtype`. Throws unless `dtype` is native.
 template <typename Action>
 decltype(auto) with_element_type(DType dtype, Action &&action) {
   switch (dtype) {
@@ -71,8 +74,8 @@ uint64_t encode_element(double value, DType dtype);
 uint64_t encode_element(int64_t value, DType dtype);
 uint64_t encode_element(uint64_t value, DType dtype);
 
-/// Reads with memcpy, since the weights in a mapped model file are not aligned. Gives the real part
-/// of a complex number.
+/// Reads one element, and converts it by `convert_element`. Gives the real part of a complex
+/// number. The array need not be aligned, since the weights in a mapped model file are not.
 template <typename T>
 T get_element(const ArrayView &array, int64_t index) {
   if (!is_native(array.dtype())) {
@@ -87,6 +90,7 @@ T get_element(const ArrayView &array, int64_t index) {
   });
 }
 
+/// Converts `value` to the array's type, as `astype` does.
 template <typename T>
 void set_element(const ArrayView &array, int64_t index, T value) {
   using Whole = std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>;
@@ -113,9 +117,9 @@ Array scalar_array(DType dtype, T value) {
   return array;
 }
 
-/// The same bytes, as another type of the same size.
+/// Shares the array's bytes, as another type. The two types must have the same size.
 Array reinterpreted(const Array &array, DType dtype);
-/// Converts as `astype` does, between real types.
+/// A copy, converted as `astype` does. Neither type may be complex.
 Array converted(const Array &array, DType dtype);
 
 } // namespace sartor

@@ -8,6 +8,7 @@ namespace sartor {
 /// A sign bit, an exponent and a mantissa, with subnormals. This does not cover float8_e8m0fnu,
 /// which is a bare exponent with float32's bias.
 struct FloatFormat {
+  /// How the format encodes NaN and infinity. Only `ieee` has infinities.
   enum class Specials : uint8_t {
     /// The highest exponent holds the infinities and the NaNs.
     ieee,
@@ -34,13 +35,16 @@ struct FloatFormat {
   int lowest_exponent() const { return 1 - bias - mantissa_bits; }
 };
 
+/// Throws unless `dtype` is a float that is narrower than float32 and has a mantissa.
 FloatFormat float_format(DType dtype);
 
 constexpr int e8m0_bias = 127;
 constexpr uint32_t e8m0_nan = 255;
 
+/// The exact value of the bit pattern `code`.
 double decode_float(uint32_t code, DType dtype);
-/// Rounds to nearest, ties to even. For float8_e8m0fnu ties round up, and a value that is not
+/// Returns the bit pattern of the nearest value, ties to even, or `FloatFormat::overflow` with the
+/// value's sign if it is too large. For float8_e8m0fnu ties round up, and a value that is not
 /// positive becomes NaN.
 uint32_t encode_float(double value, DType dtype);
 

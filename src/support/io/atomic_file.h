@@ -31,14 +31,15 @@ public:
   AtomicFile &operator=(const AtomicFile &) = delete;
   ~AtomicFile();
 
-  /// Call one of these, once.
+  /// Writes the whole content to the draft. Call one of the two overloads, once.
   AtomicFile &write(const std::function<void(std::ostream &)> &fill);
   AtomicFile &write(std::string_view text);
-  /// Fails if a mapped file that this thread is reading has changed, since the draft may then hold
-  /// wrong weights.
+  /// Renames the draft over the target. Throws instead if a file of this thread's `MappedFileScope`
+  /// has changed, since the draft may then hold wrong weights.
   void commit();
 
 private:
+  /// Runs `action`, and names the file in any error.
   void attempt(const std::function<void()> &action) const;
 
   /// `target_` is `path_` with its links followed. `draft_` is empty for a stream.
@@ -46,14 +47,15 @@ private:
   Durability durability_;
 };
 
-/// Throws if one of `files` exists and was not written by an earlier export. An export is taken to
-/// have written `index` if that contains `mark`, and the files that such an index names in quotes.
+/// Keeps an export from overwriting the user's own files. Throws if one of `files` exists and is
+/// not from an earlier export. `index` is the file in which an export names its other files, in
+/// quotes. It and those files count as exported if it contains the text `mark`.
 void expect_replaceable(const std::vector<std::filesystem::path> &files,
                         const std::filesystem::path &index, std::string_view mark);
 
-/// The files beside `index` that are named `prefix` + number + `suffix`, with numbers from `first`
-/// on, and that `index` names in quotes. An export uses this to remove stale files of a larger,
-/// earlier export.
+/// The paths beside `index` that are named `prefix` + number + `suffix`, with numbers from `first`
+/// up to the first that `index` does not name in quotes. An export uses this to remove the stale
+/// files of a larger, earlier export.
 std::vector<std::filesystem::path> listed_files(const std::filesystem::path &index,
                                                 const std::string &prefix, size_t first,
                                                 std::string_view suffix);

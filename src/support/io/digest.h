@@ -14,6 +14,7 @@ using Hash128 = std::array<uint64_t, 2>;
 uint64_t hash64(std::string_view bytes);
 Hash128 hash128(std::string_view bytes);
 
+/// Hashes bytes that arrive in pieces.
 class Digest {
 public:
   Digest();

@@ -14,10 +14,14 @@ enum class FileKind : uint8_t {
   zip,
   npy,
   safetensors,
+  /// A compiled .sartor file.
   package,
+  /// Sartor's own MLIR text, or any MLIR text that is not `tosa_mlir`.
   saved_graph,
   tosa,
+  /// MLIR text whose first function is a `func.func`.
   tosa_mlir,
+  /// The program text of a compiled Core ML model.
   mil_text,
   png,
   jpeg,
@@ -31,6 +35,7 @@ std::string_view without_byte_order_mark(std::string_view text);
 /// `text` without a byte order mark or leading white space.
 std::string_view trimmed_text(std::string_view text);
 
+/// Does not validate the file.
 FileKind file_kind(std::string_view bytes);
 /// Describes the file for the "got ..." part of an error message, with advice where there is some.
 std::string describe_file(std::string_view bytes);

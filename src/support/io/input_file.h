@@ -11,6 +11,7 @@ namespace sartor {
 /// A regular file that is open for reading. Errors leave out its path.
 class InputFile {
 public:
+  /// Throws if the path cannot be opened, or is not a regular file.
   explicit InputFile(const std::filesystem::path &path);
   InputFile(const InputFile &) = delete;
   InputFile &operator=(const InputFile &) = delete;
@@ -21,7 +22,8 @@ public:
   const struct stat &status() const { return status_; }
   int64_t size() const { return status_.st_size; }
 
-  /// Fails if the file no longer has these bytes. Several threads may call it at once.
+  /// Reads `count` bytes. Throws if the file no longer has them. Several threads may call it at
+  /// once.
   void read(int64_t offset, int64_t count, std::byte *target) const;
   /// At most `max_bytes` from the start, in writable memory that is aligned to a cache line.
   SharedBytes read_start(int64_t max_bytes) const;

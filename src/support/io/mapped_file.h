@@ -13,11 +13,13 @@
 
 namespace sartor {
 
+/// A checked mapping: one that can tell whether its file has been written to.
 class MappedFile;
 using MappedFiles = std::vector<std::shared_ptr<MappedFile>>;
 
-/// The read-only bytes of a file. They are mapped if the file is large and this thread is inside
-/// `with_mapped_files`; otherwise they are read into memory.
+/// The read-only bytes of a file. If it has at least 1 MiB and this thread is inside
+/// `with_mapped_files`, they are a checked mapping, which joins the innermost scope. Otherwise they
+/// are read into memory.
 SharedBytes map_file(const std::filesystem::path &path);
 /// A plain mapping, which nothing checks: the user has promised that the file will not change.
 SharedBytes map_file_unchecked(const std::filesystem::path &path);
@@ -32,7 +34,8 @@ NamedArrays unmapped(const NamedArrays &arrays);
 
 /// Releases the resident pages of mapped bytes, which stay readable. Does nothing for other memory.
 void release_file_pages(const void *start, int64_t bytes);
-/// For mapped bytes, advises the system to map only the small pages around each read.
+/// A hint, and not a check: advises the system to map only the small pages around each read of
+/// these bytes. Does nothing for a small range, or for memory that is not mapped from a file.
 void expect_scattered_reads(const void *start, int64_t bytes);
 
 /// Tracks the mapped files that a thread is reading: those passed in, and those that `map_file`
@@ -50,8 +53,9 @@ public:
 
   const MappedFiles &files() const { return files_; }
   void add(std::shared_ptr<MappedFile> file) { files_.push_back(std::move(file)); }
-  /// Identifies an array's bytes without reading them, by their offset and their file's hash. Empty
-  /// unless they lie in a file that was passed to a scope, or that `copy_into_memory` has copied.
+  /// Identifies an array's bytes without reading them, by their range and their file's hash. Empty
+  /// unless that hash is known to hold: the file was passed to the constructor of this scope or of
+  /// one around it, or `copy_into_memory` has copied it.
   std::optional<Hash128> content_id(const Array &array) const;
   /// Fails if a file of this scope, or of one around it, has changed.
   void expect_unchanged() const;
@@ -66,8 +70,8 @@ private:
   MappedFileScope *outer_;
 };
 
-/// Returns the result of `action`, or throws if a file that it read has changed since it was
-/// mapped.
+/// Runs `action` in a `MappedFileScope`, and returns its result. Throws if one of `files`, or a
+/// file that `action` maps, has changed since it was mapped.
 template <typename Action>
 auto with_mapped_files(MappedFiles files, const Action &action) {
   MappedFileScope scope(std::move(files));

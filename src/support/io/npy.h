@@ -17,6 +17,7 @@ struct NpyHeader {
   int64_t size, data_size;
 };
 
+/// `bytes` is the start of the file, and need not hold the elements. Throws on a malformed header.
 NpyHeader parse_npy_header(std::string_view bytes);
 
 /// Returns a row-major array in this machine's byte order. It points into `file` if the file
@@ -24,6 +25,7 @@ NpyHeader parse_npy_header(std::string_view bytes);
 Array view_npy(const SharedBytes &file);
 /// Like `view_npy`, but always copies.
 Array parse_npy(std::string_view bytes);
+/// The bytes of a whole file. Throws on a type that the format cannot name, such as bfloat16.
 std::string format_npy(const Array &array);
 
 } // namespace sartor

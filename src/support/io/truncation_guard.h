@@ -7,8 +7,9 @@ namespace sartor {
 
 struct GuardedRange;
 
-/// While a guard exists, pages of `mapping` beyond the end of a truncated file read as zeros. The
-/// first guard installs a SIGBUS handler, which passes all other faults to the previous handler.
+/// While a guard exists, a read of `mapping` beyond the end of its truncated file does not crash:
+/// from then on, the whole mapping reads as zeros. The first guard installs a SIGBUS handler, which
+/// passes all other faults to the previous handler.
 class TruncationGuard {
 public:
   explicit TruncationGuard(std::string_view mapping);

@@ -1,5 +1,6 @@
 // Reads the CPU and memory limits of the process's cgroups, in version 1 or 2. Each limit is the
-// tightest among the process's group and its ancestors. /proc and /sys are read under `root`.
+// tightest among the process's group and its ancestors, and is empty if none is set or readable.
+// /proc and /sys are read under `root`, normally "/".
 #pragma once
 
 #include <cstdint>

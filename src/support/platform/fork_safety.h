@@ -10,8 +10,9 @@
 
 namespace sartor {
 
-/// A mutex for short critical sections, which `fork` waits for. Owners share a few global mutexes,
-/// so while holding one, do not take another or destroy an array, which may unmap a file.
+/// A mutex for short critical sections, which `fork` waits for. The address `owner` picks one of a
+/// few global mutexes. So while holding one, do not take another or destroy an array, which may
+/// unmap a file.
 std::mutex &brief_mutex(const void *owner);
 
 /// While a `ForkDelay` exists, `fork` blocks. The owning thread must not wait for anything that a
@@ -44,7 +45,8 @@ public:
     if (exists()) delete value_;
   }
 
-  /// Makes the value on its first use in this process.
+  /// Makes the value on its first use in this process. Thread-safe. `make` runs under a
+  /// `brief_mutex`, so it must not take one.
   T &get() {
     if (exists()) return *value_;
     std::scoped_lock lock(brief_mutex(this));
@@ -55,6 +57,7 @@ public:
     return *value_;
   }
 
+  /// Whether this process has made the value.
   bool exists() const { return depth_.load(std::memory_order_acquire) == fork_depth(); }
 
 private:

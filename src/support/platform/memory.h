@@ -14,10 +14,11 @@ constexpr int64_t huge_page_bytes = 2 << 20;
 
 /// The machine's memory in bytes, or the cgroup's limit if that is lower.
 int64_t memory_limit();
-/// Throws if `bytes` exceeds `memory_limit`: Linux would overcommit, and later kill the process.
+/// Throws if `bytes` alone exceeds `memory_limit`: Linux would overcommit, and later kill the
+/// process. Memory that is already in use is not counted.
 void expect_available(int64_t bytes);
 
-/// Heap memory, aligned to a cache line.
+/// Uninitialised heap memory, aligned to a cache line. Like `allocate_pages`, it throws on failure.
 std::shared_ptr<std::byte> allocate(int64_t bytes);
 
 /// Zeroed pages straight from the system, huge where the size is worth it. For weights and arenas.

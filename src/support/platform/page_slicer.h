@@ -16,7 +16,7 @@ public:
   PageSlicer &operator=(const PageSlicer &) = delete;
   ~PageSlicer();
 
-  /// The range must lie within the block.
+  /// The range is in bytes, and must lie within the block. The slice may outlive the slicer.
   SharedBytes slice(size_t offset, size_t size) const;
 
 private:

@@ -1,4 +1,5 @@
-// Reads back what `Dim::str` and `TensorType::str` print.
+// Reads back what `Dim::str` and `TensorType::str` print. The `parse_` functions throw on malformed
+// text.
 #pragma once
 
 #include "sartor/dim.h"

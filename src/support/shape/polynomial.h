@@ -13,8 +13,11 @@ struct DimAtom {
   enum class Kind : uint8_t { symbol, quotient, min, max, broadcast };
 
   Kind kind;
+  /// The name of a symbol; empty for the other kinds.
   std::string symbol;
-  /// Dividend and divisor of a quotient; two or more sorted sizes for the other kinds.
+  /// None for a symbol; the dividend and the divisor of a quotient, which rounds down; and
+  /// otherwise sizes in sorted order. A broadcast is the first of them that is not 1. A max of one
+  /// operand only wraps a long expression, to keep it a single factor.
   std::vector<Dim> operands;
   /// How the atom prints, which also orders and identifies it.
   std::string text;
@@ -35,16 +38,18 @@ struct Polynomial {
   std::vector<DimTerm> terms;
 
   static Polynomial of(const Dim &dim);
+  /// Does not simplify, as `Dim`'s own arithmetic does. Throws if the atom's text is too long.
   static Dim make_atom(DimAtom::Kind kind, std::vector<Dim> operands, std::string symbol = "");
-  /// The atom that `dim` consists of, if it is one.
+  /// The atom that `dim` consists of, or null if it is anything else. It lives as long as `dim`.
   static const DimAtom *as_atom(const Dim &dim);
   /// Allocates nothing. Empty where a symbol has no value.
   static std::optional<int64_t> evaluate(const Dim &dim, std::span<const SymbolValue> symbols);
-  /// Sorts and merges the terms.
+  /// Sorts and merges the terms. Throws if there are too many terms or factors.
   Dim normalized() &&;
 };
 
-/// True only where `a <= b` for every value of the symbols.
+/// True only where `a <= b` for every value of the symbols, which are taken to be non-negative
+/// unless `is_signed_symbol`. False may only mean that no proof was found.
 bool provably_at_most(const Dim &a, const Dim &b);
 
 /// The same size, wrapped in one atom with a short text if its own text is long. Arithmetic that

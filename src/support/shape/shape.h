@@ -1,4 +1,6 @@
-// Helpers over shapes, concrete and symbolic.
+// Helpers over shapes, and over vectors in general. A concrete shape is an `Ints`, and a symbolic
+// one a `Shape`. A `Shape` is just a vector of `Dim`, so it also serves for strides and other lists
+// of sizes.
 #pragma once
 
 #include "sartor/array.h"
@@ -20,12 +22,13 @@ Dim element_count(const Shape &shape);
 Shape to_shape(const Ints &sizes);
 /// Empty where some axis is symbolic.
 std::optional<Ints> to_static(const Shape &shape);
+/// Throws if `bindings` lacks one of the shape's symbols.
 Ints evaluate(const Shape &shape, const Bindings &bindings);
 TensorType type_of(const Array &array);
 inline std::string_view bytes_of(const Array &array) {
   return {reinterpret_cast<const char *>(array.bytes()), static_cast<size_t>(array.byte_size())};
 }
-/// The symbol for an axis of an input that gives it no name.
+/// The symbol for an unnamed axis of an input, such as "x_dim0".
 std::string axis_symbol(const std::string &input, int64_t axis);
 
 /// `first`, `first + 1`, and so on, up to but without `end`.
@@ -34,6 +37,7 @@ Ints axis_range(int64_t first, int64_t end);
 int64_t normalize_axis(int64_t axis, int64_t rank);
 Ints inverse_permutation(const Ints &permutation);
 
+/// Entry i of the result is `values[permutation[i]]`.
 template <typename T>
 std::vector<T> permute(const std::vector<T> &values, const Ints &permutation) {
   std::vector<T> permuted;
@@ -47,6 +51,7 @@ std::vector<T> sublist(const std::vector<T> &values, int64_t first, int64_t end)
   return {values.begin() + first, values.begin() + end};
 }
 
+/// Concatenates the vectors.
 template <typename T, typename... Rest>
 std::vector<T> joined(std::vector<T> first, const Rest &...rest) {
   (first.insert(first.end(), rest.begin(), rest.end()), ...);

@@ -1,4 +1,5 @@
-// The calling convention of CPU kernels, and the loader for their machine code.
+// The calling convention of CPU kernels, and the loader for their machine code. A launch of a
+// kernel is divided into tiles: independent work items, which threads share.
 #pragma once
 
 #include <array>
@@ -10,7 +11,9 @@
 
 namespace sartor {
 
-/// Runs tiles [first_tile, end_tile). Returns 0, or n to report entry n - 1 of `Launch.run_errors`.
+/// Runs tiles [first_tile, end_tile). `buffers` holds the addresses of `Launch.buffers`, and `dims`
+/// the values of `Launch.argument_sizes`; see plan.fbs. `scratch` is the thread's own, and starts
+/// with a `ScratchHeader`. Returns 0, or n to report entry n - 1 of `Launch.run_errors`.
 using Kernel = int32_t (*)(std::byte *const *buffers, const int64_t *dims, int64_t first_tile,
                            int64_t end_tile, std::byte *scratch);
 
@@ -20,7 +23,8 @@ struct ScratchHeader {
   /// A kernel records a run-time error here: the offending value, and the code that it will return.
   int64_t run_error_value = 0;
   int64_t run_error = 0;
-  /// Tags by which a kernel remembers what it has cached in scratch, such as a packed panel.
+  /// The first word holds the flags of the compiler's `Kernel::once`: all bits are set at the start
+  /// of a launch, and the kernel clears one when it has done that work. The second is unused.
   std::array<int64_t, 2> memos{-1, -1};
   /// For prefetching: the last tile that this thread is expected to run, and the byte offset from
   /// this header of the weights that the thread is expected to need in the next launch.
@@ -29,6 +33,7 @@ struct ScratchHeader {
 };
 constexpr int64_t scratch_header_bytes = 64;
 
+/// A function of the C library.
 struct OutsideCall {
   std::string_view name;
   void (*address)();
@@ -43,8 +48,10 @@ constexpr int64_t call_table_bytes = 1024;
 /// Position-independent code, mapped and made executable.
 class KernelImage {
 public:
+  /// Copies `image`, and fills in its address table.
   explicit KernelImage(std::string_view image);
 
+  /// `offset` is in bytes, from `Plan.kernel_offsets`. The result is valid while the image lives.
   Kernel kernel_at(int64_t offset) const { return reinterpret_cast<Kernel>(code_.get() + offset); }
 
 private:

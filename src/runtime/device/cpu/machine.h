@@ -17,7 +17,8 @@ std::string request_amx();
 /// Describes the host CPU, for the "got ..." part of an error message.
 std::string describe_machine();
 
-/// Sets round-to-nearest, with subnormals kept and no traps, until it goes out of scope.
+/// Sets round-to-nearest on this thread, with subnormals kept and no traps. The destructor restores
+/// the earlier mode.
 class StandardFloatMode {
 public:
   StandardFloatMode();

@@ -1,4 +1,5 @@
-// The work-stealing thread pool that runs CPU kernels.
+// The work-stealing thread pool that runs CPU kernels. A tile is one independent work item of a
+// kernel.
 #pragma once
 
 #include "support/platform/fork_safety.h"
@@ -16,9 +17,10 @@ namespace sartor {
 class ThreadPool {
 public:
   /// Runs tiles [first, end) on thread number `thread`; the caller is thread 0. `is_first` is true
-  /// for each thread's first call within one `run`.
+  /// for each thread's first call within one `run`. It must not throw.
   using Task = void (*)(void *context, int thread, int64_t first, int64_t end, bool is_first);
 
+  /// `threads` includes the caller of `run`, so it starts one worker fewer.
   explicit ThreadPool(int threads);
   ThreadPool(const ThreadPool &) = delete;
   ThreadPool &operator=(const ThreadPool &) = delete;
@@ -26,11 +28,11 @@ public:
 
   int threads() const { return static_cast<int>(shares_.size()); }
 
-  /// The tile that a thread starts on.
+  /// The start of a thread's initial share of `tiles`, which ends where the next thread's starts.
   int64_t first_tile(int64_t tiles, int thread) const { return tiles * thread / threads(); }
 
-  /// Returns once every tile has run. If the pool is busy, the calling thread runs all tiles
-  /// itself.
+  /// Runs tiles [0, tiles), and returns once all are done. Thread-safe: if the pool is busy, the
+  /// calling thread runs all its tiles itself.
   void run(int64_t tiles, Task task, void *context);
 
 private:
@@ -52,7 +54,9 @@ private:
 
   Task task_ = nullptr;
   void *context_ = nullptr;
+  /// Advances to wake the workers, for a new `run` or to stop.
   std::atomic<uint32_t> job_ = 0;
+  /// Whether a worker may still join the current `run`.
   std::atomic<bool> open_ = false;
   std::atomic<bool> stopping_ = false;
   std::atomic<int> sleepers_ = 0;
@@ -61,7 +65,8 @@ private:
 };
 
 using SharedPool = std::shared_ptr<PerProcess<ThreadPool>>;
-/// `threads` of 0 uses every available CPU.
+/// `threads` of 0 uses every available CPU. Throws unless it is from 0 to 1024. The threads start
+/// on the first `get`.
 SharedPool make_thread_pool(int threads);
 
 } // namespace sartor

@@ -20,9 +20,11 @@ struct Adapter : Description {
   bool sets_subgroup_size = false;
 };
 
-/// Throws if there is no device.
+/// Includes the devices that Sartor cannot use, whose `problem` says why. Throws if there is none
+/// at all.
 std::vector<Adapter> list_adapters();
-/// `name` is "vulkan:N" for device N, or "vulkan" for the best device that Sartor can use.
+/// `name` is "vulkan:N" for device N, or "vulkan" for the best device that Sartor can use. Throws
+/// if the device is absent or unusable.
 Adapter find_adapter(std::string_view name);
 
 } // namespace sartor::vulkan

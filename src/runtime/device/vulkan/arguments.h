@@ -18,17 +18,20 @@ struct Arguments {
   /// The index of this dispatch's first workgroup. A launch is split into several dispatches if it
   /// has too many workgroups for one.
   int32_t first_tile;
+  /// The values of `Launch.argument_sizes`; see plan.fbs.
   std::array<int32_t, pushed_sizes> sizes;
 };
 static_assert(sizeof(Arguments) == 128);
 
+/// Entry i holds buffer number `pushed_buffers + i` and size number `pushed_sizes + i`.
 struct MoreArguments {
   uint64_t buffer;
   int64_t size;
 };
 
 struct RunErrorRecord {
-  /// `bits` is the bit width of the value's type; 0 until the error is raised.
+  /// `value` is the offending integer, or the bits of the offending float. `bits` is the bit width
+  /// of its type, and is 0 until the error is raised.
   int64_t bits, value;
 };
 

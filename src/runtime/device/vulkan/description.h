@@ -8,6 +8,7 @@ namespace sartor::vulkan {
 
 // A shader may require the element types "int8", "int16", "float16" and "float64", and the features
 // named below.
+/// Compute shaders have subgroup arithmetic.
 constexpr std::string_view subgroups_feature = "subgroups";
 /// NaN, the infinities and the sign of zero are kept, and conversions round to nearest.
 constexpr std::string_view ieee_feature = "ieee";
@@ -26,9 +27,9 @@ constexpr int64_t max_tensor_bytes = (int64_t{1} << 31) - (1 << 20);
 struct Description : DeviceInfo {
   bool has(std::string_view feature) const { return std::ranges::count(features, feature) > 0; }
 
-  /// Limits: threads and shared memory per workgroup, workgroups per dispatch, bytes per
-  /// allocation.
+  /// The most threads and bytes of shared memory in a workgroup.
   int threads = 0, shared_bytes = 0;
+  /// The most workgroups in a dispatch, and bytes in an allocation.
   int64_t groups = 0, allocation_bytes = 0;
   /// The supported cooperative matrix shapes, best first.
   std::vector<MatrixShape> matrices = {};

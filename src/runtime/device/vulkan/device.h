@@ -13,7 +13,8 @@ class Queue;
 
 class Device final : public hal::Device {
 public:
-  /// `name` is as for `find_adapter`. A device that was lost is opened again.
+  /// `name` is as for `find_adapter`. Returns the same object each time, until the device is lost;
+  /// then it opens a new one. No `Device` is ever destroyed.
   static Device &open(std::string_view name);
 
   const DeviceInfo &info() const override { return adapter; }
@@ -28,7 +29,8 @@ public:
   std::unique_ptr<hal::DevicePlan> load(const plan::Plan &plan,
                                         std::span<const SharedBytes> on_host) override;
 
-  /// Submits the commands, and waits until they have run.
+  /// Resets `fence`, submits the commands, and waits until they have run. Thread-safe. Throws if
+  /// the device is lost.
   void run(VkCommandBuffer commands, VkFence fence);
 
   const Adapter adapter;

@@ -22,12 +22,14 @@ public:
   void discard() override;
 
 private:
+  /// A run-time error that a queued kernel may raise, for `wait` to look at.
   struct Watched {
     const plan::RunError &run_error;
     int64_t limit;
     const RunErrorRecord *record;
   };
 
+  /// Stages the launch's error records. Returns their device address, or 0 if it needs none.
   uint64_t watch(const plan::Launch &launch, SizeValues &sizes);
 
   Queue queue_;

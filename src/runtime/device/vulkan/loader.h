@@ -26,6 +26,7 @@ struct Functions {
 #define SARTOR_DECLARE(name) PFN_vk##name name;
   SARTOR_VULKAN_FUNCTIONS(SARTOR_DECLARE)
 #undef SARTOR_DECLARE
+  /// Looks up a function that is not listed above.
   PFN_vkGetInstanceProcAddr find;
   VkInstance instance;
 };
@@ -33,8 +34,8 @@ struct Functions {
 /// Throws if there is no loader or no driver, and in a child forked from a process that used
 /// Vulkan.
 const Functions &vk();
-/// Whether this process is such a forked child, which must leak Vulkan objects and not destroy
-/// them.
+/// Whether this process was forked after Vulkan started. It must then leak Vulkan objects, and not
+/// destroy them.
 bool is_forked();
 
 /// Throws "Vulkan could not <action>" if `result` is an error.

@@ -11,6 +11,7 @@ namespace sartor::vulkan {
 
 /// A device allocation, and the one buffer that covers it.
 struct Allocation {
+  /// The device address.
   std::byte *address = nullptr;
   /// The host mapping; null for `Use::device`.
   std::byte *mapped = nullptr;
@@ -21,14 +22,19 @@ struct Allocation {
   uint64_t serial = 0;
 };
 
+/// `device` memory is device-local. The other two are staging memory that the host maps, to write
+/// (`upload`) or to read (`download`).
 enum class Use : uint8_t { device, upload, download };
 
+/// Thread-safe, and must outlive its blocks. An allocation that fails throws.
 class Memory {
 public:
   Memory(const Adapter &adapter, VkDevice device) : adapter_(adapter), device_(device) {}
 
+  /// A Vulkan allocation of its own.
   std::shared_ptr<Allocation> allocate_whole(int64_t bytes, Use use);
-  /// Small blocks are suballocated from a slab, since a device may allow only 4,096 allocations.
+  /// Returns the device address of device-local memory. Small blocks are suballocated from a slab,
+  /// since a device may allow only 4,096 allocations.
   std::shared_ptr<std::byte> allocate(int64_t bytes);
   /// The allocation that contains `address`, which must be live.
   const Allocation &allocation_at(const std::byte *address);

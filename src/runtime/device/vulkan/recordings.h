@@ -6,12 +6,13 @@
 
 namespace sartor::vulkan {
 
-/// Bytes that a command reads or writes.
+/// A range of device addresses that a command reads or writes. A barrier separates commands whose
+/// ranges overlap, if either writes.
 struct Touch {
   const std::byte *start;
   int64_t bytes;
   bool is_written;
-  /// See `Launch.part_of`.
+  /// Two writes with the same non-zero value are of disjoint elements, and need no barrier.
   int part_of = 0;
 
   bool operator==(const Touch &) const = default;
@@ -24,6 +25,7 @@ struct Command {
   Arguments arguments{};
 
   VkBuffer source = nullptr, target = nullptr;
+  /// The `Allocation::serial` of each buffer, so that a reused handle matches no old recording.
   uint64_t source_serial = 0, target_serial = 0;
   VkBufferCopy region{};
 

@@ -9,11 +9,13 @@ namespace sartor::vulkan {
 /// The pipelines and the constants of a plan, on its device.
 class ResidentPlan final : public hal::DevicePlan {
 public:
+  /// See `hal::Device::load`.
   ResidentPlan(const plan::Plan &plan, std::span<const SharedBytes> on_host, Device &device);
 
   std::unique_ptr<hal::Stream> make_stream() const override;
 
   VkPipeline pipeline(int shader) const { return pipelines_[shader].get(); }
+  /// The device address of a constant, by its index in `Plan.buffers`; null for one on the host.
   std::byte *constant(int buffer) const { return constants_[buffer].bytes(); }
 
   Device &device;

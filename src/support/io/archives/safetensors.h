@@ -13,10 +13,14 @@ namespace sartor {
 /// small enough to parse in a second or two.
 constexpr uint64_t max_safetensors_header = 32 << 20;
 
-/// The arrays point into `file`, and come in the order in which they lie there.
+/// The arrays come in the order in which they lie in `file`, and point into it unless
+/// `stored_array` must copy them. Throws on a malformed file.
 NamedArrays parse_safetensors(const SharedBytes &file);
 using Metadata = std::map<std::string, std::string>;
+/// The strings under the header's "__metadata__" key. `file` holds the file's bytes.
 Metadata safetensors_metadata(std::string_view file);
+/// Stores the widest types first, so that every array is aligned. Throws on an element type that
+/// the format lacks.
 void write_safetensors(std::ostream &file, const NamedArrays &arrays,
                        const Metadata &metadata = {});
 
