@@ -1,6 +1,10 @@
 // The interface between the compiler and a back end. The compiler runs the shared passes, places
 // each region on a device and builds the plan. A back end says which ops it wants, and generates
 // kernels.
+//
+// A region is a `stitched` op: ops that the `stitch` pass has fused into one kernel (region.h). A
+// runtime op is one that the runtime implements in C++. The fallback is the CPU back end, when it
+// runs what a GPU cannot. See "Fusion" and "Back ends" in docs/architecture.md.
 #pragma once
 
 #include "backend/common/plan/schedule.h"
@@ -9,8 +13,9 @@
 
 namespace sartor::codegen {
 
-/// Whether this is one of the composite ops for which the generators of every back end have a
-/// kernel: the norms and softmaxes along the last axis, and the ops that only passes build.
+/// A composite op is one that can be decomposed into primitives. Whether this is one for which
+/// every back end has a kernel: the norms and softmaxes along the last axis, and the ops that only
+/// passes build.
 inline bool is_common_composite(const Node &node) {
   auto is_along_rows = [](const auto &op) {
     return op && normalize_axis(op->axis, op->x.rank()) == op->x.rank() - 1;
@@ -27,8 +32,8 @@ class Lowering {
 public:
   virtual ~Lowering() = default;
 
-  /// Looks at the whole graph before placement. Gives the variables that it will update in place. A
-  /// back end that serves as the fallback is not asked.
+  /// Called first, with the whole graph. Returns the regions that will update a variable in place.
+  /// It is not called on the fallback.
   virtual Updates analyze(const Graph &graph) = 0;
   /// Why the device cannot run this region, fusion group or runtime op. Empty if it can.
   virtual std::string unsupported_reason(const Node &node) const = 0;
@@ -36,7 +41,8 @@ public:
   virtual void lower(const Node &node, Steps &steps) = 0;
   /// Called once the plan has all its steps, if `analyze` was.
   virtual void after_scheduling(const Graph & /*graph*/) {}
-  /// Compiles the kernels. Device code goes into the plan; host machine code is returned.
+  /// Called last. Compiles the kernels, and returns the host's machine code. A GPU puts its shaders
+  /// into the plan instead, and returns nothing.
   virtual SharedBytes finish() = 0;
 };
 
@@ -55,12 +61,13 @@ public:
   virtual bool keeps(const Node &composite) const = 0;
   /// Whether it has a kernel for this runtime op. Otherwise the runtime's own C++ runs on the host.
   virtual bool has_kernel_for(const Node & /*runtime_op*/) const { return false; }
-  /// The integer and compressed operands that its contractions take.
+  /// The integer and compressed operands that its contractions (matmuls and convolutions) take.
   virtual QuantizedKernels quantized_kernels() const = 0;
   /// Whether its contractions want float16 operands as they are, and not widened to float32.
   virtual bool multiplies_float16() const { return false; }
-  /// Its own passes, which run last before stitching. Without `narrow_operands`, they must add no
-  /// `dequantize_load`.
+  /// Its own passes, which run after the shared rewrites and shortly before stitching.
+  /// `narrow_operands` lets them make contractions read narrow types through `dequantize_load`. It
+  /// is false when the graph must suit the fallback too.
   virtual std::vector<Pass> passes(bool narrow_operands) const = 0;
   /// Joins stitched regions that it runs as one kernel into `fusion_group` ops. The CPU, as the
   /// fallback, must have a kernel for each kind of group.

@@ -6,7 +6,7 @@
 
 namespace sartor::codegen {
 
-/// Converts a non-native value exactly to a native type.
+/// Converts a non-native value exactly to its `computed_type`.
 Value decode(const Value &x);
 /// Converts a native value to the non-native `dtype`, as the graph op `astype` does.
 Value encode(const Value &x, DType dtype);

@@ -1,6 +1,6 @@
-// A fusion group is a sequence of stitched regions, its stages, that run as one kernel because they
-// share rows or an operand. This file reads and builds the op, and has the matching that back ends
-// share.
+// A fusion group is a sequence of stitched regions (see region.h), its stages, that run as one
+// kernel because they share rows or an operand. This file reads and builds the op, and has the
+// matching that back ends share.
 #pragma once
 
 #include "backend/common/region.h"
@@ -27,6 +27,7 @@ struct FusionGroup {
   };
 
   FusionGroup(Kind kind, std::vector<Node> stages) : kind(kind), stages(std::move(stages)) {}
+  /// Reads a `fusion_group` op. Any other node becomes the only stage.
   explicit FusionGroup(const Node &node);
 
   /// The op's `kind` attribute, which is also the kernel's name in a profile.
@@ -43,14 +44,16 @@ struct FusionGroup {
 
 /// The tensors that a node reads. For a `fusion_group`, those that its stages read from outside.
 std::vector<Tensor> inputs_of(const Node &node);
-/// The result of a `fusion_group` that stands for `x`, if the group yields x, and otherwise x.
+/// If `node` is a `fusion_group` op that yields its inner tensor `x`, the op's matching result.
+/// Otherwise `x`.
 Tensor outside_group(const Tensor &x, const Node &node);
 
 /// The source locations of the ops that the group computes, each once.
 std::vector<SourceLoc> source_locs_of(const FusionGroup &fusion_group);
 /// Each stage's operands and its result.
 std::vector<Tensor> tensors_of(const FusionGroup &fusion_group);
-/// A structural key: groups with equal keys can share their generated kernels.
+/// A structural key: groups with equal keys can share their generated kernels. It leaves out the
+/// values of constants with more than one element.
 std::vector<const void *> key_of(const FusionGroup &fusion_group);
 
 /// An edge between regions: the consumer, and its block argument for the producer's result.
@@ -60,15 +63,17 @@ struct Link {
 };
 /// Whether a node is a stitched region that no fusion group has claimed yet.
 using IsFree = std::function<bool(const Node &)>;
-/// Empty unless `reader` is free and has a non-empty result, and `region` stores in row-major
-/// order.
+/// `reader` must be a user of the region's result. Empty unless it is free and has a non-empty
+/// result, and `region` stores in row-major order.
 std::optional<Link> link_between(const Region &region, const Node &reader, const IsFree &is_free);
 /// `link_between` a region and its only user. Empty if the result does not have exactly one use.
 std::optional<Link> link_from(const Region &region, const IsFree &is_free);
 
+/// Whether `x`, a tensor inside the region, is a view of a constant.
 bool is_constant_operand(const Region &region, const Tensor &x);
-/// Whether the region reads `x` only through elementwise ops and `row_op`, without broadcasting,
-/// and has no fusion root other than `row_op`.
+/// Whether the region's only users of `x` are elementwise ops and `row_op`, `x` has the shape that
+/// the region computes, and it has no fusion root other than `row_op`. That is an op along the last
+/// axis, such as softmax, so each row of the result needs only the same row of `x`.
 bool works_within_rows(const Region &region, const Tensor &x, const OpDef &row_op);
 /// The stages of the attention whose first matmul is `region`, or none if the pattern does not
 /// match.

@@ -40,10 +40,12 @@ inline Value polynomial(const Value &x, std::initializer_list<double> coefficien
 }
 /// The bits of a float, as a signed integer.
 Value bits_of(const Value &x);
+/// Those bits, with all but the sign bit cleared.
 Value sign_bit_of(const Value &x);
 /// Negates `x` where `sign_bit` is set. `sign_bit` must have no other bit set.
 Value flip_sign(const Value &x, const Value &sign_bit);
-/// Replaces `logarithm` with the C library's result where `x` is not positive and finite.
+/// Returns `logarithm` where `x` is positive and finite, and elsewhere what the C library's log(x)
+/// gives: -infinity, infinity or NaN.
 Value with_log_limits(const Value &x, const Value &logarithm);
 /// Given `result` = |x|^y, applies the sign and the special cases of the C library's pow(x, y).
 Value with_power_limits(const Value &x, const Value &y, Value result);

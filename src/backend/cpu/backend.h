@@ -8,6 +8,7 @@
 namespace sartor::codegen::cpu {
 
 /// The targets that `options.cpu` or `options.cpus` name: each once, the widest vectors first.
+/// Throws on an unknown name, or if both options are set.
 std::vector<Target> targets_for(const CompileOptions &options);
 
 std::shared_ptr<const Backend> make_backend(const Target &target, const CompileOptions &options);

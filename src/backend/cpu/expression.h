@@ -1,4 +1,5 @@
-// Emits the elementwise ops that are fused into a kernel, before or after its fusion root.
+// Emits the elementwise ops that are fused into a kernel, before its fusion root (the prologue) or
+// after it (the epilogue). See backend/common/region.h.
 #pragma once
 
 #include "backend/cpu/iteration.h"
@@ -7,8 +8,9 @@
 
 namespace sartor::codegen::cpu {
 
-/// A prologue or an epilogue: the pointwise ops and lookups that compute `result`. It can be
-/// emitted at any position of `shape`, to which `result` broadcasts.
+/// A prologue or an epilogue: the elementwise ops and lookups (such as gathers) that compute
+/// `result`, a tensor inside the kernel's region. It can be emitted at any position of `shape`, to
+/// which `result` broadcasts.
 class Expression {
 public:
   Expression(Kernel &kernel, const Tensor &result, Shape shape);
@@ -24,7 +26,8 @@ public:
   /// `emit` for several places of one vector width. A costly op, whose instructions form one long
   /// dependency chain, is applied to all of them at once, so that their chains overlap.
   Values emit_together(std::span<const Place> places) const;
-  /// Like `emit`, but reads `copies` in place of `operands()`.
+  /// Like `emit`, but reads each of `operands()` from the matching entry of `copies`, such as a
+  /// transposed copy in scratch.
   Value emit_from(const std::vector<Access> &copies, const Position &position, const Lanes &lanes,
                   const Value &root_result = {}) const;
   /// The tensors that are loaded directly at the position, rather than through a lookup.
@@ -56,10 +59,13 @@ private:
     size_t operand;
   };
 
+  /// Adds the steps that compute `tensor`, unless they exist, and returns the index of the last.
   size_t add(const Tensor &tensor);
   Step step_for(const Tensor &tensor);
   Step gather_step(const Node &node);
+  /// For `iota` and `sizes`, whose values follow from the position.
   Step counting_step(const Node &node);
+  /// Broadcasts the access to `shape_`, and records its view and its cost.
   Access follow(Access access);
 
   Kernel &kernel_;

@@ -1,12 +1,14 @@
-// The kernel generators. Each generates the kernel for a region with one kind of root op.
+// The kernel generators. Each generates the kernel for a region with one kind of root op; see
+// backend/common/region.h. `op` or `node` is that root, and the region's other ops are fused in.
 #pragma once
 
 #include "backend/cpu/gemm/contraction.h"
 
 namespace sartor::codegen::cpu {
 
+/// One elementwise loop of a region that has no fusion root.
 void generate_loop(Kernel &kernel, const Piece &piece);
-/// Applies the updates. An earlier launch must have copied the data to the result.
+/// Applies the updates in order. An earlier launch must have copied `op.x` to the result.
 void generate_scatter(Kernel &kernel, const ops::ScatterUpdate &op);
 
 void generate_reduction(Kernel &kernel, const ops::Reduce &op);
@@ -23,8 +25,9 @@ void generate_depthwise_window(Kernel &kernel, const Node &node);
 
 // Stages of fusion groups; see fusion_groups.h.
 
-/// Emits one output row of a depthwise convolution or a pool. If `ring_rows` is positive, the input
-/// is a ring buffer of that many rows.
+/// Emits one output row of a depthwise convolution or a pool, at the image and the row that `row`
+/// gives. If `ring_rows` is positive, the input is a ring buffer that holds row y at y %
+/// `ring_rows`.
 void emit_window_row(Kernel &stage, const Position &row, int64_t ring_rows);
 /// Emits a middle stage of attention: a region with a softmax, or with elementwise ops only.
 void emit_score_rows(Kernel &stage, const StageRows &rows);

@@ -9,20 +9,24 @@ namespace sartor::codegen::cpu {
 /// The elements that a vector holds: `width` consecutive ones along `axis`, except those that
 /// `mask` turns off.
 struct Lanes {
+  /// With `no_axis`, a load gives the one element at the position.
   int64_t axis;
   int width;
+  /// Null if all lanes are on.
   Value mask = {};
 
   Dim stride_in(const StridedView &view) const { return axis == no_axis ? 1 : view.strides[axis]; }
 };
 
-/// Loads elements `stride` apart. Returns a scalar if all lanes are known to be one element.
+/// Loads one element for each lane, `stride` elements apart. Returns a scalar if all lanes are
+/// known to be one element, and then ignores the mask.
 Value load_lanes(const Pointer &first, const Dim &stride, const Lanes &lanes);
 Value load(const Access &access, const Position &position, const Lanes &lanes);
+/// A scalar `value` is stored in every lane.
 void store(const Access &access, const Position &position, const Lanes &lanes, const Value &value);
 
-/// A range of an axis. It starts at a multiple of the vector width, and ends at such a multiple or
-/// at the end of the axis.
+/// The range [begin, end) of an axis, in elements. It starts at a multiple of the vector width, and
+/// ends at such a multiple or at the end of the axis.
 struct Span {
   MergedAxis axis;
   Value begin, end;
@@ -36,6 +40,7 @@ struct Span {
 
 using VectorBody = std::function<Values(const Value &index, const Lanes &, const Values &carried)>;
 /// Emits a loop over the whole vectors of `span`, and then one masked vector for any remainder.
+/// `index` is the vector's first element along the axis. Values are carried as in `Code::loop`.
 Values for_each_vector(const Span &span, int width, const Values &initial, const VectorBody &body);
 void for_each_vector(const Span &span, int width,
                      const std::function<void(const Value &index, const Lanes &)> &body);

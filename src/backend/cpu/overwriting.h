@@ -6,7 +6,10 @@
 
 namespace sartor::codegen::cpu {
 
-/// Marks the variable outputs of a finished plan that may reuse the memory of their inputs.
+/// In a plan that has all its steps, sets `Port.overwrites` on the variables' outputs that may
+/// reuse the memory of their inputs, and `Plan.overwriting_step`; see runtime/plan.fbs. It leaves
+/// out small variables, and marks none if an output is not a tensor or has a size that depends on
+/// data.
 void mark_overwriting(const Graph &graph, BufferTable &buffers, plan::PlanT &plan);
 
 } // namespace sartor::codegen::cpu

@@ -7,8 +7,9 @@
 
 namespace sartor::codegen::gpu {
 
-/// Opens `options.device`, and notes it in `code`. For a portable `options.gpu`, the device may be
-/// absent: the program can then be saved, but not run.
+/// Opens `options.device`, and sets `code.gpu` and `code.device`. If that fails, it throws for an
+/// `options.gpu` of "native". For a portable one it leaves `code` unchanged: the program can then
+/// be saved, but not run.
 std::shared_ptr<const Backend> open_backend(const CompileOptions &options, ProgramCode &code);
 
 } // namespace sartor::codegen::gpu

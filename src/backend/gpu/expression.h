@@ -1,19 +1,22 @@
 // Emits the fused elementwise code around a GPU kernel's fusion root, for one element at a time.
+// See backend/common/region.h.
 #pragma once
 
 #include "backend/gpu/kernel.h"
 
 namespace sartor::codegen::gpu {
 
-/// A prologue or an epilogue: the elementwise ops and lookups that compute `root`, at any position
-/// of a shape to which `root` broadcasts.
+/// A prologue or an epilogue: the elementwise ops and lookups (such as gathers) that compute
+/// `root`, at any position of a shape to which `root` broadcasts. `root` is any tensor inside the
+/// region, and not the fusion root. The region must outlive the expression.
 class Expression {
 public:
   /// `held` is an optional operand of the region that is not in memory, such as the previous
   /// stage's result in a fusion group. The caller supplies its value to `emit`.
   Expression(const Region &region, const Tensor &root, Shape shape, Tensor held = {});
 
-  /// The values of the fusion root's result and of the `held` tensor at the position.
+  /// The values of the fusion root's result and of the `held` tensor at the position. Each may be
+  /// null if the expression does not use it.
   struct Given {
     Value fusion_root, held;
   };
@@ -36,7 +39,9 @@ private:
   Step step_for(const Tensor &tensor);
   Step load_step(const Tensor &outer, const StridedView &view);
   Step gather_step(const Node &node);
+  /// For `iota` and `sizes`, whose values follow from the position.
   Step counting_step(const Node &node);
+  /// Broadcasts the view to `shape_`, and records it.
   StridedView follow(const StridedView &view);
 
   const Region &region_;

@@ -1,5 +1,6 @@
-// The GPU kernel generators. Each adds the kernels for a region with one kind of fusion root, or
-// for a runtime op.
+// The GPU kernel generators. Each adds the kernels for a stitched region with one kind of fusion
+// root (see backend/common/region.h), or for a runtime op: one that on a CPU is the runtime's own
+// C++.
 #pragma once
 
 #include "backend/gpu/kernel.h"

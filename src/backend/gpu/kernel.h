@@ -1,5 +1,5 @@
 // The GPU kernels of one fusion group or runtime op during generation: each kernel's shader, buffer
-// arguments and dispatch size.
+// arguments and dispatch size. A tile here is one workgroup.
 #pragma once
 
 #include "backend/common/plan/buffer_table.h"
@@ -16,12 +16,14 @@ public:
   Kernel(CodeContext &context, const Target &target, std::string_view method, int threads)
       : shader(std::make_unique<Shader>(context, target, threads)), method(method) {}
 
-  /// Binds a graph tensor outside the region as a buffer argument.
+  /// Binds a graph tensor outside the stitched region as a buffer argument, once however often it
+  /// is called. Stores must go through `write`, from which the runtime places its barriers.
   Memory read(const Tensor &outer);
   Memory write(const Tensor &outer);
   Memory add_constant(ConstantData data, DType dtype);
 
-  /// A temporary device buffer that the kernels of one fusion group share.
+  /// A temporary device buffer that the kernels of one fusion group share. Unlike a CPU kernel's
+  /// scratch, it is not per thread; the plan calls it a `Workspace`.
   struct Scratch {
     int number;
     Dim elements;
@@ -33,8 +35,8 @@ public:
   /// Reports a run-time error where `is_bad` holds, with `value` in its message. The thread
   /// continues.
   void fail_where(const Value &is_bad, const Value &value, RunError run_error);
-  /// Returns the index as a non-negative int32; a negative `given` counts from the end. An index
-  /// out of range reports a run-time error, and gives -1.
+  /// Returns `given` as an int32, plus `size` if it is negative. An index outside [-size, size)
+  /// reports a run-time error, and gives -1.
   Value checked_index(const Value &given, const SourceLoc &source_loc, const Dim &size);
 
   /// Emits `body` with one thread for each index below `count`, and sets `tiles`.
@@ -45,15 +47,18 @@ public:
 
   std::unique_ptr<Shader> shader;
   Shader &code = *shader;
+  /// The algorithm's name in profiles.
   std::string method;
   /// The number of workgroups.
   Dim tiles;
-  /// The kernels of a fusion group that set this write disjoint elements of the result.
+  /// The kernels of a fusion group that set this write disjoint elements of the result, and so need
+  /// no barrier between them.
   bool is_part = false;
   /// Whether a profile attributes the fusion group's work to this kernel. A run launches only one
   /// of the kernels that set this.
   bool counts_work = true;
   std::vector<KernelBuffer> buffers;
+  /// The indices in `buffers` of those that the kernel writes.
   std::vector<int> written;
   std::vector<RunError> run_errors;
 
@@ -61,6 +66,8 @@ private:
   Memory add(const KernelBuffer &buffer, DType dtype, bool is_written);
 };
 
+/// The kernels in the order in which they are launched. References to them stay valid as more are
+/// added.
 struct Kernels {
   /// Adds a kernel with `threads` threads in each workgroup, by default the target's maximum.
   Kernel &add(std::string_view method, int threads = 0) {

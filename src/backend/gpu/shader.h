@@ -12,13 +12,16 @@ namespace sartor::codegen::gpu {
 
 class Shader;
 
-/// A typed device buffer, or an array in a workgroup's shared memory.
+/// A typed device buffer, or an array in a workgroup's shared memory. Indices count elements, and
+/// are not checked.
 struct Memory {
   enum class Kind : uint8_t { buffer, exchanged, shared };
 
   Value load(const Operand &index) const;
-  /// `count` is 1, or 4 for a device buffer at an index that is a multiple of 4.
+  /// Loads consecutive elements. `count` is 1, or 4 for a device buffer at an index that is a
+  /// multiple of 4.
   Values load(const Value &index, int count) const;
+  /// Converts `value` to `dtype` first.
   void store(const Operand &index, const Value &value) const;
   /// The same buffer with volatile accesses, for threads that read what others in their workgroup
   /// wrote before a `barrier`.
@@ -34,20 +37,24 @@ enum class MatrixUse : uint8_t { left, right, sums };
 
 class Shader final : public Code {
 public:
+  /// `threads` is the workgroup size.
   Shader(CodeContext &context, const Target &target, int threads);
 
   /// The thread's index within its workgroup.
   Value thread();
-  /// The workgroup's index.
+  /// The workgroup's index within the whole launch.
   Value tile();
+  /// Buffer argument `number` of the launch.
   Memory buffer(int number, DType dtype);
   /// The array of `RunErrorRecord`s, addressed as int64.
   Memory run_errors();
+  /// Adds `count` uninitialised elements of shared memory.
   Memory add_shared(int64_t count, DType dtype);
   /// A workgroup barrier, which all threads must reach. Orders accesses to shared memory, and if
   /// `for_buffers` also accesses to `exchanged` buffers.
   void barrier(bool for_buffers = false);
 
+  /// The subgroup's index within the workgroup.
   Value subgroup();
   Value subgroup_count();
   /// True in one thread of each subgroup.
@@ -62,6 +69,7 @@ public:
   Value load_matrix(MatrixUse use, const Memory &memory, const Value &start, int pitch,
                     bool by_columns);
   void store_matrix(const Value &sums, const Memory &memory, const Value &start, int pitch);
+  /// sums + left x right, with float16 operands and float32 sums.
   Value add_matrix_product(const Value &sums, const Value &left, const Value &right);
 
   /// The device's built-in exp, which is less accurate than `vector_exp` far from 0.
@@ -87,6 +95,7 @@ public:
 
 private:
   Value load_size(int64_t position) override;
+  /// Loads a push constant, from the array of addresses or of sizes that `member` selects.
   Value pushed(int member, int index, DType dtype);
   Value builtin(uint32_t number, bool has_axes);
   Memory more_arguments();

@@ -31,7 +31,9 @@ struct Code::State {
   mlir::OwningOpRef<mlir::ModuleOp> module;
   /// The insertion point of `at_entry`, in the function's first block.
   mlir::Operation *end_of_entry = nullptr;
+  /// The constants emitted so far, so that each exists once.
   llvm::DenseMap<mlir::Attribute, mlir::Value> constants;
+  /// The loaded value of each of `Code::size_arguments`.
   Values sizes;
 };
 
@@ -39,6 +41,7 @@ inline mlir::Value unwrap(const Value &value) {
   return mlir::Value::getFromOpaquePointer(value.handle);
 }
 
+/// `dtype` is needed since MLIR's integers have no sign, and also hold the non-native types.
 inline Value wrap(Code *code, mlir::Value value, DType dtype) {
   auto vector = mlir::dyn_cast<mlir::VectorType>(value.getType());
   return {code, value.getAsOpaquePointer(), dtype,

@@ -1,6 +1,7 @@
-// Writes a plan's constants in the layouts that its kernels read. Small ones share a block. Each
-// larger one is a weight: an entry of the weight store, which is not packed again while a live
-// executable holds the same source bytes in the same layout.
+// Writes a plan's constants in the layouts that its kernels read. Zeros, and constants under 1 KiB,
+// share a block. Any other is a weight: an entry of the weight store
+// (runtime/memory/weight_store.h), which is not packed again while a live executable holds the same
+// source bytes in the same layout.
 #pragma once
 
 #include "graph/ops.h"
@@ -30,7 +31,8 @@ struct ConstantData {
 };
 
 /// Identifies a packed layout. `name` stands for the function that writes it, and `parameters` must
-/// be everything that the function reads apart from its sources. SARTOR_VERIFY checks this.
+/// be everything that the function reads apart from its sources. With the environment variable
+/// SARTOR_VERIFY, a reused weight is packed again and compared.
 std::string layout_key(std::string_view name, const auto &...parameters) {
   return message(name, message(' ', parameters)...);
 }
@@ -43,15 +45,18 @@ struct PackedConstants {
 
 class ConstantPacker {
 public:
-  /// Must be constructed on the thread that runs the compile.
+  /// Takes the thread's current `MappedFileScope`, so it must be constructed on the thread that
+  /// runs the compile.
   ConstantPacker();
 
-  /// Where a constant will be, as `Buffer` in plan.fbs states it.
+  /// Where a constant will be: entry `weight` of the weights, or if that is -1, at the byte offset
+  /// `position` of the block.
   struct Place {
     int64_t bytes;
     int64_t position = 0;
     int weight = -1;
   };
+  /// Reserves the constant's place. Its `write` is not called until `pack`.
   Place add(const ConstantData &data);
 
   /// Writes all constants. Call it once, on any thread.

@@ -1,4 +1,5 @@
-// Turns generated kernels into the launch steps of a plan.
+// Turns generated kernels into the launch steps of a plan. A launch is one call of a kernel over
+// all its work items; see `Launch` in runtime/plan.fbs.
 #pragma once
 
 #include "backend/common/fusion_group.h"
@@ -9,6 +10,7 @@ namespace sartor::codegen {
 /// A launch whose buffers are not yet assigned, so that every region of the same structure can use
 /// it.
 struct LaunchTemplate {
+  /// Here `launch.weights` is an index into `buffers`, and not yet a buffer of the plan.
   plan::LaunchT launch;
   /// The tensors here are those of the fusion group for which the kernel was generated.
   std::vector<KernelBuffer> buffers;
@@ -30,12 +32,15 @@ struct Generated {
 
 /// The `Launch.info` of a launch template. `add_launches` adds the nodes, and prints the label.
 std::unique_ptr<plan::KernelInfoT> kernel_info(std::string_view method, const TensorType &result);
+/// Appends the errors to `launch.run_errors`, in order.
 void add_run_errors(const std::vector<RunError> &run_errors, SizeTable &sizes,
                     plan::LaunchT &launch);
 /// Appends the launches to `steps`, substituting the tensors of `node` for `generated.tensors`.
+/// Adds their constants and workspaces to `buffers`, and records the uses.
 void add_launches(const Generated &generated, const Node &node, BufferTable &buffers, Steps &steps);
 
-/// Calls `work` with each number below `count`, on all available CPUs.
+/// Calls `work` with each number below `count`, on all available CPUs. Returns once all calls have
+/// ended, and rethrows an exception from any of them.
 void in_parallel(size_t count, const std::function<void(size_t)> &work);
 
 } // namespace sartor::codegen

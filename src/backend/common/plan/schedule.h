@@ -1,5 +1,6 @@
-// Writes everything in a plan except the kernel launches: ports, checks, branches, loops, runtime
-// ops, and copies between devices.
+// Writes everything in a plan (runtime/plan.fbs) except the kernel launches: inputs and outputs,
+// checks, branches, loops, runtime ops, and copies between devices. A region here is a `stitched`
+// op or a fusion group of them, and a runtime op is one that the runtime implements in C++.
 #pragma once
 
 #include "backend/common/plan/buffer_table.h"
@@ -8,6 +9,7 @@ namespace sartor::codegen {
 
 /// A plan under construction.
 struct PlanBuilder {
+  /// Serialises the plan as a FlatBuffer.
   SharedBytes packed() const;
 
   plan::PlanT plan;
@@ -45,6 +47,8 @@ struct Launcher {
   Updates updates = {};
 };
 
+/// Fills the plan from a stitched graph. Steps keep the graph's order, except that a plan for a GPU
+/// reorders them to switch devices less often.
 void schedule(const Graph &graph, const Launcher &launcher, PlanBuilder &plan_builder);
 
 } // namespace sartor::codegen

@@ -26,6 +26,7 @@ public:
 
 private:
   int atom_number(const DimAtom &atom);
+  /// The index of the `Size` {op, a, b} of runtime/plan.fbs. Adds it if it is new.
   int step(plan::SizeOp op, int64_t a, int64_t b = 0);
 
   plan::PlanT &plan_;

@@ -1,4 +1,4 @@
-// The kernels for `attention_core`.
+// The kernels for `attention_core`, the internal op for scaled dot-product attention.
 #pragma once
 
 #include "backend/cpu/kernel.h"
@@ -10,7 +10,8 @@ bool has_attention_kernel(const Node &node);
 
 using Generator = void (*)(Kernel &);
 /// The generators of the region's launches, in order. Where the algorithm depends on a symbolic
-/// size, each has its launches, and those of the other get no work items.
+/// size, each has its launches, and those of the other get no work items. The algorithms are tiled
+/// attention, and for few queries, split keys; see problem.h.
 std::vector<Generator> attention_generators(const Region &region, const Target &target);
 
 } // namespace sartor::codegen::cpu

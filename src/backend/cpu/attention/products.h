@@ -1,5 +1,6 @@
 // The two GEMMs of tiled attention, in float32 or in int16. All blocks are transposed: each of
-// their rows has NR lanes, one for each row of the attention.
+// their rows has NR lanes, one for each row of the attention. Rows, scores and weights are as in
+// problem.h, and MR and NR as in gemm/register_tile.h.
 #pragma once
 
 #include "backend/cpu/attention/problem.h"
@@ -7,19 +8,22 @@
 
 namespace sartor::codegen::cpu {
 
-/// A multiple of every MR and vector length, whose scores fit the L1 cache beside the queries.
+/// The keys that are processed at a time: a multiple of every MR and vector length, whose scores
+/// fit the L1 cache beside the queries.
 constexpr int64_t tile_keys = 96;
 
 /// The scratch that the GEMMs and the softmax share.
 struct AttentionBlocks {
   int64_t nr;
-  /// [head size, NR], [keys of a tile, NR] and [value size, NR].
+  /// [head size, NR], [keys of a tile, NR] and [value size, NR]. `mixed` is the weighted sum of the
+  /// values so far.
   Pointer queries, scores, mixed;
-  /// [NR]: the factor that brings `mixed` to the scale of the current tile.
+  /// [NR]: the factor by which the earlier weights shrink, since the current tile may have raised a
+  /// row's largest score.
   Pointer decay;
 };
 
-/// A range of keys that starts at a multiple of `tile_keys`.
+/// Up to `tile_keys` keys of one matrix. `first` is a multiple of `tile_keys`.
 struct KeyTile {
   Value matrix, first, count;
 };
@@ -33,21 +37,25 @@ public:
   virtual void pack_matrix(const Value &matrix) const = 0;
   /// Called once the first `width` lanes of the queries are filled.
   virtual void pack_queries(const Value & /*width*/) const {}
-  /// scores = keys x queries.
+  /// Stores keys x queries in `scores`, for the whole tile.
   virtual void score_keys(const TileShape &shape, const KeyTile &tile) const = 0;
 
-  /// If true, weights are relative to the tile's largest score, and `store_factor` gets their ratio
-  /// to those relative to the largest score so far. That keeps a tile of small weights accurate.
+  /// If true, the caller makes the weights relative to the tile's own largest score, which keeps a
+  /// tile of small weights accurate. It then passes exp(that score - the largest so far) to
+  /// `store_factor`, for the vector of rows from `lane` on.
   virtual bool scales_tiles() const { return false; }
   virtual void store_factor(const Value & /*lane*/, const Value & /*factor*/) const {}
-  /// Stores one vector of weights for each of an even number of keys, from the even `key` on.
+  /// Stores `weights[i]` for key `key + i` of the tile, and the vector of rows from `lane` on. Both
+  /// `key` and the number of weights must be even.
   virtual void store_weights(const Value &key, const Value &lane, const Values &weights) const = 0;
-  /// Returns decay * mixed + values' x weights, for `shape.mr` rows of `mixed` from `first_row` on.
+  /// Returns decay * mixed + transpose(values) x weights, for `shape.mr` rows of `mixed` from
+  /// `first_row` on. The caller stores it.
   virtual Values mix_values(const TileShape &shape, const KeyTile &tile,
                             const Value &first_row) const = 0;
 };
 
-/// Chooses int16 if the kernel may round, and the operands' sizes and strides allow it.
+/// Chooses int16 if `Kernel::may_round`, and the operands' sizes and strides allow it. `kernel` and
+/// `problem` must outlive the result.
 std::unique_ptr<AttentionProducts>
 attention_products(Kernel &kernel, const AttentionProblem &problem, const AttentionBlocks &blocks);
 

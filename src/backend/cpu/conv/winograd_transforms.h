@@ -17,9 +17,11 @@ public:
   int outputs() const { return points() - taps + 1; }
   int points() const { return static_cast<int>(pairs_.size()) * 2 + 2; }
 
-  /// The input (B^T), output (A^T) and weight (G) transforms. `of_weights` computes one point.
+  /// The input transform (B^T): `points()` input pixels to as many points.
   Values of_data(const Values &data) const;
+  /// The output transform (A^T): `points()` products to `outputs()` results.
   Values of_products(const Values &products) const;
+  /// The weight transform (G): the three taps to one point.
   Value of_weights(const Values &weights, int point) const;
   /// One row of G: the coefficient of each tap at `point`.
   std::array<double, taps> weight_factors(int point) const;

@@ -13,10 +13,12 @@ std::vector<std::string> compile_kernels(const std::vector<std::unique_ptr<Code>
 
 struct LinkedImage {
   std::vector<std::byte> bytes;
+  /// The byte offset of each object's kernel, in order.
   std::vector<int64_t> kernel_offsets;
 };
 
-/// Any undefined symbol that is not among the runtime's outside calls is an error.
+/// Makes the image that the runtime's `KernelImage` loads. Throws on an undefined symbol that is
+/// not one of `outside_calls`; see runtime/device/cpu/kernel_image.h.
 LinkedImage link_kernels(const std::vector<std::string> &objects, const Target &target);
 
 } // namespace sartor::codegen::cpu

@@ -5,12 +5,13 @@
 
 namespace sartor::codegen::cpu {
 
-/// Wraps a negative int64 index and checks its bounds. An index out of range fails the run, and is
-/// replaced by 0 so that the kernel can continue safely.
+/// Returns the int64 index `given`, a scalar or a vector, plus `size` where it is negative. An
+/// index outside [-size, size) fails the run, and is replaced by 0 so that the kernel can continue.
 Value checked_index(Kernel &kernel, const Value &given, const SourceLoc &source_loc,
                     const Dim &size);
 
-/// Whether a table holds 0, 1, 2 and so on. Ops check their indices by taking from such a table.
+/// Whether `table`, a tensor inside the region, is known to be the int64 vector 0, 1, 2 and so on.
+/// Ops check their indices by taking from such a table.
 bool is_counting(const Region &region, const Tensor &table);
 
 /// Emits a `take`. Both accesses are indexed by the shape of its result.
@@ -19,8 +20,9 @@ struct Lookup {
   Value emit(const Position &position, const Lanes &lanes, const Value &computed = {}) const;
 
   Kernel &kernel;
+  /// `table` locates the entry for index 0: its strides along the indices' axes are 0.
   Access table, indices;
-  /// The stride and the size of the table's indexed axis.
+  /// The stride in elements, and the size, of the table's indexed axis.
   Dim entry_stride, entries;
   SourceLoc source_loc;
   /// Whether the table `is_counting`, so that the result is the checked index itself.

@@ -1,4 +1,4 @@
-// Matrix transposition in registers, by shuffles.
+// Matrix transposition in registers, by shuffles. The number of lanes must be a power of two.
 #pragma once
 
 #include "backend/cpu/code.h"

@@ -1,5 +1,6 @@
 // Presents a matmul or a convolution (as an implicit GEMM) as a batch of [M, K] x [K, N] matmuls,
-// and addresses their operands.
+// and addresses their operands. The left operand is called `data`, and the right `weights`, whether
+// or not it is constant.
 #pragma once
 
 #include "backend/gpu/expression.h"
@@ -7,13 +8,14 @@
 
 namespace sartor::codegen::gpu {
 
-/// An element's offset, and whether the element is in bounds rather than in the padding.
+/// An offset in elements, and whether that element is in bounds rather than in the padding. If it
+/// is not, the offset must not be loaded.
 struct Place {
   Value offset, is_inside;
 };
 
-/// The place in channels-last data of one tap of the window for the output position `result`. `tap`
-/// has indices on the spatial axes, and may add to the channel.
+/// The place in channels-last data of one tap (one element of a filter's or a pool's window) for
+/// the output position `result`. `tap` has indices on the spatial axes, and may add to the channel.
 Place window_place(Code &code, const StridedView &data, const std::vector<WindowAxis> &windows,
                    const Position &result, const Position &tap);
 
@@ -37,17 +39,20 @@ struct MatmulOperand {
 class Matmul {
 public:
   /// Unless `rows_on_one_axis`, the innermost batch axes over which the weights are broadcast are
-  /// folded into M.
+  /// folded into M. `region` must outlive this object.
   explicit Matmul(const Region &region, bool rows_on_one_axis = false);
 
+  /// The operands of matmul number `matrix` of the batch. They refer to this object and to
+  /// `kernel`.
   MatmulOperand data(Kernel &kernel, const Value &matrix) const;
   MatmulOperand weights(Kernel &kernel, const Value &matrix) const;
+  /// The position of one sum in the shape that the region computes.
   Position position(const Value &matrix, const Value &row, const Value &column) const;
   /// Applies the epilogue to one sum, and stores the result.
   void finish(Kernel &kernel, const Value &matrix, const Value &row, const Value &column,
               const Value &sum) const;
 
-  /// Whether every value of the operand is a float16.
+  /// Whether the operand is known to hold only float16 values, as cooperative matrices need.
   bool has_half_data() const;
   bool has_half_weights() const;
   bool has_k_contiguous_weights() const;

@@ -19,12 +19,14 @@ public:
   /// Adds the kernels of a merge sort, one for each pass.
   SortedRows(Kernels &kernels, const Dim &rows, const Dim &length, const Precedes &precedes);
 
-  /// The position within its row of a sorted entry. `index` is row * length + rank.
+  /// The original position within its row, as an int32, of the entry that sorts i-th. `index` is
+  /// row * length + i.
   Value at(Kernel &kernel, const Value &index) const;
 
 private:
   /// The passes ping-pong between the two halves of this buffer.
   Kernel::Scratch halves_;
+  /// The size of a half, and which half (0 or 1) holds the result.
   Dim entries_, last_half_ = 0;
 };
 

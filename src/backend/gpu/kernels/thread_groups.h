@@ -7,6 +7,7 @@
 
 namespace sartor::codegen::gpu {
 
+/// How a workgroup's threads are divided among items.
 struct ThreadGroupShape {
   /// Chooses a shape for items of `steps` elements. To coalesce loads, adjacent threads share an
   /// item if its elements are contiguous, and otherwise take adjacent items.
@@ -16,7 +17,7 @@ struct ThreadGroupShape {
     return {target.threads, target.threads, true};
   }
 
-  /// The threads in a workgroup, and in each thread group.
+  /// The threads in a workgroup, and in each thread group. The latter is a power of two.
   int threads, group_size;
   bool is_contiguous;
 };
@@ -52,6 +53,7 @@ public:
   const int group_size;
 
 private:
+  /// A shared array with one element for each thread, made on first use.
   const Memory &slots(size_t number, DType dtype);
 
   Shader &code_;
@@ -67,6 +69,7 @@ DType widened(DType dtype);
 /// `items` independent reductions of `steps` terms each. `term` emits one term, and `finish`
 /// consumes an item's total.
 struct GroupReduction {
+  /// The kernel's name in profiles.
   std::string_view method;
   Dim items, steps;
   bool is_contiguous;
@@ -74,7 +77,8 @@ struct GroupReduction {
   DType dtype;
   std::function<Value(Kernel &, const Value &item, const Value &step)> term;
   std::function<void(Kernel &, const Value &item, const Value &total)> finish;
-  /// Whether to split long reductions into parts, which a second kernel combines.
+  /// Set if the items alone would not fill the GPU. Long reductions are then split into parts,
+  /// which a second kernel combines.
   bool has_few_items;
 };
 void generate_group_reduction(Kernels &kernels, const GroupReduction &reduction);

@@ -7,12 +7,13 @@
 namespace sartor::codegen::gpu {
 
 struct TileShape {
-  /// Each thread accumulates `side` x `side` sums, and `slices` sets of threads divide each K
-  /// block.
+  /// Each thread accumulates `side` x `side` sums, where `side` is a multiple of 4. `slices` sets
+  /// of threads divide each K block, and their sums are added at the end.
   static TileShape in_registers(int rows, int columns, int block_k, int side, int slices);
   /// A 2 x 2 grid of subgroups multiplies float16 cooperative matrices.
   static TileShape in_matrices(int rows, int columns, const Target &target);
 
+  /// The tile's size in results, the elements of K in a block, and the threads in the workgroup.
   int rows, columns, block_k, threads;
   int side = 0, slices = 1;
 
@@ -24,13 +25,16 @@ struct Range {
   Value first, end;
 };
 
+/// All threads of the workgroup must make the same calls, since they have barriers.
 class Tile {
 public:
   Tile(Shader &code, const TileShape &shape, DType sum_type);
 
+  /// The initial sums: a thread's own, or its subgroup's cooperative matrices.
   Values zeros();
-  /// Returns `sums` plus the product of `left` and `right` over `k_range`. `rows` and `columns` may
-  /// extend beyond the tile.
+  /// Returns `sums` plus the product of `left` and `right` over `k_range`. The tile starts at
+  /// `rows.first` and `columns.first`. The ranges may end beyond it; if they end within it, the
+  /// rest counts as zeros.
   Values add(const Values &sums, const MatmulOperand &left, const Range &rows,
              const MatmulOperand &right, const Range &columns, const Range &k_range);
   /// Calls `body` in one thread for each sum within the ranges. Adjacent threads get adjacent
