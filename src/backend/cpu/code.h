@@ -42,7 +42,10 @@ struct Pointer {
 
   /// Loads a scalar if `lanes` is 0. Masked-off lanes are not accessed, and read as 0.
   Value load(int lanes = 0, const Value &mask = {}) const;
+  /// Converts `value` to `dtype` first. Masked-off lanes are not written.
   void store(const Value &value, const Value &mask = {}) const;
+  /// Loads or stores lane i at `offsets[i]` elements from this address. The offsets are signed. As
+  /// for `load` and `store`, a null mask leaves all lanes on.
   Value gather(const Value &offsets, const Value &mask) const;
   void scatter(const Value &offsets, const Value &value, const Value &mask) const;
   /// Prefetches into the L2 cache.
@@ -55,7 +58,8 @@ Pointer select(const Value &condition, const Pointer &a, const Pointer &b);
 Pointer opaque(const Pointer &address);
 Value opaque(const Value &scalar);
 /// Forces `vectors` to be computed before any later load. Otherwise LLVM may hoist the loads of
-/// several k indices and spill accumulators. Does nothing unless each vector is one full register.
+/// several iterations of an unrolled loop, and spill accumulators. Does nothing unless each vector
+/// is one full register.
 void scheduling_barrier(const Values &vectors);
 
 /// Builds one kernel function, with the signature of `Kernel` in
@@ -64,10 +68,12 @@ class Code final : public codegen::Code {
 public:
   Code(CodeContext &context, const Target &target);
 
+  /// The range [first_tile, end_tile) of work items that this call of the kernel must run.
   Value first_tile();
   Value end_tile();
+  /// The start of buffer argument `number` of the launch.
   Pointer buffer(int number, DType dtype);
-  /// The int64 at this offset in the `ScratchHeader`.
+  /// The int64 at this byte offset in the `ScratchHeader`.
   Pointer header_field(size_t offset);
   /// The start of the thread's scratch memory, after the `ScratchHeader`.
   Pointer scratch(DType dtype);
@@ -75,8 +81,9 @@ public:
   /// Clobbers all vector registers, on targets with only 16. Otherwise LLVM may keep other loops'
   /// constants in them, and spill the accumulators of the loop that follows.
   void free_vector_registers();
-  /// Makes the kernel return the error number `run_error`, and records the int64 `value` for the
-  /// message. The kernel keeps running.
+  /// Makes the kernel return `run_error`, which counts from 1 in `Launch.run_errors`, and records
+  /// the int64 `value` for the message. The kernel keeps running, and a later report replaces this
+  /// one.
   void report(int run_error, const Value &value);
   /// Ends the function, and returns its IR as text.
   std::string finish();
@@ -98,6 +105,7 @@ private:
   std::map<int, void *> buffers_;
 };
 
+/// `x` must belong to a CPU kernel.
 inline Code &code_of(const Value &x) { return static_cast<Code &>(*x.code); }
 inline Value any_lane(const Value &flags) { return flags.code->any_lane(flags); }
 /// For a vector of several registers; see `Code::lockstep_barrier`.

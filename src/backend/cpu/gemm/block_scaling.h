@@ -2,8 +2,9 @@
 //
 // Each block of a row or a column is scaled to a fixed L2 norm, so by the Cauchy-Schwarz inequality
 // no partial sum of two blocks' dot product overflows int32. A block with a NaN or an infinity gets
-// a NaN scale. Constant weights are also balanced: each of their rows is divided by its own size,
-// and the data is multiplied by it. A huge activation with small weights then costs no precision.
+// a NaN scale. Constant weights are also balanced: each of their K rows is divided by a factor that
+// follows its norm, and the data's matching column is multiplied by it. A huge activation with
+// small weights then costs no precision. See contraction.h for data, weights, panels and k indices.
 #pragma once
 
 #include "backend/cpu/gemm/register_tile.h"
@@ -17,6 +18,7 @@ constexpr double data_block_norm = 32740, weight_block_norm = 65500;
 
 /// How K is cut into blocks. All but the last have `length` elements, which is even.
 struct ScaledBlocks {
+  /// Chooses a length of at most 256.
   explicit ScaledBlocks(const Dim &k);
   ScaledBlocks(const Dim &k, int64_t length);
 
@@ -24,33 +26,39 @@ struct ScaledBlocks {
   Value pairs_in(const Value &number) const;
   /// A packed panel holds, for each block, a row of NR int32 for each pair and a row of scales.
   int64_t panel_rows() const { return length / 2 + 1; }
-  /// The int16 that a block of one row of data takes in scratch.
+  /// The number of int16 that one block of one row of data takes in scratch: `length` in whole
+  /// vectors.
   int64_t data_step(int lanes) const;
 
+  /// The elements of K, and the number of blocks.
   Dim k, count;
   int64_t length;
 };
 
-/// Packs a constant [K, panels * NR] matrix. `read` gives a panel as [K, NR] floats, and is called
-/// twice for each. `balance` receives the K factors for the data.
+/// Packs a constant [K, panels * NR] matrix at compile time. `read` gives a panel as [K, NR]
+/// floats, and is called twice for each. `target` gives the zeroed memory for a panel. `balance`
+/// receives the K factors for the data.
 void write_scaled_panels(const ScaledBlocks &blocks, int64_t panels, int64_t nr,
                          const std::function<const float *(int64_t panel)> &read,
                          const std::function<std::byte *(int64_t panel)> &target, float *balance);
-/// Emits the packing of one panel, without balancing. The K rows of `floats` are `step` apart, and
-/// their first `columns`, a whole number of vectors, are packed.
+/// Emits the packing of one panel, without balancing. The K rows of `floats` are `step` elements
+/// apart, and their first `columns`, a whole number of vectors, are packed.
 void emit_scaled_panel(const ScaledBlocks &blocks, const Pointer &floats, const Dim &step,
                        const Value &columns, int64_t nr, const Pointer &target);
 
-/// For each lane's block: the factor that takes it to `data_block_norm`, and its scale.
+/// For each lane's block: the `multiplier` that takes it to `data_block_norm`, and the `scale` that
+/// undoes that.
 struct BlockFactors {
   Value multiplier, scale;
 };
-/// `squares` gives each lane's sum of squares, of the elements times its argument if that is set.
-/// It is called again, for a path that runs only if a sum in a `live` lane leaves the range of
-/// float.
+/// `squares(factor)` must emit each lane's sum of (element * factor)^2, where a null factor means
+/// 1. It is called twice: with null, and for a rare path that rescales the elements, which runs if
+/// a sum is too small or too large for float32. If `live` is set, only its lanes can trigger that
+/// path.
 BlockFactors block_factors(const std::function<Value(const Value &factor)> &squares,
                            const Value &live = {});
-/// An int32 whose low half is the nearest int16 to x * multiplier.
+/// An int32 whose low half is the nearest int16 to x * multiplier, which must be in range. The high
+/// half is not meaningful.
 Value rounded_to_int16(const Value &x, const Operand &multiplier);
 /// Packs the low halves of two int32 into one.
 Value int16_pair(const Value &low, const Value &high);
@@ -62,6 +70,7 @@ public:
 
   using RowAddress = std::function<Pointer(const Value &row)>;
   struct Rows {
+    /// At most the number of lanes in a vector.
     Value count;
     /// The first of each row's K floats and, if set, of its K balancing factors.
     RowAddress source, balance;
@@ -69,9 +78,10 @@ public:
     RowAddress target;
     /// Receives a whole vector, whose first `count` lanes are the rows' scales.
     Pointer scales;
-    /// If set, the floats to prefetch in exchange for each row's block.
+    /// If set, gives for each row the floats to prefetch while its block is converted.
     RowAddress upcoming = nullptr;
   };
+  /// Balances, scales and rounds block number `block` of each row.
   void quantize(const ScaledBlocks &blocks, const Value &block, const Rows &rows) const;
 
 private:

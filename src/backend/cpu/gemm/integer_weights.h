@@ -1,5 +1,6 @@
-// Constant 8-bit or 9-bit weights of an integer GEMM, packed so that each int32 lane holds KR
-// consecutive weights of one column.
+// Constant weights of an integer GEMM, stored as int8, or as int16 if they need 9 bits. They are
+// packed so that each int32 lane holds KR consecutive weights of one column: 4 bytes or 2 int16.
+// See contraction.h for the terms.
 #pragma once
 
 #include "backend/cpu/gemm/packed_weights.h"
@@ -7,8 +8,9 @@
 
 namespace sartor::codegen::cpu {
 
-/// Chooses the type in which an integer contraction reads its activations; see
-/// `QuantizedKernels::data_type`.
+/// Chooses the type in which an integer contraction reads its activations: `Target::bytes` (only if
+/// `may_take_bytes`), int16, float32 where that is exact and suits a short K, or int32 if no kernel
+/// fits. See `QuantizedKernels::data_type`.
 DType integer_data_type(const Node &node, const ConstantMatrix &weights, bool may_take_bytes,
                         const Target &target);
 

@@ -1,5 +1,6 @@
 // The table of GEMM micro-kernels. An entry holds all that depends on the operands' types or on the
-// instruction set, so that the loop nests depend on neither.
+// instruction set, so that the loop nests depend on neither. See contraction.h for data, weights,
+// panels, k indices and K slices.
 #pragma once
 
 #include "backend/cpu/code.h"
@@ -18,7 +19,7 @@ enum class WeightFormat : uint8_t {
   dense,
   /// Floats that must be dequantised first; see compressed_weights.h.
   compressed,
-  /// Float32 that is rounded to 16 bits when it is packed, as the data then is too.
+  /// Float32 that is rounded to 16 bits when it is packed. The data is packed and rounded too.
   rounded,
   /// Dense integers, for a micro-kernel that packs the data as well.
   with_packed_data,
@@ -41,6 +42,7 @@ struct TileLimits {
 
 /// How a micro-kernel that rounds its operands cuts K, over all taps, into slices.
 struct KSlices {
+  /// The number of slices.
   Dim count;
   /// The k indices in a slice, and the rows of NR lanes that it takes in a packed panel.
   int64_t k, panel_rows;
@@ -52,10 +54,12 @@ struct Rounding {
   DType dtype;
   /// With a smaller K or N, packing the data costs more than it saves.
   int64_t min_size;
+  /// `k` counts elements, over all taps.
   KSlices (*slices)(const Dim &k);
   /// Reserves scratch for one panel of weights that are not constant.
   std::unique_ptr<PackedWeights> (*reserve)(Kernel &, const Contraction &, const Tiling &);
-  /// Null for a `WholeTile`, whose fields describe the data's layout.
+  /// Reserves scratch for a block of packed rows. The weights come from `reserve` or
+  /// `Microkernel::pack`. Null for a `WholeTile`, whose fields describe the data's layout.
   std::unique_ptr<PackedData> (*pack_data)(Kernel &, const Contraction &, const Tiling &,
                                            const PackedWeights &);
 };
@@ -92,6 +96,7 @@ struct Microkernel {
                  const Pointer &row) = nullptr;
   /// Whether `multiply_add` sums each adjacent pair of products in int16, with saturation.
   bool saturates = false;
+  /// Set only if the data is packed: for the formats `rounded` and `with_packed_data`.
   std::optional<Rounding> rounding = {};
   /// Takes the place of `multiply_add` and `limits`, and needs `rounding`.
   std::optional<WholeTile> whole_tile = {};
@@ -101,12 +106,13 @@ struct Microkernel {
   bool frees_registers() const { return kr > 1 || weights != WeightFormat::dense; }
 };
 
-/// The first entry that fits the problem and whose features the target has. One must exist.
+/// The fastest entry that fits the problem and whose features the target has. Throws if there is
+/// none.
 const Microkernel &select_microkernel(const GemmProblem &problem, const Target &target);
 /// The entry that multiplies `Target::bytes` by int8, or null if the target has none.
 const Microkernel *byte_microkernel(const Target &target);
-/// The entry that multiplies float32 in 16 bits, or null if the target has none, or if that would
-/// not pay for this K and N.
+/// The entry that rounds float32 operands to 16 bits, or null if the target has none, or if K or N
+/// is known to be below its `Rounding::min_size`.
 const Microkernel *rounding_microkernel(const Dim &k, const Dim &columns, const Target &target);
 /// Likewise for the entry that packs integer `data`, and multiplies it by constant weights.
 const Microkernel *packing_microkernel(DType data, const Dim &k, const Dim &columns,

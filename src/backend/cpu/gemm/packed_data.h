@@ -1,5 +1,5 @@
 // A contraction's left operand for a micro-kernel that rounds it to 16 bits. A thread packs a block
-// of rows into scratch once, and reuses it for all its panels.
+// of rows into scratch once, and reuses it for all its panels. See contraction.h for the terms.
 #pragma once
 
 #include "backend/cpu/gemm/packed_weights.h"
@@ -10,23 +10,25 @@ class PackedData {
 public:
   virtual ~PackedData() = default;
 
-  /// Packs the `count` rows from `first_row` of the block on. `first_row` is a multiple of the
-  /// vector length, and `count` is at most that. `source` maps a number below `count` to K
-  /// contiguous floats.
-  /// The address for a later number may be prefetched.
+  /// Emits the rounding of `count` rows into scratch, where they become the block's rows from
+  /// `first_row` on. `first_row` is a multiple of the lanes of a vector, and `count` is at most
+  /// that many. `source(i)` is the address of the i-th of these rows, as K contiguous floats. It
+  /// may also be called with i >= `count`, for an address that is only prefetched.
   virtual void pack(const Value &first_row, const Value &count,
                     const std::function<Pointer(const Value &)> &source) const = 0;
 
   /// One register tile's share of one K slice.
   struct Slice {
-    /// `first_row` counts from the start of the block.
+    /// The K slice's index, and the tile's first row, counted from the start of the block.
     Value number, first_row;
+    /// The tile's rows, its vectors in each row, and the unroll factor of its K loop.
     int mr, vectors, unroll;
-    /// If positive, the weights come from memory in this many streams.
+    /// If positive, the slice is read as this many interleaved parts; see
+    /// `accumulate_tile_streamed`.
     int64_t streams;
   };
-  /// The float32 products of the slice, in row-major order. The caller leaves `operands.rows`
-  /// empty.
+  /// Emits the tile's float32 sums over this slice alone, as `mr` rows of `vectors` vectors.
+  /// `operands.weights` is the slice's part of the panel. The caller leaves `operands.rows` empty.
   virtual Values multiply(const Slice &slice, TileOperands operands) const = 0;
 };
 

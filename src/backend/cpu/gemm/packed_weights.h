@@ -1,4 +1,4 @@
-// A contraction's packed weights, as the loop nest sees them.
+// A contraction's packed weights, as the loop nest sees them. See contraction.h for the terms.
 #pragma once
 
 #include "backend/cpu/gemm/tiling.h"
@@ -15,11 +15,14 @@ public:
   PackedWeights &operator=(const PackedWeights &) = delete;
   virtual ~PackedWeights() = default;
 
-  /// For weights that are not constant: emits the packing of one panel of one matrix.
+  /// For weights that are not constant: emits the packing of one panel into `target`. `panel`
+  /// counts within the matrix at the batch position `matrix`.
   virtual void pack(const Position &matrix, const Value &panel, const Pointer &target) const;
-  /// Adds the buffer that padded taps read: one K slice of data that stands for zero.
+  /// Adds the constant that taps in the padding read in place of the data: at least one K slice of
+  /// zeros, or of the zero point for quantised data.
   virtual Pointer add_padding() const;
-  /// The initial accumulators of one row.
+  /// The initial accumulators of one row: zeros, or the term that corrects for the data's zero
+  /// point.
   virtual Values initial_sums(const Value &panel_number, int vectors) const;
   /// Returns the panel that the register tiles read: `panel`, or if `expands`, a copy in scratch.
   virtual Pointer expand(const Pointer &panel, const Value & /*first_column*/) const {
@@ -33,6 +36,7 @@ public:
     return sums;
   }
 
+  /// The first panel, in a constant or in scratch.
   Pointer panels;
   /// The distance between panels, in elements of `panels`.
   Dim panel_size;
@@ -45,6 +49,8 @@ protected:
   int64_t nr_;
 };
 
+/// Adds constant weights as plain panels, packed at compile time. They must satisfy
+/// `can_pack_ahead`.
 std::unique_ptr<PackedWeights> pack_plain_weights(Kernel &kernel, const Contraction &contraction,
                                                   const Tiling &tiling);
 /// Reserves scratch for `count` plain panels, which the caller fills at run time.

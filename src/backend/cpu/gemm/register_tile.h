@@ -1,5 +1,6 @@
 // The register tile: MR x NR accumulators that stay in registers through a loop over K. Matmul,
 // direct convolution and Winograd convolution all use it, with any entry of the micro-kernel table.
+// A k index is one iteration of that loop, and covers KR elements of K; see contraction.h.
 #pragma once
 
 #include "backend/cpu/gemm/microkernels.h"
@@ -34,6 +35,7 @@ class RowTiles;
 /// A software prefetch stream that starts at `start` and advances `bytes_per_k` with each k index.
 struct Prefetch {
   Pointer start;
+  /// Null for no prefetching.
   Value bytes_per_k;
   /// The k indices between two prefetch instructions, chosen to cover about one cache line.
   int64_t interval = 1;
@@ -52,6 +54,7 @@ struct TileOperands {
   /// The address of each row's data, and the distance in elements between consecutive k indices.
   std::vector<Pointer> rows;
   Dim data_k_stride;
+  /// The weights of the first k index, and the distance to the next in elements of `weights`.
   Pointer weights;
   int64_t weight_k_stride;
   Prefetch prefetch = {};
@@ -64,14 +67,17 @@ struct TileOperands {
 void add_outer_product(const Microkernel &microkernel, Values &sums,
                        const std::vector<Pointer> &rows, const Value &offset,
                        const Values &columns);
-/// Emits the K loop over `k_count` k indices. `sums` holds the accumulators in row-major order.
+/// Emits the K loop over `k_count` k indices, and returns `sums` plus the products. `sums` holds
+/// the accumulators in row-major order, with a row for each of `operands.rows`.
 Values accumulate_tile(const Values &sums, const TileOperands &operands, const Value &k_count,
                        int unroll);
 /// Like `accumulate_tile`, but interleaves `streams` equal parts of K. One core gets more memory
-/// bandwidth from several sequential streams than from any software prefetching.
+/// bandwidth from several sequential streams than from any software prefetching. `streams` must
+/// divide `k_count`.
 Values accumulate_tile_streamed(const Values &sums, const TileOperands &operands, int64_t k_count,
                                 int64_t streams);
 
+/// Loads `count` consecutive vectors.
 Values load_vectors(const Pointer &first, int64_t count, int lanes);
 /// Stores `sums` as rows of `vectors` vectors, `row_step` elements apart.
 void store_rows(const Pointer &first, const Values &sums, int vectors, int64_t row_step);
@@ -80,20 +86,23 @@ void store_rows(const Pointer &first, const Values &sums, int vectors, int64_t r
 /// remainder tile would be limited by its loads.
 class RowTiles {
 public:
-  /// `counts` lists the values that `count` can take at run time. They may be symbolic. With
+  /// `counts` is a list, not a shape: the values that `count` can take at run time. They may be symbolic. With
   /// `fills_tiles`, all tiles but the last have `max_mr` rows instead, and `dispatch_mr` does not
   /// apply.
   RowTiles(const Value &count, const Shape &counts, int max_mr, bool fills_tiles = false);
 
   struct Tile {
+    /// The tile's index, its first row among the `count`, and its number of rows.
     Value number, first_row, mr;
   };
+  /// Emits a run-time loop over the tiles.
   void for_each(const std::function<void(const Tile &)> &body) const;
   /// Emits `body` once for each row count that can occur, and a branch to the one that equals `mr`.
   void dispatch_mr(const Value &mr, const std::function<void(int)> &body) const;
   /// Whether all `counts` are static. If not, every row count up to `max_mr` can occur.
   bool is_known() const { return is_known_; }
 
+  /// The number of tiles.
   Value tiles;
   /// The number of tiles for `counts[0]`, or a guess if that is symbolic.
   int64_t usual_tiles;

@@ -21,17 +21,18 @@ struct UnpackedGemv {
   /// end.
   std::function<void(const Value &first, const Value &mask, const Value &sums)> finish;
 };
-/// For a vector and columns that are contiguous and a whole number of vectors long, as attention's
-/// query and keys are.
+/// For a `vector_stride` and a `k_stride` of 1, and a `k` that is a whole number of SIMD vectors,
+/// as with attention's query and keys.
 void gemv_by_columns(const UnpackedGemv &gemv);
-/// For rows that are contiguous and a static, whole number of vectors long, as attention's values
-/// are.
+/// For a `column_stride` of 1, and `columns` that is a constant and a whole number of SIMD vectors,
+/// as with attention's values.
 void gemv_by_rows(const UnpackedGemv &gemv);
 
 /// Whether the contraction is a float matmul whose right operand can be read in place, in whole
 /// vectors.
 bool can_multiply_unpacked(const Contraction &contraction, const Target &target);
-/// Emits the matmul for `rows`, one row at a time. The contraction's rows must lie on one axis.
+/// Emits the matmul and its epilogue for `rows`, one row at a time. The contraction must satisfy
+/// `can_multiply_unpacked`, and its rows must lie on one axis.
 void multiply_unpacked(Kernel &kernel, const Contraction &contraction, const Epilogue &epilogue,
                        const StageRows &rows);
 

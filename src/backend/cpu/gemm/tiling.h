@@ -1,5 +1,5 @@
 // Register and cache blocking of a contraction: the register tile, blocks of rows (MC) and blocks
-// of K (KC).
+// of K (KC). See contraction.h for the terms.
 #pragma once
 
 #include "backend/cpu/gemm/contraction.h"
@@ -8,14 +8,17 @@
 namespace sartor::codegen::cpu {
 
 struct Tiling {
-  /// A stage of a fusion group gets `stage_block` rows at a time.
+  /// `is_packed_ahead` says that the weights are packed at compile time. `stage_block` is set for a
+  /// stage of a fusion group, which gets that many rows at a time.
   Tiling(const Contraction &contraction, const Target &target, bool is_packed_ahead,
          const std::optional<Dim> &stage_block);
 
+  /// M, the rows of one matrix.
   Dim rows;
   TileShape tile;
 
-  /// A work item is one panel of NR columns for one block of rows, whose data stays in the cache.
+  /// A work item is one of a matrix's `panels` for one of its `row_blocks` blocks of up to
+  /// `block_rows` rows, whose data stays in the cache.
   Dim panels;
   Dim block_rows;
   Dim row_blocks;
@@ -26,6 +29,7 @@ struct Tiling {
   int64_t inner_taps = 1;
   Dim slices_per_tap = 1;
   int64_t slice_k = 0;
+  /// The number of K slices, over all taps.
   Dim k_slices;
   /// The rows of NR lanes that a K slice takes in a packed panel.
   int64_t slice_rows = 0;
@@ -44,7 +48,8 @@ private:
 /// The maximum rows in a block (MC), for a contraction whose packed weights take `weight_bytes`.
 int64_t max_block_rows(const Dim &weight_bytes, const Target &target);
 
-/// The sizes that occur when `total` is cut into blocks of `block`, as `RowTiles` takes them.
+/// A list of two sizes, for `RowTiles`: the first block's and the remainder's, which may be 0, when
+/// `total` is cut into blocks of `block`.
 Shape block_sizes(const Dim &total, const Dim &block);
 
 } // namespace sartor::codegen::cpu

@@ -1,5 +1,6 @@
 // Packing of a contraction's right operand into panels of NR columns, in the order in which the
 // micro-kernel reads them. Constants are packed at compile time, and other operands at run time.
+// The operand is called `weights` in either case.
 #pragma once
 
 #include "backend/cpu/iteration.h"
@@ -13,6 +14,7 @@ struct Weights {
   StridedView view;
   int64_t batch_rank;
 
+  /// In elements: the product of the K axes.
   Dim k() const;
   const Dim &columns() const { return view.shape.back(); }
 };
@@ -32,8 +34,9 @@ Pointer pack_constant(Kernel &kernel, const Weights &weights, int64_t nr);
 void read_float_panel(const Array &source, Weights weights, int64_t panel, int64_t nr,
                       std::span<float> target);
 
-/// Emits the copy of one panel of one matrix to `target`, as [K, NR]. `target` must have room for K
-/// rounded up to a multiple of the vector length.
+/// Emits the copy of panel number `panel` of the matrix at `batch` to `target`, as [K, NR]. Columns
+/// past the last are zeros or repeat it. `target` must have room for K rounded up to a multiple of
+/// the vector length.
 void pack_panel(Kernel &kernel, const Weights &weights, const Position &batch, const Value &panel,
                 int64_t nr, const Pointer &target);
 /// Prefetches part `number` of `shares` equal parts of the memory that `pack_panel` would read.

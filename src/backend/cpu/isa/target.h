@@ -16,12 +16,13 @@ struct Target {
   std::string llvm_cpu;
   int64_t vector_bytes;
   int64_t vector_registers;
-  /// The smallest L2 cache that is common among such CPUs.
+  /// The smallest L2 cache that is common among such CPUs, and not the host's own.
   int64_t cache_bytes;
-  /// The maximum number of parts of K that GEMV interleaves; see `accumulate_tile_streamed`.
+  /// The most parts of K that a GEMM with few rows reads at once, as separate streams from memory;
+  /// see `accumulate_tile_streamed` in gemm/register_tile.h.
   int64_t weight_streams;
-  /// Whether a GEMM tile prefetches the next tile's rows of data. With narrow vectors the K loop's
-  /// iterations are short, and those rows would evict the ones in use.
+  /// Whether a GEMM's register tile prefetches the next tile's rows of the left operand. With
+  /// narrow vectors the K loop's iterations are short, and those rows would evict the ones in use.
   bool prefetches_rows;
   /// For tests: AMX's instructions are emitted as plain loops.
   bool emulates_amx = false;
@@ -35,7 +36,8 @@ struct Target {
     return features.without({Feature::avx2, Feature::avx512, Feature::neon});
   }
 
-  /// Narrow types get as many lanes as float32, since they are mostly converted to or from it.
+  /// The elements in one vector. Narrow types get as many as float32, since they are mostly
+  /// converted to or from it.
   int lanes(DType dtype) const {
     return static_cast<int>(vector_bytes / std::max<int64_t>(dtype_size(dtype), 4));
   }
@@ -46,10 +48,13 @@ struct Target {
   bool is_arm() const { return features.has(Feature::neon); }
   /// The type of 8-bit activations that the architecture's dot products take.
   DType bytes() const { return is_arm() ? DType::int8 : DType::uint8; }
+  /// Whether this machine has all the target's features.
   bool runs_here() const;
 };
 
-/// Looks a target up by name. "native" is the widest one that this machine runs.
+/// `name` is "x86-64-v3" or "x86-64-v4", optionally with "+vnni"; "aarch64", optionally with
+/// "+dotprod"; or "native", the widest target that this machine runs, with its extensions. Tests
+/// also use "test:avx512-tiles". Throws on any other name.
 Target find_target(const std::string &name);
 
 } // namespace sartor::codegen::cpu
