@@ -97,11 +97,13 @@ std::string ir_after(const std::string &stage, const Subject &subject) {
   std::vector<Pass> passes = passes_of(subject.options);
   std::vector<std::string> stages{"import", "specialize"};
   for (const Pass &pass : passes) stages.emplace_back(pass.name);
+  stages.emplace_back("kernels");
   if (!contains(stages, stage))
     fail("the stage must be one of ", join(stages), ", got ", quote(stage),
          suggestion(stage, stages));
   if (stage == stages[0]) return subject.graph.str();
   Graph graph = specialize(subject.graph);
+  if (stage == stages.back()) return kernel_ir_of(graph, subject.options);
   for (size_t i = 0; stages[i + 1] != stage; ++i) passes[i].run(graph);
   return graph.str();
 }

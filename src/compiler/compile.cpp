@@ -79,13 +79,22 @@ Variant interpreted_variant(const Graph &graph) {
   return {{}, {}, make_interpreter(graph)};
 }
 
+Backends first_backends(const CompileOptions &options) {
+  ProgramCode unused{.threads = 1};
+  SharedBackend accelerator = open_accelerator(options, unused);
+  return backends_for(cpu::targets_for(options)[0], accelerator, options);
+}
+
 } // namespace
 
 std::vector<Pass> passes_of(const CompileOptions &options) {
-  ProgramCode unused{.threads = 1};
-  SharedBackend accelerator = open_accelerator(options, unused);
-  return passes_for(backends_for(cpu::targets_for(options)[0], accelerator, options),
-                    options.optimize);
+  return passes_for(first_backends(options), options.optimize);
+}
+
+std::string kernel_ir_of(const Graph &graph, const CompileOptions &options) {
+  std::string ir;
+  build_executable(graph, first_backends(options), options.optimize, options.cpu_fallback, &ir);
+  return ir;
 }
 
 Program compile(const Graph &graph, const CompileOptions &options, const LaunchObserver &observer) {

@@ -10,6 +10,10 @@ namespace sartor {
 /// The passes that `compile` runs with these options, for the first of their CPUs.
 std::vector<Pass> passes_of(const CompileOptions &options);
 
+/// The MLIR of the kernels that those options give. Changes `graph`, which must come from
+/// `specialize`.
+std::string kernel_ir_of(const Graph &graph, const CompileOptions &options);
+
 /// `observer` is told of each kernel that the program launches.
 Program compile(const Graph &graph, const CompileOptions &options, const LaunchObserver &observer);
 

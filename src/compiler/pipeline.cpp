@@ -118,8 +118,10 @@ private:
 
 /// Empty if a region must fall back to the CPU, which cannot lower it as it stands.
 std::optional<Executable> lower_stitched(const Graph &graph, const Backends &backends,
-                                         bool allows_fallback) {
+                                         bool allows_fallback, std::string *kernel_ir) {
   codegen::PlanBuilder builder;
+  builder.kernel_ir = kernel_ir;
+  if (kernel_ir) kernel_ir->clear();
   builder.plan.features = {backends.device->feature()};
   std::unique_ptr<Lowering> own = backends.device->lowering(builder);
   std::unique_ptr<Lowering> fallback =
@@ -158,10 +160,10 @@ std::vector<Pass> passes_for(const Backends &backends, int optimize) {
 }
 
 Executable build_executable(const Graph &graph, const Backends &backends, int optimize,
-                            bool allows_fallback) {
+                            bool allows_fallback, std::string *kernel_ir) {
   auto attempt = [&](const Graph &own, bool suits_fallback) {
     run_passes(own, pipeline_passes(backends, optimize, suits_fallback));
-    return lower_stitched(own, backends, allows_fallback);
+    return lower_stitched(own, backends, allows_fallback, kernel_ir);
   };
   std::optional<Executable> executable =
       attempt(backends.fallback ? copy_graph(graph) : graph, false);

@@ -19,8 +19,9 @@ struct Backends {
 std::vector<Pass> passes_for(const Backends &backends, int optimize);
 
 /// Changes `graph`, which must come from `specialize`. The targets need not be this machine's.
-/// Without `allows_fallback`, a region that the device cannot run is an error.
+/// Without `allows_fallback`, a region that the device cannot run is an error. `kernel_ir`, if
+/// set, receives the kernels' MLIR.
 Executable build_executable(const Graph &graph, const Backends &backends, int optimize,
-                            bool allows_fallback);
+                            bool allows_fallback, std::string *kernel_ir = nullptr);
 
 } // namespace sartor

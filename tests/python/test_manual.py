@@ -145,10 +145,14 @@ def test_the_architecture_shows_the_real_ir(tmp_path):
     weights = {"w": normal(128, 256), "b": normal(128)}
     onnx.save(make_model(nodes, {"x": ["n", 256]}, weights=weights), tmp_path / "layer.onnx")
     listings = samples(ROOT / "docs/architecture.md", "mlir")
-    assert len(listings) == 4
+    assert len(listings) == 5
     for listing in listings:
         header, *shown = listing.splitlines()
         command = [BIN / "sartor", "inspect", tmp_path / "layer.onnx", *header.split()[1:]]
-        text = re.sub(r" : \(.*?\) -> \(\)", "", subprocess.check_output(command, text=True))
+        printed = subprocess.check_output(command, text=True)
+        text = re.sub(r" : \(.*?\) -> \(\)", "", printed)
         text = re.sub(r'!sartor.tensor<"(.*?)">', r"\1", re.sub(r" : \(.*?\) -> ", " : ", text))
-        assert shown == [line[2:] for line in text.splitlines()[1:-2]]
+        if "kernels" in header:
+            assert "\n".join(shown) in re.sub(r"(?m)^ +", "", printed)
+        else:
+            assert shown == [line[2:] for line in text.splitlines()[1:-2]]

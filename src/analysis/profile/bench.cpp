@@ -111,6 +111,7 @@ Benchmark benchmark(const OpenProgram &open,
   report.first_run_ms = time_run();
   for (int i = 1; i < warm_up_runs; ++i) time_run();
   trace.clear();
+  profile = {};
   std::vector<double> times;
   for (Stopwatch total; times.size() < min_runs ||
                         (times.size() < max_runs && total.milliseconds() < options.seconds * 1e3);)

@@ -180,6 +180,7 @@ private:
     auto [entry, is_new] =
         kernel_numbers_.try_emplace(code->finish(), static_cast<int>(kernels_.size()));
     step.kernel = entry->second;
+    if (is_new && builder_.kernel_ir) *builder_.kernel_ir += entry->first + "\n";
     if (is_new) kernels_.push_back(std::move(code));
     return {std::move(step), std::move(kernel.buffers)};
   }

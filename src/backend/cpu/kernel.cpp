@@ -74,6 +74,9 @@ void Kernel::unless_cached(const Value &key, const std::function<void()> &fill) 
 }
 
 void Kernel::once(const std::function<void()> &body) {
+  constexpr int max_flags = std::numeric_limits<int64_t>::digits;
+  if (parts_.once_bits == max_flags)
+    fail("internal error: a kernel has room for ", max_flags, " flags");
   Pointer memo = code.header_field(offsetof(ScratchHeader, memos));
   int64_t bit = int64_t{1} << parts_.once_bits++;
   Value pending = memo.load();

@@ -170,6 +170,7 @@ private:
     add_run_errors(kernel.run_errors, sizes, launch);
     auto [entry, is_new] = shader_numbers_.try_emplace(text, static_cast<int>(shaders_.size()));
     launch.kernel = entry->second;
+    if (is_new && builder_.kernel_ir) *builder_.kernel_ir += text + "\n";
     if (is_new) shaders_.push_back(std::move(kernel.shader));
     return {std::move(launch), std::move(kernel.buffers)};
   }

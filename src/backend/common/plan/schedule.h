@@ -15,6 +15,8 @@ struct PlanBuilder {
   plan::PlanT plan;
   SizeTable sizes{plan};
   BufferTable buffers{plan, sizes};
+  /// If set, the back ends append the MLIR of each distinct kernel to it.
+  std::string *kernel_ir = nullptr;
 };
 
 using Steps = std::vector<std::unique_ptr<plan::StepT>>;

@@ -1,6 +1,6 @@
 #include "backend/cpu/attention/products.h"
 
-#include "backend/cpu/gemm/block_scaling.h"
+#include "backend/cpu/gemm/rounded/block_scaling.h"
 #include "support/integer.h"
 
 #include <cmath>
@@ -275,7 +275,7 @@ attention_products(Kernel &kernel, const AttentionProblem &problem, const Attent
   const Microkernel *entry =
       kernel.may_round() ? rounding_microkernel(problem.head_size, problem.keys, kernel.target)
                          : nullptr;
-  if (entry && entry->rounding.value().dtype == DType::int16 &&
+  if (entry && entry->packing.value().dtype == DType::int16 &&
       ScaledBlocks(problem.head_size).count == 1 && problem.value_size % problem.lanes == 0 &&
       problem.key.view.strides.back() == 1 && problem.value.view.strides.back() == 1)
     return std::make_unique<Int16Attention>(kernel, problem, blocks, *entry);

@@ -88,7 +88,7 @@ public:
         // The extra vector keeps patches from mapping to the same cache sets.
         input_step_(points_ * padded_channels_ + data_lanes_),
         product_step_(points_ * nr_ + lanes_) {
-    if (plan.microkernel->rounding) scaled_.emplace(kernel, channels_, points_);
+    if (plan.microkernel->packing) scaled_.emplace(kernel, channels_, points_);
     if (plan.has_constant_weights) {
       weights_ = scaled_ ? scaled_weights() : constant_weights();
     } else {

@@ -156,7 +156,7 @@ std::optional<WinogradPlan> plan_winograd(const Region &region, const Target &ta
                                     ? rounding_microkernel(layer.channels, layer.filters, target)
                                     : nullptr;
   // Only int16 is accurate enough for the transforms, which amplify its rounding.
-  if (rounding && rounding->rounding.value().dtype != DType::int16) rounding = nullptr;
+  if (rounding && rounding->packing.value().dtype != DType::int16) rounding = nullptr;
   const Microkernel &microkernel =
       rounding ? *rounding : select_microkernel({data_type, op.x.dtype()}, target);
   layer.kr = microkernel.kr;

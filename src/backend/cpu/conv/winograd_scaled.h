@@ -1,9 +1,9 @@
 // The transformed input patches of a float32 Winograd convolution whose GEMMs take int16. A point
 // is one element of a transformed patch, such as one of 6 x 6. Each point has its own scales and
-// balancing, and its channels are cut into blocks; see gemm/block_scaling.h.
+// balancing, and its channels are cut into blocks; see gemm/rounded/block_scaling.h.
 #pragma once
 
-#include "backend/cpu/gemm/block_scaling.h"
+#include "backend/cpu/gemm/rounded/block_scaling.h"
 
 namespace sartor::codegen::cpu {
 

@@ -27,12 +27,12 @@ public:
         is_packed_ahead_(can_pack_ahead(kernel.region, c_.weights)),
         t_(c_, kernel.target, is_packed_ahead_, stage_block), nr_(t_.tile.nr()),
         output_(kernel, c_, t_), weights_(add_weights()), data_(kernel, c_, t_, *weights_) {
-    if (microkernel_.rounding) {
+    if (microkernel_.packing) {
       if (microkernel_.whole_tile)
         whole_tiles_ = std::make_unique<WholeTiles>(kernel, c_, t_, *weights_);
       else
-        packed_data_ = microkernel_.rounding->pack_data(kernel, c_, t_, *weights_);
-      kernel.note_arithmetic(microkernel_.rounding->dtype);
+        packed_data_ = microkernel_.packing->pack_data(kernel, c_, t_, *weights_);
+      kernel.note_arithmetic(microkernel_.packing->dtype);
     } else if (c_.data.base.dtype != c_.sum_type) {
       kernel.note_arithmetic(c_.data.base.dtype);
     }
@@ -75,7 +75,7 @@ public:
     if (t_.row_blocks == 1) item.first_row = code_.size(0), item.rows = code_.size(t_.rows);
     item.matrix = c_.groups > 1 ? Position().at(0, group) : batch;
     if (!is_packed_ahead_) weights_->pack(item.matrix, panel, item.panel);
-    if (microkernel_.rounding) kernel_.unless_cached(rest, [&] { pack_data(item); });
+    if (microkernel_.packing) kernel_.unless_cached(rest, [&] { pack_data(item); });
     if (!microkernel_.gemv) return run_panel(item);
     bool has_plain_rows = c_.taps.empty() && c_.k_stride == 1;
     code_.when(
@@ -118,7 +118,7 @@ private:
                       rows.first,   rows.end - rows.first, {rows.outer, panel * nr_, code_.size(0)},
                       panel};
     };
-    if (microkernel_.rounding) pack_data(item_at(code_.size(0)));
+    if (microkernel_.packing) pack_data(item_at(code_.size(0)));
     code_.loop(0, panels, 1, [&](const Value &panel) { run_panel(item_at(panel)); });
   }
 
@@ -157,8 +157,8 @@ private:
   }
 
   std::unique_ptr<PackedWeights> add_weights() {
-    if (!is_packed_ahead_ && microkernel_.rounding)
-      return microkernel_.rounding->reserve(kernel_, c_, t_);
+    if (!is_packed_ahead_ && microkernel_.packing)
+      return microkernel_.packing->reserve(kernel_, c_, t_);
     if (!is_packed_ahead_) return reserve_panels(kernel_, c_, t_, is_stage_ ? t_.panels : 1);
     std::unique_ptr<PackedWeights> weights = microkernel_.pack(kernel_, c_, t_);
     if (!is_stage_) kernel_.announce_weights(t_.panels.value() * c_.groups);

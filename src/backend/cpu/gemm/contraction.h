@@ -33,7 +33,7 @@ struct Contraction {
   int64_t batch_rank;
   /// The address of each row's first tap, indexed by `shape`. Its stride on the last axis is 0.
   Access data;
-  /// K for one tap, in k indices, or in elements if the micro-kernel has a `rounding`.
+  /// K for one tap, in k indices, or in elements if the micro-kernel has a `packing`.
   Dim k;
   /// The distance in the data between consecutive k indices, in elements.
   Dim k_stride;

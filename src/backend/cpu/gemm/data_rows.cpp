@@ -17,7 +17,7 @@ DataRows::DataRows(Kernel &kernel, const Contraction &contraction, const Tiling 
   }
   row_axes_ = merge_axes(c_.shape, c_.row_axes(), data_views);
   if (!padded_.empty()) zeros_ = weights.add_padding();
-  if (c_.microkernel->rounding && c_.weights.k() != c_.k)
+  if (c_.microkernel->packing && c_.weights.k() != c_.k)
     gathered_ =
         kernel.add_scratch((c_.weights.k() + copy_lanes()) * t_.tile.lanes, c_.data.base.dtype);
 }

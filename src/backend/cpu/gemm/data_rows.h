@@ -28,9 +28,9 @@ public:
   /// the padding.
   std::vector<Pointer> slice_starts(const Value &k_slice, const std::vector<Row> &rows) const;
   using RowAddress = std::function<Pointer(const Value &row)>;
-  /// For a micro-kernel with a `rounding`. Calls `body` once, with a function that maps a number
-  /// below `count` to row `first_row` + number, as K contiguous elements over all taps. `count` is at
-  /// most the lanes of a vector. Rows with several taps are gathered in scratch (im2col).
+  /// For a micro-kernel with a `packing`. Calls `body` once, with a function that maps a number
+  /// below `count` to row `first_row` + number, as K contiguous elements over all taps. `count` is
+  /// at most the lanes of a vector. Rows with several taps are gathered in scratch (im2col).
   void with_contiguous_rows(const Pointer &data, const Position &batch, const Value &first_row,
                             const Value &count,
                             const std::function<void(const RowAddress &)> &body) const;

@@ -3,7 +3,7 @@
 #include "backend/cpu/gemm/compressed_weights.h"
 #include "backend/cpu/gemm/integer_weights.h"
 #include "backend/cpu/gemm/rounded/bfloat16_weights.h"
-#include "backend/cpu/gemm/scaled_int16.h"
+#include "backend/cpu/gemm/rounded/scaled_int16.h"
 #include "backend/cpu/gemm/whole_tiles/emitters.h"
 #include "support/message.h"
 #include "support/shape/polynomial.h"
@@ -15,14 +15,14 @@ Value add_plain_products(const Value &sums, const Value &data, const Value &weig
   return fma(data, weights, sums);
 }
 
-constexpr Rounding to_scaled_int16(int64_t min_size) {
+constexpr DataPacking to_scaled_int16(int64_t min_size) {
   return {DType::int16, min_size, scaled_int16_slices, reserve_scaled_panel, pack_scaled_data};
 }
 
-constexpr Rounding to_bfloat16{DType::bfloat16, 32, bfloat16_slices, reserve_bfloat16_panel,
-                               nullptr};
-constexpr Rounding as_amx_bytes{DType::uint8, amx_byte_tile.step, amx_byte_slices, nullptr,
-                                nullptr};
+constexpr DataPacking to_bfloat16{DType::bfloat16, 32, bfloat16_slices, reserve_bfloat16_panel,
+                                  nullptr};
+constexpr DataPacking as_amx_bytes{DType::uint8, amx_byte_tile.step, amx_byte_slices, nullptr,
+                                   nullptr};
 
 // Among the entries for one problem, the fastest comes first.
 // clang-format off
@@ -38,24 +38,24 @@ constexpr Microkernel microkernels[] = {
     // float32 in 16 bits. On Arm, int16 is slower than float32.
     {.data = DType::float32, .accumulator = DType::float32, .weights = WeightFormat::rounded,
      .needs = {Feature::bf16}, .kr = 2,
-     .pack = pack_bfloat16_weights, .rounding = to_bfloat16, .whole_tile = bfmmla_tile},
+     .pack = pack_bfloat16_weights, .packing = to_bfloat16, .whole_tile = bfmmla_tile},
     {.data = DType::float32, .accumulator = DType::float32, .weights = WeightFormat::rounded,
      .needs = {Feature::amx}, .kr = 2,
-     .pack = pack_bfloat16_weights, .rounding = to_bfloat16, .whole_tile = amx_bfloat16_tile},
+     .pack = pack_bfloat16_weights, .packing = to_bfloat16, .whole_tile = amx_bfloat16_tile},
     {.data = DType::float32, .accumulator = DType::float32, .weights = WeightFormat::rounded,
      .needs = {Feature::avx512_vnni}, .kr = 2,
-     .pack = pack_scaled_weights, .multiply_add = add_pairs_vnni, .rounding = to_scaled_int16(24)},
+     .pack = pack_scaled_weights, .multiply_add = add_pairs_vnni, .packing = to_scaled_int16(24)},
     {.data = DType::float32, .accumulator = DType::float32, .weights = WeightFormat::rounded,
      .needs = {Feature::avx_vnni}, .kr = 2,
-     .pack = pack_scaled_weights, .multiply_add = add_pairs_vnni, .rounding = to_scaled_int16(24)},
+     .pack = pack_scaled_weights, .multiply_add = add_pairs_vnni, .packing = to_scaled_int16(24)},
     {.data = DType::float32, .accumulator = DType::float32, .weights = WeightFormat::rounded,
      .needs = {Feature::avx2}, .kr = 2, .limits = {.spare_registers = 2},
-     .pack = pack_scaled_weights, .multiply_add = add_pairs_pmaddwd, .rounding = to_scaled_int16(64)},
+     .pack = pack_scaled_weights, .multiply_add = add_pairs_pmaddwd, .packing = to_scaled_int16(64)},
 
     // 8-bit data.
     {.data = DType::uint8, .accumulator = DType::int32, .weights = WeightFormat::with_packed_data,
      .needs = {Feature::amx}, .kr = 4,
-     .pack = pack_integer_weights, .rounding = as_amx_bytes, .whole_tile = amx_byte_tile},
+     .pack = pack_integer_weights, .packing = as_amx_bytes, .whole_tile = amx_byte_tile},
     {.data = DType::uint8, .accumulator = DType::int32, .needs = {Feature::avx512_vnni}, .kr = 4,
      .pack = pack_integer_weights, .multiply_add = add_bytes_vnni},
     {.data = DType::uint8, .accumulator = DType::int32, .needs = {Feature::avx_vnni}, .kr = 4,
@@ -95,7 +95,7 @@ const Microkernel *find_microkernel(const GemmProblem &problem, const Target &ta
 
 const Microkernel *if_packing_pays(const Microkernel *entry, const Dim &k, const Dim &columns) {
   if (!entry) return nullptr;
-  int64_t too_small = entry->rounding.value().min_size - 1;
+  int64_t too_small = entry->packing.value().min_size - 1;
   return provably_at_most(k, too_small) || provably_at_most(columns, too_small) ? nullptr : entry;
 }
 

@@ -49,7 +49,7 @@ struct KSlices {
 };
 
 /// The further functions of a micro-kernel that packs the data as well as the weights.
-struct Rounding {
+struct DataPacking {
   /// The type of the operands that are multiplied.
   DType dtype;
   /// With a smaller K or N, packing the data costs more than it saves.
@@ -97,8 +97,8 @@ struct Microkernel {
   /// Whether `multiply_add` sums each adjacent pair of products in int16, with saturation.
   bool saturates = false;
   /// Set only if the data is packed: for the formats `rounded` and `with_packed_data`.
-  std::optional<Rounding> rounding = {};
-  /// Takes the place of `multiply_add` and `limits`, and needs `rounding`.
+  std::optional<DataPacking> packing = {};
+  /// Takes the place of `multiply_add` and `limits`, and needs `packing`.
   std::optional<WholeTile> whole_tile = {};
 
   /// Whether to call `Code::free_vector_registers` before a tile. These kernels run beside
@@ -112,7 +112,7 @@ const Microkernel &select_microkernel(const GemmProblem &problem, const Target &
 /// The entry that multiplies `Target::bytes` by int8, or null if the target has none.
 const Microkernel *byte_microkernel(const Target &target);
 /// The entry that rounds float32 operands to 16 bits, or null if the target has none, or if K or N
-/// is known to be below its `Rounding::min_size`.
+/// is known to be below its `DataPacking::min_size`.
 const Microkernel *rounding_microkernel(const Dim &k, const Dim &columns, const Target &target);
 /// Likewise for the entry that packs integer `data`, and multiplies it by constant weights.
 const Microkernel *packing_microkernel(DType data, const Dim &k, const Dim &columns,

@@ -54,13 +54,13 @@ Tiling::Tiling(const Contraction &contraction, const Target &target, bool is_pac
 
   Dim weight_bytes = contraction.total_k() * contraction.weights.columns() * element_bytes;
   choose_blocks(is_packed_ahead ? max_block_rows(weight_bytes, target) : large_block_rows,
-                is_packed_ahead && contraction.microkernel->rounding);
+                is_packed_ahead && contraction.microkernel->packing);
   if (stage_block) block_rows = *stage_block;
 
   if (is_packed_ahead && !stage_block && contraction.taps.empty() && contraction.k.is_constant() &&
       !contraction.microkernel->gemv && !contraction.microkernel->whole_tile &&
       !provably_at_most(weight_bytes, target.cache_bytes)) {
-    int64_t k = contraction.microkernel->rounding ? slice_k : contraction.k.value();
+    int64_t k = contraction.microkernel->packing ? slice_k : contraction.k.value();
     streams = largest_divisor(k, std::min(target.weight_streams, k * bytes_per_k / page_bytes));
   }
 }
@@ -85,8 +85,8 @@ void Tiling::choose_blocks(int64_t max_rows, bool packs_data) {
 }
 
 void Tiling::choose_k_slices(const Contraction &contraction, int64_t max_kc) {
-  if (const std::optional<Rounding> &rounding = contraction.microkernel->rounding) {
-    KSlices slices = rounding->slices(contraction.weights.k());
+  if (const std::optional<DataPacking> &packing = contraction.microkernel->packing) {
+    KSlices slices = packing->slices(contraction.weights.k());
     k_slices = slices.count;
     slice_k = slices.k;
     slice_rows = slices.panel_rows;

@@ -10,7 +10,7 @@ WholeTiles::WholeTiles(Kernel &kernel, const Contraction &contraction, const Til
                        const PackedWeights &weights)
     : code_(kernel.code), t_(tiling), weights_(weights),
       tile_(contraction.microkernel->whole_tile.value()),
-      dtype_(contraction.microkernel->rounding.value().dtype), is_integer_(is_integer(dtype_)),
+      dtype_(contraction.microkernel->packing.value().dtype), is_integer_(is_integer(dtype_)),
       k_(contraction.weights.k()), steps_(ceil_divide(k_, tile_.step)),
       step_k_(tile_.step / contraction.microkernel->kr) {
   Dim rows = round_up(t_.block_rows, tile_.mr);

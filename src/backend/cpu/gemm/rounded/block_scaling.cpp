@@ -1,4 +1,4 @@
-#include "backend/cpu/gemm/block_scaling.h"
+#include "backend/cpu/gemm/rounded/block_scaling.h"
 
 #include "backend/cpu/loops/shuffles.h"
 #include "support/integer.h"

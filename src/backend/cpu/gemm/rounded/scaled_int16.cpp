@@ -1,6 +1,6 @@
-#include "backend/cpu/gemm/scaled_int16.h"
+#include "backend/cpu/gemm/rounded/scaled_int16.h"
 
-#include "backend/cpu/gemm/block_scaling.h"
+#include "backend/cpu/gemm/rounded/block_scaling.h"
 #include "support/integer.h"
 
 namespace sartor::codegen::cpu {

@@ -1,5 +1,5 @@
 // The micro-kernel table's functions for float32 GEMM in int16; see block_scaling.h. They are a
-// `Microkernel::pack` and the members of a `Rounding`; see microkernels.h.
+// `Microkernel::pack` and the members of a `DataPacking`; see microkernels.h.
 #pragma once
 
 #include "backend/cpu/gemm/packed_data.h"
