@@ -14,7 +14,6 @@ namespace {
 
 // NR is as wide as leaves a register tile about six rows.
 constexpr int64_t registers_per_row_vector = 8;
-constexpr int64_t softmax_unroll = 4;
 constexpr int64_t cycles_per_weight_vector = 8;
 
 class TiledAttention : public AttentionProblem {
@@ -181,20 +180,20 @@ private:
 
   /// Turns the tile's scores into weights, and brings the totals to their scale.
   void update_softmax(const Value &lane, const Value &count) const {
+    int64_t unroll = wide_.vectors; // As many exponentials as the registers hold.
     auto score_at = [&](const Value &key) { return blocks_.scores + (key * nr_ + lane); };
-    Value padded = split_index(count + (softmax_unroll - 1), softmax_unroll).first * softmax_unroll;
+    Value padded = split_index(count + (unroll - 1), unroll).first * unroll;
     code.loop(count, padded, 1,
               [&](const Value &key) { score_at(key).store(filled(minus_infinity)); });
     auto fold_keys = [&](const Value &initial, const auto &fold, const auto &change) {
-      return code.loop(0, padded, softmax_unroll, {initial},
-                       [&](const Value &key, const Values &sum) {
-                         Values terms;
-                         for (int64_t i = 0; i < softmax_unroll; ++i)
-                           terms.push_back(score_at(key + i).load(lanes));
-                         change(key, terms);
-                         Value low = fold(terms[0], terms[1]);
-                         return Values{fold(fold(low, fold(terms[2], terms[3])), sum[0])};
-                       })[0];
+      return code.loop(0, padded, unroll, {initial}, [&](const Value &key, const Values &sum) {
+        Values terms;
+        for (int64_t i = 0; i < unroll; ++i) terms.push_back(score_at(key + i).load(lanes));
+        change(key, terms);
+        for (int64_t half = unroll / 2; half > 0; half /= 2)
+          for (int64_t i = 0; i < half; ++i) terms[i] = fold(terms[i], terms[i + half]);
+        return Values{fold(terms[0], sum[0])};
+      })[0];
     };
     // The maximum may drop a NaN, but the NaN returns through exp and the sum.
     Value before = (largest_ + lane).load(lanes);
