@@ -207,7 +207,7 @@ public:
   plan::Device device() const override { return plan::Device::Cpu; }
   std::string feature() const override { return feature_name(target_.baseline()); }
   std::string target_key() const override {
-    std::string key = target_.name;
+    std::string key = message(target_.name, " ", target_.weight_streams);
     for (const std::string &extension : target_.extensions().names()) key += extension;
     return key;
   }

@@ -8,9 +8,12 @@ namespace sartor::codegen::cpu {
 namespace {
 
 constexpr int64_t max_small_m_vectors = 8;
-// One core gets more memory bandwidth from several interleaved streams than from one.
-constexpr int64_t streams = 4;
 constexpr int64_t prefetch_bytes = 512;
+
+/// Keys and values come in shorter runs than weights do, so they take at most four streams.
+int64_t unpacked_streams(const Target &target) {
+  return std::min<int64_t>(target.weight_streams, 4);
+}
 
 const Dim &k_stride_of(const Weights &weights) { return weights.view.strides.end()[-2]; }
 
@@ -52,6 +55,7 @@ void finish_columns(const UnpackedGemv &gemv, const Value &first, const Value &m
 void gemv_by_columns(const UnpackedGemv &gemv) {
   Code &code = code_of(gemv.k);
   int lanes = code.target.lanes(gemv.matrix.dtype);
+  int64_t streams = unpacked_streams(code.target);
   Value part = split_index(gemv.columns, streams * lanes).first * lanes;
   code.loop(0, part, lanes, [&](const Value &first) {
     code.loop(0, streams, 1,
@@ -69,6 +73,7 @@ void gemv_by_rows(const UnpackedGemv &gemv) {
   int lanes = code.target.lanes(dtype);
   int64_t columns = gemv.columns.known().value(), vectors = max_small_m_vectors;
   while (columns / lanes % vectors != 0) --vectors;
+  int64_t streams = unpacked_streams(code.target);
   Value part = split_index(gemv.k, streams).first;
   code.loop(0, columns, vectors * lanes, [&](const Value &first) {
     auto add_row = [&](const Value &k, Values carried) {

@@ -3,6 +3,9 @@
 #include "runtime/device/cpu/machine.h"
 #include "support/message.h"
 
+#include <llvm/ADT/StringRef.h>
+#include <llvm/TargetParser/Host.h>
+
 namespace sartor::codegen::cpu {
 namespace {
 
@@ -24,7 +27,9 @@ constexpr IsaExtension isa_extensions[] = {
     {Feature::amx, Feature::avx512, "+amx", false},
 };
 
-Target with_host_extensions(Target target) {
+Target fitted_to_host(Target target) {
+  // Zen 5 reads one stream a quarter faster than the sixteen that suit Xeons.
+  if (llvm::sys::getHostCPUName() == "znver5") target.weight_streams = 1;
   for (const IsaExtension &extension : isa_extensions)
     if (extension.is_detected && extension.baseline == target.baseline() &&
         machine_has(feature_name(extension.feature)))
@@ -59,7 +64,7 @@ Target find_target(const std::string &name) {
       {"test:amx-tiles", {avx2, amx}, "x86-64-v3", 64, 32, 1 << 20, 16, true, true},
   };
   for (const Target &target : targets) {
-    if (name == "native" && target.runs_here()) return with_host_extensions(target);
+    if (name == "native" && target.runs_here()) return fitted_to_host(target);
     if (std::optional<Target> named = with_named_extensions(target, name)) return *named;
   }
   if (name == "native") fail("expected a CPU with AVX2, AVX-512 or NEON, got one with none");
