@@ -22,6 +22,13 @@ def image_inputs(batch: int = 1) -> Arrays:
     return normal("image", batch, 3, 224, 224)
 
 
+def with_outliers(inputs: Callable[[], Arrays], *channels: int) -> Arrays:
+    """Makes some channels of the only input a hundred times as large."""
+    ((name, array),) = inputs().items()
+    array[:, list(channels)] *= 100
+    return {name: array}
+
+
 def token_inputs(batch: int, length: int, with_types: bool = True) -> Arrays:
     """Later rows of the batch end in more and more padding."""
     random = np.random.default_rng([batch, length])
@@ -109,4 +116,15 @@ OTHER_SIZES = {
     "GPT-2 step, 16 cached": gpt2("gpt2", 1, 16),
     "GPT-2 step, 512 cached": gpt2("gpt2", 1, 512),
 }
-GROUPS = {"suite": SUITE, "held-out": HELD_OUT, "sizes": OTHER_SIZES}
+OUTLIERS = {
+    "ResNet-50, an outlier channel": Workload(
+        "resnet50-dynamo", partial(with_outliers, image_inputs, 1)
+    ),
+    "ViT-B/16, an outlier channel": Workload(
+        "vit-b16", partial(with_outliers, image_inputs, 1), "vit"
+    ),
+    "Whisper-tiny encoder, two outlier bands": Workload(
+        "whisper-tiny-encoder", partial(with_outliers, whisper("", 1).inputs, 7, 40), "bart"
+    ),
+}
+GROUPS = {"suite": SUITE, "held-out": HELD_OUT, "sizes": OTHER_SIZES, "outliers": OUTLIERS}

@@ -95,17 +95,17 @@ std::string Partition::json() const {
 std::vector<std::filesystem::path> Partition::save(const std::filesystem::path &folder) const {
   make_folder(folder);
   std::vector<std::filesystem::path> files;
-  std::list<AtomicFile> drafts;
+  std::list<AtomicFile> pending;
   for (const Region &region : regions)
-    drafts.emplace_back(files.emplace_back(folder / (region.name + ".tosa")))
+    pending.emplace_back(files.emplace_back(folder / (region.name + ".tosa")))
         .write(bytes_of(region.module));
-  drafts.emplace_back(files.emplace_back(folder / report_file)).write(json());
+  pending.emplace_back(files.emplace_back(folder / report_file)).write(json());
   expect_replaceable(joined(files, std::vector{folder / graph_file}), files.back(),
                      "offloaded_share");
   files = joined(files, export_graph(graph, "mlir", folder / graph_file));
   std::vector<std::filesystem::path> stale =
       listed_files(folder / report_file, "region_", regions.size(), ".tosa");
-  for (AtomicFile &draft : drafts) draft.commit();
+  for (AtomicFile &output : pending) output.commit();
   for (std::error_code failed; const std::filesystem::path &file : stale)
     std::filesystem::remove(file, failed);
   return files;

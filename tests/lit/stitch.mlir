@@ -9,7 +9,7 @@
 // CHECK-NEXT: "sartor.reshape"
 // CHECK-NEXT: "sartor.yield"
 
-// A spelled-out layer norm is one anchor, with the residual as its prologue.
+// A spelled-out layer norm is one fusion root, with the residual as its prologue.
 // CHECK:      "sartor.stitched"
 // CHECK:      "sartor.add"
 // CHECK-NEXT: "sartor.layer_norm_core"

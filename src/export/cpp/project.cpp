@@ -168,14 +168,14 @@ WrittenFiles write_cpp_project(const Graph &graph, const fs::path &folder) {
   make_folder(folder);
   WrittenFiles files{folder / "constants.safetensors"};
   WeightFile::expect_replaceable(files[0]);
-  std::list<AtomicFile> drafts;
+  std::list<AtomicFile> pending;
   for (const auto &[name, source] : sources) {
     std::string first_line = message(name.ends_with(".txt") ? "# " : "// ", banner);
     expect_replaceable(files.emplace_back(folder / name), first_line);
-    drafts.emplace_back(files.back()).write(message(first_line, '\n', source));
+    pending.emplace_back(files.back()).write(message(first_line, '\n', source));
   }
-  weights.write(drafts.emplace_front(files[0]));
-  for (AtomicFile &draft : drafts) draft.commit();
+  weights.write(pending.emplace_front(files[0]));
+  for (AtomicFile &output : pending) output.commit();
   return files;
 }
 

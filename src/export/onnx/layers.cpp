@@ -77,29 +77,30 @@ bool is_zero(const Tensor &tensor) {
 }
 
 template <typename Op>
-bool has_own_zero(const Op &op, DType codes) {
-  return fits(op.zero_point, op.scale.shape()) && op.zero_point.dtype() == codes;
+bool has_own_zero(const Op &op, DType quantized) {
+  return fits(op.zero_point, op.scale.shape()) && op.zero_point.dtype() == quantized;
 }
 
 template <typename Op>
-bool is_linear_quantization(const Op &op, DType codes) {
-  bool has_codes = is_integer(codes) && dtype_bits(codes) >= 4 && dtype_bits(codes) <= 16;
+bool is_linear_quantization(const Op &op, DType quantized) {
+  bool is_small_integer =
+      is_integer(quantized) && dtype_bits(quantized) >= 4 && dtype_bits(quantized) <= 16;
   bool is_shaped = op.block_size > 0 || op.scale.rank() == 0 ||
                    (op.x.rank() > 0 && fits(op.scale, {op.x.dim(op.axis)}));
   return op.scale.dtype() == DType::float32 && is_shaped &&
-         ((has_codes && has_own_zero(op, codes)) ||
-          ((has_codes || (codes == DType::int32 && std::is_same_v<Op, Dequantize>)) &&
+         ((is_small_integer && has_own_zero(op, quantized)) ||
+          ((is_small_integer || (quantized == DType::int32 && std::is_same_v<Op, Dequantize>)) &&
            is_zero(op.zero_point)));
 }
 
 template <typename Op>
-Value quantization(Emitter &e, const Op &op, const char *type, DType codes, DType result) {
+Value quantization(Emitter &e, const Op &op, const char *type, DType quantized, DType result) {
   Attributes attributes;
   if (op.scale.rank() > 0) attributes = {{"axis", op.axis}, {"block_size", op.block_size}};
-  if (!has_own_zero(op, codes) && result == codes)
-    attributes.emplace_back("output_dtype", static_cast<int64_t>(codes));
+  if (!has_own_zero(op, quantized) && result == quantized)
+    attributes.emplace_back("output_dtype", static_cast<int64_t>(quantized));
   return e.op(result, type,
-              {e(op.x), e(op.scale), has_own_zero(op, codes) ? e(op.zero_point) : Value()},
+              {e(op.x), e(op.scale), has_own_zero(op, quantized) ? e(op.zero_point) : Value()},
               attributes);
 }
 

@@ -183,17 +183,17 @@ std::vector<fs::path> write_model(const ModelProto &model, const fs::path &path)
   for (const auto &[name, array] : model.graph.initializers) weight_bytes += array.byte_size();
   fs::path data_path = path.string() + ".data";
   Encoder encoder(model, data_path.filename());
-  AtomicFile draft(path);
+  AtomicFile output(path);
   if (weight_bytes <= max_inner_bytes) {
-    draft.write(encoder.encode(nullptr)).commit();
+    output.write(encoder.encode(nullptr)).commit();
     return {path};
   }
   if (is_stream(path))
     fail("expected a file for a model whose weights need another beside it, got the stream ",
          path.string());
   AtomicFile data(data_path);
-  data.write([&](std::ostream &file) { draft.write(encoder.encode(&file)); }).commit();
-  draft.commit();
+  data.write([&](std::ostream &file) { output.write(encoder.encode(&file)); }).commit();
+  output.commit();
   return {path, data_path};
 }
 

@@ -31,8 +31,8 @@ std::string WeightFile::add(const Array &array, const Tensor &tensor) {
 
 std::string WeightFile::checksum() const { return checksum_of(NamedArrays::from(arrays_)); }
 
-void WeightFile::write(AtomicFile &draft) const {
-  draft.write([&](std::ostream &file) {
+void WeightFile::write(AtomicFile &output) const {
+  output.write([&](std::ostream &file) {
     write_safetensors(file, NamedArrays::from(arrays_), own_metadata());
   });
 }

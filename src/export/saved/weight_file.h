@@ -16,8 +16,8 @@ public:
   /// printable ASCII and unused, or else "constant_N".
   std::string add(const Array &array, const Tensor &tensor);
   std::string checksum() const;
-  /// The caller commits `draft`.
-  void write(AtomicFile &draft) const;
+  /// The caller commits `output`.
+  void write(AtomicFile &output) const;
 
   /// The type under which the file stores `dtype`: `dtype` itself, or another type of equal size.
   static DType stored_type(DType dtype);

@@ -25,7 +25,7 @@ void require_shared_heads(const Tensor &query, const Tensor &shared, std::string
 }
 
 /// Multiplies each head of `rows` by its group's head of `shared`, without replicating `shared`.
-Tensor grouped_product(const Tensor &rows, const Tensor &shared) {
+Tensor grouped_heads_matmul(const Tensor &rows, const Tensor &shared) {
   Shape batch = batch_axes(rows);
   const Dim &groups = shared.dim(-3);
   Shape result = rows.shape();
@@ -132,7 +132,8 @@ TensorType AttentionScores::infer() const {
 }
 
 Tensor AttentionScores::decompose() const {
-  Tensor scores = scaled(grouped_product(query, transpose_matrices(key)), scale, query.dim(-1));
+  Tensor scores =
+      scaled(grouped_heads_matmul(query, transpose_matrices(key)), scale, query.dim(-1));
   if (softcap > 0) scores = tanh(scores / softcap) * softcap;
   Tensor bias = score_bias(*this);
   if (bias) scores = scores + with_sizes_of(bias, scores);
@@ -155,7 +156,7 @@ TensorType MixValues::infer() const {
   return type;
 }
 
-Tensor MixValues::decompose() const { return grouped_product(weights, value); }
+Tensor MixValues::decompose() const { return grouped_heads_matmul(weights, value); }
 
 TensorType Attention::infer() const { return attention_type(*this); }
 
@@ -208,7 +209,7 @@ std::vector<Tensor> LinearAttention::decompose() const {
     if (beta) written = written - batch_matmul(row(key), next);
     if (beta) written = written * row(rate);
     next = reshape(next + column(key) * written, state_shape);
-    std::vector results{next, squeeze(grouped_product(row(query), next), 2)};
+    std::vector results{next, squeeze(grouped_heads_matmul(row(query), next), 2)};
     if (every_state) results.push_back(next);
     return results;
   };

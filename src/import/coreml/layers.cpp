@@ -45,12 +45,12 @@ Results convolved_with_codes(Call &n) {
   n.ignore("nbits");
   bool is_table = n.choice("quantization_type", {"linear", "lut"}) == "lut";
   Tensor x = n.input(), scale = n.input("quant_scale"), shift = n.input("quant_bias");
-  auto decoded = [&](const Tensor &codes) {
-    if (!codes || is_float(codes.dtype())) return codes;
-    if (is_table) return take(reshape(scale, {-1}), astype(codes, DType::int32), 0);
-    Tensor values = astype(codes, x.dtype());
-    values = values * along_axis(scale, codes, 0);
-    return values + along_axis(shift, codes, 0);
+  auto decoded = [&](const Tensor &quantized) {
+    if (!quantized || is_float(quantized.dtype())) return quantized;
+    if (is_table) return take(reshape(scale, {-1}), astype(quantized, DType::int32), 0);
+    Tensor values = astype(quantized, x.dtype());
+    values = values * along_axis(scale, quantized, 0);
+    return values + along_axis(shift, quantized, 0);
   };
   Tensor weights = decoded(n.input("weight"));
   Tensor bias = decoded(n.optional_input("bias"));

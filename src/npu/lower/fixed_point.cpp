@@ -31,10 +31,11 @@ Ints scale_shape(const Fixed &x) {
 /// Requantises to int32 with a single scale, a zero point of 0 and magnitudes up to `room`.
 std::optional<Fixed> within(const Fixed &x, double room) {
   bool fits = x.scales.size() == 1 && x.bound <= room;
-  if (fits && x.codes.dtype() == DType::int32) return x;
+  if (fits && x.quantized.dtype() == DType::int32) return x;
   double scale = fits || x.reach() == 0 ? x.scales[0] : x.reach() / room;
-  Tensor codes = requantized(x, scale);
-  return codes ? std::optional(Fixed{codes, 0, {scale}, -1, x.reach() / scale + 1}) : std::nullopt;
+  Tensor quantized = requantized(x, scale);
+  return quantized ? std::optional(Fixed{quantized, 0, {scale}, -1, x.reach() / scale + 1})
+                   : std::nullopt;
 }
 
 Tensor rounded_constant(const Graph &graph, const Array &values, double scale) {
@@ -72,7 +73,7 @@ bool follow_channels(Fixed &x, const Node &node) {
 }
 
 Tensor zero_of(const Fixed &x) {
-  return constant(graph_of(x.codes), scalar_array(x.codes.dtype(), x.zero));
+  return constant(graph_of(x.quantized), scalar_array(x.quantized.dtype(), x.zero));
 }
 
 IntegerConvOptions conv_options(const WindowGeometry &g, int64_t groups) {
@@ -83,7 +84,8 @@ IntegerConvOptions conv_options(const WindowGeometry &g, int64_t groups) {
 
 Tensor requantized(const Fixed &x, double scale, DType dtype, int64_t zero) {
   constexpr int max_shift = 62;
-  if (x.codes.dtype() == dtype && x.zero == zero && x.scales == std::vector{scale}) return x.codes;
+  if (x.quantized.dtype() == dtype && x.zero == zero && x.scales == std::vector{scale})
+    return x.quantized;
   std::vector<int32_t> multipliers;
   std::vector<int8_t> shifts;
   for (double own : x.scales) {
@@ -94,7 +96,7 @@ Tensor requantized(const Fixed &x, double scale, DType dtype, int64_t zero) {
     multipliers.push_back(convert_element<int32_t>(std::nearbyint(std::ldexp(own / scale, shift))));
     shifts.push_back(static_cast<int8_t>(shift));
   }
-  return rescale(x.codes, Array::from(multipliers, scale_shape(x)),
+  return rescale(x.quantized, Array::from(multipliers, scale_shape(x)),
                  Array::from(shifts, scale_shape(x)), dtype, x.zero, zero);
 }
 
@@ -114,7 +116,7 @@ std::optional<Fixed> FixedPoint::of(const Tensor &x) {
   SourceLocScope source_loc(node->graph(), node->source_loc());
   std::optional<Fixed> found = derive(*node);
   --depth_;
-  if (found && (!found->codes || !are_usable(found->scales) || !(found->bound < 0x1p31)))
+  if (found && (!found->quantized || !are_usable(found->scales) || !(found->bound < 0x1p31)))
     found.reset();
   return known_[id_of(x)] = found;
 }
@@ -162,7 +164,7 @@ std::optional<Fixed> FixedPoint::dequantized(const ops::Dequantize &op) {
     return std::nullopt;
   x.zero = static_cast<int64_t>(std::clamp(0.0, INT8_MIN - lowest, INT8_MAX - highest));
   for (double &step : steps->values<double>()) step += static_cast<double>(x.zero);
-  x.codes = constant(graph_of(op.x), converted(*steps, DType::int8));
+  x.quantized = constant(graph_of(op.x), converted(*steps, DType::int8));
   return x;
 }
 
@@ -171,23 +173,24 @@ std::optional<Fixed> FixedPoint::moved(const Node &node) {
   if (x && x->scales.size() > 1 && !follow_channels(*x, node)) x = within(*x, sum_room);
   if (!x) return std::nullopt;
   OpArgs args = node.args();
-  args.operands[0] = {x->codes};
+  args.operands[0] = {x->quantized};
   if (auto op = node.as<ops::PadConstant>()) {
     if (constants.uniform(op->value) != 0) return std::nullopt;
     args.operands[1] = {zero_of(*x)};
   }
-  x->codes = build(node.graph(), node.def(), args)[0];
+  x->quantized = build(node.graph(), node.def(), args)[0];
   return x;
 }
 
 /// Keeps the scales of a contraction's accumulators, so that the bias can fold into the operator.
 std::optional<Fixed> FixedPoint::with_bias(const Fixed &x, const Tensor &bias, double sign) {
-  if (x.codes.dtype() != DType::int32 || x.bound < factor_room / 2) return std::nullopt;
+  if (x.quantized.dtype() != DType::int32 || x.bound < factor_room / 2) return std::nullopt;
   std::optional<Array> steps =
       constants.of(astype(bias, DType::float64) * sign / Array::from(x.scales, scale_shape(x)));
   double bound = steps ? x.bound + largest_magnitude(get_elements<double>(*steps)) + 1 : INFINITY;
   if (bound >= 0x1p31) return std::nullopt;
-  return Fixed{x.codes + rounded_constant(graph_of(bias), *steps, 1), 0, x.scales, x.axis, bound};
+  return Fixed{x.quantized + rounded_constant(graph_of(bias), *steps, 1), 0, x.scales, x.axis,
+               bound};
 }
 
 std::optional<Fixed> FixedPoint::on_common_scale(const Node &node) {
@@ -234,11 +237,11 @@ std::optional<Fixed> FixedPoint::scaled(const Node &node) {
       std::ranges::transform(factors, factors.begin(), [](double value) { return 1 / value; });
     int64_t axis = std::ranges::find(known->shape(), known->size()) - known->shape().end();
     bool is_scale = factors.size() == 1 || (axis < 0 && (x->scales.size() == 1 || x->axis == axis));
-    if (is_scale && are_usable(factors) && x->codes.shape() == node.result().shape()) {
+    if (is_scale && are_usable(factors) && x->quantized.shape() == node.result().shape()) {
       std::vector<double> scales(std::max(factors.size(), x->scales.size()));
       for (size_t i = 0; i < scales.size(); ++i)
         scales[i] = x->scales[i % x->scales.size()] * factors[i % factors.size()];
-      return Fixed{x->codes, x->zero, scales, factors.size() == 1 ? x->axis : axis, x->bound};
+      return Fixed{x->quantized, x->zero, scales, factors.size() == 1 ? x->axis : axis, x->bound};
     }
     double scale = largest_magnitude(factors) / factor_room;
     if (!are_usable({scale})) return std::nullopt;
@@ -251,8 +254,11 @@ std::optional<Fixed> FixedPoint::scaled(const Node &node) {
   x = within(*x, factor_room);
   other = within(*other, factor_room);
   if (!x || !other) return std::nullopt;
-  return Fixed{
-      x->codes * other->codes, 0, {x->scales[0] * other->scales[0]}, -1, x->bound * other->bound};
+  return Fixed{x->quantized * other->quantized,
+               0,
+               {x->scales[0] * other->scales[0]},
+               -1,
+               x->bound * other->bound};
 }
 
 std::optional<Fixed> FixedPoint::summed(const Node &node) {
@@ -265,18 +271,18 @@ std::optional<Fixed> FixedPoint::summed(const Node &node) {
                                         : element_count(permute(sizes_of(sum->x), sum->axes)));
   if (sum) {
     x = terms <= factor_room * 64 ? within(*x, sum_room * 4 / terms) : std::nullopt;
-    return x ? std::optional(Fixed{reduce(x->codes, ReduceKind::sum, sum->axes), 0, x->scales, -1,
-                                   x->bound * terms})
+    return x ? std::optional(Fixed{reduce(x->quantized, ReduceKind::sum, sum->axes), 0, x->scales,
+                                   -1, x->bound * terms})
              : std::nullopt;
   }
   // AVG_POOL2D would round to the input's scale first. A convolution with ones keeps the sums.
-  if (x->codes.dtype() != DType::int8 || x->scales.size() > 1) return std::nullopt;
+  if (x->quantized.dtype() != DType::int8 || x->scales.size() > 1) return std::nullopt;
   int64_t channels = pool->x.dim(-1).value();
   Ints shape = joined(Ints{channels, 1}, pool->kernel);
   Tensor zero = zero_of(*x);
   Tensor sums =
-      integer_conv(x->codes, Array::from(std::vector<int8_t>(element_count(shape), 1), shape), zero,
-                   {}, conv_options(WindowGeometry::of(*pool, pool->kernel), channels));
+      integer_conv(x->quantized, Array::from(std::vector<int8_t>(element_count(shape), 1), shape),
+                   zero, {}, conv_options(WindowGeometry::of(*pool, pool->kernel), channels));
   return Fixed{cut_to(sums, node.result().shape()), 0, x->scales, -1, x->bound * terms};
 }
 
@@ -284,26 +290,27 @@ std::optional<Fixed> FixedPoint::contracted(const Node &node) {
   auto conv = node.as<ops::Convolve>();
   std::optional<Fixed> x = of(node.operands()[0]);
   std::optional<Fixed> weights = x ? of(node.operands()[1]) : std::nullopt;
-  if (!weights || weights->codes.dtype() != DType::int8 || x->codes.dtype() == DType::int32 ||
-      x->scales.size() > 1)
+  if (!weights || weights->quantized.dtype() != DType::int8 ||
+      x->quantized.dtype() == DType::int32 || x->scales.size() > 1)
     return std::nullopt;
-  int64_t rank = weights->codes.rank();
+  int64_t rank = weights->quantized.rank();
   if (weights->scales.size() > 1 && weights->axis != (conv ? -rank : -1)) return std::nullopt;
   Ints summed_axes = conv ? axis_range(1, rank) : Ints{rank - 2};
-  double total = weights->bound *
-                 static_cast<double>(element_count(permute(sizes_of(weights->codes), summed_axes)));
+  double total =
+      weights->bound *
+      static_cast<double>(element_count(permute(sizes_of(weights->quantized), summed_axes)));
   if (x->bound * total > sum_room)
     if (std::optional<Array> sums =
-            constants.of(reduce(abs(astype(weights->codes, DType::float64) - weights->zero),
+            constants.of(reduce(abs(astype(weights->quantized, DType::float64) - weights->zero),
                                 ReduceKind::sum, summed_axes)))
       total = largest_magnitude(get_elements<double>(*sums));
   for (double &scale : weights->scales) scale *= x->scales[0];
   std::array zeros{zero_of(*x), zero_of(*weights)};
   Tensor sums = conv
-                    ? integer_conv(x->codes, weights->codes, zeros[0], zeros[1],
+                    ? integer_conv(x->quantized, weights->quantized, zeros[0], zeros[1],
                                    conv_options(WindowGeometry::of(*conv, kernel_of(conv->weights)),
                                                 conv->groups))
-                    : integer_matmul(x->codes, weights->codes, zeros[0], zeros[1]);
+                    : integer_matmul(x->quantized, weights->quantized, zeros[0], zeros[1]);
   return Fixed{cut_to(sums, node.result().shape()), 0, weights->scales, -1, x->bound * total};
 }
 
@@ -311,11 +318,11 @@ std::optional<Fixed> FixedPoint::contracted(const Node &node) {
 std::optional<Fixed> FixedPoint::softmax_of(const ops::Softmax &op) {
   constexpr int32_t one = 1 << 15;
   std::optional<Fixed> x = of(op.x);
-  if (!x || x->codes.dtype() != DType::int8 || x->scales.size() > 1 ||
+  if (!x || x->quantized.dtype() != DType::int8 || x->scales.size() > 1 ||
       op.x.dim(op.axis).value() > one)
     return std::nullopt;
-  Tensor below = astype(x->codes, DType::int32);
-  below = below - astype(max(x->codes, op.axis, true), DType::int32);
+  Tensor below = astype(x->quantized, DType::int32);
+  below = below - astype(max(x->quantized, op.axis, true), DType::int32);
   Tensor index = requantized({below, 0, {1}, -1, UINT8_MAX}, 1, DType::int8, INT8_MAX);
   std::vector<int8_t> highs, lows;
   for (int distance = UINT8_MAX; distance >= 0; --distance) {

@@ -7,18 +7,18 @@
 
 namespace sartor::tosa {
 
-/// A fixed-point tensor. Its real value is (codes - zero) * scale.
+/// A fixed-point tensor. Its real value is (quantized - zero) * scale.
 struct Fixed {
   /// An upper bound on the magnitude of the real value.
   double reach() const { return bound * std::ranges::max(scales); }
 
   /// The quantised values: int8, or else int16 or int32 with `zero` equal to 0.
-  Tensor codes;
+  Tensor quantized;
   int64_t zero = 0;
   /// One scale, or one for each index along `axis`, which is negative and counts from the end.
   std::vector<double> scales;
   int64_t axis = -1;
-  /// An upper bound on |codes - zero|.
+  /// An upper bound on |quantized - zero|.
   double bound = 0;
 };
 

@@ -17,29 +17,29 @@ public:
 
   /// The quantised value of `x`, computed by integer ops alone. An empty handle if that is
   /// impossible.
-  Tensor codes_of(const Tensor &x, int depth = 0) {
-    if (auto entry = codes_.find(id_of(x)); entry != codes_.end()) return entry->second;
+  Tensor quantized_form(const Tensor &x, int depth = 0) {
+    if (auto entry = quantized_.find(id_of(x)); entry != quantized_.end()) return entry->second;
     std::optional<Node> node = producer_of(x);
     if (!node || depth == max_quantized_depth) return {};
     SourceLocScope source_loc(node->graph(), node->source_loc());
-    Tensor codes = constants().of(x) ? quantized_constant(x) : Tensor();
+    Tensor quantized = constants().of(x) ? quantized_constant(x) : Tensor();
     // On quantised values, `where` would still need floats for its condition.
-    if (!codes && node->is<ops::Where>()) codes = by_table(x);
-    if (!codes && commutes_with_quantization(*node))
-      codes =
-          with_operands(*node, [&](const Tensor &operand) { return codes_of(operand, depth + 1); });
-    if (!codes && !node->is<ops::Dequantize>()) codes = by_table(x);
-    if (std::optional<Fixed> found = codes ? std::nullopt : fixed_.of(x))
-      codes = requantized(*found, scale_, op_.dtype, zero_);
-    return codes_[id_of(x)] = codes;
+    if (!quantized && node->is<ops::Where>()) quantized = by_table(x);
+    if (!quantized && commutes_with_quantization(*node))
+      quantized = with_operands(
+          *node, [&](const Tensor &operand) { return quantized_form(operand, depth + 1); });
+    if (!quantized && !node->is<ops::Dequantize>()) quantized = by_table(x);
+    if (std::optional<Fixed> found = quantized ? std::nullopt : fixed_.of(x))
+      quantized = requantized(*found, scale_, op_.dtype, zero_);
+    return quantized_[id_of(x)] = quantized;
   }
 
 private:
   Constants &constants() { return fixed_.constants; }
 
   Tensor quantized_constant(const Tensor &x) {
-    std::optional<Array> codes = constants().of(quantize(x, scale_, zero_, op_.dtype));
-    return codes ? constant(graph_of(x), *codes) : Tensor();
+    std::optional<Array> quantized = constants().of(quantize(x, scale_, zero_, op_.dtype));
+    return quantized ? constant(graph_of(x), *quantized) : Tensor();
   }
 
   /// Evaluates `x` for every quantised value of `source`, if `x` is an elementwise function of
@@ -63,8 +63,8 @@ private:
         (source && !source.is(op->x)))
       return {};
     source = op->x;
-    Array codes = converted(Array::from(axis_range(INT8_MIN, INT8_MAX + 1)), DType::int8);
-    return done[id_of(x)] = dequantize(codes, op->scale, op->zero_point);
+    Array quantized = converted(Array::from(axis_range(INT8_MIN, INT8_MAX + 1)), DType::int8);
+    return done[id_of(x)] = dequantize(quantized, op->scale, op->zero_point);
   }
 
   Tensor by_table(const Tensor &x) {
@@ -80,7 +80,7 @@ private:
   double scale_;
   int64_t zero_;
   FixedPoint fixed_;
-  TensorMap codes_;
+  TensorMap quantized_;
 };
 
 Replacement on_integers(const Node &node) {
@@ -92,8 +92,8 @@ Replacement on_integers(const Node &node) {
   if (!scale || !zero || !(*scale > 0) || !std::isfinite(*scale) || *zero != std::trunc(*zero) ||
       (op->dtype == DType::int8 ? *zero < INT8_MIN || *zero > INT8_MAX : *zero != 0))
     return {};
-  Tensor codes = Requantizer(*op, *scale, static_cast<int64_t>(*zero)).codes_of(op->x);
-  return codes ? Replacement(codes) : Replacement();
+  Tensor quantized = Requantizer(*op, *scale, static_cast<int64_t>(*zero)).quantized_form(op->x);
+  return quantized ? Replacement(quantized) : Replacement();
 }
 
 } // namespace
@@ -109,12 +109,12 @@ void compute_on_integers(const Graph &graph) {
   };
   gather(body_of(graph));
   for (const Node &node : pending) {
-    Replacement codes;
+    Replacement quantized;
     build_before(node, [&] {
-      return (codes = in_context(node.source_loc(), [&] { return on_integers(node); }))
+      return (quantized = in_context(node.source_loc(), [&] { return on_integers(node); }))
           .tensors.value_or(std::vector<Tensor>());
     });
-    if (codes.tensors) replace_node(node, *codes.tensors);
+    if (quantized.tensors) replace_node(node, *quantized.tensors);
   }
   remove_dead_code(graph);
 }

@@ -21,9 +21,9 @@ Tensor shifted(const Tensor &x, DType dtype) {
 /// The int8 form of `x`. An empty handle if that would need a new shift op.
 Tensor cancelled(const Tensor &x, Constants &constants, int depth = 0) {
   if (std::optional<Array> known = constants.of(x)) {
-    Array codes = reinterpreted(known->copy(), DType::int8);
-    for (int8_t &code : codes.values<int8_t>()) code = static_cast<int8_t>(code ^ INT8_MIN);
-    return constant(graph_of(x), codes);
+    Array quantized = reinterpreted(known->copy(), DType::int8);
+    for (int8_t &code : quantized.values<int8_t>()) code = static_cast<int8_t>(code ^ INT8_MIN);
+    return constant(graph_of(x), quantized);
   }
   std::optional<Node> node = producer_of(x);
   if (!node || depth == max_code_depth) return {};
@@ -42,8 +42,8 @@ Tensor cancelled(const Tensor &x, Constants &constants, int depth = 0) {
 
 Tensor as_signed(const Tensor &x) {
   Constants constants;
-  Tensor codes = cancelled(x, constants);
-  return codes ? codes : shifted(x, DType::int8);
+  Tensor quantized = cancelled(x, constants);
+  return quantized ? quantized : shifted(x, DType::int8);
 }
 
 std::vector<Tensor> signed_zero_point(const Graph &graph, const std::vector<Tensor> &zero) {

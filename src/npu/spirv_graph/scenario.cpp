@@ -47,9 +47,9 @@ std::vector<fs::path> write_graph(const tosa::Module &module, const fs::path &pa
   if (binary != path) make_folder(path);
   std::string stem = binary.stem();
   std::vector<fs::path> files;
-  std::list<AtomicFile> drafts;
+  std::list<AtomicFile> pending;
   auto add_file = [&](const std::string &name, std::string_view content) {
-    drafts.emplace_back(files.emplace_back(binary.parent_path() / name)).write(content);
+    pending.emplace_back(files.emplace_back(binary.parent_path() / name)).write(content);
     return name;
   };
   Json resources = Json::array(), bindings = Json::array(), constants = Json::array();
@@ -82,7 +82,7 @@ std::vector<fs::path> write_graph(const tosa::Module &module, const fs::path &pa
                      "dispatch_spirv_graph");
   std::vector<fs::path> stale =
       listed_files(files.back(), stem + ".constant_", constants.size(), ".npy");
-  for (AtomicFile &draft : drafts) draft.commit();
+  for (AtomicFile &output : pending) output.commit();
   for (std::error_code failed; const fs::path &file : stale) fs::remove(file, failed);
   return files;
 }

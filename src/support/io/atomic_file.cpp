@@ -50,20 +50,20 @@ int open_stream(const fs::path &target) {
   return open(target.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY);
 }
 
-/// Gives `draft` the access rights of the file at `path`, and never wider ones.
-void copy_access(const fs::path &path, const struct stat &old, int draft) {
+/// Gives `temporary` the access rights of the file at `path`, and never wider ones.
+void copy_access(const fs::path &path, const struct stat &old, int temporary) {
   constexpr const char *acl_name = "system.posix_acl_access";
-  bool keeps_group = fchown(draft, old.st_uid, old.st_gid) == 0 ||
-                     fchown(draft, static_cast<uid_t>(-1), old.st_gid) == 0;
+  bool keeps_group = fchown(temporary, old.st_uid, old.st_gid) == 0 ||
+                     fchown(temporary, static_cast<uid_t>(-1), old.st_gid) == 0;
   std::string acl(XATTR_SIZE_MAX, '\0');
   ssize_t acl_size = getxattr(path.c_str(), acl_name, acl.data(), acl.size());
-  if (acl_size > 0 && keeps_group && fsetxattr(draft, acl_name, acl.data(), acl_size, 0) == 0)
-    return;                      // Setting the ACL sets the mode too.
-  fremovexattr(draft, acl_name); // It may have inherited the folder's default ACL.
+  if (acl_size > 0 && keeps_group && fsetxattr(temporary, acl_name, acl.data(), acl_size, 0) == 0)
+    return;                          // Setting the ACL sets the mode too.
+  fremovexattr(temporary, acl_name); // It may have inherited the folder's default ACL.
   mode_t mode = old.st_mode & ACCESSPERMS;
   // Where the group bits were meant for other users, the group gets no more than everyone had.
   if (!keeps_group || acl_size > 0) mode &= ~S_IRWXG | (mode & S_IRWXO) << 3;
-  fchmod(draft, mode); // Some file systems, such as FAT, have no modes.
+  fchmod(temporary, mode); // Some file systems, such as FAT, have no modes.
 }
 
 void sync_descriptor(int descriptor) {
@@ -98,11 +98,11 @@ AtomicFile::AtomicFile(fs::path path, Durability durability)
          S_ISDIR(status.st_mode) ? "a folder" : "a block device or a socket");
   }
   std::random_device random;
-  draft_ = target_.parent_path() / message(temporary_prefix, random(), "-", random());
+  temporary_ = target_.parent_path() / message(temporary_prefix, random(), "-", random());
 }
 
 AtomicFile::~AtomicFile() {
-  if (!draft_.empty()) unlink(draft_.c_str());
+  if (!temporary_.empty()) unlink(temporary_.c_str());
 }
 
 void AtomicFile::attempt(const std::function<void()> &action) const {
@@ -116,18 +116,19 @@ void AtomicFile::attempt(const std::function<void()> &action) const {
 AtomicFile &AtomicFile::write(const std::function<void(std::ostream &)> &fill) {
   attempt([&] {
     struct stat old{};
-    bool replaces = !draft_.empty() && stat(target_.c_str(), &old) == 0;
+    bool replaces = !temporary_.empty() && stat(target_.c_str(), &old) == 0;
     // A replacement is private until it has the old file's rights. A new file follows the umask.
-    int descriptor = draft_.empty() ? open_stream(target_)
-                                    : open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                                           replaces ? 0600 : 0666);
+    int descriptor = temporary_.empty()
+                         ? open_stream(target_)
+                         : open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                                replaces ? 0600 : 0666);
     if (descriptor < 0) fail_with_errno();
     __gnu_cxx::stdio_filebuf<char> buffer(descriptor, std::ios::out | std::ios::binary);
     std::ostream file(&buffer);
     fill(file);
     if (!file.flush()) fail_with_errno();
     if (replaces) copy_access(target_, old, descriptor);
-    if (!draft_.empty() && durability_ == Durability::synced) sync_descriptor(descriptor);
+    if (!temporary_.empty() && durability_ == Durability::synced) sync_descriptor(descriptor);
     if (!buffer.close()) fail_with_errno();
   });
   return *this;
@@ -139,9 +140,9 @@ AtomicFile &AtomicFile::write(std::string_view text) {
 
 void AtomicFile::commit() {
   if (const MappedFileScope *sources = MappedFileScope::current()) sources->expect_unchanged();
-  if (draft_.empty()) return;
+  if (temporary_.empty()) return;
   attempt([&] {
-    if (rename(draft_.c_str(), target_.c_str()) != 0) fail_with_errno();
+    if (rename(temporary_.c_str(), target_.c_str()) != 0) fail_with_errno();
     if (durability_ == Durability::synced) sync_folder(folder_of(target_));
   });
 }

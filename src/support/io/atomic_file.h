@@ -8,8 +8,8 @@
 
 namespace sartor {
 
-/// The name prefix of drafts, the temporary files of `AtomicFile`. A process that is killed may
-/// leave a draft behind.
+/// The name prefix of the temporary files of `AtomicFile`. A process that is killed may
+/// leave one behind.
 constexpr std::string_view temporary_prefix = ".sartor-";
 
 /// Whether `path` is a pipe, a character device, or an open descriptor such as /dev/stdout. Those
@@ -31,19 +31,19 @@ public:
   AtomicFile &operator=(const AtomicFile &) = delete;
   ~AtomicFile();
 
-  /// Writes the whole content to the draft. Call one of the two overloads, once.
+  /// Writes the whole content to the temporary file. Call one of the two overloads, once.
   AtomicFile &write(const std::function<void(std::ostream &)> &fill);
   AtomicFile &write(std::string_view text);
-  /// Renames the draft over the target. Throws instead if a file of this thread's `MappedFileScope`
-  /// has changed, since the draft may then hold wrong weights.
+  /// Renames the temporary file over the target. Throws instead if a file of this thread's
+  /// `MappedFileScope` has changed, since the temporary file may then hold wrong weights.
   void commit();
 
 private:
   /// Runs `action`, and names the file in any error.
   void attempt(const std::function<void()> &action) const;
 
-  /// `target_` is `path_` with its links followed. `draft_` is empty for a stream.
-  std::filesystem::path path_, target_, draft_;
+  /// `target_` is `path_` with its links followed. `temporary_` is empty for a stream.
+  std::filesystem::path path_, target_, temporary_;
   Durability durability_;
 };
 

@@ -113,8 +113,8 @@ int64_t weight_bits(Node &n, std::string_view name) {
 /// The weights are input `first`, and the next inputs are their scales and the bias.
 Projection quantized_projection(Node &n, size_t first, const Tensor &zeros, int64_t bits,
                                 const Shape &shape) {
-  Tensor codes = unpack_bits(reshape(n.input(first), {shape[0], shape[1], shape[2] / (8 / bits)}),
-                             bits, shape[2]);
+  Tensor quantized = unpack_bits(
+      reshape(n.input(first), {shape[0], shape[1], shape[2] / (8 / bits)}), bits, shape[2]);
   Tensor scale = wide(n.input(first + 1));
   if (scale.dtype() != DType::float32 || (scale.rank() != 2 && scale.rank() != 3))
     fail("the experts' scales must be floats of rank 2 or 3, got ", n.input(first + 1).type());
@@ -126,7 +126,7 @@ Projection quantized_projection(Node &n, size_t first, const Tensor &zeros, int6
     scale = expand_dims(scale, 2);
     if (zeros) zero_point = expand_dims(zero_point, 2);
   }
-  return {dequantize(codes, scale, zero_point, 2, block), n.optional_input(first + 2), shape};
+  return {dequantize(quantized, scale, zero_point, 2, block), n.optional_input(first + 2), shape};
 }
 
 Results quantized_experts(Node &n) {

@@ -107,17 +107,18 @@ private:
 /// 8-bit weights [K, N], with a scale and a zero point for all of them or for each column.
 struct QuantizedMatrix {
   QuantizedMatrix(Node &n, size_t weights, size_t scales, int64_t direction)
-      : codes(entry_of(n.input(weights), direction)), scale(entry_of(n.input(scales), direction)),
+      : quantized(entry_of(n.input(weights), direction)),
+        scale(entry_of(n.input(scales), direction)),
         zero_point(entry_of(n.input(scales + 1), direction)) {}
 
   /// `x` is quantised over its whole range.
   Tensor times(const Tensor &x) const {
     Tensors rows = dynamic_quantize(x);
-    Tensor sums = astype(integer_matmul(rows[0], codes, rows[2], zero_point), DType::float32);
+    Tensor sums = astype(integer_matmul(rows[0], quantized, rows[2], zero_point), DType::float32);
     return sums * (rows[1] * scale);
   }
 
-  Tensor codes, scale, zero_point;
+  Tensor quantized, scale, zero_point;
 };
 
 Results quantized_lstm(Node &n) {

@@ -81,15 +81,15 @@ Results matmul_with_blocks(Node &n) {
   Dim blocks = ceil_divide(Dim(depth), block);
   Tensor x = wide(n.input(0)), groups = n.optional_input(4);
   n.require({Relation::equal, x.dim(-1), depth, "the last axis of A ({}) must equal K ({})"});
-  Tensor codes = unpack_bits(reshape(n.input(1), {columns, blocks * (block / 8 * bits)}), bits,
-                             blocks * block);
+  Tensor quantized = unpack_bits(reshape(n.input(1), {columns, blocks * (block / 8 * bits)}), bits,
+                                 blocks * block);
   Tensor scale = reshape(astype(n.input(2), x.dtype()), {columns, blocks});
   Tensor zero_point = block_zero_points(n, bits, scale.shape());
 
-  std::optional<Array> stored = groups ? stored_elements(codes) : std::nullopt;
+  std::optional<Array> stored = groups ? stored_elements(quantized) : std::nullopt;
   if (std::optional<Ints> order = stored ? order_by_group(groups, depth, block) : std::nullopt) {
     // Permuting K in both operands gives plain blocks, which stay compressed.
-    codes = constant(n.graph, reordered_columns(*stored, columns, *order));
+    quantized = constant(n.graph, reordered_columns(*stored, columns, *order));
     if (*order != axis_range(0, depth)) x = take(x, Array::from(*order), -1);
   } else if (groups) {
     groups = ensure_shape(columns_of(groups, 0, depth), {depth});
@@ -97,8 +97,8 @@ Results matmul_with_blocks(Node &n) {
     if (zero_point.rank() > 0) zero_point = take(zero_point, groups, 1);
     block = 1;
   }
-  if (codes.dim(1) != depth) codes = columns_of(codes, 0, depth);
-  Tensor y = matmul(x, transpose(dequantize(codes, scale, zero_point, 1, block)));
+  if (quantized.dim(1) != depth) quantized = columns_of(quantized, 0, depth);
+  Tensor y = matmul(x, transpose(dequantize(quantized, scale, zero_point, 1, block)));
   if (Tensor bias = n.optional_input(5)) y = reshape(y + astype(bias, x.dtype()), y.shape());
   return astype(y, n.input(0).dtype());
 }
@@ -127,12 +127,12 @@ Results matmul_with_table(Node &n) {
   Dim depth = at_least(n, "K", 1), columns = at_least(n, "N", 1),
       block = at_least(n, "block_size", 1);
   Dim count = depth * columns, blocks = ceil_divide(count, block);
-  Tensor codes = high_nibbles_first(n.input(1), count);
+  Tensor quantized = high_nibbles_first(n.input(1), count);
   if (count != blocks * block)
-    codes = pad_ends(astype(codes, DType::int32), 0, {0}, {blocks * block - count});
+    quantized = pad_ends(astype(quantized, DType::int32), 0, {0}, {blocks * block - count});
   // In this form the weights stay compressed; see passes/quantized/compressed_weights.cpp.
   Tensor table = constant(n.graph, bitsandbytes_table(n.attribute<int64_t>("quant_type")));
-  Tensor values = take(table, astype(reshape(codes, {blocks, block}), DType::int32), 0);
+  Tensor values = take(table, astype(reshape(quantized, {blocks, block}), DType::int32), 0);
   values = values * reshape(astype(n.input(2), DType::float32), {blocks, 1});
   if (count != blocks * block) values = columns_of(flatten_from(values, 0), 0, count);
   Tensor weights = reshape(values, {columns, depth});
@@ -141,23 +141,23 @@ Results matmul_with_table(Node &n) {
 }
 
 Results gather_with_blocks(Node &n) {
-  Tensor codes = n.input(0), scale = wide(n.input(2)), zero_point = n.optional_input(3);
+  Tensor quantized = n.input(0), scale = wide(n.input(2)), zero_point = n.optional_input(3);
   int64_t bits = n.integer("bits", 4), block = n.integer("block_size", 128);
-  int64_t axis = normalize_axis(n.integer("quantize_axis", 1), codes.rank());
-  int64_t gather_axis = normalize_axis(n.integer("gather_axis", 0), codes.rank());
-  if (codes.dtype() == DType::uint8) {
+  int64_t axis = normalize_axis(n.integer("quantize_axis", 1), quantized.rank());
+  int64_t gather_axis = normalize_axis(n.integer("gather_axis", 0), quantized.rank());
+  if (quantized.dtype() == DType::uint8) {
     expect_bits(bits);
-    codes = unpack_bits(codes, bits, codes.dim(-1) * (8 / bits));
+    quantized = unpack_bits(quantized, bits, quantized.dim(-1) * (8 / bits));
     zero_point = zero_point ? unpack_bits(zero_point, bits, scale.dim(-1))
                             : default_zero_point(n.graph, bits);
-  } else if (is_float(codes.dtype())) {
+  } else if (is_float(quantized.dtype())) {
     // 8 and 4-bit floats may have one block, and scales that broadcast along the other axes.
-    if (block == 0) block = std::max<int64_t>(n.assume(codes.dim(axis)), 1);
-    Shape shape = codes.shape();
+    if (block == 0) block = std::max<int64_t>(n.assume(quantized.dim(axis)), 1);
+    Shape shape = quantized.shape();
     shape[axis] = ceil_divide(shape[axis], block);
     scale = broadcast_to(scale, shape);
   }
-  Tensor table = dequantize(codes, scale, zero_point, axis, block), indices = n.input(1);
+  Tensor table = dequantize(quantized, scale, zero_point, axis, block), indices = n.input(1);
   // An index out of range gives zeros.
   const Dim &size = table.dim(gather_axis);
   Tensor within = clip(indices, 0 - size, size - 1);
@@ -174,19 +174,20 @@ Tensor unpack_bits(const Tensor &bytes, int64_t bits, const Dim &count) {
     fail("expected packed uint8, got ", bytes.type());
   Shape shape = bytes.shape();
   shape.back() = shape.back() * (8 / bits);
-  Tensor codes = bytes;
+  Tensor quantized = bytes;
   if (std::optional<Array> stored = stored_elements(bytes); stored && bits < 8) {
-    codes = constant(graph_of(bytes), sartor::unpacked(bytes_of(*stored), static_cast<int>(bits),
-                                                       dtype, evaluate(shape, {})));
+    quantized =
+        constant(graph_of(bytes), sartor::unpacked(bytes_of(*stored), static_cast<int>(bits), dtype,
+                                                   evaluate(shape, {})));
   } else if (bits < 8) {
     Tensors parts;
     for (int64_t shift = 0; shift < 8; shift += bits)
       parts.push_back(bitwise_and(right_shift(bytes, shift), (1 << bits) - 1));
-    codes = astype(reshape(stack(parts, -1), shape), dtype);
+    quantized = astype(reshape(stack(parts, -1), shape), dtype);
   }
   add_check(graph_of(bytes),
             {Relation::at_most, count, shape.back(), "expected {} packed codes, got {}"});
-  return count == shape.back() ? codes : columns_of(codes, 0, count);
+  return count == shape.back() ? quantized : columns_of(quantized, 0, count);
 }
 
 Tensor default_zero_point(const Graph &graph, int64_t bits) {
