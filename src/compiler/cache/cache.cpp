@@ -59,7 +59,7 @@ bool is_entry(std::string_view name) {
          name.substr(key_length) == extension;
 }
 
-bool is_draft(std::string_view name) {
+bool is_temporary(std::string_view name) {
   return name.starts_with(temporary_prefix) &&
          name.find_first_not_of("0123456789-", temporary_prefix.size()) == std::string_view::npos;
 }
@@ -123,7 +123,7 @@ void CompileCache::make_room(uint64_t bytes) const {
     fs::file_time_type used = file.last_write_time(gone);
     uint64_t size = file.file_size(gone);
     if (gone) continue;
-    if (is_draft(name) && used < fs::file_time_type::clock::now() - temporary_lifetime)
+    if (is_temporary(name) && used < fs::file_time_type::clock::now() - temporary_lifetime)
       fs::remove(file, gone);
     if (!is_entry(name)) continue;
     entries.emplace(used, std::pair(file.path(), size));

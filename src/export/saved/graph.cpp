@@ -76,7 +76,7 @@ WrittenFiles write_saved_graph(const Graph &graph, const fs::path &path) {
   if (is_stream(path))
     fail("expected a file for a saved graph, whose weights go beside it, got the stream ",
          path.string());
-  AtomicFile text(path), weights_draft(weights_path);
+  AtomicFile text(path), weights_output(weights_path);
   WeightFile::expect_replaceable(weights_path);
   WeightFile weights(names_of(graph));
   auto store = [&](const Array &array, const Tensor &tensor) { return weights.add(array, tensor); };
@@ -86,8 +86,8 @@ WrittenFiles write_saved_graph(const Graph &graph, const fs::path &path) {
     return all;
   };
   text.write(message(version_line, format_version, '\n', print_saved(graph, store, facts)));
-  weights.write(weights_draft);
-  weights_draft.commit();
+  weights.write(weights_output);
+  weights_output.commit();
   text.commit();
   return {path, weights_path};
 }
