@@ -63,7 +63,8 @@ void extend_epilogues(const Graph &graph);
 void fold_channel_scales(const Graph &graph);
 
 /// Splits a sum over all axes but a short last one, such as a bias gradient, into two reductions.
-/// Threads then divide the rows, rather than the few columns of each row.
+/// Threads then divide the rows, rather than the few columns of each row. Splits the maximum or the
+/// minimum of a whole tensor likewise, which would otherwise take one thread.
 void split_tall_sums(const Graph &graph);
 
 /// Pads the input of a convolution with few input channels explicitly. Each tap of such a

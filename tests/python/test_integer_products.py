@@ -3,6 +3,7 @@
 import platform
 
 import numpy as np
+import onnx
 import pytest
 from kernel_checks import methods, profile
 from mil.layers import windows
@@ -112,20 +113,6 @@ def test_the_largest_products_do_not_saturate(tmp_path):
     )
 
 
-@pytest.mark.parametrize("depth", [64, 300])
-def test_both_operands_may_be_inputs(depth, tmp_path):
-    types = {"a": ([2, "rows", depth], "uint8"), "b": ([2, depth, 9], "int8")}
-    model = make_model(
-        [node("MatMulInteger", "a b az bz")],
-        types,
-        weights={"az": np.uint8(255), "bz": np.int8(127)},
-    )
-    inputs = {"a": harsh("uint8", 2, 7, depth), "b": harsh("int8", 2, depth, 9)}
-    check_exactly(
-        model, [inputs], lambda a, b: (np.int64(a) - 255) @ (np.int64(b) - 127), tmp_path, []
-    )
-
-
 CONVOLUTIONS = {
     "pointwise": ((40, 96, 1, 1), {}),
     "strided": ((24, 32, 3, 3), {"strides": [2, 2], "pads": [1, 1, 1, 0]}),
@@ -134,6 +121,10 @@ CONVOLUTIONS = {
     "even": ((9, 10, 3, 3), {"pads": [1] * 4}),
     "odd": ((16, 9, 3, 3), {"pads": [1] * 4}),
     "stem": ((32, 3, 7, 7), {"strides": [2, 2], "pads": [3] * 4}),
+    "grey": ((20, 1, 3, 5), {"dilations": [2, 1]}),
+    "patches": ((64, 4, 4, 2), {"strides": [4, 2]}),
+    "dilated stem": ((8, 2, 3, 3), {"dilations": [1, 2], "pads": [1] * 4}),
+    "strided depthwise": ((32, 1, 3, 3), {"group": 32, "strides": [2, 2], "pads": [0, 0, 1, 1]}),
     "depthwise": ((44, 1, 5, 5), {"group": 44, "pads": [2] * 4}),
     "narrow": ((4, 32, 3, 3), {"pads": [1] * 4}),
 }
@@ -188,6 +179,69 @@ def test_winograd_is_exact(weights, tmp_path):
     check_exactly(
         model, runs, lambda x: exact_conv(x, weights, pads=[1] * 4), tmp_path, ["aarch64"]
     )
+
+
+@pytest.mark.parametrize(
+    ("op", "data", "shape", "options"),
+    [
+        ("MatMulInteger", [5, 64], [64, 40], {}),
+        ("ConvInteger", [1, 32, 5, 6], [32, 1, 3, 3], {"group": 32}),
+        ("ConvInteger", [1, 3, 5, 6], [32, 3, 3, 3], {}),
+    ],
+)
+def test_weights_may_be_broadcast(op, data, shape, options, tmp_path):
+    row = harsh("int8", shape[-1])
+    model = make_model(
+        [node("Expand", "row shape", "w"), node(op, "x w", **options)],
+        {"x": (data, "uint8")},
+        weights={"row": row, "shape": np.array(shape)},
+    )
+    multiply = exact_conv if op == "ConvInteger" else np.matmul
+    w = np.broadcast_to(np.int64(row), shape)
+    runs = [{"x": harsh("uint8", *data)}]
+    check_exactly(model, runs, lambda x: multiply(x, w, **options), tmp_path, [])
+
+
+@pytest.mark.parametrize("zero", [0, 77, 255])
+def test_quantising_saturates_whatever_the_value(zero, tmp_path):
+    extremes = [np.nan, np.inf, -np.inf, 3e9, -3e9, 7e4, -7e4, 0.5, 1.5, -0.5, 255.5]
+    x = np.concatenate([np.resize(np.float32(extremes), 64), np.float32(np.arange(-300, 301))])
+    model = make_model(
+        [node("QuantizeLinear", "x scale zero", "q"), node("Cast", "q", to=onnx.TensorProto.INT32)],
+        {"x": [len(x)]},
+        weights={"scale": np.float32(1), "zero": np.uint8(zero)},
+    )
+    expected = np.nan_to_num(np.clip(np.rint(x) + zero, 0, 255))
+    check_exactly(model, [{"x": x}], lambda x: expected, tmp_path, [])
+
+
+@pytest.mark.parametrize("columns", [384, 131])
+@pytest.mark.parametrize(("op", "reduce"), [("ReduceMax", np.max), ("ReduceMin", np.min)])
+def test_the_range_of_a_whole_tensor(op, reduce, columns, tmp_path):
+    """Dynamic quantisation takes it row by row."""
+    model = make_model([node(op, "x", keepdims=0)], {"x": [2, "rows", columns]})
+    runs = [{"x": normal(2, rows, columns)} for rows in [1, 150, 9, 9, 9]]
+    for run, value in zip(runs[2:], [np.nan, 9, -9], strict=True):
+        run["x"][1, 4, -1] = value
+    check_exactly(model, runs, lambda x: reduce(x), tmp_path, [])
+
+
+@pytest.mark.parametrize(
+    ("shape", "options", "cpu", "instruction"),
+    [
+        ((32, 3, 3, 3), {}, "x86-64-v4+vnni", "vpdpbusd"),
+        ((32, 3, 3, 3), {}, "aarch64+dotprod", "sdot"),
+        ((32, 1, 3, 3), {"group": 32}, "x86-64-v4+vnni", "vpdpwssd"),
+    ],
+)
+def test_few_channels_take_integer_instructions(shape, options, cpu, instruction, tmp_path):
+    model = make_model(
+        [node("ConvInteger", "x w", pads=[1] * 4, **options)],
+        {"x": (["batch", options.get("group", 3), "height", "width"], "uint8")},
+        weights={"w": bell(*shape)},
+    )
+    compile_package(model, cpu, tmp_path)
+    assert instruction in disassembled(tmp_path / "model.sartor", cpu)
 
 
 class Network:

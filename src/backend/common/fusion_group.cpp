@@ -18,12 +18,13 @@ bool has_same_matrices(const Shape &a, const Shape &b) {
          element_count(a) == element_count(b);
 }
 
-/// Follows `x` through single-use reshapes that only regroup its batch axes, and through float16
-/// loads.
+/// Follows `x` through single-use reshapes that only regroup its batch axes, and through loads of
+/// float16 or of narrow integers.
 Tensor regrouped(Tensor x) {
   auto keeps_values = [&](const Node &user) {
     return user.is<ops::Reshape>() ||
-           (user.is<ops::DequantizeLoad>() && x.dtype() == DType::float16);
+           (user.is<ops::DequantizeLoad>() && user.operands()[0].is(x) &&
+            (x.dtype() == DType::float16 || is_integer(user.result().dtype())));
   };
   while (has_one_use(x) && keeps_values(users_of(x)[0]) &&
          has_same_matrices(x.shape(), users_of(x)[0].result().shape()))
@@ -33,7 +34,8 @@ Tensor regrouped(Tensor x) {
 
 bool is_matmul_of_activations(const Region &region) {
   auto op = region.root_as<ops::BatchMatmul>();
-  return op && is_float(op->x1.dtype()) && !is_constant_operand(region, op->x2);
+  return op && (is_float(op->x1.dtype()) || match<ops::DequantizeLoad>(op->x2)) &&
+         !is_constant_operand(region, op->x2);
 }
 
 } // namespace

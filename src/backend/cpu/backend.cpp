@@ -5,6 +5,7 @@
 #include "backend/cpu/attention/attention.h"
 #include "backend/cpu/conv/winograd.h"
 #include "backend/cpu/fusion_groups.h"
+#include "backend/cpu/gemm/integer/activation_panels.h"
 #include "backend/cpu/gemm/integer_weights.h"
 #include "backend/cpu/generators.h"
 #include "backend/cpu/llvm/machine_code.h"
@@ -229,15 +230,15 @@ public:
       auto op = contraction.as<ops::Convolve>();
       return !op || (op->groups == 1 && !(winograd && is_plain_3x3(contraction)));
     };
-    return {target_.bytes(), data_type, expands_weights};
+    return {target_.bytes(), data_type, expands_weights, integer_activation_type(target_)};
   }
 
   std::vector<Pass> passes(bool narrow_operands) const override {
     if (!options_.optimizes || !narrow_operands) return {};
     return {{"recognize-attention",
              [](const Graph &graph) { recognize_attention(graph, has_attention_kernel); }},
-            {"narrow-activations", [bytes = target_.bytes()](const Graph &graph) {
-               pass_narrow_activations(graph, bytes);
+            {"narrow-activations", [kernels = quantized_kernels()](const Graph &graph) {
+               pass_narrow_activations(graph, kernels);
              }}};
   }
 

@@ -2,6 +2,7 @@
 
 #include "backend/common/elementwise.h"
 #include "backend/cpu/loops/lookup.h"
+#include "backend/cpu/loops/shuffles.h"
 #include "backend/cpu/pointwise.h"
 #include "passes/fusion/roles.h"
 #include "support/integer.h"
@@ -12,19 +13,6 @@ namespace {
 bool is_long_chain(const Node &node) {
   return node.result().dtype() == DType::float32 && (node.is<ops::Exp>() || node.is<ops::Erf>() ||
                                                      node.is<ops::Tanh>() || node.is<ops::Log>());
-}
-
-/// The lanes of all `parts`, which have equal widths, in one vector.
-Value concatenated(Values parts) {
-  int64_t lanes = std::ssize(parts) * parts[0].lanes;
-  while (parts.size() > 1) {
-    Values pairs;
-    for (size_t i = 0; i < parts.size(); i += 2)
-      pairs.push_back(shuffled(parts[i], parts[std::min(i + 1, parts.size() - 1)],
-                               axis_range(0, std::min(int64_t{2} * parts[i].lanes, lanes))));
-    parts = pairs;
-  }
-  return parts[0];
 }
 
 } // namespace
@@ -76,8 +64,11 @@ void Epilogue::emit_together(std::span<const Expression::Place> places) const {
   constexpr int64_t registers_per_chain = 8;
   int64_t most = output_.base.code->target.vector_registers / registers_per_chain;
   while (!places.empty()) {
-    auto count =
-        static_cast<size_t>(ceil_divide(std::ssize(places), ceil_divide(std::ssize(places), most)));
+    auto other_width = std::ranges::find_if(places, [&](const Expression::Place &place) {
+      return place.lanes.width != places[0].lanes.width;
+    });
+    int64_t run = other_width - places.begin();
+    auto count = static_cast<size_t>(ceil_divide(run, ceil_divide(run, most)));
     Values results = expression_.emit_together(places.first(count));
     for (size_t i = 0; i < count; ++i)
       store(output_, places[i].position, places[i].lanes, results[i]);

@@ -97,6 +97,7 @@ public:
     return joined(expression_.operands(), std::vector{output_});
   }
   int cost() const { return expression_.cost() + 1; }
+  bool is_plain_along(int64_t axis) const { return expression_.is_plain_along(axis, output_); }
 
 private:
   Expression expression_;

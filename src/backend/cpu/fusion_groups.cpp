@@ -75,14 +75,20 @@ private:
            window_axes(*region.root)[0].span() <= max_ring_rows;
   }
 
+  /// Kernels on bytes are so fast that even a small image costs them much to pass between cores.
+  bool is_small_image(const Tensor &image) const {
+    int64_t share = dtype_size(image.dtype()) == 1 ? 16 : 2;
+    return provably_at_most(bytes_of(image), target_.cache_bytes / share);
+  }
+
   /// The region that reads this region's image, if its fusion root takes the image unchanged. With
-  /// `must_be_large`, the image must also be too large to stay in the cache.
+  /// `must_be_large`, the image must also not be small.
   std::optional<Region> image_reader(const Region &region, bool must_be_large) const {
     std::optional<Link> link = link_from(region, is_free_);
     if (!link || !link->reader.root || !has_one_use(link->argument) ||
         !before_dequantize(link->reader.root->operands()[0]).is(link->argument) ||
         region.computed.shape() != link->argument.shape() ||
-        (must_be_large && provably_at_most(bytes_of(link->argument), target_.cache_bytes / 2)))
+        (must_be_large && is_small_image(link->argument)))
       return std::nullopt;
     return link->reader;
   }

@@ -2,6 +2,7 @@
 
 #include "backend/common/elementwise.h"
 #include "backend/common/vector_math.h"
+#include "backend/cpu/ir/narrowing.h"
 #include "support/dtype/element.h"
 
 #include <cmath>
@@ -11,6 +12,10 @@ namespace sartor::codegen::cpu {
 namespace {
 
 Value rounded_within(const ops::RoundTo &op, const Value &x, const Target &target) {
+  // A NaN or a very low value converts to the lowest int32, which the packs raise to 0.
+  if (op.dtype == DType::uint8 && x.dtype == DType::float32 && op.low + op.offset == 0 &&
+      op.offset >= 0 && can_pack_to_bytes(target, x.lanes))
+    return packed_to_bytes(nearest_integer(min(op.high, x)) + op.offset);
   // With a lower limit of exactly 0, LLVM would use two instructions.
   Value held = min(max(x, static_cast<double>(op.low) - 0.25), op.high);
   if (is_float(op.dtype))

@@ -10,6 +10,7 @@ namespace {
 // With more columns, each thread's share of a row is already long enough.
 constexpr int64_t max_columns = 512;
 constexpr int64_t min_elements = 1 << 15;
+constexpr int64_t min_row_length = 128;
 
 bool is_tall(const ops::Reduce &op) {
   const Dim &columns = op.x.dim(-1);
@@ -19,11 +20,22 @@ bool is_tall(const ops::Reduce &op) {
          !provably_at_most(element_count(op.x.shape()), min_elements);
 }
 
+/// Whether the op finds the one maximum or minimum of many long rows, as dynamic quantisation does.
+bool is_extreme_of_rows(const ops::Reduce &op) {
+  return (op.kind == ReduceKind::max || op.kind == ReduceKind::min) && op.x.rank() >= 2 &&
+         op.axes == axis_range(0, op.x.rank()) && provably_at_most(min_row_length, op.x.dim(-1)) &&
+         std::ranges::count(op.x.shape(), 1) + 2 <= op.x.rank() &&
+         !provably_at_most(element_count(op.x.shape()), min_elements);
+}
+
 } // namespace
 
 void split_tall_sums(const Graph &graph) {
   rewrite(graph, [](const Node &node) -> Replacement {
     auto op = node.as<ops::Reduce>();
+    if (op && is_extreme_of_rows(*op))
+      return reduce(reduce(op->x, op->kind, {op->x.rank() - 1}), op->kind,
+                    axis_range(0, op->x.rank() - 1));
     if (!op || op->x.rank() < 3 || !is_tall(*op)) return {};
     Ints first = op->axes;
     std::erase(first, op->x.rank() - 3);

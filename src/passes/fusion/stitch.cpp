@@ -101,8 +101,13 @@ private:
   /// Whether `user` can read `tensor` in place with the layout `view`.
   static bool accepts(const Node &user, const Tensor &tensor, const StridedView &view) {
     if (role_of(user) == Role::outside) return false;
-    if (user.is<ops::DequantizeLoad>())
+    if (user.is<ops::DequantizeLoad>()) {
+      // Such a kernel reads the channels of neighbouring pixels as one run.
+      if (is_contraction_data(user.result()) &&
+          std::ranges::any_of(users_of(user.result()), is_shallow_convolution))
+        return view.strides == row_major_strides(view.shape);
       return view.has_dense_rows() || !is_contraction_data(user.result());
+    }
     if (auto matmul = as_matmul(user); matmul && matmul->x1.is(tensor))
       return view.has_dense_rows() ||
              (tensor.dtype() == user.result().dtype() && !is_worth_transposing(*matmul));

@@ -114,7 +114,7 @@ Tensor pool_by_slices(const Node &node) {
 
 void pad_shallow_convolutions(const Graph &graph) {
   rewrite(graph, [](const Node &node) -> Replacement {
-    if (!is_shallow_convolution(node)) return {};
+    if (!is_shallow_convolution(node) || match<ops::DequantizeLoad>(node.operands()[0])) return {};
     std::vector<WindowAxis> axes = window_axes(node);
     if (std::ranges::none_of(axes, &WindowAxis::is_padded)) return {};
     Shape before(axes.size() + 2, 0);

@@ -10,98 +10,18 @@
 #include "passes/canonicalize/constants.h"
 #include "passes/fusion/roles.h"
 #include "passes/layout/windows.h"
+#include "passes/quantized/centred.h"
 #include "passes/quantized/stored_weights.h"
+#include "support/shape/polynomial.h"
 
 #include <bit>
 
 namespace sartor {
 namespace {
 
-constexpr int64_t byte_range = 255;
 // With a larger K, an int32 sum may overflow where a float sum would not.
 constexpr int64_t max_dequantized_k = 32768;
 constexpr int min_sum_bits = 26;
-
-bool is_byte(DType dtype) { return dtype == DType::int8 || dtype == DType::uint8; }
-int64_t lowest_of(DType dtype) { return static_cast<int64_t>(value_range(dtype).lowest); }
-
-std::optional<double> single_value(const Tensor &x) {
-  if (!is_constant(x) || element_count(x.shape()) != 1) return std::nullopt;
-  return get_element<double>(constant_value(x), 0);
-}
-
-/// Quantised values minus an optional zero point, which broadcasts to them. The difference is at
-/// most 255 in magnitude.
-struct Centred {
-  static std::optional<Centred> of(const Tensor &quantized, const Tensor &zero) {
-    if (!is_integer(quantized.dtype()) || dtype_bits(quantized.dtype()) > 8) return std::nullopt;
-    if (!zero) return Centred{quantized, {}};
-    if (!is_integer(zero.dtype())) return std::nullopt;
-    if (!is_constant(zero))
-      return zero.dtype() == quantized.dtype() ? std::optional(Centred{quantized, zero})
-                                               : std::nullopt;
-    auto [lowest, highest] = value_range(quantized.dtype());
-    std::vector<double> points = get_elements<double>(constant_value(zero));
-    if (std::ranges::any_of(points, [&](double z) { return z < lowest || z > highest; }))
-      return std::nullopt;
-    return Centred{quantized,
-                   std::ranges::count(points, 0) == std::ssize(points) ? Tensor() : zero};
-  }
-
-  /// Matches an int32 tensor that is computed as such a difference.
-  static std::optional<Centred> behind(const Tensor &x) {
-    auto difference = match<ops::Subtract>(x);
-    Viewed minuend(difference ? difference->x1 : x);
-    auto wide = match<ops::Astype>(minuend.source);
-    if (!wide || (difference && difference->x1.shape() != x.shape())) return std::nullopt;
-    Tensor zero = difference ? difference->x2 : Tensor();
-    if (auto cast = zero ? match<ops::Astype>(zero) : std::nullopt) zero = cast->x;
-    std::optional<Centred> found = of(wide->x, zero);
-    if (found) found->views.push_back(minuend);
-    return found;
-  }
-
-  bool has_one_zero() const { return !zero || element_count(zero.shape()) == 1; }
-
-  /// Applies `views` to the quantised values alone, and then `outer` to the values and the zero
-  /// point.
-  Centred seen_through(const Viewed &outer) const {
-    Tensor x = views.empty() ? quantized : views[0].applied_to(quantized);
-    Tensor points = !zero            ? zero
-                    : has_one_zero() ? reshape(zero, {})
-                                     : outer.applied_to(broadcast_to(zero, x.shape()));
-    return {outer.applied_to(x), points};
-  }
-
-  Tensor as(DType dtype) const {
-    Tensor wide = astype(quantized, dtype);
-    return zero ? wide - astype(zero, dtype) : wide;
-  }
-
-  Tensor quantized, zero;
-  std::vector<Viewed> views = {};
-};
-
-/// `x` plus `shift`, converted between int8 and uint8.
-Tensor shifted(const Tensor &x, int64_t shift, DType dtype) {
-  return astype(astype(x, DType::int16) + shift, dtype);
-}
-
-/// The same difference, with the quantised values and the zero point shifted to the type `bytes`.
-Centred in_bytes(const Centred &x, DType bytes) {
-  int64_t shift = lowest_of(bytes) - lowest_of(x.quantized.dtype());
-  if (x.quantized.dtype() == bytes) return x;
-  Viewed viewed(x.quantized);
-  auto narrowed = match<ops::Astype>(viewed.source);
-  auto sum = narrowed ? match<ops::Add>(narrowed->x) : std::nullopt;
-  auto wide = sum && single_value(sum->x2) == -shift ? match<ops::Astype>(sum->x1) : std::nullopt;
-  Tensor quantized = viewed.applied_to(
-      wide && wide->x.dtype() == bytes ? wide->x : shifted(viewed.source, shift, bytes));
-  std::optional<double> zero = x.zero ? single_value(x.zero) : 0;
-  if (!zero) return {quantized, shifted(x.zero, shift, bytes)};
-  return {quantized,
-          constant(graph_of(quantized), scalar_array(bytes, static_cast<int64_t>(*zero) + shift))};
-}
 
 /// The centred weights as an int8 constant if they fit, and otherwise as int16. Null if the weights
 /// are not constant.
@@ -111,7 +31,10 @@ Tensor constant_weights(const Centred &weights) {
     points = ConstantMatrix::of(broadcast_to(weights.zero, weights.quantized.shape()));
   if (!quantized || (weights.zero && !points) || contains(weights.quantized.shape(), Dim(0)))
     return {};
-  if (!weights.zero && weights.quantized.dtype() == DType::int8) return weights.quantized;
+  // Kernels pack only weights that are stored whole, and not broadcast.
+  bool is_whole = quantized->rows() * quantized->columns <= quantized->array.size();
+  if (!weights.zero && weights.quantized.dtype() == DType::int8 && is_whole)
+    return weights.quantized;
   Array centred = Array::empty(DType::int16, evaluate(weights.quantized.shape(), {}));
   std::span<int16_t> values = centred.values<int16_t>();
   for (int64_t row = 0; row < quantized->rows(); ++row)
@@ -163,48 +86,82 @@ Tensor exactly_in_floats(const Node &contraction, const Centred &data, const Cen
                   exact_float_limit, 0, DType::int32);
 }
 
-/// The int32 sums, or null if the back end has no kernel for them.
+/// Appends zeros to the last axis of int8 weights.
+Tensor with_more_taps(const Tensor &weights, int64_t taps) {
+  ConstantMatrix matrix = ConstantMatrix::of(weights).value();
+  Ints shape = evaluate(weights.shape(), {});
+  shape.back() = taps;
+  Array wider = Array::empty(DType::int8, shape);
+  std::span<int8_t> values = wider.values<int8_t>();
+  for (int64_t row = 0; row < matrix.rows(); ++row)
+    for (int64_t tap = 0; tap < taps; ++tap)
+      values[row * taps + tap] = tap < matrix.columns ? matrix.stored<int8_t>(row, tap) : int8_t{0};
+  return constant(graph_of(weights), wider);
+}
+
+/// A shallow convolution on bytes, whose kernel takes each row of taps as one slice of K. The
+/// filter is widened with zeros until that slice fills whole lanes, and the image is padded with
+/// its zero point. Null if symbolic sizes hide whether that padding suffices.
+Tensor by_rows_of_taps(const Node &contraction, const Centred &bytes, const Tensor &weights,
+                       int64_t sum_bits) {
+  constexpr int64_t lane_bytes = 4;
+  auto op = ops::Convolve::read(contraction.args());
+  std::vector<WindowAxis> axes = window_axes(contraction);
+  while (axes.back().kernel * weights.dim(1).value() % lane_bytes != 0) ++axes.back().kernel;
+  Shape before(axes.size() + 2, 0), after = before;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    after[i + 1] = axes[i].after();
+    before[i + 1] = std::exchange(axes[i].before, 0);
+    axes[i].input = before[i + 1] + axes[i].input + after[i + 1];
+    if (axes[i].is_padded()) return {};
+  }
+  Tensor zero = bytes.zero ? astype(bytes.zero, bytes.quantized.dtype()) : Tensor();
+  Tensor image = zero ? pad_constant(bytes.quantized, zero, before, after)
+                      : pad_constant(bytes.quantized, 0, before, after);
+  Tensor data = Centred{image, zero}.as(DType::int32);
+  Tensor loaded = dequantize_load(with_more_taps(weights, axes.back().kernel), {}, {}, {},
+                                  DType::int32, false, sum_bits);
+  return convolve(data, loaded, 1, op.strides, op.dilations, Shape(axes.size(), 0), op.output);
+}
+
+/// The int32 sums, or null if the contraction is best left as it is. A matmul of two activations
+/// gets its narrow operands later, from `pass_narrow_activations`.
 Tensor integer_contraction(const Node &contraction, const Centred &data, const Centred &given,
                            const QuantizedKernels &kernels) {
   bool is_one_matrix = contraction.is<ops::Convolve>() || given.quantized.rank() == 2;
   Tensor weights = is_one_matrix ? constant_weights(given) : Tensor();
   if (!weights) {
     Dim k = k_of(contraction);
-    bool is_exact = contraction.is<ops::BatchMatmul>() && k.is_constant() &&
-                    is_exact_in_floats(k.value(), DType::int16);
-    return is_exact ? exactly_in_floats(contraction, data, given) : Tensor();
+    bool takes_floats = kernels.activation_type == DType::float32 &&
+                        contraction.is<ops::BatchMatmul>() && k.is_constant() &&
+                        is_exact_in_floats(k.value(), DType::int16);
+    return takes_floats ? exactly_in_floats(contraction, data, given) : Tensor();
   }
   // Padding reads as the zero point, so a padded convolution needs a constant one.
+  bool is_shallow = is_shallow_convolution(contraction);
   bool is_padded = contraction.is<ops::Convolve>() &&
                    std::ranges::any_of(window_axes(contraction), &WindowAxis::is_padded);
-  bool has_fixed_zero = !data.zero || is_constant(data.zero);
   ConstantMatrix matrix = ConstantMatrix::of(as_weight_matrix(contraction, weights)).value();
   DType dtype = kernels.data_type(contraction, matrix,
                                   is_byte(data.quantized.dtype()) && data.has_one_zero() &&
-                                      (has_fixed_zero || !is_padded));
+                                      (data.has_fixed_zero() || !(is_padded || is_shallow)));
   if (dtype == DType::int32) return {};
   if (dtype == DType::float32) return exactly_in_floats(contraction, data, {weights, {}});
   ColumnSums sums(matrix);
   Tensor loaded = dequantize_load(weights, {}, {}, {}, DType::int32, false, sums.bits());
   if (dtype == DType::int16)
     return with_operands(contraction, astype(data.as(dtype), DType::int32), loaded);
-  Centred bytes = in_bytes(data, dtype);
-  if (has_fixed_zero) return with_operands(contraction, bytes.as(DType::int32), loaded);
+  Centred bytes = data.in_bytes(dtype);
+  if (is_shallow) return by_rows_of_taps(contraction, bytes, weights, sums.bits());
+  if (data.has_fixed_zero()) return with_operands(contraction, bytes.as(DType::int32), loaded);
   Tensor raw = with_operands(contraction, astype(bytes.quantized, DType::int32), loaded);
   return raw - astype(bytes.zero, DType::int32) * converted(Array::from(sums.totals), DType::int32);
 }
 
 Tensor of_integers(const Node &contraction, const QuantizedKernels &kernels) {
-  Viewed data(contraction.operands()[0]), weights(contraction.operands()[1]);
-  std::optional<Centred> x = Centred::behind(data.source), w = Centred::behind(weights.source);
-  if (is_constant(weights.source) && !w) { // Small weights are folded already.
-    Ints values = get_elements<int64_t>(constant_value(weights.source));
-    if (std::ranges::all_of(values, [](int64_t value) { return std::abs(value) <= byte_range; }))
-      w = Centred{weights.source, {}};
-  }
-  if (!x || !w) return {};
-  Centred left = x->seen_through(data);
-  return integer_contraction(contraction, left, w->seen_through(weights), kernels);
+  std::optional<Centred> x = Centred::behind(contraction.operands()[0]);
+  std::optional<Centred> w = Centred::behind(contraction.operands()[1]);
+  return x && w ? integer_contraction(contraction, *x, *w, kernels) : Tensor();
 }
 
 Tensor of_dequantized(const Node &contraction, const QuantizedKernels &kernels) {
@@ -231,6 +188,48 @@ Tensor of_dequantized(const Node &contraction, const QuantizedKernels &kernels) 
   Tensor scales = constant(contraction.graph(),
                            weights->by_blocks(*w, w->scale).reshaped({weights->layout.columns}));
   Tensor factor = reshape(x->scale, {}) * scales;
+  return astype(sums, DType::float32) * factor;
+}
+
+/// Whether `x` is the rounded result of a softmax along its last axis, with a scale for which a row
+/// of codes sums to under 2^22. Its products then fit int32 at any K.
+bool is_rounded_softmax(const Centred &x) {
+  constexpr double min_scale = 0x1p-20;
+  auto rounding = match<ops::RoundTo>(x.quantized);
+  auto steps = rounding ? match<ops::Divide>(rounding->x) : std::nullopt;
+  auto softmax = steps ? match<ops::Softmax>(steps->x1) : std::nullopt;
+  return softmax && normalize_axis(softmax->axis, steps->x1.rank()) == steps->x1.rank() - 1 &&
+         steps->x1.shape() == x.quantized.shape() && single_value(steps->x2) >= min_scale &&
+         rounding->low == 0 && (x.zero ? single_value(x.zero) : 0) == rounding->offset;
+}
+
+/// A matmul of two dequantised activations, each with one scale.
+Tensor of_dequantized_activations(const Node &matmul, const QuantizedKernels &kernels) {
+  std::vector<Centred> sides;
+  std::vector<Tensor> scales;
+  bool fits = provably_at_most(k_of(matmul), max_dequantized_k);
+  for (const Tensor &operand : matmul.operands()) {
+    Viewed viewed(operand);
+    auto op = match<ops::Dequantize>(viewed.source);
+    if (!op || is_constant(op->x) || element_count(op->scale.shape()) != 1 ||
+        op->scale.dtype() != DType::float32)
+      return {};
+    std::optional<Centred> side = Centred::of(op->x, op->zero_point);
+    if (!side || !side->has_one_zero()) return {};
+    bool keeps_rows =
+        op->x.rank() > 0 && operand.dim(-1) == op->x.dim(-1) &&
+        std::ranges::all_of(viewed.views, [](const Node &view) { return view.is<ops::Reshape>(); });
+    fits = fits || (sides.empty() && keeps_rows && is_rounded_softmax(*side));
+    sides.push_back(side->seen_through(viewed));
+    scales.push_back(reshape(op->scale, {}));
+  }
+  if (!fits) return {};
+  Tensor sums = integer_contraction(matmul, sides[0], sides[1], kernels);
+  if (!sums) {
+    Tensor left = sides[0].as(DType::int32);
+    sums = with_operands(matmul, left, sides[1].as(DType::int32));
+  }
+  Tensor factor = scales[0] * scales[1];
   return astype(sums, DType::float32) * factor;
 }
 
@@ -348,7 +347,7 @@ Tensor from_rounding(const ops::Dequantize &op, DType bytes) {
       is_constant(op.x) || element_count(op.scale.shape()) != 1 ||
       (x->zero && !is_constant(x->zero)))
     return {};
-  Centred same = in_bytes(*x, bytes);
+  Centred same = x->in_bytes(bytes);
   return dequantize(same.quantized, op.scale, same.zero);
 }
 
@@ -366,6 +365,8 @@ void find_integer_contractions(const Graph &graph, const QuantizedKernels &kerne
       found = of_integers(node, kernels);
     if (is_contraction(node) && node.result().dtype() == DType::float32)
       found = of_dequantized(node, kernels);
+    if (!found && node.is<ops::BatchMatmul>() && node.result().dtype() == DType::float32)
+      found = of_dequantized_activations(node, kernels);
     if (auto op = node.as<ops::Add>()) found = with_integer_bias(*op);
     if (auto op = node.as<ops::Quantize>()) found = as_rounding(*op, node.result(), kernels.bytes);
     if (auto op = node.as<ops::Dequantize>()) found = from_rounding(*op, kernels.bytes);

@@ -4,6 +4,7 @@
 #include "passes/canonicalize/constants.h"
 #include "passes/fusion/roles.h"
 #include "passes/passes.h"
+#include "passes/quantized/centred.h"
 
 namespace sartor {
 namespace {
@@ -90,13 +91,57 @@ Tensor narrow_data(const Tensor &data, DType weights, DType bytes) {
       DType::int32);
 }
 
+Tensor loaded_as_bytes(const Centred &x) {
+  Tensor zero = x.zero ? astype(x.zero, DType::int32) : Tensor();
+  return dequantize_load(x.quantized, {}, zero, {}, DType::int32);
+}
+
+/// Centres before any views where it can, so that the producer's epilogue may do it.
+Tensor loaded_as_int16(const Centred &x) {
+  Viewed viewed(x.quantized);
+  Tensor centred = x.has_one_zero()
+                       ? viewed.applied_to(Centred{viewed.source, x.zero}.as(DType::int16))
+                       : x.as(DType::int16);
+  return dequantize_load(centred, {}, {}, {}, DType::int32);
+}
+
+/// Makes an int32 matmul of two centred activations read them as bytes or as int16. Its kernel
+/// subtracts only scalar zero points, and only from bytes.
+Tensor with_narrow_operands(const ops::BatchMatmul &op, const QuantizedKernels &kernels) {
+  if (op.x1.dtype() != DType::int32) return {};
+  std::optional<Centred> left = Centred::behind(op.x1), right = Centred::behind(op.x2);
+  if (!left || !right) return {};
+  auto is_plain = [](const Centred &x) { return is_byte(x.quantized.dtype()) && x.has_one_zero(); };
+  bool takes_bytes =
+      kernels.activation_type == kernels.bytes && is_plain(*left) && is_plain(*right);
+  Tensor data =
+      takes_bytes ? loaded_as_bytes(left->in_bytes(kernels.bytes)) : loaded_as_int16(*left);
+  return batch_matmul(data, is_plain(*right) ? loaded_as_bytes(*right) : loaded_as_int16(*right));
+}
+
+/// Returns whether the graph has such a matmul.
+bool narrow_matmuls_of_activations(const Graph &graph, const QuantizedKernels &kernels) {
+  bool has_changed = false;
+  rewrite(graph, [&](const Node &node) -> Replacement {
+    auto op = node.as<ops::BatchMatmul>();
+    Tensor narrowed =
+        op && !match<ops::DequantizeLoad>(op->x2) ? with_narrow_operands(*op, kernels) : Tensor();
+    if (!narrowed) return {};
+    has_changed = true;
+    return narrowed;
+  });
+  remove_dead_code(graph);
+  return has_changed;
+}
+
 } // namespace
 
-void pass_narrow_activations(const Graph &graph, DType bytes) {
+void pass_narrow_activations(const Graph &graph, const QuantizedKernels &kernels) {
+  bool has_changed = narrow_matmuls_of_activations(graph, kernels);
   std::vector<Node> roundings;
   collect_roundings(body_of(graph), roundings);
   for (const Node &rounding : roundings) pass_centred(rounding);
-  if (!roundings.empty()) remove_dead_code(graph), simplify(graph);
+  if (has_changed || !roundings.empty()) remove_dead_code(graph), simplify(graph);
   rewrite(graph, [&](const Node &node) -> Replacement {
     if (!is_contraction(node) || node.result().dtype() != DType::int32)
       return without_detours(node);
@@ -104,7 +149,7 @@ void pass_narrow_activations(const Graph &graph, DType bytes) {
     Tensor &data = args.operands[0][0];
     auto weights = match<ops::DequantizeLoad>(args.operands[1][0]);
     if (!weights || match<ops::DequantizeLoad>(data)) return {};
-    data = narrow_data(data, weights->x.dtype(), bytes);
+    data = narrow_data(data, weights->x.dtype(), kernels.bytes);
     return build(graph, node.def(), args);
   });
 }

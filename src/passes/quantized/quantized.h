@@ -23,6 +23,9 @@ struct QuantizedKernels {
       data_type;
   /// Whether a float contraction can read its weights through a `dequantize_load`.
   std::function<bool(const Node &contraction)> expands_weights;
+  /// The type in which a matmul of two integer activations reads the left one: `bytes` or int16.
+  /// With float32, it takes floats if their sums are exact, and otherwise int16.
+  DType activation_type = DType::float32;
 };
 
 /// float32 holds every integer up to this magnitude.
@@ -48,7 +51,7 @@ void find_integer_contractions(const Graph &graph, const QuantizedKernels &kerne
 void keep_weights_compressed(const Graph &graph, const QuantizedKernels &kernels);
 
 /// Runs after layout propagation. Stores quantised activations in the types that their users take,
-/// and makes integer contractions read those types directly. `bytes` is `QuantizedKernels::bytes`.
-void pass_narrow_activations(const Graph &graph, DType bytes);
+/// and makes integer contractions read those types directly.
+void pass_narrow_activations(const Graph &graph, const QuantizedKernels &kernels);
 
 } // namespace sartor

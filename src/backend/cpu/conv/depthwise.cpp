@@ -4,6 +4,7 @@
 
 #include "backend/common/vector_math.h"
 #include "backend/cpu/expression.h"
+#include "backend/cpu/gemm/integer_weights.h"
 #include "backend/cpu/gemm/weights.h"
 #include "passes/layout/windows.h"
 #include "support/integer.h"
@@ -72,7 +73,12 @@ private:
     }
     Shape packed = weights.view.shape;
     packed.back() = round_up(packed.back(), width_);
-    weights_ = {pack_constant(kernel_, weights, packed.back().value()), StridedView::dense(packed)};
+    auto pack = data_.base.dtype == dtype_ ? pack_constant : pack_widened_weights;
+    weights_ = {pack(kernel_, weights, packed.back().value()), StridedView::dense(packed)};
+    if (data_.base.dtype == dtype_) return;
+    multiply_add_ = select_microkernel({DType::int16, dtype_}, kernel_.target).multiply_add;
+    zero_point_ = data_zero_point(kernel_.region);
+    kernel_.note_arithmetic(data_.base.dtype);
   }
 
   int64_t tile_pixels() const {
@@ -162,6 +168,7 @@ private:
 
   Value load_data(const Tile &tile, const Pointer &first) const {
     Value x = load_lanes(first, tile.data_lanes.stride_in(data_.view), tile.data_lanes);
+    if (x.dtype != dtype_) return splat(convert(x, dtype_) - zero_point_, width_);
     return tile.picks ? permuted(splat(x, width_), tile.picks) : x;
   }
 
@@ -230,6 +237,7 @@ private:
   }
 
   Value add_term(const Value &total, const Value &x, const Value &weight) const {
+    if (multiply_add_) return multiply_add_(total, x, weight);
     return weight ? fma(x, weight, total) : accumulate_(total, splat(x, width_));
   }
 
@@ -240,6 +248,9 @@ private:
   Access data_;
   std::optional<Access> weights_;
   Accumulator accumulate_{ReduceKind::sum};
+  /// For 8-bit data, which is widened and centred as it is loaded, and multiplied as int16.
+  decltype(Microkernel::multiply_add) multiply_add_ = nullptr;
+  int64_t zero_point_ = 0;
   Epilogue epilogue_;
   DType dtype_;
   int width_;

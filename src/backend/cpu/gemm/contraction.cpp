@@ -4,6 +4,7 @@
 #include "backend/cpu/gemm/contraction.h"
 
 #include "backend/cpu/gemm/data_rows.h"
+#include "backend/cpu/gemm/integer/activation_panels.h"
 #include "backend/cpu/gemm/packed_data.h"
 #include "backend/cpu/gemm/small_m.h"
 #include "backend/cpu/gemm/tile_output.h"
@@ -159,6 +160,8 @@ private:
   std::unique_ptr<PackedWeights> add_weights() {
     if (!is_packed_ahead_ && microkernel_.packing)
       return microkernel_.packing->reserve(kernel_, c_, t_);
+    if (packs_integer_activations(kernel_.region.fusion_root()))
+      return reserve_activation_panels(kernel_, c_, t_, is_stage_ ? t_.panels : 1);
     if (!is_packed_ahead_) return reserve_panels(kernel_, c_, t_, is_stage_ ? t_.panels : 1);
     std::unique_ptr<PackedWeights> weights = microkernel_.pack(kernel_, c_, t_);
     if (!is_stage_) kernel_.announce_weights(t_.panels.value() * c_.groups);

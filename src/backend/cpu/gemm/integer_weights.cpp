@@ -139,11 +139,6 @@ private:
   bool is_short_ = source_.dtype() == DType::int16;
 };
 
-int64_t zero_point_of(const Region &region) {
-  Tensor zero = dequantization_of(region.fusion_root(), 0).value().zero_point;
-  return zero ? get_element<int64_t>(match<ops::Constant>(zero).value().value, 0) : 0;
-}
-
 class IntegerWeights final : public PackedWeights {
 public:
   IntegerWeights(Kernel &kernel, const Contraction &contraction, const Tiling &tiling);
@@ -176,7 +171,7 @@ IntegerWeights::IntegerWeights(Kernel &kernel, const Contraction &contraction, c
                tiling.tile.vectors,
                tiling.tile.lanes,
                contraction.microkernel->kr,
-               zero_point_of(kernel.region),
+               data_zero_point(kernel.region),
                contraction.microkernel->saturates} {
   if (packing_.zero_point != 0) initial_sums_ = add_initial_sums();
   if (packing_.splits) left_out_ = add_left_out();
@@ -264,11 +259,43 @@ Values IntegerWeights::add_corrections(Values sums, const Value &panel, const Va
 
 } // namespace
 
+int64_t data_zero_point(const Region &region) {
+  Tensor zero = dequantization_of(region.fusion_root(), 0).value().zero_point;
+  return zero ? get_element<int64_t>(match<ops::Constant>(zero).value().value, 0) : 0;
+}
+
+Pointer pack_widened_weights(Kernel &kernel, const Weights &weights, int64_t row_step) {
+  MatrixLayout layout(weights.view);
+  auto write = [layout, row_step](const Arrays &sources, std::byte *target) {
+    auto *words = reinterpret_cast<int32_t *>(target);
+    for (int64_t row = 0; row < layout.rows(); ++row)
+      for (int64_t column = 0; column < layout.columns; ++column)
+        words[row * row_step + column] =
+            get_element<int32_t>(sources[0], layout.offset(row, column)) & UINT16_MAX;
+  };
+  return kernel.add_constant(
+      {layout.rows() * row_step * 4,
+       {kernel.region.resolve(weights.tensor).first},
+       write,
+       nullptr,
+       layout_key("widened", layout.row_starts, layout.columns, layout.column_step, row_step)},
+      DType::int32);
+}
+
 DType integer_data_type(const Node &node, const ConstantMatrix &weights, bool may_take_bytes,
                         const Target &target) {
   auto op = node.as<ops::Convolve>();
   int64_t k = op ? op->weights.dim(1).value() : weights.rows();
-  // These convolutions have a short K, and only float32 has kernels specialised for them.
+  const Microkernel *on_bytes = byte_microkernel(target);
+  may_take_bytes = may_take_bytes && on_bytes && weights.array.dtype() == DType::int8;
+  if (op && is_shallow_convolution(node)) {
+    may_take_bytes = may_take_bytes && !on_bytes->saturates && op->dilations.back() == 1;
+    if (may_take_bytes) return target.bytes();
+  }
+  // On AVX2, even with VNNI, widening and narrowing bytes costs more than the smaller images save.
+  if (is_depthwise(node) && may_take_bytes && target.features.has(Feature::avx512_vnni))
+    return target.bytes();
+  // These convolutions have a short K, and float32 has kernels specialised for them.
   bool has_few_channels =
       op &&
       (is_depthwise(node) || is_shallow_convolution(node) ||
@@ -277,9 +304,7 @@ DType integer_data_type(const Node &node, const ConstantMatrix &weights, bool ma
       is_exact_in_floats(weights.rows(), weights.array.dtype()) && !is_plain_3x3(node))
     return DType::float32;
   if (k % 2 != 0) return DType::int32;
-  const Microkernel *on_bytes = byte_microkernel(target);
-  bool takes_bytes = may_take_bytes && on_bytes && k % on_bytes->kr == 0 &&
-                     weights.array.dtype() == DType::int8 &&
+  bool takes_bytes = may_take_bytes && k % on_bytes->kr == 0 &&
                      (!on_bytes->saturates ||
                       left_out_share(weights, target.lanes(DType::int32)) <= max_left_out_share);
   return takes_bytes ? target.bytes() : DType::int16;

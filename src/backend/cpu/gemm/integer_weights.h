@@ -14,6 +14,13 @@ namespace sartor::codegen::cpu {
 DType integer_data_type(const Node &node, const ConstantMatrix &weights, bool may_take_bytes,
                         const Target &target);
 
+/// The constant zero point of the data of the region's contraction, whose weights are constant.
+int64_t data_zero_point(const Region &region);
+
+/// For a depthwise convolution: packs the weights in rows of `row_step` int32 lanes, each of which
+/// holds one weight and a zero as a pair of int16.
+Pointer pack_widened_weights(Kernel &kernel, const Weights &weights, int64_t row_step);
+
 /// Packs the weights as an int32 constant of shape [groups, panels, K / KR, NR]. If the
 /// micro-kernel `saturates`, the second weight of any pair that could overflow int16 is left out of
 /// the panels. Those few weights are multiplied separately, as corrections, so that the sums are

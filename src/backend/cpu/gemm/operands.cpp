@@ -3,6 +3,7 @@
 
 #include "backend/cpu/gemm/compressed_weights.h"
 #include "passes/fusion/roles.h"
+#include "support/message.h"
 #include "support/shape/polynomial.h"
 
 namespace sartor::codegen::cpu {
@@ -46,11 +47,23 @@ Contraction convolution_contraction(Kernel &kernel, const Node &node, bool rows_
     stride = stride * window.stride;
   }
 
+  // An integer kernel's lanes hold several channels, so with few of them it takes a whole row of
+  // taps as one; see `by_rows_of_taps` in the pass that finds integer contractions.
+  Dim k = op.weights.dim(1);
+  bool is_narrow = op.x.dtype() == DType::int32 && data.base.dtype != DType::int32;
+  if (is_narrow && is_shallow_convolution(node) &&
+      (dtype_size(data.base.dtype) == 1 || k % 2 != 0)) {
+    if (taps.back().window.is_padded() || taps.back().window.dilation != 1)
+      fail("internal error: a shallow convolution on bytes has taps that are not contiguous");
+    k = k * taps.back().window.kernel;
+    taps.back().window.kernel = 1;
+  }
+
   int64_t batch_rank = rows_on_one_axis ? op.x.rank() - 2 : 0;
   return {node.result().shape(),
           batch_rank,
           data,
-          op.weights.dim(1),
+          k,
           k_stride,
           taps,
           op.groups,

@@ -1,7 +1,11 @@
 #include "backend/cpu/gemm/tile_output.h"
 
+#include "backend/cpu/ir/narrowing.h"
+#include "backend/cpu/loops/shuffles.h"
 #include "support/platform/memory.h"
 #include "support/shape/polynomial.h"
+
+#include <bit>
 
 namespace sartor::codegen::cpu {
 namespace {
@@ -11,6 +15,7 @@ namespace {
 constexpr int max_register_epilogue_cost = 10;
 constexpr int64_t max_short_k = 128;
 
+/// Joins vectors, whose number is a power of two, into one.
 } // namespace
 
 TileOutput::TileOutput(Kernel &kernel, const Contraction &contraction, const Tiling &tiling)
@@ -57,9 +62,21 @@ TileOutput::places_of(const PanelColumns &panel, const Value &first_row, const V
   int lanes = t_.tile.lanes;
   int64_t live = live_columns(panel);
   std::vector<Expression::Place> places;
+  bool stores_bytes = epilogue_.accesses().back().base.dtype == DType::uint8 &&
+                      epilogue_.is_plain_along(column_axis_);
   for (int64_t i = 0; i < std::ssize(sums); ++i) {
     int64_t column = i % panel.vectors * lanes;
     if (column >= live) continue;
+    // Several registers are narrowed to bytes faster together.
+    auto count = std::bit_floor(static_cast<uint64_t>((live - column) / lanes));
+    if (int width = static_cast<int>(count) * lanes;
+        stores_bytes && can_pack_to_bytes(code_.target, width)) {
+      places.push_back({position_of(panel, first_row + i / panel.vectors, panel.first + column),
+                        {column_axis_, width},
+                        concatenated(sublist(sums, i, i + width / lanes))});
+      i += static_cast<int64_t>(count) - 1;
+      continue;
+    }
     Value mask =
         live - column < lanes ? code_.first_lanes(code_.size(live - column), lanes) : Value();
     places.push_back({position_of(panel, first_row + i / panel.vectors, panel.first + column),

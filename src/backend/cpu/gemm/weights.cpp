@@ -1,5 +1,6 @@
 #include "backend/cpu/gemm/weights.h"
 
+#include "backend/cpu/gemm/integer/activation_panels.h"
 #include "backend/cpu/gemm/register_tile.h"
 #include "backend/cpu/loops/shuffles.h"
 #include "support/integer.h"
@@ -125,7 +126,7 @@ Weights convolution_weights(const Region &region, const ops::Convolve &op) {
 bool can_pack_ahead(const Region &region, const Weights &weights) {
   auto constant = match<ops::Constant>(region.resolve(weights.tensor).first);
   const StridedView &view = weights.view;
-  return constant && view.is_static() &&
+  return constant && view.is_static() && !packs_integer_activations(region.fusion_root()) &&
          element_count(view.shape).value() <= constant->value.size();
 }
 

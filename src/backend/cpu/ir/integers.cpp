@@ -1,6 +1,7 @@
 // Integer instructions that LLVM would not select by itself.
 #include "backend/cpu/ir/state.h"
 
+#include "backend/cpu/ir/narrowing.h"
 #include "support/message.h"
 #include "support/shape/shape.h"
 
@@ -9,7 +10,7 @@ namespace {
 
 namespace LLVM = mlir::LLVM;
 
-/// Bitcasts `x` to more lanes of the narrower `dtype`.
+/// Bitcasts `x` to lanes of `dtype`, whatever their size.
 Value split_lanes(const Value &x, DType dtype) {
   Code::State &state = *x.code->state;
   auto lanes = static_cast<int>(x.lanes * dtype_size(x.dtype) / dtype_size(dtype));
@@ -102,6 +103,26 @@ Value add_pairs_neon(const Value &sums, const Value &data, const Value &weights)
                     shuffled(products, products, axis_range(sums.lanes, x.lanes))};
   return sums +
          call_intrinsic("llvm.aarch64.neon.addp", DType::int32, sums.lanes, {halves[0], halves[1]});
+}
+
+bool can_pack_to_bytes(const Target &target, int lanes) {
+  return target.has_mask_registers() && (lanes == 32 || lanes == 64);
+}
+
+Value packed_to_bytes(const Value &x) {
+  auto words_from = [&](int64_t first) {
+    Value low = shuffled(x, x, axis_range(first, first + 16));
+    return call_intrinsic("llvm.x86.avx512.packssdw.512", DType::int16, 32,
+                          {low, shuffled(x, x, axis_range(first + 16, first + 32))});
+  };
+  Value low = words_from(0);
+  Value bytes = call_intrinsic("llvm.x86.avx512.packuswb.512", DType::uint8, 64,
+                               {low, x.lanes == 64 ? words_from(32) : low});
+  // The packs work within each 128 bits, and so interleave the registers in groups of four lanes.
+  Ints groups;
+  for (int64_t i = 0; i < x.lanes / 4; ++i) groups.push_back(i % 4 * 4 + i / 4);
+  Value mixed = split_lanes(bytes, DType::int32);
+  return split_lanes(shuffled(mixed, mixed, groups), DType::uint8);
 }
 
 Value nearest_integer(const Value &x) {

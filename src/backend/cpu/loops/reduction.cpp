@@ -16,6 +16,7 @@ constexpr int64_t max_tile_vectors = 64;
 constexpr int64_t min_tiles = 4;
 // The terms that are added to a total in a register before it is stored back to scratch.
 constexpr int64_t terms_in_register = 8;
+constexpr int extreme_registers = 4;
 
 class Reduction {
 public:
@@ -127,6 +128,12 @@ private:
   /// Vectorises along a reduced axis. Each work item computes one result.
   void reduce_rows() {
     MergedAxis row = pop_innermost(reduced_);
+    // A maximum or a minimum may be taken in any order, and one register's latency would limit it.
+    bool is_extreme = accumulate_.kind == ReduceKind::max || accumulate_.kind == ReduceKind::min;
+    if (is_extreme && input_.operands().size() == 1 && row.size.is_constant() &&
+        row.size % (int64_t{extreme_registers} * width_) == 0 &&
+        input_.is_plain_along(row.axis, input_.operands().front()))
+      width_ *= extreme_registers;
     kernel_.for_each_tile(total_size(kept_), cost_, [&](const Value &tile) {
       Position result = Position::of(tile, kept_);
       auto add_row = [&](const Value &number, const Values &total) {

@@ -1,5 +1,7 @@
 #include "backend/cpu/loops/shuffles.h"
 
+#include "support/shape/shape.h"
+
 namespace sartor::codegen::cpu {
 namespace {
 
@@ -52,6 +54,18 @@ Values transposed(const Values &rows) {
   for (int block = has_groups ? group_lanes : 1; block < rows[0].lanes; block *= 2)
     swap_blocks(result, block);
   return result;
+}
+
+Value concatenated(Values parts) {
+  int64_t lanes = std::ssize(parts) * parts[0].lanes;
+  while (parts.size() > 1) {
+    Values pairs;
+    for (size_t i = 0; i < parts.size(); i += 2)
+      pairs.push_back(shuffled(parts[i], parts[std::min(i + 1, parts.size() - 1)],
+                               axis_range(0, std::min(int64_t{2} * parts[i].lanes, lanes))));
+    parts = pairs;
+  }
+  return parts[0];
 }
 
 Values load_transposed(const Pointer &first, int64_t step, int lanes) {
