@@ -6,7 +6,7 @@
 #include "backend/cpu/conv/winograd.h"
 #include "backend/cpu/fusion_groups.h"
 #include "backend/cpu/gemm/integer/activation_panels.h"
-#include "backend/cpu/gemm/integer_weights.h"
+#include "backend/cpu/gemm/integer/constant_weights.h"
 #include "backend/cpu/generators.h"
 #include "backend/cpu/llvm/machine_code.h"
 #include "backend/cpu/overwriting.h"

@@ -4,7 +4,7 @@
 
 #include "backend/common/vector_math.h"
 #include "backend/cpu/expression.h"
-#include "backend/cpu/gemm/integer_weights.h"
+#include "backend/cpu/gemm/integer/constant_weights.h"
 #include "backend/cpu/gemm/weights.h"
 #include "passes/layout/windows.h"
 #include "support/integer.h"

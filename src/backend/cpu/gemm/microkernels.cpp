@@ -1,7 +1,7 @@
 #include "backend/cpu/gemm/microkernels.h"
 
 #include "backend/cpu/gemm/compressed_weights.h"
-#include "backend/cpu/gemm/integer_weights.h"
+#include "backend/cpu/gemm/integer/constant_weights.h"
 #include "backend/cpu/gemm/rounded/bfloat16_weights.h"
 #include "backend/cpu/gemm/rounded/scaled_int16.h"
 #include "backend/cpu/gemm/whole_tiles/emitters.h"

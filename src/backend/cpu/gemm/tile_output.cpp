@@ -15,7 +15,6 @@ namespace {
 constexpr int max_register_epilogue_cost = 10;
 constexpr int64_t max_short_k = 128;
 
-/// Joins vectors, whose number is a power of two, into one.
 } // namespace
 
 TileOutput::TileOutput(Kernel &kernel, const Contraction &contraction, const Tiling &tiling)

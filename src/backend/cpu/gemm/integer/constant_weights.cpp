@@ -1,4 +1,4 @@
-#include "backend/cpu/gemm/integer_weights.h"
+#include "backend/cpu/gemm/integer/constant_weights.h"
 
 #include "backend/cpu/conv/winograd.h"
 #include "backend/cpu/fusion_groups.h"
