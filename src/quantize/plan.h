@@ -7,7 +7,8 @@
 
 namespace sartor::quantizer {
 
-/// With the `_weights` precisions, activations stay floats.
+/// From the lowest precision to the highest. With the `_weights` precisions, activations stay
+/// floats.
 enum class Precision : uint8_t {
   int4_weights,
   /// int8 weights, and int8 activations over a calibrated range.
@@ -23,16 +24,17 @@ struct Choice {
   /// Why the layer has a higher precision than was requested; empty if it does not. See
   /// `WiderLayer::reason`.
   std::string_view reason = {};
-  /// The user chose this precision, so the search does not change it.
+  /// The user chose this precision, so the error-driven search of search.h does not change it.
   bool is_pinned = false;
 };
 /// One choice for each layer, indexed like `Layers`.
 using PrecisionPlan = std::vector<Choice>;
 
 /// Gives each layer the precision `wanted`, or a higher one if it does not support that. With
-/// `options.widen`, int4 then becomes int8 for tied embeddings, for layers with at most a quarter
-/// of the mean number of weights, and for output layers unless they hold half of all weights. Last
-/// come `keep_int8` and `keep_float`. Throws for a name in those that matches no layer.
+/// `options.widen`, int4 then becomes `int8_weights` for tied embeddings, for layers with at most a
+/// quarter of the mean number of weights, and for output layers unless they hold half of all
+/// weights. The layers named in `keep_int8`, and then in `keep_float`, override all that. Throws
+/// for a name in those that matches no layer.
 PrecisionPlan initial_plan(const FloatModel &model, Precision wanted,
                            const QuantizeOptions &options);
 
@@ -42,6 +44,7 @@ inline bool has_int8_activations(Precision precision) {
   return precision == Precision::int8_static || precision == Precision::int8_dynamic;
 }
 
+/// The ops that run on integers under this plan.
 IntegerOps integer_ops_of(const FloatModel &model, const PrecisionPlan &plan);
 /// For the report: the layers whose choice has a `reason`.
 std::vector<WiderLayer> wider_layers(const Layers &layers, const PrecisionPlan &plan);

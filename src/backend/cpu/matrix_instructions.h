@@ -22,6 +22,7 @@ public:
   static constexpr int count = 8, rows = 16, row_bytes = 64;
 
   explicit AmxTiles(Code &code);
+  /// Frees the tile registers. `Code::finish` calls it at the end of a kernel that used them.
   static void release(Code &code);
 
   void zero(int tile) const;

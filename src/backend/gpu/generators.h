@@ -21,7 +21,8 @@ void generate_matmul(Kernels &kernels, const Region &region);
 bool can_fuse_attention(std::span<const Region> stages, const Target &target);
 void generate_attention(Kernels &kernels, std::span<const Region> stages);
 
-// The runtime ops, with the same semantics as the CPU's versions in src/runtime/ops.
+// The runtime ops, with the same semantics as the CPU's versions in src/runtime/ops. In order:
+// sort and top k, non-zero, unique, non-max suppression, LU factorisation, its solve, and the FFT.
 void generate_order_rows(Kernels &kernels, const Node &node);
 void generate_true_positions(Kernels &kernels, const Node &node);
 void generate_distinct_rows(Kernels &kernels, const Node &node);

@@ -6,8 +6,8 @@
 
 namespace sartor {
 
-/// Empty for a binary format that is not known, and so for ONNX and Core ML, which have no
-/// signature. Any plain text gets a description.
+/// Empty for binary data without a known signature, which includes ONNX and Core ML files. Any
+/// plain text gets a description.
 std::string describe_foreign_format(std::string_view bytes);
 
 /// Identifies an archive by the names of its entries. Needs no libzip, and `bytes` may be

@@ -39,8 +39,8 @@ public:
   void bind(const Tensor &tensor, int buffer) {
     bound_[{id_of(tensor), device_of(buffer)}] = buffer;
   }
-  /// The tensor's buffer on `device`. If there is none, adds a constant or an unwritten temporary;
-  /// it never copies from another device.
+  /// The tensor's buffer on the current device, the member `device`. If there is none, adds a
+  /// constant or an unwritten temporary; it never copies from another device.
   int of(const Tensor &tensor);
   /// An existing buffer that holds the tensor, on `device` if possible and otherwise on any device.
   std::optional<int> holder_of(const Tensor &tensor) const;

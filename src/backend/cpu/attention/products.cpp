@@ -3,8 +3,6 @@
 #include "backend/cpu/gemm/rounded/block_scaling.h"
 #include "support/integer.h"
 
-#include <cmath>
-
 namespace sartor::codegen::cpu {
 namespace {
 
@@ -121,10 +119,6 @@ public:
                     [&](const Value &key) { return keys_.row(tile.matrix, key); });
   }
 
-  void store_weights(const Value &key, const Value &lane, const Values &weights) const override {
-    store_rows(blocks_.scores + (key * blocks_.nr + lane), weights, 1, blocks_.nr);
-  }
-
   Values mix_values(const TileShape &shape, const KeyTile &tile,
                     const Value &first_row) const override {
     TileOperands operands{microkernel(), {}, problem_.value_size, blocks_.scores, blocks_.nr};
@@ -145,8 +139,8 @@ private:
   DenseRows keys_, values_;
 };
 
-/// Each key and each query is one scaled block. So is each column of a tile of values. Weights are
-/// at most 1, so they take a fixed scale. The softmax turns a score's absolute error into a
+/// Each key and each query is one scaled block. So are each column of a tile of values, and
+/// each row's weights for a tile. The softmax turns a score's absolute error into a
 /// relative one, so a block whose queries and keys are large computes its scores in float32.
 class Int16Attention final : public AttentionProducts {
 public:
@@ -218,17 +212,18 @@ public:
 
   bool scales_tiles() const override { return true; }
 
-  void store_factor(const Value &lane, const Value &factor) const override {
-    (weights_ + (tile_keys / 2 * blocks_.nr + lane)).store(factor * (1 / weight_unit()));
-  }
-
-  void store_weights(const Value &key, const Value &lane, const Values &weights) const override {
-    Pointer pairs = (weights_ + (key * (blocks_.nr / 2) + lane)).as(DType::int32);
-    for (int64_t i = 0; i < std::ssize(weights) / 2; ++i) {
-      Value low = rounded_to_int16(weights[2 * i], weight_unit());
-      (pairs + i * blocks_.nr)
-          .store(int16_pair(low, rounded_to_int16(weights[2 * i + 1], weight_unit())));
-    }
+  void pack_weights(const Value &lane, const Value &count, const Value &total,
+                    const Value &factor) const override {
+    // No weight exceeds 1, so the square of their norm is at most their sum.
+    Value unit = min(weight_block_norm / apply(Builtin::sqrt, total), data_block_norm);
+    int64_t nr = blocks_.nr;
+    kernel_.code.loop(0, count >> 1, 1, [&](const Value &pair) {
+      Pointer first = blocks_.scores + (pair * (2 * nr) + lane);
+      Value low = rounded_to_int16(first.load(problem_.lanes), unit);
+      Value high = rounded_to_int16((first + nr).load(problem_.lanes), unit);
+      (weights_ + (pair * nr + lane)).as(DType::int32).store(int16_pair(low, high));
+    });
+    (weights_ + (tile_keys / 2 * nr + lane)).store(factor / unit);
   }
 
   Values mix_values(const TileShape &shape, const KeyTile &tile,
@@ -252,9 +247,6 @@ public:
   }
 
 private:
-  /// The integer for a weight of 1, at which a tile of such weights has the largest allowed norm.
-  static double weight_unit() { return std::floor(weight_block_norm / std::sqrt(tile_keys)); }
-
   Kernel &kernel_;
   const AttentionProblem &problem_;
   AttentionBlocks blocks_;

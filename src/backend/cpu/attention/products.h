@@ -41,13 +41,13 @@ public:
   virtual void score_keys(const TileShape &shape, const KeyTile &tile) const = 0;
 
   /// If true, the caller makes the weights relative to the tile's own largest score, which keeps a
-  /// tile of small weights accurate. It then passes exp(that score - the largest so far) to
-  /// `store_factor`, for the vector of rows from `lane` on.
+  /// tile of small weights accurate, and then calls `pack_weights`.
   virtual bool scales_tiles() const { return false; }
-  virtual void store_factor(const Value & /*lane*/, const Value & /*factor*/) const {}
-  /// Stores `weights[i]` for key `key + i` of the tile, and the vector of rows from `lane` on. Both
-  /// `key` and the number of weights must be even.
-  virtual void store_weights(const Value &key, const Value &lane, const Values &weights) const = 0;
+  /// For the vector of rows from `lane` on, `scores` holds the weights of `count` keys, an even
+  /// number. `total` is their sum, and `factor` is exp(the tile's largest score - the largest so
+  /// far).
+  virtual void pack_weights(const Value & /*lane*/, const Value & /*count*/,
+                            const Value & /*total*/, const Value & /*factor*/) const {}
   /// Returns decay * mixed + transpose(values) x weights, for `shape.mr` rows of `mixed` from
   /// `first_row` on. The caller stores it.
   virtual Values mix_values(const TileShape &shape, const KeyTile &tile,

@@ -204,11 +204,11 @@ private:
     Value shift = products_->scales_tiles() ? own : largest;
     Value total = fold_keys(filled(0), std::plus(), [&](const Value &key, Values &terms) {
       for (Value &term : terms) term = attention_weight(term - shift);
-      products_->store_weights(key, lane, terms);
+      store_rows(score_at(key), terms, 1, nr_);
     });
     if (products_->scales_tiles()) {
       Value factor = attention_weight(own - largest);
-      products_->store_factor(lane, factor);
+      products_->pack_weights(lane, padded, total, factor);
       total = total * factor;
     }
     Value decay = attention_weight(before - largest);

@@ -1,5 +1,9 @@
-// Register and cache blocking of a contraction: the register tile, blocks of rows (MC) and blocks
-// of K (KC). See contraction.h for the terms.
+// Register and cache blocking of a matmul or a convolution, as in BLIS: the register tile (MR x
+// NR), blocks of rows (MC) and blocks of K (KC).
+//
+// A convolution sums over its filter's taps, each with K input channels; a matmul has one tap. A k
+// index is KR consecutive elements of K, which one accumulator lane takes at once. The data is the
+// left operand, and a panel is NR columns of the right.
 #pragma once
 
 #include "backend/cpu/gemm/contraction.h"
@@ -13,7 +17,7 @@ struct Tiling {
   Tiling(const Contraction &contraction, const Target &target, bool is_packed_ahead,
          const std::optional<Dim> &stage_block);
 
-  /// M, the rows of one matrix.
+  /// M, the rows of one matrix of the batch, or of one group.
   Dim rows;
   TileShape tile;
 
@@ -23,24 +27,26 @@ struct Tiling {
   Dim block_rows;
   Dim row_blocks;
 
-  /// The reduction is a list of K slices. Each covers `slice_k` k indices of one tap or, if K is
-  /// very short, of `inner_taps` taps along the last axis. With a symbolic K, the last slice may be
-  /// shorter.
+  /// The reduction is a list of K slices. A slice covers `slice_k` k indices of each of
+  /// `inner_taps` taps along the last axis, which is 1 unless K is very short. With a symbolic K,
+  /// the last slice may be shorter.
   int64_t inner_taps = 1;
   Dim slices_per_tap = 1;
   int64_t slice_k = 0;
   /// The number of K slices, over all taps.
   Dim k_slices;
-  /// The rows of NR lanes that a K slice takes in a packed panel.
+  /// The space that a K slice takes in a packed panel, in units of NR lanes: its k indices, and any
+  /// scales.
   int64_t slice_rows = 0;
   /// The K slices in one KC block. All rows of a work item go through one KC block before the next,
   /// and meanwhile prefetch the weights of the next.
   int64_t slices_per_kc = 1;
-  /// The number of parts of K to interleave when all rows fit one register tile; see
-  /// `accumulate_tile_streamed`. 0 disables streaming, as for weights that fit the cache.
+  /// When all rows fit one register tile, the kernel is bound by memory. If this is positive, it
+  /// then skips KC blocks and software prefetching, and reads this many parts of K at once.
   int64_t streams = 0;
 
 private:
+  /// `packs_data` says that a thread packs each block of rows before it multiplies them.
   void choose_blocks(int64_t max_rows, bool packs_data);
   void choose_k_slices(const Contraction &contraction, int64_t max_kc);
 };
@@ -48,8 +54,7 @@ private:
 /// The maximum rows in a block (MC), for a contraction whose packed weights take `weight_bytes`.
 int64_t max_block_rows(const Dim &weight_bytes, const Target &target);
 
-/// A list of two sizes, for `RowTiles`: the first block's and the remainder's, which may be 0, when
-/// `total` is cut into blocks of `block`.
+/// The sizes that occur when `total` is cut into blocks: {min(total, block), total % block}.
 Shape block_sizes(const Dim &total, const Dim &block);
 
 } // namespace sartor::codegen::cpu
