@@ -55,6 +55,14 @@ Tiling::Tiling(const Contraction &contraction, const Target &target, bool is_pac
   Dim weight_bytes = contraction.total_k() * contraction.weights.columns() * element_bytes;
   choose_blocks(is_packed_ahead ? max_block_rows(weight_bytes, target) : large_block_rows,
                 is_packed_ahead && contraction.microkernel->packing);
+  // A matmul on bytes is so fast that passing its rows between cores costs more than having each
+  // core read all the weights. So it takes an even number of equal blocks.
+  if (is_packed_ahead && contraction.taps.empty() && dtype_size(contraction.data.base.dtype) == 1 &&
+      provably_at_most(weight_bytes, target.cache_bytes * 3 / 4)) {
+    Dim blocks = Dim::min(round_up(row_blocks, 2), rows / (small_block_rows / 2));
+    block_rows = Dim::max(ceil_divide(rows, Dim::max(Dim::max(blocks, row_blocks), 1)), 1);
+    row_blocks = ceil_divide(rows, block_rows);
+  }
   if (stage_block) block_rows = *stage_block;
 
   if (is_packed_ahead && !stage_block && contraction.taps.empty() && contraction.k.is_constant() &&
