@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import ValueInfoProto, helper, numpy_helper
 
+import sartor
+
 
 @dataclass
 class Operand:
@@ -64,6 +66,23 @@ class Case:
         )
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10)
         return model.SerializeToString(), inputs
+
+
+class NumpyCase:
+    """An op that ONNX lacks. Its peer is NumPy, which calls LAPACK for linear algebra."""
+
+    def __init__(
+        self, op: Callable[..., sartor.Tensor], peer: Callable[..., Any], *operands: Operand
+    ) -> None:
+        self.op, self.peer, self.operands = op, peer, operands
+
+    def build(self) -> tuple[sartor.Graph, dict[str, NDArray[Any]]]:
+        random = np.random.default_rng(0)
+        inputs = {f"x{i}": operand.make(random) for i, operand in enumerate(self.operands)}
+        graph = sartor.Graph()
+        tensors = [graph.input(name, a.shape, a.dtype.name) for name, a in inputs.items()]
+        graph.output("y", self.op(*tensors))
+        return graph, inputs
 
 
 def conv(
@@ -150,6 +169,30 @@ def distinct_rows(count: int, *limits: int) -> Operand:
     return Operand(make)
 
 
+def suppression(classes: int, boxes: int, score_threshold: float) -> Case:
+    def make_boxes(random: np.random.Generator) -> NDArray[Any]:
+        corners = random.uniform(0, 500, (1, boxes, 2))
+        sizes = random.uniform(20, 200, corners.shape)
+        return np.concatenate([corners, corners + sizes], -1).astype(np.float32)
+
+    limits = ints(100), floats(0.5), floats(score_threshold)
+    return Case("NonMaxSuppression", Operand(make_boxes), uniform(0, 1, 1, classes, boxes), *limits)
+
+
+def solve(*shape: int, columns: int) -> NumpyCase:
+    def make_matrix(random: np.random.Generator) -> NDArray[Any]:
+        # Well conditioned, and in need of pivoting.
+        large = 3 * shape[-1] ** 0.5 * random.permutation(np.eye(shape[-1]))
+        return (random.standard_normal(shape) + large).astype(np.float32)
+
+    b = data(*shape[:-1], columns)
+    return NumpyCase(sartor.solve, np.linalg.solve, Operand(make_matrix), b)
+
+
+def argsort(*shape: int) -> NumpyCase:
+    return NumpyCase(sartor.argsort, lambda x: np.argsort(x, kind="stable"), data(*shape))
+
+
 MAP = data(1, 64, 80, 80)
 SMALL_MAP = data(1, 64, 40, 40)
 IMAGE = data(1, 3, 320, 320)
@@ -158,7 +201,7 @@ MATRIX = data(768, 640)
 POSITIVE = uniform(0.01, 20, 768, 640)
 CHANNELS = weights(64)
 
-CASES = {
+CASES: dict[str, Case | NumpyCase] = {
     "ConvTranspose k4 s2": conv_transpose([128, 28, 28], 64, 4, 2),
     "ConvTranspose k2 s2": conv_transpose([128, 40, 40], 64, 2, 2),
     "ConvTranspose k3 s2": conv_transpose([128, 28, 28], 64, 3, 2),
@@ -244,6 +287,26 @@ CASES = {
     "TopK 5 of 1000": Case("TopK", data(256, 1000), ints(5), results=2),
     "TopK 50 of 50257": Case("TopK", data(1, 50257), ints(50), results=2),
     "TopK 1000 of 20000": Case("TopK", data(2, 20000), ints(1000), results=2),
+    "TopK 100 of 500k": Case("TopK", data(500_000), ints(100), results=2),
+    "TopK 100 of 5M": Case("TopK", data(5_000_000), ints(100), results=2),
+    "Unique 200k of 1000 values": Case("Unique", indices(1000, 200_000), results=4),
+    "Unique 2M of 1000 values": Case("Unique", indices(1000, 2_000_000), results=4),
+    "Unique 20k floats": Case("Unique", data(20_000), results=4),
+    "Unique 200k floats": Case("Unique", data(200_000), results=4),
+    "NonZero 1M": Case("NonZero", Operand(lambda random: random.random(1_000_000) < 0.5)),
+    "NMS 80 classes of 840": suppression(80, 840, 0.25),
+    "NMS 80 classes of 8400": suppression(80, 8400, 0.25),
+    "NMS 80 classes of 8400, 1% pass": suppression(80, 8400, 0.99),
+    "argsort rows of 16": argsort(10_000, 16),
+    "argsort rows of 1000": argsort(256, 1000),
+    "argsort 200k": argsort(200_000),
+    "argsort 2M": argsort(2_000_000),
+    "fft rows of 1024": NumpyCase(sartor.fft, np.fft.fft, data(256, 1024)),
+    "fft 1M": NumpyCase(sartor.fft, np.fft.fft, data(2**20)),
+    "solve 10000 of 4x4": solve(10_000, 4, 4, columns=1),
+    "solve 128x128": solve(128, 128, columns=1),
+    "solve 1024x1024": solve(1024, 1024, columns=1),
+    "solve 1024x1024, 1024 columns": solve(1024, 1024, columns=1024),
     "DepthToSpace": Case("DepthToSpace", MAP, blocksize=2, mode="CRD"),
     "SpaceToDepth": Case("SpaceToDepth", MAP, blocksize=2),
     "GridSample": Case("GridSample", SMALL_MAP, uniform(-1.1, 1.1, 1, 40, 40, 2)),

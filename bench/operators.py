@@ -1,4 +1,4 @@
-"""Times single operators against ONNX Runtime, to find those that are far slower in Sartor."""
+"""Times single operators against ONNX Runtime or NumPy, to find those that are slow in Sartor."""
 
 import argparse
 import statistics
@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from operator_cases import CASES, Case
+from operator_cases import CASES, Case, NumpyCase
 
 import sartor
 
@@ -25,8 +25,13 @@ LEAST_RUNS = 3
 TOLERANCE = 1e-4
 
 
-def load_runners(case: Case, threads: int) -> tuple[Runner, Runner]:
+def load_runners(case: Case | NumpyCase, threads: int) -> tuple[Runner, Runner]:
     import onnxruntime
+
+    if isinstance(case, NumpyCase):
+        graph, arrays = case.build()
+        built = sartor.compile(graph, threads=threads, cache=False)
+        return lambda: list(built.run(arrays).values()), lambda: [case.peer(*arrays.values())]
 
     model, inputs = case.build()
     program = sartor.compile(sartor.load(model), threads=threads, cache=False)
@@ -78,10 +83,12 @@ def best_times(runners: tuple[Runner, ...], threads: int) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("filters", nargs="*", help="time only the names that hold one of these")
-    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument(
+        "--threads", type=int, default=1, help="NumPy follows OPENBLAS_NUM_THREADS instead"
+    )
     arguments = parser.parse_args()
 
-    print("| operator | Sartor ms | ORT ms | ratio |\n|---|--:|--:|--:|")
+    print("| operator | Sartor ms | peer ms | ratio |\n|---|--:|--:|--:|")
     wrong = []
     for name, case in CASES.items():
         if not any(part.lower() in name.lower() for part in arguments.filters or [""]):
@@ -92,7 +99,7 @@ def main() -> None:
         ours, theirs = best_times(runners, arguments.threads)
         print(f"| {name} | {ours:.3f} | {theirs:.3f} | {theirs / ours:.2f} |", flush=True)
     if wrong:
-        sys.exit(f"the results differ from ONNX Runtime's for: {', '.join(wrong)}")
+        sys.exit(f"the results differ from the peer's for: {', '.join(wrong)}")
 
 
 if __name__ == "__main__":

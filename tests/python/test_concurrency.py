@@ -162,3 +162,16 @@ def test_variables_and_variants_allocate_nothing(tmp_path):
 def test_routines_lists_and_loops_allocate_nothing(case, tmp_path):
     inputs = {f"x{i}": array for i, array in enumerate(case.arrays)}
     assert steady_allocations(s.compile(case_graph(case, True)), [inputs], tmp_path) == 0
+
+
+@needs_own_malloc
+def test_runtime_ops_on_several_threads_allocate_nothing(tmp_path):
+    g = s.Graph()
+    x = g.input("x", [200, 200])
+    row = s.reshape(x, [-1])
+    boxes = s.reshape(x[:4], [1, 200, 4])
+    results = [s.sort(x), s.sort(row), s.unique(row), s.nonzero(row)[0], s.inv(x), s.fft(row)]
+    results.append(s.non_max_suppression(boxes, s.expand_dims(x, 0), 0.5))
+    for i, result in enumerate(results):
+        g.output(f"y{i}", s.sum(s.abs(result)))
+    assert steady_allocations(s.compile(g), [{"x": normal(200, 200)}], tmp_path) == 0

@@ -222,6 +222,7 @@ void Executor::call(const plan::RuntimeOp &runtime_op) {
                      buffers_.address(argument.buffer()));
   };
   RuntimeOpCall call;
+  call.workers = Workers(*pool_);
   call.arguments = sizes_[*runtime_op.argument_sizes()];
   for (const plan::Argument *operand : *runtime_op.operands()) {
     if (buffers_.holds_list(operand->buffer()))

@@ -1,16 +1,17 @@
 // The discrete Fourier transform at any length, in O(n log n) and in float64.
 #include "runtime/ops/runtime_op.h"
 
+#include "runtime/ops/workspace.h"
+
 #include <bit>
 #include <complex>
-#include <cstring>
 #include <numbers>
 
 namespace sartor {
 namespace {
 
 using Complex = std::complex<double>;
-using Signal = RunVector<Complex>;
+using Signal = Workspace<Complex>;
 
 /// A pass costs `radix` operations per element. Above this radix, Bluestein's algorithm is cheaper.
 constexpr int64_t max_radix = 31;
@@ -35,26 +36,38 @@ std::optional<RunVector<int64_t>> radices_of(int64_t length) {
   return length == 1 ? std::optional(radices) : std::nullopt;
 }
 
+/// The approximate costs of a sine with its cosine, and of a pass for each element.
+constexpr int64_t root_cycles = 60, pass_cycles = 4;
+
 /// Stockham's algorithm, which needs no reordering, for a length with only small factors.
 class MixedRadix {
 public:
-  explicit MixedRadix(int64_t length)
-      : radices_(radices_of(length).value()), roots_(length), spare_(length) {
-    for (int64_t i = 0; i < length; ++i) roots_[i] = root_of_unity(i, length);
+  MixedRadix(int64_t length, Workers workers)
+      : length_(length), radices_(radices_of(length).value()), roots_(length) {
+    workers.for_ranges(length, root_cycles, [&](int64_t first, int64_t end) {
+      for (int64_t i = first; i < end; ++i) roots_[i] = root_of_unity(i, length);
+    });
   }
 
-  void operator()(Signal &x) {
+  int64_t buffer_length() const { return length_; }
+  int64_t cycles() const { return length_ * pass_cycles * (std::ssize(radices_) + 1); }
+
+  /// Transforms `x`, and returns whichever of the two buffers holds the result.
+  Complex *operator()(Complex *x, Complex *spare, Workers workers) const {
     int64_t stride = 1;
     for (int64_t radix : radices_) {
-      if (radix == 4)
-        pass(x, std::integral_constant<int64_t, 4>(), stride);
-      else if (radix == 2)
-        pass(x, std::integral_constant<int64_t, 2>(), stride);
-      else
-        pass(x, radix, stride);
-      x.swap(spare_);
+      workers.for_ranges(length_ / radix, radix * pass_cycles, [&](int64_t first, int64_t end) {
+        if (radix == 4)
+          pass(x, spare, std::integral_constant<int64_t, 4>(), stride, first, end);
+        else if (radix == 2)
+          pass(x, spare, std::integral_constant<int64_t, 2>(), stride, first, end);
+        else
+          pass(x, spare, radix, stride, first, end);
+      });
+      std::swap(x, spare);
       stride *= radix;
     }
+    return x;
   }
 
 private:
@@ -82,73 +95,97 @@ private:
     }
   }
 
-  /// Splits each of `stride` interleaved transforms into `radix` shorter ones, in `spare_`.
-  void pass(const Signal &x, auto radix, int64_t stride) {
-    int64_t gap = std::ssize(x) / radix;
+  /// Splits each of `stride` interleaved transforms into `radix` shorter ones. Computes only the
+  /// butterflies from `begin` to `end`.
+  void pass(const Complex *x, Complex *result, auto radix, int64_t stride, int64_t begin,
+            int64_t end) const {
+    int64_t gap = length_ / radix;
+    const Complex *roots = roots_.data();
     Butterfly y;
-    for (int64_t first = 0; first < gap; first += stride)
-      for (int64_t lane = 0; lane < stride; ++lane) {
-        butterfly(&x[first + lane], radix, gap, y);
-        Complex *target = &spare_[first * radix + lane];
+    for (int64_t first = begin - begin % stride, at = begin; first < end; first += stride)
+      for (int64_t stop = std::min(first + stride, end); at < stop; ++at) {
+        butterfly(x + at, radix, gap, y);
+        Complex *target = result + first * (radix - 1) + at;
         target[0] = y[0];
-        for (int64_t k = 1; k < radix; ++k) target[k * stride] = times(y[k], roots_[first * k]);
+        for (int64_t k = 1; k < radix; ++k) target[k * stride] = times(y[k], roots[first * k]);
       }
   }
 
+  int64_t length_;
   RunVector<int64_t> radices_;
-  Signal roots_, spare_;
+  Signal roots_;
 };
 
 /// Bluestein's algorithm: the transform as a convolution with a chirp, padded to a power of two.
 class ChirpTransform {
 public:
-  explicit ChirpTransform(int64_t length)
-      : chirp_(length), filter_(std::bit_ceil(2 * chirp_.size() - 1)), padded_(filter_.size()),
-        transform_(std::ssize(filter_)) {
-    // The square of i is kept within one period, so that the angle stays exact.
-    for (int64_t i = 0, square = 0; i < length; square = (square + 2 * i + 1) % (2 * length), ++i) {
-      chirp_[i] = root_of_unity(square, 2 * length);
-      filter_[i] = filter_[i == 0 ? 0 : filter_.size() - i] =
-          std::conj(chirp_[i]) / static_cast<double>(filter_.size());
-    }
-    transform_(filter_);
+  ChirpTransform(int64_t length, Workers workers)
+      : length_(length), padded_(static_cast<int64_t>(std::bit_ceil<uint64_t>(2 * length - 1))),
+        transform_(padded_, workers), chirp_(length), filter_(padded_) {
+    std::fill_n(filter_.data(), padded_, 0);
+    workers.for_ranges(length, root_cycles, [&](int64_t first, int64_t end) {
+      // The square of i is kept within one period, so that the angle stays exact.
+      auto square = static_cast<int64_t>(__int128_t{first} * first % (2 * __int128_t{length}));
+      for (int64_t i = first; i < end; square = (square + 2 * i + 1) % (2 * length), ++i) {
+        chirp_[i] = root_of_unity(square, 2 * length);
+        filter_[i] = filter_[i == 0 ? 0 : padded_ - i] =
+            std::conj(chirp_[i]) / static_cast<double>(padded_);
+      }
+    });
+    Signal spare(padded_);
+    if (transform_(filter_.data(), spare.data(), workers) == spare.data())
+      std::copy_n(spare.data(), padded_, filter_.data());
   }
 
-  void operator()(Signal &x) {
-    std::ranges::fill(padded_, 0);
-    for (size_t i = 0; i < x.size(); ++i) padded_[i] = times(x[i], chirp_[i]);
-    transform_(padded_);
+  int64_t buffer_length() const { return padded_; }
+  int64_t cycles() const { return 2 * transform_.cycles(); }
+
+  Complex *operator()(Complex *x, Complex *spare, Workers workers) const {
+    auto update = [&](Complex *signal, int64_t count, auto new_value) {
+      workers.for_ranges(count, pass_cycles, [&](int64_t first, int64_t end) {
+        for (int64_t i = first; i < end; ++i) signal[i] = new_value(i);
+      });
+    };
+    update(x, padded_, [&](int64_t i) { return i < length_ ? times(x[i], chirp_[i]) : 0; });
+    if (transform_(x, spare, workers) == spare) std::swap(x, spare);
     // The inverse transform, computed as conj(forward(conj(x))).
-    for (size_t i = 0; i < padded_.size(); ++i)
-      padded_[i] = std::conj(times(padded_[i], filter_[i]));
-    transform_(padded_);
-    for (size_t i = 0; i < x.size(); ++i) x[i] = times(std::conj(padded_[i]), chirp_[i]);
+    update(x, padded_, [&](int64_t i) { return std::conj(times(x[i], filter_[i])); });
+    x = transform_(x, spare, workers);
+    update(x, length_, [&](int64_t i) { return times(std::conj(x[i]), chirp_[i]); });
+    return x;
   }
 
 private:
-  Signal chirp_, filter_, padded_;
+  int64_t length_, padded_;
   MixedRadix transform_;
+  Signal chirp_, filter_;
 };
 
 template <typename Real, typename Transform>
 void transform_each_row(const RuntimeOpCall &call, int64_t length) {
-  Transform transform(length);
-  Signal row(length);
+  using Pair = std::array<Real, 2>;
+  const Transform transform(length, call.workers);
   double sign = call.arguments[0] != 0 ? -1 : 1; // Conjugating both sides inverts the transform.
-  const std::byte *source = call.operands[0].bytes();
-  std::byte *target = call.results[0].bytes();
-  std::array<Real, 2> pair{};
-  for (int64_t left = call.results[0].size() / (2 * length); left > 0; --left) {
-    for (Complex &element : row) {
-      std::memcpy(pair.data(), std::exchange(source, source + sizeof(pair)), sizeof(pair));
-      element = {pair[0], sign * pair[1]};
-    }
-    transform(row);
-    for (const Complex &element : row) {
-      pair = {static_cast<Real>(element.real()), static_cast<Real>(sign * element.imag())};
-      std::memcpy(std::exchange(target, target + sizeof(pair)), pair.data(), sizeof(pair));
-    }
-  }
+  auto transform_row = [&](Signal &buffers, int64_t row, Workers workers) {
+    const std::byte *source = call.operands[0].bytes() + row * length * sizeof(Pair);
+    std::byte *target = call.results[0].bytes() + row * length * sizeof(Pair);
+    Complex *x = buffers.data();
+    workers.for_ranges(length, 2, [=](int64_t first, int64_t end) {
+      for (int64_t i = first; i < end; ++i) {
+        auto pair = load_unaligned<Pair>(source, i);
+        x[i] = {pair[0], sign * pair[1]};
+      }
+    });
+    const Complex *y = transform(x, x + transform.buffer_length(), workers);
+    workers.for_ranges(length, 2, [=](int64_t first, int64_t end) {
+      for (int64_t i = first; i < end; ++i)
+        store_unaligned(
+            target, i, Pair{static_cast<Real>(y[i].real()), static_cast<Real>(sign * y[i].imag())});
+    });
+  };
+  call.workers.for_problems(
+      call.results[0].size() / (2 * length), transform.cycles(),
+      [&] { return Signal(2 * transform.buffer_length()); }, transform_row);
 }
 
 template <typename Real>

@@ -1,6 +1,9 @@
-// LU factorisation with partial pivoting, and solving from it. Both work in float64.
+// LU factorisation with partial pivoting, and solving from it. Both work in float64, and halve the
+// matrix recursively, so that nearly all the work is in `subtract_product`.
 #include "runtime/ops/runtime_op.h"
 
+#include "runtime/ops/matrix_update.h"
+#include "runtime/ops/workspace.h"
 #include "support/dtype/element.h"
 #include "support/message.h"
 
@@ -8,95 +11,182 @@ namespace sartor {
 namespace {
 
 /// One matrix of a batch at a time, as doubles.
-class Matrix {
+class PaddedMatrix {
 public:
-  explicit Matrix(const ArrayView &batch)
-      : columns_(batch.shape().back()), elements_(batch.shape()[batch.rank() - 2] * columns_) {}
+  explicit PaddedMatrix(const ArrayView &batch)
+      : rows_(batch.shape()[batch.rank() - 2]), columns_(batch.shape().back()),
+        // With an odd number of cache lines in each row, a column uses all the cache's sets.
+        stride_(padded_columns() | matrix_lanes), elements_(rows_ * stride_) {}
 
-  void load(const ArrayView &batch, int64_t index) {
-    int64_t at = index * std::ssize(elements_);
-    for (double &element : elements_) element = get_element<double>(batch, at++);
-  }
-  void store(const ArrayView &batch, int64_t index) const {
-    int64_t at = index * std::ssize(elements_);
-    for (double element : elements_) set_element(batch, at++, element);
+  int64_t columns() const { return columns_; }
+  int64_t padded_columns() const { return round_up(columns_, matrix_lanes); }
+  MatrixBlock at(int64_t row, int64_t column) const {
+    return MatrixBlock{elements_.data(), stride_}.at(row, column);
   }
 
-  double &operator()(int64_t row, int64_t column) { return elements_[row * columns_ + column]; }
-  std::span<double> row(int64_t index) {
-    return std::span(elements_).subspan(index * columns_, columns_);
+  void load(const ArrayView &batch, int64_t index, Workers workers) {
+    for_rows(batch, index, workers, [&]<typename T>(T, const std::byte *source, double *row) {
+      std::fill_n(row + padded_columns() - matrix_lanes, matrix_lanes, 0);
+      for (int64_t i = 0; i < columns_; ++i) row[i] = load_unaligned<T>(source, i);
+    });
   }
+  void store(const ArrayView &batch, int64_t index, Workers workers) const {
+    for_rows(batch, index, workers, [&]<typename T>(T, std::byte *target, const double *row) {
+      for (int64_t i = 0, end = columns_; i < end; ++i)
+        store_unaligned(target, i, static_cast<T>(row[i]));
+    });
+  }
+
   void swap_rows(int64_t a, int64_t b) {
-    if (a != b) std::ranges::swap_ranges(row(a), row(b));
-  }
-  /// Subtracts `factor` times row `source` from row `target`, in the columns from `first` on.
-  void subtract_row(int64_t target, int64_t source, double factor, int64_t first = 0) {
-    std::span<double> to = row(target);
-    std::span<double> from = row(source);
-    for (int64_t column = first; column < columns_; ++column) to[column] -= factor * from[column];
+    if (a != b) std::swap_ranges(at(a, 0).data, at(a, columns_).data, at(b, 0).data);
   }
 
 private:
-  int64_t columns_;
-  RunVector<double> elements_;
+  template <typename Copy>
+  void for_rows(const ArrayView &batch, int64_t index, Workers workers, Copy copy) const {
+    workers.for_ranges(rows_, columns_, [&](int64_t first, int64_t end) {
+      for (int64_t row = first; row < end; ++row) {
+        int64_t start = (index * rows_ + row) * columns_;
+        if (batch.dtype() == DType::float64)
+          copy(double{}, batch.bytes() + start * sizeof(double), at(row, 0).data);
+        else
+          copy(float{}, batch.bytes() + start * sizeof(float), at(row, 0).data);
+      }
+    });
+  }
+
+  int64_t rows_, columns_, stride_;
+  Workspace<double> elements_;
 };
 
-/// Eliminates a column below the diagonal, and stores the multipliers there. Returns the pivot row.
-int64_t eliminate(Matrix &a, int64_t column, int64_t order) {
-  int64_t pivot = column;
+/// Where to halve more than `matrix_lanes` rows or columns, so that blocks start on whole vectors.
+int64_t first_half_of(int64_t size) { return round_up(size / 2, matrix_lanes); }
+
+/// Overwrites B, of [order, n], with the solution of L X = B. L's diagonal counts as ones.
+void solve_lower(MatrixBlock l, MatrixBlock b, int64_t order, int64_t n) {
+  if (order <= matrix_lanes) {
+    for (int64_t row = 1; row < order; ++row)
+      subtract_product(b.at(row, 0), l.at(row, 0), b, 1, n, row);
+    return;
+  }
+  int64_t half = first_half_of(order);
+  solve_lower(l, b, half, n);
+  subtract_product(b.at(half, 0), l.at(half, 0), b, order - half, n, half);
+  solve_lower(l.at(half, half), b.at(half, 0), order - half, n);
+}
+
+/// Likewise for U X = B. Only the first `used` of the `n` columns need be right.
+void solve_upper(MatrixBlock u, MatrixBlock b, int64_t order, int64_t n, int64_t used) {
+  if (order <= matrix_lanes) {
+    for (int64_t row = order; row-- > 0;) {
+      if (int64_t known = order - row - 1; known > 0)
+        subtract_product(b.at(row, 0), u.at(row, row + 1), b.at(row + 1, 0), 1, n, known);
+      double diagonal = u.row(row)[row];
+      for (double &element : std::span(b.row(row), used)) element /= diagonal;
+    }
+    return;
+  }
+  int64_t half = first_half_of(order);
+  solve_upper(u.at(half, half), b.at(half, 0), order - half, n, used);
+  subtract_product(b, u.at(0, half), b.at(half, 0), half, n, order - half);
+  solve_upper(u, b, half, n, used);
+}
+
+/// Calls `solve(first, count)` for strips of the `n` right-hand sides, which are independent.
+template <typename Solve>
+void for_column_strips(int64_t order, int64_t n, Workers workers, Solve solve) {
+  constexpr int64_t width = 64;
+  workers.worth(order * order * n / 8).for_each(ceil_divide(n, width), [&](int64_t strip) {
+    solve(strip * width, std::min(width, n - strip * width));
+  });
+}
+
+/// Eliminates a column below the diagonal, and stores the multipliers there. Updates only the
+/// columns before `end`, but swaps whole rows. Returns the pivot row.
+int64_t eliminate(PaddedMatrix &matrix, int64_t column, int64_t end) {
+  MatrixBlock a = matrix.at(0, 0);
+  int64_t order = matrix.columns(), pivot = column;
+  double largest = std::abs(a.row(column)[column]);
   for (int64_t row = column + 1; row < order; ++row)
-    if (std::abs(a(row, column)) > std::abs(a(pivot, column)) || std::isnan(a(row, column)))
+    if (double size = std::abs(a.row(row)[column]); size > largest || std::isnan(size)) {
+      largest = size;
       pivot = row;
-  a.swap_rows(column, pivot);
-  if (a(column, column) == 0) return pivot; // Singular: the column is clear already.
+    }
+  matrix.swap_rows(column, pivot);
+  if (largest == 0) return pivot; // Singular: the column is clear already.
+  const double *source = a.row(column);
   for (int64_t row = column + 1; row < order; ++row) {
-    a(row, column) /= a(column, column);
-    a.subtract_row(row, column, a(row, column), column + 1);
+    double *target = a.row(row);
+    double factor = target[column] /= source[column];
+    for (int64_t i = column + 1; i < end; ++i) target[i] -= factor * source[i];
   }
   return pivot;
 }
+
+/// Factors the columns from `first` to `end`, to which all earlier columns have been applied.
+void factor_columns(PaddedMatrix &a, int64_t first, int64_t end, std::byte *pivots,
+                    Workers workers) {
+  if (end - first <= matrix_lanes) {
+    for (int64_t column = first; column < end; ++column)
+      store_unaligned(pivots, column, eliminate(a, column, end));
+    return;
+  }
+  int64_t half = first_half_of(end - first), middle = first + half;
+  int64_t width = round_up(end - middle, matrix_lanes);
+  factor_columns(a, first, middle, pivots, workers);
+  for_column_strips(half, width, workers, [&](int64_t column, int64_t count) {
+    solve_lower(a.at(first, first), a.at(first, middle + column), half, count);
+  });
+  subtract_product(a.at(middle, middle), a.at(middle, first), a.at(first, middle),
+                   a.columns() - middle, width, half, workers);
+  factor_columns(a, middle, end, pivots, workers);
+}
+
+/// The approximate cost of factoring a matrix, or of solving for `n` right-hand sides.
+int64_t elimination_cycles(int64_t order, int64_t n) { return order * (order + 64) * (n + 32) / 8; }
 
 void factor_matrices(RuntimeOpCall &call) {
   const ArrayView &pivots = call.results[1];
   if (pivots.size() == 0) return;
   int64_t order = pivots.shape().back();
-  Matrix a(call.operands[0]);
-  for (int64_t index = 0; index < pivots.size() / order; ++index) {
-    a.load(call.operands[0], index);
-    for (int64_t column = 0; column < order; ++column)
-      set_element(pivots, index * order + column, eliminate(a, column, order));
-    a.store(call.results[0], index);
-  }
-}
-
-void substitute(Matrix &lu, Matrix &b, int64_t order) {
-  for (int64_t row = 0; row < order; ++row)
-    for (int64_t known = 0; known < row; ++known) b.subtract_row(row, known, lu(row, known));
-  for (int64_t row = order; row-- > 0;) {
-    for (int64_t known = row + 1; known < order; ++known)
-      b.subtract_row(row, known, lu(row, known));
-    double diagonal = lu(row, row);
-    for (double &element : b.row(row)) element /= diagonal;
-  }
+  call.workers.for_problems(
+      pivots.size() / order, elimination_cycles(order, order / 3),
+      [&] { return PaddedMatrix(call.operands[0]); },
+      [&](PaddedMatrix &a, int64_t index, Workers workers) {
+        a.load(call.operands[0], index, workers);
+        factor_columns(a, 0, order, pivots.bytes() + index * order * sizeof(int64_t), workers);
+        a.store(call.results[0], index, workers);
+      });
 }
 
 void solve_factored(RuntimeOpCall &call) {
   if (call.results[0].size() == 0) return;
   const ArrayView &pivots = call.operands[1];
   int64_t order = pivots.shape().back();
-  Matrix lu(call.operands[0]);
-  Matrix b(call.operands[2]);
-  for (int64_t index = 0; index < pivots.size() / order; ++index) {
-    lu.load(call.operands[0], index);
-    b.load(call.operands[2], index);
-    for (int64_t row = 0; row < order; ++row) {
-      auto pivot = get_element<int64_t>(pivots, index * order + row);
-      if (pivot < 0 || pivot >= order) fail("a pivot must be 0 to ", order - 1, ", got ", pivot);
-      b.swap_rows(row, pivot);
-    }
-    substitute(lu, b, order);
-    b.store(call.results[0], index);
-  }
+  for (int64_t i = 0; i < pivots.size(); ++i)
+    if (auto pivot = get_element<int64_t>(pivots, i); pivot < 0 || pivot >= order)
+      fail("a pivot must be 0 to ", order - 1, ", got ", pivot);
+
+  struct System {
+    PaddedMatrix lu, b;
+  };
+  auto solve = [&](System &system, int64_t index, Workers workers) {
+    PaddedMatrix &lu = system.lu, &b = system.b;
+    lu.load(call.operands[0], index, workers);
+    b.load(call.operands[2], index, workers);
+    for (int64_t row = 0; row < order; ++row)
+      b.swap_rows(row, get_element<int64_t>(pivots, index * order + row));
+    for_column_strips(order, b.padded_columns(), workers, [&](int64_t column, int64_t count) {
+      solve_lower(lu.at(0, 0), b.at(0, column), order, count);
+      solve_upper(lu.at(0, 0), b.at(0, column), order, count,
+                  std::min(count, b.columns() - column));
+    });
+    b.store(call.results[0], index, workers);
+  };
+  call.workers.for_problems(
+      pivots.size() / order, elimination_cycles(order, call.operands[2].shape().back()),
+      [&] { return System{PaddedMatrix(call.operands[0]), PaddedMatrix(call.operands[2])}; },
+      solve);
 }
 
 } // namespace

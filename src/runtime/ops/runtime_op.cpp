@@ -15,7 +15,9 @@ const RuntimeOp &find_runtime_op(std::string_view name) {
     add(lu_runtime_ops());
     add(list_runtime_ops());
     add(rank_runtime_ops());
+    add(selecting_runtime_ops());
     add(sorting_runtime_ops());
+    add(suppression_runtime_ops());
     return runtime_ops;
   }();
   auto entry = table.find(name);

@@ -3,11 +3,12 @@
 #pragma once
 
 #include "runtime/exec/list.h"
+#include "runtime/ops/workers.h"
 
 namespace sartor {
 
 /// All arrays are dense, and need not be aligned. A runtime op reports an error with `fail`, and
-/// keeps its temporaries in `RunVector`s.
+/// keeps its temporaries in `RunVector`s or `Workspace`s.
 struct RuntimeOpCall {
   /// The op's tensor operands in order, without the optional ones that were left out.
   RunVector<ArrayView> operands;
@@ -18,6 +19,7 @@ struct RuntimeOpCall {
   /// The operand and the result that are a list or an optional, which the vectors above leave out.
   /// An op has at most one of each, and sets `result_list` only if it has no tensor result.
   List list, result_list;
+  Workers workers;
 };
 
 struct RuntimeOp {
@@ -32,7 +34,9 @@ std::vector<RuntimeOp> lu_runtime_ops();
 std::vector<RuntimeOp> list_runtime_ops();
 /// Sums over MPI processes.
 std::vector<RuntimeOp> rank_runtime_ops();
+std::vector<RuntimeOp> selecting_runtime_ops();
 std::vector<RuntimeOp> sorting_runtime_ops();
+std::vector<RuntimeOp> suppression_runtime_ops();
 
 /// Throws if there is no such op.
 const RuntimeOp &find_runtime_op(std::string_view name);

@@ -1,303 +1,184 @@
-// Runtime ops for sorting and top k, and for selections whose result size depends on data: unique,
-// non-zero and non-max suppression.
+// The runtime op for sorting and top k.
 #include "runtime/ops/runtime_op.h"
 
-#include "support/dtype/element.h"
-#include "support/integer.h"
-
-#include <bit>
-#include <numeric>
+#include "runtime/ops/sort_entries.h"
 
 namespace sartor {
 namespace {
 
-constexpr uint64_t sign_bit = uint64_t{1} << 63;
-/// No float but NaN has this key.
-constexpr uint64_t last_key = UINT64_MAX;
+/// Top k views a row as blocks of [depth, block_columns], and a short tail. The best element of
+/// each column is found with vector instructions. The k-th best of those is a threshold that about
+/// k elements reach, so only about k columns are read again.
+constexpr int64_t block_columns = 32;
 
-/// An integer sort key with the element's order. +0 and -0 are equal, and NaN sorts last.
-template <typename T>
-uint64_t key_of(T element, bool descending) {
-  uint64_t key = 0;
-  if constexpr (std::is_floating_point_v<T>) {
-    if (std::isnan(element)) return last_key;
-    auto bits = std::bit_cast<uint64_t>(element == 0 ? 0.0 : element);
-    key = bits & sign_bit ? ~bits : bits | sign_bit;
-  } else {
-    key = static_cast<uint64_t>(element) ^ (std::is_signed_v<T> ? sign_bit : 0);
-  }
-  return descending ? ~key : key;
-}
-
-/// Calls `visit` with the number and the value of each of `count` elements from `first` on.
-template <typename Visit>
-void for_each_element(const ArrayView &array, int64_t first, int64_t count, Visit visit) {
-  with_element_type(array.dtype(), [&]<typename T>(T) {
-    std::conditional_t<std::is_same_v<T, bool>, uint8_t, T> stored;
-    const std::byte *start = array.bytes() + first * sizeof(stored);
-    for (int64_t i = 0; i < count; ++i) {
-      std::memcpy(&stored, start + i * sizeof(stored), sizeof(stored));
-      visit(i, static_cast<T>(stored));
-    }
-  });
-}
-
-/// Fills an int64 result with `values`, and then with zeros.
-void write_padded(const ArrayView &result, std::span<const int64_t> values) {
-  std::span bytes = std::as_bytes(values);
-  std::fill(std::ranges::copy(bytes, result.bytes()).out, result.bytes() + result.byte_size(),
-            std::byte{0});
-}
-
-void write_positions(RuntimeOpCall &call, const RunVector<int64_t> &positions) {
-  write_padded(call.results[0], positions);
-  set_element(call.results[1], 0, std::ssize(positions));
-}
-
-/// A key and a position. The positions break ties, which makes any sort stable.
-using Entry = std::pair<uint64_t, int64_t>;
-
-/// Whether `count` linear scans beat `nth_element`, whose branches are hard to predict.
-bool is_few(int64_t count, int64_t length) {
-  constexpr int64_t max_comparisons = 64;
-  return count <= max_comparisons / length;
-}
-
-/// A partial sort: puts the smallest `count` entries first, in order.
-void order_first(RunVector<Entry> &entries, int64_t count) {
-  auto end = entries.begin() + count;
-  if (!is_few(count, std::ssize(entries))) {
-    std::nth_element(entries.begin(), end, entries.end());
-    std::sort(entries.begin(), end);
-    return;
-  }
-  auto as_number = [](const Entry &entry) {
-    return __uint128_t{entry.first} << 64 | static_cast<uint64_t>(entry.second);
-  };
-  for (auto next = entries.begin(); next != end; ++next) {
-    auto best = next;
-    __uint128_t least = as_number(*next);
-    for (auto other = next + 1; other != entries.end(); ++other) {
-      best = as_number(*other) < least ? other : best;
-      least = std::min(least, as_number(*other));
-    }
-    std::iter_swap(next, best);
-  }
-}
-
-/// The value that sorting would put at `place`.
 template <typename T, typename Precedes>
-T ranked_at(const RunVector<T> &values, int64_t place, T worst, Precedes precedes) {
-  std::array<T, 8> leaders;
+std::array<T, block_columns> best_of_columns(const std::byte *block, int64_t depth, T worst,
+                                             Precedes precedes) {
+  std::array<T, block_columns> bests;
+  bests.fill(worst);
+  for (int64_t row = 0; row < depth; ++row, block += sizeof(bests))
+    for (int64_t column = 0; column < block_columns; ++column) {
+      T value = load_unaligned<T>(block, column);
+      bests[column] = precedes(value, bests[column]) ? value : bests[column];
+    }
+  return bests;
+}
+
+/// The key that sorting would put at `place`. Overwrites as many keys of `spare`.
+template <typename Key>
+Key key_ranked_at(std::span<const Key> keys, int64_t place, Key *spare) {
+  std::array<Key, 8> leaders;
   if (place >= std::ssize(leaders)) {
-    RunVector<T> ranked = values;
-    std::ranges::nth_element(ranked, ranked.begin() + place, precedes);
-    return ranked[place];
+    std::nth_element(spare, spare + place, std::ranges::copy(keys, spare).out);
+    return spare[place];
   }
-  leaders.fill(worst);
-  for (T value : values)
+  leaders.fill(~Key{0});
+  for (Key key : keys)
     for (int64_t i = 0; i <= place; ++i) {
-      T better = std::min(leaders[i], value, precedes);
-      value = std::max(value, leaders[i], precedes);
+      Key better = std::min(leaders[i], key);
+      key = std::max(leaders[i], key);
       leaders[i] = better;
     }
   return leaders[place];
 }
 
-/// Lists the elements that reach a threshold which about `count` elements of the row reach. To find
-/// the threshold without a branch per element, the row is split into at least 2 * `count`
-/// interleaved groups (`hands`), and the threshold is chosen among the groups' best elements.
-template <typename T, typename Precedes>
-void add_leaders(const std::byte *row, int64_t length, int64_t count, T worst, Precedes precedes,
-                 RunVector<Entry> &entries) {
-  auto element = [row](int64_t i) {
-    T value;
-    std::memcpy(&value, row + i * sizeof(T), sizeof(T));
-    return value;
-  };
-  constexpr int64_t min_hands = 32;
-  int64_t hands = round_up(2 * count, min_hands);
-  RunVector<T> bests(hands, worst);
-  for (int64_t first = 0; first < length; first += hands) {
-    T *best = bests.data();
-    for (int64_t i = 0, end = std::min(hands, length - first); i < end; ++i)
-      best[i] = precedes(element(first + i), best[i]) ? element(first + i) : best[i];
-  }
-  T bar = ranked_at(bests, count - 1, worst, precedes);
-  for (int64_t hand = 0; hand < hands; ++hand) {
-    if (precedes(bar, bests[hand])) continue;
-    for (int64_t i = hand; i < length; i += hands)
-      if (T value = element(i); precedes(value, bar) || value == bar)
-        entries.emplace_back(key_of(value, precedes(1, 0)), i);
-  }
-}
+/// Finds the positions of the first `count` elements in sorted order, for one row at a time.
+template <typename Entry>
+class RowSorter {
+public:
+  RowSorter(const ArrayView &x, int64_t count, bool descending)
+      : x_(x), length_(x.shape().back()), count_(count), descending_(descending),
+        blocks_(blocks_for(length_, count)), depth_(blocks_ ? length_ / columns() : 0),
+        bests_(2 * columns()), entries_(max_candidates()), spare_(max_candidates()) {}
 
-/// Lists a subset of a row's elements that includes the first `count` in sorted order.
-void list_candidates(const ArrayView &x, int64_t row, int64_t count, bool descending,
-                     RunVector<Entry> &entries) {
-  int64_t length = x.shape().back();
-  entries.clear();
-  if (count <= length / 8 && !is_few(count, length))
-    with_element_type(x.dtype(), [&]<typename T>(T) {
-      using Limits = std::numeric_limits<T>;
-      const std::byte *start = x.bytes() + row * length * sizeof(T);
-      if constexpr (std::is_same_v<T, bool>)
-        return;
-      else if (descending)
-        add_leaders(start, length, count, Limits::lowest(), std::greater<T>(), entries);
-      else
-        add_leaders(start, length, count, Limits::max(), std::less<T>(), entries);
+  /// The number of blocks that balances ranking the columns against reading some again, or 0 if
+  /// the whole row should be sorted.
+  static int64_t blocks_for(int64_t length, int64_t count) {
+    if (length < 2 * block_columns || count > length / 8) return 0;
+    double balanced = std::sqrt(static_cast<double>(length) * static_cast<double>(count)) / 3;
+    return ceil_divide(std::max(2 * count, static_cast<int64_t>(balanced)), block_columns);
+  }
+
+  void order(int64_t row, std::byte *positions, Workers workers) {
+    int64_t start = row * length_;
+    int64_t found = length_;
+    if (blocks_ > 0)
+      found = list_leaders(start, workers);
+    else
+      workers.for_ranges(length_, 2, [&](int64_t first, int64_t end) {
+        read(start, first, 1, end - first, &entries_[first]);
+      });
+    sort_entries(std::span(entries_.data(), found), spare_.data(), count_, workers);
+    workers.for_ranges(count_, 1, [&](int64_t first, int64_t end) {
+      for (int64_t i = first; i < end; ++i)
+        store_unaligned(positions, i, entry_position(entries_[i]));
     });
-  // NaNs and infinities may miss every threshold and still be needed; then list the whole row.
-  if (std::ssize(entries) >= count) return;
-  entries.resize(length);
-  for_each_element(x, row * length, length,
-                   [&](int64_t i, auto element) { entries[i] = {key_of(element, descending), i}; });
-}
+  }
+
+private:
+  using Key = SortKey<Entry>;
+
+  int64_t columns() const { return blocks_ * block_columns; }
+
+  /// Fewer than `count_` columns beat the threshold. Ties add fewer than `count_` entries and one
+  /// block, and the tail is shorter than `columns()`.
+  int64_t max_candidates() const {
+    if (blocks_ == 0) return length_;
+    return std::min(length_, (count_ + block_columns) * depth_ + count_ + columns());
+  }
+
+  /// `start`, here and below, is the index in `x_` of the row's first element.
+  void read(int64_t start, int64_t first, int64_t step, int64_t count, Entry *target) const {
+    with_keyed_type<Entry>(x_.dtype(), [&]<typename T>(T) {
+      const std::byte *row = x_.bytes() + start * sizeof(T);
+      bool descending = descending_;
+      for (int64_t i = 0, position = first, end = count, stride = step; i < end; ++i) {
+        auto element = static_cast<T>(load_unaligned<StoredAs<T>>(row, position));
+        target[i] = make_entry<Entry>(sort_key<Entry>(element, descending), position);
+        position += stride;
+      }
+    });
+  }
+
+  /// NaNs are skipped, so a column of NaNs alone gets the key of the worst number.
+  void find_bests(int64_t start, int64_t block) {
+    with_keyed_type<Entry>(x_.dtype(), [&]<typename T>(T) {
+      using Limits = std::numeric_limits<StoredAs<T>>;
+      StoredAs<T> highest = Limits::has_infinity ? Limits::infinity() : Limits::max();
+      StoredAs<T> lowest = Limits::has_infinity ? -highest : Limits::lowest();
+      const std::byte *first = x_.bytes() + (start + block * depth_ * block_columns) * sizeof(T);
+      auto bests = descending_ ? best_of_columns(first, depth_, lowest, std::greater())
+                               : best_of_columns(first, depth_, highest, std::less());
+      std::ranges::transform(bests, &bests_[block * block_columns], [&](StoredAs<T> best) {
+        return sort_key<Entry>(static_cast<T>(best), descending_);
+      });
+    });
+  }
+
+  /// Lists the elements whose keys reach `threshold`, and returns their number. Once there are
+  /// enough, later elements that only tie with the threshold cannot be needed.
+  int64_t list_reaching(int64_t start, Key threshold) {
+    int64_t found = 0;
+    auto add = [&](int64_t first, int64_t step, int64_t count, Key limit) {
+      std::span added(&entries_[found], count);
+      read(start, first, step, count, added.data());
+      Entry *next = added.data();
+      for (Entry entry : added) {
+        *next = entry;
+        next += entry_key(entry) <= limit;
+      }
+      found = next - entries_.data();
+    };
+    for (int64_t block = 0; block <= blocks_; ++block) {
+      if (found >= count_ && threshold == 0) break;
+      Key limit = found >= count_ ? threshold - 1 : threshold;
+      int64_t first = block * depth_ * block_columns;
+      if (block == blocks_)
+        add(first, 1, length_ - first, limit);
+      else
+        for (int64_t column = 0; column < block_columns; ++column)
+          if (bests_[block * block_columns + column] <= limit)
+            add(first + column, block_columns, depth_, limit);
+    }
+    return found;
+  }
+
+  /// Lists a subset of the row that includes its first `count_` elements, and returns its size.
+  int64_t list_leaders(int64_t start, Workers workers) {
+    workers.worth(length_ / 2).for_each(blocks_, [&](int64_t block) { find_bests(start, block); });
+    std::span<const Key> bests(bests_.data(), columns());
+    int64_t found = list_reaching(start, key_ranked_at(bests, count_ - 1, &bests_[columns()]));
+    // Too few are found only if NaNs are needed too.
+    return found >= count_ ? found : list_reaching(start, last_sort_key<Entry>);
+  }
+
+  ArrayView x_;
+  int64_t length_, count_;
+  bool descending_;
+  int64_t blocks_, depth_;
+  /// The best key of each column, and as many spare keys.
+  Workspace<Key> bests_;
+  Workspace<Entry> entries_, spare_;
+};
 
 void order_rows(RuntimeOpCall &call) {
   const ArrayView &x = call.operands[0];
   int64_t length = x.shape().back();
   int64_t count = call.arguments[0];
-  bool descending = call.arguments[1] != 0;
   if (call.results[0].size() == 0) return;
-  RunVector<Entry> entries;
-  for (int64_t row = 0; row < x.size() / length; ++row) {
-    list_candidates(x, row, count, descending, entries);
-    order_first(entries, count);
-    for (int64_t i = 0; i < count; ++i)
-      std::memcpy(call.results[0].bytes() + (row * count + i) * sizeof(int64_t), &entries[i].second,
-                  sizeof(int64_t));
-  }
-}
-
-void distinct_rows(RuntimeOpCall &call) {
-  const ArrayView &x = call.operands[0];
-  int64_t rows = x.shape()[0];
-  int64_t width = x.shape()[1];
-  bool is_sorted = call.arguments[0] != 0;
-  bool nan_differs = call.arguments[1] == 0 && is_float(x.dtype());
-  RunVector<uint64_t> keys(x.size());
-  for_each_element(x, 0, x.size(),
-                   [&](int64_t i, auto element) { keys[i] = key_of(element, false); });
-  auto keys_of = [&](int64_t row) { return std::span(keys).subspan(row * width, width); };
-  RunVector<int64_t> order(rows);
-  std::iota(order.begin(), order.end(), 0);
-  // `stable_sort` would allocate.
-  std::ranges::sort(order, [&](int64_t a, int64_t b) {
-    auto [left, right] = std::ranges::mismatch(keys_of(a), keys_of(b));
-    return left == keys_of(a).end() ? a < b : *left < *right;
+  with_entry_type(x.dtype(), length, [&]<typename Entry>(Entry) {
+    bool sorts_all = RowSorter<Entry>::blocks_for(length, count) == 0;
+    call.workers.for_problems(
+        x.size() / length, sorts_all ? length * sort_cycles : length + 4 * count * sort_cycles,
+        [&] { return RowSorter<Entry>(x, count, call.arguments[1] != 0); },
+        [&](RowSorter<Entry> &sorter, int64_t row, Workers workers) {
+          sorter.order(row, call.results[0].bytes() + row * count * sizeof(int64_t), workers);
+        });
   });
-
-  RunVector<int64_t> first_equal(rows);
-  for (int64_t i = 0; i < rows; ++i) {
-    bool repeats = i > 0 && std::ranges::equal(keys_of(order[i]), keys_of(order[i - 1])) &&
-                   !(nan_differs && contains(keys_of(order[i]), last_key));
-    first_equal[order[i]] = repeats ? first_equal[order[i - 1]] : order[i];
-  }
-
-  RunVector<int64_t> firsts, groups(rows), sizes;
-  for (int64_t i = 0; i < rows; ++i) {
-    int64_t row = is_sorted ? order[i] : i;
-    if (first_equal[row] == row) {
-      groups[row] = std::ssize(firsts);
-      firsts.push_back(row);
-      sizes.push_back(0);
-    }
-    groups[row] = groups[first_equal[row]];
-    ++sizes[groups[row]];
-  }
-  write_padded(call.results[0], firsts);
-  write_padded(call.results[1], groups);
-  write_padded(call.results[2], sizes);
-  set_element(call.results[3], 0, std::ssize(firsts));
-}
-
-void true_positions(RuntimeOpCall &call) {
-  const ArrayView &flags = call.operands[0];
-  RunVector<int64_t> positions;
-  for_each_element(flags, 0, flags.size(), [&](int64_t i, bool flag) {
-    if (flag) positions.push_back(i);
-  });
-  write_positions(call, positions);
-}
-
-/// Works in the boxes' own type, since an overlap may equal the threshold exactly in that type.
-template <typename T>
-struct Box {
-  Box(const ArrayView &boxes, int64_t number, bool centered) {
-    for (int axis = 0; axis < 2; ++axis) {
-      T a = get_element<T>(boxes, number * 4 + axis);
-      T b = get_element<T>(boxes, number * 4 + axis + 2);
-      low[axis] = centered ? a - b / 2 : std::min(a, b);
-      high[axis] = centered ? a + b / 2 : std::max(a, b);
-    }
-  }
-
-  T area() const { return (high[0] - low[0]) * (high[1] - low[1]); }
-
-  T intersection_over_union(const Box &other) const {
-    T shared = 1;
-    for (int axis = 0; axis < 2; ++axis) {
-      T extent = std::min(high[axis], other.high[axis]) - std::max(low[axis], other.low[axis]);
-      if (extent <= 0) return 0;
-      shared *= extent;
-    }
-    return shared / (area() + other.area() - shared);
-  }
-
-  std::array<T, 2> low, high;
-};
-
-template <typename T>
-void suppress_overlaps(RuntimeOpCall &call) {
-  const ArrayView &scores = call.operands[1];
-  T max_overlap = get_element<T>(call.operands[2], 0);
-  auto max_boxes = get_element<int64_t>(call.operands[3], 0);
-  bool has_threshold = call.operands.size() > 4;
-  double threshold = has_threshold ? get_element<double>(call.operands[4], 0) : 0;
-  if (std::isnan(max_overlap) || max_overlap < 0 || max_overlap > 1)
-    fail("iou_threshold must be from 0 to 1, got ", max_overlap);
-
-  int64_t length = scores.shape()[2];
-  RunVector<int64_t> positions;
-  for (int64_t start = 0; start < scores.size(); start += length) {
-    int64_t first_box = start / length / scores.shape()[1] * length;
-    RunVector<Entry> waiting;
-    for_each_element(scores, start, length, [&](int64_t i, T score) {
-      if (!has_threshold || score > threshold) waiting.emplace_back(key_of(score, true), i);
-    });
-    // A heap and not a full sort, since the best few of many boxes often reach `max_boxes`.
-    std::ranges::make_heap(waiting, std::greater());
-    for (RunVector<Box<T>> kept; !waiting.empty() && std::ssize(kept) < max_boxes;
-         waiting.pop_back()) {
-      std::ranges::pop_heap(waiting, std::greater());
-      Box<T> box(call.operands[0], first_box + waiting.back().second, call.arguments[0] != 0);
-      if (std::ranges::any_of(kept, [&](const Box<T> &better) {
-            return box.intersection_over_union(better) > max_overlap;
-          }))
-        continue;
-      kept.push_back(box);
-      positions.push_back(start + waiting.back().second);
-    }
-  }
-  write_positions(call, positions);
-}
-
-void surviving_boxes(RuntimeOpCall &call) {
-  if (call.operands[0].dtype() == DType::float64)
-    suppress_overlaps<double>(call);
-  else
-    suppress_overlaps<float>(call);
 }
 
 } // namespace
 
-std::vector<RuntimeOp> sorting_runtime_ops() {
-  return {{"order_rows", order_rows},
-          {"distinct_rows", distinct_rows},
-          {"true_positions", true_positions},
-          {"surviving_boxes", surviving_boxes}};
-}
+std::vector<RuntimeOp> sorting_runtime_ops() { return {{"order_rows", order_rows}}; }
 
 } // namespace sartor
