@@ -128,7 +128,7 @@ def test_non_max_suppression_of_many_boxes(dtype, shape, most, threshold):
 
 
 @pytest.mark.parametrize(
-    "shape", [(1, 2**15), (1, 2 * 3**5 * 35), (1, 10_007), (40, 360), (9, 997)]
+    "shape", [(1, 2**15), (1, 2 * 3**5 * 35), (1, 10_007), (40, 360), (3, 12), (3, 45), (9, 997)]
 )
 def test_fft_of_long_rows_and_of_many(shape):
     real, imaginary = np.random.default_rng(0).standard_normal((2, *shape))

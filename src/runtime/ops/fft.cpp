@@ -4,27 +4,53 @@
 #include "runtime/ops/workspace.h"
 
 #include <bit>
-#include <complex>
+#include <cmath>
 #include <numbers>
 
 namespace sartor {
 namespace {
 
-using Complex = std::complex<double>;
+/// The real and the imaginary part, in one register.
+using Complex = Simd<double, 2>::Vector;
 using Signal = Workspace<Complex>;
 
 /// A pass costs `radix` operations per element. Above this radix, Bluestein's algorithm is cheaper.
 constexpr int64_t max_radix = 31;
 
-/// A complex multiply without the library call that `operator*` makes to recover infinities.
+Complex conjugate(Complex a) { return Complex{a[0], -a[1]}; }
+Complex times_minus_i(Complex a) { return Complex{a[1], -a[0]}; }
 Complex times(Complex a, Complex b) {
-  return {a.real() * b.real() - a.imag() * b.imag(), a.real() * b.imag() + a.imag() * b.real()};
+  return a * b[0] + Complex{a[1], a[0]} * Complex{-b[1], b[1]};
 }
+
+/// The approximate costs of a sine with its cosine, and of a pass for each element.
+constexpr int64_t root_cycles = 60, pass_cycles = 3;
 
 /// exp(-2 pi i * step / steps).
 Complex root_of_unity(int64_t step, int64_t steps) {
-  return std::polar(1.0,
-                    -2 * std::numbers::pi * static_cast<double>(step) / static_cast<double>(steps));
+  double angle = -2 * std::numbers::pi * static_cast<double>(step) / static_cast<double>(steps);
+  return Complex{std::cos(angle), std::sin(angle)};
+}
+
+/// Writes each of the `steps` roots of unity. Most follow from others by symmetry.
+void write_roots(Complex *roots, int64_t steps, Workers workers) {
+  int64_t quarter = steps / 4;
+  bool has_quarters = steps % 4 == 0;
+  workers.for_ranges(steps / (has_quarters ? 8 : 2) + 1, root_cycles, [=](int64_t i, int64_t end) {
+    auto write_rotations = [&](int64_t step, Complex root) {
+      for (; step < steps; step += quarter, root = times_minus_i(root)) roots[step] = root;
+    };
+    for (; i < end; ++i) {
+      Complex root = root_of_unity(i, steps);
+      if (has_quarters) {
+        if (i > 0) write_rotations(quarter - i, times_minus_i(conjugate(root)));
+        write_rotations(i, root);
+      } else {
+        if (i > 0) roots[steps - i] = conjugate(root);
+        roots[i] = root;
+      }
+    }
+  });
 }
 
 /// Empty where the length has a prime factor beyond `max_radix`.
@@ -36,17 +62,12 @@ std::optional<RunVector<int64_t>> radices_of(int64_t length) {
   return length == 1 ? std::optional(radices) : std::nullopt;
 }
 
-/// The approximate costs of a sine with its cosine, and of a pass for each element.
-constexpr int64_t root_cycles = 60, pass_cycles = 4;
-
 /// Stockham's algorithm, which needs no reordering, for a length with only small factors.
 class MixedRadix {
 public:
   MixedRadix(int64_t length, Workers workers)
       : length_(length), radices_(radices_of(length).value()), roots_(length) {
-    workers.for_ranges(length, root_cycles, [&](int64_t first, int64_t end) {
-      for (int64_t i = first; i < end; ++i) roots_[i] = root_of_unity(i, length);
-    });
+    write_roots(roots_.data(), length, workers);
   }
 
   int64_t buffer_length() const { return length_; }
@@ -61,6 +82,10 @@ public:
           pass(x, spare, std::integral_constant<int64_t, 4>(), stride, first, end);
         else if (radix == 2)
           pass(x, spare, std::integral_constant<int64_t, 2>(), stride, first, end);
+        else if (radix == 3)
+          pass(x, spare, std::integral_constant<int64_t, 3>(), stride, first, end);
+        else if (radix == 5)
+          pass(x, spare, std::integral_constant<int64_t, 5>(), stride, first, end);
         else
           pass(x, spare, radix, stride, first, end);
       });
@@ -74,14 +99,14 @@ private:
   using Butterfly = std::array<Complex, max_radix>;
 
   /// The transform of `radix` elements that lie `gap` apart.
-  void butterfly(const Complex *x, int64_t radix, int64_t gap, Butterfly &y) const {
+  void butterfly(const Complex *x, auto radix, int64_t gap, Butterfly &y) const {
     if (radix == 2) {
       y[0] = x[0] + x[gap];
       y[1] = x[0] - x[gap];
     } else if (radix == 4) {
       Complex even_sum = x[0] + x[2 * gap], even_difference = x[0] - x[2 * gap];
       Complex odd_sum = x[gap] + x[3 * gap], odd_difference = x[gap] - x[3 * gap];
-      Complex turned(odd_difference.imag(), -odd_difference.real());
+      Complex turned = times_minus_i(odd_difference);
       y[0] = even_sum + odd_sum;
       y[1] = even_difference + turned;
       y[2] = even_sum - odd_sum;
@@ -100,15 +125,16 @@ private:
   void pass(const Complex *x, Complex *result, auto radix, int64_t stride, int64_t begin,
             int64_t end) const {
     int64_t gap = length_ / radix;
-    const Complex *roots = roots_.data();
-    Butterfly y;
-    for (int64_t first = begin - begin % stride, at = begin; first < end; first += stride)
+    Butterfly y, twiddles;
+    for (int64_t first = begin - begin % stride, at = begin; first < end; first += stride) {
+      for (int64_t k = 1; k < radix; ++k) twiddles[k] = roots_[first * k];
       for (int64_t stop = std::min(first + stride, end); at < stop; ++at) {
         butterfly(x + at, radix, gap, y);
         Complex *target = result + first * (radix - 1) + at;
         target[0] = y[0];
-        for (int64_t k = 1; k < radix; ++k) target[k * stride] = times(y[k], roots[first * k]);
+        for (int64_t k = 1; k < radix; ++k) target[k * stride] = times(y[k], twiddles[k]);
       }
+    }
   }
 
   int64_t length_;
@@ -122,14 +148,14 @@ public:
   ChirpTransform(int64_t length, Workers workers)
       : length_(length), padded_(static_cast<int64_t>(std::bit_ceil<uint64_t>(2 * length - 1))),
         transform_(padded_, workers), chirp_(length), filter_(padded_) {
-    std::fill_n(filter_.data(), padded_, 0);
+    std::fill_n(filter_.data(), padded_, Complex{});
     workers.for_ranges(length, root_cycles, [&](int64_t first, int64_t end) {
       // The square of i is kept within one period, so that the angle stays exact.
       auto square = static_cast<int64_t>(__int128_t{first} * first % (2 * __int128_t{length}));
       for (int64_t i = first; i < end; square = (square + 2 * i + 1) % (2 * length), ++i) {
         chirp_[i] = root_of_unity(square, 2 * length);
         filter_[i] = filter_[i == 0 ? 0 : padded_ - i] =
-            std::conj(chirp_[i]) / static_cast<double>(padded_);
+            conjugate(chirp_[i]) / static_cast<double>(padded_);
       }
     });
     Signal spare(padded_);
@@ -146,12 +172,12 @@ public:
         for (int64_t i = first; i < end; ++i) signal[i] = new_value(i);
       });
     };
-    update(x, padded_, [&](int64_t i) { return i < length_ ? times(x[i], chirp_[i]) : 0; });
+    update(x, padded_, [&](int64_t i) { return i < length_ ? times(x[i], chirp_[i]) : Complex{}; });
     if (transform_(x, spare, workers) == spare) std::swap(x, spare);
     // The inverse transform, computed as conj(forward(conj(x))).
-    update(x, padded_, [&](int64_t i) { return std::conj(times(x[i], filter_[i])); });
+    update(x, padded_, [&](int64_t i) { return conjugate(times(x[i], filter_[i])); });
     x = transform_(x, spare, workers);
-    update(x, length_, [&](int64_t i) { return times(std::conj(x[i]), chirp_[i]); });
+    update(x, length_, [&](int64_t i) { return times(conjugate(x[i]), chirp_[i]); });
     return x;
   }
 
@@ -173,14 +199,14 @@ void transform_each_row(const RuntimeOpCall &call, int64_t length) {
     workers.for_ranges(length, 2, [=](int64_t first, int64_t end) {
       for (int64_t i = first; i < end; ++i) {
         auto pair = load_unaligned<Pair>(source, i);
-        x[i] = {pair[0], sign * pair[1]};
+        x[i] = Complex{pair[0], sign * pair[1]};
       }
     });
     const Complex *y = transform(x, x + transform.buffer_length(), workers);
     workers.for_ranges(length, 2, [=](int64_t first, int64_t end) {
       for (int64_t i = first; i < end; ++i)
-        store_unaligned(
-            target, i, Pair{static_cast<Real>(y[i].real()), static_cast<Real>(sign * y[i].imag())});
+        store_unaligned(target, i,
+                        Pair{static_cast<Real>(y[i][0]), static_cast<Real>(sign * y[i][1])});
     });
   };
   call.workers.for_problems(

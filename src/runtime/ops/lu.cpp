@@ -19,7 +19,6 @@ public:
         stride_(padded_columns() | matrix_lanes), elements_(rows_ * stride_) {}
 
   int64_t columns() const { return columns_; }
-  int64_t padded_columns() const { return round_up(columns_, matrix_lanes); }
   MatrixBlock at(int64_t row, int64_t column) const {
     return MatrixBlock{elements_.data(), stride_}.at(row, column);
   }
@@ -42,6 +41,8 @@ public:
   }
 
 private:
+  int64_t padded_columns() const { return round_up(columns_, matrix_lanes); }
+
   template <typename Copy>
   void for_rows(const ArrayView &batch, int64_t index, Workers workers, Copy copy) const {
     workers.for_ranges(rows_, columns_, [&](int64_t first, int64_t end) {
@@ -62,11 +63,20 @@ private:
 /// Where to halve more than `matrix_lanes` rows or columns, so that blocks start on whole vectors.
 int64_t first_half_of(int64_t size) { return round_up(size / 2, matrix_lanes); }
 
+/// Subtracts from `n` elements of `row` the first `k` rows of B, each times its factor.
+void subtract_rows(double *row, double *factors, MatrixBlock b, int64_t n, int64_t k) {
+  if (n >= matrix_lanes) return subtract_product({row, 0}, {factors, 0}, b, 1, n, k);
+  for (int64_t column = 0; column < n; ++column) {
+    double rest = row[column];
+    for (int64_t i = 0; i < k; ++i) rest -= factors[i] * b.row(i)[column];
+    row[column] = rest;
+  }
+}
+
 /// Overwrites B, of [order, n], with the solution of L X = B. L's diagonal counts as ones.
 void solve_lower(MatrixBlock l, MatrixBlock b, int64_t order, int64_t n) {
   if (order <= matrix_lanes) {
-    for (int64_t row = 1; row < order; ++row)
-      subtract_product(b.at(row, 0), l.at(row, 0), b, 1, n, row);
+    for (int64_t row = 1; row < order; ++row) subtract_rows(b.row(row), l.row(row), b, n, row);
     return;
   }
   int64_t half = first_half_of(order);
@@ -75,21 +85,20 @@ void solve_lower(MatrixBlock l, MatrixBlock b, int64_t order, int64_t n) {
   solve_lower(l.at(half, half), b.at(half, 0), order - half, n);
 }
 
-/// Likewise for U X = B. Only the first `used` of the `n` columns need be right.
-void solve_upper(MatrixBlock u, MatrixBlock b, int64_t order, int64_t n, int64_t used) {
+/// Likewise for U X = B.
+void solve_upper(MatrixBlock u, MatrixBlock b, int64_t order, int64_t n) {
   if (order <= matrix_lanes) {
     for (int64_t row = order; row-- > 0;) {
-      if (int64_t known = order - row - 1; known > 0)
-        subtract_product(b.at(row, 0), u.at(row, row + 1), b.at(row + 1, 0), 1, n, known);
+      subtract_rows(b.row(row), u.row(row) + row + 1, b.at(row + 1, 0), n, order - row - 1);
       double diagonal = u.row(row)[row];
-      for (double &element : std::span(b.row(row), used)) element /= diagonal;
+      for (double &element : std::span(b.row(row), n)) element /= diagonal;
     }
     return;
   }
   int64_t half = first_half_of(order);
-  solve_upper(u.at(half, half), b.at(half, 0), order - half, n, used);
+  solve_upper(u.at(half, half), b.at(half, 0), order - half, n);
   subtract_product(b, u.at(0, half), b.at(half, 0), half, n, order - half);
-  solve_upper(u, b, half, n, used);
+  solve_upper(u, b, half, n);
 }
 
 /// Calls `solve(first, count)` for strips of the `n` right-hand sides, which are independent.
@@ -132,7 +141,7 @@ void factor_columns(PaddedMatrix &a, int64_t first, int64_t end, std::byte *pivo
     return;
   }
   int64_t half = first_half_of(end - first), middle = first + half;
-  int64_t width = round_up(end - middle, matrix_lanes);
+  int64_t width = end - middle;
   factor_columns(a, first, middle, pivots, workers);
   for_column_strips(half, width, workers, [&](int64_t column, int64_t count) {
     solve_lower(a.at(first, first), a.at(first, middle + column), half, count);
@@ -176,10 +185,9 @@ void solve_factored(RuntimeOpCall &call) {
     b.load(call.operands[2], index, workers);
     for (int64_t row = 0; row < order; ++row)
       b.swap_rows(row, get_element<int64_t>(pivots, index * order + row));
-    for_column_strips(order, b.padded_columns(), workers, [&](int64_t column, int64_t count) {
+    for_column_strips(order, b.columns(), workers, [&](int64_t column, int64_t count) {
       solve_lower(lu.at(0, 0), b.at(0, column), order, count);
-      solve_upper(lu.at(0, 0), b.at(0, column), order, count,
-                  std::min(count, b.columns() - column));
+      solve_upper(lu.at(0, 0), b.at(0, column), order, count);
     });
     b.store(call.results[0], index, workers);
   };

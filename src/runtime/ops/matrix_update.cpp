@@ -101,6 +101,8 @@ BlockUpdate fastest_block_update() {
 void subtract_product(MatrixBlock c, MatrixBlock a, MatrixBlock b, int64_t m, int64_t n, int64_t k,
                       Workers workers) {
   static const BlockUpdate update = fastest_block_update();
+  n = round_up(n, matrix_lanes);
+  if (m <= update_mc && n <= update_nc) return update(c, a, b, m, n, k);
   int64_t across = ceil_divide(n, update_nc);
   workers.worth(m * n * k / 8).for_each(ceil_divide(m, update_mc) * across, [&](int64_t item) {
     int64_t row = item / across * update_mc, column = item % across * update_nc;

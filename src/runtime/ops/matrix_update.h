@@ -19,7 +19,8 @@ struct MatrixBlock {
   int64_t stride;
 };
 
-/// C -= A B, for A of [m, k] and B of [k, n]. `n` must be a multiple of `matrix_lanes`. Each
+/// C -= A B, for A of [m, k] and B of [k, n]. `n` is rounded up to `matrix_lanes`, so a block
+/// must end on a whole vector or where the padding starts. Each
 /// product is rounded and subtracted in the order of K, so the bits are those of the plain loop on
 /// every CPU, and rows that are equal cancel exactly.
 void subtract_product(MatrixBlock c, MatrixBlock a, MatrixBlock b, int64_t m, int64_t n, int64_t k,
