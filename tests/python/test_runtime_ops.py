@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.linalg
-from support import SPECIAL, assert_close_in_norm, make_model, node, run_onnxruntime
+from support import SPECIAL, assert_close_in_norm, make_model, node, run_emulated, run_onnxruntime
 
 import sartor as s
 
@@ -160,6 +160,14 @@ def test_lu_and_solve_of_large_matrices_and_of_many(batch, order, columns):
     np.testing.assert_array_equal(lu[-1], plain_lu(a[-1])[0])
     np.testing.assert_array_equal(pivots, [scipy.linalg.lu_factor(matrix)[1] for matrix in a])
     assert_close_in_norm(x, np.linalg.solve(a, b), 1e-10)
+
+
+def test_lu_has_the_same_bits_on_aarch64(tmp_path):
+    a = np.random.default_rng(0).standard_normal((77, 77))
+    g = s.Graph()
+    g.output("lu", s.lu_factor(g.input("a", a.shape, "float64"))[0])
+    s.compile(g, cpu="aarch64").save(tmp_path / "model.sartor")
+    np.testing.assert_array_equal(run_emulated(tmp_path, {"a": a}), plain_lu(a)[0])
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32"])

@@ -123,7 +123,7 @@ private:
   void keep(const BoxCorners<T> &box, int64_t place) {
     BoxCorners<Vector> &kept = kept_[place / lanes];
     int64_t lane = place % lanes;
-    if (lane == 0) kept = {}; // An empty box overlaps nothing.
+    if (lane == 0) kept = BoxCorners<Vector>(); // An empty box overlaps nothing.
     for (int axis = 0; axis < 2; ++axis) {
       kept.low[axis][lane] = box.low[axis];
       kept.high[axis][lane] = box.high[axis];
