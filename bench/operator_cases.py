@@ -183,7 +183,7 @@ def solve(*shape: int, columns: int) -> NumpyCase:
     def make_matrix(random: np.random.Generator) -> NDArray[Any]:
         # Well conditioned, and in need of pivoting.
         large = 3 * shape[-1] ** 0.5 * random.permutation(np.eye(shape[-1]))
-        return (random.standard_normal(shape) + large).astype(np.float32)
+        return np.asarray(random.standard_normal(shape) + large, np.float32)
 
     b = data(*shape[:-1], columns)
     return NumpyCase(sartor.solve, np.linalg.solve, Operand(make_matrix), b)
