@@ -46,11 +46,17 @@ class Result:
     def speedups(self) -> list[float]:
         float32 = min(self.seconds[PEER], self.seconds[OPENVINO])
         fast = self.seconds[FAST]
-        return [float32 / self.seconds[EXACT], float32 / fast, self.seconds[DEFAULT_OPENVINO] / fast]
+        return [
+            float32 / self.seconds[EXACT],
+            float32 / fast,
+            self.seconds[DEFAULT_OPENVINO] / fast,
+        ]
 
     def cells(self) -> list[str]:
         starts = [self.starts[engine] for engine in (EXACT, FAST, PEER)]
-        errors = [error_of(self.starts[e], self.starts[PEER]) for e in (EXACT, FAST, DEFAULT_OPENVINO)]
+        errors = [
+            error_of(self.starts[e], self.starts[PEER]) for e in (EXACT, FAST, DEFAULT_OPENVINO)
+        ]
         pinned = self.seconds.get(PINNED)
         return [
             *(f"{self.seconds[engine] * 1e3:.2f}" for engine in TIMED),
@@ -109,7 +115,9 @@ def print_table(
     for name, workload in workloads.items():
         results.append(measure(workload, threads, arguments))
         print_row([name, *results[-1].cells()])
-    means = map(statistics.geometric_mean, zip(*(result.speedups for result in results), strict=True))
+    means = map(
+        statistics.geometric_mean, zip(*(result.speedups for result in results), strict=True)
+    )
     print_row(["geometric mean", *[""] * len(TIMED), *(f"{mean:.2f}x" for mean in means)])
     return results
 

@@ -42,7 +42,9 @@ def training_graph(model: Path) -> sartor.Graph:
 
 
 def make_step(model: Path, threads: int, precision: str = "exact") -> Callable[[], float]:
-    program = sartor.compile(training_graph(model), threads=threads, precision=precision, cache=False)
+    program = sartor.compile(
+        training_graph(model), threads=threads, precision=precision, cache=False
+    )
     batch = stored(model, "input")
     return lambda: float(program.run(batch, "train")["loss"])
 

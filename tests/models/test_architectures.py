@@ -58,7 +58,10 @@ def test_exported_model(name):
 @pytest.mark.parametrize("name", [name for name in EXPORTED if name != "mask-rcnn"])
 def test_fast_precision_stays_close(name):
     """Mask R-CNN's outputs are left out, since their order and number follow from thresholds."""
-    graph, inputs = sartor.load(FOLDER / f"{name}.onnx"), dict(np.load(FOLDER / f"{name}.inputs.npz"))
+    graph, inputs = (
+        sartor.load(FOLDER / f"{name}.onnx"),
+        dict(np.load(FOLDER / f"{name}.inputs.npz")),
+    )
     exact = sartor.compile(graph).run(inputs)
     fast = sartor.compile(graph, precision="fast").run(inputs)
     worst = max(abs(fast[key] - wanted).max() / abs(wanted).max() for key, wanted in exact.items())

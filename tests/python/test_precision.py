@@ -186,7 +186,11 @@ def normed(g):
 
 @pytest.mark.parametrize(
     ("method", "build"),
-    [("depth_first", inverted_bottleneck), ("joined_matmul", projections), ("normed_matmul", normed)],
+    [
+        ("depth_first", inverted_bottleneck),
+        ("joined_matmul", projections),
+        ("normed_matmul", normed),
+    ],
 )
 def test_fusion_groups(method, build):
     g = s.Graph()

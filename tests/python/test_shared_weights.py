@@ -56,7 +56,9 @@ def test_two_functions_store_a_weight_once(device, map_file, tmp_path):
     assert saved_bytes(s.compile(two_functions(w, head), device=device), tmp_path) < 1.5 * w.nbytes
     loaded = s.load_program(tmp_path / "model.sartor", map_file=map_file)
     assert_close(loaded.run({"x": x})["y"], x @ w, 1e-5, cancels=True)
-    assert_close(loaded.run({"x": x}, "other")["y"], np.maximum(x @ w, 0) @ head, 1e-5, cancels=True)
+    assert_close(
+        loaded.run({"x": x}, "other")["y"], np.maximum(x @ w, 0) @ head, 1e-5, cancels=True
+    )
 
 
 def test_variants_store_a_weight_once(tmp_path):
