@@ -12,6 +12,7 @@
 #include "reference/interpreter.h"
 #include "runtime/device/cpu/machine.h"
 #include "runtime/device/vulkan/description.h"
+#include "support/phase_timer.h"
 
 namespace sartor {
 namespace {
@@ -68,7 +69,9 @@ VariantBuilder compiling_builder(const std::vector<cpu::Target> &targets,
             return build_executable(own, backends, options.optimize, options.cpu_fallback);
           }));
       if (target.name == code.cpu)
-        variant.engine = load_executable(executable, pool, observer, code.gpu);
+        variant.engine = in_phase("load-executable", [&] {
+          return load_executable(executable, pool, observer, code.gpu);
+        });
     }
     return variant;
   };

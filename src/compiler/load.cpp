@@ -12,6 +12,7 @@
 #include "support/io/input_file.h"
 #include "support/io/mapped_file.h"
 #include "support/message.h"
+#include "support/phase_timer.h"
 
 namespace sartor {
 namespace {
@@ -76,6 +77,7 @@ std::optional<tosa::Module> load_tosa(const std::filesystem::path &path) {
 
 Graph load(const std::filesystem::path &path, const CustomOperators &custom,
            const ImportOptions &options) {
+  PhaseTimer timer("import");
   return in_context(path.string(), [&] {
     return with_mapped_files({}, [&] {
       Graph graph = load_path(path, custom, options);
@@ -89,6 +91,7 @@ Graph load(const std::filesystem::path &path, const CustomOperators &custom,
 
 Graph load(std::span<const std::byte> bytes, const CustomOperators &custom,
            const ImportOptions &options) {
+  PhaseTimer timer("import");
   return load_model(copy_bytes({reinterpret_cast<const char *>(bytes.data()), bytes.size()}), {},
                     custom, options);
 }

@@ -4,6 +4,7 @@
 #include "graph/rules.h"
 #include "graph/text.h"
 #include "passes/fusion/roles.h"
+#include "support/phase_timer.h"
 
 #include <future>
 
@@ -59,7 +60,7 @@ void run_passes(const Graph &graph, const std::vector<Pass> &passes) {
   // Debian's LLVM has no assertions, so the tests set this.
   bool verifies = std::getenv("SARTOR_VERIFY") != nullptr;
   for (const Pass &pass : passes) {
-    pass.run(graph);
+    in_phase(pass.name, [&] { pass.run(graph); });
     if (verifies) in_context(message("internal error after ", pass.name), [&] { verify(graph); });
   }
 }
@@ -119,6 +120,7 @@ private:
 /// Empty if a region must fall back to the CPU, which cannot lower it as it stands.
 std::optional<Executable> lower_stitched(const Graph &graph, const Backends &backends,
                                          bool allows_fallback, std::string *kernel_ir) {
+  PhaseTimer timer("plan");
   codegen::PlanBuilder builder;
   builder.kernel_ir = kernel_ir;
   if (kernel_ir) kernel_ir->clear();
@@ -138,18 +140,22 @@ std::optional<Executable> lower_stitched(const Graph &graph, const Backends &bac
 
   auto placement = [&](const Node &node) { return placer.placements.at(node.id()); };
   auto lower = [&](const Node &node, codegen::Steps &steps) {
+    PhaseTimer generating("generate-kernels");
     (placement(node).device == plan::Device::Cpu ? host : *own).lower(node, steps);
   };
   schedule(graph, {backends.device->device(), placement, lower, updates}, builder);
   own->after_scheduling(graph);
 
   // Packing weights is bound by memory, and compiling kernels is not, so they run side by side.
-  auto constants = std::async(std::launch::async | std::launch::deferred,
-                              [&] { return builder.buffers.write_constants(); });
+  auto constants =
+      std::async(std::launch::async | std::launch::deferred, [&, log = PhaseLog::current()] {
+        PhaseTimer packing("pack-weights", log);
+        return builder.buffers.write_constants();
+      });
   if (fallback) own->finish();
   SharedBytes image = host.finish();
   SharedBytes plan = builder.packed();
-  auto [block, weights] = constants.get();
+  auto [block, weights] = in_phase("wait-for-packing", [&] { return constants.get(); });
   return Executable{plan, image, block, weights};
 }
 

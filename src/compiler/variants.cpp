@@ -6,6 +6,7 @@
 #include "graph/rules.h"
 #include "runtime/device/cpu/machine.h"
 #include "runtime/state/variables.h"
+#include "support/phase_timer.h"
 #include "support/random_array.h"
 #include "support/suggestion.h"
 
@@ -26,7 +27,8 @@ struct VariantSource {
       // Constants are folded in the mode in which a run would compute them.
       StandardFloatMode float_mode;
       Graph source = imports_again ? model.value().deferred() : *graph;
-      Variant variant = builder(specialize(source, function, pins, guard_builder));
+      Variant variant = builder(in_phase(
+          "specialize", [&] { return specialize(source, function, pins, guard_builder); }));
       variant.guards = guard_builder.answers();
       return variant;
     } catch (const Error &error) {

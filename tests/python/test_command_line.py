@@ -161,6 +161,48 @@ def test_bench_reports_its_times():
     assert "median of 5" in sartor("bench", "abs.onnx", *flags).stdout
 
 
+def test_bench_times_the_phases_of_a_compile_and_of_a_cache_hit(monkeypatch, tmp_path):
+    monkeypatch.setenv("SARTOR_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("SARTOR_CACHE_MB", "10")
+    flags = ["abs.onnx", "--dim", "rows=7", "--seconds", 0]
+    report = json.loads(sartor("bench", *flags, "--json").stdout)
+    cold = report["phases_ms"]
+    compiling = {"simplify", "stitch", "generate-kernels", "llvm", "link", "pack-weights"}
+    assert cold.keys() >= compiling | {"import", "specialize", "cache-key", "cache-write"}
+    # Only packing runs beside other phases, and a nested phase is not counted twice.
+    serial = sum(cold.values()) - cold["pack-weights"]
+    assert 0 < serial <= report["load_ms"] + report["compile_ms"]
+    cached = json.loads(sartor("bench", *flags, "--json").stdout)["phases_ms"]
+    assert "cache-read" in cached and not compiling & cached.keys()
+    lines = sartor("bench", *flags, "--no-cache").stdout.splitlines()
+    printed = {line.split()[3]: float(line.split()[1]) for line in lines if line[:5] == "phase"}
+    assert "llvm" in printed and list(printed.values()) == sorted(printed.values(), reverse=True)
+
+
+def test_a_profile_prints_totals_and_the_costliest_kernels_at_the_sizes_of_the_run():
+    # The result's length depends on data, and each layer is a kernel with a long name.
+    nodes = [node("NonZero", "x", "places"), node("Cast", "places", "t0", to=1)]
+    for i in range(25):
+        nodes.append(node("Softmax", f"t{i}", f"t{i + 1}"))
+        nodes[-1].name = f"/{'é' * 100}/layer{i}"
+    onnx.save(make_model(nodes, {"x": ["rows", 3]}, ["t25"]), "deep.onnx")
+    np.save("x.npy", np.float32([[1, 0, 3], [4, 5, 6], [0, 0, 9], [0, 0, 1]]))
+    flags = ["deep.onnx", "-i", "x.npy", "--seconds", 0, "--profile"]
+    kernels = json.loads(sartor("bench", *flags, "--json").stdout)["kernels"]
+    results = [kernel["result"] for kernel in kernels if kernel["method"] == "softmax"]
+    assert results == ["float32[2, 7]"] * 25
+
+    printed = sartor("bench", *flags).stdout
+    assert max(map(len, printed.splitlines())) <= 120
+    kinds, costliest = [table.splitlines()[1:] for table in printed.split("\n\n")[:2]]
+    assert sum(line.endswith("  softmax, 25 kernels") for line in kinds) == 1
+    assert costliest.pop().endswith(f"  {len(kernels) - 20} more, which --json lists")
+    assert any("softmax float32[2, 7]: node" in line and "(Softmax)" in line for line in costliest)
+    for table in kinds, costliest:
+        times = [float(line.split()[0]) for line in table]
+        assert times == sorted(times, reverse=True)
+
+
 @pytest.mark.parametrize("command", ["run", "bench"])
 @pytest.mark.parametrize(
     ("arguments", "message"),

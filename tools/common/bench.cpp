@@ -1,5 +1,6 @@
 #include "common/commands.h"
 
+#include "common/profile_table.h"
 #include "support/message.h"
 #include "support/shape/shape.h"
 
@@ -10,20 +11,17 @@
 namespace sartor::cli {
 namespace {
 
-void print_profile(const nlohmann::ordered_json &report) {
-  std::cout << "       ms  GFLOP/s     GB/s  of peak  kernel\n";
-  for (const auto &kernel : report["kernels"]) {
-    auto number = [&](const char *key) { return kernel[key].get<double>(); };
-    std::cout << std::setprecision(3) << std::setw(9) << number("median_ms") << std::setprecision(1)
-              << std::setw(9) << number("gflops") << std::setw(9) << number("gigabytes_per_second")
-              << std::setprecision(0) << std::setw(9)
-              << (kernel.contains("share_of_peak")
-                      ? message(std::lround(number("share_of_peak") * 100), "%")
-                      : "")
-              << "  " << kernel["kernel"].get<std::string>() << '\n';
+/// Prints the phases that take at least a hundredth of the total, the longest first.
+void print_phases(const nlohmann::ordered_json &phases) {
+  std::multimap<double, std::string, std::greater<>> by_time;
+  double total = 0;
+  for (const auto &[name, milliseconds] : phases.items()) {
+    by_time.emplace(milliseconds.get<double>(), name);
+    total += milliseconds.get<double>();
   }
-  if (report.contains("peak_gflops"))
-    std::cout << "peak     " << report["peak_gflops"].get<double>() << " GFLOP/s\n";
+  for (const auto &[milliseconds, name] : by_time)
+    if (milliseconds >= total / 100)
+      std::cout << "phase    " << milliseconds << " ms " << name << '\n';
 }
 
 void print_report(const nlohmann::ordered_json &report) {
@@ -35,6 +33,7 @@ void print_report(const nlohmann::ordered_json &report) {
     std::cout << "input    " << quote(name) << ' ' << type.get<std::string>() << '\n';
   std::cout << "load     " << number("load_ms") << " ms\n";
   if (report.contains("compile_ms")) std::cout << "compile  " << number("compile_ms") << " ms\n";
+  print_phases(report["phases_ms"]);
   std::cout << "first    " << number("first_run_ms") << " ms\n"
             << "run      " << number("median_ms") << " ms (median of " << report["runs"]
             << "; fastest " << number("min_ms") << ", 90% within " << number("p90_ms") << ")\n"
@@ -55,6 +54,8 @@ nlohmann::ordered_json bench_report(const OpenProgram &open, const RunArguments 
       {arguments.model, arguments.function, arguments.seconds, arguments.profile, arguments.trace});
   nlohmann::ordered_json report;
   for (const auto &[name, milliseconds] : result.laps) report[name + "_ms"] = milliseconds;
+  report["phases_ms"] = nlohmann::ordered_json::object();
+  for (const auto &[name, milliseconds] : result.phases) report["phases_ms"][name] = milliseconds;
   report["first_run_ms"] = result.first_run_ms;
   report["inputs"] = nlohmann::ordered_json::object();
   for (const auto &[name, array] : flattened(result.inputs))
@@ -72,6 +73,10 @@ nlohmann::ordered_json bench_report(const OpenProgram &open, const RunArguments 
   auto &kernels = report["kernels"] = nlohmann::ordered_json::array();
   for (const analysis::KernelTiming &timing : result.kernels) {
     kernels.push_back({{"kernel", timing.kernel},
+                       {"method", timing.description.method},
+                       {"result", timing.description.result},
+                       {"arithmetic", timing.description.arithmetic},
+                       {"nodes", timing.description.nodes},
                        {"median_ms", timing.median_ms},
                        {"gflops", timing.gflops},
                        {"gigabytes_per_second", timing.gigabytes_per_second}});

@@ -2,7 +2,10 @@
 
 #include "analysis/profile/peak.h"
 #include "analysis/profile/trace.h"
+#include "runtime/exec/size_values.h"
 #include "support/message.h"
+#include "support/shape/dim_parser.h"
+#include "support/shape/polynomial.h"
 
 #include <chrono>
 #include <fstream>
@@ -40,13 +43,36 @@ double peak_megabytes() {
   return kilobytes / 1024;
 }
 
+/// The type with each size evaluated, unless the plan never binds one of its symbols.
+std::string type_at_sizes(std::string_view symbolic, const SizeValues &sizes) {
+  TensorType type = parse_tensor_type(symbolic);
+  Bindings bindings = sizes.bindings();
+  std::vector<SymbolValue> symbols;
+  for (const auto &[name, value] : bindings) symbols.push_back({name, value});
+  for (Dim &size : type.shape)
+    if (std::optional<int64_t> value = Polynomial::evaluate(size, symbols)) size = *value;
+  return type.str();
+}
+
+KernelDescription describe_launch(const LaunchRecord &launch) {
+  const plan::KernelInfo *info = launch.info;
+  if (!info)
+    return {.method = std::string(launch.runtime_op), .nodes = {std::string(launch.label)}};
+  KernelDescription description{info->method()->str(),
+                                type_at_sizes(info->result()->string_view(), *launch.sizes),
+                                flatbuffers::GetString(info->arithmetic())};
+  for (const flatbuffers::String *node : *info->nodes()) description.nodes.push_back(node->str());
+  return description;
+}
+
 /// The time of each kernel, summed within a run. Kernels are in the order of the first run.
 class Profile {
 public:
   void record(const LaunchRecord &launch) {
     auto entry = kernels_.find(launch.label);
     if (entry == kernels_.end())
-      order_.push_back(entry = kernels_.emplace(launch.label, Totals()).first);
+      order_.push_back(entry =
+                           kernels_.emplace(launch.label, Totals{describe_launch(launch)}).first);
     Totals &totals = entry->second;
     totals.milliseconds.resize(runs_ + 1);
     totals.milliseconds.back() += launch.seconds * 1e3;
@@ -54,14 +80,20 @@ public:
     totals.traffic_bytes += static_cast<double>(launch.traffic_bytes);
   }
   void end_run() { ++runs_; }
+  /// Forgets the runs so far. It keeps the descriptions, which take time to make.
+  void restart() {
+    for (auto &[label, totals] : kernels_) totals = {std::move(totals.description)};
+    runs_ = 0;
+  }
 
   std::vector<KernelTiming> timings() const {
     std::vector<KernelTiming> kernels;
     for (auto entry : order_) {
       const Totals &totals = entry->second;
+      if (totals.milliseconds.empty()) continue; // It ran only in the warm-up.
       double median = quantile(totals.milliseconds, 0.5);
       double nanoseconds = std::max(median * 1e6, 1.0) * static_cast<double>(runs_);
-      kernels.push_back({entry->first, median, totals.operations / nanoseconds,
+      kernels.push_back({entry->first, totals.description, median, totals.operations / nanoseconds,
                          totals.traffic_bytes / nanoseconds});
     }
     return kernels;
@@ -69,7 +101,8 @@ public:
 
 private:
   struct Totals {
-    std::vector<double> milliseconds;
+    KernelDescription description;
+    std::vector<double> milliseconds = {};
     /// Over all runs.
     double operations = 0, traffic_bytes = 0;
   };
@@ -93,6 +126,7 @@ Benchmark benchmark(const OpenProgram &open,
       trace.add_launch(launch);
       profile.record(launch);
     };
+  PhaseLog phases;
   Stopwatch stage;
   Program program = open(observer, [&](std::string_view name) {
     report.laps.emplace_back(name, std::exchange(stage, {}).milliseconds());
@@ -109,9 +143,10 @@ Benchmark benchmark(const OpenProgram &open,
     return milliseconds;
   };
   report.first_run_ms = time_run();
+  report.phases = phases.times();
   for (int i = 1; i < warm_up_runs; ++i) time_run();
   trace.clear();
-  profile = {};
+  profile.restart();
   std::vector<double> times;
   for (Stopwatch total; times.size() < min_runs ||
                         (times.size() < max_runs && total.milliseconds() < options.seconds * 1e3);)

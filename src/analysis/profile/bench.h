@@ -3,6 +3,7 @@
 
 #include "runtime/exec/executable.h"
 #include "sartor/program.h"
+#include "support/phase_timer.h"
 
 namespace sartor::analysis {
 
@@ -18,15 +19,29 @@ struct BenchOptions {
   std::filesystem::path trace;
 };
 
+/// What a profile says of a kernel or a runtime op. See `KernelInfo` in plan.fbs.
+struct KernelDescription {
+  /// Empty for a kernel in a package of an older release.
+  std::string method;
+  /// The result's type at the sizes of the first launch. Empty for a runtime op.
+  std::string result = {};
+  std::string arithmetic = {};
+  std::vector<std::string> nodes = {};
+};
+
 /// `median_ms` is over runs, of the sum of the kernel's launches in one run.
 struct KernelTiming {
+  /// The launch's label, in which sizes are symbolic.
   std::string kernel;
+  KernelDescription description;
   double median_ms, gflops, gigabytes_per_second;
 };
 
 struct Benchmark {
   /// The name and the milliseconds of each `Lap`.
   std::vector<std::pair<std::string, double>> laps;
+  /// The phases of loading and compiling, with those of a variant that the first run compiles.
+  PhaseTimes phases;
   NamedValues inputs;
   int threads = 0;
   /// The instruction set, and a description of the GPU. Either is empty if none is used.

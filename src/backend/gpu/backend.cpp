@@ -5,6 +5,7 @@
 #include "backend/gpu/generators.h"
 #include "passes/fusion/roles.h"
 #include "runtime/device/vulkan/device.h"
+#include "support/phase_timer.h"
 
 #include <unordered_set>
 
@@ -184,6 +185,7 @@ private:
       shader.shared_bytes = code->shared_bytes;
       shader.subgroup_size = code->uses_matrices() ? target_.subgroup_size : 0;
     }
+    PhaseTimer timer("spirv");
     context_.share_among_threads();
     in_parallel(shaders_.size(),
                 [&](size_t i) { builder_.plan.shaders[i]->words = shaders_[i]->to_spirv(); });

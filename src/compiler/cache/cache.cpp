@@ -4,6 +4,7 @@
 #include "runtime/package/package.h"
 #include "support/io/atomic_file.h"
 #include "support/message.h"
+#include "support/phase_timer.h"
 
 #include <charconv>
 #include <sys/stat.h>
@@ -78,7 +79,7 @@ CompileCache::CompileCache(const CompileOptions &options, SharedPool pool)
 Executable CompileCache::find_or_build(const Graph &graph, const CompileOptions &options,
                                        const std::function<Executable()> &build) const {
   if (max_bytes_ == 0 || folder_.empty() || !make_private_folder(folder_)) return build();
-  std::string key = cache_key(graph, options);
+  std::string key = in_phase("cache-key", [&] { return cache_key(graph, options); });
   if (std::optional<Executable> known = find(key)) return *known;
   Executable fresh = build();
   store(key, options.cpu, fresh);
@@ -86,6 +87,7 @@ Executable CompileCache::find_or_build(const Graph &graph, const CompileOptions 
 }
 
 std::optional<Executable> CompileCache::find(const std::string &key) const {
+  PhaseTimer timer("cache-read");
   fs::path path = folder_ / message(key, extension);
   try {
     Package package = read_package(read_container(path, pool_->get()), pool_->get());
@@ -102,6 +104,7 @@ std::optional<Executable> CompileCache::find(const std::string &key) const {
 
 void CompileCache::store(const std::string &key, const std::string &cpu,
                          const Executable &executable) const {
+  PhaseTimer timer("cache-write");
   try {
     PackageWriter writer({{cpu}, {{key, {}, {{{}, {executable}}}}}, {}});
     if (writer.size() > max_bytes_) return;

@@ -11,6 +11,10 @@
 namespace sartor {
 
 class Engine;
+class SizeValues;
+namespace plan {
+struct KernelInfo;
+}
 namespace hal {
 class Device;
 }
@@ -37,6 +41,12 @@ struct LaunchRecord {
   std::string_view label;
   int64_t operations = 0;
   int64_t traffic_bytes = 0;
+  /// Null for a runtime op, and in the packages of older releases.
+  const plan::KernelInfo *info = nullptr;
+  /// The run's sizes, valid during the observer's call. Null for a runtime op.
+  const SizeValues *sizes = nullptr;
+  /// A runtime op's name; empty for a kernel.
+  std::string_view runtime_op = {};
   double seconds = 0;
 };
 /// Called after each launch or runtime op, by the thread that called `run`.

@@ -169,8 +169,13 @@ void Executor::dispatch(const plan::Launch &launch) {
   if (loaded_.observer) stream_->wait(false);
   stream_->launch(launch, sizes_, buffers_);
   if (loaded_.observer)
-    loaded_.observer({launch.label()->string_view(), sizes_[launch.operations_size()],
-                      sizes_[launch.traffic_size()], stream_->wait(true)});
+    loaded_.observer({launch.label()->string_view(),
+                      sizes_[launch.operations_size()],
+                      sizes_[launch.traffic_size()],
+                      launch.info(),
+                      &sizes_,
+                      {},
+                      stream_->wait(true)});
   // In guard-page mode all buffers are host memory, which the host copies directly, so wait now.
   if (loaded_.guarded_side) stream_->wait(false);
 }
@@ -232,7 +237,8 @@ void Executor::call(const plan::RuntimeOp &runtime_op) {
   }
   for (const plan::Argument *result : *runtime_op.results())
     if (!buffers_.holds_list(result->buffer())) call.results.push_back(array_of(*result));
-  observe({runtime_op.source_loc()->string_view()},
+  observe({.label = runtime_op.source_loc()->string_view(),
+           .runtime_op = runtime_op.name()->string_view()},
           [&] { find_runtime_op(runtime_op.name()->string_view()).run(call); });
   if (call.results.empty())
     buffers_.list(runtime_op.results()->Get(0)->buffer()) = call.result_list;
@@ -281,7 +287,7 @@ void Executor::launch(const plan::Launch &launch) {
                   tiles,
                   upcoming};
   LaunchRecord record{launch.label()->string_view(), sizes_[launch.operations_size()],
-                      sizes_[launch.traffic_size()]};
+                      sizes_[launch.traffic_size()], launch.info(), &sizes_};
   observe(record, [&] {
     if (sizes_[launch.cost_size()] < min_shared_cost)
       KernelCall::run_tiles(&call, 0, 0, tiles, true);

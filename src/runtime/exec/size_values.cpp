@@ -50,6 +50,12 @@ void SizeValues::bind(int symbol, int64_t value) {
   if (std::exchange(symbols_[symbol], value) != value) ++stamp_;
 }
 
+Bindings SizeValues::bindings() const {
+  Bindings values;
+  for (size_t i = 0; i < symbols_.size(); ++i) values[plan_.symbols()->Get(i)->str()] = symbols_[i];
+  return values;
+}
+
 RunVector<int64_t> SizeValues::operator[](const flatbuffers::Vector<int> &sizes) {
   RunVector<int64_t> values;
   values.reserve(sizes.size());

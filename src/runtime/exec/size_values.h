@@ -21,6 +21,9 @@ public:
   /// Sets a data-dependent symbol. Throws on a negative value, unless it `is_signed_symbol`.
   void bind(int symbol, int64_t value);
 
+  /// The current value of each symbol, by name.
+  Bindings bindings() const;
+
   int64_t operator[](int size) { return stamps_[size] >= stamp_ ? values_[size] : refresh(size); }
   RunVector<int64_t> operator[](const flatbuffers::Vector<int> &sizes);
   bool depends_on_data(int size) const { return stamps_[size] != always_fresh; }

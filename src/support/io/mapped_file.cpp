@@ -4,6 +4,7 @@
 #include "support/io/digest.h"
 #include "support/io/input_file.h"
 #include "support/io/truncation_guard.h"
+#include "support/phase_timer.h"
 #include "support/platform/fork_safety.h"
 
 #include <cstring>
@@ -82,6 +83,7 @@ void copy_mapped(const std::byte *source, int64_t bytes, std::byte *target) {
 }
 
 Hash128 content_hash(std::string_view bytes) {
+  PhaseTimer timer("hash-files");
   Digest digest;
   digest.add(bytes);
   return digest.hash128();
