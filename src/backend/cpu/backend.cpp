@@ -8,6 +8,7 @@
 #include "backend/cpu/gemm/integer/activation_panels.h"
 #include "backend/cpu/gemm/integer/constant_weights.h"
 #include "backend/cpu/generators.h"
+#include "backend/cpu/llvm/kernel_compiler.h"
 #include "backend/cpu/llvm/machine_code.h"
 #include "backend/cpu/overwriting.h"
 #include "backend/cpu/updates.h"
@@ -15,6 +16,7 @@
 #include "runtime/device/cpu/kernel_image.h"
 #include "support/dtype/element.h"
 #include "support/message.h"
+#include "support/phase_timer.h"
 
 namespace sartor::codegen::cpu {
 namespace {
@@ -84,12 +86,12 @@ public:
 
   SharedBytes finish() override {
     std::vector<std::string> &features = builder_.plan.features;
-    Features used;
-    if (!kernels_.empty()) used.add(target_.baseline());
-    for (const std::unique_ptr<Code> &code : kernels_) used.add(code->used_extensions);
-    for (const std::string &name : used.names())
+    if (!kernel_numbers_.empty()) used_features_.add(target_.baseline());
+    for (const std::string &name : used_features_.names())
       if (!contains(features, name)) features.push_back(name);
-    LinkedImage image = link_kernels(compile_kernels(kernels_, target_), target_);
+    std::vector<std::string> objects = in_phase("llvm", [&] { return compiler_.finish(); });
+    PhaseTimer timer("link");
+    LinkedImage image = link_kernels(objects, target_);
     builder_.plan.kernel_offsets = image.kernel_offsets;
     return copy_bytes({reinterpret_cast<char *>(image.bytes.data()), image.bytes.size()});
   }
@@ -179,10 +181,13 @@ private:
     step.weight_parts = kernel.weight_parts;
     add_run_errors(kernel.run_errors, sizes_, step);
     auto [entry, is_new] =
-        kernel_numbers_.try_emplace(code->finish(), static_cast<int>(kernels_.size()));
+        kernel_numbers_.try_emplace(code->finish(), static_cast<int>(kernel_numbers_.size()));
     step.kernel = entry->second;
-    if (is_new && builder_.kernel_ir) *builder_.kernel_ir += entry->first + "\n";
-    if (is_new) kernels_.push_back(std::move(code));
+    if (is_new) {
+      if (builder_.kernel_ir) *builder_.kernel_ir += code->text() + "\n";
+      used_features_.add(code->used_extensions);
+      compiler_.add(std::move(code));
+    }
     return {std::move(step), std::move(kernel.buffers)};
   }
 
@@ -195,7 +200,10 @@ private:
   SizeTable &sizes_ = builder_.sizes;
   BufferTable &buffers_ = builder_.buffers;
   CodeContext context_;
-  std::vector<std::unique_ptr<Code>> kernels_;
+  /// Its threads use `context_`, so it is destroyed first.
+  KernelCompiler compiler_{context_};
+  Features used_features_;
+  /// By the hash that `Code::finish` gives.
   std::unordered_map<std::string, int> kernel_numbers_;
   std::map<std::vector<const void *>, Generated> generated_;
 };

@@ -3,6 +3,7 @@
 
 #include "backend/cpu/matrix_instructions.h"
 #include "runtime/device/cpu/kernel_image.h"
+#include "support/io/digest.h"
 
 namespace sartor::codegen::cpu {
 namespace {
@@ -28,9 +29,9 @@ Pointer pointer_argument(Code &code, Argument argument, DType dtype) {
 
 Pointer run_error_slot(Code &code) { return code.header_field(offsetof(ScratchHeader, run_error)); }
 
-/// LLVM's loop strength reduction improves only innermost loops, but searches through the terms of
-/// all outer indices, which takes up to a third of the compile time. A freeze hides an index from
-/// it.
+/// LLVM's loop strength reduction, which runs for Arm, improves only innermost loops, but searches
+/// through the terms of all outer indices, which takes up to a third of the compile time. A freeze
+/// hides an index from it.
 void hide_outer_index(scf::ForOp loop) {
   auto stop = [](scf::ForOp) { return mlir::WalkResult::interrupt(); };
   if (!loop.getBody()->walk(stop).wasInterrupted()) return;
@@ -39,11 +40,44 @@ void hide_outer_index(scf::ForOp loop) {
   loop.getInductionVar().replaceAllUsesExcept(frozen, frozen);
 }
 
+/// Hashes all that the IR's text shows, in a fraction of the time that printing takes. The context
+/// holds each op name, attribute and type once, so their addresses stand for them.
+std::string structural_hash(mlir::ModuleOp module) {
+  std::vector<uintptr_t> words;
+  auto add = [&](const void *address) { words.push_back(reinterpret_cast<uintptr_t>(address)); };
+  llvm::DenseMap<mlir::Value, uintptr_t> numbers;
+  auto define = [&](mlir::ValueRange values) {
+    words.push_back(values.size());
+    for (mlir::Value value : values) {
+      numbers.try_emplace(value, numbers.size());
+      add(value.getType().getAsOpaquePointer());
+    }
+  };
+  // Control flow is still structured, so no op has successors, and definitions precede their uses.
+  module->walk<mlir::WalkOrder::PreOrder>([&](mlir::Operation *op) {
+    add(op->getName().getAsOpaquePointer());
+    add(op->getPropertiesAsAttribute().getAsOpaquePointer());
+    add(op->getRawDictionaryAttrs().getAsOpaquePointer());
+    words.insert(words.end(), {op->getNumOperands(), op->getNumRegions()});
+    for (mlir::Value operand : op->getOperands()) words.push_back(numbers.lookup(operand));
+    define(op->getResults());
+    for (mlir::Region &region : op->getRegions()) {
+      words.push_back(region.getBlocks().size());
+      for (mlir::Block &block : region) {
+        words.push_back(block.getOperations().size());
+        define(block.getArguments());
+      }
+    }
+  });
+  Digest digest;
+  digest.add({reinterpret_cast<const char *>(words.data()), words.size() * sizeof(uintptr_t)});
+  return digest.hex();
+}
+
 } // namespace
 
 Code::Code(CodeContext &context, const Target &target)
     : codegen::Code(context, false), target(target) {
-  context.state->context.loadDialect<LLVM::LLVMDialect>();
   mlir::ImplicitLocOpBuilder &builder = state->builder;
   mlir::Type pointer = pointer_type(*state);
   mlir::Type i64 = builder.getI64Type();
@@ -61,8 +95,8 @@ std::string Code::finish() {
   LLVM::ReturnOp::create(state->builder,
                          unwrap(convert(run_error_slot(*this).load(), DType::int32)));
   state->end_of_entry->erase();
-  state->module->walk(hide_outer_index);
-  return text();
+  if (target.is_arm()) state->module->walk(hide_outer_index);
+  return structural_hash(*state->module);
 }
 
 void Code::report(int run_error, const Value &value) {

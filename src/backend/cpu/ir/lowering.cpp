@@ -1,8 +1,7 @@
 // From scf, vector, arith and math to LLVM IR.
 #include "backend/cpu/ir/state.h"
 
-#include "backend/common/plan/launches.h"
-#include "backend/cpu/llvm/machine_code.h"
+#include "backend/cpu/llvm/lowering.h"
 #include "backend/cpu/llvm/object_code.h"
 #include "support/message.h"
 
@@ -25,47 +24,61 @@
 namespace sartor::codegen::cpu {
 namespace {
 
-std::string compile_kernel(const Code &code, Target target) {
-  // Otherwise LLVM might use an extension in a plan that does not require it.
-  target.features = target.features.without(target.extensions().without(code.used_extensions));
-  mlir::ModuleOp module = *code.state->module;
-  mlir::MLIRContext *context = module.getContext();
-  mlir::LLVMTypeConverter types(context);
-  mlir::RewritePatternSet patterns(context);
+mlir::RewritePatternSet llvm_patterns(mlir::LLVMTypeConverter &types) {
+  mlir::RewritePatternSet patterns(&types.getContext());
   mlir::populateSCFToControlFlowConversionPatterns(patterns);
   mlir::cf::populateControlFlowToLLVMConversionPatterns(types, patterns);
   mlir::arith::populateArithToLLVMConversionPatterns(types, patterns);
   mlir::populateMathToLLVMConversionPatterns(types, patterns);
   mlir::populateVectorToLLVMConversionPatterns(types, patterns);
   mlir::ub::populateUBToLLVMConversionPatterns(types, patterns);
-  mlir::LLVMConversionTarget legal(*context);
-  legal.addLegalOp<mlir::ModuleOp>();
-  // Debian's LLVM has no assertions, so a faulty generator would crash it without the verifier.
-  if (failed(mlir::verify(module)) ||
-      failed(mlir::applyFullConversion(module, legal, std::move(patterns))))
-    fail("internal error: a kernel does not lower to LLVM");
-
-  llvm::LLVMContext llvm_context;
-  std::unique_ptr<llvm::Module> translated = mlir::translateModuleToLLVMIR(module, llvm_context);
-  if (!translated) fail("internal error: a kernel does not translate to LLVM IR");
-  return emit_object(*translated, target);
+  return patterns;
 }
 
 } // namespace
 
-std::vector<std::string> compile_kernels(const std::vector<std::unique_ptr<Code>> &kernels,
-                                         const Target &target) {
-  if (kernels.empty()) return {};
-  mlir::MLIRContext &context = *kernels[0]->state->builder.getContext();
-  context.loadDialect<mlir::cf::ControlFlowDialect>();
+void prepare_for_lowering(const CodeContext &shared) {
+  mlir::MLIRContext &context = shared.state->context;
+  context.loadDialect<mlir::LLVM::LLVMDialect, mlir::cf::ControlFlowDialect>();
   mlir::registerBuiltinDialectTranslation(context);
   mlir::registerLLVMDialectTranslation(context);
-  // This makes the context thread-safe. MLIR's own pool starts no threads until it is given work.
-  context.enableMultithreading();
+  shared.share_among_threads();
+}
 
-  std::vector<std::string> objects(kernels.size());
-  in_parallel(kernels.size(), [&](size_t i) { objects[i] = compile_kernel(*kernels[i], target); });
-  return objects;
+struct KernelLowering::State {
+  explicit State(mlir::MLIRContext &context)
+      : types(&context), patterns(llvm_patterns(types)), legal(context) {
+    legal.addLegalOp<mlir::ModuleOp>();
+  }
+
+  mlir::LLVMTypeConverter types;
+  mlir::FrozenRewritePatternSet patterns;
+  mlir::LLVMConversionTarget legal;
+  ObjectEmitter emitter;
+};
+
+KernelLowering::KernelLowering(const CodeContext &context)
+    : state_(std::make_unique<State>(context.state->context)) {}
+
+KernelLowering::~KernelLowering() = default;
+
+std::string KernelLowering::compile(const Code &code) {
+  mlir::ModuleOp module = *code.state->module;
+  // Debian's LLVM has no assertions, so a faulty generator would crash it without the verifier.
+  if (failed(mlir::verify(module)) ||
+      failed(mlir::applyFullConversion(module, state_->legal, state_->patterns)))
+    fail("internal error: a kernel does not lower to LLVM");
+
+  llvm::LLVMContext llvm_context;
+  llvm_context.setDiscardValueNames(true);
+  bool skips_verifier = !std::getenv("SARTOR_VERIFY");
+  std::unique_ptr<llvm::Module> translated =
+      mlir::translateModuleToLLVMIR(module, llvm_context, "LLVMDialectModule", skips_verifier);
+  if (!translated) fail("internal error: a kernel does not translate to LLVM IR");
+  // Otherwise LLVM might use an extension in a plan that does not require it.
+  Target target = code.target;
+  target.features = target.features.without(target.extensions().without(code.used_extensions));
+  return state_->emitter.emit(*translated, target);
 }
 
 } // namespace sartor::codegen::cpu

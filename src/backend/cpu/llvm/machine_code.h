@@ -1,15 +1,9 @@
-// Compiles kernels from MLIR to machine code, and links them into one position-independent image.
+// Links the kernels' machine code into one position-independent image.
 #pragma once
 
-#include "backend/cpu/code.h"
 #include "backend/cpu/isa/target.h"
 
 namespace sartor::codegen::cpu {
-
-/// Compiles the kernels in parallel, and returns an ELF object for each. Lowers each module in
-/// place; the kernels cannot be reused.
-std::vector<std::string> compile_kernels(const std::vector<std::unique_ptr<Code>> &kernels,
-                                         const Target &target);
 
 struct LinkedImage {
   std::vector<std::byte> bytes;

@@ -1,5 +1,6 @@
 #include "backend/cpu/llvm/object_code.h"
 
+#include "backend/cpu/llvm/loop_addresses.h"
 #include "support/message.h"
 
 #include <llvm-c/Core.h>
@@ -7,15 +8,19 @@
 #include <llvm-c/Target.h>
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
+#include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
+#include <llvm/Pass.h>
+#include <llvm/Target/TargetMachine.h>
 
-// LLVM's C interface does all that is needed here, and its headers compile in a tenth of the time.
+// LLVM's C interface is used where it suffices, since its headers compile in a tenth of the time.
 
 namespace sartor::codegen::cpu {
 namespace {
 
-constexpr const char *passes =
-    "function(early-cse,simplifycfg,loop-mssa(loop-rotate,licm),early-cse,adce)";
+constexpr const char *hoisting_passes =
+    "function(early-cse,simplifycfg,loop-mssa(loop-rotate,licm))";
+constexpr const char *clean_up_passes = "function(early-cse,adce)";
 
 template <typename Opaque>
 auto owned(Opaque *handle, void (*dispose)(Opaque *)) {
@@ -49,37 +54,87 @@ void set_attributes(llvm::Module &module, const Target &target) {
   }
 }
 
-} // namespace
+const char *triple_of(const Target &target) {
+  return target.is_arm() ? "aarch64-unknown-linux-gnu" : "x86_64-unknown-linux-gnu";
+}
 
-std::string emit_object(llvm::Module &module, const Target &target) {
+std::string llvm_features(const Target &target) {
+  std::vector<std::string> attributes = target.extensions().llvm_attributes();
+  // Without fast-dpwssd, LLVM splits most vpdpwssd into a multiply and an add.
+  attributes.emplace_back(target.is_arm() ? "+neon" : "+fast-dpwssd");
+  return join(attributes, ",");
+}
+
+std::shared_ptr<LLVMOpaqueTargetMachine> make_target_machine(const Target &target) {
   initialize_back_ends();
-  const char *triple = target.is_arm() ? "aarch64-unknown-linux-gnu" : "x86_64-unknown-linux-gnu";
+  const char *triple = triple_of(target);
   LLVMTargetRef back_end = nullptr;
   char *reason = nullptr;
   if (LLVMGetTargetFromTriple(triple, &back_end, &reason))
     fail("LLVM lacks the back end for ", triple, ": ", owned(reason, LLVMDisposeMessage).get());
-  std::vector<std::string> attributes = target.extensions().llvm_attributes();
-  // Without fast-dpwssd, LLVM splits most vpdpwssd into a multiply and an add.
-  attributes.emplace_back(target.is_arm() ? "+neon" : "+fast-dpwssd");
-  std::string features = join(attributes, ",");
-  auto machine =
-      owned(LLVMCreateTargetMachine(back_end, triple, target.llvm_cpu.c_str(), features.c_str(),
-                                    LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall),
-            LLVMDisposeTargetMachine);
+  return owned(LLVMCreateTargetMachine(back_end, triple, target.llvm_cpu.c_str(),
+                                       llvm_features(target).c_str(), LLVMCodeGenLevelDefault,
+                                       LLVMRelocPIC, LLVMCodeModelSmall),
+               LLVMDisposeTargetMachine);
+}
+
+void run_ir_passes(LLVMModuleRef module, const char *passes, LLVMTargetMachineRef machine) {
+  auto options = owned(LLVMCreatePassBuilderOptions(), LLVMDisposePassBuilderOptions);
+  if (LLVMErrorRef error = LLVMRunPasses(module, passes, machine, options.get()))
+    fail("internal error: ", owned(LLVMGetErrorMessage(error), LLVMDisposeErrorMessage).get());
+}
+
+/// LLVM's code generator, without its loop strength reduction on x86. LLVM's own switch for that is
+/// global, and would affect every other user of LLVM in the process.
+class TrimmedPassManager : public llvm::legacy::PassManager {
+public:
+  explicit TrimmedPassManager(const Target &target) : is_arm_(target.is_arm()) {}
+
+  void add(llvm::Pass *given) override {
+    std::unique_ptr<llvm::Pass> pass(given);
+    if (is_arm_ || !llvm::is_contained(strength_reduction_passes, pass->getPassName()))
+      PassManager::add(pass.release());
+  }
+
+private:
+  /// `reduce_loop_addresses` takes their place.
+  static constexpr std::array<llvm::StringRef, 2> strength_reduction_passes{
+      "Canonicalize Freeze Instructions in Loops", "Loop Strength Reduction"};
+
+  bool is_arm_;
+};
+
+std::string generate_machine_code(llvm::Module &module, llvm::TargetMachine &machine,
+                                  const Target &target) {
+  llvm::SmallString<0> object;
+  llvm::raw_svector_ostream stream(object);
+  TrimmedPassManager manager(target);
+  if (machine.addPassesToEmitFile(manager, stream, nullptr, llvm::CodeGenFileType::ObjectFile))
+    fail("internal error: LLVM cannot emit objects for ", triple_of(target));
+  manager.run(module);
+  return std::string(object);
+}
+
+} // namespace
+
+std::string ObjectEmitter::emit(llvm::Module &module, const Target &target) {
+  auto &machine = machines_[message(target.llvm_cpu, " ", llvm_features(target))];
+  if (!machine) machine = make_target_machine(target);
   LLVMModuleRef handle = llvm::wrap(&module);
-  LLVMSetTarget(handle, triple);
+  LLVMSetTarget(handle, triple_of(target));
   LLVMSetModuleDataLayout(
       handle, owned(LLVMCreateTargetDataLayout(machine.get()), LLVMDisposeTargetData).get());
   set_attributes(module, target);
 
-  auto options = owned(LLVMCreatePassBuilderOptions(), LLVMDisposePassBuilderOptions);
-  if (LLVMErrorRef error = LLVMRunPasses(handle, passes, machine.get(), options.get()))
-    fail("internal error: ", owned(LLVMGetErrorMessage(error), LLVMDisposeErrorMessage).get());
-  LLVMMemoryBufferRef buffer = nullptr;
-  if (LLVMTargetMachineEmitToMemoryBuffer(machine.get(), handle, LLVMObjectFile, &reason, &buffer))
-    fail("internal error: ", owned(reason, LLVMDisposeMessage).get());
-  auto object = owned(buffer, LLVMDisposeMemoryBuffer);
-  return {LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer)};
+  run_ir_passes(handle, hoisting_passes, machine.get());
+  if (!target.is_arm()) {
+    for (llvm::Function &function : module)
+      if (!function.isDeclaration()) reduce_loop_addresses(function);
+  }
+  if (std::getenv("SARTOR_VERIFY")) run_ir_passes(handle, "verify", machine.get());
+  run_ir_passes(handle, clean_up_passes, machine.get());
+  return generate_machine_code(module, *reinterpret_cast<llvm::TargetMachine *>(machine.get()),
+                               target);
 }
 
 } // namespace sartor::codegen::cpu

@@ -3,14 +3,26 @@
 
 #include "backend/cpu/isa/target.h"
 
+#include <map>
+#include <memory>
+
+struct LLVMOpaqueTargetMachine;
 namespace llvm {
 class Module;
 }
 
 namespace sartor::codegen::cpu {
 
-/// Runs LLVM's code generator, after only a short list of passes: the IR arrives already vectorised
-/// and unrolled. Changes `module`, and returns the object's bytes.
-std::string emit_object(llvm::Module &module, const Target &target);
+/// Keeps LLVM's target machines from one kernel to the next. It is for one thread at a time.
+class ObjectEmitter {
+public:
+  /// Runs LLVM's code generator, after only a short list of passes: the IR arrives already
+  /// vectorised and unrolled. Changes `module`, and returns the object's bytes.
+  std::string emit(llvm::Module &module, const Target &target);
+
+private:
+  /// By LLVM's names for the CPU and its features.
+  std::map<std::string, std::shared_ptr<LLVMOpaqueTargetMachine>> machines_;
+};
 
 } // namespace sartor::codegen::cpu

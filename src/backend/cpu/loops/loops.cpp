@@ -24,6 +24,7 @@ public:
   Loop(Kernel &kernel, const Piece &piece)
       : kernel_(kernel), expression_(kernel, piece.value, piece.target.shape),
         output_{kernel.output().base, piece.target},
+        writes_part_(piece.target.shape != kernel.region.store.shape),
         width_(kernel.target.lanes(piece.value.dtype())),
         outer_(merge_axes(piece.target.shape, axis_range(0, std::ssize(piece.target.shape)),
                           joined(expression_.views(), std::vector{output_.view}))),
@@ -109,6 +110,17 @@ private:
     return !is_near_for_loads(stride, width_) || (!is_tiny(rows_) && rows_.size == stride);
   }
 
+  /// The output from the start of a row. Its offset and outer strides are kernel arguments, so that
+  /// pieces of one shape share a kernel, wherever they lie in their results.
+  Access output_row(const Position &start) const {
+    Code &code = kernel_.code;
+    const StridedView &view = output_.view;
+    Pointer first = output_.base + code.size_argument(view.offset);
+    for (const auto &[axis, index] : start.indices)
+      first = first + index * code.size_argument(view.strides[axis]);
+    return {first, {view.shape, view.strides}};
+  }
+
   void run_patch(const Patch &patch) {
     std::vector<Access> operands = expression_.operands();
     for (size_t i = 0; i < operands.size(); ++i)
@@ -116,8 +128,12 @@ private:
         operands[i] = transpose_patch(operands[i], patch, scratch_[i], patch_columns,
                                       kernel_.target.lanes(scratch_[i].dtype));
     auto emit = [&](const Value &row, const Value &column, const Lanes &lanes) {
-      Position position = patch.start.at(rows_.axis, row).at(columns_.axis, column);
-      store(output_, position, lanes, expression_.emit_from(operands, position, lanes));
+      Position start = patch.start.at(rows_.axis, row), position = start.at(columns_.axis, column);
+      Value value = expression_.emit_from(operands, position, lanes);
+      if (writes_part_ && !is_interleaved())
+        store(output_row(start), Position().at(columns_.axis, column), lanes, value);
+      else
+        store(output_, position, lanes, value);
     };
     Code &code = kernel_.code;
     if (!is_interleaved())
@@ -140,6 +156,8 @@ private:
   Kernel &kernel_;
   Expression expression_;
   Access output_;
+  /// Whether the piece is only a part of the result, as in a concatenation or a padding.
+  bool writes_part_;
   int width_;
   MergedAxes outer_;
   MergedAxis columns_, rows_;
