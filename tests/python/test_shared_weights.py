@@ -153,6 +153,17 @@ def test_no_program_depends_on_the_mapped_package_of_another(tmp_path):
         check_matmuls(program, w)
 
 
+def test_new_weights_may_be_packed_among_those_of_a_package(tmp_path):
+    # Weights are packed largest first, so new and known ones alternate in one batch.
+    a, b, c, d, e = [normal(64, columns) for columns in (501, 403, 305, 207, 109)]
+    saved_bytes(s.compile(matmuls(a, c, e)), tmp_path)
+    gc.collect()
+    loaded = s.load_program(tmp_path / "model.sartor")
+    weights = a, b, c, d, e, b.copy(), a.copy()
+    check_matmuls(s.compile(matmuls(*weights)), *weights)
+    check_matmuls(loaded, a, c, e)
+
+
 def test_weights_that_differ_in_one_element_stay_apart():
     w = normal(*SMALL)
     programs = []

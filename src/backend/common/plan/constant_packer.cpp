@@ -1,15 +1,21 @@
 #include "backend/common/plan/constant_packer.h"
 
+#include "backend/common/plan/launches.h"
+#include "runtime/device/cpu/machine.h"
 #include "runtime/memory/weight_store.h"
 #include "support/integer.h"
 #include "support/io/mapped_file.h"
 #include "support/platform/page_slicer.h"
+
+#include <cstring>
 
 namespace sartor::codegen {
 namespace {
 
 /// A smaller constant is not worth an entry of its own.
 constexpr int64_t min_weight_bytes = 1024;
+/// Weights are packed in parallel in batches. These limit a batch, whose sources are all resident.
+constexpr int64_t batch_bytes_per_cpu = 4 << 20, max_batch_bytes = 128 << 20;
 
 /// The live weights that this process has packed, by a hash of their layout and their sources'
 /// bytes. An address would not identify a source, since the memory may be changed or reused.
@@ -34,18 +40,40 @@ public:
     result_.weights.resize(packer.weight_jobs_.size());
   }
 
-  void add_weight(const Job &job) {
-    SharedBytes &weight = result_.weights[job.place.weight];
-    std::optional<Hash128> key = job.layout.empty() ? std::nullopt : std::optional(key_of(job));
-    if (std::optional<SharedBytes> known = key ? find(*key) : std::nullopt) {
-      weight = *known;
-      if (std::getenv("SARTOR_VERIFY")) expect_same_result(job, weight);
-    } else {
-      weight = write_weight(job);
-      if (key) new_weights_[*key] = job.place.weight;
+  /// Writes those of the weights that are not yet in memory, in parallel.
+  void add_weights(std::span<const Job> jobs) {
+    int64_t start = used_;
+    std::vector<const Job *> fresh;
+    std::vector<std::pair<const Job *, int>> repeated;
+    std::vector<const Job *> reused;
+    for (const Job &job : jobs) {
+      std::optional<Hash128> key = job.layout.empty() ? std::nullopt : std::optional(key_of(job));
+      std::vector<SharedBytes> live =
+          key ? weights_by_source().find(*key) : std::vector<SharedBytes>();
+      if (auto own = key ? new_weights_.find(*key) : new_weights_.end();
+          own != new_weights_.end()) {
+        repeated.emplace_back(&job, own->second);
+        reused.push_back(&job);
+      } else if (!live.empty()) {
+        weight_of(job) = live[0];
+        reused.push_back(&job);
+      } else {
+        weight_of(job) = allocate_slice(job.place.bytes);
+        fresh.push_back(&job);
+        if (key) new_weights_[*key] = job.place.weight;
+      }
+      bytes_left_ -= round_up(job.place.bytes, cache_line_bytes);
     }
-    bytes_left_ -= round_up(job.place.bytes, cache_line_bytes);
-    release_sources(job);
+    in_parallel(fresh.size(), [&](size_t i) {
+      fresh[i]->write(fresh[i]->sources, weight_of(*fresh[i]).bytes());
+      release_sources(*fresh[i]);
+    });
+    drop_duplicates(fresh, start);
+    for (auto [job, original] : repeated) weight_of(*job) = result_.weights[original];
+    for (const Job *job : reused) {
+      if (std::getenv("SARTOR_VERIFY")) expect_same_result(*job, weight_of(*job));
+      release_sources(*job);
+    }
   }
 
   void add_block() {
@@ -86,25 +114,26 @@ private:
     return hash128(text);
   }
 
-  std::optional<SharedBytes> find(const Hash128 &key) const {
-    if (auto own = new_weights_.find(key); own != new_weights_.end())
-      return result_.weights[own->second];
-    std::vector<SharedBytes> live = weights_by_source().find(key);
-    return live.empty() ? std::nullopt : std::optional(live[0]);
-  }
+  SharedBytes &weight_of(const Job &job) { return result_.weights[job.place.weight]; }
 
-  /// The store may have the result already, from a package or from another source. The next job
-  /// then takes over its room, so that peak memory does not double.
-  SharedBytes write_weight(const Job &job) {
-    int64_t offset = used_;
-    SharedBytes fresh = allocate_slice(job.place.bytes);
-    job.write(job.sources, fresh.bytes());
-    std::optional<SharedBytes> known = find_weight(fresh.view);
-    if (!known) return fresh;
-    std::fill_n(fresh.bytes(), job.place.bytes, std::byte{0});
-    used_ = offset;
-    duplicates_.push_back(std::move(fresh));
-    return *known;
+  /// The store may have some results already, from a package or from another source. The others
+  /// then move down into their room, so that peak memory does not double. The results of `jobs` lie
+  /// in order from the offset `start`.
+  void drop_duplicates(const std::vector<const Job *> &jobs, int64_t start) {
+    int64_t end = std::exchange(used_, start);
+    for (const Job *job : jobs) {
+      SharedBytes &weight = weight_of(*job);
+      std::optional<SharedBytes> known = find_weight(weight.view);
+      SharedBytes kept = known ? *known : allocate_slice(job->place.bytes);
+      if (kept.bytes() == weight.bytes()) continue;
+      if (!known)
+        std::memmove(kept.bytes(), weight.bytes(), round_up(job->place.bytes, cache_line_bytes));
+      duplicates_.push_back(std::exchange(weight, std::move(kept)));
+    }
+    if (used_ == end) return;
+    // Later jobs expect zeroed memory.
+    SharedBytes &rest = duplicates_.emplace_back(slicer_.value().slice(used_, end - used_));
+    std::fill_n(rest.bytes(), end - used_, std::byte{0});
   }
 
   /// All that is written lies side by side, so that it fills huge pages. The first call reserves
@@ -167,7 +196,15 @@ PackedConstants ConstantPacker::pack() const {
   std::ranges::stable_sort(jobs, std::greater(),
                            [](const Job &job) { return job.sources[0].byte_size(); });
   Packing packing(*this);
-  for (const Job &job : jobs) packing.add_weight(job);
+  int64_t max_bytes = std::min(batch_bytes_per_cpu * available_cpus(), max_batch_bytes);
+  auto bytes_of_job = [](const Job &job) {
+    return std::max(job.place.bytes, job.sources[0].byte_size());
+  };
+  for (auto first = jobs.begin(), end = first; first != jobs.end(); first = end) {
+    int64_t bytes = bytes_of_job(*end++);
+    while (end != jobs.end() && (bytes += bytes_of_job(*end)) <= max_bytes) ++end;
+    packing.add_weights({first, end});
+  }
   packing.add_block();
   return packing.publish();
 }

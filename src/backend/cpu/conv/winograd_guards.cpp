@@ -20,15 +20,16 @@ constexpr double max_square_ratio = 4096;
 constexpr double min_block_squares = 0x1p-100;
 
 bool is_safe_filter(const std::vector<float> &weights) {
-  float lowest = 0, highest = 0;
+  // Magnitudes order as their bits do, with NaN last. Unlike a loop on floats, this one vectorises.
+  int32_t largest = 0, has_negative = 0, has_positive = 0;
   for (float weight : weights) {
-    if (!(std::abs(weight) < max_safe_weight)) return false;
-    lowest = std::min(lowest, weight);
-    highest = std::max(highest, weight);
+    largest = std::max(largest, std::bit_cast<int32_t>(weight) & INT32_MAX);
+    has_negative |= weight < 0;
+    has_positive |= weight > 0;
   }
-  if (lowest == 0 || highest == 0) return lowest == highest;
-  auto power = std::bit_cast<float>(std::bit_cast<int32_t>(std::max(-lowest, highest)) &
-                                    float_exponent_bits);
+  if (largest >= std::bit_cast<int32_t>(max_safe_weight)) return false;
+  if (!has_negative || !has_positive) return has_negative == has_positive;
+  auto power = std::bit_cast<float>(largest & float_exponent_bits);
   float scale = std::max(max_exact_multiple / power, 1.0F);
   return std::ranges::any_of(weights, [&](float weight) {
     return std::abs(weight * scale - std::rint(weight * scale)) != 0;
@@ -41,10 +42,16 @@ Value sum_of_lanes(const Value &x) { return fold_lanes(x, std::plus()); }
 
 bool are_safe_filters(const Array &weights, const StridedView &view) {
   Ints shape = evaluate(view.shape, {}), strides = evaluate(view.strides, {});
+  // The test does not depend on the order of a filter's weights, so a dense one is copied whole.
+  bool is_dense = strides[2] == 1 && strides[1] == shape[2] && strides[3] == shape[1] * shape[2];
   std::vector<float> filter(shape[1] * shape[2] * shape[3]);
   for (int64_t number = 0; number < shape[4]; ++number) {
     float *next = filter.data();
-    for (int64_t y = 0; y < shape[1]; ++y)
+    if (is_dense)
+      std::memcpy(next,
+                  weights.bytes() + (view.offset.value() + number * strides[4]) * sizeof(float),
+                  filter.size() * sizeof(float));
+    for (int64_t y = 0; !is_dense && y < shape[1]; ++y)
       for (int64_t x = 0; x < shape[2]; ++x) {
         int64_t first = view.offset.value() + number * strides[4] + y * strides[1] + x * strides[2];
         for (int64_t channel = 0; channel < shape[3]; ++channel)
