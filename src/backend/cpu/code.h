@@ -85,7 +85,7 @@ public:
   /// the int64 `value` for the message. The kernel keeps running, and a later report replaces this
   /// one.
   void report(int run_error, const Value &value);
-  /// Ends the function, and returns its IR as text.
+  /// Ends the function, and returns a hash that is equal for equal kernels of one context.
   std::string finish();
 
   /// `name` must be one of the runtime's `outside_calls`.

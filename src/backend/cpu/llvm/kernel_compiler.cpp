@@ -36,6 +36,7 @@ std::vector<std::string> KernelCompiler::finish() {
   work();
   for (std::future<void> &helper : helpers_) helper.get();
   std::vector<std::string> objects;
+  objects.reserve(jobs_.size());
   for (Job &job : jobs_) objects.push_back(std::move(job.object));
   return objects;
 }
