@@ -12,7 +12,7 @@ namespace {
 
 /// The real and the imaginary part, in one register.
 using Complex = Simd<double, 2>::Vector;
-using Signal = Workspace<Complex>;
+using Signal = ScratchArray<Complex>;
 
 /// A pass costs `radix` operations per element. Above this radix, Bluestein's algorithm is cheaper.
 constexpr int64_t max_radix = 31;

@@ -57,7 +57,7 @@ private:
   }
 
   int64_t rows_, columns_, stride_;
-  Workspace<double> elements_;
+  ScratchArray<double> elements_;
 };
 
 /// Where to halve more than `matrix_lanes` rows or columns, so that blocks start on whole vectors.

@@ -8,7 +8,7 @@
 namespace sartor {
 
 /// All arrays are dense, and need not be aligned. A runtime op reports an error with `fail`, and
-/// keeps its temporaries in `RunVector`s or `Workspace`s.
+/// keeps its temporaries in `RunVector`s or `ScratchArray`s.
 struct RuntimeOpCall {
   /// The op's tensor operands in order, without the optional ones that were left out.
   RunVector<ArrayView> operands;

@@ -104,8 +104,8 @@ private:
   int64_t rows_;
   uint8_t nan_flag_;
   Workers workers_;
-  Workspace<Entry> entries_, spare_;
-  Workspace<uint8_t> flags_;
+  ScratchArray<Entry> entries_, spare_;
+  ScratchArray<uint8_t> flags_;
 };
 
 /// Fills the first three results of `distinct_rows`, but for their padding. Returns the number of
@@ -116,7 +116,7 @@ int64_t group_equal_rows(RuntimeOpCall &call) {
   int64_t rows = x.shape()[0];
   bool is_sorted = call.arguments[0] != 0;
   SortedRows<Entry> sorted(x, call.arguments[1] == 0 && is_float(x.dtype()), call.workers);
-  Workspace<int64_t> starts(rows + 1);
+  ScratchArray<int64_t> starts(rows + 1);
   int64_t count = sorted.list_groups(starts.data());
   starts[count] = rows;
 

@@ -149,7 +149,7 @@ void sort_on_threads(std::span<Entry> entries, Entry *spare, int64_t wanted, int
   if (ranges[0].is_sorted) return;
 
   RadixDigit digit(ranges[0], length);
-  Workspace<BucketTable> tables(parts);
+  ScratchArray<BucketTable> tables(parts);
   workers.for_each(parts, [&](int64_t i) { count_digits(part(i), digit, tables[i]); });
   for (int64_t bucket = 0, offset = 0; bucket < digit.buckets(); ++bucket)
     for (int64_t i = 0; i < parts; ++i) offset += std::exchange(tables[i][bucket], offset);

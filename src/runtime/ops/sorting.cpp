@@ -157,8 +157,8 @@ private:
   bool descending_;
   int64_t blocks_, depth_;
   /// The best key of each column, and as many spare keys.
-  Workspace<Key> bests_;
-  Workspace<Entry> entries_, spare_;
+  ScratchArray<Key> bests_;
+  ScratchArray<Entry> entries_, spare_;
 };
 
 void order_rows(RuntimeOpCall &call) {

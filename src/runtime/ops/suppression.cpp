@@ -132,8 +132,8 @@ private:
   }
 
   SuppressionLimits<T> limits_;
-  Workspace<Entry> entries_, spare_;
-  Workspace<BoxCorners<Vector>> kept_;
+  ScratchArray<Entry> entries_, spare_;
+  ScratchArray<BoxCorners<Vector>> kept_;
 };
 
 /// Returns how many boxes stay. The rest of the result is left undefined, since zeroing it would

@@ -12,9 +12,9 @@ namespace sartor {
 
 /// An uninitialised array from the run's allocator. It shares no cache line with another.
 template <typename T>
-class Workspace {
+class ScratchArray {
 public:
-  explicit Workspace(int64_t count) {
+  explicit ScratchArray(int64_t count) {
     size_t used = round_up(checked_multiply(count, sizeof(T)), cache_line_bytes);
     size_t bytes = used + cache_line_bytes;
     RunAllocator<std::byte> allocator;
