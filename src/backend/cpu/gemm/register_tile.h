@@ -86,9 +86,9 @@ void store_rows(const Pointer &first, const Values &sums, int vectors, int64_t r
 /// remainder tile would be limited by its loads.
 class RowTiles {
 public:
-  /// `counts` is a list, not a shape: the values that `count` can take at run time. They may be symbolic. With
-  /// `fills_tiles`, all tiles but the last have `max_mr` rows instead, and `dispatch_mr` does not
-  /// apply.
+  /// `counts` is a list, not a shape: the values that `count` can take at run time. They may be
+  /// symbolic. With `fills_tiles`, all tiles but the last have `max_mr` rows instead, and
+  /// `dispatch_mr` does not apply.
   RowTiles(const Value &count, const Shape &counts, int max_mr, bool fills_tiles = false);
 
   struct Tile {
