@@ -8,6 +8,7 @@ CPP_FILES = $(shell find bench examples include python src tests tools -name '*.
 .PHONY: build build-tests demo demo-text test test-sanitize fuzz lint format docs
 .PHONY: runtime wheel deb test-installs
 .PHONY: models test-models test-npu bench bench-chain bench-operators bench-packages bench-shapes
+.PHONY: bench-attention
 .PHONY: bench-coreml bench-generation bench-int8 bench-training test-coreml test-vulkan gpu-bundle
 .PHONY: clean
 .NOTPARALLEL:
@@ -175,7 +176,7 @@ bench: build-tests models
 	@scripts/setup.sh peers
 	$(PYTHON_RUN) bench/compare.py $(MODELS) $(BENCH_FLAGS)
 ifndef BENCH_FLAGS
-	@$(MAKE) --no-print-directory bench-int8 bench-generation bench-training
+	@$(MAKE) --no-print-directory bench-attention bench-int8 bench-generation bench-training
 endif
 
 bench-int8 bench-generation: bench-%: build-tests models
@@ -198,8 +199,8 @@ gpu-bundle: build
 	rm -rf $(GPU_BUNDLE)
 	.cache/torch/bin/python -W ignore bench/gpu_bundle.py $(GPU_BUNDLE)
 
-bench-chain: build-tests
-	$(PYTHON_RUN) bench/chain.py
+bench-attention bench-chain: bench-%: build-tests
+	$(PYTHON_RUN) bench/$*.py
 
 bench-operators: build-tests
 	@scripts/setup.sh peers
