@@ -28,12 +28,13 @@ class Images(quantization.CalibrationDataReader):  # type: ignore[misc]
         return {"image": self.left.pop()} if self.left else None
 
 
-def write_int8(source: Path, target: Path) -> None:
+def write_int8(source: Path, target: Path, ops: list[str] | None = None) -> None:
     types = quantization.QuantType
     quantization.quantize_static(
         source,
         target,
         Images(),
+        op_types_to_quantize=ops,
         per_channel=True,
         activation_type=types.QUInt8,
         weight_type=types.QInt8,
@@ -82,6 +83,15 @@ def main() -> None:
     folder: Path = parser.parse_args().folder
     for name in ["resnet50", "mobilenetv2"]:
         write_int8(folder / f"{name}-dynamo.onnx", folder / f"{name}-int8.onnx")
+    # ONNX Runtime advises static ranges for convolutional models, and dynamic ones for transformers.
+    for name in ["densenet121", "efficientnet-b0"]:
+        write_int8(folder / f"{name}.onnx", folder / f"{name}-int8.onnx")
+    # With its norms quantised too, ONNX Runtime cannot load it in the mode that avoids saturation.
+    write_int8(folder / "convnext.onnx", folder / "convnext-int8.onnx", ["Conv", "Gemm"])
+    for name in ["swin", "wav2vec2"]:
+        quantization.quantize_dynamic(
+            folder / f"{name}.onnx", folder / f"{name}-int8.onnx", ["MatMul"], per_channel=True
+        )
     published = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx")
     shutil.copyfile(published, folder / "minilm-int8.onnx")
     write_int4(folder / "gpt2.onnx", folder / "gpt2-int4.onnx", 1)

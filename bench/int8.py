@@ -3,15 +3,20 @@
 import argparse
 import statistics
 import sys
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
 import engines
 import numpy as np
-from suite import SUITE
+from suite import HELD_OUT, SUITE
 from worker import Worker, started
 
-MODELS = {"ResNet-50": "resnet50-int8", "MobileNetV2": "mobilenetv2-int8", "MiniLM": "minilm-int8"}
+GROUPS = {
+    "suite": {"ResNet-50": "resnet50", "MobileNetV2": "mobilenetv2", "MiniLM": "minilm"},
+    "held-out": {name: workload.file for name, workload in HELD_OUT.items()},
+}
+MODELS = GROUPS["suite"] | GROUPS["held-out"]
 COLUMNS = [
     "model",
     "Sartor ms",
@@ -28,36 +33,45 @@ def error_of(worker: Worker, exact: Worker) -> float:
     return float(np.linalg.norm(actual - expected) / np.linalg.norm(expected))
 
 
+def best_of(workers: list[Worker]) -> float:
+    return min(min(worker.medians) for worker in workers)
+
+
 def measure(name: str, arguments: argparse.Namespace) -> float:
-    workload, model = SUITE[name], arguments.folder / f"{MODELS[name]}.onnx"
+    workload, model = (SUITE | HELD_OUT)[name], arguments.folder / f"{MODELS[name]}-int8.onnx"
     entrants: list[tuple[engines.Loader, Path]] = [
         (partial(engines.load_onnxruntime, is_exact=True), model),
         (engines.load_sartor, workload.path(arguments.folder)),
         (engines.load_sartor, model),
-        (engines.load_openvino, model),
         (engines.load_onnxruntime, model),
     ]
     if workload.family:
         entrants.append(
             (engines.load_onnxruntime, engines.optimized_for_onnxruntime(model, workload.family))
         )
-    with started(entrants, workload.inputs, arguments.threads) as (exact, *workers):
-        errors = [error_of(workers[i], exact) for i in (1, 3, 2, 0)]
+    with ExitStack() as stack:
+        start = partial(started, make_inputs=workload.inputs, threads=arguments.threads)
+        exact, floats, own, *others = stack.enter_context(start(entrants))
+        openvino: list[Worker] = []
+        with suppress(EOFError):  # OpenVINO crashes on some quantised models.
+            openvino = stack.enter_context(start([(engines.load_openvino, model)]))
         # A float between two products may round to another code, and that spreads.
-        if not errors[0] < errors[-1]:
-            sys.exit(f"{name}: Sartor differs from exact arithmetic by {errors[0]:.1e}")
+        if not error_of(own, exact) < error_of(floats, exact):
+            sys.exit(f"{name}: Sartor differs from exact arithmetic by {error_of(own, exact):.1e}")
         for _ in range(arguments.rounds):
-            for worker in workers:
+            for worker in [floats, own, *others, *openvino]:
                 worker.time_round(arguments.seconds)
-    floats, own, openvino, *others = (min(worker.medians) for worker in workers)
-    gain = min(openvino, *others) / own
-    times = [f"{seconds * 1e3:.2f}" for seconds in (own, min(others), openvino)]
+    gain = best_of(others + openvino) / best_of([own])
+    times = [f"{best_of(w) * 1e3:.2f}" if w else "crashes" for w in ([own], others, openvino)]
+    errors = [
+        f"{error_of(w[0], exact):.1%}" if w else "-" for w in ([own], others, openvino, [floats])
+    ]
     cells = [
         name,
         *times,
         f"{gain:.2f}x",
-        f"{floats / own:.2f}x",
-        " / ".join(f"{e:.1%}" for e in errors),
+        f"{best_of([floats]) / best_of([own]):.2f}x",
+        " / ".join(errors),
     ]
     print("|", " | ".join(cells), "|", flush=True)
     return gain
@@ -72,8 +86,11 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=0.3)
     arguments = parser.parse_args()
     print("|", " | ".join(COLUMNS), "|\n|" + "---|" * len(COLUMNS))
-    gains = [measure(name, arguments) for name in arguments.only]
-    print(f"| geometric mean | | | | {statistics.geometric_mean(gains):.2f}x | | |")
+    for group, names in GROUPS.items():
+        if gains := [measure(name, arguments) for name in names if name in arguments.only]:
+            print(
+                f"| geometric mean, {group} | | | | {statistics.geometric_mean(gains):.2f}x | | |"
+            )
 
 
 if __name__ == "__main__":
