@@ -201,6 +201,75 @@ def test_fusion_groups(method, build):
         assert relative_rms(y, s.compile(g).run(inputs)["y"]) < TYPICAL_ERROR
 
 
+def layer_norm(x):
+    return s.layer_norm(x, normal(x.shape[-1]), normal(x.shape[-1]))
+
+
+def after_norm_with_residual(x):
+    projected = x @ normal(x.shape[-1], x.shape[-1])
+    return layer_norm(projected + x)
+
+
+PRODUCERS = {
+    "matmul": lambda x, k: s.relu(x @ normal(x.shape[-1], k)),
+    "costly epilogue": lambda x, k: s.gelu(x @ normal(x.shape[-1], k)),
+    "float32 matmul": lambda x, k: x[:, :8] @ normal(8, k),
+    "layer norm": lambda x, k: layer_norm(x),
+    "RMS norm": lambda x, k: s.rms_norm(x, normal(k)),
+    "elementwise": lambda x, k: s.tanh(x * normal(k)),
+    "matmul and norm": lambda x, k: after_norm_with_residual(x),
+}
+
+
+@pytest.mark.parametrize(
+    ("producer", "rows", "k"),
+    [
+        ("matmul", "m", 1024),
+        ("matmul", 131, 300),
+        ("costly epilogue", 64, 65),
+        ("float32 matmul", "m", 576),
+        ("layer norm", "m", 700),
+        ("RMS norm", 70, 64),
+        ("elementwise", "m", 2050),
+        ("matmul and norm", 800, 96),
+    ],
+)
+def test_a_producer_rounds_rows_as_their_matmul_would(producer, rows, k):
+    g = s.Graph()
+    middle = PRODUCERS[producer](g.input("x", [rows, k]), k)
+    g.output("y", middle @ (normal(k, 80) * np.logspace(-2, 2, k, dtype=np.float32)[:, None]))
+    rounded = fast_programs(g)
+    g.output("middle", middle)
+    plain = fast_programs(g)
+    assert all(" int16[" in program.placement()[0].kernel for program in rounded)
+    assert all(" int16[" not in program.placement()[0].kernel for program in plain)
+    for count in [0, 1, 37, 300] if rows == "m" else [rows]:
+        x = normal(count, k)
+        x[count // 2 :: 50, 3] = np.nan
+        expected = results_of(plain, {"x": x})
+        for y, wanted in zip(results_of(rounded, {"x": x}), expected, strict=True):
+            np.testing.assert_array_equal(y, wanted)
+
+
+def test_each_producer_balances_for_its_own_reader():
+    g = s.Graph()
+    x = expected = normal(64, 128)
+    y = g.input("x", x.shape)
+    shared = normal(128, 128) / 11
+    for i in range(3):
+        sizes = np.float32(1e4) ** (np.arange(128) == i).astype(np.float32)
+        for w in [
+            shared,
+            shared,
+            normal(128, 128) / 11 * sizes,
+            normal(128, 128) / 11 / sizes[:, None],
+        ]:
+            y, expected = y @ w, expected @ w.astype(np.float64)
+    g.output("y", y)
+    for actual in results_of(fast_programs(g), {"x": x}):
+        assert relative_rms(actual, expected) < 4 * TYPICAL_ERROR
+
+
 def test_gradients_take_the_mode():
     g, inputs = s.Graph(), {"x": normal(128, 96)}
     first, second = g.variable("a", normal(96, 160) / 10), g.variable("b", normal(160, 130) / 10)

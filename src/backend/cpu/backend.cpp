@@ -7,6 +7,8 @@
 #include "backend/cpu/fusion_groups.h"
 #include "backend/cpu/gemm/integer/activation_panels.h"
 #include "backend/cpu/gemm/integer/constant_weights.h"
+#include "backend/cpu/gemm/rounded/rounded_output.h"
+#include "backend/cpu/gemm/rounded/rounded_tensors.h"
 #include "backend/cpu/generators.h"
 #include "backend/cpu/llvm/kernel_compiler.h"
 #include "backend/cpu/llvm/machine_code.h"
@@ -14,7 +16,6 @@
 #include "backend/cpu/updates.h"
 #include "passes/fusion/roles.h"
 #include "runtime/device/cpu/kernel_image.h"
-#include "support/dtype/element.h"
 #include "support/message.h"
 #include "support/phase_timer.h"
 
@@ -53,20 +54,6 @@ void generate_fusion_group(FusionGroup::Kind kind, std::span<Kernel> stages) {
   generate_normed_matmul(stages[0], stages[1]);
 }
 
-/// Whether the region multiplies by a float32 constant of whole numbers. Such a matmul selects,
-/// counts or takes differences, and its results are expected to be exact.
-bool has_integer_weights(const Node &stitched) {
-  Region region(stitched);
-  if (!region.root || !is_contraction(*region.root)) return false;
-  return std::ranges::any_of(sublist(region.root->operands(), 0, 2), [&](const Tensor &operand) {
-    auto constant = match<ops::Constant>(region.resolve(operand).first);
-    if (!constant || constant->value.dtype() != DType::float32) return false;
-    for (int64_t i = 0; i < constant->value.size(); ++i)
-      if (auto x = get_element<float>(constant->value, i); x != std::trunc(x)) return false;
-    return true;
-  });
-}
-
 struct CpuOptions {
   bool optimizes, winograd, quantize_activations, is_fast;
 };
@@ -76,7 +63,10 @@ public:
   CpuLowering(const Target &target, const CpuOptions &options, PlanBuilder &builder)
       : target_(target), options_(options), builder_(builder) {}
 
-  Updates analyze(const Graph &graph) override { return updates_ = find_updates(graph); }
+  Updates analyze(const Graph &graph) override {
+    if (options_.is_fast && options_.optimizes) rounded_tensors_ = RoundedTensors(graph, target_);
+    return updates_ = find_updates(graph);
+  }
 
   std::string unsupported_reason(const Node & /*node*/) const override { return {}; }
 
@@ -108,10 +98,20 @@ public:
     // Those choices rest on the weights' values, which the key leaves out.
     if (may_round_) key.push_back(&options_);
     if (winograd) key.push_back(&ops::Convolve::def);
+    if (rounded_tensors_.is_reader(group.stages.front())) key.push_back(&rounded_tensors_);
+    std::vector<Tensor> borrowed;
+    if (const auto *reader = rounded_tensors_.reader_of(group.stages.back())) {
+      key = joined(std::move(key), structure_of(reader->stitched.regions()[0]));
+      // A reused kernel could not tell a constant's two roles apart.
+      if (std::ranges::count(tensors_of(group), id_of(reader->constant), id_of) > 0)
+        key.push_back(node.id());
+      borrowed.push_back(reader->constant);
+    }
     auto known = generated_.find(key);
-    if (known != generated_.end()) return add_launches(known->second, node, buffers_, steps);
-    Generated fresh{tensors_of(group), generate(group, winograd)};
-    add_launches(fresh, node, buffers_, steps);
+    if (known != generated_.end())
+      return add_launches(known->second, node, buffers_, steps, borrowed);
+    Generated fresh{joined(tensors_of(group), borrowed), generate(group, winograd)};
+    add_launches(fresh, node, buffers_, steps, borrowed);
     if (fresh.is_reusable()) generated_.emplace(std::move(key), std::move(fresh));
   }
 
@@ -150,6 +150,8 @@ private:
         add([&](auto stages) { return generate(stages[0]), "attention"; });
     else if (region.root && is_fusion_root(role_of(*region.root)))
       add([&](auto stages) { return generate_from_root(stages[0], winograd); });
+    else if (rounded_tensors_.reader_of(region.stitched))
+      add([&](auto stages) { return generate_rounded_loop(stages[0]), name; });
     else
       for (const Piece &piece : pieces_of(region, is_in_place))
         add([&](auto stages) { return generate_loop(stages[0], piece), name; });
@@ -167,9 +169,12 @@ private:
     for (const Region &region : regions) stages.emplace_back(*code, target_, region, kernel);
     kernel.quantizes_activations = options_.quantize_activations;
     kernel.may_round = may_round_;
+    kernel.rounded_tensors = &rounded_tensors_;
     const Tensor &result = regions.back().computed;
+    bool stores_int16 = rounded_tensors_.reader_of(regions.back().stitched) != nullptr;
     plan::LaunchT step;
-    step.info = kernel_info(fill(stages), result.type());
+    step.info =
+        kernel_info(fill(stages), {stores_int16 ? DType::int16 : result.dtype(), result.shape()});
     if (kernel.arithmetic) step.info->arithmetic = dtype_name(*kernel.arithmetic);
     step.argument_sizes = sizes_(code->size_arguments());
     step.tiles_size = sizes_(kernel.tiles * Dim::min(element_count(result.shape()), 1));
@@ -196,6 +201,7 @@ private:
   /// Whether the kernels of the node that is being lowered may round operands to 16 bits.
   bool may_round_ = false;
   Updates updates_;
+  RoundedTensors rounded_tensors_;
   PlanBuilder &builder_;
   SizeTable &sizes_ = builder_.sizes;
   BufferTable &buffers_ = builder_.buffers;

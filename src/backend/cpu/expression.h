@@ -89,6 +89,8 @@ public:
     store(output_, position, lanes, expression_.emit(position, lanes, root_result));
   }
   void emit_together(std::span<const Expression::Place> places) const;
+  /// Moves the result's base address, for the stores that are emitted from now on.
+  void store_at(const Pointer &base) { output_.base = base; }
   std::vector<StridedView> views() const {
     return joined(expression_.views(), std::vector{output_.view});
   }

@@ -106,11 +106,7 @@ private:
     }
     if (!is_depth_first_window(region)) return {};
     std::optional<Region> last = image_reader(region, stages.size() == 1);
-    auto is_pointwise = [](const WindowAxis &axis) {
-      return axis.kernel == 1 && axis.stride == 1 && !axis.is_padded() && axis.input == axis.output;
-    };
-    if (last && is_light_convolution(*last) &&
-        std::ranges::all_of(window_axes(last->fusion_root()), is_pointwise))
+    if (last && is_light_convolution(*last) && is_pointwise_convolution(last->fusion_root()))
       stages.push_back(last->stitched);
     return stages;
   }

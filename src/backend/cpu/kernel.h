@@ -10,6 +10,8 @@
 
 namespace sartor::codegen::cpu {
 
+class RoundedTensors;
+
 /// A base address, and strides in elements, that locate a tensor's elements over some iteration
 /// shape.
 struct Access {
@@ -24,6 +26,7 @@ struct KernelParts {
   /// Inputs to the generators. The first is `CompileOptions::quantize_activations`. `may_round`
   /// lets them round float32 operands of products to 16 bits, as the "fast" precision allows.
   bool quantizes_activations = false, may_round = false;
+  const RoundedTensors *rounded_tensors = nullptr;
   /// The type in which the kernel multiplies, if it rounds its operands or takes integers.
   std::optional<DType> arithmetic;
   std::vector<KernelBuffer> buffers;
@@ -92,6 +95,7 @@ public:
 
   bool quantizes_activations() const { return parts_.quantizes_activations; }
   bool may_round() const { return parts_.may_round; }
+  const RoundedTensors &rounded_tensors() const { return *parts_.rounded_tensors; }
   /// Sets `KernelParts::arithmetic`, which is only for reports.
   void note_arithmetic(DType dtype) { parts_.arithmetic = dtype; }
 

@@ -95,6 +95,12 @@ bool is_shallow_convolution(const Node &node) {
   return op && op->groups == 1 && op->weights.dim(1).value() <= max_shallow_channels;
 }
 
+bool is_pointwise_convolution(const Node &node) {
+  return std::ranges::all_of(window_axes(node), [](const WindowAxis &axis) {
+    return axis.kernel == 1 && axis.stride == 1 && !axis.is_padded() && axis.input == axis.output;
+  });
+}
+
 Tensor pool_by_slices(const Node &node) {
   auto op = node.as<ops::Pool>();
   auto view = op ? match<ops::Transpose>(op->x) : std::nullopt;

@@ -26,6 +26,9 @@ std::vector<WindowAxis> window_axes(const Node &node);
 /// that its kernel does not need contiguous channels.
 bool is_shallow_convolution(const Node &node);
 
+/// Whether each output pixel of the convolution reads only the same input pixel.
+bool is_pointwise_convolution(const Node &node);
+
 /// Expands a small pooling of channels-first data into elementwise ops on slices, which vectorise
 /// along the pixels and need no transpose. The result is channels-first, unlike the node's. Returns
 /// an empty handle for any other node.

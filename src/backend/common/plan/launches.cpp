@@ -26,11 +26,11 @@ void add_run_errors(const std::vector<RunError> &run_errors, SizeTable &sizes,
   }
 }
 
-void add_launches(const Generated &generated, const Node &node, BufferTable &buffers,
-                  Steps &steps) {
+void add_launches(const Generated &generated, const Node &node, BufferTable &buffers, Steps &steps,
+                  const std::vector<Tensor> &borrowed) {
   FusionGroup fusion_group(node);
   const std::vector<Tensor> &theirs = generated.tensors;
-  std::vector<Tensor> ours = tensors_of(fusion_group);
+  std::vector<Tensor> ours = joined(tensors_of(fusion_group), borrowed);
   auto own = [&](const Tensor &tensor) {
     auto place = std::ranges::find(theirs, id_of(tensor), id_of);
     return place == theirs.end() ? tensor : outside_group(ours[place - theirs.begin()], node);

@@ -16,7 +16,8 @@ struct LaunchTemplate {
   std::vector<KernelBuffer> buffers;
 };
 
-/// The launches that were generated for one fusion group, and that group's `tensors_of`.
+/// The launches that were generated for one fusion group, and that group's `tensors_of`, followed
+/// by any constants that its kernels borrow from other groups.
 struct Generated {
   /// Whether other groups with the same `key_of` can use these launches. A launch that can report a
   /// run-time error cannot be shared, since the error names its source location.
@@ -35,9 +36,10 @@ std::unique_ptr<plan::KernelInfoT> kernel_info(std::string_view method, const Te
 /// Appends the errors to `launch.run_errors`, in order.
 void add_run_errors(const std::vector<RunError> &run_errors, SizeTable &sizes,
                     plan::LaunchT &launch);
-/// Appends the launches to `steps`, substituting the tensors of `node` for `generated.tensors`.
-/// Adds their constants and workspaces to `buffers`, and records the uses.
-void add_launches(const Generated &generated, const Node &node, BufferTable &buffers, Steps &steps);
+/// Appends the launches to `steps`, substituting the tensors of `node` and then `borrowed` for
+/// `generated.tensors`. Adds their constants and workspaces to `buffers`, and records the uses.
+void add_launches(const Generated &generated, const Node &node, BufferTable &buffers, Steps &steps,
+                  const std::vector<Tensor> &borrowed = {});
 
 /// Calls `work` with each number below `count`, on all available CPUs. Returns once all calls have
 /// ended, and rethrows an exception from any of them.

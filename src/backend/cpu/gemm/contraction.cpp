@@ -6,6 +6,8 @@
 #include "backend/cpu/gemm/data_rows.h"
 #include "backend/cpu/gemm/integer/activation_panels.h"
 #include "backend/cpu/gemm/packed_data.h"
+#include "backend/cpu/gemm/rounded/rounded_output.h"
+#include "backend/cpu/gemm/rounded/rounded_tensors.h"
 #include "backend/cpu/gemm/small_m.h"
 #include "backend/cpu/gemm/tile_output.h"
 #include "backend/cpu/gemm/whole_tiles/whole_tiles.h"
@@ -27,7 +29,8 @@ public:
         c_(contraction_of(kernel, is_stage_)), microkernel_(*c_.microkernel),
         is_packed_ahead_(can_pack_ahead(kernel.region, c_.weights)),
         t_(c_, kernel.target, is_packed_ahead_, stage_block), nr_(t_.tile.nr()),
-        output_(kernel, c_, t_), weights_(add_weights()), data_(kernel, c_, t_, *weights_) {
+        rounded_output_(RoundedOutput::of(kernel, t_.block_rows, nr_)), output_(kernel, c_, t_),
+        weights_(add_weights()), data_(kernel, c_, t_, *weights_) {
     if (microkernel_.packing) {
       if (microkernel_.whole_tile)
         whole_tiles_ = std::make_unique<WholeTiles>(kernel, c_, t_, *weights_);
@@ -76,7 +79,8 @@ public:
     if (t_.row_blocks == 1) item.first_row = code_.size(0), item.rows = code_.size(t_.rows);
     item.matrix = c_.groups > 1 ? Position().at(0, group) : batch;
     if (!is_packed_ahead_) weights_->pack(item.matrix, panel, item.panel);
-    if (microkernel_.packing) kernel_.unless_cached(rest, [&] { pack_data(item); });
+    if (microkernel_.packing && !c_.is_data_rounded)
+      kernel_.unless_cached(rest, [&] { pack_data(item); });
     if (!microkernel_.gemv) return run_panel(item);
     bool has_plain_rows = c_.taps.empty() && c_.k_stride == 1;
     code_.when(
@@ -92,6 +96,25 @@ public:
       });
       Value first = block * code_.size(t_.block_rows);
       finish(first, min(first + code_.size(t_.block_rows), code_.size(t_.rows)));
+    });
+  }
+
+  /// A work item is the panels that make up one part of a `RoundedOutput`.
+  void generate_rounded() {
+    int64_t parts = rounded_output_->parts(), part_panels = rounded_output_->part_columns() / nr_;
+    kernel_.for_each_tile(t_.row_blocks * parts, cycles(), [&](const Value &tile) {
+      auto [block, part] = split_index(tile, parts);
+      Value first_row = block * code_.size(t_.block_rows);
+      Value first_item = block * code_.size(t_.panels);
+      Value end = first_item + min((part + 1) * part_panels, code_.size(t_.panels));
+      output_.epilogue().store_at(rounded_output_->base_for(first_row, part));
+      code_.loop(first_item + part * part_panels, end, 1, [&](const Value &item) {
+        Pointer next = weights_of(item + 1);
+        run_work_item(item,
+                      select(equal_to(item + 1, end), kernel_.weights_after(tile, next), next));
+      });
+      rounded_output_->round(first_row,
+                             min(code_.size(t_.block_rows), code_.size(t_.rows) - first_row), part);
     });
   }
 
@@ -164,7 +187,9 @@ private:
       return reserve_activation_panels(kernel_, c_, t_, is_stage_ ? t_.panels : 1);
     if (!is_packed_ahead_) return reserve_panels(kernel_, c_, t_, is_stage_ ? t_.panels : 1);
     std::unique_ptr<PackedWeights> weights = microkernel_.pack(kernel_, c_, t_);
-    if (!is_stage_) kernel_.announce_weights(t_.panels.value() * c_.groups);
+    if (!is_stage_)
+      kernel_.announce_weights(rounded_output_ ? rounded_output_->parts()
+                                               : t_.panels.value() * c_.groups);
     return weights;
   }
 
@@ -330,9 +355,9 @@ private:
         operands.on_iteration = [&](const Value &iteration) {
           output_.prefetch_in_k_loop(item.columns, tile.first_row, mr, iteration);
         };
+      Value first_row = c_.is_data_rounded ? tile.first_row : tile.first_row - item.first_row;
       Values products = packed_data_->multiply(
-          {slice, tile.first_row - item.first_row, mr, item.columns.vectors, tile.unroll, streams},
-          operands);
+          {slice, first_row, mr, item.columns.vectors, tile.unroll, streams}, operands);
       return code_.branch(
           equal_to(slice, 0), [&] { return products; },
           [&] {
@@ -392,6 +417,7 @@ private:
   bool is_packed_ahead_;
   Tiling t_;
   int64_t nr_;
+  std::unique_ptr<RoundedOutput> rounded_output_;
   TileOutput output_;
   std::unique_ptr<PackedWeights> weights_;
   DataRows data_;
@@ -406,6 +432,8 @@ private:
 } // namespace
 
 void generate_contractions(std::span<Kernel> stages) {
+  if (stages[0].rounded_tensors().reader_of(stages[0].region.stitched))
+    return ContractionGenerator(stages[0]).generate_rounded();
   // Consecutive work items alternate between the stages, so that a thread computes the same columns
   // of each.
   std::deque<ContractionGenerator> generators(stages.begin(), stages.end());

@@ -45,6 +45,8 @@ struct Contraction {
   /// The accumulators' type.
   DType sum_type;
   const Microkernel *microkernel = nullptr;
+  /// Whether the data's producer has packed it already; see rounded/rounded_tensors.h.
+  bool is_data_rounded = false;
 
   /// K summed over all taps, in k indices.
   Dim total_k() const { return weights.k() / microkernel->kr; }

@@ -2,6 +2,7 @@
 #include "backend/cpu/gemm/contraction.h"
 
 #include "backend/cpu/gemm/compressed_weights.h"
+#include "backend/cpu/gemm/rounded/rounded_tensors.h"
 #include "passes/fusion/roles.h"
 #include "support/message.h"
 #include "support/shape/polynomial.h"
@@ -116,11 +117,14 @@ Contraction contraction_of(Kernel &kernel, bool rows_on_one_axis) {
   if (c.microkernel) return c;
   WeightFormat format =
       has_compressed_floats(fusion_root) ? WeightFormat::compressed : WeightFormat::dense;
+  bool is_data_rounded = kernel.rounded_tensors().is_reader(kernel.region.stitched);
   if (format == WeightFormat::dense) {
     Contraction rounded = along_last_taps(c);
     rounded.microkernel = rounding_microkernel_for(kernel, rounded, rows_on_one_axis);
+    rounded.is_data_rounded = is_data_rounded;
     if (rounded.microkernel) return rounded;
   }
+  if (is_data_rounded) fail("internal error: a float32 GEMM was given rounded rows");
   c.microkernel = &select_microkernel({c.data.base.dtype, c.sum_type, format}, kernel.target);
   c.k = c.k / c.microkernel->kr;
   c.k_stride = c.k_stride * c.microkernel->kr;

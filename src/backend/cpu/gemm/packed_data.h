@@ -19,7 +19,8 @@ public:
 
   /// One register tile's share of one K slice.
   struct Slice {
-    /// The K slice's index, and the tile's first row, counted from the start of the block.
+    /// The K slice's index, and the tile's first row, counted from the start of the block, or
+    /// of the matrix if `Contraction::is_data_rounded`.
     Value number, first_row;
     /// The tile's rows, its vectors in each row, and the unroll factor of its K loop.
     int mr, vectors, unroll;

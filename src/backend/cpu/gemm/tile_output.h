@@ -21,6 +21,7 @@ class TileOutput {
 public:
   TileOutput(Kernel &kernel, const Contraction &contraction, const Tiling &tiling);
 
+  Epilogue &epilogue() { return epilogue_; }
   const Epilogue &epilogue() const { return epilogue_; }
 
   /// The run-time condition under which a tile of `mr` rows may `finish_from_registers`. It is

@@ -5,6 +5,7 @@
 #include "backend/common/vector_math.h"
 #include "backend/cpu/expression.h"
 #include "backend/cpu/fusion_groups.h"
+#include "backend/cpu/gemm/rounded/rounded_output.h"
 #include "backend/cpu/pointwise.h"
 #include "support/integer.h"
 
@@ -26,8 +27,9 @@ public:
   using Fold = std::function<Value(Value total, Value term)>;
 
   RowPasses(Kernel &kernel, const Tensor &x)
-      : kernel_(kernel), code_(kernel.code), input_(kernel, x, x.shape()), epilogue_(kernel),
-        dtype_(x.dtype()), width_(kernel.target.lanes(dtype_)),
+      : kernel_(kernel), code_(kernel.code), input_(kernel, x, x.shape()),
+        rounded_output_(RoundedOutput::of_whole_rows(kernel)), epilogue_(kernel), dtype_(x.dtype()),
+        width_(kernel.target.lanes(dtype_)),
         row_{x.dim(-1), x.dim(-1) == 1 ? no_axis : x.rank() - 1},
         rows_(merge_axes(x.shape(), axis_range(0, x.rank() - 1),
                          joined(input_.views(), epilogue_.views()))),
@@ -43,6 +45,8 @@ public:
 
   /// Makes each group of rows a work item.
   void for_each_group(int cost, const std::function<void()> &body) {
+    if (rounded_output_)
+      return rounded_output_->generate_rows(cycles(cost), epilogue_, groups(body));
     Dim count = total_size(rows_);
     kernel_.for_each_tile(ceil_divide(count, group_), cycles(cost), [&](const Value &tile) {
       start_group(tile * code_.size(group_), code_.size(count));
@@ -51,10 +55,8 @@ public:
   }
 
   void for_each_group(const Value &first, const Value &end, const std::function<void()> &body) {
-    code_.loop(first, end, code_.size(group_), [&](const Value &row) {
-      start_group(row, end);
-      body();
-    });
+    if (rounded_output_) return rounded_output_->compute_rows(first, end, epilogue_, groups(body));
+    groups(body)(first, end);
   }
 
   void for_each_group(const StageRows &stage, const std::function<void()> &body) {
@@ -122,6 +124,15 @@ public:
 private:
   bool is_read_again() const { return input_.cost() == 1; }
 
+  RowRange groups(const std::function<void()> &body) {
+    return [this, body](const Value &first, const Value &end) {
+      code_.loop(first, end, code_.size(group_), [&](const Value &row) {
+        start_group(row, end);
+        body();
+      });
+    };
+  }
+
   void start_group(const Value &first, const Value &end) {
     first_row_ = first;
     group_rows_ = min(end - first, code_.size(group_));
@@ -161,6 +172,7 @@ private:
   Kernel &kernel_;
   Code &code_;
   Expression input_;
+  std::unique_ptr<RoundedOutput> rounded_output_;
   Epilogue epilogue_;
   DType dtype_;
   int width_;

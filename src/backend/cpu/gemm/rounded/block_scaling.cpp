@@ -27,34 +27,6 @@ int64_t block_length_for(const Dim &k) {
   return round_up(ceil_divide(k.value(), fewest), block_alignment);
 }
 
-/// Each row's norm once the columns have equal norms, relative to the largest.
-void write_balance(int64_t k, int64_t panels, int64_t nr,
-                   const std::function<const float *(int64_t)> &read, float *balance) {
-  std::vector<double> rows(k), columns(nr), terms(nr);
-  for (int64_t panel = 0; panel < panels; ++panel) {
-    const float *floats = read(panel);
-    std::ranges::fill(columns, 0);
-    for (int64_t row = 0; row < k; ++row)
-      for (int64_t i = 0; i < nr; ++i)
-        columns[i] += double{floats[row * nr + i]} * floats[row * nr + i];
-    for (double &column : columns) column = std::isnormal(column) ? 1 / column : 0;
-    for (int64_t row = 0; row < k; ++row) {
-      for (int64_t i = 0; i < nr; ++i) {
-        double term = double{floats[row * nr + i]} * floats[row * nr + i] * columns[i];
-        terms[i] = std::isnan(term) ? 0 : term;
-      }
-      rows[row] += std::reduce(terms.begin(), terms.end());
-    }
-  }
-  double largest = std::ranges::max(rows);
-  // The lower limit keeps the balanced data clear of subnormals.
-  constexpr double min_balance = 0x1p-40;
-  for (int64_t row = 0; row < k; ++row)
-    balance[row] = rows[row] > 0
-                       ? static_cast<float>(std::max(std::sqrt(rows[row] / largest), min_balance))
-                       : 0;
-}
-
 void write_scaled_block(const float *floats, const float *balance, int64_t count, int64_t nr,
                         int16_t *pairs, float *scales) {
   std::vector<double> squares(nr), largest(nr);
@@ -98,6 +70,51 @@ Value ScaledBlocks::pairs_in(const Value &number) const {
 }
 
 int64_t ScaledBlocks::data_step(int lanes) const { return round_up(length, lanes); }
+
+ScaledRows::ScaledRows(const ScaledBlocks &blocks, const Dim &rows, const Pointer &memory)
+    : rows_(rows), step_(blocks.data_step(memory.code->target.lanes(DType::float32))),
+      values_(memory.as(DType::int16)),
+      scales_((values_ + memory.code->size(blocks.count * rows * step_)).as(DType::float32)) {}
+
+Dim ScaledRows::bytes(const ScaledBlocks &blocks, const Dim &rows, const Target &target) {
+  int64_t step = blocks.data_step(target.lanes(DType::float32));
+  return blocks.count * rows * (step * dtype_size(DType::int16) + dtype_size(DType::float32));
+}
+
+Pointer ScaledRows::values_at(const Value &block, const Value &row) const {
+  return values_ + (block * values_.code->size(rows_) + row) * step_;
+}
+
+Pointer ScaledRows::scales_at(const Value &block, const Value &row) const {
+  return scales_ + (block * scales_.code->size(rows_) + row);
+}
+
+void write_balance(int64_t k, int64_t panels, int64_t nr,
+                   const std::function<const float *(int64_t)> &read, float *balance) {
+  std::vector<double> rows(k), columns(nr), terms(nr);
+  for (int64_t panel = 0; panel < panels; ++panel) {
+    const float *floats = read(panel);
+    std::ranges::fill(columns, 0);
+    for (int64_t row = 0; row < k; ++row)
+      for (int64_t i = 0; i < nr; ++i)
+        columns[i] += double{floats[row * nr + i]} * floats[row * nr + i];
+    for (double &column : columns) column = std::isnormal(column) ? 1 / column : 0;
+    for (int64_t row = 0; row < k; ++row) {
+      for (int64_t i = 0; i < nr; ++i) {
+        double term = double{floats[row * nr + i]} * floats[row * nr + i] * columns[i];
+        terms[i] = std::isnan(term) ? 0 : term;
+      }
+      rows[row] += std::reduce(terms.begin(), terms.end());
+    }
+  }
+  double largest = std::ranges::max(rows);
+  // The lower limit keeps the balanced data clear of subnormals.
+  constexpr double min_balance = 0x1p-40;
+  for (int64_t row = 0; row < k; ++row)
+    balance[row] = rows[row] > 0
+                       ? static_cast<float>(std::max(std::sqrt(rows[row] / largest), min_balance))
+                       : 0;
+}
 
 void write_scaled_panels(const ScaledBlocks &blocks, int64_t panels, int64_t nr,
                          const std::function<const float *(int64_t)> &read,
@@ -209,9 +226,10 @@ void RowQuantizer::quantize(const ScaledBlocks &blocks, const Value &block,
     });
     return sums_of_lanes(load_vectors(squares_, lanes_, lanes_));
   };
-  BlockFactors factors = block_factors(squares, code_.first_lanes(rows.count, lanes_));
+  Value live = code_.first_lanes(rows.count, lanes_);
+  BlockFactors factors = block_factors(squares, live);
   multipliers_.store(factors.multiplier);
-  rows.scales.store(factors.scale);
+  rows.scales.store(factors.scale, live);
   code_.loop(0, rows.count, 1, [&](const Value &row) {
     Value multiplier = (multipliers_ + row).load();
     Pointer target = rows.target(row), upcoming = rows.upcoming ? rows.upcoming(row) : Pointer();

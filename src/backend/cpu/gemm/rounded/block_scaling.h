@@ -35,6 +35,29 @@ struct ScaledBlocks {
   int64_t length;
 };
 
+/// Rows of data that are rounded: int16 as [blocks, rows, `data_step`], and then the scales as
+/// [blocks, rows]. With a K of 24 or more, that takes less memory than the float32 rows.
+class ScaledRows {
+public:
+  ScaledRows(const ScaledBlocks &blocks, const Dim &rows, const Pointer &memory);
+  static Dim bytes(const ScaledBlocks &blocks, const Dim &rows, const Target &target);
+
+  Pointer values_at(const Value &block, const Value &row) const;
+  Pointer scales_at(const Value &block, const Value &row) const;
+  /// The distance between rows, in int16.
+  int64_t step() const { return step_; }
+
+private:
+  Dim rows_;
+  int64_t step_;
+  Pointer values_, scales_;
+};
+
+/// Writes the K factors that balance the data for a constant [K, panels * NR] matrix: each row's
+/// norm once the columns have equal norms, relative to the largest. `read` gives a panel as [K, NR]
+/// floats.
+void write_balance(int64_t k, int64_t panels, int64_t nr,
+                   const std::function<const float *(int64_t panel)> &read, float *balance);
 /// Packs a constant [K, panels * NR] matrix at compile time. `read` gives a panel as [K, NR]
 /// floats, and is called twice for each. `target` gives the zeroed memory for a panel. `balance`
 /// receives the K factors for the data.
@@ -76,7 +99,7 @@ public:
     RowAddress source, balance;
     /// Where each row's block goes, with room for `data_step` elements.
     RowAddress target;
-    /// Receives a whole vector, whose first `count` lanes are the rows' scales.
+    /// Receives the rows' `count` scales.
     Pointer scales;
     /// If set, gives for each row the floats to prefetch while its block is converted.
     RowAddress upcoming = nullptr;

@@ -55,25 +55,23 @@ private:
   Pointer floats_;
 };
 
-/// The int16 are laid out as [K blocks, rows, block], and the scales as [K blocks, rows].
 class ScaledData final : public PackedData {
 public:
   ScaledData(Kernel &kernel, const Contraction &contraction, const Tiling &tiling,
              const Pointer &balance)
       : code_(kernel.code), blocks_(contraction.weights.k()), quantizer_(kernel),
-        step_(blocks_.data_step(tiling.tile.lanes)),
-        rows_(round_up(tiling.block_rows, tiling.tile.lanes)),
-        reads_in_place_(contraction.weights.k() == contraction.k), balance_(balance),
-        values_(kernel.add_scratch(blocks_.count * rows_ * step_, DType::int16)),
-        scales_(kernel.add_scratch(blocks_.count * rows_, DType::float32)) {}
+        rows_(contraction.is_data_rounded
+                  ? ScaledRows(blocks_, tiling.rows, contraction.data.base)
+                  : in_scratch(kernel, round_up(tiling.block_rows, tiling.tile.lanes))),
+        reads_in_place_(contraction.weights.k() == contraction.k), balance_(balance) {}
 
   void pack(const Value &first_row, const Value &count,
             const std::function<Pointer(const Value &)> &source) const override {
     code_.loop(0, code_.size(blocks_.count), 1, [&](const Value &block) {
-      Value first = block * code_.size(rows_) + first_row;
-      RowQuantizer::Rows rows{count, source, nullptr,
-                              [&](const Value &row) { return values_ + (first + row) * step_; },
-                              scales_ + first};
+      RowQuantizer::Rows rows{
+          count, source, nullptr,
+          [&](const Value &row) { return rows_.values_at(block, first_row + row); },
+          rows_.scales_at(block, first_row)};
       if (balance_.handle) rows.balance = [&](const Value &) { return balance_; };
       if (reads_in_place_)
         rows.upcoming = [&](const Value &row) {
@@ -86,12 +84,12 @@ public:
   }
 
   Values multiply(const Slice &slice, TileOperands operands) const override {
-    Value first = slice.number * code_.size(rows_) + slice.first_row;
-    Pointer values = opaque(values_ + first * step_);
+    Pointer values = opaque(rows_.values_at(slice.number, slice.first_row));
+    Pointer first_scale = rows_.scales_at(slice.number, slice.first_row);
     std::vector<Pointer> scales;
     for (int i = 0; i < slice.mr; ++i) {
-      operands.rows.push_back(values + i * step_);
-      scales.push_back(scales_ + first + i);
+      operands.rows.push_back(values + i * rows_.step());
+      scales.push_back(first_scale + i);
     }
     operands.data_k_stride = 2;
     return multiply_block(blocks_, blocks_.pairs_in(slice.number), operands, scales, slice.vectors,
@@ -99,13 +97,17 @@ public:
   }
 
 private:
+  ScaledRows in_scratch(Kernel &kernel, const Dim &rows) const {
+    return {blocks_, rows,
+            kernel.add_scratch(ScaledRows::bytes(blocks_, rows, kernel.target), DType::uint8)};
+  }
+
   Code &code_;
   ScaledBlocks blocks_;
   RowQuantizer quantizer_;
-  int64_t step_;
-  Dim rows_;
+  ScaledRows rows_;
   bool reads_in_place_;
-  Pointer balance_, values_, scales_;
+  Pointer balance_;
 };
 
 } // namespace
