@@ -34,7 +34,7 @@ function(sartor_layer folder)
   target_precompile_headers(${target} PRIVATE ${SARTOR_STANDARD_HEADERS})
   if(ARG_WITH_LLVM)
     target_include_directories(${target} SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
-    target_link_libraries(${target} PUBLIC ${SARTOR_LLVM_LIBRARIES})
+    target_link_libraries(${target} PUBLIC sartor_llvm)
     sartor_split_ir(${target} ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/ir)
   endif()
 

@@ -16,11 +16,21 @@ nanobind_add_module(_native NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS analysis.cpp 
   native.cpp program.cpp targets.cpp)
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
 target_link_libraries(_native PRIVATE sartor_command)
+# Hides LLVM, so that another one in the process, such as PyTorch's, never meets it.
+target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)
 # Making the stub imports the module, which would need the sanitizer preloaded.
 if(NOT CMAKE_BUILD_TYPE STREQUAL "Sanitize")
   nanobind_add_stub(native_stub MODULE _native OUTPUT ${package}/_native.pyi
     PYTHON_PATH ${package} DEPENDS _native)
 endif()
+
+# Bytecode, as pip would write it. Where Python may not write its own, each import compiles anew.
+list(TRANSFORM sources PREPEND ${package}/ OUTPUT_VARIABLE modules)
+add_custom_command(OUTPUT bytecode.stamp DEPENDS ${modules} ${package}/_ops.py
+  COMMAND Python::Interpreter -m compileall -q ${package}
+  COMMAND ${CMAKE_COMMAND} -E touch bytecode.stamp)
+add_custom_target(python_bytecode ALL DEPENDS bytecode.stamp)
+add_dependencies(python_bytecode sartor_generated)
 
 # Only a wheel installs the package; `cmake --install` leaves Python's folders alone.
 if(SKBUILD)

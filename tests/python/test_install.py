@@ -53,6 +53,24 @@ def test_only_system_libraries_are_needed_and_only_public_names_shown(prefix):
     assert {name for name in shown if name.startswith("sartor_")} == set(declared)
 
 
+@pytest.mark.skipif(
+    "SARTOR_SHARED_LLVM:BOOL=ON" in (BUILD / "CMakeCache.txt").read_text(),
+    reason="this build uses the shared LLVM",
+)
+@pytest.mark.parametrize(
+    "binary",
+    [BUILD / "bin/sartor", BUILD / "lib/libsartor.so", s._native.__file__],
+    ids=["command", "library", "python"],
+)
+def test_llvm_is_linked_in_and_hidden(binary):
+    """A Vulkan driver or PyTorch may bring another version of LLVM into the process."""
+    others = {"libzip", "libz", "libzstd", "libspng", "libturbojpeg"}
+    assert needed_libraries(binary) <= SYSTEM_LIBRARIES | others
+    symbols = output_of("llvm-nm-22", "-DC", "-j", binary)
+    assert "malloc" in symbols
+    assert not re.search(r"llvm::|LLVM|mlir::", symbols)
+
+
 def test_the_runtime_installs_each_header_that_its_headers_include(runtime_prefix):
     headers = sorted((runtime_prefix / "include/sartor").iterdir())
     included = {

@@ -27,18 +27,29 @@ auto owned(Opaque *handle, void (*dispose)(Opaque *)) {
   return std::unique_ptr<Opaque, void (*)(Opaque *)>(handle, dispose);
 }
 
-void initialize_back_ends() {
-  [[maybe_unused]] static const bool done = [] {
+/// Leaves the other architecture alone, so that its code is never paged in.
+void initialize_back_end(const Target &target) {
+  // LLVM's registry of targets has no lock of its own.
+  [[maybe_unused]] static const bool are_registered = [] {
     LLVMInitializeX86TargetInfo();
-    LLVMInitializeX86Target();
-    LLVMInitializeX86TargetMC();
-    LLVMInitializeX86AsmPrinter();
     LLVMInitializeAArch64TargetInfo();
-    LLVMInitializeAArch64Target();
-    LLVMInitializeAArch64TargetMC();
-    LLVMInitializeAArch64AsmPrinter();
     return true;
   }();
+  if (target.is_arm()) {
+    [[maybe_unused]] static const bool done = [] {
+      LLVMInitializeAArch64Target();
+      LLVMInitializeAArch64TargetMC();
+      LLVMInitializeAArch64AsmPrinter();
+      return true;
+    }();
+  } else {
+    [[maybe_unused]] static const bool done = [] {
+      LLVMInitializeX86Target();
+      LLVMInitializeX86TargetMC();
+      LLVMInitializeX86AsmPrinter();
+      return true;
+    }();
+  }
 }
 
 void set_attributes(llvm::Module &module, const Target &target) {
@@ -66,7 +77,7 @@ std::string llvm_features(const Target &target) {
 }
 
 std::shared_ptr<LLVMOpaqueTargetMachine> make_target_machine(const Target &target) {
-  initialize_back_ends();
+  initialize_back_end(target);
   const char *triple = triple_of(target);
   LLVMTargetRef back_end = nullptr;
   char *reason = nullptr;
