@@ -7,6 +7,7 @@
 #include "runtime/device/cpu/machine.h"
 #include "runtime/state/variables.h"
 #include "support/phase_timer.h"
+#include "support/platform/heap_trimmer.h"
 #include "support/random_array.h"
 #include "support/suggestion.h"
 
@@ -17,6 +18,7 @@ namespace {
 struct VariantSource {
   /// Throws `NeedsInputs`.
   Variant compile(VariantRequest request) const {
+    HeapTrimmer trimmer;
     bool breaks_rules = request.is_lenient || !request.relaxed_inputs.empty();
     bool imports_again = !graph || (breaks_rules && !expansion_of(*graph));
     GuardBuilder guard_builder(request);
