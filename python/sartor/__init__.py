@@ -1,20 +1,10 @@
 """Sartor: build or load a tensor graph, compile it once, and run it at any shape."""
 
 import importlib
+from typing import TYPE_CHECKING
 
-from sartor._analysis import (
-    CompareReport,
-    Finding,
-    InspectedKernel,
-    InspectedNode,
-    InspectedTarget,
-    Inspection,
-    compare,
-    inspect,
-)
 from sartor._control import cond, for_loop, while_loop
 from sartor._devices import DeviceInfo, KernelPlacement, devices
-from sartor._export import export_graph
 from sartor._graph import Graph, Tensor
 from sartor._load import load
 from sartor._native import Dim, Error
@@ -23,20 +13,33 @@ from sartor._ops import *  # noqa: F403
 from sartor._ops import __all__ as _op_names
 from sartor._own_builders import bind_sizes, einsum, pad
 from sartor._program import Program, Signature, compile, load_program
-from sartor._quantize import OutputError, Quantization, WiderLayer, quantize_graph
 from sartor._state import STATE_LENGTH, bind_state
-from sartor._targets import (
-    CheckReport,
-    CpuNode,
-    Partition,
-    Region,
-    Violation,
-    check_graph,
-    partition_graph,
-    register_delegate,
-)
 from sartor._training import adam, adamw, load_checkpoint, mpi_rank, mpi_size, save_checkpoint, sgd
 from sartor._types import PortDetails, TensorType
+
+if TYPE_CHECKING:
+    from sartor._analysis import (
+        CompareReport,
+        Finding,
+        InspectedKernel,
+        InspectedNode,
+        InspectedTarget,
+        Inspection,
+        compare,
+        inspect,
+    )
+    from sartor._export import export_graph
+    from sartor._quantize import OutputError, Quantization, WiderLayer, quantize_graph
+    from sartor._targets import (
+        CheckReport,
+        CpuNode,
+        Partition,
+        Region,
+        Violation,
+        check_graph,
+        partition_graph,
+        register_delegate,
+    )
 
 __all__ = [
     "STATE_LENGTH",
@@ -95,9 +98,20 @@ __all__ += _op_names
 
 Error.__module__ = __name__
 
+# Running a model needs none of these, so they are imported when a name is first looked up.
+_LATE_MODULES = ["_export", "_quantize", "_targets", "_analysis"]
+
 
 def __getattr__(name: str) -> object:
-    """Imports `onnx_backend` on first use, since it needs the onnx package."""
-    if name != "onnx_backend":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return importlib.import_module(f"{__name__}.{name}")
+    if name == "onnx_backend":  # It needs the onnx package.
+        return importlib.import_module(f"{__name__}.{name}")
+    if name in __all__:
+        for module in _LATE_MODULES:
+            names = vars(importlib.import_module(f"{__name__}.{module}"))
+            if name in names:
+                return globals().setdefault(name, names[name])
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

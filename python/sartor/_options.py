@@ -1,6 +1,5 @@
 """Names the nearest option where a call has an unknown one, as Python does itself from 3.13."""
 
-import difflib
 import functools
 import inspect
 from collections.abc import Callable, Collection, Iterable
@@ -11,6 +10,8 @@ Result = TypeVar("Result")
 
 
 def suggestion(given: str, known: Iterable[str]) -> str:
+    import difflib  # Here, to keep `import sartor` quick.
+
     nearest = difflib.get_close_matches(given, list(known), 1)
     return f'; did you mean "{nearest[0]}"?' if nearest else ""
 

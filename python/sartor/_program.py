@@ -4,9 +4,8 @@ import copy
 import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -25,6 +24,9 @@ from sartor._types import (
     from_native_ports,
     is_python_number,
 )
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future, ThreadPoolExecutor
 
 Value = ArrayLike | Sequence[ArrayLike] | None
 """An array, a list of arrays, or None for an optional that holds nothing."""
@@ -83,11 +85,13 @@ class Program:
 
     def run_async(
         self, inputs: Mapping[str, Value], function: str = "main"
-    ) -> Future[dict[str, Any]]:
+    ) -> "Future[dict[str, Any]]":
         """Copies the inputs, and gives a future of what `run` gives.
 
         Such runs go one at a time, and finish in the order of these calls.
         """
+        from concurrent.futures import ThreadPoolExecutor  # Here, to keep `import sartor` quick.
+
         values = copy.deepcopy(named_values(inputs, self._expected.get(function, {})))
         queue = self._queues.get(os.getpid()) or self._queues.setdefault(
             os.getpid(), ThreadPoolExecutor(1, "sartor")

@@ -2,6 +2,8 @@
 
 import ast
 import graphlib
+import subprocess
+import sys
 from pathlib import Path
 
 import sartor
@@ -27,3 +29,25 @@ def test_there_is_no_import_cycle():
     }
     order = list(graphlib.TopologicalSorter(imports).static_order())
     assert order.index("sartor._graph") < order.index("sartor._ops") < order.index("sartor")
+
+
+def output_of_script(script):
+    return subprocess.check_output([sys.executable, "-c", script], text=True)
+
+
+def test_import_leaves_out_what_a_run_does_not_need():
+    modules = output_of_script("import sartor, sys; print(*sys.modules)").split()
+    late = ["sartor._analysis", "sartor._export", "sartor._quantize", "sartor._targets"]
+    assert "sartor._program" in modules
+    assert not {*late, "concurrent.futures", "difflib", "ml_dtypes", "onnx"} & {*modules}
+
+
+def test_every_public_name_is_there_after_import():
+    script = """
+import sartor
+assert {*sartor.__all__} <= {*dir(sartor)}
+assert not hasattr(sartor, "native_options")
+from sartor import *
+print(inspect.__module__, Violation.__module__, export_graph is sartor.export_graph)
+"""
+    assert output_of_script(script) == "sartor._analysis sartor._targets True\n"
