@@ -1,6 +1,7 @@
 // Detects a model's format from its content, and calls that format's importer.
 #include "compiler/load.h"
 
+#include "compiler/cache/loaded_model.h"
 #include "export/writers.h"
 #include "graph/builder.h"
 #include "import/coreml/importer.h"
@@ -8,6 +9,7 @@
 #include "npu/import/importer.h"
 #include "npu/tosa/dialect/text.h"
 #include "npu/tosa/file.h"
+#include "runtime/device/cpu/machine.h"
 #include "support/io/file_kind.h"
 #include "support/io/input_file.h"
 #include "support/io/mapped_file.h"
@@ -53,14 +55,48 @@ Graph load_model(const SharedBytes &bytes, const std::filesystem::path &path,
   return onnx::import_model(bytes, path);
 }
 
-Graph load_path(const std::filesystem::path &path, const CustomOperators &custom,
-                const ImportOptions &options) {
-  if (is_folder(path)) return coreml::import_model(coreml::read_folder(path), options);
+ModelRequest request_for(const std::filesystem::path &path, bool is_folder,
+                         const CustomOperators &custom, const ImportOptions &options) {
+  auto import = [=](const SharedBytes &bytes) {
+    PhaseTimer timer("import");
+    StandardFloatMode float_mode;
+    Graph graph = is_folder ? coreml::import_model(coreml::read_folder(path), options)
+                            : load_model(bytes, path, custom, options);
+    // A deferred model is imported again for each variant, possibly during a program's run, so it
+    // must not depend on mapped files.
+    if (expansion_of(graph)) copy_into_memory(MappedFileScope::current()->files());
+    return graph;
+  };
+  return {path, message(is_folder, options.round_float16), [] { return SharedBytes(); }, import};
+}
+
+ModelRequest request_at(const std::filesystem::path &path, const CustomOperators &custom,
+                        const ImportOptions &options) {
+  if (is_folder(path)) return request_for(path, true, custom, options);
+  ModelRequest request = request_for(path, false, custom, options);
   // The readers of these formats verify their bytes first and then trust them, which needs
   // bytes that cannot change.
   FileKind kind = kind_at(path);
   bool is_read = is_tosa(kind) || kind == FileKind::saved_graph || kind == FileKind::mil_text;
-  return load_model(is_read ? InputFile(path).read_all() : map_file(path), path, custom, options);
+  request.read = [=] { return is_read ? InputFile(path).read_all() : map_file(path); };
+  // A saved graph's own name chooses its weight file.
+  if (kind == FileKind::saved_graph) request.settings += path.filename();
+  return request;
+}
+
+/// It is off where SARTOR_CACHE_MB is malformed, which `compile` reports.
+CacheFolder default_cache() {
+  try {
+    return CacheFolder(std::filesystem::path());
+  } catch (const Error &) {
+    return {};
+  }
+}
+
+Graph load_request(const ModelRequest &request, bool may_use_cache) {
+  if (CacheFolder cache = may_use_cache ? default_cache() : CacheFolder(); !cache.is_off())
+    return load_through_cache(request, cache);
+  return with_mapped_files({}, [&] { return request.import(request.read()); });
 }
 
 } // namespace
@@ -75,25 +111,27 @@ std::optional<tosa::Module> load_tosa(const std::filesystem::path &path) {
   });
 }
 
+Graph load_uncached(const std::filesystem::path &path, const ImportOptions &options) {
+  return in_context(path.string(),
+                    [&] { return load_request(request_at(path, {}, options), false); });
+}
+
+// Custom operators are code, which the cache cannot tell apart.
+
 Graph load(const std::filesystem::path &path, const CustomOperators &custom,
            const ImportOptions &options) {
-  PhaseTimer timer("import");
   return in_context(path.string(), [&] {
-    return with_mapped_files({}, [&] {
-      Graph graph = load_path(path, custom, options);
-      // A deferred model is imported again for each variant, possibly during a program's run, so it
-      // must not depend on mapped files.
-      if (expansion_of(graph)) copy_into_memory(MappedFileScope::current()->files());
-      return graph;
-    });
+    return load_request(request_at(path, custom, options), custom.empty());
   });
 }
 
 Graph load(std::span<const std::byte> bytes, const CustomOperators &custom,
            const ImportOptions &options) {
-  PhaseTimer timer("import");
-  return load_model(copy_bytes({reinterpret_cast<const char *>(bytes.data()), bytes.size()}), {},
-                    custom, options);
+  ModelRequest request = request_for({}, false, custom, options);
+  request.read = [bytes] {
+    return copy_bytes({reinterpret_cast<const char *>(bytes.data()), bytes.size()});
+  };
+  return load_request(request, custom.empty());
 }
 
 Graph load(const std::filesystem::path &path, const CustomOperators &custom) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "npu/tosa/module.h"
+#include "sartor/graph.h"
 
 #include <filesystem>
 
@@ -9,6 +10,8 @@ namespace sartor {
 
 /// Whether the file starts like a compiled program (a package). False for a folder.
 bool is_package(const std::filesystem::path &path);
+/// Like `load`, but does not look for the model in the compile cache.
+Graph load_uncached(const std::filesystem::path &path, const ImportOptions &options);
 /// Empty for a file that is neither a .tosa nor TOSA MLIR. The module may be invalid.
 std::optional<tosa::Module> load_tosa(const std::filesystem::path &path);
 

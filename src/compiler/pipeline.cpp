@@ -119,10 +119,12 @@ private:
 
 /// Empty if a region must fall back to the CPU, which cannot lower it as it stands.
 std::optional<Executable> lower_stitched(const Graph &graph, const Backends &backends,
-                                         bool allows_fallback, std::string *kernel_ir) {
+                                         bool allows_fallback, std::string *kernel_ir,
+                                         bool compiles_kernels) {
   PhaseTimer timer("plan");
   codegen::PlanBuilder builder;
   builder.kernel_ir = kernel_ir;
+  builder.compiles_kernels = compiles_kernels;
   if (kernel_ir) kernel_ir->clear();
   builder.plan.features = {backends.device->feature()};
   std::unique_ptr<Lowering> own = backends.device->lowering(builder);
@@ -152,9 +154,9 @@ std::optional<Executable> lower_stitched(const Graph &graph, const Backends &bac
         PhaseTimer packing("pack-weights", log);
         return builder.buffers.write_constants();
       });
-  if (fallback) own->finish();
-  SharedBytes image = host.finish();
-  SharedBytes plan = builder.packed();
+  if (fallback && compiles_kernels) own->finish();
+  SharedBytes image = compiles_kernels ? host.finish() : SharedBytes();
+  SharedBytes plan = compiles_kernels ? builder.packed() : SharedBytes();
   auto [block, weights] = in_phase("wait-for-packing", [&] { return constants.get(); });
   return Executable{plan, image, block, weights};
 }
@@ -166,10 +168,10 @@ std::vector<Pass> passes_for(const Backends &backends, int optimize) {
 }
 
 Executable build_executable(const Graph &graph, const Backends &backends, int optimize,
-                            bool allows_fallback, std::string *kernel_ir) {
+                            bool allows_fallback, std::string *kernel_ir, bool compiles_kernels) {
   auto attempt = [&](const Graph &own, bool suits_fallback) {
     run_passes(own, pipeline_passes(backends, optimize, suits_fallback));
-    return lower_stitched(own, backends, allows_fallback, kernel_ir);
+    return lower_stitched(own, backends, allows_fallback, kernel_ir, compiles_kernels);
   };
   std::optional<Executable> executable =
       attempt(backends.fallback ? copy_graph(graph) : graph, false);

@@ -20,8 +20,10 @@ std::vector<Pass> passes_for(const Backends &backends, int optimize);
 
 /// Changes `graph`, which must come from `specialize`. The targets need not be this machine's.
 /// Without `allows_fallback`, a region that the device cannot run is an error. `kernel_ir`, if
-/// set, receives the kernels' MLIR.
+/// set, receives the kernels' MLIR. Without `compiles_kernels`, the result has no plan and no
+/// image.
 Executable build_executable(const Graph &graph, const Backends &backends, int optimize,
-                            bool allows_fallback, std::string *kernel_ir = nullptr);
+                            bool allows_fallback, std::string *kernel_ir = nullptr,
+                            bool compiles_kernels = true);
 
 } // namespace sartor

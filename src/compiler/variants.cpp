@@ -1,5 +1,6 @@
 #include "compiler/variants.h"
 
+#include "compiler/cache/loaded_model.h"
 #include "compiler/function_slice.h"
 #include "compiler/graph_files.h"
 #include "graph/rewrite.h"
@@ -58,6 +59,42 @@ const RelaxableModel *relaxable_model(const Graph &graph) {
 std::vector<Port> without_variables(std::vector<Port> ports) {
   std::erase_if(ports, [](const Port &port) { return variable_of_port(port.name).has_value(); });
   return ports;
+}
+
+VariantSource variant_source(const Graph &graph, const std::string &function, const Pins &pins,
+                             const VariantBuilder &builder) {
+  VariantSource source{graph, {}, function, pins, builder};
+  if (const RelaxableModel *model = relaxable_model(graph)) source.model = *model;
+  return source;
+}
+
+/// Whether the first variant serves every run that keeps the model's rules.
+bool is_settled(const Signature &signature, const std::vector<Variant> &variants) {
+  return !variants.empty() && variants[0].guards.guesses.empty() &&
+         signature.default_inputs.empty();
+}
+
+bool may_need_variants(const Signature &signature, const std::vector<Variant> &variants) {
+  return !is_settled(signature, variants) || !variants[0].guards.strict_nodes.empty() ||
+         signature.is_relaxable;
+}
+
+/// The result does not depend on `source.graph`, which its owner may go on to change.
+VariantCompiler variant_compiler(VariantSource source, bool settled) {
+  Graph graph = source.graph.value();
+  source.graph = settled && source.model ? std::nullopt : std::optional(copy_graph(graph));
+  // Variants that the model expects must not depend on its files. Those for runs that break its
+  // rules are too rare to keep a second copy of the weights for.
+  if (source.graph) copy_into_memory(mapped_files_of(graph));
+  return [source](const VariantRequest &request) {
+    try {
+      return with_mapped_files(source.model ? source.model->files : MappedFiles(),
+                               [&] { return source.compile(request); });
+    } catch (const NeedsInputs &) {
+      if (request.inputs) throw;
+      return Variant();
+    }
+  };
 }
 
 } // namespace
@@ -136,8 +173,7 @@ Signature declared_signature(const Graph &graph, const std::string &function, co
 std::shared_ptr<Function> compile_function(const Graph &graph, const std::string &function,
                                            const Pins &pins, const VariantBuilder &builder) {
   Signature signature = declared_signature(graph, function, pins);
-  VariantSource source{graph, {}, function, pins, builder};
-  if (const RelaxableModel *model = relaxable_model(graph)) source.model = *model;
+  VariantSource source = variant_source(graph, function, pins, builder);
   std::vector<Variant> variants;
   std::string undecided;
   try {
@@ -145,31 +181,36 @@ std::shared_ptr<Function> compile_function(const Graph &graph, const std::string
   } catch (const NeedsInputs &need) {
     undecided = need.what(); // The first run compiles it.
   }
-  bool is_settled =
-      !variants.empty() && variants[0].guards.guesses.empty() && signature.default_inputs.empty();
-  if (is_settled) signature.outputs = without_variables(variants[0].engine->outputs);
-  bool may_be_lenient = is_settled && !variants[0].guards.strict_nodes.empty();
-  VariantCompiler compiler;
-  if (!is_settled || may_be_lenient || signature.is_relaxable) {
-    source.graph = is_settled && source.model ? std::nullopt : std::optional(copy_graph(graph));
-    // Variants that the model expects must not depend on its files. Those for runs that break its
-    // rules are too rare to keep a second copy of the weights for.
-    if (source.graph) copy_into_memory(mapped_files_of(graph));
-    compiler = [source](const VariantRequest &request) {
-      try {
-        return with_mapped_files(source.model ? source.model->files : MappedFiles(),
-                                 [&] { return source.compile(request); });
-      } catch (const NeedsInputs &) {
-        if (request.inputs) throw;
-        return Variant();
-      }
-    };
-  }
+  bool settled = is_settled(signature, variants);
+  if (settled) signature.outputs = without_variables(variants[0].engine->outputs);
+  VariantCompiler compiler =
+      may_need_variants(signature, variants) ? variant_compiler(source, settled) : nullptr;
   auto compiled = std::make_shared<Function>(function, std::move(signature),
                                              variable_ports(variables_of(graph)),
                                              std::move(variants), std::move(compiler));
   compiled->undecided = undecided;
   return compiled;
+}
+
+std::shared_ptr<Function> restore_function(Package::Entry cached, const NamedArrays &variables,
+                                           const std::shared_ptr<const LoadedModel> &model,
+                                           const Pins &pins, const VariantBuilder &builder) {
+  bool settled = is_settled(cached.signature, cached.variants);
+  if (!settled) copy_into_memory(model->files());
+  VariantCompiler compiler;
+  if (may_need_variants(cached.signature, cached.variants))
+    // A function compiles one variant at a time.
+    compiler = [=, name = cached.name,
+                imported = VariantCompiler()](const VariantRequest &request) mutable {
+      if (!imported)
+        imported = with_mapped_files(model->files(), [&] {
+          return variant_compiler(variant_source(model->import(), name, pins, builder), settled);
+        });
+      return imported(request);
+    };
+  return std::make_shared<Function>(cached.name, std::move(cached.signature),
+                                    variable_ports(variables), std::move(cached.variants),
+                                    std::move(compiler));
 }
 
 } // namespace sartor

@@ -4,9 +4,11 @@
 #pragma once
 
 #include "compiler/specialize.h"
-#include "runtime/exec/function.h"
+#include "runtime/package/package.h"
 
 namespace sartor {
+
+class LoadedModel;
 
 /// Takes a graph that `specialize` gave, and builds a variant from it. The caller adds the guards.
 using VariantBuilder = std::function<Variant(const Graph &)>;
@@ -25,6 +27,12 @@ Signature declared_signature(const Graph &graph, const std::string &function, co
 /// Compiles the first variant now, unless that needs a run's inputs. If runs may need more
 /// variants, the result keeps what it needs to compile them, including a copy of `builder`.
 std::shared_ptr<Function> compile_function(const Graph &graph, const std::string &function,
+                                           const Pins &pins, const VariantBuilder &builder);
+
+/// Like `compile_function`, for a function that the cache has given with its first variant, whose
+/// engine must be loaded. The model is imported only if a run needs another variant.
+std::shared_ptr<Function> restore_function(Package::Entry cached, const NamedArrays &variables,
+                                           const std::shared_ptr<const LoadedModel> &model,
                                            const Pins &pins, const VariantBuilder &builder);
 
 /// The details that `source` has for `ports`, with usual shapes adjusted to sizes that are now

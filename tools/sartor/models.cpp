@@ -84,7 +84,8 @@ void expect_other_file(const ModelArguments &arguments) {
 
 Graph load_model(const ModelArguments &arguments) {
   if (arguments.map_file) fail(arguments.model, ": expected a package for --map-file, got a model");
-  Graph graph = load(arguments.model, {}, arguments.import);
+  Graph graph = arguments.options.cache ? load(arguments.model, {}, arguments.import)
+                                        : load_uncached(arguments.model, arguments.import);
   if (arguments.states.empty()) return graph;
   std::map<std::string, std::string> outputs;
   for (const std::string &state : arguments.states) {

@@ -191,7 +191,7 @@ private:
     if (is_new) {
       if (builder_.kernel_ir) *builder_.kernel_ir += code->text() + "\n";
       used_features_.add(code->used_extensions);
-      compiler_.add(std::move(code));
+      if (builder_.compiles_kernels) compiler_.add(std::move(code));
     }
     return {std::move(step), std::move(kernel.buffers)};
   }

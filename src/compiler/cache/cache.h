@@ -1,32 +1,50 @@
-// The on-disk compile cache, with one package for each graph and set of options. A cache failure is
-// never an error: the code is compiled again.
+// The compiled code in the on-disk cache. An executable is found by its specialised graph. A
+// program is found by its model's files, and refers to the executables of its functions' first
+// variants. A cache failure is never an error: the code is compiled again.
 #pragma once
 
-#include "runtime/exec/executable.h"
+#include "compiler/cache/cache_folder.h"
+#include "runtime/package/package.h"
 #include "sartor/compile.h"
 
 namespace sartor {
 
 class CompileCache {
 public:
-  /// The cache is disabled if `options` say so, if the compiler has no build ID, or if there is no
-  /// folder that only this user can write to. Throws for a malformed SARTOR_CACHE_MB. `pool` has
-  /// the threads that read an entry.
+  /// Throws for a malformed SARTOR_CACHE_MB. `pool` has the threads that read an entry.
   CompileCache(const CompileOptions &options, SharedPool pool);
 
-  /// Returns the cached code for a specialised graph and `options.cpu`. On a miss, calls `build`
-  /// and tries to store its result.
-  Executable find_or_build(const Graph &graph, const CompileOptions &options,
-                           const std::function<Executable()> &build) const;
+  /// The functions below may be called only after its `create` has returned true.
+  const CacheFolder &folder() const { return folder_; }
+
+  struct Builders {
+    std::function<Executable()> whole;
+    /// Gives only the constants and weights, and leaves the graph as it is.
+    std::function<Executable()> weights;
+  };
+  /// `key` comes from `executable_key`. On a miss, builds the executable and tries to store it. If
+  /// its weights do not fit the cache, only its code is stored, and each hit packs them again.
+  Executable find_or_build(const std::string &key, const Builders &build) const;
+
+  /// `key` comes from `program_key`. Empty unless each executable is there with its weights.
+  std::optional<Package> find_program(const std::string &key) const;
+  /// `executable_keys` has a key for each of the package's executables, in order.
+  void store_program(const std::string &key, Package package,
+                     const std::vector<std::string> &executable_keys) const;
 
 private:
-  std::optional<Executable> find(const std::string &key) const;
-  void store(const std::string &key, const std::string &cpu, const Executable &executable) const;
-  /// Removes the least recently used entries, until `bytes` more fit the size limit.
-  void make_room(uint64_t bytes) const;
+  struct Found {
+    Executable executable;
+    bool has_weights;
+  };
 
-  std::filesystem::path folder_;
-  uint64_t max_bytes_ = 0;
+  std::optional<Found> find_executable(const std::string &key) const;
+  void store_executable(const std::string &key, const Executable &executable) const;
+  /// Empty for a missing or damaged entry.
+  std::optional<Package> read(const CacheEntry &entry) const;
+  bool write(const CacheEntry &entry, Package package) const;
+
+  CacheFolder folder_;
   SharedPool pool_;
 };
 

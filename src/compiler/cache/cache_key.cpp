@@ -2,7 +2,7 @@
 
 #include "graph/node.h"
 #include "support/integer.h"
-#include "support/io/digest.h"
+#include "support/io/mapped_file.h"
 
 #include <bit>
 #include <link.h>
@@ -37,9 +37,14 @@ int find_own_build_id(dl_phdr_info *binary, size_t, void *result) {
   return 1;
 }
 
-class GraphHasher {
+void add_options(KeyHasher &hasher, const CompileOptions &options) {
+  hasher.add(options.cpu, options.optimize, options.winograd, options.quantize_activations,
+             options.gpu, options.cpu_fallback, options.precision);
+}
+
+class GraphHasher : public KeyHasher {
 public:
-  void add(const auto &...parts) { (digest.add_field(to_text(parts)), ...); }
+  using KeyHasher::KeyHasher;
 
   void add_block(const Block &block) {
     define(block.arguments());
@@ -56,16 +61,11 @@ public:
     use(block.results());
   }
 
-  Digest digest;
-
 private:
   void add_attribute(const auto &value) { add(value); }
   void add_attribute(double value) { add(std::bit_cast<uint64_t>(value)); }
   void add_attribute(const Axes &axes) { add(axes.list.has_value(), axes.list.value_or(Ints())); }
-  void add_attribute(const Array &array) {
-    add(type_of(array));
-    digest.add_field(bytes_of(array));
-  }
+  void add_attribute(const Array &array) { add_array(array); }
 
   void define(const std::vector<Tensor> &tensors) {
     add(types_of(tensors));
@@ -88,12 +88,31 @@ std::string_view compiler_identity() {
   return id;
 }
 
-std::string cache_key(const Graph &graph, const CompileOptions &options) {
-  GraphHasher hasher;
-  hasher.add(compiler_identity(), options.cpu, options.optimize, options.winograd,
-             options.quantize_activations, options.gpu, options.cpu_fallback, options.precision);
+void KeyHasher::add_array(const Array &array) {
+  const MappedFileScope *files = MappedFileScope::current();
+  std::optional<Hash128> known = files ? files->content_id(array) : std::nullopt;
+  add(type_of(array), known.has_value());
+  if (known)
+    add(*known);
+  else
+    digest_.add_field(bytes_of(array));
+}
+
+std::string executable_key(const Graph &graph, const CompileOptions &options) {
+  GraphHasher hasher("executable");
+  add_options(hasher, options);
   hasher.add_block(body_of(graph));
-  return hasher.digest.hex();
+  return hasher.key();
+}
+
+std::string program_key(const std::string &model_id, const Pins &pins,
+                        const std::vector<CompileOptions> &targets) {
+  KeyHasher hasher("program");
+  hasher.add(model_id, pins.delegate, targets.size(), pins.symbols.size());
+  for (const CompileOptions &options : targets) add_options(hasher, options);
+  for (const auto &[symbol, value] : pins.symbols) hasher.add(symbol, value);
+  for (const auto &[name, array] : pins.constants) hasher.add(name).add_array(array);
+  return hasher.key();
 }
 
 } // namespace sartor

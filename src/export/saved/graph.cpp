@@ -6,7 +6,7 @@
 #include "support/dtype/element.h"
 #include "support/io/archives/safetensors.h"
 #include "support/io/file_kind.h"
-#include "support/io/mapped_file.h"
+#include "support/io/model_reads.h"
 #include "support/message.h"
 
 #include <charconv>
@@ -44,17 +44,17 @@ std::string fact(const SavedFacts &facts, const std::string &name) {
 /// The file that has the graph's own name, or else the one that it was saved with.
 fs::path find_weights(const fs::path &graph, const fs::path &saved_name) {
   if (graph.empty()) fail("expected the graph as a path, to find its weights beside it, got bytes");
-  std::error_code ignored;
   bool is_plain = saved_name == saved_name.filename() && !saved_name.empty();
-  return !is_plain || fs::exists(weights_beside(graph), ignored) ? weights_beside(graph)
-                                                                 : graph.parent_path() / saved_name;
+  return !is_plain || exists_beside(graph, weights_beside(graph).filename())
+             ? weights_beside(graph)
+             : graph.parent_path() / saved_name;
 }
 
 FindWeight open_weights(const SavedFacts &facts, const fs::path &graph) {
   fs::path path = find_weights(graph, fact(facts, "weights"));
   std::string stated = fact(facts, "weights_checksum");
   auto weights = in_context(path.string(), [&] {
-    NamedArrays arrays = parse_safetensors(map_file(path));
+    NamedArrays arrays = parse_safetensors(map_sibling(graph, path.filename()));
     if (std::string actual = checksum_of(arrays); actual != stated)
       fail("the weights are damaged, or are another graph's: expected the checksum ", quote(stated),
            ", got ", quote(actual));

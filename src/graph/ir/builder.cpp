@@ -98,6 +98,7 @@ std::vector<Tensor> build(const Graph &graph, const OpDef &def, const OpArgs &ar
   Inference inference = infer_op(def, args);
   note_port(state, def, args, inference.types);
   state.source.reset();
+  state.model_source.reset();
 
   for (const Requirement &open : inference.requirements) add_check(graph, open);
   if (counts.size() > 1 && counts != Ints(counts.size(), 1))

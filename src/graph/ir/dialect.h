@@ -4,10 +4,12 @@
 
 #include "graph/builder.h"
 #include "graph/ir/mlir.h"
+#include "graph/ir/model_source.h"
 
 namespace sartor {
 
 struct GraphTensorTypeStorage;
+struct LazyGraph;
 
 /// `!sartor.tensor<"float32[batch, 784]">`. Each axis is a symbolic `Dim`, where MLIR's builtin
 /// tensor type would have `?`.
@@ -54,13 +56,7 @@ public:
   SourceLoc source_loc;
   /// The tensors that `Graph::tensor` finds.
   llvm::StringMap<mlir::Value> named_values;
-  /// One function's inputs and outputs. A run may leave out a default input.
-  struct Ports {
-    std::vector<Port> inputs, default_inputs, outputs;
-    std::map<std::string, PortDetails> details;
-  };
-  /// By function name; the main function's is empty.
-  std::map<std::string, Ports> ports{{"", {}}};
+  PortsByFunction ports{{"", {}}};
   std::vector<Port> variables;
   /// Maps each constant that `make_variable` has converted to its variable, since a caller may
   /// still hold the constant's tensor.
@@ -72,6 +68,8 @@ public:
   /// For this and `source`, see `expansion_of` and `source_of` in graph/builder.h.
   Expansion expansion;
   std::any source;
+  /// Whatever changes the program that the graph compiles to must reset this.
+  std::shared_ptr<const ModelSource> model_source;
 
 private:
   llvm::DenseMap<const OpDef *, mlir::OperationName> names_;
@@ -92,12 +90,18 @@ constexpr llvm::StringLiteral operand_counts_name = "operand_counts";
 
 /// Converts between the MLIR-free handles (`Graph`, `Tensor`, `Node`, `Block`) and MLIR's objects.
 struct Handles {
-  static GraphState &state(const Graph &graph) { return *graph.state_; }
-  static GraphState &state(const Tensor &tensor) { return *tensor.graph_; }
-  static GraphState::Ports &ports(const Graph &graph) {
-    return graph.state_->ports.at(graph.function_);
+  /// Imports a lazy graph; see model_source.h.
+  static GraphState &state(const Graph &graph) {
+    return graph.state_ ? *graph.state_ : imported_state(*lazy(graph));
   }
+  static GraphState &state(const Tensor &tensor) { return *tensor.graph_; }
+  static FunctionPorts &ports(const Graph &graph) { return state(graph).ports.at(graph.function_); }
   static Graph graph(GraphState &state) { return Graph(state.shared_from_this()); }
+
+  /// Null for a graph that never was lazy.
+  static LazyGraph *lazy(const Graph &graph);
+  static Graph graph(std::shared_ptr<LazyGraph> lazy);
+  static GraphState &imported_state(LazyGraph &lazy);
 
   /// Throws for an empty handle.
   static mlir::Value value(const Tensor &tensor);

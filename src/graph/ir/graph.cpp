@@ -60,7 +60,8 @@ Graph Graph::function(const std::string &name) const {
   if (name.empty()) fail("a function needs a name, got an empty one");
   Graph entry = *this;
   entry.function_ = name == main_function ? "" : name;
-  state_->ports.try_emplace(entry.function_);
+  if (!ports_by_function(*this).contains(entry.function_))
+    Handles::state(*this).ports.try_emplace(entry.function_);
   return entry;
 }
 
@@ -75,29 +76,31 @@ Tensor Graph::empty_optional(DType dtype, bool of_list) {
 }
 
 Tensor Graph::tensor(const std::string &name) const {
-  mlir::Value value = state_->named_values.lookup(name);
-  if (value) return Handles::tensor(*state_, value);
-  auto names = state_->named_values.keys();
-  fail("expected one of the graph's ", state_->named_values.size(), " tensor names, got ",
+  GraphState &state = Handles::state(*this);
+  mlir::Value value = state.named_values.lookup(name);
+  if (value) return Handles::tensor(state, value);
+  auto names = state.named_values.keys();
+  fail("expected one of the graph's ", state.named_values.size(), " tensor names, got ",
        quote(name),
-       state_->expansion
+       state.expansion
            ? "; the model's inputs decide its ranks, so only its inputs and outputs have names"
            : "",
        suggestion(name, {names.begin(), names.end()}));
 }
 
-std::vector<Port> Graph::inputs() const { return state_->ports.at(function_).inputs; }
-std::vector<Port> Graph::outputs() const { return state_->ports.at(function_).outputs; }
+std::vector<Port> Graph::inputs() const { return ports_by_function(*this).at(function_).inputs; }
+std::vector<Port> Graph::outputs() const { return ports_by_function(*this).at(function_).outputs; }
 
-std::vector<Port> Graph::variables() const { return state_->variables; }
+std::vector<Port> Graph::variables() const { return Handles::state(*this).variables; }
 std::vector<Port> Graph::default_inputs() const {
-  return state_->ports.at(function_).default_inputs;
+  return ports_by_function(*this).at(function_).default_inputs;
 }
 
 void Graph::describe(const std::string &name, const PortDetails &details) {
   std::vector<Port> ports = joined(inputs(), default_inputs(), outputs());
   expect_details(find_port(ports, name), details);
   Handles::ports(*this).details[name] = details;
+  set_model_source(*this, nullptr);
 }
 
 PortDetails Graph::details(const std::string &name) const {
@@ -108,7 +111,7 @@ const DetailsByPort &details_of(const Graph &function) { return Handles::ports(f
 
 std::vector<std::string> Graph::functions() const {
   std::vector<std::string> names;
-  for (const auto &[name, ports] : state_->ports)
+  for (const auto &[name, ports] : ports_by_function(*this))
     names.emplace_back(name.empty() ? main_function : name);
   return names;
 }

@@ -10,7 +10,8 @@ namespace sartor {
 std::string Graph::str() const {
   std::string text;
   llvm::raw_string_ostream stream(text);
-  state_->function.get()->print(stream, mlir::OpPrintingFlags().assumeVerified().useLocalScope());
+  Handles::state(*this).function.get()->print(
+      stream, mlir::OpPrintingFlags().assumeVerified().useLocalScope());
   return text;
 }
 

@@ -97,12 +97,13 @@ Tensor Graph::make_variable(const std::string &name) {
   }
   Tensor made = build_before(
       *node, [&] { return std::vector{sartor::variable(*this, name, *value, "")}; })[0];
+  GraphState &state = Handles::state(*this);
   mlir::Value before = Handles::value(weight), after = Handles::value(made);
   before.replaceAllUsesWith(after);
-  for (auto &entry : state_->named_values)
+  for (auto &entry : state.named_values)
     if (entry.second == before) entry.second = after;
-  state_->made_variables[before] = after;
-  if (node->is<ops::DefaultInput>()) retire_default_input(*state_, *node);
+  state.made_variables[before] = after;
+  if (node->is<ops::DefaultInput>()) retire_default_input(state, *node);
   return made;
 }
 

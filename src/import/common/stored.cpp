@@ -3,31 +3,6 @@
 #include "support/integer.h"
 
 namespace sartor {
-namespace {
-
-namespace fs = std::filesystem;
-
-bool is_within(const fs::path &path, const fs::path &folder) {
-  return std::ranges::mismatch(folder, path).in1 == folder.end();
-}
-
-} // namespace
-
-fs::path file_beside(const fs::path &model, const std::string &location) {
-  if (model.empty()) fail("expected the model as a path, to find this file beside it, got bytes");
-  std::error_code error;
-  fs::path folder = fs::canonical(fs::absolute(model).parent_path(), error);
-  // In a download cache, both files are links into one folder of blobs.
-  fs::path linked_folder = fs::canonical(model, error).parent_path();
-  if (error) linked_folder = folder;
-  fs::path file = fs::weakly_canonical(folder / location, error);
-  if (error) fail("expected a readable file, got: ", error.message());
-  if (location.find('\0') != std::string::npos ||
-      !is_within((folder / location).lexically_normal(), folder) ||
-      (!is_within(file, folder) && !is_within(file, linked_folder)))
-    fail("expected a file inside the model's folder, got one outside");
-  return file;
-}
 
 int64_t packed_size(const Ints &shape, int bits) {
   int64_t count = element_count(shape);

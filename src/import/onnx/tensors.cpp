@@ -4,7 +4,7 @@
 #include "support/dtype/element.h"
 #include "support/integer.h"
 #include "support/io/file_kind.h"
-#include "support/io/mapped_file.h"
+#include "support/io/model_reads.h"
 
 #include <charconv>
 #include <functional>
@@ -121,7 +121,7 @@ SharedBytes TensorReader::external_bytes(const TensorProto &tensor, int64_t need
 
 const SharedBytes &TensorReader::external_file(const std::string &location) {
   if (auto known = files_.find(location); known != files_.end()) return known->second;
-  SharedBytes file = map_file(file_beside(path_, location));
+  SharedBytes file = map_inside_folder(path_, location);
   if (file_kind(file.view) == FileKind::lfs_pointer)
     fail("expected weights, got ", describe_file(file.view));
   return files_[location] = file;

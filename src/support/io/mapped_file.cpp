@@ -2,6 +2,7 @@
 
 #include "support/integer.h"
 #include "support/io/digest.h"
+#include "support/io/file_stamp.h"
 #include "support/io/input_file.h"
 #include "support/io/truncation_guard.h"
 #include "support/phase_timer.h"
@@ -113,7 +114,8 @@ public:
   }
 
   /// Timestamps miss some writes, such as those through another mapping or within one clock tick.
-  /// So the hash is compared too, with `always_hash` or where the timestamps leave doubt.
+  /// So the hash is compared too where they leave doubt, and with `always_hash` unless
+  /// `secure_stamp` has ruled such writes out.
   void expect_unchanged(bool always_hash) {
     if (!has_changed_ && !is_copied_ && differs(always_hash)) has_changed_ = true;
     if (has_changed_ || guard_.has_faulted())
@@ -121,12 +123,25 @@ public:
            "changed since; load it again");
   }
 
+  /// Hashes the file unless that is done, and releases its pages.
   void remember_content() {
-    if (has_hash_ || is_copied_) return;
-    Hash128 hash = content_hash(view());
-    std::scoped_lock lock(mappings_mutex());
-    if (!has_hash_) hash_ = hash;
-    has_hash_ = true;
+    if (!is_copied_) digest({});
+    release_file_pages(view().data(), std::ssize(view()));
+  }
+
+  FileDigest digest(const HashesByStamp &known) {
+    std::string stamp = stamp_of(status_);
+    if (!has_hash_) {
+      auto entry = known.find(stamp);
+      bool is_secure = entry != known.end() || secure_stamp(path_, status_);
+      Hash128 hash = entry != known.end() ? entry->second : content_hash(view());
+      if (std::scoped_lock lock(mappings_mutex()); !has_hash_) {
+        hash_ = hash;
+        has_secure_stamp_ = is_secure;
+        has_hash_ = true;
+      }
+    }
+    return {hash_, has_secure_stamp_ ? stamp : ""};
   }
 
   std::optional<Hash128> hash() const {
@@ -147,7 +162,7 @@ public:
     std::unique_ptr<void, decltype(unmap)> copy(memory, unmap);
     madvise(memory, size, MADV_HUGEPAGE);
     copy_mapped(bytes_.bytes(), size, static_cast<std::byte *>(memory));
-    expect_unchanged(false);
+    expect_unchanged(true);
 
     std::scoped_lock lock(mappings_mutex());
     if (is_copied_) return;
@@ -168,7 +183,10 @@ private:
     bool is_at_path = stat(path_.c_str(), &now) == 0 && is_same_file(now);
     if (is_at_path && !same_size_and_mtime(now, status_)) return true;
     bool is_in_doubt = !is_at_path || ctime_of(now) != checked_ctime_;
-    if (has_hash_ && (always_hash || is_in_doubt) && content_hash(view()) != hash_) return true;
+    bool is_vouched_for = has_hash_ && has_secure_stamp_ && ctime_of(now) == ctime_of(status_);
+    if (has_hash_ && ((always_hash && !is_vouched_for) || is_in_doubt) &&
+        content_hash(view()) != hash_)
+      return true;
     if (is_at_path) checked_ctime_ = ctime_of(now);
     return false;
   }
@@ -180,6 +198,7 @@ private:
   std::atomic<int64_t> checked_ctime_;
   /// Written once, before `has_hash_` is set.
   Hash128 hash_{};
+  bool has_secure_stamp_ = false;
   std::atomic<bool> has_hash_ = false, has_changed_ = false, is_copied_ = false;
 };
 
@@ -203,7 +222,19 @@ std::shared_ptr<MappedFile> shared_mapping(const InputFile &input,
   return file;
 }
 
+/// The checked mapping that holds these bytes, or did before it was copied; or null.
+std::shared_ptr<MappedFile> file_around(const void *start, int64_t bytes) {
+  std::scoped_lock lock(mappings_mutex());
+  const auto *entry = entry_around(start, bytes);
+  return entry ? entry->second.file.lock() : nullptr;
+}
+
 } // namespace
+
+FileDigest digest_of(const SharedBytes &file, const HashesByStamp &known) {
+  std::shared_ptr<MappedFile> mapped = file_around(file.view.data(), std::ssize(file.view));
+  return mapped ? mapped->digest(known) : FileDigest{content_hash(file.view)};
+}
 
 SharedBytes map_file(const std::filesystem::path &path) {
   InputFile input(path);
@@ -283,10 +314,7 @@ MappedFileScope::~MappedFileScope() { innermost_scope = outer_; }
 MappedFileScope *MappedFileScope::current() { return innermost_scope; }
 
 std::optional<Hash128> MappedFileScope::content_id(const Array &array) const {
-  std::shared_ptr<MappedFile> file;
-  if (std::scoped_lock lock(mappings_mutex());
-      const auto *entry = entry_around(array.bytes(), array.byte_size()))
-    file = entry->second.file.lock();
+  std::shared_ptr<MappedFile> file = file_around(array.bytes(), array.byte_size());
   std::optional<Hash128> hash = file ? file->hash() : std::nullopt;
   if (!hash) return std::nullopt;
   if (!file->is_copied() && !std::ranges::count(std::span(files_).first(checked_count_), file))

@@ -17,6 +17,8 @@ struct PlanBuilder {
   BufferTable buffers{plan, sizes};
   /// If set, the back ends append the MLIR of each distinct kernel to it.
   std::string *kernel_ir = nullptr;
+  /// False if only the constants are wanted. `Lowering::finish` is then not called.
+  bool compiles_kernels = true;
 };
 
 using Steps = std::vector<std::unique_ptr<plan::StepT>>;

@@ -1,13 +1,13 @@
 #include "import/coreml/format/model.h"
 
-#include "import/common/stored.h"
 #include "import/coreml/format/compiled.h"
 #include "import/coreml/format/json.h"
 #include "import/coreml/format/specification.h"
 #include "import/coreml/format/weights.h"
 #include "support/io/archives/zipped_files.h"
 #include "support/io/file_kind.h"
-#include "support/io/mapped_file.h"
+#include "support/io/model_reads.h"
+#include "support/message.h"
 
 #include <set>
 
@@ -28,11 +28,8 @@ struct Folder {
 
 /// The folder of `file`.
 Folder on_disk(const fs::path &file) {
-  auto has = [file](const std::string &name) {
-    std::error_code absent;
-    return !file.empty() && fs::exists(file.parent_path() / name, absent);
-  };
-  return {has, [file](const std::string &name) { return map_file(file_beside(file, name)); }};
+  return {[file](const std::string &name) { return exists_beside(file, name); },
+          [file](const std::string &name) { return map_inside_folder(file, name); }};
 }
 
 Folder in_archive(const ZippedFiles &files, const std::string &prefix) {
@@ -149,8 +146,8 @@ void Model::open_weight_files(const Block &block) {
 
 Model read_folder(const fs::path &folder) {
   for (const char *name : telling_names)
-    if (std::error_code absent; fs::exists(folder / name, absent))
-      return read_any(on_disk(folder / fs::path(name).filename()));
+    if (Folder files = on_disk(folder / fs::path(name).filename()); files.has(name))
+      return read_any(files);
   fail("expected a file, a .mlpackage with a ", manifest_name, " or a .mlmodelc with a ", text_name,
        ", got a folder with neither", folder_hint(folder));
 }
