@@ -1,6 +1,7 @@
 """Times Sartor, in both precisions, beside ONNX Runtime and OpenVINO.
 
-Rounds are interleaved, and each engine's best median counts.
+Rounds are interleaved, and each engine's best median counts. A last table gives load times and
+peak memory.
 """
 
 import argparse
@@ -11,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import engines
+import loads
 from suite import GROUPS, Workload
 from worker import Start, Worker
 
@@ -27,8 +29,6 @@ COLUMNS = [
     "fast vs OpenVINO as installed",
     "error, exact / fast / OpenVINO as installed",
     "symbolic / pinned",
-    "load s, exact / fast / ONNX Runtime",
-    "peak MB, exact / fast / ONNX Runtime",
 ]
 
 
@@ -53,7 +53,6 @@ class Result:
         ]
 
     def cells(self) -> list[str]:
-        starts = [self.starts[engine] for engine in (EXACT, FAST, PEER)]
         errors = [
             error_of(self.starts[e], self.starts[PEER]) for e in (EXACT, FAST, DEFAULT_OPENVINO)
         ]
@@ -63,8 +62,6 @@ class Result:
             *(f"{speedup:.2f}x" for speedup in self.speedups),
             " / ".join(f"{error:.0e}" for error in errors),
             f"{self.seconds[EXACT] / pinned:.2f}" if pinned else "",
-            " / ".join(f"{start.load_seconds:.2f}" for start in starts),
-            " / ".join(f"{start.peak_megabytes:.0f}" for start in starts),
         ]
 
 
@@ -122,19 +119,9 @@ def print_table(
     return results
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="where export_models.py wrote the models")
-    parser.add_argument("--threads", type=int, nargs="+", default=[2, 1])
-    parser.add_argument("--groups", nargs="+", choices=GROUPS, default=list(GROUPS))
-    parser.add_argument("--only", nargs="+", default=[""], help="parts of the models' names")
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=float, default=0.4, help="for each engine in each round")
-    arguments = parser.parse_args()
-
+def print_speeds(groups: dict[str, dict[str, Workload]], arguments: argparse.Namespace) -> None:
     results: list[Result] = []
-    for group in arguments.groups:
-        chosen = {n: w for n, w in GROUPS[group].items() if any(p in n for p in arguments.only)}
+    for group, chosen in groups.items():
         bits = set()
         for threads in arguments.threads if chosen else []:
             print(f"\n{group}, threads: {threads}\n")
@@ -144,11 +131,33 @@ def main() -> None:
             results += table
         if len(bits) > 1:
             sys.exit(f"{group}: Sartor's outputs depend on the number of threads")
-    if not results:
-        sys.exit(f"no model's name holds any of {arguments.only}")
     idle = max(result.starts[EXACT].idle_cores for result in results)
     print(f"\nFrom 10 ms after a run, Sartor used at most {idle:.1%} of a core.")
     print(", ".join(f"{e} {results[0].starts[e].version}" for e in (EXACT, PEER, OPENVINO)))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="where export_models.py wrote the models")
+    parser.add_argument("--threads", type=int, nargs="+", default=[2, 1])
+    parser.add_argument("--groups", nargs="+", choices=GROUPS, default=list(GROUPS))
+    parser.add_argument("--only", nargs="+", default=[""], help="parts of the models' names")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=0.4, help="for each engine in each round")
+    parser.add_argument("--loads", action="store_true", help="measure only loads and peak memory")
+    parser.add_argument("--load-rounds", type=int, default=3)
+    arguments = parser.parse_args()
+
+    groups = {
+        group: {n: w for n, w in GROUPS[group].items() if any(p in n for p in arguments.only)}
+        for group in arguments.groups
+    }
+    workloads = {name: workload for chosen in groups.values() for name, workload in chosen.items()}
+    if not workloads:
+        sys.exit(f"no model's name holds any of {arguments.only}")
+    if not arguments.loads:
+        print_speeds(groups, arguments)
+    loads.print_table(workloads, arguments.folder, arguments.threads[0], arguments.load_rounds)
 
 
 if __name__ == "__main__":

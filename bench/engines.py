@@ -1,5 +1,6 @@
 """The engines that are timed. Each is imported only in the process that runs it."""
 
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -17,12 +18,18 @@ sys.path.insert(0, str(Path(__file__).parents[1] / ".cache" / "peers"))
 
 
 def load_sartor(
-    model: Path, threads: int, dims: dict[str, int] | None = None, precision: str = "exact"
+    model: Path,
+    threads: int,
+    dims: dict[str, int] | None = None,
+    precision: str = "exact",
+    cache: Path | None = None,
 ) -> tuple[str, Runner]:
+    """The compile cache is off, unless it is given a folder."""
+    os.environ.update(SARTOR_CACHE_MB="" if cache else "0", SARTOR_CACHE_DIR=str(cache or ""))
     import sartor
 
     graph = sartor.load(model)
-    program = sartor.compile(graph, threads=threads, dims=dims, precision=precision, cache=False)
+    program = sartor.compile(graph, threads=threads, dims=dims, precision=precision)
     return sartor.__version__, lambda inputs: list(program.run(inputs).values())
 
 
