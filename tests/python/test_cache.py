@@ -106,8 +106,8 @@ def test_the_least_recently_used_entries_go_and_other_files_stay(folder, monkeyp
     for last in range(1, 5):
         s.compile(graph_with(last, 100_000))
         s.compile(graph_with(0, 100_000))
-    s.compile(graph_with(0, 300_000))
-    assert len(entries(folder)) == 3 and kept in entries(folder).items()
+    s.compile(graph_with(0, 300_000))  # Only its code fits.
+    assert len(entries(folder)) == 4 and kept in entries(folder).items()
     assert own.exists() and fresh.exists() and not stale.exists()
 
 

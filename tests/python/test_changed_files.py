@@ -250,10 +250,11 @@ def test_a_loaded_program_and_its_pickle_keep_their_weights(package, change):
 @each_write
 def test_a_program_outlives_its_cache_entry(change, tmp_path, monkeypatch):
     monkeypatch.delenv("SARTOR_CACHE_MB")
+    monkeypatch.setenv("SARTOR_CACHE_DIR", str(tmp_path / "cache"))
     graph, _ = from_onnx(tmp_path)
-    sartor.compile(graph, cache=tmp_path / "cache")
-    program = sartor.compile(graph, cache=tmp_path / "cache")
-    (entry,) = (tmp_path / "cache").iterdir()
+    sartor.compile(graph)
+    program = sartor.compile(graph)
+    (entry,) = (tmp_path / "cache").glob("*.sartor")
     change(entry)
     check(program)
 

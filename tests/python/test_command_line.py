@@ -173,7 +173,7 @@ def test_bench_times_the_phases_of_a_compile_and_of_a_cache_hit(monkeypatch, tmp
     serial = sum(cold.values()) - cold["pack-weights"]
     assert 0 < serial <= report["load_ms"] + report["compile_ms"]
     cached = json.loads(sartor("bench", *flags, "--json").stdout)["phases_ms"]
-    assert "cache-read" in cached and not compiling & cached.keys()
+    assert "cache-read" in cached and not (compiling | {"import"}) & cached.keys()
     lines = sartor("bench", *flags, "--no-cache").stdout.splitlines()
     printed = {line.split()[3]: float(line.split()[1]) for line in lines if line[:5] == "phase"}
     assert "llvm" in printed and list(printed.values()) == sorted(printed.values(), reverse=True)

@@ -4,6 +4,7 @@
 #include "compiler/cache/loaded_model.h"
 
 #include "compiler/cache/cache_key.h"
+#include "graph/builder.h"
 #include "support/phase_timer.h"
 
 namespace sartor {
@@ -65,8 +66,11 @@ bool LoadedModel::matches(const ModelRecord &record) {
   } catch (const Error &) {
     return false; // The import reports it, if this model needs that file at all.
   }
+  if (record_.id != record.id) return false;
   record_.ports = record.ports;
-  return record_.id == record.id;
+  record_.is_deferred = record.is_deferred;
+  if (record.is_deferred) copy_into_memory(files_);
+  return true;
 }
 
 Graph LoadedModel::import_and_identify() {
@@ -76,6 +80,7 @@ Graph LoadedModel::import_and_identify() {
     graph = import_(main_);
   });
   record_.ports = ports_by_function(graph.value());
+  record_.is_deferred = bool(expansion_of(graph.value()));
   return graph.value();
 }
 
@@ -90,7 +95,10 @@ Graph LoadedModel::import() const {
 void LoadedModel::remember(const CacheFolder &folder) const {
   PhaseTimer timer("cache-write");
   if (!path_key_.empty()) write_model_record(folder, path_key_, record_);
-  write_model_record(folder, content_key_, {record_.id, record_.queries, {}, record_.ports});
+  // Without stamps it is the same for all copies, which then do not keep replacing it.
+  ModelRecord of_content = record_;
+  of_content.hashes.clear();
+  write_model_record(folder, content_key_, of_content);
 }
 
 Graph load_through_cache(const ModelRequest &request, const CacheFolder &folder) {

@@ -43,13 +43,14 @@ std::string encode_record(const ModelRecord &record) {
     functions[name] = json::array({encode_ports(ports.inputs), encode_ports(ports.default_inputs),
                                    encode_ports(ports.outputs)});
   std::string bytes;
-  json::to_cbor(json::array({record.id, queries, record.hashes, functions}), bytes);
+  json::to_cbor(json::array({record.id, queries, record.hashes, functions, record.is_deferred}),
+                bytes);
   return bytes + record_checksum(bytes);
 }
 
 ModelRecord decode_record(std::string_view bytes) {
   json fields = json::from_cbor(bytes);
-  ModelRecord record{fields.at(0), {}, fields.at(2).get<HashesByStamp>(), {}};
+  ModelRecord record{fields.at(0), {}, fields.at(2).get<HashesByStamp>(), {}, fields.at(4)};
   for (const json &query : fields.at(1))
     record.queries.push_back({query.at(0), query.at(1), query.at(2)});
   for (const auto &[name, ports] : fields.at(3).items())

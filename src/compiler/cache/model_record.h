@@ -17,6 +17,8 @@ struct ModelRecord {
   HashesByStamp hashes;
   /// Their details are not stored.
   PortsByFunction ports;
+  /// Whether the model is a `deferred` op, whose files `load` copies into memory.
+  bool is_deferred = false;
 };
 
 /// Empty for a missing or damaged record.
