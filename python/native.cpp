@@ -315,5 +315,6 @@ NB_MODULE(_native, module) {
   sartor::bind_program(module);
   sartor::bind_targets(module);
   sartor::bind_analysis(module);
+  sartor::bind_language_model(module);
   sartor::bind_training(module);
 }

@@ -11,5 +11,7 @@ void bind_program(nanobind::module_ &module);
 void bind_targets(nanobind::module_ &module);
 /// Adds `inspect` and `compare`.
 void bind_analysis(nanobind::module_ &module);
+/// Adds `LanguageModel`, on token ids.
+void bind_language_model(nanobind::module_ &module);
 
 } // namespace sartor

@@ -8,6 +8,7 @@
 #include "sartor/einsum.h"
 #include "sartor/export.h"
 #include "sartor/graph.h"
+#include "sartor/language_model.h"
 #include "sartor/ops.h"
 #include "sartor/pad.h"
 #include "sartor/program.h"

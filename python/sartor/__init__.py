@@ -29,6 +29,7 @@ if TYPE_CHECKING:
         inspect,
     )
     from sartor._export import export_graph
+    from sartor._language_model import LanguageModel
     from sartor._quantize import OutputError, Quantization, WiderLayer, quantize_graph
     from sartor._targets import (
         CheckReport,
@@ -56,6 +57,7 @@ __all__ = [
     "InspectedTarget",
     "Inspection",
     "KernelPlacement",
+    "LanguageModel",
     "OutputError",
     "Partition",
     "PortDetails",
@@ -99,7 +101,7 @@ __all__ += _op_names
 Error.__module__ = __name__
 
 # Running a model needs none of these, so they are imported when a name is first looked up.
-_LATE_MODULES = ["_export", "_quantize", "_targets", "_analysis"]
+_LATE_MODULES = ["_language_model", "_export", "_quantize", "_targets", "_analysis"]
 
 
 def __getattr__(name: str) -> object:

@@ -5,6 +5,7 @@
 #include "export/writers.h"
 #include "graph/builder.h"
 #include "import/coreml/importer.h"
+#include "import/decoder/graphs.h"
 #include "import/onnx/importer.h"
 #include "npu/import/importer.h"
 #include "npu/tosa/dialect/text.h"
@@ -45,6 +46,7 @@ Graph load_model(const SharedBytes &bytes, const std::filesystem::path &path,
   if (std::optional<coreml::Model> model = coreml::read_file(bytes, path))
     return coreml::import_model(std::move(*model), options);
   FileKind kind = file_kind(bytes.view);
+  if (kind == FileKind::gguf) return decoder::logits_graph(decoder::read_gguf(bytes, path));
   if (kind == FileKind::saved_graph) return read_saved_graph(bytes.view, path);
   if (kind != FileKind::unknown)
     fail("expected an ONNX model, a Core ML model, a TOSA model or a saved graph, got ",
@@ -55,13 +57,18 @@ Graph load_model(const SharedBytes &bytes, const std::filesystem::path &path,
   return onnx::import_model(bytes, path);
 }
 
+Graph load_folder(const std::filesystem::path &path, const ImportOptions &options) {
+  if (decoder::is_hugging_face_folder(path))
+    return decoder::logits_graph(decoder::read_hugging_face(path));
+  return coreml::import_model(coreml::read_folder(path), options);
+}
+
 ModelRequest request_for(const std::filesystem::path &path, bool is_folder,
                          const CustomOperators &custom, const ImportOptions &options) {
   auto import = [=](const SharedBytes &bytes) {
     PhaseTimer timer("import");
     StandardFloatMode float_mode;
-    Graph graph = is_folder ? coreml::import_model(coreml::read_folder(path), options)
-                            : load_model(bytes, path, custom, options);
+    Graph graph = is_folder ? load_folder(path, options) : load_model(bytes, path, custom, options);
     // A deferred model is imported again for each variant, possibly during a program's run, so it
     // must not depend on mapped files.
     if (expansion_of(graph)) copy_into_memory(MappedFileScope::current()->files());
@@ -79,8 +86,8 @@ ModelRequest request_at(const std::filesystem::path &path, const CustomOperators
   FileKind kind = kind_at(path);
   bool is_read = is_tosa(kind) || kind == FileKind::saved_graph || kind == FileKind::mil_text;
   request.read = [=] { return is_read ? InputFile(path).read_all() : map_file(path); };
-  // A saved graph's own name chooses its weight file.
-  if (kind == FileKind::saved_graph) request.settings += path.filename();
+  // A saved graph's own name chooses its weight file, and a split GGUF model's its other parts.
+  if (kind == FileKind::saved_graph || kind == FileKind::gguf) request.settings += path.filename();
   return request;
 }
 

@@ -1,9 +1,11 @@
 // Every tensor in this file is a matrix with one row for each quantisation block.
 #include "import/common/gguf.h"
 
+#include "support/integer.h"
+
 #include <bit>
 
-namespace sartor::onnx {
+namespace sartor {
 namespace {
 
 Tensor columns(const Tensor &x, int64_t first, int64_t count, int64_t step = 1) {
@@ -330,16 +332,21 @@ const Format &find_format(const std::string &name) {
 
 } // namespace
 
+int64_t gguf_size(const std::string &format, const Ints &shape) {
+  const Format &block = find_format(format);
+  if (shape.empty() || shape.back() % block.elements != 0)
+    fail("the shape must end in a multiple of ", block.elements, ", got ", shape);
+  return checked_multiply(element_count(shape) / block.elements, block.bytes);
+}
+
 Tensor decode_gguf(const Tensor &bytes, const std::string &format, const Ints &shape) {
   const Format &block = find_format(format);
   if (bytes.dtype() != DType::uint8 || bytes.rank() != 1)
     fail("expected a vector of uint8, got ", bytes.type());
-  if (shape.empty() || shape.back() % block.elements != 0)
-    fail("the shape must end in a multiple of ", block.elements, ", got ", shape);
-  Dim count = element_count(shape) / block.elements;
-  if (Dim needed = count * block.bytes; bytes.dim(0).is_constant() && bytes.dim(0) != needed)
+  Dim needed = gguf_size(format, shape), count = needed / block.bytes;
+  if (bytes.dim(0).is_constant() && bytes.dim(0) != needed)
     fail("expected ", needed, " bytes for the shape ", shape, ", got ", bytes.dim(0));
   return reshape(block.decode({reshape(bytes, {count, block.bytes})}), to_shape(shape));
 }
 
-} // namespace sartor::onnx
+} // namespace sartor

@@ -3,11 +3,14 @@
 
 #include "graph/rules.h"
 
-namespace sartor::onnx {
+namespace sartor {
 
 /// The float32 tensor that `bytes` hold in a format such as "gguf:q4_0". `bytes` is a uint8 vector
 /// of whole blocks, and the last size of `shape` must be a multiple of the format's block length.
 Tensor decode_gguf(const Tensor &bytes, const std::string &format, const Ints &shape);
+
+/// The bytes that a tensor of `shape` takes in such a format.
+int64_t gguf_size(const std::string &format, const Ints &shape);
 
 /// The codebook of an IQ format: a list of vectors whose elements are entries of `levels`.
 struct Codebook {
@@ -25,4 +28,4 @@ Codebook iq2_s_codebook();
 Codebook iq3_xxs_codebook();
 Codebook iq3_s_codebook();
 
-} // namespace sartor::onnx
+} // namespace sartor

@@ -20,7 +20,7 @@
 // OUT OF OR IN CONNECTION WITH THE SOFTWARE OR THE USE OR OTHER DEALINGS IN THE SOFTWARE.
 #include "import/common/gguf.h"
 
-namespace sartor::onnx {
+namespace sartor {
 
 // NOLINTNEXTLINE(readability-function-size): it is one table.
 Codebook iq1_s_codebook() {
@@ -276,4 +276,4 @@ Codebook iq3_s_codebook() {
           "74137420745075227542760276317700"};
 }
 
-} // namespace sartor::onnx
+} // namespace sartor

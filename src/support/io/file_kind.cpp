@@ -50,6 +50,7 @@ FileKind file_kind(std::string_view bytes) {
   if (package_signature.starts_with(bytes.substr(0, package_signature.size())))
     return FileKind::package;
   if (is_tosa(bytes)) return FileKind::tosa;
+  if (bytes.starts_with("GGUF")) return FileKind::gguf;
   if (is_safetensors(bytes)) return FileKind::safetensors;
   if (bytes.starts_with("\x93NUMPY")) return FileKind::npy;
   if (bytes.starts_with("PK\x03\x04") || bytes.starts_with("PK\x05\x06")) return FileKind::zip;
@@ -74,12 +75,14 @@ std::string describe_file(std::string_view bytes) {
   case FileKind::zip: return describe_zip(bytes);
   case FileKind::npy: return "a .npy array";
   case FileKind::safetensors:
-    return "a .safetensors file, which holds weights and no graph; export their model to ONNX";
+    return "a .safetensors file, which holds weights and no graph; give a language model's folder, "
+           "or export the model to ONNX";
   case FileKind::package:
     return "a compiled package, which holds no graph; `load_program` reads it";
   case FileKind::tosa: return "a TOSA model";
   case FileKind::tosa_mlir: return "a TOSA model in MLIR text";
   case FileKind::mil_text: return "the text of a compiled Core ML model";
+  case FileKind::gguf: return "a GGUF model";
   case FileKind::png: return "a PNG image";
   case FileKind::jpeg: return "a JPEG image";
   case FileKind::saved_graph: return "a graph in MLIR text";

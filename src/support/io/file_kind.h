@@ -23,6 +23,7 @@ enum class FileKind : uint8_t {
   tosa_mlir,
   /// The program text of a compiled Core ML model.
   mil_text,
+  gguf,
   png,
   jpeg,
   /// Text, or a format that Sartor knows of and does not read.

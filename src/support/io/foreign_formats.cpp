@@ -26,7 +26,6 @@ constexpr auto format_signatures = std::to_array<FormatSignature>({
     {2, "\0\0ORTM"sv, "an ONNX Runtime .ort model", "use the .onnx file that it was made from"},
     {2, "\0\0TFL3"sv, "a TensorFlow Lite (.tflite) model", from_tensorflow},
     {2, "\0\0ET1"sv, "an ExecuTorch (.pte) program", from_pytorch},
-    {0, "GGUF", "a GGUF model", from_source},
     {0, "ftrt", "a TensorRT engine", from_source},
     {0, "\x89HDF\r\n\x1a\n", "an HDF5 file, such as a Keras .h5 model", from_tensorflow},
     {0, "ML\xEFR", "MLIR bytecode", "turn it into text with mlir-opt"},

@@ -110,8 +110,6 @@ std::string folder_hint(const fs::path &folder) {
   if (!models.empty()) return message("; name a model in it, such as ", models.begin()->string());
   if (fs::exists(folder / "saved_model.pb", error))
     return "; convert this TensorFlow SavedModel to ONNX with tf2onnx";
-  if (fs::exists(folder / "config.json", error))
-    return "; export this Hugging Face model with `optimum-cli export onnx`";
   return {};
 }
 

@@ -1,0 +1,89 @@
+// Compiles a language model's files into the program that `LanguageModel` runs.
+#include "sartor/language_model.h"
+
+#include "compiler/load.h"
+#include "graph/rules.h"
+#include "import/decoder/graphs.h"
+#include "sartor/compile.h"
+#include "support/io/file_kind.h"
+#include "support/io/mapped_file.h"
+#include "support/phase_timer.h"
+
+namespace sartor {
+namespace {
+
+constexpr int64_t max_default_context = 32768, max_cache_slots = 256;
+
+decoder::Model read_decoder(const std::filesystem::path &path) {
+  if (decoder::is_hugging_face_folder(path)) return decoder::read_hugging_face(path);
+  std::error_code absent;
+  if (std::filesystem::is_directory(path, absent))
+    fail("expected a folder with a config.json, got one without");
+  SharedBytes bytes = map_file(path);
+  if (file_kind(bytes.view) != FileKind::gguf)
+    fail("expected a GGUF file, a Hugging Face folder or a package, got ",
+         describe_file(bytes.view));
+  return decoder::read_gguf(bytes, path);
+}
+
+StepSettings step_settings(const decoder::Model &model, const LanguageModelOptions &options) {
+  int64_t limit = model.is_context_strict ? model.context : INT32_MAX;
+  if (options.context < 0 || options.context > limit)
+    fail("context must be from 1 to ", limit, ", got ", options.context);
+  if (options.max_batch < 1 || options.max_batch > max_cache_slots)
+    fail("max_batch must be from 1 to ", max_cache_slots, ", got ", options.max_batch);
+  return {options.max_batch,
+          options.context > 0 ? options.context : std::min(model.context, max_default_context),
+          model.short_context, model.end_tokens, model.read_text_files()};
+}
+
+DType cache_dtype_for(const decoder::Model &model, const LanguageModelOptions &options) {
+  if (!options.cache_dtype.empty()) {
+    expect_choice("cache_dtype", options.cache_dtype, {"float32", "float16", "int8"});
+    return parse_dtype(options.cache_dtype);
+  }
+  auto is_quantized = [](const auto &entry) { return !entry.second.format.empty(); };
+  return std::ranges::any_of(model.tensors, is_quantized) ? DType::float16 : DType::float32;
+}
+
+Program load_language_package(const std::filesystem::path &path,
+                              const LanguageModelOptions &options) {
+  const LanguageModelOptions defaults;
+  auto expect_default = [&](std::string_view name, auto LanguageModelOptions::*field) {
+    if (options.*field != defaults.*field)
+      fail(path.string(), ": expected no ", name, " for a package, which is compiled already, got ",
+           options.*field);
+  };
+  expect_default("context", &LanguageModelOptions::context);
+  expect_default("weights", &LanguageModelOptions::weights);
+  expect_default("cache_dtype", &LanguageModelOptions::cache_dtype);
+  expect_default("precision", &LanguageModelOptions::precision);
+  expect_default("max_batch", &LanguageModelOptions::max_batch);
+  expect_default("cpus", &LanguageModelOptions::cpus);
+  return load_program(path, {.threads = options.threads, .device = options.device});
+}
+
+Program step_program(const std::filesystem::path &path, const LanguageModelOptions &options) {
+  if (is_package(path)) return load_language_package(path, options);
+  Graph graph = in_context(path.string(), [&] {
+    PhaseTimer timer("import");
+    return with_mapped_files({}, [&] {
+      decoder::Model model = read_decoder(path);
+      StepSettings settings = step_settings(model, options);
+      return decoder::step_graph(model, settings, cache_dtype_for(model, options));
+    });
+  });
+  return compile(graph, {.threads = options.threads,
+                         .device = options.device.empty() ? "cpu" : options.device,
+                         .cpus = options.cpus,
+                         .cache = options.cache,
+                         .quantize_activations = true,
+                         .precision = options.precision});
+}
+
+} // namespace
+
+LanguageModel::LanguageModel(const std::filesystem::path &path, const LanguageModelOptions &options)
+    : LanguageModel(step_program(path, options)) {}
+
+} // namespace sartor
