@@ -4,6 +4,8 @@
 #include "passes/canonicalize/constants.h"
 #include "support/dtype/element.h"
 
+#include <cstring>
+
 namespace sartor {
 namespace {
 
@@ -37,11 +39,33 @@ std::optional<Affine> as_affine(const Tensor &y) {
   return std::nullopt;
 }
 
+/// Multiplies `weights` along `axis` by `scale`, which has one element for each index, or just one.
+Tensor scaled_along(const Tensor &weights, int64_t axis, const Tensor &scale) {
+  if (weights.dtype() != DType::float32 || scale.dtype() != DType::float32)
+    return weights * reshape(scale, joined(Shape{-1}, Shape(weights.rank() - axis - 1, 1)));
+  // Constant folding would take ten times as long, and this may be every weight of a model.
+  Array source = constant_value(weights);
+  Array result = Array::empty(DType::float32, source.shape());
+  std::vector<float> factors = get_elements<float>(constant_value(scale));
+  int64_t run = element_count(sublist(source.shape(), axis + 1, weights.rank()));
+  const std::byte *from = source.bytes();
+  auto *to = reinterpret_cast<float *>(result.bytes());
+  for (const float *end = to + result.size(); to != end;)
+    for (float factor : factors)
+      for (int64_t i = 0; i < run; ++i, from += sizeof(float)) {
+        // Weights in a mapped file may be unaligned.
+        float weight = 0;
+        std::memcpy(&weight, from, sizeof(weight));
+        *to++ = weight * factor;
+      }
+  return constant(weights.graph(), result);
+}
+
 Tensor with_scaled_weights(const Tensor &linear, const Tensor &scale) {
   if (auto matmul = match<ops::BatchMatmul>(linear))
-    return batch_matmul(matmul->x1, matmul->x2 * reshape(scale, {-1}));
+    return batch_matmul(matmul->x1, scaled_along(matmul->x2, matmul->x2.rank() - 1, scale));
   auto op = match<ops::Convolve>(linear).value();
-  Tensor weights = op.weights * reshape(scale, joined(Shape{-1}, Shape(op.weights.rank() - 1, 1)));
+  Tensor weights = scaled_along(op.weights, 0, scale);
   return convolve(op.x, weights, op.groups, op.strides, op.dilations, op.before, op.output);
 }
 
