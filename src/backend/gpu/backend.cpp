@@ -4,6 +4,7 @@
 #include "backend/common/plan/work.h"
 #include "backend/gpu/generators.h"
 #include "passes/fusion/roles.h"
+#include "runtime/device/cpu/machine.h"
 #include "runtime/device/vulkan/device.h"
 #include "support/phase_timer.h"
 
@@ -187,7 +188,7 @@ private:
     }
     PhaseTimer timer("spirv");
     context_.share_among_threads();
-    in_parallel(shaders_.size(),
+    in_parallel(shaders_.size(), available_cpus(),
                 [&](size_t i) { builder_.plan.shaders[i]->words = shaders_[i]->to_spirv(); });
   }
 

@@ -64,7 +64,7 @@ public:
       }
       bytes_left_ -= round_up(job.place.bytes, cache_line_bytes);
     }
-    in_parallel(fresh.size(), [&](size_t i) {
+    in_parallel(fresh.size(), cpus_, [&](size_t i) {
       fresh[i]->write(fresh[i]->sources, weight_of(*fresh[i]).bytes());
       release_sources(*fresh[i]);
     });
@@ -167,6 +167,8 @@ private:
   /// Released after the slicer, which frees the pages that no later job took over.
   std::vector<SharedBytes> duplicates_;
   int64_t bytes_left_, used_ = 0;
+  /// Counted once, since that reads several files.
+  int cpus_ = available_cpus();
 };
 
 ConstantPacker::ConstantPacker() : files_(MappedFileScope::current()) {}

@@ -1,6 +1,5 @@
 #include "backend/common/plan/launches.h"
 
-#include "runtime/device/cpu/machine.h"
 #include "support/message.h"
 
 #include <atomic>
@@ -63,13 +62,13 @@ void add_launches(const Generated &generated, const Node &node, BufferTable &buf
   }
 }
 
-void in_parallel(size_t count, const std::function<void(size_t)> &work) {
+void in_parallel(size_t count, int cpus, const std::function<void(size_t)> &work) {
   std::atomic<size_t> next = 0;
   auto run_worker = [&] {
     for (size_t i = next++; i < count; i = next++) work(i);
   };
   std::vector<std::future<void>> helpers;
-  for (size_t threads = std::min<size_t>(available_cpus(), count); helpers.size() + 1 < threads;)
+  for (size_t threads = std::min<size_t>(cpus, count); helpers.size() + 1 < threads;)
     helpers.push_back(std::async(std::launch::async | std::launch::deferred, run_worker));
   run_worker();
   for (std::future<void> &helper : helpers) helper.get();

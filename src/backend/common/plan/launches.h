@@ -41,8 +41,8 @@ void add_run_errors(const std::vector<RunError> &run_errors, SizeTable &sizes,
 void add_launches(const Generated &generated, const Node &node, BufferTable &buffers, Steps &steps,
                   const std::vector<Tensor> &borrowed = {});
 
-/// Calls `work` with each number below `count`, on all available CPUs. Returns once all calls have
-/// ended, and rethrows an exception from any of them.
-void in_parallel(size_t count, const std::function<void(size_t)> &work);
+/// Calls `work` with each number below `count`, on up to `cpus` threads. Returns once all calls
+/// have ended, and rethrows an exception from any of them.
+void in_parallel(size_t count, int cpus, const std::function<void(size_t)> &work);
 
 } // namespace sartor::codegen
