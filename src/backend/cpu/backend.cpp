@@ -10,14 +10,12 @@
 #include "backend/cpu/gemm/rounded/rounded_output.h"
 #include "backend/cpu/gemm/rounded/rounded_tensors.h"
 #include "backend/cpu/generators.h"
-#include "backend/cpu/llvm/kernel_compiler.h"
-#include "backend/cpu/llvm/machine_code.h"
+#include "backend/cpu/kernel_set.h"
 #include "backend/cpu/overwriting.h"
 #include "backend/cpu/updates.h"
 #include "passes/fusion/roles.h"
 #include "runtime/device/cpu/kernel_image.h"
 #include "support/message.h"
-#include "support/phase_timer.h"
 
 namespace sartor::codegen::cpu {
 namespace {
@@ -76,12 +74,10 @@ public:
 
   SharedBytes finish() override {
     std::vector<std::string> &features = builder_.plan.features;
-    if (!kernel_numbers_.empty()) used_features_.add(target_.baseline());
+    if (!kernels_.empty()) used_features_.add(target_.baseline());
     for (const std::string &name : used_features_.names())
       if (!contains(features, name)) features.push_back(name);
-    std::vector<std::string> objects = in_phase("llvm", [&] { return compiler_.finish(); });
-    PhaseTimer timer("link");
-    LinkedImage image = link_kernels(objects, target_);
+    LinkedImage image = kernels_.finish(target_);
     builder_.plan.kernel_offsets = image.kernel_offsets;
     return copy_bytes({reinterpret_cast<char *>(image.bytes.data()), image.bytes.size()});
   }
@@ -185,14 +181,9 @@ private:
     step.weights = kernel.weights;
     step.weight_parts = kernel.weight_parts;
     add_run_errors(kernel.run_errors, sizes_, step);
-    auto [entry, is_new] =
-        kernel_numbers_.try_emplace(code->finish(), static_cast<int>(kernel_numbers_.size()));
-    step.kernel = entry->second;
-    if (is_new) {
-      if (builder_.kernel_ir) *builder_.kernel_ir += code->text() + "\n";
-      used_features_.add(code->used_extensions);
-      if (builder_.compiles_kernels) compiler_.add(std::move(code));
-    }
+    code->finish();
+    used_features_.add(code->used_extensions);
+    if (builder_.compiles_kernels) step.kernel = kernels_.add(std::move(code));
     return {std::move(step), std::move(kernel.buffers)};
   }
 
@@ -207,10 +198,8 @@ private:
   BufferTable &buffers_ = builder_.buffers;
   CodeContext context_;
   /// Its threads use `context_`, so it is destroyed first.
-  KernelCompiler compiler_{context_};
+  KernelSet kernels_{context_, builder_.kernel_ir};
   Features used_features_;
-  /// By the hash that `Code::finish` gives.
-  std::unordered_map<std::string, int> kernel_numbers_;
   std::map<std::vector<const void *>, Generated> generated_;
 };
 

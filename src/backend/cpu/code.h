@@ -85,8 +85,8 @@ public:
   /// the int64 `value` for the message. The kernel keeps running, and a later report replaces this
   /// one.
   void report(int run_error, const Value &value);
-  /// Ends the function, and returns a hash that is equal for equal kernels of one context.
-  std::string finish();
+  /// Ends the function.
+  void finish();
 
   /// `name` must be one of the runtime's `outside_calls`.
   Value call_outside(std::string_view name, const Values &arguments) override;

@@ -11,6 +11,7 @@
 #include "backend/cpu/gemm/small_m.h"
 #include "backend/cpu/gemm/tile_output.h"
 #include "backend/cpu/gemm/whole_tiles/whole_tiles.h"
+#include "backend/cpu/ir/signature.h"
 #include "support/integer.h"
 #include "support/shape/polynomial.h"
 
@@ -305,18 +306,25 @@ private:
 
   void run_tile(const WorkItem &item, Tile tile, const RowTiles &tiles, const Value &mr) {
     Value from_registers = output_.can_finish_from_registers(item.columns, tiles, mr);
-    tiles.dispatch_mr(mr, [&](int rows) {
+    tiles.dispatch_heights(mr, [&](const TileHeights &heights) {
       // With a symbolic M, tiles of fewer than MR rows are rare, so they get compact code.
-      bool is_common = tiles.is_known() || rows == t_.tile.mr;
+      bool is_common = tiles.is_known() || heights.values[0] == t_.tile.mr;
       tile.unroll = is_common ? k_unroll : 1;
       if (is_common && !is_stage_)
-        output_.prefetch_before_k_loop(item.columns, tile.first_row, rows, tile.is_last_kc);
-      Values sums = add_kc_block(item, tile, rows);
-      auto save = [&] { store_rows(tile.saved, sums, item.columns.vectors, nr_); };
+        output_.prefetch_before_k_loop(item.columns, tile.first_row, mr, tile.is_last_kc);
+      Values sums = heights.sums([&](int rows) { return add_kc_block(item, tile, rows); });
+      auto save = [&] {
+        heights.for_rows(sums, [&](int row, const Values &part) {
+          store_rows(tile.saved + row * nr_, part, item.columns.vectors, nr_);
+        });
+      };
+      auto finish = [&] {
+        heights.for_rows(sums, [&](int row, const Values &part) {
+          output_.finish_from_registers(item.columns, tile.first_row + row, part);
+        });
+      };
       if (!is_common) return save();
-      code_.when(
-          tile.is_last_kc & from_registers,
-          [&] { output_.finish_from_registers(item.columns, tile.first_row, sums); }, save);
+      code_.when(tile.is_last_kc & from_registers, finish, save);
     });
     code_.when(tile.is_last_kc & equal_to(from_registers, false),
                [&] { output_.finish_from_memory(item.columns, tile.first_row, mr, tile.saved); });
@@ -401,7 +409,7 @@ private:
         for (Pointer &row : operands.rows) row = row + tap * code_.size(c_.taps.back().step);
       if (!is_stage_ && t_.inner_taps == 1 && tile.unroll > 1)
         operands.on_iteration = [&](const Value &iteration) {
-          data_.prefetch_next(starts, iteration);
+          data_.prefetch_next(starts, iteration, max_k_unroll(carried.size()));
           output_.prefetch_in_k_loop(item.columns, tile.first_row, std::ssize(rows), iteration);
         };
       Values added = accumulate_tile(carried, operands, k_count, tile.unroll);
@@ -443,11 +451,11 @@ void generate_contractions(std::span<Kernel> stages) {
   Kernel &kernel = stages.front();
   kernel.for_each_tile(generators[0].work_items() * count, cycles, [&](const Value &tile) {
     auto [item, stage] = split_index(tile, count);
+    std::vector<Pointer> upcoming(count);
     for (int64_t i = 0; i < count; ++i)
-      kernel.code.when(equal_to(stage, i), [&] {
-        Pointer next = generators[(i + 1) % count].weights_of(item + (i + 1) / count);
-        generators[i].run_work_item(item, kernel.weights_after(tile, next));
-      });
+      upcoming[i] = kernel.weights_after(
+          tile, generators[(i + 1) % count].weights_of(item + (i + 1) / count));
+    switch_on(stage, count, [&](int64_t i) { generators[i].run_work_item(item, upcoming[i]); });
   });
 }
 

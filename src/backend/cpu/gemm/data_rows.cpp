@@ -94,16 +94,17 @@ void DataRows::with_contiguous_rows(const Pointer &data, const Position &batch,
   body(gathered);
 }
 
-void DataRows::prefetch_next(const std::vector<Pointer> &starts, const Value &iteration) const {
+void DataRows::prefetch_next(const std::vector<Pointer> &starts, const Value &iteration,
+                             int unroll) const {
   if (!code_.target.prefetches_rows || row_axes_.size() != 1 || c_.k_stride != 1 ||
       provably_at_most(t_.rows, t_.tile.mr))
     return;
-  // Two cache lines per iteration keep up with eight rows.
+  // One cache line for every two k indices keeps up with eight rows.
+  int lines = std::max(unroll / 2, 1);
+  Value number = iteration * lines;
   Value stride = code_.size(c_.data.view.strides[row_axes_[0].axis]);
-  Pointer line =
-      starts.back() + ((iteration & 3) * 2 + 1) * stride + (iteration >> 2) * (4 * k_unroll);
-  line.prefetch();
-  (line + stride).prefetch();
+  Pointer first = starts.back() + ((number & 7) + 1) * stride + (number >> 3) * 16;
+  for (int64_t i = 0; i < lines; ++i) (first + stride * i).prefetch();
 }
 
 } // namespace sartor::codegen::cpu

@@ -35,9 +35,10 @@ public:
                             const Value &count,
                             const std::function<void(const RowAddress &)> &body) const;
   /// Prefetches part of the next register tile's rows, which another core may have written, during
-  /// one iteration of the unrolled K loop. `starts` are the current tile's `slice_starts`. Emits
-  /// nothing unless the target `prefetches_rows`, and the rows are contiguous and evenly spaced.
-  void prefetch_next(const std::vector<Pointer> &starts, const Value &iteration) const;
+  /// one iteration of the K loop, which covers `unroll` k indices. `starts` are the current tile's
+  /// `slice_starts`. Emits nothing unless the target `prefetches_rows`, and the rows are contiguous
+  /// and evenly spaced.
+  void prefetch_next(const std::vector<Pointer> &starts, const Value &iteration, int unroll) const;
 
 private:
   struct PaddedAxis {

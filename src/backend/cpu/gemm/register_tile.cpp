@@ -32,6 +32,11 @@ void accumulate_k(Values &sums, const TileOperands &operands, const Value &k) {
 
 } // namespace
 
+int max_k_unroll(size_t accumulators) {
+  constexpr size_t min_large_tile = 15;
+  return accumulators >= min_large_tile ? k_unroll / 2 : k_unroll;
+}
+
 void add_outer_product(const Microkernel &microkernel, Values &sums,
                        const std::vector<Pointer> &rows, const Value &offset,
                        const Values &columns) {
@@ -95,6 +100,7 @@ Values accumulate_tile(const Values &sums, const TileOperands &operands, const V
                        int unroll) {
   Code &code = code_of(k_count);
   const Prefetch &prefetch = operands.prefetch;
+  unroll = std::min(unroll, max_k_unroll(sums.size()));
   auto k_loop = [&](const Values &initial, const Operand &begin, const Operand &end,
                     int64_t count) {
     return code.loop(begin, end, count, initial, [&](const Value &first, Values carried) {
@@ -147,6 +153,30 @@ void store_rows(const Pointer &first, const Values &sums, int vectors, int64_t r
     (first + (i / vectors * row_step + i % vectors * sums[i].lanes)).store(sums[i]);
 }
 
+Values TileHeights::sums(const std::function<Values(int)> &body) const {
+  std::function<Values(size_t)> from = [&](size_t i) {
+    auto padded = [&] {
+      Values own = body(values[i]);
+      own.resize(own.size() / values[i] * values[0],
+                 mr.code->number(0, own[0].dtype, own[0].lanes));
+      return own;
+    };
+    if (i + 1 == values.size()) return padded();
+    return mr.code->branch(equal_to(mr, values[i]), padded, [&] { return from(i + 1); });
+  };
+  return from(0);
+}
+
+void TileHeights::for_rows(const Values &all_sums,
+                           const std::function<void(int, const Values &)> &body) const {
+  int64_t vectors = std::ssize(all_sums) / values[0];
+  for (int first = 0; int end : values | std::views::reverse) {
+    auto emit = [&] { body(first, sublist(all_sums, first * vectors, end * vectors)); };
+    first == 0 ? emit() : mr.code->when(end <= mr, emit);
+    first = end;
+  }
+}
+
 RowTiles::RowTiles(const Value &count, const Shape &counts, int max_mr, bool fills_tiles)
     : tiles(split_index(count + (max_mr - 1), max_mr).first),
       usual_tiles(counts[0].is_constant() ? ceil_divide(counts[0].value(), max_mr) : guessed_tiles),
@@ -172,6 +202,15 @@ void RowTiles::for_each(const std::function<void(const Tile &)> &body) const {
     Value mr = shorter + convert(number < taller_tiles, DType::int64);
     body({number, number * shorter + min(number, taller_tiles), mr});
   });
+}
+
+void RowTiles::dispatch_heights(const Value &mr,
+                                const std::function<void(const TileHeights &)> &body) const {
+  if (!is_known_ || mr_values_.empty())
+    return dispatch_mr(mr, [&](int height) { body({mr, {height}}); });
+  TileHeights heights{mr, mr_values_};
+  std::ranges::sort(heights.values, std::greater());
+  body(heights);
 }
 
 void RowTiles::dispatch_mr(const Value &mr, const std::function<void(int)> &body) const {

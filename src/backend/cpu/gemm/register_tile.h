@@ -9,6 +9,9 @@ namespace sartor::codegen::cpu {
 
 /// The unroll factor of the K loop, for the tile sizes that run often.
 constexpr int k_unroll = 4;
+/// The limit on that factor for a tile with this many accumulators. A large tile hides the loop's
+/// overhead sooner, and each copy adds much to the compile time.
+int max_k_unroll(size_t accumulators);
 
 /// An MR x NR register tile: `mr` rows, each of `vectors` accumulators with `lanes` lanes.
 struct TileShape {
@@ -82,6 +85,21 @@ Values load_vectors(const Pointer &first, int64_t count, int lanes);
 /// Stores `sums` as rows of `vectors` vectors, `row_step` elements apart.
 void store_rows(const Pointer &first, const Values &sums, int vectors, int64_t row_step);
 
+/// The heights that a tile may have, among which the run-time value `mr` chooses. Each has its own
+/// K loop, and they share the code that follows it.
+struct TileHeights {
+  /// Emits `body` for each height, and gives the sums of the one that equals `mr`. They are padded
+  /// to the greatest height.
+  Values sums(const std::function<Values(int mr)> &body) const;
+  /// Emits `body` for groups of rows of `all_sums`, so that it covers the first `mr` rows.
+  void for_rows(const Values &all_sums,
+                const std::function<void(int first_row, const Values &sums)> &body) const;
+
+  Value mr;
+  /// Largest first.
+  std::vector<int> values;
+};
+
 /// Splits `count` rows into register tiles whose row counts differ by at most one. A short
 /// remainder tile would be limited by its loads.
 class RowTiles {
@@ -95,6 +113,9 @@ public:
     /// The tile's index, its first row among the `count`, and its number of rows.
     Value number, first_row, mr;
   };
+  /// Like `dispatch_mr`, but if `is_known`, emits `body` once for all row counts.
+  void dispatch_heights(const Value &mr,
+                        const std::function<void(const TileHeights &)> &body) const;
   /// Emits a run-time loop over the tiles.
   void for_each(const std::function<void(const Tile &)> &body) const;
   /// Emits `body` once for each row count that can occur, and a branch to the one that equals `mr`.

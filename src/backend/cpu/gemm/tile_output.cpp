@@ -63,24 +63,25 @@ TileOutput::places_of(const PanelColumns &panel, const Value &first_row, const V
   std::vector<Expression::Place> places;
   bool stores_bytes = epilogue_.accesses().back().base.dtype == DType::uint8 &&
                       epilogue_.is_plain_along(column_axis_);
+  Position row;
   for (int64_t i = 0; i < std::ssize(sums); ++i) {
     int64_t column = i % panel.vectors * lanes;
     if (column >= live) continue;
+    // The constant comes last, so that a row's addresses differ only in their displacements.
+    if (column == 0) row = position_of(panel, first_row + i / panel.vectors, panel.first);
+    Position position = row.at(column_axis_, code_.size(column));
     // Several registers are narrowed to bytes faster together.
     auto count = std::bit_floor(static_cast<uint64_t>((live - column) / lanes));
     if (int width = static_cast<int>(count) * lanes;
         stores_bytes && can_pack_to_bytes(code_.target, width)) {
-      places.push_back({position_of(panel, first_row + i / panel.vectors, panel.first + column),
-                        {column_axis_, width},
-                        concatenated(sublist(sums, i, i + width / lanes))});
+      places.push_back(
+          {position, {column_axis_, width}, concatenated(sublist(sums, i, i + width / lanes))});
       i += static_cast<int64_t>(count) - 1;
       continue;
     }
     Value mask =
         live - column < lanes ? code_.first_lanes(code_.size(live - column), lanes) : Value();
-    places.push_back({position_of(panel, first_row + i / panel.vectors, panel.first + column),
-                      {column_axis_, lanes, mask},
-                      sums[i]});
+    places.push_back({position, {column_axis_, lanes, mask}, sums[i]});
   }
   return places;
 }
@@ -137,8 +138,8 @@ void TileOutput::prefetch_row(const Access &access, const PanelColumns &panel,
     (first + column).prefetch();
 }
 
-void TileOutput::prefetch_before_k_loop(const PanelColumns &panel, const Value &first_row, int mr,
-                                        const Value &is_last_kc) const {
+void TileOutput::prefetch_before_k_loop(const PanelColumns &panel, const Value &first_row,
+                                        const Operand &mr, const Value &is_last_kc) const {
   if (has_short_k()) return;
   code_.when(is_last_kc, [&] {
     code_.loop(0, mr, 1, [&](const Value &row) {

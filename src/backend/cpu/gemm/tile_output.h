@@ -37,7 +37,7 @@ public:
                           const Pointer &saved) const;
 
   /// With a long K, a tile prefetches all its output lines before the K loop of its last KC block.
-  void prefetch_before_k_loop(const PanelColumns &panel, const Value &first_row, int mr,
+  void prefetch_before_k_loop(const PanelColumns &panel, const Value &first_row, const Operand &mr,
                               const Value &is_last_kc) const;
   /// With a short K that burst would be noticeable, so each iteration prefetches one row. Call both
   /// functions: each emits nothing where it does not apply.

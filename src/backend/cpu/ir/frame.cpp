@@ -3,7 +3,6 @@
 
 #include "backend/cpu/matrix_instructions.h"
 #include "runtime/device/cpu/kernel_image.h"
-#include "support/io/digest.h"
 
 namespace sartor::codegen::cpu {
 namespace {
@@ -33,45 +32,10 @@ Pointer run_error_slot(Code &code) { return code.header_field(offsetof(ScratchHe
 /// through the terms of all outer indices, which takes up to a third of the compile time. A freeze
 /// hides an index from it.
 void hide_outer_index(scf::ForOp loop) {
-  auto stop = [](scf::ForOp) { return mlir::WalkResult::interrupt(); };
-  if (!loop.getBody()->walk(stop).wasInterrupted()) return;
+  if (is_innermost(loop)) return;
   auto builder = mlir::OpBuilder::atBlockBegin(loop.getBody());
   auto frozen = LLVM::FreezeOp::create(builder, loop.getLoc(), loop.getInductionVar());
   loop.getInductionVar().replaceAllUsesExcept(frozen, frozen);
-}
-
-/// Hashes all that the IR's text shows, in a fraction of the time that printing takes. The context
-/// holds each op name, attribute and type once, so their addresses stand for them.
-std::string structural_hash(mlir::ModuleOp module) {
-  std::vector<uintptr_t> words;
-  auto add = [&](const void *address) { words.push_back(reinterpret_cast<uintptr_t>(address)); };
-  llvm::DenseMap<mlir::Value, uintptr_t> numbers;
-  auto define = [&](mlir::ValueRange values) {
-    words.push_back(values.size());
-    for (mlir::Value value : values) {
-      numbers.try_emplace(value, numbers.size());
-      add(value.getType().getAsOpaquePointer());
-    }
-  };
-  // Control flow is still structured, so no op has successors, and definitions precede their uses.
-  module->walk<mlir::WalkOrder::PreOrder>([&](mlir::Operation *op) {
-    add(op->getName().getAsOpaquePointer());
-    add(op->getPropertiesAsAttribute().getAsOpaquePointer());
-    add(op->getRawDictionaryAttrs().getAsOpaquePointer());
-    words.insert(words.end(), {op->getNumOperands(), op->getNumRegions()});
-    for (mlir::Value operand : op->getOperands()) words.push_back(numbers.lookup(operand));
-    define(op->getResults());
-    for (mlir::Region &region : op->getRegions()) {
-      words.push_back(region.getBlocks().size());
-      for (mlir::Block &block : region) {
-        words.push_back(block.getOperations().size());
-        define(block.getArguments());
-      }
-    }
-  });
-  Digest digest;
-  digest.add({reinterpret_cast<const char *>(words.data()), words.size() * sizeof(uintptr_t)});
-  return digest.hex();
 }
 
 } // namespace
@@ -90,13 +54,12 @@ Code::Code(CodeContext &context, const Target &target)
   run_error_slot(*this).store(size(0));
 }
 
-std::string Code::finish() {
+void Code::finish() {
   if (used_extensions.has(Feature::amx)) AmxTiles::release(*this);
   LLVM::ReturnOp::create(state->builder,
                          unwrap(convert(run_error_slot(*this).load(), DType::int32)));
   state->end_of_entry->erase();
   if (target.is_arm()) state->module->walk(hide_outer_index);
-  return structural_hash(*state->module);
 }
 
 void Code::report(int run_error, const Value &value) {

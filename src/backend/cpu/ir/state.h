@@ -17,4 +17,9 @@ inline mlir::Type pointer_type(const Code::State &state) {
   return mlir::LLVM::LLVMPointerType::get(state.builder.getContext());
 }
 
+inline bool is_innermost(mlir::scf::ForOp loop) {
+  auto stop = [](mlir::scf::ForOp) { return mlir::WalkResult::interrupt(); };
+  return !loop.getBody()->walk(stop).wasInterrupted();
+}
+
 } // namespace sartor::codegen::cpu

@@ -5,25 +5,31 @@
 
 namespace sartor::codegen::cpu {
 
-KernelCompiler::KernelCompiler(const CodeContext &context)
-    : context_(context), max_helpers_(available_cpus() - 1) {
+KernelCompiler::KernelCompiler(const CodeContext &context) : max_helpers_(available_cpus() - 1) {
   prepare_for_lowering(context);
 }
 
 KernelCompiler::~KernelCompiler() {
   std::scoped_lock lock(mutex_);
-  begun_ = jobs_.size();
+  waiting_.clear();
   is_closed_ = true;
   has_news_.notify_all();
 }
 
-void KernelCompiler::add(std::unique_ptr<Code> kernel) {
+size_t KernelCompiler::add(std::unique_ptr<Code> kernel, int64_t cost) {
   std::scoped_lock lock(mutex_);
-  jobs_.push_back({std::move(kernel)});
+  jobs_.push_back({std::move(kernel), cost});
+  waiting_.push_back(&jobs_.back());
   has_news_.notify_one();
   // The first kernel may be the only one, which `finish` compiles sooner than a new thread would.
-  if (jobs_.size() > 1 && jobs_.size() - begun_ > idle_helpers_ && helpers_.size() < max_helpers_)
+  if (jobs_.size() > 1 && waiting_.size() > idle_helpers_ && helpers_.size() < max_helpers_)
     helpers_.push_back(std::async(std::launch::async | std::launch::deferred, [this] { work(); }));
+  return jobs_.size() - 1;
+}
+
+void KernelCompiler::cancel(size_t job) {
+  std::scoped_lock lock(mutex_);
+  if (std::erase(waiting_, &jobs_[job]) > 0) jobs_[job].kernel.reset();
 }
 
 std::vector<std::string> KernelCompiler::finish() {
@@ -44,13 +50,17 @@ std::vector<std::string> KernelCompiler::finish() {
 KernelCompiler::Job *KernelCompiler::next_job() {
   std::unique_lock lock(mutex_);
   ++idle_helpers_;
-  has_news_.wait(lock, [&] { return is_closed_ || begun_ < jobs_.size(); });
+  has_news_.wait(lock, [&] { return is_closed_ || !waiting_.empty(); });
   --idle_helpers_;
-  return begun_ < jobs_.size() ? &jobs_[begun_++] : nullptr;
+  if (waiting_.empty()) return nullptr;
+  auto costliest = std::ranges::max_element(waiting_, {}, &Job::cost);
+  Job *job = *costliest;
+  waiting_.erase(costliest);
+  return job;
 }
 
 void KernelCompiler::work() {
-  KernelLowering lowering(context_);
+  KernelLowering lowering;
   while (Job *job = next_job()) {
     job->object = lowering.compile(*job->kernel);
     job->kernel.reset();

@@ -20,15 +20,19 @@ public:
   /// Drops the kernels that no thread has begun, and waits for the others.
   ~KernelCompiler();
 
-  /// Queues a finished kernel.
-  void add(std::unique_ptr<Code> kernel);
-  /// Helps with the remaining kernels, and returns an ELF object for each that was added, in order.
+  /// Queues a finished kernel, and returns the job's number. The jobs of the highest `cost` go
+  /// first, so that the threads end together.
+  size_t add(std::unique_ptr<Code> kernel, int64_t cost);
+  /// Says that a job's object is not needed. It is dropped unless a thread has begun it.
+  void cancel(size_t job);
+  /// Helps with the remaining kernels, and returns the ELF object of each job.
   /// Rethrows an error from any thread. Call it once.
   std::vector<std::string> finish();
 
 private:
   struct Job {
     std::unique_ptr<Code> kernel;
+    int64_t cost;
     std::string object = {};
   };
 
@@ -36,13 +40,14 @@ private:
   Job *next_job();
   void work();
 
-  const CodeContext &context_;
   size_t max_helpers_;
   std::mutex mutex_;
   std::condition_variable has_news_;
   /// A deque, so that a job stays in place while more are added.
   std::deque<Job> jobs_;
-  size_t begun_ = 0, idle_helpers_ = 0;
+  /// The jobs that no thread has begun.
+  std::vector<Job *> waiting_;
+  size_t idle_helpers_ = 0;
   bool is_closed_ = false;
   /// Last, since destroying a future waits for its thread, which uses the other members.
   std::vector<std::future<void>> helpers_;

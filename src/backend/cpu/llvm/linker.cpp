@@ -24,9 +24,9 @@ T read(const void *bytes, uint64_t offset) {
 
 class Linker {
 public:
-  explicit Linker(const Target &target) {
+  explicit Linker(const Target &target) : is_arm_(target.is_arm()) {
     image.bytes.resize(call_table_bytes);
-    for (int64_t slot = 0; slot < std::ssize(outside_calls()); ++slot) add_stub(slot * 8, target);
+    for (int64_t slot = 0; slot < std::ssize(outside_calls()); ++slot) add_stub(slot * 8);
   }
 
   /// `object` is LLVM's own output, and so is trusted.
@@ -44,7 +44,7 @@ public:
           append(object.data() + section.sh_offset, section.sh_size,
                  std::max<int64_t>(static_cast<int64_t>(section.sh_addralign), cache_line_bytes));
       // The kernel is its object's only function.
-      if (section.sh_flags & SHF_EXECINSTR) image.kernel_offsets.push_back(placed[i]);
+      if (section.sh_flags & SHF_EXECINSTR) functions_.push_back(placed[i]);
     }
     for (const Elf64_Shdr &section : sections) {
       if (section.sh_type != SHT_RELA || placed[section.sh_info] < 0) continue;
@@ -64,6 +64,12 @@ public:
     }
   }
 
+  void add_entry(const KernelEntry &entry) {
+    int64_t function = functions_[entry.object];
+    image.kernel_offsets.push_back(entry.table.empty() ? function
+                                                       : add_thunk(function, entry.table));
+  }
+
   LinkedImage image;
 
 private:
@@ -75,15 +81,30 @@ private:
   }
 
   /// A jump through one slot of the call table.
-  void add_stub(int64_t slot, const Target &target) {
+  void add_stub(int64_t slot) {
     constexpr uint64_t x86_jump_indirect = 0xcccc'00000000'25ff;  // jmp *disp32(%rip)
     constexpr uint64_t arm_load_and_branch = 0xd61f0200'58000010; // ldr x16, label; br x16
     int64_t start =
-        append(target.is_arm() ? &arm_load_and_branch : &x86_jump_indirect, stub_bytes, stub_bytes);
-    if (target.is_arm())
+        append(is_arm_ ? &arm_load_and_branch : &x86_jump_indirect, stub_bytes, stub_bytes);
+    if (is_arm_)
       set_bits(start, 5, 19, (slot - start) >> 2);
     else
       set_bits(start + 2, 0, 32, slot - (start + 6));
+  }
+
+  /// Code that jumps to `function` with the address of a copy of `table`, which follows it, as the
+  /// sixth argument.
+  int64_t add_thunk(int64_t function, const Ints &table) {
+    using Thunk = std::array<uint64_t, 2>;
+    constexpr Thunk x86{0xe9'00000009'0d8d4c, 0xcccccccc'00000000}; // lea 9(%rip), %r9; jmp rel32
+    constexpr Thunk arm{0x14000000'10000085, 0};                    // adr x5, .+16; b label
+    int64_t start = append(is_arm_ ? &arm : &x86, sizeof(Thunk), cache_line_bytes);
+    append(table.data(), table.size() * sizeof(int64_t), sizeof(int64_t));
+    if (is_arm_)
+      relocate(R_AARCH64_JUMP26, start + 4, function);
+    else
+      relocate(R_X86_64_PC32, start + 8, function - 4);
+    return start;
   }
 
   static int64_t stub_for(std::string_view name) {
@@ -120,13 +141,19 @@ private:
     default: fail("internal error: a kernel has the unknown relocation ", type);
     }
   }
+
+  bool is_arm_;
+  /// The offset of each object's function.
+  std::vector<int64_t> functions_;
 };
 
 } // namespace
 
-LinkedImage link_kernels(const std::vector<std::string> &objects, const Target &target) {
+LinkedImage link_kernels(const std::vector<std::string> &objects,
+                         const std::vector<KernelEntry> &entries, const Target &target) {
   Linker linker(target);
   for (const std::string &object : objects) linker.add(object);
+  for (const KernelEntry &entry : entries) linker.add_entry(entry);
   return std::move(linker.image);
 }
 

@@ -8,16 +8,15 @@ namespace sartor::codegen::cpu {
 /// Loads the dialects that CPU kernels and their lowering need, and makes the context thread-safe.
 void prepare_for_lowering(const CodeContext &context);
 
-/// Holds what one thread can reuse from kernel to kernel: rewrite patterns and target machines.
+/// Holds what one thread can reuse from kernel to kernel: LLVM's context and code generator.
 class KernelLowering {
 public:
-  /// `context` must have been through `prepare_for_lowering`, and must outlive this.
-  explicit KernelLowering(const CodeContext &context);
+  KernelLowering();
   KernelLowering(const KernelLowering &) = delete;
   KernelLowering &operator=(const KernelLowering &) = delete;
   ~KernelLowering();
 
-  /// Returns the object's bytes. It lowers the module in place, so `code` cannot be used again.
+  /// Returns the object's bytes. The context must have been through `prepare_for_lowering`.
   std::string compile(const Code &code);
 
 private:

@@ -18,8 +18,7 @@
 namespace sartor::codegen::cpu {
 namespace {
 
-constexpr const char *hoisting_passes =
-    "function(early-cse,simplifycfg,loop-mssa(loop-rotate,licm))";
+constexpr const char *hoisting_passes = "function(early-cse,simplifycfg,loop-mssa(licm))";
 constexpr const char *clean_up_passes = "function(early-cse,adce)";
 
 template <typename Opaque>
@@ -95,7 +94,7 @@ void run_ir_passes(LLVMModuleRef module, const char *passes, LLVMTargetMachineRe
     fail("internal error: ", owned(LLVMGetErrorMessage(error), LLVMDisposeErrorMessage).get());
 }
 
-/// LLVM's code generator, without its loop strength reduction on x86. LLVM's own switch for that is
+/// LLVM's code generator, without some of its passes on x86. LLVM's own switches for that are
 /// global, and would affect every other user of LLVM in the process.
 class TrimmedPassManager : public llvm::legacy::PassManager {
 public:
@@ -103,34 +102,64 @@ public:
 
   void add(llvm::Pass *given) override {
     std::unique_ptr<llvm::Pass> pass(given);
-    if (is_arm_ || !llvm::is_contained(strength_reduction_passes, pass->getPassName()))
+    if (is_arm_ || !llvm::is_contained(dropped_passes, pass->getPassName()))
       PassManager::add(pass.release());
   }
 
 private:
-  /// `reduce_loop_addresses` takes their place.
-  static constexpr std::array<llvm::StringRef, 2> strength_reduction_passes{
-      "Canonicalize Freeze Instructions in Loops", "Loop Strength Reduction"};
+  static constexpr auto dropped_passes = std::to_array<llvm::StringRef>({
+      // `reduce_loop_addresses` takes their place.
+      "Canonicalize Freeze Instructions in Loops",
+      "Loop Strength Reduction",
+      // These find nothing to do in a kernel, but walk it or ask for costly analyses.
+      "Merge contiguous icmps into a memcmp",
+      "Expand memcmp() to load/stores",
+      "Replace intrinsics with calls to vector library",
+      "Partially inline calls to library functions",
+      "Exception handling preparation",
+      "ObjC ARC contraction",
+      "Safe Stack instrumentation pass",
+      "Local Dynamic TLS Access Clean-up",
+      "Merge disjoint stack slots",
+      "Early If-Conversion",
+      "X86 Avoid Store Forwarding Blocks",
+      "X86 Load Value Injection (LVI) Load Hardening",
+      "PostRA Machine Sink",
+      "Shrink Wrapping analysis",
+      "Live DEBUG_VALUE analysis",
+      "Stack Frame Layout Analysis",
+  });
 
   bool is_arm_;
 };
 
-std::string generate_machine_code(llvm::Module &module, llvm::TargetMachine &machine,
-                                  const Target &target) {
-  llvm::SmallString<0> object;
-  llvm::raw_svector_ostream stream(object);
-  TrimmedPassManager manager(target);
-  if (machine.addPassesToEmitFile(manager, stream, nullptr, llvm::CodeGenFileType::ObjectFile))
-    fail("internal error: LLVM cannot emit objects for ", triple_of(target));
-  manager.run(module);
-  return std::string(object);
-}
-
 } // namespace
 
+/// Kept between kernels, since setting up the passes takes as long as a small kernel does.
+struct ObjectEmitter::CodeGenerator {
+  explicit CodeGenerator(const Target &target)
+      : machine(make_target_machine(target)), passes(target) {
+    if (reinterpret_cast<llvm::TargetMachine *>(machine.get())
+            ->addPassesToEmitFile(passes, stream, nullptr, llvm::CodeGenFileType::ObjectFile))
+      fail("internal error: LLVM cannot emit objects for ", triple_of(target));
+  }
+
+  std::string run(llvm::Module &module) {
+    object.clear();
+    passes.run(module);
+    return std::string(object);
+  }
+
+  std::shared_ptr<LLVMOpaqueTargetMachine> machine;
+  llvm::SmallString<0> object;
+  llvm::raw_svector_ostream stream{object};
+  TrimmedPassManager passes;
+};
+
 std::string ObjectEmitter::emit(llvm::Module &module, const Target &target) {
-  auto &machine = machines_[message(target.llvm_cpu, " ", llvm_features(target))];
-  if (!machine) machine = make_target_machine(target);
+  auto &generator = generators_[message(target.llvm_cpu, " ", llvm_features(target))];
+  if (!generator) generator = std::make_shared<CodeGenerator>(target);
+  const auto &machine = generator->machine;
   LLVMModuleRef handle = llvm::wrap(&module);
   LLVMSetTarget(handle, triple_of(target));
   LLVMSetModuleDataLayout(
@@ -144,8 +173,7 @@ std::string ObjectEmitter::emit(llvm::Module &module, const Target &target) {
   }
   if (std::getenv("SARTOR_VERIFY")) run_ir_passes(handle, "verify", machine.get());
   run_ir_passes(handle, clean_up_passes, machine.get());
-  return generate_machine_code(module, *reinterpret_cast<llvm::TargetMachine *>(machine.get()),
-                               target);
+  return generator->run(module);
 }
 
 } // namespace sartor::codegen::cpu

@@ -6,14 +6,13 @@
 #include <map>
 #include <memory>
 
-struct LLVMOpaqueTargetMachine;
 namespace llvm {
 class Module;
 }
 
 namespace sartor::codegen::cpu {
 
-/// Keeps LLVM's target machines from one kernel to the next. It is for one thread at a time.
+/// Keeps LLVM's code generator from one kernel to the next. It is for one thread at a time.
 class ObjectEmitter {
 public:
   /// Runs LLVM's code generator, after only a short list of passes: the IR arrives already
@@ -21,8 +20,9 @@ public:
   std::string emit(llvm::Module &module, const Target &target);
 
 private:
+  struct CodeGenerator;
   /// By LLVM's names for the CPU and its features.
-  std::map<std::string, std::shared_ptr<LLVMOpaqueTargetMachine>> machines_;
+  std::map<std::string, std::shared_ptr<CodeGenerator>> generators_;
 };
 
 } // namespace sartor::codegen::cpu
