@@ -82,7 +82,7 @@ public:
   /// The number of elements.
   int64_t size() const { return size_; }
   int64_t byte_size() const { return size_ * dtype_size(dtype_); }
-  std::byte *bytes() const { return data_.get(); }
+  std::byte *bytes() const { return data_ ? data_.get() : lazy_bytes(); }
 
   /// The elements; `T` must be the array's element type.
   template <typename T>
@@ -101,6 +101,10 @@ public:
   Array reshaped(std::vector<int64_t> shape) const;
 
 private:
+  friend class LazyElements;
+
+  /// The compiler computes some weights only when they are read. Null for any other array.
+  std::byte *lazy_bytes() const;
   void expect_dtype(DType dtype) const;
   void expect_size(int64_t size) const;
 

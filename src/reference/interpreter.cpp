@@ -9,6 +9,7 @@
 #include "runtime/ops/runtime_op.h"
 
 #include "support/dtype/element.h"
+#include "support/dtype/lazy_array.h"
 #include "support/platform/fork_safety.h"
 #include "support/shape/polynomial.h"
 
@@ -183,7 +184,11 @@ Array evaluate_primitive(const Node &node, const std::vector<Array> &operands,
   }();
   auto entry = table.find(&node.def());
   if (entry == table.end()) fail("internal error: the interpreter lacks ", node.def().name);
-  return entry->second({node, operands, bindings});
+  if (node.is<ops::Reshape>() || std::ranges::none_of(operands, recipe_of))
+    return entry->second({node, operands, bindings});
+  std::vector<Array> arrays = operands;
+  for (Array &array : arrays) array = computed(array);
+  return entry->second({node, arrays, bindings});
 }
 
 std::shared_ptr<Engine> make_interpreter(const Graph &graph) {

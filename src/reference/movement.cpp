@@ -4,6 +4,7 @@
 
 #include "graph/rules.h"
 #include "support/dtype/element.h"
+#include "support/dtype/lazy_array.h"
 
 namespace sartor::reference {
 namespace {
@@ -94,7 +95,7 @@ Array taken(const Call &call) {
 std::vector<Primitive> movement_primitives() {
   using namespace ops;
   return {
-      {Constant::def, [](const Call &call) { return call.op<Constant>().value; }},
+      {Constant::def, [](const Call &call) { return computed(call.op<Constant>().value); }},
       {Sizes::def,
        [](const Call &call) { return Array::from(call.evaluate(call.op<Sizes>().values)); }},
       {Iota::def,

@@ -1,7 +1,9 @@
 // Converts op attributes to and from MLIR attributes.
 #include "graph/ir/dialect.h"
 
+#include "graph/ops.h"
 #include "support/dtype/element.h"
+#include "support/dtype/lazy_array.h"
 #include "support/message.h"
 #include "support/shape/dim_parser.h"
 
@@ -99,8 +101,14 @@ mlir::Attribute GraphState::encode(const Attribute &attribute) {
   }
   const auto &array = std::get<Array>(attribute);
   if (array.size() <= max_inline_elements) return inline_constant(&context, array);
-  weights_.push_back(array);
+  weights_.push_back(uncomputed(array));
   return builder.getIndexAttr(std::ssize(weights_) - 1);
+}
+
+void GraphState::erase(mlir::Operation *op) {
+  if (def_of(op) == &ops::Constant::def)
+    if (auto index = op->getAttrOfType<mlir::IntegerAttr>("value")) weights_[index.getInt()] = {};
+  op->erase();
 }
 
 Attribute GraphState::decode(mlir::Attribute attribute, const AttributeDef &def) const {
@@ -135,7 +143,7 @@ Attribute GraphState::decode(mlir::Attribute attribute, const AttributeDef &def)
     return read_inline_constant(elements);
   if (integer() < 0 || integer() >= std::ssize(weights_))
     fail("the graph has ", weights_.size(), " large constants, got number ", integer());
-  return weights_[integer()];
+  return uncomputed(weights_[integer()]);
 }
 
 } // namespace sartor

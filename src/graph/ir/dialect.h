@@ -43,6 +43,8 @@ public:
 
   mlir::Attribute encode(const Attribute &attribute);
   Attribute decode(mlir::Attribute attribute, const AttributeDef &def) const;
+  /// Erases an op. If it is a large constant, whose pool entry no other op has, frees that too.
+  void erase(mlir::Operation *op);
   const std::vector<Array> &weights() const { return weights_; }
 
   mlir::MLIRContext context{mlir::MLIRContext::Threading::DISABLED};

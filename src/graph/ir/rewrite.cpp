@@ -68,7 +68,7 @@ private:
             input && input->getBlock() == next->getBlock())
           inputs.insert(input);
       if (next == cursor) cursor = next->getNextNode();
-      next->erase();
+      state_.erase(next);
       for (mlir::Operation *input : inputs)
         if (is_dead(state_, input)) doomed.push_back(input);
     }
@@ -96,7 +96,7 @@ void remove_dead_code(GraphState &state, mlir::Block &block, std::set<std::strin
             ? op.use_empty() && !holds_assignment(state, op) &&
                   std::ranges::none_of(symbols_bound_by(Handles::node(state, &op)), is_used)
             : is_dead(state, &op)) {
-      op.erase();
+      state.erase(&op);
       continue;
     }
     for (mlir::Region &region : op.getRegions())

@@ -111,7 +111,7 @@ Array unpacked_parameter(Call &n, Call::Name name, int bits) {
     fail(name, " must have ", packed_size(shape, bits), " bytes for the shape ", shape, ", got ",
          bytes.byte_size());
   return bits == 8 ? reinterpreted(bytes, DType::uint8).reshaped(shape)
-                   : unpacked(bytes_of(bytes), bits, DType::uint8, shape);
+                   : unpacked(bytes, bits, DType::uint8, shape);
 }
 
 Results packed_palette_weights(Call &n) {

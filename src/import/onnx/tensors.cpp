@@ -44,8 +44,8 @@ Array from_integers(const TensorProto &tensor, DType dtype) {
   if (dtype_bits(dtype) <= 4) {
     expect_count(tensor, dtype, packed_size(tensor.dims, dtype_bits(dtype)), entries.size(),
                  "packed bytes");
-    return unpacked(std::string(entries.begin(), entries.end()), dtype_bits(dtype), dtype,
-                    tensor.dims);
+    return unpacked(copy_bytes(std::string(entries.begin(), entries.end())), dtype_bits(dtype),
+                    dtype, tensor.dims);
   }
   expect_count(tensor, dtype, element_count(tensor.dims), entries.size(), "elements");
   Array array = Array::empty(dtype, tensor.dims);
@@ -100,7 +100,7 @@ Array TensorReader::read(const TensorProto &tensor) {
   SharedBytes bytes = tensor.is_external ? external_bytes(tensor, needed)
                                          : SharedBytes{tensor.raw_data.value_or(""), model_.owner};
   expect_count(tensor, dtype, needed, bytes.view.size(), "bytes");
-  if (dtype_bits(dtype) < 8) return unpacked(bytes.view, dtype_bits(dtype), dtype, tensor.dims);
+  if (dtype_bits(dtype) < 8) return unpacked(bytes, dtype_bits(dtype), dtype, tensor.dims);
   return Array::view(dtype, tensor.dims, bytes.view.data(), bytes.owner);
 }
 

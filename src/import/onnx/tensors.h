@@ -16,8 +16,8 @@ public:
   TensorReader(SharedBytes model, std::filesystem::path path)
       : model_(std::move(model)), path_(std::move(path)) {}
 
-  /// The array keeps its file alive. Sub-byte elements and typed fields are copied. Throws if the
-  /// data does not fit the tensor's type and shape.
+  /// The array keeps its file alive. Typed fields are copied, and sub-byte elements are lazy.
+  /// Throws if the data does not fit the tensor's type and shape.
   Array read(const TensorProto &tensor);
   /// Opens the external data files now, because they may have changed by the time of a later
   /// `read`. Errors wait for that `read`.

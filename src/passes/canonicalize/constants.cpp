@@ -2,6 +2,7 @@
 
 #include "graph/rules.h"
 #include "reference/interpreter.h"
+#include "support/dtype/lazy_array.h"
 
 namespace sartor {
 namespace {
@@ -56,6 +57,9 @@ Replacement fold_constant(const Node &node) {
 
   std::vector<Array> operands;
   for (const Tensor &operand : node.operands()) operands.push_back(constant_value(operand));
+  if (auto op = node.as<ops::Astype>();
+      op && is_large && !is_complex(op->dtype) && !is_complex(op->x.dtype()))
+    return constant(node.graph(), lazy_conversion(operands[0], op->dtype));
   try {
     return constant(node.graph(), evaluate_primitive(node, operands));
   } catch (const Error &) {

@@ -40,7 +40,9 @@ Array Array::copy() const {
 }
 
 Array Array::reshaped(std::vector<int64_t> shape) const {
-  Array array = view(dtype_, std::move(shape), bytes(), data_);
+  Array array = *this;
+  array.size_ = element_count(shape);
+  array.shape_ = std::move(shape);
   array.expect_size(size_);
   return array;
 }

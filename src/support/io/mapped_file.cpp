@@ -1,5 +1,6 @@
 #include "support/io/mapped_file.h"
 
+#include "support/dtype/lazy_array.h"
 #include "support/integer.h"
 #include "support/io/digest.h"
 #include "support/io/file_stamp.h"
@@ -251,9 +252,11 @@ SharedBytes map_file_unchecked(const std::filesystem::path &path) {
 }
 
 MappedFiles mapped_files_of(std::span<const Array> arrays) {
+  std::vector<Array> stored;
+  for (const Array &array : arrays) stored = joined(std::move(stored), stored_sources(array));
   MappedFiles files;
   std::scoped_lock lock(mappings_mutex());
-  for (const Array &array : arrays) {
+  for (const Array &array : stored) {
     const auto *mapping = mapping_around(array.bytes(), array.byte_size());
     // The array keeps the file alive, so this is never its last owner.
     auto file = mapping && array.size() > 0 ? mapping->second.file.lock() : nullptr;
@@ -267,6 +270,7 @@ void copy_into_memory(const MappedFiles &files) {
 }
 
 Array unmapped(const Array &array) {
+  if (recipe_of(array)) return computed(array);
   if (mapped_files_of({&array, 1}).empty()) return array;
   Array copy = Array::empty(array.dtype(), array.shape());
   copy_mapped(array.bytes(), array.byte_size(), copy.bytes());
@@ -288,6 +292,10 @@ void release_file_pages(const void *start, int64_t bytes) {
     advise(std::max(mapping->first, address_of(start) / neighbourhood * neighbourhood),
            std::min(mapping->second.end, round_up(address_of(start) + bytes, neighbourhood)),
            MADV_DONTNEED);
+}
+
+void release_file_pages(const MappedFiles &files) {
+  for (const auto &file : files) release_file_pages(file->view().data(), std::ssize(file->view()));
 }
 
 void expect_scattered_reads(const void *start, int64_t bytes) {
@@ -314,6 +322,14 @@ MappedFileScope::~MappedFileScope() { innermost_scope = outer_; }
 MappedFileScope *MappedFileScope::current() { return innermost_scope; }
 
 std::optional<Hash128> MappedFileScope::content_id(const Array &array) const {
+  if (const ArrayRecipe *recipe = recipe_of(array)) {
+    std::string text = message(recipe->name, ' ', array.byte_size());
+    for (const Array &source : recipe->sources) {
+      std::optional<Hash128> known = content_id(source);
+      text += message(' ', type_of(source), known ? *known : content_hash(bytes_of(source)));
+    }
+    return hash128(text);
+  }
   std::shared_ptr<MappedFile> file = file_around(array.bytes(), array.byte_size());
   std::optional<Hash128> hash = file ? file->hash() : std::nullopt;
   if (!hash) return std::nullopt;

@@ -24,16 +24,17 @@ SharedBytes map_file(const std::filesystem::path &path);
 /// A plain mapping, which nothing checks: the user has promised that the file will not change.
 SharedBytes map_file_unchecked(const std::filesystem::path &path);
 
-/// The checked mappings that hold these arrays, each once.
+/// The checked mappings that hold these arrays, or the sources of lazy ones, each once.
 MappedFiles mapped_files_of(std::span<const Array> arrays);
 /// Replaces each mapping by a copy at the same address, so that its file may change.
 void copy_into_memory(const MappedFiles &files);
-/// Copies the array if it lies in a checked mapping, and otherwise returns it unchanged.
+/// Copies the array if it is lazy or lies in a checked mapping, and otherwise returns it unchanged.
 Array unmapped(const Array &array);
 NamedArrays unmapped(const NamedArrays &arrays);
 
 /// Releases the resident pages of mapped bytes, which stay readable. Does nothing for other memory.
 void release_file_pages(const void *start, int64_t bytes);
+void release_file_pages(const MappedFiles &files);
 /// A hint, and not a check: advises the system to map only the small pages around each read of
 /// these bytes. Does nothing for a small range, or for memory that is not mapped from a file.
 void expect_scattered_reads(const void *start, int64_t bytes);

@@ -34,7 +34,7 @@ T read_at(std::string_view file, int64_t offset) {
 Array stored_elements(const SharedBytes &bytes, const Type &type) {
   const ElementType &element = *type.element;
   const Ints &shape = constant_shape(type);
-  if (element.bits < 8) return unpacked(bytes.view, element.bits, element.dtype, shape);
+  if (element.bits < 8) return unpacked(bytes, element.bits, element.dtype, shape);
   if (element.dtype == DType::boolean) return stored_array(element.dtype, shape, bytes);
   return Array::view(element.dtype, shape, bytes.view.data(), bytes.owner);
 }

@@ -3,6 +3,7 @@
 
 #include "import/common/stored.h"
 #include "support/dtype/element.h"
+#include "support/dtype/lazy_array.h"
 #include "support/integer.h"
 
 namespace sartor::onnx::microsoft {
@@ -44,11 +45,21 @@ std::optional<Array> stored_elements(const Tensor &x) {
 
 /// The columns of a constant matrix of bytes, in the given order.
 Array reordered_columns(const Array &matrix, int64_t rows, const Ints &order) {
-  Array result = Array::empty(matrix.dtype(), {rows, std::ssize(order)});
-  std::byte *target = result.bytes();
-  for (int64_t row = 0, width = matrix.size() / rows; row < rows; ++row)
-    for (int64_t column : order) *target++ = matrix.bytes()[row * width + column];
-  return result;
+  int64_t width = matrix.size() / rows, columns = std::ssize(order);
+  auto write = [=](const std::vector<Array> &sources, int64_t first, int64_t count,
+                   std::byte *target) {
+    int64_t first_row = first / columns, end_row = ceil_divide(first + count, columns);
+    with_elements(sources[0], first_row * width, (end_row - first_row) * width,
+                  [&](const Array &chunk) {
+                    const std::byte *row = chunk.bytes();
+                    for (int64_t i = 0, column = first % columns; i < count; ++i) {
+                      target[i] = row[order[column]];
+                      if (++column == columns) column = 0, row += width;
+                    }
+                  });
+  };
+  return lazy_array(matrix.dtype(), {rows, columns},
+                    {message("columns ", order, " of ", width), {matrix}, write});
 }
 
 /// The order of K in which constant group indices form consecutive blocks, if there is one.
@@ -176,9 +187,8 @@ Tensor unpack_bits(const Tensor &bytes, int64_t bits, const Dim &count) {
   shape.back() = shape.back() * (8 / bits);
   Tensor quantized = bytes;
   if (std::optional<Array> stored = stored_elements(bytes); stored && bits < 8) {
-    quantized =
-        constant(graph_of(bytes), sartor::unpacked(bytes_of(*stored), static_cast<int>(bits), dtype,
-                                                   evaluate(shape, {})));
+    quantized = constant(graph_of(bytes), sartor::unpacked(*stored, static_cast<int>(bits), dtype,
+                                                           evaluate(shape, {})));
   } else if (bits < 8) {
     Tensors parts;
     for (int64_t shift = 0; shift < 8; shift += bits)
