@@ -54,7 +54,11 @@ def palette(entries, groups=1):
             graph.constant(table), s.astype(graph.constant(np.uint8(picks)), "int32") + starts, 0
         )
 
-    return build, np.float64(table[picks + starts]), 4 if entries <= 16 else 8
+    return (
+        build,
+        np.float64(table[picks + starts]),
+        2 if entries <= 4 else 4 if entries <= 16 else 8,
+    )
 
 
 def scaled_palette(block):
@@ -78,9 +82,12 @@ FORMS = {
     "int4 with zero points": lambda: scaled(ml_dtypes.int4, 128, "each"),
     "uint4": lambda: scaled(ml_dtypes.uint4, 32, "one"),
     "uint4 with real zero points": lambda: scaled(ml_dtypes.uint4, 16, "real"),
+    "int2": lambda: scaled(ml_dtypes.int2, 32),
+    "uint2 with zero points": lambda: scaled(ml_dtypes.uint2, 64, "each"),
     "int4 in float16": lambda: scaled(ml_dtypes.int4, 32, None, "float16"),
     "table of 16": lambda: palette(16),
     "table of 16 with scales": lambda: scaled_palette(64),
+    "table of 4": lambda: palette(4),
     "tables of 4": lambda: palette(4, 5),
     "tables of 200": lambda: palette(200, 3),
 }

@@ -5,6 +5,7 @@
 #include "backend/cpu/attention/attention.h"
 #include "backend/cpu/conv/winograd.h"
 #include "backend/cpu/fusion_groups.h"
+#include "backend/cpu/gemm/compressed/tables.h"
 #include "backend/cpu/gemm/integer/activation_panels.h"
 #include "backend/cpu/gemm/integer/constant_weights.h"
 #include "backend/cpu/gemm/rounded/rounded_output.h"
@@ -238,7 +239,8 @@ public:
 
   std::vector<Pass> passes(bool narrow_operands) const override {
     if (!options_.optimizes || !narrow_operands) return {};
-    return {{"recognize-attention",
+    return {{"pack-tables", [target = target_](const Graph &graph) { pack_tables(graph, target); }},
+            {"recognize-attention",
              [](const Graph &graph) { recognize_attention(graph, has_attention_kernel); }},
             {"narrow-activations", [kernels = quantized_kernels()](const Graph &graph) {
                pass_narrow_activations(graph, kernels);

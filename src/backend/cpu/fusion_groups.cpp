@@ -1,6 +1,6 @@
 #include "backend/cpu/fusion_groups.h"
 
-#include "backend/cpu/gemm/compressed_weights.h"
+#include "backend/cpu/gemm/compressed/weights.h"
 #include "backend/cpu/gemm/tiling.h"
 #include "passes/fusion/roles.h"
 #include "passes/layout/windows.h"

@@ -5,6 +5,7 @@
 #include "graph/rules.h"
 #include "passes/canonicalize/constants.h"
 #include "passes/fusion/roles.h"
+#include "passes/quantized/lazy_weights.h"
 #include "passes/quantized/stored_weights.h"
 #include "reference/interpreter.h"
 #include "support/integer.h"
@@ -12,8 +13,6 @@
 namespace sartor {
 namespace {
 
-// Smaller weights fit in the cache as floats.
-constexpr int64_t min_compressed_elements = 1 << 16;
 constexpr int max_index_ops = 8;
 
 bool is_large(const Tensor &x) {
@@ -26,10 +25,21 @@ bool has_constant_operands(const ops::Dequantize &op) {
          (!op.zero_point || is_constant(op.zero_point));
 }
 
-/// Converts to float16 if that is lossless.
-Array shortest(const Array &floats) {
-  Array halves = converted(floats, DType::float16);
-  return bytes_of(converted(halves, DType::float32)) == bytes_of(floats) ? halves : floats;
+/// Converts to float16 if that is lossless, and otherwise to float32.
+Array shortest(const Array &values) {
+  constexpr int64_t first_step = 256;
+  bool is_lossless = true;
+  bool needs_test = values.dtype() != DType::float16 &&
+                    !(is_integer(values.dtype()) && dtype_bits(values.dtype()) <= 8);
+  Array source = uncomputed(values);
+  for (int64_t first = 0, step = first_step; needs_test && is_lossless && first < values.size();
+       first += std::exchange(step, chunk_elements))
+    with_elements(source, first, std::min(step, values.size() - first), [&](const Array &chunk) {
+      Array floats = converted(chunk, DType::float32);
+      is_lossless = bytes_of(converted(converted(floats, DType::float16), DType::float32)) ==
+                    bytes_of(floats);
+    });
+  return lazy_conversion(values, is_lossless ? DType::float16 : DType::float32);
 }
 
 Tensor load_quantized(const Node &contraction, const StoredWeights &weights,
@@ -40,15 +50,21 @@ Tensor load_quantized(const Node &contraction, const StoredWeights &weights,
     return {};
   Tensor quantized = as_weight_matrix(contraction, weights.applied_to(op.x)), zero_point;
   if (!ConstantMatrix::of(quantized)) return {};
-  auto parameter = [&](const Array &values) {
-    return constant(contraction.graph(), shortest(converted(values, DType::float32)));
+  auto parameter = [&](const Tensor &given) {
+    // `shortest` reads its operand, which for one of many experts is smaller after `by_blocks`.
+    Array values = constant_value(given);
+    return constant(contraction.graph(),
+                    element_count(quantized.shape()) == element_count(op.x.shape())
+                        ? weights.by_blocks(op, shortest(values))
+                        : shortest(weights.by_blocks(op, values)));
   };
   if (op.zero_point)
-    zero_point = parameter(element_count(op.zero_point.shape()) == 1
-                               ? constant_value(op.zero_point).reshaped({})
-                               : weights.by_blocks(op, op.zero_point));
-  return dequantize_load(quantized, parameter(weights.by_blocks(op, op.scale)), zero_point, {},
-                         DType::float32, weights.is_float16);
+    zero_point =
+        element_count(op.zero_point.shape()) == 1
+            ? constant(contraction.graph(), shortest(constant_value(op.zero_point)).reshaped({}))
+            : parameter(op.zero_point);
+  return dequantize_load(quantized, parameter(op.scale), zero_point, {}, DType::float32,
+                         weights.is_float16);
 }
 
 /// The value of `x`, if it follows from constants by a few reshapes, casts, additions and
@@ -66,7 +82,42 @@ std::optional<Array> evaluated(const Tensor &x, int depth = 0) {
     if (!value) return std::nullopt;
     operands.push_back(*value);
   }
+  if (node->is<ops::Astype>() && is_integer(x.dtype()) && is_integer(operands[0].dtype()))
+    return lazy_conversion(operands[0], x.dtype());
+  if (operands.size() == 2 && x.dtype() == DType::int32 &&
+      to_shape(operands[0].shape()) == x.shape()) {
+    StridedView view = StridedView::dense(to_shape(operands[1].shape())).broadcast(x.shape());
+    return lazy_sum(operands[0], node->is<ops::Add>() ? 1 : -1, {operands[1], view}, x.dtype());
+  }
   return evaluate_primitive(*node, operands);
+}
+
+/// Calls `visit` with each row, column and element of a matrix of int32.
+template <typename Visit>
+void for_each_pick(const Array &picks, const MatrixLayout &layout, const Visit &visit) {
+  for_each_part(picks, layout, table_columns, [&](const MatrixPart &part) {
+    for (int64_t first = part.first_column; first < part.end_column; first += table_columns)
+      for (int64_t row = part.first_row; row < part.end_row; ++row)
+        for (int64_t column = first; column < std::min(first + table_columns, part.end_column);
+             ++column)
+          visit(row, column, int64_t{part.stored<int32_t>(row, column)});
+  });
+}
+
+/// The picks as a dense [K..., N] array, each less the `lowest` of its group of columns.
+Array relative_picks(const Array &picks, const StoredWeights &weights, const Ints &lowest,
+                     DType dtype, const Ints &shape) {
+  const StridedView &view = weights.view;
+  auto write = [view, lowest](const std::vector<Array> &sources, int64_t, int64_t,
+                              std::byte *target) {
+    MatrixLayout layout(view);
+    for_each_pick(sources[0], layout, [&](int64_t row, int64_t column, int64_t pick) {
+      target[row * layout.columns + column] =
+          static_cast<std::byte>(pick - lowest[column / table_columns]);
+    });
+  };
+  std::string name = message("relative picks ", view.shape, view.strides, view.offset, lowest);
+  return lazy_array(dtype, shape, {name, {picks}, write, false});
 }
 
 /// Palettised weights. Each group of columns gets the range of the table that it indexes. `scale`
@@ -77,37 +128,27 @@ Tensor load_palette(const Node &contraction, const StoredWeights &weights, const
   std::optional<Array> picks =
       op.x.rank() == 1 && is_constant(op.x) ? evaluated(op.indices) : std::nullopt;
   if (!picks || picks->dtype() != DType::int32) return {};
-  const MatrixLayout &layout = weights.layout;
-  auto pick = [&](int64_t row, int64_t column) {
-    return get_element<int64_t>(*picks, layout.offset(row, column));
-  };
-  int64_t groups = ceil_divide(layout.columns, table_columns), size = op.x.dim(0).value(), span = 0;
-  Ints lowest(groups, size);
-  Array quantized = Array::empty(
-      DType::uint8,
-      evaluate(permute(contraction.operands()[1].shape(), matrix_order(contraction)), {}));
-  for (int64_t group = 0; group < groups; ++group) {
-    int64_t first = group * table_columns, end = std::min(first + table_columns, layout.columns),
-            highest = 0;
-    for (int64_t row = 0; row < layout.rows(); ++row)
-      for (int64_t column = first; column < end; ++column) {
-        lowest[group] = std::min(lowest[group], pick(row, column));
-        highest = std::max(highest, pick(row, column));
-      }
-    span = std::max(span, highest + 1 - lowest[group]);
-    if (lowest[group] < 0 || highest >= size || span > max_entries) return {};
-    for (int64_t row = 0; row < layout.rows(); ++row)
-      for (int64_t column = first; column < end; ++column)
-        quantized.bytes()[row * layout.columns + column] =
-            static_cast<std::byte>(pick(row, column) - lowest[group]);
-  }
+  int64_t groups = ceil_divide(weights.layout.columns, table_columns), size = op.x.dim(0).value();
+  Ints lowest(groups, size), highest(groups, 0);
+  for_each_pick(*picks, weights.layout, [&](int64_t, int64_t column, int64_t pick) {
+    int64_t group = column / table_columns;
+    lowest[group] = std::min(lowest[group], pick);
+    highest[group] = std::max(highest[group], pick);
+  });
+  int64_t span = 0;
+  for (int64_t group = 0; group < groups; ++group)
+    span = std::max(span, highest[group] + 1 - lowest[group]);
+  if (std::ranges::min(lowest) < 0 || std::ranges::max(highest) >= size || span > max_entries)
+    return {};
+  DType dtype = span <= 4 ? DType::uint2 : span <= few_entries ? DType::uint4 : DType::uint8;
+  Array quantized =
+      relative_picks(*picks, weights, lowest, dtype, evaluate(weights.view.shape, {}));
   Array values = constant_value(op.x);
   if (weights.is_float16) values = converted(values, DType::float16);
   Array table = Array::empty(DType::float32, {groups, std::max(span, few_entries)});
   for (int64_t i = 0, width = table.shape()[1]; i < table.size(); ++i)
     set_element(table, i,
                 get_element<double>(values, std::min(lowest[i / width] + i % width, size - 1)));
-  if (span <= few_entries) quantized = reinterpreted(quantized, DType::uint4);
   return dequantize_load(constant(contraction.graph(), quantized), scale, {},
                          constant(contraction.graph(), table), DType::float32);
 }
@@ -124,14 +165,9 @@ Tensor load_scaled_palette(const Node &contraction, const StoredWeights &weights
   if (op.x2.shape() != blocks || block % compressed_rows != 0 || layout.rows() % block != 0 ||
       layout.column_step % block != 0 || layout.row_starts != axis_range(0, layout.rows()))
     return {};
-  Array given = constant_value(op.x2);
-  Array scales = Array::empty(DType::float32, {layout.rows() / block, layout.columns});
-  for (int64_t i = 0; i < scales.size(); ++i) {
-    int64_t element = layout.offset(i / layout.columns * block, i % layout.columns);
-    set_element(scales, i, get_element<double>(given, element / block));
-  }
-  return load_palette(contraction, weights, *lookup,
-                      constant(contraction.graph(), shortest(scales)));
+  Array scales = weights.by_blocks(shortest(constant_value(op.x2)), block, message("of ", block),
+                                   [block](int64_t element) { return element / block; });
+  return load_palette(contraction, weights, *lookup, constant(contraction.graph(), scales));
 }
 
 Replacement with_compressed_weights(const Node &contraction, const QuantizedKernels &kernels) {
@@ -158,12 +194,43 @@ Replacement with_compressed_weights(const Node &contraction, const QuantizedKern
   return build(contraction.graph(), contraction.def(), args);
 }
 
+/// A matrix of indices into grouped palettes: `codes`, plus the start of the palette of each block.
+struct GroupedIndices {
+  static std::optional<GroupedIndices> of(const Tensor &x) {
+    auto merged = match<ops::Reshape>(x);
+    auto sum = merged ? match<ops::Add>(merged->x) : std::nullopt;
+    auto split = sum ? match<ops::Reshape>(sum->x1) : std::nullopt;
+    if (!sum || !split || x.rank() != 2 || split->x.shape() != x.shape() || sum->x1.rank() != 4 ||
+        !is_constant(sum->x2))
+      return std::nullopt;
+    Shape blocks = sum->x1.shape();
+    if (blocks[0] * blocks[1] != x.dim(0) || sum->x2.shape() != Shape{blocks[0], 1, blocks[2], 1})
+      return std::nullopt;
+    return GroupedIndices{split->x, sum->x2, blocks};
+  }
+
+  Tensor rows_at(const Tensor &indices) const {
+    Shape outer{blocks[0], blocks[1], blocks[2], 1};
+    Array by_rows = ConstantView::of(broadcast_to(starts, outer)).value().dense();
+    Tensor table =
+        constant(graph_of(codes), by_rows.reshaped(evaluate({codes.dim(0), blocks[2], 1}, {})));
+    Tensor rows = reshape(take(codes, indices, 0), joined(indices.shape(), sublist(blocks, 2, 4)));
+    return reshape(rows + take(table, indices, 0), joined(indices.shape(), Shape{codes.dim(1)}));
+  }
+
+  Tensor codes, starts;
+  /// Each axis of the matrix as a number of blocks and their size.
+  Shape blocks;
+};
+
 /// Whether `x` is computed elementwise from a constant that takes less memory.
 bool is_expanded(const Tensor &x, int depth = 0) {
   if (auto op = match<ops::Dequantize>(x)) return has_constant_operands(*op);
   if (auto op = match<ops::Take>(x))
     return op->x.rank() == 1 && is_constant(op->x) && depth < max_index_ops &&
            is_expanded(op->indices, depth + 1);
+  if (std::optional<GroupedIndices> grouped = GroupedIndices::of(x))
+    return depth < max_index_ops && is_expanded(grouped->codes, depth + 1);
   auto op = match<ops::Astype>(x);
   if (!op || depth == max_index_ops) return false;
   return is_constant(op->x) ? dtype_size(op->x.dtype()) < dtype_size(x.dtype())
@@ -179,18 +246,28 @@ Tensor expanded_after(const ops::Take &op, const Shape &shape) {
     return astype(take(cast->x, op.indices, 0), cast->dtype);
   if (auto table = match<ops::Take>(op.x))
     return take(table->x, take(table->indices, op.indices, 0), 0);
+  if (std::optional<GroupedIndices> grouped = GroupedIndices::of(op.x))
+    return grouped->rows_at(op.indices);
   auto source = match<ops::Dequantize>(op.x).value();
   bool is_single = element_count(source.scale.shape()) == 1;
   bool is_by_rows = !is_single && normalize_axis(source.axis, 2) == 0;
-  if (is_by_rows && source.block_size > 0) return {};
-  Tensor rows = reshape(op.indices, {element_count(op.indices.shape())});
+  Tensor rows = reshape(op.indices, {element_count(op.indices.shape())}), own_rows = rows;
+  int64_t block = source.block_size;
+  if (is_by_rows && block > 0) {
+    Ints blocks = axis_range(0, op.x.dim(0).value());
+    for (int64_t &row : blocks) row /= block;
+    own_rows = take(constant(graph_of(rows), Array::from(blocks)), rows, 0);
+    block = 1;
+  }
   auto picked = [&](const Tensor &parameter) {
-    bool has_rows =
-        parameter && element_count(parameter.shape()) != 1 && (is_by_rows || source.block_size > 0);
-    return has_rows ? take(parameter, rows, 0) : parameter;
+    if (!parameter || element_count(parameter.shape()) == 1 || (!is_by_rows && block == 0))
+      return parameter;
+    if (parameter.dtype() != DType::float32) return take(parameter, own_rows, 0);
+    Tensor stored = constant(graph_of(rows), shortest(constant_value(parameter)));
+    return astype(take(stored, own_rows, 0), DType::float32);
   };
   std::array parts{take(source.x, rows, 0), picked(source.scale), picked(source.zero_point)};
-  return reshape(dequantize(parts[0], parts[1], parts[2], source.axis, source.block_size), shape);
+  return reshape(dequantize(parts[0], parts[1], parts[2], source.axis, block), shape);
 }
 
 } // namespace

@@ -3,6 +3,7 @@
 
 #include "passes/fusion/views.h"
 #include "support/dtype/element.h"
+#include "support/dtype/lazy_array.h"
 
 namespace sartor {
 
@@ -20,6 +21,32 @@ struct MatrixLayout {
   Ints row_starts;
   int64_t columns, column_step;
 };
+
+/// A rectangle of a matrix, whose elements are in memory.
+struct MatrixPart {
+  /// `row` and `column` count within the whole matrix.
+  const std::byte *address(int64_t row, int64_t column) const {
+    return elements + (layout.offset(row, column) - first_offset) * element_bytes;
+  }
+  /// As in `ConstantMatrix`.
+  template <typename T>
+  T stored(int64_t row, int64_t column) const {
+    T value;
+    std::memcpy(&value, address(row, column), sizeof(T));
+    return value;
+  }
+
+  const MatrixLayout &layout;
+  int64_t first_row, end_row, first_column, end_column;
+  /// The element at `first_offset`, the lowest offset within the part.
+  const std::byte *elements = nullptr;
+  int64_t first_offset = 0, element_bytes = 0;
+};
+
+/// Visits a non-empty matrix in parts of about `chunk_elements`, so that little of a lazy or mapped
+/// `array` is resident at a time. Each part starts at a column that is a multiple of `column_unit`.
+void for_each_part(const Array &array, const MatrixLayout &layout, int64_t column_unit,
+                   const std::function<void(const MatrixPart &)> &visit);
 
 /// A matrix view of a constant, read in place.
 struct ConstantMatrix : MatrixLayout {

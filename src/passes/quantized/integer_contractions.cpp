@@ -11,6 +11,7 @@
 #include "passes/fusion/roles.h"
 #include "passes/layout/windows.h"
 #include "passes/quantized/centred.h"
+#include "passes/quantized/lazy_weights.h"
 #include "passes/quantized/stored_weights.h"
 #include "support/shape/polynomial.h"
 
@@ -23,41 +24,40 @@ namespace {
 constexpr int64_t max_dequantized_k = 32768;
 constexpr int min_sum_bits = 26;
 
-/// The centred weights as an int8 constant if they fit, and otherwise as int16. Null if the weights
-/// are not constant.
-Tensor constant_weights(const Centred &weights) {
-  std::optional<ConstantMatrix> quantized = ConstantMatrix::of(weights.quantized), points;
-  if (quantized && weights.zero)
-    points = ConstantMatrix::of(broadcast_to(weights.zero, weights.quantized.shape()));
-  if (!quantized || (weights.zero && !points) || contains(weights.quantized.shape(), Dim(0)))
-    return {};
-  // Kernels pack only weights that are stored whole, and not broadcast.
-  bool is_whole = quantized->rows() * quantized->columns <= quantized->array.size();
-  if (!weights.zero && weights.quantized.dtype() == DType::int8 && is_whole)
-    return weights.quantized;
-  Array centred = Array::empty(DType::int16, evaluate(weights.quantized.shape(), {}));
-  std::span<int16_t> values = centred.values<int16_t>();
-  for (int64_t row = 0; row < quantized->rows(); ++row)
-    for (int64_t column = 0; column < quantized->columns; ++column)
-      values[row * quantized->columns + column] = static_cast<int16_t>(
-          quantized->integer(row, column) - (points ? points->integer(row, column) : 0));
-  auto [lowest, highest] = std::ranges::minmax(values);
-  return constant(graph_of(weights.quantized), lowest >= INT8_MIN && highest <= INT8_MAX
-                                                   ? converted(centred, DType::int8)
-                                                   : centred);
-}
-
+/// Statistics of each column of int8 or int16 weights.
 struct ColumnSums {
   explicit ColumnSums(const ConstantMatrix &weights)
-      : totals(weights.columns), sizes(weights.columns) {
-    bool is_short = weights.array.dtype() == DType::int16;
-    for (int64_t column = 0; column < weights.columns; ++column)
-      for (int64_t row = 0; row < weights.rows(); ++row) {
-        int64_t weight =
-            is_short ? weights.stored<int16_t>(row, column) : weights.stored<int8_t>(row, column);
-        totals[column] += weight;
-        sizes[column] += std::abs(weight);
+      : totals(weights.columns), sizes(weights.columns), lowest(weights.columns, INT16_MAX),
+        highest(weights.columns, INT16_MIN) {
+    for_each_part(weights.array, weights, 1, [&](const MatrixPart &part) {
+      weights.array.dtype() == DType::int16 ? add<int16_t>(part) : add<int8_t>(part);
+    });
+  }
+
+  template <typename T>
+  void add(const MatrixPart &part) {
+    for (int64_t column = part.first_column; column < part.end_column; ++column) {
+      int64_t total = 0, size = 0, low = lowest[column], high = highest[column];
+      for (int64_t row = part.first_row; row < part.end_row; ++row) {
+        int64_t weight = part.stored<T>(row, column); // NOLINT(bugprone-signed-char-misuse)
+        total += weight;
+        size += std::abs(weight);
+        low = std::min(low, weight);
+        high = std::max(high, weight);
       }
+      totals[column] += total;
+      sizes[column] += size;
+      lowest[column] = low;
+      highest[column] = high;
+    }
+  }
+
+  bool fits_int8() const {
+    return std::ranges::min(lowest) >= INT8_MIN && std::ranges::max(highest) <= INT8_MAX;
+  }
+  bool spans_bytes() const {
+    return std::ranges::equal(lowest, highest,
+                              [](int64_t low, int64_t high) { return high - low <= byte_range; });
   }
 
   /// The bits that a sum can need. Most layers get `min_sum_bits`, and so can share kernels.
@@ -66,8 +66,31 @@ struct ColumnSums {
     return std::max<int64_t>(std::bit_width(largest) + 1, min_sum_bits);
   }
 
-  Ints totals, sizes;
+  Ints totals, sizes, lowest, highest;
 };
+
+/// The centred weights as an int8 constant if they fit, and otherwise as int16. Null if the weights
+/// are not constant, or break the promise of `min_byte_ranged_elements`.
+Tensor constant_weights(const Node &contraction, const Centred &weights) {
+  const Shape &shape = weights.quantized.shape();
+  std::optional<ConstantView> quantized = ConstantView::of(weights.quantized);
+  if (!quantized || contains(shape, Dim(0))) return {};
+  std::optional<ConstantView> points =
+      weights.zero ? ConstantView::of(broadcast_to(weights.zero, shape))
+                   : ConstantView{Array::scalar(0), StridedView().broadcast(shape)};
+  if (!points) return {};
+  // Kernels pack only weights that are stored whole, and not broadcast.
+  int64_t count = element_count(shape).value();
+  if (!weights.zero && weights.quantized.dtype() == DType::int8 && count <= quantized->array.size())
+    return weights.quantized;
+  auto centred = [&](DType dtype) {
+    return constant(contraction.graph(), lazy_sum(quantized->dense(), -1, *points, dtype));
+  };
+  Tensor wide = centred(DType::int16);
+  ColumnSums columns(ConstantMatrix::of(as_weight_matrix(contraction, wide)).value());
+  if (columns.fits_int8()) return centred(DType::int8);
+  return count < min_byte_ranged_elements || columns.spans_bytes() ? wide : Tensor();
+}
 
 Dim k_of(const Node &contraction) {
   const Shape shape = contraction.operands()[1].shape();
@@ -129,7 +152,7 @@ Tensor by_rows_of_taps(const Node &contraction, const Centred &bytes, const Tens
 Tensor integer_contraction(const Node &contraction, const Centred &data, const Centred &given,
                            const QuantizedKernels &kernels) {
   bool is_one_matrix = contraction.is<ops::Convolve>() || given.quantized.rank() == 2;
-  Tensor weights = is_one_matrix ? constant_weights(given) : Tensor();
+  Tensor weights = is_one_matrix ? constant_weights(contraction, given) : Tensor();
   if (!weights) {
     Dim k = k_of(contraction);
     bool takes_floats = kernels.activation_type == DType::float32 &&
@@ -180,13 +203,14 @@ Tensor of_dequantized(const Node &contraction, const QuantizedKernels &kernels) 
   if (right->zero) {
     Ints shape(contraction.is<ops::Convolve>() ? columns.quantized.rank() : 1, 1);
     shape[0] = weights->layout.columns;
-    columns.zero =
-        constant(contraction.graph(), weights->by_blocks(*w, w->zero_point).reshaped(shape));
+    columns.zero = constant(contraction.graph(),
+                            weights->by_blocks(*w, constant_value(w->zero_point)).reshaped(shape));
   }
   Tensor sums = integer_contraction(contraction, left->seen_through(data), columns, kernels);
   if (!sums) return {};
-  Tensor scales = constant(contraction.graph(),
-                           weights->by_blocks(*w, w->scale).reshaped({weights->layout.columns}));
+  Tensor scales = constant(
+      contraction.graph(),
+      weights->by_blocks(*w, constant_value(w->scale)).reshaped({weights->layout.columns}));
   Tensor factor = reshape(x->scale, {}) * scales;
   return astype(sums, DType::float32) * factor;
 }

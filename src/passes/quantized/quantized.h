@@ -10,6 +10,11 @@ namespace sartor {
 
 /// For compressed weights, K and the block size along K must be multiples of this.
 constexpr int64_t compressed_rows = 8;
+/// Smaller weights fit in the cache as floats.
+constexpr int64_t min_compressed_elements = 1 << 16;
+/// Constant integer weights of this size span at most 256 values in each column, even as int16. So
+/// a back end may store a byte for each.
+constexpr int64_t min_byte_ranged_elements = 1 << 17;
 
 /// Describes a back end's quantised kernels to the passes.
 struct QuantizedKernels {

@@ -1,7 +1,6 @@
 #include "passes/quantized/stored_weights.h"
 
 #include "graph/rules.h"
-#include "passes/canonicalize/constants.h"
 
 #include <numeric>
 
@@ -23,6 +22,8 @@ public:
     int64_t blocks = (length_ - 1) / block_ + 1;
     return (element / inner_ / length_ * blocks + along / block_) * inner_ + element % inner_;
   }
+
+  std::string key() const { return message(Ints{axis_, length_, inner_, block_}); }
 
 private:
   int64_t axis_, length_, inner_, block_;
@@ -69,8 +70,8 @@ std::optional<StoredWeights> StoredWeights::of(const Node &contraction) {
       element_count(view->shape).value() > element_count(source.shape()).value())
     return std::nullopt;
   Ints order = matrix_order(contraction);
-  MatrixLayout layout({permute(view->shape, order), permute(view->strides, order), view->offset});
-  return StoredWeights{outer, inner, source, is_float16, layout};
+  StridedView matrix{permute(view->shape, order), permute(view->strides, order), view->offset};
+  return StoredWeights{outer, inner, source, is_float16, matrix, MatrixLayout(matrix)};
 }
 
 int64_t StoredWeights::block_rows(const ops::Dequantize &op) const {
@@ -84,17 +85,40 @@ int64_t StoredWeights::block_rows(const ops::Dequantize &op) const {
   return rows;
 }
 
-Array StoredWeights::by_blocks(const ops::Dequantize &op, const Tensor &parameter) const {
+Array StoredWeights::by_blocks(const ops::Dequantize &op, const Array &values) const {
   int64_t block = block_rows(op);
-  Array values = constant_value(parameter);
-  Array result = Array::empty(values.dtype(), {layout.rows() / block, layout.columns});
   std::optional<ParameterIndex> index;
-  if (!is_single(parameter) && !is_single(op.scale)) index.emplace(op);
-  for (int64_t i = 0; i < result.size(); ++i) {
-    int64_t element = layout.offset(i / layout.columns * block, i % layout.columns);
-    set_code(result, i, get_code(values, index ? (*index)(element) : 0));
-  }
-  return result;
+  if (values.size() != 1 && !is_single(op.scale)) index.emplace(op);
+  return by_blocks(values, block, index ? index->key() : "one",
+                   [index](int64_t element) { return index ? (*index)(element) : 0; });
+}
+
+Array StoredWeights::by_blocks(const Array &values, int64_t block, const std::string &index_name,
+                               std::function<int64_t(int64_t)> index_of) const {
+  Ints starts;
+  for (int64_t row = 0; row < layout.rows(); row += block) starts.push_back(layout.offset(row, 0));
+  auto write = [starts, index_of = std::move(index_of), columns = layout.columns,
+                step = layout.column_step](const std::vector<Array> &sources, int64_t, int64_t,
+                                           std::byte *target) {
+    Ints indices;
+    indices.reserve(starts.size() * columns);
+    for (int64_t start : starts)
+      for (int64_t column = 0; column < columns; ++column)
+        indices.push_back(index_of(start + column * step));
+    auto [lowest, highest] = std::ranges::minmax(indices);
+    with_elements(sources[0], lowest, highest + 1 - lowest, [&](const Array &range) {
+      with_element_type(code_type(range.dtype()), [&]<typename Code>(Code) {
+        const std::byte *source = range.bytes();
+        for (size_t i = 0; i < indices.size(); ++i)
+          std::memcpy(target + i * sizeof(Code), source + (indices[i] - lowest) * sizeof(Code),
+                      sizeof(Code));
+      });
+    });
+  };
+  std::string name =
+      message("by blocks ", starts, layout.columns, ' ', layout.column_step, ' ', index_name);
+  return lazy_array(values.dtype(), {std::ssize(starts), layout.columns},
+                    {name, {values}, write, false});
 }
 
 } // namespace sartor

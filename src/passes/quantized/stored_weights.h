@@ -19,9 +19,13 @@ struct StoredWeights {
 
   /// Applies the same views to `other`, which has the shape of `source`.
   Tensor applied_to(const Tensor &other) const { return outer.applied_to(inner.applied_to(other)); }
-  /// Rearranges a constant scale or zero point of `op` as [blocks, N], for equal blocks of
+  /// Rearranges the `values` of a scale or a zero point of `op` as [blocks, N], for equal blocks of
   /// `block_rows(op)` rows. `op` must be the producer of `source`.
-  Array by_blocks(const ops::Dequantize &op, const Tensor &parameter) const;
+  Array by_blocks(const ops::Dequantize &op, const Array &values) const;
+  /// The same for blocks of `block` rows. `index_of` maps the index of an element of `source` to
+  /// that of its parameter, and `index_name` identifies that function.
+  Array by_blocks(const Array &values, int64_t block, const std::string &index_name,
+                  std::function<int64_t(int64_t)> index_of) const;
   /// The number of consecutive rows of the [K, N] matrix that share a scale. It divides K, or is 0
   /// if the scales vary and the views merge, split or broadcast axes.
   int64_t block_rows(const ops::Dequantize &op) const;
@@ -29,7 +33,8 @@ struct StoredWeights {
   Viewed outer, inner;
   Tensor source;
   bool is_float16;
-  /// The layout of the [K, N] weight matrix within `source`.
+  /// The weights within `source`, as [K..., N] and as a [K, N] matrix.
+  StridedView view;
   MatrixLayout layout;
 };
 

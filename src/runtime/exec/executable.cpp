@@ -117,6 +117,17 @@ void report_fallbacks(const Executable &executable, const hal::Device &gpu) {
          " to the CPU, since ", reason, "; the first is ", kernels[0]);
 }
 
+/// A tied embedding shares its weight with a matmul, which reads all of it.
+void advise_on_tables(const plan::Plan &plan, const std::vector<SharedBytes> &constants) {
+  auto is_looked_up = [&](size_t i) { return plan.buffers()->Get(i)->is_looked_up(); };
+  for (size_t i = 0; i < constants.size(); ++i) {
+    bool is_scattered = is_looked_up(i);
+    for (size_t other = 0; is_scattered && other < constants.size(); ++other)
+      is_scattered = is_looked_up(other) || constants[other].bytes() != constants[i].bytes();
+    if (is_scattered) expect_scattered_reads(constants[i].bytes(), std::ssize(constants[i].view));
+  }
+}
+
 class PlanEngine : public Engine {
 public:
   PlanEngine(Executable executable, SharedPool pool, LaunchObserver observer, hal::Device *gpu)
@@ -131,9 +142,7 @@ public:
       loaded_.device_plan = gpu->load(loaded_.plan, loaded_.constants);
       if (!gpu->shares_addresses()) loaded_.guarded_side.reset();
     }
-    for (size_t i = 0; i < loaded_.constants.size(); ++i)
-      if (loaded_.plan.buffers()->Get(i)->is_looked_up())
-        expect_scattered_reads(loaded_.constants[i].bytes(), std::ssize(loaded_.constants[i].view));
+    advise_on_tables(loaded_.plan, loaded_.constants);
     inputs = read_ports(*loaded_.plan.inputs());
     outputs = read_ports(*loaded_.plan.outputs());
   }

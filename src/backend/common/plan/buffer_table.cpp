@@ -57,11 +57,7 @@ int BufferTable::of(const Tensor &tensor) {
   std::pair key{id_of(tensor), tensor.type().is_tensor() ? device : plan::Device::Cpu};
   if (auto entry = bound_.find(key); entry != bound_.end()) return entry->second;
   if (auto constant = match<ops::Constant>(tensor)) {
-    auto copy = [](const std::vector<Array> &sources, std::byte *target) {
-      std::copy_n(sources[0].bytes(), sources[0].byte_size(), target);
-    };
-    int buffer =
-        add(ConstantData{constant->value.byte_size(), {tensor}, copy, nullptr, layout_key("copy")});
+    int buffer = add(ConstantData{constant->value.byte_size(), {tensor}});
     plan_.buffers[buffer]->is_looked_up = device == plan::Device::Cpu && is_only_looked_up(tensor);
     return bound_[key] = buffer;
   }

@@ -3,6 +3,7 @@
 #include "backend/common/plan/launches.h"
 #include "runtime/device/cpu/machine.h"
 #include "runtime/memory/weight_store.h"
+#include "support/dtype/lazy_array.h"
 #include "support/integer.h"
 #include "support/io/mapped_file.h"
 #include "support/platform/page_slicer.h"
@@ -65,7 +66,7 @@ public:
       bytes_left_ -= round_up(job.place.bytes, cache_line_bytes);
     }
     in_parallel(fresh.size(), cpus_, [&](size_t i) {
-      fresh[i]->write(fresh[i]->sources, weight_of(*fresh[i]).bytes());
+      fresh[i]->write(fresh[i]->readable_sources(), weight_of(*fresh[i]).bytes());
       release_sources(*fresh[i]);
     });
     drop_duplicates(fresh, start);
@@ -79,7 +80,7 @@ public:
   void add_block() {
     result_.block = allocate_slice(packer_.block_bytes_);
     for (const Job &job : packer_.small_jobs_) {
-      job.write(job.sources, result_.block.bytes() + job.place.position);
+      job.write(job.readable_sources(), result_.block.bytes() + job.place.position);
       release_sources(job);
     }
   }
@@ -98,20 +99,23 @@ public:
   }
 
 private:
-  Hash128 content_id(const Array &source) const {
+  Hash128 content_id(const Array &source) {
+    if (const ArrayRecipe *recipe = recipe_of(source)) return key_of(recipe->name, recipe->sources);
+    auto [entry, is_new] = source_hashes_.try_emplace({source.bytes(), source.byte_size()});
+    if (!is_new) return entry->second;
     std::optional<Hash128> known =
         packer_.files_ ? packer_.files_->content_id(source) : std::nullopt;
-    return known ? *known : hash128(view_at(source.bytes(), source.byte_size()));
+    return entry->second = known ? *known : hash128(view_at(source.bytes(), source.byte_size()));
+  }
+
+  Hash128 key_of(std::string text, const std::vector<Array> &sources) {
+    for (const Array &source : sources)
+      text += message(' ', source.dtype(), source.shape(), content_id(source));
+    return hash128(text);
   }
 
   Hash128 key_of(const Job &job) {
-    std::string text = message(job.layout, ' ', job.place.bytes);
-    for (const Array &source : job.sources) {
-      auto [entry, is_new] = source_hashes_.try_emplace({source.bytes(), source.byte_size()});
-      if (is_new) entry->second = content_id(source);
-      text += message(' ', source.dtype(), source.shape(), entry->second);
-    }
-    return hash128(text);
+    return key_of(message(job.layout, ' ', job.place.bytes), job.sources);
   }
 
   SharedBytes &weight_of(const Job &job) { return result_.weights[job.place.weight]; }
@@ -147,12 +151,14 @@ private:
   }
 
   static void release_sources(const Job &job) {
-    for (const Array &source : job.sources) release_file_pages(source.bytes(), source.byte_size());
+    for (const Array &source : job.sources)
+      for (const Array &stored : stored_sources(source))
+        release_file_pages(stored.bytes(), stored.byte_size());
   }
 
   static void expect_same_result(const Job &job, const SharedBytes &known) {
     std::shared_ptr<std::byte> fresh = allocate_pages(job.place.bytes);
-    job.write(job.sources, fresh.get());
+    job.write(job.readable_sources(), fresh.get());
     if (view_at(fresh.get(), job.place.bytes) != known.view)
       fail("internal error: two layouts of weights have the key ", quote(job.layout));
   }
@@ -173,21 +179,39 @@ private:
 
 ConstantPacker::ConstantPacker() : files_(MappedFileScope::current()) {}
 
-ConstantPacker::Place ConstantPacker::add(const ConstantData &data) {
-  std::vector<Array> sources;
-  sources.reserve(data.sources.size());
+std::vector<Array> ConstantPacker::Job::readable_sources() const {
+  std::vector<Array> arrays = sources;
+  for (Array &array : arrays) array = takes_lazy_sources ? uncomputed(array) : computed(array);
+  return arrays;
+}
+
+ConstantPacker::Job ConstantPacker::job_for(const ConstantData &data) {
+  Job job{{data.bytes}, {}, data.write, data.layout, data.takes_lazy_sources};
   for (const Tensor &source : data.sources)
-    sources.push_back(match<ops::Constant>(source).value().value);
-  Place place{data.bytes + (data.more_bytes ? data.more_bytes(sources) : 0)};
-  bool is_weight = !sources.empty() && place.bytes >= min_weight_bytes;
+    job.sources.push_back(match<ops::Constant>(source).value().value);
+  if (data.write || job.sources.empty()) return job;
+  Array whole = job.sources[0];
+  auto copy = [whole](const std::vector<Array> &, std::byte *target) {
+    copy_elements(whole, target);
+  };
+  // A lazy constant takes its recipe's key, which a kernel's packed weights may have too.
+  const ArrayRecipe *recipe = recipe_of(whole);
+  return {job.place, recipe ? recipe->sources : job.sources, copy,
+          recipe ? recipe->name : layout_key("copy"), true};
+}
+
+ConstantPacker::Place ConstantPacker::add(const ConstantData &data) {
+  Job job = job_for(data);
+  Place &place = job.place;
+  if (data.more_bytes) place.bytes += data.more_bytes(job.readable_sources());
+  bool is_weight = !job.sources.empty() && place.bytes >= min_weight_bytes;
   if (is_weight) {
     place.weight = static_cast<int>(weight_jobs_.size());
   } else {
     place.position = block_bytes_;
     block_bytes_ = round_up(checked_add(block_bytes_, place.bytes), cache_line_bytes);
   }
-  if (!sources.empty())
-    (is_weight ? weight_jobs_ : small_jobs_).push_back({place, sources, data.write, data.layout});
+  if (!job.sources.empty()) (is_weight ? weight_jobs_ : small_jobs_).push_back(job);
   return place;
 }
 
@@ -197,6 +221,8 @@ PackedConstants ConstantPacker::pack() const {
   std::vector<Job> jobs = weight_jobs_;
   std::ranges::stable_sort(jobs, std::greater(),
                            [](const Job &job) { return job.sources[0].byte_size(); });
+  // What the passes read of the model's files would stay resident beside the packed weights.
+  if (files_) release_file_pages(files_->files());
   Packing packing(*this);
   int64_t max_bytes = std::min(batch_bytes_per_cpu * available_cpus(), max_batch_bytes);
   auto bytes_of_job = [](const Job &job) {

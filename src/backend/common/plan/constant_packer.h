@@ -21,13 +21,16 @@ struct ConstantData {
   /// are zeros.
   std::vector<Tensor> sources = {};
   /// Fills the bytes, which start zeroed. When a kernel is reused, `write` is called with other
-  /// constants of the same types.
+  /// constants of the same types. Without it, the bytes are the elements of the only source.
   std::function<void(const std::vector<Array> &sources, std::byte *)> write = nullptr;
   /// Optional. Returns how many bytes `write` needs in addition to `bytes`.
   std::function<int64_t(const std::vector<Array> &sources)> more_bytes = nullptr;
   /// Optional; see `layout_key`. With it, `write` is skipped if its result is already in memory.
   /// Without it, the result is written, and then dropped if the store has the same bytes.
   std::string layout = {};
+  /// Whether the functions take lazy sources as they are, to read them in parts or not at all.
+  /// Otherwise those are computed first; see support/dtype/lazy_array.h.
+  bool takes_lazy_sources = false;
 };
 
 /// Identifies a packed layout. `name` stands for the function that writes it, and `parameters` must
@@ -68,7 +71,12 @@ private:
     std::vector<Array> sources;
     decltype(ConstantData::write) write;
     std::string layout;
+    bool takes_lazy_sources;
+
+    /// The sources to call `write` with. What they compute is freed with them.
+    std::vector<Array> readable_sources() const;
   };
+  static Job job_for(const ConstantData &data);
   class Packing;
 
   /// The mapped files that sources may lie in, or null.

@@ -1,6 +1,6 @@
 #include "backend/cpu/gemm/microkernels.h"
 
-#include "backend/cpu/gemm/compressed_weights.h"
+#include "backend/cpu/gemm/compressed/weights.h"
 #include "backend/cpu/gemm/integer/constant_weights.h"
 #include "backend/cpu/gemm/rounded/bfloat16_weights.h"
 #include "backend/cpu/gemm/rounded/scaled_int16.h"

@@ -1,7 +1,7 @@
 // Describes a matmul or a convolution as a `Contraction`.
 #include "backend/cpu/gemm/contraction.h"
 
-#include "backend/cpu/gemm/compressed_weights.h"
+#include "backend/cpu/gemm/compressed/weights.h"
 #include "backend/cpu/gemm/rounded/rounded_tensors.h"
 #include "passes/fusion/roles.h"
 #include "support/message.h"

@@ -55,11 +55,30 @@ public:
   Packer(const Packing &packing, Array source) : Packing(packing), source_(std::move(source)) {}
 
   void write_panels(std::byte *target) const {
-    for_each_vector([&](int64_t panel, int64_t k_slice, int64_t vector) {
-      for (int64_t k = k_slice * slice_length; k < (k_slice + 1) * slice_length; ++k)
-        std::memcpy(target + ((panel * total_k() + k) * vectors + vector) * vector_bytes(),
-                    read(panel, k, vector).kept.data(), vector_bytes());
-    });
+    for (int64_t panel = 0; panel < groups * panels; ++panel)
+      write_panel(panel, target + panel * total_k() * vectors * vector_bytes());
+  }
+
+  /// Panels of int16 pairs in half the size. Each starts with the lowest weight at each position
+  /// of a k index, and then has a byte for each weight: its distance from that lowest.
+  void write_narrow_panels(std::byte *target) const {
+    int64_t width = vectors * lanes * 2;
+    std::vector<int16_t> wide(total_k() * width), lowest;
+    for (int64_t panel = 0; panel < groups * panels; ++panel) {
+      write_panel(panel, reinterpret_cast<std::byte *>(wide.data()));
+      lowest.assign(width, INT16_MAX);
+      for (int64_t k = 0; k < total_k(); ++k)
+        for (int64_t i = 0; i < width; ++i) lowest[i] = std::min(lowest[i], wide[k * width + i]);
+      target = std::ranges::copy(std::as_bytes(std::span(lowest)), target).out;
+      int all_bits = 0;
+      for (int64_t k = 0; k < total_k(); ++k, target += width)
+        for (int64_t i = 0; i < width; ++i) {
+          int distance = wide[k * width + i] - lowest[i];
+          all_bits |= distance;
+          target[i] = static_cast<std::byte>(distance);
+        }
+      if (all_bits > UINT8_MAX) fail("internal error: a column of weights spans more than a byte");
+    }
   }
 
   void write_initial_sums(int32_t *target) const {
@@ -93,6 +112,15 @@ public:
 private:
   int64_t total_k() const { return k_slices * slice_length; }
   int64_t vector_bytes() const { return lanes * 4; }
+
+  /// Takes one K slice at a time, whose weights stay in the cache.
+  void write_panel(int64_t panel, std::byte *target) const {
+    for (int64_t first = 0; first < total_k(); first += slice_length)
+      for (int64_t vector = 0; vector < vectors; ++vector)
+        for (int64_t k = first; k < first + slice_length; ++k)
+          std::memcpy(target + (k * vectors + vector) * vector_bytes(),
+                      read(panel, k, vector).kept.data(), vector_bytes());
+  }
 
   void for_each_vector(const std::function<void(int64_t, int64_t, int64_t)> &visit) const {
     for_each_index({groups * panels, k_slices, vectors},
@@ -147,6 +175,7 @@ public:
   Pointer add_padding() const override;
   /// Minus the data's zero point times each column's sum of weights.
   Values initial_sums(const Value &panel, int vectors) const override;
+  Pointer expand(const Pointer &panel, const Value &first_column) const override;
   Values add_corrections(Values sums, const Value &panel, const Value &k_slice,
                          const std::vector<Pointer> &rows) const override;
 
@@ -157,7 +186,7 @@ private:
 
   Tensor source_;
   Packing packing_;
-  Pointer initial_sums_, left_out_;
+  Pointer initial_sums_, left_out_, expanded_;
 };
 
 IntegerWeights::IntegerWeights(Kernel &kernel, const Contraction &contraction, const Tiling &tiling)
@@ -175,6 +204,12 @@ IntegerWeights::IntegerWeights(Kernel &kernel, const Contraction &contraction, c
                contraction.microkernel->saturates} {
   if (packing_.zero_point != 0) initial_sums_ = add_initial_sums();
   if (packing_.splits) left_out_ = add_left_out();
+  Dim count = element_count(contraction.weights.view.shape);
+  expands = packing_.kr == 2 && count.value() >= min_byte_ranged_elements;
+  if (expands) {
+    expanded_ = kernel.add_scratch(panel_size, DType::int32);
+    panel_size = panel_size * 2 + nr_ * 4;
+  }
   panels = add_panels();
   has_corrections = true;
 }
@@ -195,25 +230,37 @@ Pointer IntegerWeights::add_initial_sums() const {
 Pointer IntegerWeights::add_left_out() const {
   // If the weights' file changes between `measure` and `write`, the compile fails later. `write`
   // must not overrun its buffer meanwhile.
-  auto measured = std::make_shared<std::map<const std::byte *, int64_t>>();
-  auto write = [p = packing_, measured](const Arrays &sources, std::byte *target) {
+  auto measured = std::make_shared<std::map<const void *, int64_t>>();
+  auto identity = [](const Array &source) {
+    const void *recipe = recipe_of(source);
+    return recipe ? recipe : source.bytes();
+  };
+  auto write = [p = packing_, measured, identity](const Arrays &sources, std::byte *target) {
     std::vector<int32_t> words = Packer(p, sources[0]).left_out();
-    words.resize(measured->at(sources[0].bytes()));
+    words.resize(measured->at(identity(sources[0])));
     std::ranges::copy(words, reinterpret_cast<int32_t *>(target));
   };
-  auto measure = [p = packing_, measured](const Arrays &sources) {
+  auto measure = [p = packing_, measured, identity](const Arrays &sources) {
     int64_t words = std::ssize(Packer(p, sources[0]).left_out());
-    return measured->try_emplace(sources[0].bytes(), words).first->second * 4;
+    return measured->try_emplace(identity(sources[0]), words).first->second * 4;
   };
-  return kernel_.add_constant({0, {source_}, write, measure, packing_.key("left out")},
+  return kernel_.add_constant({0, {source_}, write, measure, packing_.key("left out"), true},
                               DType::int32);
 }
 
 Pointer IntegerWeights::add_panels() const {
   const Packing &p = packing_;
-  auto write = [p](const Arrays &sources, std::byte *target) {
-    Packer(p, sources[0]).write_panels(target);
+  auto write = [p, is_narrow = expands](const Arrays &sources, std::byte *target) {
+    Packer packer(p, sources[0]);
+    is_narrow ? packer.write_narrow_panels(target) : packer.write_panels(target);
   };
+  if (expands)
+    return kernel_.add_constant({p.groups * p.panels * panel_size.value(),
+                                 {source_},
+                                 write,
+                                 nullptr,
+                                 p.key("narrow integer panels")},
+                                DType::uint8);
   return kernel_.add_constant(
       {p.groups * p.panels * p.k_slices * p.slice_length * p.vectors * p.lanes * 4,
        {source_},
@@ -223,11 +270,25 @@ Pointer IntegerWeights::add_panels() const {
       DType::int32);
 }
 
+Pointer IntegerWeights::expand(const Pointer &panel, const Value & /*first_column*/) const {
+  if (!expands) return panel;
+  int lanes = 2 * lanes_;
+  int64_t width = 2 * nr_;
+  Values lowest = load_vectors(panel.as(DType::int16), packing_.vectors, lanes);
+  kernel_.code.loop(0, contraction_.total_k().value() * width, width, [&](const Value &first) {
+    Values row = load_vectors(panel + 2 * width + first, packing_.vectors, lanes);
+    for (size_t i = 0; i < row.size(); ++i) row[i] = convert(row[i], DType::int16) + lowest[i];
+    store_rows(expanded_.as(DType::int16) + first, row, packing_.vectors, width);
+  });
+  return expanded_;
+}
+
 Pointer IntegerWeights::add_padding() const {
   int64_t bytes = packing_.slice_length * 4;
   auto write = [bytes, zero_point = static_cast<std::byte>(packing_.zero_point)](
                    const Arrays &, std::byte *target) { std::fill_n(target, bytes, zero_point); };
-  return kernel_.add_constant({bytes, {source_}, write}, contraction_.data.base.dtype);
+  return kernel_.add_constant({bytes, {source_}, write, nullptr, {}, true},
+                              contraction_.data.base.dtype);
 }
 
 Values IntegerWeights::initial_sums(const Value &panel, int vectors) const {

@@ -1,6 +1,6 @@
 #include "backend/cpu/gemm/rounded/rounded_tensors.h"
 
-#include "backend/cpu/gemm/compressed_weights.h"
+#include "backend/cpu/gemm/compressed/weights.h"
 #include "backend/cpu/gemm/microkernels.h"
 #include "passes/fusion/roles.h"
 #include "passes/layout/windows.h"

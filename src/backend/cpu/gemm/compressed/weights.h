@@ -1,6 +1,6 @@
-// Weights of a float GEMM that stay compressed in memory: 16-bit floats, 8-bit or 4-bit integers
+// Weights of a float GEMM that stay compressed in memory: 16-bit floats, integers of 8, 4 or 2 bits
 // with scales, or indices into a lookup table. GEMM dequantises one panel at a time into scratch;
-// GEMV (M = 1) dequantises in registers. See contraction.h for the terms.
+// GEMV (M = 1) dequantises in registers. See ../contraction.h for the terms.
 #pragma once
 
 #include "backend/cpu/gemm/packed_weights.h"

@@ -1,7 +1,7 @@
-#include "backend/cpu/gemm/compressed_weights.h"
+#include "backend/cpu/gemm/compressed/weights.h"
 
+#include "backend/cpu/gemm/compressed/format.h"
 #include "graph/rules.h"
-#include "passes/quantized/quantized.h"
 #include "support/integer.h"
 #include "support/platform/memory.h"
 
@@ -15,68 +15,8 @@ constexpr int accumulator_sets = 4;
 constexpr int64_t prefetch_distance = 4096;
 constexpr double largest_byte = 127;
 
-/// The packed layout. A panel of NR columns is a list of quantisation blocks, each `block_k` long
-/// in K. A block holds a row of scales, a row of zero points, and then the quantised values in
-/// groups of eight k indices. In a group of 4-bit values each column has one 32-bit word, whose
-/// bytes hold k = 0 to 3 in their low nibbles and k = 4 to 7 in their high nibbles, unsigned.
-struct CompressedFormat {
-  int64_t nr, k, block_k, value_bits;
-  /// The size of one scale and of one zero point; 0 if the blocks do not store them.
-  int64_t scale_bytes, zero_bytes;
-
-  int64_t group_bytes() const { return nr * value_bits; }
-  int64_t header_bytes() const { return nr * (scale_bytes + zero_bytes); }
-  int64_t block_bytes() const { return header_bytes() + block_k / compressed_rows * group_bytes(); }
-  int64_t panel_bytes() const { return k / block_k * block_bytes(); }
-
-  std::string key(const StridedView &view) const {
-    // This stops compiling if a field is added and left out of the key.
-    const auto &[a, b, c, d, e, f] = *this;
-    return layout_key("compressed", view.shape, view.strides, view.offset, a, b, c, d, e, f);
-  }
-};
-
 /// The position of k index `k` among the nibbles of its 32-bit word.
 int nibble_of(int k) { return k % 4 * 2 + k / 4; }
-
-bool has_many(const Tensor &parameter) {
-  return parameter && element_count(parameter.shape()) != 1;
-}
-
-void write_group(const ConstantMatrix &quantized, int64_t first_row, int64_t first_column,
-                 const CompressedFormat &format, std::byte *target) {
-  int64_t count = std::min(format.nr, quantized.columns - first_column);
-  int sign = quantized.array.dtype() == DType::int4 ? 8 : 0;
-  for (int k = 0; k < compressed_rows; ++k) {
-    int64_t row = first_row + k;
-    for (int64_t i = 0; i < count && format.value_bits == 4; ++i)
-      target[i * 4 + k % 4] |= static_cast<std::byte>(
-          ((quantized.stored<uint8_t>(row, first_column + i) ^ sign) & 15) << k / 4 * 4);
-    for (int64_t i = 0; i < count && format.value_bits == 8; ++i)
-      target[k * format.nr + i] = quantized.stored<std::byte>(row, first_column + i);
-    for (int64_t i = 0; i < count && format.value_bits == 16; ++i)
-      reinterpret_cast<uint16_t *>(target)[k * format.nr + i] =
-          quantized.stored<uint16_t>(row, first_column + i);
-  }
-}
-
-/// `sources` holds the quantised values, and then the scales and zero points that blocks store.
-void write_panels(const std::vector<Array> &sources, const StridedView &view,
-                  const CompressedFormat &format, std::byte *target) {
-  ConstantMatrix quantized(sources[0], view);
-  for (int64_t column = 0; column < quantized.columns; column += format.nr)
-    for (int64_t row = 0; row < format.k; row += compressed_rows) {
-      for (size_t i = 1; row % format.block_k == 0 && i < sources.size(); ++i) {
-        int64_t size = dtype_size(sources[i].dtype());
-        std::memcpy(target,
-                    sources[i].bytes() + (row / format.block_k * quantized.columns + column) * size,
-                    std::min(format.nr, quantized.columns - column) * size);
-        target += format.nr * size;
-      }
-      write_group(quantized, row, column, format, target);
-      target += format.group_bytes();
-    }
-}
 
 class CompressedWeights final : public PackedWeights {
 public:
@@ -116,9 +56,9 @@ private:
   ops::DequantizeLoad op_;
   int vectors_;
   CompressedFormat format_;
-  /// The part of the zero point that all weights share: a scalar zero point, plus the 8 that makes
-  /// int4 values unsigned.
-  double common_zero_ = 0;
+  /// The part of the zero point that all weights share: a scalar zero point, plus the
+  /// `unsigned_bias`.
+  double common_zero_;
   Pointer table_, expanded_;
 };
 
@@ -126,13 +66,8 @@ CompressedWeights::CompressedWeights(Kernel &kernel, const Contraction &contract
                                      const Tiling &tiling)
     : PackedWeights(kernel, contraction, tiling), code_(kernel.code), weights_(contraction.weights),
       op_(dequantization_of(kernel.region.fusion_root(), 1).value()), vectors_(tiling.tile.vectors),
-      format_{tiling.tile.nr(),
-              weights_.k().value(),
-              (weights_.k() / (op_.scale ? op_.scale.dim(0) : 1)).value(),
-              dtype_bits(op_.x.dtype()) == 4 ? 4 : dtype_size(op_.x.dtype()) * 8,
-              op_.scale ? dtype_size(op_.scale.dtype()) : 0,
-              has_many(op_.zero_point) ? dtype_size(op_.zero_point.dtype()) : 0} {
-  if (op_.x.dtype() == DType::int4) common_zero_ = 8;
+      format_(CompressedFormat::of(op_, weights_.k().value(), tiling.tile.nr())),
+      common_zero_(unsigned_bias(op_.x.dtype())) {
   if (op_.zero_point && !has_many(op_.zero_point))
     common_zero_ += get_element<double>(match<ops::Constant>(op_.zero_point).value().value, 0);
   if (op_.table) table_ = kernel.read(op_.table).base;
@@ -143,18 +78,15 @@ CompressedWeights::CompressedWeights(Kernel &kernel, const Contraction &contract
 }
 
 Pointer CompressedWeights::add_panels() const {
-  std::vector<Tensor> sources{op_.x};
-  if (op_.scale) sources.push_back(op_.scale);
-  if (has_many(op_.zero_point)) sources.push_back(op_.zero_point);
+  std::vector<Tensor> sources = packed_operands(op_);
   for (Tensor &source : sources) source = kernel_.region.resolve(source).first;
   auto write = [view = weights_.view, format = format_](const std::vector<Array> &arrays,
                                                         std::byte *target) {
-    write_panels(arrays, view, format, target);
+    format.write(arrays, view, target);
   };
-  return kernel_.add_constant(
-      {ceil_divide(weights_.columns().value(), format_.nr) * format_.panel_bytes(), sources, write,
-       nullptr, format_.key(weights_.view)},
-      DType::uint8);
+  return kernel_.add_constant({format_.total_bytes(weights_.columns().value()), sources, write,
+                               nullptr, format_.key(weights_.view), true},
+                              DType::uint8);
 }
 
 CompressedWeights::Vector CompressedWeights::vector_of(const Pointer &block,
@@ -184,6 +116,8 @@ Value CompressedWeights::load_words(const Pointer &group, const Value &place) co
 Value CompressedWeights::value_at(const Pointer &group, const Value &place, int k) const {
   if (format_.value_bits == 4)
     return convert((load_words(group, place) >> 4 * nibble_of(k)) & 15, DType::int32);
+  if (format_.value_bits == 2)
+    return (convert((group.as(DType::uint16) + place).load(lanes_), DType::int32) >> 2 * k) & 3;
   Value quantized = (group.as(op_.x.dtype()) + (place + k * format_.nr)).load(lanes_);
   return convert(quantized, is_float(quantized.dtype) ? real : DType::int32);
 }

@@ -1,0 +1,14 @@
+// Keeps the tables of embedding lookups as small in memory as they are in the model.
+#pragma once
+
+#include "backend/cpu/isa/target.h"
+#include "sartor/graph.h"
+
+namespace sartor::codegen::cpu {
+
+/// Rewrites each `take` of rows from a large constant. If a matmul has the transposed table as its
+/// compressed weights, as a tied output layer does, the rows are read from that matmul's panels.
+/// Otherwise a table of 4-bit or 2-bit elements is packed into bytes.
+void pack_tables(const Graph &graph, const Target &target);
+
+} // namespace sartor::codegen::cpu
