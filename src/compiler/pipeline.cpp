@@ -1,6 +1,7 @@
 #include "compiler/pipeline.h"
 
 #include "backend/common/fusion_group.h"
+#include "compiler/decoding/decode_constants.h"
 #include "graph/rules.h"
 #include "graph/text.h"
 #include "passes/fusion/roles.h"
@@ -25,6 +26,7 @@ std::vector<Pass> pipeline_passes(const Backends &backends, int optimize, bool s
     passes.push_back({name, std::move(run)});
   };
   bool optimizes = optimize > 0, rounds_operands = device->multiplies_float16() && !suits_fallback;
+  if (optimizes) add("decode-constants", decode_constants);
   add("widen-float16", [=](const Graph &graph) {
     widen_float16(graph, rounds_operands ? is_contraction_layer : nullptr);
   });

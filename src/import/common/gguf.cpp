@@ -33,7 +33,7 @@ Tensor stacked(const Tensor &low, int low_bits, const Tensor &high) {
 /// Extracts `count` bit fields from each entry, lowest first. The result has field 0 of `run`
 /// adjacent entries, then field 1 of those entries, and so on.
 Tensor fields(const Tensor &x, int bits, int count, int64_t run = 1) {
-  Tensor shifts = astype(iota(graph_of(x), count) * bits, DType::int32);
+  Tensor shifts = astype(iota(graph_of(x), count) * bits, x.dtype());
   Tensor runs = reshape(x, {x.dim(0), x.dim(1) / run, 1, run});
   return as_rows(bit_field(runs, expand_dims(shifts, 1), bits));
 }
@@ -50,6 +50,16 @@ constexpr auto shifted = by_shares<add>;
 Tensor half_from_bits(const Tensor &bits) {
   return astype(bit_cast(astype(bits, DType::uint16), DType::float16), DType::float32);
 }
+
+/// A format's result: floats, or integers with a scale for each equal share of a row. Those stay
+/// apart, so that kernels can take them as compressed weights.
+struct Decoded {
+  Decoded(Tensor floats) : values(std::move(floats)) {}
+  Decoded(const Tensor &codes, DType dtype, Tensor scales)
+      : values(astype(codes, dtype)), scales(std::move(scales)) {}
+
+  Tensor values, scales;
+};
 
 /// Reads little-endian fields by their offset in the block. Integers come as int32.
 struct Blocks {
@@ -72,11 +82,17 @@ struct Blocks {
   Tensor half(int64_t offset) const { return half_from_bits(shorts(offset, 1)); }
   /// `count` quantised values of `bits` bits each, in the layout of `fields`.
   Tensor codes(int64_t offset, int64_t count, int bits, int64_t run = 1) const {
-    return fields(bytes(offset, count * bits / 8), bits, 8 / bits, run);
+    // The fields are stored before they are widened, so they take a byte each.
+    Tensor values = fields(columns(data, offset, count * bits / 8), bits, 8 / bits, run);
+    return astype(values, DType::int32);
   }
   /// Scales by the float16 at `offset`.
   Tensor times_half(const Tensor &values, int64_t offset = 0) const {
     return scaled(values, half(offset));
+  }
+  /// Integers that `dtype` holds, whose scale is the float16 at `offset`.
+  Decoded by_half(const Tensor &codes, DType dtype, int64_t offset = 0) const {
+    return {codes, dtype, half(offset)};
   }
 };
 
@@ -103,11 +119,11 @@ Tensor q2_k(const Blocks &b) {
   return with_minimums(b, parts[0], parts[1], parts[2], 80);
 }
 
-Tensor q3_k(const Blocks &b) {
+Decoded q3_k(const Blocks &b) {
   Tensor high = b.codes(0, 256, 1, 32);
   Tensor codes = stacked(b.codes(32, 256, 2, 32), 2, high) - 4;
   Tensor low = b.codes(96, 16, 4, 8);
-  return scaled(codes, b.times_half(stacked(low, 4, b.codes(104, 16, 2, 4)) - 32, 108));
+  return {codes, DType::int4, b.times_half(stacked(low, 4, b.codes(104, 16, 2, 4)) - 32, 108)};
 }
 
 /// Q4_K and Q5_K keep eight 6-bit scales and as many minimums in twelve bytes. The last four of
@@ -127,15 +143,15 @@ Tensor q5_k(const Blocks &b) {
   return with_six_bit_scales(b, stacked(b.codes(48, 256, 4, 32), 4, high));
 }
 
-Tensor q6_k(const Blocks &b) {
+Decoded q6_k(const Blocks &b) {
   Tensor low = b.codes(0, 256, 4, 64);
   Tensor codes = stacked(low, 4, b.codes(128, 256, 2, 32)) - 32;
-  return scaled(codes, b.times_half(b.signed_bytes(192, 16), 208));
+  return {codes, DType::int8, b.times_half(b.signed_bytes(192, 16), 208)};
 }
 
-Tensor q8_k(const Blocks &b) {
+Decoded q8_k(const Blocks &b) {
   Tensor scale = bit_cast(b.words(0, 1), DType::float32);
-  return scaled(b.signed_bytes(4, 256), scale);
+  return {b.signed_bytes(4, 256), DType::int8, scale};
 }
 
 Tensor iq4_levels(const Tensor &codes) {
@@ -144,14 +160,14 @@ Tensor iq4_levels(const Tensor &codes) {
       codes, 0);
 }
 
-Tensor iq4_xs(const Blocks &b) {
+Decoded iq4_xs(const Blocks &b) {
   Tensor high = b.codes(2, 8, 2);
   Tensor scales = b.times_half(stacked(b.codes(4, 8, 4), 4, high) - 32);
-  return scaled(iq4_levels(b.codes(8, 256, 4, 16)), scales);
+  return {iq4_levels(b.codes(8, 256, 4, 16)), DType::int8, scales};
 }
 
 /// A byte is a fraction of 256, whose base-3 digits are the quantised values.
-Tensor tq1_0(const Blocks &b) {
+Decoded tq1_0(const Blocks &b) {
   auto digits = [&](int64_t offset, int64_t count, const std::vector<int32_t> &powers) {
     Tensor fractions = expand_dims(b.bytes(offset, count), 1);
     Tensor moved = bit_field(fractions * expand_dims(numbers(b.data, powers), 1), 0, 8);
@@ -160,7 +176,7 @@ Tensor tq1_0(const Blocks &b) {
   Tensor codes = concatenate({digits(0, 32, {1, 3, 9, 27, 81}), digits(32, 16, {1, 3, 9, 27, 81}),
                               digits(48, 4, {1, 3, 9, 27})},
                              1);
-  return b.times_half(codes - 1, 52);
+  return b.by_half(codes - 1, DType::int2, 52);
 }
 
 /// Twice the values of float4_e2m1fn, so the scales are halved.
@@ -168,16 +184,16 @@ Tensor doubled_fp4(const Tensor &codes) {
   return take(numbers(codes, {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12}), codes, 0);
 }
 
-Tensor mxfp4(const Blocks &b) {
+Decoded mxfp4(const Blocks &b) {
   Tensor exponent = b.bytes(0, 1);
   Tensor scale =
       astype(bit_cast(columns(b.data, 0, 1), DType::float8_e8m0fnu), DType::float32) * 0.5;
   // The highest exponent is a number here, and not NaN.
   scale = where(equal(exponent, 255), 0x1p127, scale);
-  return scaled(doubled_fp4(b.codes(1, 32, 4, 16)), scale);
+  return {doubled_fp4(b.codes(1, 32, 4, 16)), DType::int8, scale};
 }
 
-Tensor nvfp4(const Blocks &b) {
+Decoded nvfp4(const Blocks &b) {
   Tensor code = columns(b.data, 0, 4);
   Tensor scale =
       astype(bit_cast(bitwise_and(code, 127), DType::float8_e4m3fn), DType::float32) * 0.5;
@@ -185,7 +201,7 @@ Tensor nvfp4(const Blocks &b) {
   // number.
   scale = where(equal(code, 127), 0, scale);
   scale = where(equal(code, 255), 240, scale);
-  return scaled(doubled_fp4(b.codes(4, 64, 4, 8)), scale);
+  return {doubled_fp4(b.codes(4, 64, 4, 8)), DType::int8, scale};
 }
 
 Tensor vectors_at(const Tensor &indices, const Codebook &book) {
@@ -287,41 +303,43 @@ Tensor iq1_m(const Blocks &b) {
 struct Format {
   std::string_view name;
   int64_t elements, bytes;
-  Tensor (*decode)(const Blocks &);
-};
-
-using B = const Blocks &;
-constexpr Format formats[] = {
-    {"gguf:q1_0", 128, 18, [](B b) { return b.times_half(b.codes(2, 128, 1) * 2 - 1); }},
-    {"gguf:q2_0", 64, 18, [](B b) { return b.times_half(b.codes(2, 64, 2) - 1); }},
-    {"gguf:q4_0", 32, 18, [](B b) { return b.times_half(b.codes(2, 32, 4, 16) - 8); }},
-    {"gguf:q4_1", 32, 20, [](B b) { return affine(b, b.codes(4, 32, 4, 16)); }},
-    {"gguf:q5_0", 32, 22, [](B b) { return b.times_half(five_bit_codes(b, 2) - 16); }},
-    {"gguf:q5_1", 32, 24, [](B b) { return affine(b, five_bit_codes(b, 4)); }},
-    {"gguf:q8_0", 32, 34, [](B b) { return b.times_half(b.signed_bytes(2, 32)); }},
-    {"gguf:q8_1", 32, 36, [](B b) { return b.times_half(b.signed_bytes(4, 32)); }},
-    {"gguf:q2_k", 256, 84, q2_k},
-    {"gguf:q3_k", 256, 110, q3_k},
-    {"gguf:q4_k", 256, 144, [](B b) { return with_six_bit_scales(b, b.codes(16, 256, 4, 32)); }},
-    {"gguf:q5_k", 256, 176, q5_k},
-    {"gguf:q6_k", 256, 210, q6_k},
-    {"gguf:q8_k", 256, 292, q8_k},
-    {"gguf:iq1_s", 256, 50, iq1_s},
-    {"gguf:iq1_m", 256, 56, iq1_m},
-    {"gguf:iq2_xxs", 256, 66, iq2_xxs},
-    {"gguf:iq2_xs", 256, 74, iq2_xs},
-    {"gguf:iq2_s", 256, 82, iq2_s},
-    {"gguf:iq3_xxs", 256, 98, iq3_xxs},
-    {"gguf:iq3_s", 256, 110, iq3_s},
-    {"gguf:iq4_nl", 32, 18, [](B b) { return b.times_half(iq4_levels(b.codes(2, 32, 4, 16))); }},
-    {"gguf:iq4_xs", 256, 136, iq4_xs},
-    {"gguf:tq1_0", 256, 54, tq1_0},
-    {"gguf:tq2_0", 256, 66, [](B b) { return b.times_half(b.codes(0, 256, 2, 32) - 1, 64); }},
-    {"gguf:mxfp4", 32, 17, mxfp4},
-    {"gguf:nvfp4", 64, 36, nvfp4},
+  std::function<Decoded(const Blocks &)> decode;
 };
 
 const Format &find_format(const std::string &name) {
+  using B = const Blocks &;
+  static const Format formats[] = {
+      {"gguf:q1_0", 128, 18,
+       [](B b) { return b.by_half(b.codes(2, 128, 1) * 2 - 1, DType::int2); }},
+      {"gguf:q2_0", 64, 18, [](B b) { return b.by_half(b.codes(2, 64, 2) - 1, DType::int4); }},
+      {"gguf:q4_0", 32, 18, [](B b) { return b.by_half(b.codes(2, 32, 4, 16) - 8, DType::int4); }},
+      {"gguf:q4_1", 32, 20, [](B b) { return affine(b, b.codes(4, 32, 4, 16)); }},
+      {"gguf:q5_0", 32, 22, [](B b) { return b.by_half(five_bit_codes(b, 2) - 16, DType::int8); }},
+      {"gguf:q5_1", 32, 24, [](B b) { return affine(b, five_bit_codes(b, 4)); }},
+      {"gguf:q8_0", 32, 34, [](B b) { return b.by_half(b.signed_bytes(2, 32), DType::int8); }},
+      {"gguf:q8_1", 32, 36, [](B b) { return b.by_half(b.signed_bytes(4, 32), DType::int8); }},
+      {"gguf:q2_k", 256, 84, q2_k},
+      {"gguf:q3_k", 256, 110, q3_k},
+      {"gguf:q4_k", 256, 144, [](B b) { return with_six_bit_scales(b, b.codes(16, 256, 4, 32)); }},
+      {"gguf:q5_k", 256, 176, q5_k},
+      {"gguf:q6_k", 256, 210, q6_k},
+      {"gguf:q8_k", 256, 292, q8_k},
+      {"gguf:iq1_s", 256, 50, iq1_s},
+      {"gguf:iq1_m", 256, 56, iq1_m},
+      {"gguf:iq2_xxs", 256, 66, iq2_xxs},
+      {"gguf:iq2_xs", 256, 74, iq2_xs},
+      {"gguf:iq2_s", 256, 82, iq2_s},
+      {"gguf:iq3_xxs", 256, 98, iq3_xxs},
+      {"gguf:iq3_s", 256, 110, iq3_s},
+      {"gguf:iq4_nl", 32, 18,
+       [](B b) { return b.by_half(iq4_levels(b.codes(2, 32, 4, 16)), DType::int8); }},
+      {"gguf:iq4_xs", 256, 136, iq4_xs},
+      {"gguf:tq1_0", 256, 54, tq1_0},
+      {"gguf:tq2_0", 256, 66,
+       [](B b) { return b.by_half(b.codes(0, 256, 2, 32) - 1, DType::int4, 64); }},
+      {"gguf:mxfp4", 32, 17, mxfp4},
+      {"gguf:nvfp4", 64, 36, nvfp4},
+  };
   std::vector<std::string_view> names;
   for (const Format &format : formats) {
     if (format.name == name) return format;
@@ -346,7 +364,13 @@ Tensor decode_gguf(const Tensor &bytes, const std::string &format, const Ints &s
   Dim needed = gguf_size(format, shape), count = needed / block.bytes;
   if (bytes.dim(0).is_constant() && bytes.dim(0) != needed)
     fail("expected ", needed, " bytes for the shape ", shape, ", got ", bytes.dim(0));
-  return reshape(block.decode({reshape(bytes, {count, block.bytes})}), to_shape(shape));
+  Decoded decoded = block.decode({reshape(bytes, {count, block.bytes})});
+  Tensor values = reshape(decoded.values, to_shape(shape));
+  if (!decoded.scales) return values;
+  int64_t share = block.elements / decoded.scales.dim(1).value();
+  Ints shares = shape;
+  shares.back() /= share;
+  return dequantize(values, reshape(decoded.scales, to_shape(shares)), {}, -1, share);
 }
 
 } // namespace sartor
