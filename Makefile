@@ -8,7 +8,7 @@ CPP_FILES = $(shell find bench examples include python src tests tools -name '*.
 .PHONY: build build-tests demo demo-text test test-sanitize fuzz lint format docs
 .PHONY: runtime wheel deb test-installs
 .PHONY: models test-models test-npu bench bench-chain bench-operators bench-packages bench-shapes
-.PHONY: bench-attention
+.PHONY: bench-attention bench-quantized-memory
 .PHONY: bench-coreml bench-generation bench-int8 bench-training test-coreml test-vulkan gpu-bundle
 .PHONY: clean
 .NOTPARALLEL:
@@ -182,6 +182,9 @@ endif
 bench-int8 bench-generation: bench-%: build-tests models
 	@scripts/setup.sh peers
 	$(PYTHON_RUN) bench/$*.py $(MODELS) $(BENCH_FLAGS)
+
+bench-quantized-memory: build models
+	$(PYTHON_RUN) bench/quantized_memory.py $(MODELS) $(BENCH_FLAGS)
 
 bench-training: build-tests $(MODELS)/training/complete
 	$(PYTHON_RUN) bench/training.py $(MODELS)/training .cache/torch/bin/python $(BENCH_FLAGS)
