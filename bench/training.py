@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-TARGETED = ["mlp", "resnet18", "minilm"]
+MODELS = ["mlp", "resnet18", "minilm", "lstm"]
 PEERS = {"eager": "eager", "fused": "eager, fused AdamW", "compile": "torch.compile"}
 TOLERANCE = 1e-2
 
@@ -70,7 +70,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("torch", help="a Python that has PyTorch")
-    parser.add_argument("--models", nargs="+", default=[*TARGETED, "lstm"])
+    parser.add_argument("--models", nargs="+", default=MODELS)
     parser.add_argument("--peers", nargs="+", choices=list(PEERS), default=list(PEERS))
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--precision", choices=["exact", "fast"], default="exact")
@@ -80,7 +80,7 @@ def main() -> None:
     columns = ["model", "Sartor ms", *(f"{PEERS[peer]} ms" for peer in arguments.peers)]
     columns += ["peak MB", "s to the first step"]
     print("| " + " | ".join(columns) + " |\n" + "|---" * len(columns) + "|")
-    speedups = []
+    speedups: dict[str, list[float]] = {peer: [] for peer in arguments.peers}
     for name in arguments.models:
         workers = measure(name, arguments)
         ours, *peers = workers.values()
@@ -91,11 +91,10 @@ def main() -> None:
         cells.append(" / ".join(f"{w.rounds[-1]['megabytes']:.0f}" for w in workers.values()))
         cells.append(" / ".join(f"{w.start['seconds']:.1f}" for w in workers.values()))
         print("| " + " | ".join(cells) + " |", flush=True)
-        if name in TARGETED:
-            speedups.append(peers[0].seconds / ours.seconds)
-    if speedups:
-        mean = statistics.geometric_mean(speedups)
-        print(f"\nGeometric mean against {PEERS[arguments.peers[0]]}, without lstm: {mean:.2f}x")
+        for peer, gains in speedups.items():
+            gains.append(workers[peer].seconds / ours.seconds)
+    means = [f"{statistics.geometric_mean(gains):.2f}x" for gains in speedups.values()]
+    print("| geometric mean | | " + " | ".join(means) + " | | |")
 
 
 if __name__ == "__main__":

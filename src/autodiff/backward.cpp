@@ -2,6 +2,7 @@
 
 #include "autodiff/differentiate.h"
 #include "graph/element_types.h"
+#include "graph/recurrence/core.h"
 
 namespace sartor {
 namespace {
@@ -11,6 +12,12 @@ Tensors inputs_of(const Node &node) { return joined(node.operands(), captured_by
 /// Two derivations of one size may give expressions that are equal in value but differ in form.
 Tensor shaped_like(const Tensor &x, const Tensor &tensor) {
   return !x.type().is_tensor() || tensor.type() == x.type() ? tensor : reshape(tensor, x.shape());
+}
+
+SourceLoc gradient_loc_of(const Node &node) {
+  SourceLoc source_loc = node.source_loc();
+  ++source_loc.gradient_order;
+  return source_loc;
 }
 
 } // namespace
@@ -106,11 +113,10 @@ void Backward::visit(const Node &node) {
   if (std::ranges::none_of(seeds, &Tensor::operator bool) || node.def().traits.zero_gradient ||
       active_among(inputs_of(node)).empty())
     return;
+  if (!needs_native_types(node) && through_recurrence(node)) return;
   if (needs_native_types(node) || (node.def().traits.composite && !node.def().gradient))
     return through_decomposition(node, seeds);
-  SourceLoc gradient_loc = node.source_loc();
-  ++gradient_loc.gradient_order;
-  SourceLocScope source_loc(node.graph(), gradient_loc);
+  SourceLocScope source_loc(node.graph(), gradient_loc_of(node));
   in_context(node.source_loc(), [&] {
     if (node.is<ops::Cond>()) return through_branch(node, seeds);
     if (node.is<ops::WhileLoop>()) return through_loop(node);
@@ -134,16 +140,35 @@ void Backward::through_rule(const Node &node) {
     }
 }
 
-void Backward::through_decomposition(const Node &node, const Tensors &seeds) {
+Tensors Backward::substitute(const Node &node, const std::function<Tensors()> &rebuild) {
   Tensors old = node.results();
   Tensors results = build_before(node, [&] {
-    Tensors fresh = in_context(node.source_loc(), [&] { return decomposition_of(node); });
+    Tensors fresh = in_context(node.source_loc(), rebuild);
     for (size_t i = 0; i < old.size(); ++i)
       fresh[i] = kept_apart(old[i], shaped_like(old[i], fresh[i]));
     return fresh;
   });
   substitutes_.emplace_back(node, results);
-  run(results, seeds);
+  return results;
+}
+
+void Backward::through_decomposition(const Node &node, const Tensors &seeds) {
+  run(substitute(node, [&] { return decomposition_of(node); }), seeds);
+}
+
+bool Backward::through_recurrence(const Node &node) {
+  if (!has_recurrence_core(node, true)) return false;
+  Tensor trace;
+  substitute(node, [&] {
+    trace = build_recurrence_core(node, true);
+    return sequence_results(trace);
+  });
+  auto [operands, gradients] = [&] {
+    SourceLocScope source_loc(node.graph(), gradient_loc_of(node));
+    return core_gradients(trace, gradients_of(node.results()));
+  }();
+  run(operands, gradients);
+  return true;
 }
 
 } // namespace sartor

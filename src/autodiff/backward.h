@@ -50,6 +50,11 @@ private:
   void visit(const Node &node);
   void through_rule(const Node &node);
   void through_decomposition(const Node &node, const Tensors &seeds);
+  /// For `rnn`, `gru` and `lstm`. Returns false, having done nothing, for another op or for a cell
+  /// that `recurrence_gradient` does not cover.
+  bool through_recurrence(const Node &node);
+  /// Has the results of `rebuild`, which runs just before `node`, take the place of its results.
+  Tensors substitute(const Node &node, const std::function<Tensors()> &rebuild);
 
   // In control.cpp.
   class Loop;

@@ -30,6 +30,8 @@ std::vector<Pass> pipeline_passes(const Backends &backends, int optimize, bool s
   add("widen-float16", [=](const Graph &graph) {
     widen_float16(graph, rounds_operands ? is_contraction_layer : nullptr);
   });
+  if (optimizes)
+    add("form-recurrence-cores", [=](const Graph &graph) { form_recurrence_cores(graph, keeps); });
   if (optimizes && !suits_fallback)
     add("prepare-quantized",
         [=](const Graph &graph) { prepare_quantized(graph, device->quantized_kernels(), keeps); });

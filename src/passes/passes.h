@@ -17,6 +17,10 @@ struct Pass {
 void widen_float16(const Graph &graph,
                    const std::function<bool(const Node &)> &rounds_operands = nullptr);
 
+/// Replaces each `rnn`, `gru` and `lstm` with an input projection and a `recurrence_core`, where
+/// `keep` accepts that op.
+void form_recurrence_cores(const Graph &graph, const std::function<bool(const Node &)> &keep);
+
 /// Replaces each composite op by its decomposition, unless `keep` accepts the op.
 void decompose(const Graph &graph, const std::function<bool(const Node &)> &keep);
 

@@ -13,6 +13,7 @@
 #include "backend/cpu/generators.h"
 #include "backend/cpu/kernel_set.h"
 #include "backend/cpu/overwriting.h"
+#include "backend/cpu/recurrent/recurrent.h"
 #include "backend/cpu/updates.h"
 #include "passes/fusion/roles.h"
 #include "runtime/device/cpu/kernel_image.h"
@@ -145,6 +146,9 @@ private:
     else if (region.root_as<ops::AttentionCore>())
       for (auto generate : attention_generators(region, target_))
         add([&](auto stages) { return generate(stages[0]), "attention"; });
+    else if (region.root && is_recurrence(*region.root))
+      for (auto generate : recurrence_generators(region, target_))
+        add([&](auto stages) { return generate(stages[0]), name; });
     else if (region.root && is_fusion_root(role_of(*region.root)))
       add([&](auto stages) { return generate_from_root(stages[0], winograd); });
     else if (rounded_tensors_.reader_of(region.stitched))
@@ -219,7 +223,8 @@ public:
 
   bool keeps(const Node &composite) const override {
     return is_common_composite(composite) ||
-           (options_.optimizes && has_attention_kernel(composite));
+           (options_.optimizes &&
+            (has_attention_kernel(composite) || has_recurrence_kernel(composite, target_)));
   }
 
   QuantizedKernels quantized_kernels() const override {
@@ -242,6 +247,8 @@ public:
     return {{"pack-tables", [target = target_](const Graph &graph) { pack_tables(graph, target); }},
             {"recognize-attention",
              [](const Graph &graph) { recognize_attention(graph, has_attention_kernel); }},
+            {"branch-on-batch",
+             [target = target_](const Graph &graph) { branch_on_batch(graph, target); }},
             {"narrow-activations", [kernels = quantized_kernels()](const Graph &graph) {
                pass_narrow_activations(graph, kernels);
              }}};

@@ -56,6 +56,10 @@ const Kind &find_kind(std::string_view name) {
 
 } // namespace
 
+Tensor GateActivation::operator()(const Tensor &x) const {
+  return find_kind(name).apply(x, parameters);
+}
+
 std::vector<GateActivation> parse_activations(std::string_view text) {
   std::vector<GateActivation> activations;
   for (std::string_view name = take_word(text); !name.empty(); name = take_word(text)) {
@@ -67,8 +71,7 @@ std::vector<GateActivation> parse_activations(std::string_view text) {
       if (error != std::errc() || end != word.end())
         fail(name, " must be followed by ", kind.parameters, " numbers, got ", quote(word));
     }
-    activations.emplace_back(
-        [apply = kind.apply, parameters](const Tensor &x) { return apply(x, parameters); });
+    activations.push_back({kind.name, parameters});
   }
   return activations;
 }

@@ -7,7 +7,13 @@
 
 namespace sartor {
 
-using GateActivation = std::function<Tensor(const Tensor &)>;
+struct GateActivation {
+  Tensor operator()(const Tensor &x) const;
+  bool operator==(const GateActivation &) const = default;
+
+  std::string_view name;
+  std::vector<double> parameters;
+};
 
 /// Reads a list such as "hard_sigmoid(0.2, 0.5) tanh". Spaces, commas and brackets only separate.
 /// Throws for an unknown name or a missing parameter.

@@ -1,6 +1,6 @@
 #include "graph/rules.h"
 
-#include "graph/ops/gate_activation.h"
+#include "graph/recurrence/core.h"
 
 namespace sartor::ops {
 namespace {
@@ -186,22 +186,6 @@ Tensors run_direction(const Layer &layer, const Tensor &x, const Tensor &active,
   return results;
 }
 
-/// Whether each sequence is active at each time step. A null tensor if all always are.
-Tensor active_steps(const Tensor &x, const Tensor &lengths, const Tensor &mask) {
-  Tensor active = mask;
-  if (lengths) {
-    Tensor steps = expand_dims(iota(graph_of(x), x.dim(0)), 1);
-    Tensor is_within = less(steps, astype(lengths, DType::int64));
-    active = mask ? logical_and(mask, is_within) : is_within;
-  }
-  return active ? reshape(active, {x.dim(0), x.dim(1), 1}) : active;
-}
-
-int64_t direction_count(const std::string &direction) {
-  expect_choice("direction", direction, {"forward", "reverse", "bidirectional"});
-  return direction == "bidirectional" ? 2 : 1;
-}
-
 template <typename Op>
 std::vector<TensorType> sequence_types(const Op &op) {
   std::vector<TensorType> states = state_types(layer_of(op), op.x, {direction_count(op.direction)});
@@ -218,7 +202,7 @@ Tensors run_sequence(const Op &op) {
   Tensors results;
   for (int64_t direction = 0; direction < direction_count(op.direction); ++direction) {
     Tensors own = run_direction(one_direction(layer, direction, op.x.dim(1)), op.x, active,
-                                direction == 1 || op.direction == "reverse");
+                                runs_in_reverse(op.direction, direction));
     for (size_t i = 0; i < own.size(); ++i) {
       own[i] = expand_dims(own[i], -3);
       if (direction > 0) own[i] = concatenate({results[i], own[i]}, -3);

@@ -75,3 +75,21 @@ def Lstm : Recurrence<"lstm", "Like `rnn`, for `lstm_cell`. Also gives the last 
                       "LstmOptions",
                       (ins Maybe<Floats>:$peepholes, Maybe<Floats>:$hidden, Maybe<Floats>:$cell),
                       LstmRules>;
+
+defvar CoreRules = (ins Maybe<Floats>:$peepholes, Maybe<Bools>:$active,
+                    Default<Text, "\"rnn\"">:$cell, Default<Text, "\"forward\"">:$direction,
+                    Default<Text, "\"tanh\"">:$activations);
+
+def RecurrenceCore : GraphOp<"recurrence_core", [Internal, Composite]> {
+  let summary = "The steps of `rnn`, `gru` or `lstm` that follow the input projection.";
+  let description = [{ graph/recurrence/core.h describes the operands and the result. }];
+  let arguments = !con((ins Floats:$projected, Floats:$recurrent_weights, Many<Floats>:$initial,
+                        Maybe<Floats>:$candidate_bias), CoreRules,
+                       (ins Default<Real, "0.0">:$clip, Default<Flag, "false">:$saves_gates));
+}
+
+def RecurrenceGradient : GraphOp<"recurrence_gradient", [Internal, Composite]> {
+  let summary = "Backpropagation through time, for a `recurrence_core` that saved its gates.";
+  let arguments = !con((ins Floats:$trace, Floats:$recurrent_weights, Floats:$dy,
+                        Many<Floats>:$dlast), CoreRules);
+}

@@ -37,6 +37,10 @@ inline bool is_contraction(const Node &node) {
   return node.is<ops::BatchMatmul>() || node.is<ops::QuantizedMatmul>() || node.is<ops::Convolve>();
 }
 
+inline bool is_recurrence(const Node &node) {
+  return node.is<ops::RecurrenceCore>() || node.is<ops::RecurrenceGradient>();
+}
+
 inline Role role_of(const Node &node) {
   if (node.def().traits.view || node.is<ops::DequantizeLoad>()) return Role::view;
   if (node.def().traits.elementwise) return Role::pointwise;
@@ -44,7 +48,8 @@ inline Role role_of(const Node &node) {
   if (node.is<ops::Reduce>() || node.is<ops::Softmax>() || node.is<ops::LogSoftmax>() ||
       node.is<ops::LayerNormCore>() || node.is<ops::RmsNormCore>() || node.is<ops::PrefixScan>())
     return Role::streaming_root;
-  if (is_contraction(node) || node.is<ops::Pool>() || node.is<ops::AttentionCore>())
+  if (is_contraction(node) || node.is<ops::Pool>() || node.is<ops::AttentionCore>() ||
+      is_recurrence(node))
     return Role::reusing_root;
   if (node.is<ops::Concatenate>() || node.is<ops::PadConstant>() || node.is<ops::ScatterUpdate>() ||
       node.is<ops::Overwrite>())

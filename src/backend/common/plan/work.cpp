@@ -1,5 +1,6 @@
 #include "backend/common/plan/work.h"
 
+#include "graph/recurrence/core.h"
 #include "passes/fusion/roles.h"
 
 namespace sartor::codegen {
@@ -16,6 +17,10 @@ Dim operations_of(const Node &node) {
   if (auto op = node.as<ops::AttentionCore>()) {
     Dim queries = element_count(sublist(op->query.shape(), 0, op->query.rank() - 1));
     return queries * op->key.dim(-2) * (op->key.dim(-1) + op->value.dim(-1) + 1) * 2;
+  }
+  if (is_recurrence(node)) {
+    RecurrenceSizes sizes(node);
+    return sizes.steps * sizes.batch * size_of(sizes.weights) * 2;
   }
   if (auto op = node.as<ops::Pool>()) return results * element_count(op->kernel);
   if (auto op = node.as<ops::Convolve>())

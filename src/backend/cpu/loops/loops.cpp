@@ -15,6 +15,7 @@ constexpr int64_t tile_elements = 2048;
 // The block in which an operand is transposed. Both sizes are whole vectors on every target.
 constexpr int64_t patch_rows = 32;
 constexpr int64_t patch_columns = 64;
+constexpr int64_t patch_size = patch_rows * patch_columns;
 constexpr int64_t min_paired_vectors = 4;
 
 /// A work item is a 2-D patch, with vectors along its columns. Usually the columns are the
@@ -35,9 +36,10 @@ public:
       bring_dense_axis_inwards();
       rows_ = pop_innermost(outer_);
     }
+    joins_rows_ = can_join_rows();
     for (const Access &operand : expression_.operands())
       scratch_.push_back(needs_transposing(operand)
-                             ? kernel.add_scratch(patch_rows * patch_columns, operand.base.dtype)
+                             ? kernel.add_scratch(patch_size + width_, operand.base.dtype)
                              : Pointer());
     if (takes_pairs()) width_ *= 2;
   }
@@ -46,6 +48,7 @@ public:
     bool transposes = std::ranges::any_of(scratch_, &Pointer::handle);
     int64_t length = transposes ? patch_columns : tile_elements;
     Dim height = transposes ? patch_rows : Dim::max(tile_elements / Dim::max(columns_.size, 1), 1);
+    if (joins_rows_) height = patch_columns / columns_.size * patch_rows;
     if (is_tiny(rows_)) height = rows_.size;
     Dim parts = ceil_divide(columns_.size, length);
     Dim blocks = ceil_divide(rows_.size, height);
@@ -110,6 +113,25 @@ private:
     return !is_near_for_loads(stride, width_) || (!is_tiny(rows_) && rows_.size == stride);
   }
 
+  /// Whether rows are short, and only transposed operands keep them from merging into one axis, as
+  /// with the gradient of a convolution's filters. Those operands are then transposed without gaps,
+  /// so that vectors can run across the rows.
+  bool can_join_rows() const {
+    if (rows_.axis == no_axis || writes_part_ || is_tiny(rows_) || !columns_.size.is_constant() ||
+        columns_.size.value() >= patch_columns || width_ > patch_rows ||
+        expression_.views().size() != expression_.operands().size())
+      return false;
+    auto merges = [&](const Access &x) {
+      return x.view.strides[rows_.axis] == x.view.strides[columns_.axis] * columns_.size;
+    };
+    auto is_transposed = [&](const Access &x) {
+      return needs_transposing(x) && kernel_.target.lanes(x.base.dtype) == width_;
+    };
+    const std::vector<Access> &operands = expression_.operands();
+    return merges(output_) && std::ranges::any_of(operands, is_transposed) &&
+           std::ranges::all_of(operands, [&](auto &x) { return merges(x) || is_transposed(x); });
+  }
+
   /// The output from the start of a row. Its offset and outer strides are kernel arguments, so that
   /// pieces of one shape share a kernel, wherever they lie in their results.
   Access output_row(const Position &start) const {
@@ -125,7 +147,8 @@ private:
     std::vector<Access> operands = expression_.operands();
     for (size_t i = 0; i < operands.size(); ++i)
       if (scratch_[i].handle)
-        operands[i] = transpose_patch(operands[i], patch, scratch_[i], patch_columns,
+        operands[i] = transpose_patch(operands[i], patch, scratch_[i],
+                                      joins_rows_ ? columns_.size.value() : patch_columns,
                                       kernel_.target.lanes(scratch_[i].dtype));
     auto emit = [&](const Value &row, const Value &column, const Lanes &lanes) {
       Position start = patch.start.at(rows_.axis, row), position = start.at(columns_.axis, column);
@@ -136,6 +159,12 @@ private:
         store(output_, position, lanes, value);
     };
     Code &code = kernel_.code;
+    if (joins_rows_) {
+      int64_t length = columns_.size.value();
+      Span all{
+          {rows_.size * length, columns_.axis}, patch.rows.begin * length, patch.rows.end * length};
+      return for_each_vector(all, width_, std::bind_front(emit, code.size(0)));
+    }
     if (!is_interleaved())
       return code.loop(patch.rows.begin, patch.rows.end, 1, [&](const Value &row) {
         for_each_vector(patch.columns, width_, std::bind_front(emit, row));
@@ -158,6 +187,7 @@ private:
   Access output_;
   /// Whether the piece is only a part of the result, as in a concatenation or a padding.
   bool writes_part_;
+  bool joins_rows_ = false;
   int width_;
   MergedAxes outer_;
   MergedAxis columns_, rows_;

@@ -21,7 +21,10 @@ Access transpose_patch(const Access &source, const Patch &patch, const Pointer &
   auto max_rows = [&](const Lanes &lanes) {
     return lanes.mask && rows.axis.size.is_constant() ? rows.axis.size.value() % width : width;
   };
-  code.loop(columns.begin, columns.end, width, [&](const Value &column) {
+  // A partial square may spill into the next rows, so it comes before the squares that hold those.
+  bool spills = scratch_columns % width != 0;
+  code.loop(columns.begin, columns.end, width, [&](Value column) {
+    if (spills) column = (scratch_columns - 1) / width * width - column;
     Value last = columns.end - 1;
     for_each_vector(rows, width, [&](const Value &row, const Lanes &lanes) {
       Position first = patch.start.at(lanes.axis, row);

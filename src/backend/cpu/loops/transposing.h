@@ -14,7 +14,8 @@ struct Patch {
 
 /// Transposes the patch of `source`, whose stride along the row axis is 1, into `scratch`, with
 /// rows `scratch_columns` elements apart. It moves squares of `width` x `width`, so `scratch` must
-/// have room for whole ones. Returns an access that reads the copy at the patch's own positions.
+/// have room for whole ones. If `scratch_columns` is no multiple of `width`, the patch must have
+/// whole rows of that length. Returns an access that reads the copy at the patch's own positions.
 Access transpose_patch(const Access &source, const Patch &patch, const Pointer &scratch,
                        int64_t scratch_columns, int width);
 
