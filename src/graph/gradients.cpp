@@ -1,6 +1,7 @@
 #include "graph/gradients.h"
 
 #include "graph/control_flow.h"
+#include "support/shape/polynomial.h"
 
 #include <unordered_set>
 
@@ -31,6 +32,41 @@ void add_captured(const Block &block, std::unordered_set<const void *> &known,
   use(block.results());
 }
 
+/// The sum of two parts that are padded with zeros, as the gradients of slices are, if the second
+/// follows right after the first. Otherwise null.
+Tensor joined_parts(const Tensor &a, const Tensor &b) {
+  auto first = match<ops::PadEnds>(a), second = match<ops::PadEnds>(b);
+  auto adds_zeros = [](const std::optional<ops::PadEnds> &op) {
+    auto is_size = [](const Dim &amount) { return provably_at_most(0, amount); };
+    return op && op->mode == "constant" && float_scalar(op->value) == 0 &&
+           std::ranges::all_of(joined(op->before, op->after), is_size);
+  };
+  if (!adds_zeros(first) || !adds_zeros(second) || a.shape() != b.shape()) return {};
+  int64_t axis = std::ranges::mismatch(first->before, second->before).in1 - first->before.begin();
+  if (axis == a.rank() || first->before[axis] + first->x.dim(axis) != second->before[axis])
+    return {};
+  second->before[axis] = first->before[axis];
+  first->after[axis] = second->after[axis];
+  if (first->before != second->before || first->after != second->after) return {};
+  Tensor both = concatenate({first->x, second->x}, axis);
+  return both.shape() == a.shape() ? both
+                                   : pad_ends(both, first->value, first->before, first->after);
+}
+
+/// a + b, as a concatenation where `b` is a neighbour of `a`, or of one of its two terms.
+Tensor sum_of_parts(const Tensor &a, const Tensor &b) {
+  auto neighbours = [](const Tensor &x, const Tensor &y) {
+    Tensor both = joined_parts(x, y);
+    return both ? both : joined_parts(y, x);
+  };
+  if (Tensor both = neighbours(a, b)) return both;
+  if (auto terms = match<ops::Add>(a)) {
+    if (Tensor both = neighbours(terms->x1, b)) return sum_of_parts(terms->x2, both);
+    if (Tensor both = neighbours(terms->x2, b)) return sum_of_parts(terms->x1, both);
+  }
+  return a + b;
+}
+
 } // namespace
 
 bool carries_gradient(const Tensor &x) {
@@ -47,7 +83,7 @@ Tensor zeros_like(const Tensor &x) {
 }
 
 Tensor add_gradients(const Tensor &a, const Tensor &b) {
-  if (a.type().is_tensor()) return a + b;
+  if (a.type().is_tensor()) return sum_of_parts(a, b);
   if (b.type().rank_kind == RankKind::free) return b;
   return map_list(a, [&](const Tensor &position) {
     Tensor first = list_get(a, position);

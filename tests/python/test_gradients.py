@@ -129,6 +129,39 @@ def test_a_bias_has_the_sum_over_all_other_axes(shape):
     )
 
 
+@pytest.mark.parametrize(
+    ("parts", "are_joined"),
+    [
+        ([np.s_[:, :2], np.s_[:, 6:], np.s_[:, 2:6]], True),
+        ([np.s_[:, 3:], np.s_[:, :3]], True),
+        ([np.s_[1:, 1:4], np.s_[1:, 4:7]], False),
+        ([np.s_[:, :4], np.s_[:, 3:]], False),
+        ([np.s_[:2, :4], np.s_[1:, 4:]], False),
+        ([np.s_[:2, :4], np.s_[:, 4:]], False),
+    ],
+)
+def test_the_gradients_of_neighbouring_slices_need_no_padding(parts, are_joined):
+    def gradient(x):
+        return s.gradients(sum(s.sum(s.square(x[p])) * (i + 1) for i, p in enumerate(parts)), [x])
+
+    x, expected = wide(3, 8), np.zeros((3, 8))
+    for i, part in enumerate(parts):
+        expected[part] += 2 * x[part] * (i + 1)
+    assert_close(run(gradient, x)[0], expected)
+    ir = s.inspect(build_graph(gradient, [(x.shape, x.dtype)]), stage="simplify").ir
+    assert ("pad_constant" not in ir) == are_joined
+
+
+@pytest.mark.parametrize("groups", [1, 2])
+@pytest.mark.parametrize("side", [2, 6])
+def test_the_gradient_of_filters_sums_over_small_and_large_images(side, groups):
+    check_gradients(
+        lambda x, w: s.conv(x, w, pads=[1, 1, 1, 1], groups=groups),
+        [wide(3, 4, side, side), wide(4, 4 // groups, 3, 3)],
+        fixed=[1],
+    )
+
+
 def test_of_any_tensor():
     def build(x):
         copy, unused = s.identity(x), x + 1

@@ -48,3 +48,13 @@ def test_a_small_pool_of_planes_goes_axis_by_axis(op, options, tmp_path):
     model = make_model([node(op, "x", **options)], {"x": ["batch", 3, 9, 70]})
     # Negative data would show a zero of the padding.
     check_on_every_target(model, [{"x": normal(2, 3, 9, 70) - 4}], tmp_path)
+
+
+@pytest.mark.parametrize("taps", [3, 9, 16, 25, 49])
+@pytest.mark.parametrize("channels", [37, 300, "channels"])
+def test_short_rows_of_a_transposed_operand_are_joined(taps, channels, tmp_path):
+    nodes = [node("Transpose", "x", "turned", perm=[0, 2, 1]), node("Add", "turned plain")]
+    model = make_model(nodes, {"x": [2, taps, channels], "plain": [2, channels, taps]})
+    counts = [1, 32, 261] if channels == "channels" else [channels]
+    runs = [{"x": normal(2, taps, n), "plain": normal(2, n, taps)} for n in counts]
+    check_on_every_target(model, runs, tmp_path)

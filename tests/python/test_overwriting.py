@@ -20,6 +20,9 @@ def softmax(xp, x):
 
 UPDATES = {
     "in step": lambda xp, a, b: (a * 0.5 + b, b - 1),
+    "the new value later": lambda xp, a, b: (c := a * 0.5 + b, b - c * 0.25),
+    "the new value transposed": lambda xp, a, b: (c := a * 0.5 + b, b - xp.transpose(c) * 0.25),
+    "a transpose earlier": lambda xp, a, b: (a * 0.5 + xp.transpose(b), b - 1),
     "swapped": lambda xp, a, b: (b, a),
     "the old value later": lambda xp, a, b: (a + 1, a * b),
     "transposed": lambda xp, a, b: (xp.transpose(a) + a, b + xp.flip(b, 0)),
@@ -76,7 +79,26 @@ def descending(side):
     return graph
 
 
-@pytest.mark.parametrize("build", [lambda: counters(25_000_000, 1)[0], lambda: descending(5000)])
+def following(size):
+    """Two updates, which run as one loop."""
+    graph, (leader,) = counters(size, 1)
+    follower = graph.variable("follower", np.zeros(size, np.float32))
+    graph.assign(follower, follower + leader)
+    return graph
+
+
+def test_an_optimizer_takes_one_pass_for_each_weight():
+    graph = s.Graph()
+    weights = [graph.variable(f"w{i}", normal(SIDE, SIDE + i)) for i in range(2)]
+    s.adamw(graph, weights, [graph.input(f"g{i}", w.shape) for i, w in enumerate(weights)], 0.1)
+    groups = s.inspect(graph, stage="fusion-groups").ir.split('"sartor.fusion_group"')[1:]
+    assert [group.split('"joined_loop"')[0].count(".stitched") for group in groups] == [3, 3]
+
+
+@pytest.mark.parametrize(
+    "build",
+    [lambda: counters(25_000_000, 1)[0], lambda: descending(5000), lambda: following(25_000_000)],
+)
 def test_a_variable_takes_its_size_once(build):
     def megabytes():
         pages = int(Path("/proc/self/statm").read_text().split()[1])

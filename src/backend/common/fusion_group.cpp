@@ -8,8 +8,8 @@ namespace sartor::codegen {
 namespace {
 
 constexpr size_t max_attention_stages = 8;
-constexpr std::array<std::string_view, 5> group_kind_names{"single", "attention", "depth_first",
-                                                           "joined_matmul", "normed_matmul"};
+constexpr std::array<std::string_view, 6> group_kind_names{
+    "single", "attention", "depth_first", "joined_matmul", "normed_matmul", "joined_loop"};
 
 /// Whether two shapes list the same matrices in the same order.
 bool has_same_matrices(const Shape &a, const Shape &b) {
@@ -54,7 +54,8 @@ FusionGroup::FusionGroup(const Node &node) : stages{node} {
 std::string_view FusionGroup::name() const { return group_kind_names[static_cast<size_t>(kind)]; }
 
 void FusionGroup::enclose() const {
-  enclose_nodes(stages, holds_results() ? stages.back() : stages.front(), ops::FusionGroup::def,
+  bool runs_last = holds_results() || kind == Kind::joined_loop;
+  enclose_nodes(stages, runs_last ? stages.back() : stages.front(), ops::FusionGroup::def,
                 {std::string(name())});
 }
 
@@ -127,6 +128,15 @@ std::optional<Link> link_between(const Region &region, const Node &reader, const
 
 bool is_constant_operand(const Region &region, const Tensor &x) {
   return match<ops::Constant>(region.resolve(x).first).has_value();
+}
+
+bool reads_only_elementwise(const Node &stitched, const Tensor &x) {
+  auto is_pointwise = [](const Node &user) { return role_of(user) == Role::pointwise; };
+  std::vector<Tensor> operands = stitched.operands(), arguments = stitched.regions()[0].arguments();
+  for (size_t i = 0; i < operands.size(); ++i)
+    if (operands[i].is(x) && !std::ranges::all_of(users_of(arguments[i]), is_pointwise))
+      return false;
+  return true;
 }
 
 bool works_within_rows(const Region &region, const Tensor &x, const OpDef &row_op) {

@@ -23,7 +23,10 @@ struct FusionGroup {
     joined_matmul,
     /// A matmul and the layer norm of its result, applied to each block of rows while that is in
     /// the cache.
-    normed_matmul
+    normed_matmul,
+    /// Elementwise regions of one shape that compute the next values of variables, as an optimiser
+    /// does for a weight and its moments. They share one pass over memory.
+    joined_loop
   };
 
   FusionGroup(Kind kind, std::vector<Node> stages) : kind(kind), stages(std::move(stages)) {}
@@ -35,7 +38,7 @@ struct FusionGroup {
   /// Whether intermediate results stay inside the kernel, so that only the last stage's is stored.
   bool holds_results() const { return kind == Kind::attention || kind == Kind::depth_first; }
   /// Moves the stages into a new `fusion_group` op. It takes the place of the last stage if the
-  /// group `holds_results`, and otherwise of the first.
+  /// group `holds_results` or is a `joined_loop`, and otherwise of the first.
   void enclose() const;
 
   Kind kind = Kind::single;
@@ -71,6 +74,9 @@ std::optional<Link> link_from(const Region &region, const IsFree &is_free);
 
 /// Whether `x`, a tensor inside the region, is a view of a constant.
 bool is_constant_operand(const Region &region, const Tensor &x);
+/// Whether a stitched op passes its operand `x` to elementwise ops alone, with no view between.
+/// True if it has no such operand.
+bool reads_only_elementwise(const Node &stitched, const Tensor &x);
 /// Whether the region's only users of `x` are elementwise ops and `row_op`, `x` has the shape that
 /// the region computes, and it has no fusion root other than `row_op`. That is an op along the last
 /// axis, such as softmax, so each row of the result needs only the same row of `x`.

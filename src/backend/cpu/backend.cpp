@@ -51,6 +51,7 @@ void generate_fusion_group(FusionGroup::Kind kind, std::span<Kernel> stages) {
   if (kind == FusionGroup::Kind::attention) return generate_staged_attention(stages);
   if (kind == FusionGroup::Kind::depth_first) return generate_depth_first(stages);
   if (kind == FusionGroup::Kind::joined_matmul) return generate_contractions(stages);
+  if (kind == FusionGroup::Kind::joined_loop) return generate_joined_loop(stages);
   generate_normed_matmul(stages[0], stages[1]);
 }
 

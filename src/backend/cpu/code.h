@@ -50,6 +50,8 @@ struct Pointer {
   void scatter(const Value &offsets, const Value &value, const Value &mask) const;
   /// Prefetches into the L2 cache.
   void prefetch() const;
+  /// Prefetches, and takes the line from any other core that has it.
+  void prefetch_for_writing() const;
 };
 
 Pointer select(const Value &condition, const Pointer &a, const Pointer &b);

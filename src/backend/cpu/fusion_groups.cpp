@@ -4,6 +4,7 @@
 #include "backend/cpu/gemm/tiling.h"
 #include "passes/fusion/roles.h"
 #include "passes/layout/windows.h"
+#include "runtime/exec/inputs.h"
 #include "support/shape/polynomial.h"
 
 #include <unordered_set>
@@ -12,6 +13,7 @@ namespace sartor::codegen::cpu {
 namespace {
 
 constexpr size_t max_siblings = 3;
+constexpr size_t max_joined_updates = 4;
 constexpr int64_t max_ring_rows = 7;
 // With fewer blocks of rows, threads must divide the columns too, so none would own whole rows.
 constexpr int64_t min_normed_blocks = 16;
@@ -49,6 +51,7 @@ public:
         if (free_.contains(node.id())) claim(FusionGroup::Kind::normed_matmul, norm_after(region));
         if (free_.contains(node.id())) claim(FusionGroup::Kind::joined_matmul, siblings_of(region));
       }
+      if (!region.root) claim(FusionGroup::Kind::joined_loop, updates_from(region));
       free_.erase(node.id());
     }
   }
@@ -170,6 +173,58 @@ private:
       if (Tensor operand = projected_operand(other);
           operand && operand.is(data) && matmul_types(other) == matmul_types(first))
         stages.push_back(user);
+    }
+    return stages;
+  }
+
+  /// Whether the region computes a variable's next value in one loop, with no lookup and no view of
+  /// its result.
+  static bool is_plain_update(const Region &region) {
+    Tensor result = region.stitched.result();
+    auto is_assignment = [](const Node &user) {
+      auto output = user.as<ops::Output>();
+      return output && variable_of_port(output->name);
+    };
+    Block body = region.stitched.regions()[0];
+    return !region.root && result.dtype() == DType::float32 && element_count(result.shape()) != 0 &&
+           region.computed.is(body.results()[0]) &&
+           std::ranges::any_of(users_of(result), is_assignment) &&
+           std::ranges::none_of(body.nodes(),
+                                [](const Node &node) { return role_of(node) == Role::lookup; });
+  }
+
+  /// Whether an update has the shape of the `stages` and shares a tensor of that size with them.
+  static bool shares_pass(const std::vector<Node> &stages, const Region &update) {
+    const Shape &shape = update.computed.shape();
+    std::vector<Tensor> known = tensors_of({FusionGroup::Kind::joined_loop, stages});
+    auto is_shared = [&](const Tensor &x) {
+      return element_count(x.shape()) == element_count(shape) &&
+             std::ranges::find(known, id_of(x), id_of) != known.end();
+    };
+    auto is_read_in_step = [&](const Node &stage) {
+      return reads_only_elementwise(update.stitched, stage.result());
+    };
+    return shape == stages[0].result().shape() &&
+           std::ranges::any_of(update.stitched.operands(), is_shared) &&
+           std::ranges::all_of(stages, is_read_in_step);
+  }
+
+  /// The updates that follow the first directly. Only scalars that do not depend on them, such as a
+  /// step size, may lie between.
+  std::vector<Node> updates_from(const Region &first) const {
+    if (!is_plain_update(first)) return {};
+    std::vector<Node> stages{first.stitched};
+    auto uses_stage = [&](const Tensor &x) {
+      return std::ranges::any_of(stages, [&](const Node &stage) { return stage.result().is(x); });
+    };
+    for (auto next = nodes_.end() - std::ssize(ahead_);
+         next != nodes_.end() && stages.size() < max_joined_updates; ++next) {
+      if (next->is<ops::Constant>() || next->is<ops::Input>()) continue;
+      if (!free_.contains(next->id())) break;
+      if (Region region(*next); is_plain_update(region) && shares_pass(stages, region))
+        stages.push_back(*next);
+      else if (next->result().rank() > 0 || std::ranges::any_of(next->operands(), uses_stage))
+        break;
     }
     return stages;
   }

@@ -25,6 +25,9 @@ void generate_depthwise_window(Kernel &kernel, const Node &node);
 
 // Stages of fusion groups; see fusion_groups.h.
 
+/// One loop, which computes and stores the stages in turn for each vector.
+void generate_joined_loop(std::span<Kernel> stages);
+
 /// Emits one output row of a depthwise convolution or a pool, at the image and the row that `row`
 /// gives. If `ring_rows` is positive, the input is a ring buffer that holds row y at y %
 /// `ring_rows`.

@@ -1,6 +1,6 @@
 #include "backend/cpu/overwriting.h"
 
-#include "backend/common/region.h"
+#include "backend/common/fusion_group.h"
 #include "passes/fusion/roles.h"
 #include "runtime/exec/inputs.h"
 #include "support/shape/polynomial.h"
@@ -26,24 +26,32 @@ bool uses(const plan::StepT &step, int buffer) {
   return contains(step.action.AsLaunch()->buffers, buffer);
 }
 
-bool is_pointwise(const Node &node) { return role_of(node) == Role::pointwise; }
+/// For a `joined_loop`: whether no stage reads an element of `old` after that of `next` is stored.
+bool is_stored_after_reads(const Node &node, const Tensor &next, const Tensor &old) {
+  bool is_stored = false;
+  for (const Node &stage : FusionGroup(node).stages) {
+    auto is_old = [&](const Tensor &x) { return x.is(old); };
+    if (is_stored ? std::ranges::any_of(stage.operands(), is_old)
+                  : !reads_only_elementwise(stage, old))
+      return false;
+    is_stored = is_stored || outside_group(stage.result(), node).is(next);
+  }
+  return next.shape() == old.shape();
+}
 
 /// Whether the kernel that computes `next` reads each element of `old` only to compute the same
 /// element of `next`.
 bool reads_elementwise(const Tensor &next, const Tensor &old) {
   std::optional<Node> stitched = producer_of(next);
+  if (stitched && FusionGroup(*stitched).kind == FusionGroup::Kind::joined_loop)
+    return is_stored_after_reads(*stitched, next, old);
   if (!stitched || !stitched->is<ops::Stitched>()) return false;
   Region region(*stitched);
   // A matmul has no prologue, so all its pointwise ops work at the position that is stored.
   if ((region.root && !as_matmul(*region.root)) ||
       region.store.strides != row_major_strides(region.computed.shape()))
     return false;
-  Block body = stitched->regions()[0];
-  std::vector<Tensor> operands = stitched->operands();
-  for (size_t i = 0; i < operands.size(); ++i)
-    if (operands[i].is(old) && !std::ranges::all_of(users_of(body.arguments()[i]), is_pointwise))
-      return false;
-  return region.computed.shape() == old.shape();
+  return reads_only_elementwise(*stitched, old) && region.computed.shape() == old.shape();
 }
 
 } // namespace

@@ -2,9 +2,13 @@
 #include "graph/spatial/convolution.h"
 #include "graph/spatial/geometry.h"
 #include "graph/spatial/interpolation.h"
+#include "support/shape/polynomial.h"
 
 namespace sartor::ops {
 namespace {
+
+// With fewer, summing a weight gradient for each image would cost more than it saves.
+constexpr int64_t min_windows_per_filter = 4;
 
 /// `weights` is [out, in / groups, kernel...].
 template <typename Op>
@@ -39,8 +43,14 @@ Tensor weight_gradient(const Tensor &x, const Tensor &dy, const WindowGeometry &
     return reshape(transpose(reshape(totals, {g.taps(), groups})), filters);
   }
   Tensor rows = patches_by_group(patches_of(x, g), groups);
-  Tensor errors = reshape(dy, {rows.dim(1), groups, filters[0] / groups});
-  Tensor products = matmul(transpose(errors, {1, 2, 0}), rows);
+  // On large maps the result is small and K is long, so each image is a matmul of its own. Its
+  // panels then stay in the cache, and there is work for all threads.
+  bool is_by_image = provably_at_most(filters[0] / groups * min_windows_per_filter, g.windows());
+  Shape terms = is_by_image ? Shape{x.dim(0), g.windows()} : Shape{1, rows.dim(1)};
+  Tensor errors = reshape(dy, joined(terms, Shape{groups, filters[0] / groups}));
+  rows = reshape(rows, joined(Shape{groups}, terms, Shape{rows.dim(2)}));
+  Tensor products = batch_matmul(transpose(errors, {2, 0, 3, 1}), rows);
+  if (is_by_image) products = sum(products, 1);
   Tensor by_tap = reshape(products, {filters[0], g.taps(), filters[1]});
   return reshape(transpose(by_tap, {0, 2, 1}), filters);
 }

@@ -92,10 +92,14 @@ public:
       : s_(sizes), trace_(trace), dproducts_(dproducts) {}
 
   Tensor of_weights() const {
+    // The gradient of the input weights has the same transpose, so at most one copy is made.
+    Tensor all =
+        transpose(reshape(dproducts_, {s_.steps * s_.batch, dproducts_.dim(3) * s_.directions}));
     std::vector<Tensor> parts;
     for (int64_t direction = 0; direction < s_.directions; ++direction)
       for (const CellProduct &product : s_.cell.products()) {
-        Tensor errors = transpose(gate_errors(direction, product.first_gate, product.gates));
+        Dim first = s_.units * (direction * s_.cell.gates() + product.first_gate);
+        Tensor errors = axis_part(all, 0, first, s_.units * product.gates);
         parts.push_back(batch_matmul(errors, traced(direction, product.left)));
       }
     return reshape(joined_along(parts, 0), s_.weights.shape());
@@ -107,7 +111,7 @@ public:
       for (int64_t gate : {lstm_slot::input, lstm_slot::output, lstm_slot::forget}) {
         Tensor cell = traced(
             direction, {gate == lstm_slot::output ? CellArray::next : CellArray::previous, 1});
-        parts.push_back(sum(gate_errors(direction, gate, 1) * cell, 0));
+        parts.push_back(sum(gate_errors(direction, gate) * cell, 0));
       }
     return reshape(concatenate(parts, 0), s_.peepholes.shape());
   }
@@ -118,10 +122,9 @@ public:
 
 private:
   /// These two give a row for each step of each sequence.
-  Tensor gate_errors(int64_t direction, int64_t first_gate, int64_t gates) const {
+  Tensor gate_errors(int64_t direction, int64_t gate) const {
     Tensor own = axis_part(dproducts_, 2, direction, 1);
-    return reshape(axis_part(own, 3, s_.units * first_gate, s_.units * gates),
-                   {s_.steps * s_.batch, s_.units * gates});
+    return reshape(axis_part(own, 3, s_.units * gate, s_.units), {s_.steps * s_.batch, s_.units});
   }
 
   Tensor traced(int64_t direction, const CellSlot &slot) const {

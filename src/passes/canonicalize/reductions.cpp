@@ -11,6 +11,8 @@ namespace {
 constexpr int64_t max_columns = 512;
 constexpr int64_t min_elements = 1 << 15;
 constexpr int64_t min_row_length = 128;
+// With fewer terms in each, the partial sums would be too many.
+constexpr int64_t min_partial_terms = 32;
 
 bool is_tall(const ops::Reduce &op) {
   const Dim &columns = op.x.dim(-1);
@@ -37,9 +39,15 @@ void split_tall_sums(const Graph &graph) {
       return reduce(reduce(op->x, op->kind, {op->x.rank() - 1}), op->kind,
                     axis_range(0, op->x.rank() - 1));
     if (!op || op->x.rank() < 3 || !is_tall(*op)) return {};
-    Ints first = op->axes;
-    std::erase(first, op->x.rank() - 3);
-    return reduce(reduce(op->x, ReduceKind::sum, first), ReduceKind::sum, {op->x.rank() - 3});
+    // The inner axes go first, so that each thread sums the rows that it has just computed.
+    int64_t inner = op->x.rank() - 2;
+    while (inner > 1 &&
+           provably_at_most(element_count(sublist(op->x.shape(), inner, op->x.rank() - 1)),
+                            min_partial_terms - 1) &&
+           element_count(sublist(op->x.shape(), 0, inner - 1)) != 1)
+      --inner;
+    return reduce(reduce(op->x, ReduceKind::sum, axis_range(inner, op->x.rank() - 1)),
+                  ReduceKind::sum, axis_range(0, inner));
   });
 }
 

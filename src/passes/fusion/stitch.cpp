@@ -29,8 +29,18 @@ constexpr int max_view_chain = 16;
 bool is_worth_transposing(const ops::BatchMatmul &op) {
   constexpr int64_t min_columns = 128, min_rows = 32, min_k = 64;
   return provably_at_most(min_columns, op.x2.dim(-1)) &&
-         provably_at_most(min_rows, op.x1.dim(-2)) && !provably_at_most(op.x1.dim(-1), min_k - 1) &&
-         match<ops::Transpose>(op.x1);
+         provably_at_most(min_rows, op.x1.dim(-2)) && !provably_at_most(op.x1.dim(-1), min_k - 1);
+}
+
+/// Whether `user` slices a quarter or more of a transpose, for such a matmul.
+bool slices_for_matmul(const Node &user) {
+  return user.is<ops::SliceView>() && match<ops::Transpose>(user.operands()[0]) &&
+         std::ranges::any_of(users_of(user.result()), [&](const Node &next) {
+           auto op = as_matmul(next);
+           return op && op->x1.is(user.result()) && is_worth_transposing(*op) &&
+                  provably_at_most(element_count(user.operands()[0].shape()),
+                                   element_count(op->x1.shape()) * 4);
+         });
 }
 
 bool is_contraction_data(const Tensor &x) {
@@ -110,7 +120,9 @@ private:
     }
     if (auto matmul = as_matmul(user); matmul && matmul->x1.is(tensor))
       return view.has_dense_rows() ||
-             (tensor.dtype() == user.result().dtype() && !is_worth_transposing(*matmul));
+             (tensor.dtype() == user.result().dtype() &&
+              !(match<ops::Transpose>(tensor) && is_worth_transposing(*matmul)));
+    if (slices_for_matmul(user)) return view.has_dense_rows();
     bool is_window_data =
         (user.is<ops::Convolve>() || user.is<ops::Pool>()) && user.operands()[0].is(tensor);
     if (!is_window_data || view.has_dense_rows()) return true;

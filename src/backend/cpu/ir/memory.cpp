@@ -61,6 +61,13 @@ mlir::Value hidden(codegen::Code &code, mlir::Value value) {
       .getRes();
 }
 
+void emit_prefetch(const Pointer &address, bool is_for_writing) {
+  constexpr uint32_t second_level = 2;
+  constexpr uint32_t data_cache = 1;
+  LLVM::Prefetch::create(address.code->state->builder, unwrap(address), is_for_writing ? 1 : 0,
+                         second_level, data_cache);
+}
+
 } // namespace
 
 Pointer opaque(const Pointer &address) {
@@ -166,12 +173,8 @@ void Pointer::scatter(const Value &offsets, const Value &value, const Value &mas
                                mask_or_all(*code, mask, offsets.lanes), alignment);
 }
 
-void Pointer::prefetch() const {
-  constexpr uint32_t for_reading = 0;
-  constexpr uint32_t second_level = 2;
-  constexpr uint32_t data_cache = 1;
-  LLVM::Prefetch::create(code->state->builder, unwrap(*this), for_reading, second_level,
-                         data_cache);
-}
+void Pointer::prefetch() const { emit_prefetch(*this, false); }
+
+void Pointer::prefetch_for_writing() const { emit_prefetch(*this, true); }
 
 } // namespace sartor::codegen::cpu

@@ -72,6 +72,8 @@ std::string llvm_features(const Target &target) {
   std::vector<std::string> attributes = target.extensions().llvm_attributes();
   // Without fast-dpwssd, LLVM splits most vpdpwssd into a multiply and an add.
   attributes.emplace_back(target.is_arm() ? "+neon" : "+fast-dpwssd");
+  // Every CPU with AVX2 takes PREFETCHW, if only as a no-op.
+  if (!target.is_arm()) attributes.emplace_back("+prfchw");
   return join(attributes, ",");
 }
 

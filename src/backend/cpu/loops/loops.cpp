@@ -7,6 +7,8 @@
 #include "support/integer.h"
 #include "support/shape/polynomial.h"
 
+#include <deque>
+
 namespace sartor::codegen::cpu {
 namespace {
 
@@ -18,18 +20,31 @@ constexpr int64_t patch_columns = 64;
 constexpr int64_t patch_size = patch_rows * patch_columns;
 constexpr int64_t min_paired_vectors = 4;
 
+/// One value that a loop computes, and where it goes.
+struct LoopStage {
+  LoopStage(Kernel &kernel, const Piece &piece)
+      : expression(kernel, piece.value, piece.target.shape),
+        output{kernel.output().base, piece.target} {}
+
+  Expression expression;
+  Access output;
+  /// For each operand of the expression, its place among the loop's operands.
+  std::vector<size_t> operands;
+};
+
 /// A work item is a 2-D patch, with vectors along its columns. Usually the columns are the
 /// innermost axis, and the rows the next one.
 class Loop {
 public:
-  Loop(Kernel &kernel, const Piece &piece)
-      : kernel_(kernel), expression_(kernel, piece.value, piece.target.shape),
-        output_{kernel.output().base, piece.target},
-        writes_part_(piece.target.shape != kernel.region.store.shape),
-        width_(kernel.target.lanes(piece.value.dtype())),
-        outer_(merge_axes(piece.target.shape, axis_range(0, std::ssize(piece.target.shape)),
-                          joined(expression_.views(), std::vector{output_.view}))),
-        columns_(pop_innermost(outer_)) {
+  /// All pieces have the same target view, each in the result of its own kernel.
+  Loop(std::span<Kernel> kernels, std::span<const Piece> pieces)
+      : kernel_(kernels[0]), target_(pieces[0].target),
+        writes_part_(target_.shape != kernel_.region.store.shape),
+        width_(kernel_.target.lanes(pieces[0].value.dtype())) {
+    for (size_t i = 0; i < pieces.size(); ++i) add_stage(kernels[i], pieces[i]);
+    outer_ = merge_axes(target_.shape, axis_range(0, std::ssize(target_.shape)),
+                        joined(views_, std::vector{target_}));
+    columns_ = pop_innermost(outer_);
     if (has_short_rows()) {
       rows_ = std::exchange(columns_, pop_innermost(outer_));
     } else {
@@ -37,9 +52,9 @@ public:
       rows_ = pop_innermost(outer_);
     }
     joins_rows_ = can_join_rows();
-    for (const Access &operand : expression_.operands())
+    for (const Access &operand : operands_)
       scratch_.push_back(needs_transposing(operand)
-                             ? kernel.add_scratch(patch_size + width_, operand.base.dtype)
+                             ? kernel_.add_scratch(patch_size + width_, operand.base.dtype)
                              : Pointer());
     if (takes_pairs()) width_ *= 2;
   }
@@ -65,23 +80,42 @@ public:
       run_patch({Position::of(number, outer_), rows, Span::part(columns_, part, length)});
     };
     kernel_.for_each_tile(total_size(outer_) * blocks * parts,
-                          vectors * (expression_.cost() + (transposes ? 8 : 2)), run_tile);
+                          vectors * (cost_ + (transposes ? 8 : 2)), run_tile);
   }
 
 private:
+  void add_stage(Kernel &kernel, const Piece &piece) {
+    LoopStage &stage = stages_.emplace_back(kernel, piece);
+    const Expression &expression = stage.expression;
+    views_ = joined(std::move(views_), expression.views());
+    cost_ += expression.cost();
+    has_lookups_ = has_lookups_ || expression.views().size() > expression.operands().size();
+    for (const Access &operand : expression.operands()) {
+      auto same = std::ranges::find_if(operands_, [&](const Access &other) {
+        return other.base.handle == operand.base.handle &&
+               other.view.strides == operand.view.strides &&
+               other.view.offset == operand.view.offset;
+      });
+      stage.operands.push_back(same - operands_.begin());
+      if (same == operands_.end()) operands_.push_back(operand);
+    }
+  }
+
   bool is_tiny(const MergedAxis &axis) const { return is_near_for_stores(axis.size, width_); }
 
   /// Whether to use vectors of two registers, which unrolls the loop and interleaves instructions.
   bool takes_pairs() const {
-    return expression_.is_plain_along(columns_.axis, output_) &&
+    auto is_plain = [&](const LoopStage &stage) {
+      return stage.expression.is_plain_along(columns_.axis, stage.output);
+    };
+    return std::ranges::all_of(stages_, is_plain) &&
            !provably_at_most(columns_.size, min_paired_vectors * width_);
   }
 
   /// Whether the output interleaves a few rows: their elements alternate in memory, with no gaps.
   bool is_interleaved() const {
     return rows_.axis != no_axis && columns_.axis != no_axis && is_tiny(rows_) &&
-           output_.view.strides[rows_.axis] == 1 &&
-           output_.view.strides[columns_.axis] == rows_.size;
+           target_.strides[rows_.axis] == 1 && target_.strides[columns_.axis] == rows_.size;
   }
 
   /// Whether the innermost axis would leave most lanes idle, and the next axis can be vectorised.
@@ -91,14 +125,14 @@ private:
     auto is_near = [&](const StridedView &view) {
       return is_near_for_loads(view.strides[next.axis], width_);
     };
-    return !is_tiny(next) && is_near_for_stores(output_.view.strides[next.axis], width_) &&
-           std::ranges::all_of(expression_.views(), is_near);
+    return !is_tiny(next) && is_near_for_stores(target_.strides[next.axis], width_) &&
+           std::ranges::all_of(views_, is_near);
   }
 
   /// Makes a transposed operand's contiguous axis the row axis, so that a patch uses all of each
   /// cache line that it reads.
   void bring_dense_axis_inwards() {
-    for (const Access &operand : expression_.operands()) {
+    for (const Access &operand : operands_) {
       auto dense = std::ranges::find_if(
           outer_, [&](const MergedAxis &axis) { return operand.view.strides[axis.axis] == 1; });
       if (dense == outer_.end() || operand.view.strides[columns_.axis] == 0) continue;
@@ -118,45 +152,52 @@ private:
   /// so that vectors can run across the rows.
   bool can_join_rows() const {
     if (rows_.axis == no_axis || writes_part_ || is_tiny(rows_) || !columns_.size.is_constant() ||
-        columns_.size.value() >= patch_columns || width_ > patch_rows ||
-        expression_.views().size() != expression_.operands().size())
+        columns_.size.value() >= patch_columns || width_ > patch_rows || has_lookups_)
       return false;
-    auto merges = [&](const Access &x) {
-      return x.view.strides[rows_.axis] == x.view.strides[columns_.axis] * columns_.size;
+    auto merges = [&](const StridedView &view) {
+      return view.strides[rows_.axis] == view.strides[columns_.axis] * columns_.size;
     };
     auto is_transposed = [&](const Access &x) {
       return needs_transposing(x) && kernel_.target.lanes(x.base.dtype) == width_;
     };
-    const std::vector<Access> &operands = expression_.operands();
-    return merges(output_) && std::ranges::any_of(operands, is_transposed) &&
-           std::ranges::all_of(operands, [&](auto &x) { return merges(x) || is_transposed(x); });
+    return merges(target_) && std::ranges::any_of(operands_, is_transposed) &&
+           std::ranges::all_of(operands_,
+                               [&](auto &x) { return merges(x.view) || is_transposed(x); });
   }
 
   /// The output from the start of a row. Its offset and outer strides are kernel arguments, so that
   /// pieces of one shape share a kernel, wherever they lie in their results.
-  Access output_row(const Position &start) const {
+  Access output_row(const Pointer &base, const Position &start) const {
     Code &code = kernel_.code;
-    const StridedView &view = output_.view;
-    Pointer first = output_.base + code.size_argument(view.offset);
+    const StridedView &view = target_;
+    Pointer first = base + code.size_argument(view.offset);
     for (const auto &[axis, index] : start.indices)
       first = first + index * code.size_argument(view.strides[axis]);
     return {first, {view.shape, view.strides}};
   }
 
   void run_patch(const Patch &patch) {
-    std::vector<Access> operands = expression_.operands();
+    std::vector<Access> operands = operands_;
     for (size_t i = 0; i < operands.size(); ++i)
       if (scratch_[i].handle)
         operands[i] = transpose_patch(operands[i], patch, scratch_[i],
                                       joins_rows_ ? columns_.size.value() : patch_columns,
                                       kernel_.target.lanes(scratch_[i].dtype));
+    auto value_of = [&](const LoopStage &stage, const Position &position, const Lanes &lanes) {
+      std::vector<Access> own;
+      for (size_t place : stage.operands) own.push_back(operands[place]);
+      return stage.expression.emit_from(own, position, lanes);
+    };
     auto emit = [&](const Value &row, const Value &column, const Lanes &lanes) {
       Position start = patch.start.at(rows_.axis, row), position = start.at(columns_.axis, column);
-      Value value = expression_.emit_from(operands, position, lanes);
-      if (writes_part_ && !is_interleaved())
-        store(output_row(start), Position().at(columns_.axis, column), lanes, value);
-      else
-        store(output_, position, lanes, value);
+      for (const LoopStage &stage : stages_) {
+        Value value = value_of(stage, position, lanes);
+        if (writes_part_ && !is_interleaved())
+          store(output_row(stage.output.base, start), Position().at(columns_.axis, column), lanes,
+                value);
+        else
+          store(stage.output, position, lanes, value);
+      }
     };
     Code &code = kernel_.code;
     if (joins_rows_) {
@@ -174,29 +215,44 @@ private:
       if (lanes.mask)
         return code.loop(0, rows, 1, [&](const Value &row) { emit(row, column, lanes); });
       Position first = patch.start.at(columns_.axis, column);
-      Values vectors;
-      for (int64_t row = 0; row < rows; ++row)
-        vectors.push_back(splat(
-            expression_.emit_from(operands, first.at(rows_.axis, code.size(row)), lanes), width_));
-      store_interleaved(output_.base + first.offset_in(code, output_.view), vectors);
+      for (const LoopStage &stage : stages_) {
+        Values vectors;
+        for (int64_t row = 0; row < rows; ++row)
+          vectors.push_back(
+              splat(value_of(stage, first.at(rows_.axis, code.size(row)), lanes), width_));
+        store_interleaved(stage.output.base + first.offset_in(code, target_), vectors);
+      }
     });
   }
 
   Kernel &kernel_;
-  Expression expression_;
-  Access output_;
+  StridedView target_;
+  std::deque<LoopStage> stages_;
+  /// What all stages load directly, each once, and the strides of all their accesses.
+  std::vector<Access> operands_;
+  std::vector<StridedView> views_;
+  int cost_ = 0;
+  bool has_lookups_ = false;
   /// Whether the piece is only a part of the result, as in a concatenation or a padding.
   bool writes_part_;
   bool joins_rows_ = false;
   int width_;
   MergedAxes outer_;
   MergedAxis columns_, rows_;
-  /// The buffer for each operand of the expression; null unless the operand is transposed.
+  /// The buffer for each of `operands_`; null unless the operand is transposed.
   std::vector<Pointer> scratch_;
 };
 
 } // namespace
 
-void generate_loop(Kernel &kernel, const Piece &piece) { Loop(kernel, piece).generate(); }
+void generate_loop(Kernel &kernel, const Piece &piece) {
+  Loop({&kernel, 1}, {&piece, 1}).generate();
+}
+
+void generate_joined_loop(std::span<Kernel> stages) {
+  std::vector<Piece> pieces;
+  for (const Kernel &stage : stages) pieces.push_back({stage.region.computed, stage.region.store});
+  Loop(stages, pieces).generate();
+}
 
 } // namespace sartor::codegen::cpu

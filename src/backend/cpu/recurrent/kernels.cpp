@@ -7,7 +7,6 @@
 #include "backend/cpu/recurrent/step_weights.h"
 #include "support/integer.h"
 #include "support/message.h"
-#include "support/platform/memory.h"
 
 namespace sartor::codegen::cpu {
 namespace {
@@ -19,8 +18,10 @@ constexpr int64_t cycles_per_gate = 12;
 struct StepArray {
   Pointer base;
   Dim row_stride, slot_stride, unit_stride = 1;
-  /// The distance to the same element in the following step. Null if that needs no prefetching.
+  /// The distance to the same element in the following step, for an array that has an axis of
+  /// steps.
   Value step_stride = {};
+  bool is_written = false;
 };
 
 /// The machine of a `CellStep` that emits code, and the parts that both kernels share.
@@ -30,7 +31,8 @@ public:
 
   explicit RecurrenceEmitter(Kernel &kernel)
       : kernel_(kernel), code_(kernel.code), t_(kernel.region, kernel.target), s_(t_.sizes),
-        weights_(kernel, t_), units_(s_.units.value()), width_(t_.tile.lanes) {
+        weights_(kernel, t_), output_(kernel.output().base), units_(s_.units.value()),
+        width_(t_.tile.lanes) {
     if (!kernel.region.computed.is(kernel.region.fusion_root().result()) ||
         kernel.region.store.strides != row_major_strides(kernel.region.computed.shape()))
       fail("internal error: a recurrence has no epilogue");
@@ -43,6 +45,9 @@ public:
     Access trace = kernel_.output(), projected = kernel_.read(op.projected);
     if (!op.saves_gates && s_.cell.kind == RecurrentCell::Kind::gru)
       arrays_[CellArray::gates] = scratch_array(s_.cell.saved_gates(), units_, units_);
+    streams_ = {{CellArray::projected, s_.cell.gates()},
+                {CellArray::next, s_.cell.states()},
+                {CellArray::gates, op.saves_gates ? s_.cell.saved_gates() : 0}};
     for_each_block([&] {
       if (op.candidate_bias) arrays_[CellArray::candidate_bias] = parameter(op.candidate_bias);
       code_.loop(0, 2, 1, [&](const Value &end) {
@@ -52,7 +57,6 @@ public:
       for_each_step(is_reversed(), [&](const Value &step, const Value &towards) {
         arrays_[CellArray::projected] = sequence_array(projected, step, towards);
         locate_trace(trace, step + 1, towards);
-        arrays_[CellArray::previous].step_stride = {};
         CellStep(s_.cell, *this).forward();
       });
     });
@@ -62,10 +66,15 @@ public:
     Access trace = kernel_.read(op.trace), dy = kernel_.read(op.dy);
     GradientSections sections(s_);
     auto section = [&](const Dim &start, const Shape &shape) {
-      return Access{kernel_.output().base + code_.size(start), StridedView::dense(shape)};
+      return Access{output_, {shape, row_major_strides(shape), start}};
     };
     StepArray carried = scratch_array(s_.cell.states(), t_.padded_columns, t_.padded_columns);
     arrays_[CellArray::carried] = carried;
+    streams_ = {{CellArray::dy, 1},
+                {CellArray::previous, s_.cell.states()},
+                {CellArray::gates, s_.cell.saved_gates()},
+                {CellArray::dprojected, s_.cell.gates()},
+                {CellArray::dproducts, sections.dproducts == 0 ? 0 : s_.cell.gates()}};
     for_each_block([&] {
       // The matmul also adds to the padding, where stale subnormals would be slow.
       code_.loop(0, rows_ * code_.size(carried.row_stride), t_.tile.lanes, [&](const Value &index) {
@@ -166,14 +175,18 @@ private:
   void multiply_into(const CellProduct &product, const CellSlot &left, CellArray target) const {
     const StepArray &rows = arrays_.at(left.array), &sums = arrays_.at(target);
     auto run = [&] {
-      weights_.multiply(product, {.direction = direction_,
-                                  .rows = rows_,
-                                  .left = rows.base + code_.size(rows.slot_stride * left.index),
-                                  .left_stride = rows.row_stride,
-                                  .sums = sums.base,
-                                  .sums_stride = sums.row_stride.value(),
-                                  .accumulates = target == CellArray::carried,
-                                  .is_backwards = 0 < (step_ & 1)});
+      StepWeights::Operands operands{.direction = direction_,
+                                     .rows = rows_,
+                                     .left = rows.base + code_.size(rows.slot_stride * left.index),
+                                     .left_stride = rows.row_stride,
+                                     .sums = sums.base,
+                                     .sums_stride = sums.row_stride.value(),
+                                     .accumulates = target == CellArray::carried,
+                                     .is_backwards = 0 < (step_ & 1),
+                                     .prefetch = nullptr};
+      if (product.first_gate == 0)
+        operands.prefetch = std::bind_front(&RecurrenceEmitter::prefetch, this);
+      weights_.multiply(product, operands);
     };
     if (!s_.active) return run();
     Values any = code_.loop(
@@ -205,8 +218,12 @@ private:
   StepArray sequence_array(const Access &x, const Value &step, const Value &towards) const {
     const Shape &strides = x.view.strides;
     Position first = Position().at(0, step).at(1, first_row_).at(2, direction_);
-    return {x.base + first.offset_in(code_, x.view), strides[1], strides[3] * units_, strides[3],
-            towards * code_.size(strides[0])};
+    return {x.base + first.offset_in(code_, x.view),
+            strides[1],
+            strides[3] * units_,
+            strides[3],
+            towards * code_.size(strides[0]),
+            x.base.handle == output_.handle};
   }
 
   /// Locates the states and the saved gates of the step at `position` in the trace.
@@ -237,23 +254,33 @@ private:
     for_units([&] { store_to(to, to_slot, load_from(from, from_slot)); });
   }
 
-  /// The current vector of a slot. Steps lie too far apart for the hardware's prefetcher, so this
-  /// also prefetches the following step's.
-  Pointer address_in(const StepArray &array, int64_t slot) const {
-    Value row_start = row_ * code_.size(array.row_stride) + code_.size(array.slot_stride * slot);
-    Pointer first = array.base + (row_start + unit_ * code_.size(array.unit_stride));
-    constexpr int64_t line = cache_line_bytes / sizeof(float);
-    for (int64_t i = 0; array.step_stride && array.unit_stride == 1 && i < width_; i += line)
-      (first + (array.step_stride + i)).prefetch();
-    return first;
+  Pointer address_in(const StepArray &array, int64_t slot, const Value &row,
+                     const Value &unit) const {
+    Value row_start = row * code_.size(array.row_stride) + code_.size(array.slot_stride * slot);
+    return array.base + (row_start + unit * code_.size(array.unit_stride));
+  }
+
+  /// Fetches one cache line of each slot of the following step. Steps lie too far apart for the
+  /// hardware's prefetcher.
+  void prefetch(const Value &row, const Value &unit) const {
+    for (const auto &[name, slots] : streams_)
+      for (int64_t slot = 0; slot < slots; ++slot) {
+        const StepArray &array = arrays_.at(name);
+        Pointer line = address_in(array, slot, row, unit) + array.step_stride;
+        if (array.is_written)
+          line.prefetch_for_writing();
+        else
+          line.prefetch();
+      }
   }
 
   Value load_from(const StepArray &array, int64_t slot) const {
-    return splat(load_lanes(address_in(array, slot), array.unit_stride, lanes_), width_);
+    return splat(load_lanes(address_in(array, slot, row_, unit_), array.unit_stride, lanes_),
+                 width_);
   }
   /// All arrays that are written have contiguous units.
   void store_to(const StepArray &array, int64_t slot, const Value &x) const {
-    address_in(array, slot).store(x, lanes_.mask);
+    address_in(array, slot, row_, unit_).store(x, lanes_.mask);
   }
 
   Kernel &kernel_;
@@ -261,9 +288,12 @@ private:
   StepTiling t_;
   const RecurrenceSizes &s_;
   StepWeights weights_;
+  Pointer output_;
   int64_t units_;
   int width_;
   std::map<CellArray, StepArray> arrays_;
+  /// The arrays that each step takes from memory, with their numbers of slots.
+  std::vector<std::pair<CellArray, int64_t>> streams_;
   /// The work item, the step and the vector for which code is being emitted.
   Value direction_, first_row_, rows_, step_, row_, unit_;
   Lanes lanes_{};

@@ -1,6 +1,9 @@
 #include "backend/cpu/recurrent/step_weights.h"
 
 #include "support/integer.h"
+#include "support/platform/memory.h"
+
+#include <bit>
 
 namespace sartor::codegen::cpu {
 namespace {
@@ -131,7 +134,7 @@ void StepWeights::multiply_tile(size_t matrix, const Operands &operands, const V
                       : Values(vectors, code_.number(0, DType::float32, lanes)));
   }
   if (count == 1) {
-    sums = accumulate_tile(sums, tile, code_.size(m.k), k_unroll);
+    sums = accumulate_prefetching(sums, tile, m, operands, first_row, first_panel);
   } else {
     sums = code_.loop(0, m.k, 1, sums, [&](const Value &k, Values carried) {
       Values columns;
@@ -143,6 +146,32 @@ void StepWeights::multiply_tile(size_t matrix, const Operands &operands, const V
     });
   }
   store_rows(saved, sums, static_cast<int>(vectors), operands.sums_stride);
+}
+
+Values StepWeights::accumulate_prefetching(Values sums, const TileOperands &tile,
+                                           const StepTiling::Matrix &matrix,
+                                           const Operands &operands, const Value &first_row,
+                                           const Value &panel) const {
+  constexpr int64_t line = cache_line_bytes / sizeof(float);
+  int64_t lines = ceil_divide(t_.sizes.units.value(), line), mr = std::ssize(tile.rows);
+  // A few k indices for each call, so that the misses overlap the arithmetic.
+  auto length = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(
+      std::clamp<int64_t>(matrix.panels * matrix.k / (mr * lines), 1, matrix.k))));
+  length = std::max<int64_t>(length, k_unroll);
+  int64_t parts = operands.prefetch ? matrix.k / length : 0;
+  auto from = [&](const Value &k) {
+    TileOperands later = tile;
+    for (Pointer &row : later.rows) row = row + k;
+    later.weights = tile.weights + k * tile.weight_k_stride;
+    return later;
+  };
+  sums = code_.loop(0, parts, 1, sums, [&](const Value &part, const Values &carried) {
+    auto [row, number] = split_index(panel * parts + part, lines);
+    code_.when(row < mr, [&] { operands.prefetch(first_row + row, number * line); });
+    return accumulate_tile(carried, from(part * length), code_.size(length), k_unroll);
+  });
+  return accumulate_tile(sums, from(code_.size(parts * length)),
+                         code_.size(matrix.k - parts * length), parts > 0 ? 1 : k_unroll);
 }
 
 } // namespace sartor::codegen::cpu

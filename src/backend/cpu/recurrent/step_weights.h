@@ -54,6 +54,9 @@ public:
     /// Whether to start at the last panel. Steps alternate, so that each starts with the panels
     /// that are still in the cache.
     Value is_backwards;
+    /// If set, it is called in turn for each row and each cache line of a slot, at even intervals
+    /// of the K loops.
+    std::function<void(const Value &row, const Value &unit)> prefetch;
   };
   void multiply(const CellProduct &product, const Operands &operands) const;
 
@@ -61,6 +64,10 @@ private:
   /// Multiplies `mr` rows from `first_row` on by `count` panels from `first_panel` on.
   void multiply_tile(size_t matrix, const Operands &operands, const Value &first_row, int mr,
                      const Value &first_panel, int64_t count) const;
+  /// The K loop of a tile and one panel, with its share of the calls to `Operands::prefetch`.
+  Values accumulate_prefetching(Values sums, const TileOperands &tile,
+                                const StepTiling::Matrix &matrix, const Operands &operands,
+                                const Value &first_row, const Value &panel) const;
 
   Code &code_;
   const StepTiling &t_;
