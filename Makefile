@@ -8,7 +8,7 @@ CPP_FILES = $(shell find bench examples include python src tests tools -name '*.
 .PHONY: build build-tests demo demo-text test test-sanitize fuzz lint format docs
 .PHONY: runtime wheel deb test-installs
 .PHONY: models test-models test-npu bench bench-chain bench-operators bench-packages bench-shapes
-.PHONY: bench-attention bench-quantized-memory
+.PHONY: bench-attention bench-quantized-memory bench-scaling
 .PHONY: bench-coreml bench-generation bench-int8 bench-training test-coreml test-vulkan gpu-bundle
 .PHONY: clean
 .NOTPARALLEL:
@@ -208,6 +208,9 @@ bench-attention bench-chain: bench-%: build-tests
 bench-operators: build-tests
 	@scripts/setup.sh peers
 	$(PYTHON_RUN) bench/operators.py $(BENCH_FLAGS)
+
+bench-scaling: build models
+	$(PYTHON_RUN) bench/scaling.py $(MODELS) build/bin/sartor $(BENCH_FLAGS)
 
 bench-shapes: build models
 	$(PYTHON_RUN) bench/shapes.py $(MODELS)/minilm.onnx

@@ -224,7 +224,7 @@ def load_program(
 ) -> Program:
     """Reads a package, which holds native code: trust it as you would a library.
 
-    threads: by default, every CPU that the affinity mask and the cgroup allow.
+    threads: by default, one for each physical core that the affinity mask and the cgroup allow.
     cpu: one of the package's instruction sets; by default, the best that this machine has.
     device: for a package that was compiled for a GPU, "vulkan:N"; by default, the best one.
     map_file: maps the file, so that processes share its weights. It must then not be written into
@@ -280,7 +280,7 @@ def compile(
 ) -> Program:
     """Compiles `graph`, and leaves it unchanged.
 
-    threads: by default, every CPU that the affinity mask and the cgroup allow.
+    threads: by default, one for each physical core that the affinity mask and the cgroup allow.
     device: "cpu", "vulkan" for the best GPU, "vulkan:N", or "reference" for the plain interpreter.
     dims: pins symbols to values.
     constants: turns inputs into constants.

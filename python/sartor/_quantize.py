@@ -93,7 +93,7 @@ def quantize_graph(
     widen: False keeps only the named layers wider, such as for an NPU without float arithmetic.
     max_kl: the limit on each output's `kl`.
     max_rms: the limit on each output's `centered_rms`, or on its `rms` where it has none.
-    threads: for the runs that measure the model; by default, every available CPU.
+    threads: for the runs that measure the model; by default, one for each physical core.
     """
     ports = checked_graph(graph).inputs | graph.default_inputs
     runs = [calibrate] if isinstance(calibrate, Mapping) else calibrate

@@ -1,13 +1,15 @@
 #include "runtime/device/cpu/machine.h"
-#include "runtime/device/cpu/thread_pool.h"
 #include "runtime/memory/arena.h"
 #include "support/io/mapped_file.h"
+#include "support/message.h"
 #include "support/platform/cgroup.h"
+#include "support/platform/cpu_topology.h"
 
 #include <fstream>
 #include <gmock/gmock.h>
 #include <random>
 #include <sched.h>
+#include <thread>
 #include <unistd.h>
 
 namespace sartor {
@@ -46,41 +48,6 @@ TEST(Arena, KeepsItsMemoryForASmallerRun) {
   EXPECT_EQ(arena.data(), memory);
 }
 
-void count_tiles(void *counts, int, int64_t first, int64_t end, bool) {
-  for (int64_t tile = first; tile < end; ++tile) ++static_cast<int *>(counts)[tile];
-}
-
-TEST(ThreadPool, RunsEachTileOnceForCallersOnSeveralThreads) {
-  ThreadPool pool(3);
-  auto call = [&] {
-    for (int64_t job = 0; job < 3000; ++job) {
-      std::vector<int> counts(job % 67);
-      pool.run(std::ssize(counts), count_tiles, counts.data());
-      ASSERT_THAT(counts, testing::Each(1));
-    }
-  };
-  std::jthread other(call);
-  call();
-}
-
-int running_threads() {
-  int running = 0;
-  for (const auto &task : fs::directory_iterator("/proc/self/task")) {
-    std::string status;
-    std::getline(std::ifstream(task.path() / "stat"), status);
-    running += static_cast<int>(status.find(") S ") == std::string::npos);
-  }
-  return running;
-}
-
-TEST(ThreadPool, SleepsWhenIdle) {
-  ThreadPool pool(4);
-  std::vector<int> counts(100);
-  pool.run(100, count_tiles, counts.data());
-  for (int i = 0; i < 2000 && running_threads() > 1; ++i) usleep(5000);
-  EXPECT_EQ(running_threads(), 1);
-}
-
 TEST(Machine, HonoursTheAffinityMask) {
   std::jthread([] {
     cpu_set_t one;
@@ -88,6 +55,7 @@ TEST(Machine, HonoursTheAffinityMask) {
     CPU_SET(sched_getcpu(), &one);
     ASSERT_EQ(sched_setaffinity(0, sizeof(one), &one), 0);
     EXPECT_EQ(available_cpus(), 1);
+    EXPECT_EQ(available_cores(), 1);
   }).join();
 }
 
@@ -101,6 +69,26 @@ auto limit_with(const std::map<std::string, std::string> &files) {
   auto limit = read_limit(root);
   fs::remove_all(root);
   return limit;
+}
+
+/// Two packages of two cores. Linux numbers the first threads of all cores before the second.
+template <int... cpus>
+int cores_among() {
+  std::map<std::string, std::string> files;
+  for (int cpu = 0; cpu < 8; ++cpu)
+    files[message("sys/devices/system/cpu/cpu", cpu, "/topology/thread_siblings_list")] =
+        message(cpu % 4, ",", cpu % 4 + 4, "\n");
+  constexpr auto count = [](const fs::path &root) {
+    return count_physical_cores(root, std::array{cpus...});
+  };
+  return limit_with<+count>(files);
+}
+
+TEST(Machine, CountsTheThreadsOfACoreOnce) {
+  EXPECT_EQ((cores_among<0, 1, 2, 3, 4, 5, 6, 7>()), 4);
+  EXPECT_EQ((cores_among<0, 1, 2, 3>()), 4);
+  EXPECT_EQ((cores_among<1, 5, 6>()), 2);
+  EXPECT_EQ((cores_among<0, 4, 8, 9>()), 3); // The last two are not described.
 }
 
 TEST(Machine, HonoursCgroupQuotas) {

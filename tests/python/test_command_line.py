@@ -161,6 +161,28 @@ def test_bench_reports_its_times():
     assert "median of 5" in sartor("bench", "abs.onnx", *flags).stdout
 
 
+def test_bench_simulates_more_threads():
+    weights = {"w": np.ones((256, 128), np.float32) / 3}
+    model = make_model([node("MatMul", "x w", "y")], {"x": ["rows", 256]}, weights=weights)
+    onnx.save(model, "layer.onnx")
+    flags = ["--dim", "rows=400", "--seconds", 0, "--simulate-threads", "1,64", "layer.onnx"]
+    one, many = json.loads(sartor("bench", *flags, "--json").stdout)["simulation"]
+    assert (one["threads"], one["barrier_us"], many["threads"], many["barrier_us"]) == (1, 0, 64, 3)
+    (whole,), (split,) = one["kernels"], many["kernels"]
+    assert whole["threads"] == 1
+    assert whole["work_items"] < split["work_items"] >= split["threads"] > 32
+    assert many["simulated_ms"] == pytest.approx(split["simulated_ms"] + many["serial_ms"])
+    assert split["simulated_ms"] > many["barrier_us"] / 1e3
+
+    printed = sartor("bench", *flags).stdout
+    assert max(map(len, printed.splitlines())) <= 120
+    for text in ["A simulation", "ignores memory bandwidth", "what limits 64 simulated threads"]:
+        assert text in printed
+    assert "1024" in sartor("bench", "layer.onnx", "--simulate-threads", "4,0").stderr
+    interpreted = sartor("bench", *flags, "--device", "reference").stderr
+    assert 'needs the device "cpu", got "reference"' in interpreted
+
+
 def test_bench_times_the_phases_of_a_compile_and_of_a_cache_hit(monkeypatch, tmp_path):
     monkeypatch.setenv("SARTOR_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv("SARTOR_CACHE_MB", "10")

@@ -18,6 +18,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int threads = 8;
+// Enough to leave workers beside the callers, which then pass from run to run.
+constexpr int pool_threads = 12;
 
 struct Case {
   Array x, y;
@@ -35,7 +37,8 @@ void check(sartor_status status) {
 
 class Stress {
 public:
-  explicit Stress(const fs::path &folder) : program_(load_program(folder / "model.sartor", {3})) {
+  explicit Stress(const fs::path &folder)
+      : program_(load_program(folder / "model.sartor", {pool_threads})) {
     sartor_load_options options{sizeof(options), 3, nullptr, nullptr, 0};
     check(sartor_load((folder / "model.sartor").c_str(), &options, &handle_));
     auto read = [&](char stem) {

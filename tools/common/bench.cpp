@@ -42,6 +42,35 @@ void print_report(const nlohmann::ordered_json &report) {
   if (report.contains("cpu")) std::cout << "cpu      " << report["cpu"].get<std::string>() << '\n';
   if (report.contains("device"))
     std::cout << "device   " << report["device"].get<std::string>() << '\n';
+  if (report.contains("simulation")) print_simulation(report["simulation"]);
+}
+
+nlohmann::ordered_json kernel_report(const std::string &label,
+                                     const analysis::KernelDescription &description) {
+  return {{"kernel", label},
+          {"method", description.method},
+          {"result", description.result},
+          {"arithmetic", description.arithmetic},
+          {"nodes", description.nodes}};
+}
+
+nlohmann::ordered_json simulated_run_report(const analysis::SimulatedRun &run) {
+  auto kernels = nlohmann::ordered_json::array();
+  for (const analysis::SimulatedKernel &kernel : run.kernels) {
+    kernels.push_back(kernel_report(kernel.kernel, kernel.description));
+    kernels.back().update({{"work_items", kernel.work_items},
+                           {"threads", kernel.threads},
+                           {"one_thread_ms", kernel.one_thread_ms},
+                           {"simulated_ms", kernel.ms},
+                           {"lost_ms", kernel.ms - kernel.one_thread_ms / run.threads}});
+  }
+  return {{"threads", run.threads},
+          {"barrier_us", run.barrier_us},
+          {"one_thread_ms", run.one_thread_ms},
+          {"simulated_ms", run.ms},
+          {"speedup", run.ms > 0 ? run.one_thread_ms / run.ms : 1},
+          {"serial_ms", run.serial_ms},
+          {"kernels", std::move(kernels)}};
 }
 
 } // namespace
@@ -51,7 +80,8 @@ nlohmann::ordered_json bench_report(const OpenProgram &open, const RunArguments 
   analysis::Benchmark result = analysis::benchmark(
       open,
       [&](const Program &program) { return given ? *given : gather_inputs(program, arguments); },
-      {arguments.model, arguments.function, arguments.seconds, arguments.profile, arguments.trace});
+      {arguments.model, arguments.function, arguments.seconds, arguments.profile, arguments.trace,
+       arguments.simulated_threads});
   nlohmann::ordered_json report;
   for (const auto &[name, milliseconds] : result.laps) report[name + "_ms"] = milliseconds;
   report["phases_ms"] = nlohmann::ordered_json::object();
@@ -68,18 +98,16 @@ nlohmann::ordered_json bench_report(const OpenProgram &open, const RunArguments 
   report["min_ms"] = result.min_ms;
   report["p90_ms"] = result.p90_ms;
   report["peak_mb"] = result.peak_mb;
+  for (const analysis::SimulatedRun &run : result.simulation)
+    report["simulation"].push_back(simulated_run_report(run));
   if (!arguments.profile) return report;
   if (result.peak_gflops > 0) report["peak_gflops"] = result.peak_gflops;
   auto &kernels = report["kernels"] = nlohmann::ordered_json::array();
   for (const analysis::KernelTiming &timing : result.kernels) {
-    kernels.push_back({{"kernel", timing.kernel},
-                       {"method", timing.description.method},
-                       {"result", timing.description.result},
-                       {"arithmetic", timing.description.arithmetic},
-                       {"nodes", timing.description.nodes},
-                       {"median_ms", timing.median_ms},
-                       {"gflops", timing.gflops},
-                       {"gigabytes_per_second", timing.gigabytes_per_second}});
+    kernels.push_back(kernel_report(timing.kernel, timing.description));
+    kernels.back().update({{"median_ms", timing.median_ms},
+                           {"gflops", timing.gflops},
+                           {"gigabytes_per_second", timing.gigabytes_per_second}});
     if (result.peak_gflops > 0)
       kernels.back()["share_of_peak"] = timing.gflops / result.peak_gflops;
   }

@@ -26,7 +26,7 @@ struct RunArguments {
   Bindings dims;
   /// Symbols that compilation removed, but that a size named like "past + seq" may still refer to.
   Bindings pinned_dims;
-  /// 0 uses every available CPU.
+  /// 0 gives one for each available physical core.
   int threads = 0;
   bool map_file = false;
   bool json = false;
@@ -40,6 +40,8 @@ struct RunArguments {
   double seconds = 1;
   bool profile = false;
   std::string trace;
+  /// The numbers of threads to simulate.
+  std::vector<int> simulated_threads;
 };
 
 /// Runs once, prints the outputs' first elements, and writes the outputs if `arguments` has a path.

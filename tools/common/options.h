@@ -53,7 +53,9 @@ inline void add_run_options(CLI::App &command, RunArguments &arguments) {
   add_input_option(command, arguments);
   command.add_flag("--random", arguments.random, "Make up the inputs that are not given");
   command.add_option("--function", arguments.function, "The entry that takes the inputs");
-  command.add_option("--threads", arguments.threads, "By default, every available CPU")
+  command
+      .add_option("--threads", arguments.threads,
+                  "By default, one for each available physical core")
       ->check(CLI::Range(0, 1024));
   command.add_flag("--json", arguments.json, "Report as JSON");
 }
@@ -76,6 +78,13 @@ inline void add_bench_options(CLI::App &command, RunArguments &arguments) {
       .add_option("--trace", arguments.trace,
                   "Write the kernels of some runs in Chrome's trace format")
       ->type_name("FILE.json");
+  command
+      .add_option("--simulate-threads", arguments.simulated_threads,
+                  "Also estimate the time on these numbers of cores, by running on one")
+      ->type_name("N,...")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->check(CLI::Range(1, max_pool_threads));
 }
 
 /// Suggests the nearest name for the first unknown command or option.

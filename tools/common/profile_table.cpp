@@ -6,12 +6,13 @@
 #include <cmath>
 #include <iomanip>
 #include <iostream>
+#include <map>
 #include <nlohmann/json.hpp>
 
 namespace sartor::cli {
 namespace {
 
-constexpr size_t max_listed_kernels = 20;
+constexpr size_t max_listed_kernels = 20, max_limiting_kernels = 8;
 constexpr int column_width = 8, number_columns = 5;
 constexpr size_t max_name_length = 120 - number_columns * column_width - 2;
 
@@ -77,39 +78,92 @@ std::string short_label(const nlohmann::ordered_json &kernel) {
   return without_middle(label + more_after(shown), max_name_length);
 }
 
+void print_cell(const auto &value, int decimals = 0) {
+  std::cout << ' ' << std::setw(column_width - 1) << std::setprecision(decimals) << value;
+}
+
 /// Prints the `limit` costliest rows. `peak_gflops` is 0 if it is unknown.
 void print_profile_rows(std::string_view title, std::vector<ProfileRow> rows, size_t limit,
                         double peak_gflops) {
   std::ranges::stable_sort(rows, std::greater(), &ProfileRow::milliseconds);
   auto ratio = [](double a, double b) { return b > 0 ? a / b : 0; };
   auto percent = [&](double a, double b) { return message(std::lround(ratio(a, b) * 100), "%"); };
-  auto cell = [](const auto &value, int decimals = 0) {
-    std::cout << ' ' << std::setw(column_width - 1) << std::setprecision(decimals) << value;
-  };
   double total = 0, unlisted = 0;
   for (const ProfileRow &row : rows) total += row.milliseconds;
-  for (const char *heading : {"ms", "of all", "GFLOP/s", "GB/s", "of peak"}) cell(heading);
+  for (const char *heading : {"ms", "of all", "GFLOP/s", "GB/s", "of peak"}) print_cell(heading);
   std::cout << "  " << title << '\n' << std::fixed;
   for (const ProfileRow &row : rows | std::views::take(limit)) {
     double gflops = ratio(row.operations, row.milliseconds);
-    cell(row.milliseconds, row.milliseconds < 1000 ? 3 : 0);
-    cell(percent(row.milliseconds, total));
-    cell(gflops, gflops < 10000 ? 1 : 0);
-    cell(ratio(row.traffic, row.milliseconds), 1);
-    cell(peak_gflops > 0 ? percent(gflops, peak_gflops) : "");
+    print_cell(row.milliseconds, row.milliseconds < 1000 ? 3 : 0);
+    print_cell(percent(row.milliseconds, total));
+    print_cell(gflops, gflops < 10000 ? 1 : 0);
+    print_cell(ratio(row.traffic, row.milliseconds), 1);
+    print_cell(peak_gflops > 0 ? percent(gflops, peak_gflops) : "");
     std::cout << "  " << row.name << '\n';
   }
   if (rows.size() > limit) {
     for (const ProfileRow &row : rows | std::views::drop(limit)) unlisted += row.milliseconds;
-    cell(unlisted, unlisted < 1000 ? 3 : 0);
-    cell(percent(unlisted, total));
+    print_cell(unlisted, unlisted < 1000 ? 3 : 0);
+    print_cell(percent(unlisted, total));
     std::cout << std::string((number_columns - 2) * column_width + 2, ' ') << rows.size() - limit
               << " more, which --json lists\n";
   }
   std::cout << '\n';
 }
 
+/// Simulated kernels of one method, result and division, as a model's layers often are.
+struct LimitingKernels {
+  const nlohmann::ordered_json *first = nullptr;
+  double one_thread_ms = 0, ms = 0, lost_ms = 0;
+  int count = 0;
+};
+
+void print_limiting_kernels(const nlohmann::ordered_json &run) {
+  std::map<std::string, LimitingKernels> by_shape;
+  for (const auto &kernel : run["kernels"]) {
+    LimitingKernels &alike =
+        by_shape[message(kind_of_kernel(kernel), kernel["result"].dump(), " ",
+                         kernel["work_items"].dump(), " ", kernel["threads"].dump())];
+    if (alike.count++ == 0) alike.first = &kernel;
+    alike.one_thread_ms += kernel["one_thread_ms"].get<double>();
+    alike.ms += kernel["simulated_ms"].get<double>();
+    alike.lost_ms += kernel["lost_ms"].get<double>();
+  }
+  std::vector<LimitingKernels> rows;
+  rows.reserve(by_shape.size());
+  for (const auto &[shape, alike] : by_shape) rows.push_back(alike);
+  std::ranges::stable_sort(rows, std::greater(), &LimitingKernels::lost_ms);
+
+  std::cout << '\n';
+  for (const char *heading : {"ms lost", "speedup", "items", "threads", "kernels"})
+    print_cell(heading);
+  std::cout << "  what limits " << run["threads"] << " simulated threads\n";
+  for (const LimitingKernels &row : rows | std::views::take(max_limiting_kernels)) {
+    print_cell(row.lost_ms, row.lost_ms < 1000 ? 3 : 0);
+    print_cell(row.ms > 0 ? row.one_thread_ms / row.ms : 1, 1);
+    for (const char *key : {"work_items", "threads"}) print_cell(row.first->at(key).get<int64_t>());
+    print_cell(row.count);
+    std::cout << "  " << short_label(*row.first) << '\n';
+  }
+}
+
 } // namespace
+
+void print_simulation(const nlohmann::ordered_json &simulation) {
+  std::cout
+      << "\nA simulation, not a measurement: each thread's work items ran in turn on one core."
+         "\nIt adds an assumed barrier to each launch, and ignores memory bandwidth, transfers "
+         "between cores and lower clocks.\n"
+      << std::fixed;
+  for (const auto &run : simulation)
+    std::cout << std::setw(4) << run["threads"].get<int>()
+              << " simulated threads: " << std::setprecision(3) << run["simulated_ms"].get<double>()
+              << " ms, " << std::setprecision(1) << run["speedup"].get<double>()
+              << "x one thread, with barriers of up to " << run["barrier_us"].get<double>()
+              << " us\n";
+  for (const auto &run : simulation)
+    if (run["threads"] > 1) print_limiting_kernels(run);
+}
 
 void print_profile(const nlohmann::ordered_json &report) {
   std::vector<ProfileRow> kinds, kernels;

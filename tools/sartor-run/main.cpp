@@ -27,7 +27,7 @@ int main(int argc, char **argv) { // NOLINT(bugprone-exception-escape): the opti
   app.add_flag("--bench", times, "Time many runs, on made-up inputs where none are given")
       ->excludes(output);
   cli::add_bench_options(app, arguments);
-  for (const char *name : {"--seconds", "--profile", "--trace"})
+  for (const char *name : {"--seconds", "--profile", "--trace", "--simulate-threads"})
     app.get_option(name)->needs("--bench");
   app.footer("Examples: sartor-run model.sartor -i image=cat.npy -o logits.npz\n"
              "          sartor-run model.sartor --bench --dim batch=8");

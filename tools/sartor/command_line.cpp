@@ -225,7 +225,8 @@ void add_quantize_command(CLI::App &app, ModelArguments &arguments) {
       ->capture_default_str();
   command.add_option("--max-rms", options.max_rms, "Fail beyond this relative RMS error")
       ->capture_default_str();
-  command.add_option("--threads", options.threads, "By default, every available CPU")
+  command
+      .add_option("--threads", options.threads, "By default, one for each available physical core")
       ->check(CLI::Range(0, 1024));
   command
       .add_option("-o,--output", arguments.output, "An .onnx or .tosa file, or else a saved graph")

@@ -1,13 +1,10 @@
 #include "analysis/profile/bench.h"
 
 #include "analysis/profile/peak.h"
+#include "analysis/profile/stopwatch.h"
 #include "analysis/profile/trace.h"
-#include "runtime/exec/size_values.h"
 #include "support/message.h"
-#include "support/shape/dim_parser.h"
-#include "support/shape/polynomial.h"
 
-#include <chrono>
 #include <fstream>
 #include <utility>
 
@@ -18,22 +15,6 @@ constexpr int warm_up_runs = 2;
 constexpr size_t min_runs = 5;
 constexpr size_t max_runs = 100000;
 
-class Stopwatch {
-public:
-  double milliseconds() const {
-    return std::chrono::duration<double, std::milli>(Clock::now() - start_).count();
-  }
-
-private:
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point start_ = Clock::now();
-};
-
-double quantile(std::vector<double> samples, double fraction) {
-  std::ranges::sort(samples);
-  return samples[static_cast<size_t>(fraction * static_cast<double>(samples.size() - 1))];
-}
-
 /// The most memory that the process has held, mapped files included; 0 where /proc does not say.
 double peak_megabytes() {
   std::ifstream status("/proc/self/status");
@@ -41,28 +22,6 @@ double peak_megabytes() {
   for (std::string word; status >> word;)
     if (word == "VmHWM:") status >> kilobytes;
   return kilobytes / 1024;
-}
-
-/// The type with each size evaluated, unless the plan never binds one of its symbols.
-std::string type_at_sizes(std::string_view symbolic, const SizeValues &sizes) {
-  TensorType type = parse_tensor_type(symbolic);
-  Bindings bindings = sizes.bindings();
-  std::vector<SymbolValue> symbols;
-  for (const auto &[name, value] : bindings) symbols.push_back({name, value});
-  for (Dim &size : type.shape)
-    if (std::optional<int64_t> value = Polynomial::evaluate(size, symbols)) size = *value;
-  return type.str();
-}
-
-KernelDescription describe_launch(const LaunchRecord &launch) {
-  const plan::KernelInfo *info = launch.info;
-  if (!info)
-    return {.method = std::string(launch.runtime_op), .nodes = {std::string(launch.label)}};
-  KernelDescription description{info->method()->str(),
-                                type_at_sizes(info->result()->string_view(), *launch.sizes),
-                                flatbuffers::GetString(info->arithmetic())};
-  for (const flatbuffers::String *node : *info->nodes()) description.nodes.push_back(node->str());
-  return description;
 }
 
 /// The time of each kernel, summed within a run. Kernels are in the order of the first run.
@@ -112,6 +71,20 @@ private:
   size_t runs_ = 0;
 };
 
+void summarize_runs(const Program &program, const std::vector<double> &times, Benchmark &report) {
+  report.threads = program.threads();
+  report.cpu = program.cpu();
+  bool is_on_gpu = program.device().starts_with("vulkan");
+  for (const DeviceInfo &device : is_on_gpu ? devices() : std::vector<DeviceInfo>())
+    if (device.name == program.device())
+      report.gpu = message(device.name, " ", device.model, " (", device.kind, ")");
+  report.runs = times.size();
+  report.median_ms = quantile(times, 0.5);
+  report.min_ms = quantile(times, 0);
+  report.p90_ms = quantile(times, 0.9);
+  report.peak_mb = peak_megabytes();
+}
+
 } // namespace
 
 Benchmark benchmark(const OpenProgram &open,
@@ -119,12 +92,16 @@ Benchmark benchmark(const OpenProgram &open,
                     const BenchOptions &options) {
   Benchmark report;
   Profile profile;
-  LaunchObserver observer;
   Trace trace;
+  LaunchObserver listener, observer;
   if (options.profile || !options.trace.empty())
-    observer = [&](const LaunchRecord &launch) {
+    listener = [&](const LaunchRecord &launch) {
       trace.add_launch(launch);
       profile.record(launch);
+    };
+  if (listener || !options.simulated_threads.empty())
+    observer = [&](const LaunchRecord &launch) {
+      if (listener) listener(launch);
     };
   PhaseLog phases;
   Stopwatch stage;
@@ -132,12 +109,17 @@ Benchmark benchmark(const OpenProgram &open,
     report.laps.emplace_back(name, std::exchange(stage, {}).milliseconds());
   });
 
+  if (!options.simulated_threads.empty() && program.device() != "cpu")
+    fail("simulating threads needs the device \"cpu\", got ", quote(program.device()));
   report.inputs = inputs_for(program);
-  auto time_run = [&] {
+  auto run_once = [&] {
     program.reset_state(); // Each run then does the same work, and a cache never overflows.
     Stopwatch running;
     in_context(options.model, [&] { program.run_values(report.inputs, options.function); });
-    double milliseconds = running.milliseconds();
+    return running.milliseconds();
+  };
+  auto time_run = [&] {
+    double milliseconds = run_once();
     profile.end_run();
     trace.add_run(milliseconds / 1e3);
     return milliseconds;
@@ -153,21 +135,17 @@ Benchmark benchmark(const OpenProgram &open,
     times.push_back(time_run());
 
   if (!options.trace.empty()) trace.write(options.trace);
-  report.threads = program.threads();
-  report.cpu = program.cpu();
-  bool is_on_gpu = program.device().starts_with("vulkan");
-  for (const DeviceInfo &device : is_on_gpu ? devices() : std::vector<DeviceInfo>())
-    if (device.name == program.device())
-      report.gpu = message(device.name, " ", device.model, " (", device.kind, ")");
-  report.runs = times.size();
-  report.median_ms = quantile(times, 0.5);
-  report.min_ms = quantile(times, 0);
-  report.p90_ms = quantile(times, 0.9);
-  report.peak_mb = peak_megabytes();
+  summarize_runs(program, times, report);
   if (options.profile) {
     report.kernels = profile.timings();
-    if (!is_on_gpu) report.peak_gflops = measure_peak_gflops(program.threads());
+    if (report.gpu.empty()) report.peak_gflops = measure_peak_gflops(program.threads());
   }
+  auto observed_run = [&](const LaunchObserver &simulation) {
+    listener = simulation;
+    return run_once();
+  };
+  if (!options.simulated_threads.empty())
+    report.simulation = simulate_scaling(observed_run, options.simulated_threads, options.seconds);
   return report;
 }
 

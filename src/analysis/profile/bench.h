@@ -1,7 +1,7 @@
 // Times a program's runs, and optionally each of its kernels.
 #pragma once
 
-#include "runtime/exec/executable.h"
+#include "analysis/profile/scaling.h"
 #include "sartor/program.h"
 #include "support/phase_timer.h"
 
@@ -17,16 +17,8 @@ struct BenchOptions {
   bool profile;
   /// If not empty, the file that gets some runs in Chrome's trace format.
   std::filesystem::path trace;
-};
-
-/// What a profile says of a kernel or a runtime op. See `KernelInfo` in plan.fbs.
-struct KernelDescription {
-  /// Empty for a kernel in a package of an older release.
-  std::string method;
-  /// The result's type at the sizes of the first launch. Empty for a runtime op.
-  std::string result = {};
-  std::string arithmetic = {};
-  std::vector<std::string> nodes = {};
+  /// The numbers of threads to simulate after the timed runs, if any.
+  std::vector<int> simulated_threads = {};
 };
 
 /// `median_ms` is over runs, of the sum of the kernel's launches in one run.
@@ -53,6 +45,8 @@ struct Benchmark {
   /// Only with `profile`, as is `peak_gflops`, which is 0 on a GPU.
   std::vector<KernelTiming> kernels;
   double peak_gflops = 0;
+  /// One for each of `simulated_threads`.
+  std::vector<SimulatedRun> simulation;
 };
 
 /// Records the time since the previous lap under the given name, which is "load" or "compile".

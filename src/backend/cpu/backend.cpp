@@ -55,6 +55,18 @@ void generate_fusion_group(FusionGroup::Kind kind, std::span<Kernel> stages) {
   generate_normed_matmul(stages[0], stages[1]);
 }
 
+std::unique_ptr<plan::RowSplitT> stored_row_split(const RowSplit &split, SizeTable &sizes) {
+  auto stored = std::make_unique<plan::RowSplitT>();
+  stored->rows_size = sizes(split.rows);
+  stored->blocks_size = sizes(split.blocks);
+  stored->panels_size = sizes(split.panels);
+  stored->min_tile_rows = split.tile_rows.min;
+  stored->max_tile_rows = split.tile_rows.max;
+  stored->row_setup_cost = split.row_setup_cost;
+  stored->tile_setup_cost = split.tile_setup_cost;
+  return stored;
+}
+
 struct CpuOptions {
   bool optimizes, winograd, quantize_activations, is_fast;
 };
@@ -186,6 +198,7 @@ private:
     step.traffic_size = sizes_(work.traffic);
     step.weights = kernel.weights;
     step.weight_parts = kernel.weight_parts;
+    if (kernel.row_split) step.row_split = stored_row_split(*kernel.row_split, sizes_);
     add_run_errors(kernel.run_errors, sizes_, step);
     code->finish();
     used_features_.add(code->used_extensions);

@@ -102,4 +102,10 @@ void Kernel::for_each_tile(const Dim &count, const Dim &cost,
   code.loop(code.first_tile(), code.end_tile(), 1, body);
 }
 
+Value Kernel::allow_row_split(const RowSplit &split) {
+  parts_.row_split = split;
+  Value chosen = code.header_field(offsetof(ScratchHeader, row_blocks)).load();
+  return max(chosen, code.size(split.blocks));
+}
+
 } // namespace sartor::codegen::cpu

@@ -6,7 +6,7 @@
 
 #include "backend/common/plan/buffer_table.h"
 #include "backend/common/region.h"
-#include "backend/cpu/code.h"
+#include "backend/cpu/row_blocks.h"
 
 namespace sartor::codegen::cpu {
 
@@ -34,6 +34,7 @@ struct KernelParts {
   /// The work items and the rough cycles of the whole launch; see `Kernel::for_each_tile`.
   Dim tiles;
   Dim cycles;
+  std::optional<RowSplit> row_split;
   /// For each thread, without the `ScratchHeader`.
   Dim scratch_bytes;
   /// The number of flags of `Kernel::once` in use.
@@ -89,9 +90,12 @@ public:
 
   /// Emits the loop over the tiles assigned to one call, out of `count` in the launch, and gives
   /// `body` the tile's number. `cost` is the rough number of cycles for the whole launch, which
-  /// decides whether to use threads. Call it once for each kernel.
+  /// decides how many threads to use. Call it once for each kernel.
   void for_each_tile(const Dim &count, const Dim &cost,
                      const std::function<void(const Value &)> &body);
+  /// Lets the runtime cut the rows into more than `split.blocks` blocks, and returns the number
+  /// that it chose. The `count` of `for_each_tile` is that for `split.blocks`.
+  Value allow_row_split(const RowSplit &split);
 
   bool quantizes_activations() const { return parts_.quantizes_activations; }
   bool may_round() const { return parts_.may_round; }

@@ -12,15 +12,15 @@
 namespace sartor {
 namespace {
 
-// Below this many cycles, handing tiles to another core costs more than it saves.
-constexpr int64_t min_shared_cost = 4000;
-
 // How far ahead prefetching looks, past launches without weights such as norms and attention.
 constexpr uint32_t max_steps_ahead = 4;
+// The most weights that each thread fetches ahead into the shared cache.
+constexpr int64_t max_shared_fetch_bytes = 512 << 10;
 
 struct UpcomingWeights {
   const std::byte *start = nullptr;
-  int64_t tiles = 0, parts = 1, part_bytes = 0;
+  int64_t parts = 1, part_bytes = 0;
+  LaunchDivision division = {};
 };
 
 /// One kernel launch, as the pool's threads see it.
@@ -29,9 +29,8 @@ struct KernelCall {
   std::byte *const *buffers;
   const int64_t *dims;
   std::byte *scratch;
-  int64_t scratch_bytes;
-  const ThreadPool &pool;
-  int64_t tiles;
+  int64_t scratch_step;
+  LaunchDivision division;
   UpcomingWeights upcoming;
 
   std::mutex run_error_mutex = {};
@@ -39,17 +38,30 @@ struct KernelCall {
   int64_t run_error_value = 0;
 
   ScratchHeader header_for(int thread, const std::byte *own_scratch) const {
-    if (!upcoming.start) return {};
-    int64_t part = pool.first_tile(upcoming.tiles, thread) % upcoming.parts;
-    return {.last_tile = pool.first_tile(tiles, thread + 1) - 1,
+    if (!upcoming.start || thread >= upcoming.division.threads)
+      return {.row_blocks = division.row_blocks};
+    int64_t part = upcoming.division.tiles_of(thread).first % upcoming.parts;
+    return {.row_blocks = division.row_blocks,
+            .last_tile = division.tiles_of(thread).end - 1,
             .upcoming_weights = upcoming.start + part * upcoming.part_bytes - own_scratch};
+  }
+
+  /// Together the threads bring the upcoming weights into the shared cache, each a different piece.
+  void fetch_upcoming_weights(int thread) const {
+    int64_t bytes = upcoming.parts * upcoming.part_bytes;
+    if (bytes > max_shared_fetch_bytes * division.threads) return;
+    TileRange lines = own_tiles(bytes / cache_line_bytes, thread, division.threads);
+    for (int64_t line = lines.first; line < lines.end; ++line)
+      __builtin_prefetch(upcoming.start + line * cache_line_bytes, 0, 2);
   }
 
   static void run_tiles(void *context, int thread, int64_t first, int64_t end, bool is_first) {
     auto &call = *static_cast<KernelCall *>(context);
-    std::byte *scratch = call.scratch + thread * call.scratch_bytes;
+    std::byte *scratch = call.scratch + thread * call.scratch_step;
     auto *header = reinterpret_cast<ScratchHeader *>(scratch);
     if (is_first) *header = call.header_for(thread, scratch);
+    if (is_first && call.upcoming.division.waits_for_weights && call.division.threads > 2)
+      call.fetch_upcoming_weights(thread);
     if (int32_t run_error = call.kernel(call.buffers, call.dims, first, end, scratch)) {
       std::scoped_lock lock(call.run_error_mutex);
       call.run_error = run_error;
@@ -74,9 +86,12 @@ void Executor::run(std::span<const InputValue> inputs, const Symbols &symbols,
   auto end_run = [](Executor *self) {
     if (self->stream_) self->stream_->discard();
     self->buffers_.end_run();
+    self->team_.leave();
   };
   std::unique_ptr<Executor, decltype(end_run)> scope(this, end_run);
-  pool_ = &loaded_.pool->get();
+  team_.enter(loaded_.pool->get());
+  runner_ = TileRunnerOverride::current();
+  if (!runner_) runner_ = &team_;
   if (!buffers_.begin_run(inputs, outputs)) return;
   StandardFloatMode float_mode;
   execute(*plan_.steps());
@@ -227,7 +242,7 @@ void Executor::call(const plan::RuntimeOp &runtime_op) {
                      buffers_.address(argument.buffer()));
   };
   RuntimeOpCall call;
-  call.workers = Workers(*pool_);
+  call.workers = Workers(*runner_);
   call.arguments = sizes_[*runtime_op.argument_sizes()];
   for (const plan::Argument *operand : *runtime_op.operands()) {
     if (buffers_.holds_list(operand->buffer()))
@@ -244,15 +259,15 @@ void Executor::call(const plan::RuntimeOp &runtime_op) {
     buffers_.list(runtime_op.results()->Get(0)->buffer()) = call.result_list;
 }
 
-int64_t Executor::scratch_bytes(const plan::Launch &launch) {
+std::byte *Executor::reserve_scratch(const plan::Launch &launch) {
   // Round up to whole pages, so that one thread's hardware prefetcher stays out of the next
   // thread's scratch.
   constexpr int64_t page_bytes = 4096;
-  return checked_add(sizes_[launch.scratch_size()], page_bytes) / page_bytes * page_bytes;
-}
-
-std::byte *Executor::reserve_scratch(const plan::Launch &launch) {
-  return buffers_.scratch(checked_multiply(scratch_bytes(launch), pool_->threads()));
+  int64_t step = checked_add(sizes_[launch.scratch_size()], page_bytes) / page_bytes * page_bytes;
+  if (!loaded_.guarded_side) step = std::max(step, scratch_step_);
+  std::byte *scratch = buffers_.scratch(checked_multiply(step, runner_->threads()));
+  scratch_step_ = step;
+  return scratch;
 }
 
 void Executor::begin_overwriting() {
@@ -265,8 +280,8 @@ void Executor::begin_overwriting() {
 }
 
 void Executor::launch(const plan::Launch &launch) {
-  int64_t tiles = sizes_[launch.tiles_size()];
-  if (tiles <= 0) return;
+  if (sizes_[launch.tiles_size()] <= 0) return;
+  LaunchDivision division = divider_.divide(launch, sizes_, *runner_);
   kernel_buffers_.clear();
   for (int buffer : *launch.buffers()) kernel_buffers_.push_back(buffers_.address(buffer));
   kernel_dims_.clear();
@@ -275,25 +290,22 @@ void Executor::launch(const plan::Launch &launch) {
   if (upcoming_ && launch.weights() >= 0) {
     int weights = upcoming_->weights();
     int64_t parts = std::max<int64_t>(upcoming_->weight_parts(), 1);
-    upcoming = {buffers_.address(weights), sizes_[upcoming_->tiles_size()], parts,
-                sizes_[plan_.buffers()->Get(weights)->bytes_size()] / parts};
+    upcoming = {buffers_.address(weights), parts,
+                sizes_[plan_.buffers()->Get(weights)->bytes_size()] / parts,
+                divider_.divide(*upcoming_, sizes_, *runner_)};
   }
+  std::byte *scratch = reserve_scratch(launch);
   KernelCall call{loaded_.image.kernel_at(plan_.kernel_offsets()->Get(launch.kernel())),
                   kernel_buffers_.data(),
                   kernel_dims_.data(),
-                  reserve_scratch(launch),
-                  scratch_bytes(launch),
-                  *pool_,
-                  tiles,
+                  scratch,
+                  scratch_step_,
+                  division,
                   upcoming};
   LaunchRecord record{launch.label()->string_view(), sizes_[launch.operations_size()],
                       sizes_[launch.traffic_size()], launch.info(), &sizes_};
-  observe(record, [&] {
-    if (sizes_[launch.cost_size()] < min_shared_cost)
-      KernelCall::run_tiles(&call, 0, 0, tiles, true);
-    else
-      pool_->run(tiles, KernelCall::run_tiles, &call);
-  });
+  observe(record,
+          [&] { runner_->run_on(division.threads, division.tiles, KernelCall::run_tiles, &call); });
 
   if (call.run_error == 0) return;
   const plan::RunError &run_error = *launch.run_errors()->Get(call.run_error - 1);

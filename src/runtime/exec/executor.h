@@ -5,6 +5,7 @@
 #include "runtime/device/cpu/thread_pool.h"
 #include "runtime/device/device.h"
 #include "runtime/exec/executable.h"
+#include "runtime/exec/launch_division.h"
 #include "runtime/memory/buffers.h"
 
 #include <chrono>
@@ -60,8 +61,7 @@ private:
   void dispatch(const plan::Launch &launch);
   void bind(const plan::Bind &bind);
   void call(const plan::RuntimeOp &runtime_op);
-  /// The scratch size per thread, rounded up to whole pages.
-  int64_t scratch_bytes(const plan::Launch &launch);
+  /// Returns thread 0's scratch, and updates `scratch_step_`.
   std::byte *reserve_scratch(const plan::Launch &launch);
   void begin_overwriting();
   void launch(const plan::Launch &launch);
@@ -70,7 +70,13 @@ private:
 
   LoadedPlan &loaded_;
   const plan::Plan &plan_;
-  ThreadPool *pool_ = nullptr;
+  ThreadTeam team_;
+  /// `team_`, unless a simulation takes its place.
+  TileRunner *runner_ = nullptr;
+  LaunchDivider divider_;
+  /// The distance between the threads' scratch memory. It only grows, so that a thread keeps the
+  /// same addresses, and finds them in its own cache.
+  int64_t scratch_step_ = 0;
   /// Whether the checks hold and the arena is laid out for the symbols that `sizes_` has.
   bool is_prepared_ = false;
   SizeValues sizes_;

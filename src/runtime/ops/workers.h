@@ -1,7 +1,7 @@
 // Shares a runtime op's work among the program's threads.
 #pragma once
 
-#include "runtime/device/cpu/thread_pool.h"
+#include "runtime/device/cpu/tile_runner.h"
 #include "runtime/memory/pool_allocator.h"
 #include "support/integer.h"
 
@@ -14,7 +14,7 @@ namespace sartor {
 class Workers {
 public:
   Workers() = default;
-  explicit Workers(ThreadPool &pool) : pool_(pool.threads() > 1 ? &pool : nullptr) {}
+  explicit Workers(TileRunner &pool) : pool_(pool.threads() > 1 ? &pool : nullptr) {}
 
   int threads() const { return pool_ ? pool_->threads() : 1; }
 
@@ -68,13 +68,13 @@ private:
   template <typename Work>
   void run(int64_t count, Work work) const {
     if (!pool_) return work(0, 0, count);
-    ThreadPool::Task task = [](void *context, int thread, int64_t first, int64_t end, bool) {
+    TileRunner::Task task = [](void *context, int thread, int64_t first, int64_t end, bool) {
       (*static_cast<Work *>(context))(thread, first, end);
     };
     pool_->run(count, task, &work);
   }
 
-  ThreadPool *pool_ = nullptr;
+  TileRunner *pool_ = nullptr;
 };
 
 } // namespace sartor

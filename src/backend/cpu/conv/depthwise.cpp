@@ -22,6 +22,9 @@ constexpr int64_t max_edge_tiles = 4;
 // Channels are split into parts, so that an image with few rows and many channels still has enough
 // work items.
 constexpr int64_t part_channels = 256;
+// So are long rows where there are few of them, as in a 1-D convolution: into segments of about
+// this many vector operations.
+constexpr int64_t few_rows = 32, segment_operations = 4096;
 
 class WindowGenerator {
 public:
@@ -42,8 +45,11 @@ public:
     Dim parts = ceil_divide(shape_.back(), part_channels);
     Dim cost = element_count(shape_) / width_ * epilogue_.cost() * group_inputs_;
     for (const WindowAxis &axis : axes_) cost = cost * axis.kernel;
-    kernel_.for_each_tile(total_size(rows) * parts, cost, [&](const Value &tile) {
-      auto [row, part] = split_index(tile, parts);
+    Dim segments = choose_segments(parts);
+    kernel_.for_each_tile(total_size(rows) * segments * parts, cost, [&](const Value &tile) {
+      auto [rest, part] = split_index(tile, parts);
+      auto [row, segment] = split_index(rest, segments);
+      if (segments != 1) segment_ = segment;
       row_ = Position::of(row, rows);
       channels_ = Span::part({shape_.back(), channel_axis_}, part, part_channels);
       run_row();
@@ -92,6 +98,33 @@ private:
     return ceil_divide(axis.output.value(), ceil_divide(axis.output.value(), max_pixels));
   }
 
+  /// Sets `segment_pixels_`, and returns the number of segments in a row.
+  Dim choose_segments(const Dim &parts) {
+    Dim rows = element_count(sublist(shape_, 1, pixel_axis_)) * parts;
+    Dim channels = Dim::min(shape_.back(), part_channels);
+    if (!rows.is_constant() || rows.value() > few_rows || !channels.is_constant()) return 1;
+    int64_t operations = ceil_divide(channels.value(), width_) * group_inputs_;
+    for (const WindowAxis &axis : axes_) operations *= axis.kernel;
+    segment_pixels_ =
+        round_up(ceil_divide(segment_operations, std::max<int64_t>(operations, 1)), tile_pixels());
+    return Dim::max(axes_.back().output / segment_pixels_, 1);
+  }
+
+  /// Emits the segment's share of the tiles from `begin` to `end`, whose windows lie in the data.
+  void run_inner_tiles(Value begin, Value end, int64_t pixels) {
+    if (segment_) {
+      Value is_last = code_.size(axes_.back().output) < (segment_ + 2) * segment_pixels_;
+      begin = begin + segment_ * segment_pixels_;
+      end = select(is_last, end, min(begin + segment_pixels_, end));
+    }
+    code_.loop(begin, end, pixels, [&](const Value &x) { run_tile(x, pixels, false); });
+  }
+
+  /// The first segment takes the tiles at both edges.
+  void at_edges(const std::function<void()> &body) {
+    segment_ ? code_.when(equal_to(segment_, 0), body) : body();
+  }
+
   void run_row() {
     const WindowAxis &axis = axes_.back();
     int64_t pixels = tile_pixels();
@@ -105,19 +138,25 @@ private:
       int64_t begin = round_up((*known)[0], pixels);
       int64_t end = std::max(begin, (*known)[1] / pixels * pixels);
       int64_t total = (*known)[2];
-      for (int64_t x = 0; x < std::min(begin, total); x += pixels)
-        run_tile(code_.size(x), std::min(pixels, total - x), true);
-      code_.loop(begin, end, pixels, [&](const Value &x) { run_tile(x, pixels, false); });
-      for (int64_t x = end; x < total; x += pixels)
-        run_tile(code_.size(x), std::min(pixels, total - x), true);
+      at_edges([&] {
+        for (int64_t x = 0; x < std::min(begin, total); x += pixels)
+          run_tile(code_.size(x), std::min(pixels, total - x), true);
+      });
+      run_inner_tiles(code_.size(begin), code_.size(end), pixels);
+      at_edges([&] {
+        for (int64_t x = end; x < total; x += pixels)
+          run_tile(code_.size(x), std::min(pixels, total - x), true);
+      });
       return;
     }
     Value begin = code_.size(inner_begin);
     Value inner = code_.size(Dim::max(inner_end - inner_begin, 0) / pixels * pixels);
-    code_.loop(begin, begin + inner, pixels, [&](const Value &x) { run_tile(x, pixels, false); });
-    code_.loop(0, code_.size(axis.output) - inner, 1, [&](const Value &edge) {
-      Value after_inner = edge + inner;
-      run_tile(select(edge < begin, edge, after_inner), 1, true);
+    run_inner_tiles(begin, begin + inner, pixels);
+    at_edges([&] {
+      code_.loop(0, code_.size(axis.output) - inner, 1, [&](const Value &edge) {
+        Value after_inner = edge + inner;
+        run_tile(select(edge < begin, edge, after_inner), 1, true);
+      });
     });
   }
 
@@ -259,6 +298,9 @@ private:
   /// The position of the work item that is being emitted.
   Position row_;
   Span channels_;
+  /// The work item's segment of the row; null for the whole row.
+  Value segment_;
+  int64_t segment_pixels_ = 0;
   int64_t ring_rows_ = 0;
 };
 

@@ -20,6 +20,8 @@ namespace {
 constexpr DType dtype = DType::float32;
 constexpr int taps = WinogradTransforms::taps;
 constexpr int64_t min_prefetch_distance = 16384;
+// For `RowSplit`: transforming a patch, in products of that patch with one vector of filters.
+constexpr float transform_cost = 0.6F, scaled_transform_cost = 2;
 
 /// Transforms weights from [1, 3, 3, channels, filters] to [panels, point, point, channels / KR,
 /// NR, KR], computing in float64.
@@ -115,14 +117,20 @@ public:
 
   void generate() {
     Dim cycles = plan_.patches * (panels_ * panel_size() / lanes_ / 2);
+    RowSplit split{plan_.patches,
+                   plan_.blocks,
+                   panels_,
+                   {1, plan_.tile.mr},
+                   (scaled_ ? scaled_transform_cost : transform_cost) /
+                       static_cast<float>(plan_.tile.vectors),
+                   1};
+    splits_rows_ = split.is_useful(1, panel_size() / lanes_ / 2);
+    RowBlocks blocks(plan_.patches, split.tile_rows,
+                     splits_rows_ ? kernel_.allow_row_split(split) : code_.size(plan_.blocks));
     kernel_.for_each_tile(plan_.blocks * panels_, cycles, [&](const Value &tile) {
       auto [block, panel] = split_index(tile, panels_);
-      auto start_of = [&](const Value &number) {
-        return split_index(number * code_.size(plan_.patches), plan_.blocks).first;
-      };
-      if (plan_.blocks == 1) block = code_.size(0);
-      Value first = start_of(block);
-      Value count = start_of(block + 1) - first;
+      Value first, count;
+      std::tie(first, count) = blocks.rows_of(block);
       kernel_.unless_cached(block, [&] {
         code_.loop(0, count, 1, [&](const Value &patch) {
           Corner corner = corner_of(first + patch);
@@ -252,6 +260,7 @@ private:
   void multiply(const Value &count, const Pointer &panel, const Pointer &upcoming) {
     RowTiles tiles(count, {plan_.patches / plan_.blocks, ceil_divide(plan_.patches, plan_.blocks)},
                    plan_.tile.mr);
+    if (splits_rows_) tiles.allow_any_count();
     int64_t matrix = total_k() * nr_;
     int64_t ahead = std::min(ceil_divide(min_prefetch_distance, matrix), points_);
     code_.loop(0, points_, 1, [&](const Value &point) {
@@ -269,7 +278,7 @@ private:
         Pointer target = products_ + (tile.first_row * product_step_ + point * nr_);
         tiles.dispatch_mr(tile.mr, [&](int mr) {
           if (plan_.microkernel->frees_registers()) code_.free_vector_registers();
-          int unroll = tiles.is_known() ? k_unroll : 1;
+          int unroll = tiles.is_usual(mr) ? k_unroll : 1;
           if (scaled_)
             return scaled_->multiply(operands, point, tile.first_row,
                                      {lanes_, plan_.tile.vectors, mr}, unroll, target,
@@ -384,6 +393,8 @@ private:
   /// The distance between patches in scratch. A patch's inputs are [point, point, channels], and
   /// its products [point, point, NR].
   int64_t input_step_, product_step_;
+  /// Whether the runtime may choose more blocks than `plan_.blocks`.
+  bool splits_rows_ = false;
   Pointer weights_, zeros_, inputs_, products_;
   /// Set if the GEMMs take int16. `inputs_` then holds only the patch that is being transformed.
   std::optional<ScaledPatches> scaled_;
@@ -404,13 +415,19 @@ void generate_winograd_weights(Kernel &kernel, const WinogradPlan &plan) {
   int64_t panels = ceil_divide(op.weights.dim(0).value(), nr);
   Pointer given = kernel.add_scratch(matrix * taps * taps, dtype);
   TransformedWeights transformed(kernel, panels, side * side * matrix);
-  kernel.for_each_tile(panels, panels * side * side * matrix, [&](const Value &panel) {
-    pack_panel(kernel, convolution_weights(kernel.region, op), {}, panel, nr, given);
-    Value are_safe = are_safe_filters(given, op.weights.dim(1).value() * taps * taps, nr, lanes);
-    (transformed.are_safe + panel).store(convert(are_safe, DType::int32));
-    // One row of points at a time: all points at once would be more streams than the cache has
-    // ways.
-    for (int row = 0; row < side; ++row)
+  // A work item is one row of a panel's points: all points at once would be more streams than the
+  // cache has ways.
+  kernel.for_each_tile(panels * side, panels * side * side * matrix, [&](const Value &tile) {
+    Value panel, own_row;
+    std::tie(panel, own_row) = split_index(tile, side);
+    kernel.unless_cached(panel, [&] {
+      pack_panel(kernel, convolution_weights(kernel.region, op), {}, panel, nr, given);
+    });
+    code.when(equal_to(own_row, 0), [&] {
+      Value are_safe = are_safe_filters(given, op.weights.dim(1).value() * taps * taps, nr, lanes);
+      (transformed.are_safe + panel).store(convert(are_safe, DType::int32));
+    });
+    auto transform_row = [&](int row) {
       code.loop(0, matrix, lanes, [&](const Value &place) {
         Values half;
         for (int64_t column = 0; column < taps; ++column) {
@@ -420,9 +437,12 @@ void generate_winograd_weights(Kernel &kernel, const WinogradPlan &plan) {
           half.push_back(transforms.of_weights(weights, row));
         }
         for (int column = 0; column < side; ++column)
-          (transformed.panels + (((panel * side + row) * side + column) * matrix + place))
+          (transformed.panels + ((tile * side + column) * matrix + place))
               .store(transforms.of_weights(half, column));
       });
+    };
+    for (int row = 0; row < side; ++row)
+      code.when(equal_to(own_row, row), [&] { transform_row(row); });
   });
 }
 

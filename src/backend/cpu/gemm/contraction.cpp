@@ -59,6 +59,16 @@ public:
            (c_.total_k() + output_.epilogue().cost()) / 2;
   }
 
+  /// Must come before any work item. `stages` generators with the same shape share the kernel, and
+  /// `by_rows` says that a work item takes all panels. Returns the number of blocks.
+  Value choose_row_blocks(int64_t stages, bool by_rows = false) {
+    RowSplit split = t_.row_split(c_, !is_packed_ahead_ || weights_->expands);
+    split.panels = by_rows ? 1 : split.panels * stages;
+    bool splits = split.is_useful(matrices(), c_.total_k() * t_.tile.vectors / 2);
+    return splits ? kernel_.allow_row_split(split) : code_.size(t_.row_blocks);
+  }
+  void set_row_blocks(const Value &count) { blocks_.emplace(t_.rows, t_.tile_rows, count); }
+
   /// The packed panel of work item `number`. Past the last item, the address is not meaningful.
   Pointer weights_of(const Value &number) const {
     if (!is_packed_ahead_) return weights_->panels;
@@ -67,17 +77,15 @@ public:
 
   void run_work_item(const Value &number, const Pointer &upcoming) {
     auto [rest, panel] = split_index(number, t_.panels);
-    auto [matrix, block] = split_index(rest, t_.row_blocks);
+    auto [matrix, block] = blocks_.value().locate(rest);
     Value group = c_.groups > 1 ? matrix : code_.size(0);
     Position batch = Position::of(matrix, batch_axes_);
     WorkItem item{.data = c_.data.base + group * code_.size(c_.k * c_.k_stride),
                   .panel = weights_of(number),
                   .upcoming = upcoming,
-                  .first_row = block * code_.size(t_.block_rows),
                   .columns = {batch, panel * nr_, group * code_.size(c_.weights.columns())},
                   .panel_number = panel_of(number)};
-    item.rows = min(code_.size(t_.block_rows), code_.size(t_.rows) - item.first_row);
-    if (t_.row_blocks == 1) item.first_row = code_.size(0), item.rows = code_.size(t_.rows);
+    std::tie(item.first_row, item.rows) = blocks_.value().rows_of(block);
     item.matrix = c_.groups > 1 ? Position().at(0, group) : batch;
     if (!is_packed_ahead_) weights_->pack(item.matrix, panel, item.panel);
     if (microkernel_.packing && !c_.is_data_rounded)
@@ -90,13 +98,14 @@ public:
   }
 
   void generate_by_rows(const Dim &finish_cycles, const RowRange &finish) {
+    set_row_blocks(choose_row_blocks(1, true));
     kernel_.for_each_tile(t_.row_blocks, cycles() + finish_cycles, [&](const Value &block) {
       Value first_item = block * code_.size(t_.panels);
       code_.loop(first_item, first_item + code_.size(t_.panels), 1, [&](const Value &item) {
         run_work_item(item, weights_of(split_index(item + 1, t_.panels).second));
       });
-      Value first = block * code_.size(t_.block_rows);
-      finish(first, min(first + code_.size(t_.block_rows), code_.size(t_.rows)));
+      auto [first, count] = blocks_.value().rows_of(block);
+      finish(first, first + count);
     });
   }
 
@@ -153,7 +162,7 @@ private:
     Pointer data;
     /// This item's weights, and the weights to prefetch during its last KC block.
     Pointer panel, upcoming;
-    Value first_row, rows = {};
+    Value first_row = {}, rows = {};
     PanelColumns columns;
     /// The panel's index among the panels of all matrices.
     Value panel_number;
@@ -174,7 +183,7 @@ private:
 
   Value panel_of(const Value &item) const {
     auto [rest, panel] = split_index(item, t_.panels);
-    return split_index(rest, t_.row_blocks).first * code_.size(t_.panels) + panel;
+    return blocks_.value().locate(rest).first * code_.size(t_.panels) + panel;
   }
 
   Pointer panel_at(const Value &number) const {
@@ -230,8 +239,8 @@ private:
     item.panel = weights_->expand(item.panel, item.columns.first);
     auto run_with = [&](int vectors) {
       item.columns.vectors = vectors;
-      RowTiles tiles(item.rows, block_sizes(t_.rows, t_.block_rows), t_.tile.mr,
-                     whole_tiles_ != nullptr);
+      RowTiles tiles(item.rows, t_.block_counts, t_.tile.mr, whole_tiles_ != nullptr);
+      if (!is_stage_ && !t_.weights_stay) tiles.expect_small_blocks();
       if (t_.streams == 0) return run_kc_blocks(item, tiles);
       code_.when(
           code_.size(t_.rows) <= t_.tile.mr, [&] { run_streamed(item, tiles); },
@@ -432,6 +441,8 @@ private:
   /// If the micro-kernel packs the data, one of these two is set.
   std::unique_ptr<PackedData> packed_data_;
   std::unique_ptr<WholeTiles> whole_tiles_;
+  /// Empty for a stage.
+  std::optional<RowBlocks> blocks_;
   MergedAxes batch_axes_;
   bool prefetches_;
   Pointer partial_sums_;
@@ -448,6 +459,8 @@ void generate_contractions(std::span<Kernel> stages) {
   int64_t count = std::ssize(generators);
   Dim cycles = 0;
   for (const ContractionGenerator &generator : generators) cycles = cycles + generator.cycles();
+  Value row_blocks = generators[0].choose_row_blocks(count);
+  for (ContractionGenerator &generator : generators) generator.set_row_blocks(row_blocks);
   Kernel &kernel = stages.front();
   kernel.for_each_tile(generators[0].work_items() * count, cycles, [&](const Value &tile) {
     auto [item, stage] = split_index(tile, count);

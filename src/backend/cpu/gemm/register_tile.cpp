@@ -12,7 +12,7 @@ constexpr int64_t max_mr = 8;
 constexpr int max_vectors = 4;
 // Enough to keep two FMA pipes with a latency of four cycles busy.
 constexpr double min_accumulators = 8;
-constexpr int64_t guessed_tiles = 2;
+constexpr int64_t guessed_tiles = 2, small_block_tiles = 4;
 constexpr double load_cost = 0.3;
 // A narrow tile doubles a kernel's code, so it must save more than this fraction of the time.
 constexpr double narrow_tile_cost = 0.02;
@@ -188,6 +188,19 @@ RowTiles::RowTiles(const Value &count, const Shape &counts, int max_mr, bool fil
     };
     if (!is_known_ || std::ranges::any_of(counts, has_mr)) mr_values_.push_back(mr);
   }
+  if (is_known_) usual_heights_ = mr_values_.size();
+}
+
+void RowTiles::expect_small_blocks() { usual_tiles = std::min(usual_tiles, small_block_tiles); }
+
+void RowTiles::allow_any_count() {
+  expect_small_blocks();
+  for (int mr = max_mr_; mr > 0; --mr)
+    if (!contains(mr_values_, mr)) mr_values_.push_back(mr);
+}
+
+bool RowTiles::is_usual(int mr) const {
+  return contains(std::span(mr_values_).first(usual_heights_), mr);
 }
 
 void RowTiles::for_each(const std::function<void(const Tile &)> &body) const {

@@ -120,6 +120,12 @@ public:
   void for_each(const std::function<void(const Tile &)> &body) const;
   /// Emits `body` once for each row count that can occur, and a branch to the one that equals `mr`.
   void dispatch_mr(const Value &mr, const std::function<void(int)> &body) const;
+  /// Makes prefetching frequent enough for the small blocks that many threads get.
+  void expect_small_blocks();
+  /// Lets `count` take any value. The heights that this adds are not `is_usual`.
+  void allow_any_count();
+  /// Whether a height occurs for `counts`, which must be static, and so deserves unrolled code.
+  bool is_usual(int mr) const;
   /// Whether all `counts` are static. If not, every row count up to `max_mr` can occur.
   bool is_known() const { return is_known_; }
 
@@ -132,8 +138,9 @@ private:
   Value count_;
   int max_mr_;
   bool is_known_, fills_tiles_;
-  /// The row counts that can occur, largest first.
+  /// The row counts that can occur, largest first, and then those of `allow_any_count`.
   std::vector<int> mr_values_;
+  size_t usual_heights_ = 0;
 };
 
 } // namespace sartor::codegen::cpu

@@ -13,9 +13,13 @@ constexpr int64_t cache_share_of_kc_block = 8;
 constexpr int64_t cache_share_of_weights = 4;
 constexpr int64_t small_block_rows = 48;
 constexpr int64_t large_block_rows = 256;
-constexpr int64_t min_packed_block_rows = 32, max_packed_block_rows = 132;
+constexpr int64_t max_packed_block_rows = 132;
 constexpr int64_t few_work_items = 8;
-constexpr int64_t min_block_tiles = 3;
+// Each block reads all the weights again, which costs less if they are light.
+constexpr int64_t min_even_block_rows = 32, min_light_block_rows = 24;
+// For `RowSplit`. A row's costs are in products of that row with one vector of columns, and a
+// panel's in rows.
+constexpr float row_packing_cost = 1, row_fetching_cost = 0.2F, panel_preparing_cost = 12;
 // A hardware prefetcher follows one stream per page.
 constexpr int64_t page_bytes = 4096;
 
@@ -25,6 +29,14 @@ int64_t largest_divisor(int64_t number, int64_t limit) {
   return divisor;
 }
 
+bool weights_stay_cached(const Dim &bytes, const Target &target) {
+  return provably_at_most(bytes, target.cache_bytes / cache_share_of_weights);
+}
+
+Dim packed_weight_bytes(const Contraction &c) {
+  return c.total_k() * c.weights.columns() * dtype_size(c.sum_type);
+}
+
 /// Constant weights that overflow the cache get the same NR whatever the number of rows, so that
 /// all functions and variants share one packed copy. With few rows they are bound by memory anyway.
 TileShape tile_for(const Contraction &c, const Target &target, const Dim &rows,
@@ -32,8 +44,7 @@ TileShape tile_for(const Contraction &c, const Target &target, const Dim &rows,
   if (const std::optional<WholeTile> &whole = c.microkernel->whole_tile)
     return {target.lanes(c.sum_type), whole->vectors, whole->mr};
   Dim bytes = c.weights.k() * c.weights.columns() * dtype_size(c.sum_type);
-  bool is_large =
-      is_packed_ahead && !provably_at_most(bytes, target.cache_bytes / cache_share_of_weights);
+  bool is_large = is_packed_ahead && !weights_stay_cached(bytes, target);
   TileShape tile = TileShape::fitted(target, c.sum_type, is_large ? large_block_rows : rows,
                                      c.weights.columns(), c.microkernel->limits);
   if (rows.is_constant()) tile.mr = static_cast<int>(std::clamp<int64_t>(rows.value(), 1, tile.mr));
@@ -48,48 +59,71 @@ Tiling::Tiling(const Contraction &contraction, const Target &target, bool is_pac
           sublist(contraction.shape, contraction.batch_rank, std::ssize(contraction.shape) - 1)))),
       tile(tile_for(contraction, target, rows, is_packed_ahead)),
       panels(ceil_divide(contraction.weights.columns(), tile.nr())) {
-  int64_t element_bytes = dtype_size(contraction.sum_type);
-  int64_t bytes_per_k = tile.nr() * element_bytes;
+  int64_t bytes_per_k = tile.nr() * dtype_size(contraction.sum_type);
   choose_k_slices(contraction, target.cache_bytes / cache_share_of_kc_block / bytes_per_k);
 
-  Dim weight_bytes = contraction.total_k() * contraction.weights.columns() * element_bytes;
-  choose_blocks(is_packed_ahead ? max_block_rows(weight_bytes, target) : large_block_rows,
-                is_packed_ahead && contraction.microkernel->packing);
-  // A matmul on bytes is so fast that passing its rows between cores costs more than having each
-  // core read all the weights. So it takes an even number of equal blocks.
-  if (is_packed_ahead && contraction.taps.empty() && dtype_size(contraction.data.base.dtype) == 1 &&
-      provably_at_most(weight_bytes, target.cache_bytes * 3 / 4)) {
-    Dim blocks = Dim::min(round_up(row_blocks, 2), rows / (small_block_rows / 2));
-    block_rows = Dim::max(ceil_divide(rows, Dim::max(Dim::max(blocks, row_blocks), 1)), 1);
-    row_blocks = ceil_divide(rows, block_rows);
+  choose_blocks(contraction, target, is_packed_ahead);
+  choose_tile_rows();
+  if (stage_block) {
+    block_rows = *stage_block;
+    block_counts = {Dim::min(rows, block_rows), rows % block_rows};
   }
-  if (stage_block) block_rows = *stage_block;
 
   if (is_packed_ahead && !stage_block && contraction.taps.empty() && contraction.k.is_constant() &&
       !contraction.microkernel->gemv && !contraction.microkernel->whole_tile &&
-      !provably_at_most(weight_bytes, target.cache_bytes)) {
+      !provably_at_most(packed_weight_bytes(contraction), target.cache_bytes)) {
     int64_t k = contraction.microkernel->packing ? slice_k : contraction.k.value();
     streams = largest_divisor(k, std::min(target.weight_streams, k * bytes_per_k / page_bytes));
   }
 }
 
-void Tiling::choose_blocks(int64_t max_rows, bool packs_data) {
+void Tiling::choose_blocks(const Contraction &contraction, const Target &target,
+                           bool is_packed_ahead) {
+  Dim weight_bytes = packed_weight_bytes(contraction);
+  weights_stay = weights_stay_cached(weight_bytes, target);
+  bool packs_data = is_packed_ahead && contraction.microkernel->packing;
+  int64_t max_rows = is_packed_ahead ? max_block_rows(weight_bytes, target) : large_block_rows;
   if (packs_data) max_rows = std::min(max_rows, max_packed_block_rows);
   Dim tiles = ceil_divide(rows, tile.mr);
-  Dim blocks = Dim::max(ceil_divide(tiles, std::max<int64_t>(max_rows / tile.mr, 1)), 1);
-  // If there are few panels and threads cannot share them equally, use an even number of row
-  // blocks.
-  if (provably_at_most(panels, few_work_items) && (panels % 2 != 0 || tile.narrow_vectors > 0))
-    blocks = Dim::max(Dim::min(round_up(blocks, 2), tiles / min_block_tiles), blocks);
-  // Threads that divide the columns would each pack all the rows.
-  if (packs_data)
-    blocks = Dim::max(Dim::min(round_up(blocks, 2), rows / min_packed_block_rows), blocks);
-  // Blocks of whole tiles need less code, but a few blocks balance better if they are equal.
-  block_rows =
-      Dim::max(provably_at_most(blocks, few_work_items) ? ceil_divide(rows, blocks)
-                                                        : ceil_divide(tiles, blocks) * tile.mr,
-               1);
-  row_blocks = ceil_divide(rows, block_rows);
+  row_blocks = Dim::max(ceil_divide(tiles, std::max<int64_t>(max_rows / tile.mr, 1)), 1);
+
+  // Threads should divide the rows, and so need an even number of blocks, where dividing the
+  // columns would cost more: each would pack all the rows, or a few panels would give unequal
+  // shares, or a matmul on bytes would wait for rows from another core.
+  bool has_uneven_panels =
+      provably_at_most(panels, few_work_items) && (panels % 2 != 0 || tile.narrow_vectors > 0);
+  bool is_light = provably_at_most(weight_bytes, target.cache_bytes * 3 / 4);
+  bool is_on_bytes =
+      is_packed_ahead && contraction.taps.empty() && dtype_size(contraction.data.base.dtype) == 1;
+  if (packs_data || has_uneven_panels || (is_on_bytes && is_light)) {
+    Dim max_blocks =
+        Dim::min(rows / (is_light ? min_light_block_rows : min_even_block_rows), tiles);
+    row_blocks = Dim::max(Dim::min(round_up(row_blocks, 2), max_blocks), row_blocks);
+  }
+  row_blocks = abbreviated(row_blocks);
+  block_rows = Dim::max(ceil_divide(tiles, row_blocks), 1) * tile.mr;
+}
+
+void Tiling::choose_tile_rows() {
+  // A symbolic M has fast code only for full tiles.
+  tile_rows = {tile.mr, tile.mr};
+  block_counts = {rows};
+  if (!rows.is_constant() || rows == 0) return;
+  // Blocks use only the one or two heights that the whole matrix would, so they add no code.
+  int64_t count = rows.value(), tiles = ceil_divide(count, tile.mr), blocks = row_blocks.value();
+  if (count / tiles == tile.mr - 1) tile_rows.min = tile.mr - 1;
+  bool are_equal = tile_rows.allow_equal_blocks(count, blocks) != 0;
+  block_counts = {are_equal ? count / blocks : tiles / blocks * count / tiles, rows};
+}
+
+RowSplit Tiling::row_split(const Contraction &contraction, bool prepares_panels) const {
+  float row_cost = contraction.microkernel->packing ? row_packing_cost : row_fetching_cost;
+  return {rows,
+          row_blocks,
+          panels,
+          tile_rows,
+          row_cost / static_cast<float>(tile.vectors),
+          prepares_panels ? panel_preparing_cost : 1};
 }
 
 void Tiling::choose_k_slices(const Contraction &contraction, int64_t max_kc) {
@@ -127,12 +161,7 @@ void Tiling::choose_k_slices(const Contraction &contraction, int64_t max_kc) {
 int64_t max_block_rows(const Dim &weight_bytes, const Target &target) {
   // Weights that stay in the cache are cheap to read again, so blocks can be small and threads
   // divide the rows. Otherwise blocks are large and threads divide the columns.
-  bool weights_stay = provably_at_most(weight_bytes, target.cache_bytes / cache_share_of_weights);
-  return weights_stay ? small_block_rows : large_block_rows;
-}
-
-Shape block_sizes(const Dim &total, const Dim &block) {
-  return {Dim::min(total, block), total % block};
+  return weights_stay_cached(weight_bytes, target) ? small_block_rows : large_block_rows;
 }
 
 } // namespace sartor::codegen::cpu

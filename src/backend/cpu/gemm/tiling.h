@@ -17,15 +17,25 @@ struct Tiling {
   Tiling(const Contraction &contraction, const Target &target, bool is_packed_ahead,
          const std::optional<Dim> &stage_block);
 
+  /// How the runtime may cut the rows. `prepares_panels` says that each work item first packs or
+  /// expands its panel.
+  RowSplit row_split(const Contraction &contraction, bool prepares_panels) const;
+
   /// M, the rows of one matrix of the batch, or of one group.
   Dim rows;
   TileShape tile;
 
   /// A work item is one of a matrix's `panels` for one of its `row_blocks` blocks of up to
-  /// `block_rows` rows, whose data stays in the cache.
+  /// `block_rows` rows, whose data stays in the cache. For many threads, the runtime may choose
+  /// more and smaller blocks; see row_blocks.h.
   Dim panels;
   Dim block_rows;
   Dim row_blocks;
+  /// The heights of register tile that a block may be cut into, and `RowTiles`' `counts` for them.
+  TileRows tile_rows;
+  Shape block_counts;
+  /// Whether the weights stay in the cache from one block to the next.
+  bool weights_stay = false;
 
   /// The reduction is a list of K slices. A slice covers `slice_k` k indices of each of
   /// `inner_taps` taps along the last axis, which is 1 unless K is very short. With a symbolic K,
@@ -46,15 +56,12 @@ struct Tiling {
   int64_t streams = 0;
 
 private:
-  /// `packs_data` says that a thread packs each block of rows before it multiplies them.
-  void choose_blocks(int64_t max_rows, bool packs_data);
+  void choose_blocks(const Contraction &contraction, const Target &target, bool is_packed_ahead);
+  void choose_tile_rows();
   void choose_k_slices(const Contraction &contraction, int64_t max_kc);
 };
 
 /// The maximum rows in a block (MC), for a contraction whose packed weights take `weight_bytes`.
 int64_t max_block_rows(const Dim &weight_bytes, const Target &target);
-
-/// The sizes that occur when `total` is cut into blocks: {min(total, block), total % block}.
-Shape block_sizes(const Dim &total, const Dim &block);
 
 } // namespace sartor::codegen::cpu

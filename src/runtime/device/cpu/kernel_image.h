@@ -2,7 +2,6 @@
 // kernel is divided into tiles: independent work items, which threads share.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -23,9 +22,12 @@ struct ScratchHeader {
   /// A kernel records a run-time error here: the offending value, and the code that it will return.
   int64_t run_error_value = 0;
   int64_t run_error = 0;
-  /// The first word holds the flags of the compiler's `Kernel::once`: all bits are set at the start
-  /// of a launch, and the kernel clears one when it has done that work. The second is unused.
-  std::array<int64_t, 2> memos{-1, -1};
+  /// The flags of the compiler's `Kernel::once`: all bits are set at the start of a launch, and the
+  /// kernel clears one when it has done that work.
+  int64_t memos = -1;
+  /// The blocks of rows that the runtime chose for a launch with a `RowSplit`, or -1 for the
+  /// fewest.
+  int64_t row_blocks = -1;
   /// For prefetching: the last tile that this thread is expected to run, and the byte offset from
   /// this header of the weights that the thread is expected to need in the next launch.
   int64_t last_tile = -1;

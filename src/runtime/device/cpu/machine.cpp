@@ -2,13 +2,12 @@
 
 #include "support/message.h"
 #include "support/platform/cgroup.h"
+#include "support/platform/cpu_topology.h"
 
 #include <algorithm>
 #include <cerrno>
-#include <sched.h>
 #include <sys/auxv.h>
 #include <system_error>
-#include <thread>
 
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -47,15 +46,15 @@ uint64_t float_mode() {
 void set_float_mode(uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
 #endif
 
-} // namespace
-
-int available_cpus() {
-  cpu_set_t allowed;
-  int cpus = sched_getaffinity(0, sizeof(allowed), &allowed) == 0
-                 ? CPU_COUNT(&allowed)
-                 : static_cast<int>(std::thread::hardware_concurrency());
+int within_cgroup_quota(int cpus) {
   return std::max(1, std::min(cpus, cgroup_cpu_limit("/").value_or(cpus)));
 }
+
+} // namespace
+
+int available_cpus() { return within_cgroup_quota(static_cast<int>(allowed_cpus().size())); }
+
+int available_cores() { return within_cgroup_quota(count_physical_cores("/", allowed_cpus())); }
 
 bool machine_has(std::string_view feature) {
 #if defined(__x86_64__)

@@ -8,6 +8,9 @@ namespace sartor {
 
 /// The number of CPUs that the affinity mask and the cgroup quota allow; at least 1.
 int available_cpus();
+/// Like `available_cpus`, but the hardware threads of one physical core count as one. They share
+/// its vector units and caches, which one thread of a kernel already fills.
+int available_cores();
 
 /// `feature` is "avx2" (x86-64-v3), "avx512" (x86-64-v4), "neon", or the name of an extension.
 bool machine_has(std::string_view feature);

@@ -1,124 +1,110 @@
 #include "runtime/device/cpu/thread_pool.h"
 
 #include "runtime/device/cpu/machine.h"
+#include "runtime/device/cpu/pool_worker.h"
 #include "support/message.h"
 
-#include <algorithm>
-#include <chrono>
 #include <system_error>
 #include <utility>
 
 namespace sartor {
-namespace {
 
-constexpr int max_threads = 1024;
-// Long enough to span the gap between two kernels, and negligible between two requests.
-constexpr std::chrono::microseconds spin_time{300};
-
-/// Whether `done` came true within the spin time.
-template <typename Done>
-bool spin_until(Done done) {
-  auto deadline = std::chrono::steady_clock::now() + spin_time;
-  do {
-    for (int i = 0; i < 32; ++i) {
-      if (done()) return true;
-#if defined(__x86_64__)
-      __builtin_ia32_pause();
-#else
-      asm volatile("yield");
-#endif
-    }
-  } while (std::chrono::steady_clock::now() < deadline);
-  return false;
-}
-
-} // namespace
-
-ThreadPool::ThreadPool(int threads) : shares_(threads) {
+ThreadPool::ThreadPool(int threads) : threads_(threads) {
   try {
     for (int thread = 1; thread < threads; ++thread)
-      workers_.emplace_back([this, thread] { serve(thread); });
+      workers_.push_back(std::make_unique<PoolWorker>());
   } catch (const std::system_error &error) {
-    stop();
     fail("cannot start ", threads, " threads: ", error.what());
   }
+  for (const auto &worker : workers_) spare_workers_.push_back(worker.get());
 }
 
-ThreadPool::~ThreadPool() { stop(); }
-
-void ThreadPool::stop() {
-  stopping_ = true;
-  announce();
-  for (std::thread &worker : workers_) worker.join();
+ThreadPool::~ThreadPool() {
+  // Each worker's destructor waits for its thread, so let them all end at once.
+  for (const auto &worker : workers_) worker->stop();
 }
 
-void ThreadPool::announce() {
-  ++job_;
-  if (sleepers_ > 0) job_.notify_all();
+void ThreadPool::run_on(int count, int64_t tiles, Task task, void *context) {
+  ThreadTeam team;
+  team.enter(*this);
+  team.run_on(count, tiles, task, context);
 }
 
-void ThreadPool::run(int64_t tiles, Task task, void *context) {
-  if (workers_.empty() || tiles < 2 || in_use_.exchange(true, std::memory_order_acquire)) {
-    task(context, 0, 0, tiles, true);
-    return;
+void ThreadTeam::leave() {
+  if (!std::exchange(has_joined_, false)) return;
+  std::scoped_lock lock(pool_->mutex_);
+  release_workers(0);
+  std::erase(pool_->teams_, this);
+  ++pool_->changes_;
+}
+
+void ThreadTeam::release_workers(size_t kept) {
+  for (; workers_.size() > kept; workers_.pop_back())
+    pool_->spare_workers_.push_back(workers_.back());
+}
+
+void ThreadTeam::rebalance(size_t busy_workers) {
+  if (has_joined_ && seen_changes_ == pool_->changes_.load(std::memory_order_relaxed)) return;
+  if (std::ssize(shares_) < threads()) {
+    workers_.reserve(threads());
+    shares_ = std::vector<TileShare>(threads());
   }
-  task_ = task;
-  context_ = context;
-  for (int thread = 0; thread < threads(); ++thread) {
-    shares_[thread].next.store(first_tile(tiles, thread), std::memory_order_relaxed);
-    shares_[thread].end = first_tile(tiles, thread + 1);
+  std::scoped_lock lock(pool_->mutex_);
+  std::vector<const ThreadTeam *> &teams = pool_->teams_;
+  if (!has_joined_) {
+    teams.push_back(this);
+    has_joined_ = true;
+    ++pool_->changes_;
   }
-  open_ = true;
-  announce();
-  work(0);
-  // A worker that has not joined by now finds the job closed, so the caller never waits for a
-  // sleeping worker to wake.
-  open_ = false;
-  while (!spin_until([&] { return working_ == 0; })) std::this_thread::yield();
-  in_use_.store(false, std::memory_order_release);
+  auto [each, left_over] = std::div(threads(), static_cast<int>(teams.size()));
+  bool gets_extra = std::ranges::find(teams, this) - teams.begin() < left_over;
+  fair_threads_ = std::max(each + static_cast<int>(gets_extra), 1);
+
+  size_t fair_workers = fair_threads_ - 1, wanted = std::max(fair_workers, busy_workers);
+  if (workers_.size() > wanted) {
+    release_workers(wanted);
+    ++pool_->changes_;
+  }
+  std::vector<PoolWorker *> &spare = pool_->spare_workers_;
+  for (; workers_.size() < wanted && !spare.empty(); spare.pop_back())
+    workers_.push_back(spare.back());
+  if (wanted == fair_workers) seen_changes_ = pool_->changes_;
 }
 
-uint32_t ThreadPool::await_job(uint32_t last_job) {
-  if (!spin_until([&] { return job_.load(std::memory_order_relaxed) != last_job; })) {
-    ++sleepers_;
-    job_.wait(last_job);
-    --sleepers_;
-  }
-  return job_;
+int ThreadTeam::fair_threads() {
+  if (threads() == 1) return 1;
+  rebalance();
+  return fair_threads_;
 }
 
-void ThreadPool::serve(int thread) {
-  StandardFloatMode float_mode;
-  for (uint32_t job = await_job(0); !stopping_; job = await_job(job)) {
-    ++working_;
-    if (open_) work(thread);
-    --working_;
-  }
-}
+void ThreadTeam::run_on(int count, int64_t tiles, Task task, void *context) {
+  if (count == 1) return task(context, 0, 0, tiles, true);
+  rebalance();
+  PoolJob job{task, context, std::span(shares_).first(count)};
+  TileShare::deal(job.shares, tiles);
+  size_t wanted = count - 1, invited = std::min(workers_.size(), wanted);
+  PoolWorker::invite(std::span(workers_).first(invited), job);
 
-void ThreadPool::work(int thread) {
+  TileCursor cursor(job.shares, 0);
   bool is_first = true;
-  for (int step = 0; step < threads(); ++step) {
-    Share &share = shares_[(thread + step) % threads()];
-    for (;;) {
-      // Chunks shrink as a share drains, so that all threads finish together.
-      int64_t left = share.end - share.next.load(std::memory_order_relaxed);
-      if (left <= 0) break;
-      int64_t count = std::max<int64_t>(1, left / 4);
-      int64_t first = share.next.fetch_add(count, std::memory_order_relaxed);
-      if (first < share.end)
-        task_(context_, thread, first, std::min(first + count, share.end),
-              std::exchange(is_first, false));
-    }
+  for (TileRange chunk = cursor.take(); !chunk.empty(); chunk = cursor.take()) {
+    task(context, 0, chunk.first, chunk.end, std::exchange(is_first, false));
+    if (invited == wanted) continue;
+    // Another team may have given up the missing workers by now.
+    rebalance(invited);
+    for (; invited < std::min(workers_.size(), wanted); ++invited)
+      workers_[invited]->invite_alone(job, static_cast<int>(invited) + 1);
   }
+  for (PoolWorker *worker : std::span(workers_).first(invited)) worker->dismiss();
 }
 
 SharedPool make_thread_pool(int threads) {
-  if (threads < 0 || threads > max_threads)
-    fail("threads must be from 0 to ", max_threads, ", got ", threads);
-  return std::make_shared<PerProcess<ThreadPool>>([count = threads ? threads : available_cpus()] {
-    return std::make_unique<ThreadPool>(count);
-  });
+  if (threads < 0 || threads > max_pool_threads)
+    fail("threads must be from 0 to ", max_pool_threads, ", got ", threads);
+  return std::make_shared<PerProcess<ThreadPool>>(
+      [count = threads ? threads : std::min(available_cores(), max_pool_threads)] {
+        return std::make_unique<ThreadPool>(count);
+      });
 }
 
 } // namespace sartor
