@@ -41,7 +41,9 @@ def main() -> None:
         for precision in "exact", "fast":
             runs = simulate(SUITE[name], precision, arguments)
             gains = " | ".join(f"{run['speedup']:.1f}x" for run in runs)
-            print(f"| {name} | {precision} | {runs[0]['one_thread_ms']:.2f} | {gains} |", flush=True)
+            print(
+                f"| {name} | {precision} | {runs[0]['one_thread_ms']:.2f} | {gains} |", flush=True
+            )
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import onnx
 import pytest
 from array_formats import npy_bytes, npy_header, read_safetensors, safetensors_bytes, zip_bytes
 from small_models import convolutional, convolutional_inputs
-from support import assert_close, make_model, node, normal, run_onnxruntime, run_tool
+from support import NARROW_CPU, assert_close, make_model, node, normal, run_onnxruntime, run_tool
 
 
 def sartor(*arguments):
@@ -166,6 +166,7 @@ def test_bench_simulates_more_threads():
     model = make_model([node("MatMul", "x w", "y")], {"x": ["rows", 256]}, weights=weights)
     onnx.save(model, "layer.onnx")
     flags = ["--dim", "rows=400", "--seconds", 0, "--simulate-threads", "1,64", "layer.onnx"]
+    flags += ["--cpu", NARROW_CPU]
     one, many = json.loads(sartor("bench", *flags, "--json").stdout)["simulation"]
     assert (one["threads"], one["barrier_us"], many["threads"], many["barrier_us"]) == (1, 0, 64, 3)
     (whole,), (split,) = one["kernels"], many["kernels"]

@@ -99,7 +99,7 @@ def test_many_threads_get_more_work_items(name, tmp_path):
     flags = ["--seconds", 0, "--simulate-threads", "2,64", "--json"]
     report = json.loads(run_tool("sartor", "bench", tmp_path / "case.sartor", *flags).stdout)
     few, many = (
-        [kernel for kernel in run["kernels"] if kernel["method"] != "loop"][0]
+        next(kernel for kernel in run["kernels"] if kernel["method"] != "loop")
         for run in report["simulation"]
     )
     assert few["work_items"] < many["work_items"]

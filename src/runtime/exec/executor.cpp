@@ -51,8 +51,10 @@ struct KernelCall {
     int64_t bytes = upcoming.parts * upcoming.part_bytes;
     if (bytes > max_shared_fetch_bytes * division.threads) return;
     TileRange lines = own_tiles(bytes / cache_line_bytes, thread, division.threads);
-    for (int64_t line = lines.first; line < lines.end; ++line)
-      __builtin_prefetch(upcoming.start + line * cache_line_bytes, 0, 2);
+    // These are loads, since on Zen 5 a burst of prefetches did not leave the lines there.
+    const volatile std::byte *weights = upcoming.start;
+    for (int64_t line = lines.first; line < lines.end; ++line) [[maybe_unused]]
+      std::byte loaded = weights[line * cache_line_bytes];
   }
 
   static void run_tiles(void *context, int thread, int64_t first, int64_t end, bool is_first) {

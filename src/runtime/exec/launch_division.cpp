@@ -7,6 +7,7 @@ namespace {
 constexpr int64_t min_cycles_per_thread = 2000;
 // With this many tiles each, threads finish within a few percent of each other.
 constexpr int64_t ample_tiles_per_thread = 16;
+// For `waits_for_weights`: the threads that share each panel, and the rows that each multiplies.
 constexpr int64_t min_waiting_blocks = 3, max_waiting_block_rows = 16;
 
 } // namespace
