@@ -59,11 +59,13 @@ public:
            (c_.total_k() + output_.epilogue().cost()) / 2;
   }
 
-  /// Must come before any work item. `stages` generators with the same shape share the kernel, and
-  /// `by_rows` says that a work item takes all panels. Returns the number of blocks.
-  Value choose_row_blocks(int64_t stages, bool by_rows = false) {
+  const Dim &panels() const { return t_.panels; }
+
+  /// Must come before any work item. Each block of rows has `block_items` work items. Returns the
+  /// number of blocks.
+  Value choose_row_blocks(const Dim &block_items) {
     RowSplit split = t_.row_split(c_, !is_packed_ahead_ || weights_->expands);
-    split.panels = by_rows ? 1 : split.panels * stages;
+    split.panels = block_items;
     bool splits = split.is_useful(matrices(), c_.total_k() * t_.tile.vectors / 2);
     return splits ? kernel_.allow_row_split(split) : code_.size(t_.row_blocks);
   }
@@ -98,7 +100,7 @@ public:
   }
 
   void generate_by_rows(const Dim &finish_cycles, const RowRange &finish) {
-    set_row_blocks(choose_row_blocks(1, true));
+    set_row_blocks(choose_row_blocks(1));
     kernel_.for_each_tile(t_.row_blocks, cycles() + finish_cycles, [&](const Value &block) {
       Value first_item = block * code_.size(t_.panels);
       code_.loop(first_item, first_item + code_.size(t_.panels), 1, [&](const Value &item) {
@@ -112,9 +114,10 @@ public:
   /// A work item is the panels that make up one part of a `RoundedOutput`.
   void generate_rounded() {
     int64_t parts = rounded_output_->parts(), part_panels = rounded_output_->part_columns() / nr_;
+    set_row_blocks(choose_row_blocks(parts));
     kernel_.for_each_tile(t_.row_blocks * parts, cycles(), [&](const Value &tile) {
       auto [block, part] = split_index(tile, parts);
-      Value first_row = block * code_.size(t_.block_rows);
+      auto [first_row, rows] = blocks_.value().rows_of(block);
       Value first_item = block * code_.size(t_.panels);
       Value end = first_item + min((part + 1) * part_panels, code_.size(t_.panels));
       output_.epilogue().store_at(rounded_output_->base_for(first_row, part));
@@ -123,8 +126,7 @@ public:
         run_work_item(item,
                       select(equal_to(item + 1, end), kernel_.weights_after(tile, next), next));
       });
-      rounded_output_->round(first_row,
-                             min(code_.size(t_.block_rows), code_.size(t_.rows) - first_row), part);
+      rounded_output_->round(first_row, rows, part);
     });
   }
 
@@ -459,7 +461,7 @@ void generate_contractions(std::span<Kernel> stages) {
   int64_t count = std::ssize(generators);
   Dim cycles = 0;
   for (const ContractionGenerator &generator : generators) cycles = cycles + generator.cycles();
-  Value row_blocks = generators[0].choose_row_blocks(count);
+  Value row_blocks = generators[0].choose_row_blocks(generators[0].panels() * count);
   for (ContractionGenerator &generator : generators) generator.set_row_blocks(row_blocks);
   Kernel &kernel = stages.front();
   kernel.for_each_tile(generators[0].work_items() * count, cycles, [&](const Value &tile) {

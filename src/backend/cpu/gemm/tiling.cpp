@@ -117,7 +117,8 @@ void Tiling::choose_tile_rows() {
 }
 
 RowSplit Tiling::row_split(const Contraction &contraction, bool prepares_panels) const {
-  float row_cost = contraction.microkernel->packing ? row_packing_cost : row_fetching_cost;
+  bool packs_rows = contraction.microkernel->packing && !contraction.is_data_rounded;
+  float row_cost = packs_rows ? row_packing_cost : row_fetching_cost;
   return {rows,
           row_blocks,
           panels,
