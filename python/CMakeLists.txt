@@ -5,10 +5,11 @@ find_package(nanobind REQUIRED CONFIG)
 # The package is put together in the build folder: links to the sources, the generated ops, and the
 # native module with its type stub.
 set(package ${PROJECT_BINARY_DIR}/python/sartor)
-file(MAKE_DIRECTORY ${package})
-file(GLOB sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/sartor CONFIGURE_DEPENDS
+file(GLOB_RECURSE sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/sartor CONFIGURE_DEPENDS
   sartor/*.py sartor/py.typed)
 foreach(source IN LISTS sources)
+  cmake_path(GET source PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${package}/${folder})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/sartor/${source} ${package}/${source} SYMBOLIC)
 endforeach()
 

@@ -41,6 +41,7 @@ if TYPE_CHECKING:
         partition_graph,
         register_delegate,
     )
+    from sartor._text.stream import TextStream
 
 __all__ = [
     "STATE_LENGTH",
@@ -67,6 +68,7 @@ __all__ = [
     "Signature",
     "Tensor",
     "TensorType",
+    "TextStream",
     "Violation",
     "WiderLayer",
     "__version__",

@@ -10,6 +10,10 @@ from sartor import _native
 def main() -> int:
     # Python would act on Ctrl-C only once the native code has returned.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if sys.argv[1:2] == ["generate"]:
+        from sartor._generate_command import run  # Here, to keep the other commands quick.
+
+        return run(sys.argv[2:])
     return _native.run_command([os.fsencode(argument) for argument in sys.argv])
 
 

@@ -1,9 +1,9 @@
-"""Names the nearest option where a call has an unknown one, as Python does itself from 3.13."""
+"""Checks a call's options. For an unknown one it names the nearest, as Python does from 3.13."""
 
 import functools
 import inspect
 from collections.abc import Callable, Collection, Iterable
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -21,6 +21,11 @@ def expect_known(given: Iterable[str], known: Collection[str]) -> None:
         if name not in known:
             names, hint = ", ".join(sorted(known)), suggestion(name, known)
             raise TypeError(f"expected a keyword argument among {names}, got {name!r}{hint}")
+
+
+def expect_type(name: str, value: object, kind: Any, expected: str) -> None:
+    if not isinstance(value, kind):
+        raise TypeError(f"{name} must be {expected}, got {type(value).__name__}")
 
 
 def suggesting(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:

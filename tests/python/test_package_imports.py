@@ -8,6 +8,8 @@ from pathlib import Path
 
 import sartor
 
+PACKAGE = Path(sartor.__file__).parent
+
 
 def imported_modules(path):
     """Counts every import statement, in functions and under `TYPE_CHECKING` too."""
@@ -17,14 +19,17 @@ def imported_modules(path):
         elif isinstance(statement, ast.ImportFrom):
             module = ".".join(filter(None, ["sartor" * statement.level, statement.module]))
             for alias in statement.names:
-                is_module = module == "sartor" and any(path.parent.glob(f"{alias.name}.*"))
+                is_module = module == "sartor" and any(PACKAGE.glob(f"{alias.name}.*"))
                 yield f"sartor.{alias.name}" if is_module else module
 
 
 def test_there_is_no_import_cycle():
+    def name_of(path):
+        return ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)
+
     imports = {
-        f"sartor.{path.stem}".removesuffix(".__init__"): set(imported_modules(path))
-        for path in Path(sartor.__file__).parent.glob("*.py")
+        name_of(path).removesuffix(".__init__"): set(imported_modules(path))
+        for path in PACKAGE.rglob("*.py")
         if path.exists()  # A build folder keeps its links to sources that are gone.
     }
     order = list(graphlib.TopologicalSorter(imports).static_order())

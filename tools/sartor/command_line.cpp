@@ -235,6 +235,13 @@ void add_quantize_command(CLI::App &app, ModelArguments &arguments) {
   command.add_flag("--json", arguments.json, "Report as JSON");
 }
 
+/// The Python package has this command, since it has the tokenizers. Here it is only listed.
+void add_generate_command(CLI::App &app) {
+  CLI::App &command = *app.add_subcommand(
+      "generate", "Chat with a language model, or complete a text (needs the Python package)");
+  command.prefix_command()->set_help_flag();
+}
+
 } // namespace
 
 int run_sartor(int argc, const char *const *argv) {
@@ -247,12 +254,16 @@ int run_sartor(int argc, const char *const *argv) {
   add_writing_commands(app, arguments);
   add_target_commands(app, arguments);
   add_quantize_command(app, arguments);
+  add_generate_command(app);
   app.add_subcommand("devices", "List the CPU and the GPUs")
       ->footer("Example: sartor devices --json")
       ->add_flag("--json", arguments.json, "Report as JSON");
   return run_command_line(app, argc, argv, [&] {
     keep_report_out_of_files(arguments);
     if (app.got_subcommand("devices")) return print_devices(arguments.json);
+    if (app.got_subcommand("generate"))
+      throw Error("generate needs the Python package: install sartor[text], and run "
+                  "`python -m sartor generate`");
     if (app.got_subcommand("run")) return run_command(arguments);
     if (app.got_subcommand("compile")) return compile_command(arguments);
     if (app.got_subcommand("export")) return export_command(arguments);

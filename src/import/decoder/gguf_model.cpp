@@ -192,7 +192,8 @@ Model read_gguf(const SharedBytes &bytes, const std::filesystem::path &path) {
   model.end_tokens = gguf_end_tokens(file.metadata);
   Json tokenizer = Json::object();
   for (auto &[key, value] : file.metadata.values.items())
-    if (key.starts_with("tokenizer.")) tokenizer[key] = std::move(value);
+    if (key.starts_with("tokenizer.") || key == "general.architecture")
+      tokenizer[key] = std::move(value);
   model.read_text_files = [tokenizer = std::make_shared<Json>(std::move(tokenizer))] {
     if (!tokenizer->contains("tokenizer.ggml.tokens")) return TextFiles();
     return TextFiles{

@@ -1,0 +1,1 @@
+"""Text for language models: tokenizers, chat templates and streaming."""
