@@ -57,12 +57,9 @@ else
 	@$(PYTHON_RUN) examples/shapes/demo.py
 endif
 
-demo-text: build $(MODELS)/gpt2.onnx
+demo-text: build
 	@scripts/setup.sh models
-	$(PYTHON_RUN) examples/generate_text.py
-$(MODELS)/gpt2.onnx:
-	@scripts/setup.sh torch
-	ORT_DISABLE_TELEMETRY=1 .cache/torch/bin/python bench/export_models.py $(MODELS) gpt2
+	@$(PYTHON_RUN) examples/generate_text.py
 
 # Or a test might pass on code that an earlier one compiled.
 test test-sanitize test-models test-coreml test-npu test-vulkan: export SARTOR_CACHE_MB := 0
@@ -131,7 +128,7 @@ $(MODELS)/complete: bench/architectures.py bench/export_models.py
 	@touch $@
 
 test-models: build-tests models
-	@scripts/setup.sh models
+	@for step in models torch; do scripts/setup.sh $$step || exit; done
 	@ninja -C build runtime-aarch64
 	$(PYTHON_RUN) -m pytest tests/models
 

@@ -1,3 +1,6 @@
 add_executable(bench_bandwidth bandwidth.cpp)
 target_compile_options(bench_bandwidth PRIVATE -O2 -march=native)
 target_link_libraries(bench_bandwidth PRIVATE Threads::Threads)
+
+add_executable(bench_decode_package decode_package.cpp)
+target_link_libraries(bench_decode_package PRIVATE Sartor::runtime)

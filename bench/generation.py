@@ -79,7 +79,7 @@ def generate_from_package(file: str, folder: Path, threads: int) -> str:
         package = Path(scratch, "decoder.sartor")
         sartor.compile(decoders.stateful_graph(folder / f"{file}.onnx"), cache=False).save(package)
         command = [
-            BIN / "example_generate_tokens",
+            BIN / "bench_decode_package",
             package,
             str(threads),
             "64",

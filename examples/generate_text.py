@@ -1,67 +1,56 @@
-"""Greedy text generation with GPT-2, whose cache stays in the program and grows in place.
+"""Chats with a small language model. Without a terminal, it asks two questions of its own.
 
-It needs the packages of requirements/models.txt, and the model that `make demo-text` exports.
+It needs the packages of requirements/models.txt, and downloads 270 MB on the first run.
 """
 
 import argparse
-import time
+import sys
 from collections.abc import Iterator
-from itertools import islice
-from pathlib import Path
 
-import numpy as np
-from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer
+from huggingface_hub import snapshot_download
 
 import sartor
 
-
-def compile_decoder(model: Path, weights: str, threads: int | None) -> sartor.Program:
-    graph = sartor.load(model)
-    if weights != "float32":
-        graph = sartor.quantize_graph(graph, f"{weights}-weights", threads=threads).graph
-    # After the tokens and the logits, each input is a part of the cache, and has its output.
-    cache = dict(zip(list(graph.inputs)[1:], list(graph.outputs)[1:], strict=True))
-    return sartor.compile(sartor.bind_state(graph, cache, capacity=1024), threads=threads)
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+QUESTIONS = ["What is the capital of France?", "Name a river that flows through it."]
 
 
-def generate(program: sartor.Program, prompt: list[int]) -> Iterator[int]:
-    program.reset_state()
-    tokens = prompt
-    while True:
-        (logits,) = program.run({"input_ids": np.array([tokens], np.int64)}).values()
-        tokens = [int(logits[0, -1].argmax())]
-        yield tokens[0]
+def questions() -> Iterator[str]:
+    if not sys.stdin.isatty():
+        for question in QUESTIONS:
+            print(f"> {question}")
+            yield question
+        return
+    print("Type a message. An empty line ends the chat.")
+    try:
+        yield from iter(lambda: input("> "), "")
+    except EOFError:
+        print()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "prompt", nargs="?", default="The best way to learn how a compiler works is"
-    )
-    parser.add_argument("--model", type=Path, default=Path(".cache/models/gpt2.onnx"))
-    parser.add_argument("--weights", choices=["float32", "int8", "int4"], default="float32")
-    parser.add_argument("--tokens", type=int, default=64)
-    parser.add_argument("--threads", type=int)
-    parser.add_argument("--save", type=Path, help="also writes a package, for generate_tokens.cpp")
+    parser.add_argument("model", nargs="?", help=f"a folder or a GGUF file; by default {MODEL}")
+    parser.add_argument("--save", help="also writes a package, for generate_tokens.cpp")
     arguments = parser.parse_args()
-    if not arguments.model.exists():
-        parser.error(f"expected the model that `make demo-text` exports, got no {arguments.model}")
-    tokenizer = Tokenizer.from_file(
-        hf_hub_download("openai-community/gpt2", "tokenizer.json")
-    ).compile()
-    program = compile_decoder(arguments.model, arguments.weights, arguments.threads)
+    path = arguments.model or snapshot_download(MODEL, allow_patterns=["*.json", "*.safetensors"])
+    model = sartor.LanguageModel(path, max_batch=1)
     if arguments.save:
-        program.save(arguments.save)
+        model.save(arguments.save)
 
-    stream = generate(program, list(tokenizer.encode(arguments.prompt).ids))
-    tokens = [next(stream)]
-    start = time.perf_counter()
-    tokens += islice(stream, arguments.tokens - 1)
-    seconds = time.perf_counter() - start
-    print(arguments.prompt + tokenizer.decode(tokens))
-    print(f"{(len(tokens) - 1) / seconds:.1f} tokens per second")
+    messages = []
+    for question in questions():
+        messages.append({"role": "user", "content": question})
+        reply, stream = "", model.chat(messages, max_tokens=256)
+        for piece in stream:
+            print(piece, end="", flush=True)
+            reply += piece
+        print(f"\n({stream.tokens_per_second:.0f} tokens per second)")
+        messages.append({"role": "assistant", "content": reply})
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except (sartor.Error, KeyboardInterrupt) as error:
+        sys.exit(str(error))

@@ -1,48 +1,21 @@
-// Greedy generation from the package that `generate_text.py --save` writes, with the runtime alone.
-#include <sartor/program.h>
+// Greedy generation from a package that `LanguageModel::save` wrote, with the runtime alone.
+#include <sartor/language_model.h>
 
-#include <algorithm>
-#include <chrono>
-#include <fstream>
 #include <iostream>
 
-namespace {
-
-/// One program takes a whole prompt, and then a token at a time.
-int64_t next_token(const sartor::Program &program, const std::vector<int64_t> &tokens) {
-  sartor::Array ids = sartor::Array::from(tokens, {1, std::ssize(tokens)});
-  sartor::Array logits = program.run({{"input_ids", ids}}).begin()->second;
-  std::span<const float> last = logits.values<float>().last(logits.shape().back());
-  return std::ranges::max_element(last) - last.begin();
-}
-
-double peak_megabytes() {
-  std::ifstream status("/proc/self/status");
-  double kilobytes = 0;
-  for (std::string word; status >> word;)
-    if (word == "VmHWM:") status >> kilobytes;
-  return kilobytes / 1024;
-}
-
-} // namespace
-
 int main(int argc, char **argv) try {
-  if (argc < 5) {
-    std::cerr << "usage: generate_tokens PACKAGE THREADS COUNT TOKEN...\n";
+  if (argc < 4) {
+    std::cerr << "usage: generate_tokens PACKAGE COUNT TOKEN...\n";
     return 2;
   }
-  sartor::Program program = sartor::load_program(argv[1], {.threads = std::stoi(argv[2])});
-  std::vector<int64_t> prompt;
-  for (int i = 4; i < argc; ++i) prompt.push_back(std::stoll(argv[i]));
-  int count = std::stoi(argv[3]);
+  sartor::LanguageModel model(sartor::load_program(argv[1]));
+  sartor::Tokens prompt;
+  for (int i = 3; i < argc; ++i) prompt.push_back(std::stoll(argv[i]));
 
-  int64_t token = next_token(program, prompt);
-  std::cout << R"({"tokens": [)" << token;
-  auto start = std::chrono::steady_clock::now();
-  for (int i = 1; i < count; ++i) std::cout << ", " << (token = next_token(program, {token}));
-  std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-  std::cout << R"(], "tokens_per_second": )" << (count - 1) / elapsed.count()
-            << R"(, "peak_megabytes": )" << peak_megabytes() << "}\n";
+  model.generate(prompt, {.max_tokens = std::stoll(argv[2])}, [](int64_t token) {
+    std::cout << token << '\n' << std::flush;
+    return true;
+  });
   return 0;
 } catch (const std::exception &error) {
   std::cerr << error.what() << '\n';

@@ -1,19 +1,29 @@
-import subprocess
-import sys
+"""GPT-2's exported decoder, with its cache bound as state."""
 
 import numpy as np
 from support import ROOT
 
-sys.path.append(str(ROOT / "examples"))
-from generate_text import compile_decoder, generate
+import sartor
 
 FOLDER = ROOT / ".cache/models"
 
 
+def compile_decoder(weights):
+    graph = sartor.load(FOLDER / "gpt2.onnx")
+    if weights != "float32":
+        graph = sartor.quantize_graph(graph, f"{weights}-weights", threads=2).graph
+    # After the tokens and the logits, each input is a part of the cache, and has its output.
+    cache = dict(zip(list(graph.inputs)[1:], list(graph.outputs)[1:], strict=True))
+    return sartor.compile(sartor.bind_state(graph, cache, capacity=1024), threads=2)
+
+
 def test_float32_gives_the_64_tokens_of_pytorch():
     tokens = np.load(FOLDER / "gpt2-tokens.npz")
-    stream = generate(compile_decoder(FOLDER / "gpt2.onnx", "float32", 2), list(tokens["prompt"]))
-    assert [next(stream) for _ in range(64)] == tokens["generated"].tolist()
+    program, step = compile_decoder("float32"), tokens["prompt"][None]
+    for expected in tokens["generated"]:
+        (logits,) = program.run({"input_ids": step}).values()
+        step = logits[:, -1:].argmax(-1)
+        assert step.item() == expected
 
 
 def test_int4_decodes_close_to_float32_from_compressed_weights(tmp_path):
@@ -22,7 +32,7 @@ def test_int4_decodes_close_to_float32_from_compressed_weights(tmp_path):
     steps = [tokens["prompt"], *tokens["generated"][:-1, None]]
     losses = {}
     for weights in "float32", "int4":
-        program = compile_decoder(FOLDER / "gpt2.onnx", weights, 2)
+        program = compile_decoder(weights)
         runs = [program.run({"input_ids": step[None]}).values() for step in steps]
         logits = np.float64([logits[0, -1] for (logits,) in runs])
         losses[weights] = np.logaddexp.reduce(logits, -1, keepdims=True) - logits
@@ -32,9 +42,3 @@ def test_int4_decodes_close_to_float32_from_compressed_weights(tmp_path):
     program.save(tmp_path / "int4.sartor")
     state_bytes = 24 * 1024 * 768 * 4
     assert (tmp_path / "int4.sartor").stat().st_size < 140e6 + state_bytes
-
-
-def test_the_example_prints_text_and_its_speed():
-    command = [sys.executable, "examples/generate_text.py", "The capital of", "--weights", "int4"]
-    output = subprocess.check_output(command, cwd=ROOT, text=True)
-    assert output.startswith("The capital of ") and output.endswith(" tokens per second\n")
