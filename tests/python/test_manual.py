@@ -81,6 +81,15 @@ def write_core_ml_files(folder):
     )
 
 
+def write_language_models(folder):
+    from text_files import ASSISTANT, EOS, byte_level_keys, scripted_decoder, write_text_files
+
+    decoder = scripted_decoder([ASSISTANT, *b"OK", EOS], eos_token_id=[0, EOS])
+    decoder.config["max_position_embeddings"] = 256
+    write_text_files(decoder.write_folder(folder / "SmolLM2-135M-Instruct"))
+    decoder.write_gguf(folder / "model.gguf", byte_level_keys())
+
+
 def write_files(folder):
     for name, target in {
         "build": BUILD,
@@ -106,6 +115,8 @@ def test_the_samples_run(page, tmp_path, prefix):
     write_files(tmp_path)
     if page.stem == "coreml":
         write_core_ml_files(tmp_path)
+    if page.stem == "generation":
+        write_language_models(tmp_path)
     environment = os.environ | {
         "PYTHONPATH": str(BUILD / "python"),
         "CMAKE_PREFIX_PATH": str(prefix),
@@ -113,10 +124,11 @@ def test_the_samples_run(page, tmp_path, prefix):
     environment["PATH"] = f"{BIN}:{environment['PATH']}"
 
     def run(*command):
-        return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
+        return subprocess.check_output(command, cwd=tmp_path, env=environment, input="", text=True)
 
-    # `make` is what runs this test.
-    run("bash", "-ec", re.sub(r"(?m)^make .*", "", "".join(samples(page, "sh"))))
+    # `make` is what runs this test. Only the Python package's `sartor` can generate.
+    script = re.sub(r"(?m)^make .*", "", "".join(samples(page, "sh")))
+    run("bash", "-ec", script.replace("sartor generate", f"'{sys.executable}' -m sartor generate"))
     code = BEFORE_LATER_SAMPLES.get(page.stem, "").join(samples(page, "python"))
     output = run(
         sys.executable, "-c", f"import numpy as np, sartor\n{PRELUDES.get(page.stem, '')}\n{code}"
