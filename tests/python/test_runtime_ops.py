@@ -180,6 +180,16 @@ def test_blocked_solve_in_narrow_types(dtype):
     assert_close_in_norm(x, expected, 2 * np.finfo(dtype).eps)
 
 
+@pytest.mark.parametrize(("batch", "order", "columns"), [(1, 331, 203), (3, 64, 33)])
+def test_float32_solve_of_many_columns_is_as_accurate_as_lapack(batch, order, columns):
+    random = np.random.default_rng(0)
+    a, b = (random.standard_normal((batch, order, n), np.float32) for n in (order, columns))
+    (x,) = run(lambda a, b: [s.solve(a, b)], a, b)
+    theirs = [scipy.linalg.lapack.sgesv(*system)[2] for system in zip(a, b, strict=True)]
+    ours, lapack = (np.linalg.norm(np.float64(a) @ y - b) for y in (x, np.stack(theirs)))
+    assert ours < 1.5 * lapack
+
+
 def test_equal_rows_in_different_blocks_give_a_determinant_of_zero():
     a = np.random.default_rng(0).standard_normal((150, 150)) / 8
     a[140] = a[3]

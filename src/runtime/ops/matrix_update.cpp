@@ -12,14 +12,18 @@ constexpr int64_t update_mc = 128, update_nc = 64, update_kc = 96;
 // The templates are always inlined, so that they take the instruction set of their caller.
 
 /// Updates a register tile of `Rows` by `Vectors` vectors.
-template <int Lanes, int Rows, int Vectors>
-[[gnu::always_inline]] inline void update_tile(MatrixBlock c, MatrixBlock a, MatrixBlock b,
+template <int Lanes, int Rows, int Vectors, typename T>
+[[gnu::always_inline]] inline void update_tile(MatrixBlock<T> c, MatrixBlock<T> a, MatrixBlock<T> b,
                                                int64_t k) {
-  using Vector = typename Simd<double, Lanes>::Vector;
+  using Vector = typename Simd<T, Lanes>::Vector;
+  constexpr bool sums_first = std::is_same_v<T, float>;
   Vector tile[Rows * Vectors];
 #pragma GCC unroll 32
-  for (int64_t i = 0; i < int64_t{Rows} * Vectors; ++i)
-    std::memcpy(&tile[i], c.row(i / Vectors) + i % Vectors * Lanes, sizeof(Vector));
+  for (int64_t i = 0; i < int64_t{Rows} * Vectors; ++i) {
+    tile[i] = Vector{};
+    if (!sums_first)
+      std::memcpy(&tile[i], c.row(i / Vectors) + i % Vectors * Lanes, sizeof(Vector));
+  }
   for (int64_t step = 0; step < k; ++step) {
 #pragma GCC unroll 32
     for (int64_t i = 0; i < int64_t{Rows} * Vectors; ++i) {
@@ -29,18 +33,25 @@ template <int Lanes, int Rows, int Vectors>
     }
   }
 #pragma GCC unroll 32
-  for (int64_t i = 0; i < int64_t{Rows} * Vectors; ++i)
-    std::memcpy(c.row(i / Vectors) + i % Vectors * Lanes, &tile[i], sizeof(Vector));
+  for (int64_t i = 0; i < int64_t{Rows} * Vectors; ++i) {
+    T *target = c.row(i / Vectors) + i % Vectors * Lanes;
+    if (sums_first) {
+      Vector before;
+      std::memcpy(&before, target, sizeof(Vector));
+      tile[i] += before;
+    }
+    std::memcpy(target, &tile[i], sizeof(Vector));
+  }
 }
 
 /// Updates `Vectors` vectors of each row. `k` is at most `update_kc`.
-template <int Lanes, int Vectors>
-[[gnu::always_inline]] inline void update_panel(MatrixBlock c, MatrixBlock a, MatrixBlock b,
-                                                int64_t m, int64_t k, double *packed) {
+template <int Lanes, int Vectors, typename T>
+[[gnu::always_inline]] inline void update_panel(MatrixBlock<T> c, MatrixBlock<T> a,
+                                                MatrixBlock<T> b, int64_t m, int64_t k, T *packed) {
   constexpr int64_t mr = 4, nr = int64_t{Lanes} * Vectors;
   if (m > 4 * mr) {
     for (int64_t step = 0; step < k; ++step)
-      std::memcpy(packed + step * nr, b.row(step), nr * sizeof(double));
+      std::memcpy(packed + step * nr, b.row(step), nr * sizeof(T));
     b = {packed, nr};
   }
   int64_t row = 0;
@@ -49,11 +60,11 @@ template <int Lanes, int Vectors>
   for (; row < m; ++row) update_tile<Lanes, 1, Vectors>(c.at(row, 0), a.at(row, 0), b, k);
 }
 
-template <int Lanes, int Vectors>
-[[gnu::always_inline]] inline void update_block(MatrixBlock c, MatrixBlock a, MatrixBlock b,
-                                                int64_t m, int64_t n, int64_t k) {
+template <int Lanes, int Vectors, typename T>
+[[gnu::always_inline]] inline void update_block(MatrixBlock<T> c, MatrixBlock<T> a,
+                                                MatrixBlock<T> b, int64_t m, int64_t n, int64_t k) {
   constexpr int64_t nr = int64_t{Lanes} * Vectors;
-  alignas(cache_line_bytes) double packed[update_kc * nr];
+  alignas(cache_line_bytes) T packed[update_kc * nr];
   for (int64_t first = 0; first < k; first += update_kc) {
     int64_t depth = std::min(update_kc, k - first), column = 0;
     for (; column + nr <= n; column += nr)
@@ -65,17 +76,22 @@ template <int Lanes, int Vectors>
   }
 }
 
-using BlockUpdate = void (*)(MatrixBlock, MatrixBlock, MatrixBlock, int64_t, int64_t, int64_t);
+template <typename T>
+using BlockUpdate = void (*)(MatrixBlock<T>, MatrixBlock<T>, MatrixBlock<T>, int64_t, int64_t,
+                             int64_t);
 
 #if defined(__x86_64__)
-[[gnu::target("avx512f")]] void update_with_avx512(MatrixBlock c, MatrixBlock a, MatrixBlock b,
-                                                   int64_t m, int64_t n, int64_t k) {
-  update_block<8, 4>(c, a, b, m, n, k);
+template <typename T>
+[[gnu::target("avx512f")]] void update_with_avx512(MatrixBlock<T> c, MatrixBlock<T> a,
+                                                   MatrixBlock<T> b, int64_t m, int64_t n,
+                                                   int64_t k) {
+  update_block<64 / sizeof(T), 4>(c, a, b, m, n, k);
 }
 
-[[gnu::target("avx2")]] void update_with_avx2(MatrixBlock c, MatrixBlock a, MatrixBlock b,
+template <typename T>
+[[gnu::target("avx2")]] void update_with_avx2(MatrixBlock<T> c, MatrixBlock<T> a, MatrixBlock<T> b,
                                               int64_t m, int64_t n, int64_t k) {
-  update_block<4, 2>(c, a, b, m, n, k);
+  update_block<32 / sizeof(T), 2>(c, a, b, m, n, k);
 }
 
 constexpr int baseline_tile_vectors = 2;
@@ -83,32 +99,41 @@ constexpr int baseline_tile_vectors = 2;
 constexpr int baseline_tile_vectors = 4; // NEON has 32 registers.
 #endif
 
-void update_with_baseline(MatrixBlock c, MatrixBlock a, MatrixBlock b, int64_t m, int64_t n,
-                          int64_t k) {
-  update_block<2, baseline_tile_vectors>(c, a, b, m, n, k);
+template <typename T>
+void update_with_baseline(MatrixBlock<T> c, MatrixBlock<T> a, MatrixBlock<T> b, int64_t m,
+                          int64_t n, int64_t k) {
+  update_block<16 / sizeof(T), baseline_tile_vectors>(c, a, b, m, n, k);
 }
 
-BlockUpdate fastest_block_update() {
+template <typename T>
+BlockUpdate<T> fastest_block_update() {
 #if defined(__x86_64__)
-  if (machine_has("avx512")) return update_with_avx512;
-  if (machine_has("avx2")) return update_with_avx2;
+  if (machine_has("avx512")) return update_with_avx512<T>;
+  if (machine_has("avx2")) return update_with_avx2<T>;
 #endif
-  return update_with_baseline;
+  return update_with_baseline<T>;
 }
 
 } // namespace
 
-void subtract_product(MatrixBlock c, MatrixBlock a, MatrixBlock b, int64_t m, int64_t n, int64_t k,
-                      Workers workers) {
-  static const BlockUpdate update = fastest_block_update();
-  n = round_up(n, matrix_lanes);
+template <typename T>
+void subtract_product(MatrixBlock<T> c, MatrixBlock<T> a, MatrixBlock<T> b, int64_t m, int64_t n,
+                      int64_t k, Workers workers) {
+  static const BlockUpdate<T> update = fastest_block_update<T>();
+  n = round_up(n, matrix_lanes<T>);
   if (m <= update_mc && n <= update_nc) return update(c, a, b, m, n, k);
   int64_t across = ceil_divide(n, update_nc);
-  workers.worth(m * n * k / 8).for_each(ceil_divide(m, update_mc) * across, [&](int64_t item) {
-    int64_t row = item / across * update_mc, column = item % across * update_nc;
-    update(c.at(row, column), a.at(row, 0), b.at(0, column), std::min(update_mc, m - row),
-           std::min(update_nc, n - column), k);
-  });
+  workers.worth(m * n * k / matrix_lanes<T>)
+      .for_each(ceil_divide(m, update_mc) * across, [&](int64_t item) {
+        int64_t row = item / across * update_mc, column = item % across * update_nc;
+        update(c.at(row, column), a.at(row, 0), b.at(0, column), std::min(update_mc, m - row),
+               std::min(update_nc, n - column), k);
+      });
 }
+
+template void subtract_product(MatrixBlock<float>, MatrixBlock<float>, MatrixBlock<float>, int64_t,
+                               int64_t, int64_t, Workers);
+template void subtract_product(MatrixBlock<double>, MatrixBlock<double>, MatrixBlock<double>,
+                               int64_t, int64_t, int64_t, Workers);
 
 } // namespace sartor
