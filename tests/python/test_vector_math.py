@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.special
 from support import NARROW_CPU, WIDE_CPU
 
 import sartor
@@ -38,6 +39,27 @@ def test_one_operand(name, cpu):
 def test_exp_keeps_subnormal_results(cpu):
     near_the_ends = np.concatenate([np.linspace(-106, -85, 200_000), np.linspace(88, 89, 9999)])
     check(sartor.exp, np.exp, cpu, np.concatenate([SPECIAL, EVERY_SIZE, np.float32(near_the_ends)]))
+
+
+def test_one_plus_erf_keeps_its_negative_tail(cpu):
+    x = np.float32(np.linspace(-9, 6, 300_001))
+    x = np.concatenate([x, SPECIAL, EVERY_SIZE[abs(EVERY_SIZE) < 9], np.float32([-11, 11])])
+    graph = sartor.Graph()
+    graph.output("y", 1 + sartor.erf(graph.input("x", x.shape)))
+    actual = sartor.compile(graph, cpu=cpu).run({"x": x})["y"]
+    expected = scipy.special.erfc(-np.float64(x))
+    tolerance = 5e-7 * (1 + np.nan_to_num(x).clip(-11, 0) ** 2)
+    assert np.isclose(actual, expected, rtol=tolerance, atol=SMALLEST, equal_nan=True).all()
+
+
+def test_gelu_keeps_its_negative_tail(cpu):
+    def with_tanh(x):
+        return x * scipy.special.expit((8 / np.pi) ** 0.5 * (x + 0.044715 * x**3))
+
+    # Both magnify the rounding of their argument up to 150 times.
+    x = np.float32(np.linspace(-9, 9, 9999))
+    check(sartor.gelu, lambda x: x * scipy.special.ndtr(x), cpu, x * 1.4, tolerance=5e-5)
+    check(lambda x: sartor.gelu(x, "tanh"), with_tanh, cpu, x, tolerance=5e-5)
 
 
 def test_softmax_keeps_subnormal_results(cpu):

@@ -65,7 +65,8 @@ Tensor GeluDerivative::decompose() const {
   Tensor squared = near * near;
   Tensor bell = approximate == "tanh" ? tanh_slope(gelu_angle(near)) : exp(squared * -0.5);
   if (approximate == "tanh") bell = bell * (squared * (3 * gelu_cubic) + 1);
-  return (near * bell * root_of_2_over_pi + curve + 1) * 0.5;
+  Tensor slope = near * bell * root_of_2_over_pi;
+  return (slope + (curve + 1)) * 0.5;
 }
 
 TensorType Softmax::infer() const {
