@@ -5,6 +5,8 @@ import pytest
 from kernel_checks import check_on_every_target
 from support import make_model, node, normal
 
+import sartor
+
 
 @pytest.mark.parametrize("channels", [2, 3, 4])
 @pytest.mark.parametrize("pixels", [37, 4100, "pixels"])
@@ -27,10 +29,8 @@ def test_lookups_in_any_order(tmp_path):
     rising = np.arange(45) * 3 // 2
     dipping = abs(np.arange(45) - 20)
     scattered = np.arange(45) * 29 % 70
-    runs = [
-        {"x": normal(3, 70), "places": places.astype(np.float32)}
-        for places in [rising, rising[::-1], rising - 70, dipping, scattered, scattered - 35]
-    ]
+    orders = [rising, rising[::-1], rising - 70, dipping, scattered, scattered - 35]
+    runs = [{"x": normal(3, 70), "places": places.astype(np.float32)} for places in orders]
     nodes = [node("Cast", "places", "indices", to=7), node("Gather", "x indices", axis=1)]
     check_on_every_target(make_model(nodes, {"x": [3, 70], "places": [45]}), runs, tmp_path)
 
@@ -44,7 +44,7 @@ def test_lookups_in_any_order(tmp_path):
     ],
 )
 @pytest.mark.parametrize("op", ["MaxPool", "AveragePool"])
-def test_a_small_pool_of_planes_goes_axis_by_axis(op, options, tmp_path):
+def test_a_small_pool_of_planes(op, options, tmp_path):
     model = make_model([node(op, "x", **options)], {"x": ["batch", 3, 9, 70]})
     # Negative data would show a zero of the padding.
     check_on_every_target(model, [{"x": normal(2, 3, 9, 70) - 4}], tmp_path)
@@ -58,3 +58,13 @@ def test_short_rows_of_a_transposed_operand_are_joined(taps, channels, tmp_path)
     counts = [1, 32, 261] if channels == "channels" else [channels]
     runs = [{"x": normal(2, taps, n), "plain": normal(2, n, taps)} for n in counts]
     check_on_every_target(model, runs, tmp_path)
+
+
+def test_indices_that_are_far_apart(tmp_path):
+    rising = np.arange(45) * 11
+    orders = [rising, rising[::-1].copy(), rising - 250]
+    model = make_model([node("Gather", "x at", axis=1)], {"x": [3, 500], "at": ([45], "int64")})
+    check_on_every_target(model, [{"x": normal(3, 500), "at": at} for at in orders], tmp_path)
+    program = sartor.compile(sartor.load(model.SerializeToString()))
+    with pytest.raises(sartor.Error, match="index 500 is out of range for an axis of size 500"):
+        program.run({"x": normal(3, 500), "at": np.where(rising == 55, 500, rising)})

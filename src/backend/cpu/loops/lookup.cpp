@@ -1,5 +1,6 @@
 #include "backend/cpu/loops/lookup.h"
 
+#include "backend/cpu/loops/shuffles.h"
 #include "backend/cpu/loops/strided.h"
 #include "support/dtype/element.h"
 
@@ -7,6 +8,12 @@ namespace sartor::codegen::cpu {
 namespace {
 
 Dim magnitude_of(const Dim &stride) { return Dim::max(stride, 0 - stride); }
+
+/// Whether any index is negative or too large. The sign bit shows that without comparing 64-bit
+/// lanes.
+Value any_unusual(const Value &indices, const Value &limit) {
+  return any_lane((indices | (limit - 1 - indices)) < 0);
+}
 
 } // namespace
 
@@ -21,9 +28,7 @@ Value checked_index(Kernel &kernel, const Value &given, const SourceLoc &source_
                       {source_loc, "index {} is out of range for an axis of size {}", size});
     return Values{select(is_valid, index, 0)};
   };
-  // The sign bit shows an index that is negative or too large, without comparing 64-bit lanes.
-  Value is_unusual = (given | (limit - 1 - given)) < 0;
-  return kernel.code.branch(any_lane(is_unusual), mended, [&] { return Values{given}; })[0];
+  return kernel.code.branch(any_unusual(given, limit), mended, [&] { return Values{given}; })[0];
 }
 
 bool is_counting(const Region &region, const Tensor &table) {
@@ -61,7 +66,23 @@ Value Lookup::emit(const Position &position, const Lanes &lanes, const Value &co
   Value follows = equal_to(given - code.lane_numbers(lanes.width), start);
   Value is_run = equal_to(any_lane(equal_to(follows, false)), false);
   is_run = is_run & is_within(start, code.size(Dim::max(entries - lanes.width + 1, 0)));
-  return code.branch(is_run, [&] { return Values{(first + start).load(lanes.width)}; }, picked)[0];
+  // Indices that are far apart are in memory already, and a load for each beats a gather.
+  auto index_at = [&](int64_t lane) {
+    return convert(load(indices, position.at(lanes.axis, code.size(lane)), {no_axis, 1}),
+                   DType::int64);
+  };
+  auto one_by_one = [&] {
+    Values elements;
+    for (int i = 0; i < lanes.width; ++i)
+      elements.push_back(splat((first + index_at(i)).load(), 1));
+    return Values{concatenated(elements)};
+  };
+  auto spread = [&] {
+    Value span = index_at(lanes.width - 1) - start + 2 * lanes.width;
+    Value is_close = is_within(span, code.size(int64_t{4} * lanes.width));
+    return code.branch(is_close | any_unusual(given, code.size(entries)), picked, one_by_one);
+  };
+  return code.branch(is_run, [&] { return Values{(first + start).load(lanes.width)}; }, spread)[0];
 }
 
 } // namespace sartor::codegen::cpu
