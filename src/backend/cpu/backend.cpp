@@ -26,9 +26,7 @@ namespace {
 /// kernel.
 std::string_view generate_from_root(Kernel &kernel, const std::optional<WinogradPlan> &winograd) {
   const Node &root = kernel.region.fusion_root();
-  if (auto reduce = root.as<ops::Reduce>())
-    generate_reduction(kernel, *reduce);
-  else if (auto prefix_scan = root.as<ops::PrefixScan>())
+  if (auto prefix_scan = root.as<ops::PrefixScan>())
     generate_cumulative(kernel, *prefix_scan);
   else if (auto softmax = root.as<ops::Softmax>())
     generate_softmax(kernel, *softmax);
@@ -38,6 +36,8 @@ std::string_view generate_from_root(Kernel &kernel, const std::optional<Winograd
     generate_layer_norm(kernel, *layer_norm_core);
   else if (auto rms_norm_core = root.as<ops::RmsNormCore>())
     generate_rms_norm(kernel, *rms_norm_core);
+  else if (is_separable_pool(root, kernel.target))
+    generate_separable_pool(kernel, root);
   else if (is_depthwise(root) || has_small_groups(root, kernel.target))
     generate_depthwise_window(kernel, root);
   else if (winograd)
@@ -154,6 +154,15 @@ private:
     if (element_count(region.computed.shape()) == 0) return launches;
     if (winograd && !winograd->has_constant_weights)
       add([&](auto stages) { return generate_winograd_weights(stages[0], *winograd), "winograd"; });
+    if (auto op = region.root_as<ops::PrefixScan>(); op && scan_blocks(*op, target_) != 1)
+      add([&](auto stages) { return generate_block_totals(stages[0], *op), name; });
+    if (auto op = region.root_as<ops::Reduce>()) {
+      bool is_split = false;
+      add([&](auto stages) { return is_split = generate_reduction(stages[0], *op), name; });
+      if (is_split)
+        add([&](auto stages) { return generate_reduction_merging(stages[0], *op), name; });
+      return launches;
+    }
     if (regions.size() > 1)
       add([&](auto stages) { return generate_fusion_group(group.kind, stages), group.name(); });
     else if (region.root_as<ops::AttentionCore>())

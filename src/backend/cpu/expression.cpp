@@ -77,10 +77,14 @@ void Epilogue::emit_together(std::span<const Expression::Place> places) const {
 }
 
 bool Expression::is_plain_along(int64_t axis, const Access &output) const {
-  bool has_lookups = views_.size() > operands_.size();
-  return axis != no_axis && !has_lookups && output.view.strides[axis] == 1 &&
+  return loads_plainly_along(axis) && output.view.strides[axis] == 1;
+}
+
+bool Expression::loads_plainly_along(int64_t axis) const {
+  auto repeats = [&](const StridedView &view) { return view.strides[axis] == 0; };
+  return axis != no_axis && !computes_indices_ && std::ranges::all_of(index_views_, repeats) &&
          std::ranges::all_of(views_, [&](const StridedView &view) {
-           return view.strides[axis] == 0 || view.strides[axis] == 1;
+           return repeats(view) || view.strides[axis] == 1;
          });
 }
 
@@ -142,20 +146,24 @@ Expression::Step Expression::gather_step(const Node &node) {
                 node.source_loc(),
                 is_counting(kernel_.region, op.x)};
   if (std::optional<Node> source = producer_of(op.indices);
-      source && role_of(*source) == Role::pointwise)
+      source && role_of(*source) == Role::pointwise) {
+    computes_indices_ = true;
     return [lookup, step = add(op.indices)](const Point &point) {
       return lookup.emit(point.position, point.lanes, point.values[step]);
     };
+  }
   Access indices = kernel_.read(op.indices);
   indices.view.shape = table.view.shape;
   indices.view.strides =
       joined(Shape(before.size(), 0), indices.view.strides, Shape(after.size(), 0));
   lookup.indices = follow(indices);
+  index_views_.push_back(lookup.indices.view);
   return [lookup](const Point &point) { return lookup.emit(point.position, point.lanes); };
 }
 
 Expression::Step Expression::counting_step(const Node &node) {
   StridedView view = follow({{}, StridedView::dense(node.result().shape())}).view;
+  computes_indices_ = true;
   std::optional<ops::Sizes> sizes = node.as<ops::Sizes>();
   return [=, &code = kernel_.code](const Point &point) {
     Value first = point.position.offset_in(code, view);

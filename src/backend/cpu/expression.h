@@ -40,6 +40,8 @@ public:
   /// Whether vectors along `axis` need only contiguous loads, broadcasts and contiguous stores, so
   /// that any vector width works.
   bool is_plain_along(int64_t axis, const Access &output) const;
+  /// Likewise for the loads alone. A gather qualifies if its index is the same in all lanes.
+  bool loads_plainly_along(int64_t axis) const;
 
 private:
   struct Point {
@@ -75,6 +77,9 @@ private:
   std::unordered_map<const void *, size_t> numbers_;
   std::vector<Access> operands_;
   std::vector<StridedView> views_;
+  /// The views of the gathers' indices, and whether any index is computed instead.
+  std::vector<StridedView> index_views_;
+  bool computes_indices_ = false;
   int cost_ = 0;
 };
 

@@ -11,7 +11,13 @@ void generate_loop(Kernel &kernel, const Piece &piece);
 /// Applies the updates in order. An earlier launch must have copied `op.x` to the result.
 void generate_scatter(Kernel &kernel, const ops::ScatterUpdate &op);
 
-void generate_reduction(Kernel &kernel, const ops::Reduce &op);
+/// Returns whether it may leave partial totals, for a launch of `generate_reduction_merging`.
+bool generate_reduction(Kernel &kernel, const ops::Reduce &op);
+void generate_reduction_merging(Kernel &kernel, const ops::Reduce &op);
+/// The blocks into which each line is cut. Unless that is 1, a launch of `generate_block_totals`
+/// must come before that of `generate_cumulative`.
+Dim scan_blocks(const ops::PrefixScan &op, const Target &target);
+void generate_block_totals(Kernel &kernel, const ops::PrefixScan &op);
 void generate_cumulative(Kernel &kernel, const ops::PrefixScan &op);
 void generate_softmax(Kernel &kernel, const ops::Softmax &op);
 void generate_log_softmax(Kernel &kernel, const ops::LogSoftmax &op);
@@ -22,6 +28,9 @@ void generate_rms_norm(Kernel &kernel, const ops::RmsNormCore &op);
 bool has_small_groups(const Node &node, const Target &target);
 /// Generates pooling, depthwise convolution, or a convolution that `has_small_groups`.
 void generate_depthwise_window(Kernel &kernel, const Node &node);
+/// Whether the node is a pool that is faster one axis at a time.
+bool is_separable_pool(const Node &node, const Target &target);
+void generate_separable_pool(Kernel &kernel, const Node &node);
 
 // Stages of fusion groups; see fusion_groups.h.
 

@@ -15,7 +15,8 @@ public:
     std::vector<Tensor> operands = node.operands();
     // Nodes are visited before their users, so the entry of a reused address is always overwritten.
     State &state = states_[id_of(node.result())] = State::other;
-    if (node.is<ops::BatchMatmul>()) state = State::epilogue;
+    if (node.is<ops::BatchMatmul>() || (node.is<ops::Pool>() && operands[0].dim(-1) == 1))
+      state = State::epilogue;
     if (node.is<ops::Reshape>() && state_of(operands[0]) == State::epilogue &&
         has_one_use(operands[0]) && std::ranges::all_of(users_of(node.result()), is_pointwise))
       state = State::reshaped;
@@ -47,6 +48,7 @@ private:
     auto inner = match<ops::Reshape>(x);
     if (inner && inner->x.shape() == source && x.shape() == shape) return source;
     if (element_count(x.shape()) == 1) return Shape{};
+    if (source == joined(shape, Shape{1})) return joined(x.shape(), Shape{1});
     if (!source.empty() && source.back() == shape.back() && x.dim(-1) == shape.back() &&
         element_count(x.shape()) == shape.back())
       return Shape{shape.back()};

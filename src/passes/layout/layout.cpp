@@ -91,7 +91,7 @@ private:
     }
     if (auto op = node.as<ops::Reshape>()) return sink_reshape(op->x, node.result());
     if (auto op = node.as<ops::Take>()) return sink_take(*op);
-    if (Tensor pooled = kept_ ? Tensor() : pool_by_slices(node))
+    if (Tensor pooled = kept_ ? Tensor() : pool_by_planes(node))
       return sunk(pooled, joined(Ints{0}, axis_range(2, pooled.rank()), Ints{1}));
     if (auto op = node.as<ops::LayerNormCore>()) {
       std::optional<ChannelGroups> groups = grouped(op->x);

@@ -3,14 +3,15 @@
 #include "graph/rewrite.h"
 #include "graph/rules.h"
 #include "passes/passes.h"
+#include "support/shape/polynomial.h"
 
 namespace sartor {
 namespace {
 
 constexpr int64_t max_shallow_channels = 7;
-constexpr int64_t max_sliced_taps = 16;
-constexpr int64_t max_sliced_stride = 2;
-constexpr int64_t min_sliced_pixels = 16;
+constexpr int64_t min_plane_width = 10;
+// So few channels are worth two transposes if the window is larger than this.
+constexpr int64_t max_planar_channels = 4, max_interleaved_taps = 9;
 
 template <typename Op>
 std::vector<WindowAxis> axes_of(const Op &op, const Ints &kernel) {
@@ -29,53 +30,6 @@ Tensor padded(const Tensor &x, const Shape &before, const Shape &after) {
   Ints order = permutation_of(*view);
   Ints back = inverse_permutation(order);
   return transpose(pad_constant(view->x, 0, permute(before, back), permute(after, back)), order);
-}
-
-/// Max pooling can replicate the edge instead of padding, provided that every window covers some
-/// input.
-bool can_repeat_edges(const WindowAxis &window) {
-  return window.dilation == 1 && to_static({window.input, window.before}) &&
-         window.before.value() < window.kernel && window.after().value() < window.kernel &&
-         window.input != 0;
-}
-
-/// Pads `windows.size()` axes with one op, starting at `first_axis`.
-Tensor pad_windows(const Tensor &x, double fill, int64_t first_axis,
-                   const std::vector<WindowAxis> &windows) {
-  if (std::ranges::none_of(windows, &WindowAxis::is_padded)) return x;
-  Shape before(x.rank(), 0);
-  Shape after = before;
-  for (size_t i = 0; i < windows.size(); ++i) {
-    before[first_axis + i] = windows[i].before;
-    after[first_axis + i] = windows[i].after();
-  }
-  return pad_constant(x, fill, before, after);
-}
-
-/// Pools one axis, whose output size must be static. For a sum, `x` must already be padded.
-Tensor pool_along(Tensor x, int64_t axis, const WindowAxis &window, bool sums) {
-  bool picks_rows = !sums && axis + 1 < x.rank() && window.is_padded() && can_repeat_edges(window);
-  if (!sums && !picks_rows)
-    x = pad_windows(x, -std::numeric_limits<double>::infinity(), axis, {window});
-  Shape starts(x.rank(), 0);
-  Shape shape = x.shape();
-  shape[axis] = window.output;
-  Ints strides(x.rank(), 1);
-  strides[axis] = window.stride;
-  auto rows_at = [&](int64_t tap) {
-    Ints rows;
-    for (int64_t i = 0; i < window.output.value(); ++i)
-      rows.push_back(std::clamp<int64_t>(i * window.stride + tap - window.before.value(), 0,
-                                         window.input.value() - 1));
-    return take(x, Array::from(rows), axis);
-  };
-  Tensor total;
-  for (int64_t tap = 0; tap < window.kernel; ++tap) {
-    starts[axis] = tap * window.dilation;
-    Tensor term = picks_rows ? rows_at(tap) : slice_view(x, starts, shape, strides);
-    total = !total ? term : sums ? total + term : maximum(total, term);
-  }
-  return total;
 }
 
 } // namespace
@@ -101,21 +55,25 @@ bool is_pointwise_convolution(const Node &node) {
   });
 }
 
-Tensor pool_by_slices(const Node &node) {
+Tensor pool_by_planes(const Node &node) {
   auto op = node.as<ops::Pool>();
-  auto view = op ? match<ops::Transpose>(op->x) : std::nullopt;
-  if (!op || !view || !is_float(op->x.dtype()) || !has_one_use(op->x)) return {};
-  std::vector<WindowAxis> axes = window_axes(node);
-  std::optional<Ints> output = to_static(op->output);
-  if (permutation_of(*view) != joined(Ints{0}, axis_range(2, op->x.rank()), Ints{1}) || !output ||
-      output->empty() || contains(*output, 0) || output->back() < min_sliced_pixels ||
-      op->strides.back() > max_sliced_stride || element_count(op->kernel) > max_sliced_taps)
-    return {};
+  if (!op || op->x.dim(-1) == 1) return {};
+  Ints order = channels_last_order(op->x.rank());
+  auto view = match<ops::Transpose>(op->x);
+  bool is_planar = view && permutation_of(*view) == order;
+  bool spares_transposes =
+      is_planar && has_one_use(op->x) && !provably_at_most(op->x.dim(-2), min_plane_width - 1);
+  bool fills_lanes = provably_at_most(op->x.dim(-1), max_planar_channels) &&
+                     element_count(op->kernel) > max_interleaved_taps;
+  if (!spares_transposes && !fills_lanes) return {};
 
-  bool sums = op->kind == ReduceKind::sum;
-  Tensor x = sums ? pad_windows(view->x, 0, 2, axes) : view->x;
-  for (int64_t i = 0; i < std::ssize(axes); ++i) x = pool_along(x, i + 2, axes[i], sums);
-  return x;
+  // The channels become a spatial axis with a window of 1, beside a single channel.
+  Tensor planes = is_planar ? view->x : transpose(op->x, inverse_permutation(order));
+  Shape output = joined(Shape{planes.dim(1)}, op->output);
+  Tensor y = pool(reshape(planes, joined(planes.shape(), Shape{1})), op->kind,
+                  joined(Ints{1}, op->kernel), joined(Ints{1}, op->strides),
+                  joined(Ints{1}, op->dilations), joined(Shape{0}, op->before), output);
+  return reshape(y, joined(Shape{planes.dim(0)}, output));
 }
 
 void pad_shallow_convolutions(const Graph &graph) {

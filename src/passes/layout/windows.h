@@ -29,9 +29,9 @@ bool is_shallow_convolution(const Node &node);
 /// Whether each output pixel of the convolution reads only the same input pixel.
 bool is_pointwise_convolution(const Node &node);
 
-/// Expands a small pooling of channels-first data into elementwise ops on slices, which vectorise
-/// along the pixels and need no transpose. The result is channels-first, unlike the node's. Returns
-/// an empty handle for any other node.
-Tensor pool_by_slices(const Node &node);
+/// Pools each channel as an image of its own, where the data arrives channels-first or has too few
+/// channels to fill a vector. The kernel then vectorises along the pixels. The result is
+/// channels-first, unlike the node's. Returns an empty handle for any other node.
+Tensor pool_by_planes(const Node &node);
 
 } // namespace sartor

@@ -3,10 +3,10 @@
 #include "backend/cpu/generators.h"
 
 #include "backend/common/vector_math.h"
+#include "backend/cpu/conv/window_taps.h"
 #include "backend/cpu/expression.h"
 #include "backend/cpu/gemm/integer/constant_weights.h"
 #include "backend/cpu/gemm/weights.h"
-#include "passes/layout/windows.h"
 #include "support/integer.h"
 
 namespace sartor::codegen::cpu {
@@ -20,10 +20,11 @@ constexpr int costly_epilogue = 20;
 // Each tile at an image border is emitted separately, so their number is limited.
 constexpr int64_t max_edge_tiles = 4;
 // Channels are split into parts, so that an image with few rows and many channels still has enough
-// work items.
-constexpr int64_t part_channels = 256;
-// So are long rows where there are few of them, as in a 1-D convolution: into segments of about
-// this many vector operations.
+// work items. With a wide window they are smaller, so that their weights and pixels stay in L1.
+constexpr int64_t max_part_channels = 256, wide_window_channels = 64;
+constexpr int64_t min_wide_taps = 5;
+// Long rows are split too where there are few of them, as in a 1-D convolution: into segments of
+// about this many vector operations.
 constexpr int64_t few_rows = 32, segment_operations = 4096;
 
 class WindowGenerator {
@@ -42,6 +43,9 @@ public:
   void generate() {
     MergedAxes rows;
     for (int64_t axis = 0; axis < pixel_axis_; ++axis) rows.push_back({shape_[axis], axis});
+    int64_t part_channels = axes_.size() > 1 && axes_.back().kernel >= min_wide_taps
+                                ? wide_window_channels
+                                : max_part_channels;
     Dim parts = ceil_divide(shape_.back(), part_channels);
     Dim cost = element_count(shape_) / width_ * epilogue_.cost() * group_inputs_;
     for (const WindowAxis &axis : axes_) cost = cost * axis.kernel;
@@ -228,14 +232,7 @@ private:
     if (axis == pixel_axis_ && window.kernel <= max_unrolled_taps)
       return add_row(tile, window_start, input, tap, totals);
 
-    auto taps_before = [&](const Value &limit) {
-      Value distance = max(limit - window_start, 0);
-      return min(split_index(distance + (window.dilation - 1), window.dilation).first,
-                 window.kernel);
-    };
-    Value begin = window.is_padded() ? taps_before(code_.size(0)) : code_.size(0);
-    Value end =
-        window.is_padded() ? taps_before(code_.size(window.input)) : code_.size(window.kernel);
+    auto [begin, end] = taps_inside(window, window_start);
     return code_.loop(begin, end, 1, totals, [&](const Value &index, const Values &carried) {
       Value place = window_start + index * window.dilation;
       if (ring_rows_ > 0 && axis == 1) place = split_index(place, ring_rows_).second;
