@@ -50,6 +50,7 @@ std::vector<Pass> pipeline_passes(const Backends &backends, int optimize, bool s
     add("extend-epilogues", extend_epilogues);
     add("fold-channel-scales", fold_channel_scales);
     add("split-tall-sums", split_tall_sums);
+    add("share-pads", share_pads);
   }
   passes = joined(std::move(passes), device->passes(!suits_fallback));
   add("pad-shallow-convolutions", pad_shallow_convolutions);

@@ -58,8 +58,8 @@ void keep_channels_last_with(const Graph &graph, const KeptComposites &kept);
 /// inputs, so that the other positions are not computed.
 void push_slices_down(const Graph &graph);
 
-/// Moves elementwise ops ahead of a reshape that separates them from a matmul, so that they fuse
-/// into the matmul's epilogue.
+/// Moves elementwise ops ahead of a reshape that separates them from a matmul or a pool of planes,
+/// so that they fuse into its epilogue.
 void extend_epilogues(const Graph &graph);
 
 /// Folds per-channel scales and shifts, such as batch norm, into the weights and bias of the
@@ -70,6 +70,10 @@ void fold_channel_scales(const Graph &graph);
 /// Threads then divide the rows, rather than the few columns of each row. Splits the maximum or the
 /// minimum of a whole tensor likewise, which would otherwise take one thread.
 void split_tall_sums(const Graph &graph);
+
+/// Where a sum has several paddings of one tensor, as the gradient of a stencil does, pads that
+/// tensor once and takes each as a slice.
+void share_pads(const Graph &graph);
 
 /// Pads the input of a convolution with few input channels explicitly. Each tap of such a
 /// convolution does too little work to pay for a bounds check.

@@ -23,6 +23,59 @@ WindowGeometry geometry_of(const Stencil &op) {
           Steps::of(op)};
 }
 
+// Up to this many taps of a stencil become separate terms, which fuse into one loop.
+constexpr int64_t max_stencil_terms = 16;
+
+Tensor combined(const Tensor &a, const Tensor &b, ReduceKind kind) {
+  if (kind == ReduceKind::sum) return a + b;
+  if (kind == ReduceKind::prod) return a * b;
+  return kind == ReduceKind::max ? maximum(a, b) : minimum(a, b);
+}
+
+/// Combines the weighted taps along the axes from `first_axis`, each a slice of `x`. Those are the
+/// last axes of `x` and of `weights`, whose other axes broadcast.
+Tensor combine_slices(const Tensor &x, const Tensor &weights, const WindowGeometry &g,
+                      int64_t first_axis, ReduceKind kind) {
+  int64_t axes = g.axes() - first_axis;
+  Ints kernel = evaluate(sublist(g.kernel, first_axis, g.axes()), {});
+  Shape leading = sublist(x.shape(), 0, x.rank() - axes);
+  Shape shape = joined(leading, sublist(g.output, first_axis, g.axes()));
+  Ints steps = joined(Ints(leading.size(), 1), sublist(g.strides, first_axis, g.axes()));
+  Shape weight_shape = joined(sublist(weights.shape(), 0, weights.rank() - axes), Shape(axes, 1));
+  Tensor total;
+  for (int64_t tap = 0; tap < element_count(kernel); ++tap) {
+    Shape starts(x.rank(), 0), place(weights.rank(), 0);
+    for (int64_t back = 1, rest = tap; back <= axes; rest /= kernel[axes - back], ++back) {
+      int64_t index = rest % kernel[axes - back];
+      place[weights.rank() - back] = index;
+      starts[x.rank() - back] = index * g.dilations[g.axes() - back];
+    }
+    Tensor weight = slice_view(weights, place, weight_shape, Ints(weights.rank(), 1));
+    Tensor term = slice_view(x, starts, shape, steps) * weight;
+    total = total ? combined(total, term, kind) : term;
+  }
+  return total;
+}
+
+/// A stencil of static size on `x`, which is padded and has one batch axis. The taps of the last
+/// axes are separate terms while they are few, and a reduction goes over sliding windows for the
+/// other axes.
+Tensor strided_stencil(const Tensor &x, const Tensor &weights, const WindowGeometry &g,
+                       ReduceKind kind) {
+  Ints kernel = evaluate(g.kernel, {});
+  int64_t looped = 0;
+  while (element_count(sublist(kernel, looped, g.axes())) > max_stencil_terms) ++looped;
+  if (looped == 0) return combine_slices(x, weights, g, 0, kind);
+
+  Shape inner = sublist(x.shape(), looped + 1, x.rank());
+  Tensor rows = reshape(x, joined(sublist(x.shape(), 0, looped + 1), Shape{element_count(inner)}));
+  Tensor windows = sliding_windows(rows, sublist(kernel, 0, looped), sublist(g.strides, 0, looped),
+                                   sublist(g.dilations, 0, looped), sublist(g.output, 0, looped));
+  windows = reshape(windows, joined(sublist(windows.shape(), 0, windows.rank() - 1), inner));
+  return reduce(combine_slices(windows, weights, g, looped, kind), kind,
+                axis_range(looped + 1, 2 * looped + 1));
+}
+
 } // namespace
 
 TensorType SlidingWindows::infer() const {
@@ -97,10 +150,13 @@ Tensor Stencil::decompose() const {
   WindowGeometry g = geometry_of(*this);
   int64_t first = x.rank() - g.axes();
   Tensor plane = g.padded_plane(x, first, scalar_like(x, value), mode);
+  ReduceKind kind = parse_reduce_kind(reduction);
+  if (to_static(g.kernel)) {
+    Shape images = joined(Shape{element_count(sublist(x.shape(), 0, first))}, g.padded());
+    return reshape(strided_stencil(reshape(plane, images), weights, g, kind), infer().shape);
+  }
   Tensor windows = take(plane, g.tap_positions(graph_of(x)), first);
-  return reshape(
-      reduce(windows * reshape(weights, {g.taps(), 1}), parse_reduce_kind(reduction), {first}),
-      infer().shape);
+  return reshape(reduce(windows * reshape(weights, {g.taps(), 1}), kind, {first}), infer().shape);
 }
 
 SlidingWindows::Gradients SlidingWindows::gradient(const Tensor &, const Tensor &dy) const {

@@ -7,6 +7,7 @@ namespace sartor::ops {
 namespace {
 
 constexpr int64_t max_repeats = 32;
+constexpr int64_t max_short_row = 7;
 
 Resample as_resample(const Resize &op) {
   return {op.x,
@@ -53,7 +54,22 @@ public:
 
   int64_t axis() const { return axis_; }
 
-  Tensor blended(const Tensor &x) const { return blend(x, axis_, taps(coordinates())); }
+  /// `x` may still hold integers.
+  Tensor blended(const Tensor &x) const {
+    Taps wanted = taps(coordinates());
+    DType dtype = blending_type(x);
+    bool has_short_rows =
+        provably_at_most(element_count(sublist(x.shape(), axis_ + 1, x.rank())), max_short_row);
+    if (!widens() || provably_at_most(from_, to_)) return blend(astype(x, dtype), axis_, wanted);
+    if (!has_short_rows) return blend(x, axis_, wanted);
+    if (provably_at_most(element_count(sublist(x.shape(), 0, axis_)), max_short_row))
+      return blend(astype(x, dtype), axis_, wanted);
+    // Each of the many taps would be a gather of single elements. With this axis first, it is a
+    // whole row. Adding -0 changes no value, but makes the transpose a copy and not a view.
+    Ints order = joined(axis_range(axis_, x.rank()), axis_range(0, axis_));
+    Tensor rows = astype(transpose(x, order), dtype) + -0.0;
+    return transpose(blend(rows, 0, wanted), inverse_permutation(order));
+  }
 
   Tensor nearest_pixels() const {
     return clip(astype(rounded(coordinates()), DType::int64), 0, from_ - 1);
@@ -81,6 +97,8 @@ public:
   }
 
 private:
+  bool widens() const { return op_.antialias && (op_.scales || !provably_at_most(from_, to_)); }
+
   Tensor wide_entry(const Tensor &list, int64_t index) const {
     return astype(entry_along(list, 0, index), DType::float64);
   }
@@ -130,13 +148,12 @@ private:
 
   Taps taps(const Tensor &points) const {
     Filter filter{op_.mode, op_.cubic_coefficient};
-    bool widens = op_.antialias && (op_.scales || !provably_at_most(from_, to_));
     // An explicit scale may give up to half a pixel less than the output size.
     Dim doubled_size = Dim::max(to_ * 2 - (op_.scales ? 1 : 0), 1);
     Dim reach = Dim::max(ceil_divide(from_ * 2 * filter.radius(), doubled_size), filter.radius());
-    Taps taps = widens ? filter.taps(points, reach, minimum(scale(), 1)) : filter.taps(points);
+    Taps taps = widens() ? filter.taps(points, reach, minimum(scale(), 1)) : filter.taps(points);
     taps = op_.exclude_outside ? taps.without_outside(from_) : taps.clamped(from_);
-    if (!widens && !op_.exclude_outside) return taps;
+    if (!widens() && !op_.exclude_outside) return taps;
     Tensor total = sum(taps.weights, 0);
     return {taps.positions, taps.weights / where(equal(total, 0), 1, total)};
   }
@@ -232,7 +249,7 @@ Tensor Resample::decompose() const {
     if (AxisResampler pass(*this, i); !pass.changes_nothing())
       passes.emplace(pass.priority(), pass);
   if (passes.empty()) return x;
-  Tensor y = mode == "nearest" ? nearest(x, passes) : astype(x, blending_type(x));
+  Tensor y = mode == "nearest" ? nearest(x, passes) : x;
   if (mode != "nearest")
     for (const auto &[turn, pass] : passes) y = pass.blended(y);
   if (region)

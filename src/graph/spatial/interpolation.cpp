@@ -100,12 +100,13 @@ Tensor rounded_to(const Tensor &x, DType dtype) {
 }
 
 Tensor blend(const Tensor &x, int64_t axis, const Taps &taps, ReduceKind kind) {
-  Tensor weights = reshape(astype(taps.weights, x.dtype()),
+  Tensor weights = reshape(astype(taps.weights, blending_type(x)),
                            joined(taps.weights.shape(), Shape(x.rank() - axis - 1, 1)));
   Tensor is_unused = equal(weights, 0);
   // An infinity or a NaN must not spread through a tap of zero weight.
   auto terms = [&](const Tensor &positions, const Tensor &weight, const Tensor &unused) {
-    return weighted(take(x, positions, axis), weight, unused);
+    Tensor pixels = take(x, positions, axis);
+    return weighted(is_float(x.dtype()) ? pixels : astype(pixels, weight.dtype()), weight, unused);
   };
   const Dim &count = taps.positions.dim(0);
   if (!count.is_constant() || count == 0 || count.value() > max_expanded_taps)

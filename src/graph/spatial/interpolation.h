@@ -57,7 +57,7 @@ DType blending_type(const Tensor &x);
 Tensor rounded_to(const Tensor &x, DType dtype);
 
 /// Replaces an axis of `x` by the points: each is the sum or the max of its weighted taps. `axis`
-/// must be non-negative, and the taps inside it.
+/// must be non-negative, and the taps inside it. The result has the `blending_type`.
 Tensor blend(const Tensor &x, int64_t axis, const Taps &taps, ReduceKind kind = ReduceKind::sum);
 
 /// Gathers along each axis in `picks`, which maps axes to vectors of indices that must be
