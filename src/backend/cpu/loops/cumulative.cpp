@@ -11,10 +11,9 @@
 namespace sartor::codegen::cpu {
 namespace {
 
-// Memory is fastest when read in whole pages. Data that stays in the cache, and costly scans, gain
-// more from smaller work items.
-constexpr int64_t page_vectors = 128, min_uncached_vectors = 32, min_scan_vectors = 4;
-constexpr int64_t max_cached_scan_elements = 1 << 20;
+// Memory is fastest in whole pages, and threads that write to one page slow each other down. Only
+// costly scans gain more from smaller work items.
+constexpr int64_t max_scan_vectors = 128, page_vectors = 64, costly_scan_vectors = 4;
 constexpr int max_cheap_cost = 10;
 constexpr int64_t wanted_scan_tiles = 64;
 // Blocks read the input twice, so they are only for scans that would leave most threads idle.
@@ -86,16 +85,14 @@ private:
   }
 
   int64_t tile_vectors() const {
-    bool is_cached = provably_at_most(element_count(op_.x.shape()), max_cached_scan_elements);
-    int64_t fewest =
-        is_cached || vector_cost() > max_cheap_cost ? min_scan_vectors : min_uncached_vectors;
-    if (!columns_.size.is_constant()) return std::max(fewest, min_uncached_vectors / 2);
+    int64_t fewest = vector_cost() > max_cheap_cost ? costly_scan_vectors : page_vectors;
+    if (!columns_.size.is_constant()) return fewest;
     int64_t count = std::max<int64_t>(ceil_divide(columns_.size.value(), width_), 1);
     Dim others = total_size(rows_) * blocks_;
     int64_t strips =
         ceil_divide(wanted_scan_tiles, others.is_constant() && others != 0 ? others.value() : 1);
     strips = std::min(strips, ceil_divide(count, fewest));
-    return ceil_divide(count, std::max(strips, ceil_divide(count, page_vectors)));
+    return ceil_divide(count, std::max(strips, ceil_divide(count, max_scan_vectors)));
   }
 
   /// `runs` is 0 for a launch that has no work items.
@@ -207,7 +204,7 @@ Dim scan_blocks(const ops::PrefixScan &op, const Target &target) {
   if (!may_regroup(op) || provably_at_most(most, 1)) return 1;
   Dim columns = element_count(sublist(shape, op.axis + 1, op.x.rank()));
   Dim strips = Dim::max(element_count(sublist(shape, 0, op.axis)) *
-                            ceil_divide(columns, min_uncached_vectors * target.lanes(op.x.dtype())),
+                            ceil_divide(columns, page_vectors * target.lanes(op.x.dtype())),
                         1);
   Dim wanted = Dim::min(max_blocked_strips / strips, 1) * (2 * wanted_scan_tiles / strips);
   return Dim::max(Dim::min(most, wanted), 1);
