@@ -7,7 +7,7 @@
 namespace sartor {
 
 struct CompileOptions {
-  /// 0 uses every CPU that the process's affinity mask and cgroup allow.
+  /// 0 gives one for each physical core that the process's affinity mask and cgroup allow.
   int threads = 0;
   /// "cpu", "vulkan" for the best GPU, "vulkan:N", or "reference" for the plain interpreter.
   std::string device = "cpu";

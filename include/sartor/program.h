@@ -101,7 +101,7 @@ private:
 };
 
 struct LoadOptions {
-  /// 0 uses every CPU that the process's affinity mask and cgroup allow.
+  /// 0 gives one for each physical core that the process's affinity mask and cgroup allow.
   int threads = 0;
   /// One of the package's instruction sets; by default, the best that this machine has.
   std::string cpu = {};

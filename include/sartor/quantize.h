@@ -28,7 +28,7 @@ struct QuantizeOptions {
   double max_kl = 0.5;
   /// The limit on `OutputError::rms`, or on `centered_rms` where an output has one.
   double max_rms = 0.5;
-  /// For the runs that measure the model. 0 uses every available CPU.
+  /// For the runs that measure the model. 0 gives one for each available physical core.
   int threads = 0;
 };
 

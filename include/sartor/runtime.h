@@ -70,7 +70,7 @@ typedef struct sartor_program sartor_program;
  * default for every other field, and a null pointer to options takes all the defaults. */
 typedef struct sartor_load_options {
   size_t size;
-  /* The maximum threads per run, including the caller's. By default, every available CPU. */
+  /* The maximum threads per run, including the caller's. By default, one per physical core. */
   int32_t threads;
   /* One of the package's instruction sets; by default, the best that this machine has. */
   const char *cpu;

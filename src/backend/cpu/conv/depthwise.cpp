@@ -49,7 +49,7 @@ public:
     Dim parts = ceil_divide(shape_.back(), part_channels);
     Dim cost = element_count(shape_) / width_ * epilogue_.cost() * group_inputs_;
     for (const WindowAxis &axis : axes_) cost = cost * axis.kernel;
-    Dim segments = choose_segments(parts);
+    Dim segments = choose_segments(parts, part_channels);
     kernel_.for_each_tile(total_size(rows) * segments * parts, cost, [&](const Value &tile) {
       auto [rest, part] = split_index(tile, parts);
       auto [row, segment] = split_index(rest, segments);
@@ -103,7 +103,7 @@ private:
   }
 
   /// Sets `segment_pixels_`, and returns the number of segments in a row.
-  Dim choose_segments(const Dim &parts) {
+  Dim choose_segments(const Dim &parts, int64_t part_channels) {
     Dim rows = element_count(sublist(shape_, 1, pixel_axis_)) * parts;
     Dim channels = Dim::min(shape_.back(), part_channels);
     if (!rows.is_constant() || rows.value() > few_rows || !channels.is_constant()) return 1;
