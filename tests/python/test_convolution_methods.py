@@ -115,3 +115,10 @@ def test_weights_that_each_run_gives(shape, weights, options, method, tmp_path):
     inputs = {"x": normal(*shape), "w": normal(*weights)}
     assert methods(model, inputs, tmp_path, f"--cpu={NARROW_CPU}").count(method) == 1
     check_on_every_target(model, [inputs], tmp_path)
+
+
+def test_deep_filters_that_each_run_gives(tmp_path):
+    inputs = {"x": normal(3, 256, 2, 2), "w": normal(75, 256, 3, 3)}
+    shapes = {name: list(array.shape) for name, array in inputs.items()}
+    model = make_model([node("Conv", "x w", pads=[1] * 4, strides=[1, 2])], shapes)
+    check_on_every_target(model, [inputs], tmp_path)

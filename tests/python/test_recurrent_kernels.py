@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pytest
-from support import NARROW_CPU, WIDE_CPU, assert_close_in_norm, compile_guarded
+from kernel_checks import check_on_every_target
+from support import NARROW_CPU, WIDE_CPU, assert_close_in_norm, compile_guarded, make_model, node
 
 import sartor as s
 
@@ -150,6 +151,25 @@ def test_a_layer_and_its_gradient_are_one_op_each(layer):
     ir = stitched(build(layer.fused, layer.arrays(2, 3), True, symbolic=True))
     counts = [ir.count(op) for op in [".recurrence_core", ".recurrence_gradient", ".while_loop"]]
     assert counts == [1, 1, 0]
+
+
+@pytest.mark.parametrize("op", GATES)
+def test_imported_layers_on_every_target(op, tmp_path):
+    layer = Layer(op, 22, "bidirectional", is_bare=True)
+    weights = {name: layer.arrays(1, 1)[name] for name in PARAMETERS[:2]}
+    nodes = [
+        node(op.upper(), "x weights recurrent_weights", hidden_size=22, direction="bidirectional")
+    ]
+    model = make_model(nodes, {"x": ["steps", "batch", INPUTS]}, weights=weights)
+    check_on_every_target(model, [{"x": layer.arrays(5, n)["x"]} for n in [1, 11]], tmp_path)
+
+
+@pytest.mark.parametrize("name", ["lstm", "gru"])
+def test_gradients_are_exported(name, tmp_path):
+    layer = LAYERS[name]
+    graph = build(layer.fused, layer.arrays(2, 3), True, symbolic=True)
+    s.export_graph(graph, "onnx", tmp_path / "model.onnx")
+    check(layer, s.compile(s.load(tmp_path / "model.onnx")), layer.arrays(3, 4), True)
 
 
 @pytest.mark.parametrize("gradients", [False, True])

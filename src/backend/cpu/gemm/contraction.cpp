@@ -178,6 +178,9 @@ private:
     Pointer saved;
     Prefetch prefetch;
     int unroll = 1;
+    /// If set, the K loop prefetches the source of the next panel, and this is the tile's `number`
+    /// among the `tiles` that share the job.
+    Value number = {}, tiles = {};
   };
 
   Dim matrices() const { return total_size(batch_axes_) * c_.groups; }
@@ -290,18 +293,31 @@ private:
                   is_last_kc,
                   has_kc_blocks() ? partial_sums_ + rows.first_row * nr_ : partial_sums_,
                   {}};
-        if (prefetches_ && !is_packed_ahead_)
-          code_.when(is_last_kc, [&] {
-            Value next = split_index(item.columns.first, nr_).first + 1;
-            prefetch_panel(kernel_, c_.weights, item.matrix, split_index(next, t_.panels).second,
-                           nr_, rows.number, tiles.tiles);
-          });
+        if (prefetches_ && !is_packed_ahead_) prefetch_source(item, tile, rows.number, tiles.tiles);
         if (prefetches_ && is_packed_ahead_)
           tile.prefetch =
               Prefetch::share(upcoming.first, upcoming.second, code_.size(kc), rows.number, tiles);
         if (whole_tiles_) return run_whole_tile(item, tile, rows.mr);
         run_tile(item, tile, tiles, rows.mr);
       });
+    });
+  }
+
+  Value next_panel(const WorkItem &item) const {
+    return split_index(split_index(item.columns.first, nr_).first + 1, t_.panels).second;
+  }
+
+  /// Gives a tile its share of prefetching the weights that the next work item will pack. A burst
+  /// stalls the core, so where the K loop has room, it takes one cache line in each iteration.
+  void prefetch_source(const WorkItem &item, Tile &tile, const Value &number, const Value &tiles) {
+    if (kernel_.target.prefetches_rows && microkernel_.kr == 1 && !microkernel_.packing &&
+        t_.inner_taps == 1) {
+      tile.number = number;
+      tile.tiles = tiles;
+      return;
+    }
+    code_.when(tile.is_last_kc, [&] {
+      prefetch_panel(kernel_, c_.weights, item.matrix, next_panel(item), nr_, number, tiles);
     });
   }
 
@@ -422,6 +438,10 @@ private:
         operands.on_iteration = [&](const Value &iteration) {
           data_.prefetch_next(starts, iteration, max_k_unroll(carried.size()));
           output_.prefetch_in_k_loop(item.columns, tile.first_row, std::ssize(rows), iteration);
+          if (!tile.number) return;
+          Value line =
+              (k_slice * tile.tiles + tile.number) * (t_.slice_k / tile.unroll) + iteration;
+          prefetch_panel(kernel_, c_.weights, item.matrix, next_panel(item), nr_, line, {});
         };
       Values added = accumulate_tile(carried, operands, k_count, tile.unroll);
       return weights_->add_corrections(added, item.panel_number, k_slice, starts);

@@ -205,13 +205,15 @@ void prefetch_panel(Kernel &kernel, const Weights &weights, const Position &batc
   // Do not prefetch if the stride skips whole cache lines.
   if (!provably_at_most(by_rows ? column_step : row_step, line) || !provably_at_most(0, run))
     return;
-  Dim run_lines = ceil_divide(run, line);
+  Dim run_lines = Dim::max(ceil_divide(run, line), 1);
   Value lines = code.size(run_lines * (by_rows ? view.shape[last - 1] : nr));
-  Value share = (lines + shares - 1) / shares;
-  code.loop(number * share, min((number + 1) * share, lines), 1, [&](const Value &index) {
+  auto fetch = [&](const Value &index) {
     auto [outer, inner] = split_index(index, run_lines);
     (first + (outer * code.size(by_rows ? row_step : column_step) + inner * line)).prefetch();
-  });
+  };
+  if (!shares) return fetch(min(number, max(lines - 1, 0)));
+  Value share = (lines + shares - 1) / shares;
+  code.loop(number * share, min((number + 1) * share, lines), 1, fetch);
 }
 
 } // namespace sartor::codegen::cpu

@@ -40,6 +40,7 @@ void read_float_panel(const Array &source, Weights weights, int64_t panel, int64
 void pack_panel(Kernel &kernel, const Weights &weights, const Position &batch, const Value &panel,
                 int64_t nr, const Pointer &target);
 /// Prefetches part `number` of `shares` equal parts of the memory that `pack_panel` would read.
+/// With null `shares`, a part is one cache line, and `number` may lie past the last.
 void prefetch_panel(Kernel &kernel, const Weights &weights, const Position &batch,
                     const Value &panel, int64_t nr, const Value &number, const Value &shares);
 
