@@ -7,7 +7,7 @@ CPP_FILES = $(shell find bench examples include python src tests tools -name '*.
 
 .PHONY: build build-tests demo demo-text test test-sanitize fuzz lint format docs
 .PHONY: runtime wheel deb test-installs
-.PHONY: models test-models test-npu bench bench-chain bench-operators bench-packages bench-shapes
+.PHONY: models test-models test-npu bench bench-chain bench-packages bench-shapes bench-sweep
 .PHONY: bench-attention bench-quantized-memory bench-scaling
 .PHONY: bench-coreml bench-generation bench-int8 bench-training test-coreml test-vulkan gpu-bundle
 .PHONY: clean
@@ -202,9 +202,11 @@ gpu-bundle: build
 bench-attention bench-chain: bench-%: build-tests
 	$(PYTHON_RUN) bench/$*.py
 
-bench-operators: build-tests
-	@scripts/setup.sh peers
-	$(PYTHON_RUN) bench/operators.py $(BENCH_FLAGS)
+# The newest ONNX Runtime comes before the pinned one that the tests use.
+bench-sweep: build-tests
+	@for step in peers sweep; do scripts/setup.sh $$step || exit; done
+	PYTHONPATH=build/python:bench:.cache/peers ORT_DISABLE_TELEMETRY=1 \
+		$(VENV)/python -m sweep $(BENCH_FLAGS)
 
 bench-scaling: build models
 	$(PYTHON_RUN) bench/scaling.py $(MODELS) build/bin/sartor $(BENCH_FLAGS)

@@ -4,3 +4,6 @@ target_link_libraries(bench_bandwidth PRIVATE Threads::Threads)
 
 add_executable(bench_decode_package decode_package.cpp)
 target_link_libraries(bench_decode_package PRIVATE Sartor::runtime)
+
+add_executable(bench_calls sweep/calls.cpp)
+target_link_libraries(bench_calls PRIVATE Sartor::compiler)

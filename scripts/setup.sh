@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what a make target is missing: Debian's packages, and Python's into .cache/.
-# Usage: scripts/setup.sh runtime|build|test|deb|wheel|models|lint|peers|torch|coreml|npu|vulkan
+# Usage: scripts/setup.sh runtime|build|test|deb|wheel|models|lint|peers|sweep|torch|coreml|npu|vulkan
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -119,7 +119,7 @@ test)
   [ -d .cache/onnx-1.22/onnx ] || $venv/bin/pip install -q --target .cache/onnx-1.22 --no-deps onnx==1.22.0
   ;;
 deb) system_packages dpkg-dev file ;;
-wheel | models) python_packages "$1" ;;
+wheel | models | sweep) python_packages "$1" ;;
 lint)
   system_packages clang-format-22 clang-tidy-22
   python_packages lint
@@ -136,5 +136,5 @@ npu)
   vulkan_environment
   ;;
 vulkan) vulkan_environment ;;
-*) die "expected runtime, build, test, deb, wheel, models, lint, peers, torch, coreml, npu or vulkan, got '${1:-}'" ;;
+*) die "expected runtime, build, test, deb, wheel, models, lint, peers, sweep, torch, coreml, npu or vulkan, got '${1:-}'" ;;
 esac
