@@ -19,6 +19,9 @@ set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
 target_link_libraries(_native PRIVATE sartor_command)
 # Hides LLVM, so that another one in the process, such as PyTorch's, never meets it.
 target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)
+execute_process(COMMAND ${Python_EXECUTABLE} -c "import numpy; print(numpy.get_include())"
+  OUTPUT_VARIABLE numpy_headers OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+set_source_files_properties(arrays.cpp PROPERTIES COMPILE_OPTIONS "-isystem;${numpy_headers}")
 # Making the stub imports the module, which would need the sanitizer preloaded.
 if(NOT CMAKE_BUILD_TYPE STREQUAL "Sanitize")
   nanobind_add_stub(native_stub MODULE _native OUTPUT ${package}/_native.pyi

@@ -6,20 +6,39 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/string.h>
 
+#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
+#include <numpy/arrayobject.h>
+
 namespace sartor {
 namespace {
 
 using InputArray = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
-using OutputArray = nb::ndarray<nb::numpy>;
+
+struct NumpyType {
+  DType dtype;
+  int number;
+};
+
+/// The types that NumPy has itself. Where C has two names for one, the first is NumPy's usual one.
+constexpr NumpyType numpy_types[] = {
+    {DType::float32, NPY_FLOAT32},     {DType::int64, NPY_INT64},
+    {DType::int32, NPY_INT32},         {DType::boolean, NPY_BOOL},
+    {DType::uint8, NPY_UINT8},         {DType::int8, NPY_INT8},
+    {DType::float16, NPY_FLOAT16},     {DType::float64, NPY_FLOAT64},
+    {DType::int16, NPY_INT16},         {DType::uint16, NPY_UINT16},
+    {DType::uint32, NPY_UINT32},       {DType::uint64, NPY_UINT64},
+    {DType::complex64, NPY_COMPLEX64}, {DType::int64, NPY_LONGLONG},
+    {DType::uint64, NPY_ULONGLONG}};
+
+void import_numpy() {
+  if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
+}
 
 /// DLPack lacks most non-native types, so their elements are passed as raw integers.
 nb::dlpack::dtype dlpack_type(DType dtype) {
   return with_element_type(is_native(dtype) ? dtype : code_type(dtype),
                            []<typename T>(T) { return nb::dtype<T>(); });
-}
-
-Array borrowed(const InputArray &array, DType dtype) {
-  return Array::view(dtype, {array.shape_ptr(), array.shape_ptr() + array.ndim()}, array.data());
 }
 
 nb::module_ type_helpers() { return nb::module_::import_("sartor._types"); }
@@ -54,26 +73,43 @@ DType to_dtype(nb::handle value) {
   return parse_dtype(nb::str(name).c_str());
 }
 
-Array to_array(nb::handle value) {
-  // An implicit conversion would make a temporary copy, and leave the view dangling.
-  constexpr bool may_convert = false;
+std::optional<Array> plain_array(nb::handle value) {
+  import_numpy();
+  if (!PyArray_CheckExact(value.ptr())) return std::nullopt;
+  auto *array = reinterpret_cast<PyArrayObject *>(value.ptr());
+  const auto *type = std::ranges::find(numpy_types, PyArray_TYPE(array), &NumpyType::number);
   // An int48 differs from an int64 only by its metadata.
-  bool is_plain = value.attr("dtype").attr("metadata").is_none();
-  if (InputArray array; is_plain && nb::try_cast(value, array, may_convert))
-    for (DType dtype : all_dtypes())
-      if (is_native(dtype) && dlpack_type(dtype) == array.dtype()) return borrowed(array, dtype);
-  DType dtype = to_dtype(value.attr("dtype"));
-  return borrowed(nb::cast<InputArray>(viewed_as(value, code_type(dtype)), may_convert), dtype);
+  if (type == std::end(numpy_types) || !PyArray_ISCARRAY_RO(array) ||
+      PyDataType_METADATA(PyArray_DESCR(array)))
+    return std::nullopt;
+  const npy_intp *shape = PyArray_DIMS(array);
+  return Array::view(type->dtype, {shape, shape + PyArray_NDIM(array)}, PyArray_DATA(array));
 }
 
-nb::object to_numpy(const Array &array) {
-  nb::capsule owner(new Array(array),
-                    [](void *kept) noexcept { delete static_cast<Array *>(kept); });
-  std::vector<size_t> shape(array.shape().begin(), array.shape().end());
+Array to_array(nb::handle value) {
+  if (std::optional<Array> array = plain_array(value)) return std::move(*array);
+  // An implicit conversion would make a temporary copy, and leave the view dangling.
+  constexpr bool may_convert = false;
+  DType dtype = to_dtype(value.attr("dtype"));
+  auto codes = nb::cast<InputArray>(viewed_as(value, code_type(dtype)), may_convert);
+  return Array::view(dtype, {codes.shape_ptr(), codes.shape_ptr() + codes.ndim()}, codes.data());
+}
+
+nb::object to_numpy(Array array) {
+  import_numpy();
   DType dtype = array.dtype() == DType::int48 ? DType::int64 : array.dtype();
-  nb::object shared = nb::cast(
-      OutputArray(array.bytes(), shape.size(), shape.data(), owner, nullptr, dlpack_type(dtype)));
-  return is_native(dtype) ? shared : viewed_as(shared, dtype);
+  const auto *type = std::ranges::find(numpy_types, dtype, &NumpyType::dtype);
+  bool is_known = type != std::end(numpy_types);
+  if (!is_known) type = std::ranges::find(numpy_types, code_type(dtype), &NumpyType::dtype);
+  nb::object shared = nb::steal(PyArray_SimpleNewFromData(
+      static_cast<int>(array.rank()), array.shape().data(), type->number, array.bytes()));
+  if (!shared.is_valid()) throw nb::python_error();
+  nb::capsule owner(new Array(std::move(array)),
+                    [](void *kept) noexcept { delete static_cast<Array *>(kept); });
+  if (PyArray_SetBaseObject(reinterpret_cast<PyArrayObject *>(shared.ptr()),
+                            owner.release().ptr()) < 0)
+    throw nb::python_error();
+  return is_known ? shared : viewed_as(shared, dtype);
 }
 
 nb::object from_dlpack(nb::handle value) {

@@ -24,8 +24,8 @@ namespace {
 
 using Objects = std::vector<std::pair<std::string, nb::object>>;
 
-nb::object to_object(const PortValue &value) {
-  if (const auto *array = std::get_if<Array>(&value)) return to_numpy(*array);
+nb::object to_object(PortValue value) {
+  if (auto *array = std::get_if<Array>(&value)) return to_numpy(std::move(*array));
   const auto *arrays = std::get_if<std::vector<Array>>(&value);
   if (!arrays) return nb::none();
   nb::list objects;
@@ -33,16 +33,38 @@ nb::object to_object(const PortValue &value) {
   return objects;
 }
 
-Objects run(const Program &program, const nb::list &given, std::string_view function) {
-  NamedValues inputs = to_values(given);
+nb::dict run_values(const Program &program, const NamedValues &inputs, std::string_view function) {
   NamedValues outputs;
   {
     nb::gil_scoped_release release;
     outputs = program.run_values(inputs, function);
   }
-  Objects results;
-  for (const auto &[name, value] : outputs) results.emplace_back(name, to_object(value));
+  nb::dict results;
+  for (auto &[name, value] : outputs)
+    results[nb::str(name.data(), name.size())] = to_object(std::move(value));
   return results;
+}
+
+nb::dict run(const Program &program, const nb::list &given, std::string_view function) {
+  return run_values(program, to_values(given), function);
+}
+
+/// Runs on a dict of plain arrays. For other inputs it runs nothing, and Python converts them.
+std::optional<nb::dict> run_plain(const Program &program, nb::handle given,
+                                  std::string_view function) {
+  if (!PyDict_CheckExact(given.ptr())) return std::nullopt;
+  // The copy keeps the arrays alive, whatever another thread does to the caller's dict.
+  auto held = nb::steal<nb::dict>(PyDict_Copy(given.ptr()));
+  if (!held.is_valid()) throw nb::python_error();
+  NamedValues inputs;
+  inputs.reserve(held.size());
+  for (auto [key, value] : held) {
+    std::string_view name;
+    std::optional<Array> array = plain_array(value);
+    if (!array || !PyUnicode_CheckExact(key.ptr()) || !nb::try_cast(key, name)) return std::nullopt;
+    inputs.emplace_back(name, std::move(*array));
+  }
+  return run_values(program, inputs, function);
 }
 
 // To compile or export, the GIL stays held, so that no other thread builds on the graph while it is
@@ -197,6 +219,7 @@ void bind_program(nb::module_ &module) {
   bind_devices(module);
   nb::class_<Program>(module, "Program")
       .def("run", run)
+      .def("run_plain", run_plain, nb::arg().none(), nb::arg())
       .def("prepare",
            [](const Program &program, const nb::list &given, std::string_view function) {
              NamedValues inputs = to_values(given);
@@ -244,6 +267,9 @@ void bind_program(nb::module_ &module) {
              nb::arg(), nb::arg(), nb::arg(), nb::keep_alive<0, 4>());
   module.def("compile",
              [](const Graph &graph, const CompileOptions &given) { return compile(graph, given); });
+  module.def(
+      "is_plain_array", [](nb::handle value) { return plain_array(value).has_value(); },
+      nb::arg().none());
   bind_export(module);
   bind_transforms(module);
   module.def("run_command", run_command);

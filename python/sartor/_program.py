@@ -22,6 +22,7 @@ from sartor._types import (
     described,
     from_native_details,
     from_native_ports,
+    is_int48,
     is_python_number,
 )
 
@@ -74,14 +75,20 @@ class Program:
             name: signature.inputs | signature.default_inputs
             for name, signature in self.functions.items()
         }
+        # An int64 array for such an input must be checked and converted.
+        self._takes_int48 = any(
+            is_int48(port.dtype) for ports in self._expected.values() for port in ports.values()
+        )
 
     def run(self, inputs: Mapping[str, Value], function: str = "main") -> dict[str, Any]:
         """Gives the outputs in the graph's order, in arrays that the caller owns.
 
         Runs that assign to variables take turns, and one that fails changes none.
         """
-        values = named_values(inputs, self._expected.get(function, {}))
-        return dict(self._handle.run(values, function))
+        outputs = None if self._takes_int48 else self._handle.run_plain(inputs, function)
+        if outputs is not None:
+            return outputs
+        return self._handle.run(named_values(inputs, self._expected.get(function, {})), function)
 
     def run_async(
         self, inputs: Mapping[str, Value], function: str = "main"
@@ -96,7 +103,7 @@ class Program:
         queue = self._queues.get(os.getpid()) or self._queues.setdefault(
             os.getpid(), ThreadPoolExecutor(1, "sartor")
         )
-        return queue.submit(lambda: dict(self._handle.run(values, function)))
+        return queue.submit(self._handle.run, values, function)
 
     def prepare(self, inputs: Mapping[str, Value], function: str = "main") -> None:
         """Compiles the variant that a run on these inputs would need, and runs nothing."""

@@ -5,7 +5,7 @@ import operator
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -94,13 +94,13 @@ def numpy_dtype(dtype: DTypeLike) -> np.dtype[Any]:
         raise Error(f"expected an element type, got {dtype!r}") from None
 
 
-def _is_int48(dtype: np.dtype[Any]) -> bool:
+def is_int48(dtype: np.dtype[Any]) -> bool:
     return dtype.metadata == _INT48.metadata
 
 
 def dtype_name(dtype: DTypeLike) -> str:
     known = numpy_dtype(dtype)
-    return "int48" if _is_int48(known) else known.name
+    return "int48" if is_int48(known) else known.name
 
 
 def _from_dlpack(value: Any) -> NDArray[Any]:
@@ -184,6 +184,9 @@ def _number_as_array(number: complex, what: str, expected: TensorType) -> NDArra
 
 def as_array(value: Any, what: str, expected: object = "an array of numbers") -> NDArray[Any]:
     """A dense array in this machine's byte order. Copies only where `value` is not one already."""
+    wants_int48 = isinstance(expected, TensorType) and is_int48(expected.dtype)
+    if not wants_int48 and _native.is_plain_array(value):
+        return cast("NDArray[Any]", value)
     if isinstance(expected, TensorType) and is_python_number(value):
         return _number_as_array(value, what, expected)
     try:
@@ -196,7 +199,7 @@ def as_array(value: Any, what: str, expected: object = "an array of numbers") ->
         raise Error(f"{what}: expected {expected}, got {array.dtype.name}{list(array.shape)}")
     array = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
     wanted = expected.dtype if isinstance(expected, TensorType) else array.dtype
-    return _as_int48(array, what) if _is_int48(wanted) and array.dtype == np.int64 else array
+    return _as_int48(array, what) if is_int48(wanted) and array.dtype == np.int64 else array
 
 
 def _as_int48(array: NDArray[Any], what: str) -> NDArray[Any]:

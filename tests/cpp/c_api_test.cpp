@@ -152,6 +152,11 @@ TEST_F(CApi, RefusesBadEntries) {
   length = INT64_MAX;
   EXPECT_THAT(error_with(input), HasSubstr("exceeds 64 bits"));
   length = 3;
+  outputs[1].data = &doubled[2];
+  outputs[1].capacity = sizeof(float);
+  EXPECT_THAT(error_with(input), HasSubstr("overlaps another output"));
+  outputs[1] = room_in(places, "doubled");
+  EXPECT_THAT(error_with(input), HasSubstr("each output once"));
   outputs[1].name = "other";
   EXPECT_THAT(error_with(input), HasSubstr("unknown output \"other\""));
   EXPECT_EQ(sartor_run(nullptr, nullptr, &input, 1, nullptr, 0), SARTOR_FAILED);

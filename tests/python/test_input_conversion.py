@@ -15,6 +15,22 @@ from support import assert_close, integers, make_model, node, normal, run_tool
 import sartor
 
 
+def test_arrays_are_taken_however_they_lie_in_memory():
+    x = np.arange(24, dtype=np.int64).reshape(4, 6)
+    unaligned = np.frombuffer(b"." + x.tobytes(), np.int64, offset=1).reshape(4, 6)
+    graph = sartor.Graph()
+    names = [f"x{i}" for i in range(40)]
+    for i, name in enumerate(names):
+        graph.output(f"y{i}", graph.input(name, [4, 6], "int64") + i)
+    program = sartor.compile(graph)
+    for given in x, x.astype(np.longlong), x.astype(">i8"), np.asfortranarray(x), unaligned:
+        outputs = program.run({name: given if name == "x7" else -x for name in names[::-1]})
+        assert list(outputs) == list(graph.outputs)
+        for i, y in enumerate(outputs.values()):
+            assert y.dtype == np.int64 and y.flags.writeable and y.ctypes.data % 64 == 0
+            assert (y == (x if i == 7 else -x) + i).all()
+
+
 def echo(shape, dtype):
     graph = sartor.Graph()
     graph.output("y", sartor.identity(graph.input("x", shape, dtype)))

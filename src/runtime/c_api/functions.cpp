@@ -75,8 +75,8 @@ struct Call {
   sartor_status run(bool only_shapes) const {
     auto workspace = function->workspaces.borrow();
     PoolAllocator::Scope scope(workspace->pool_allocator);
-    CallerInputs given(function->signature, inputs, only_shapes);
-    CallerOutputs room(function->signature.outputs, outputs, only_shapes);
+    CallerInputs given(function->input_index, inputs, only_shapes);
+    CallerOutputs room(function->output_index, outputs, only_shapes);
     if (!only_shapes) room.expect_apart(given.arrays);
     state->run(*function, given.inputs, room);
     return status_of(room);
@@ -105,6 +105,7 @@ struct sartor_program { // NOLINT(readability-identifier-naming): the name is C'
   explicit sartor_program(Program loaded)
       : program(std::move(loaded)), state(ProgramState::of(program)) {
     variables = state.variables.ports();
+    variable_index = std::make_unique<PortIndex>(variables);
     std::vector<const std::vector<Port> *> lists{&variables};
     for (const auto &function : state.code.functions) {
       const Signature &ports = function->signature;
@@ -142,6 +143,7 @@ struct sartor_program { // NOLINT(readability-identifier-naming): the name is C'
   Program program;
   ProgramState &state;
   std::vector<Port> variables;
+  std::unique_ptr<PortIndex> variable_index;
   std::map<const Port *, std::string> types;
   PerProcess<RunQueue<QueuedCall>> queue;
 };
@@ -270,7 +272,7 @@ sartor_status sartor_get_variable(const sartor_program *program, sartor_output *
   return guarded([&] {
     const Variables &variables = required(program, "a program").state.variables;
     size_t number = variables.number_of(&required(required(value, "an entry").name, "a name"));
-    CallerOutputs room(program->variables, {value, 1}, false);
+    CallerOutputs room(*program->variable_index, {value, 1}, false);
     Variables::Memory memory = variables.snapshot()[number];
     ArrayView array = variables.view(number, memory);
     if (std::byte *target = room.place(static_cast<int>(number), array))

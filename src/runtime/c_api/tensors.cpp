@@ -18,11 +18,6 @@ std::string_view name_of(const char *name, size_t position, const std::vector<Po
   return ports[position].name;
 }
 
-bool is_list(const Signature &signature, std::string_view name) {
-  auto port = std::ranges::find(signature.inputs, name, &Port::name);
-  return port != signature.inputs.end() && port->type.is_list();
-}
-
 void set_shape(sartor_output &entry, std::span<const int64_t> shape) {
   if (shape.size() > SARTOR_MAX_RANK)
     fail("the rank may be ", SARTOR_MAX_RANK, " at most, got ", shape.size());
@@ -30,12 +25,12 @@ void set_shape(sartor_output &entry, std::span<const int64_t> shape) {
   std::ranges::copy(shape, entry.shape);
 }
 
-bool overlap(const void *a, size_t a_bytes, const void *b, size_t b_bytes) {
-  auto first = reinterpret_cast<uintptr_t>(a);
-  auto second = reinterpret_cast<uintptr_t>(b);
-  return a_bytes > 0 && b_bytes > 0 &&
-         (first <= second ? second - first < a_bytes : first - second < b_bytes);
-}
+/// The memory of an input or of an output.
+struct Extent {
+  uintptr_t start, end;
+  /// For an output, its port's index; otherwise -1.
+  int output;
+};
 
 } // namespace
 
@@ -59,14 +54,16 @@ ArrayView view_of(const sartor_input &entry, std::string_view name, bool may_lac
   return array;
 }
 
-CallerInputs::CallerInputs(const Signature &signature, std::span<const sartor_input> entries,
+CallerInputs::CallerInputs(const PortIndex &ports, std::span<const sartor_input> entries,
                            bool may_lack_data) {
   arrays.reserve(entries.size()); // So that the spans over it stay valid.
-  auto name_at = [&](size_t i) { return name_of(entries[i].name, i, signature.inputs); };
+  auto name_at = [&](size_t i) { return name_of(entries[i].name, i, ports.ports); };
+  inputs.reserve(entries.size());
   for (size_t i = 0; i < entries.size(); ++i) {
     std::string_view name = name_at(i);
     size_t first = arrays.size();
-    bool gives_list = is_list(signature, name);
+    int position = ports.find(name, i);
+    bool gives_list = position >= 0 && ports.ports[position].type.is_list();
     if (!gives_list) {
       arrays.push_back(view_of(entries[i], name, may_lack_data));
     } else if (std::ranges::find(inputs, name, &NamedInput::name) == inputs.end()) {
@@ -82,20 +79,24 @@ CallerInputs::CallerInputs(const Signature &signature, std::span<const sartor_in
   }
 }
 
-CallerOutputs::CallerOutputs(const std::vector<Port> &ports, std::span<sartor_output> entries,
+CallerOutputs::CallerOutputs(const PortIndex &ports, std::span<sartor_output> entries,
                              bool only_shapes)
-    : ports_(ports), entries_(entries), only_shapes_(only_shapes) {
+    : ports_(ports.ports), entries_(entries), first_entries_(ports_.size(), -1),
+      only_shapes_(only_shapes) {
+  positions_.reserve(entries.size());
   for (sartor_output &entry : entries) {
-    std::string_view name = name_of(entry.name, positions_.size(), ports);
-    auto port = std::ranges::find(ports, name, &Port::name);
-    if (port == ports.end()) {
+    std::string_view name = name_of(entry.name, positions_.size(), ports_);
+    int position = ports.find(name, positions_.size());
+    if (position < 0) {
       std::vector<std::string> names;
-      names.reserve(ports.size());
-      for (const Port &other : ports) names.push_back(quote(other.name));
+      names.reserve(ports_.size());
+      for (const Port &other : ports_) names.push_back(quote(other.name));
       fail("unknown output ", quote(name), ": expected one of ", names);
     }
-    int position = static_cast<int>(port - ports.begin());
-    if (!port->type.is_list() && contains(positions_, position))
+    const Port *port = &ports_[position];
+    if (first_entries_[position] < 0)
+      first_entries_[position] = static_cast<int>(positions_.size());
+    else if (!port->type.is_list())
       fail("expected each output once, got ", quote(name), " again");
     expect_cpu(entry.device, name);
     positions_.push_back(position);
@@ -107,17 +108,26 @@ CallerOutputs::CallerOutputs(const std::vector<Port> &ports, std::span<sartor_ou
 }
 
 void CallerOutputs::expect_apart(std::span<const ArrayView> inputs) const {
-  for (size_t i = 0; i < entries_.size(); ++i) {
-    auto expect_clear = [&](const void *other, size_t bytes, std::string_view what) {
-      if (entries_[i].data && other &&
-          overlap(entries_[i].data, entries_[i].capacity, other, bytes))
-        fail("output ", quote(ports_[positions_[i]].name),
-             ": expected memory of its own, got some that overlaps ", what);
-    };
-    for (const ArrayView &input : inputs)
-      expect_clear(input.bytes(), input.byte_size(), "an input");
-    for (const sartor_output &other : entries_.first(i))
-      expect_clear(other.data, other.capacity, "another output");
+  RunVector<Extent> extents;
+  extents.reserve(inputs.size() + entries_.size());
+  auto add = [&](const void *data, size_t bytes, int output) {
+    auto start = reinterpret_cast<uintptr_t>(data);
+    if (data && bytes > 0)
+      extents.push_back({start, start + std::min<uintptr_t>(bytes, UINTPTR_MAX - start), output});
+  };
+  for (const ArrayView &input : inputs) add(input.bytes(), input.byte_size(), -1);
+  for (size_t i = 0; i < entries_.size(); ++i)
+    add(entries_[i].data, entries_[i].capacity, positions_[i]);
+  std::ranges::sort(extents, {}, &Extent::start);
+  // Inputs may overlap each other. So each extent is compared with the one that reaches furthest.
+  Extent furthest{0, 0, -1};
+  for (const Extent &next : extents) {
+    if (auto [first, last] = std::minmax(next.output, furthest.output);
+        next.start < furthest.end && last >= 0)
+      fail("output ", quote(ports_[last].name),
+           ": expected memory of its own, got some that overlaps ",
+           first < 0 ? "an input" : "another output");
+    if (next.end > furthest.end) furthest = next;
   }
 }
 
@@ -135,13 +145,11 @@ std::byte *CallerOutputs::fill(size_t number, const ArrayView &array) {
 }
 
 std::byte *CallerOutputs::place(int position, const ArrayView &unplaced) {
-  auto entry = std::ranges::find(positions_, position);
-  return entry == positions_.end() ? nullptr : fill(entry - positions_.begin(), unplaced);
+  return first_entries_[position] < 0 ? nullptr : fill(first_entries_[position], unplaced);
 }
 
 void CallerOutputs::foresee(int position, std::span<const int64_t> shape) {
-  if (auto entry = std::ranges::find(positions_, position); entry != positions_.end())
-    set_shape(entries_[entry - positions_.begin()], shape);
+  if (first_entries_[position] >= 0) set_shape(entries_[first_entries_[position]], shape);
 }
 
 void CallerOutputs::give(int position, const List &list, const TensorType &) {

@@ -14,8 +14,7 @@ ArrayView view_of(const sartor_input &entry, std::string_view name, bool may_lac
 /// the input at its own position. The entries that name one list input form that list.
 class CallerInputs {
 public:
-  CallerInputs(const Signature &signature, std::span<const sartor_input> entries,
-               bool may_lack_data);
+  CallerInputs(const PortIndex &ports, std::span<const sartor_input> entries, bool may_lack_data);
   CallerInputs(const CallerInputs &) = delete;
   CallerInputs &operator=(const CallerInputs &) = delete;
 
@@ -31,7 +30,7 @@ class CallerOutputs : public OutputSink {
 public:
   /// With `only_shapes`, the plan's steps are not run, and small buffers are not an error. Throws
   /// on an unknown name, or a repeated one that is not a list's.
-  CallerOutputs(const std::vector<Port> &ports, std::span<sartor_output> entries, bool only_shapes);
+  CallerOutputs(const PortIndex &ports, std::span<sartor_output> entries, bool only_shapes);
 
   std::byte *place(int position, const ArrayView &unplaced) override;
   void give(int position, const List &list, const TensorType &type) override;
@@ -54,6 +53,8 @@ private:
   std::span<sartor_output> entries_;
   /// The output port index of each entry.
   RunVector<int> positions_;
+  /// The first entry of each output port, or -1.
+  RunVector<int> first_entries_;
   bool only_shapes_;
   std::string shortage_;
 };

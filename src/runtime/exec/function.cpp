@@ -10,14 +10,11 @@ constexpr size_t max_variants = 16;
 constexpr size_t max_guessed_variants = 8;
 
 std::vector<int> slots_of(const std::vector<Port> &ports, const std::vector<Port> &slots) {
-  std::map<std::string_view, int> numbers;
-  for (int i = 0; i < std::ssize(slots); ++i) numbers.emplace(slots[i].name, i);
+  PortIndex index(slots);
   std::vector<int> found;
-  for (const Port &port : ports) {
-    auto entry = numbers.find(port.name);
-    if (entry == numbers.end()) fail("expected a port of the function, got ", quote(port.name));
-    found.push_back(entry->second);
-  }
+  for (const Port &port : ports)
+    if (found.emplace_back(index.find(port.name)) < 0)
+      fail("expected a port of the function, got ", quote(port.name));
   return found;
 }
 
@@ -37,6 +34,16 @@ bool agrees(const Guards &guards, const Findings &findings) {
 }
 
 } // namespace
+
+PortIndex::PortIndex(const std::vector<Port> &ports) : ports(ports) {
+  for (int i = 0; i < std::ssize(ports); ++i) positions_.emplace(ports[i].name, i);
+}
+
+int PortIndex::find(std::string_view name, size_t guess) const {
+  if (guess < ports.size() && ports[guess].name == name) return static_cast<int>(guess);
+  auto entry = positions_.find(name);
+  return entry == positions_.end() ? -1 : entry->second;
+}
 
 Function::Function(std::string name, Signature ports, const std::vector<Port> &variables,
                    std::vector<Variant> variants, VariantCompiler compiler)
@@ -71,8 +78,13 @@ RunVector<InputValue> Function::arrange(std::span<const NamedInput> inputs) cons
   size_t visible = signature.inputs.size() + signature.default_inputs.size();
   for (size_t i = 0; i < inputs.size(); ++i) {
     std::string_view given = inputs[i].name;
-    bool is_in_place = i < visible && input_slots_[i].name == given;
-    size_t slot = is_in_place ? i : &find_input(input_slots_, given) - input_slots_.data();
+    size_t slot = 0;
+    if (int position = input_index.find(given, i); position >= 0)
+      slot = position;
+    else if (position = default_index.find(given); position >= 0)
+      slot = signature.inputs.size() + position;
+    else
+      slot = &find_input(input_slots_, given) - input_slots_.data();
     if (slot >= visible || slots[slot].is_given())
       fail("expected each input once, got ", quote(given), " again");
     slots[slot] = inputs[i].value;

@@ -13,6 +13,8 @@
 #include "runtime/memory/output_memory.h"
 #include "support/details.h"
 
+#include <unordered_map>
+
 namespace sartor {
 
 /// A function's ports (its named inputs and outputs) as callers see them, without the variables.
@@ -33,6 +35,20 @@ struct Variant {
 
 /// Returns a variant without an engine if compiling needs actual inputs and the request has none.
 using VariantCompiler = std::function<Variant(const VariantRequest &)>;
+
+/// Finds ports by name, in constant time. The ports must outlive it.
+class PortIndex {
+public:
+  explicit PortIndex(const std::vector<Port> &ports);
+
+  /// The port's position, or -1. It tries `guess` first, since most callers keep the ports' order.
+  int find(std::string_view name, size_t guess = 0) const;
+
+  const std::vector<Port> &ports;
+
+private:
+  std::unordered_map<std::string_view, int> positions_;
+};
 
 /// Memory that one run leaves for the next to reuse.
 struct Workspace {
@@ -77,6 +93,8 @@ public:
 
   const std::string name;
   const Signature signature;
+  const PortIndex input_index{signature.inputs}, default_index{signature.default_inputs},
+      output_index{signature.outputs};
   /// If there is no variant yet, describes what compilation needs from the first run, for error
   /// messages.
   std::string undecided;

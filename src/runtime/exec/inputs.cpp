@@ -57,6 +57,8 @@ PortValue InputValue::borrowed() const {
 }
 
 InputViews::InputViews(const NamedValues &values) {
+  arrays_.reserve(values.size());
+  inputs.reserve(values.size());
   for (const auto &[name, value] : values)
     for (const Array &array : arrays_in(value)) arrays_.emplace_back(array);
   std::span<const ArrayView> rest = arrays_;

@@ -5,15 +5,17 @@
 namespace sartor {
 namespace {
 
-NamedArrays run_tensors(ProgramState &state, Function &function, const NamedValues &inputs) {
+template <typename Inputs>
+NamedArrays run_tensors(ProgramState &state, Function &function, const Inputs &inputs) {
   for (const Port &port : function.signature.outputs)
     if (!port.type.is_tensor())
       fail("output ", quote(port.name), ": expected a tensor, got ", port.type,
            ", which run_values gives");
-  NamedArrays arrays;
+  std::vector<NamedArrays::Entry> arrays;
+  arrays.reserve(function.signature.outputs.size());
   for (auto &[name, value] : state.run(function, inputs))
-    arrays.set(std::move(name), std::get<Array>(std::move(value)));
-  return arrays;
+    arrays.emplace_back(std::move(name), std::get<Array>(std::move(value)));
+  return NamedArrays::from(std::move(arrays));
 }
 
 NamedValues copied(NamedValues values) {
@@ -36,7 +38,7 @@ auto enqueue(ProgramState &state, Run run) {
 } // namespace
 
 NamedArrays Program::run(const NamedArrays &inputs, std::string_view function) const {
-  return run_tensors(*state_, state_->function(function), {inputs.begin(), inputs.end()});
+  return run_tensors(*state_, state_->function(function), inputs);
 }
 
 NamedValues Program::run_values(const NamedValues &inputs, std::string_view function) const {

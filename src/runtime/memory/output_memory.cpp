@@ -16,6 +16,14 @@ struct Block {
   int64_t capacity;
 };
 
+/// One call of malloc gives both the bytes and their reference count. `allocate` takes two, and an
+/// aligned one is slow.
+std::shared_ptr<std::byte> allocate_small(int64_t bytes) {
+  auto block = std::make_shared_for_overwrite<std::byte[]>(bytes + 2 * cache_line_bytes);
+  std::byte *start = block.get() + -reinterpret_cast<uintptr_t>(block.get()) % cache_line_bytes;
+  return {std::move(block), start};
+}
+
 } // namespace
 
 struct OutputMemory::Spare {
@@ -29,7 +37,7 @@ struct OutputMemory::Spare {
 };
 
 std::shared_ptr<std::byte> OutputMemory::take(int64_t bytes) {
-  if (bytes < min_kept_bytes) return allocate(bytes);
+  if (bytes < min_kept_bytes) return allocate_small(bytes);
   if (!spare_) spare_ = std::make_shared<Spare>();
   std::unique_ptr<Block> block = spare_->exchange(nullptr);
   if (block && block->capacity / 2 > bytes) {

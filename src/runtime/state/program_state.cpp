@@ -89,9 +89,11 @@ public:
 
   std::byte *place(int position, const ArrayView &unplaced) override {
     std::shared_ptr<std::byte> memory = memory_[position].take(unplaced.byte_size());
+    std::byte *bytes = memory.get();
     Ints shape(unplaced.shape().begin(), unplaced.shape().end());
-    values[position].second = Array::view(unplaced.dtype(), std::move(shape), memory.get(), memory);
-    return memory.get();
+    values[position].second =
+        Array::view(unplaced.dtype(), std::move(shape), bytes, std::move(memory));
+    return bytes;
   }
   void give(int position, const List &list, const TensorType &type) override {
     values[position].second = list.to_port(type);
@@ -150,6 +152,22 @@ NamedValues ProgramState::run(Function &function, const NamedValues &inputs) {
     run(function, InputViews(inputs).inputs, outputs);
   else
     run(function, InputViews(with_planar_images(inputs, function.signature)).inputs, outputs);
+  return std::move(outputs.values);
+}
+
+NamedValues ProgramState::run(Function &function, const NamedArrays &inputs) {
+  if (!function.signature.details.empty())
+    return run(function, NamedValues(inputs.begin(), inputs.end()));
+  auto workspace = function.workspaces.borrow();
+  PoolAllocator::Scope scope(workspace->pool_allocator);
+  RunVector<ArrayView> arrays;
+  RunVector<NamedInput> views;
+  arrays.reserve(inputs.size()); // So that the spans over it stay valid.
+  views.reserve(inputs.size());
+  for (const auto &[name, array] : inputs)
+    views.push_back({name, {InputValue::Kind::tensor, {&arrays.emplace_back(array), 1}}});
+  OwnedOutputs outputs(function.signature.outputs, workspace->output_memory);
+  run(function, views, outputs);
   return std::move(outputs.values);
 }
 

@@ -41,6 +41,7 @@ public:
   void run(Function &function, std::span<const NamedInput> inputs, OutputSink &outputs);
   /// Also converts the pixels given for image inputs, and returns arrays that the caller owns.
   NamedValues run(Function &function, const NamedValues &inputs);
+  NamedValues run(Function &function, const NamedArrays &inputs);
   /// Checks `inputs`, and compiles the variants that a run on them may need, without running any
   /// step.
   void prepare(Function &function, const NamedValues &inputs);

@@ -5,7 +5,7 @@
 #include "support/platform/memory.h"
 #include "support/suggestion.h"
 
-#include <set>
+#include <bit>
 
 namespace sartor {
 
@@ -62,9 +62,14 @@ NamedArrays::NamedArrays(std::initializer_list<Entry> entries) {
 }
 
 NamedArrays NamedArrays::from(std::vector<Entry> entries) {
-  std::set<std::string_view> names;
-  for (const auto &[name, array] : entries)
-    if (!names.insert(name).second) fail("expected each name once, got ", quote(name), " again");
+  // Every run comes here, so the names go into a table with open addressing, in one allocation.
+  std::vector<const std::string *> table(std::bit_ceil(2 * entries.size()));
+  for (const auto &[name, array] : entries) {
+    size_t slot = std::hash<std::string>()(name) & (table.size() - 1);
+    for (; table[slot]; slot = (slot + 1) & (table.size() - 1))
+      if (*table[slot] == name) fail("expected each name once, got ", quote(name), " again");
+    table[slot] = &name;
+  }
   NamedArrays arrays;
   arrays.entries_ = std::move(entries);
   return arrays;
