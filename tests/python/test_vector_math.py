@@ -36,6 +36,51 @@ def test_one_operand(name, cpu):
     check(getattr(sartor, name), getattr(np, name), cpu, np.concatenate([SPECIAL, EVERY_SIZE, x]))
 
 
+@pytest.mark.parametrize("name", ["exp", "log", "tanh", "sin", "cos"])
+def test_float64(name, cpu):
+    every_size = np.random.default_rng(0).integers(0, 2**64, 100_000, np.uint64).view(np.float64)
+    ranges = [np.linspace(-limit, limit, 100_001) for limit in (2, 20, 750)]
+    x = np.concatenate([SPECIAL, [5e-324], every_size, *ranges, np.arange(700_000) * (np.pi / 2)])
+    graph = sartor.Graph()
+    graph.output("y", getattr(sartor, name)(graph.input("x", x.shape, "float64")))
+    actual = sartor.compile(graph, cpu=cpu).run({"x": x})["y"]
+    with np.errstate(all="ignore"):
+        expected = getattr(np, name)(x.astype(np.longdouble)).astype(np.float64)
+    np.testing.assert_allclose(actual, expected, rtol=7e-16, atol=5e-324)
+    assert (np.signbit(actual) == np.signbit(expected))[expected == 0].all()
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "uint16", "int32", "uint32"])
+def test_integer_quotients_through_floats_are_exact(dtype, cpu):
+    limits, random = np.iinfo(dtype), np.random.default_rng(0)
+    spread = random.integers(limits.min, limits.max, 300) >> random.integers(0, limits.bits, 300)
+    x = np.r_[spread, limits.min, limits.min + 1, limits.max - 1, limits.max, 1, -1].astype(dtype)
+    a, b = x[:, None], x[x != 0]
+    graph = sartor.Graph()
+    operands = graph.input("a", a.shape, dtype), graph.input("b", b.shape, dtype)
+    graph.output("y", sartor.truncate_divide(*operands))
+    wide = a.astype(np.int64)
+    expected = ((wide - np.fmod(wide, b)) // b).astype(dtype)
+    np.testing.assert_array_equal(
+        sartor.compile(graph, cpu=cpu).run({"a": a, "b": b})["y"], expected
+    )
+
+
+@pytest.mark.parametrize("dtype", ["int64", "uint64"])
+def test_powers_of_64_bits_wrap(dtype, cpu):
+    random = np.random.default_rng(0)
+    base = np.r_[-4:5, random.integers(-(2**63), 2**63, 40)].astype(dtype)
+    exponent = (random.integers(0, 2**64, 64, np.uint64) >> np.arange(64, dtype=np.uint64)).astype(
+        dtype
+    )
+    exponent = np.append(exponent[exponent >= 0], np.array([0, 2**14, 2**15, 3 * 2**14], dtype))
+    graph = sartor.Graph()
+    graph.output("y", graph.input("a", [49, 1], dtype) ** graph.input("b", exponent.shape, dtype))
+    actual = sartor.compile(graph, cpu=cpu).run({"a": base[:, None], "b": exponent})["y"]
+    expected = [[pow(int(a), int(b), 2**64) for b in exponent] for a in base]
+    assert actual.view(np.uint64).tolist() == expected
+
+
 def test_exp_keeps_subnormal_results(cpu):
     near_the_ends = np.concatenate([np.linspace(-106, -85, 200_000), np.linspace(88, 89, 9999)])
     check(sartor.exp, np.exp, cpu, np.concatenate([SPECIAL, EVERY_SIZE, np.float32(near_the_ends)]))

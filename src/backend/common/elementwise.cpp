@@ -27,13 +27,25 @@ Value absolute(const Site &s) {
   return select(s.x[0] < 0, negative, s.x[0]);
 }
 
+/// A CPU divides integers one lane at a time. In floats of twice their width, the truncated
+/// quotient is exact. LLVM turns a constant divisor into a multiplication, which is faster still.
+Value divided(const Site &s, const Value &divisor) {
+  const Value &x = s.x[0];
+  if (std::max(x.lanes, divisor.lanes) == 0 || dtype_size(x.dtype) > 4 ||
+      match<ops::Constant>(s.node.operands()[1]))
+    return x / divisor;
+  DType real = dtype_size(x.dtype) == 4 ? DType::float64 : DType::float32;
+  Value dividend = convert(x, real);
+  return convert(dividend / convert(divisor, real), x.dtype);
+}
+
 Value integer_quotient(const Site &s) {
   Value is_zero = equal_to(s.x[1], 0);
   s.fail_where(is_zero, s.x[1], {s.node.source_loc(), "the divisor must not be 0, got {}", 0});
-  if (!is_signed_integer(s.x[0].dtype)) return s.x[0] / select(is_zero, 1, s.x[1]);
+  if (!is_signed_integer(s.x[0].dtype)) return divided(s, select(is_zero, 1, s.x[1]));
   // Dividing the lowest integer by -1 would trap.
   Value negates = equal_to(s.x[1], -1);
-  Value quotient = s.x[0] / select(is_zero | negates, 1, s.x[1]);
+  Value quotient = divided(s, select(is_zero | negates, 1, s.x[1]));
   return select(negates, negated(s.x[0]), quotient);
 }
 

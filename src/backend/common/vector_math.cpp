@@ -1,6 +1,7 @@
 // Decimal coefficients are minimax fits, by Lawson's reweighted least squares.
 #include "backend/common/vector_math.h"
 
+#include "backend/common/series_math.h"
 #include "support/dtype/element.h"
 
 #include <bit>
@@ -14,6 +15,8 @@ constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 // Adding this rounds a float32 to an integer, and leaves that in the lowest bits.
 constexpr double rounder = 0x1.8p23;
+// The same for a float64.
+constexpr double wide_rounder = 0x1.8p52;
 
 Value call_outside(std::string_view name, const Values &arguments) {
   return arguments[0].code->call_outside(name, arguments);
@@ -59,7 +62,6 @@ Value wide_log2(const Value &x) {
 
 /// 2^x of a float64, as a float32.
 Value narrowed_exp2(const Value &x) {
-  constexpr double wide_rounder = 0x1.8p52;
   Value limited = clamped(x, 200);
   Value shifted = limited + wide_rounder;
   Value r = (limited - (shifted - wide_rounder)) * std::numbers::ln2;
@@ -69,8 +71,19 @@ Value narrowed_exp2(const Value &x) {
   return convert(mantissa * scale, DType::float32);
 }
 
+Value wide_turned_sine(const Value &magnitude, int quarters) {
+  Value shifted = fma(magnitude, 2 * std::numbers::inv_pi, wide_rounder);
+  Value n = shifted - wide_rounder;
+  Value r = magnitude;
+  for (double part_of_quarter :
+       {0x1.921fb54442d18p0, 0x1.1a62633145c07p-54, -0x1.f1976b7ed8fbcp-110})
+    r = fma(n, -part_of_quarter, r);
+  return sine_in_quadrant(r, bits_of(shifted) + quarters);
+}
+
 /// sin(magnitude + quarters * pi / 2), with Cody-Waite range reduction.
 Value turned_sine(const Value &magnitude, int quarters) {
+  if (magnitude.dtype == DType::float64) return wide_turned_sine(magnitude, quarters);
   Value shifted = fma(magnitude, 2 * std::numbers::inv_pi, rounder);
   Value n = shifted - rounder;
   Value r = magnitude;
@@ -124,20 +137,27 @@ Value with_log_limits(const Value &x, const Value &logarithm) {
 }
 
 Value vector_exp(const Value &x) {
-  if (x.dtype == DType::float64) return call_outside("exp", {x});
+  if (x.dtype == DType::float64) return series_exp(x);
   Value shifted = fma(x, std::numbers::log2e, rounder);
   Value mantissa = exp_of_remainder(x, shifted - rounder, 1);
   // The scaling works on the bits: arithmetic that gives a subnormal costs Intel CPUs 150 cycles,
   // and a GPU may flush its result.
   Value exponent = bits_of(shifted) << 23;
   Value bits = bits_of(mantissa) + exponent;
-  // A subnormal's bits are its value times 2^149. Adding 2^23 rounds that to an integer.
-  Value subnormal_bits = bits_of(bit_cast(bits + (149 << 23), DType::float32) + 0x1p23) -
-                         std::bit_cast<int32_t>(0x1p23F);
-  Value result = bit_cast(select(bits < 1 << 23, subnormal_bits, bits), DType::float32);
-  result = select(x < min_exp_argument, 0, result);
-  Value overflowed = x + infinity; // Or NaN.
-  return select(x <= 88.72283, result, overflowed);
+  auto with_limits = [&] {
+    // A subnormal's bits are its value times 2^149. Adding 2^23 rounds that to an integer.
+    Value subnormal_bits = bits_of(bit_cast(bits + (149 << 23), DType::float32) + 0x1p23) -
+                           std::bit_cast<int32_t>(0x1p23F);
+    Value result = bit_cast(select(bits < 1 << 23, subnormal_bits, bits), DType::float32);
+    result = select(x < min_exp_argument, 0, result);
+    Value overflowed = x + infinity; // Or NaN.
+    return Values{select(x <= 88.72283, result, overflowed)};
+  };
+  if (x.code->is_for_gpu) return with_limits()[0];
+  // The limits take a third of the time, and most vectors are far from them.
+  Value is_extreme = equal_to(apply(Builtin::abs, x) < 87, false);
+  return x.code->branch(x.code->any_lane(is_extreme), with_limits,
+                        [&] { return Values{bit_cast(bits, DType::float32)}; })[0];
 }
 
 Value vector_exp_without_underflow(const Value &x) {
@@ -150,7 +170,7 @@ Value vector_exp_without_underflow(const Value &x) {
 }
 
 Value vector_tanh(const Value &x) {
-  if (x.dtype == DType::float64) return call_outside("tanh", {x});
+  if (x.dtype == DType::float64) return series_tanh(x);
   // In float32, tanh is 1 from 9 on. At 10 the fit exceeds 1 by 2e-6, so the final clamp gives
   // exactly 1 however the terms round: a GPU need not fuse a multiply-add.
   Value t = clamped(x, 10);
@@ -177,7 +197,7 @@ Value vector_erf(const Value &x) {
 }
 
 Value vector_log(const Value &x) {
-  if (x.dtype == DType::float64) return call_outside("log", {x});
+  if (x.dtype == DType::float64) return series_log(x);
   auto [mantissa, exponent] = factored(x);
   Value t = mantissa - 1;
   Value curve = polynomial(t, {-0.499999883, 0.333333255, -0.250015852, 0.200019842, -0.166090432,
@@ -186,16 +206,16 @@ Value vector_log(const Value &x) {
 }
 
 Value vector_sin(const Value &x) {
-  if (x.dtype == DType::float64) return call_outside("sin", {x});
-  if (x.code->is_for_gpu) return call_outside("sinf", {x});
+  std::string_view name = x.dtype == DType::float64 ? "sin" : "sinf";
+  if (x.code->is_for_gpu) return call_outside(name, {x});
   Value of_magnitude = turned_sine(apply(Builtin::abs, x), 0);
-  return unless_far(x, flip_sign(of_magnitude, sign_bit_of(x)), "sinf");
+  return unless_far(x, flip_sign(of_magnitude, sign_bit_of(x)), name);
 }
 
 Value vector_cos(const Value &x) {
-  if (x.dtype == DType::float64) return call_outside("cos", {x});
-  if (x.code->is_for_gpu) return call_outside("cosf", {x});
-  return unless_far(x, turned_sine(apply(Builtin::abs, x), 1), "cosf");
+  std::string_view name = x.dtype == DType::float64 ? "cos" : "cosf";
+  if (x.code->is_for_gpu) return call_outside(name, {x});
+  return unless_far(x, turned_sine(apply(Builtin::abs, x), 1), name);
 }
 
 Value arctan2_by(const Value &y, const Value &x, Value (*arctan)(const Value &slope)) {

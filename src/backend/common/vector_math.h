@@ -1,5 +1,6 @@
 // Vectorised transcendental functions. float32 uses range reduction and polynomial or rational
-// approximations in registers. float64 goes through `Code::call_outside`, lane by lane.
+// approximations in registers. In float64, exp, log, tanh, sin and cos use series_math.h, and the
+// others go through `Code::call_outside`, lane by lane.
 #pragma once
 
 #include "backend/common/code.h"

@@ -2,6 +2,7 @@
 // for float64, and its float32 ones are inaccurate. These do not rely on a fused multiply-add.
 #include "backend/gpu/shader.h"
 
+#include "backend/common/series_math.h"
 #include "backend/common/vector_math.h"
 
 #include <cmath>
@@ -11,76 +12,8 @@ namespace sartor::codegen::gpu {
 namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
-// `ln2_high` has 32 significant bits, so that its product with an exponent is exact.
-constexpr double ln2_high = 0x1.62e42feep-1, ln2_low = 0x1.a39ef35793c76p-33;
 
-int mantissa_bits(const Value &x) { return x.dtype == DType::float64 ? 52 : 23; }
-int exponent_bias(const Value &x) { return x.dtype == DType::float64 ? 1023 : 127; }
 Value as_word(const Value &x) { return convert(x, DType::uint64); }
-
-template <typename Coefficient>
-Value series(const Value &x, int terms, Coefficient coefficient) {
-  std::vector<double> coefficients;
-  coefficients.reserve(terms);
-  for (int i = 0; i < terms; ++i) coefficients.push_back(coefficient(i));
-  return polynomial(x, coefficients);
-}
-
-double sign_of_term(int i) { return i % 2 == 0 ? 1 : -1; }
-double factorial(int n) { return n == 0 ? 1 : n * factorial(n - 1); }
-
-/// x * 2^exponent, in two steps since 2^exponent itself may be out of range.
-Value scaled(const Value &x, const Value &exponent) {
-  auto power = [&](const Value &part) {
-    return bit_cast(convert(part + exponent_bias(x), bits_of(x).dtype) << mantissa_bits(x),
-                    x.dtype);
-  };
-  Value half = exponent >> 1;
-  Value partly = x * power(half);
-  return partly * power(exponent - half);
-}
-
-/// |x| = mantissa * 2^exponent, with a uint64 and an int32.
-struct Parts {
-  explicit Parts(const Value &x) {
-    Value bits = as_word(bits_of(apply(Builtin::abs, x)));
-    Value field = convert(bits >> mantissa_bits(x), DType::int32);
-    int64_t hidden = int64_t{1} << mantissa_bits(x);
-    mantissa = select(equal_to(field, 0), bits, (bits & (hidden - 1)) | hidden);
-    exponent = max(field, 1) - (exponent_bias(x) + mantissa_bits(x));
-  }
-
-  Value mantissa, exponent;
-};
-
-Value exponential(const Value &x) {
-  Value limited = min(800, max(-800, x));
-  Value n = apply(Builtin::rint, limited * std::numbers::log2e);
-  Value r = limited - n * ln2_high;
-  r = r - n * ln2_low;
-  return scaled(series(r, 15, [](int i) { return 1 / factorial(i); }), convert(n, DType::int32));
-}
-
-Value logarithm(const Value &x) {
-  // A subnormal's integer mantissa converts to a normal float.
-  Parts parts(x);
-  Value bits = bits_of(convert(parts.mantissa, x.dtype));
-  Value shift = (bits - std::bit_cast<int64_t>(std::numbers::sqrt2 / 2)) >> 52;
-  Value mantissa = bit_cast(bits - (shift << 52), x.dtype);
-  Value exponent = convert(convert(shift, DType::int32) + parts.exponent, x.dtype);
-  Value s = mantissa - 1;
-  s = s / (mantissa + 1);
-  Value small =
-      fma(s, series(s * s, 12, [](int i) { return 2.0 / (2 * i + 1); }), exponent * ln2_low);
-  return with_log_limits(x, fma(exponent, ln2_high, small));
-}
-
-Value hyperbolic_tangent(const Value &x) {
-  Value twice = min(50, apply(Builtin::abs, x) * 2);
-  Value near = twice * series(twice, 20, [](int i) { return 1 / factorial(i + 1); });
-  Value growth = select(twice < 1, near, exponential(twice) - 1);
-  return flip_sign(growth / (growth + 2), sign_bit_of(x));
-}
 
 /// Uses the series for erf that has no negative term, and so no cancellation.
 Value error_function(const Value &x) {
@@ -92,7 +25,7 @@ Value error_function(const Value &x) {
         return Values{fma(total[0], square / (convert(terms - i, x.dtype) + 0.5), 1)};
       })[0];
   Value area = sum * t * (2 * std::numbers::inv_sqrtpi);
-  area = area * exponential(negated(square));
+  area = area * series_exp(negated(square));
   return flip_sign(select(equal_to(t, 6), 1, min(1, area)), sign_bit_of(x));
 }
 
@@ -137,7 +70,7 @@ constexpr std::array<uint64_t, 22> quarter_turns{0,
 /// turns modulo 4, and the remaining angle.
 std::pair<Value, Value> in_quarter_turns(const Value &x) {
   bool is_wide = x.dtype == DType::float64;
-  Parts parts(x);
+  FloatParts parts(x);
   // Earlier bits of 2 / pi contribute only multiples of 2 pi.
   Value first_bit = max(parts.exponent + 126, 0);
   Value first_word = first_bit >> 6, shift = as_word(first_bit & 63);
@@ -173,15 +106,7 @@ Value turned_sine(const Value &x, int quarters) {
   Value is_near = magnitude < 0.75;
   Value quadrant = select(is_near, 0, turns) + quarters;
   Value r = select(is_near, magnitude, rest);
-  Value square = r * r;
-  int terms = x.dtype == DType::float64 ? 9 : 5;
-  Value odd =
-      series(square, terms - 1, [](int i) { return -sign_of_term(i) / factorial(2 * i + 3); });
-  Value sine = fma(r * square, odd, r);
-  Value cosine =
-      series(square, terms + 1, [](int i) { return sign_of_term(i) / factorial(2 * i); });
-  Value value = select(equal_to(quadrant & 1, 0), sine, cosine);
-  value = select(equal_to(quadrant & 2, 0), value, negated(value));
+  Value value = sine_in_quadrant(r, quadrant);
   return select(magnitude < infinity, value, std::numeric_limits<double>::quiet_NaN());
 }
 
@@ -189,7 +114,7 @@ Value arctangent(const Value &slope) {
   // Each step halves the angle.
   Value t = slope;
   for (int i = 0; i < 2; ++i) t = t / (apply(Builtin::sqrt, fma(t, t, 1)) + 1);
-  return t * series(t * t, 13, [](int i) { return 4 * sign_of_term(i) / (2 * i + 1); });
+  return t * power_series(t * t, 13, [](int i) { return 4 * sign_of_term(i) / (2 * i + 1); });
 }
 
 /// A small integer exponent uses repeated squaring, so that representable results are exact.
@@ -202,21 +127,22 @@ Value power(const Value &x, const Value &y) {
     product = select(equal_to(count & (1 << bit), 0), product, product * square);
   product = select(y < 0, 1 / product, product);
   Value is_whole = equal_to(convert(count, x.dtype), apply(Builtin::abs, y));
-  return with_power_limits(x, y, select(is_whole, product, exponential(logarithm(magnitude) * y)));
+  return with_power_limits(x, y, select(is_whole, product, series_exp(series_log(magnitude) * y)));
 }
 
 /// Long division of the mantissas, which is exact.
 Value modulo(const Value &x, const Value &y) {
-  Parts dividend(x), divisor(y);
+  FloatParts dividend(x), divisor(y);
   Value modulus = max(divisor.mantissa, 1);
   Value distance = dividend.exponent - divisor.exponent;
-  int step = 63 - mantissa_bits(x);
+  int step = 63 - mantissa_bits_of(x);
   Value rest = x.code->loop(
       0, distance, step, {dividend.mantissa % modulus}, [&](const Value &done, const Values &left) {
         return Values{(left[0] << as_word(min(distance - done, step))) % modulus};
       })[0];
   Value size = apply(Builtin::abs, x), limit = apply(Builtin::abs, y);
-  Value result = flip_sign(scaled(convert(rest, x.dtype), divisor.exponent), sign_bit_of(x));
+  Value result =
+      flip_sign(times_power_of_two(convert(rest, x.dtype), divisor.exponent), sign_bit_of(x));
   Value is_defined = size < infinity;
   is_defined = is_defined & (0 < limit);
   return select(is_defined, select(size < limit, x, result),
@@ -230,9 +156,6 @@ Value Shader::call_outside(std::string_view name, const Values &arguments) {
   if (name == "sin" || name == "sinf") return flip_sign(turned_sine(x, 0), sign_bit_of(x));
   if (name == "cos" || name == "cosf") return turned_sine(x, 1);
   if (name == "fmod" || name == "fmodf") return modulo(x, arguments[1]);
-  if (name == "exp") return exponential(x);
-  if (name == "log") return logarithm(x);
-  if (name == "tanh") return hyperbolic_tangent(x);
   if (name == "erf") return error_function(x);
   if (name == "atan2") return arctan2_by(x, arguments[1], arctangent);
   if (name == "pow") return power(x, arguments[1]);

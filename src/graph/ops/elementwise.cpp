@@ -15,14 +15,35 @@ Tensor fixed_integer_power(Tensor base, int64_t exponent) {
   return product;
 }
 
+/// (1 + t)^m by the binomial theorem, for an int64 or uint64 t whose fourth power wraps to 0.
+Tensor binomial_power(const Tensor &t, const Tensor &m) {
+  constexpr auto inverse_of_three = static_cast<int64_t>(0xaaaaaaaaaaaaaaab);
+  Tensor half = right_shift(m, 1);
+  Tensor pairs = half * bitwise_or(m - 1, 1);
+  Tensor third = astype(constant(graph_of(t), Array::scalar(inverse_of_three)), t.dtype());
+  Tensor triples = pairs * (m - 2);
+  return ((triples * third * t + pairs) * t + m) * t + 1;
+}
+
 Tensor integer_power(const Tensor &base, const Tensor &exponent) {
+  // After 14 squarings, an even 64-bit number is 0, and an odd one is 1 plus a multiple of 2^16.
+  constexpr int64_t wide_squarings = 14;
+  bool is_wide = dtype_bits(base.dtype()) == 64;
+  std::vector<Tensor> bits{scalar_like(base, 1)};
+  while (std::ssize(bits) < (is_wide ? wide_squarings : dtype_size(base.dtype()) * 8))
+    bits.push_back(bits.back() + bits.back());
+  // From the highest bit down, each step needs only the one before, so a kernel can end anywhere.
   Tensor product = scalar_like(base, 1);
-  Tensor squared = base;
-  Tensor bit = scalar_like(base, 1);
-  for (int64_t i = 0; i < dtype_size(base.dtype()) * 8; ++i) {
-    product = product * where(equal(bitwise_and(exponent, bit), 0), 1, squared);
-    squared = squared * squared;
-    bit = bit + bit;
+  for (const Tensor &bit : bits | std::views::reverse) {
+    Tensor factor = where(equal(bitwise_and(exponent, bit), 0), 1, base);
+    product = product * product * factor;
+  }
+  if (is_wide) {
+    Tensor squared = fixed_integer_power(base, int64_t{1} << wide_squarings);
+    Tensor rest = right_shift(exponent, wide_squarings);
+    Tensor of_even = astype(equal(rest, 0), base.dtype());
+    Tensor of_odd = binomial_power(squared - 1, rest);
+    product = product * where(equal(squared, 0), of_even, of_odd);
   }
   // The powers of 1 and -1 depend on the lowest bit alone, so they hold for either sign.
   Tensor inverse = where(equal(abs(base), 1), product, 0);

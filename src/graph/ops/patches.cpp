@@ -107,9 +107,53 @@ TensorType Col2im::infer() const {
   return {x.dtype(), joined(Shape{x.dim(0), channels}, sizes)};
 }
 
+namespace {
+
+/// `col2im` without a scatter, for windows that tile the image or that step by one pixel. Null for
+/// others.
+Tensor fold_by_views(const Tensor &columns, const WindowGeometry &g, const Shape &shape) {
+  constexpr int64_t max_summed_slices = 49;
+  std::optional<Ints> kernel = to_static(g.kernel);
+  if (!kernel) return {};
+  Ints ones(g.axes(), 1);
+  bool tiles = g.strides == *kernel && g.dilations == ones;
+  if (!tiles && (g.strides != ones || element_count(*kernel) > max_summed_slices)) return {};
+  Dim planes = shape[0] * shape[1];
+  Tensor taps = reshape(columns, joined(Shape{planes}, g.kernel, g.output));
+  if (tiles) {
+    Ints order{0};
+    Shape covered{planes}, before{0}, after{0};
+    for (int64_t i = 0; i < g.axes(); ++i) {
+      order.insert(order.end(), {1 + g.axes() + i, 1 + i});
+      covered.push_back(g.output[i] * g.kernel[i]);
+      before.push_back(0 - g.before[i]);
+      after.push_back(g.input[i] + g.before[i] - covered.back());
+    }
+    return reshape(pad_ends(reshape(transpose(taps, order), covered), 0, before, after), shape);
+  }
+  Shape before(g.axes() + 1, 0), after = before;
+  for (int64_t i = 0; i < g.axes(); ++i) {
+    before.push_back(g.span(i) - 1 - g.before[i]);
+    after.push_back(g.input[i] + g.before[i] - g.output[i]);
+  }
+  Tensor padded = pad_ends(taps, 0, before, after), total;
+  for_each_index(*kernel, [&](const Ints &tap) {
+    Shape starts = joined(Shape{0}, to_shape(tap));
+    for (int64_t i = 0; i < g.axes(); ++i)
+      starts.push_back(g.span(i) - 1 - tap[i] * g.dilations[i]);
+    Tensor term = slice_view(padded, starts, joined(Shape{planes}, to_shape(ones), g.input),
+                             Ints(padded.rank(), 1));
+    total = total ? total + term : term;
+  });
+  return reshape(total, shape);
+}
+
+} // namespace
+
 Tensor Col2im::decompose() const {
   WindowGeometry g(sizes, kernel, Steps::of(*this));
   Shape shape = infer().shape;
+  if (Tensor image = fold_by_views(x, g, shape)) return image;
   Dim planes = shape[0] * shape[1];
   Tensor places = reshape(g.tap_positions(graph_of(x)), {g.taps() * g.windows()});
   Tensor terms = transpose(reshape(x, {planes, places.dim(0)}));

@@ -102,6 +102,14 @@ def test_label_encoder(version):
     check("LabelEncoder", COARSE, version, keys_floats=floats, values_int64s=[5, 6, 7, 8, 9])
 
 
+@pytest.mark.parametrize(
+    "keys", [[5, -2, 5, 9], [7, 10**12, -(10**15)], [-(2**63), 1 - 2**63], [2**63 - 2, 2**63 - 1]]
+)
+def test_label_encoder_with_keys_near_and_far(keys):
+    x = np.array([*keys, -(2**63), 2**63 - 1, 2**63 - 3, *range(-4, 12)])
+    check("LabelEncoder", x, 4, keys_int64s=keys, values_int64s=range(len(keys)), default_int64=77)
+
+
 def test_label_encoder_with_tensors():
     lists = {"keys_tensor": tensor([1, 2.0]), "values_tensor": tensor([0.1, 0.2])}
     check("LabelEncoder", COARSE.astype(np.float64), 4, default_tensor=tensor([3.0]), **lists)

@@ -16,6 +16,15 @@ def windows(x):
     return sliding_window_view(padded, (3, 3), (2, 3))[:, :, ::2, :, :, ::2]
 
 
+def folding(name, sizes, kernel, windows, **steps):
+    return Case(
+        f"col2im {name}",
+        lambda x: s.col2im(x, sizes, kernel, **steps),
+        lambda x: by_onnxruntime("Col2Im", [x, np.array(sizes), np.array(kernel)], **steps),
+        [normal(2, 18, windows)],
+    )
+
+
 CANCELLING = ("col2im", "locally_connected", "stencil")
 CASES = [
     Case(
@@ -30,6 +39,8 @@ CASES = [
         lambda x: by_onnxruntime("Col2Im", [x, np.array([7, 5]), np.array([3, 2])], **STEPS),
         [normal(2, 18, 15)],
     ),
+    folding("by single pixels", [7, 5], [3, 2], 40, pads=[3, 0, 0, 2], dilations=[1, 2]),
+    folding("of tiles", [7, 5], [3, 2], 6, pads=[1, 0, 0, 2], strides=[3, 2]),
     Case(
         "locally_connected",
         lambda x, w: s.locally_connected(x, w, **STEPS),

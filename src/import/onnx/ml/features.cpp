@@ -92,9 +92,28 @@ Tensor search_keys(const Tensor &x, const Array &keys, bool matches_nan) {
   return nan_position < count ? where(isnan(x), nan_position, found) : found;
 }
 
+/// For each element of `x`, the entry of `values` for the first equal key. The last entry is for
+/// elements that have none. Integer keys that lie close together index a table directly.
+Tensor encode_keys(const Tensor &x, const Array &keys, const Tensor &values, bool matches_nan) {
+  constexpr int64_t min_table_entries = 4096, entries_per_key = 16;
+  if (is_float(x.dtype())) return take(values, search_keys<double>(x, keys, matches_nan), 0);
+  Ints numbers = get_elements<int64_t>(keys);
+  int64_t low = numbers.empty() ? 0 : std::ranges::min(numbers);
+  int64_t high = numbers.empty() ? 0 : std::ranges::max(numbers);
+  if (low == INT64_MIN || high == INT64_MAX ||
+      __int128_t{high} - low > min_table_entries + entries_per_key * keys.size())
+    return take(values, search_keys<int64_t>(x, keys, false), 0);
+  // The first and the last entry are for all that lies outside the keys' range.
+  Ints positions(high - low + 3, keys.size());
+  for (int64_t i = keys.size(); i-- > 0;) positions[numbers[i] - low + 1] = i;
+  Tensor table = take(values, constant(graph_of(x), Array::from(positions)), 0);
+  return take(table, minimum(maximum(astype(x, DType::int64), low - 1), high + 1) - (low - 1), 0);
+}
+
 Results one_hot_encoder(Node &n) {
   Array categories = Array::from(n.attribute<Ints>("cats_int64s"));
-  Tensor positions = search_keys<int64_t>(astype(n.input(0), DType::int64), categories, false);
+  Tensor numbers = constant(n.graph, Array::from(axis_range(0, categories.size() + 1)));
+  Tensor positions = encode_keys(astype(n.input(0), DType::int64), categories, numbers, false);
   if (!n.flag("zeros", true)) {
     Tensor unknown = sum(astype(equal(positions, categories.size()), DType::int64));
     n.require({Relation::equal, n.sizes_of(unknown)[0], 0,
@@ -127,11 +146,9 @@ Results label_encoder(Node &n) {
   Array fallback = n.has("default_tensor")    ? n.attribute<Array>("default_tensor")
                    : is_float(values.dtype()) ? real
                                               : integer;
-  Tensor positions = is_float(x.dtype()) ? search_keys<double>(x, keys, matches_nan)
-                                         : search_keys<int64_t>(x, keys, false);
   Tensor listed = constant(n.graph, values);
   Tensor last = constant(n.graph, converted(fallback, values.dtype()).reshaped({1}));
-  return take(concatenate({listed, last}, 0), positions, 0);
+  return encode_keys(x, keys, concatenate({listed, last}, 0), matches_nan);
 }
 
 Results array_feature_extractor(Node &n) {
