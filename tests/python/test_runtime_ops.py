@@ -128,7 +128,11 @@ def test_non_max_suppression_of_many_boxes(dtype, shape, most, threshold):
 
 
 @pytest.mark.parametrize(
-    "shape", [(1, 2**15), (1, 2 * 3**5 * 35), (1, 10_007), (40, 360), (3, 12), (3, 45), (9, 997)]
+    "shape",
+    [
+        *[(1, 2**15), (1, 2 * 3**5 * 35), (1, 10_007), (40, 360), (3, 12), (3, 45), (9, 997)],
+        *[(17, 2048), (2, 2050), (4, 31**3), (9, 29 * 31), (4, 1031), (9, 1)],
+    ],
 )
 def test_fft_of_long_rows_and_of_many(shape):
     real, imaginary = np.random.default_rng(0).standard_normal((2, *shape))
@@ -137,6 +141,21 @@ def test_fft_of_long_rows_and_of_many(shape):
     for result, transform in zip(results, [np.fft.fft, np.fft.ifft], strict=True):
         expected = transform(x.astype("complex128")).astype("complex64")
         assert_close_in_norm(result.view("float32"), expected.view("float32"), 2e-7)
+
+
+@pytest.mark.parametrize("length", [2, 6, 400, 401, 2 * 37, 4096, 4100])
+def test_fft_of_real_rows(length):
+    x = np.random.default_rng(0).standard_normal((19, length)).astype("float32")
+    x[3] = np.nan
+    half, padded, whole = run(lambda x: [s.rfft(x), s.rfft(x, 2 * length), s.fft(x)], x)
+    wide = np.delete(x, 3, 0).astype("float64")
+    for result, expected in [
+        (half, np.fft.rfft(wide)),
+        (padded, np.fft.rfft(wide, 2 * length)),
+        (whole, np.fft.fft(wide)),
+    ]:
+        expected = expected.astype("complex64").view("float32")
+        assert_close_in_norm(np.delete(result, 3, 0).view("float32"), expected, 2e-7)
 
 
 def plain_lu(a):

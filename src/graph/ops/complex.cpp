@@ -161,7 +161,10 @@ TensorType ComplexToPairs::infer() const {
 }
 
 Tensor ComplexToPairs::decompose() const {
-  return concatenate({expand_dims(real(x), -1), expand_dims(imag(x), -1)}, -1);
+  // Unlike a concatenation of the parts, this is one kernel.
+  Tensor twice = broadcast_to(expand_dims(x, -1), infer().shape);
+  Tensor re = real(twice), im = imag(twice);
+  return where(constant(graph_of(x), Array::from(std::vector{true, false})), re, im);
 }
 
 MakeComplex::Gradients MakeComplex::gradient(const Tensor &, const Tensor &dy) const {

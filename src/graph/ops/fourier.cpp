@@ -66,6 +66,9 @@ struct Transform {
 } // namespace
 
 TensorType FourierRows::infer() const {
+  // Only the CPU back end gives it real rows, for the first half of their spectrum.
+  if (x.rank() >= 2 && x.dim(-1) == 1 && !inverse)
+    return {x.dtype(), joined(matrix_batch(x.shape()), Shape{x.dim(-2) / 2 + 1, 2})};
   if (x.rank() < 2 || x.dim(-1) != 2) fail("x must hold rows of pairs, got ", x.type());
   return x.type();
 }

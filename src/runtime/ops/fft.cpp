@@ -1,239 +1,273 @@
-// The discrete Fourier transform at any length, in O(n log n) and in float64.
+// The discrete Fourier transform at any length, in O(n log n) and in float64. The length alone
+// chooses the algorithm. Each has a `Workspace`, and takes up to `batch` rows in a call.
 #include "runtime/ops/runtime_op.h"
 
-#include "runtime/ops/workspace.h"
+#include "runtime/ops/fft_packets.h"
 
 #include <bit>
-#include <cmath>
-#include <numbers>
 
-namespace sartor {
+namespace sartor::fourier {
 namespace {
 
-/// The real and the imaginary part, in one register.
-using Complex = Simd<double, 2>::Vector;
-using Signal = ScratchArray<Complex>;
+/// The approximate costs of a sine with its cosine, and of a product of complex numbers.
+constexpr int64_t root_cycles = 60, product_cycles = 3;
 
-/// A pass costs `radix` operations per element. Above this radix, Bluestein's algorithm is cheaper.
-constexpr int64_t max_radix = 31;
-
-Complex conjugate(Complex a) { return Complex{a[0], -a[1]}; }
-Complex times_minus_i(Complex a) { return Complex{a[1], -a[0]}; }
-Complex times(Complex a, Complex b) {
-  return a * b[0] + Complex{a[1], a[0]} * Complex{-b[1], b[1]};
+Signals wide_rows(const ScratchArray<Complex> &array, int64_t length) {
+  return {reinterpret_cast<std::byte *>(array.data()), true, false, length, 1};
 }
 
-/// The approximate costs of a sine with its cosine, and of a pass for each element.
-constexpr int64_t root_cycles = 60, pass_cycles = 3;
-
-/// exp(-2 pi i * step / steps).
-Complex root_of_unity(int64_t step, int64_t steps) {
-  double angle = -2 * std::numbers::pi * static_cast<double>(step) / static_cast<double>(steps);
-  return Complex{std::cos(angle), std::sin(angle)};
+Signals with_strides(Signals signals, int64_t signal_stride, int64_t element_stride) {
+  signals.signal_stride = signal_stride;
+  signals.element_stride = element_stride;
+  return signals;
 }
 
-/// Writes each of the `steps` roots of unity. Most follow from others by symmetry.
-void write_roots(Complex *roots, int64_t steps, Workers workers) {
-  int64_t quarter = steps / 4;
-  bool has_quarters = steps % 4 == 0;
-  workers.for_ranges(steps / (has_quarters ? 8 : 2) + 1, root_cycles, [=](int64_t i, int64_t end) {
-    auto write_rotations = [&](int64_t step, Complex root) {
-      for (; step < steps; step += quarter, root = times_minus_i(root)) roots[step] = root;
-    };
-    for (; i < end; ++i) {
-      Complex root = root_of_unity(i, steps);
-      if (has_quarters) {
-        if (i > 0) write_rotations(quarter - i, times_minus_i(conjugate(root)));
-        write_rotations(i, root);
-      } else {
-        if (i > 0) roots[steps - i] = conjugate(root);
-        roots[i] = root;
-      }
-    }
-  });
-}
-
-/// Empty where the length has a prime factor beyond `max_radix`.
-std::optional<RunVector<int64_t>> radices_of(int64_t length) {
-  RunVector<int64_t> radices;
-  for (; length % 4 == 0; length /= 4) radices.push_back(4);
-  for (int64_t radix = 2; radix <= max_radix; ++radix)
-    for (; length % radix == 0; length /= radix) radices.push_back(radix);
-  return length == 1 ? std::optional(radices) : std::nullopt;
-}
-
-/// Stockham's algorithm, which needs no reordering, for a length with only small factors.
-class MixedRadix {
+/// Short rows, with one in each lane.
+class ShortTransform {
 public:
-  MixedRadix(int64_t length, Workers workers)
-      : length_(length), radices_(radices_of(length).value()), roots_(length) {
-    write_roots(roots_.data(), length, workers);
-  }
+  static constexpr int batch = lanes;
+  using Workspace = ScratchArray<Packet>;
 
-  int64_t buffer_length() const { return length_; }
-  int64_t cycles() const { return length_ * pass_cycles * (std::ssize(radices_) + 1); }
+  ShortTransform(int64_t length, Workers /*workers*/, bool is_real = false)
+      : plan_(length, is_real) {}
 
-  /// Transforms `x`, and returns whichever of the two buffers holds the result.
-  Complex *operator()(Complex *x, Complex *spare, Workers workers) const {
-    int64_t stride = 1;
-    for (int64_t radix : radices_) {
-      workers.for_ranges(length_ / radix, radix * pass_cycles, [&](int64_t first, int64_t end) {
-        if (radix == 4)
-          pass(x, spare, std::integral_constant<int64_t, 4>(), stride, first, end);
-        else if (radix == 2)
-          pass(x, spare, std::integral_constant<int64_t, 2>(), stride, first, end);
-        else if (radix == 3)
-          pass(x, spare, std::integral_constant<int64_t, 3>(), stride, first, end);
-        else if (radix == 5)
-          pass(x, spare, std::integral_constant<int64_t, 5>(), stride, first, end);
-        else
-          pass(x, spare, radix, stride, first, end);
-      });
-      std::swap(x, spare);
-      stride *= radix;
-    }
-    return x;
+  int64_t cycles() const { return plan_.cycles(); }
+  Workspace make_workspace(int /*threads*/) const { return Workspace(plan_.length); }
+
+  void operator()(const Signals &source, const Signals &target, int count, Workspace &work,
+                  Workers /*workers*/) const {
+    transform_packets(plan_, source, target, count, work.data());
   }
 
 private:
-  using Butterfly = std::array<Complex, max_radix>;
-
-  /// The transform of `radix` elements that lie `gap` apart.
-  void butterfly(const Complex *x, auto radix, int64_t gap, Butterfly &y) const {
-    if (radix == 2) {
-      y[0] = x[0] + x[gap];
-      y[1] = x[0] - x[gap];
-    } else if (radix == 4) {
-      Complex even_sum = x[0] + x[2 * gap], even_difference = x[0] - x[2 * gap];
-      Complex odd_sum = x[gap] + x[3 * gap], odd_difference = x[gap] - x[3 * gap];
-      Complex turned = times_minus_i(odd_difference);
-      y[0] = even_sum + odd_sum;
-      y[1] = even_difference + turned;
-      y[2] = even_sum - odd_sum;
-      y[3] = even_difference - turned;
-    } else {
-      for (int64_t k = 0; k < radix; ++k) {
-        y[k] = x[0];
-        for (int64_t j = 1, turn = k; j < radix; ++j, turn += turn + k < radix ? k : k - radix)
-          y[k] += times(x[j * gap], roots_[turn * gap]);
-      }
-    }
-  }
-
-  /// Splits each of `stride` interleaved transforms into `radix` shorter ones. Computes only the
-  /// butterflies from `begin` to `end`.
-  void pass(const Complex *x, Complex *result, auto radix, int64_t stride, int64_t begin,
-            int64_t end) const {
-    int64_t gap = length_ / radix;
-    Butterfly y, twiddles;
-    for (int64_t first = begin - begin % stride, at = begin; first < end; first += stride) {
-      for (int64_t k = 1; k < radix; ++k) twiddles[k] = roots_[first * k];
-      for (int64_t stop = std::min(first + stride, end); at < stop; ++at) {
-        butterfly(x + at, radix, gap, y);
-        Complex *target = result + first * (radix - 1) + at;
-        target[0] = y[0];
-        for (int64_t k = 1; k < radix; ++k) target[k * stride] = times(y[k], twiddles[k]);
-      }
-    }
-  }
-
-  int64_t length_;
-  RunVector<int64_t> radices_;
-  Signal roots_;
+  PacketPlan plan_;
 };
 
+/// The four-step algorithm. A row is seen as a matrix, whose columns are transformed and
+/// multiplied by twiddle factors. The transforms of its rows are then the result's columns.
+class LongTransform {
+public:
+  static constexpr int batch = 1;
+  struct Workspace {
+    ScratchArray<Complex> matrix;
+    /// These two have a part for each share of the work.
+    ScratchArray<Packet> packets;
+    ScratchArray<Complex> factors;
+    int64_t shares;
+  };
+
+  LongTransform(int64_t length, Workers /*workers*/)
+      : down_(height_for(length)), across_(length / down_.length), fine_roots_(across_.length),
+        lane_factors_(down_.length) {
+    for (int64_t i = 0; i < across_.length; ++i) fine_roots_[i] = root_of_unity(i, length);
+    ScratchArray<Complex> powers(down_.length);
+    for (int lane = 0; lane < lanes; ++lane) {
+      write_powers(lane, powers.data());
+      for (int64_t k = 0; k < down_.length; ++k) {
+        lane_factors_[k].real[lane] = powers[k].real;
+        lane_factors_[k].imag[lane] = powers[k].imag;
+      }
+    }
+  }
+
+  int64_t cycles() const {
+    return (down_.cycles() * across_.length + across_.cycles() * down_.length) / lanes;
+  }
+
+  Workspace make_workspace(int threads) const {
+    int64_t shares = std::min<int64_t>(threads, ceil_divide(across_.length, lanes));
+    return {ScratchArray<Complex>(down_.length * matrix_stride()),
+            ScratchArray<Packet>(shares * across_.length),
+            ScratchArray<Complex>(shares * down_.length), shares};
+  }
+
+  void operator()(const Signals &source, const Signals &target, int /*count*/, Workspace &work,
+                  Workers workers) const {
+    int64_t height = down_.length, width = across_.length;
+    Signals matrix = wide_rows(work.matrix, matrix_stride());
+    auto in_packets = [&](int64_t signals, auto transform) {
+      int64_t packets = ceil_divide(signals, lanes);
+      workers.for_each(work.shares, [&](int64_t share) {
+        for (int64_t i = packets * share / work.shares; i < packets * (share + 1) / work.shares;
+             ++i)
+          transform(share, i * lanes,
+                    static_cast<int>(std::min<int64_t>(lanes, signals - i * lanes)));
+      });
+    };
+    in_packets(width, [&](int64_t share, int64_t column, int count) {
+      Complex *factors = &work.factors[share * height];
+      write_powers(column, factors);
+      transform_packets(down_, with_strides(source.at(column), 1, width),
+                        with_strides(matrix.at(column), 1, matrix_stride()), count,
+                        &work.packets[share * width], {lane_factors_.data(), factors});
+    });
+    in_packets(height, [&](int64_t share, int64_t row, int count) {
+      transform_packets(across_, matrix.at(row * matrix_stride()),
+                        with_strides(target.at(row), 1, height), count,
+                        &work.packets[share * width]);
+    });
+  }
+
+private:
+  /// The largest divisor up to the square root.
+  static int64_t height_for(int64_t length) {
+    int64_t height = 1;
+    for (int64_t divisor = 2; divisor * divisor <= length; ++divisor)
+      if (length % divisor == 0) height = divisor;
+    return height;
+  }
+
+  /// Padded, since a power of two would put a whole column into one set of the cache.
+  int64_t matrix_stride() const { return round_up(across_.length, 2 * lanes) + lanes; }
+
+  /// The twiddle factors of one column, each as the product of a coarse and a fine root.
+  void write_powers(int64_t column, Complex *powers) const {
+    for (int64_t k = 0, coarse = 0, fine = 0; k < down_.length; ++k) {
+      powers[k] = times(down_.roots[coarse], fine_roots_[fine]);
+      fine += column;
+      if (fine >= across_.length) fine -= across_.length, ++coarse;
+    }
+  }
+
+  PacketPlan down_, across_;
+  ScratchArray<Complex> fine_roots_;
+  /// The twiddle factors of the first packet of columns.
+  ScratchArray<Packet> lane_factors_;
+};
+
+int64_t padded_for_chirp(int64_t length) {
+  return static_cast<int64_t>(std::bit_ceil<uint64_t>(2 * length - 1));
+}
+
+Complex load_number(const Signals &row, int64_t index) {
+  Complex x{};
+  if (row.is_wide) {
+    x = load_unaligned<Complex>(row.bytes, index);
+  } else {
+    auto narrow = load_unaligned<ComplexOf<float>>(row.bytes, index);
+    x = {narrow.real, narrow.imag};
+  }
+  return row.conjugates ? conjugate(x) : x;
+}
+
+void store_number(const Signals &row, int64_t index, Complex x) {
+  if (row.conjugates) x = conjugate(x);
+  if (row.is_wide) return store_unaligned(row.bytes, index, x);
+  store_unaligned(row.bytes, index,
+                  ComplexOf<float>{static_cast<float>(x.real), static_cast<float>(x.imag)});
+}
+
 /// Bluestein's algorithm: the transform as a convolution with a chirp, padded to a power of two.
+template <typename Transform>
 class ChirpTransform {
 public:
+  static constexpr int batch = Transform::batch;
+  struct Workspace {
+    ScratchArray<Complex> rows;
+    typename Transform::Workspace inner;
+  };
+
   ChirpTransform(int64_t length, Workers workers)
-      : length_(length), padded_(static_cast<int64_t>(std::bit_ceil<uint64_t>(2 * length - 1))),
-        transform_(padded_, workers), chirp_(length), filter_(padded_) {
+      : length_(length), padded_(padded_for_chirp(length)), transform_(padded_, workers),
+        chirp_(length), filter_(padded_) {
     std::fill_n(filter_.data(), padded_, Complex{});
+    Complex scale{1 / static_cast<double>(padded_), 0};
     workers.for_ranges(length, root_cycles, [&](int64_t first, int64_t end) {
       // The square of i is kept within one period, so that the angle stays exact.
       auto square = static_cast<int64_t>(__int128_t{first} * first % (2 * __int128_t{length}));
       for (int64_t i = first; i < end; square = (square + 2 * i + 1) % (2 * length), ++i) {
         chirp_[i] = root_of_unity(square, 2 * length);
-        filter_[i] = filter_[i == 0 ? 0 : padded_ - i] =
-            conjugate(chirp_[i]) / static_cast<double>(padded_);
+        filter_[i] = filter_[i == 0 ? 0 : padded_ - i] = times(conjugate(chirp_[i]), scale);
       }
     });
-    Signal spare(padded_);
-    if (transform_(filter_.data(), spare.data(), workers) == spare.data())
-      std::copy_n(spare.data(), padded_, filter_.data());
+    auto work = transform_.make_workspace(workers.threads());
+    Signals filter = wide_rows(filter_, padded_);
+    transform_(filter, filter, 1, work, workers.worth(transform_.cycles()));
   }
 
-  int64_t buffer_length() const { return padded_; }
-  int64_t cycles() const { return 2 * transform_.cycles(); }
+  int64_t cycles() const { return 2 * (transform_.cycles() + batch * padded_ * product_cycles); }
 
-  Complex *operator()(Complex *x, Complex *spare, Workers workers) const {
-    auto update = [&](Complex *signal, int64_t count, auto new_value) {
-      workers.for_ranges(count, pass_cycles, [&](int64_t first, int64_t end) {
-        for (int64_t i = first; i < end; ++i) signal[i] = new_value(i);
-      });
+  Workspace make_workspace(int threads) const {
+    return {ScratchArray<Complex>(batch * padded_), transform_.make_workspace(threads)};
+  }
+
+  void operator()(const Signals &source, const Signals &target, int count, Workspace &work,
+                  Workers workers) const {
+    auto for_each_element = [&](int64_t length, auto update) {
+      for (int row = 0; row < count; ++row)
+        workers.for_ranges(length, product_cycles, [&](int64_t first, int64_t end) {
+          for (int64_t i = first; i < end; ++i) update(row, i, work.rows[row * padded_ + i]);
+        });
     };
-    update(x, padded_, [&](int64_t i) { return i < length_ ? times(x[i], chirp_[i]) : Complex{}; });
-    if (transform_(x, spare, workers) == spare) std::swap(x, spare);
+    Signals rows = wide_rows(work.rows, padded_);
+    for_each_element(padded_, [&](int row, int64_t i, Complex &x) {
+      x = i < length_ ? times(load_number(source, row * length_ + i), chirp_[i]) : Complex{};
+    });
+    transform_(rows, rows, count, work.inner, workers);
     // The inverse transform, computed as conj(forward(conj(x))).
-    update(x, padded_, [&](int64_t i) { return conjugate(times(x[i], filter_[i])); });
-    x = transform_(x, spare, workers);
-    update(x, length_, [&](int64_t i) { return times(conjugate(x[i]), chirp_[i]); });
-    return x;
+    for_each_element(padded_,
+                     [&](int, int64_t i, Complex &x) { x = conjugate(times(x, filter_[i])); });
+    transform_(rows, rows, count, work.inner, workers);
+    for_each_element(length_, [&](int row, int64_t i, Complex &x) {
+      store_number(target, row * length_ + i, times(conjugate(x), chirp_[i]));
+    });
   }
 
 private:
   int64_t length_, padded_;
-  MixedRadix transform_;
-  Signal chirp_, filter_;
+  Transform transform_;
+  ScratchArray<Complex> chirp_, filter_;
 };
 
-template <typename Real, typename Transform>
-void transform_each_row(const RuntimeOpCall &call, int64_t length) {
-  using Pair = std::array<Real, 2>;
-  const Transform transform(length, call.workers);
-  double sign = call.arguments[0] != 0 ? -1 : 1; // Conjugating both sides inverts the transform.
-  auto transform_row = [&](Signal &buffers, int64_t row, Workers workers) {
-    const std::byte *source = call.operands[0].bytes() + row * length * sizeof(Pair);
-    std::byte *target = call.results[0].bytes() + row * length * sizeof(Pair);
-    Complex *x = buffers.data();
-    workers.for_ranges(length, 2, [=](int64_t first, int64_t end) {
-      for (int64_t i = first; i < end; ++i) {
-        auto pair = load_unaligned<Pair>(source, i);
-        x[i] = Complex{pair[0], sign * pair[1]};
-      }
-    });
-    const Complex *y = transform(x, x + transform.buffer_length(), workers);
-    workers.for_ranges(length, 2, [=](int64_t first, int64_t end) {
-      for (int64_t i = first; i < end; ++i)
-        store_unaligned(target, i,
-                        Pair{static_cast<Real>(y[i][0]), static_cast<Real>(sign * y[i][1])});
-    });
-  };
-  call.workers.for_problems(
-      call.results[0].size() / (2 * length), transform.cycles(),
-      [&] { return Signal(2 * transform.buffer_length()); }, transform_row);
+/// Conjugating both sides inverts the transform.
+Signals rows_of(const ArrayView &array, int64_t length, const RuntimeOpCall &call) {
+  return {array.bytes(), array.dtype() == DType::float64, call.arguments[0] != 0, length, 1};
 }
 
-template <typename Real>
-void transform_rows_of(const RuntimeOpCall &call) {
-  const ArrayView &x = call.operands[0];
-  int64_t length = x.shape()[x.rank() - 2];
-  if (radices_of(length))
-    transform_each_row<Real, MixedRadix>(call, length);
-  else
-    transform_each_row<Real, ChirpTransform>(call, length);
+/// `length` counts the complex numbers of an operand's row.
+template <typename Transform>
+void transform_each_row(const RuntimeOpCall &call, int64_t length, const Transform &transform) {
+  const ArrayView &result = call.results[0];
+  int64_t result_length = result.shape()[result.rank() - 2];
+  int64_t rows = result.size() / (2 * result_length);
+  Signals source = rows_of(call.operands[0], length, call);
+  Signals target = rows_of(result, result_length, call);
+  // With a row for each thread, no thread shares its row.
+  int sharers = rows < call.workers.threads() ? call.workers.threads() : 1;
+  call.workers.for_problems(
+      ceil_divide(rows, Transform::batch), transform.cycles(),
+      [&] { return transform.make_workspace(sharers); },
+      [&](typename Transform::Workspace &work, int64_t index, Workers workers) {
+        int64_t first = index * Transform::batch;
+        transform(source.at(first * length), target.at(first * result_length),
+                  static_cast<int>(std::min<int64_t>(Transform::batch, rows - first)), work,
+                  workers);
+      });
 }
 
 void fourier_rows(RuntimeOpCall &call) {
   if (call.results[0].size() == 0) return;
-  if (call.results[0].dtype() == DType::float64)
-    transform_rows_of<double>(call);
-  else
-    transform_rows_of<float>(call);
+  const ArrayView &x = call.operands[0];
+  int64_t length = x.shape()[x.rank() - 2];
+  Workers workers = call.workers;
+  if (x.shape().back() == 1) {
+    if (!takes_real_rows(length)) fail("internal error: real rows cannot have the length ", length);
+    transform_each_row(call, length / 2, ShortTransform(length / 2, workers, true));
+  } else if (!radices_of(length)) {
+    if (padded_for_chirp(length) <= max_packet_length)
+      transform_each_row(call, length, ChirpTransform<ShortTransform>(length, workers));
+    else
+      transform_each_row(call, length, ChirpTransform<LongTransform>(length, workers));
+  } else if (length <= max_packet_length) {
+    transform_each_row(call, length, ShortTransform(length, workers));
+  } else {
+    transform_each_row(call, length, LongTransform(length, workers));
+  }
 }
 
 } // namespace
+} // namespace sartor::fourier
 
-std::vector<RuntimeOp> fft_runtime_ops() { return {{"fourier_rows", fourier_rows}}; }
-
-} // namespace sartor
+std::vector<sartor::RuntimeOp> sartor::fft_runtime_ops() {
+  return {{"fourier_rows", fourier::fourier_rows}};
+}
