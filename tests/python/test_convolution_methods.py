@@ -122,3 +122,16 @@ def test_deep_filters_that_each_run_gives(tmp_path):
     shapes = {name: list(array.shape) for name, array in inputs.items()}
     model = make_model([node("Conv", "x w", pads=[1] * 4, strides=[1, 2])], shapes)
     check_on_every_target(model, [inputs], tmp_path)
+
+
+@pytest.mark.parametrize(
+    "steps", [{}, {"pads": [2, 0, 1, 3]}, {"pads": [1] * 4, "strides": [2, 3], "dilations": [2, 1]}]
+)
+def test_a_filter_of_one_channel_is_a_sum_of_slices(steps, tmp_path):
+    weights = {"w": normal(1, 1, 5, 6), "bias": normal(1)}
+    model = make_model(
+        [node("Conv", "x w bias", **steps)], {"x": [2, 1, "h", "w"]}, weights=weights
+    )
+    runs = [{"x": normal(2, 1, *size)} for size in [(9, 8), (20, 71)]]
+    assert "convolve" not in methods(model, runs[-1], tmp_path)
+    check_on_every_target(model, runs, tmp_path)

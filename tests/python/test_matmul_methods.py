@@ -26,6 +26,25 @@ def test_every_size_may_be_symbolic(tmp_path):
     check_on_every_target(model, runs, tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("a", "b", "transposed"),
+    [(["n", 200], [200, 1], 0), ([1, 200], [200, "n"], 0), ([1, 200], ["n", 200], 1)],
+)
+def test_a_matrix_times_a_vector_is_a_reduction(a, b, transposed, tmp_path):
+    model = make_model(
+        [node("Gemm", "a b", "h", transB=transposed), node("Neg", "h")], {"a": a, "b": b}
+    )
+    runs = [
+        {
+            name: normal(*(n if size == "n" else size for size in shape))
+            for name, shape in (("a", a), ("b", b))
+        }
+        for n in (7, 300)
+    ]
+    assert set(methods(model, runs[-1], tmp_path)) == {"reduce"}
+    check_on_every_target(model, runs, tmp_path)
+
+
 def test_projections_of_one_operand_share_a_kernel(tmp_path):
     nodes = [node("MatMul", f"x w{name}", f"{name}0") for name in "qkv"]
     nodes += [node("Add", "q0 bias", "q"), node("Tanh", "k0", "k"), node("Neg", "v0", "v")]

@@ -32,7 +32,7 @@ class Lowering {
 public:
   virtual ~Lowering() = default;
 
-  /// Called first, with the whole graph. Returns the regions that will update a variable in place.
+  /// Called first, with the whole graph. Returns the work that its kernels will do in place.
   /// It is not called on the fallback.
   virtual Updates analyze(const Graph &graph) = 0;
   /// Why the device cannot run this region, fusion group or runtime op. Empty if it can.

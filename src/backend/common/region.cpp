@@ -101,6 +101,7 @@ std::pair<Tensor, StridedView> Region::resolve(const Tensor &tensor) const {
 }
 
 std::vector<Piece> pieces_of(const Region &region, bool in_place) {
+  if (in_place && (!region.root || region.root->is<ops::ScatterUpdate>())) return {};
   if (!region.root) return {{region.computed, region.store}};
   if (auto op = region.root->as<ops::ScatterUpdate>()) return {{op->x, region.store}};
   if (auto op = region.root->as<ops::Overwrite>()) {
@@ -114,6 +115,7 @@ std::vector<Piece> pieces_of(const Region &region, bool in_place) {
   std::vector<Piece> pieces =
       concatenation ? concatenated_pieces(*concatenation, region.store)
                     : padded_pieces(ops::PadConstant::read(region.root->args()), region.store);
+  if (in_place) pieces.erase(pieces.begin());
   std::erase_if(pieces, [](const Piece &piece) { return element_count(piece.target.shape) == 0; });
   return pieces;
 }

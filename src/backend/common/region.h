@@ -57,9 +57,9 @@ struct Piece {
 };
 
 /// The region must have no fusion root. Gives one piece, or one for each non-empty part of a
-/// concat-like op. For a scatter it is only the copy of the first operand, without the updates. An
-/// `in_place` `overwrite` needs no piece for its first operand, which is already in the result's
-/// buffer.
+/// concat-like op. For a scatter it is only the copy of the first operand, without the updates. A
+/// region that works `in_place` needs no piece for its first operand, which is already in the
+/// result's buffer.
 std::vector<Piece> pieces_of(const Region &region, bool in_place);
 
 } // namespace sartor::codegen

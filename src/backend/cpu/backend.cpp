@@ -11,11 +11,13 @@
 #include "backend/cpu/gemm/rounded/rounded_output.h"
 #include "backend/cpu/gemm/rounded/rounded_tensors.h"
 #include "backend/cpu/generators.h"
+#include "backend/cpu/in_place/overwriting.h"
+#include "backend/cpu/in_place/updates.h"
 #include "backend/cpu/kernel_set.h"
-#include "backend/cpu/overwriting.h"
 #include "backend/cpu/recurrent/recurrent.h"
-#include "backend/cpu/updates.h"
+#include "backend/cpu/special_cases.h"
 #include "passes/fusion/roles.h"
+#include "passes/layout/appends.h"
 #include "runtime/device/cpu/kernel_image.h"
 #include "support/message.h"
 
@@ -100,8 +102,8 @@ public:
   void lower(const Node &node, Steps &steps) override {
     FusionGroup group(node);
     std::vector<const void *> key = key_of(group);
-    if (updates_.contains(node.id())) {
-      codegen::add_step(steps, preserving(Region(node), buffers_, sizes_));
+    if (updates_.partial.contains(node.id())) {
+      prepare_update(Region(node), updates_, builder_, steps);
       key.push_back(&updates_);
     }
     may_round_ = options_.is_fast && std::ranges::none_of(group.stages, has_integer_weights);
@@ -143,7 +145,7 @@ private:
                                        const std::optional<WinogradPlan> &winograd) {
     std::vector<Region> regions(group.stages.begin(), group.stages.end());
     const Region &region = regions.back();
-    bool is_in_place = updates_.contains(region.stitched.id());
+    bool is_in_place = updates_.partial.contains(region.stitched.id());
     std::vector<LaunchTemplate> launches;
     auto add = [&](const Fill &fill) {
       // The launches of one region count as one in a profile.
@@ -272,9 +274,12 @@ public:
              [](const Graph &graph) { recognize_attention(graph, has_attention_kernel); }},
             {"branch-on-batch",
              [target = target_](const Graph &graph) { branch_on_batch(graph, target); }},
-            {"narrow-activations", [kernels = quantized_kernels()](const Graph &graph) {
+            {"narrow-activations",
+             [kernels = quantized_kernels()](const Graph &graph) {
                pass_narrow_activations(graph, kernels);
-             }}};
+             }},
+            {"special-cases", rewrite_special_cases},
+            {"lay-out-appends", lay_out_appends}};
   }
 
   void form_fusion_groups(const Graph &graph) const override {

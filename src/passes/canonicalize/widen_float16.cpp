@@ -36,7 +36,7 @@ public:
 
   void visit(const Block &block) {
     std::vector<Node> nodes = block.nodes();
-    find_stored(nodes);
+    find_stored(nodes, block.results());
     for (const Node &node : nodes) {
       for (const Block &region : node.regions()) visit(region);
       if (computes_weights(node))
@@ -97,9 +97,12 @@ private:
            (source && source->source_loc() == node.source_loc() && source->is<ops::Astype>());
   }
 
-  /// Finds the nodes whose results become outputs or variables with no arithmetic in between.
-  void find_stored(const std::vector<Node> &nodes) {
+  /// Finds the nodes whose results become outputs, variables or the block's `results` with no
+  /// arithmetic in between.
+  void find_stored(const std::vector<Node> &nodes, const std::vector<Tensor> &results) {
     Ids tensors;
+    for (const Tensor &result : results)
+      if (is_float16(result)) tensors.insert(id_of(result));
     for (const Node &node : nodes | std::views::reverse) {
       if (!node.is<ops::Output>() &&
           (std::ranges::none_of(node.results(), is_in(tensors)) || needs_native_types(node)))

@@ -49,6 +49,27 @@ bool is_contraction_data(const Tensor &x) {
   });
 }
 
+/// Whether `user` changes part of a tensor from which its other `operand` is computed. That operand
+/// must be in memory first, or the change could not be made in place.
+bool reads_updated_tensor(const Node &user, const Tensor &operand) {
+  if (!user.is<ops::ScatterUpdate>() && !user.is<ops::Overwrite>()) return false;
+  Tensor updated = user.operands()[0];
+  if (updated.is(operand)) return false;
+  while (match<ops::Reshape>(updated) || match<ops::BitCast>(updated))
+    updated = producer_of(updated)->operands()[0];
+  std::unordered_set<const void *> seen;
+  for (std::vector pending{operand}; !pending.empty();) {
+    Tensor x = pending.back();
+    pending.pop_back();
+    if (x.is(updated)) return true;
+    std::optional<Node> node = producer_of(x);
+    if (node && contains(std::array{Role::view, Role::pointwise, Role::lookup}, role_of(*node)) &&
+        seen.insert(id_of(x)).second)
+      pending = joined(std::move(pending), node->operands());
+  }
+  return false;
+}
+
 struct Region {
   const void *root;
   int ops = 0;
@@ -110,7 +131,7 @@ private:
 
   /// Whether `user` can read `tensor` in place with the layout `view`.
   static bool accepts(const Node &user, const Tensor &tensor, const StridedView &view) {
-    if (role_of(user) == Role::outside) return false;
+    if (role_of(user) == Role::outside || reads_updated_tensor(user, tensor)) return false;
     if (user.is<ops::DequantizeLoad>()) {
       // Such a kernel reads the channels of neighbouring pixels as one run.
       if (is_contraction_data(user.result()) &&
@@ -170,7 +191,8 @@ private:
              role_of(*producer_of(operand)) == Role::pointwise;
     Role role = role_of(user);
     if (role == Role::pointwise) return user.result().shape() == operand.shape();
-    return role == Role::streaming_root || role == Role::concat_like;
+    return role == Role::streaming_root ||
+           (role == Role::concat_like && !reads_updated_tensor(user, operand));
   }
 
   /// Fuses a node into its users' region, if they are all in one region and each of the node's

@@ -1,7 +1,7 @@
 #include "runtime/exec/engine.h"
 
 #include <atomic>
-#include <chrono>
+#include <ctime>
 
 namespace sartor {
 namespace {
@@ -13,11 +13,15 @@ std::atomic<void (*)()> interrupt_check = nullptr;
 void set_interrupt_check(void (*check)()) { interrupt_check = check; }
 
 void poll_interrupt() {
-  using Clock = std::chrono::steady_clock;
-  thread_local Clock::time_point next;
+  thread_local int64_t next_milliseconds = 0;
   void (*check)() = interrupt_check;
-  if (!check || Clock::now() < next) return;
-  next = Clock::now() + std::chrono::milliseconds(100);
+  if (!check) return;
+  // The precise clock would cost a short iteration a tenth of its time.
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  int64_t milliseconds = now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
+  if (milliseconds < next_milliseconds) return;
+  next_milliseconds = milliseconds + 100;
   check();
 }
 

@@ -27,7 +27,9 @@ std::vector<std::string> missing_features(const plan::Plan &plan) {
   std::vector<std::string> missing;
   for (const flatbuffers::String *feature : *plan.features())
     if (std::string_view name = feature->string_view();
-        name != ranks_feature && name != updates_feature && name != vulkan_feature &&
+        !contains(std::array{ranks_feature, updates_feature, scatters_feature, appends_feature,
+                             real_fft_feature, vulkan_feature},
+                  name) &&
         !machine_has(name))
       missing.emplace_back(name);
   return missing;

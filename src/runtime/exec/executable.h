@@ -56,6 +56,10 @@ using LaunchObserver = std::function<void(const LaunchRecord &)>;
 constexpr std::string_view ranks_feature = "ranks";
 /// Required by a plan that updates parts of variables in place.
 constexpr std::string_view updates_feature = "updates";
+/// The features of a plan whose `Preserve` steps have indices, and of one with `Extend` steps.
+constexpr std::string_view scatters_feature = "scatters", appends_feature = "appends";
+/// The feature of a plan that gives `fourier_rows` real rows.
+constexpr std::string_view real_fft_feature = "real-fft";
 /// Required by a plan for a GPU.
 constexpr std::string_view vulkan_feature = "vulkan";
 

@@ -3,6 +3,7 @@
 #include "runtime/device/cpu/machine.h"
 #include "runtime/exec/guards.h"
 #include "runtime/ops/runtime_op.h"
+#include "support/dtype/element.h"
 #include "support/integer.h"
 #include "support/shape/requirement.h"
 
@@ -140,7 +141,10 @@ void Executor::act(const plan::Step &step) {
   await_results();
   if (const plan::Launch *kernel = step.action_as_Launch()) return launch(*kernel);
   if (const plan::Preserve *part = step.action_as_Preserve())
-    return preserve(*part, 0, sizes_[part->offset_size()]);
+    return part->indices() ? preserve_entries(*part)
+                           : preserve(*part, 0, sizes_[part->offset_size()]);
+  if (const plan::Extend *longer = step.action_as_Extend())
+    return buffers_.extend(longer->buffer(), sizes_[longer->bytes_size()]);
   if (const plan::Bind *symbols = step.action_as_Bind())
     return in_context(symbols->source_loc()->string_view(), [&] { bind(*symbols); });
   if (const plan::RuntimeOp *runtime_op = step.action_as_RuntimeOp())
@@ -211,6 +215,20 @@ void Executor::preserve(const plan::Preserve &part, uint32_t axis, int64_t offse
     return buffers_.preserve(part.buffer(), offset, sizes_[part.run_size()]);
   for (int64_t i = 0; i < sizes_[part.count_sizes()->Get(axis)]; ++i)
     preserve(part, axis + 1, offset + i * sizes_[part.stride_sizes()->Get(axis)]);
+}
+
+void Executor::preserve_entries(const plan::Preserve &part) {
+  const plan::Argument &given = *part.indices();
+  RunVector<int64_t> shape = sizes_[*given.shape_sizes()];
+  ArrayView indices(static_cast<DType>(given.dtype()), shape, buffers_.address(given.buffer()));
+  int64_t limit = sizes_[part.limit_size()];
+  for (int64_t i = 0; i < indices.size(); ++i) {
+    auto index = get_element<int64_t>(indices, i);
+    if (index < 0) index += limit;
+    // For an index out of range, the kernel writes entry 0 before it reports the error.
+    if (index < 0 || index >= limit) index = 0;
+    preserve(part, 0, sizes_[part.offset_size()] + index * sizes_[part.run_size()]);
+  }
 }
 
 void Executor::bind(const plan::Bind &bind) {

@@ -56,6 +56,7 @@ private:
   void check(const plan::Check &check);
   /// Saves the part of the step's grid from `axis` inwards, which starts at the byte `offset`.
   void preserve(const plan::Preserve &part, uint32_t axis, int64_t offset);
+  void preserve_entries(const plan::Preserve &part);
   void copy(int source, int target);
   /// Queues a launch on the GPU. `launch` runs one on the CPU.
   void dispatch(const plan::Launch &launch);

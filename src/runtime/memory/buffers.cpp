@@ -78,18 +78,16 @@ bool Buffers::begin_run(std::span<const InputValue> inputs, OutputSink &sink) {
 bool Buffers::announce_output(int buffer) {
   if (holds_list(buffer)) return false;
   if (port_of(buffer).overwrites() || port_of(buffer).updates()) return true;
-  int64_t position = declared(buffer).position();
-  RunVector<int64_t> shape;
-  bool is_late = false;
-  for (int size : *port_of(buffer).shape_sizes()) {
-    shape.push_back(sizes_.depends_on_data(size) ? -1 : sizes_[size]);
-    is_late = is_late || sizes_.depends_on_data(size);
-  }
-  if (is_late)
-    sink_->foresee(position, shape);
-  else
+  const auto &sizes = *port_of(buffer).shape_sizes();
+  if (std::none_of(sizes.begin(), sizes.end(),
+                   [&](int size) { return sizes_.depends_on_data(size); })) {
     place_output(buffer);
-  return !is_late;
+    return true;
+  }
+  RunVector<int64_t> shape;
+  for (int size : sizes) shape.push_back(sizes_.depends_on_data(size) ? -1 : sizes_[size]);
+  sink_->foresee(declared(buffer).position(), shape);
+  return false;
 }
 
 void Buffers::place_output(int buffer) {
@@ -174,11 +172,26 @@ void Buffers::give_block(int buffer, int64_t bytes) {
   slot.bytes = bytes;
 }
 
+void Buffers::extend(int buffer, int64_t bytes) {
+  Slot &slot = slots_[buffer];
+  if (bytes > slot.block.capacity) {
+    int64_t kept = slot.bytes;
+    Block old = std::exchange(slot.block, {});
+    give_block(buffer, guarded_side_ ? bytes : std::max(bytes, old.capacity + old.capacity / 2));
+    std::copy_n(old.memory.get(), kept, slot.address);
+    keep_block(buffer, std::move(old));
+  }
+  slot.bytes = bytes;
+}
+
 void Buffers::release(int buffer) {
   Slot &slot = slots_[buffer];
   slot.list = {};
-  Block block = std::exchange(slot.block, {});
-  if (!block.memory || guarded_side_) return;
+  if (slot.block.memory) keep_block(buffer, std::exchange(slot.block, {}));
+}
+
+void Buffers::keep_block(int buffer, Block block) {
+  if (guarded_side_) return;
   std::vector<Block> &free = free_blocks_[is_remote(buffer)];
   auto place = std::ranges::lower_bound(free, block.capacity, {}, &Block::capacity);
   free.insert(place, std::move(block));

@@ -37,6 +37,9 @@ public:
 
   /// Gives memory to a buffer whose size depends on data, once that size is known.
   void allocate(int buffer);
+  /// Makes a heap buffer `bytes` long, and keeps its contents. Its capacity grows geometrically, so
+  /// that a sequence of appends takes linear time.
+  void extend(int buffer, int64_t bytes);
   /// Frees the buffer's list, and keeps its heap block for reuse.
   void release(int buffer);
   /// Gives a target on the heap the source's size. Any other target must have that size already.
@@ -79,6 +82,8 @@ private:
   int64_t planned_bytes(int buffer);
   /// Replaces the buffer's memory by a heap block, without copying its contents.
   void give_block(int buffer, int64_t bytes);
+  /// Keeps a block that the buffer has given up, for reuse.
+  void keep_block(int buffer, Block block);
   bool announce_output(int buffer);
   void place_output(int buffer);
   void begin_updating(int buffer);

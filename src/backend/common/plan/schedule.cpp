@@ -25,8 +25,8 @@ bool keeps_order(const Node &node) {
 class Scheduler {
 public:
   Scheduler(const Launcher &launcher, PlanBuilder &plan_builder)
-      : plan_(plan_builder.plan), sizes_(plan_builder.sizes), buffers_(plan_builder.buffers),
-        launcher_(launcher) {}
+      : builder_(plan_builder), plan_(plan_builder.plan), sizes_(plan_builder.sizes),
+        buffers_(plan_builder.buffers), launcher_(launcher) {}
 
   void bind_ports(const Block &body) {
     for (const Node &node : body.nodes()) {
@@ -37,20 +37,17 @@ public:
         int buffer =
             add_port(plan_.outputs, plan::Storage::Output, output->name, output->value.type());
         output_buffers_[node.id()] = buffer;
-        // A kernel writes straight into the caller's array.
-        if (std::optional<Node> source = producer_of(output->value);
-            source && is_kernel(*source) && launcher_.place(*source).device == buffers_.device)
-          buffers_.bind(output->value, buffer);
+        if (writes_output(*output)) buffers_.bind(output->value, buffer);
       }
     }
   }
 
-  void bind_updates(const Block &body, const Updates &updates) {
-    if (updates.empty()) return;
-    plan_.features.emplace_back(updates_feature);
+  void bind_updates(const Block &body) {
+    if (updates_.variables.empty()) return;
+    builder_.require(updates_feature);
     for (const Node &node : body.nodes()) {
-      auto update = updates.find(node.id());
-      if (update == updates.end()) continue;
+      auto update = updates_.variables.find(node.id());
+      if (update == updates_.variables.end()) continue;
       int buffer = output_buffers_.at(update->second.id());
       buffers_.bind(node.result(), buffer);
       plan_.outputs[plan_.buffers[buffer]->position]->updates = true;
@@ -58,8 +55,7 @@ public:
   }
 
   void add_block(const Block &block, Steps &steps) {
-    for (const Node &node :
-         launcher_.device == plan::Device::Cpu ? block.nodes() : in_stages(block)) {
+    for (const Node &node : is_on_cpu() ? in_order(block) : in_stages(block)) {
       if (computes(node))
         add_computation(node, steps);
       else if (auto check = node.as<ops::Check>())
@@ -82,6 +78,36 @@ public:
   }
 
 private:
+  bool is_on_cpu() const { return launcher_.device == plan::Device::Cpu; }
+
+  /// Whether `x` is free to be computed in a buffer that is laid out before the run.
+  bool can_be_placed(const Tensor &x) const {
+    return is_on_cpu() && x.type().is_tensor() && !depends_on_data(element_count(x.shape())) &&
+           !updates_.reuses.contains(id_of(x));
+  }
+
+  /// Whether the value's producer writes straight into the caller's array.
+  bool writes_output(const ops::Output &output) const {
+    std::optional<Node> source = producer_of(output.value);
+    if (!source) return false;
+    if (is_kernel(*source)) return launcher_.place(*source).device == buffers_.device;
+    // A variable is overwritten in place only by steps that cannot fail, such as a final copy.
+    return (source->is<ops::Cond>() || source->is<ops::WhileLoop>()) &&
+           !variable_of_port(output.name) && can_be_placed(output.value);
+  }
+
+  std::vector<Node> in_order(const Block &block) const {
+    std::vector<Node> nodes = block.nodes();
+    auto order = nodes.empty() ? updates_.orders.end() : updates_.orders.find(nodes[0].id());
+    return order == updates_.orders.end() ? nodes : order->second;
+  }
+
+  void bind_reuses(const Node &node) {
+    for (const Tensor &result : node.results())
+      if (auto old = updates_.reuses.find(id_of(result)); old != updates_.reuses.end())
+        buffers_.bind(result, buffers_.of(old->second));
+  }
+
   /// The block's nodes, ordered to switch devices as seldom as possible.
   std::vector<Node> in_stages(const Block &block) const {
     std::vector<Node> nodes = block.nodes(), ordered;
@@ -141,6 +167,7 @@ private:
     Placement placement = launcher_.place(node);
     for (const Tensor &x : inputs_of(node)) bring(x, placement.device, steps);
     buffers_.device = placement.device;
+    bind_reuses(node);
     size_t first = steps.size();
     if (node.def().traits.runtime_op && placement.device == plan::Device::Cpu)
       add_runtime_op(node, steps);
@@ -195,8 +222,9 @@ private:
   }
 
   void add_runtime_op(const Node &node, Steps &steps) {
-    if (node.is<ops::SumOverRanks>() && !contains(plan_.features, ranks_feature))
-      plan_.features.emplace_back(ranks_feature);
+    if (node.is<ops::SumOverRanks>()) builder_.require(ranks_feature);
+    if (auto op = node.as<ops::FourierRows>(); op && op->x.dim(-1) == 1)
+      builder_.require(real_fft_feature);
     plan::RuntimeOpT runtime_op;
     runtime_op.name = node.def().name;
     runtime_op.argument_sizes = sizes_(runtime_op_arguments(node));
@@ -226,8 +254,12 @@ private:
   std::vector<int> result_buffers(const Node &node) {
     std::vector<int> buffers;
     buffers_.device = launcher_.device;
-    for (const Tensor &result : node.results())
-      buffers_.bind(result, buffers.emplace_back(buffers_.add(result.type(), true)));
+    bind_reuses(node);
+    for (const Tensor &result : node.results()) {
+      std::optional<int> given = buffers_.holder_of(result);
+      buffers_.bind(result,
+                    buffers.emplace_back(given ? *given : buffers_.add(result.type(), true)));
+    }
     return buffers;
   }
 
@@ -267,9 +299,21 @@ private:
     branch.flag = flag;
     buffers_.use(joined(result_buffers(node), std::vector{branch.flag}), step);
     buffers_.nested(step, [&] {
+      for (const Block &path : {op.when_true, op.when_false}) compute_into_results(node, path);
       add_path(node, op.when_true, branch.when_true);
       add_path(node, op.when_false, branch.when_false);
     });
+  }
+
+  /// Lets the kernels of a branch's path write its results, which saves copying them.
+  void compute_into_results(const Node &node, const Block &path) {
+    std::vector<Tensor> results = node.results(), values = path.results();
+    for (size_t i = 0; i < results.size(); ++i)
+      if (std::optional<Node> source = producer_of(values[i]);
+          source && is_kernel(*source) && !buffers_.holder_of(values[i]) &&
+          values[i].type() == results[i].type() && can_be_placed(values[i]) &&
+          can_be_placed(results[i]))
+        buffers_.bind(values[i], buffers_.of(results[i]));
   }
 
   void add_path(const Node &node, const Block &block, Steps &steps) {
@@ -299,10 +343,12 @@ private:
     });
   }
 
+  PlanBuilder &builder_;
   plan::PlanT &plan_;
   SizeTable &sizes_;
   BufferTable &buffers_;
   const Launcher &launcher_;
+  const Updates &updates_ = launcher_.updates;
   bool follows_guess_ = false;
   /// The cross-device copies that are valid at this point.
   std::vector<std::pair<Tensor, int>> brought_;
@@ -317,10 +363,14 @@ SharedBytes PlanBuilder::packed() const {
   return copy_bytes({reinterpret_cast<char *>(builder.GetBufferPointer()), builder.GetSize()});
 }
 
+void PlanBuilder::require(std::string_view feature) {
+  if (!contains(plan.features, feature)) plan.features.emplace_back(feature);
+}
+
 void schedule(const Graph &graph, const Launcher &launcher, PlanBuilder &plan_builder) {
   Scheduler scheduler(launcher, plan_builder);
   scheduler.bind_ports(body_of(graph));
-  scheduler.bind_updates(body_of(graph), launcher.updates);
+  scheduler.bind_updates(body_of(graph));
   scheduler.add_block(body_of(graph), plan_builder.plan.steps);
   plan_builder.buffers.add_releases();
 }

@@ -11,6 +11,8 @@ namespace sartor::codegen {
 struct PlanBuilder {
   /// Serialises the plan as a FlatBuffer.
   SharedBytes packed() const;
+  /// Notes something that the runtime must have; see `features` in plan.fbs.
+  void require(std::string_view feature);
 
   plan::PlanT plan;
   SizeTable sizes{plan};
@@ -30,9 +32,18 @@ plan::StepT &add_step(Steps &steps, Action action) {
   return step;
 }
 
-/// Maps the node id of each region that updates part of a variable in place to the variable's
-/// output node.
-using Updates = std::unordered_map<const void *, Node>;
+/// The work that a plan does in place. The keys are the ids of nodes or of tensors.
+struct Updates {
+  /// The regions whose result's buffer already holds their first operand, so that they write only
+  /// what changes.
+  std::set<const void *> partial;
+  /// For each of those that updates a variable: the variable's output node.
+  std::unordered_map<const void *, Node> variables;
+  /// For a result of a region, a branch or a loop: the tensor whose buffer it takes over.
+  std::unordered_map<const void *, Tensor> reuses;
+  /// The nodes of a block that runs in another order than the graph's, by its first node.
+  std::unordered_map<const void *, std::vector<Node>> orders;
+};
 
 /// The device on which a region or a runtime op runs.
 struct Placement {

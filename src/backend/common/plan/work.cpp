@@ -51,7 +51,7 @@ int64_t stored_bits(Tensor x) {
 Work work_of(const FusionGroup &fusion_group, bool is_in_place) {
   Work work;
   if (is_in_place) {
-    Tensor update = Region(fusion_group.stages[0]).fusion_root().operands()[1];
+    Tensor update = Region(fusion_group.stages[0]).fusion_root().operands().back();
     work.traffic = size_of(update) * 2 * dtype_size(update.dtype());
     return work;
   }

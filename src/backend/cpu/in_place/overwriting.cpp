@@ -1,4 +1,4 @@
-#include "backend/cpu/overwriting.h"
+#include "backend/cpu/in_place/overwriting.h"
 
 #include "backend/common/fusion_group.h"
 #include "passes/fusion/roles.h"
@@ -7,9 +7,6 @@
 
 namespace sartor::codegen::cpu {
 namespace {
-
-// For a smaller variable, a second copy costs less than making its readers wait.
-constexpr int64_t min_overwritten_bytes = 16 << 10;
 
 bool can_fail(const plan::StepT &step, const plan::PlanT &plan) {
   if (!step.allocates.empty()) return true;
@@ -39,8 +36,8 @@ bool is_stored_after_reads(const Node &node, const Tensor &next, const Tensor &o
   return next.shape() == old.shape();
 }
 
-/// Whether the kernel that computes `next` reads each element of `old` only to compute the same
-/// element of `next`.
+} // namespace
+
 bool reads_elementwise(const Tensor &next, const Tensor &old) {
   std::optional<Node> stitched = producer_of(next);
   if (stitched && FusionGroup(*stitched).kind == FusionGroup::Kind::joined_loop)
@@ -53,8 +50,6 @@ bool reads_elementwise(const Tensor &next, const Tensor &old) {
     return false;
   return reads_only_elementwise(*stitched, old) && region.computed.shape() == old.shape();
 }
-
-} // namespace
 
 void mark_overwriting(const Graph &graph, BufferTable &buffers, plan::PlanT &plan) {
   // A caller may cancel a run after seeing the size of a data-dependent output.

@@ -6,6 +6,13 @@
 
 namespace sartor::codegen::cpu {
 
+/// For a smaller variable, a second copy costs less than making its readers wait.
+constexpr int64_t min_overwritten_bytes = 16 << 10;
+
+/// Whether the kernel that computes `next` reads each element of `old` only to compute the same
+/// element of `next`.
+bool reads_elementwise(const Tensor &next, const Tensor &old);
+
 /// In a plan that has all its steps, sets `Port.overwrites` on the variables' outputs that may
 /// reuse the memory of their inputs, and `Plan.overwriting_step`; see runtime/plan.fbs. It leaves
 /// out small variables, and marks none if an output is not a tensor or has a size that depends on
