@@ -21,7 +21,7 @@ constexpr int64_t part_rows = 128, part_elements = 8192;
 // The terms that are added to a total in a register before it is stored back to scratch.
 constexpr int64_t terms_in_register = 8;
 // Bounds the instructions of a loop that works on several registers at once.
-constexpr int max_unrolled_cost = 128;
+constexpr int max_unrolled_term_cost = 128;
 constexpr int64_t min_unrolled_elements = 1 << 14;
 
 class Reduction {
@@ -112,7 +112,7 @@ private:
     for (int count = !by_columns_ && total_dtype_ != dtype_ ? 2 : 4; count > 1; count /= 2) {
       int64_t width = int64_t{count} * lanes_;
       bool fills = vectorized_.size % width == 0 || provably_at_most(6 * width, vectorized_.size);
-      if (fills && count * cost <= max_unrolled_cost) return count;
+      if (fills && count * cost <= max_unrolled_term_cost) return count;
     }
     return 1;
   }
