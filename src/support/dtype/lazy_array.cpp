@@ -48,11 +48,9 @@ namespace {
 
 constexpr int64_t max_eager_elements = 4096;
 
-/// The heap would keep a large block after its release. A smaller one is not aligned to a cache
-/// line, since glibc seldom reuses a freed aligned block for the next of its size.
+/// The heap would keep a large block after its release.
 std::shared_ptr<std::byte> allocate_temporary(int64_t bytes) {
-  if (bytes >= huge_page_bytes / 2) return allocate_pages(bytes);
-  return {new std::byte[bytes], std::default_delete<std::byte[]>()};
+  return bytes < huge_page_bytes / 2 ? allocate(bytes) : allocate_pages(bytes);
 }
 
 bool has_ranges(const Array &array) {

@@ -24,10 +24,13 @@ void expect_available(int64_t bytes) {
 
 std::shared_ptr<std::byte> allocate(int64_t bytes) {
   expect_available(bytes);
-  int64_t padded = checked_add(bytes, cache_line_bytes) / cache_line_bytes * cache_line_bytes;
-  void *memory = std::aligned_alloc(cache_line_bytes, padded);
+  int64_t padded = checked_add(bytes, 2 * cache_line_bytes) / cache_line_bytes * cache_line_bytes;
+  // glibc's `aligned_alloc` seldom reuses a freed block for the next of its size, so temporaries
+  // would grow the heap.
+  auto *memory = static_cast<std::byte *>(std::malloc(padded));
   if (!memory) fail("cannot allocate ", bytes, " bytes");
-  return {static_cast<std::byte *>(memory), [](std::byte *block) { std::free(block); }};
+  return {memory + -reinterpret_cast<uintptr_t>(memory) % cache_line_bytes,
+          [memory](std::byte *) { std::free(memory); }};
 }
 
 std::shared_ptr<std::byte> allocate_pages(int64_t bytes) {
