@@ -91,8 +91,8 @@ def main() -> None:
         cells.append(" / ".join(f"{w.rounds[-1]['megabytes']:.0f}" for w in workers.values()))
         cells.append(" / ".join(f"{w.start['seconds']:.1f}" for w in workers.values()))
         print("| " + " | ".join(cells) + " |", flush=True)
-        for peer, gains in speedups.items():
-            gains.append(workers[peer].seconds / ours.seconds)
+        for engine, gains in speedups.items():
+            gains.append(workers[engine].seconds / ours.seconds)
     means = [f"{statistics.geometric_mean(gains):.2f}x" for gains in speedups.values()]
     print("| geometric mean | | " + " | ".join(means) + " | | |")
 

@@ -161,9 +161,9 @@ TensorType RecurrenceCore::infer() const {
 }
 
 Tensor RecurrenceCore::decompose() const {
-  std::vector<Tensor> traces;
+  std::vector<Tensor> traces(direction_count(direction));
   for (int64_t number = 0; number < direction_count(direction); ++number)
-    traces.push_back(trace_of_direction(*this, number));
+    traces[number] = trace_of_direction(*this, number);
   return traces.size() == 1 ? traces[0] : concatenate(traces, 3);
 }
 
@@ -172,9 +172,9 @@ TensorType RecurrenceGradient::infer() const {
 }
 
 Tensor RecurrenceGradient::decompose() const {
-  std::vector<std::vector<Tensor>> results;
+  std::vector<std::vector<Tensor>> results(direction_count(direction));
   for (int64_t number = 0; number < direction_count(direction); ++number)
-    results.push_back(gradients_of_direction(*this, number));
+    results[number] = gradients_of_direction(*this, number);
   std::vector<Tensor> sections;
   for (size_t i = 0; i < results[0].size(); ++i) {
     std::vector<Tensor> parts;

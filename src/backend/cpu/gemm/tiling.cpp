@@ -50,7 +50,8 @@ TileShape tile_for(const Contraction &c, const Target &target, const Dim &rows,
   // A panel of filters that is packed in each run should stay in the cache until it is used.
   if (!is_packed_ahead && !c.taps.empty() && !c.microkernel->packing && tile.vectors > 2 &&
       provably_at_most(target.cache_bytes / 2, c.weights.k() * tile.nr() * dtype_size(c.sum_type)))
-    tile = TileShape::fitted(target, c.sum_type, rows, 2 * tile.lanes, c.microkernel->limits);
+    tile =
+        TileShape::fitted(target, c.sum_type, rows, int64_t{2} * tile.lanes, c.microkernel->limits);
   if (rows.is_constant()) tile.mr = static_cast<int>(std::clamp<int64_t>(rows.value(), 1, tile.mr));
   return tile;
 }

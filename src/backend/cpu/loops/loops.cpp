@@ -185,6 +185,7 @@ private:
                                       kernel_.target.lanes(scratch_[i].dtype));
     auto value_of = [&](const LoopStage &stage, const Position &position, const Lanes &lanes) {
       std::vector<Access> own;
+      own.reserve(stage.operands.size());
       for (size_t place : stage.operands) own.push_back(operands[place]);
       return stage.expression.emit_from(own, position, lanes);
     };

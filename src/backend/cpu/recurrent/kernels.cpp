@@ -37,7 +37,7 @@ public:
         kernel.region.store.strides != row_major_strides(kernel.region.computed.shape()))
       fail("internal error: a recurrence has no epilogue");
     // With two registers to a value, the long chains of the activations overlap.
-    if (kernel.target.vector_registers >= 32 && units_ % (2 * width_) == 0) width_ *= 2;
+    if (kernel.target.vector_registers >= 32 && units_ % (int64_t{2} * width_) == 0) width_ *= 2;
     arrays_[CellArray::products] = scratch_array(1, t_.padded_columns, units_);
   }
 

@@ -32,15 +32,22 @@ bool comes_from_constants(const Tensor &x) {
   return true;
 }
 
+/// Whether the kernel wins at any batch size. With one direction, weights that nearly fill the L2
+/// cache are better divided.
+bool has_small_weights(const RecurrenceSizes &sizes, const Target &target) {
+  return direction_bytes(sizes) <=
+         (sizes.directions > 1 ? target.cache_bytes : target.cache_bytes * 3 / 4);
+}
+
 } // namespace
 
 bool has_recurrence_kernel(const Node &node, const Target &target) {
   if (!is_recurrence(node) || node.result().dtype() != DType::float32) return false;
   RecurrenceSizes sizes(node);
   if (!sizes.units.is_constant() || sizes.units == 0) return false;
-  int64_t bytes = direction_bytes(sizes);
-  return bytes <= target.cache_bytes ||
-         (bytes <= max_weight_caches * target.cache_bytes && !comes_from_constants(sizes.weights) &&
+  return has_small_weights(sizes, target) ||
+         (direction_bytes(sizes) <= max_weight_caches * target.cache_bytes &&
+          !comes_from_constants(sizes.weights) &&
           !provably_at_most(sizes.batch * sizes.directions, min_rows_for_large_weights - 1));
 }
 
@@ -50,7 +57,7 @@ void branch_on_batch(const Graph &graph, const Target &target) {
   rewrite(graph, [&](const Node &node) -> Replacement {
     if (!is_recurrence(node) || copies.contains(node.id())) return {};
     RecurrenceSizes sizes(node);
-    if (direction_bytes(sizes) <= target.cache_bytes || sizes.batch.is_constant()) return {};
+    if (has_small_weights(sizes, target) || sizes.batch.is_constant()) return {};
     auto kernel = [&] {
       std::vector<Tensor> results = build(graph, node.def(), node.args());
       copies.insert(producer_of(results[0]).value().id());

@@ -41,7 +41,7 @@ StepTiling::StepTiling(const Region &region, const Target &target) : sizes(regio
                            step_microkernel(target).limits);
   // One register tile of rows is the finest split that keeps up with the L2 cache, and two with the
   // L3 cache.
-  max_block_rows = tile.mr * (direction_bytes(sizes) <= target.cache_bytes ? 1 : 2);
+  max_block_rows = int64_t{tile.mr} * (direction_bytes(sizes) <= target.cache_bytes ? 1 : 2);
   blocks = Dim::max(ceil_divide(sizes.batch, max_block_rows), 1);
   if (sizes.directions == 1)
     blocks = Dim::max(Dim::min(round_up(blocks, 2), sizes.batch / 2), blocks);
