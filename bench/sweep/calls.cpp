@@ -18,10 +18,11 @@ void serve_rounds(const std::function<void()> &run) {
   using Clock = std::chrono::steady_clock;
   for (double seconds = 0; std::cin >> seconds;) {
     std::vector<double> times;
-    for (double total = 0; total < seconds; total += times.back()) {
+    double total = 0;
+    while (total < seconds) {
       Clock::time_point start = Clock::now();
       run();
-      times.push_back(std::chrono::duration<double>(Clock::now() - start).count());
+      total += times.emplace_back(std::chrono::duration<double>(Clock::now() - start).count());
     }
     std::ranges::sort(times);
     std::cout << times[times.size() / 2] << '\n' << std::flush;

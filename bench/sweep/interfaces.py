@@ -116,7 +116,10 @@ def open_engines(problem: Problem, threads: int, folder: Path) -> Iterator[tuple
         with native_caller(arguments, outputs) as ours:
             yield ours, bound_peer(problem.model, problem, threads)
         return
-    start = {"sartor": [BIN / "sartor", "run", model], "sartor-run": [BIN / "sartor-run", package]}
-    options = ["-i", inputs, "-o", outputs, "--threads", threads]
+    start: dict[str, list[object]] = {
+        "sartor": [BIN / "sartor", "run", model],
+        "sartor-run": [BIN / "sartor-run", package],
+    }
+    options: list[object] = ["-i", inputs, "-o", outputs, "--threads", threads]
     peer = [sys.executable, "-c", PEER_COMMAND, model, inputs, outputs, threads]
-    yield command(start[problem.interface] + options, outputs), command(peer, outputs)
+    yield command([*start[problem.interface], *options], outputs), command(peer, outputs)

@@ -81,7 +81,7 @@ def onnx_model(
     stored = [numpy_helper.from_array(a, name) for name, a in constants.items()]
     graph = helper.make_graph(list(nodes), "case", ports, results, stored)
     opsets = [helper.make_opsetid(*entry) for entry in (OTHER_OPSETS | {"": opset}).items()]
-    return helper.make_model(graph, opset_imports=opsets, ir_version=11).SerializeToString()
+    return bytes(helper.make_model(graph, opset_imports=opsets, ir_version=11).SerializeToString())
 
 
 def onnx_problem(model: bytes, inputs: Arrays) -> Problem:

@@ -16,14 +16,14 @@ def loop(carried: str, body: str, start: str = "x", after: str = "", **given: Op
         y = Loop(steps, "", {start}) <body = step (int64 i, bool go, {carried} now)
             => (bool again, {carried} next) {{ again = Identity(go) {body} }}>
         {after}"""
-    return nodes(text, steps=count(STEPS), **given)
+    return nodes(text, None, steps=count(STEPS), **given)
 
 
 def fill_rows(x: sartor.Tensor) -> list[sartor.Tensor]:
     def step(i: sartor.Tensor, table: sartor.Tensor) -> sartor.Tensor:
         (row,) = sartor.bind_sizes(i)
         return sartor.slice_update(
-            table, sartor.tanh(sartor.take(table, i - 1, 0)), [row], [row + 1]
+            table, sartor.tanh(sartor.take(table, i - 1, 0)), [row], [row + sartor.Dim(1)]
         )
 
     return sartor.for_loop(1, x.shape[0], step, [x])

@@ -38,7 +38,7 @@ def conv_transpose(
 
 
 def pool(op: str, kernel: int, stride: int, results: int = 1) -> Case:
-    window = {"kernel_shape": [kernel] * 2, "strides": [stride] * 2}
+    window: dict[str, Any] = {"kernel_shape": [kernel] * 2, "strides": [stride] * 2}
     return node(op, MAP, results=results, pads=[(kernel - 1) // 2] * 4, **window)
 
 

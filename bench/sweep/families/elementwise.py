@@ -15,7 +15,7 @@ MASK = flags(76 * N, 640)
 def draws(ours: Any, theirs: str) -> Case:
     """The generators differ, so the results compared are the shapes and the rounded variances."""
 
-    def in_sartor(x: sartor.Tensor) -> sartor.Tensor:
+    def in_sartor(x: sartor.Tensor) -> Any:
         values, _ = ours(sartor.random_state(sartor.astype(x[0, 0], "int64")), x.shape)
         return values
 

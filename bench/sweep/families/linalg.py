@@ -70,7 +70,7 @@ CASES: dict[str, Case] = {
     "solve 1024x1024, 1024 columns": large_solve(columns=None),
     "inv batch of 32x32": like_numpy("linalg.inv", invertible(20 * N, 32)),
     "sparse_dense_matmul": built(
-        lambda *parts: sartor.sparse_dense_matmul(*parts, [2000, 2000]),
+        lambda values, i, j, dense: sartor.sparse_dense_matmul(values, i, j, dense, [2000, 2000]),
         sparse_product,
         *(data(2000 * N), PLACES, PLACES, data(2000, 64)),
     ),
