@@ -28,8 +28,10 @@ def load(
     custom_operators: Mapping[str, CustomOperator] | None = None,
     round_float16: bool = False,
 ) -> Graph:
-    """Reads an ONNX, Core ML or TOSA model, or a saved graph, from a path or from bytes.
+    """Reads an ONNX, GGUF, Core ML or TOSA model, or a saved graph, from a path or from bytes.
 
+    A GGUF file, or a language model's Hugging Face folder, gives a graph from `input_ids` to
+    `logits`. To generate with it, use `LanguageModel`.
     Large files are mapped: after a write into one, `compile` and the exports raise an error.
     custom_operators: by "domain_name.operator_name", functions that build TOSA's CUSTOM operators
         from their inputs and their `implementation_attrs`.

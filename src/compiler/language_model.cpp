@@ -18,7 +18,7 @@ decoder::Model read_decoder(const std::filesystem::path &path) {
   if (decoder::is_hugging_face_folder(path)) return decoder::read_hugging_face(path);
   std::error_code absent;
   if (std::filesystem::is_directory(path, absent))
-    fail("expected a folder with a config.json, got one without");
+    fail("expected a folder with a config.json, got one without", decoder::folder_advice(path));
   SharedBytes bytes = map_file(path);
   if (file_kind(bytes.view) != FileKind::gguf)
     fail("expected a GGUF file, a Hugging Face folder or a package, got ",

@@ -49,7 +49,7 @@ Graph load_model(const SharedBytes &bytes, const std::filesystem::path &path,
   if (kind == FileKind::gguf) return decoder::logits_graph(decoder::read_gguf(bytes, path));
   if (kind == FileKind::saved_graph) return read_saved_graph(bytes.view, path);
   if (kind != FileKind::unknown)
-    fail("expected an ONNX model, a Core ML model, a TOSA model or a saved graph, got ",
+    fail("expected an ONNX, GGUF, Core ML or TOSA model, or a saved graph, got ",
          describe_file(bytes.view),
          kind == FileKind::npy || kind == FileKind::png || kind == FileKind::jpeg
              ? "; give it as an input, beside a model"
@@ -58,9 +58,13 @@ Graph load_model(const SharedBytes &bytes, const std::filesystem::path &path,
 }
 
 Graph load_folder(const std::filesystem::path &path, const ImportOptions &options) {
-  if (decoder::is_hugging_face_folder(path))
-    return decoder::logits_graph(decoder::read_hugging_face(path));
-  return coreml::import_model(coreml::read_folder(path), options);
+  if (std::optional<coreml::Model> model = coreml::read_folder(path))
+    return coreml::import_model(std::move(*model), options);
+  if (!decoder::is_hugging_face_folder(path))
+    fail("expected a file, a Hugging Face folder with a config.json, a .mlpackage with a "
+         "Manifest.json or a .mlmodelc with a model.mil, got a folder with none of these",
+         decoder::folder_advice(path));
+  return decoder::logits_graph(decoder::read_hugging_face(path));
 }
 
 ModelRequest request_for(const std::filesystem::path &path, bool is_folder,

@@ -122,7 +122,7 @@ def test_what_stands_where_a_model_was_meant(content, what):
     Path("model.onnx").write_bytes(content)
     result = sartor("run", "model.onnx", "--random")
     assert result.returncode == 1
-    expected = "model.onnx: expected an ONNX model, a Core ML model, a TOSA model or a saved graph"
+    expected = "model.onnx: expected an ONNX, GGUF, Core ML or TOSA model, or a saved graph"
     assert f"{expected}, got {what}" in result.stderr
 
 
@@ -231,7 +231,7 @@ def test_a_profile_prints_totals_and_the_costliest_kernels_at_the_sizes_of_the_r
     ("arguments", "message"),
     [
         ("absent.onnx", "absent.onnx: expected a readable file, got: No such file"),
-        (".", "got a folder with neither"),
+        (".", "got a folder with none of these"),
         ("cut.onnx", "cut.onnx: the file is cut short or is no ONNX model: expected"),
         ("x.npy", "or a saved graph, got a .npy array"),
         (

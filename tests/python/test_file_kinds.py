@@ -51,7 +51,6 @@ FILES = [
     (b"Entry not found\n", 'a file of another kind: text that starts with "Entry not found"'),
     (LFS_POINTER, "a Git LFS pointer; `git lfs pull`"),
     (b"\x08\0\0\0TFL3" + bytes(20), "a TensorFlow Lite (.tflite) model; convert"),
-    (b"GGUF\3\0\0\0", "a GGUF model; export"),
     (b"\x89HDF\r\n\x1a\n\0", "an HDF5 file, such as a Keras .h5 model; convert"),
     (b"\x0a\x10\x0a\x01x\x12\x0bPlaceholder", "a TensorFlow graph; convert"),
     *(
@@ -77,6 +76,12 @@ def test_each_reader_names_the_file(content, what, tmp_path):
     (tmp_path / "file").write_bytes(content)
     for error in errors_of(tmp_path / "file"):
         assert f"got {what}" in error
+
+
+def test_a_gguf_file_is_only_a_model(tmp_path):
+    (tmp_path / "file").write_bytes(b"GGUF\3\0\0\0")
+    as_model, *others = errors_of(tmp_path / "file")
+    assert "cut short" in as_model and all("got a GGUF model" in error for error in others)
 
 
 def test_an_ort_model(tmp_path):

@@ -27,6 +27,9 @@ constexpr Family families[] = {
     {"mistral", "", {}, R"({
        "intermediate_size": 14336, "num_key_value_heads": 8, "max_position_embeddings": 131072,
        "sliding_window": 4096, "layer_types": null})"},
+    {"ministral", "", {}, R"({
+       "intermediate_size": 14336, "num_key_value_heads": 8, "max_position_embeddings": 131072,
+       "sliding_window": 4096, "layer_types": null})"},
     {"qwen2", "qwen2", {}, R"({
        "vocab_size": 151936, "intermediate_size": 22016, "num_key_value_heads": 32,
        "max_position_embeddings": 32768, "use_sliding_window": false, "sliding_window": 4096,
@@ -70,37 +73,28 @@ constexpr std::pair<const char *, const char *> classic_names[] = {
     {"activation_function", "hidden_act"},
     {"layer_norm_epsilon", "rms_norm_eps"}};
 
-Options options_of(const Family &family, const Json &config) {
-  Options given(config);
-  if (given.has("quantization_config"))
-    given.refuse("quantization_config", "absent; load the float model, or a GGUF file");
-  for (const char *name : {"use_bidirectional_attention", "add_cross_attention"})
-    if (given.flag(name)) given.refuse(name, "false");
-  for (const auto &[own, common] : classic_names)
-    if (family.structure.is_classic && config.contains(own)) given.values[common] = config[own];
+Json default_options(const Family &family) {
   Json values = Json::parse(llama_options);
   values.update(Json::parse(family.options));
-  for (const auto &[name, value] : given.values.items())
-    if (values.contains(name)) values[name] = value;
-  // The first Gemma configs have a null here, and a `hidden_act` that is wrong.
-  if (values.contains("hidden_activation") && values["hidden_activation"].is_null())
-    values["hidden_activation"] = "gelu_pytorch_tanh";
-  return Options(values);
+  return values;
 }
 
 /// Joins the forms in which configs have given RoPE's parameters.
 Options rope_parameters(const Options &options, bool is_windowed) {
   bool is_local = is_windowed && options.has("rope_local_base_freq");
-  Json values = options.has("rope_parameters") ? options.at("rope_parameters") : Json::object();
-  if (values.contains("full_attention") || values.contains("sliding_attention"))
-    values = values.value(is_windowed ? "sliding_attention" : "full_attention", Json::object());
-  Options parameters(values.is_null() ? Json::object() : values);
-  if (options.has("rope_scaling") && !is_local)
-    parameters.values.update(Options(options.at("rope_scaling")).values);
+  Options parameters = options.object("rope_parameters");
+  if (parameters.values.contains("full_attention") ||
+      parameters.values.contains("sliding_attention"))
+    parameters = parameters.object(is_windowed ? "sliding_attention" : "full_attention");
+  if (Options scaling = options.object("rope_scaling"); !is_local) {
+    if (scaling.has("type")) parameters.values.erase("rope_type");
+    parameters.values.update(scaling.values);
+  }
   if (!parameters.has("rope_theta"))
     parameters.values["rope_theta"] =
         options.real(is_local ? "rope_local_base_freq" : "rope_theta");
-  if (!parameters.has("partial_rotary_factor"))
+  // A family without this option turns whole heads, whatever its config says.
+  if (!parameters.has("partial_rotary_factor") || !options.values.contains("partial_rotary_factor"))
     parameters.values["partial_rotary_factor"] = options.real("partial_rotary_factor", 1);
   if (options.has("original_max_position_embeddings"))
     parameters.values["original_max_position_embeddings"] =
@@ -212,14 +206,37 @@ std::string Options::text(const std::string &name) const {
   return at(name).get<std::string>();
 }
 
+Options Options::object(const std::string &name) const {
+  if (has(name) && !at(name).is_object()) refuse(name, "an object");
+  return Options(has(name) ? at(name) : Json::object());
+}
+
 const Json &Options::list(const std::string &name, int64_t count) const {
   if (!at(name).is_array() || std::ssize(at(name)) != count)
     refuse(name, message("a list of ", count, " entries"));
   return at(name);
 }
 
-Model configure(const Family &family, const Json &config) {
-  Options options = options_of(family, config);
+Json options_in_config(const Family &family, Options config) {
+  if (config.has("quantization_config"))
+    config.refuse("quantization_config", "absent; load the float model, or a GGUF file");
+  if (!config.at("per_layer_config").empty()) config.refuse("per_layer_config", "absent");
+  for (const char *name : {"use_bidirectional_attention", "add_cross_attention"})
+    if (config.flag(name)) config.refuse(name, "false");
+  if (!config.flag("is_causal", true)) config.refuse("is_causal", "true");
+  for (const auto &[own, common] : classic_names)
+    if (family.structure.is_classic && config.has(own)) config.values[common] = config.at(own);
+  // The first Gemma configs have a null here, and a `hidden_act` that is wrong.
+  if (!config.has("hidden_activation")) config.values.erase("hidden_activation");
+  Json known = default_options(family), options = Json::object();
+  for (const auto &[name, value] : config.values.items())
+    if (known.contains(name)) options[name] = value;
+  return options;
+}
+
+Model configure(const Family &family, const Json &given) {
+  Options options(default_options(family));
+  options.values.update(given);
   auto size_or = [&](const std::string &name, int64_t fallback) {
     return options.has(name) ? options.size(name) : fallback;
   };

@@ -38,6 +38,8 @@ public:
   double real(const std::string &name, std::optional<double> fallback = {}) const;
   bool flag(const std::string &name, bool fallback = false) const;
   std::string text(const std::string &name) const;
+  /// Empty if the option is absent.
+  Options object(const std::string &name) const;
   /// An array of `count` entries.
   const Json &list(const std::string &name, int64_t count) const;
   [[noreturn]] void refuse(const std::string &name, std::string_view expected) const;
@@ -45,11 +47,16 @@ public:
   Json values;
 };
 
-/// Fills the sizes, options and layers of a model. As in transformers, a key of `config` that the
-/// family does not read has no effect.
-Model configure(const Family &family, const Json &config);
+/// The options of a config.json that the family reads; as in transformers, the others have no
+/// effect. Throws on those that change every family in a way that Sartor lacks.
+Json options_in_config(const Family &family, Options config);
+
+/// Fills the sizes, options and layers of a model. An absent option takes the family's default.
+Model configure(const Family &family, const Json &given);
 
 /// Reads `rope_parameters` for heads of `head_size`, and sets the model's fields on the context.
 Rope make_rope(const Options &parameters, Model &model);
+/// Divides each frequency by its entry in the list `name`.
+void divide_frequencies(Rope &rope, const Options &lists, const std::string &name);
 
 } // namespace sartor::decoder

@@ -13,6 +13,7 @@ namespace {
 constexpr uint32_t max_gguf_rank = 4;
 constexpr int64_t default_alignment = 32;
 constexpr int max_array_depth = 4;
+constexpr size_t max_name_bytes = 1024;
 /// Over all arrays. The largest vocabularies, with their merges, have under two million.
 constexpr uint64_t max_metadata_values = 1 << 23;
 
@@ -43,6 +44,13 @@ public:
     return value;
   }
   std::string text() { return std::string(take(read<uint64_t>())); }
+  /// Of a key or a tensor. Messages quote it, so a damaged length must not take in the whole file.
+  std::string name() {
+    std::string_view bytes = take(read<uint64_t>());
+    if (bytes.size() > max_name_bytes)
+      fail("expected a name of at most ", max_name_bytes, " bytes, got ", bytes.size());
+    return std::string(bytes);
+  }
 
   Json value(uint32_t type, int depth = 0) {
     if (++values_ > max_metadata_values)
@@ -92,7 +100,7 @@ struct TensorRecord {
 };
 
 TensorRecord read_record(GgufCursor &cursor) {
-  TensorRecord record{cursor.text()};
+  TensorRecord record{cursor.name()};
   auto rank = cursor.read<uint32_t>();
   if (rank < 1 || rank > max_gguf_rank)
     fail("tensor ", quote(record.name), ": the rank must be from 1 to ", max_gguf_rank, ", got ",
@@ -129,7 +137,7 @@ GgufFile parse_gguf(const SharedBytes &bytes) {
   auto tensor_count = cursor.read<uint64_t>();
   GgufFile file;
   for (auto count = cursor.read<uint64_t>(); count > 0; --count) {
-    std::string key = cursor.text();
+    std::string key = cursor.name();
     if (file.metadata.values.contains(key))
       fail("expected each key once, got ", quote(key), " twice");
     file.metadata.values[key] =

@@ -68,8 +68,9 @@ void translate_rope(GgufFile &file, ArchitectureKeys &keys, int64_t head_size, J
   if (rope.contains("factor")) rope.emplace("rope_type", "linear");
   if (keys.has("rope.dimension_count"))
     // Half an element more keeps the product from rounding down.
-    rope["partial_rotary_factor"] = (static_cast<double>(keys.size("rope.dimension_count")) + 0.5) /
-                                    static_cast<double>(head_size);
+    config["partial_rotary_factor"] =
+        (static_cast<double>(keys.size("rope.dimension_count")) + 0.5) /
+        static_cast<double>(head_size);
   keys.take("rope.dimension_count");
   if (Json factors = take_floats(file, "rope_factors_long.weight"); !factors.is_null()) {
     rope["rope_type"] = "longrope";
@@ -77,26 +78,40 @@ void translate_rope(GgufFile &file, ArchitectureKeys &keys, int64_t head_size, J
     rope["short_factor"] = take_floats(file, "rope_factors_short.weight");
     keys.move_into(rope, {{"rope.scaling.attn_factor", "attention_factor"}});
   }
+  if (keys.at("rope.scaling.attn_factor") == 1) keys.take("rope.scaling.attn_factor");
   config["rope_scaling"] = rope;
 }
 
 void translate_windows(ArchitectureKeys &keys, const Family &family, Json &config) {
-  // llama.cpp has no windows for other families, and its converter drops their options.
+  // Only Gemma 2 has a window when the file names none.
   Json window = keys.take("attention.sliding_window");
   if (!window.is_null() || family.model_type != "gemma2")
     config["sliding_window"] = window == 0 ? Json() : window;
   Json pattern = keys.take("attention.sliding_window_pattern");
-  if (pattern.is_number()) config["sliding_window_pattern"] = pattern;
   if (pattern.is_array())
     for (const Json &entry : pattern)
       config["layer_types"].push_back(entry == true || entry == 1 ? "sliding_attention"
                                                                   : "full_attention");
+  else if (!pattern.is_null())
+    config["sliding_window_pattern"] = pattern;
+}
+
+void translate_scores(ArchitectureKeys &keys, const Family &family, Json &config) {
+  for (const char *key : {"attn_logit_softcapping", "final_logit_softcapping"})
+    if (Json cap = keys.take(key); !cap.is_null()) config[key] = cap == 0 ? Json() : cap;
+  // GGUF has no key for Gemma's scale. llama.cpp defines it by the depth of the 27B models.
+  int64_t layers = keys.size("block_count");
+  if ((family.architecture == "gemma2" && layers == 46) ||
+      (family.architecture == "gemma3" && layers == 62))
+    config["query_pre_attn_scalar"] =
+        keys.size("embedding_length") / keys.size("attention.head_count");
+  else
+    config["query_pre_attn_scalar"] = nullptr;
 }
 
 Json translate_options(GgufFile &file, const Family &family) {
   ArchitectureKeys keys(file.metadata, std::string(family.architecture));
   int64_t width = keys.size("embedding_length"), heads = keys.size("attention.head_count");
-  int64_t layers = keys.size("block_count");
   int64_t head_size =
       keys.has("attention.key_length") ? keys.size("attention.key_length") : width / heads;
   auto embedding = file.tensors.find("token_embd.weight");
@@ -105,18 +120,20 @@ Json translate_options(GgufFile &file, const Family &family) {
               {"head_dim", head_size},
               {"num_key_value_heads", heads},
               {"tie_word_embeddings", true}};
+  // These have no defaults in GGUF, so reading them refuses a file that lacks one.
+  keys.size("context_length");
+  keys.size("feed_forward_length");
+  keys.real(family.structure.is_classic ? "attention.layer_norm_epsilon"
+                                        : "attention.layer_norm_rms_epsilon");
+  translate_scores(keys, family, config);
   keys.move_into(config, {{"embedding_length", "hidden_size"},
                           {"feed_forward_length", "intermediate_size"},
                           {"block_count", "num_hidden_layers"},
                           {"context_length", "max_position_embeddings"},
                           {"attention.head_count", "num_attention_heads"},
                           {"attention.head_count_kv", "num_key_value_heads"},
-                          {"attention.layer_norm_rms_epsilon", "rms_norm_eps"},
                           {"attention.layer_norm_epsilon", "rms_norm_eps"},
-                          {"attn_logit_softcapping", "attn_logit_softcapping"},
-                          {"final_logit_softcapping", "final_logit_softcapping"}});
-  // GGUF has no key for Gemma's scale. llama.cpp defines it by the depth of the 27B models.
-  config["query_pre_attn_scalar"] = layers == 46 || layers == 62 ? width / heads : head_size;
+                          {"attention.layer_norm_rms_epsilon", "rms_norm_eps"}});
   translate_windows(keys, family, config);
   translate_rope(file, keys, head_size, config);
   if (!keys.flag("attention.causal", true)) keys.refuse("attention.causal", "true");
@@ -182,10 +199,8 @@ Model read_gguf(const SharedBytes &bytes, const std::filesystem::path &path) {
   Model model = configure(family, translate_options(file, family));
   // Llama 3's scaling is stored as a divisor for each frequency.
   Options divisors({{"rope_freqs.weight", take_floats(file, "rope_freqs.weight")}});
-  for (Rope &rope : model.ropes)
-    for (size_t i = 0; divisors.has("rope_freqs.weight") && i < rope.frequencies.size(); ++i)
-      rope.frequencies[i] /=
-          divisors.list("rope_freqs.weight", std::ssize(rope.frequencies))[i].get<float>();
+  if (divisors.has("rope_freqs.weight"))
+    for (Rope &rope : model.ropes) divide_frequencies(rope, divisors, "rope_freqs.weight");
   model.pairs_neighbours = family.is_reordered_in_gguf;
   model.tensors = std::move(file.tensors);
   model.name_of = gguf_name;

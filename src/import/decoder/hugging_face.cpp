@@ -19,7 +19,12 @@ constexpr int max_json_depth = 64;
 
 bool is_present(const fs::path &path) { return exists_beside(path, path.filename()); }
 
-SharedBytes read_file(const fs::path &path) { return map_sibling(path, path.filename()); }
+SharedBytes read_file(const fs::path &path) {
+  SharedBytes bytes = map_sibling(path, path.filename());
+  if (file_kind(bytes.view) == FileKind::lfs_pointer)
+    fail("expected the file's contents, got ", describe_file(bytes.view));
+  return bytes;
+}
 
 Options read_object(const fs::path &path) {
   return in_context(path.filename().string(), [&] {
@@ -35,16 +40,29 @@ Options read_object(const fs::path &path) {
   });
 }
 
+std::string advice_to_name_a_model(const fs::path &folder) {
+  std::error_code error;
+  std::set<fs::path> models;
+  for (const fs::path &place : {folder, folder / "onnx"})
+    for (const fs::directory_entry &entry : fs::directory_iterator(place, error))
+      if (fs::path type = entry.path().extension();
+          type == ".onnx" || type == ".gguf" || type == ".mlpackage" || type == ".mlmodelc")
+        models.insert(entry.path());
+  return models.empty() ? "" : message("; name a model in it, such as ", models.begin()->string());
+}
+
 std::set<std::string> weight_files(const fs::path &folder) {
   if (is_present(folder / "model.safetensors")) return {"model.safetensors"};
   if (!is_present(folder / index_name))
     fail("expected model.safetensors or ", index_name, " beside ", config_name, ", got neither",
-         is_present(folder / "pytorch_model.bin")
+         is_present(folder / "pytorch_model.bin") ||
+                 is_present(folder / "pytorch_model.bin.index.json")
              ? "; transformers' save_pretrained converts pytorch_model.bin"
-             : "");
+             : advice_to_name_a_model(folder));
   Options index = read_object(folder / index_name);
   return in_context(index_name, [&] {
-    Options map(index.at("weight_map"));
+    Options map = index.object("weight_map");
+    if (map.values.empty()) index.refuse("weight_map", "an object that names each tensor's file");
     std::set<std::string> files;
     for (const auto &entry : map.values.items()) files.insert(map.text(entry.key()));
     return files;
@@ -62,7 +80,10 @@ std::map<std::string, StoredTensor> read_tensors(const fs::path &folder) {
   std::map<std::string, StoredTensor> tensors;
   for (const std::string &file : weight_files(folder))
     in_context(quote(file), [&] {
-      SharedBytes bytes = map_inside_folder(folder / config_name, file);
+      // Download caches and users both link weights into a folder from elsewhere.
+      bool is_plain_name = file.find('/') == file.npos && file.find('\0') == file.npos;
+      SharedBytes bytes = is_plain_name ? map_sibling(folder / config_name, file)
+                                        : map_inside_folder(folder / config_name, file);
       for (const auto &[name, array] : parse_safetensors(bytes))
         if (!is_irrelevant(name) && !tensors.try_emplace(name, array, array.shape()).second)
           fail("expected each tensor once, got ", quote(name), " twice");
@@ -100,12 +121,42 @@ std::string_view module_name(Part part, const Structure &structure) {
   return "post_feedforward_layernorm";
 }
 
-/// What precedes a part's name, such as "model.". That depends on the class that was saved.
-std::string prefix_of(Part part, const Model &model) {
-  std::string ending = message(module_name(part, model.structure), ".weight");
+/// What precedes a module's name, such as "model.". That depends on the class that was saved.
+std::optional<std::string> prefix_of(std::string_view module, const Model &model) {
+  std::string ending = message(module, ".weight");
   for (const auto &[name, tensor] : model.tensors)
     if (name.ends_with(ending)) return name.substr(0, name.size() - ending.size());
-  return "";
+  return std::nullopt;
+}
+
+std::function<std::string(Part, int64_t)> part_names(const Model &model) {
+  Structure structure = model.structure;
+  std::string_view layers = structure.is_classic ? "h." : "layers.";
+  std::string first_norm = message(layers, "0.", module_name(Part::attention_norm, structure));
+  std::string body = prefix_of(first_norm, model).value_or("");
+  std::optional<std::string> head = prefix_of(module_name(Part::head, structure), model);
+  // Of two tied weights, a file may keep either.
+  bool keeps_only_head =
+      model.is_tied && head && !prefix_of(module_name(Part::embedding, structure), model);
+  return [=](Part part, int64_t layer) {
+    if (part == Part::embedding && keeps_only_head) part = Part::head;
+    std::string_view name = module_name(part, structure);
+    if (part == Part::head) return message(head.value_or(""), name);
+    return part < Part::attention_norm ? body + std::string(name)
+                                       : message(body, layers, layer, ".", name);
+  };
+}
+
+/// Also moves the options of a multimodal model's text part to the top of `config`.
+const Family &family_in(Options &config, const fs::path &folder) {
+  try {
+    std::string type = config.text("model_type");
+    if (type != "gemma3") return find_family(&Family::model_type, type, "model_type");
+  } catch (const Error &error) {
+    fail(error.what(), folder_advice(folder));
+  }
+  config.values.update(config.object("text_config").values);
+  return find_family(&Family::model_type, "gemma3_text", "model_type");
 }
 
 Ints end_tokens_in(const Options &options) {
@@ -121,6 +172,15 @@ Ints end_tokens_in(const Options &options) {
 } // namespace
 
 bool is_hugging_face_folder(const fs::path &path) { return is_present(path / config_name); }
+
+std::string folder_advice(const fs::path &folder) {
+  if (std::string advice = advice_to_name_a_model(folder); !advice.empty()) return advice;
+  if (is_present(folder / "saved_model.pb"))
+    return "; convert this TensorFlow SavedModel to ONNX with tf2onnx";
+  if (is_hugging_face_folder(folder))
+    return "; export this Hugging Face model with `optimum-cli export onnx`";
+  return {};
+}
 
 TextFiles read_text_files(const fs::path &folder) {
   TextFiles files;
@@ -143,23 +203,13 @@ Ints read_end_tokens(const fs::path &folder) {
 Model read_hugging_face(const fs::path &folder) {
   Options config = read_object(folder / config_name);
   Model model = in_context(config_name, [&] {
-    std::string type = config.text("model_type");
-    if (type == "gemma3") {
-      // Its text model is a part of it.
-      config.values.update(Options(config.at("text_config")).values);
-      type = "gemma3_text";
-    }
-    return configure(find_family(&Family::model_type, type, "model_type"), config.values);
+    const Family &family = family_in(config, folder);
+    return configure(family, options_in_config(family, config));
   });
   model.is_transposed = model.structure.is_classic;
   model.norms_lack_one = model.structure.has_post_norms;
   model.tensors = read_tensors(folder);
-  model.name_of = [structure = model.structure, body = prefix_of(Part::embedding, model),
-                   head = prefix_of(Part::head, model)](Part part, int64_t layer) {
-    std::string_view name = module_name(part, structure);
-    if (part < Part::attention_norm) return message(part == Part::head ? head : body, name);
-    return message(body, structure.is_classic ? "h." : "layers.", layer, ".", name);
-  };
+  model.name_of = part_names(model);
   model.end_tokens = read_end_tokens(folder);
   model.read_text_files = [folder] { return read_text_files(folder); };
   return model;

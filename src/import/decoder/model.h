@@ -109,6 +109,9 @@ struct Model {
 
 /// Whether the path is a folder with a `config.json`.
 bool is_hugging_face_folder(const std::filesystem::path &path);
+/// Ends a message about a folder that is no model that Sartor reads, by saying what to do with it.
+/// It is empty, or starts with "; ".
+std::string folder_advice(const std::filesystem::path &folder);
 /// The files of a tokenizer and a chat template that a Hugging Face folder has, and its end tokens.
 TextFiles read_text_files(const std::filesystem::path &folder);
 Ints read_end_tokens(const std::filesystem::path &folder);

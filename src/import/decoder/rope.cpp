@@ -38,7 +38,8 @@ Frequencies slowed(Frequencies frequencies, double factor,
 Frequencies divided(Frequencies frequencies, const Options &parameters, const std::string &name) {
   const Json &divisors = parameters.list(name, std::ssize(frequencies));
   for (size_t i = 0; i < frequencies.size(); ++i) {
-    if (!divisors[i].is_number() || !(divisors[i] > 0)) parameters.refuse(name, "positive numbers");
+    if (!divisors[i].is_number() || !(divisors[i].get<double>() > 0))
+      parameters.refuse(name, "positive numbers");
     frequencies[i] /= divisors[i].get<double>();
   }
   return frequencies;
@@ -71,10 +72,18 @@ double yarn_magnitude(const Options &parameters, double factor) {
 }
 
 std::vector<float> as_floats(const Frequencies &frequencies) {
+  for (double frequency : frequencies)
+    if (!(frequency <= std::numeric_limits<float>::max()))
+      fail("RoPE's parameters must give finite frequencies, got ", frequency);
   return {frequencies.begin(), frequencies.end()};
 }
 
 } // namespace
+
+void divide_frequencies(Rope &rope, const Options &lists, const std::string &name) {
+  rope.frequencies =
+      as_floats(divided({rope.frequencies.begin(), rope.frequencies.end()}, lists, name));
+}
 
 Rope make_rope(const Options &parameters, Model &model) {
   expect_known_parameters(parameters);

@@ -58,6 +58,8 @@ Array KeyValueSlots::run(std::span<const PlacedTokens> sequences, int64_t first_
     row += end;
   }
   std::iota(indices.begin(), indices.end(), length - wanted);
+  // A run that fails may have written some of its keys.
+  std::fill_n(slots_.begin() + first_slot, batch, Slot());
   Array logits = program_
                      .run({{step::tokens, Array::from(tokens, {batch, length})},
                            {step::positions, Array::from(positions, {batch, length})},

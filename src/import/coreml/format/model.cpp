@@ -100,19 +100,6 @@ std::optional<Model> read_archive(const SharedBytes &bytes) {
   return read_any(in_archive(files, *roots.begin()));
 }
 
-/// Advice for the user whose folder holds some other kind of model.
-std::string folder_hint(const fs::path &folder) {
-  std::error_code error;
-  std::set<fs::path> models;
-  for (const fs::path &place : {folder, folder / "onnx"})
-    for (const fs::directory_entry &entry : fs::directory_iterator(place, error))
-      if (entry.path().extension() == ".onnx") models.insert(entry.path());
-  if (!models.empty()) return message("; name a model in it, such as ", models.begin()->string());
-  if (fs::exists(folder / "saved_model.pb", error))
-    return "; convert this TensorFlow SavedModel to ONNX with tf2onnx";
-  return {};
-}
-
 } // namespace
 
 Array Model::numbers_of(const Value &value) {
@@ -142,12 +129,11 @@ void Model::open_weight_files(const Block &block) {
   }
 }
 
-Model read_folder(const fs::path &folder) {
+std::optional<Model> read_folder(const fs::path &folder) {
   for (const char *name : telling_names)
     if (Folder files = on_disk(folder / fs::path(name).filename()); files.has(name))
       return read_any(files);
-  fail("expected a file, a .mlpackage with a ", manifest_name, " or a .mlmodelc with a ", text_name,
-       ", got a folder with neither", folder_hint(folder));
+  return std::nullopt;
 }
 
 std::optional<Model> read_file(const SharedBytes &bytes, const fs::path &path) {

@@ -29,8 +29,8 @@ private:
   std::map<std::string, SharedBytes> weight_files_;
 };
 
-/// A .mlpackage or a .mlmodelc.
-Model read_folder(const std::filesystem::path &folder);
+/// A .mlpackage or a .mlmodelc. Empty for any other folder.
+std::optional<Model> read_folder(const std::filesystem::path &folder);
 /// Reads a .mlmodel, a model.mil or a zipped folder; empty for any other file. `path` locates the
 /// weight files, and is empty for a model in memory. Throws for a Core ML model that is damaged or
 /// is not an ML Program.
