@@ -20,7 +20,9 @@ function(add_public_library target kind name exported_name)
     add_custom_command(OUTPUT ${objects} DEPENDS ${layers} merge_sections.ld
       COMMAND ${CMAKE_LINKER} -r --force-group-allocation --whole-archive ${archives} -o ${objects}
               -T ${CMAKE_CURRENT_SOURCE_DIR}/merge_sections.ld
-      COMMAND ${CMAKE_OBJCOPY} --localize-hidden --strip-unneeded ${objects})
+      COMMAND ${CMAKE_OBJCOPY} --localize-hidden --strip-unneeded ${objects}
+      COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DOBJCOPY=${CMAKE_OBJCOPY} -DOBJECT=${objects}
+              -P ${PROJECT_SOURCE_DIR}/cmake/shorten_local_names.cmake)
   endif()
   add_library(${target} ${kind} ${objects})
   add_library(Sartor::${exported_name} ALIAS ${target})

@@ -75,7 +75,7 @@ CONFIGS = {
         original_max_position_embeddings=32,
     ),
     "llama-yarn": scaled(**YARN),
-    "llama-yarn-betas": scaled(**YARN, beta_fast=2.0, beta_slow=0.3, attention_factor=1.4),
+    "llama-yarn-betas": scaled(**YARN, beta_fast=1.0, beta_slow=0.1, attention_factor=1.4),
     "llama-yarn-mscale": scaled(**YARN, mscale=2.0, mscale_all_dim=0.5, truncate=False),
     "smollm3": LLAMA | {"model_type": "smollm3", "num_hidden_layers": 5},
     "smollm3-window": LLAMA
