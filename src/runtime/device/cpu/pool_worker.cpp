@@ -3,6 +3,7 @@
 #include "runtime/device/cpu/machine.h"
 
 #include <chrono>
+#include <sched.h>
 #include <utility>
 
 namespace sartor {
@@ -33,6 +34,18 @@ bool spin_until(Done done) {
 /// Goes between a change of a worker's state and the test of whether it sleeps, and in the worker
 /// between the two in the other order. Then at least one side sees the other's store.
 void wake_up_fence() { std::atomic_thread_fence(std::memory_order_seq_cst); }
+
+/// Moves the calling thread to another of its CPUs, if it is on `cpu`. Linux may wake a worker on
+/// its waker's CPU though another is idle, and one that works in short bursts then stays there.
+void leave_cpu(int cpu) {
+  cpu_set_t allowed;
+  if (cpu < 0 || cpu != sched_getcpu() || sched_getaffinity(0, sizeof(allowed), &allowed) != 0)
+    return;
+  cpu_set_t others = allowed;
+  CPU_CLR(cpu, &others);
+  if (CPU_COUNT(&others) > 0 && sched_setaffinity(0, sizeof(others), &others) == 0)
+    sched_setaffinity(0, sizeof(allowed), &allowed);
+}
 
 } // namespace
 
@@ -74,8 +87,9 @@ void PoolWorker::wake_children(std::span<PoolWorker *const> crew, int parent) {
 }
 
 void PoolWorker::wake() {
-  if (is_asleep_.load(std::memory_order_relaxed) != 0 && is_asleep_.exchange(0) != 0)
-    is_asleep_.notify_one();
+  if (is_asleep_.load(std::memory_order_relaxed) == 0) return;
+  waker_cpu_.store(sched_getcpu(), std::memory_order_relaxed);
+  if (is_asleep_.exchange(0) != 0) is_asleep_.notify_one();
 }
 
 void PoolWorker::dismiss() {
@@ -93,6 +107,7 @@ PoolWorker::State PoolWorker::await_call() {
     wake_up_fence();
     if (!is_called()) is_asleep_.wait(1);
     is_asleep_ = 0;
+    leave_cpu(waker_cpu_.exchange(-1, std::memory_order_relaxed));
   }
   return state;
 }

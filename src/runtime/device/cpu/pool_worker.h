@@ -54,6 +54,8 @@ private:
 
   /// The futex on which the thread sleeps. Every launch reads it, and few write it.
   alignas(false_sharing_bytes) std::atomic<int> is_asleep_ = 0;
+  /// The CPU of the thread that last woke it, or -1.
+  std::atomic<int> waker_cpu_ = -1;
   std::thread thread_;
 };
 
