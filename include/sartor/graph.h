@@ -77,7 +77,8 @@ private:
   std::string function_;
 };
 
-/// Reads an ONNX, Core ML or TOSA model, or a saved graph.
+/// Reads an ONNX, GGUF, Core ML or TOSA model, or a saved graph. A GGUF file, or a language model's
+/// Hugging Face folder, gives a graph from `input_ids` to `logits`.
 SARTOR_API Graph load(const std::filesystem::path &path);
 /// Reads a model from memory, which is copied.
 SARTOR_API Graph load(std::span<const std::byte> bytes);
