@@ -127,22 +127,28 @@ void bind_transforms(nb::module_ &module) {
       .def_ro("kept_wider", &Quantization::kept_wider)
       .def_ro("float_multiplies", &Quantization::float_multiplies);
   using Names = std::vector<std::string>;
-  module.def("quantize_graph",
-             [](const Graph &graph, const std::string &to, const nb::list &runs,
-                const Bindings &dims, const nb::list &constants, const Names &keep_float,
-                const Names &keep_int8, bool widen, double max_kl, double max_rms, int threads) {
-               QuantizeOptions options{.dims = dims,
-                                       .constants = to_arrays(constants, "constant"),
-                                       .keep_float = keep_float,
-                                       .keep_int8 = keep_int8,
-                                       .widen = widen,
-                                       .max_kl = max_kl,
-                                       .max_rms = max_rms,
-                                       .threads = threads};
-               for (nb::handle run : runs)
-                 options.calibration.push_back(to_values(nb::cast<nb::list>(run)));
-               return quantize_graph(graph, to, options);
-             });
+  module.def(
+      "quantize_graph",
+      [](const Graph &graph, const std::string &to, const nb::list &runs, const Bindings &dims,
+         const nb::list &constants, const Names &keep_float, const Names &keep_int8, bool widen,
+         double max_kl, double max_rms, int threads, std::optional<int64_t> block_size,
+         bool zero_points) {
+        QuantizeOptions options{.dims = dims,
+                                .constants = to_arrays(constants, "constant"),
+                                .keep_float = keep_float,
+                                .keep_int8 = keep_int8,
+                                .widen = widen,
+                                .max_kl = max_kl,
+                                .max_rms = max_rms,
+                                .threads = threads,
+                                .block_size = block_size,
+                                .zero_points = zero_points};
+        for (nb::handle run : runs)
+          options.calibration.push_back(to_values(nb::cast<nb::list>(run)));
+        return quantize_graph(graph, to, options);
+      },
+      nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+      nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
 }
 
 void bind_export(nb::module_ &module) {

@@ -30,6 +30,10 @@ struct QuantizeOptions {
   double max_rms = 0.5;
   /// For the runs that measure the model. 0 gives one for each available physical core.
   int threads = 0;
+  /// For "int4-weights": how many weights share a scale. 16, 32, 64, 128 or 256; by default 32.
+  std::optional<int64_t> block_size = {};
+  /// For "int4-weights": gives each block an int4 zero point too.
+  bool zero_points = false;
 };
 
 /// The error of one output against the float model, over all runs.

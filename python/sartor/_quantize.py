@@ -71,6 +71,8 @@ def quantize_graph(
     calibrate: Iterable[Mapping[str, Value]] | Mapping[str, Value] = (),
     dims: Mapping[str, int] | None = None,
     constants: Mapping[str, ArrayLike] | None = None,
+    block_size: int | None = None,
+    zero_points: bool = False,
     keep_float: Iterable[str] | str = (),
     keep_int8: Iterable[str] | str = (),
     widen: bool = True,
@@ -87,6 +89,9 @@ def quantize_graph(
         its ranges from them, and needs some.
     dims: pins symbols to values.
     constants: turns inputs into constants.
+    block_size: for "int4-weights", how many weights share a scale: 16, 32, 64, 128 or 256. By
+        default 32.
+    zero_points: for "int4-weights", gives each block an int4 zero point too.
     keep_float: layers to leave unquantised, each by the name of its node, its weights or its
         result. A name may have shell wildcards.
     keep_int8: layers that get int8 weights and float activations, named in the same way.
@@ -109,6 +114,8 @@ def quantize_graph(
         max_kl,
         max_rms,
         threads or 0,
+        block_size,
+        zero_points,
     )
     return Quantization(
         wrap_graph(result.graph()),

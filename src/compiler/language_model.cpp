@@ -1,6 +1,7 @@
 // Compiles a language model's files into the program that `LanguageModel` runs.
 #include "sartor/language_model.h"
 
+#include "compiler/language/decoder_weights.h"
 #include "compiler/load.h"
 #include "graph/rules.h"
 #include "import/decoder/graphs.h"
@@ -42,6 +43,7 @@ DType cache_dtype_for(const decoder::Model &model, const LanguageModelOptions &o
     expect_choice("cache_dtype", options.cache_dtype, {"float32", "float16", "int8"});
     return parse_dtype(options.cache_dtype);
   }
+  if (!options.weights.empty()) return DType::float16;
   auto is_quantized = [](const auto &entry) { return !entry.second.format.empty(); };
   return std::ranges::any_of(model.tensors, is_quantized) ? DType::float16 : DType::float32;
 }
@@ -65,12 +67,16 @@ Program load_language_package(const std::filesystem::path &path,
 
 Program step_program(const std::filesystem::path &path, const LanguageModelOptions &options) {
   if (is_package(path)) return load_language_package(path, options);
+  if (!options.weights.empty()) expect_choice("weights", options.weights, {"int8", "int4"});
   Graph graph = in_context(path.string(), [&] {
     PhaseTimer timer("import");
     return with_mapped_files({}, [&] {
       decoder::Model model = read_decoder(path);
       StepSettings settings = step_settings(model, options);
-      return decoder::step_graph(model, settings, cache_dtype_for(model, options));
+      DType cache_dtype = cache_dtype_for(model, options);
+      if (!options.weights.empty())
+        quantize_decoder_weights(model, parse_dtype(options.weights), options.threads);
+      return decoder::step_graph(model, settings, cache_dtype);
     });
   });
   return compile(graph, {.threads = options.threads,

@@ -12,10 +12,19 @@
 namespace sartor {
 namespace {
 
+void check_block_options(const std::string &to, const QuantizeOptions &options) {
+  if (to != "int4-weights" && (options.block_size || options.zero_points))
+    fail("expected ", options.block_size ? "block_size" : "zero_points",
+         " only with int4-weights, got it with ", to);
+  if (options.block_size && !contains(Ints{16, 32, 64, 128, 256}, *options.block_size))
+    fail("block_size must be 16, 32, 64, 128 or 256, got ", *options.block_size);
+}
+
 Quantization quantize_and_measure(const Graph &graph, const std::string &to,
                                   const QuantizeOptions &options) {
   using namespace quantizer;
   expect_choice("to", to, {"int8", "int8-weights", "int4-weights"});
+  check_block_options(to, options);
   if (to == "int8" && options.calibration.empty())
     fail("expected calibration inputs for int8, got none");
   if (to == "int8" && graph.functions().size() > 1)

@@ -244,7 +244,7 @@ const QuantizedWeights &Rewriter::weights_of(size_t index, DType dtype) {
   bool has_outliers = layer.weights.rank() == 2 && !importance.empty() &&
                       std::ranges::max(importance) > min_outlier_importance;
   return weights_[{index, dtype}] =
-             dtype == DType::int4 ? to_int4(layer.weights, layer.k_axis, importance)
+             dtype == DType::int4 ? to_int4(layer.weights, layer.k_axis, blocks_, importance)
              : has_outliers       ? to_searched_int8(layer.weights, layer.n_axis, importance)
                                   : to_int8(layer.weights, layer.n_axis);
 }

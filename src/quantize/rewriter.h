@@ -28,9 +28,12 @@ constexpr std::string_view switches_input = "quantised layers";
 /// Makes quantised copies of one model, and caches the quantised weights between copies.
 class Rewriter {
 public:
-  /// All three arguments must outlive this object.
-  Rewriter(const FloatModel &model, const ActivationStats &stats, const ProgressLine &progress)
-      : model_(model), stats_(stats), progress_(progress) {}
+  /// The arguments that are references must outlive this object.
+  Rewriter(const FloatModel &model, const ActivationStats &stats, const ProgressLine &progress,
+           Int4Blocks blocks)
+      : model_(model), stats_(stats), progress_(progress), blocks_(blocks) {}
+
+  const Int4Blocks &blocks() const { return blocks_; }
 
   /// Returns the quantised graph, with the size and error statistics of its weights.
   Quantization quantized_copy(const PrecisionPlan &plan);
@@ -46,6 +49,7 @@ private:
   const FloatModel &model_;
   const ActivationStats &stats_;
   const ProgressLine &progress_;
+  Int4Blocks blocks_;
   std::map<std::pair<size_t, DType>, QuantizedWeights> weights_;
 };
 

@@ -65,7 +65,9 @@ public:
              const CompileCopy &compile)
       : model_(model), limits_{options.max_kl, options.max_rms}, compile_(compile),
         calibration_(model, plan, options.calibration, compile, progress_),
-        rewriter_(model, calibration_.stats(), progress_), best_(evaluate(plan)) {}
+        rewriter_(model, calibration_.stats(), progress_,
+                  {options.block_size.value_or(default_block_size), options.zero_points}),
+        best_(evaluate(plan)) {}
 
   /// Spends a bounded cost on a model whose errors are more than `good_errors`.
   void improve() {
@@ -150,7 +152,7 @@ private:
   }
 
   double cost_of(Step step, size_t index) const {
-    constexpr double int4_bytes = 0.5 + 4.0 / int4_block_size;
+    double int4_bytes = rewriter_.blocks().bytes_per_weight();
     const Array &weights = model_.layers[index].weights;
     if (step == Step::float_activations) return calibration_.multiplies().by_layer[index];
     return step == Step::int8_weights ? weights.size() * (1 - int4_bytes)

@@ -5,10 +5,12 @@ import json
 import struct
 import zipfile
 
+import ml_dtypes
 import numpy as np
 
 SAFETENSORS_TYPES = {"BOOL": "bool", "U8": "uint8", "I16": "int16", "I64": "int64"}
 SAFETENSORS_TYPES |= {"F16": "float16", "F32": "float32", "F64": "float64"}
+SAFETENSORS_TYPES["BF16"] = np.dtype(ml_dtypes.bfloat16).name
 
 
 def npy_bytes(array, version=None):
@@ -56,6 +58,8 @@ def read_safetensors(path):
     start = 8 + struct.unpack_from("<Q", content)[0]
     arrays = {}
     for name, entry in json.loads(content[8:start]).items():
+        if name == "__metadata__":
+            continue
         first, end = (start + offset for offset in entry["data_offsets"])
         dtype = np.dtype(SAFETENSORS_TYPES[entry["dtype"]])
         assert first % dtype.itemsize == 0

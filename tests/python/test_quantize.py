@@ -63,6 +63,76 @@ def test_weights_alone(to, bits, error, tmp_path):
     assert sum(file.stat().st_size for file in files) < result.bytes_before * 0.4
 
 
+def wide_language_model():
+    """Its weights are large enough to stay compressed. A last block of 64 or more is short."""
+    nodes = [node("Gather", "table ids", "x"), node("MatMul", "x up", "h")]
+    nodes.append(node("Gemm", "h down", transB=1))
+    weights = {"table": normal(256, 288), "up": normal(288, 256), "down": normal(256, 256)}
+    return make_model(nodes, {"ids": (["length"], "int64")}, weights=weights, opset=21)
+
+
+@pytest.mark.parametrize(
+    ("block_size", "zero_points"), [(16, False), (32, True), (128, True), (256, False)]
+)
+def test_int4_blocks_run_export_and_save(block_size, zero_points, tmp_path):
+    graph = graph_of(wide_language_model())
+    options = {"block_size": block_size, "zero_points": zero_points}
+    result = s.quantize_graph(graph, "int4-weights", widen=False, **options)
+    blocks = 256 * (2 * -(-288 // block_size) + 256 // block_size)
+    assert result.bytes_after == result.bytes_before / 8 + blocks * (4 + zero_points / 2)
+    (file,) = s.export_graph(result.graph, "onnx", tmp_path / "model.onnx")
+    s.export_graph(result.graph, "mlir", tmp_path / "model.mlir")
+    s.compile(s.load(tmp_path / "model.mlir")).save(tmp_path / "model.sartor")
+    assert (tmp_path / "model.sartor").stat().st_size < result.bytes_before / 2
+    program = s.load_program(tmp_path / "model.sartor")
+    for ids in np.arange(1), np.arange(0, 256, 5):
+        (expected,) = run_onnxruntime(onnx.load(file), {"ids": ids})
+        assert rms_share(program.run({"ids": ids})["y"], expected) < 1e-5
+
+
+def test_smaller_blocks_and_zero_points_lower_the_error():
+    def error(weights, **options):
+        graph = s.Graph()
+        graph.output("y", s.matmul(graph.input("x", [256, 256]), weights))
+        result = s.quantize_graph(graph, "int4-weights", **options)
+        rounded = s.compile(result.graph).run({"x": np.eye(256, dtype="float32")})["y"]
+        assert rms_share(rounded, weights) == pytest.approx(result.weight_error, rel=1e-3)
+        return result.weight_error
+
+    weights = normal(256, 64)
+    assert error(weights, block_size=16) < error(weights) < error(weights, block_size=128)
+    assert error(weights, zero_points=True) < error(weights)
+    for one_sided in np.abs(weights), -np.abs(weights):
+        assert error(one_sided, zero_points=True) < 0.6 * error(one_sided)
+
+
+@pytest.mark.parametrize(
+    ("to", "options", "message"),
+    [
+        ("int4-weights", {"block_size": 0}, "block_size must be 16, 32, 64, 128 or 256, got 0"),
+        ("int8-weights", {"block_size": 32}, "block_size only with int4-weights"),
+        ("int8-weights", {"zero_points": True}, "zero_points only with int4-weights"),
+    ],
+)
+def test_bad_block_options(to, options, message):
+    with pytest.raises(s.Error, match=message):
+        s.quantize_graph(graph_of(language_model()), to, **options)
+
+
+def test_the_command_takes_block_options(tmp_path):
+    onnx.save(language_model(), tmp_path / "model.onnx")
+    options = ["--to", "int4-weights", "--block-size", "64", "--zero-points"]
+    result = run_tool(
+        "sartor", "quantize", tmp_path / "model.onnx", *options, "-o", tmp_path / "q.onnx"
+    )
+    assert result.returncode == 0, result.stderr
+    nodes = [
+        n for n in onnx.load(tmp_path / "q.onnx").graph.node if n.op_type == "DequantizeLinear"
+    ]
+    forms = {(len(n.input), a.i) for n in nodes for a in n.attribute if a.name == "block_size"}
+    assert (3, 64) in forms
+
+
 @pytest.mark.parametrize("name", SMALL_MODELS)
 def test_int8_becomes_integers_in_tosa(name, tmp_path):
     model, runs = SMALL_MODELS[name](), [{"image": normal(1, 3, 12, 12)} for _ in range(3)]

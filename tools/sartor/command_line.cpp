@@ -211,6 +211,9 @@ void add_quantize_command(CLI::App &app, ModelArguments &arguments) {
       ->type_name("FILE.npz")
       ->allow_extra_args(false);
   QuantizeOptions &options = arguments.quantize;
+  command.add_option("--block-size", options.block_size,
+                     "The int4 weights that share a scale: 16, 32 (the default), 64, 128 or 256");
+  command.add_flag("--zero-points", options.zero_points, "Give each int4 block a zero point");
   command.add_option("--keep-float", options.keep_float, "Leave these layers in float; may repeat")
       ->type_name("NAME")
       ->allow_extra_args(false);

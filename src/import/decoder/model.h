@@ -2,6 +2,7 @@
 // readers fill a `Model`, and graphs.h builds graphs from it.
 #pragma once
 
+#include "sartor/graph.h"
 #include "support/platform/memory.h"
 #include "support/shape/shape.h"
 
@@ -98,6 +99,8 @@ struct Model {
   /// queries and keys ordered so that RoPE pairs neighbours, and not halves.
   bool is_transposed = false, norms_lack_one = false, pairs_neighbours = false;
   std::map<std::string, StoredTensor> tensors;
+  /// Builds the float32 weights that replace those of `tensors` that are quantised on load.
+  std::map<std::string, std::function<Tensor(const Graph &)>> quantized;
   /// A part's name in `tensors`, without the ".weight" or ".bias".
   std::function<std::string(Part, int64_t layer)> name_of;
 

@@ -53,6 +53,7 @@ private:
     const auto &[data, stored_shape, format] = found->second;
     if (stored_shape != shape)
       fail("tensor ", quote(name), ": expected the shape ", shape, ", got ", stored_shape);
+    if (model_.quantized.contains(name)) return weights_[name] = model_.quantized.at(name)(graph_);
     if (format.empty() && (!is_float(data.dtype()) || dtype_size(data.dtype()) < 2))
       fail("tensor ", quote(name), ": expected floats of 16 bits or more, got ", data.dtype());
     Tensor value = constant(graph_, data);

@@ -38,12 +38,27 @@ void look_up_each(const Array &codes, const Array &table, const Array &to) {
   }
 }
 
+/// What each bit pattern of `from` converts to.
+Array conversion_table(DType from, DType to) {
+  Array codes = Array::empty(from, {int64_t{1} << 8 * dtype_size(from)});
+  for (int64_t code = 0; code < codes.size(); ++code) set_code(codes, code, code);
+  return converted(codes, to);
+}
+
+/// Weights are widened to float32 in many chunks, so those tables are made once.
+template <DType Half>
+const Array &widening_table() {
+  static const Array table = conversion_table(Half, DType::float32);
+  return table;
+}
+
 /// Converts through a lookup table of all bit patterns, so a large weight converts at memory speed.
 template <typename Code>
 void convert_by_table(const Array &from, const Array &to) {
-  Array codes = Array::empty(from.dtype(), {int64_t{std::numeric_limits<Code>::max()} + 1});
-  for (int64_t code = 0; code < codes.size(); ++code) set_code(codes, code, code);
-  Array table = converted(codes, to.dtype());
+  bool widens = is_half_float(from.dtype()) && to.dtype() == DType::float32;
+  Array table = !widens                          ? conversion_table(from.dtype(), to.dtype())
+                : from.dtype() == DType::float16 ? widening_table<DType::float16>()
+                                                 : widening_table<DType::bfloat16>();
   with_element_type(code_type(to.dtype()),
                     [&]<typename Entry>(Entry) { look_up_each<Code, Entry>(from, table, to); });
 }
