@@ -14,8 +14,10 @@ namespace sartor {
 void bind_language_model(nb::module_ &module) {
   auto without_gil = nb::call_guard<nb::gil_scoped_release>();
   nb::class_<LanguageModelOptions>(module, "LanguageModelOptions")
-      .def(nb::init<int, int64_t, std::string, std::string, std::string, std::string, int64_t,
-                    std::vector<std::string>, bool>());
+      .def(nb::init<int, int64_t, std::string, std::string, std::string, std::string,
+                    std::optional<int64_t>, std::vector<std::string>, bool>(),
+           nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+           nb::arg(), nb::arg());
   nb::class_<GenerateOptions>(module, "GenerateOptions")
       .def(nb::init<std::optional<int64_t>, std::optional<double>, int64_t, double, double, double,
                     std::optional<uint64_t>, std::optional<Tokens>>(),

@@ -15,7 +15,7 @@ struct LanguageModelOptions {
   /// As in `CompileOptions`. `threads` and `device` are the only options that a package takes.
   int threads = 0;
   /// The most tokens in a sequence, prompt and reply together. By default the model's own limit,
-  /// but at most 32,768.
+  /// but at most 32,768, or on a GPU 4,096.
   int64_t context = 0;
   /// "int8" or "int4" quantises float weights while they load.
   std::string weights = {};
@@ -25,8 +25,9 @@ struct LanguageModelOptions {
   /// As in `CompileOptions`.
   std::string precision = "exact";
   std::string device = {};
-  /// How many sequences `generate_batch` runs together. It takes more in several rounds.
-  int64_t max_batch = 8;
+  /// How many sequences `generate_batch` runs together. It takes more in several rounds. By
+  /// default 8, or on a GPU 1.
+  std::optional<int64_t> max_batch = {};
   /// As in `CompileOptions`.
   std::vector<std::string> cpus = {};
   bool cache = true;

@@ -98,11 +98,12 @@ class LanguageModel:
     """A decoder and its key/value cache, from a GGUF file, a Hugging Face folder or a package.
 
     threads, precision, device, cpu, cache: as for `compile`.
-    context: the most tokens in a sequence. By default the model's own limit, but at most 32,768.
+    context: the most tokens in a sequence. By default the model's own limit, but at most 32,768,
+        or on a GPU 4,096.
     weights: "int8" or "int4" quantises float weights while they load.
     cache_dtype: "float32", "float16" or "int8". By default float16 for quantised weights, and
         otherwise float32.
-    max_batch: how many sequences `generate_batch` runs together.
+    max_batch: how many sequences `generate_batch` runs together. By default 8, or on a GPU 1.
     tokenizer: a tokenizer.json, or a folder with one, to use in place of the model's own.
 
     Text needs the packages of `sartor[text]`. Token ids need none.
@@ -119,7 +120,7 @@ class LanguageModel:
         cache_dtype: str | None = None,
         precision: str = "exact",
         device: str | None = None,
-        max_batch: int = 8,
+        max_batch: int | None = None,
         cpu: str | Sequence[str] = (),
         cache: bool = True,
         tokenizer: str | os.PathLike[str] | None = None,
@@ -131,7 +132,7 @@ class LanguageModel:
             _string("cache_dtype", cache_dtype or ""),
             _string("precision", precision),
             _string("device", device or ""),
-            _integer("max_batch", max_batch),
+            None if max_batch is None else _integer("max_batch", max_batch),
             _strings("cpu", cpu),
             bool(cache),
         )

@@ -13,7 +13,14 @@
 namespace sartor {
 namespace {
 
-constexpr int64_t max_default_context = 32768, max_cache_slots = 256;
+constexpr int64_t max_cache_slots = 256;
+
+struct CacheSize {
+  int64_t slots, context;
+};
+// On a CPU only the part in use takes memory. Other devices hold the whole cache twice, and copy it
+// in each step.
+constexpr CacheSize default_cpu_cache{8, 32768}, default_device_cache{1, 4096};
 
 decoder::Model read_decoder(const std::filesystem::path &path) {
   if (decoder::is_hugging_face_folder(path)) return decoder::read_hugging_face(path);
@@ -31,10 +38,12 @@ StepSettings step_settings(const decoder::Model &model, const LanguageModelOptio
   int64_t limit = model.is_context_strict ? model.context : INT32_MAX;
   if (options.context < 0 || options.context > limit)
     fail("context must be from 1 to ", limit, ", got ", options.context);
-  if (options.max_batch < 1 || options.max_batch > max_cache_slots)
-    fail("max_batch must be from 1 to ", max_cache_slots, ", got ", options.max_batch);
-  return {options.max_batch,
-          options.context > 0 ? options.context : std::min(model.context, max_default_context),
+  bool is_cpu = options.device.empty() || options.device == "cpu";
+  CacheSize defaults = is_cpu ? default_cpu_cache : default_device_cache;
+  int64_t slots = options.max_batch.value_or(defaults.slots);
+  if (slots < 1 || slots > max_cache_slots)
+    fail("max_batch must be from 1 to ", max_cache_slots, ", got ", slots);
+  return {slots, options.context > 0 ? options.context : std::min(model.context, defaults.context),
           model.short_context, model.end_tokens, model.read_text_files()};
 }
 
@@ -51,16 +60,18 @@ DType cache_dtype_for(const decoder::Model &model, const LanguageModelOptions &o
 Program load_language_package(const std::filesystem::path &path,
                               const LanguageModelOptions &options) {
   const LanguageModelOptions defaults;
+  auto refuse = [&](std::string_view name, const auto &value) {
+    fail(path.string(), ": expected no ", name, " for a package, which is compiled already, got ",
+         value);
+  };
   auto expect_default = [&](std::string_view name, auto LanguageModelOptions::*field) {
-    if (options.*field != defaults.*field)
-      fail(path.string(), ": expected no ", name, " for a package, which is compiled already, got ",
-           options.*field);
+    if (options.*field != defaults.*field) refuse(name, options.*field);
   };
   expect_default("context", &LanguageModelOptions::context);
   expect_default("weights", &LanguageModelOptions::weights);
   expect_default("cache_dtype", &LanguageModelOptions::cache_dtype);
   expect_default("precision", &LanguageModelOptions::precision);
-  expect_default("max_batch", &LanguageModelOptions::max_batch);
+  if (options.max_batch) refuse("max_batch", *options.max_batch);
   expect_default("cpus", &LanguageModelOptions::cpus);
   return load_program(path, {.threads = options.threads, .device = options.device});
 }

@@ -18,6 +18,7 @@
 #include "backend/cpu/special_cases.h"
 #include "passes/fusion/roles.h"
 #include "passes/layout/appends.h"
+#include "passes/quantized/narrow_cache.h"
 #include "runtime/device/cpu/kernel_image.h"
 #include "support/message.h"
 
@@ -272,6 +273,7 @@ public:
     return {{"pack-tables", [target = target_](const Graph &graph) { pack_tables(graph, target); }},
             {"recognize-attention",
              [](const Graph &graph) { recognize_attention(graph, has_attention_kernel); }},
+            {"read-narrow-cache", read_narrow_cache},
             {"branch-on-batch",
              [target = target_](const Graph &graph) { branch_on_batch(graph, target); }},
             {"narrow-activations",

@@ -9,6 +9,7 @@
 #include "graph/rebuild.h"
 #include "graph/rules.h"
 #include "runtime/exec/inputs.h"
+#include "support/dtype/sparse_array.h"
 #include "support/shape/polynomial.h"
 
 namespace sartor {
@@ -187,11 +188,9 @@ private:
       to.sizes[shape[*state->axis].symbol()] = length(to.target);
       shape[*state->axis] = capacity_;
     }
-    TensorType type{state->input.type.dtype, shape};
-    auto [zeros, is_new] = zeros_.try_emplace(type.str());
-    if (is_new) zeros->second = Array::zeros(type.dtype, evaluate(shape, {}));
+    Array zeros = read_only_zeros(state->input.type.dtype, evaluate(shape, {}));
     std::string role(state->axis ? "" : state_role);
-    name_tensor(op.name, state->variable = variable(to.target, op.name, zeros->second, role));
+    name_tensor(op.name, state->variable = variable(to.target, op.name, zeros, role));
     return state->axis ? in_use(*state, state->variable, length_) : identity(state->variable);
   }
 
@@ -326,7 +325,6 @@ private:
   int64_t capacity_;
   std::vector<State> states_;
   size_t finished_ = 0;
-  std::map<std::string, Array> zeros_;
   Tensor length_variable_;
   Dim length_;
   std::optional<Dim> next_length_;

@@ -2,6 +2,7 @@
 #include "support/details.h"
 
 #include "graph/rules.h"
+#include "support/dtype/sparse_array.h"
 #include "support/suggestion.h"
 
 namespace sartor {
@@ -41,11 +42,11 @@ void Graph::output(const std::string &name, const Tensor &value) {
 }
 
 Tensor Graph::variable(const std::string &name, const Array &initial) {
-  return named(name, sartor::variable(*this, name, initial.copy(), ""));
+  return named(name, sartor::variable(*this, name, compact_copy(initial), ""));
 }
 
 Tensor Graph::state_variable(const std::string &name, const Array &initial) {
-  return named(name, sartor::variable(*this, name, initial.copy(), std::string(state_role)));
+  return named(name, sartor::variable(*this, name, compact_copy(initial), std::string(state_role)));
 }
 
 Tensor Graph::random_variable(const std::string &name, uint64_t seed) {

@@ -252,7 +252,8 @@ Tensor DequantizeLoad::decompose() const {
   auto by_blocks = [&](const Tensor &y, const Tensor &parameter, auto combine) {
     if (!parameter) return y;
     Tensor values = astype(parameter, dtype);
-    if (values.rank() == 0) return combine(y, values);
+    // Attention's scales have the shape of its keys or values, and are equal along the last axis.
+    if (values.rank() == 0 || values.rank() > 2) return combine(y, values);
     Tensor blocks = reshape(y, {values.dim(0), rows / values.dim(0), columns});
     return reshape(combine(blocks, expand_dims(values, 1)), y.shape());
   };

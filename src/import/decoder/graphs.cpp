@@ -1,6 +1,7 @@
 #include "import/decoder/graphs.h"
 
 #include "import/decoder/transformer.h"
+#include "support/dtype/sparse_array.h"
 
 namespace sartor::decoder {
 namespace {
@@ -30,9 +31,8 @@ private:
   Tensor appended(const std::string &name, const Tensor &fresh) {
     Graph graph = graph_of(fresh);
     Ints shape{settings_.slots, fresh.dim(1).value(), settings_.context, fresh.dim(3).value()};
-    auto [zeros, is_new] = zeros_.try_emplace({fresh.dtype(), shape});
-    if (is_new) zeros->second = Array::zeros(fresh.dtype(), shape);
-    Tensor whole = variable(graph, name, zeros->second, std::string(state_role));
+    Tensor whole =
+        variable(graph, name, read_only_zeros(fresh.dtype(), shape), std::string(state_role));
     Dim end_slot = slot_ + fresh.dim(0);
     Tensor written = slice_update(whole, fresh, {slot_, 0, keys_ - fresh.dim(2), 0},
                                   {end_slot, shape[1], keys_, shape[3]});
@@ -45,7 +45,6 @@ private:
   const StepSettings &settings_;
   DType dtype_;
   Dim slot_, keys_;
-  std::map<std::pair<DType, Ints>, Array> zeros_;
 };
 
 } // namespace

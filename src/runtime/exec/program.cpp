@@ -1,5 +1,6 @@
 // Implements `Program` of sartor/program.h.
 #include "runtime/state/program_state.h"
+#include "support/dtype/sparse_array.h"
 #include "support/message.h"
 
 namespace sartor {
@@ -108,7 +109,8 @@ std::vector<KernelPlacement> Program::placement(std::string_view function) const
 
 NamedArrays Program::variables() const {
   NamedArrays copies;
-  for (const auto &[name, array] : state_->variables.current()) copies.set(name, array.copy());
+  for (const auto &[name, array] : state_->variables.current())
+    copies.set(name, compact_copy(array));
   return copies;
 }
 
@@ -122,7 +124,7 @@ void Program::set_variables(const NamedArrays &values) {
 }
 
 Array Program::variable(const std::string &name) const {
-  return state_->variables.current(name).copy();
+  return compact_copy(state_->variables.current(name));
 }
 
 void Program::reset_state() { state_->variables.reset_state(); }

@@ -7,6 +7,8 @@
 #include "runtime/package/index_generated.h"
 #include "support/platform/page_slicer.h"
 
+#include <list>
+
 namespace sartor {
 
 /// Receives a file's bytes in order, a piece at a time.
@@ -17,6 +19,10 @@ class ContainerWriter {
 public:
   /// Returns the section's place in the file. Equal sections are stored once.
   stored::Section add(std::string_view bytes);
+  /// Like `add`, for bytes that the writer keeps.
+  stored::Section add_owned(std::string bytes) {
+    return add(owned_.emplace_back(std::move(bytes)));
+  }
   /// Completes the layout with the serialised index, and returns the file's size in bytes. Call it
   /// once, after every `add` and before `write`.
   uint64_t finish(std::string index);
@@ -26,6 +32,7 @@ private:
   std::vector<std::pair<uint64_t, std::string_view>> sections_;
   uint64_t end_ = 0;
   std::string index_;
+  std::list<std::string> owned_;
 };
 
 /// Reads a package's file into huge pages, on all of the pool's threads. It validates nothing, and

@@ -1,5 +1,6 @@
 #include "runtime/package/package.h"
 
+#include "support/dtype/sparse_array.h"
 #include "support/io/stored_array.h"
 #include "support/message.h"
 #include "support/shape/dim_parser.h"
@@ -61,9 +62,19 @@ private:
       stored::ArrayT &table = add(tables);
       table.name = name;
       table.type = type_of(array).str();
-      table.elements = section(bytes_of(array));
+      table.is_sparse = is_mostly_zeros(byte_span(array));
+      table.elements = table.is_sparse ? nonzero_runs(array, table) : section(bytes_of(array));
     }
     return tables;
+  }
+
+  std::unique_ptr<stored::Section> nonzero_runs(const Array &array, stored::ArrayT &table) {
+    std::string runs;
+    for_each_nonzero_run(byte_span(array), [&](int64_t offset, int64_t size) {
+      table.nonzero.emplace_back(offset, size);
+      runs += bytes_of(array).substr(offset, size);
+    });
+    return std::make_unique<stored::Section>(container_.add_owned(std::move(runs)));
   }
 
   void fill(stored::VariantT &table, const Variant &variant) {
@@ -112,10 +123,32 @@ Signature read_signature(const stored::Function &table) {
   return signature;
 }
 
+Array read_sparse_array(const stored::Array &table, DType dtype, const Ints &shape,
+                        std::string_view runs) {
+  uint64_t size = stored_size(dtype, shape);
+  if (!table.nonzero() && runs.empty()) return read_only_zeros(dtype, shape);
+  std::shared_ptr<std::byte> memory = reserve_zeros(static_cast<int64_t>(size));
+  for (size_t i = 0; table.nonzero() && i < table.nonzero()->size(); ++i) {
+    const stored::Section &run = *table.nonzero()->Get(i);
+    if (run.offset() > size || run.size() > std::min<uint64_t>(size - run.offset(), runs.size()))
+      fail("the package is damaged: expected a stored range within the ", size, " bytes of ",
+           quote(table.name()->str()), ", got ", run.size(), " bytes at ", run.offset());
+    std::ranges::transform(runs.substr(0, run.size()), memory.get() + run.offset(), [&](char byte) {
+      return static_cast<std::byte>(dtype == DType::boolean ? byte != 0 : byte);
+    });
+    runs.remove_prefix(run.size());
+  }
+  if (!runs.empty())
+    fail("the package is damaged: expected a range for each stored byte of ",
+         quote(table.name()->str()), ", got ", runs.size(), " bytes more");
+  return Array::view(dtype, shape, memory.get(), memory);
+}
+
 Array read_array(const stored::Array &table, const ContainerReader &container) {
   TensorType type = parse_tensor_type(table.type()->string_view());
   Ints shape = evaluate(type.shape, {});
   SharedBytes elements = container.section(*table.elements());
+  if (table.is_sparse()) return read_sparse_array(table, type.dtype, shape, elements.view);
   return stored_array(type.dtype, shape, elements);
 }
 

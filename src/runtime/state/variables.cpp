@@ -4,6 +4,7 @@
 #include "sartor/program.h"
 #include "support/message.h"
 #include "support/platform/memory.h"
+#include "support/platform/zero_pages.h"
 
 #include <cstring>
 
@@ -131,8 +132,11 @@ void Variables::set(std::span<const NamedView> values) {
   if (length != values.end()) cleared = state_to_clear(length->second, numbers);
   RunVector<hal::Transfer> uploads;
   for (auto number = numbers.begin(); const auto &[name, value] : values) {
+    std::span<const std::byte> bytes(value.bytes(), value.byte_size());
     if (is_on_device(*number))
       uploads.push_back({value.bytes(), spare(*number), value.byte_size()});
+    else if (is_sparse(value_bytes(*number)) && is_mostly_zeros(bytes))
+      entries_[*number].spare = sparse_copy(bytes);
     else
       std::copy_n(value.bytes(), value.byte_size(), spare(*number));
     ++number;
@@ -153,9 +157,16 @@ void Variables::reset_state() {
 
 void Variables::clear_spare(size_t number) {
   int64_t bytes = view(number, nullptr).byte_size();
-  if (!is_on_device(number)) return void(std::fill_n(spare(number), bytes, std::byte()));
-  std::vector<std::byte> zeros(bytes);
-  gpu_->upload(std::array{hal::Transfer{zeros.data(), spare(number), bytes}});
+  if (is_on_device(number))
+    gpu_->upload(std::array{hal::Transfer{shared_zeros(bytes).get(), spare(number), bytes}});
+  else if (is_sparse(value_bytes(number)))
+    entries_[number].spare = shared_zeros(bytes);
+  else
+    std::fill_n(spare(number), bytes, std::byte());
+}
+
+std::span<const std::byte> Variables::value_bytes(size_t number) const {
+  return {entries_[number].value.get(), static_cast<size_t>(view(number, nullptr).byte_size())};
 }
 
 std::byte *Variables::unshared(size_t number) {
@@ -168,7 +179,9 @@ std::byte *Variables::unshared(size_t number) {
 
 std::byte *Variables::spare(size_t number) {
   Memory &memory = entries_[number].spare;
-  if (int64_t bytes = view(number, nullptr).byte_size(); memory.use_count() != 1)
+  // A `set` that threw may have left `shared_zeros` here.
+  if (int64_t bytes = view(number, nullptr).byte_size();
+      memory.use_count() != 1 || is_shared_zeros({memory.get(), static_cast<size_t>(bytes)}))
     memory = is_on_device(number) ? gpu_->allocate(bytes) : allocate(bytes);
   // Destroying a copy of the pointer orders the last reader's loads before our stores. Reading
   // `use_count` alone would not.
@@ -176,9 +189,11 @@ std::byte *Variables::spare(size_t number) {
 }
 
 std::byte *Variables::spare_copy(size_t number) {
-  ArrayView value = view(number, entries_[number].value);
+  std::span<const std::byte> value = value_bytes(number);
+  if (std::ssize(value) >= min_sparse_bytes)
+    return (entries_[number].spare = sparse_copy(value)).get();
   std::byte *copy = spare(number);
-  std::copy_n(value.bytes(), value.byte_size(), copy);
+  std::ranges::copy(value, copy);
   return copy;
 }
 
@@ -188,8 +203,11 @@ void Variables::commit(std::span<const size_t> numbers) {
     std::scoped_lock lock(brief_mutex(this));
     for (size_t number : numbers) entries_[number].value.swap(entries_[number].spare);
   }
-  for (size_t number : numbers)
-    if (std::exchange(entries_[number].is_initial, false)) entries_[number].spare.reset();
+  for (size_t number : numbers) {
+    bool is_cleared = !is_on_device(number) && is_shared_zeros(value_bytes(number));
+    if (std::exchange(entries_[number].is_initial, is_cleared) || is_cleared)
+      entries_[number].spare.reset();
+  }
 }
 
 std::vector<Port> variable_ports(const NamedArrays &values) {

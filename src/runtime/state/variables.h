@@ -23,7 +23,8 @@ inline bool stays_on_device(DType dtype, const Ints &shape) {
 
 /// Variables are double-buffered. A run reads a snapshot taken at its start and writes new values
 /// to spare memory, so a failed run changes nothing. Once a run can no longer fail, it may
-/// overwrite in place the variables that no one else is reading.
+/// overwrite in place the variables that no one else is reading. A large variable that runs change
+/// only in part is sparse: its pages of zeros take no memory (support/platform/zero_pages.h).
 class Variables {
 public:
   /// Shares the `initial` arrays, and never writes to them. `fixed_state` names the variables that
@@ -62,7 +63,7 @@ public:
   std::mutex &writer_mutex() { return writer_.get(); }
   /// Uninitialised memory for the variable's next value. The caller must hold `writer_mutex`.
   std::byte *spare(size_t number);
-  /// Like `spare`, but filled with a copy of the variable's value.
+  /// Like `spare`, but filled with a copy of the variable's value, which is sparse if it is large.
   std::byte *spare_copy(size_t number);
   /// While an `Overwriting` exists, `snapshot` and `fork` block.
   struct Overwriting {
@@ -82,7 +83,8 @@ private:
     DType dtype;
     Ints shape;
     Memory value, spare = nullptr;
-    /// Whether `value` is still the initial array, whose other owners `use_count` does not see.
+    /// Whether `value` is the initial array, whose other owners `use_count` does not see, or
+    /// `shared_zeros`. Neither may be written.
     bool is_initial = true;
     bool is_on_device = false;
     bool is_fixed_state = false;
@@ -91,6 +93,8 @@ private:
   /// The fixed-shape state that must be cleared when the length is set together with `given`.
   RunVector<size_t> state_to_clear(const ArrayView &length, std::span<const size_t> given) const;
   void clear_spare(size_t number);
+  /// The current value's bytes, which are not to be read if it `is_on_device`.
+  std::span<const std::byte> value_bytes(size_t number) const;
   Array as_array(size_t number, const Memory &memory) const;
 
   hal::Device *gpu_;

@@ -12,6 +12,17 @@ namespace {
 // Up to this many rows, a GEMV for each costs less than a tile with idle lanes.
 constexpr int64_t max_split_rows = 8;
 
+/// The scale of a `dequantize_load` of keys or values, or null.
+Tensor cache_scales(const Tensor &operand) {
+  auto load = match<ops::DequantizeLoad>(operand);
+  return load ? load->scale : Tensor();
+}
+
+KeysOrValues read_keys_or_values(Kernel &kernel, const Tensor &operand) {
+  Tensor scales = cache_scales(operand);
+  return {kernel.read(operand), scales ? kernel.read(scales) : Access()};
+}
+
 } // namespace
 
 bool has_attention_kernel(const Node &node) {
@@ -35,7 +46,13 @@ AttentionSizes::AttentionSizes(const Region &region, const Target &target)
       lanes(target.lanes(DType::float32)), head_size(op.query.dim(-1).value()),
       value_size(op.value.dim(-1).value()), keys(op.key.dim(-2)), key_heads(op.key.dim(-3)) {
   StridedView key = region.resolve(op.key).second, value = region.resolve(op.value).second;
-  if (key.strides.end()[-3] == 0 && value.strides.end()[-3] == 0) key_heads = 1;
+  auto is_same_for_all_heads = [&](const Tensor &x) {
+    return !x || region.resolve(x).second.strides.end()[-3] == 0;
+  };
+  if (std::ranges::all_of(
+          std::array{op.key, op.value, cache_scales(op.key), cache_scales(op.value)},
+          is_same_for_all_heads))
+    key_heads = 1;
   group = op.query.dim(-3) == key_heads ? 1 : op.query.dim(-3) / Dim::max(key_heads, 1);
   matrices = element_count(sublist(op.query.shape(), 0, op.query.rank() - 3)) * key_heads;
   rows = op.query.dim(-2) * group;
@@ -46,7 +63,8 @@ AttentionSizes::AttentionSizes(const Region &region, const Target &target)
 
 AttentionProblem::AttentionProblem(Kernel &kernel)
     : AttentionSizes(kernel.region, kernel.target), code(kernel.code), last(op.query.rank() - 1),
-      query(kernel.read(op.query)), key(kernel.read(op.key)), value(kernel.read(op.value)) {
+      query(kernel.read(op.query)), key(read_keys_or_values(kernel, op.key)),
+      value(read_keys_or_values(kernel, op.value)) {
   Shape batch = sublist(op.query.shape(), 0, last - 2);
   batch_axes_ = batch_axes_of(sublist(op.query.shape(), 0, last));
   auto read = [&](const Tensor &x, const Shape &shape) {
@@ -72,6 +90,12 @@ Position AttentionProblem::row_at(const Value &matrix, const Value &row) const {
 Pointer AttentionProblem::start_of(const Access &operand, const Value &matrix) const {
   Position start = matrix_at(matrix).at(last - 2, split_index(matrix, key_heads).second);
   return operand.base + start.offset_in(code, operand.view);
+}
+
+Value AttentionProblem::scales_of(const KeysOrValues &operand, const Value &matrix,
+                                  const Value &first, const Lanes &where) const {
+  const Dim &stride = operand.scales.view.strides[last - 1];
+  return load_lanes(start_of(operand.scales, matrix) + first * code.size(stride), stride, where);
 }
 
 Value AttentionProblem::per_batch(const Access &operand, const Value &matrix) const {

@@ -34,6 +34,15 @@ struct AttentionSizes {
   Dim splits_keys;
 };
 
+/// Keys or values as they are stored: float32, float16 or int8.
+struct KeysOrValues : Access {
+  bool is_narrow() const { return base.dtype != DType::float32; }
+  bool is_scaled() const { return scales.base.handle != nullptr; }
+
+  /// The factor of each key or value, if it `is_scaled`. Only a narrow operand is.
+  Access scales;
+};
+
 class AttentionProblem : public AttentionSizes {
 public:
   explicit AttentionProblem(Kernel &kernel);
@@ -42,6 +51,9 @@ public:
   Position row_at(const Value &matrix, const Value &row) const;
   /// The first element of a matrix's keys or values.
   Pointer start_of(const Access &operand, const Value &matrix) const;
+  /// The scales of a matrix's keys or values from number `first` on, one for each lane.
+  Value scales_of(const KeysOrValues &operand, const Value &matrix, const Value &first,
+                  const Lanes &where) const;
   /// The range [first, end) of keys that causality, the windows and `key_lengths` leave to a row,
   /// whatever the mask. It may be empty.
   std::pair<Value, Value> visible_keys(const Value &matrix, const Value &row) const;
@@ -67,7 +79,8 @@ public:
   Code &code;
   /// The index of the last axis, which is the same for the query, key, value and result.
   int64_t last;
-  Access query, key, value;
+  Access query;
+  KeysOrValues key, value;
 
 private:
   Position matrix_at(const Value &matrix) const;

@@ -59,49 +59,86 @@ std::pair<Value, Value> mixed_so_far(const AttentionBlocks &blocks, const TileSh
           (blocks.decay + lane).load(shape.lanes)};
 }
 
-/// Keys or values as a dense [keys, size] matrix. They are copied unless they lie so already, since
-/// rows that are far apart collide in the caches.
-class DenseRows {
+/// Keys or values as a float32 matrix of [keys, size], in their own memory or copied to scratch.
+class FloatRows {
 public:
-  DenseRows(Kernel &kernel, const AttentionProblem &problem, const Access &source, int64_t size)
-      : problem_(problem), source_(source), size_(size) {
-    if (source.view.strides.back() != 1 || source.view.strides.end()[-2] != size)
-      copy_ = kernel.add_scratch(problem.keys * size + problem.lanes, DType::float32);
+  enum class Copy : uint8_t { none, matrix, tile };
+
+  /// For a float32 GEMM. Narrow rows are converted a tile at a time, so that the scratch does not
+  /// grow with the keys. Others are copied unless they are dense, since rows that are far apart
+  /// collide in the caches.
+  static Copy for_tiles(const KeysOrValues &source, int64_t size) {
+    if (source.is_narrow()) return Copy::tile;
+    bool is_dense = source.view.strides.back() == 1 && source.view.strides.end()[-2] == size;
+    return is_dense ? Copy::none : Copy::matrix;
+  }
+  /// For a reader of the whole matrix, at any distance between rows.
+  static Copy for_matrix(const KeysOrValues &source) {
+    return source.is_narrow() ? Copy::matrix : Copy::none;
   }
 
-  void pack(const Value &matrix) const {
-    if (!copy_.handle) return;
+  FloatRows(Kernel &kernel, const AttentionProblem &problem, const KeysOrValues &source,
+            int64_t size, Copy copy)
+      : problem_(problem), source_(source), size_(size), copy_(copy) {
+    Dim count = copy == Copy::tile ? tile_keys : problem.keys;
+    if (copy != Copy::none)
+      scratch_ = kernel.add_scratch(count * size + problem.lanes, DType::float32);
+  }
+
+  void pack_matrix(const Value &matrix) const {
+    if (copy_ == Copy::matrix)
+      copy_rows({matrix, problem_.code.size(0), problem_.code.size(problem_.keys)});
+  }
+  void pack_tile(const KeyTile &tile) const {
+    if (copy_ == Copy::tile) copy_rows(tile);
+  }
+
+  /// The elements from one row to the next.
+  Dim stride() const { return copy_ == Copy::none ? source_.view.strides.end()[-2] : size_; }
+  /// The first row. Not for `Copy::tile`.
+  Pointer start(const Value &matrix) const {
+    return copy_ == Copy::none ? problem_.start_of(source_, matrix) : scratch_;
+  }
+  /// `key` counts from the matrix's start, and must be in the tile.
+  Pointer row(const KeyTile &tile, const Value &key) const {
+    if (copy_ == Copy::tile) return scratch_ + (key - tile.first) * size_;
+    return start(tile.matrix) + key * problem_.code.size(stride());
+  }
+
+private:
+  void copy_rows(const KeyTile &rows) const {
     Code &code = problem_.code;
     const Shape &strides = source_.view.strides;
-    Pointer start = problem_.start_of(source_, matrix);
-    code.loop(0, code.size(problem_.keys), 1, [&](const Value &key) {
+    Pointer start = problem_.start_of(source_, rows.matrix);
+    code.loop(0, rows.count, 1, [&](const Value &number) {
+      Value key = rows.first + number, scale;
       Pointer row = start + key * code.size(strides.end()[-2]);
+      if (source_.is_scaled()) scale = problem_.scales_of(source_, rows.matrix, key, {no_axis, 1});
       for_each_vector(Span::whole(code, {size_, problem_.last}), problem_.lanes,
                       [&](const Value &index, const Lanes &lanes) {
                         Value x = load_lanes(row + index * code.size(strides.back()),
                                              strides.back(), lanes);
-                        (copy_ + (key * size_ + index)).store(splat(x, lanes.width));
+                        x = convert(splat(x, lanes.width), DType::float32);
+                        (scratch_ + (number * size_ + index)).store(scale ? x * scale : x);
                       });
     });
   }
 
-  Pointer row(const Value &matrix, const Value &key) const {
-    return (copy_.handle ? copy_ : problem_.start_of(source_, matrix)) + key * size_;
-  }
-
-private:
   const AttentionProblem &problem_;
-  const Access &source_;
+  const KeysOrValues &source_;
   int64_t size_;
-  Pointer copy_;
+  Copy copy_;
+  Pointer scratch_;
 };
 
 class FloatAttention final : public AttentionProducts {
 public:
   FloatAttention(Kernel &kernel, const AttentionProblem &problem, const AttentionBlocks &blocks)
       : kernel_(kernel), problem_(problem), blocks_(blocks),
-        keys_(kernel, problem, problem.key, problem.head_size),
-        values_(kernel, problem, problem.value, problem.value_size) {}
+        keys_(kernel, problem, problem.key, problem.head_size,
+              FloatRows::for_tiles(problem.key, problem.head_size)),
+        values_(kernel, problem, problem.value, problem.value_size,
+                FloatRows::for_tiles(problem.value, problem.value_size)) {}
 
   const Microkernel &microkernel() const override {
     return select_microkernel({DType::float32, DType::float32}, kernel_.target);
@@ -109,20 +146,25 @@ public:
 
   void pack_matrix(const Value &matrix) const override {
     kernel_.unless_cached(matrix, [&] {
-      keys_.pack(matrix);
-      values_.pack(matrix);
+      keys_.pack_matrix(matrix);
+      values_.pack_matrix(matrix);
     });
+  }
+
+  void pack_tile(const KeyTile &tile) const override {
+    keys_.pack_tile(tile);
+    values_.pack_tile(tile);
   }
 
   void score_keys(const TileShape &shape, const KeyTile &tile) const override {
     score_in_floats(shape, tile, blocks_, problem_.head_size, k_unroll,
-                    [&](const Value &key) { return keys_.row(tile.matrix, key); });
+                    [&](const Value &key) { return keys_.row(tile, key); });
   }
 
   Values mix_values(const TileShape &shape, const KeyTile &tile,
                     const Value &first_row) const override {
     TileOperands operands{microkernel(), {}, problem_.value_size, blocks_.scores, blocks_.nr};
-    Pointer first = values_.row(tile.matrix, tile.first) + first_row;
+    Pointer first = values_.row(tile, tile.first) + first_row;
     for (int i = 0; i < shape.mr; ++i) operands.rows.push_back(first + i);
     Values sums;
     for (int i = 0; i < shape.mr * shape.vectors; ++i) {
@@ -136,7 +178,7 @@ private:
   Kernel &kernel_;
   const AttentionProblem &problem_;
   AttentionBlocks blocks_;
-  DenseRows keys_, values_;
+  FloatRows keys_, values_;
 };
 
 /// Each key and each query is one scaled block. So are each column of a tile of values, and
@@ -147,6 +189,10 @@ public:
   Int16Attention(Kernel &kernel, const AttentionProblem &problem, const AttentionBlocks &blocks,
                  const Microkernel &microkernel)
       : kernel_(kernel), problem_(problem), blocks_(blocks), microkernel_(microkernel),
+        float_keys_(kernel, problem, problem.key, problem.head_size,
+                    FloatRows::for_matrix(problem.key)),
+        float_values_(kernel, problem, problem.value, problem.value_size,
+                      FloatRows::for_matrix(problem.value)),
         head_(problem.head_size), tiles_(problem.keys, tile_keys), quantizer_(kernel),
         key_step_(head_.data_step(problem.lanes)),
         keys_(kernel.add_scratch(problem.keys * key_step_, DType::int16)),
@@ -164,9 +210,10 @@ public:
   void pack_matrix(const Value &matrix) const override {
     Code &code = kernel_.code;
     kernel_.unless_cached(matrix, [&] {
-      Pointer keys = problem_.start_of(problem_.key, matrix);
-      Value count = code.size(problem_.keys),
-            stride = code.size(problem_.key.view.strides.end()[-2]);
+      float_keys_.pack_matrix(matrix);
+      float_values_.pack_matrix(matrix);
+      Pointer keys = float_keys_.start(matrix);
+      Value count = code.size(problem_.keys), stride = code.size(float_keys_.stride());
       code.loop(0, count, problem_.lanes, [&](const Value &first) {
         quantizer_.quantize(head_, code.size(0),
                             {min(count - first, problem_.lanes),
@@ -175,9 +222,8 @@ public:
                              key_scales_ + first});
       });
       norms_.store(largest_of(key_scales_, count) * data_block_norm);
-      emit_scaled_panel(tiles_, problem_.start_of(problem_.value, matrix),
-                        problem_.value.view.strides.end()[-2], code.size(problem_.value_size),
-                        problem_.value_size, values_);
+      emit_scaled_panel(tiles_, float_values_.start(matrix), float_values_.stride(),
+                        code.size(problem_.value_size), problem_.value_size, values_);
     });
   }
 
@@ -189,10 +235,7 @@ public:
 
   void score_keys(const TileShape &shape, const KeyTile &tile) const override {
     Code &code = kernel_.code;
-    auto key_at = [&](const Value &key) {
-      return problem_.start_of(problem_.key, tile.matrix) +
-             key * code.size(problem_.key.view.strides.end()[-2]);
-    };
+    auto key_at = [&](const Value &key) { return float_keys_.row(tile, key); };
     code.when((norms_ + 1).load() <= max_rounded_norms, [&] { score_in_int16(shape, tile); },
               [&] { score_in_floats(shape, tile, blocks_, problem_.head_size, 1, key_at); });
   }
@@ -251,6 +294,7 @@ private:
   const AttentionProblem &problem_;
   AttentionBlocks blocks_;
   const Microkernel &microkernel_;
+  FloatRows float_keys_, float_values_;
   ScaledBlocks head_, tiles_;
   RowQuantizer quantizer_;
   int64_t key_step_;

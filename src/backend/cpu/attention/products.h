@@ -37,6 +37,8 @@ public:
   virtual void pack_matrix(const Value &matrix) const = 0;
   /// Called once the first `width` lanes of the queries are filled.
   virtual void pack_queries(const Value & /*width*/) const {}
+  /// Called before a tile's two GEMMs.
+  virtual void pack_tile(const KeyTile & /*tile*/) const {}
   /// Stores keys x queries in `scores`, for the whole tile.
   virtual void score_keys(const TileShape &shape, const KeyTile &tile) const = 0;
 

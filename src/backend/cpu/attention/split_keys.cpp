@@ -101,13 +101,16 @@ private:
   void score_keys(const Value &matrix, const Position &row, const Pointer &scaled,
                   const Value &first, const Value &count, const Pointer &scores) const {
     const Dim &stride = key.view.strides[last - 1];
-    gemv_by_columns({scaled, 1, start_of(key, matrix) + first * code.size(stride), 1, stride,
-                     code.size(head_size), count,
-                     [&](const Value &index, const Value &live, const Value &sums) {
-                       Value score = capped(sums);
-                       if (op.mask) score = biased(score, bias(row, first + index, live));
-                       (scores + index).store(live ? select(live, score, minus_infinity) : score);
-                     }});
+    gemv_by_columns(
+        {scaled, 1, start_of(key, matrix) + first * code.size(stride), 1, stride,
+         code.size(head_size), count,
+         [&](const Value &index, const Value &live, const Value &sums) {
+           Lanes where{last - 1, lanes, live};
+           Value score =
+               capped(key.is_scaled() ? sums * scales_of(key, matrix, first + index, where) : sums);
+           if (op.mask) score = biased(score, bias(row, first + index, live));
+           (scores + index).store(live ? select(live, score, minus_infinity) : score);
+         }});
   }
 
   void mix_values(const Value &matrix, const Value &first, const Value &count,
@@ -119,7 +122,12 @@ private:
     Value largest = fold_lanes(maxima[0], [](Value a, Value b) { return max(a, b); });
     Values totals = code.loop(0, count, lanes, {zeros()}, [&](const Value &key, const Values &sum) {
       Value weight = attention_weight((scores + key).load(lanes) - largest);
-      (scores + key).store(weight);
+      Value factor = weight;
+      if (value.is_scaled()) {
+        Lanes where{last - 1, lanes, code.first_lanes(min(count - key, lanes), lanes)};
+        factor = weight * scales_of(value, matrix, first + key, where);
+      }
+      (scores + key).store(factor);
       return Values{sum[0] + weight};
     });
     (entry + value_size).store(largest);

@@ -150,6 +150,7 @@ private:
   }
 
   void add_tile(const KeyTile &tile, const KeyRanges &ranges, const Value &has_biases) const {
+    products_->pack_tile(tile);
     with_tile_shape([&](const TileShape &shape) { products_->score_keys(shape, tile); });
     if (op.softcap > 0) change_scores(tile, [&](auto &, auto &, auto &x) { return capped(x); });
     code.when(has_biases,

@@ -34,16 +34,18 @@ void prefetch_ahead(const Pointer &start, int64_t elements) {
 /// One vector's worth of dot products, of the columns from `first` on.
 void finish_columns(const UnpackedGemv &gemv, const Value &first, const Value &mask) {
   Code &code = code_of(first);
-  int lanes = code.target.lanes(gemv.matrix.dtype);
+  DType dtype = gemv.vector.dtype;
+  int lanes = code.target.lanes(dtype);
   Value stride = code.size(gemv.column_stride);
-  Values sums(lanes, code.number(0, gemv.matrix.dtype, lanes));
+  Values sums(lanes, code.number(0, dtype, lanes));
   sums = code.loop(0, gemv.k, lanes, sums, [&](const Value &k, Values carried) {
     Value x = (gemv.vector + k).load(lanes);
     // Prefetch as many bytes as this iteration reads, in memory order.
     prefetch_ahead(gemv.matrix + (first * stride + k * lanes), int64_t{lanes} * lanes);
     for (int i = 0; i < lanes; ++i) {
       Value column = mask ? min(first + i, gemv.columns - 1) : first + i;
-      carried[i] = fma(x, (gemv.matrix + (column * stride + k)).load(lanes), carried[i]);
+      Value stored = (gemv.matrix + (column * stride + k)).load(lanes);
+      carried[i] = fma(x, convert(stored, dtype), carried[i]);
     }
     return carried;
   });
@@ -54,7 +56,7 @@ void finish_columns(const UnpackedGemv &gemv, const Value &first, const Value &m
 
 void gemv_by_columns(const UnpackedGemv &gemv) {
   Code &code = code_of(gemv.k);
-  int lanes = code.target.lanes(gemv.matrix.dtype);
+  int lanes = code.target.lanes(gemv.vector.dtype);
   int64_t streams = unpacked_streams(code.target);
   Value part = split_index(gemv.columns, streams * lanes).first * lanes;
   code.loop(0, part, lanes, [&](const Value &first) {
@@ -68,7 +70,7 @@ void gemv_by_columns(const UnpackedGemv &gemv) {
 
 void gemv_by_rows(const UnpackedGemv &gemv) {
   Code &code = code_of(gemv.k);
-  DType dtype = gemv.matrix.dtype;
+  DType dtype = gemv.vector.dtype;
   const Microkernel &microkernel = select_microkernel({dtype, dtype}, code.target);
   int lanes = code.target.lanes(dtype);
   int64_t columns = gemv.columns.known().value(), vectors = max_small_m_vectors;
@@ -79,8 +81,10 @@ void gemv_by_rows(const UnpackedGemv &gemv) {
     auto add_row = [&](const Value &k, Values carried) {
       Pointer start = gemv.matrix + (k * code.size(gemv.k_stride) + first);
       prefetch_ahead(start, vectors * lanes);
+      Values row = load_vectors(start, vectors, lanes);
+      for (Value &stored : row) stored = convert(stored, dtype);
       add_outer_product(microkernel, carried, {gemv.vector}, k * code.size(gemv.vector_stride),
-                        load_vectors(start, vectors, lanes));
+                        row);
       return carried;
     };
     Values sums(vectors, code.number(0, dtype, lanes));

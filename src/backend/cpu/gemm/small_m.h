@@ -10,7 +10,7 @@ namespace sartor::codegen::cpu {
 constexpr int64_t max_small_m = 2;
 
 /// A vector of `k` floats times a [k, columns] matrix that is read in place. Strides count
-/// elements.
+/// elements. The matrix may have a narrower type, and is converted as it is loaded.
 struct UnpackedGemv {
   Pointer vector;
   Dim vector_stride;
