@@ -60,7 +60,13 @@ def test_a_state_takes_only_the_pages_that_are_written(tmp_path):
     program.set_variables(snapshot)
     loaded = [s.load_program(tmp_path / "a.sartor", map_file=each) for each in (False, True)]
     for each in [program, *loaded]:
-        assert [step(each, 1, 9, row) for row in (0, 5, 6, 7, rows - 1)] == [{0}, {1}, {0}, {4}, {2}]
+        assert [step(each, 1, 9, row) for row in (0, 5, 6, 7, rows - 1)] == [
+            {0},
+            {1},
+            {0},
+            {4},
+            {2},
+        ]
     assert resident() - before < rows * ROW * 4 / 8
 
 
@@ -176,3 +182,21 @@ def test_a_language_model_takes_only_the_cache_that_it_uses(tmp_path, cache_dtyp
     loaded = s.LanguageModel(tmp_path / "a.sartor")
     assert loaded.generate_batch([[1, 2], tokens[:9].tolist()], max_tokens=6)[1] == reply
     assert resident() - before < 100 * MIB
+
+
+@pytest.mark.parametrize("group", [3, 4, 7, 8])
+@pytest.mark.parametrize("mask_heads", ["one", "all"])
+def test_the_heads_of_a_decode_step_that_share_keys(group, mask_heads):
+    graph = s.Graph()
+    inputs = {
+        "q": normal(2, 2 * group, 8 // group, 32),
+        "k": normal(2, 2, 531, 32, dtype="float16"),
+        "v": normal(2, 2, 531, 48, dtype="float16"),
+        "mask": normal(2, 1 if mask_heads == "one" else 2 * group, 8 // group, 531) > 0,
+    }
+    inputs["mask"][:, 0, 0, :256] = False
+    q, k, v, mask = (graph.input(name, x.shape, x.dtype.name) for name, x in inputs.items())
+    graph.output("y", s.attention(q, s.astype(k, "float32"), s.astype(v, "float32"), mask))
+    for cpu in (NARROW_CPU, WIDE_CPU):
+        y = compile_guarded(graph, "end", cpu=cpu, threads=2).run(inputs)["y"]
+        np.testing.assert_allclose(y, reference(**inputs), 0, 5e-6)

@@ -103,6 +103,12 @@ Value AttentionProblem::per_batch(const Access &operand, const Value &matrix) co
                  DType::int64);
 }
 
+int AttentionProblem::alike_rows() const {
+  bool is_alike = group.is_constant() && (!op.mask || mask_.view.strides[last - 2] == 0);
+  if (!is_alike || group.value() < 1 || group.value() > max_split_rows) return 1;
+  return static_cast<int>(group.value());
+}
+
 bool AttentionProblem::limits_keys() const {
   return op.key_lengths || op.causal || op.left_window >= 0 || op.right_window >= 0;
 }

@@ -57,6 +57,9 @@ public:
   /// The range [first, end) of keys that causality, the windows and `key_lengths` leave to a row,
   /// whatever the mask. It may be empty.
   std::pair<Value, Value> visible_keys(const Value &matrix, const Value &row) const;
+  /// How many consecutive rows, the heads of one query, see the same keys under the same mask and
+  /// can be split together. 1 if that is not known before a run.
+  int alike_rows() const;
   /// Whether `visible_keys` can be fewer than all.
   bool limits_keys() const;
 

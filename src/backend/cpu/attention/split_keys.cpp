@@ -3,6 +3,7 @@
 // one part of one matrix for all its rows, and a second launch merges the parts.
 #include "backend/cpu/attention/problem.h"
 
+#include "backend/cpu/gemm/register_tile.h"
 #include "backend/cpu/gemm/small_m.h"
 #include "support/integer.h"
 
@@ -15,29 +16,37 @@ constexpr int64_t cycles_per_key_vector = 8;
 class SplitKeys : public AttentionProblem {
 public:
   explicit SplitKeys(Kernel &kernel)
-      : AttentionProblem(kernel), kernel_(kernel), parts_(ceil_divide(keys, part_keys)),
-        entry_size_(value_size + lanes),
+      : AttentionProblem(kernel), kernel_(kernel), together_(alike_rows()),
+        parts_(ceil_divide(keys, part_keys)), entry_size_(value_size + lanes),
         entries_(kernel.add_workspace(matrices * parts_ * rows * splits_keys * entry_size_,
                                       DType::float32)) {}
 
   void generate_parts() {
-    Pointer scaled = kernel_.add_scratch(head_size, DType::float32);
-    Pointer scores = kernel_.add_scratch(part_keys, DType::float32);
+    Pointer scaled = kernel_.add_scratch(together_ * head_size, DType::float32);
+    Pointer scores = kernel_.add_scratch(together_ * part_keys, DType::float32);
     Dim cycles = matrices * keys * ((head_size + value_size) / lanes * cycles_per_key_vector);
     kernel_.for_each_tile(matrices * parts_ * splits_keys, cycles, [&](const Value &item) {
       auto [matrix, part] = split_index(item, parts_);
-      code.loop(0, code.size(rows), 1, [&](const Value &row) {
+      code.loop(0, code.size(rows), together_, [&](const Value &row) {
         Position position = row_at(matrix, row);
         auto [first_visible, end_visible] = visible_keys(matrix, row);
         Value first = max(first_visible, part * part_keys);
         Value end = max(min(end_visible, (part + 1) * part_keys), first);
         if (op.mask)
           end = select(can_skip(position, first, end, first_visible, end_visible), first, end);
-        code.loop(0, head_size, lanes, [&](const Value &index) {
-          (scaled + index).store(scaled_query(position, index, {last, lanes}));
+        code.loop(0, together_, 1, [&](const Value &i) {
+          Position own = row_at(matrix, row + i);
+          code.loop(0, head_size, lanes, [&](const Value &index) {
+            (scaled + (i * head_size + index)).store(scaled_query(own, index, {last, lanes}));
+          });
         });
-        score_keys(matrix, position, scaled, first, end - first, scores);
-        mix_values(matrix, first, end - first, scores, entry_at(matrix, part, row));
+        Value count = end - first;
+        Pointer entries = entry_at(matrix, part, row);
+        score_keys(matrix, position, scaled, first, count, scores);
+        code.loop(0, together_, 1, [&](const Value &i) {
+          weigh_keys(matrix, first, count, scores + i * part_keys, entries + i * entry_size_);
+        });
+        mix_values(matrix, first, count, scores, entries);
       });
     });
   }
@@ -97,23 +106,28 @@ private:
         [&] { return Values{has_bias_above(visible_score, row, first_visible, end_visible)}; })[0];
   }
 
-  /// Fills `scores` up to a whole vector, with -infinity past `count`.
+  /// Fills a row of `scores` for each of the `together_` rows, up to a whole vector, with -infinity
+  /// past `count`.
   void score_keys(const Value &matrix, const Position &row, const Pointer &scaled,
                   const Value &first, const Value &count, const Pointer &scores) const {
+    auto store_scores = [&](const Value &index, const Value &live, const Values &sums) {
+      Value scales, biases;
+      if (key.is_scaled()) scales = scales_of(key, matrix, first + index, {last - 1, lanes, live});
+      if (op.mask) biases = bias(row, first + index, live);
+      for (int i = 0; i < together_; ++i) {
+        Value score = capped(scales ? sums[i] * scales : sums[i]);
+        if (biases) score = biased(score, biases);
+        (scores + (index + i * part_keys))
+            .store(live ? select(live, score, minus_infinity) : score);
+      }
+    };
     const Dim &stride = key.view.strides[last - 1];
-    gemv_by_columns(
-        {scaled, 1, start_of(key, matrix) + first * code.size(stride), 1, stride,
-         code.size(head_size), count,
-         [&](const Value &index, const Value &live, const Value &sums) {
-           Lanes where{last - 1, lanes, live};
-           Value score =
-               capped(key.is_scaled() ? sums * scales_of(key, matrix, first + index, where) : sums);
-           if (op.mask) score = biased(score, bias(row, first + index, live));
-           (scores + index).store(live ? select(live, score, minus_infinity) : score);
-         }});
+    gemv_by_columns({scaled, 1, start_of(key, matrix) + first * code.size(stride), 1, stride,
+                     code.size(head_size), count, store_scores, together_, head_size});
   }
 
-  void mix_values(const Value &matrix, const Value &first, const Value &count,
+  /// Turns one row's scores into the factors of the stored values, and ends its entry.
+  void weigh_keys(const Value &matrix, const Value &first, const Value &count,
                   const Pointer &scores, const Pointer &entry) const {
     Value lowest = code.number(lowest_score, DType::float32, lanes);
     Values maxima = code.loop(0, count, lanes, {lowest}, [&](const Value &key, const Values &sum) {
@@ -132,15 +146,21 @@ private:
     });
     (entry + value_size).store(largest);
     (entry + (value_size + 1)).store(fold_lanes(totals[0], std::plus()));
+  }
+
+  void mix_values(const Value &matrix, const Value &first, const Value &count,
+                  const Pointer &factors, const Pointer &entries) const {
+    auto store_sums = [&](const Value &column, const Value & /*live*/, const Values &sums) {
+      store_rows(entries + column, sums, 1, entry_size_);
+    };
     const Dim &stride = value.view.strides[last - 1];
-    gemv_by_rows({scores, 1, start_of(value, matrix) + first * code.size(stride), stride, 1, count,
-                  code.size(value_size),
-                  [&](const Value &column, const Value &, const Value &sums) {
-                    (entry + column).store(sums);
-                  }});
+    gemv_by_rows({factors, 1, start_of(value, matrix) + first * code.size(stride), stride, 1, count,
+                  code.size(value_size), store_sums, together_, part_keys});
   }
 
   Kernel &kernel_;
+  /// The rows that share each load of a key or a value.
+  int together_;
   Dim parts_;
   int64_t entry_size_;
   Pointer entries_;

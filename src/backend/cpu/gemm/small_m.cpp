@@ -4,6 +4,8 @@
 #include "backend/cpu/loops/shuffles.h"
 #include "support/platform/memory.h"
 
+#include <bit>
+
 namespace sartor::codegen::cpu {
 namespace {
 
@@ -31,25 +33,46 @@ void prefetch_ahead(const Pointer &start, int64_t elements) {
     (start.as(DType::uint8) + (prefetch_bytes + offset)).prefetch();
 }
 
-/// One vector's worth of dot products, of the columns from `first` on.
-void finish_columns(const UnpackedGemv &gemv, const Value &first, const Value &mask) {
+/// The products of each vector with `count` columns from `first` on, as [vectors, count]. The lanes
+/// of each are still to be added up.
+Values multiply_columns(const UnpackedGemv &gemv, const Value &first, int count, bool may_overrun) {
   Code &code = code_of(first);
   DType dtype = gemv.vector.dtype;
   int lanes = code.target.lanes(dtype);
   Value stride = code.size(gemv.column_stride);
-  Values sums(lanes, code.number(0, dtype, lanes));
-  sums = code.loop(0, gemv.k, lanes, sums, [&](const Value &k, Values carried) {
-    Value x = (gemv.vector + k).load(lanes);
+  Values sums(int64_t{gemv.vector_count} * count, code.number(0, dtype, lanes));
+  return code.loop(0, gemv.k, lanes, sums, [&](const Value &k, Values carried) {
+    Values xs;
+    for (int j = 0; j < gemv.vector_count; ++j)
+      xs.push_back((gemv.vector + (k + j * gemv.vector_step)).load(lanes));
     // Prefetch as many bytes as this iteration reads, in memory order.
-    prefetch_ahead(gemv.matrix + (first * stride + k * lanes), int64_t{lanes} * lanes);
-    for (int i = 0; i < lanes; ++i) {
-      Value column = mask ? min(first + i, gemv.columns - 1) : first + i;
-      Value stored = (gemv.matrix + (column * stride + k)).load(lanes);
-      carried[i] = fma(x, convert(stored, dtype), carried[i]);
+    prefetch_ahead(gemv.matrix + (first * stride + k * count), int64_t{count} * lanes);
+    for (int i = 0; i < count; ++i) {
+      Value column = may_overrun ? min(first + i, gemv.columns - 1) : first + i;
+      Value y = convert((gemv.matrix + (column * stride + k)).load(lanes), dtype);
+      for (int j = 0; j < gemv.vector_count; ++j)
+        carried[j * count + i] = fma(xs[j], y, carried[j * count + i]);
     }
     return carried;
   });
-  gemv.finish(first, mask, sums_of_lanes(sums));
+}
+
+/// One SIMD vector's worth of dot products for each vector, of the columns from `first` on. More
+/// vectors take fewer columns at a time, so that the sums stay in registers.
+void finish_columns(const UnpackedGemv &gemv, const Value &first, const Value &mask) {
+  int lanes = code_of(first).target.lanes(gemv.vector.dtype);
+  int count = std::max(lanes / static_cast<int>(std::bit_ceil<unsigned>(gemv.vector_count)), 1);
+  std::vector<Values> partial(gemv.vector_count);
+  for (int done = 0; done < lanes; done += count) {
+    Values products = multiply_columns(gemv, first + done, count, static_cast<bool>(mask));
+    for (auto own = products.begin(); Values &parts : partial) {
+      parts.push_back(sums_of_lanes({own, own + count}));
+      own += count;
+    }
+  }
+  Values sums;
+  for (const Values &parts : partial) sums.push_back(sums_of_lanes(parts));
+  gemv.finish(first, mask, sums);
 }
 
 } // namespace
@@ -73,7 +96,11 @@ void gemv_by_rows(const UnpackedGemv &gemv) {
   DType dtype = gemv.vector.dtype;
   const Microkernel &microkernel = select_microkernel({dtype, dtype}, code.target);
   int lanes = code.target.lanes(dtype);
-  int64_t columns = gemv.columns.known().value(), vectors = max_small_m_vectors;
+  int64_t columns = gemv.columns.known().value();
+  int64_t vectors = std::clamp<int64_t>(code.target.vector_registers / 2 / gemv.vector_count, 1,
+                                        max_small_m_vectors);
+  std::vector<Pointer> starts;
+  for (int j = 0; j < gemv.vector_count; ++j) starts.push_back(gemv.vector + j * gemv.vector_step);
   while (columns / lanes % vectors != 0) --vectors;
   int64_t streams = unpacked_streams(code.target);
   Value part = split_index(gemv.k, streams).first;
@@ -83,18 +110,21 @@ void gemv_by_rows(const UnpackedGemv &gemv) {
       prefetch_ahead(start, vectors * lanes);
       Values row = load_vectors(start, vectors, lanes);
       for (Value &stored : row) stored = convert(stored, dtype);
-      add_outer_product(microkernel, carried, {gemv.vector}, k * code.size(gemv.vector_stride),
-                        row);
+      add_outer_product(microkernel, carried, starts, k * code.size(gemv.vector_stride), row);
       return carried;
     };
-    Values sums(vectors, code.number(0, dtype, lanes));
+    Values sums(vectors * gemv.vector_count, code.number(0, dtype, lanes));
     sums = code.loop(0, part, 1, sums, [&](const Value &k, const Values &outer) {
       return code.loop(0, streams, 1, outer, [&](const Value &stream, const Values &carried) {
         return add_row(stream * part + k, carried);
       });
     });
     sums = code.loop(part * streams, gemv.k, 1, sums, add_row);
-    for (int64_t i = 0; i < vectors; ++i) gemv.finish(first + i * lanes, {}, sums[i]);
+    for (int64_t i = 0; i < vectors; ++i) {
+      Values results;
+      for (int j = 0; j < gemv.vector_count; ++j) results.push_back(sums[j * vectors + i]);
+      gemv.finish(first + i * lanes, {}, results);
+    }
   });
 }
 
@@ -120,8 +150,8 @@ void multiply_unpacked(Kernel &kernel, const Contraction &contraction, const Epi
                       contraction.weights.view.strides.back(),
                       code.size(contraction.k),
                       code.size(contraction.weights.columns()),
-                      [&](const Value &first, const Value &mask, const Value &sums) {
-                        epilogue.emit(row.at(axis, first), {axis, lanes, mask}, sums);
+                      [&](const Value &first, const Value &mask, const Values &sums) {
+                        epilogue.emit(row.at(axis, first), {axis, lanes, mask}, sums[0]);
                       }};
     lies_by_columns(contraction, lanes) ? gemv_by_columns(gemv) : gemv_by_rows(gemv);
   });

@@ -17,9 +17,12 @@ struct UnpackedGemv {
   Pointer matrix;
   Dim k_stride, column_stride;
   Value k, columns;
-  /// Receives the sums of the columns from `first` on. `mask` is set if some lanes may be past the
-  /// end.
-  std::function<void(const Value &first, const Value &mask, const Value &sums)> finish;
+  /// Receives, for each vector, the sums of the columns from `first` on. `mask` is set if some
+  /// lanes may be past the end.
+  std::function<void(const Value &first, const Value &mask, const Values &sums)> finish;
+  /// Up to 8 vectors, `vector_step` elements apart, may share each load of the matrix.
+  int vector_count = 1;
+  int64_t vector_step = 0;
 };
 /// For a `vector_stride` and a `k_stride` of 1, and a `k` that is a whole number of SIMD vectors,
 /// as with attention's query and keys.

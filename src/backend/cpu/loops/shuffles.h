@@ -12,6 +12,8 @@ Value concatenated(Values parts);
 /// Loads a square whose rows are `step` elements apart, and transposes it.
 Values load_transposed(const Pointer &first, int64_t step, int lanes);
 /// Takes N vectors of N lanes. Lane i of the result is the sum of the lanes of vector i.
+/// With fewer vectors, a power of two, each leaves a run of partial sums, which a second call on
+/// such results adds up.
 Value sums_of_lanes(Values vectors);
 
 } // namespace sartor::codegen::cpu
