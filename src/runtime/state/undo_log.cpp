@@ -1,5 +1,7 @@
 #include "runtime/state/undo_log.h"
 
+#include "support/platform/zero_pages.h"
+
 #include <cstring>
 #include <ranges>
 
@@ -15,8 +17,7 @@ UndoLog::~UndoLog() {
 
 void UndoLog::preserve(std::span<std::byte> bytes) {
   if (bytes.empty()) return;
-  bool is_zeros = bytes[0] == std::byte{0} &&
-                  std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) == 0;
+  bool is_zeros = holds_only_zeros(bytes);
   entries_.push_back(
       {bytes, RunVector<std::byte>(bytes.begin(), is_zeros ? bytes.begin() : bytes.end())});
 }

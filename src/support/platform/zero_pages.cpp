@@ -95,12 +95,12 @@ private:
   uint64_t first_ = 0, count_ = 0;
 };
 
+} // namespace
+
 bool holds_only_zeros(std::span<const std::byte> bytes) {
   return bytes[0] == std::byte{0} &&
          std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) == 0;
 }
-
-} // namespace
 
 std::shared_ptr<std::byte> shared_zeros(int64_t bytes) {
   uint64_t wanted = std::max<int64_t>(bytes, 1), mapped = std::bit_ceil(wanted);

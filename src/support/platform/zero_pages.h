@@ -13,6 +13,9 @@ namespace sartor {
 /// A smaller block is not worth a mapping of its own.
 constexpr int64_t min_sparse_bytes = 64 << 10;
 
+/// `bytes` must not be empty.
+bool holds_only_zeros(std::span<const std::byte> bytes);
+
 /// Read-only zeros, which take no memory and last as long as the process.
 std::shared_ptr<std::byte> shared_zeros(int64_t bytes);
 /// Whether these are all the bytes of a result of `shared_zeros`. It reads none of them.

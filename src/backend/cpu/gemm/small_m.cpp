@@ -100,6 +100,7 @@ void gemv_by_rows(const UnpackedGemv &gemv) {
   int64_t vectors = std::clamp<int64_t>(code.target.vector_registers / 2 / gemv.vector_count, 1,
                                         max_small_m_vectors);
   std::vector<Pointer> starts;
+  starts.reserve(gemv.vector_count);
   for (int j = 0; j < gemv.vector_count; ++j) starts.push_back(gemv.vector + j * gemv.vector_step);
   while (columns / lanes % vectors != 0) --vectors;
   int64_t streams = unpacked_streams(code.target);
