@@ -299,12 +299,12 @@ def compile(
     winograd: lets 3x3 convolutions take Winograd's algorithm, which rounds differently.
     cache: whether to use the compile cache on disk, or the folder for it.
     delegate: the name of a registered delegate that is to run the regions of a partitioned graph.
-    quantize_activations: quantises activations to int8 in matmuls of one row by 4-bit weights.
+    quantize_activations: quantises activations to int8 in matmuls with 4-bit or 8-bit weights.
     gpu: what code for a GPU may use: all that the device has, or for a package "portable" or
         "portable+matrices", which compile without one.
     cpu_fallback: False refuses a graph of which a GPU would leave a part to the CPU.
     precision: "fast" lets float32 matmuls, convolutions and attention round their operands to 16
-        bits, within a stated error bound.
+        bits, within a stated error bound. It implies `quantize_activations`.
     """
     options = CompileOptions(
         threads=threads,

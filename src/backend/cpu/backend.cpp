@@ -270,7 +270,10 @@ public:
 
   std::vector<Pass> passes(bool narrow_operands) const override {
     if (!options_.optimizes || !narrow_operands) return {};
-    return {{"pack-tables", [target = target_](const Graph &graph) { pack_tables(graph, target); }},
+    return {{"pack-tables",
+             [target = target_, options = options_](const Graph &graph) {
+               pack_tables(graph, target, options.quantize_activations);
+             }},
             {"recognize-attention",
              [](const Graph &graph) { recognize_attention(graph, has_attention_kernel); }},
             {"read-narrow-cache", read_narrow_cache},
@@ -318,9 +321,10 @@ std::vector<Target> targets_for(const CompileOptions &options) {
 }
 
 std::shared_ptr<const Backend> make_backend(const Target &target, const CompileOptions &options) {
-  return std::make_shared<CpuBackend>(target, CpuOptions{options.optimize > 0, options.winograd,
-                                                         options.quantize_activations,
-                                                         options.precision == "fast"});
+  bool is_fast = options.precision == "fast";
+  return std::make_shared<CpuBackend>(target,
+                                      CpuOptions{options.optimize > 0, options.winograd,
+                                                 options.quantize_activations || is_fast, is_fast});
 }
 
 } // namespace sartor::codegen::cpu

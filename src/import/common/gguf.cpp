@@ -55,11 +55,20 @@ Tensor half_from_bits(const Tensor &bits) {
 /// apart, so that kernels can take them as compressed weights.
 struct Decoded {
   Decoded(Tensor floats) : values(std::move(floats)) {}
-  Decoded(const Tensor &codes, DType dtype, Tensor scales)
-      : values(astype(codes, dtype)), scales(std::move(scales)) {}
+  Decoded(const Tensor &codes, DType dtype, Tensor scales, Tensor offsets = {})
+      : values(astype(codes, dtype)), scales(std::move(scales)), offsets(std::move(offsets)) {}
 
-  Tensor values, scales;
+  /// `offsets` is optional, has the shape of `scales`, and is added after them.
+  Tensor values, scales, offsets;
+  /// Subtracted from unsigned `values`. The compiler stores those in as few bits as they use.
+  int zero_point = 0;
 };
+
+Decoded centred_at(int zero_point, const Tensor &codes, const Tensor &scales) {
+  Decoded decoded(codes, DType::uint8, scales);
+  decoded.zero_point = zero_point;
+  return decoded;
+}
 
 /// Reads little-endian fields by their offset in the block. Integers come as int32.
 struct Blocks {
@@ -101,22 +110,25 @@ Tensor five_bit_codes(const Blocks &b, int64_t offset) {
   return stacked(b.codes(offset + 4, 32, 4, 16), 4, high);
 }
 
-Tensor affine(const Blocks &b, const Tensor &codes) {
-  Tensor values = b.times_half(codes);
-  return shifted(values, b.half(2));
+Decoded q5_0(const Blocks &b) {
+  Tensor codes = five_bit_codes(b, 2);
+  return centred_at(16, codes, b.half(0));
+}
+
+Decoded affine(const Blocks &b, const Tensor &codes, DType dtype) {
+  return {codes, dtype, b.half(0), b.half(2)};
 }
 
 /// codes * (d * scales) - m * minimums, where the float16 d lies at `offset`, and m after it.
-Tensor with_minimums(const Blocks &b, const Tensor &codes, const Tensor &scales,
-                     const Tensor &minimums, int64_t offset) {
-  Tensor values = scaled(codes, b.times_half(scales, offset));
-  return by_shares<subtract>(values, b.times_half(minimums, offset + 2));
+Decoded with_minimums(const Blocks &b, const Tensor &codes, DType dtype, const Tensor &scales,
+                      const Tensor &minimums, int64_t offset) {
+  return {codes, dtype, b.times_half(scales, offset), negative(b.times_half(minimums, offset + 2))};
 }
 
-Tensor q2_k(const Blocks &b) {
+Decoded q2_k(const Blocks &b) {
   Tensor both = b.bytes(0, 16);
   std::array parts{b.codes(16, 256, 2, 32), bit_field(both, 0, 4), bit_field(both, 4, 4)};
-  return with_minimums(b, parts[0], parts[1], parts[2], 80);
+  return with_minimums(b, parts[0], DType::uint4, parts[1], parts[2], 80);
 }
 
 Decoded q3_k(const Blocks &b) {
@@ -128,25 +140,25 @@ Decoded q3_k(const Blocks &b) {
 
 /// Q4_K and Q5_K keep eight 6-bit scales and as many minimums in twelve bytes. The last four of
 /// each have their top bits above the first four.
-Tensor with_six_bit_scales(const Blocks &b, const Tensor &codes) {
+Decoded with_six_bit_scales(const Blocks &b, const Tensor &codes, DType dtype) {
   auto unpack = [&](int64_t offset, int nibble) {
     Tensor first = b.bytes(offset, 4);
     Tensor low = bit_field(b.bytes(12, 4), nibble, 4);
     return concatenate({bit_field(first, 0, 6), stacked(low, 4, bit_field(first, 6, 2))}, 1);
   };
   Tensor scales = unpack(4, 0);
-  return with_minimums(b, codes, scales, unpack(8, 4), 0);
+  return with_minimums(b, codes, dtype, scales, unpack(8, 4), 0);
 }
 
-Tensor q5_k(const Blocks &b) {
+Decoded q5_k(const Blocks &b) {
   Tensor high = b.codes(16, 256, 1, 32);
-  return with_six_bit_scales(b, stacked(b.codes(48, 256, 4, 32), 4, high));
+  return with_six_bit_scales(b, stacked(b.codes(48, 256, 4, 32), 4, high), DType::uint8);
 }
 
 Decoded q6_k(const Blocks &b) {
   Tensor low = b.codes(0, 256, 4, 64);
-  Tensor codes = stacked(low, 4, b.codes(128, 256, 2, 32)) - 32;
-  return {codes, DType::int8, b.times_half(b.signed_bytes(192, 16), 208)};
+  Tensor codes = stacked(low, 4, b.codes(128, 256, 2, 32));
+  return centred_at(32, codes, b.times_half(b.signed_bytes(192, 16), 208));
 }
 
 Decoded q8_k(const Blocks &b) {
@@ -300,6 +312,24 @@ Tensor iq1_m(const Blocks &b) {
   return std::apply(iq1, parts);
 }
 
+Tensor rounded_to_half(const Tensor &x) {
+  return astype(astype(x, DType::float16), DType::float32);
+}
+
+/// Replaces the offsets by real zero points, which it returns. Their magnitudes are within `limit`.
+Tensor take_zero_points(Decoded &decoded, double limit) {
+  Tensor values = decoded.values, scales = decoded.scales, offsets = decoded.offsets;
+  // Where the scale is negligible or 0, the offset takes its place, and every value is 1.
+  Tensor largest = abs(scales) * limit;
+  Tensor is_flat = greater(abs(offsets), largest);
+  Tensor divisors = where(equal(scales, 0), 1, scales);
+  Tensor zero_points = where(is_flat, 0, negative(offsets) / divisors);
+  Tensor shares = in_groups(astype(values, DType::uint8), scales.dim(1));
+  Tensor codes = as_rows(where(expand_dims(is_flat, 2), 1, shares));
+  decoded = {codes, values.dtype(), where(is_flat, offsets, scales)};
+  return zero_points;
+}
+
 struct Format {
   std::string_view name;
   int64_t elements, bytes;
@@ -313,14 +343,15 @@ const Format &find_format(const std::string &name) {
        [](B b) { return b.by_half(b.codes(2, 128, 1) * 2 - 1, DType::int2); }},
       {"gguf:q2_0", 64, 18, [](B b) { return b.by_half(b.codes(2, 64, 2) - 1, DType::int4); }},
       {"gguf:q4_0", 32, 18, [](B b) { return b.by_half(b.codes(2, 32, 4, 16) - 8, DType::int4); }},
-      {"gguf:q4_1", 32, 20, [](B b) { return affine(b, b.codes(4, 32, 4, 16)); }},
-      {"gguf:q5_0", 32, 22, [](B b) { return b.by_half(five_bit_codes(b, 2) - 16, DType::int8); }},
-      {"gguf:q5_1", 32, 24, [](B b) { return affine(b, five_bit_codes(b, 4)); }},
+      {"gguf:q4_1", 32, 20, [](B b) { return affine(b, b.codes(4, 32, 4, 16), DType::uint4); }},
+      {"gguf:q5_0", 32, 22, q5_0},
+      {"gguf:q5_1", 32, 24, [](B b) { return affine(b, five_bit_codes(b, 4), DType::uint8); }},
       {"gguf:q8_0", 32, 34, [](B b) { return b.by_half(b.signed_bytes(2, 32), DType::int8); }},
       {"gguf:q8_1", 32, 36, [](B b) { return b.by_half(b.signed_bytes(4, 32), DType::int8); }},
       {"gguf:q2_k", 256, 84, q2_k},
       {"gguf:q3_k", 256, 110, q3_k},
-      {"gguf:q4_k", 256, 144, [](B b) { return with_six_bit_scales(b, b.codes(16, 256, 4, 32)); }},
+      {"gguf:q4_k", 256, 144,
+       [](B b) { return with_six_bit_scales(b, b.codes(16, 256, 4, 32), DType::uint4); }},
       {"gguf:q5_k", 256, 176, q5_k},
       {"gguf:q6_k", 256, 210, q6_k},
       {"gguf:q8_k", 256, 292, q8_k},
@@ -357,7 +388,8 @@ int64_t gguf_size(const std::string &format, const Ints &shape) {
   return checked_multiply(element_count(shape) / block.elements, block.bytes);
 }
 
-Tensor decode_gguf(const Tensor &bytes, const std::string &format, const Ints &shape) {
+Tensor decode_gguf(const Tensor &bytes, const std::string &format, const Ints &shape,
+                   GgufRounding rounding) {
   const Format &block = find_format(format);
   if (bytes.dtype() != DType::uint8 || bytes.rank() != 1)
     fail("expected a vector of uint8, got ", bytes.type());
@@ -365,12 +397,24 @@ Tensor decode_gguf(const Tensor &bytes, const std::string &format, const Ints &s
   if (bytes.dim(0).is_constant() && bytes.dim(0) != needed)
     fail("expected ", needed, " bytes for the shape ", shape, ", got ", bytes.dim(0));
   Decoded decoded = block.decode({reshape(bytes, {count, block.bytes})});
-  Tensor values = reshape(decoded.values, to_shape(shape));
-  if (!decoded.scales) return values;
+  if (decoded.offsets && rounding == GgufRounding::none)
+    decoded = shifted(scaled(decoded.values, decoded.scales), decoded.offsets);
+  if (!decoded.scales) return reshape(decoded.values, to_shape(shape));
   int64_t share = block.elements / decoded.scales.dim(1).value();
-  Ints shares = shape;
-  shares.back() /= share;
-  return dequantize(values, reshape(decoded.scales, to_shape(shares)), {}, -1, share);
+  Shape shares = to_shape(shape);
+  shares.back() = shape.back() / share;
+  bool in_half = rounding == GgufRounding::float16;
+  Tensor zero_points;
+  if (decoded.offsets) {
+    zero_points = reshape(take_zero_points(decoded, in_half ? 65504 : 0x1p32), shares);
+    if (in_half) zero_points = rounded_to_half(zero_points);
+  } else if (decoded.zero_point != 0) {
+    zero_points = constant(graph_of(bytes), Array::scalar<uint8_t>(decoded.zero_point));
+  }
+  Tensor values = reshape(decoded.values, to_shape(shape)),
+         scales = reshape(decoded.scales, shares);
+  if (in_half && share < block.elements) scales = rounded_to_half(scales);
+  return dequantize(values, scales, zero_points, -1, share);
 }
 
 } // namespace sartor

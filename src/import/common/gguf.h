@@ -5,9 +5,22 @@
 
 namespace sartor {
 
+/// How far decoded weights may be from ggml's, so that they stay smaller in memory.
+enum class GgufRounding : uint8_t {
+  /// Not at all. The formats with minimums, such as Q4_1 and Q4_K, then give plain floats.
+  none,
+  /// Each minimum becomes the float32 zero point of a `dequantize`.
+  float32,
+  /// Those zero points, and scales that are the product of two, are rounded to float16. That moves
+  /// a
+  /// weight by about 2^-11 of its block's range.
+  float16,
+};
+
 /// The float32 tensor that `bytes` hold in a format such as "gguf:q4_0". `bytes` is a uint8 vector
 /// of whole blocks, and the last size of `shape` must be a multiple of the format's block length.
-Tensor decode_gguf(const Tensor &bytes, const std::string &format, const Ints &shape);
+Tensor decode_gguf(const Tensor &bytes, const std::string &format, const Ints &shape,
+                   GgufRounding rounding = GgufRounding::none);
 
 /// The bytes that a tensor of `shape` takes in such a format.
 int64_t gguf_size(const std::string &format, const Ints &shape);

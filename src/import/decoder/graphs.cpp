@@ -79,6 +79,8 @@ Graph step_graph(const Model &model, const StepSettings &settings, DType cache_d
             {Relation::at_most, keys, settings.context, "the keys ({}) must fit the context ({})"});
   add_check(graph, {Relation::at_most, slot + batch, settings.slots,
                     "the batch must end ({}) within the cache's slots ({})"});
+  // The step's int8 activations round far more than this does.
+  inputs.rounding = GgufRounding::float16;
   inputs.mask = reshape(mask, {batch, 1, 1, keys});
   inputs.offset = sizes(graph, {keys - length});
   inputs.cached = KeyValueCache(settings, cache_dtype, slot, keys);

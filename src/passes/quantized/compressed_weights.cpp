@@ -10,6 +10,8 @@
 #include "reference/interpreter.h"
 #include "support/integer.h"
 
+#include <numeric>
+
 namespace sartor {
 namespace {
 
@@ -42,6 +44,22 @@ Array shortest(const Array &values) {
   return lazy_conversion(values, is_lossless ? DType::float16 : DType::float32);
 }
 
+/// 5 or 6 if all of the uint8 `values` fit that many bits, and the bits beyond a nibble fill whole
+/// 32-bit words in each `block`. Otherwise 0. A float `dequantize_load` has this as its `sum_bits`,
+/// and a back end may then store only those bits.
+int64_t narrow_value_bits(const Array &values, int64_t block) {
+  if (values.dtype() != DType::uint8 || block % 16 != 0) return 0;
+  Array source = uncomputed(values);
+  uint8_t used = 0;
+  for (int64_t first = 0; used < 64 && first < source.size(); first += chunk_elements)
+    with_elements(
+        source, first, std::min(chunk_elements, source.size() - first), [&](const Array &chunk) {
+          std::span bytes = chunk.values<uint8_t>();
+          used = std::accumulate(bytes.begin(), bytes.end(), used, std::bit_or<uint8_t>());
+        });
+  return used < 32 && block % 32 == 0 ? 5 : used < 64 ? 6 : 0;
+}
+
 Tensor load_quantized(const Node &contraction, const StoredWeights &weights,
                       const ops::Dequantize &op) {
   int64_t block = has_constant_operands(op) ? weights.block_rows(op) : 0;
@@ -49,7 +67,8 @@ Tensor load_quantized(const Node &contraction, const StoredWeights &weights,
       dtype_bits(op.x.dtype()) > 8 || op.scale.dtype() != DType::float32)
     return {};
   Tensor quantized = as_weight_matrix(contraction, weights.applied_to(op.x)), zero_point;
-  if (!ConstantMatrix::of(quantized)) return {};
+  std::optional<ConstantMatrix> matrix = ConstantMatrix::of(quantized);
+  if (!matrix) return {};
   auto parameter = [&](const Tensor &given) {
     // `shortest` reads its operand, which for one of many experts is smaller after `by_blocks`.
     Array values = constant_value(given);
@@ -64,7 +83,7 @@ Tensor load_quantized(const Node &contraction, const StoredWeights &weights,
             ? constant(contraction.graph(), shortest(constant_value(op.zero_point)).reshaped({}))
             : parameter(op.zero_point);
   return dequantize_load(quantized, parameter(op.scale), zero_point, {}, DType::float32,
-                         weights.is_float16);
+                         weights.is_float16, narrow_value_bits(matrix->array, block));
 }
 
 /// The value of `x`, if it follows from constants by a few reshapes, casts, additions and

@@ -3,6 +3,7 @@
 // `PackedData`.
 #include "backend/cpu/gemm/contraction.h"
 
+#include "backend/cpu/gemm/compressed/weights.h"
 #include "backend/cpu/gemm/data_rows.h"
 #include "backend/cpu/gemm/integer/activation_panels.h"
 #include "backend/cpu/gemm/packed_data.h"
@@ -231,11 +232,11 @@ private:
   /// bytes per k index.
   std::pair<Pointer, int64_t> next_weights(const WorkItem &item, const Value &end_slice,
                                            const Value &is_last_kc) const {
-    if (!weights_->expands)
+    if (!has_compressed_floats(kernel_.region.fusion_root()))
       return {select(is_last_kc, item.upcoming, item.panel + end_slice * (t_.slice_rows * nr_)),
               nr_ * dtype_size(c_.sum_type)};
-    // An expanded panel is in the cache already, so each KC block fetches a part of the next one.
-    int64_t bytes_per_k = ceil_divide(weights_->panel_size, c_.total_k()).value();
+    // A compressed panel is in the cache already, so each KC block fetches a part of the next one.
+    int64_t bytes_per_k = ceil_divide(weights_->panel_size, c_.weights.k()).value();
     return {item.upcoming + (end_slice - t_.slices_per_kc) * (t_.slice_rows * bytes_per_k),
             bytes_per_k};
   }

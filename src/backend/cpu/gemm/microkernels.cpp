@@ -1,5 +1,6 @@
 #include "backend/cpu/gemm/microkernels.h"
 
+#include "backend/cpu/gemm/compressed/int8_gemm.h"
 #include "backend/cpu/gemm/compressed/weights.h"
 #include "backend/cpu/gemm/integer/constant_weights.h"
 #include "backend/cpu/gemm/rounded/bfloat16_weights.h"
@@ -15,6 +16,12 @@ Value add_plain_products(const Value &sums, const Value &data, const Value &weig
   return fma(data, weights, sums);
 }
 
+/// x86's dot products take their unsigned operand first.
+template <auto add_bytes>
+Value by_unsigned_weights(const Value &sums, const Value &data, const Value &weights) {
+  return add_bytes(sums, weights, data);
+}
+
 constexpr DataPacking to_scaled_int16(int64_t min_size) {
   return {DType::int16, min_size, scaled_int16_slices, reserve_scaled_panel, pack_scaled_data};
 }
@@ -23,6 +30,8 @@ constexpr DataPacking to_bfloat16{DType::bfloat16, 32, bfloat16_slices, reserve_
                                   nullptr};
 constexpr DataPacking as_amx_bytes{DType::uint8, amx_byte_tile.step, amx_byte_slices, nullptr,
                                    nullptr};
+constexpr DataPacking to_int8_blocks{DType::int8, 1, int8_gemm_slices, nullptr,
+                                     pack_int8_gemm_data};
 
 // Among the entries for one problem, the fastest comes first.
 // clang-format off
@@ -34,6 +43,26 @@ constexpr Microkernel microkernels[] = {
     {.data = DType::float32, .accumulator = DType::float32, .weights = WeightFormat::compressed,
      .limits = {.gemv_registers = 8},
      .pack = pack_compressed_weights, .multiply_add = add_plain_products, .gemv = compressed_gemv},
+
+    // Quantised weights by float32 data that is rounded to int8. A narrow tile unpacks fewer
+    // weights for each product. AVX-512's spare registers also hold the float32 totals.
+    {.data = DType::float32, .accumulator = DType::float32,
+     .weights = WeightFormat::with_packed_data, .needs = {Feature::avx512_vnni}, .kr = 4,
+     .limits = {.spare_registers = 18, .gemv_registers = 16}, .pack = pack_int8_gemm_weights,
+     .multiply_add = by_unsigned_weights<add_bytes_vnni>, .packing = to_int8_blocks},
+    {.data = DType::float32, .accumulator = DType::float32,
+     .weights = WeightFormat::with_packed_data, .needs = {Feature::avx_vnni}, .kr = 4,
+     .limits = {.spare_registers = 4, .gemv_registers = 8}, .pack = pack_int8_gemm_weights,
+     .multiply_add = by_unsigned_weights<add_bytes_vnni>, .packing = to_int8_blocks},
+    {.data = DType::float32, .accumulator = DType::float32,
+     .weights = WeightFormat::with_packed_data, .needs = {Feature::avx2}, .kr = 4,
+     .limits = {.spare_registers = 6, .gemv_registers = 8}, .pack = pack_int8_gemm_weights,
+     .multiply_add = by_unsigned_weights<add_bytes_pmaddubsw>, .saturates = true,
+     .packing = to_int8_blocks},
+    {.data = DType::float32, .accumulator = DType::float32,
+     .weights = WeightFormat::with_packed_data, .needs = {Feature::dotprod}, .kr = 4,
+     .limits = {.spare_registers = 8, .gemv_registers = 8}, .pack = pack_int8_gemm_weights,
+     .multiply_add = add_bytes_sdot, .packing = to_int8_blocks},
 
     // float32 in 16 bits. On Arm, int16 is slower than float32.
     {.data = DType::float32, .accumulator = DType::float32, .weights = WeightFormat::rounded,
@@ -120,7 +149,7 @@ const Microkernel *rounding_microkernel(const Dim &k, const Dim &columns, const 
 
 const Microkernel *packing_microkernel(DType data, const Dim &k, const Dim &columns,
                                        const Target &target) {
-  GemmProblem problem{data, DType::int32, WeightFormat::with_packed_data};
+  GemmProblem problem{data, is_float(data) ? data : DType::int32, WeightFormat::with_packed_data};
   return if_packing_pays(find_microkernel(problem, target), k, columns);
 }
 

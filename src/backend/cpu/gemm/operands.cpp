@@ -1,8 +1,10 @@
 // Describes a matmul or a convolution as a `Contraction`.
 #include "backend/cpu/gemm/contraction.h"
 
+#include "backend/cpu/gemm/compressed/int8_gemm.h"
 #include "backend/cpu/gemm/compressed/weights.h"
 #include "backend/cpu/gemm/rounded/rounded_tensors.h"
+#include "graph/rules.h"
 #include "passes/fusion/roles.h"
 #include "support/message.h"
 #include "support/shape/polynomial.h"
@@ -99,9 +101,16 @@ const Microkernel *rounding_microkernel_for(const Kernel &kernel, const Contract
   return rounding_microkernel(c.weights.k(), c.weights.columns(), kernel.target);
 }
 
-/// The micro-kernel that packs integer data, if there is one and if that pays.
+bool may_round_to_int8(const Kernel &kernel, const Contraction &c) {
+  const Node &root = kernel.region.fusion_root();
+  return kernel.quantizes_activations() && c.taps.empty() && has_compressed_floats(root) &&
+         suits_int8_gemm(dequantization_of(root, 1).value());
+}
+
+/// The micro-kernel that packs the data as integers, if there is one and if that pays.
 const Microkernel *packing_microkernel_for(const Kernel &kernel, const Contraction &c) {
-  if (c.sum_type != DType::int32 || c.k_stride != 1 || !can_pack_ahead(kernel.region, c.weights))
+  if ((c.sum_type != DType::int32 && !may_round_to_int8(kernel, c)) || c.k_stride != 1 ||
+      !can_pack_ahead(kernel.region, c.weights))
     return nullptr;
   return packing_microkernel(c.data.base.dtype, c.weights.k(), c.weights.columns(), kernel.target);
 }

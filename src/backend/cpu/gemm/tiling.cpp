@@ -74,8 +74,10 @@ Tiling::Tiling(const Contraction &contraction, const Target &target, bool is_pac
     block_counts = {Dim::min(rows, block_rows), rows % block_rows};
   }
 
+  WeightFormat format = contraction.microkernel->weights;
+  bool is_dense = format != WeightFormat::compressed && format != WeightFormat::with_packed_data;
   if (is_packed_ahead && !stage_block && contraction.taps.empty() && contraction.k.is_constant() &&
-      !contraction.microkernel->gemv && !contraction.microkernel->whole_tile &&
+      is_dense && !contraction.microkernel->whole_tile &&
       !provably_at_most(packed_weight_bytes(contraction), target.cache_bytes)) {
     int64_t k = contraction.microkernel->packing ? slice_k : contraction.k.value();
     streams = largest_divisor(k, std::min(target.weight_streams, k * bytes_per_k / page_bytes));

@@ -1,6 +1,7 @@
 // Integer instructions that LLVM would not select by itself.
 #include "backend/cpu/ir/state.h"
 
+#include "backend/cpu/ir/byte_pairs.h"
 #include "backend/cpu/ir/narrowing.h"
 #include "support/message.h"
 #include "support/shape/shape.h"
@@ -65,15 +66,41 @@ Value x86_pair_products(const Value &a, const Value &b) {
                         DType::int32, a.lanes / 2, {a, b});
 }
 
+Value pmaddubsw(const Value &unsigned_bytes, const Value &signed_bytes) {
+  Value a = split_lanes(unsigned_bytes, DType::int8), b = split_lanes(signed_bytes, DType::int8);
+  return call_intrinsic(a.lanes == 32 ? "llvm.x86.avx2.pmadd.ub.sw"
+                                      : "llvm.x86.avx512.pmaddubs.w.512",
+                        DType::int16, a.lanes / 2, {a, b});
+}
+
 } // namespace
 
 Value add_bytes_pmaddubsw(const Value &sums, const Value &data, const Value &weights) {
   if (spans_two_registers(sums)) return by_halves(add_bytes_pmaddubsw, {sums, data, weights});
-  Value a = split_lanes(data, DType::int8), b = split_lanes(weights, DType::int8);
-  Value pairs = call_intrinsic(sums.lanes == 8 ? "llvm.x86.avx2.pmadd.ub.sw"
-                                               : "llvm.x86.avx512.pmaddubs.w.512",
-                               DType::int16, a.lanes / 2, {a, b});
+  Value pairs = pmaddubsw(data, weights);
   return sums + x86_pair_products(pairs, sums.code->number(1, DType::int16, pairs.lanes));
+}
+
+Value add_byte_pairs_in_int16(const Value &sums, const Value &data, const Value &weights) {
+  if (spans_two_registers(sums)) return by_halves(add_byte_pairs_in_int16, {sums, data, weights});
+  Value pairs = pmaddubsw(weights, data);
+  return split_lanes(split_lanes(sums, DType::int16) + pairs, DType::int32);
+}
+
+Value add_signed_bytes_pmaddubsw(const Value &sums, const Value &data, const Value &weights) {
+  if (spans_two_registers(sums))
+    return by_halves(add_signed_bytes_pmaddubsw, {sums, data, weights});
+  // The weights' signs move to the data. Their magnitudes are at most 128, so no pair saturates.
+  Value x = split_lanes(data, DType::int8), signs = split_lanes(weights, DType::int8);
+  auto with_signs = [&](const Value &bytes) {
+    // AVX-512 has no psignb.
+    if (bytes.lanes == 32)
+      return call_intrinsic("llvm.x86.avx2.psign.b", DType::int8, 32, {bytes, signs});
+    Value opposite = 0 - bytes;
+    return select(signs < 0, opposite, bytes);
+  };
+  Value magnitudes = with_signs(signs);
+  return add_bytes_pmaddubsw(sums, magnitudes, with_signs(x));
 }
 
 Value add_bytes_vnni(const Value &sums, const Value &data, const Value &weights) {

@@ -13,13 +13,26 @@ namespace sartor::codegen::cpu {
 /// in their high nibbles, and for 2 bits it holds them in order.
 struct CompressedFormat {
   static CompressedFormat of(const ops::DequantizeLoad &op, int64_t k, int64_t nr);
+  /// The layout for int8_gemm.h. It differs for 8-bit values: each column has a word for four k
+  /// indices, whose bytes have the type `bytes`, int8 or uint8. Values of 5 or 6 bits keep their
+  /// low nibbles as 4-bit values do, and their `high_bits` in rows of words that end the block's
+  /// header. Byte i of such a word holds those of k = i, i + 4 and so on.
+  static CompressedFormat for_dot_products(const ops::DequantizeLoad &op, int64_t k, int64_t nr,
+                                           DType bytes);
 
   int64_t nr, k, block_k, value_bits;
   /// The size of one scale and of one zero point; 0 if the blocks do not store them.
   int64_t scale_bytes, zero_bytes;
+  /// The bytes of one column that lie together.
+  int64_t word_bytes;
+  /// What is added to each value to store it. That flips its top bit, or nothing.
+  int bias;
+  /// The bits of a value beyond `value_bits`.
+  int high_bits = 0;
 
   int64_t group_bytes() const { return nr * value_bits; }
-  int64_t header_bytes() const { return nr * (scale_bytes + zero_bytes); }
+  int64_t parameter_bytes() const { return nr * (scale_bytes + zero_bytes); }
+  int64_t header_bytes() const { return parameter_bytes() + nr * block_k * high_bits / 8; }
   int64_t block_bytes() const { return header_bytes() + block_k / compressed_rows * group_bytes(); }
   int64_t panel_bytes() const { return k / block_k * block_bytes(); }
   int64_t total_bytes(int64_t columns) const;
@@ -28,6 +41,9 @@ struct CompressedFormat {
   int64_t row_offset(int64_t row) const;
   int64_t column_offset(int64_t column) const;
   int shift_of(int64_t row) const;
+  // Likewise for its high bits.
+  int64_t high_offset(int64_t row) const;
+  int high_shift_of(int64_t row) const;
 
   /// The `layout_key` of the panels, for weights that `view` shows as [K..., N].
   std::string key(const StridedView &view) const;

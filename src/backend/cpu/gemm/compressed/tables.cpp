@@ -1,6 +1,7 @@
 #include "backend/cpu/gemm/compressed/tables.h"
 
 #include "backend/cpu/gemm/compressed/format.h"
+#include "backend/cpu/gemm/compressed/int8_gemm.h"
 #include "backend/cpu/gemm/tiling.h"
 #include "graph/rules.h"
 #include "passes/quantized/lazy_weights.h"
@@ -8,9 +9,13 @@
 namespace sartor::codegen::cpu {
 namespace {
 
+Tensor bit_fields(const Tensor &bytes, const Array &shifts, int bits) {
+  return bitwise_and(right_shift(bytes, shifts), (1 << bits) - 1);
+}
+
 /// Extracts elements of fewer than 8 bits, which are stored with their `unsigned_bias`.
 Tensor from_bit_fields(const Tensor &bytes, const Array &shifts, DType dtype) {
-  Tensor fields = bitwise_and(right_shift(bytes, shifts), (1 << dtype_bits(dtype)) - 1);
+  Tensor fields = bit_fields(bytes, shifts, dtype_bits(dtype));
   if (is_float(dtype)) return bit_cast(astype(fields, DType::uint4), dtype);
   int bias = unsigned_bias(dtype);
   return astype(bias == 0 ? fields : astype(fields, DType::int8) - bias, dtype);
@@ -55,17 +60,22 @@ Tensor rows_of_packed_table(const ops::Take &op, const ConstantView &table) {
   return reshape(values, joined(op.indices.shape(), sublist(op.x.shape(), 1, op.x.rank())));
 }
 
-/// The NR that a matmul takes for these compressed weights, which are too large for the number of
-/// rows to matter. Another NR would cost a second copy of the panels, but no wrong result.
-int64_t panel_columns(const ops::DequantizeLoad &load, const StridedView &view,
-                      const Target &target) {
+/// The layout that a matmul takes for these compressed weights, which are too large for the number
+/// of rows to matter. Another would cost a second copy of the panels, but no wrong result.
+CompressedFormat matmul_format(const ops::DequantizeLoad &load, const StridedView &view,
+                               const Target &target, bool quantizes_activations) {
   constexpr DType real = DType::float32;
   constexpr int64_t many_rows = 1024;
-  const Microkernel &microkernel =
-      select_microkernel({real, real, WeightFormat::compressed}, target);
-  Contraction matmul{{many_rows, view.shape[1]}, 0,    {},          view.shape[0], 1, {}, 1,
-                     {load.x, view, 0},          real, &microkernel};
-  return Tiling(matmul, target, true, {}).tile.nr();
+  int64_t k = view.shape[0].value();
+  const Microkernel *on_bytes = quantizes_activations && suits_int8_gemm(load)
+                                    ? packing_microkernel(real, k, view.shape[1], target)
+                                    : nullptr;
+  const Microkernel *microkernel =
+      on_bytes ? on_bytes : &select_microkernel({real, real, WeightFormat::compressed}, target);
+  Contraction matmul{{many_rows, view.shape[1]}, 0,    {},         k, 1, {}, 1,
+                     {load.x, view, 0},          real, microkernel};
+  int64_t nr = Tiling(matmul, target, true, {}).tile.nr();
+  return on_bytes ? int8_gemm_format(load, k, nr, *on_bytes) : CompressedFormat::of(load, k, nr);
 }
 
 /// The matmul's panels as a vector. It has their key and their sources, so the weight store holds
@@ -85,7 +95,8 @@ Array panels_of(const ops::DequantizeLoad &load, const StridedView &view,
 
 /// Null unless the weights of `load` are the transposed table.
 Tensor rows_of_panels(const ops::Take &op, const ConstantView &table,
-                      const ops::DequantizeLoad &load, const Target &target) {
+                      const ops::DequantizeLoad &load, const Target &target,
+                      bool quantizes_activations) {
   std::optional<ConstantView> weights = ConstantView::of(load.x);
   if (!weights || op.x.rank() != 2 || !is_same_data(weights->array, table.array)) return {};
   const StridedView &view = weights->view;
@@ -93,22 +104,33 @@ Tensor rows_of_panels(const ops::Take &op, const ConstantView &table,
       permute(view.strides, {1, 0}) != table.view.strides || view.offset != table.view.offset)
     return {};
   int64_t k = view.shape[0].value(), columns = view.shape[1].value();
-  CompressedFormat format = CompressedFormat::of(load, k, panel_columns(load, view, target));
+  CompressedFormat format = matmul_format(load, view, target, quantizes_activations);
   DType unit = format.value_bits < 8 ? DType::uint8 : op.x.dtype();
-  Ints starts(columns), offsets(k);
-  std::vector<uint8_t> shifts(k);
+  Ints starts(columns);
   for (int64_t i = 0; i < columns; ++i) starts[i] = format.column_offset(i) / dtype_size(unit);
-  for (int64_t i = 0; i < k; ++i) {
-    offsets[i] = format.row_offset(i) / dtype_size(unit);
-    shifts[i] = format.shift_of(i);
-  }
   Graph graph = graph_of(op.x);
   // This `take` checks the indices' range, and normalises negative indices.
   Tensor first = take(constant(graph, Array::from(starts)), op.indices, 0);
-  Tensor places = reshape(first, joined(first.shape(), Shape{1})) + Array::from(offsets);
-  Tensor values = take(constant(graph, panels_of(load, view, format, unit)), places, 0);
-  return format.value_bits < 8 ? from_bit_fields(values, Array::from(shifts), op.x.dtype())
-                               : values;
+  Tensor panels = constant(graph, panels_of(load, view, format, unit));
+  auto units_at = [&](int64_t (CompressedFormat::*offset_of)(int64_t) const) {
+    Ints offsets(k);
+    for (int64_t i = 0; i < k; ++i) offsets[i] = (format.*offset_of)(i) / dtype_size(unit);
+    return take(panels, reshape(first, joined(first.shape(), Shape{1})) + Array::from(offsets), 0);
+  };
+  auto shifts_by = [&](int (CompressedFormat::*shift_of)(int64_t) const) {
+    std::vector<uint8_t> shifts(k);
+    for (int64_t i = 0; i < k; ++i) shifts[i] = (format.*shift_of)(i);
+    return Array::from(shifts);
+  };
+  Tensor values = units_at(&CompressedFormat::row_offset);
+  // The sum wraps around.
+  if (format.value_bits >= 8) return format.bias == 0 ? values : add(values, -format.bias);
+  Array shifts = shifts_by(&CompressedFormat::shift_of);
+  if (format.high_bits == 0) return from_bit_fields(values, shifts, op.x.dtype());
+  Tensor low = bit_fields(values, shifts, 4);
+  Tensor high = bit_fields(units_at(&CompressedFormat::high_offset),
+                           shifts_by(&CompressedFormat::high_shift_of), format.high_bits);
+  return bitwise_or(low, left_shift(high, 4));
 }
 
 void collect_compressed_matrices(const Block &block, std::vector<ops::DequantizeLoad> &loads) {
@@ -122,7 +144,7 @@ void collect_compressed_matrices(const Block &block, std::vector<ops::Dequantize
 
 } // namespace
 
-void pack_tables(const Graph &graph, const Target &target) {
+void pack_tables(const Graph &graph, const Target &target, bool quantizes_activations) {
   std::vector<ops::DequantizeLoad> loads;
   collect_compressed_matrices(body_of(graph), loads);
   rewrite(graph, [&](const Node &node) -> Replacement {
@@ -132,7 +154,8 @@ void pack_tables(const Graph &graph, const Target &target) {
         element_count(op->x.shape()).value() < min_compressed_elements)
       return {};
     for (const ops::DequantizeLoad &load : loads)
-      if (Tensor rows = rows_of_panels(*op, *table, load, target)) return rows;
+      if (Tensor rows = rows_of_panels(*op, *table, load, target, quantizes_activations))
+        return rows;
     Tensor rows = rows_of_packed_table(*op, *table);
     return rows ? Replacement(rows) : Replacement();
   });

@@ -1,6 +1,6 @@
 #include "backend/cpu/gemm/compressed/weights.h"
 
-#include "backend/cpu/gemm/compressed/format.h"
+#include "backend/cpu/gemm/compressed/panels.h"
 #include "graph/rules.h"
 #include "support/integer.h"
 #include "support/platform/memory.h"
@@ -13,14 +13,14 @@ constexpr DType real = DType::float32;
 // within its 16-bit half word, not shifted down, so set i accumulates 16^i times its true sum.
 constexpr int accumulator_sets = 4;
 constexpr int64_t prefetch_distance = 4096;
-constexpr double largest_byte = 127;
 
 /// The position of k index `k` among the nibbles of its 32-bit word.
 int nibble_of(int k) { return k % 4 * 2 + k / 4; }
 
-class CompressedWeights final : public PackedWeights {
+class CompressedWeights final : public CompressedPanels {
 public:
-  CompressedWeights(Kernel &kernel, const Contraction &contraction, const Tiling &tiling);
+  CompressedWeights(Kernel &kernel, const Contraction &contraction, const Tiling &tiling,
+                    const ops::DequantizeLoad &load);
 
   /// Dequantises `panel` to floats of shape [K, NR].
   Pointer expand(const Pointer &panel, const Value &first_column) const override;
@@ -35,8 +35,6 @@ private:
   /// Accumulates one group of eight k indices, of which `k` is the first, into `sums`.
   using GroupBody = std::function<Values(const Pointer &group, const Value &k, Values sums)>;
 
-  Pointer add_panels() const;
-
   Vector vector_of(const Pointer &block, const Value &first_column, const Value &place) const;
   Value load_words(const Pointer &group, const Value &place) const;
   Value value_at(const Pointer &group, const Value &place, int k) const;
@@ -48,62 +46,32 @@ private:
   Values multiply_dequantized(const Pointer &block, const Value &number, const Value &first_column,
                               const Pointer &row, const Values &sums) const;
   Values multiply_quantized(const Pointer &block, const Value &number, const Pointer &row) const;
-  Values multiply_bytes(const Pointer &block, const Value &number, const Pointer &bytes) const;
-  void prepare_row(const Pointer &row, const Pointer &row_stats, const Pointer &bytes) const;
+  void sum_blocks(const Pointer &row, const Pointer &block_sums) const;
 
   Code &code_;
-  Weights weights_;
-  ops::DequantizeLoad op_;
   int vectors_;
-  CompressedFormat format_;
-  /// The part of the zero point that all weights share: a scalar zero point, plus the
-  /// `unsigned_bias`.
-  double common_zero_;
   Pointer table_, expanded_;
 };
 
 CompressedWeights::CompressedWeights(Kernel &kernel, const Contraction &contraction,
-                                     const Tiling &tiling)
-    : PackedWeights(kernel, contraction, tiling), code_(kernel.code), weights_(contraction.weights),
-      op_(dequantization_of(kernel.region.fusion_root(), 1).value()), vectors_(tiling.tile.vectors),
-      format_(CompressedFormat::of(op_, weights_.k().value(), tiling.tile.nr())),
-      common_zero_(unsigned_bias(op_.x.dtype())) {
-  if (op_.zero_point && !has_many(op_.zero_point))
-    common_zero_ += get_element<double>(match<ops::Constant>(op_.zero_point).value().value, 0);
-  if (op_.table) table_ = kernel.read(op_.table).base;
-  panels = add_panels();
-  panel_size = format_.panel_bytes();
-  expanded_ = kernel.add_scratch(format_.k * format_.nr, real);
+                                     const Tiling &tiling, const ops::DequantizeLoad &load)
+    : CompressedPanels(
+          kernel, contraction, tiling, load,
+          CompressedFormat::of(load, contraction.weights.k().value(), tiling.tile.nr())),
+      code_(kernel.code), vectors_(tiling.tile.vectors) {
+  if (op.table) table_ = kernel.read(op.table).base;
+  expanded_ = kernel.add_scratch(format.k * format.nr, real);
   expands = true;
-}
-
-Pointer CompressedWeights::add_panels() const {
-  std::vector<Tensor> sources = packed_operands(op_);
-  for (Tensor &source : sources) source = kernel_.region.resolve(source).first;
-  auto write = [view = weights_.view, format = format_](const std::vector<Array> &arrays,
-                                                        std::byte *target) {
-    format.write(arrays, view, target);
-  };
-  return kernel_.add_constant({format_.total_bytes(weights_.columns().value()), sources, write,
-                               nullptr, format_.key(weights_.view), true},
-                              DType::uint8);
 }
 
 CompressedWeights::Vector CompressedWeights::vector_of(const Pointer &block,
                                                        const Value &first_column,
                                                        const Value &place) const {
-  Vector vector;
-  if (op_.scale) vector.scale = convert((block.as(op_.scale.dtype()) + place).load(lanes_), real);
-  if (common_zero_ != 0) vector.zero = code_.number(common_zero_, real, lanes_);
-  if (has_many(op_.zero_point)) {
-    Pointer points = (block + format_.nr * format_.scale_bytes).as(op_.zero_point.dtype());
-    Value own = convert((points + place).load(lanes_), real);
-    vector.zero = vector.zero ? own + vector.zero : own;
-  }
-  if (op_.table) {
+  Vector vector{scales_at(block, place), zeros_at(block, place), {}};
+  if (op.table) {
     Value row = min(split_index(first_column + place, table_columns).first,
-                    code_.size(op_.table.dim(0) - 1));
-    vector.table = table_ + row * op_.table.dim(1).value();
+                    code_.size(op.table.dim(0) - 1));
+    vector.table = table_ + row * op.table.dim(1).value();
   }
   return vector;
 }
@@ -114,16 +82,16 @@ Value CompressedWeights::load_words(const Pointer &group, const Value &place) co
 
 /// Loads one vector of quantised values as int32, or of 16-bit floats as float32.
 Value CompressedWeights::value_at(const Pointer &group, const Value &place, int k) const {
-  if (format_.value_bits == 4)
+  if (format.value_bits == 4)
     return convert((load_words(group, place) >> 4 * nibble_of(k)) & 15, DType::int32);
-  if (format_.value_bits == 2)
+  if (format.value_bits == 2)
     return (convert((group.as(DType::uint16) + place).load(lanes_), DType::int32) >> 2 * k) & 3;
-  Value quantized = (group.as(op_.x.dtype()) + (place + k * format_.nr)).load(lanes_);
+  Value quantized = (group.as(op.x.dtype()) + (place + k * format.nr)).load(lanes_);
   return convert(quantized, is_float(quantized.dtype) ? real : DType::int32);
 }
 
 Value CompressedWeights::table_entry(const Pointer &table, const Value &quantized) const {
-  if (format_.value_bits > 4 || kernel_.target.is_arm()) return table.gather(quantized, {});
+  if (format.value_bits > 4 || kernel_.target.is_arm()) return table.gather(quantized, {});
   if (lanes_ == 16) return permuted(table.load(lanes_), quantized);
   Value low = permuted(table.load(lanes_), quantized & 7);
   Value high = permuted((table + lanes_).load(lanes_), quantized & 7);
@@ -131,23 +99,23 @@ Value CompressedWeights::table_entry(const Pointer &table, const Value &quantize
 }
 
 Value CompressedWeights::dequantized(const Vector &vector, const Value &quantized) const {
-  Value weight = op_.table ? table_entry(vector.table, quantized) : convert(quantized, real);
+  Value weight = op.table ? table_entry(vector.table, quantized) : convert(quantized, real);
   if (vector.zero) weight = weight - vector.zero;
   if (vector.scale) weight = weight * vector.scale;
-  return op_.as_float16 ? from_float16(to_float16(weight)) : weight;
+  return op.as_float16 ? from_float16(to_float16(weight)) : weight;
 }
 
 Pointer CompressedWeights::expand(const Pointer &panel, const Value &first_column) const {
-  code_.loop(0, format_.k / format_.block_k, 1, [&](const Value &number) {
-    Pointer block = panel + number * format_.block_bytes();
+  code_.loop(0, format.k / format.block_k, 1, [&](const Value &number) {
+    Pointer block = panel + number * format.block_bytes();
     for_each_group(block, number, {},
                    [&](const Pointer &group, const Value &first, const Values &) {
-                     code_.loop(0, format_.nr, lanes_, [&](const Value &place) {
+                     code_.loop(0, format.nr, lanes_, [&](const Value &place) {
                        Vector vector = vector_of(block, first_column, place);
                        Values rows;
                        for (int k = 0; k < compressed_rows; ++k)
                          rows.push_back(dequantized(vector, value_at(group, place, k)));
-                       store_rows(expanded_ + (first * format_.nr + place), rows, 1, format_.nr);
+                       store_rows(expanded_ + (first * format.nr + place), rows, 1, format.nr);
                      });
                      return Values();
                    });
@@ -157,14 +125,13 @@ Pointer CompressedWeights::expand(const Pointer &panel, const Value &first_colum
 
 Values CompressedWeights::for_each_group(const Pointer &block, const Value &number,
                                          const Values &initial, const GroupBody &body) const {
-  return code_.loop(0, format_.block_k / compressed_rows, 1, initial,
-                    [&](const Value &index, const Values &sums) {
-                      Pointer group =
-                          block + (index * format_.group_bytes() + format_.header_bytes());
-                      for (int64_t line = 0; line < format_.group_bytes(); line += cache_line_bytes)
-                        (group + (prefetch_distance + line)).prefetch();
-                      return body(group, number * format_.block_k + index * compressed_rows, sums);
-                    });
+  return code_.loop(
+      0, format.block_k / compressed_rows, 1, initial, [&](const Value &index, const Values &sums) {
+        Pointer group = block + (index * format.group_bytes() + format.header_bytes());
+        for (int64_t line = 0; line < format.group_bytes(); line += cache_line_bytes)
+          (group + (prefetch_distance + line)).prefetch();
+        return body(group, number * format.block_k + index * compressed_rows, sums);
+      });
 }
 
 /// Dequantises each weight before multiplying. `sums` holds one accumulator set after another.
@@ -191,7 +158,7 @@ Values CompressedWeights::multiply_dequantized(const Pointer &block, const Value
 /// The block's sums of the row times the raw quantised values, before zero points and scales.
 Values CompressedWeights::multiply_quantized(const Pointer &block, const Value &number,
                                              const Pointer &row) const {
-  bool has_nibbles = format_.value_bits == 4;
+  bool has_nibbles = format.value_bits == 4;
   Values sums(int64_t{accumulator_sets} * vectors_, code_.number(0, real, lanes_));
   sums = for_each_group(
       block, number, sums, [&](const Pointer &group, const Value &first, Values carried) {
@@ -218,68 +185,25 @@ Values CompressedWeights::multiply_quantized(const Pointer &block, const Value &
   return sublist(sums, 0, vectors_);
 }
 
-/// Like `multiply_quantized`, for 4-bit weights and a row quantised to int8. The sum of two such
-/// products cannot saturate int16.
-Values CompressedWeights::multiply_bytes(const Pointer &block, const Value &number,
-                                         const Pointer &bytes) const {
-  const Microkernel &on_bytes = *byte_microkernel(kernel_.target);
-  Values sums(vectors_, code_.number(0, DType::int32, lanes_));
-  sums = for_each_group(
-      block, number, sums, [&](const Pointer &group, const Value &first, Values carried) {
-        for (int half = 0; half < 2; ++half) {
-          Value x = splat(((bytes + first).as(DType::int32) + half).load(), lanes_);
-          for (int64_t i = 0; i < vectors_; ++i) {
-            Value quantized = (load_words(group, code_.size(i * lanes_)) >> 4 * half) & 0x0f0f0f0f;
-            carried[i] = on_bytes.multiply_add(carried[i], quantized, x);
-          }
-        }
-        return carried;
-      });
-  for (Value &sum : sums) sum = convert(sum, real);
-  return sums;
-}
-
-/// Stores two values in `row_stats` for each block of the row: its sum and, if `bytes` is given,
-/// its int8 scale. In that case the row is also quantised into `bytes`, and the sum is of those
-/// values.
-void CompressedWeights::prepare_row(const Pointer &row, const Pointer &row_stats,
-                                    const Pointer &bytes) const {
+/// Stores the sum of each block of the row.
+void CompressedWeights::sum_blocks(const Pointer &row, const Pointer &block_sums) const {
   constexpr int lanes = compressed_rows;
-  code_.loop(0, format_.k / format_.block_k, 1, [&](const Value &number) {
-    Value first = number * format_.block_k;
-    auto fold = [&](const auto &term, const std::function<Value(Value, Value)> &combine) {
-      Values totals =
-          code_.loop(first, first + format_.block_k, lanes, {code_.number(0, real, lanes)},
-                     [&](const Value &k, const Values &total) {
-                       return Values{combine(total[0], term((row + k).load(lanes), k))};
-                     });
-      return fold_lanes(totals[0], combine);
-    };
-    Value sum = fold([](const Value &x, const Value &) { return x; }, std::plus());
-    if (bytes.handle) {
-      Value largest = fold([](const Value &x, const Value &) { return apply(Builtin::abs, x); },
-                           [](Value a, Value b) { return max(a, b); });
-      Value unit = largest / largest_byte, divisor = select(0 < unit, unit, 1);
-      // A NaN or an infinity in the row must reach the result.
-      (row_stats + number * 2 + 1).store(unit + sum * 0);
-      sum = fold(
-          [&](const Value &x, const Value &k) {
-            Value rounded = nearest_integer(min(max(x / divisor, -largest_byte), largest_byte));
-            (bytes + k).store(convert(rounded, DType::int8));
-            return convert(rounded, real);
-          },
-          std::plus());
-    }
-    (row_stats + number * 2).store(sum);
+  code_.loop(0, format.k / format.block_k, 1, [&](const Value &number) {
+    Value first = number * format.block_k;
+    Values totals = code_.loop(first, first + format.block_k, lanes, {code_.number(0, real, lanes)},
+                               [&](const Value &k, const Values &total) {
+                                 return Values{total[0] + (row + k).load(lanes)};
+                               });
+    (block_sums + number).store(fold_lanes(totals[0], std::plus()));
   });
 }
 
 Values CompressedWeights::gemv(const Pointer &panel, const Value &first_column,
                                const Pointer &row) const {
-  int64_t blocks = format_.k / format_.block_k;
-  auto block_at = [&](const Value &number) { return panel + number * format_.block_bytes(); };
-  if (!op_.scale || op_.table || op_.as_float16) {
-    Values sums((op_.scale || op_.table ? 2 : int64_t{accumulator_sets}) * vectors_,
+  int64_t blocks = format.k / format.block_k;
+  auto block_at = [&](const Value &number) { return panel + number * format.block_bytes(); };
+  if (!op.scale || op.table || op.as_float16) {
+    Values sums((op.scale || op.table ? 2 : int64_t{accumulator_sets}) * vectors_,
                 code_.number(0, real, lanes_));
     sums = code_.loop(0, blocks, 1, sums, [&](const Value &number, const Values &carried) {
       return multiply_dequantized(block_at(number), number, first_column, row, carried);
@@ -288,26 +212,19 @@ Values CompressedWeights::gemv(const Pointer &panel, const Value &first_column,
     return sublist(sums, 0, vectors_);
   }
   // Zero points and scales are applied once per block, to the block's sums.
-  bool quantizes_row = kernel_.quantizes_activations() && format_.value_bits == 4 &&
-                       byte_microkernel(kernel_.target) != nullptr;
-  Pointer row_stats = kernel_.add_scratch(2 * blocks, real);
-  Pointer bytes = quantizes_row ? kernel_.add_scratch(format_.k, DType::int8) : Pointer();
-  if (quantizes_row || common_zero_ != 0 || op_.zero_point)
-    kernel_.once([&] { prepare_row(row, row_stats, bytes); });
+  Pointer block_sums = kernel_.add_scratch(blocks, real);
+  if (common_zero != 0 || op.zero_point) kernel_.once([&] { sum_blocks(row, block_sums); });
   return code_.loop(0, blocks, 1, Values(vectors_, code_.number(0, real, lanes_)),
                     [&](const Value &number, Values totals) {
                       Pointer block = block_at(number);
-                      if (format_.header_bytes() * 4 > format_.group_bytes())
+                      if (format.header_bytes() * 4 > format.group_bytes())
                         (block + prefetch_distance).prefetch();
-                      Values sums = quantizes_row ? multiply_bytes(block, number, bytes)
-                                                  : multiply_quantized(block, number, row);
+                      Values sums = multiply_quantized(block, number, row);
                       for (int64_t i = 0; i < vectors_; ++i) {
                         Vector vector = vector_of(block, first_column, code_.size(i * lanes_));
                         if (vector.zero)
                           sums[i] =
-                              fma(negated((row_stats + number * 2).load()), vector.zero, sums[i]);
-                        if (quantizes_row)
-                          vector.scale = vector.scale * (row_stats + number * 2 + 1).load();
+                              fma(negated((block_sums + number).load()), vector.zero, sums[i]);
                         totals[i] = fma(sums[i], vector.scale, totals[i]);
                       }
                       return totals;
@@ -322,7 +239,8 @@ bool has_compressed_floats(const Node &contraction) {
 
 std::unique_ptr<PackedWeights>
 pack_compressed_weights(Kernel &kernel, const Contraction &contraction, const Tiling &tiling) {
-  return std::make_unique<CompressedWeights>(kernel, contraction, tiling);
+  return std::make_unique<CompressedWeights>(
+      kernel, contraction, tiling, dequantization_of(kernel.region.fusion_root(), 1).value());
 }
 
 Values compressed_gemv(const PackedWeights &weights, const Pointer &panel,

@@ -16,7 +16,7 @@ std::unique_ptr<PackedWeights>
 pack_compressed_weights(Kernel &kernel, const Contraction &contraction, const Tiling &tiling);
 /// Emits `row`, K contiguous floats, times the panel that starts at `first_column`, and returns the
 /// NR sums as vectors. `weights` must come from `pack_compressed_weights`. `row` must not change
-/// during a launch, because each thread caches its block sums and its int8 copy.
+/// during a launch, because each thread caches its block sums.
 Values compressed_gemv(const PackedWeights &weights, const Pointer &panel,
                        const Value &first_column, const Pointer &row);
 

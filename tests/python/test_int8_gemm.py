@@ -1,0 +1,219 @@
+"""Matmuls of quantised weights and activations that are rounded to int8 by block."""
+
+import math
+
+import gguf
+import ml_dtypes
+import numpy as np
+import pytest
+from decoder_files import Decoder
+from support import (
+    NARROW_CPU,
+    WIDE_CPU,
+    assert_close,
+    assert_close_in_norm,
+    compile_guarded,
+    normal,
+    run_emulated,
+)
+
+import sartor as s
+
+INT4, UINT4 = ml_dtypes.int4, ml_dtypes.uint4
+COLUMNS = 203
+# The type, the bits in use, K, the block length, and the zero points.
+FORMS = {
+    "int4": (INT4, 4, 384, 32, None),
+    "uint4, a zero point for each long block": (UINT4, 4, 384, 128, "each"),
+    "uint4, real zero points": (UINT4, 4, 384, 16, "real"),
+    "uint4, one real zero point": (UINT4, 4, 360, 24, "one real"),
+    "5 bits": (np.uint8, 5, 384, 64, "one"),
+    "6 bits": (np.uint8, 6, 384, 16, "one"),
+    "6 bits in long blocks": (np.uint8, 6, 384, 96, "each"),
+    "int8 by channel": (np.int8, 8, 384, 384, None),
+    "uint8": (np.uint8, 8, 384, 32, "each"),
+}
+
+
+class Weights:
+    """Stored as [N, K], as models do."""
+
+    def __init__(self, form, columns=COLUMNS):
+        dtype, self.bits, self.k, self.block, zero = FORMS[form]
+        random, lowest = np.random.default_rng(self.k), ml_dtypes.iinfo(dtype).min
+
+        def codes(*shape):
+            return np.asarray(random.integers(lowest, lowest + 2**self.bits, shape)).astype(dtype)
+
+        self.codes = codes(columns, self.k)
+        self.codes[0], self.codes[1] = lowest, lowest + 2**self.bits - 1
+        self.scale = np.float32(normal(columns, self.k // self.block, dtype="float16"))
+        self.zero = {
+            None: None,
+            "one": codes(),
+            "each": codes(*self.scale.shape),
+            "real": normal(*self.scale.shape) + 8,
+            "one real": np.float32(7.25),
+        }[zero]
+        zero = np.broadcast_to(np.float64(0 if zero is None else self.zero), self.scale.shape)
+        centred = np.float64(self.codes) - zero.repeat(self.block, 1)
+        self.dense = centred * self.scale.repeat(self.block, 1)
+
+    def tensor(self, graph):
+        zero = None if self.zero is None else graph.constant(self.zero)
+        return s.dequantize(graph.constant(self.codes), self.scale, zero, 1, self.block)
+
+    def graph(self, rows="rows"):
+        graph = s.Graph()
+        graph.output("y", graph.input("x", [rows, self.k]) @ s.transpose(self.tensor(graph)))
+        return graph
+
+    def times(self, x):
+        blocks = x.reshape(-1, math.gcd(self.block, 32))
+        units = np.abs(blocks).max(1, keepdims=True) / np.float32(127)
+        rounded = np.rint(blocks / np.where(units > 0, units, 1)) * np.float64(units)
+        return np.float32(rounded.reshape(x.shape) @ self.dense.T)
+
+
+def activations(rows, k):
+    """The first rows have the values that would saturate, and a block of zeros."""
+    x = normal(rows, k)
+    x[:1, :32], x[:1, 32:64], x[1:2, :32] = 3, -3, 0
+    return x
+
+
+def saved_size(program, folder):
+    program.save(folder / "model.sartor")
+    return (folder / "model.sartor").stat().st_size
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_only_the_activations_are_rounded(form, tmp_path):
+    weights = Weights(form)
+    graph, x = weights.graph(), activations(300, weights.k)
+    options = {"quantize_activations": True}
+    program = compile_guarded(graph, "end", cpu=NARROW_CPU, threads=3, **options)
+    whole = program.run({"x": x})["y"]
+    assert_close(whole, weights.times(x), 3e-6, cancels=True)
+    for other in (
+        program,
+        compile_guarded(graph, "start", cpu=WIDE_CPU, threads=1, **options),
+        compile_guarded(graph, "end", threads=2, **options),
+    ):
+        for rows in [*range(10), 17, 133, 300]:
+            np.testing.assert_array_equal(other.run({"x": x[:rows]})["y"], whole[:rows])
+    saved_size(s.compile(graph, cpu="aarch64+dotprod", **options), tmp_path)
+    assert_close(run_emulated(tmp_path, {"x": x[:11]}), weights.times(x[:11]), 3e-6, cancels=True)
+
+
+@pytest.mark.parametrize("rows", [1, 13, 150])
+def test_a_static_number_of_rows_in_the_fast_precision(rows):
+    weights = Weights("int4")
+    graph, x = weights.graph(rows), activations(rows, weights.k)
+    fast = compile_guarded(graph, "end", cpu=NARROW_CPU, precision="fast")
+    assert_close(fast.run({"x": x})["y"], weights.times(x), 3e-6, cancels=True)
+    exact = s.compile(graph).run({"x": x})["y"]
+    assert_close(exact, np.float32(x @ weights.dense.T), 3e-6, cancels=True)
+
+
+def test_nan_and_infinity_spoil_only_their_rows():
+    weights = Weights("int4")
+    x = activations(7, weights.k)
+    x[4], x[5] = 0, x[5] * np.float32(1e30)
+    expected = weights.times(x)
+    x[1, 40], x[2, 0], x[3, -1], expected[1:4] = np.nan, np.inf, -np.inf, np.nan
+    program = s.compile(weights.graph(), cpu=NARROW_CPU, quantize_activations=True)
+    for actual, row in zip(program.run({"x": x})["y"], expected, strict=True):
+        assert_close(actual, row, 3e-6, cancels=True)
+
+
+def test_layers_of_one_type_keep_their_own_widths():
+    layers = [Weights("5 bits") for _ in range(3)]
+    for weights, value in zip(layers[1:], [32, 64], strict=True):
+        weights.dense[-1, -1] += (value - int(weights.codes[-1, -1])) * float(weights.scale[-1, -1])
+        weights.codes[-1, -1] = value
+    graph, x = s.Graph(), activations(3, 384)
+    for i, weights in enumerate(layers):
+        graph.output(f"y{i}", graph.input(f"x{i}", x.shape) @ s.transpose(weights.tensor(graph)))
+    program = s.compile(graph, cpu=NARROW_CPU, quantize_activations=True)
+    results = program.run({f"x{i}": x for i in range(3)})
+    for actual, weights in zip(results.values(), layers, strict=True):
+        assert_close(actual, weights.times(x), 3e-6, cancels=True)
+
+
+@pytest.mark.parametrize("form", ["5 bits", "6 bits", "int8 by channel"])
+def test_weights_that_are_stored_by_rows(form):
+    weights, graph = Weights(form), s.Graph()
+    codes, scale = (np.ascontiguousarray(x.T) for x in (weights.codes, weights.scale))
+    zero = None if weights.zero is None else graph.constant(weights.zero)
+    matrix = s.dequantize(graph.constant(codes), scale, zero, 0, weights.block)
+    x = activations(5, weights.k)
+    graph.output("y", graph.input("x", x.shape) @ matrix)
+    program = s.compile(graph, cpu=NARROW_CPU, quantize_activations=True)
+    assert_close(program.run({"x": x})["y"], weights.times(x), 3e-6, cancels=True)
+
+
+@pytest.mark.parametrize("form", ["int4", "5 bits", "6 bits", "int8 by channel", "uint8"])
+def test_a_tied_embedding_is_in_memory_once(form, tmp_path):
+    weights, graph, ids = Weights(form, 4099), s.Graph(), np.array([4098, 0, 1, 77, -2])
+    table = weights.tensor(graph)
+    rows = s.take(table, graph.input("ids", [5], "int64"), 0)
+    graph.output("rows", rows)
+    graph.output("y", graph.input("x", [1, weights.k]) @ s.transpose(table))
+    inputs, expected = {"ids": ids, "x": normal(1, weights.k)}, np.float32(weights.dense[ids])
+    program = s.compile(graph, cpu=NARROW_CPU, quantize_activations=True)
+    assert_close(program.run(inputs)["rows"], expected)
+    assert_close(program.run(inputs)["y"], weights.times(inputs["x"]), 3e-6, cancels=True)
+    # The lookup has its own scales and zero points.
+    limit = weights.codes.size * weights.bits / 8 + weights.scale.size * 8 + 100_000
+    assert saved_size(program, tmp_path) < limit
+    saved_size(s.compile(graph, cpu="aarch64+dotprod", quantize_activations=True), tmp_path)
+    assert_close(run_emulated(tmp_path, inputs), expected)
+
+
+# The offsets of a block's float16 factors, and the bits that a weight takes in memory.
+GGUF_FORMATS = {
+    "Q4_0": ([0], 4.5),
+    "Q4_1": ([0, 2], 5),
+    "Q5_0": ([0], 5.5),
+    "Q5_1": ([0, 2], 6),
+    "Q8_0": ([0], 8.5),
+    "Q2_K": ([80, 82], 6),
+    "Q4_K": ([0, 2], 5),
+    "Q5_K": ([0, 2], 6),
+    "Q6_K": ([208], 7),
+    "IQ4_NL": ([0], 8.5),
+}
+
+
+def random_blocks(name, shape):
+    """Gives the bytes with their type, and their values. Some factors are 0."""
+    kind, random = gguf.GGMLQuantizationType[name], np.random.default_rng(0)
+    length, size = gguf.GGML_QUANT_SIZES[kind]
+    blocks = random.integers(0, 256, (math.prod(shape) // length, size), np.uint8)
+    for offset in GGUF_FORMATS[name][0]:
+        factors = np.float16(random.integers(-8, 9, (len(blocks), 1)) * 1.1e-3)
+        blocks[:, offset : offset + 2] = factors.view(np.uint8)
+    blocks = blocks.reshape(shape[0], -1)
+    return (blocks, kind), gguf.dequantize(blocks, kind)
+
+
+def write_model(path, table):
+    sizes = {"hidden_size": 256, "num_hidden_layers": 1, "tie_word_embeddings": True}
+    rows = len(table[0] if isinstance(table, tuple) else table)
+    return Decoder(vocab_size=rows, **sizes).write_gguf(path, tensors={"token_embd.weight": table})
+
+
+@pytest.mark.parametrize("name", GGUF_FORMATS)
+def test_gguf_blocks_stay_small(name, tmp_path):
+    packed, dense = random_blocks(name, [16384, 256])
+    path, ids = write_model(tmp_path / "packed.gguf", packed), np.arange(0, 16384, 601)
+    floats = s.load(write_model(tmp_path / "floats.gguf", dense))
+    expected = s.compile(floats).run({"input_ids": ids[None]})["logits"][0]
+    exact = s.compile(s.load(path)).run({"input_ids": ids[None]})["logits"][0]
+    assert_close_in_norm(exact, expected, 1e-5)
+    model = s.LanguageModel(path, cpu=NARROW_CPU)
+    assert_close_in_norm(model.logits(ids), expected, 0.01)
+    # The lookup has its own scales and zero points, and the layer takes under 0.6 MB.
+    bits, width = GGUF_FORMATS[name][1], {"Q2_K": 4, "IQ4_NL": 8}.get(name) or int(name[1])
+    assert saved_size(model, tmp_path) < dense.size * (2 * bits - width) / 8 + 600_000
