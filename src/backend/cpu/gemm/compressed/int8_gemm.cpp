@@ -3,7 +3,6 @@
 #include "backend/cpu/gemm/compressed/panels.h"
 #include "backend/cpu/gemm/packed_data.h"
 #include "backend/cpu/ir/byte_pairs.h"
-#include "support/integer.h"
 #include "support/platform/memory.h"
 
 #include <cmath>
@@ -48,7 +47,7 @@ private:
   Values unpacked(const WeightPart &part, int64_t quad, int vectors) const;
   Values block_sums(const Slice &slice, const std::vector<Pointer> &rows,
                     const WeightPart &part) const;
-  void prefetch_share(const Prefetch &prefetch, const Value &number, int mr) const;
+  void prefetch_share(const Prefetch &prefetch, const Value &number) const;
 
   Code &code_;
   /// The table's entry, with the `multiply_add` that suits the weights' width.
@@ -167,14 +166,11 @@ Values Int8Rows::block_sums(const Slice &slice, const std::vector<Pointer> &rows
 }
 
 /// Prefetches the part of the upcoming weights that falls to the data's block `number`.
-void Int8Rows::prefetch_share(const Prefetch &prefetch, const Value &number, int mr) const {
+void Int8Rows::prefetch_share(const Prefetch &prefetch, const Value &number) const {
   if (!prefetch.bytes_per_k) return;
-  // A full tile usually shares the work with others.
-  int64_t lines =
-      ceil_divide(format_.panel_bytes(), blocks_ * cache_line_bytes * (mr == tile_.mr ? 2 : 1));
   Pointer first = prefetch.after(number * block_).start;
-  Value step = prefetch.bytes_per_k * block_ / lines;
-  for (int64_t line = 0; line < lines; ++line, first = first + step) first.prefetch();
+  code_.loop(0, prefetch.bytes_per_k * block_, cache_line_bytes,
+             [&](const Value &offset) { (first + offset).prefetch(); });
 }
 
 Values Int8Rows::multiply(const Slice &slice, TileOperands operands) const {
@@ -188,7 +184,7 @@ Values Int8Rows::multiply(const Slice &slice, TileOperands operands) const {
     WeightPart part = part_for(operands.weights, number);
     std::vector<Pointer> rows{first_row + number * block_bytes()};
     while (std::ssize(rows) < slice.mr) rows.push_back(rows.back() + row_bytes());
-    prefetch_share(operands.prefetch, number, slice.mr);
+    prefetch_share(operands.prefetch, number);
     Values sums = block_sums(slice, rows, part);
     Values scales, points;
     for (int64_t i = 0; i < slice.vectors; ++i) {
