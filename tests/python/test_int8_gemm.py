@@ -127,6 +127,18 @@ def test_nan_and_infinity_spoil_only_their_rows():
         assert_close(actual, row, 3e-6, cancels=True)
 
 
+def test_scales_keep_their_values_over_all_of_float16():
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    scales = np.float32(halves[np.isfinite(halves)])
+    for scale in scales, scales * np.float32(1 + 2**-12):
+        graph = s.Graph()
+        weights = s.dequantize(graph.constant(np.ones((8, len(scale)), np.int8)), scale, None, 1)
+        graph.output("y", graph.input("x", [1, 8]) @ weights)
+        program = s.compile(graph, cpu=NARROW_CPU, quantize_activations=True)
+        x = np.eye(1, 8, dtype=np.float32) * 127
+        assert_close(program.run({"x": x})["y"][0], scale * 127, 0)
+
+
 def test_layers_of_one_type_keep_their_own_widths():
     layers = [Weights("5 bits") for _ in range(3)]
     for weights, value in zip(layers[1:], [32, 64], strict=True):

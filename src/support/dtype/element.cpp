@@ -21,6 +21,23 @@ double rounded_to_odd(uint64_t value) {
   return static_cast<double>(value);
 }
 
+/// float32 to float16, which every block's scale of a quantised model goes through. In float16's
+/// normal range, that takes only integer arithmetic.
+void narrow_to_float16(const Array &from, const Array &to) {
+  constexpr uint32_t smallest = 0x38800000, largest = 0x477fe000, rebias = (127 - 15) << 23;
+  const std::byte *source = from.bytes();
+  auto *target = reinterpret_cast<uint16_t *>(to.bytes());
+  for (int64_t i = 0, size = to.size(); i < size; ++i) {
+    uint32_t bits = 0;
+    std::memcpy(&bits, source + i * sizeof(bits), sizeof(bits));
+    uint32_t magnitude = bits & INT32_MAX;
+    uint32_t nearest_even = (magnitude - rebias + 0xfff + (magnitude >> 13 & 1)) >> 13;
+    target[i] = smallest <= magnitude && magnitude <= largest
+                    ? nearest_even | (bits >> 31 << 15)
+                    : encode_float(std::bit_cast<float>(bits), DType::float16);
+  }
+}
+
 template <typename T>
 void convert_each(const Array &from, const Array &to) {
   for (int64_t i = 0; i < from.size(); ++i) set_element(to, i, get_element<T>(from, i));
@@ -128,6 +145,8 @@ Array converted(const Array &array, DType dtype) {
   int64_t size = dtype_size(array.dtype());
   if (size <= 2 && array.size() > int64_t{2} << 8 * size)
     (size == 1 ? convert_by_table<uint8_t> : convert_by_table<uint16_t>)(array, result);
+  else if (array.dtype() == DType::float32 && dtype == DType::float16)
+    narrow_to_float16(array, result);
   else if (is_float(array.dtype()))
     convert_each<double>(array, result);
   else if (is_signed_integer(array.dtype()))
