@@ -34,8 +34,8 @@ struct CompileOptions {
   /// The name of the delegate that runs the regions of a partitioned graph; see delegate.h. By
   /// default the regions are compiled with the rest of the graph.
   std::string delegate = {};
-  /// Quantises activations to int8 in matmuls with 4-bit weights and one row (M = 1), which is
-  /// faster.
+  /// Quantises activations to int8 in matmuls with 4-bit or 8-bit weights, which is faster. The
+  /// "fast" precision implies it.
   bool quantize_activations = false;
   /// The GPU features that code may use: "native" for all that the device has, or for a package
   /// "portable" or "portable+matrices", which compile without a device.

@@ -65,7 +65,7 @@ void add_compile_options(CLI::App &command, ModelArguments &arguments) {
   command.add_flag_callback(
       "--no-winograd", [&] { options.winograd = false; }, "Keep 3x3 convolutions direct");
   command.add_flag("--quantize-activations", options.quantize_activations,
-                   "Quantise activations to int8 in int4 matmuls with one row");
+                   "Quantise activations to int8 in matmuls with quantised weights");
   command.add_flag_callback(
       "--no-cache", [&] { options.cache = false; }, "Neither read nor write the compile cache");
   add_device_option(command, options.device, "The CPU, a GPU, or the plain interpreter");

@@ -21,7 +21,8 @@ enum class WeightFormat : uint8_t {
   compressed,
   /// Float32 that is rounded to 16 bits when it is packed. The data is packed and rounded too.
   rounded,
-  /// Dense integers, for a micro-kernel that packs the data as well.
+  /// Integers, for a micro-kernel that packs the data as well. They are dense for integer data, and
+  /// compressed for float32 data, which is rounded to int8.
   with_packed_data,
 };
 
@@ -114,7 +115,7 @@ const Microkernel *byte_microkernel(const Target &target);
 /// The entry that rounds float32 operands to 16 bits, or null if the target has none, or if K or N
 /// is known to be below its `DataPacking::min_size`.
 const Microkernel *rounding_microkernel(const Dim &k, const Dim &columns, const Target &target);
-/// Likewise for the entry that packs integer `data`, and multiplies it by constant weights.
+/// Likewise for the entry that packs `data` as integers, and multiplies it by constant weights.
 const Microkernel *packing_microkernel(DType data, const Dim &k, const Dim &columns,
                                        const Target &target);
 

@@ -86,6 +86,7 @@ CompressedFormat CompressedFormat::for_dot_products(const ops::DequantizeLoad &o
                                                     int64_t nr, DType bytes) {
   CompressedFormat format = of(op, k, nr);
   format.word_bytes = 4;
+  // For float weights this is the values' own width; see `narrow_value_bits`.
   if (op.sum_bits > 0) {
     format.value_bits = 4;
     format.high_bits = static_cast<int>(op.sum_bits - 4);
