@@ -281,8 +281,8 @@ TensorType QuantizedMatmul::infer() const {
 
 Tensor QuantizedMatmul::decompose() const {
   Tensor data = x.dtype() == dtype ? x : dequantize_load(x, {}, x_zero_point, {}, dtype);
-  return batch_matmul(
-      data, dequantize_load(weights, scale, zero_point, table, dtype, as_float16, sum_bits));
+  return batch_matmul(data, dequantize_load(weights, scale, zero_point, table, dtype, as_float16,
+                                            sum_bits, value_bits));
 }
 
 TensorType RoundTo::infer() const { return {dtype, x.shape()}; }

@@ -83,7 +83,8 @@ def Rescale : GraphOp<"rescale", [Composite]> {
 
 defvar Dequantization = (ins Maybe<Mixed>:$scale, Maybe<Mixed>:$zero_point, Maybe<Mixed>:$table,
                          Default<ElementType, "\"float32\"">:$dtype,
-                         Default<Flag, "false">:$as_float16, Default<Int, "0">:$sum_bits);
+                         Default<Flag, "false">:$as_float16, Default<Int, "0">:$sum_bits,
+                         Default<Int, "0">:$value_bits);
 
 def DequantizeLoad : GraphOp<"dequantize_load", [Internal, Composite]> {
   let summary = "A contraction operand that its kernel dequantises: (x - zero_point) * scale.";
@@ -91,7 +92,9 @@ def DequantizeLoad : GraphOp<"dequantize_load", [Internal, Composite]> {
     Its rows are all axes but the last. `scale` and `zero_point` are scalars, or have a row for each
     block of rows. With a `table`, each element of x picks an entry; each row of the table serves 16
     columns, or its only row all. `as_float16` rounds the result to that type. For integer weights,
-    `sum_bits` hold any column's product with 8-bit data, and its sign.
+    `sum_bits` hold any column's product with 8-bit data, and its sign. If `value_bits` is positive,
+    x is uint8 and every element fits that many bits. For attention's keys and values, `scale` has
+    the shape of x, and is equal along the last axis.
   }];
   let arguments = !con((ins Mixed:$x), Dequantization);
 }

@@ -45,8 +45,7 @@ Array shortest(const Array &values) {
 }
 
 /// 5 or 6 if all of the uint8 `values` fit that many bits, and the bits beyond a nibble fill whole
-/// 32-bit words in each `block`. Otherwise 0. A float `dequantize_load` has this as its `sum_bits`,
-/// and a back end may then store only those bits.
+/// 32-bit words in each `block`. Otherwise 0. A back end may then store only those bits.
 int64_t narrow_value_bits(const Array &values, int64_t block) {
   if (values.dtype() != DType::uint8 || block % 16 != 0) return 0;
   Array source = uncomputed(values);
@@ -83,7 +82,7 @@ Tensor load_quantized(const Node &contraction, const StoredWeights &weights,
             ? constant(contraction.graph(), shortest(constant_value(op.zero_point)).reshaped({}))
             : parameter(op.zero_point);
   return dequantize_load(quantized, parameter(op.scale), zero_point, {}, DType::float32,
-                         weights.is_float16, narrow_value_bits(matrix->array, block));
+                         weights.is_float16, 0, narrow_value_bits(matrix->array, block));
 }
 
 /// The value of `x`, if it follows from constants by a few reshapes, casts, additions and

@@ -13,7 +13,7 @@ void form_quantized_matmuls(const Graph &graph) {
     auto data = match<ops::DequantizeLoad>(op->x1);
     return quantized_matmul(data ? data->x : op->x1, weights->x, data ? data->zero_point : Tensor(),
                             weights->scale, weights->zero_point, weights->table, weights->dtype,
-                            weights->as_float16, weights->sum_bits);
+                            weights->as_float16, weights->sum_bits, weights->value_bits);
   });
 }
 

@@ -86,10 +86,9 @@ CompressedFormat CompressedFormat::for_dot_products(const ops::DequantizeLoad &o
                                                     int64_t nr, DType bytes) {
   CompressedFormat format = of(op, k, nr);
   format.word_bytes = 4;
-  // For float weights this is the values' own width; see `narrow_value_bits`.
-  if (op.sum_bits > 0) {
+  if (op.value_bits > 0) {
     format.value_bits = 4;
-    format.high_bits = static_cast<int>(op.sum_bits - 4);
+    format.high_bits = static_cast<int>(op.value_bits - 4);
   }
   if (format.value_bits == 8 && op.x.dtype() != bytes)
     format.bias = op.x.dtype() == DType::int8 ? 128 : -128;
