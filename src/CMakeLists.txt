@@ -49,6 +49,11 @@ else()
   sartor_layer(support/io/archives EXCLUDES "(npz|libzip|zipped_files)\\.cpp")
 endif()
 sartor_layer(runtime GENERATED ${plan_header} ${index_header})
+# The runtime library must stay under 2 MB. This inlines as little as -Os, and still vectorises.
+foreach(layer sartor_support sartor_runtime)
+  target_compile_options(${layer} PRIVATE
+    "$<$<CXX_COMPILER_ID:Clang>:SHELL:-mllvm -inline-threshold=50>")
+endforeach()
 target_link_libraries(sartor_support PUBLIC Threads::Threads)
 target_link_libraries(sartor_runtime PUBLIC ${CMAKE_DL_LIBS})
 
