@@ -83,7 +83,7 @@ def main() -> None:
     folder: Path = parser.parse_args().folder
     for name in ["resnet50", "mobilenetv2"]:
         write_int8(folder / f"{name}-dynamo.onnx", folder / f"{name}-int8.onnx")
-    # ONNX Runtime advises static ranges for convolutional models, and dynamic ones for transformers.
+    # ONNX Runtime advises static ranges for CNNs, and dynamic ones for transformers.
     for name in ["densenet121", "efficientnet-b0"]:
         write_int8(folder / f"{name}.onnx", folder / f"{name}-int8.onnx")
     # With its norms quantised too, ONNX Runtime cannot load it in the mode that avoids saturation.

@@ -201,7 +201,7 @@ def test_each_command_has_an_example():
     commands = re.findall(
         r"(?m)^  (\w+) ", run_tool("sartor", "--help").stdout.split("Subcommands:")[1]
     )
-    assert len(commands) == 10
+    assert len(commands) == 11
     assert all(
         f"Example: sartor {name} " in run_tool("sartor", name, "--help").stdout for name in commands
     )

@@ -62,15 +62,15 @@ public:
 
   const Dim &panels() const { return t_.panels; }
 
-  /// Must come before any work item. Each block of rows has `block_items` work items. Returns the
-  /// number of blocks.
-  Value choose_row_blocks(const Dim &block_items) {
+  /// Must come before any work item. Each block of rows has `block_items` work items.
+  RowBlocks choose_row_blocks(const Dim &block_items) {
     RowSplit split = t_.row_split(c_, !is_packed_ahead_ || weights_->expands);
     split.panels = block_items;
     bool splits = split.is_useful(matrices(), c_.total_k() * t_.tile.vectors / 2);
-    return splits ? kernel_.allow_row_split(split) : code_.size(t_.row_blocks);
+    return {t_.rows, t_.tile_rows,
+            splits ? kernel_.allow_row_split(split) : code_.size(t_.row_blocks)};
   }
-  void set_row_blocks(const Value &count) { blocks_.emplace(t_.rows, t_.tile_rows, count); }
+  void set_row_blocks(const RowBlocks &blocks) { blocks_ = blocks; }
 
   /// The packed panel of work item `number`. Past the last item, the address is not meaningful.
   Pointer weights_of(const Value &number) const {
@@ -482,7 +482,7 @@ void generate_contractions(std::span<Kernel> stages) {
   int64_t count = std::ssize(generators);
   Dim cycles = 0;
   for (const ContractionGenerator &generator : generators) cycles = cycles + generator.cycles();
-  Value row_blocks = generators[0].choose_row_blocks(generators[0].panels() * count);
+  RowBlocks row_blocks = generators[0].choose_row_blocks(generators[0].panels() * count);
   for (ContractionGenerator &generator : generators) generator.set_row_blocks(row_blocks);
   Kernel &kernel = stages.front();
   kernel.for_each_tile(generators[0].work_items() * count, cycles, [&](const Value &tile) {
