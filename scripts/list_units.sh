@@ -4,7 +4,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-mapfile -t units < <(find build/{src,tools,python,tests/CMakeFiles} -name 'unity_*.c*' \
+mapfile -t units < <(find build/{bench,src,tools,python,tests/CMakeFiles} -name 'unity_*.c*' \
   -not -name '*.o*' -not -path '*nanobind-static*')
 for file in "$@"; do
   grep -lF "\"$PWD/$file\"" "${units[@]}" /dev/null || echo "$file"

@@ -46,10 +46,10 @@ using Tries [[gnu::vector_size(scale_tries * sizeof(float))]] = float;
   }
   Tries corrections = qr / qq, errors = (rr - qr * corrections) / (levels * levels);
   int best = 0;
-  float least_error = errors[0];
+  float min_error = errors[0];
   for (int t = 1; t < scale_tries; ++t) {
-    best = errors[t] < least_error ? t : best;
-    least_error = std::min(least_error, float{errors[t]});
+    best = errors[t] < min_error ? t : best;
+    min_error = std::min(min_error, float{errors[t]});
   }
   return {extreme / levels[best] * (1 + corrections[best]), zero_points[best]};
 }

@@ -62,7 +62,7 @@ std::optional<ops::DequantizeLoad> dequantization_of(const Node &contraction, in
     return ops::DequantizeLoad{op->weights, op->scale,      op->zero_point, op->table,
                                op->dtype,   op->as_float16, op->sum_bits,   op->value_bits};
   if (op && op->x.dtype() != op->dtype)
-    return ops::DequantizeLoad{op->x, {}, op->x_zero_point, {}, op->dtype, false, 0};
+    return ops::DequantizeLoad{op->x, {}, op->x_zero_point, {}, op->dtype, false, 0, 0};
   return match<ops::DequantizeLoad>(Viewed(contraction.operands()[side]).source);
 }
 
