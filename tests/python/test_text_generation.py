@@ -300,6 +300,7 @@ def test_a_model_without_text_files_says_what_it_lacks(folder, tmp_path):
 
 def test_the_native_command_lists_generate_and_names_the_python_package():
     assert re.search(r"\n  generate +Chat", run_tool("sartor", "--help").stdout)
-    for arguments in ["model.gguf", "-p", "run"], ["--help"], []:
+    assert "needs the Python package" in run_tool("sartor", "generate", "--help").stdout
+    for arguments in ["model.gguf", "-p", "run"], []:
         result = run_tool("sartor", "generate", *arguments)
         assert result.returncode == 1 and "needs the Python package" in result.stderr

@@ -242,7 +242,7 @@ void add_quantize_command(CLI::App &app, ModelArguments &arguments) {
 void add_generate_command(CLI::App &app) {
   CLI::App &command = *app.add_subcommand(
       "generate", "Chat with a language model, or complete a text (needs the Python package)");
-  command.prefix_command()->set_help_flag();
+  command.prefix_command()->footer(R"(Example: sartor generate model.gguf -p "Once upon a time")");
 }
 
 } // namespace
