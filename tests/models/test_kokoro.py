@@ -44,6 +44,14 @@ def test_it_speaks_for_as_long_and_as_loud_as_in_onnxruntime():
         assert np.median(np.abs(actual)) == pytest.approx(np.median(np.abs(expected)), rel=0.3)
 
 
+def test_silent_frames_give_no_nan():
+    """Its phase is atan(imag / real), so a bin of its STFT must not be exactly 0."""
+    program, inputs = sartor.compile(sartor.load(MODEL)), inputs_for(PHONEMES)
+    for step in range(12):
+        (wave,) = program.run(inputs | {"style": inputs["style"] + 1e-5 * step}).values()
+        assert np.isfinite(wave).all()
+
+
 def test_each_piece_agrees_with_onnxruntime():
     model, inputs = onnx.load(MODEL), inputs_for(PHONEMES)
     graph = model.graph

@@ -84,7 +84,11 @@ Replacement as_real_transform(const ops::SliceView &kept) {
     return {};
   const Dim &length = kept.x.dim(-2);
   int64_t axis = kept.x.rank() - 2;
-  if (!length.is_constant() || !fourier::takes_real_rows(length.value()) || kept.steps[axis] != 1 ||
+  // Vocoders take short transforms of a nearly constant signal, and exporters write their phase as
+  // atan(imag / real). The real algorithm's last bin can be exactly 0 there, which gives NaN.
+  constexpr int64_t min_real_length = 64;
+  if (!length.is_constant() || length.value() < min_real_length ||
+      !fourier::takes_real_rows(length.value()) || kept.steps[axis] != 1 ||
       !provably_at_most(kept.starts[axis] + kept.sizes[axis], length / 2 + 1))
     return {};
   Tensor rows = padded->x;
