@@ -7,7 +7,7 @@ CPP_FILES = $(shell find bench examples include python src tests tools -name '*.
 
 .PHONY: build build-tests demo demo-text test test-sanitize fuzz lint format docs
 .PHONY: runtime wheel deb test-installs
-.PHONY: models test-models test-npu bench bench-chain bench-packages bench-shapes bench-sweep
+.PHONY: models test-torch test-models test-npu bench bench-chain bench-packages bench-shapes bench-sweep
 .PHONY: bench-attention bench-quantized-memory bench-scaling
 .PHONY: bench-coreml bench-generation bench-int8 bench-training test-coreml test-vulkan gpu-bundle
 .PHONY: clean
@@ -62,7 +62,7 @@ demo-text: build
 	@$(PYTHON_RUN) examples/generate_text.py
 
 # Or a test might pass on code that an earlier one compiled.
-test test-sanitize test-models test-coreml test-npu test-vulkan: export SARTOR_CACHE_MB := 0
+test test-sanitize test-models test-coreml test-npu test-torch test-vulkan: export SARTOR_CACHE_MB := 0
 
 test: build-tests
 	@ninja -C build runtime-aarch64 runtime-threads
@@ -126,6 +126,10 @@ $(MODELS)/complete: bench/architectures.py bench/export_models.py
 	@scripts/setup.sh torch
 	ORT_DISABLE_TELEMETRY=1 .cache/torch/bin/python bench/export_models.py $(MODELS)
 	@touch $@
+
+test-torch: build
+	@scripts/setup.sh torch
+	PYTHONPATH=build/python:bench .cache/torch/bin/python -m pytest -n auto --dist worksteal tests/torch
 
 test-models: build-tests models
 	@for step in models torch; do scripts/setup.sh $$step || exit; done

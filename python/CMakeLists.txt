@@ -14,7 +14,7 @@ foreach(source IN LISTS sources)
 endforeach()
 
 nanobind_add_module(_native NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS analysis.cpp arrays.cpp
-  language_model.cpp native.cpp program.cpp targets.cpp)
+  language_model.cpp native.cpp program.cpp targets.cpp torch.cpp)
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
 target_link_libraries(_native PRIVATE sartor_command)
 # Hides LLVM, so that another one in the process, such as PyTorch's, never meets it.

@@ -317,4 +317,5 @@ NB_MODULE(_native, module) {
   sartor::bind_analysis(module);
   sartor::bind_language_model(module);
   sartor::bind_training(module);
+  sartor::bind_torch(module);
 }

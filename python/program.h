@@ -13,5 +13,7 @@ void bind_targets(nanobind::module_ &module);
 void bind_analysis(nanobind::module_ &module);
 /// Adds `LanguageModel`, on token ids.
 void bind_language_model(nanobind::module_ &module);
+/// Adds the import of the graphs that torch.compile hands over.
+void bind_torch(nanobind::module_ &module);
 
 } // namespace sartor

@@ -52,30 +52,34 @@ python_packages() {
   fi
 }
 
-# PyTorch only makes models. PyPI's build brings gigabytes of CUDA, so conda-forge's comes first.
+# PyPI's build of PyTorch brings gigabytes of CUDA, so conda-forge's comes first. The Python is the
+# build's, so that it can import Sartor.
 with_torch() {
-  local folder=$1
+  local folder=$1 version
   shift
+  python_packages build
+  version=$($venv/bin/python -c 'import sysconfig; print(sysconfig.get_python_version())')
   if [ ! -x "$folder/bin/pip" ] && command -v micromamba >/dev/null; then
-    micromamba create -y -q -p "$PWD/$folder" -c conda-forge pip 'torchvision=*=cpu*' "$@"
+    micromamba create -y -q -p "$PWD/$folder" -c conda-forge "python=$version" pip \
+      'torchvision=*=cpu*' "$@"
   fi
   [ -x "$folder/bin/pip" ] || "${PYTHON:-python3}" -m venv "$folder"
 }
 
 torch_environment() {
-  local packages=(torch torchvision timm transformers onnx onnxscript onnxruntime)
+  local packages=(torch torchvision timm transformers onnx onnxscript onnxruntime pytest
+    pytest-xdist expecttest hypothesis)
   [ "$(cat .cache/torch/installed 2>/dev/null)" != "${packages[*]}" ] || return 0
-  with_torch .cache/torch python=3.12 pytorch-cpu
+  rm -rf .cache/torch
+  with_torch .cache/torch pytorch-cpu
   .cache/torch/bin/pip install -q "${packages[@]}"
   echo "${packages[*]}" >.cache/torch/installed
 }
 
-# coremltools converts from an older PyTorch. Its tests import Sartor, so the Python is the build's.
+# coremltools converts from an older PyTorch.
 coreml_environment() {
   ! cmp -s requirements/coreml.txt .cache/coreml/installed || return 0
-  local version
-  version=$($venv/bin/python -c 'import sysconfig; print(sysconfig.get_python_version())')
-  with_torch .cache/coreml "python=$version" pytorch-cpu=2.7 'numpy<2.4'
+  with_torch .cache/coreml pytorch-cpu=2.7 'numpy<2.4'
   .cache/coreml/bin/pip install -q -r requirements/coreml.txt
   cp requirements/coreml.txt .cache/coreml/installed
 }

@@ -91,6 +91,7 @@ if(SARTOR_COMPILER)
   sartor_layer(import/onnx USES graph reference import_common)
   sartor_layer(import/coreml USES support_io_archives graph reference import_common)
   sartor_layer(import/decoder USES support_io_archives runtime graph import_common)
+  sartor_layer(import/torch USES support_io_archives graph reference import_common)
   sartor_layer(export USES support_io_archives graph)
 
   sartor_layer(backend/common WITH_LLVM USES runtime graph passes)
@@ -107,7 +108,8 @@ if(SARTOR_COMPILER)
     GENERATED ${built_in_targets})
 
   sartor_layer(compiler USES support_io_archives runtime graph reference autodiff quantize passes
-    import_onnx import_coreml import_decoder export backend_common backend_cpu backend_gpu
+    import_onnx import_coreml import_decoder import_torch export
+    backend_common backend_cpu backend_gpu
     npu_tosa npu_tosa_dialect npu_import npu_lower npu_spirv_graph npu_partition)
   sartor_layer(analysis EXCLUDES "/profile/"
     USES runtime graph reference passes npu_partition compiler analysis_profile)

@@ -107,7 +107,7 @@ _LATE_MODULES = ["_language_model", "_export", "_quantize", "_targets", "_analys
 
 
 def __getattr__(name: str) -> object:
-    if name == "onnx_backend":  # It needs the onnx package.
+    if name in ("onnx_backend", "torch"):  # Each needs a package that Sartor does not.
         return importlib.import_module(f"{__name__}.{name}")
     if name in __all__:
         for module in _LATE_MODULES:

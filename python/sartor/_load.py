@@ -28,7 +28,7 @@ def load(
     custom_operators: Mapping[str, CustomOperator] | None = None,
     round_float16: bool = False,
 ) -> Graph:
-    """Reads an ONNX, GGUF, Core ML or TOSA model, or a saved graph, from a path or from bytes.
+    """Reads an ONNX, .pt2, GGUF, Core ML or TOSA model, or a saved graph, from a path or bytes.
 
     A GGUF file, or a language model's Hugging Face folder, gives a graph from `input_ids` to
     `logits`. To generate with it, use `LanguageModel`.

@@ -7,6 +7,7 @@
 #include "import/coreml/importer.h"
 #include "import/decoder/graphs.h"
 #include "import/onnx/importer.h"
+#include "import/torch/importer.h"
 #include "npu/import/importer.h"
 #include "npu/tosa/dialect/text.h"
 #include "npu/tosa/file.h"
@@ -43,13 +44,15 @@ Graph load_model(const SharedBytes &bytes, const std::filesystem::path &path,
                  const CustomOperators &custom, const ImportOptions &options) {
   if (std::optional<tosa::Module> module = read_tosa(bytes))
     return tosa::import_module({std::move(*module), custom});
+  if (std::optional<torch::Archive> archive = torch::read_archive(bytes))
+    return torch::import_archive(*archive);
   if (std::optional<coreml::Model> model = coreml::read_file(bytes, path))
     return coreml::import_model(std::move(*model), options);
   FileKind kind = file_kind(bytes.view);
   if (kind == FileKind::gguf) return decoder::logits_graph(decoder::read_gguf(bytes, path));
   if (kind == FileKind::saved_graph) return read_saved_graph(bytes.view, path);
   if (kind != FileKind::unknown)
-    fail("expected an ONNX, GGUF, Core ML or TOSA model, or a saved graph, got ",
+    fail("expected an ONNX, .pt2, GGUF, Core ML or TOSA model, or a saved graph, got ",
          describe_file(bytes.view),
          kind == FileKind::npy || kind == FileKind::png || kind == FileKind::jpeg
              ? "; give it as an input, beside a model"

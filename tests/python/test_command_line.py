@@ -122,7 +122,7 @@ def test_what_stands_where_a_model_was_meant(content, what):
     Path("model.onnx").write_bytes(content)
     result = sartor("run", "model.onnx", "--random")
     assert result.returncode == 1
-    expected = "model.onnx: expected an ONNX, GGUF, Core ML or TOSA model, or a saved graph"
+    expected = "model.onnx: expected an ONNX, .pt2, GGUF, Core ML or TOSA model, or a saved graph"
     assert f"{expected}, got {what}" in result.stderr
 
 

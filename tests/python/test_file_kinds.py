@@ -58,7 +58,6 @@ FILES = [
         for name in ["WebP", "GIF", "BMP", "TIFF"]
     ),
     (zip_bytes({"a/data.pkl": b"", "a/constants.pkl": b""}), "a TorchScript archive; export"),
-    (zip_bytes({"a/archive_format": b"pt2"}), "a PyTorch .pt2 archive; export"),
     (zip_bytes({"README": b"", "a.onnx": BYTES}), 'a zip archive that holds "a.onnx"; unpack'),
     (zip_bytes({"notes.txt": b""}), 'a zip archive that holds "notes.txt"; unpack'),
 ]

@@ -12,7 +12,8 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr std::string_view convert_image = "convert it to PNG or JPEG";
-constexpr std::string_view from_pytorch = "export the model with torch.onnx.export";
+constexpr std::string_view from_pytorch =
+    "write the model with `torch.export.save(torch.export.export(model, inputs), 'model.pt2')`";
 constexpr std::string_view from_tensorflow = "convert it to ONNX with tf2onnx";
 constexpr std::string_view from_source = "export the model that it was made from to ONNX";
 
@@ -151,7 +152,7 @@ std::string describe_zip(std::string_view bytes) {
   };
   auto has = [&](std::string_view suffix) { return !ending_in(suffix).empty(); };
   if (has("archive_format") || has("serialized_exported_program.json"))
-    return message("a PyTorch .pt2 archive; ", from_pytorch);
+    return "a PyTorch .pt2 archive";
   if (has("constants.pkl")) return message("a TorchScript archive; ", from_pytorch);
   if (has("data.pkl"))
     return message("a PyTorch checkpoint; ", from_pytorch,
