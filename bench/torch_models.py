@@ -1,5 +1,6 @@
 """The PyTorch modules, with random weights, that `compare_torch.py` and tests/torch use."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -20,7 +21,8 @@ class Example:
 
 def _image_model(module: Any, size: int) -> Example:
     shape = (1, 3, size, size)
-    return Example(perturbed(module, shape).eval(), {"x": torch.randn(shape)})
+    name = next(iter(inspect.signature(module.forward).parameters))
+    return Example(perturbed(module, shape).eval(), {name: torch.randn(shape)})
 
 
 def vision(name: str, size: int = 224, **options: Any) -> Callable[[], Example]:
@@ -71,7 +73,7 @@ TUNED = {
     "RegNetY-800MF": from_timm("regnety_008"),
     "MobileViT-XS": from_timm("mobilevit_xs", 256),
     "BERT": transformer("BertModel", **_layers(384)),
-    "GPT-2": transformer("GPT2LMHeadModel", n_layer=4, vocab_size=8000),
+    "GPT-2": transformer("GPT2LMHeadModel", n_layer=4),
     "Llama": transformer("LlamaForCausalLM", **_DECODER),
     "T5": transformer("T5Model", lambda: tokens() | {"decoder_input_ids": tokens(32)["input_ids"]}),
     "Whisper": transformer(

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import mil_texts
 import numpy as np
+import pt2_files
 import tosa_text
 from array_formats import npy_bytes, safetensors_bytes, zip_bytes
 from mil_programs import convert, ct, mb, state, tensor, types
@@ -23,6 +24,8 @@ import sartor
 GRID = np.arange(6).reshape(2, 3)
 ARRAYS = {name: GRID.astype(name) for name in ["bool", "uint8", "int64", "float16", "float32"]}
 ARRAYS |= {"scalar": np.array(1.5), "empty": np.zeros((0, 2), "int16")}
+# An exported program is long even for a small module.
+MAX_LENGTHS = {"pt2": 32768}
 NEXT_FILE = b"<next file>"
 TYPES = [
     "bool[]",
@@ -122,6 +125,13 @@ def coreml_package_seeds():
         )
 
 
+def pt2_seeds():
+    for name in ["decoder", "control", "sizes"]:
+        files = pt2_files.archive_files(pt2_files.fixture(name))
+        yield from (content for path, content in files.items() if path.endswith(".json"))
+    yield pt2_files.changed("counter", lambda files: files.pop("extra/runs.npz"), None)
+
+
 def seeds():
     return {
         "coreml_package": coreml_package_seeds(),
@@ -132,6 +142,7 @@ def seeds():
         "npy": npy_seeds(),
         "npz": npz_seeds(),
         "onnx": [proto.SerializeToString() for proto in [onnx_model(), *onnx_tensors()]],
+        "pt2": pt2_seeds(),
         "safetensors": [safetensors_bytes(ARRAYS), safetensors_bytes({"a": GRID})],
         "tosa": tosa_seeds(),
         "types": [text.encode() for text in TYPES],
@@ -144,7 +155,7 @@ def fuzz(folder, name, contents, seconds):
     for i, content in enumerate(contents):
         (corpus / f"seed{i}").write_bytes(content)
     flags = [f"-max_total_time={seconds}", f"-artifact_prefix={folder}/{name}-"]
-    flags += ["-max_len=4096", "-timeout=10", "-malloc_limit_mb=256"]
+    flags += [f"-max_len={MAX_LENGTHS.get(name, 4096)}", "-timeout=10", "-malloc_limit_mb=256"]
     result = subprocess.run(
         [folder / f"fuzz_{name}", *flags, corpus], capture_output=True, text=True, errors="replace"
     )

@@ -108,8 +108,11 @@ def samples(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
 
 
+# tests/torch runs the page that needs PyTorch.
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if samples(p, "(?:sh|python)")], ids=lambda p: p.stem
+    "page",
+    [p for p in PAGES if samples(p, "(?:sh|python)") and p.stem != "pytorch"],
+    ids=lambda p: p.stem,
 )
 def test_the_samples_run(page, tmp_path, prefix):
     write_files(tmp_path)

@@ -30,7 +30,8 @@ CLI::App &add_command(CLI::App &app, const std::string &name, const std::string 
   command.footer("Example: sartor " + name + " " + example);
   command
       .add_option("MODEL", arguments.model,
-                  "An ONNX, GGUF, Hugging Face, Core ML or TOSA model, a saved graph or a package")
+                  "An ONNX, .pt2, GGUF, Hugging Face, Core ML or TOSA model, a saved graph or a "
+                  "package")
       ->required();
   add_dim_option(command, arguments.dims, "Pin a symbolic size");
   command.add_option("--const", arguments.constants, "Turn an input into a constant")

@@ -81,7 +81,8 @@ std::optional<size_t> Call::index_of(Name name) const {
   for (size_t i = 0; i < arguments_.size(); ++i)
     if (node_->arguments[i].first == name && arguments_[i].value.kind != Value::Kind::none)
       return i;
-  return std::nullopt;
+  // An in-place op always calls its first argument "self".
+  return name == "input" ? index_of("self") : std::nullopt;
 }
 
 bool Call::has(Name name) const { return index_of(name).has_value(); }
@@ -261,6 +262,7 @@ std::vector<std::string> supported_ops() {
 Value write_to(const Value &target, const Tensor &value) {
   Tensor old = tensor_of(target, "the target of a write");
   if (!value || !target.alias) fail("expected a tensor to write, got another value");
+  if (value.is(old)) return target;
   Value written = target;
   written.tensor = conform_to(with_dtype(value, old.dtype()), old.shape());
   target.alias->write(written.tensor);

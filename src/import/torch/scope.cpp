@@ -105,7 +105,9 @@ void Scope::define(const std::string &name, Value value) {
       fail("expected a tensor for ", quote(name), ", got ", value);
     value.tensor = as_declared(value.tensor, meta->second);
     if (!value.alias) value.alias = std::make_shared<Alias>(value.tensor);
-    if (is_outermost_) name_tensor(name, value.tensor);
+    // A weight keeps its `state_dict` name alone.
+    bool is_stored = match<ops::Constant>(value.tensor) || match<ops::Variable>(value.tensor);
+    if (is_outermost_ && !is_stored) name_tensor(name, value.tensor);
   } else if (auto number = fx.numbers.find(name); number != fx.numbers.end()) {
     if (value.kind == Value::Kind::tensor) value = number_in(value.tensor);
     if (value.kind == Value::Kind::integer)
