@@ -19,10 +19,18 @@ class Example:
     """By the names of `forward`'s parameters."""
 
 
+def _initialised(module: Any, shape: tuple[int, ...] = ()) -> Any:
+    """Heads and layer scales that start at or near zero would hide the layers before them."""
+    for parameter in module.parameters():
+        if parameter.abs().max() < 1e-4:
+            torch.nn.init.normal_(parameter, std=0.1)
+    return perturbed(module, shape).eval()
+
+
 def _image_model(module: Any, size: int) -> Example:
     shape = (1, 3, size, size)
     name = next(iter(inspect.signature(module.forward).parameters))
-    return Example(perturbed(module, shape).eval(), {name: torch.randn(shape)})
+    return Example(_initialised(module, shape), {name: torch.randn(shape)})
 
 
 def vision(name: str, size: int = 224, **options: Any) -> Callable[[], Example]:
@@ -45,7 +53,7 @@ def transformer(
     def make() -> Example:
         kind = getattr(transformers, name)
         config = kind.config_class(use_cache=False, **options)
-        return Example(perturbed(kind(config), ()).eval(), inputs())
+        return Example(_initialised(kind(config)), inputs())
 
     return make
 
