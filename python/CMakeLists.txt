@@ -14,7 +14,8 @@ foreach(source IN LISTS sources)
 endforeach()
 
 nanobind_add_module(_native NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS analysis.cpp arrays.cpp
-  language_model.cpp native.cpp program.cpp targets.cpp torch.cpp)
+  language_model.cpp native.cpp program.cpp targets.cpp torch.cpp torch_backend/bindings.cpp
+  torch_backend/memory_watch.cpp torch_backend/openmp.cpp torch_backend/tensor_program.cpp)
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
 target_link_libraries(_native PRIVATE sartor_command)
 # Hides LLVM, so that another one in the process, such as PyTorch's, never meets it.

@@ -1,6 +1,7 @@
 #include "arrays.h"
 #include "import/torch/importer.h"
 #include "program.h"
+#include "torch_backend/bindings.h"
 
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/pair.h>
@@ -29,6 +30,7 @@ void bind_torch(nb::module_ &module) {
   // The graph borrows the constants' memory, which the caller must keep alive.
   module.def("import_fx", import_fx);
   module.def("aten_ops", torch::supported_ops);
+  bind_torch_backend(module);
 }
 
 } // namespace sartor

@@ -8,8 +8,11 @@ import torch
 
 from sartor._graph import Graph
 from sartor._load import load
+from sartor.torch._backend import register
 
 __all__ = ["import_module"]
+
+register()
 
 
 def import_module(

@@ -19,6 +19,7 @@ public:
 
   Call(const FxNode &node, Scope &scope);
 
+  const FxNode &node() const { return *node_; }
   /// As in "aten.div.Tensor_mode".
   std::string_view overload() const;
   bool has(Name name) const;

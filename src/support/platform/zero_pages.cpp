@@ -2,23 +2,20 @@
 
 #include "support/integer.h"
 #include "support/platform/fork_safety.h"
+#include "support/platform/page_map.h"
 
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cerrno>
 #include <cstring>
-#include <fcntl.h>
 #include <map>
 #include <optional>
 #include <sys/mman.h>
 #include <system_error>
-#include <unistd.h>
 
 namespace sartor {
 namespace {
-
-int64_t system_page_bytes() { return sysconf(_SC_PAGESIZE); }
 
 std::byte *map_zeros(uint64_t bytes, int protection) {
   void *memory =
@@ -47,53 +44,6 @@ bool is_reservation(std::span<const std::byte> bytes) {
   auto found = all.find(bytes.data());
   return found != all.end() && found->second == bytes.size();
 }
-
-/// Asks Linux which pages of private anonymous memory are in use. The others are zeros, and reading
-/// them would cost a page fault each. `mincore` would not do, since it leaves out swapped pages.
-class PageMap {
-public:
-  PageMap() : file_(open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC)) {
-    // Under an emulator or in a sandbox, the file may describe other addresses or none.
-    std::shared_ptr<std::byte> probe = reserve_zeros(3 * page_);
-    std::byte *written = probe.get() + page_;
-    *static_cast<volatile std::byte *>(written) = std::byte{1};
-    is_trusted_ = read_from(probe.get()) && count_ >= 3 && !is_used(entries_[0]) &&
-                  is_used(entries_[1]) && !is_used(entries_[2]);
-    count_ = 0;
-  }
-  PageMap(const PageMap &) = delete;
-  PageMap &operator=(const PageMap &) = delete;
-  ~PageMap() {
-    if (file_ >= 0) close(file_);
-  }
-
-  /// False if the answer is not known. It is fastest on ascending addresses.
-  bool is_untouched(const std::byte *page) {
-    if (!is_trusted_ || (number_of(page) - first_ >= count_ && !read_from(page))) return false;
-    return !is_used(entries_[number_of(page) - first_]);
-  }
-
-private:
-  /// Bit 63 says that the page is present, and bit 62 that it is swapped out.
-  static bool is_used(uint64_t entry) { return entry >> 62 != 0; }
-  uint64_t number_of(const std::byte *page) const {
-    return reinterpret_cast<uintptr_t>(page) / page_;
-  }
-  bool read_from(const std::byte *page) {
-    first_ = number_of(page);
-    ssize_t got = pread(file_, entries_.data(), sizeof(entries_),
-                        static_cast<off_t>(first_ * sizeof(uint64_t)));
-    count_ = std::max<ssize_t>(got, 0) / sizeof(uint64_t);
-    return count_ > 0;
-  }
-
-  int file_;
-  int64_t page_ = system_page_bytes();
-  bool is_trusted_ = false;
-  /// The entries of `count_` pages, from page number `first_` on.
-  std::array<uint64_t, 512> entries_{};
-  uint64_t first_ = 0, count_ = 0;
-};
 
 } // namespace
 

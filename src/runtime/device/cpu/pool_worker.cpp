@@ -49,9 +49,16 @@ void leave_cpu(int cpu) {
 
 } // namespace
 
+void PoolJob::work_as(int thread) const {
+  TileCursor cursor(shares, thread);
+  bool is_first = true;
+  for (TileRange chunk = cursor.take(); !chunk.empty(); chunk = cursor.take())
+    task(context, thread, chunk.first, chunk.end, std::exchange(is_first, false));
+}
+
 PoolWorker::~PoolWorker() {
   stop();
-  thread_.join();
+  if (thread_.joinable()) thread_.join();
 }
 
 void PoolWorker::stop() {
@@ -119,10 +126,7 @@ void PoolWorker::serve() {
     int thread = thread_number_;
     PoolJob job = job_;
     wake_children(crew_, thread);
-    TileCursor cursor(job.shares, thread);
-    bool is_first = true;
-    for (TileRange chunk = cursor.take(); !chunk.empty(); chunk = cursor.take())
-      job.task(job.context, thread, chunk.first, chunk.end, std::exchange(is_first, false));
+    job.work_as(thread);
     state_.store(State::idle, std::memory_order_release);
   }
 }

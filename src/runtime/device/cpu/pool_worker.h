@@ -12,6 +12,9 @@ struct PoolJob {
   TileRunner::Task task = nullptr;
   void *context = nullptr;
   std::span<TileShare> shares;
+
+  /// Runs tiles as this thread until none is left.
+  void work_as(int thread) const;
 };
 
 /// A worker spins on a cache line of its own, so a launch disturbs only the workers that it
@@ -19,8 +22,12 @@ struct PoolJob {
 /// changes.
 class PoolWorker {
 public:
+  struct WithoutThread {};
+
   /// Starts the thread, or throws `std::system_error`.
   PoolWorker() : thread_([this] { serve(); }) {}
+  /// Starts no thread: the owner lends one, by calling `serve` on it.
+  explicit PoolWorker(WithoutThread /*tag*/) {}
   PoolWorker(const PoolWorker &) = delete;
   PoolWorker &operator=(const PoolWorker &) = delete;
   ~PoolWorker();
@@ -35,6 +42,8 @@ public:
   void dismiss();
   /// Lets the thread end. The worker must have been dismissed.
   void stop();
+  /// The thread's loop, which returns after `stop`.
+  void serve();
 
 private:
   enum class State : uint8_t { idle, offered, working, stopped };
@@ -44,7 +53,6 @@ private:
   void wake();
   /// Returns the state once it is not idle.
   State await_call();
-  void serve();
 
   // The state and the offer fit one cache line, so the worker gets both in one transfer.
   alignas(false_sharing_bytes) std::atomic<State> state_ = State::idle;
