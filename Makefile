@@ -8,7 +8,7 @@ CPP_FILES = $(shell find bench examples include python src tests tools -name '*.
 .PHONY: build build-tests demo demo-text test test-sanitize fuzz lint format docs
 .PHONY: runtime wheel deb test-installs
 .PHONY: models test-torch test-models test-npu bench bench-chain bench-packages bench-shapes bench-sweep
-.PHONY: bench-attention bench-quantized-memory bench-scaling bench-torch
+.PHONY: bench-attention bench-quantized-memory bench-scaling bench-torch bench-torch-training
 .PHONY: bench-coreml bench-generation bench-int8 bench-training test-coreml test-vulkan gpu-bundle
 .PHONY: clean
 .NOTPARALLEL:
@@ -193,6 +193,10 @@ bench-training: build-tests $(MODELS)/training/complete
 bench-torch: build
 	@scripts/setup.sh torch
 	PYTHONPATH=build/python .cache/torch/bin/python bench/compare_torch.py $(BENCH_FLAGS)
+
+bench-torch-training: build
+	@scripts/setup.sh torch
+	PYTHONPATH=build/python .cache/torch/bin/python bench/torch_training.py $(BENCH_FLAGS)
 
 bench-coreml: build $(MODELS)/coreml/complete
 	$(PYTHON_RUN) bench/coreml.py $(MODELS)/coreml $(BENCH_FLAGS)

@@ -47,23 +47,28 @@ class Worker:
         return min(report["seconds"] for report in self.rounds)
 
 
-def measure(name: str, arguments: argparse.Namespace) -> dict[str, Worker]:
-    here = Path(__file__).parent
-    rest = [arguments.folder, name, f"--threads={arguments.threads}"]
-    precision = f"--precision={arguments.precision}"
-    commands = {"sartor": [sys.executable, here / "training_sartor.py", precision]}
-    commands |= {p: [arguments.torch, here / "training_torch.py", p] for p in arguments.peers}
+def run_rounds(commands: dict[str, list[Any]], rounds: int, seconds: float) -> dict[str, Worker]:
     workers: dict[str, Worker] = {}
     try:
         for engine, command in commands.items():
-            workers[engine] = Worker([*command, *rest])
-        for _ in range(arguments.rounds):
+            workers[engine] = Worker(command)
+        for _ in range(rounds):
             for worker in workers.values():
-                worker.time_round(arguments.seconds)
+                worker.time_round(seconds)
     finally:
         for worker in workers.values():
             worker.process.kill()
     return workers
+
+
+def measure(name: str, arguments: argparse.Namespace) -> dict[str, Worker]:
+    here = Path(__file__).parent
+    rest = [arguments.folder, name, f"--threads={arguments.threads}"]
+    precision = f"--precision={arguments.precision}"
+    commands = {"sartor": [sys.executable, here / "training_sartor.py", precision, *rest]}
+    for peer in arguments.peers:
+        commands[peer] = [arguments.torch, here / "training_torch.py", peer, *rest]
+    return run_rounds(commands, arguments.rounds, arguments.seconds)
 
 
 def main() -> None:

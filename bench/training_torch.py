@@ -4,6 +4,7 @@ For each model, `export` writes NAME.onnx, and in NAME.npz a batch with its grad
 """
 
 import argparse
+import importlib
 import json
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -16,6 +17,8 @@ import torch
 from training_worker import LEARNING_RATE, STEPS, serve
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+ENGINES = ["eager", "fused", "compile", "backend", "backend-fused"]
+"""Eager mode and Sartor's back end, each with the default AdamW or the fused one, and Inductor."""
 
 
 @dataclass
@@ -112,8 +115,11 @@ def make_task(name: str) -> Task:
 
 
 def make_step(task: Task, engine: str) -> Callable[[], float]:
-    parameters = task.module.parameters()
-    optimizer = torch.optim.AdamW(parameters, LEARNING_RATE, fused=engine != "eager" or None)
+    is_fused = engine not in ("eager", "backend")
+    optimizer = torch.optim.AdamW(task.module.parameters(), LEARNING_RATE, fused=is_fused or None)
+    if engine.startswith("backend"):
+        importlib.import_module("sartor.torch")
+        task.module = torch.compile(task.module, backend="sartor", options={"strict": True})
     loss_of = torch.compile(task.loss) if engine == "compile" else task.loss
 
     def step() -> float:
@@ -159,7 +165,7 @@ def export(name: str, folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("action", choices=["export", "eager", "fused", "compile"])
+    parser.add_argument("action", choices=["export", *ENGINES])
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*", default=list(TASKS))
     parser.add_argument("--threads", type=int, default=2)

@@ -23,6 +23,9 @@ _OPTIONS = CompileOptions.__optional_keys__ - {"dims", "constants", "delegate"} 
 _MODES = ["default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs"]
 """These choose among Inductor's methods. They are accepted since libraries pass them."""
 
+# PyTorch's caches hold compiled graphs until the process ends, which nanobind would report.
+_native.set_leak_warnings(False)
+
 
 @functools.cache
 def _decompositions() -> dict[Any, Callable[..., Any]]:

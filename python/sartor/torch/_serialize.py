@@ -16,6 +16,9 @@ from torch.fx import GraphModule, Node
 
 Json = dict[str, Any]
 
+UNREAD = "sartor_unread"
+"""In the `meta` of a node that is an argument only for PyTorch's sake. Rules get None for it."""
+
 _SCALAR_TYPES = {
     torch.uint8: 1,
     torch.int8: 2,
@@ -149,7 +152,8 @@ class _Writer:
     def _node(self, node: Node) -> Json:
         is_op = isinstance(node.target, torch._ops.OpOverload)
         names = [a.name for a in node.target._schema.arguments] if is_op else [""] * len(node.args)
-        arguments = [*zip(names, node.args, strict=False), *node.kwargs.items()]
+        given = [None if isinstance(x, Node) and UNREAD in x.meta else x for x in node.args]
+        arguments = [*zip(names, given, strict=False), *node.kwargs.items()]
         return {
             "name": node.name,
             "target": op_name(node.target),

@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch.fx import GraphModule, Node
 
+from sartor.torch._serialize import UNREAD
+
 aten = torch.ops.aten
 
 SAVED_ONLY = "sartor_saved_only"
@@ -54,7 +56,7 @@ def _recompute_results(node: Node) -> None:
         repeated.meta = node.meta | {"val": (values.get(0, node.args[0].meta["val"]), values[1])}
         for name, index in results.items():
             result = node.graph.call_function(operator.getitem, (repeated, index))
-            result.meta["val"] = values[index]
+            result.meta = {"val": values[index], UNREAD: True}
             node.update_arg(names.index(name), result)
 
 
