@@ -42,6 +42,27 @@ Tensor scatter_into_corner(const Tensor &x, const Tensor &indices, const Tensor 
   return reshape(scatter(flat, offsets, updates, 0, reduction), x.shape());
 }
 
+Tensor without_wrapping(const Tensor &indices, const Dim &size) {
+  Tensor before_start = indices - size;
+  return where(less(indices, 0), before_start, indices);
+}
+
+Tensor bounds_passed(const Tensor &bounds, const Dim &count) {
+  Tensor zeros = filled_as(bounds, {count + 1});
+  Tensor marks = scatter(zeros, without_wrapping(bounds, count + 1), 1, 0, "add");
+  return cumsum(crop(marks, {0}, {1}), 0);
+}
+
+Tensor at_least_vector(const Tensor &x) { return x.rank() == 0 ? reshape(x, {1}) : x; }
+
+Shape with_axes_replaced(const Shape &shape, int64_t first, int64_t end, const Shape &sizes) {
+  return joined(sublist(shape, 0, first), sizes, sublist(shape, end, std::ssize(shape)));
+}
+
+Tensor filled_as(const Tensor &like, const Shape &shape, double value) {
+  return broadcast_to(scalar_like(like, value), shape);
+}
+
 Tensor reverse_each(KnownValues &known, const Tensor &x, const Tensor &lengths, int64_t time_axis,
                     int64_t batch_axis) {
   Graph graph = graph_of(x);

@@ -11,10 +11,11 @@ const std::map<std::string_view, Rule> &rule_table() {
   static const auto table = [] {
     std::map<std::string_view, Rule> rules;
     for (auto family :
-         {activation_rules, attention_rules,   backward_rules, control_rules,  convolution_rules,
-          creation_rules,   elementwise_rules, fourier_rules,  indexing_rules, linalg_rules,
-          loss_rules,       normalize_rules,   pooling_rules,  random_rules,   rearrange_rules,
-          recurrent_rules,  reduce_rules,      resize_rules,   sorting_rules,  view_rules})
+         {activation_rules, attention_rules,   backward_rules, control_rules,   convolution_rules,
+          creation_rules,   elementwise_rules, fourier_rules,  indexing_rules,  linalg_rules,
+          loss_rules,       normalize_rules,   pooling_rules,  random_rules,    rearrange_rules,
+          recurrent_rules,  reduce_rules,      resize_rules,   selecting_rules, slicing_rules,
+          sorting_rules,    view_rules})
       for (const Rule &rule : family())
         if (!rules.emplace(rule.op, rule).second)
           fail("expected one rule for ", rule.op, ", got two");
@@ -209,6 +210,16 @@ const TensorMeta &Call::first_meta() const {
 
 const TensorMeta &Call::result_meta(size_t index) const {
   return meta_in(*fx_, index < result_count() ? node_->outputs[index] : "");
+}
+
+Shape Call::declared_shape(size_t index) const {
+  Shape shape;
+  for (const SymInt &declared : result_meta(index).sizes) {
+    std::optional<Dim> known = scope->size(declared);
+    if (!known) fail("expected a size that earlier sizes determine, got ", declared.expression);
+    shape.push_back(*known);
+  }
+  return shape;
 }
 
 bool Call::needs(size_t index) const {

@@ -68,6 +68,8 @@ public:
   const TensorMeta &first_meta() const;
   const TensorMeta &result_meta(size_t index = 0) const;
   DType result_type(size_t index = 0) const { return result_meta(index).dtype(); }
+  /// Throws if a size is not known before the result is. A rule for a view must not use it.
+  Shape declared_shape(size_t index = 0) const;
   size_t result_count() const { return node_->outputs.size(); }
   /// Whether anything reads this result. If not, a rule may leave it out, or give a null tensor.
   bool needs(size_t index) const;
@@ -146,6 +148,8 @@ std::vector<Rule> rearrange_rules();
 std::vector<Rule> recurrent_rules();
 std::vector<Rule> reduce_rules();
 std::vector<Rule> resize_rules();
+std::vector<Rule> selecting_rules();
+std::vector<Rule> slicing_rules();
 std::vector<Rule> sorting_rules();
 std::vector<Rule> view_rules();
 

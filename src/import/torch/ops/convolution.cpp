@@ -6,7 +6,8 @@ namespace {
 
 /// The input may lack its batch axis.
 Results convolved(Call &n, bool is_transposed) {
-  DType dtype = n.result_type();
+  n.ignore({"benchmark", "deterministic", "cudnn_enabled", "allow_tf32"});
+  DType dtype = is_transposed && is_integer(n.result_type()) ? DType::float64 : n.result_type();
   Tensor x = n.converted("input", dtype), weight = n.converted("weight", dtype),
          bias = n.converted("bias", dtype);
   int64_t spatial = weight.rank() - 2, groups = n.integer("groups", 1);
@@ -29,17 +30,41 @@ Results convolved(Call &n, bool is_transposed) {
 Results import_conv(Call &n) { return convolved(n, n.flag("transposed")); }
 Results import_conv_transpose(Call &n) { return convolved(n, true); }
 
+/// The data is [time, batch, channels], and the weights are [kernel, in, out].
+Results import_conv_tbc(Call &n) {
+  Tensor x = transpose(n.input(), {1, 0, 2});
+  Tensor y = conv(x, n.input("weight"), n.input("bias"),
+                  {.pads = Shape(2, n.size("pad", 0)), .layout = "NHWC", .weight_layout = "HWIO"});
+  return transpose(y, {1, 0, 2});
+}
+
+Results import_deform_conv(Call &n) {
+  Tensor mask = n.input("mask");
+  Shape side{n.size("pad_h"), n.size("pad_w")};
+  return deform_conv(n.input("input"), n.input("weight"), n.input("offset"), n.input("bias"),
+                     n.flag("use_mask") ? mask : Tensor(),
+                     {{n.integer("stride_h"), n.integer("stride_w")},
+                      joined(side, side),
+                      {n.integer("dilation_h"), n.integer("dilation_w")},
+                      n.integer("groups"),
+                      n.integer("offset_groups")});
+}
+
 } // namespace
 
 std::vector<Rule> convolution_rules() {
   return {
+      {"aten._convolution", import_conv},
+      {"aten._convolution_mode", import_conv},
       {"aten.conv1d", import_conv},
       {"aten.conv2d", import_conv},
       {"aten.conv3d", import_conv},
+      {"aten.conv_tbc", import_conv_tbc},
       {"aten.conv_transpose1d", import_conv_transpose},
       {"aten.conv_transpose2d", import_conv_transpose},
       {"aten.conv_transpose3d", import_conv_transpose},
       {"aten.convolution", import_conv},
+      {"torchvision.deform_conv2d", import_deform_conv},
   };
 }
 

@@ -1,5 +1,8 @@
-// Views, and the ops that give a view where they can: reshapes, permutations, slices and casts.
+// Views, and the ops that give a view where they can: reshapes, permutations and casts.
 #include "import/torch/rules.h"
+
+#include "import/common/indexing.h"
+#include "support/dtype/element.h"
 
 namespace sartor::torch {
 namespace {
@@ -18,6 +21,7 @@ Results import_detach(Call &n) {
 }
 
 Results import_reshape(Call &n) {
+  n.ignore({"stride"});
   return reshape(n.input(), n.sizes(n.has("shape") ? "shape" : "size"));
 }
 Results import_reshape_as(Call &n) { return reshape(n.input(), n.input("other").shape()); }
@@ -35,8 +39,7 @@ Results import_unflatten(Call &n) {
     *inferred = 1;
     *inferred = x.dim(axis) / element_count(sizes);
   }
-  return reshape(
-      x, joined(sublist(x.shape(), 0, axis), sizes, sublist(x.shape(), axis + 1, x.rank())));
+  return reshape(x, with_axes_replaced(x.shape(), axis, axis + 1, sizes));
 }
 
 /// PyTorch keeps an axis whose size is not 1, and takes a symbolic size not to be.
@@ -73,6 +76,20 @@ Ints permute_order(Call &n) {
 Ints transpose_order(Call &n) {
   return swapping(n.input().rank(), n.integer("dim0"), n.integer("dim1"));
 }
+Ints swapaxes_order(Call &n) {
+  return swapping(n.input().rank(), n.integer("axis0"), n.integer("axis1"));
+}
+Ints movedim_order(Call &n) {
+  int64_t rank = n.input().rank();
+  Ints sources = n.integers("source"), places = n.integers("destination"), order(rank, -1);
+  if (rank == 0) return {};
+  expect_length("destination", places, std::ssize(sources));
+  for (size_t i = 0; i < sources.size(); ++i)
+    order[normalize_axis(places[i], rank)] = normalize_axis(sources[i], rank);
+  for (int64_t axis = 0; axis < rank; ++axis)
+    if (!contains(order, axis)) *std::ranges::find(order, -1) = axis;
+  return order;
+}
 Ints matrix_order(Call &n) { return swapping(n.input().rank(), -2, -1); }
 Ints reversed_order(Call &n) {
   Ints order = axis_range(0, n.input().rank());
@@ -87,105 +104,63 @@ Rule permuting(std::string_view op) {
       [](Call &n, const Tensor &part) { return transpose(part, inverse_permutation(Order(n))); }};
 }
 
-/// What a view shows of one axis.
-struct AxisWindow {
-  int64_t axis;
-  Dim start, end;
-  int64_t step = 1;
-  bool drops_axis = false;
-};
-
-AxisWindow slice_window(Call &n) {
-  return {n.axis("dim", n.input().rank()), n.size("start", 0), n.size("end", INT64_MAX),
-          n.integer("step", 1)};
+/// A permutation that also conjugates.
+template <Ints (*Order)(Call &)>
+Rule conjugating(std::string_view op) {
+  static constexpr auto flipped = [](const Tensor &x, const Ints &order) {
+    return transpose(is_complex(x.dtype()) ? conjugate(x) : x, order);
+  };
+  return {op, [](Call &n) -> Results { return flipped(n.input(), Order(n)); }, Sharing::view,
+          [](Call &n, const Tensor &part) { return flipped(part, Order(n)); }};
 }
 
-/// `length` entries from `start`, which counts from the end if it is negative.
-AxisWindow checked_window(Call &n, const Dim &start, const Dim &length) {
-  int64_t axis = n.axis("dim", n.input().rank());
-  Dim size = n.input().dim(axis);
-  Dim first =
-      start +
-      size *
-          apply_to_numbers(n.graph, "lt", {Value::of_integer(start), Value::of_integer(0)}).integer;
-  add_check(n.graph,
-            {Relation::at_most, 0 - size, start, "expected an index of {} or more, got {}"});
-  add_check(n.graph, {Relation::at_most, first + length, size,
-                      "the end of the indices ({}) must be within the size ({})"});
-  return {axis, first, first + length};
+DType unsigned_of_size(int64_t bytes) {
+  return bytes == 1   ? DType::uint8
+         : bytes == 2 ? DType::uint16
+         : bytes == 4 ? DType::uint32
+                      : DType::uint64;
 }
 
-AxisWindow narrow_window(Call &n) { return checked_window(n, n.size("start"), n.size("length")); }
-
-AxisWindow select_window(Call &n) {
-  AxisWindow window = checked_window(n, n.size("index"), 1);
-  window.drops_axis = true;
-  return window;
-}
-
-template <AxisWindow (*Window)(Call &)>
-Results read_window(Call &n) {
-  AxisWindow window = Window(n);
-  Tensor part = slice(n.input(), {window.start}, {window.end}, {window.axis}, {window.step});
-  if (!window.drops_axis) return part;
-  return reshape(part, joined(sublist(part.shape(), 0, window.axis),
-                              sublist(part.shape(), window.axis + 1, part.rank())));
-}
-
-template <AxisWindow (*Window)(Call &)>
-Tensor update_window(Call &n, const Tensor &part) {
-  AxisWindow window = Window(n);
-  return slice_update(n.input(), window.drops_axis ? expand_dims(part, window.axis) : part,
-                      {window.start}, {window.end}, {window.axis}, {window.step});
-}
-
-template <AxisWindow (*Window)(Call &)>
-Results scatter_into_window(Call &n) {
-  return update_window<Window>(n, n.converted("src", n.result_type()));
-}
-
-template <AxisWindow (*Window)(Call &)>
-Rule slicing(std::string_view op) {
-  return {op, read_window<Window>, Sharing::view, update_window<Window>};
-}
-
-/// The graph fixes the number of parts. The last takes what is left.
-Results split_by_size(Call &n, int64_t axis, const Dim &size) {
-  Tensor x = n.input();
-  Shape sizes(std::max<size_t>(n.result_count(), 1) - 1, size);
-  sizes.push_back(x.dim(axis) - size * sizes.size());
-  return split(x, 0, axis, sizes);
-}
-
-Results import_split(Call &n) {
-  int64_t axis = n.axis("dim", n.input().rank());
-  const char *name = n.has("split_sizes") ? "split_sizes" : "split_size";
-  if (n.value(name).kind == Value::Kind::list) return split(n.input(), 0, axis, n.sizes(name));
-  return split_by_size(n, axis, n.size(name));
-}
-
-Results import_chunk(Call &n) {
-  int64_t axis = n.axis("dim", n.input().rank()), chunks = n.integer("chunks");
-  return split_by_size(n, axis, (n.input().dim(axis) + chunks - 1) / chunks);
-}
-
-Results import_unbind(Call &n) {
-  int64_t axis = n.axis("dim", n.input().rank());
-  if (n.result_count() == 0) return {};
-  Tensors parts = split(n.input(), 0, axis, Shape(n.result_count(), 1));
-  for (Tensor &part : parts) part = squeeze(part, axis);
-  return parts;
+/// The little-endian bytes of `x` as another type. The last axis grows or shrinks to hold them.
+Tensor bytes_as(const Tensor &x, DType dtype) {
+  if (x.dtype() == dtype) return x;
+  if (is_complex(x.dtype())) {
+    Tensor pairs = interleave({at_least_vector(real(x)), at_least_vector(imag(x))}, -1);
+    Tensor y = bytes_as(pairs, dtype);
+    return x.rank() == 0 ? reshape(y, {}) : y;
+  }
+  if (is_complex(dtype)) {
+    Tensor pairs = bytes_as(at_least_vector(x), DType::float32);
+    Tensor real_part = slice(pairs, {0}, {unbounded_size}, {-1}, {2});
+    Tensor y = complex(real_part, slice(pairs, {1}, {unbounded_size}, {-1}, {2}));
+    return x.rank() == 0 ? reshape(y, {}) : y;
+  }
+  auto from = static_cast<int64_t>(dtype_size(x.dtype())),
+       to = static_cast<int64_t>(dtype_size(dtype));
+  if (from == to) return bit_cast(x, dtype);
+  int64_t narrow = std::min(from, to), parts = std::max(from, to) / narrow;
+  Tensor shifts = astype(iota(graph_of(x), parts) * (8 * narrow), unsigned_of_size(narrow * parts));
+  Tensor bits = bit_cast(x, unsigned_of_size(from));
+  if (from > to) {
+    Tensor pieces = astype(right_shift(expand_dims(bits, -1), shifts), unsigned_of_size(to));
+    return bit_cast(flatten(pieces, -2, -1), dtype);
+  }
+  Shape grouped = with_axes_replaced(x.shape(), x.rank() - 1, x.rank(), {x.dim(-1) / parts, parts});
+  return bit_cast(sum(left_shift(astype(reshape(bits, grouped), shifts.dtype()), shifts), -1),
+                  dtype);
 }
 
 } // namespace
 
 std::vector<Rule> view_rules() {
   return {
+      {"aten._reshape_alias", import_reshape, Sharing::reshape},
+      {"aten._reshape_copy", import_reshape},
       {"aten._to_copy", unchanged},
       {"aten._unsafe_view", import_reshape, Sharing::reshape},
+      conjugating<matrix_order>("aten.adjoint"),
       {"aten.alias", unchanged, Sharing::reshape},
       {"aten.broadcast_to", import_expand, Sharing::view},
-      {"aten.chunk", import_chunk, Sharing::view},
       {"aten.clone", unchanged},
       {"aten.contiguous", unchanged, Sharing::if_possible},
       {"aten.copy",
@@ -198,30 +173,33 @@ std::vector<Rule> view_rules() {
        [](Call &n) -> Results { return broadcast_to(n.input(), n.input("other").shape()); },
        Sharing::view},
       {"aten.flatten", import_flatten, Sharing::if_possible},
+      {"aten.lift", unchanged},
       {"aten.lift_fresh", unchanged, Sharing::reshape},
+      conjugating<matrix_order>("aten.mH"),
       permuting<matrix_order>("aten.mT"),
-      slicing<narrow_window>("aten.narrow"),
+      conjugating<reversed_order>("aten.matrix_H"),
+      permuting<movedim_order>("aten.moveaxis"),
+      permuting<movedim_order>("aten.movedim"),
       permuting<reversed_order>("aten.numpy_T"),
       permuting<permute_order>("aten.permute"),
+      {"aten.ravel", [](Call &n) -> Results { return flatten(n.input()); }, Sharing::if_possible},
       {"aten.reshape", import_reshape, Sharing::if_possible},
       {"aten.reshape_as", import_reshape_as, Sharing::if_possible},
-      slicing<select_window>("aten.select"),
-      {"aten.select_scatter", scatter_into_window<select_window>},
-      slicing<slice_window>("aten.slice"),
-      {"aten.slice_scatter", scatter_into_window<slice_window>},
-      {"aten.split", import_split, Sharing::view},
-      {"aten.split_with_sizes", import_split, Sharing::view},
       {"aten.squeeze", import_squeeze, Sharing::reshape},
+      permuting<swapaxes_order>("aten.swapaxes"),
+      permuting<transpose_order>("aten.swapdims"),
       permuting<reversed_order>("aten.t"),
       {"aten.to", import_to, Sharing::if_possible},
       permuting<transpose_order>("aten.transpose"),
       {"aten.type_as", import_to, Sharing::if_possible},
-      {"aten.unbind", import_unbind, Sharing::view},
       {"aten.unflatten", import_unflatten, Sharing::reshape},
       {"aten.unsqueeze",
        [](Call &n) -> Results { return expand_dims(n.input(), n.integer("dim")); },
        Sharing::reshape},
       {"aten.view", import_reshape, Sharing::reshape},
+      {"aten.view.dtype", [](Call &n) -> Results { return bytes_as(n.input(), n.result_type()); },
+       Sharing::view,
+       [](Call &n, const Tensor &part) { return bytes_as(part, n.input().dtype()); }},
       {"aten.view_as", import_reshape_as, Sharing::reshape},
   };
 }
