@@ -54,6 +54,8 @@ def test_an_error_names_the_users_line():
 def test_other_pytorch_files_get_the_line_that_exports_them(kind, tmp_path):
     module, path = torch.nn.Linear(2, 2), tmp_path / "model.pt"
     if kind == "script":
+        if not hasattr(torch.jit, "script"):
+            pytest.skip("this PyTorch has no TorchScript")
         torch.jit.script(module).save(path)
     else:
         torch.save(module if kind == "module" else module.state_dict(), path)
