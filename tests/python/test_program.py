@@ -171,3 +171,28 @@ def test_several_threads_run_one_program_at_mixed_shapes():
 def test_the_demo_names_all_four_shapes():
     output = subprocess.check_output([sys.executable, ROOT / "examples/shapes/demo.py"], text=True)
     assert re.findall(r"(\w+) \d+\.\d%", output) == ["circle", "square", "triangle", "cross"]
+
+
+def test_tiny_outputs_outlive_their_neighbours_and_later_runs():
+    graph = sartor.Graph()
+    x = graph.input("x", [20])
+    for length in range(21):
+        graph.output(f"y{length}", x[:length] + length)
+    program = sartor.compile(graph)
+    x = np.arange(20, dtype=np.float32)
+    kept = [program.run({"x": x * length})[f"y{length}"] for length in range(21)]
+    del program
+    for length, y in enumerate(kept):
+        np.testing.assert_array_equal(y, x[:length] * length + length)
+
+
+@pytest.mark.parametrize("layout", ["RGB", "BGR"])
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+def test_pixels_become_planes(layout, channels):
+    graph = sartor.Graph()
+    graph.output("y", -graph.input("x", [1, 3, 7, 23]))
+    graph.describe("x", sartor.PortDetails(image=layout))
+    pixels = np.random.default_rng(0).integers(0, 256, (7, 23, channels), np.uint8)
+    order = [0, 0, 0] if channels < 3 else ["RGB".index(colour) for colour in layout]
+    expected = pixels.transpose(2, 0, 1)[None, order].astype(np.float32)
+    np.testing.assert_array_equal(sartor.compile(graph).run({"x": pixels})["y"], -expected)

@@ -13,8 +13,6 @@
 namespace sartor {
 namespace {
 
-// How far ahead prefetching looks, past launches without weights such as norms and attention.
-constexpr uint32_t max_steps_ahead = 4;
 // The most weights that each thread fetches ahead into the shared cache.
 constexpr int64_t max_shared_fetch_bytes = 512 << 10;
 
@@ -76,7 +74,7 @@ struct KernelCall {
 } // namespace
 
 Executor::Executor(LoadedPlan &loaded, const std::vector<Port> &outputs)
-    : loaded_(loaded), plan_(loaded.plan), sizes_(plan_),
+    : loaded_(loaded), plan_(loaded.plan), steps_(decode_steps(plan_, loaded.image)), sizes_(plan_),
       stream_(loaded.device_plan ? loaded.device_plan->make_stream() : nullptr),
       buffers_(plan_, sizes_, outputs, loaded.constants, loaded.guarded_side,
                loaded.guarded_side ? nullptr : stream_.get()) {}
@@ -95,9 +93,16 @@ void Executor::run(std::span<const InputValue> inputs, const Symbols &symbols,
   team_.enter(loaded_.pool->get());
   runner_ = TileRunnerOverride::current();
   if (!runner_) runner_ = &team_;
+  calls_directly_ = runner_ == &team_ && !loaded_.observer && !loaded_.guarded_side;
   if (!buffers_.begin_run(inputs, outputs)) return;
   StandardFloatMode float_mode;
-  execute(*plan_.steps());
+  std::span<const DecodedStep> steps = steps_;
+  if (int first = plan_.overwriting_step(); first >= 0 && first < std::ssize(steps)) {
+    execute(steps.first(first));
+    begin_overwriting();
+    steps = steps.subspan(first);
+  }
+  execute(steps);
   if (stream_) stream_->wait(false);
   buffers_.hand_over_outputs();
 }
@@ -110,52 +115,52 @@ void Executor::prepare(const Symbols &symbols) {
   is_prepared_ = true;
 }
 
-void Executor::execute(const Steps &steps) {
-  for (uint32_t position = 0; position < steps.size(); ++position) {
-    const plan::Step *step = steps.Get(position);
-    if (&steps == plan_.steps() && std::cmp_equal(position, plan_.overwriting_step()))
-      begin_overwriting();
-    upcoming_ = next_with_weights(steps, position);
-    if (step->allocates())
-      for (int buffer : *step->allocates()) buffers_.allocate(buffer);
-    act(*step);
-    if (step->releases())
-      for (int buffer : *step->releases()) buffers_.release(buffer);
+void Executor::execute(std::span<const DecodedStep> steps) {
+  for (const DecodedStep &step : steps) {
+    for (int buffer : step.allocates) buffers_.allocate(buffer);
+    if (step.kernel)
+      launch(step);
+    else
+      act(step);
+    for (int buffer : step.releases) buffers_.release(buffer);
   }
 }
 
-const plan::Launch *Executor::next_with_weights(const Steps &steps, uint32_t position) {
-  for (uint32_t next = position + 1; next < std::min(steps.size(), position + max_steps_ahead + 2);
-       ++next) {
-    const plan::Launch *launch = steps.Get(next)->action_as_Launch();
-    // Stop at any step that is not a launch, since it may change the sizes of later steps.
-    if (!launch || launch->weights() >= 0) return launch;
+void Executor::act(const DecodedStep &decoded) {
+  const plan::Step &step = *decoded.stored;
+  if (!decoded.is_on_cpu) return dispatch(*step.action_as_Launch());
+  if (decoded.action != plan::Action::Check && decoded.action != plan::Action::Copy)
+    await_results();
+  switch (decoded.action) {
+  case plan::Action::Check: return check(*step.action_as_Check());
+  case plan::Action::Copy: {
+    const plan::Copy &both = *step.action_as_Copy();
+    return copy(both.source(), both.target());
   }
-  return nullptr;
-}
-
-void Executor::act(const plan::Step &step) {
-  if (step.device() != plan::Device::Cpu) return dispatch(*step.action_as_Launch());
-  if (const plan::Check *requirement = step.action_as_Check()) return check(*requirement);
-  if (const plan::Copy *both = step.action_as_Copy()) return copy(both->source(), both->target());
-  await_results();
-  if (const plan::Launch *kernel = step.action_as_Launch()) return launch(*kernel);
-  if (const plan::Preserve *part = step.action_as_Preserve())
-    return part->indices() ? preserve_entries(*part)
-                           : preserve(*part, 0, sizes_[part->offset_size()]);
-  if (const plan::Extend *longer = step.action_as_Extend())
-    return buffers_.extend(longer->buffer(), sizes_[longer->bytes_size()]);
-  if (const plan::Bind *symbols = step.action_as_Bind())
-    return in_context(symbols->source_loc()->string_view(), [&] { bind(*symbols); });
-  if (const plan::RuntimeOp *runtime_op = step.action_as_RuntimeOp())
-    return in_context(runtime_op->source_loc()->string_view(), [&] { call(*runtime_op); });
-  if (const plan::Branch *branch = step.action_as_Branch())
-    return execute(is_true(branch->flag()) ? *branch->when_true() : *branch->when_false());
-  const plan::Loop *loop = step.action_as_Loop();
-  if (!loop) fail("the plan has the unknown step ", static_cast<int>(step.action_type()));
-  for (execute(*loop->condition()); is_true(loop->flag()); execute(*loop->condition())) {
-    execute(*loop->body());
-    poll_interrupt();
+  case plan::Action::Preserve: {
+    const plan::Preserve &part = *step.action_as_Preserve();
+    return part.indices() ? preserve_entries(part) : preserve(part, 0, sizes_[part.offset_size()]);
+  }
+  case plan::Action::Extend: {
+    const plan::Extend &longer = *step.action_as_Extend();
+    return buffers_.extend(longer.buffer(), sizes_[longer.bytes_size()]);
+  }
+  case plan::Action::Bind: {
+    const plan::Bind &symbols = *step.action_as_Bind();
+    return in_context(symbols.source_loc()->string_view(), [&] { bind(symbols); });
+  }
+  case plan::Action::RuntimeOp: {
+    const plan::RuntimeOp &runtime_op = *step.action_as_RuntimeOp();
+    return in_context(runtime_op.source_loc()->string_view(), [&] { call(runtime_op); });
+  }
+  case plan::Action::Branch: return execute(decoded.blocks[is_true(decoded.flag) ? 0 : 1]);
+  case plan::Action::Loop:
+    for (execute(decoded.blocks[0]); is_true(decoded.flag); execute(decoded.blocks[0])) {
+      execute(decoded.blocks[1]);
+      poll_interrupt();
+    }
+    return;
+  default: fail("the plan has the unknown step ", static_cast<int>(decoded.action));
   }
 }
 
@@ -232,16 +237,17 @@ void Executor::preserve_entries(const plan::Preserve &part) {
 }
 
 void Executor::bind(const plan::Bind &bind) {
+  std::span<const int> symbols = span_of(bind.symbols());
   Ints &values = kernel_dims_;
-  values.resize(bind.symbols()->size());
-  for (size_t i = 0; i < values.size(); ++i) {
+  if (values.size() < symbols.size()) values.resize(symbols.size());
+  for (size_t i = 0; i < symbols.size(); ++i) {
     if (bind.buffer() < 0)
       values[i] = sizes_[bind.sizes()->Get(i)];
     else
       std::memcpy(&values[i], buffers_.address(bind.buffer()) + i * sizeof(int64_t),
                   sizeof(int64_t));
   }
-  for (size_t i = 0; i < values.size(); ++i) sizes_.bind(bind.symbols()->Get(i), values[i]);
+  for (size_t i = 0; i < symbols.size(); ++i) sizes_.bind(symbols[i], values[i]);
 }
 
 template <typename Work>
@@ -279,59 +285,69 @@ void Executor::call(const plan::RuntimeOp &runtime_op) {
     buffers_.list(runtime_op.results()->Get(0)->buffer()) = call.result_list;
 }
 
-std::byte *Executor::reserve_scratch(const plan::Launch &launch) {
+void Executor::reserve_scratch(int64_t bytes_per_thread) {
   // Round up to whole pages, so that one thread's hardware prefetcher stays out of the next
   // thread's scratch.
   constexpr int64_t page_bytes = 4096;
-  int64_t step = checked_add(sizes_[launch.scratch_size()], page_bytes) / page_bytes * page_bytes;
+  int64_t step = checked_add(bytes_per_thread, page_bytes) / page_bytes * page_bytes;
   if (!loaded_.guarded_side) step = std::max(step, scratch_step_);
-  std::byte *scratch = buffers_.scratch(checked_multiply(step, runner_->threads()));
+  scratch_ = buffers_.scratch(checked_multiply(step, runner_->threads()));
   scratch_step_ = step;
-  return scratch;
 }
 
 void Executor::begin_overwriting() {
   // Reserve scratch now: running out of memory is the only way that the remaining steps could fail.
-  for (uint32_t i = plan_.overwriting_step(); i < plan_.steps()->size(); ++i)
-    if (const plan::Launch *launch = plan_.steps()->Get(i)->action_as_Launch();
-        launch && sizes_[launch->tiles_size()] > 0)
-      reserve_scratch(*launch);
+  for (const DecodedStep &step : std::span(steps_).subspan(plan_.overwriting_step()))
+    if (step.kernel && sizes_[step.tiles_size] > 0) reserve_scratch(sizes_[step.scratch_size]);
   buffers_.begin_overwriting();
 }
 
-void Executor::launch(const plan::Launch &launch) {
-  if (sizes_[launch.tiles_size()] <= 0) return;
+void Executor::launch(const DecodedStep &step) {
+  await_results();
+  int64_t tiles = sizes_[step.tiles_size];
+  if (tiles <= 0) return;
+  if (kernel_buffers_.size() < step.buffers.size()) kernel_buffers_.resize(step.buffers.size());
+  if (kernel_dims_.size() < step.argument_sizes.size())
+    kernel_dims_.resize(step.argument_sizes.size());
+  for (std::byte **next = kernel_buffers_.data(); int buffer : step.buffers)
+    *next++ = buffers_.address(buffer);
+  for (int64_t *next = kernel_dims_.data(); int size : step.argument_sizes) *next++ = sizes_[size];
+  if (!calls_directly_ || step.upcoming || useful_threads(sizes_[step.cost_size]) > 1 ||
+      sizes_[step.scratch_size] >= scratch_step_)
+    return divide_and_launch(step);
+  auto *header = new (scratch_) ScratchHeader;
+  if (int32_t run_error =
+          step.kernel(kernel_buffers_.data(), kernel_dims_.data(), 0, tiles, scratch_))
+    report(step, run_error, header->run_error_value);
+}
+
+void Executor::divide_and_launch(const DecodedStep &step) {
+  const plan::Launch &launch = *step.stored->action_as_Launch();
   LaunchDivision division = divider_.divide(launch, sizes_, *runner_);
-  kernel_buffers_.clear();
-  for (int buffer : *launch.buffers()) kernel_buffers_.push_back(buffers_.address(buffer));
-  kernel_dims_.clear();
-  for (int size : *launch.argument_sizes()) kernel_dims_.push_back(sizes_[size]);
   UpcomingWeights upcoming;
-  if (upcoming_ && launch.weights() >= 0) {
-    int weights = upcoming_->weights();
-    int64_t parts = std::max<int64_t>(upcoming_->weight_parts(), 1);
+  if (step.upcoming) {
+    int weights = step.upcoming->weights();
+    int64_t parts = std::max<int64_t>(step.upcoming->weight_parts(), 1);
     upcoming = {buffers_.address(weights), parts,
                 sizes_[plan_.buffers()->Get(weights)->bytes_size()] / parts,
-                divider_.divide(*upcoming_, sizes_, *runner_)};
+                divider_.divide(*step.upcoming, sizes_, *runner_)};
   }
-  std::byte *scratch = reserve_scratch(launch);
-  KernelCall call{loaded_.image.kernel_at(plan_.kernel_offsets()->Get(launch.kernel())),
-                  kernel_buffers_.data(),
-                  kernel_dims_.data(),
-                  scratch,
-                  scratch_step_,
-                  division,
+  reserve_scratch(sizes_[step.scratch_size]);
+  KernelCall call{step.kernel, kernel_buffers_.data(), kernel_dims_.data(),
+                  scratch_,    scratch_step_,          division,
                   upcoming};
   LaunchRecord record{launch.label()->string_view(), sizes_[launch.operations_size()],
                       sizes_[launch.traffic_size()], launch.info(), &sizes_};
   observe(record,
           [&] { runner_->run_on(division.threads, division.tiles, KernelCall::run_tiles, &call); });
+  if (call.run_error != 0) report(step, call.run_error, call.run_error_value);
+}
 
-  if (call.run_error == 0) return;
-  const plan::RunError &run_error = *launch.run_errors()->Get(call.run_error - 1);
-  fail(run_error.source_loc()->str(), ": ",
-       fill_rule(run_error.rule()->str(), to_text(call.run_error_value),
-                 to_text(sizes_[run_error.limit_size()])));
+void Executor::report(const DecodedStep &launch, int32_t run_error, int64_t value) {
+  const plan::RunError &error =
+      *launch.stored->action_as_Launch()->run_errors()->Get(run_error - 1);
+  fail(error.source_loc()->str(), ": ",
+       fill_rule(error.rule()->str(), to_text(value), to_text(sizes_[error.limit_size()])));
 }
 
 } // namespace sartor

@@ -4,6 +4,7 @@
 #include "runtime/device/cpu/kernel_image.h"
 #include "runtime/device/cpu/thread_pool.h"
 #include "runtime/device/device.h"
+#include "runtime/exec/decoded_steps.h"
 #include "runtime/exec/executable.h"
 #include "runtime/exec/launch_division.h"
 #include "runtime/memory/buffers.h"
@@ -41,14 +42,11 @@ public:
   void run(std::span<const InputValue> inputs, const Symbols &symbols, OutputSink &outputs);
 
 private:
-  using Steps = flatbuffers::Vector<flatbuffers::Offset<plan::Step>>;
-
   /// Evaluates the sizes, runs the plan's initial checks and lays out the arena.
   void prepare(const Symbols &symbols);
-  void execute(const Steps &steps);
-  void act(const plan::Step &step);
-  /// The next launch that has weights to prefetch, if one follows closely; otherwise null.
-  static const plan::Launch *next_with_weights(const Steps &steps, uint32_t position);
+  void execute(std::span<const DecodedStep> steps);
+  /// Executes any step but a launch on the CPU.
+  void act(const DecodedStep &step);
   /// Waits for pending GPU results. Call it before the host reads or writes a buffer.
   void await_results();
   /// Reads the bool in the buffer `flag`.
@@ -62,15 +60,20 @@ private:
   void dispatch(const plan::Launch &launch);
   void bind(const plan::Bind &bind);
   void call(const plan::RuntimeOp &runtime_op);
-  /// Returns thread 0's scratch, and updates `scratch_step_`.
-  std::byte *reserve_scratch(const plan::Launch &launch);
+  /// Updates `scratch_` and `scratch_step_`.
+  void reserve_scratch(int64_t bytes_per_thread);
   void begin_overwriting();
-  void launch(const plan::Launch &launch);
+  void launch(const DecodedStep &step);
+  /// The general form of `launch`, with threads, prefetching and observers. The kernel's arguments
+  /// must be in place.
+  void divide_and_launch(const DecodedStep &step);
+  [[noreturn]] void report(const DecodedStep &launch, int32_t run_error, int64_t value);
   template <typename Work>
   void observe(LaunchRecord record, Work work);
 
   LoadedPlan &loaded_;
   const plan::Plan &plan_;
+  const std::vector<DecodedStep> steps_;
   ThreadTeam team_;
   /// `team_`, unless a simulation takes its place.
   TileRunner *runner_ = nullptr;
@@ -78,6 +81,10 @@ private:
   /// The distance between the threads' scratch memory. It only grows, so that a thread keeps the
   /// same addresses, and finds them in its own cache.
   int64_t scratch_step_ = 0;
+  /// Thread 0's scratch memory.
+  std::byte *scratch_ = nullptr;
+  /// Whether this run may call small kernels itself, since nothing watches its launches.
+  bool calls_directly_ = false;
   /// Whether the checks hold and the arena is laid out for the symbols that `sizes_` has.
   bool is_prepared_ = false;
   SizeValues sizes_;
@@ -86,10 +93,9 @@ private:
   std::unique_ptr<hal::Stream> stream_;
   Buffers buffers_;
 
+  /// These only grow.
   std::vector<std::byte *> kernel_buffers_;
   Ints kernel_dims_;
-  /// The launch whose weights the current one may prefetch.
-  const plan::Launch *upcoming_ = nullptr;
 };
 
 } // namespace sartor

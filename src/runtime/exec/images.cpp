@@ -1,5 +1,6 @@
 #include "runtime/exec/images.h"
 
+#include "runtime/device/cpu/machine.h"
 #include "support/dtype/element.h"
 #include "support/message.h"
 
@@ -18,19 +19,58 @@ float luma(const uint8_t *rgb) {
   return static_cast<float>(level);
 }
 
+/// The constant `Stride` lets the compiler use shuffles.
+template <int64_t Stride>
+[[gnu::always_inline]] inline void split_colours(const uint8_t *__restrict pixels, int64_t count,
+                                                 float *__restrict red, float *__restrict green,
+                                                 float *__restrict blue) {
+  for (int64_t i = 0; i < count; ++i) {
+    red[i] = pixels[i * Stride];
+    green[i] = pixels[i * Stride + 1];
+    blue[i] = pixels[i * Stride + 2];
+  }
+}
+
+/// Converts `count` pixels of RGB or RGBA into three planes.
+struct ColourSplit {
+  const uint8_t *pixels;
+  int64_t count;
+  bool has_alpha;
+  float *red, *green, *blue;
+
+  [[gnu::always_inline]] void run() const {
+    if (has_alpha) return split_colours<4>(pixels, count, red, green, blue);
+    split_colours<3>(pixels, count, red, green, blue);
+  }
+#if defined(__x86_64__)
+  // The baseline has no byte shuffle.
+  [[gnu::target("avx2")]] void run_with_avx2() const { run(); }
+#endif
+  void run_fastest() const {
+#if defined(__x86_64__)
+    if (machine_has("avx2")) return run_with_avx2();
+#endif
+    run();
+  }
+};
+
 Array planes_of(const Array &pixels, const std::string &image) {
   int64_t given = pixels.rank() == 2 ? 1 : pixels.shape()[2];
   int64_t channels = image == "grayscale" ? 1 : 3;
   Array planes = Array::empty(DType::float32, {1, channels, pixels.shape()[0], pixels.shape()[1]});
   int64_t count = planes.size() / channels;
   const uint8_t *source = pixels.values<uint8_t>().data();
-  for (int64_t channel = 0; channel < channels; ++channel) {
-    float *target = planes.values<float>().data() + channel * count;
-    int64_t first = given < 3 ? 0 : image == "BGR" ? 2 - channel : channel;
-    if (channels == 1 && given >= 3)
-      for (int64_t i = 0; i < count; ++i) target[i] = luma(source + i * given);
-    else
-      for (int64_t i = 0; i < count; ++i) target[i] = source[i * given + first];
+  float *target = planes.values<float>().data();
+  if (given < 3) {
+    for (int64_t i = 0; i < count; ++i) target[i] = source[i * given];
+    for (int64_t channel = 1; channel < channels; ++channel)
+      std::copy_n(target, count, target + channel * count);
+  } else if (channels == 1) {
+    for (int64_t i = 0; i < count; ++i) target[i] = luma(source + i * given);
+  } else {
+    ColourSplit split{source, count, given == 4, target, target + count, target + 2 * count};
+    if (image == "BGR") std::swap(split.red, split.blue);
+    split.run_fastest();
   }
   return planes;
 }

@@ -3,8 +3,6 @@
 namespace sartor {
 namespace {
 
-// With fewer cycles of work than this, another core costs more than it saves.
-constexpr int64_t min_cycles_per_thread = 2000;
 // With this many tiles each, threads finish within a few percent of each other.
 constexpr int64_t ample_tiles_per_thread = 16;
 // For `waits_for_weights`: the threads that share each panel, and the rows that each multiplies.
@@ -16,9 +14,9 @@ LaunchDivision LaunchDivider::divide(const plan::Launch &launch, SizeValues &siz
                                      TileRunner &runner) {
   LaunchDivision division{.tiles = sizes[launch.tiles_size()]};
   const plan::RowSplit *split = launch.row_split();
-  int64_t useful_threads = sizes[launch.cost_size()] / min_cycles_per_thread;
-  if (useful_threads < 2 || division.tiles < (split ? 1 : 2)) return division;
-  auto threads = static_cast<int>(std::min<int64_t>(useful_threads, runner.fair_threads()));
+  int64_t useful = useful_threads(sizes[launch.cost_size()]);
+  if (useful < 2 || division.tiles < (split ? 1 : 2)) return division;
+  auto threads = static_cast<int>(std::min<int64_t>(useful, runner.fair_threads()));
 
   if (split && threads > 1 && division.tiles < ample_tiles_per_thread * threads) {
     int64_t min_blocks = sizes[split->blocks_size()], panels = sizes[split->panels_size()];

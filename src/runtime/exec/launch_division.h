@@ -9,6 +9,13 @@
 
 namespace sartor {
 
+/// How many threads work of about `cycles` repays.
+inline int64_t useful_threads(int64_t cycles) {
+  // With fewer cycles of work than this, another core costs more than it saves.
+  constexpr int64_t min_cycles_per_thread = 2000;
+  return cycles / min_cycles_per_thread;
+}
+
 struct LaunchDivision {
   int threads = 1;
   int64_t tiles = 0;

@@ -17,7 +17,8 @@ int64_t value_of(const Symbols &symbols, std::string_view name) {
 using plan::SizeOp;
 
 SizeValues::SizeValues(const plan::Plan &plan)
-    : plan_(plan), symbols_(plan.symbols()->size()), values_(plan.sizes()->size()) {
+    : plan_(plan), expressions_(reinterpret_cast<const plan::Size *>(plan.sizes()->Data())),
+      symbols_(plan.symbols()->size()), values_(plan.sizes()->size()) {
   for (const plan::Size *size : *plan.sizes()) {
     bool is_late = size->op() == SizeOp::Symbol
                        ? is_data_symbol(plan.symbols()->Get(size->a())->string_view())
@@ -41,7 +42,7 @@ void SizeValues::bind_inputs(const Symbols &symbols) {
       symbols_[i] = value_of(symbols, name);
   ++stamp_;
   for (int i = 0; i < std::ssize(values_); ++i)
-    if (!depends_on_data(i)) values_[i] = evaluate(*plan_.sizes()->Get(i));
+    if (!depends_on_data(i)) values_[i] = evaluate(expressions_[i]);
 }
 
 void SizeValues::bind(int symbol, int64_t value) {
@@ -56,20 +57,14 @@ Bindings SizeValues::bindings() const {
   return values;
 }
 
-RunVector<int64_t> SizeValues::operator[](const flatbuffers::Vector<int> &sizes) {
+RunVector<int64_t> SizeValues::operator[](std::span<const int> sizes) {
   RunVector<int64_t> values;
   values.reserve(sizes.size());
   for (int size : sizes) values.push_back((*this)[size]);
   return values;
 }
 
-int64_t SizeValues::refresh(int size) {
-  values_[size] = evaluate(*plan_.sizes()->Get(size));
-  stamps_[size] = stamp_;
-  return values_[size];
-}
-
-int64_t SizeValues::evaluate(const plan::Size &size) {
+[[gnu::always_inline]] inline int64_t SizeValues::evaluate(const plan::Size &size) {
   if (size.op() == SizeOp::Constant) return size.a();
   if (size.op() == SizeOp::Symbol) return symbols_[size.a()];
   int64_t a = (*this)[size.a()];
@@ -83,6 +78,12 @@ int64_t SizeValues::evaluate(const plan::Size &size) {
   case SizeOp::Broadcast: return a == 1 ? b : a;
   default: fail("the plan has the unknown size operation ", static_cast<int>(size.op()));
   }
+}
+
+int64_t SizeValues::refresh(int size) {
+  values_[size] = evaluate(expressions_[size]);
+  stamps_[size] = stamp_;
+  return values_[size];
 }
 
 } // namespace sartor

@@ -24,8 +24,13 @@ public:
   /// The current value of each symbol, by name.
   Bindings bindings() const;
 
-  int64_t operator[](int size) { return stamps_[size] >= stamp_ ? values_[size] : refresh(size); }
-  RunVector<int64_t> operator[](const flatbuffers::Vector<int> &sizes);
+  [[gnu::always_inline]] int64_t operator[](int size) {
+    return stamps_[size] >= stamp_ ? values_[size] : refresh(size);
+  }
+  RunVector<int64_t> operator[](std::span<const int> sizes);
+  RunVector<int64_t> operator[](const flatbuffers::Vector<int> &sizes) {
+    return (*this)[std::span(sizes.data(), sizes.size())];
+  }
   bool depends_on_data(int size) const { return stamps_[size] != always_fresh; }
 
 private:
@@ -36,6 +41,8 @@ private:
   int64_t evaluate(const plan::Size &size);
 
   const plan::Plan &plan_;
+  /// The entries of `Plan.sizes`.
+  const plan::Size *expressions_;
   Ints symbols_;
   Ints values_;
   /// The value of `stamp_` when each size was computed. Binding a symbol advances `stamp_`, which

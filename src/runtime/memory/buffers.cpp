@@ -1,5 +1,6 @@
 #include "runtime/memory/buffers.h"
 
+#include "runtime/exec/decoded_steps.h"
 #include "support/integer.h"
 #include "support/platform/memory.h"
 
@@ -12,7 +13,17 @@ Buffers::Buffers(const plan::Plan &plan, SizeValues &sizes, const std::vector<Po
                  hal::Stream *stream)
     : plan_(plan), sizes_(sizes), guarded_side_(guarded_side), stream_(stream),
       slots_(plan.buffers()->size()), output_ports_(outputs) {
-  for (int i = 0; i < std::ssize(slots_); ++i) numbers_[declared(i).storage()].push_back(i);
+  for (int i = 0; i < std::ssize(slots_); ++i) {
+    numbers_[declared(i).storage()].push_back(i);
+    slots_[i].holds_list = declared(i).holds_list();
+    slots_[i].position = declared(i).position();
+  }
+  for (const plan::Port *port : *plan.outputs()) {
+    std::span<const int> shape = span_of(port->shape_sizes());
+    ports_.push_back(
+        {shape, port->overwrites(), port->updates(),
+         std::ranges::any_of(shape, [&](int size) { return sizes.depends_on_data(size); })});
+  }
   std::ranges::stable_sort(numbers_[Storage::Arena], {},
                            [&](int i) { return declared(i).first_use(); });
   for (int i : numbers_[Storage::Constant]) {
@@ -54,12 +65,12 @@ bool Buffers::begin_run(std::span<const InputValue> inputs, OutputSink &sink) {
   for (int i : numbers_[Storage::Output]) is_complete = announce_output(i) && is_complete;
   if (!sink.wants_run(is_complete)) return false;
   for (int i : numbers_[Storage::Output])
-    if (port_of(i).updates())
+    if (port_of(i).updates)
       begin_updating(i);
     else if (slots_[i].destination)
       back_output(i);
   for (int i : numbers_[Storage::Input]) {
-    const InputValue &value = inputs[declared(i).position()];
+    const InputValue &value = inputs[slots_[i].position];
     if (holds_list(i)) {
       slots_[i].list = List::of(value);
       continue;
@@ -77,37 +88,37 @@ bool Buffers::begin_run(std::span<const InputValue> inputs, OutputSink &sink) {
 /// Returns false for a list, or a shape that depends on data.
 bool Buffers::announce_output(int buffer) {
   if (holds_list(buffer)) return false;
-  if (port_of(buffer).overwrites() || port_of(buffer).updates()) return true;
-  const auto &sizes = *port_of(buffer).shape_sizes();
-  if (std::none_of(sizes.begin(), sizes.end(),
-                   [&](int size) { return sizes_.depends_on_data(size); })) {
+  const OutputPort &port = port_of(buffer);
+  if (port.overwrites || port.updates) return true;
+  if (!port.depends_on_data) {
     place_output(buffer);
     return true;
   }
   RunVector<int64_t> shape;
-  for (int size : sizes) shape.push_back(sizes_.depends_on_data(size) ? -1 : sizes_[size]);
-  sink_->foresee(declared(buffer).position(), shape);
+  for (int size : port.shape_sizes)
+    shape.push_back(sizes_.depends_on_data(size) ? -1 : sizes_[size]);
+  sink_->foresee(slots_[buffer].position, shape);
   return false;
 }
 
 void Buffers::place_output(int buffer) {
-  int64_t position = declared(buffer).position();
-  RunVector<int64_t> shape = sizes_[*port_of(buffer).shape_sizes()];
+  int64_t position = slots_[buffer].position;
+  RunVector<int64_t> shape = sizes_[port_of(buffer).shape_sizes];
   ArrayView unplaced(output_ports_[position].type.dtype, shape, nullptr);
   slots_[buffer].bytes = unplaced.byte_size();
-  slots_[buffer].destination = port_of(buffer).overwrites() ? sink_->overwrite(position, unplaced)
-                                                            : sink_->place(position, unplaced);
+  slots_[buffer].destination = port_of(buffer).overwrites ? sink_->overwrite(position, unplaced)
+                                                          : sink_->place(position, unplaced);
 }
 
 void Buffers::begin_overwriting() {
   for (int i : numbers_[Storage::Output])
-    if (port_of(i).overwrites()) allocate(i);
+    if (port_of(i).overwrites) allocate(i);
 }
 
 void Buffers::begin_updating(int buffer) {
   Slot &slot = slots_[buffer];
   slot.bytes = planned_bytes(buffer);
-  slot.destination = slot.address = sink_->update(declared(buffer).position());
+  slot.destination = slot.address = sink_->update(slots_[buffer].position);
   if (guarded_side_) move_to_guarded_pages(buffer);
 }
 
@@ -125,7 +136,7 @@ void Buffers::hand_over_outputs() {
   for (int i : numbers_[Storage::Output]) {
     const Slot &slot = slots_[i];
     if (holds_list(i))
-      sink_->give(declared(i).position(), slot.list, output_ports_[declared(i).position()].type);
+      sink_->give(slots_[i].position, slot.list, output_ports_[slots_[i].position].type);
     else if (!slot.destination)
       place_output(i); // The output is empty, so no step wrote it.
     else if (guarded_side_ && *slot.destination)
@@ -186,7 +197,7 @@ void Buffers::extend(int buffer, int64_t bytes) {
 
 void Buffers::release(int buffer) {
   Slot &slot = slots_[buffer];
-  slot.list = {};
+  if (slot.holds_list) slot.list = {};
   if (slot.block.memory) keep_block(buffer, std::exchange(slot.block, {}));
 }
 

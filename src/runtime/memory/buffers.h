@@ -55,7 +55,7 @@ public:
   bool is_remote(int buffer) const {
     return stream_ && declared(buffer).device() != plan::Device::Cpu;
   }
-  bool holds_list(int buffer) const { return declared(buffer).holds_list(); }
+  bool holds_list(int buffer) const { return slots_[buffer].holds_list; }
   List &list(int buffer) { return slots_[buffer].list; }
   /// Returns at least `bytes` of scratch memory, valid until the next call.
   std::byte *scratch(int64_t bytes);
@@ -72,12 +72,19 @@ private:
     List list;
     /// Set once an output is placed: the sink's memory, or null if the sink discards the output.
     std::optional<std::byte *> destination;
+    /// Copied from the plan, since each run reads them.
+    bool holds_list = false;
+    int64_t position = 0;
+  };
+  /// The fields of an output's `plan::Port` that each run reads.
+  struct OutputPort {
+    std::span<const int> shape_sizes;
+    bool overwrites, updates;
+    bool depends_on_data;
   };
 
   const plan::Buffer &declared(int buffer) const { return *plan_.buffers()->Get(buffer); }
-  const plan::Port &port_of(int output) const {
-    return *plan_.outputs()->Get(declared(output).position());
-  }
+  const OutputPort &port_of(int output) const { return ports_[slots_[output].position]; }
   void place_arena(bool remote);
   int64_t planned_bytes(int buffer);
   /// Replaces the buffer's memory by a heap block, without copying its contents.
@@ -97,6 +104,7 @@ private:
   std::optional<GuardedSide> guarded_side_;
   hal::Stream *stream_;
   std::vector<Slot> slots_;
+  std::vector<OutputPort> ports_;
   /// The buffer indices for each kind of storage. Arena buffers are sorted by first use.
   std::map<plan::Storage, std::vector<int>> numbers_;
 

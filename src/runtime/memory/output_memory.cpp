@@ -2,7 +2,9 @@
 
 #include "support/platform/memory.h"
 
+#include <algorithm>
 #include <atomic>
+#include <utility>
 
 namespace sartor {
 namespace {
@@ -55,6 +57,20 @@ std::shared_ptr<std::byte> OutputMemory::take(int64_t bytes) {
     if (std::shared_ptr<Spare> spare = home.lock()) spare->exchange(std::move(owned));
   });
   return {lent, lent->memory.get()};
+}
+
+std::byte *TinyOutputs::take() {
+  // An output that the caller keeps holds on to its whole block.
+  constexpr int64_t max_per_block = 8;
+  if (next_ == end_) {
+    int64_t bytes = std::clamp<int64_t>(expected_, 1, max_per_block) * max_bytes;
+    std::shared_ptr<std::byte> block = allocate_small(bytes);
+    next_ = block.get();
+    end_ = next_ + bytes;
+    block_ = std::move(block);
+  }
+  --expected_;
+  return std::exchange(next_, next_ + max_bytes);
 }
 
 } // namespace sartor

@@ -20,4 +20,23 @@ private:
   std::shared_ptr<Spare> spare_;
 };
 
+/// The allocator for the tiny outputs of one run. They share small blocks, since a call of malloc
+/// for each would cost more than computing it.
+class TinyOutputs {
+public:
+  static constexpr int64_t max_bytes = 64;
+
+  /// `count` is the most outputs that the run is expected to ask for.
+  explicit TinyOutputs(int64_t count) : expected_(count) {}
+
+  /// Returns `max_bytes` of uninitialised memory, which the present `owner()` keeps alive.
+  std::byte *take();
+  const std::shared_ptr<const void> &owner() const { return block_; }
+
+private:
+  int64_t expected_;
+  std::shared_ptr<const void> block_;
+  std::byte *next_ = nullptr, *end_ = nullptr;
+};
+
 } // namespace sartor

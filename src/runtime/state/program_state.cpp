@@ -81,19 +81,23 @@ private:
 class OwnedOutputs : public OutputSink {
 public:
   OwnedOutputs(const std::vector<Port> &ports, std::vector<OutputMemory> &memory)
-      : memory_(memory) {
+      : memory_(memory), tiny_(std::ssize(ports)) {
     memory.resize(ports.size());
     values.reserve(ports.size());
     for (const Port &port : ports) values.emplace_back(port.name, PortValue());
   }
 
   std::byte *place(int position, const ArrayView &unplaced) override {
-    std::shared_ptr<std::byte> memory = memory_[position].take(unplaced.byte_size());
+    auto hand_out = [&](std::byte *bytes, const std::shared_ptr<const void> &owner) {
+      Ints shape(unplaced.shape().begin(), unplaced.shape().end());
+      values[position].second = Array::view(unplaced.dtype(), std::move(shape), bytes, owner);
+      return bytes;
+    };
+    int64_t size = unplaced.byte_size();
+    if (size <= TinyOutputs::max_bytes) return hand_out(tiny_.take(), tiny_.owner());
+    std::shared_ptr<std::byte> memory = memory_[position].take(size);
     std::byte *bytes = memory.get();
-    Ints shape(unplaced.shape().begin(), unplaced.shape().end());
-    values[position].second =
-        Array::view(unplaced.dtype(), std::move(shape), bytes, std::move(memory));
-    return bytes;
+    return hand_out(bytes, std::move(memory));
   }
   void give(int position, const List &list, const TensorType &type) override {
     values[position].second = list.to_port(type);
@@ -103,6 +107,7 @@ public:
 
 private:
   std::vector<OutputMemory> &memory_;
+  TinyOutputs tiny_;
 };
 
 /// Stops a plan before its first step, once it has checked the sizes of the inputs.
