@@ -58,6 +58,16 @@ def test_top_k_of_many_rows_and_of_one(dtype, length, counts):
     np.testing.assert_array_equal(singles, orders[True][:, : counts[-1]])
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int8", "int64"])
+@pytest.mark.parametrize("length", [1, 5, 32])
+def test_the_first_few_of_many_short_rows(dtype, length):
+    x = hard_rows(dtype, 1001 * length).reshape(-1, length)
+    options = [(k, largest) for k in range(1, min(length, 5) + 1) for largest in (False, True)]
+    results = run(lambda x: [s.top_k(x, k, largest=largest)[1] for k, largest in options], x)
+    for (k, largest), result in zip(options, results, strict=True):
+        np.testing.assert_array_equal(result, stable_order(x, largest)[:, :k])
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int16", "uint64"])
 def test_threads_share_the_sort_of_one_row(dtype):
     x = hard_rows(dtype, 40_001)

@@ -24,6 +24,16 @@ std::array<T, block_columns> best_of_columns(const std::byte *block, int64_t dep
   return bests;
 }
 
+/// Inserts `key` into the sorted `leaders` without a branch, and drops the last of them.
+template <typename Key>
+[[gnu::always_inline]] inline void insert_leader(std::span<Key> leaders, Key key) {
+  for (Key &leader : leaders) {
+    Key better = key < leader ? key : leader;
+    key = key < leader ? leader : key;
+    leader = better;
+  }
+}
+
 /// The key that sorting would put at `place`. Overwrites as many keys of `spare`.
 template <typename Key>
 Key key_ranked_at(std::span<const Key> keys, int64_t place, Key *spare) {
@@ -33,13 +43,47 @@ Key key_ranked_at(std::span<const Key> keys, int64_t place, Key *spare) {
     return spare[place];
   }
   leaders.fill(~Key{0});
-  for (Key key : keys)
-    for (int64_t i = 0; i <= place; ++i) {
-      Key better = std::min(leaders[i], key);
-      key = std::max(leaders[i], key);
-      leaders[i] = better;
-    }
+  for (Key key : keys) insert_leader(std::span(leaders).first(place + 1), key);
   return leaders[place];
+}
+
+/// Makes entries of `count` elements, `step` apart. Their positions begin at `first`, and count
+/// from the element `start` of `x`.
+template <typename Entry>
+void read_entries(const ArrayView &x, bool descending, int64_t start, int64_t first, int64_t step,
+                  int64_t count, Entry *target) {
+  with_keyed_type<Entry>(x.dtype(), [&]<typename T>(T) {
+    const std::byte *row = x.bytes() + start * sizeof(T);
+    bool flips = descending;
+    for (int64_t i = 0, position = first, end = count, stride = step; i < end; ++i) {
+      auto element = static_cast<T>(load_unaligned<StoredAs<T>>(row, position));
+      target[i] = make_entry<Entry>(sort_key<Entry>(element, flips), position);
+      position += stride;
+    }
+  });
+}
+
+constexpr int64_t max_short_length = 32, max_short_count = 4;
+
+/// The first positions, up to `Kept`, of each of the short rows from `row` to `end`, as when a
+/// router picks experts. Many rows are read at once, and a row's leaders stay in registers.
+template <typename Entry, int Kept>
+void order_short_rows(const RuntimeOpCall &call, int64_t row, int64_t end) {
+  const ArrayView &x = call.operands[0];
+  int64_t length = x.shape().back(), count = call.arguments[0];
+  std::byte *positions = call.results[0].bytes();
+  std::array<Entry, 16 * max_short_length> entries;
+  while (row < end) {
+    int64_t size = std::min(end - row, std::ssize(entries) / length) * length;
+    read_entries(x, call.arguments[1] != 0, row * length, 0, 1, size, entries.data());
+    for (int64_t first = 0; first < size; first += length, ++row) {
+      std::array<Entry, Kept> leaders;
+      leaders.fill(~Entry{0});
+      for (int64_t i = first; i < first + length; ++i) insert_leader<Entry>(leaders, entries[i]);
+      for (int place = 0; place < Kept && place < count; ++place)
+        store_unaligned(positions, row * count + place, entry_position(leaders[place]) - first);
+    }
+  }
 }
 
 /// Finds the positions of the first `count` elements in sorted order, for one row at a time.
@@ -89,15 +133,7 @@ private:
 
   /// `start`, here and below, is the index in `x_` of the row's first element.
   void read(int64_t start, int64_t first, int64_t step, int64_t count, Entry *target) const {
-    with_keyed_type<Entry>(x_.dtype(), [&]<typename T>(T) {
-      const std::byte *row = x_.bytes() + start * sizeof(T);
-      bool descending = descending_;
-      for (int64_t i = 0, position = first, end = count, stride = step; i < end; ++i) {
-        auto element = static_cast<T>(load_unaligned<StoredAs<T>>(row, position));
-        target[i] = make_entry<Entry>(sort_key<Entry>(element, descending), position);
-        position += stride;
-      }
-    });
+    read_entries(x_, descending_, start, first, step, count, target);
   }
 
   /// NaNs are skipped, so a column of NaNs alone gets the key of the worst number.
@@ -167,6 +203,12 @@ void order_rows(RuntimeOpCall &call) {
   int64_t count = call.arguments[0];
   if (call.results[0].size() == 0) return;
   with_entry_type(x.dtype(), length, [&]<typename Entry>(Entry) {
+    if (length <= max_short_length && count <= max_short_count)
+      return call.workers.for_ranges(
+          x.size() / length, length * (count + 2), [&](int64_t first, int64_t end) {
+            (count <= 2 ? order_short_rows<Entry, 2>
+                        : order_short_rows<Entry, max_short_count>)(call, first, end);
+          });
     bool sorts_all = RowSorter<Entry>::blocks_for(length, count) == 0;
     call.workers.for_problems(
         x.size() / length, sorts_all ? length * sort_cycles : length + 4 * count * sort_cycles,
