@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from kernel_checks import check_on_every_target, methods
+from kernel_checks import check_on_every_target, methods, profile
 from support import NARROW_CPU, assert_close, make_model, node, normal, run_onnxruntime
 
 import sartor
@@ -135,3 +135,31 @@ def test_a_filter_of_one_channel_is_a_sum_of_slices(steps, tmp_path):
     runs = [{"x": normal(2, 1, *size)} for size in [(9, 8), (20, 71)]]
     assert "convolve" not in methods(model, runs[-1], tmp_path)
     check_on_every_target(model, runs, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "options", "taps"),
+    [
+        ([4, 20], {"dilations": [4, 4], "pads": [4] * 4}, 3),
+        ([5, 20], {"dilations": [4, 4], "pads": [4] * 4}, 9),
+        ([4, "width"], {"dilations": [4, 4], "pads": [4] * 4, "group": 2}, 3),
+        ([1, 1], {"pads": [1] * 4}, 1),
+        ([1, 1], {"pads": [1] * 4, "group": 32}, 1),
+        ([2, 2], {"strides": [2, 2], "pads": [1] * 4}, 4),
+        ([2, 3], {"dilations": [2, 3], "pads": [3, 0, 0, 4]}, 2),
+    ],
+)
+@pytest.mark.parametrize("is_constant", [True, False])
+def test_taps_that_read_only_padding_are_left_out(sizes, options, taps, is_constant, tmp_path):
+    weights = {"w": normal(32, 32 // options.get("group", 1), 3, 3)}
+    inputs = {"x": normal(2, 32, *[9 if size == "width" else size for size in sizes])}
+    ports = {"x": [2, 32, *sizes]}
+    if not is_constant:
+        ports, inputs = ports | {"w": list(weights["w"].shape)}, inputs | weights
+    model = make_model(
+        [node("Conv", "x w", **options)], ports, weights=weights if is_constant else {}
+    )
+    results = run_onnxruntime(model, inputs)[0].size
+    operations = max(k["gflops"] * k["median_ms"] * 1e6 for k in profile(model, inputs, tmp_path))
+    assert round(operations) == 2 * results * weights["w"].shape[1] * taps
+    check_on_every_target(model, [inputs], tmp_path)

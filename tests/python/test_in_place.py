@@ -40,6 +40,10 @@ BODIES = {
         s.slice_update(a, a[:-1], [1], [ROWS]),
         b,
     ],
+    "rows from a view of a function of themselves": lambda i, a, b, x: [
+        s.slice_update(a, (a * 2)[:-1], [1], [ROWS]),
+        set_row(b, i, s.tanh(s.take(b, i - 1, 0))),
+    ],
     "rows reversed": lambda i, a, b, x: [s.scatter(a, s.iota(x.graph, ROWS), a[::-1], 0), b],
     "added to itself": lambda i, a, b, x: [
         s.scatter(a, s.iota(x.graph, ROWS)[::-1], a, 0, "add"),

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from kernel_checks import check_on_every_target
+from kernel_checks import check_on_every_target, methods
 from support import make_model, node, normal
 
 import sartor
@@ -68,3 +68,40 @@ def test_indices_that_are_far_apart(tmp_path):
     program = sartor.compile(sartor.load(model.SerializeToString()))
     with pytest.raises(sartor.Error, match="index 500 is out of range for an axis of size 500"):
         program.run({"x": normal(3, 500), "at": np.where(rising == 55, 500, rising)})
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "uint8", "bool"])
+@pytest.mark.parametrize("count", [45, "count"])
+def test_lookups_at_int32_indices(dtype, count, tmp_path):
+    table = (np.arange(700) * 37 % 5).astype(dtype)
+    scattered = np.arange(45) * 293 % 700
+    orders = [np.arange(45) + 655, np.arange(45) - 20, np.arange(45) // 2, scattered, -scattered]
+    nodes = [node("Gather", "table indices", "picked"), node("Cast", "picked", to=1)]
+    model = make_model(nodes, {"indices": ([count], "int32")}, weights={"table": table})
+    runs = [{"indices": indices.astype(np.int32)} for indices in orders]
+    check_on_every_target(model, runs, tmp_path)
+    program = sartor.compile(sartor.load(model.SerializeToString()))
+    for place, bad in [(3, 700), (20, -701), (44, 2**31 - 1), (0, -(2**31))]:
+        indices = np.where(np.arange(45) == place, bad, scattered).astype(np.int32)
+        with pytest.raises(sartor.Error, match=f"index {bad} is out of range .* size 700"):
+            program.run({"indices": indices})
+
+
+def test_a_chain_of_lookups_is_cut_after_every_second(tmp_path):
+    nodes = []
+    for step in range(6):
+        nodes.append(node("Gather", f"table at{step}", f"found{step}"))
+        nodes.append(node("Neg", f"found{step}", f"at{step + 1}"))
+    nodes.append(node("Cast", "at6", to=1))
+    table = np.random.default_rng(0).permutation(500)
+    inputs = {"at0": np.arange(2500) * 7 % 500}
+    model = make_model(nodes, {"at0": ([2500], "int64")}, weights={"table": table})
+    assert methods(model, inputs, tmp_path) == ["loop"] * 3
+    check_on_every_target(model, [inputs], tmp_path)
+
+
+@pytest.mark.parametrize("pixels", [333, "pixels"])
+def test_threads_divide_the_long_axis_of_a_transpose(pixels, tmp_path):
+    model = make_model([node("Transpose", "x", perm=[0, 2, 1])], {"x": [3, pixels, 75]})
+    counts = [1, 64, 700] if pixels == "pixels" else [pixels]
+    check_on_every_target(model, [{"x": normal(3, n, 75)} for n in counts], tmp_path)

@@ -159,3 +159,11 @@ def test_the_profile_counts_operations_and_bytes(tmp_path):
     traffic = 4 * (30 * 50 + 50 * 70 + 30 * 70)
     assert kernel["gigabytes_per_second"] * nanoseconds == pytest.approx(traffic)
     assert kernel["share_of_peak"] > 0
+
+
+@pytest.mark.parametrize(("rows", "copies"), [(130, False), (300, True)])
+def test_a_narrow_transposed_left_operand_is_read_in_place(rows, copies, tmp_path):
+    inputs = {"a": normal(70, rows), "b": normal(70, 128)}
+    model = make_model([node("Gemm", "a b", transA=1)], {"a": [70, rows], "b": [70, 128]})
+    assert ("loop" in methods(model, inputs, tmp_path)) == copies
+    check_on_every_target(model, [inputs], tmp_path)

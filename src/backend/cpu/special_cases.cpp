@@ -6,6 +6,7 @@
 #include "passes/layout/windows.h"
 #include "runtime/ops/fft_packets.h"
 #include "support/dtype/element.h"
+#include "support/integer.h"
 #include "support/shape/polynomial.h"
 
 namespace sartor::codegen::cpu {
@@ -60,6 +61,29 @@ Replacement as_sum_of_slices(const Node &node, const ops::Convolve &op) {
   return total;
 }
 
+/// On a map that is small for the filter or its dilation, the outer taps read only padding.
+Replacement without_idle_taps(const Node &node, ops::Convolve op) {
+  if (!multiplies_plain_floats(op.x, op.weights)) return {};
+  Shape starts(op.weights.rank(), 0), sizes = op.weights.shape();
+  for (int64_t i = -1; const WindowAxis &axis : window_axes(node)) {
+    ++i;
+    std::optional<Ints> known = to_static({axis.input, axis.output, axis.before});
+    if (!known) continue;
+    int64_t input = (*known)[0], output = (*known)[1], before = (*known)[2];
+    int64_t unreached = std::max<int64_t>(before - (output - 1) * axis.stride, 0);
+    // The padding that remains must not be negative.
+    int64_t first = std::min(ceil_divide(unreached, axis.dilation), before / axis.dilation);
+    int64_t end = std::min(axis.kernel, ceil_divide(before + input, axis.dilation));
+    if (output == 0 || before < 0 || first >= end) continue;
+    starts[i + 2] = first;
+    sizes[i + 2] = end - first;
+    op.before[i] = before - first * axis.dilation;
+  }
+  if (sizes == op.weights.shape()) return {};
+  return convolve(op.x, slice_view(op.weights, starts, sizes, Ints(sizes.size(), 1)), op.groups,
+                  op.strides, op.dilations, op.before, op.output);
+}
+
 /// A lookup in an `iota` only checks and wraps its indices. A table of broadcast zeros checks them
 /// too, and need not be written first.
 Replacement without_table(const ops::Take &op) {
@@ -105,7 +129,10 @@ Replacement as_real_transform(const ops::SliceView &kept) {
 void rewrite_special_cases(const Graph &graph) {
   rewrite(graph, [](const Node &node) {
     if (auto op = node.as<ops::BatchMatmul>()) return as_reduction(*op);
-    if (auto op = node.as<ops::Convolve>()) return as_sum_of_slices(node, *op);
+    if (auto op = node.as<ops::Convolve>()) {
+      Replacement slices = as_sum_of_slices(node, *op);
+      return slices.tensors ? slices : without_idle_taps(node, *op);
+    }
     if (auto op = node.as<ops::Take>()) return without_table(*op);
     auto slice = node.as<ops::SliceView>();
     return slice ? as_real_transform(*slice) : Replacement();

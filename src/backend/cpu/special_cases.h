@@ -9,6 +9,7 @@ namespace sartor::codegen::cpu {
 /// vector
 ///   times constant weights stays a matmul, since those are packed when compiling.
 /// - A convolution from one channel to one becomes a sum of slices.
+/// - A convolution loses the taps that read only padding.
 /// - A few lookups in a long `iota`, by which `gather_nd` and `scatter_nd` check indices, need no
 /// table.
 /// - `fourier_rows` gets real rows as they are, where only the first half of their spectrum is

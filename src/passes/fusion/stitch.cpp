@@ -23,11 +23,18 @@ namespace {
 // These limits bound a kernel's code size, and the depth of recursion over its ops.
 constexpr int max_region_ops = 48;
 constexpr int max_view_chain = 16;
+// Each gather of a chain waits for the one before. A short loop body lets a CPU overlap the waits
+// of several iterations.
+constexpr int max_gather_chain = 2;
 
 /// Whether to materialise a transposed left operand. Read in place, it costs a cache line for each
 /// k index of each register tile.
 bool is_worth_transposing(const ops::BatchMatmul &op) {
   constexpr int64_t min_columns = 128, min_rows = 32, min_k = 64;
+  // In a narrow operand those lines are close together, and few panels read them again.
+  constexpr int64_t max_narrow_rows = 256;
+  if (op.x2.dim(-1) == min_columns && provably_at_most(op.x1.dim(-2), max_narrow_rows))
+    return false;
   return provably_at_most(min_columns, op.x2.dim(-1)) &&
          provably_at_most(min_rows, op.x1.dim(-2)) && !provably_at_most(op.x1.dim(-1), min_k - 1);
 }
@@ -57,14 +64,18 @@ bool reads_updated_tensor(const Node &user, const Tensor &operand) {
   if (updated.is(operand)) return false;
   while (match<ops::Reshape>(updated) || match<ops::BitCast>(updated))
     updated = producer_of(updated)->operands()[0];
+  // What a view reads is in memory already, unless that is another view.
+  std::optional<Node> source = producer_of(operand);
+  std::vector<Role> fusable{Role::view};
+  if (source && role_of(*source) != Role::view)
+    fusable = {Role::view, Role::pointwise, Role::lookup};
   std::unordered_set<const void *> seen;
   for (std::vector pending{operand}; !pending.empty();) {
     Tensor x = pending.back();
     pending.pop_back();
     if (x.is(updated)) return true;
     std::optional<Node> node = producer_of(x);
-    if (node && contains(std::array{Role::view, Role::pointwise, Role::lookup}, role_of(*node)) &&
-        seen.insert(id_of(x)).second)
+    if (node && contains(fusable, role_of(*node)) && seen.insert(id_of(x)).second)
       pending = joined(std::move(pending), node->operands());
   }
   return false;
@@ -84,6 +95,10 @@ struct Placed {
   std::optional<StridedView> view = {};
   int view_depth = 0;
   Region *region = nullptr;
+  /// Whether the node is a gather, or is computed from one by elementwise ops.
+  bool follows_gather = false;
+  /// The longest chain of gathers in its region whose indices depend on the node.
+  int later_gathers = 0;
 };
 
 class Stitcher {
@@ -91,6 +106,7 @@ public:
   Stitcher(const Graph &graph, bool fuse) : fuse_(fuse) {
     collect(body_of(graph), 0);
     for (const void *id : order_) follow_view(placed_.at(id));
+    for (const void *id : order_) follow_gathers(placed_.at(id));
     for (const void *id : order_ | std::views::reverse) assign(placed_.at(id));
   }
 
@@ -168,6 +184,16 @@ private:
       placed.view.reset();
   }
 
+  void follow_gathers(Placed &placed) {
+    auto follows = [&](const Tensor &x) {
+      const Placed *source = placed_producer(x);
+      return source && source->follows_gather;
+    };
+    placed.follows_gather = role_of(placed.node) == Role::pointwise
+                                ? std::ranges::any_of(placed.node.operands(), follows)
+                                : placed.node.is<ops::Take>();
+  }
+
   void assign(Placed &placed) {
     Role role = role_of(placed.node);
     if (role == Role::outside || placed.region || placed.view) return;
@@ -201,15 +227,19 @@ private:
     Role role = role_of(placed.node);
     Tensor result = placed.node.result();
     Region *region = nullptr;
+    int later_gathers = 0;
     for (const Node &node : users_of(result)) {
       if (!can_compute(node, result)) return false;
       const Placed &user = placed_.at(node.id());
       if (user.block != placed.block || (region && region != user.region)) return false;
       region = user.region;
+      later_gathers = std::max(later_gathers, user.later_gathers + (node.is<ops::Take>() ? 1 : 0));
     }
+    if (placed.follows_gather && later_gathers >= max_gather_chain) return false;
     if (!region || region->ops >= max_region_ops || role == Role::concat_like ||
         (is_fusion_root(role) && region->has_fusion_root))
       return false;
+    placed.later_gathers = later_gathers;
     enter(placed, *region);
     return true;
   }

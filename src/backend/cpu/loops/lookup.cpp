@@ -3,11 +3,10 @@
 #include "backend/cpu/loops/shuffles.h"
 #include "backend/cpu/loops/strided.h"
 #include "support/dtype/element.h"
+#include "support/shape/polynomial.h"
 
 namespace sartor::codegen::cpu {
 namespace {
-
-Dim magnitude_of(const Dim &stride) { return Dim::max(stride, 0 - stride); }
 
 /// Whether any index is negative or too large. The sign bit shows that without comparing 64-bit
 /// lanes.
@@ -19,7 +18,7 @@ Value any_unusual(const Value &indices, const Value &limit) {
 
 Value checked_index(Kernel &kernel, const Value &given, const SourceLoc &source_loc,
                     const Dim &size) {
-  Value limit = kernel.code.size(size);
+  Value limit = convert(kernel.code.size(size), given.dtype);
   auto mended = [&] {
     Value from_end = given + limit;
     Value index = select(given < 0, from_end, given);
@@ -45,25 +44,30 @@ bool is_counting(const Region &region, const Tensor &table) {
 
 Value Lookup::emit(const Position &position, const Lanes &lanes, const Value &computed) const {
   Code &code = kernel.code;
-  Value given = convert(computed ? computed : load(indices, position, lanes), DType::int64);
+  Dim stride = lanes.stride_in(table.view);
+  bool reads_one_row = entry_stride == 1 && stride == 0;
+  Value given = computed ? computed : load(indices, position, lanes);
+  // int32 indices take half the registers, where no offset can overflow them.
+  if (given.dtype != DType::int32 || given.lanes == 0 || counts || !reads_one_row ||
+      !provably_at_most(entries, INT32_MAX))
+    given = convert(given, DType::int64);
   if (computed && given.lanes > 0 && lanes.mask) given = select(lanes.mask, given, 0);
   auto entry = [&] { return checked_index(kernel, given, source_loc, entries); };
   if (counts) return entry();
   Pointer first = table.base + position.offset_in(code, table.view);
-  Dim stride = lanes.stride_in(table.view);
   if (given.lanes == 0) return load_lanes(first + entry() * code.size(entry_stride), stride, lanes);
-  if (entry_stride != 1 || stride != 0) {
+  if (!reads_one_row) {
     Value offsets = entry() * code.size(entry_stride);
     offsets = offsets + code.lane_numbers(lanes.width) * code.size(stride);
-    Dim reach = entries * magnitude_of(entry_stride) + lanes.width * magnitude_of(stride);
-    return gather_within(first, offsets, reach, lanes.mask);
+    return load_each(first, offsets, lanes.mask);
   }
 
   auto picked = [&] { return Values{pick_from_row(first, entry(), entries, lanes.mask)}; };
   if (lanes.mask || computed) return picked()[0];
   // Fast path for consecutive indices, which make up most of a row that is padded by a gather.
   Value start = convert(load(indices, position, {no_axis, 1}), DType::int64);
-  Value follows = equal_to(given - code.lane_numbers(lanes.width), start);
+  Value follows =
+      equal_to(given - code.lane_numbers(lanes.width, given.dtype), convert(start, given.dtype));
   Value is_run = equal_to(any_lane(equal_to(follows, false)), false);
   is_run = is_run & is_within(start, code.size(Dim::max(entries - lanes.width + 1, 0)));
   // Indices that are far apart are in memory already, and a load for each beats a gather.
@@ -80,7 +84,8 @@ Value Lookup::emit(const Position &position, const Lanes &lanes, const Value &co
   auto spread = [&] {
     Value span = index_at(lanes.width - 1) - start + 2 * lanes.width;
     Value is_close = is_within(span, code.size(int64_t{4} * lanes.width));
-    return code.branch(is_close | any_unusual(given, code.size(entries)), picked, one_by_one);
+    return code.branch(is_close | any_unusual(given, convert(code.size(entries), given.dtype)),
+                       picked, one_by_one);
   };
   return code.branch(is_run, [&] { return Values{(first + start).load(lanes.width)}; }, spread)[0];
 }

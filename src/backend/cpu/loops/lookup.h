@@ -5,8 +5,9 @@
 
 namespace sartor::codegen::cpu {
 
-/// Returns the int64 index `given`, a scalar or a vector, plus `size` where it is negative. An
-/// index outside [-size, size) fails the run, and is replaced by 0 so that the kernel can continue.
+/// Returns the index `given`, a scalar or a vector, plus `size` where it is negative. An index
+/// outside [-size, size) fails the run, and is replaced by 0 so that the kernel can continue.
+/// `given` is int64, or int32 if that holds `size`.
 Value checked_index(Kernel &kernel, const Value &given, const SourceLoc &source_loc,
                     const Dim &size);
 

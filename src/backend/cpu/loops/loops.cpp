@@ -14,6 +14,9 @@ namespace {
 
 // Long rows are cut into work items of this many elements, so that threads can share a row.
 constexpr int64_t tile_elements = 2048;
+// Where a vector costs this many cycles, as with several gathers, smaller work items repay their
+// setup, and give threads more equal shares.
+constexpr int64_t costly_vector_cycles = 48, costly_tile_elements = 1024;
 // The block in which an operand is transposed. Both sizes are whole vectors on every target.
 constexpr int64_t patch_rows = 32;
 constexpr int64_t patch_columns = 64;
@@ -61,17 +64,23 @@ public:
 
   void generate() {
     bool transposes = std::ranges::any_of(scratch_, &Pointer::handle);
-    int64_t length = transposes ? patch_columns : tile_elements;
-    Dim height = transposes ? patch_rows : Dim::max(tile_elements / Dim::max(columns_.size, 1), 1);
+    int64_t elements = cost_ >= costly_vector_cycles ? costly_tile_elements : tile_elements;
+    int64_t length = transposes ? patch_columns : elements;
+    Dim height = transposes ? patch_rows : Dim::max(elements / Dim::max(columns_.size, 1), 1);
     if (joins_rows_) height = patch_columns / columns_.size * patch_rows;
     if (is_tiny(rows_)) height = rows_.size;
     Dim parts = ceil_divide(columns_.size, length);
     Dim blocks = ceil_divide(rows_.size, height);
     Dim vectors = total_size(outer_) * rows_.size * ceil_divide(columns_.size, width_);
+    // Threads divide the longer axis of a transpose, such as the pixels and not the channels. The
+    // kernels before and after it mostly do too, so the data stays in each thread's cache.
+    bool shares_columns = transposes && !joins_rows_ && rows_.size.is_constant() &&
+                          !provably_at_most(columns_.size, rows_.size);
 
     auto run_tile = [&](const Value &tile) {
-      auto [rest, part] = split_index(tile, parts);
-      auto [number, block] = split_index(rest, blocks);
+      auto [rest, inner] = split_index(tile, shares_columns ? blocks : parts);
+      auto [number, outer] = split_index(rest, shares_columns ? parts : blocks);
+      const Value &block = shares_columns ? inner : outer, &part = shares_columns ? outer : inner;
       Span rows = Span::whole(kernel_.code, rows_);
       if (blocks != 1) {
         rows.begin = block * kernel_.code.size(height);

@@ -1,5 +1,6 @@
 #include "backend/cpu/loops/strided.h"
 
+#include "backend/cpu/loops/shuffles.h"
 #include "support/shape/polynomial.h"
 #include "support/shape/shape.h"
 
@@ -91,11 +92,12 @@ void store_interleaved(const Pointer &first, const Values &vectors) {
   }
 }
 
-Value gather_within(const Pointer &first, const Value &offsets, const Dim &extent,
-                    const Value &mask) {
-  return by_offset_size(
-      *first.code, extent, [&] { return first.gather(convert(offsets, DType::int32), mask); },
-      [&] { return first.gather(offsets, mask); });
+Value load_each(const Pointer &first, const Value &offsets, const Value &mask) {
+  Value safe = mask ? select(mask, offsets, 0) : offsets;
+  Values elements;
+  for (int i = 0; i < safe.lanes; ++i)
+    elements.push_back(splat((first + convert(lane(safe, i), DType::int64)).load(), 1));
+  return concatenated(elements);
 }
 
 Value pick_from_row(const Pointer &first, const Value &offsets, const Dim &extent,
@@ -103,8 +105,7 @@ Value pick_from_row(const Pointer &first, const Value &offsets, const Dim &exten
   Code &code = *first.code;
   int width = offsets.lanes;
   // x86 permutes 32-bit lanes in one instruction. With four lanes or fewer, loads are as fast.
-  if (dtype_size(first.dtype) != 4 || width <= 4)
-    return gather_within(first, offsets, extent, mask);
+  if (dtype_size(first.dtype) != 4 || width <= 4) return load_each(first, offsets, mask);
   auto narrow = [&] {
     Value places = convert(offsets, DType::int32);
     Value last_start = convert(code.size(Dim::max(extent - 2 * width, 0)), DType::int32);
@@ -127,9 +128,9 @@ Value pick_from_row(const Pointer &first, const Value &offsets, const Dim &exten
     };
     return code.branch(
         any_lane((near | (2 * width - 1 - near)) < 0),
-        [&] { return Values{first.gather(places, mask)}; }, from_window)[0];
+        [&] { return Values{load_each(first, places, mask)}; }, from_window)[0];
   };
-  return by_offset_size(code, extent, narrow, [&] { return first.gather(offsets, mask); });
+  return by_offset_size(code, extent, narrow, [&] { return load_each(first, offsets, mask); });
 }
 
 } // namespace sartor::codegen::cpu

@@ -22,11 +22,10 @@ void store_near(const Pointer &first, int64_t stride, const Value &vector, const
 /// Stores the first lane of each vector, then the second lane of each, and so on.
 void store_interleaved(const Pointer &first, const Values &vectors);
 
-/// Gathers the elements at int64 `offsets`, whose magnitudes must be below `extent`. Uses 32-bit
-/// offsets if `extent` allows.
-Value gather_within(const Pointer &first, const Value &offsets, const Dim &extent,
-                    const Value &mask);
-/// Like `gather_within`, for offsets in [0, extent) into a row that is readable throughout. Where
+/// Gathers the elements at integer `offsets` with a scalar load for each, which beats a gather
+/// instruction on many CPUs. Lanes that `mask` leaves off read the element at `first`.
+Value load_each(const Pointer &first, const Value &offsets, const Value &mask);
+/// Like `load_each`, for offsets in [0, extent) into a row that is readable throughout. Where
 /// they lie within two vectors, it may use two loads and permutations instead.
 Value pick_from_row(const Pointer &first, const Value &offsets, const Dim &extent,
                     const Value &mask);

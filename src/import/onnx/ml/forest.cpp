@@ -10,7 +10,7 @@ namespace {
 using TreeTest = TreeNode::Test;
 
 /// The number of tree levels that are unrolled. Deeper trees loop until every row is at a leaf.
-constexpr int64_t max_unrolled_levels = 12, levels_per_iteration = 4;
+constexpr int64_t max_unrolled_levels = 16, levels_per_iteration = 4;
 
 /// The nodes that the roots reach, each after both of its children.
 Ints children_first(const Forest &forest) {
@@ -85,17 +85,18 @@ public:
     }
   }
 
-  /// Gives a function from the [trees, rows] slots of one level to those of the next. `columns` is
-  /// [features, rows].
-  std::function<Tensor(const Tensor &)> stepper(const Tensor &columns) const {
-    Graph graph = graph_of(columns);
+  /// Gives a function from the [trees, rows] slots of one level to those of the next.
+  std::function<Tensor(const Tensor &)> stepper(const Tensor &x) const {
+    Graph graph = graph_of(x);
     Tensor words = constant(graph, converted(Array::from(words_), index_type));
-    Tensor thresholds = constant(graph, converted(Array::from(thresholds_), columns.dtype()));
+    Tensor thresholds = constant(graph, converted(Array::from(thresholds_), x.dtype()));
+    Tensor values = reshape(x, {element_count(x.shape())});
+    Tensor row_starts = iota(graph, x.dim(0)) * x.dim(1);
     return [=, this](const Tensor &slots) {
       Tensor word = take(words, slots, 0);
       Tensor feature =
           bitwise_and(right_shift(word, outcome_bits_), (int64_t{1} << feature_bits_) - 1);
-      Tensor value = take_along_axis(columns, feature, 0);
+      Tensor value = take(values, astype(feature, DType::int64) + row_starts, 0);
       Tensor is_second = takes_second(value, take(thresholds, slots, 0), word);
       Tensor first = right_shift(word, outcome_bits_ + feature_bits_);
       return first + astype(is_second, index_type);
@@ -148,7 +149,7 @@ private:
 
 Tensor descend(const ForestTables &tables, const Tensor &x, Tensor slots, int64_t depth) {
   using Tensors = std::vector<Tensor>;
-  auto step = tables.stepper(transpose(x));
+  auto step = tables.stepper(x);
   if (depth <= max_unrolled_levels) {
     for (int64_t level = 0; level < depth; ++level) slots = step(slots);
     return slots;
