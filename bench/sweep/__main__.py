@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 from sweep.families import CASES
+from sweep.interfaces import COMMANDS, LIBRARIES, through
 from sweep.measure import MIN_RATIO, Measurement, excess_growth, measure
 
 SCALES = {"small": 1, "large": 10}
@@ -20,8 +21,25 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="sweep", description=__doc__)
     parser.add_argument("filters", nargs="*", help="time only the names that hold one of these")
     parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument(
+        "--through",
+        choices=LIBRARIES + COMMANDS,
+        help="run the cases that are written for Python through this interface, where it can",
+    )
     parser.add_argument("--list", action="store_true", help="print the names, and time nothing")
     return parser.parse_args()
+
+
+def measure_case(name: str, arguments: argparse.Namespace, folder: Path) -> list[Measurement]:
+    """One for each of `SCALES`, or none if the chosen interface cannot run the case."""
+    found = []
+    for n in SCALES.values():
+        problem = CASES[name](n)
+        moved = through(arguments.through, problem) if arguments.through else problem
+        if not moved:
+            return []
+        found.append(measure(moved, arguments.threads, folder))
+    return found
 
 
 def table_row(name: str, small: Measurement, large: Measurement) -> str:
@@ -54,13 +72,13 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for name in names:
             try:
-                small, large = (
-                    measure(CASES[name](n), arguments.threads, Path(folder))
-                    for n in SCALES.values()
-                )
+                both = measure_case(name, arguments, Path(folder))
             except Exception as error:  # Each engine has its own types of error.
                 wrong.append(f"{name}: {error}")
                 continue
+            if not both:
+                continue
+            small, large = both
             print(table_row(name, small, large), flush=True)
             measured |= {f"{name} (small)": small, f"{name} (large)": large}
             if excess := excess_growth(small, large, SCALES["large"]):

@@ -6,17 +6,18 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import sartor
-from sweep.problems import Problem, Runner, open_session
+from sweep.problems import Problem, Runner, open_session, run_once
 
 BIN = Path(__file__).parents[2] / "build" / "bin"
 ROUND_SECONDS = 0.012
+LIBRARIES, COMMANDS = ("c++", "c"), ("sartor", "sartor-run")
 
 # ONNX Runtime has no command of its own, so this script stands for one.
 PEER_COMMAND = """
@@ -35,6 +36,16 @@ class Engine:
     """The outputs of a run. It is called once, before any round."""
     time_round: Callable[[], float]
     """The median seconds of a run, over one short round."""
+
+
+def through(interface: str, problem: Problem) -> Problem | None:
+    """A problem for Python, moved to another interface. None if that cannot express it."""
+    if problem.interface != "python" or problem.needs_python or problem.drive is not run_once:
+        return None
+    # Only ONNX Runtime has a peer that is a process of its own.
+    if interface in COMMANDS and not problem.model:
+        return None
+    return replace(problem, interface=interface)
 
 
 def median_seconds(run: Callable[[], object]) -> float:
@@ -105,17 +116,20 @@ def open_engines(problem: Problem, threads: int, folder: Path) -> Iterator[tuple
         ours = in_process(problem.drive(program, problem.inputs))
         yield ours, in_process(problem.open_peer(threads))
         return
-    assert problem.model
     model, package = folder / "model.onnx", folder / "model.sartor"
     inputs, outputs = folder / "inputs.npz", folder / "outputs.npz"
-    model.write_bytes(problem.model)
     program.save(package)
     np.savez(inputs, allow_pickle=False, **problem.inputs)
-    if problem.interface in ("c++", "c"):
+    if problem.interface in LIBRARIES:
         arguments = [BIN / "bench_calls", problem.interface, package, inputs, outputs, threads]
         with native_caller(arguments, outputs) as ours:
-            yield ours, bound_peer(problem.model, problem, threads)
+            if problem.model:
+                yield ours, bound_peer(problem.model, problem, threads)
+            else:
+                yield ours, in_process(problem.open_peer(threads))
         return
+    assert problem.model
+    model.write_bytes(problem.model)
     start: dict[str, list[object]] = {
         "sartor": [BIN / "sartor", "run", model],
         "sartor-run": [BIN / "sartor-run", package],

@@ -35,6 +35,8 @@ class Problem:
     interface: str = "python"
     tolerance: float = 1e-4
     """The largest error, as a share of the largest result."""
+    needs_python: bool = False
+    """Whether it keeps state between runs, or has inputs that only Python passes as they are."""
 
 
 Case = Callable[[int], Problem]

@@ -98,7 +98,8 @@ def loading(n: int) -> Problem:
 
 def strided(n: int) -> Problem:
     problem = node("Relu", MATRIX)(n)
-    return onnx_problem(problem.model or b"", {"x0": np.asfortranarray(problem.inputs["x0"])})
+    inputs = {"x0": np.asfortranarray(problem.inputs["x0"])}
+    return replace(onnx_problem(problem.model or b"", inputs), needs_python=True)
 
 
 EVERYWHERE: dict[str, Case] = {

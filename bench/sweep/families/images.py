@@ -49,7 +49,7 @@ def image_input(n: int) -> Problem:
     graph = sartor.Graph()
     graph.output("y", -graph.input("x", [1, 3, 48 * n, 640]))
     graph.describe("x", sartor.PortDetails(image="RGB"))
-    return replace(problem, graph=graph)
+    return replace(problem, graph=graph, needs_python=True)
 
 
 CASES: dict[str, Case] = {

@@ -47,7 +47,7 @@ def variable_problem(ours: Any, theirs: Any, start: Arrays, inputs: Arrays) -> P
 
         return run
 
-    return Problem(graph, inputs, open_peer)
+    return Problem(graph, inputs, open_peer, needs_python=True)
 
 
 def adam(n: int) -> Problem:
