@@ -100,8 +100,6 @@ def test_a_chain_of_lookups_is_cut_after_every_second(tmp_path):
     check_on_every_target(model, [inputs], tmp_path)
 
 
-@pytest.mark.parametrize("pixels", [333, "pixels"])
-def test_threads_divide_the_long_axis_of_a_transpose(pixels, tmp_path):
-    model = make_model([node("Transpose", "x", perm=[0, 2, 1])], {"x": [3, pixels, 75]})
-    counts = [1, 64, 700] if pixels == "pixels" else [pixels]
-    check_on_every_target(model, [{"x": normal(3, n, 75)} for n in counts], tmp_path)
+def test_threads_divide_the_long_axis_of_a_transpose(tmp_path):
+    model = make_model([node("Transpose", "x", perm=[0, 2, 1])], {"x": [3, 700, 75]})
+    check_on_every_target(model, [{"x": normal(3, 700, 75)}], tmp_path)

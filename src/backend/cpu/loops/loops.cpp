@@ -7,6 +7,7 @@
 #include "support/integer.h"
 #include "support/shape/polynomial.h"
 
+#include <bit>
 #include <deque>
 
 namespace sartor::codegen::cpu {
@@ -22,6 +23,9 @@ constexpr int64_t patch_rows = 32;
 constexpr int64_t patch_columns = 64;
 constexpr int64_t patch_size = patch_rows * patch_columns;
 constexpr int64_t min_paired_vectors = 4;
+constexpr int64_t min_long_ratio = 8;
+// A scatter instruction, which writes a cache line for each lane.
+constexpr int scatter_cycles = 48;
 
 /// One value that a loop computes, and where it goes.
 struct LoopStage {
@@ -60,6 +64,9 @@ public:
                              ? kernel_.add_scratch(patch_size + width_, operand.base.dtype)
                              : Pointer());
     if (takes_pairs()) width_ *= 2;
+    if (columns_.axis != no_axis && target_.strides[columns_.axis] != 1 &&
+        !is_near_for_stores(target_.strides[columns_.axis], width_))
+      cost_ += scatter_cycles;
   }
 
   void generate() {
@@ -69,13 +76,15 @@ public:
     Dim height = transposes ? patch_rows : Dim::max(elements / Dim::max(columns_.size, 1), 1);
     if (joins_rows_) height = patch_columns / columns_.size * patch_rows;
     if (is_tiny(rows_)) height = rows_.size;
+    if (is_tiny(rows_) && rows_.size != 1 && !transposes && elements == costly_tile_elements)
+      length = elements / static_cast<int64_t>(std::bit_ceil<uint64_t>(rows_.size.value()));
     Dim parts = ceil_divide(columns_.size, length);
     Dim blocks = ceil_divide(rows_.size, height);
     Dim vectors = total_size(outer_) * rows_.size * ceil_divide(columns_.size, width_);
-    // Threads divide the longer axis of a transpose, such as the pixels and not the channels. The
+    // Threads divide a transpose's much longer axis, such as the pixels and not the channels. The
     // kernels before and after it mostly do too, so the data stays in each thread's cache.
-    bool shares_columns = transposes && !joins_rows_ && rows_.size.is_constant() &&
-                          !provably_at_most(columns_.size, rows_.size);
+    bool shares_columns =
+        transposes && !joins_rows_ && provably_at_most(rows_.size * min_long_ratio, columns_.size);
 
     auto run_tile = [&](const Value &tile) {
       auto [rest, inner] = split_index(tile, shares_columns ? blocks : parts);
