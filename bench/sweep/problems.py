@@ -36,7 +36,7 @@ class Problem:
     tolerance: float = 1e-4
     """The largest error, as a share of the largest result."""
     needs_python: bool = False
-    """Whether it keeps state between runs, or has inputs that only Python passes as they are."""
+    """Whether it times Python itself, keeps state between runs, or has inputs that need it."""
 
 
 Case = Callable[[int], Problem]

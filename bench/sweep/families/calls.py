@@ -112,7 +112,9 @@ EVERYWHERE: dict[str, Case] = {
 
 CASES: dict[str, Case] = {
     **{
-        f"{name}, in {language}": with_options(case, interface=language.lower())
+        f"{name}, in {language}": with_options(
+            case, interface=language.lower(), needs_python=language == "Python"
+        )
         for language in ("Python", "C++", "C")
         for name, case in EVERYWHERE.items()
     },
