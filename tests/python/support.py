@@ -106,13 +106,14 @@ def compile_package(model, cpu, folder):
     sartor.compile(graph, cpu=cpu).save(folder / "model.sartor")
 
 
-def run_emulated(folder, inputs):
+def run_emulated(folder, inputs, *options):
     """Runs the aarch64 code of model.sartor, and gives its first output."""
     command = ["qemu-aarch64", BUILD / "aarch64/bin/sartor-run", folder / "model.sartor", "--json"]
     for i, (name, array) in enumerate(inputs.items()):
         np.save(folder / f"input{i}.npy", array)
         command += ["-i", f"{name}={folder}/input{i}.npy"]
-    report = subprocess.check_output([*command, "-o", folder / "outputs"], env=without_preload())
+    command += [*options, "-o", folder / "outputs"]
+    report = subprocess.check_output(command, env=without_preload())
     return np.load(folder / f"outputs/{json.loads(report)['outputs'][0]['name']}.npy")
 
 

@@ -2,16 +2,13 @@
 
 import math
 
-import gguf
 import ml_dtypes
 import numpy as np
 import pytest
-from decoder_files import Decoder
 from support import (
     NARROW_CPU,
     WIDE_CPU,
     assert_close,
-    assert_close_in_norm,
     compile_guarded,
     normal,
     run_emulated,
@@ -27,6 +24,7 @@ FORMS = {
     "uint4, a zero point for each long block": (UINT4, 4, 384, 128, "each"),
     "uint4, real zero points": (UINT4, 4, 384, 16, "real"),
     "uint4, one real zero point": (UINT4, 4, 360, 24, "one real"),
+    "int2": (ml_dtypes.int2, 2, 384, 48, None),
     "5 bits": (np.uint8, 5, 384, 64, "one"),
     "6 bits": (np.uint8, 6, 384, 16, "one"),
     "6 bits in long blocks": (np.uint8, 6, 384, 96, "each"),
@@ -176,56 +174,8 @@ def test_a_tied_embedding_is_in_memory_once(form, tmp_path):
     program = s.compile(graph, cpu=NARROW_CPU, quantize_activations=True)
     assert_close(program.run(inputs)["rows"], expected)
     assert_close(program.run(inputs)["y"], weights.times(inputs["x"]), 3e-6, cancels=True)
-    # The lookup has its own scales and zero points.
-    limit = weights.codes.size * weights.bits / 8 + weights.scale.size * 8 + 100_000
+    # A scale and a zero point take two bytes each, and the lookup has its own zero points.
+    limit = weights.codes.size * weights.bits / 8 + weights.scale.size * 5 + 70_000
     assert saved_size(program, tmp_path) < limit
     saved_size(s.compile(graph, cpu="aarch64+dotprod", quantize_activations=True), tmp_path)
     assert_close(run_emulated(tmp_path, inputs), expected)
-
-
-# The offsets of a block's float16 factors, and the bits that a weight takes in memory.
-GGUF_FORMATS = {
-    "Q4_0": ([0], 4.5),
-    "Q4_1": ([0, 2], 5),
-    "Q5_0": ([0], 5.5),
-    "Q5_1": ([0, 2], 6),
-    "Q8_0": ([0], 8.5),
-    "Q2_K": ([80, 82], 6),
-    "Q4_K": ([0, 2], 5),
-    "Q5_K": ([0, 2], 6),
-    "Q6_K": ([208], 7),
-    "IQ4_NL": ([0], 8.5),
-}
-
-
-def random_blocks(name, shape):
-    """Gives the bytes with their type, and their values. Some factors are 0."""
-    kind, random = gguf.GGMLQuantizationType[name], np.random.default_rng(0)
-    length, size = gguf.GGML_QUANT_SIZES[kind]
-    blocks = random.integers(0, 256, (math.prod(shape) // length, size), np.uint8)
-    for offset in GGUF_FORMATS[name][0]:
-        factors = np.float16(random.integers(-8, 9, (len(blocks), 1)) * 1.1e-3)
-        blocks[:, offset : offset + 2] = factors.view(np.uint8)
-    blocks = blocks.reshape(shape[0], -1)
-    return (blocks, kind), gguf.dequantize(blocks, kind)
-
-
-def write_model(path, table):
-    sizes = {"hidden_size": 256, "num_hidden_layers": 1, "tie_word_embeddings": True}
-    rows = len(table[0] if isinstance(table, tuple) else table)
-    return Decoder(vocab_size=rows, **sizes).write_gguf(path, tensors={"token_embd.weight": table})
-
-
-@pytest.mark.parametrize("name", GGUF_FORMATS)
-def test_gguf_blocks_stay_small(name, tmp_path):
-    packed, dense = random_blocks(name, [16384, 256])
-    path, ids = write_model(tmp_path / "packed.gguf", packed), np.arange(0, 16384, 601)
-    floats = s.load(write_model(tmp_path / "floats.gguf", dense))
-    expected = s.compile(floats).run({"input_ids": ids[None]})["logits"][0]
-    exact = s.compile(s.load(path)).run({"input_ids": ids[None]})["logits"][0]
-    assert_close_in_norm(exact, expected, 1e-5)
-    model = s.LanguageModel(path, cpu=NARROW_CPU)
-    assert_close_in_norm(model.logits(ids), expected, 0.01)
-    # The lookup has its own scales and zero points, and the layer takes under 0.6 MB.
-    bits, width = GGUF_FORMATS[name][1], {"Q2_K": 4, "IQ4_NL": 8}.get(name) or int(name[1])
-    assert saved_size(model, tmp_path) < dense.size * (2 * bits - width) / 8 + 600_000

@@ -1,5 +1,6 @@
 #include "backend/cpu/fusion_groups.h"
 
+#include "backend/cpu/gemm/compressed/int8_gemm.h"
 #include "backend/cpu/gemm/compressed/weights.h"
 #include "backend/cpu/gemm/tiling.h"
 #include "passes/fusion/roles.h"
@@ -171,7 +172,7 @@ private:
       if (user.id() == first.stitched.id() || !free_.contains(user.id())) continue;
       Region other(user);
       if (Tensor operand = projected_operand(other);
-          operand && operand.is(data) && matmul_types(other) == matmul_types(first))
+          operand && operand.is(data) && has_same_tiles(other, first))
         stages.push_back(user);
     }
     return stages;
@@ -229,8 +230,15 @@ private:
     return stages;
   }
 
-  static std::vector<TensorType> matmul_types(const Region &region) {
-    return types_of(sublist(region.fusion_root().operands(), 0, 2));
+  /// Whether two projections of one tensor get the same micro-kernel and the same work items.
+  static bool has_same_tiles(const Region &a, const Region &b) {
+    auto traits_of = [](const Region &region) {
+      std::vector<TensorType> types = types_of(sublist(region.fusion_root().operands(), 0, 2));
+      std::optional<NestedLoad> load = dequantization_of(region.fusion_root(), 1);
+      if (load && load->minimum) types[1].dtype = load->x.dtype();
+      return std::pair{types, load && suits_int8_gemm(*load)};
+    };
+    return traits_of(a) == traits_of(b);
   }
 
   const Target &target_;

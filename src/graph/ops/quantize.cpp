@@ -262,7 +262,7 @@ Tensor DequantizeLoad::decompose() const {
     Tensor groups = truncate_divide(iota(graph_of(x), columns), table_columns);
     Tensor starts = minimum(groups, table.dim(0) - 1) * table.dim(1);
     Tensor entries = reshape(table, {-1});
-    steps = take(entries, astype(x, DType::int64) + starts, 0);
+    steps = astype(take(entries, astype(x, DType::int64) + starts, 0), dtype);
   } else {
     steps = by_blocks(astype(x, dtype), zero_point, std::minus());
   }

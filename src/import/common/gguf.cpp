@@ -51,21 +51,37 @@ Tensor half_from_bits(const Tensor &bits) {
   return astype(bit_cast(astype(bits, DType::uint16), DType::float16), DType::float32);
 }
 
-/// A format's result: floats, or integers with a scale for each equal share of a row. Those stay
-/// apart, so that kernels can take them as compressed weights.
+/// A scale or a minimum for each equal share of a row.
+struct ShareFactors {
+  ShareFactors(Tensor floats = {}) : floats(std::move(floats)) {}
+  /// Each is (its code - `zero_point`) times the row's one `scale`.
+  ShareFactors(Tensor scale, const Tensor &codes, DType dtype, int zero_point = 0)
+      : floats(std::move(scale)), codes(astype(codes, dtype)), zero_point(zero_point) {}
+
+  Tensor flat() const {
+    return codes ? scaled(astype(codes, DType::int32) - zero_point, floats) : floats;
+  }
+
+  Tensor floats, codes;
+  int zero_point = 0;
+};
+
+/// A format's result: floats, or integers with scales. Those stay apart, so that kernels can take
+/// them as compressed weights.
 struct Decoded {
   Decoded(Tensor floats) : values(std::move(floats)) {}
-  Decoded(const Tensor &codes, DType dtype, Tensor scales, Tensor offsets = {})
-      : values(astype(codes, dtype)), scales(std::move(scales)), offsets(std::move(offsets)) {}
+  Decoded(const Tensor &codes, DType dtype, ShareFactors scales, ShareFactors minimums = {})
+      : values(astype(codes, dtype)), scales(std::move(scales)), minimums(std::move(minimums)) {}
 
-  /// `offsets` is optional, has the shape of `scales`, and is added after them.
-  Tensor values, scales, offsets;
+  Tensor values;
+  /// `minimums` is optional, and is subtracted after the scales.
+  ShareFactors scales, minimums;
   /// Subtracted from unsigned `values`. The compiler stores those in as few bits as they use.
   int zero_point = 0;
 };
 
-Decoded centred_at(int zero_point, const Tensor &codes, const Tensor &scales) {
-  Decoded decoded(codes, DType::uint8, scales);
+Decoded centred_at(int zero_point, const Tensor &codes, DType dtype, const ShareFactors &scales) {
+  Decoded decoded(codes, dtype, scales);
   decoded.zero_point = zero_point;
   return decoded;
 }
@@ -95,10 +111,6 @@ struct Blocks {
     Tensor values = fields(columns(data, offset, count * bits / 8), bits, 8 / bits, run);
     return astype(values, DType::int32);
   }
-  /// Scales by the float16 at `offset`.
-  Tensor times_half(const Tensor &values, int64_t offset = 0) const {
-    return scaled(values, half(offset));
-  }
   /// Integers that `dtype` holds, whose scale is the float16 at `offset`.
   Decoded by_half(const Tensor &codes, DType dtype, int64_t offset = 0) const {
     return {codes, dtype, half(offset)};
@@ -112,30 +124,27 @@ Tensor five_bit_codes(const Blocks &b, int64_t offset) {
 
 Decoded q5_0(const Blocks &b) {
   Tensor codes = five_bit_codes(b, 2);
-  return centred_at(16, codes, b.half(0));
+  return centred_at(16, codes, DType::uint8, b.half(0));
 }
 
 Decoded affine(const Blocks &b, const Tensor &codes, DType dtype) {
-  return {codes, dtype, b.half(0), b.half(2)};
-}
-
-/// codes * (d * scales) - m * minimums, where the float16 d lies at `offset`, and m after it.
-Decoded with_minimums(const Blocks &b, const Tensor &codes, DType dtype, const Tensor &scales,
-                      const Tensor &minimums, int64_t offset) {
-  return {codes, dtype, b.times_half(scales, offset), negative(b.times_half(minimums, offset + 2))};
+  return {codes, dtype, b.half(0), negative(b.half(2))};
 }
 
 Decoded q2_k(const Blocks &b) {
   Tensor both = b.bytes(0, 16);
-  std::array parts{b.codes(16, 256, 2, 32), bit_field(both, 0, 4), bit_field(both, 4, 4)};
-  return with_minimums(b, parts[0], DType::uint4, parts[1], parts[2], 80);
+  return {b.codes(16, 256, 2, 32),
+          DType::uint2,
+          {b.half(80), bit_field(both, 0, 4), DType::uint4},
+          {b.half(82), bit_field(both, 4, 4), DType::uint4}};
 }
 
 Decoded q3_k(const Blocks &b) {
   Tensor high = b.codes(0, 256, 1, 32);
-  Tensor codes = stacked(b.codes(32, 256, 2, 32), 2, high) - 4;
+  Tensor codes = stacked(b.codes(32, 256, 2, 32), 2, high);
   Tensor low = b.codes(96, 16, 4, 8);
-  return {codes, DType::int4, b.times_half(stacked(low, 4, b.codes(104, 16, 2, 4)) - 32, 108)};
+  return centred_at(4, codes, DType::uint4,
+                    {b.half(108), stacked(low, 4, b.codes(104, 16, 2, 4)), DType::uint8, 32});
 }
 
 /// Q4_K and Q5_K keep eight 6-bit scales and as many minimums in twelve bytes. The last four of
@@ -146,8 +155,10 @@ Decoded with_six_bit_scales(const Blocks &b, const Tensor &codes, DType dtype) {
     Tensor low = bit_field(b.bytes(12, 4), nibble, 4);
     return concatenate({bit_field(first, 0, 6), stacked(low, 4, bit_field(first, 6, 2))}, 1);
   };
-  Tensor scales = unpack(4, 0);
-  return with_minimums(b, codes, dtype, scales, unpack(8, 4), 0);
+  return {codes,
+          dtype,
+          {b.half(0), unpack(4, 0), DType::uint8},
+          {b.half(2), unpack(8, 4), DType::uint8}};
 }
 
 Decoded q5_k(const Blocks &b) {
@@ -158,7 +169,7 @@ Decoded q5_k(const Blocks &b) {
 Decoded q6_k(const Blocks &b) {
   Tensor low = b.codes(0, 256, 4, 64);
   Tensor codes = stacked(low, 4, b.codes(128, 256, 2, 32));
-  return centred_at(32, codes, b.times_half(b.signed_bytes(192, 16), 208));
+  return centred_at(32, codes, DType::uint8, {b.half(208), b.signed_bytes(192, 16), DType::int8});
 }
 
 Decoded q8_k(const Blocks &b) {
@@ -174,7 +185,7 @@ Tensor iq4_levels(const Tensor &codes) {
 
 Decoded iq4_xs(const Blocks &b) {
   Tensor high = b.codes(2, 8, 2);
-  Tensor scales = b.times_half(stacked(b.codes(4, 8, 4), 4, high) - 32);
+  ShareFactors scales{b.half(0), stacked(b.codes(4, 8, 4), 4, high), DType::uint8, 32};
   return {iq4_levels(b.codes(8, 256, 4, 16)), DType::int8, scales};
 }
 
@@ -243,7 +254,7 @@ Tensor with_parity(const Tensor &signs) {
 /// The vectors of `book`, each times d * (2 * its share of `scales` + 1) * `unit`.
 Tensor scaled_vectors(const Blocks &b, const Tensor &indices, const Codebook &book,
                       const Tensor &scales, double unit) {
-  Tensor factors = b.times_half(scales * 2 + 1) * unit;
+  Tensor factors = scaled(scales * 2 + 1, b.half(0)) * unit;
   return scaled(vectors_at(indices, book), factors);
 }
 
@@ -312,22 +323,25 @@ Tensor iq1_m(const Blocks &b) {
   return std::apply(iq1, parts);
 }
 
-Tensor rounded_to_half(const Tensor &x) {
-  return astype(astype(x, DType::float16), DType::float32);
+/// `shape`, with one entry on its last axis for each `run` of its own.
+Shape in_runs_of(Shape shape, const Dim &run) {
+  shape.back() = shape.back() / run;
+  return shape;
 }
 
-/// Replaces the offsets by real zero points, which it returns. Their magnitudes are within `limit`.
-Tensor take_zero_points(Decoded &decoded, double limit) {
-  Tensor values = decoded.values, scales = decoded.scales, offsets = decoded.offsets;
-  // Where the scale is negligible or 0, the offset takes its place, and every value is 1.
-  Tensor largest = abs(scales) * limit;
-  Tensor is_flat = greater(abs(offsets), largest);
-  Tensor divisors = where(equal(scales, 0), 1, scales);
-  Tensor zero_points = where(is_flat, 0, negative(offsets) / divisors);
-  Tensor shares = in_groups(astype(values, DType::uint8), scales.dim(1));
-  Tensor codes = as_rows(where(expand_dims(is_flat, 2), 1, shares));
-  decoded = {codes, values.dtype(), where(is_flat, offsets, scales)};
-  return zero_points;
+/// Gives a tensor of `shape`, in which each of `scales` serves `run` of the `codes`.
+Tensor dequantized_runs(const Tensor &codes, const Shape &shape, const Tensor &scales,
+                        int zero_point, int64_t run) {
+  Tensor zero;
+  if (zero_point != 0) zero = constant(graph_of(codes), Array::scalar<uint8_t>(zero_point));
+  return dequantize(reshape(codes, shape), scales, zero, -1, run);
+}
+
+Tensor nested_factors(const ShareFactors &factors, const Shape &shape) {
+  if (!factors.codes) return reshape(factors.floats, shape);
+  int64_t run = factors.codes.dim(1).value();
+  return dequantized_runs(factors.codes, shape, reshape(factors.floats, in_runs_of(shape, run)),
+                          factors.zero_point, run);
 }
 
 struct Format {
@@ -389,7 +403,7 @@ int64_t gguf_size(const std::string &format, const Ints &shape) {
 }
 
 Tensor decode_gguf(const Tensor &bytes, const std::string &format, const Ints &shape,
-                   GgufRounding rounding) {
+                   GgufScales form) {
   const Format &block = find_format(format);
   if (bytes.dtype() != DType::uint8 || bytes.rank() != 1)
     fail("expected a vector of uint8, got ", bytes.type());
@@ -397,24 +411,20 @@ Tensor decode_gguf(const Tensor &bytes, const std::string &format, const Ints &s
   if (bytes.dim(0).is_constant() && bytes.dim(0) != needed)
     fail("expected ", needed, " bytes for the shape ", shape, ", got ", bytes.dim(0));
   Decoded decoded = block.decode({reshape(bytes, {count, block.bytes})});
-  if (decoded.offsets && rounding == GgufRounding::none)
-    decoded = shifted(scaled(decoded.values, decoded.scales), decoded.offsets);
-  if (!decoded.scales) return reshape(decoded.values, to_shape(shape));
-  int64_t share = block.elements / decoded.scales.dim(1).value();
-  Shape shares = to_shape(shape);
-  shares.back() = shape.back() / share;
-  bool in_half = rounding == GgufRounding::float16;
-  Tensor zero_points;
-  if (decoded.offsets) {
-    zero_points = reshape(take_zero_points(decoded, in_half ? 65504 : 0x1p32), shares);
-    if (in_half) zero_points = rounded_to_half(zero_points);
-  } else if (decoded.zero_point != 0) {
-    zero_points = constant(graph_of(bytes), Array::scalar<uint8_t>(decoded.zero_point));
+  const auto &[values, scales, minimums, zero_point] = decoded;
+  bool is_nested = form == GgufScales::nested;
+  if (minimums.floats && !is_nested) {
+    Tensor products = scaled(values, scales.flat());
+    return reshape(by_shares<subtract>(products, minimums.flat()), to_shape(shape));
   }
-  Tensor values = reshape(decoded.values, to_shape(shape)),
-         scales = reshape(decoded.scales, shares);
-  if (in_half && share < block.elements) scales = rounded_to_half(scales);
-  return dequantize(values, scales, zero_points, -1, share);
+  if (!scales.floats) return reshape(values, to_shape(shape));
+  int64_t share = block.elements / (scales.codes ? scales.codes : scales.floats).dim(1).value();
+  Shape shares = in_runs_of(to_shape(shape), share);
+  Tensor factors = is_nested ? nested_factors(scales, shares) : reshape(scales.flat(), shares);
+  Tensor weights = dequantized_runs(values, to_shape(shape), factors, zero_point, share);
+  if (!minimums.floats) return weights;
+  Tensor grouped = reshape(weights, joined(shares, Shape{share}));
+  return reshape(grouped - expand_dims(nested_factors(minimums, shares), -1), to_shape(shape));
 }
 
 } // namespace sartor

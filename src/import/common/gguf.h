@@ -5,22 +5,20 @@
 
 namespace sartor {
 
-/// How far decoded weights may be from ggml's, so that they stay smaller in memory.
-enum class GgufRounding : uint8_t {
-  /// Not at all. The formats with minimums, such as Q4_1 and Q4_K, then give plain floats.
-  none,
-  /// Each minimum becomes the float32 zero point of a `dequantize`.
-  float32,
-  /// Those zero points, and scales that are the product of two, are rounded to float16. That moves
-  /// a
-  /// weight by about 2^-11 of its block's range.
-  float16,
+/// How the graph expresses a format's scales and minimums. The weights are the same either way.
+enum class GgufScales : uint8_t {
+  /// One `dequantize` at most, which stays compressed under any view. The formats with minimums,
+  /// such as Q4_1 and Q4_K, give plain floats.
+  flat,
+  /// As in the file: integer scales have a `dequantize` of their own, and minimums are subtracted.
+  /// A matrix then keeps its size in memory; see passes/quantized/blocked_rows.h.
+  nested,
 };
 
 /// The float32 tensor that `bytes` hold in a format such as "gguf:q4_0". `bytes` is a uint8 vector
 /// of whole blocks, and the last size of `shape` must be a multiple of the format's block length.
 Tensor decode_gguf(const Tensor &bytes, const std::string &format, const Ints &shape,
-                   GgufRounding rounding = GgufRounding::none);
+                   GgufScales form = GgufScales::flat);
 
 /// The bytes that a tensor of `shape` takes in such a format.
 int64_t gguf_size(const std::string &format, const Ints &shape);

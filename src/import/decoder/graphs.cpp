@@ -1,5 +1,6 @@
 #include "import/decoder/graphs.h"
 
+#include "graph/rules.h"
 #include "import/decoder/transformer.h"
 #include "support/dtype/sparse_array.h"
 
@@ -79,8 +80,6 @@ Graph step_graph(const Model &model, const StepSettings &settings, DType cache_d
             {Relation::at_most, keys, settings.context, "the keys ({}) must fit the context ({})"});
   add_check(graph, {Relation::at_most, slot + batch, settings.slots,
                     "the batch must end ({}) within the cache's slots ({})"});
-  // The step's int8 activations round far more than this does.
-  inputs.rounding = GgufRounding::float16;
   inputs.mask = reshape(mask, {batch, 1, 1, keys});
   inputs.offset = sizes(graph, {keys - length});
   inputs.cached = KeyValueCache(settings, cache_dtype, slot, keys);

@@ -1,5 +1,7 @@
 #include "import/decoder/transformer.h"
 
+#include "import/common/gguf.h"
+
 #include <cmath>
 
 namespace sartor::decoder {
@@ -55,7 +57,7 @@ private:
     if (format.empty() && (!is_float(data.dtype()) || dtype_size(data.dtype()) < 2))
       fail("tensor ", quote(name), ": expected floats of 16 bits or more, got ", data.dtype());
     Tensor value = constant(graph_, data);
-    if (!format.empty()) value = decode_gguf(value, format, shape, inputs_.rounding);
+    if (!format.empty()) value = decode_gguf(value, format, shape, GgufScales::nested);
     name_tensor(name, value);
     return weights_[name] = value.dtype() == DType::float32 ? value : astype(value, DType::float32);
   }

@@ -1,7 +1,6 @@
 // The one description of a decoder-only transformer, in public ops.
 #pragma once
 
-#include "import/common/gguf.h"
 #include "import/decoder/model.h"
 
 namespace sartor::decoder {
@@ -18,7 +17,6 @@ struct TransformerInputs {
   /// Optional. Takes the new keys or values of a layer, [batch, heads, length, head size], and
   /// gives all that its queries attend to. `name` is unique.
   std::function<Tensor(const std::string &name, const Tensor &fresh)> cached = nullptr;
-  GgufRounding rounding = GgufRounding::float32;
 };
 
 /// Builds the float32 logits, [batch, positions, vocabulary]. Weights keep their names and their

@@ -5,12 +5,12 @@
 #include "graph/rules.h"
 #include "passes/canonicalize/constants.h"
 #include "passes/fusion/roles.h"
+#include "passes/quantized/blocked_rows.h"
 #include "passes/quantized/lazy_weights.h"
+#include "passes/quantized/narrow_storage.h"
 #include "passes/quantized/stored_weights.h"
 #include "reference/interpreter.h"
 #include "support/integer.h"
-
-#include <numeric>
 
 namespace sartor {
 namespace {
@@ -25,38 +25,6 @@ bool is_large(const Tensor &x) {
 bool has_constant_operands(const ops::Dequantize &op) {
   return is_constant(op.x) && is_constant(op.scale) &&
          (!op.zero_point || is_constant(op.zero_point));
-}
-
-/// Converts to float16 if that is lossless, and otherwise to float32.
-Array shortest(const Array &values) {
-  constexpr int64_t first_step = 256;
-  bool is_lossless = true;
-  bool needs_test = values.dtype() != DType::float16 &&
-                    !(is_integer(values.dtype()) && dtype_bits(values.dtype()) <= 8);
-  Array source = uncomputed(values);
-  for (int64_t first = 0, step = first_step; needs_test && is_lossless && first < values.size();
-       first += std::exchange(step, chunk_elements))
-    with_elements(source, first, std::min(step, values.size() - first), [&](const Array &chunk) {
-      Array floats = converted(chunk, DType::float32);
-      is_lossless = bytes_of(converted(converted(floats, DType::float16), DType::float32)) ==
-                    bytes_of(floats);
-    });
-  return lazy_conversion(values, is_lossless ? DType::float16 : DType::float32);
-}
-
-/// 5 or 6 if all of the uint8 `values` fit that many bits, and the bits beyond a nibble fill whole
-/// 32-bit words in each `block`. Otherwise 0. A back end may then store only those bits.
-int64_t narrow_value_bits(const Array &values, int64_t block) {
-  if (values.dtype() != DType::uint8 || block % 16 != 0) return 0;
-  Array source = uncomputed(values);
-  uint8_t used = 0;
-  for (int64_t first = 0; used < 64 && first < source.size(); first += chunk_elements)
-    with_elements(
-        source, first, std::min(chunk_elements, source.size() - first), [&](const Array &chunk) {
-          std::span bytes = chunk.values<uint8_t>();
-          used = std::accumulate(bytes.begin(), bytes.end(), used, std::bit_or<uint8_t>());
-        });
-  return used < 32 && block % 32 == 0 ? 5 : used < 64 ? 6 : 0;
 }
 
 Tensor load_quantized(const Node &contraction, const StoredWeights &weights,
@@ -194,8 +162,12 @@ Replacement with_compressed_weights(const Node &contraction, const QuantizedKern
     return {};
   std::optional<StoredWeights> weights = StoredWeights::of(contraction);
   if (!weights || weights->layout.rows() % compressed_rows != 0) return {};
+  auto transposed =
+      contraction.is<ops::BatchMatmul>() ? match<ops::Transpose>(given) : std::nullopt;
   Tensor matrix;
-  if (auto op = match<ops::Dequantize>(weights->source))
+  if (auto blocks = transposed ? BlockedRows::of(transposed->x) : std::nullopt)
+    matrix = blocks->transposed_load();
+  else if (auto op = match<ops::Dequantize>(weights->source))
     matrix = load_quantized(contraction, *weights, *op);
   else if (auto lookup = match<ops::Take>(weights->source))
     matrix = load_palette(contraction, *weights, *lookup);
@@ -258,8 +230,11 @@ bool is_expanded(const Tensor &x, int depth = 0) {
 /// Moves an embedding lookup ahead of the dequantisation, so that only the gathered rows are
 /// expanded.
 Tensor expanded_after(const ops::Take &op, const Shape &shape) {
-  if (op.x.rank() != 2 || normalize_axis(op.axis, 2) != 0 || !is_large(op.x) || !is_expanded(op.x))
-    return {};
+  if (op.x.rank() != 2 || normalize_axis(op.axis, 2) != 0 || !is_large(op.x)) return {};
+  if (std::optional<BlockedRows> blocks = BlockedRows::of(op.x))
+    return reshape(blocks->rows_at(reshape(op.indices, {element_count(op.indices.shape())})),
+                   shape);
+  if (!is_expanded(op.x)) return {};
   if (auto cast = match<ops::Astype>(op.x))
     return astype(take(cast->x, op.indices, 0), cast->dtype);
   if (auto table = match<ops::Take>(op.x))

@@ -101,6 +101,11 @@ Array ConstantView::dense() const {
                     {"view " + runs.key(), {array}, write, !recipe_of(array)});
 }
 
+Array transposed_copy(const Array &matrix) {
+  int64_t rows = matrix.shape()[0], columns = matrix.shape()[1];
+  return ConstantView{matrix, {{columns, rows}, {1, columns}}}.dense();
+}
+
 Array lazy_sum(const Array &x, int sign, const ConstantView &y, DType dtype) {
   StridedRuns runs(y.view);
   auto write = [=](const std::vector<Array> &sources, int64_t first, int64_t count,

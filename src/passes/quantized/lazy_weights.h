@@ -18,6 +18,9 @@ struct ConstantView {
   StridedView view;
 };
 
+/// The transpose of a matrix, in row-major order. Equal matrices give `is_same_data` results.
+Array transposed_copy(const Array &matrix);
+
 /// `x + sign * y` in int32, wrapped to `dtype`, which is int8, int16 or int32. The operands hold
 /// integers, and have the same shape.
 Array lazy_sum(const Array &x, int sign, const ConstantView &y, DType dtype);

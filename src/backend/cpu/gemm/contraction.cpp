@@ -245,6 +245,8 @@ private:
     item.panel = weights_->expand(item.panel, item.columns.first);
     auto run_with = [&](int vectors) {
       item.columns.vectors = vectors;
+      if (std::optional<Pointer> sums = multiply_whole_panel(item))
+        return output_.finish_from_memory(item.columns, item.first_row, item.rows, *sums);
       RowTiles tiles(item.rows, t_.block_counts, t_.tile.mr, whole_tiles_ != nullptr);
       if (!is_stage_ && !t_.weights_stay) tiles.expect_small_blocks();
       if (t_.streams == 0) return run_kc_blocks(item, tiles);
@@ -257,6 +259,18 @@ private:
     code_.when(
         code_.size(c_.weights.columns()) - item.columns.first <= narrow * t_.tile.lanes,
         [&] { run_with(narrow); }, [&] { run_with(t_.tile.vectors); });
+  }
+
+  std::optional<Pointer> multiply_whole_panel(const WorkItem &item) const {
+    if (!packed_data_) return {};
+    PackedData::Panel panel{item.panel, prefetches_ ? item.upcoming : Pointer(), item.rows,
+                            item.columns.vectors, nullptr};
+    if (!is_stage_)
+      panel.prefetch_results = [&](const Value &first, const Value &count) {
+        output_.prefetch_before_k_loop(item.columns, item.first_row + first, count,
+                                       code_.number(true, DType::boolean));
+      };
+    return packed_data_->multiply_panel(panel);
   }
 
   void run_streamed(const WorkItem &item, const RowTiles &tiles) {

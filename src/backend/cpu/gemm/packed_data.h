@@ -1,5 +1,6 @@
-// A contraction's left operand for a micro-kernel that rounds it to 16 bits. A thread packs a block
-// of rows into scratch once, and reuses it for all its panels. See contraction.h for the terms.
+// A contraction's left operand for a micro-kernel that rounds it to 16 or 8 bits. A thread packs a
+// block of rows into scratch once, and reuses it for all its panels. See contraction.h for the
+// terms.
 #pragma once
 
 #include "backend/cpu/gemm/packed_weights.h"
@@ -30,7 +31,20 @@ public:
   };
   /// Emits the tile's float32 sums over this slice alone, as `mr` rows of `vectors` vectors.
   /// `operands.weights` is the slice's part of the panel. The caller leaves `operands.rows` empty.
-  virtual Values multiply(const Slice &slice, TileOperands operands) const = 0;
+  virtual Values multiply(const Slice & /*slice*/, TileOperands /*operands*/) const { return {}; }
+
+  /// The work of all the block's rows on one panel.
+  struct Panel {
+    /// `upcoming` is the panel to prefetch, and may be null.
+    Pointer weights, upcoming;
+    Value rows;
+    int vectors;
+    /// Prefetches the results of `count` of the block's rows. May be null.
+    std::function<void(const Value &first, const Value &count)> prefetch_results;
+  };
+  /// A format with a loop nest of its own overrides this in place of `multiply`. It emits the sums
+  /// over all of K, and returns their address as rows of NR floats.
+  virtual std::optional<Pointer> multiply_panel(const Panel & /*panel*/) const { return {}; }
 };
 
 } // namespace sartor::codegen::cpu

@@ -1,6 +1,7 @@
 // Integer instructions that LLVM would not select by itself.
 #include "backend/cpu/ir/state.h"
 
+#include "backend/cpu/ir/byte_lookup.h"
 #include "backend/cpu/ir/byte_pairs.h"
 #include "backend/cpu/ir/narrowing.h"
 #include "support/message.h"
@@ -130,6 +131,26 @@ Value add_pairs_neon(const Value &sums, const Value &data, const Value &weights)
                     shuffled(products, products, axis_range(sums.lanes, x.lanes))};
   return sums +
          call_intrinsic("llvm.aarch64.neon.addp", DType::int32, sums.lanes, {halves[0], halves[1]});
+}
+
+Value looked_up_bytes(const Value &table, const Value &indices) {
+  if (spans_two_registers(indices)) {
+    auto half = [&](int64_t first) {
+      return looked_up_bytes(table, shuffled(indices, indices, axis_range(first, first + 8)));
+    };
+    Value low = half(0);
+    return shuffled(low, half(8), axis_range(0, 16));
+  }
+  Value bytes = split_lanes(indices, DType::uint8);
+  // pshufb looks up within each 16 bytes.
+  Ints repeats(bytes.lanes);
+  for (int64_t i = 0; i < bytes.lanes; ++i) repeats[i] = i % table.lanes;
+  const char *name = bytes.lanes == 16   ? "llvm.aarch64.neon.tbl1"
+                     : bytes.lanes == 32 ? "llvm.x86.avx2.pshuf.b"
+                                         : "llvm.x86.avx512.pshuf.b.512";
+  return split_lanes(
+      call_intrinsic(name, DType::uint8, bytes.lanes, {shuffled(table, table, repeats), bytes}),
+      indices.dtype);
 }
 
 bool can_pack_to_bytes(const Target &target, int lanes) {

@@ -2,6 +2,7 @@
 
 #include "backend/gpu/kernels/thread_groups.h"
 #include "graph/rules.h"
+#include "passes/quantized/blocked_rows.h"
 #include "passes/quantized/constant_matrix.h"
 
 namespace sartor::codegen::gpu {
@@ -175,7 +176,7 @@ MatmulOperand Matmul::weights(Kernel &kernel, const Value &matrix) const {
 }
 
 void Matmul::add_dequantization(Kernel &kernel, MatmulOperand &weights) const {
-  std::optional<ops::DequantizeLoad> op = dequantization_of(region_.fusion_root(), 1);
+  std::optional<NestedLoad> op = dequantization_of(region_.fusion_root(), 1);
   if (!op || (!op->scale && !op->table)) return;
   weights.dequantize = [&kernel, this, op = *op](const Value &stored, const Value &column,
                                                  const Value &k_index) {
@@ -187,6 +188,12 @@ void Matmul::add_dequantization(Kernel &kernel, MatmulOperand &weights) const {
     auto of_block = [&](const Tensor &x) {
       return entry(x, split_index(k_index, x.rank() == 0 ? k : k / x.dim(0)).first, column);
     };
+    auto factor = [&](const Tensor &floats, const std::optional<ops::DequantizeLoad> &integers) {
+      if (!integers) return of_block(floats);
+      Value steps = of_block(integers->x);
+      if (integers->zero_point) steps = steps - of_block(integers->zero_point);
+      return steps * of_block(floats);
+    };
     Value value = convert(stored, op.table ? DType::int32 : op.dtype);
     if (op.table) {
       Value group =
@@ -194,7 +201,8 @@ void Matmul::add_dequantization(Kernel &kernel, MatmulOperand &weights) const {
       value = entry(op.table, group, value);
     }
     if (op.zero_point) value = value - of_block(op.zero_point);
-    if (op.scale) value = value * of_block(op.scale);
+    if (op.scale) value = value * factor(op.scale, op.sub_scales);
+    if (op.minimum) value = value - factor(op.minimum, op.sub_minimums);
     return op.as_float16 ? convert(value, DType::float16) : value;
   };
 }

@@ -2,7 +2,9 @@
 
 #include "backend/cpu/gemm/compressed/panels.h"
 #include "backend/cpu/gemm/packed_data.h"
+#include "backend/cpu/ir/byte_lookup.h"
 #include "backend/cpu/ir/byte_pairs.h"
+#include "support/integer.h"
 #include "support/platform/memory.h"
 
 #include <cmath>
@@ -11,8 +13,14 @@
 namespace sartor::codegen::cpu {
 namespace {
 
-/// The data as int8. A row is a list of blocks, each of which holds its values, their float32
-/// scale, and the term that corrects for the weights' zero points.
+/// Whether the micro-kernel takes 8-bit weights as int8, and not as uint8.
+bool has_signed_weights(const Microkernel &microkernel) {
+  return microkernel.saturates || microkernel.needs.has(Feature::dotprod);
+}
+
+/// The data as int8, block by block along K, and row by row within each. A row's block holds its
+/// values, their float32 scale, and the term that corrects for the weights' zero points or
+/// minimums.
 class Int8Rows final : public PackedData {
 public:
   Int8Rows(Kernel &kernel, const Contraction &contraction, const Tiling &tiling,
@@ -20,22 +28,23 @@ public:
 
   void pack(const Value &first_row, const Value &count,
             const std::function<Pointer(const Value &)> &source) const override;
-  Values multiply(const Slice &slice, TileOperands operands) const override;
+  std::optional<Pointer> multiply_panel(const Panel &panel) const override;
 
 private:
-  static constexpr int64_t max_block = 32, trailer_bytes = 8;
+  static constexpr int64_t max_block = 32, trailer_bytes = 8, kr = 4;
   static constexpr double max_value = 127;
-  /// What a tile needs besides its sums and totals: weights, data, masks and temporaries.
-  static constexpr int64_t working_registers = 8;
 
-  /// The weights that one block of the data meets: their block, and their place in it.
-  struct WeightPart {
-    Pointer header, high_bits, values;
+  /// One vector of columns of the weights that a block of the data meets.
+  struct HeldWeights {
+    /// The bytes for each k index.
+    Values bytes;
+    CompressedPanels::Factors factors;
   };
 
-  WeightPart part_for(const Pointer &panel, const Value &number) const;
   int64_t block_bytes() const { return block_ + trailer_bytes; }
-  int64_t row_bytes() const { return blocks_ * block_bytes(); }
+  Pointer block_at(const Value &number, const Operand &row) const {
+    return rows_ + (number * code_.size(row_capacity_) + row) * block_bytes();
+  }
   Pointer scale_of(const Pointer &block) const { return (block + block_).as(DType::float32); }
   /// If `folds_zero_`, this is the int32 that the block's sums start from. Otherwise it is the
   /// negated sum of the block's values, as float32.
@@ -44,53 +53,63 @@ private:
   }
 
   void round_block(const Pointer &source, const Pointer &target) const;
-  Values unpacked(const WeightPart &part, int64_t quad, int vectors) const;
-  Values block_sums(const Slice &slice, const std::vector<Pointer> &rows,
-                    const WeightPart &part) const;
-  void prefetch_share(const Prefetch &prefetch, const Value &number) const;
+  Value levels() const;
+  HeldWeights unpacked(const Pointer &panel, const Value &number, int64_t place,
+                       const Value &levels) const;
+  Value data_at(const Pointer &row, int64_t k_index) const;
+  Values block_sums(const std::vector<HeldWeights> &held, const std::vector<Pointer> &rows) const;
+  void add_rows(const std::vector<HeldWeights> &held, const Pointer &data, int count,
+                const Pointer &totals) const;
+  void prefetch_share(const Panel &panel, const Value &number, const Value &rows_each) const;
 
   Code &code_;
   /// The table's entry, with the `multiply_add` that suits the weights' width.
   Microkernel microkernel_;
   const CompressedPanels &weights_;
   const CompressedFormat &format_;
-  TileShape tile_;
+  int lanes_;
   /// The length of the data's blocks, which divides that of the weights', and their number.
   int64_t block_, blocks_;
+  /// Odd, so that one row's blocks spread over the cache's sets.
+  Dim row_capacity_;
   /// Whether all weights have one zero point, a small integer, which then costs no arithmetic.
   bool folds_zero_;
-  /// Without VNNI, a whole block of products with 4-bit weights fits int16.
-  bool sums_in_int16_;
-  Pointer rows_, totals_;
+  /// Without VNNI, the k indices whose products with narrow weights are summed in int16; else 0.
+  int64_t int16_run_ = 0;
+  Pointer rows_, totals_, table_;
 };
 
 Int8Rows::Int8Rows(Kernel &kernel, const Contraction &contraction, const Tiling &tiling,
                    const CompressedPanels &weights)
     : code_(kernel.code), microkernel_(*contraction.microkernel), weights_(weights),
-      format_(weights.format), tile_(tiling.tile), block_(std::gcd(format_.block_k, max_block)),
-      blocks_(format_.k / block_),
+      format_(weights.format), lanes_(tiling.tile.lanes),
+      block_(std::gcd(format_.block_k, max_block)), blocks_(format_.k / block_),
+      row_capacity_(Dim::min(tiling.rows, tiling.block_rows) / 2 * 2 + 1),
       folds_zero_(format_.zero_bytes == 0 && std::abs(weights.common_zero) <= 256 &&
                   weights.common_zero == std::trunc(weights.common_zero)),
-      sums_in_int16_(microkernel_.saturates && format_.value_bits + format_.high_bits == 4),
-      rows_(kernel.add_scratch(tiling.block_rows * row_bytes(), DType::int8)),
-      totals_(kernel.add_scratch(tile_.mr * tile_.nr(), DType::float32)) {
-  if (sums_in_int16_) microkernel_.multiply_add = add_byte_pairs_in_int16;
-  if (microkernel_.saturates && format_.value_bits == 8)
-    microkernel_.multiply_add = add_signed_bytes_pmaddubsw;
+      rows_(kernel.add_scratch(row_capacity_ * blocks_ * block_bytes(), DType::int8)),
+      totals_(kernel.add_scratch(row_capacity_ * format_.nr, DType::float32)) {
+  if (weights.op.table) table_ = kernel.read(weights.op.table).base;
+  if (!microkernel_.saturates) return;
+  bool has_whole_bytes = format_.value_bits == 8 || weights.op.table;
+  microkernel_.multiply_add =
+      has_whole_bytes ? add_signed_bytes_pmaddubsw : add_byte_pairs_in_int16;
+  // Each k index adds two products, each less than 2^7 times 2^value_bits.
+  if (!has_whole_bytes) int16_run_ = std::min<int64_t>(128 >> format_.value_bits, block_ / kr);
 }
 
 void Int8Rows::pack(const Value &first_row, const Value &count,
                     const std::function<Pointer(const Value &)> &source) const {
   code_.loop(0, count, 1, [&](const Value &row) {
-    Pointer floats = source(row), target = rows_ + (first_row + row) * row_bytes();
+    Pointer floats = source(row);
     code_.loop(0, blocks_, 1, [&](const Value &number) {
-      round_block(floats + number * block_, target + number * block_bytes());
+      round_block(floats + number * block_, block_at(number, first_row + row));
     });
   });
 }
 
 void Int8Rows::round_block(const Pointer &source, const Pointer &target) const {
-  auto lanes = static_cast<int>(std::min<int64_t>(tile_.lanes, block_));
+  auto lanes = static_cast<int>(std::min<int64_t>(lanes_, block_));
   Values floats = load_vectors(source, block_ / lanes, lanes);
   // As integers, the magnitudes keep their order, and a NaN is the largest.
   Value bits;
@@ -113,128 +132,171 @@ void Int8Rows::round_block(const Pointer &source, const Pointer &target) const {
   if (zero != 0) correction_of(target).store(fold_lanes(sum, std::plus()) * -zero);
 }
 
-Int8Rows::WeightPart Int8Rows::part_for(const Pointer &panel, const Value &number) const {
-  auto [block, part] = split_index(number, format_.block_k / block_);
-  Pointer header = panel + block * format_.block_bytes();
-  int64_t plane_bytes = block_ * format_.nr / 8;
-  return {header, header + (part * (plane_bytes * format_.high_bits) + format_.parameter_bytes()),
-          header + (part * (plane_bytes * format_.value_bits) + format_.header_bytes())};
+/// The 16 bytes that the stored values index, or null.
+Value Int8Rows::levels() const {
+  if (!weights_.op.table) return {};
+  Value bytes = table_.as(DType::uint8).load(16);
+  return has_signed_weights(microkernel_) ? bytes : bytes + 128;
 }
 
-/// Loads `vectors` vectors of the weights for four k indices, as bytes. `quad` counts within
-/// `part`.
-Values Int8Rows::unpacked(const WeightPart &part, int64_t quad, int vectors) const {
+/// The panel's columns from `place` on, for the data's block `number`.
+Int8Rows::HeldWeights Int8Rows::unpacked(const Pointer &panel, const Value &number, int64_t place,
+                                         const Value &levels) const {
   constexpr uint32_t ones = 0x01010101;
-  auto words = [&](const Pointer &first, int64_t bit) {
-    return load_vectors(first.as(DType::uint32) + bit / 8 * format_.nr, vectors, tile_.lanes);
-  };
-  int64_t low_bit = quad * format_.value_bits, high_bit = quad * format_.high_bits;
-  Values columns = words(part.values, low_bit);
-  if (format_.value_bits == 8) return columns;
-  for (Value &column : columns) column = (column >> low_bit % 8) & (0x0f * ones);
-  if (format_.high_bits == 0) return columns;
-  uint32_t mask = ((1U << format_.high_bits) - 1) * ones << 4;
-  int64_t shift = 4 - high_bit % 8;
-  for (size_t i = 0; const Value &high : words(part.high_bits, high_bit)) {
-    columns[i] = columns[i] | ((shift < 0 ? high >> -shift : high << shift) & mask);
-    ++i;
+  int64_t k_indices = block_ / kr;
+  CompressedPanels::Block block =
+      weights_.block_at(panel, split_index(number, format_.block_k / block_).first);
+  Value part = split_index(number, format_.super_k() / block_).second;
+  HeldWeights held{Values(k_indices), weights_.factors_at(block, code_.size(place))};
+  for (const BitPlane &plane : format_.values().planes) {
+    // In a narrow plane, several blocks share a word.
+    int64_t bits = k_indices * plane.bits;
+    auto [row, slot] = split_index(part, std::max<int64_t>(8 / bits, 1));
+    Pointer words = (block.start + plane.offset).as(DType::uint32) +
+                    (row * (std::max<int64_t>(bits / 8, 1) * format_.nr) + place);
+    for (int64_t i = 0; i < k_indices; ++i) {
+      Value word = (words + i * plane.bits / 8 * format_.nr).load(lanes_);
+      if (bits < 8) word = word >> convert(slot * bits, DType::uint32);
+      int64_t shift = plane.first_bit - plane.shift_of(i * kr);
+      word =
+          (shift < 0 ? word >> -shift : word << shift) & (plane.mask() * ones << plane.first_bit);
+      held.bytes[i] = held.bytes[i] ? held.bytes[i] | word : word;
+    }
   }
-  return columns;
+  if (levels)
+    for (Value &bytes : held.bytes) bytes = looked_up_bytes(levels, bytes);
+  return held;
 }
 
-/// The tile's int32 sums over one block of the data.
-Values Int8Rows::block_sums(const Slice &slice, const std::vector<Pointer> &rows,
-                            const WeightPart &part) const {
-  Value zero = code_.number(0, DType::int32, tile_.lanes);
-  auto start = [&](const Pointer &row) {
-    bool corrects = folds_zero_ && weights_.common_zero != 0;
-    return corrects ? splat(correction_of(row).load(), tile_.lanes) : zero;
-  };
+/// The row's four bytes at this k index, in every lane.
+Value Int8Rows::data_at(const Pointer &row, int64_t k_index) const {
+  Pointer words = row.as(DType::int32);
+  if (!code_.target.is_arm() || block_ < lanes_ * kr)
+    return splat((words + k_index).load(), lanes_);
+  // Arm's dot product can pick a lane, so one load serves four k indices.
+  Value four = (words + k_index / lanes_ * lanes_).load(lanes_);
+  return shuffled(four, four, Ints(lanes_, k_index % lanes_));
+}
+
+/// Each row's int32 sums over one block.
+Values Int8Rows::block_sums(const std::vector<HeldWeights> &held,
+                            const std::vector<Pointer> &rows) const {
+  Value zero = code_.number(0, DType::int32, lanes_);
+  bool corrects = folds_zero_ && weights_.common_zero != 0;
   Values sums;
   for (const Pointer &row : rows)
-    sums.insert(sums.end(), slice.vectors, sums_in_int16_ ? zero : start(row));
-  for (int64_t k = 0; k < block_; k += microkernel_.kr) {
-    Value offset = code_.size(k);
-    add_outer_product(microkernel_, sums, rows, offset,
-                      unpacked(part, k / microkernel_.kr, slice.vectors));
+    sums.insert(sums.end(), held.size(),
+                corrects ? splat(correction_of(row).load(), lanes_) : zero);
+  Values pairs(sums.size(), zero), &targets = int16_run_ > 0 ? pairs : sums;
+  for (int64_t k_index = 0; k_index < block_ / kr; ++k_index) {
+    auto target = targets.begin();
+    for (const Pointer &row : rows) {
+      Value data = data_at(row, k_index);
+      for (const HeldWeights &weights : held) {
+        *target = microkernel_.multiply_add(*target, data, weights.bytes[k_index]);
+        // Without the barrier, LLVM computes all rows' products first and spills.
+        if (!code_.target.is_arm()) scheduling_barrier({*target});
+        ++target;
+      }
+    }
+    if (int16_run_ == 0 || (k_index + 1) % int16_run_ != 0) continue;
+    Value ones = code_.number(0x00010001, DType::int32, lanes_);
+    for (size_t i = 0; i < sums.size(); ++i)
+      sums[i] = add_pairs_pmaddwd(sums[i], std::exchange(pairs[i], zero), ones);
   }
-  if (!sums_in_int16_) return sums;
-  Value ones = code_.number(0x00010001, DType::int32, tile_.lanes);
-  for (size_t i = 0; i < sums.size(); ++i)
-    sums[i] = add_pairs_pmaddwd(start(rows[i / slice.vectors]), sums[i], ones);
   return sums;
 }
 
-/// Prefetches the part of the upcoming weights that falls to the data's block `number`.
-void Int8Rows::prefetch_share(const Prefetch &prefetch, const Value &number) const {
-  if (!prefetch.bytes_per_k) return;
-  Pointer first = prefetch.after(number * block_).start;
-  code_.loop(0, prefetch.bytes_per_k * block_, cache_line_bytes,
-             [&](const Value &offset) { (first + offset).prefetch(); });
+/// Adds one block's products to the `totals` of `count` rows.
+void Int8Rows::add_rows(const std::vector<HeldWeights> &held, const Pointer &data, int count,
+                        const Pointer &totals) const {
+  std::vector<Pointer> rows{data};
+  while (std::ssize(rows) < count) rows.push_back(rows.back() + block_bytes());
+  Values sums = block_sums(held, rows);
+  for (int64_t row = 0, i = 0; row < count; ++row) {
+    Value scale = scale_of(rows[row]).load();
+    Value correction = folds_zero_ ? Value() : correction_of(rows[row]).load();
+    for (int64_t vector = 0; vector < std::ssize(held); ++vector, ++i) {
+      const auto &[weight_scale, zero, minimum] = held[vector].factors;
+      Pointer total = totals + (row * format_.nr + vector * lanes_);
+      Value sum = convert(sums[i], DType::float32);
+      if (correction && zero) sum = fma(zero, correction, sum);
+      Value factor = minimum ? splat(scale, lanes_) : weight_scale * scale;
+      if (minimum) sum = fma(minimum, correction, sum * weight_scale);
+      total.store(fma(sum, factor, total.load(lanes_)));
+    }
+  }
 }
 
-Values Int8Rows::multiply(const Slice &slice, TileOperands operands) const {
-  Pointer first_row = opaque(rows_ + slice.first_row * row_bytes());
-  Values zeros(int64_t{slice.mr} * slice.vectors, code_.number(0, DType::float32, tile_.lanes));
-  // The totals are touched once for each block, so a tall tile keeps them in memory.
-  bool in_memory = 2 * std::ssize(zeros) + working_registers > code_.target.vector_registers;
-  Pointer saved = opaque(totals_);
-  if (in_memory) store_rows(saved, zeros, 1, tile_.lanes);
-  auto add_block = [&](const Value &number, Values totals) {
-    WeightPart part = part_for(operands.weights, number);
-    std::vector<Pointer> rows{first_row + number * block_bytes()};
-    while (std::ssize(rows) < slice.mr) rows.push_back(rows.back() + row_bytes());
-    prefetch_share(operands.prefetch, number);
-    Values sums = block_sums(slice, rows, part);
-    Values scales, points;
-    for (int64_t i = 0; i < slice.vectors; ++i) {
-      scales.push_back(weights_.scales_at(part.header, code_.size(i * tile_.lanes)));
-      if (!folds_zero_)
-        points.push_back(weights_.zeros_at(part.header, code_.size(i * tile_.lanes)));
+/// Prefetches the parts of the upcoming weights and of the results that fall to block `number`.
+void Int8Rows::prefetch_share(const Panel &panel, const Value &number,
+                              const Value &rows_each) const {
+  int64_t share = ceil_divide(format_.panel_bytes(), blocks_);
+  for (int64_t line = 0; panel.upcoming.handle && line < share; line += cache_line_bytes)
+    (panel.upcoming.as(DType::uint8) + (number * share + line)).prefetch();
+  if (!panel.prefetch_results) return;
+  Value first = number * rows_each;
+  panel.prefetch_results(first, min(rows_each, panel.rows - first));
+}
+
+std::optional<Pointer> Int8Rows::multiply_panel(const Panel &panel) const {
+  // The weights take half of the registers. A few rows at a time hide the dot products' latency.
+  int64_t held_vectors = code_.target.vector_registers / 2 / (max_block / kr);
+  int rows_together = microkernel_.saturates ? 2 : 3;
+  Value grouped = panel.rows - split_index(panel.rows, rows_together).second;
+  Value rows_each = split_index(panel.rows + (blocks_ - 1), blocks_).first;
+  Value zeros = code_.number(0, DType::float32, lanes_);
+  code_.loop(0, panel.rows, 1, [&](const Value &row) {
+    store_rows(totals_ + row * format_.nr, Values(panel.vectors, zeros), 1, lanes_);
+  });
+  code_.free_vector_registers();
+  Value table = levels();
+  code_.loop(0, blocks_, 1, [&](const Value &number) {
+    prefetch_share(panel, number, rows_each);
+    for (int64_t first = 0; first < panel.vectors; first += held_vectors) {
+      std::vector<HeldWeights> held;
+      for (int64_t i = first; i < std::min<int64_t>(first + held_vectors, panel.vectors); ++i)
+        held.push_back(unpacked(panel.weights, number, i * lanes_, table));
+      auto add = [&](const Operand &begin, const Value &end, int count) {
+        code_.loop(begin, end, count, [&](const Value &row) {
+          add_rows(held, block_at(number, row), count,
+                   totals_ + (row * format_.nr + first * lanes_));
+        });
+      };
+      add(0, grouped, rows_together);
+      add(grouped, panel.rows, 1);
     }
-    for (int64_t i = 0; const Pointer &row : rows) {
-      Value scale = scale_of(row).load();
-      Value correction = folds_zero_ ? Value() : correction_of(row).load();
-      for (int column = 0; column < slice.vectors; ++column, ++i) {
-        Value sum = convert(sums[i], DType::float32);
-        if (correction) sum = fma(points[column], correction, sum);
-        Pointer place = saved + i * tile_.lanes;
-        Value total =
-            fma(sum, scales[column] * scale, in_memory ? place.load(tile_.lanes) : totals[i]);
-        if (in_memory)
-          place.store(total);
-        else
-          totals[i] = total;
-      }
-    }
-    return totals;
-  };
-  Values totals = code_.loop(0, blocks_, 1, in_memory ? Values() : zeros, add_block);
-  return in_memory ? load_vectors(saved, std::ssize(zeros), tile_.lanes) : totals;
+  });
+  return totals_;
 }
 
 } // namespace
 
-bool suits_int8_gemm(const ops::DequantizeLoad &weights) {
+bool suits_int8_gemm(const NestedLoad &weights) {
+  if (!weights.scale || !is_integer(weights.x.dtype())) return false;
+  if (weights.table) return weights.table.dtype() == DType::int8;
+  // Each super-block's values must fill whole words, which the wider types always do.
   int bits = dtype_bits(weights.x.dtype());
-  return weights.scale && !weights.table && is_integer(weights.x.dtype()) &&
-         (bits == 4 || bits == 8);
+  return bits == 4 || bits == 8 ||
+         (bits == 2 && weights.x.rank() == 2 && weights.x.dim(0) / weights.scale.dim(0) % 16 == 0);
 }
 
-CompressedFormat int8_gemm_format(const ops::DequantizeLoad &weights, int64_t k, int64_t nr,
+CompressedFormat int8_gemm_format(const NestedLoad &weights, int64_t k, int64_t nr,
                                   const Microkernel &microkernel) {
-  bool is_signed = microkernel.saturates || microkernel.needs.has(Feature::dotprod);
-  return CompressedFormat::for_dot_products(weights, k, nr, is_signed ? DType::int8 : DType::uint8);
+  return CompressedFormat::for_dot_products(
+      weights, k, nr, has_signed_weights(microkernel) ? DType::int8 : DType::uint8);
 }
 
 KSlices int8_gemm_slices(const Dim &k) { return {1, k.value() / 4, k.value()}; }
 
 std::unique_ptr<PackedWeights>
 pack_int8_gemm_weights(Kernel &kernel, const Contraction &contraction, const Tiling &tiling) {
-  ops::DequantizeLoad op = dequantization_of(kernel.region.fusion_root(), 1).value();
+  NestedLoad op = dequantization_of(kernel.region.fusion_root(), 1).value();
   CompressedFormat format = int8_gemm_format(op, contraction.weights.k().value(), tiling.tile.nr(),
                                              *contraction.microkernel);
-  return std::make_unique<CompressedPanels>(kernel, contraction, tiling, op, format);
+  auto panels = std::make_unique<CompressedPanels>(kernel, contraction, tiling, op, format);
+  if (op.table && !has_signed_weights(*contraction.microkernel)) panels->common_zero += 128;
+  return panels;
 }
 
 std::unique_ptr<PackedData> pack_int8_gemm_data(Kernel &kernel, const Contraction &contraction,

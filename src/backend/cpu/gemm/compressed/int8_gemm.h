@@ -1,9 +1,11 @@
 // A float32 matmul with quantised weights, on int8 dot products. Each row of the data is rounded to
-// int8 in blocks of up to 32 along K, each with its own scale. A register tile unpacks the weights
-// as it loads them, sums one block in int32, and adds the scaled sums to its float32 totals.
+// int8 in blocks of up to 32 along K, each with its own scale. The weights are stationary: the
+// kernel unpacks one block of a panel into registers, and runs all rows past it. Each row sums the
+// block in int32, and adds the scaled sums to its float32 totals in the L1 cache. So unpacking is
+// paid once, and each further row costs the same.
 //
-// A row's result depends on no other row, and on neither the tile's shape nor the target. A NaN or
-// an infinity makes its whole row NaN. See ../contraction.h for the terms.
+// A row's result depends on no other row, and not on the target. A NaN or an infinity makes its
+// whole row NaN. See ../contraction.h for the terms.
 #pragma once
 
 #include "backend/cpu/gemm/compressed/format.h"
@@ -11,10 +13,10 @@
 
 namespace sartor::codegen::cpu {
 
-/// Whether the weights are integers of 4 or 8 bits with scales.
-bool suits_int8_gemm(const ops::DequantizeLoad &weights);
+/// Whether the weights are integers of up to 8 bits, or int8 levels, with scales.
+bool suits_int8_gemm(const NestedLoad &weights);
 /// The layout in which `microkernel`, a table entry with the functions below, reads such weights.
-CompressedFormat int8_gemm_format(const ops::DequantizeLoad &weights, int64_t k, int64_t nr,
+CompressedFormat int8_gemm_format(const NestedLoad &weights, int64_t k, int64_t nr,
                                   const Microkernel &microkernel);
 
 // The functions of the table's entries.

@@ -5,6 +5,9 @@
 #include "backend/cpu/gemm/tiling.h"
 #include "graph/rules.h"
 #include "passes/quantized/lazy_weights.h"
+#include "passes/quantized/narrow_storage.h"
+
+#include <numeric>
 
 namespace sartor::codegen::cpu {
 namespace {
@@ -62,7 +65,7 @@ Tensor rows_of_packed_table(const ops::Take &op, const ConstantView &table) {
 
 /// The layout that a matmul takes for these compressed weights, which are too large for the number
 /// of rows to matter. Another would cost a second copy of the panels, but no wrong result.
-CompressedFormat matmul_format(const ops::DequantizeLoad &load, const StridedView &view,
+CompressedFormat matmul_format(const NestedLoad &load, const StridedView &view,
                                const Target &target, bool quantizes_activations) {
   constexpr DType real = DType::float32;
   constexpr int64_t many_rows = 1024;
@@ -78,85 +81,122 @@ CompressedFormat matmul_format(const ops::DequantizeLoad &load, const StridedVie
   return on_bytes ? int8_gemm_format(load, k, nr, *on_bytes) : CompressedFormat::of(load, k, nr);
 }
 
-/// The matmul's panels as a vector. It has their key and their sources, so the weight store holds
-/// one copy for both.
-Array panels_of(const ops::DequantizeLoad &load, const StridedView &view,
-                const CompressedFormat &format, DType dtype) {
+/// Packed panels, and the constants that they are made from.
+struct TablePanels {
+  CompressedFormat format;
+  StridedView view;
+  std::vector<Array> sources;
+
+  /// The panels as a vector. It has the key and the sources of a matmul's panels, so the weight
+  /// store holds one copy for both.
+  Array as_vector(DType dtype) const {
+    int64_t bytes = format.total_bytes(view.shape[1].value());
+    auto write = [format = format, view = view, bytes](const std::vector<Array> &arrays, int64_t,
+                                                       int64_t, std::byte *target) {
+      std::fill_n(target, bytes, std::byte{0});
+      format.write(arrays, view, target);
+    };
+    return lazy_array(dtype, {bytes / dtype_size(dtype)},
+                      {format.key(view), sources, write, false});
+  }
+
+  /// Computes `op`, whose table is the transpose of the operand that lies in `field`.
+  Tensor rows_of(const ops::Take &op, const PackedField &field) const;
+};
+
+Tensor TablePanels::rows_of(const ops::Take &op, const PackedField &field) const {
+  Graph graph = graph_of(op.x);
+  DType dtype = op.x.dtype(), unit = field.bits > 8 ? dtype : DType::uint8;
+  int64_t size = dtype_size(unit), count = op.x.dim(1).value();
+  std::vector<int32_t> numbers(op.x.dim(0).value());
+  std::iota(numbers.begin(), numbers.end(), 0);
+  // This `take` checks the indices' range, and normalises negative indices.
+  Tensor columns = astype(take(constant(graph, Array::from(numbers)), op.indices, 0), DType::int64);
+  columns = reshape(columns, joined(columns.shape(), Shape{1}));
+  Tensor panel = truncate_divide(columns, format.nr);
+  Tensor first = (columns - panel * format.nr) * (field.planes[0].word_bytes / size);
+  first = first + panel * (format.panel_bytes() / size);
+  Tensor panels = constant(graph, as_vector(unit)), codes;
+  for (const BitPlane &plane : field.planes) {
+    Ints offsets(count);
+    std::vector<uint8_t> shifts(count);
+    for (int64_t i = 0; i < count; ++i) {
+      offsets[i] =
+          (i / field.rows * format.super_block_bytes() + plane.byte_of(i % field.rows)) / size;
+      shifts[i] = plane.shift_of(i % field.rows);
+    }
+    Tensor units = take(panels, first + Array::from(offsets), 0);
+    if (field.bits > 8) return units;
+    Tensor bits = astype(bit_fields(units, Array::from(shifts), plane.bits), DType::int32);
+    codes = codes ? bitwise_or(codes, left_shift(bits, plane.first_bit)) : bits;
+  }
+  codes = bitwise_and(right_shift(codes, field.first_bit), (1 << field.bits) - 1);
+  // The conversion wraps around.
+  return astype(codes - field.bias, dtype);
+}
+
+StridedView transposed_view(const StridedView &view) {
+  return {permute(view.shape, {1, 0}), permute(view.strides, {1, 0}), view.offset};
+}
+
+/// Null unless the table is the transpose of one of the `packed_operands` of `load`.
+Tensor rows_of_panels(const ops::Take &op, const ConstantView &table, const NestedLoad &load,
+                      const Target &target, bool quantizes_activations) {
+  std::optional<ConstantView> weights = ConstantView::of(load.x);
+  if (!weights || op.x.rank() != 2 || op.x.dim(0) != load.x.dim(1)) return {};
   std::vector<Array> sources;
   for (const Tensor &operand : packed_operands(load))
     sources.push_back(ConstantView::of(operand).value().array);
-  int64_t bytes = format.total_bytes(view.shape[1].value());
-  auto write = [=](const std::vector<Array> &arrays, int64_t, int64_t, std::byte *target) {
-    std::fill_n(target, bytes, std::byte{0});
-    format.write(arrays, view, target);
-  };
-  return lazy_array(dtype, {bytes / dtype_size(dtype)}, {format.key(view), sources, write, false});
+  StridedView view = transposed_view(table.view);
+  size_t number = 0;
+  if (!is_same_data(weights->array, table.array) || weights->view.shape != view.shape ||
+      weights->view.strides != view.strides || weights->view.offset != view.offset) {
+    if (!match<ops::Constant>(op.x)) return {};
+    Array parameter = transposed_copy(table.array);
+    auto is_table = [&](const Array &source) { return is_same_data(source, parameter); };
+    number = std::find_if(sources.begin() + 1, sources.end(), is_table) - sources.begin();
+    if (number == sources.size()) return {};
+  }
+  CompressedFormat format = matmul_format(load, weights->view, target, quantizes_activations);
+  return TablePanels{format, weights->view, sources}.rows_of(op, format.fields()[number]);
 }
 
-/// Null unless the weights of `load` are the transposed table.
-Tensor rows_of_panels(const ops::Take &op, const ConstantView &table,
-                      const ops::DequantizeLoad &load, const Target &target,
-                      bool quantizes_activations) {
-  std::optional<ConstantView> weights = ConstantView::of(load.x);
-  if (!weights || op.x.rank() != 2 || !is_same_data(weights->array, table.array)) return {};
-  const StridedView &view = weights->view;
-  if (permute(view.shape, {1, 0}) != table.view.shape ||
-      permute(view.strides, {1, 0}) != table.view.strides || view.offset != table.view.offset)
-    return {};
-  int64_t k = view.shape[0].value(), columns = view.shape[1].value();
-  CompressedFormat format = matmul_format(load, view, target, quantizes_activations);
-  DType unit = format.value_bits < 8 ? DType::uint8 : op.x.dtype();
-  Ints starts(columns);
-  for (int64_t i = 0; i < columns; ++i) starts[i] = format.column_offset(i) / dtype_size(unit);
-  Graph graph = graph_of(op.x);
-  // This `take` checks the indices' range, and normalises negative indices.
-  Tensor first = take(constant(graph, Array::from(starts)), op.indices, 0);
-  Tensor panels = constant(graph, panels_of(load, view, format, unit));
-  auto units_at = [&](int64_t (CompressedFormat::*offset_of)(int64_t) const) {
-    Ints offsets(k);
-    for (int64_t i = 0; i < k; ++i) offsets[i] = (format.*offset_of)(i) / dtype_size(unit);
-    return take(panels, reshape(first, joined(first.shape(), Shape{1})) + Array::from(offsets), 0);
-  };
-  auto shifts_by = [&](int (CompressedFormat::*shift_of)(int64_t) const) {
-    std::vector<uint8_t> shifts(k);
-    for (int64_t i = 0; i < k; ++i) shifts[i] = (format.*shift_of)(i);
-    return Array::from(shifts);
-  };
-  Tensor values = units_at(&CompressedFormat::row_offset);
-  // The sum wraps around.
-  if (format.value_bits >= 8) return format.bias == 0 ? values : add(values, -format.bias);
-  Array shifts = shifts_by(&CompressedFormat::shift_of);
-  if (format.high_bits == 0) return from_bit_fields(values, shifts, op.x.dtype());
-  Tensor low = bit_fields(values, shifts, 4);
-  Tensor high = bit_fields(units_at(&CompressedFormat::high_offset),
-                           shifts_by(&CompressedFormat::high_shift_of), format.high_bits);
-  return bitwise_or(low, left_shift(high, 4));
+/// Null unless the table's elements use fewer bits than their type has.
+Tensor rows_of_narrow_table(const ops::Take &op, const ConstantView &table) {
+  constexpr int64_t nr = 16;
+  int64_t k = op.x.dim(1).value();
+  int64_t bits = op.x.rank() == 2 ? narrow_value_bits(table.array, k) : 0;
+  if (bits == 0 || element_count(op.x.shape()) != table.array.size()) return {};
+  ops::DequantizeLoad load{op.x, {}, {}, {}, DType::float32, false, 0, bits};
+  CompressedFormat format = CompressedFormat::for_dot_products(load, k, nr, DType::uint8);
+  return TablePanels{format, transposed_view(table.view), {table.array}}.rows_of(op,
+                                                                                 format.values());
 }
 
-void collect_compressed_matrices(const Block &block, std::vector<ops::DequantizeLoad> &loads) {
+void collect_compressed_matrices(const Block &block, std::vector<NestedLoad> &loads) {
   for (const Node &node : block.nodes()) {
     for (const Block &region : node.regions()) collect_compressed_matrices(region, loads);
     auto matmul = node.as<ops::BatchMatmul>();
     auto load = matmul ? match<ops::DequantizeLoad>(matmul->x2) : std::nullopt;
-    if (load && is_float(load->dtype) && load->x.rank() == 2) loads.push_back(*load);
+    if (load && is_float(load->dtype) && load->x.rank() == 2) loads.emplace_back(*load);
   }
 }
 
 } // namespace
 
 void pack_tables(const Graph &graph, const Target &target, bool quantizes_activations) {
-  std::vector<ops::DequantizeLoad> loads;
+  std::vector<NestedLoad> loads;
   collect_compressed_matrices(body_of(graph), loads);
   rewrite(graph, [&](const Node &node) -> Replacement {
     auto op = node.as<ops::Take>();
     std::optional<ConstantView> table = op ? ConstantView::of(op->x) : std::nullopt;
-    if (!op || !table || op->x.rank() < 2 || normalize_axis(op->axis, op->x.rank()) != 0 ||
-        element_count(op->x.shape()).value() < min_compressed_elements)
-      return {};
-    for (const ops::DequantizeLoad &load : loads)
+    if (!op || !table || op->x.rank() < 2 || normalize_axis(op->axis, op->x.rank()) != 0) return {};
+    for (const NestedLoad &load : loads)
       if (Tensor rows = rows_of_panels(*op, *table, load, target, quantizes_activations))
         return rows;
-    Tensor rows = rows_of_packed_table(*op, *table);
+    if (element_count(op->x.shape()).value() < min_compressed_elements) return {};
+    Tensor rows = rows_of_narrow_table(*op, *table);
+    if (!rows) rows = rows_of_packed_table(*op, *table);
     return rows ? Replacement(rows) : Replacement();
   });
 }

@@ -20,7 +20,7 @@ int nibble_of(int k) { return k % 4 * 2 + k / 4; }
 class CompressedWeights final : public CompressedPanels {
 public:
   CompressedWeights(Kernel &kernel, const Contraction &contraction, const Tiling &tiling,
-                    const ops::DequantizeLoad &load);
+                    const NestedLoad &load);
 
   /// Dequantises `panel` to floats of shape [K, NR].
   Pointer expand(const Pointer &panel, const Value &first_column) const override;
@@ -28,24 +28,24 @@ public:
 
 private:
   /// The dequantisation parameters for one vector of a block's columns.
-  struct Vector {
-    Value scale, zero;
+  struct Vector : Factors {
     Pointer table;
   };
   /// Accumulates one group of eight k indices, of which `k` is the first, into `sums`.
   using GroupBody = std::function<Values(const Pointer &group, const Value &k, Values sums)>;
 
-  Vector vector_of(const Pointer &block, const Value &first_column, const Value &place) const;
+  Vector vector_of(const Block &block, const Value &first_column, const Value &place) const;
+  int64_t group_bytes() const { return format.nr * format.value_bits; }
   Value load_words(const Pointer &group, const Value &place) const;
   Value value_at(const Pointer &group, const Value &place, int k) const;
   Value table_entry(const Pointer &table, const Value &quantized) const;
   Value dequantized(const Vector &vector, const Value &quantized) const;
 
-  Values for_each_group(const Pointer &block, const Value &number, const Values &initial,
+  Values for_each_group(const Block &block, const Value &number, const Values &initial,
                         const GroupBody &body) const;
-  Values multiply_dequantized(const Pointer &block, const Value &number, const Value &first_column,
+  Values multiply_dequantized(const Block &block, const Value &number, const Value &first_column,
                               const Pointer &row, const Values &sums) const;
-  Values multiply_quantized(const Pointer &block, const Value &number, const Pointer &row) const;
+  Values multiply_quantized(const Block &block, const Value &number, const Pointer &row) const;
   void sum_blocks(const Pointer &row, const Pointer &block_sums) const;
 
   Code &code_;
@@ -54,7 +54,7 @@ private:
 };
 
 CompressedWeights::CompressedWeights(Kernel &kernel, const Contraction &contraction,
-                                     const Tiling &tiling, const ops::DequantizeLoad &load)
+                                     const Tiling &tiling, const NestedLoad &load)
     : CompressedPanels(
           kernel, contraction, tiling, load,
           CompressedFormat::of(load, contraction.weights.k().value(), tiling.tile.nr())),
@@ -64,10 +64,10 @@ CompressedWeights::CompressedWeights(Kernel &kernel, const Contraction &contract
   expands = true;
 }
 
-CompressedWeights::Vector CompressedWeights::vector_of(const Pointer &block,
+CompressedWeights::Vector CompressedWeights::vector_of(const Block &block,
                                                        const Value &first_column,
                                                        const Value &place) const {
-  Vector vector{scales_at(block, place), zeros_at(block, place), {}};
+  Vector vector{factors_at(block, place), {}};
   if (op.table) {
     Value row = min(split_index(first_column + place, table_columns).first,
                     code_.size(op.table.dim(0) - 1));
@@ -85,16 +85,20 @@ Value CompressedWeights::value_at(const Pointer &group, const Value &place, int 
   if (format.value_bits == 4)
     return convert((load_words(group, place) >> 4 * nibble_of(k)) & 15, DType::int32);
   if (format.value_bits == 2)
-    return (convert((group.as(DType::uint16) + place).load(lanes_), DType::int32) >> 2 * k) & 3;
+    return (convert((group.as(DType::uint16) + place).load(lanes_), DType::int32) >>
+            (k % 2 * 8 + k / 2 * 2)) &
+           3;
   Value quantized = (group.as(op.x.dtype()) + (place + k * format.nr)).load(lanes_);
   return convert(quantized, is_float(quantized.dtype) ? real : DType::int32);
 }
 
 Value CompressedWeights::table_entry(const Pointer &table, const Value &quantized) const {
-  if (format.value_bits > 4 || kernel_.target.is_arm()) return table.gather(quantized, {});
-  if (lanes_ == 16) return permuted(table.load(lanes_), quantized);
-  Value low = permuted(table.load(lanes_), quantized & 7);
-  Value high = permuted((table + lanes_).load(lanes_), quantized & 7);
+  if (format.value_bits > 4 || kernel_.target.is_arm())
+    return convert(table.gather(quantized, {}), real);
+  auto entries = [&](int first) { return convert((table + first).load(lanes_), real); };
+  if (lanes_ == 16) return permuted(entries(0), quantized);
+  Value low = permuted(entries(0), quantized & 7);
+  Value high = permuted(entries(lanes_), quantized & 7);
   return select(quantized < lanes_, low, high);
 }
 
@@ -102,12 +106,13 @@ Value CompressedWeights::dequantized(const Vector &vector, const Value &quantize
   Value weight = op.table ? table_entry(vector.table, quantized) : convert(quantized, real);
   if (vector.zero) weight = weight - vector.zero;
   if (vector.scale) weight = weight * vector.scale;
+  if (vector.minimum) weight = weight - vector.minimum;
   return op.as_float16 ? from_float16(to_float16(weight)) : weight;
 }
 
 Pointer CompressedWeights::expand(const Pointer &panel, const Value &first_column) const {
   code_.loop(0, format.k / format.block_k, 1, [&](const Value &number) {
-    Pointer block = panel + number * format.block_bytes();
+    Block block = block_at(panel, number);
     for_each_group(block, number, {},
                    [&](const Pointer &group, const Value &first, const Values &) {
                      code_.loop(0, format.nr, lanes_, [&](const Value &place) {
@@ -123,19 +128,20 @@ Pointer CompressedWeights::expand(const Pointer &panel, const Value &first_colum
   return expanded_;
 }
 
-Values CompressedWeights::for_each_group(const Pointer &block, const Value &number,
+Values CompressedWeights::for_each_group(const Block &block, const Value &number,
                                          const Values &initial, const GroupBody &body) const {
-  return code_.loop(
-      0, format.block_k / compressed_rows, 1, initial, [&](const Value &index, const Values &sums) {
-        Pointer group = block + (index * format.group_bytes() + format.header_bytes());
-        for (int64_t line = 0; line < format.group_bytes(); line += cache_line_bytes)
-          (group + (prefetch_distance + line)).prefetch();
-        return body(group, number * format.block_k + index * compressed_rows, sums);
-      });
+  int64_t groups = format.block_k / compressed_rows;
+  Pointer values = block.start + (block.index * (groups * group_bytes()) + format.header_bytes());
+  return code_.loop(0, groups, 1, initial, [&](const Value &index, const Values &sums) {
+    Pointer group = values + index * group_bytes();
+    for (int64_t line = 0; line < group_bytes(); line += cache_line_bytes)
+      (group + (prefetch_distance + line)).prefetch();
+    return body(group, number * format.block_k + index * compressed_rows, sums);
+  });
 }
 
 /// Dequantises each weight before multiplying. `sums` holds one accumulator set after another.
-Values CompressedWeights::multiply_dequantized(const Pointer &block, const Value &number,
+Values CompressedWeights::multiply_dequantized(const Block &block, const Value &number,
                                                const Value &first_column, const Pointer &row,
                                                const Values &sums) const {
   std::vector<Vector> vectors;
@@ -156,7 +162,7 @@ Values CompressedWeights::multiply_dequantized(const Pointer &block, const Value
 }
 
 /// The block's sums of the row times the raw quantised values, before zero points and scales.
-Values CompressedWeights::multiply_quantized(const Pointer &block, const Value &number,
+Values CompressedWeights::multiply_quantized(const Block &block, const Value &number,
                                              const Pointer &row) const {
   bool has_nibbles = format.value_bits == 4;
   Values sums(int64_t{accumulator_sets} * vectors_, code_.number(0, real, lanes_));
@@ -201,24 +207,25 @@ void CompressedWeights::sum_blocks(const Pointer &row, const Pointer &block_sums
 Values CompressedWeights::gemv(const Pointer &panel, const Value &first_column,
                                const Pointer &row) const {
   int64_t blocks = format.k / format.block_k;
-  auto block_at = [&](const Value &number) { return panel + number * format.block_bytes(); };
   if (!op.scale || op.table || op.as_float16) {
     Values sums((op.scale || op.table ? 2 : int64_t{accumulator_sets}) * vectors_,
                 code_.number(0, real, lanes_));
     sums = code_.loop(0, blocks, 1, sums, [&](const Value &number, const Values &carried) {
-      return multiply_dequantized(block_at(number), number, first_column, row, carried);
+      return multiply_dequantized(block_at(panel, number), number, first_column, row, carried);
     });
     for (int64_t i = std::ssize(sums) - vectors_; i-- > 0;) sums[i] = sums[i] + sums[i + vectors_];
     return sublist(sums, 0, vectors_);
   }
+  int64_t header_share = format.header_bytes() / format.sub_blocks;
   // Zero points and scales are applied once per block, to the block's sums.
   Pointer block_sums = kernel_.add_scratch(blocks, real);
-  if (common_zero != 0 || op.zero_point) kernel_.once([&] { sum_blocks(row, block_sums); });
+  if (common_zero != 0 || op.zero_point || op.minimum)
+    kernel_.once([&] { sum_blocks(row, block_sums); });
   return code_.loop(0, blocks, 1, Values(vectors_, code_.number(0, real, lanes_)),
                     [&](const Value &number, Values totals) {
-                      Pointer block = block_at(number);
-                      if (format.header_bytes() * 4 > format.group_bytes())
-                        (block + prefetch_distance).prefetch();
+                      Block block = block_at(panel, number);
+                      if (format.header_bytes() * 4 > group_bytes())
+                        (block.start + (block.index * header_share + prefetch_distance)).prefetch();
                       Values sums = multiply_quantized(block, number, row);
                       for (int64_t i = 0; i < vectors_; ++i) {
                         Vector vector = vector_of(block, first_column, code_.size(i * lanes_));
@@ -226,6 +233,9 @@ Values CompressedWeights::gemv(const Pointer &panel, const Value &first_column,
                           sums[i] =
                               fma(negated((block_sums + number).load()), vector.zero, sums[i]);
                         totals[i] = fma(sums[i], vector.scale, totals[i]);
+                        if (vector.minimum)
+                          totals[i] =
+                              fma(negated((block_sums + number).load()), vector.minimum, totals[i]);
                       }
                       return totals;
                     });
