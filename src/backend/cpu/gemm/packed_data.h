@@ -35,7 +35,7 @@ public:
 
   /// The work of all the block's rows on one panel.
   struct Panel {
-    /// `upcoming` is the panel to prefetch, and may be null.
+    /// `upcoming` is the panel that the thread reads next. If it is null, nothing is prefetched.
     Pointer weights, upcoming;
     Value rows;
     int vectors;

@@ -1,6 +1,7 @@
 // Loads and stores. A bool is a byte in memory, and a bit in a register.
 #include "backend/cpu/ir/state.h"
 
+#include "backend/cpu/ir/prefetch.h"
 #include "support/message.h"
 #include "support/shape/shape.h"
 
@@ -61,11 +62,13 @@ mlir::Value hidden(codegen::Code &code, mlir::Value value) {
       .getRes();
 }
 
-void emit_prefetch(const Pointer &address, bool is_for_writing) {
-  constexpr uint32_t second_level = 2;
+// LLVM's localities.
+constexpr uint32_t into_l1 = 3, into_l2 = 2;
+
+void emit_prefetch(const Pointer &address, bool is_for_writing, uint32_t locality = into_l2) {
   constexpr uint32_t data_cache = 1;
   LLVM::Prefetch::create(address.code->state->builder, unwrap(address), is_for_writing ? 1 : 0,
-                         second_level, data_cache);
+                         locality, data_cache);
 }
 
 } // namespace
@@ -174,6 +177,8 @@ void Pointer::scatter(const Value &offsets, const Value &value, const Value &mas
 }
 
 void Pointer::prefetch() const { emit_prefetch(*this, false); }
+
+void prefetch_into_l1(const Pointer &address) { emit_prefetch(address, false, into_l1); }
 
 void Pointer::prefetch_for_writing() const { emit_prefetch(*this, true); }
 

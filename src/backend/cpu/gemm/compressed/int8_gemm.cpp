@@ -4,9 +4,11 @@
 #include "backend/cpu/gemm/packed_data.h"
 #include "backend/cpu/ir/byte_lookup.h"
 #include "backend/cpu/ir/byte_pairs.h"
+#include "backend/cpu/ir/prefetch.h"
 #include "support/integer.h"
 #include "support/platform/memory.h"
 
+#include <bit>
 #include <cmath>
 #include <numeric>
 
@@ -16,6 +18,28 @@ namespace {
 /// Whether the micro-kernel takes 8-bit weights as int8, and not as uint8.
 bool has_signed_weights(const Microkernel &microkernel) {
   return microkernel.saturates || microkernel.needs.has(Feature::dotprod);
+}
+
+/// Reduces each of `vectors`, whose number is a power of two. The result has an equal run of lanes
+/// for each, all of which hold its reduction.
+Value folded_into_runs(Values vectors, const std::function<Value(Value, Value)> &combine) {
+  int64_t lanes = vectors[0].lanes, half = lanes / 2;
+  for (; vectors.size() > 1; half /= 2) {
+    Ints low, high;
+    for (int64_t i = 0; i < 2 * lanes; ++i) ((i & half) == 0 ? low : high).push_back(i);
+    for (size_t i = 0; i < vectors.size(); i += 2) {
+      Value first = shuffled(vectors[i], vectors[i + 1], low);
+      vectors[i / 2] = combine(first, shuffled(vectors[i], vectors[i + 1], high));
+    }
+    vectors.resize(vectors.size() / 2);
+  }
+  Value x = vectors[0];
+  for (; half > 0; half /= 2) {
+    Ints partners = axis_range(0, lanes);
+    for (int64_t &partner : partners) partner ^= half;
+    x = combine(x, shuffled(x, x, partners));
+  }
+  return x;
 }
 
 /// The data as int8, block by block along K, and row by row within each. A row's block holds its
@@ -32,6 +56,10 @@ public:
 
 private:
   static constexpr int64_t max_block = 32, trailer_bytes = 8, kr = 4;
+  /// The results of fewer rows are likely to be in the cache.
+  static constexpr int64_t min_prefetched_rows = 32;
+  /// In bytes. On Zen 5, twice this gains nothing, and half of it slows batches.
+  static constexpr int64_t prefetch_distance = 8192;
   static constexpr double max_value = 127;
 
   /// One vector of columns of the weights that a block of the data meets.
@@ -47,12 +75,13 @@ private:
   }
   Pointer scale_of(const Pointer &block) const { return (block + block_).as(DType::float32); }
   /// If `folds_zero_`, this is the int32 that the block's sums start from. Otherwise it is the
-  /// negated sum of the block's values, as float32.
+  /// negated sum of the block's values, as float32, times the scale if `scales_correction`.
   Pointer correction_of(const Pointer &block) const {
     return (scale_of(block) + 1).as(folds_zero_ ? DType::int32 : DType::float32);
   }
+  bool scales_correction() const { return weights_.op.minimum && weights_.common_zero == 0; }
 
-  void round_block(const Pointer &source, const Pointer &target) const;
+  void round_blocks(const Pointer &source, const std::vector<Pointer> &targets) const;
   Value levels() const;
   HeldWeights unpacked(const Pointer &panel, const Value &number, int64_t place,
                        const Value &levels) const;
@@ -100,36 +129,50 @@ Int8Rows::Int8Rows(Kernel &kernel, const Contraction &contraction, const Tiling 
 
 void Int8Rows::pack(const Value &first_row, const Value &count,
                     const std::function<Pointer(const Value &)> &source) const {
+  // A few blocks share their reductions. The last group may overlap the one before it.
+  auto group = static_cast<int64_t>(std::bit_floor(std::min<uint64_t>(blocks_, 4)));
   code_.loop(0, count, 1, [&](const Value &row) {
     Pointer floats = source(row);
-    code_.loop(0, blocks_, 1, [&](const Value &number) {
-      round_block(floats + number * block_, block_at(number, first_row + row));
+    code_.loop(0, blocks_, group, [&](const Value &start) {
+      Value number = min(start, blocks_ - group);
+      std::vector<Pointer> targets{block_at(number, first_row + row)};
+      while (std::ssize(targets) < group)
+        targets.push_back(targets.back() + code_.size(row_capacity_ * block_bytes()));
+      round_blocks(floats + number * block_, targets);
     });
   });
 }
 
-void Int8Rows::round_block(const Pointer &source, const Pointer &target) const {
+/// Rounds consecutive blocks of one row.
+void Int8Rows::round_blocks(const Pointer &source, const std::vector<Pointer> &targets) const {
   auto lanes = static_cast<int>(std::min<int64_t>(lanes_, block_));
-  Values floats = load_vectors(source, block_ / lanes, lanes);
-  // As integers, the magnitudes keep their order, and a NaN is the largest.
-  Value bits;
-  for (const Value &x : floats) {
-    Value magnitude = bit_cast(x, DType::int32) & INT32_MAX;
-    bits = bits ? max(bits, magnitude) : magnitude;
+  int64_t count = std::ssize(targets), vectors = block_ / lanes, run = lanes / count;
+  Values floats = load_vectors(source, count * vectors, lanes), bits(count), sums(count);
+  for (int64_t i = 0; i < std::ssize(floats); ++i) {
+    // As integers, the magnitudes keep their order, and a NaN is the largest.
+    Value magnitude = bit_cast(floats[i], DType::int32) & INT32_MAX, &own = bits[i / vectors];
+    own = own ? max(own, magnitude) : magnitude;
   }
   Value largest =
-      bit_cast(fold_lanes(bits, [](Value a, Value b) { return max(a, b); }), DType::float32);
-  Value unit = largest / max_value, divisor = select(0 < unit, unit, 1);
-  // The second term turns an infinity into a NaN, since its value cannot be stored.
-  scale_of(target).store(unit + largest * 0);
-  Value sum;
+      bit_cast(folded_into_runs(bits, [](Value a, Value b) { return max(a, b); }), DType::float32);
+  Value units = largest / max_value, divisors = select(0 < units, units, 1);
   for (int64_t i = 0; i < std::ssize(floats); ++i) {
+    Value divisor = shuffled(divisors, divisors, Ints(lanes, i / vectors * run));
     Value rounded = nearest_integer(min(max(floats[i] / divisor, -max_value), max_value));
-    (target + i * lanes).store(rounded);
-    sum = sum ? sum + rounded : rounded;
+    (targets[i / vectors] + i % vectors * lanes).store(rounded);
+    Value &own = sums[i / vectors];
+    own = own ? own + rounded : rounded;
   }
+  // The second term turns an infinity into a NaN, since its value cannot be stored.
+  Value scales = units + largest * 0;
   int64_t zero = folds_zero_ ? static_cast<int64_t>(weights_.common_zero) : 1;
-  if (zero != 0) correction_of(target).store(fold_lanes(sum, std::plus()) * -zero);
+  Value corrections =
+      convert(folded_into_runs(sums, std::plus()) * -zero, correction_of(targets[0]).dtype);
+  if (scales_correction()) corrections = corrections * scales;
+  for (int64_t i = 0; i < count; ++i) {
+    scale_of(targets[i]).store(lane(scales, i * run));
+    if (zero != 0) correction_of(targets[i]).store(lane(corrections, i * run));
+  }
 }
 
 /// The 16 bytes that the stored values index, or null.
@@ -218,25 +261,31 @@ void Int8Rows::add_rows(const std::vector<HeldWeights> &held, const Pointer &dat
     Value correction = folds_zero_ ? Value() : correction_of(rows[row]).load();
     for (int64_t vector = 0; vector < std::ssize(held); ++vector, ++i) {
       const auto &[weight_scale, zero, minimum] = held[vector].factors;
-      Pointer total = totals + (row * format_.nr + vector * lanes_);
-      Value sum = convert(sums[i], DType::float32);
+      Pointer place = totals + (row * format_.nr + vector * lanes_);
+      Value sum = convert(sums[i], DType::float32), total = place.load(lanes_);
       if (correction && zero) sum = fma(zero, correction, sum);
-      Value factor = minimum ? splat(scale, lanes_) : weight_scale * scale;
-      if (minimum) sum = fma(minimum, correction, sum * weight_scale);
-      total.store(fma(sum, factor, total.load(lanes_)));
+      if (minimum)
+        total = fma(minimum, scales_correction() ? correction : correction * scale, total);
+      place.store(fma(sum, weight_scale * scale, total));
     }
   }
 }
 
-/// Prefetches the parts of the upcoming weights and of the results that fall to block `number`.
+/// Prefetches a block's worth of weights, which may lie in the upcoming panel, and of the results.
 void Int8Rows::prefetch_share(const Panel &panel, const Value &number,
                               const Value &rows_each) const {
   int64_t share = ceil_divide(format_.panel_bytes(), blocks_);
-  for (int64_t line = 0; panel.upcoming.handle && line < share; line += cache_line_bytes)
-    (panel.upcoming.as(DType::uint8) + (number * share + line)).prefetch();
+  if (panel.upcoming.handle) {
+    int64_t size = format_.panel_bytes();
+    Value ahead = number * share + std::min(prefetch_distance, size);
+    Pointer first = select(ahead < size, panel.weights, panel.upcoming + -size) + ahead;
+    for (int64_t line = 0; line < share; line += cache_line_bytes) prefetch_into_l1(first + line);
+  }
   if (!panel.prefetch_results) return;
-  Value first = number * rows_each;
-  panel.prefetch_results(first, min(rows_each, panel.rows - first));
+  code_.when(min_prefetched_rows <= panel.rows, [&] {
+    Value first = number * rows_each;
+    panel.prefetch_results(first, min(rows_each, panel.rows - first));
+  });
 }
 
 std::optional<Pointer> Int8Rows::multiply_panel(const Panel &panel) const {
@@ -257,14 +306,12 @@ std::optional<Pointer> Int8Rows::multiply_panel(const Panel &panel) const {
       std::vector<HeldWeights> held;
       for (int64_t i = first; i < std::min<int64_t>(first + held_vectors, panel.vectors); ++i)
         held.push_back(unpacked(panel.weights, number, i * lanes_, table));
-      auto add = [&](const Operand &begin, const Value &end, int count) {
-        code_.loop(begin, end, count, [&](const Value &row) {
-          add_rows(held, block_at(number, row), count,
-                   totals_ + (row * format_.nr + first * lanes_));
-        });
+      auto add = [&](const Value &row, int count) {
+        add_rows(held, block_at(number, row), count, totals_ + (row * format_.nr + first * lanes_));
       };
-      add(0, grouped, rows_together);
-      add(grouped, panel.rows, 1);
+      code_.loop(0, grouped, rows_together, [&](const Value &row) { add(row, rows_together); });
+      for (int rest = 1; rest < rows_together; ++rest)
+        code_.when(equal_to(panel.rows - grouped, rest), [&] { add(grouped, rest); });
     }
   });
   return totals_;

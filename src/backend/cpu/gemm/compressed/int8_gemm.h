@@ -21,7 +21,7 @@ CompressedFormat int8_gemm_format(const NestedLoad &weights, int64_t k, int64_t 
 
 // The functions of the table's entries.
 
-/// All of K is one slice, since both operands are small enough to stream from the L2 cache. Its
+/// All of K is one slice, since the kernel has its own loop over K. Its
 /// `panel_rows` count elements of K.
 KSlices int8_gemm_slices(const Dim &k);
 std::unique_ptr<PackedWeights>
