@@ -31,6 +31,7 @@ public:
   };
   /// Emits the tile's float32 sums over this slice alone, as `mr` rows of `vectors` vectors.
   /// `operands.weights` is the slice's part of the panel. The caller leaves `operands.rows` empty.
+  // NOLINTNEXTLINE(performance-unnecessary-value-param)
   virtual Values multiply(const Slice & /*slice*/, TileOperands /*operands*/) const { return {}; }
 
   /// The work of all the block's rows on one panel.
