@@ -93,8 +93,9 @@ def DequantizeLoad : GraphOp<"dequantize_load", [Internal, Composite]> {
     block of rows. With a `table`, each element of x picks an entry; each row of the table serves 16
     columns, or its only row all. `as_float16` rounds the result to that type. For integer weights,
     `sum_bits` hold any column's product with 8-bit data, and its sign. If `value_bits` is positive,
-    x is uint8 and every element fits that many bits. For attention's keys and values, `scale` has
-    the shape of x, and is equal along the last axis.
+    x is unsigned and every element fits that many bits. For attention's keys and values, `scale`
+    has the shape of x, and is equal along the last axis. A matmul's weights may nest this op; see
+    `NestedLoad`.
   }];
   let arguments = !con((ins Mixed:$x), Dequantization);
 }
