@@ -11,11 +11,11 @@ const std::map<std::string_view, Rule> &rule_table() {
   static const auto table = [] {
     std::map<std::string_view, Rule> rules;
     for (auto family :
-         {activation_rules, attention_rules,   backward_rules, control_rules,   convolution_rules,
-          creation_rules,   elementwise_rules, fourier_rules,  indexing_rules,  linalg_rules,
-          loss_rules,       normalize_rules,   pooling_rules,  random_rules,    rearrange_rules,
-          recurrent_rules,  reduce_rules,      resize_rules,   selecting_rules, slicing_rules,
-          sorting_rules,    view_rules})
+         {activation_rules, attention_rules, backward_rules,    control_rules, convolution_rules,
+          creation_rules,   distance_rules,  elementwise_rules, fourier_rules, indexing_rules,
+          linalg_rules,     loss_rules,      normalize_rules,   pooling_rules, random_rules,
+          rearrange_rules,  recurrent_rules, reduce_rules,      resize_rules,  selecting_rules,
+          slicing_rules,    sorting_rules,   special_rules,     view_rules})
       for (const Rule &rule : family())
         if (!rules.emplace(rule.op, rule).second)
           fail("expected one rule for ", rule.op, ", got two");
@@ -128,6 +128,10 @@ Tensors Call::inputs(Name name) {
 Tensor Call::converted(Name name, DType dtype) {
   if (!has(name)) return {};
   const Value &given = value(name);
+  if (given.kind == Value::Kind::complex)
+    return with_dtype(complex(number_tensor(graph, given.items[0], DType::float32),
+                              number_tensor(graph, given.items[1], DType::float32)),
+                      dtype);
   return given.is_number() ? number_tensor(graph, given, dtype)
                            : with_dtype(tensor_of(given, name), dtype);
 }
@@ -136,6 +140,11 @@ Tensor Call::operand(Name name) {
   // A tensor is rounded to the result's type first, and a number is not.
   if (value(name).is_number()) return converted(name, working_type(result_type()));
   return with_dtype(converted(name, result_type()), working_type(result_type()));
+}
+
+Tensor Call::operand(Name name, double fallback) {
+  return has(name) ? operand(name)
+                   : number_tensor(graph, Value::of_real(fallback), working_type(result_type()));
 }
 
 DType Call::promoted_type(std::initializer_list<Name> names) {

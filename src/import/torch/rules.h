@@ -41,6 +41,7 @@ public:
   /// A tensor or a number, converted to the `working_type` of the result. That is PyTorch's type
   /// promotion for arithmetic.
   Tensor operand(Name name = "self");
+  Tensor operand(Name name, double fallback);
   /// The type to which PyTorch promotes these tensors and numbers, as for a comparison.
   DType promoted_type(std::initializer_list<Name> names);
 
@@ -136,6 +137,7 @@ std::vector<Rule> backward_rules();
 std::vector<Rule> control_rules();
 std::vector<Rule> convolution_rules();
 std::vector<Rule> creation_rules();
+std::vector<Rule> distance_rules();
 std::vector<Rule> elementwise_rules();
 std::vector<Rule> fourier_rules();
 std::vector<Rule> indexing_rules();
@@ -151,6 +153,7 @@ std::vector<Rule> resize_rules();
 std::vector<Rule> selecting_rules();
 std::vector<Rule> slicing_rules();
 std::vector<Rule> sorting_rules();
+std::vector<Rule> special_rules();
 std::vector<Rule> view_rules();
 
 enum class Form : uint8_t { plain, in_place, copy };
@@ -164,5 +167,15 @@ Value write_to(const Value &target, const Tensor &value);
 DType working_type(DType dtype);
 /// Converts `x`, unless it has that type already or is null.
 Tensor with_dtype(const Tensor &x, DType dtype);
+
+// Defined with their op families.
+/// The axes of `x` that the argument `dim` names. None mean all, and a scalar has none.
+Axes reduced_axes(Call &n, const Tensor &x);
+/// The norm of any order `p`, as `torch.linalg.vector_norm` defines it.
+Tensor p_norm(const Tensor &x, double p, const Axes &axes, bool keeps_axes = false);
+/// x * log(y) from `logarithm`, and 0 where x is 0, unless the logarithm's argument `y` is NaN.
+Tensor times_logarithm(const Tensor &x, const Tensor &y, const Tensor &logarithm);
+/// Zeros elements of `x` at the given rate, which may be 0 or 1, and scales the others up.
+Tensor dropped_out(Call &n, const Tensor &x, double rate);
 
 } // namespace sartor::torch

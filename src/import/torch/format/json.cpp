@@ -133,6 +133,10 @@ Value read_member(const std::string &key, const Json &json, int depth) {
   if (key == "as_bool") return Value::of_flag(json.get<bool>());
   if (key == "as_int") return Value::of_integer(json.get<int64_t>());
   if (key == "as_float") return Value::of_real(read_real(json));
+  if (key == "as_complex")
+    return {.kind = Kind::complex,
+            .items = {Value::of_real(read_real(json.at("real"))),
+                      Value::of_real(read_real(json.at("imag")))}};
   if (key == "as_string") return {.kind = Kind::text, .text = json};
   if (key == "as_scalar_type") return read_scalar_type(json);
   if (key != "as_graph") return unsupported_value(message("a value of the kind ", quote(key)));

@@ -10,6 +10,7 @@ std::string Value::str() const {
   case Kind::flag: return "a bool";
   case Kind::integer: return integer.str();
   case Kind::real: return tensor ? "a float that each run computes" : to_text(real);
+  case Kind::complex: return "a complex number";
   case Kind::text: return quote(text);
   case Kind::dtype: return to_text(dtype);
   case Kind::tensor: return tensor.type().str();

@@ -20,6 +20,8 @@ struct Value {
     flag,
     integer,
     real,
+    /// Its two parts are the items.
+    complex,
     text,
     dtype,
     tensor,
