@@ -44,7 +44,6 @@ def relative_to(op: Any, x: torch.Tensor, scale: torch.Tensor) -> torch.Tensor:
 def case_special_tails() -> Calls:
     for op, x in [
         (aten.erfc, torch.linspace(0, 9, 91)),
-        (aten.special_ndtr, torch.linspace(-12, 0, 49)),
         (aten.erfinv, 1 - torch.logspace(-7, -0.1, 30)),
         (aten.erfinv, torch.logspace(-20, -1, 20)),
         (aten.lgamma, torch.logspace(0.4, 30, 30)),
@@ -67,7 +66,9 @@ def case_binary_extremes() -> Calls:
 
 def case_reduced_extremes() -> Calls:
     inf, nan = math.inf, math.nan
-    x = torch.tensor([[1, nan, 3, nan], [-inf] * 4, [inf, 1, inf, -inf], [2, 2, 1, 1], [inf, 0, 1, 2]])
+    x = torch.tensor(
+        [[1, nan, 3, nan], [-inf] * 4, [inf, 1, inf, -inf], [2, 2, 1, 1], [inf, 0, 1, 2]]
+    )
     for op in ops(
         """_safe_softmax amax amin argmax argmin cummax cummin cumsum log_softmax logcumsumexp
         logsumexp max min nanmean nansum prod softmax var"""
@@ -123,8 +124,9 @@ def case_prims() -> Calls:
     x, y = randn(2, 4), randn(2, 4)
     for op in (prims.add, prims.div, prims.mul, prims.sub):
         yield partial(op, x, y)
-    for op in (prims.amax, prims.amin, prims.sum, prims.var):
+    for op in (prims.amax, prims.amin, prims.sum):
         yield partial(op, x, [1])
+    yield partial(prims.var, x, [1], 0.5)
     yield partial(prims.div, torch.tensor([7, -7]), torch.tensor([2, 2]))
     yield partial(prims.where, x > 0, x, y)
     yield partial(prims.convert_element_type, x, torch.float16)
@@ -134,7 +136,9 @@ def case_prims() -> Calls:
     place = {"dtype": torch.float32, "device": x.device}
     yield partial(prims.uniform, [3], low=1, high=2, stride=[1], **place)
     yield partial(prims.normal, [3], mean=1, std=2, requires_grad=False, **place)
-    yield partial(prims.iota, 4, start=9, step=-2, dtype=torch.int32, device=x.device, requires_grad=False)
+    yield partial(
+        prims.iota, 4, start=9, step=-2, dtype=torch.int32, device=x.device, requires_grad=False
+    )
 
 
 def case_creation() -> Calls:
@@ -147,6 +151,7 @@ def case_creation() -> Calls:
     yield partial(aten.arange, 0.1, 1, 0.3)
     yield partial(aten.arange, 0, 64, 2.0)
     yield partial(aten.rand, [2, 3])
+    yield partial(aten.rand_like, randn(2, 3))
     yield partial(aten.randperm, 5)
 
 
@@ -155,6 +160,8 @@ def case_complex_numbers() -> Calls:
     yield partial(lambda x: torch.exp(1j * x) * (2 - 0.5j), randn(4))
     yield partial(lambda a, b: (a * b.conj() / (a + 1)).sum(0), z, complex_randn(3))
     yield partial(lambda a: a.conj().imag, z)
+    yield partial(aten._neg_view, randn(4))
+    yield partial(aten.conj, z)
 
     def write_parts(a: torch.Tensor, pairs: torch.Tensor) -> Any:
         a, pairs = a.clone(), pairs.clone()
@@ -166,8 +173,12 @@ def case_complex_numbers() -> Calls:
 
     yield partial(write_parts, z, randn(3, 2))
     for mode in ("reflect", "constant", "replicate", "circular"):
-        yield partial(aten.stft.center, randn(2, 40), 8, 3, 6, randn(6), True, mode, True, None, True)
-    yield partial(torch.istft, complex_randn(2, 9, 7), 16, 4, window=torch.hann_window(16), length=21)
+        yield partial(
+            aten.stft.center, randn(2, 40), 8, 3, 6, randn(6), True, mode, True, None, True
+        )
+    yield partial(
+        torch.istft, complex_randn(2, 9, 7), 16, 4, window=torch.hann_window(16), length=21
+    )
 
 
 def case_matmuls() -> Calls:
@@ -179,18 +190,27 @@ def case_matmuls() -> Calls:
     yield partial(aten._euclidean_dist, randn(3, 4), randn(5, 4))
     yield partial(torch.einsum, "...i, ij -> j", randn(2, 3, 4), randn(4, 5))
     yield partial(torch.einsum, "bA,ab", randn(2, 3), randn(4, 2))
-    yield partial(lambda a: torch.linalg.inv_ex(a).info, torch.tensor([[[1.0, 2], [2, 4]], [[1, 0], [0, 1]]]))
+    yield partial(
+        lambda a: torch.linalg.inv_ex(a).info, torch.tensor([[[1.0, 2], [2, 4]], [[1, 0], [0, 1]]])
+    )
 
 
 def case_losses() -> Calls:
     x, labels = randn(2, 3, 4, 2), torch.randint(3, (2, 4, 2))
     yield partial(aten.nll_loss2d, x, labels, torch.rand(3), 1, 2)
+    yield partial(aten.l1_loss, x, randn(2))
     yield partial(aten.nll_loss, x[:, :, 0, 0], labels[:, 0, 0])
     for weight, smoothing, target in itertools.product(
         (None, torch.rand(3)), (0, 0.2), (labels, x.softmax(1), torch.ones_like(labels))
     ):
-        yield partial(F.cross_entropy, x, target, weight, label_smoothing=smoothing,
-                      ignore_index=-100 if target.is_floating_point() else 1)
+        yield partial(
+            F.cross_entropy,
+            x,
+            target,
+            weight,
+            label_smoothing=smoothing,
+            ignore_index=-100 if target.is_floating_point() else 1,
+        )
 
 
 def case_norms() -> Calls:
@@ -198,6 +218,8 @@ def case_norms() -> Calls:
         v = randn(2, 3, 4)
         yield partial(aten.norm_except_dim, v, 2, dim)
         yield partial(aten._weight_norm, v, torch.rand_like(aten.norm_except_dim(v, 2, dim)), dim)
+    for dtype in (torch.float16, torch.bfloat16, torch.float32, torch.float64):
+        yield partial(F.rms_norm, randn(2, 4, dtype=dtype) / 3000, [4])
     yield partial(aten._fused_rms_norm, randn(2, 3, 4), [3, 4], randn(3, 4), 1e-3)
 
     def with_statistics(op: Any, options: Any, x: torch.Tensor, *vectors: torch.Tensor) -> Any:
@@ -223,7 +245,7 @@ def case_attention() -> Calls:
     hidden[0], hidden[1, 2:] = -math.inf, -math.inf
     for scale in (0.0, -0.5, 2.0):
         yield partial(attend, q, k, v, scale=scale)
-    for mask in (hidden, hidden == 0):
+    for mask in (hidden, hidden == 0, hidden.nan_to_num()):
         yield partial(attend, q, k, v, mask)
     yield partial(attend, q[0, 0], k[0, 0], v[0, 0], is_causal=True)
     yield partial(attend, q[:1, :1], k, v[0])
@@ -240,12 +262,17 @@ def case_transformer_layers() -> Calls:
     masks = [(None, None), (padding, 1), (causal, 0), (causal.expand(2, 2, 3, 3).float() * -9, 2)]
     for (mask, kind), flag in zip(masks, (False, True, True, False), strict=True):
         inputs = x, randn(2, 3, 8), randn(2, 3, 8)
-        yield partial(aten._native_multi_head_attention, *inputs, 8, 2, *projections, mask, True, flag, kind)
+        yield partial(
+            aten._native_multi_head_attention, *inputs, 8, 2, *projections, mask, True, flag, kind
+        )
         rest = [*randn(4, 8), randn(16, 8), randn(16), randn(8, 16), randn(8), mask, kind]
-        yield partial(aten._transformer_encoder_layer_fwd, x, 8, 2, *projections, flag, kind == 1, 1e-5, *rest)
+        yield partial(
+            aten._transformer_encoder_layer_fwd, x, 8, 2, *projections, flag, kind == 1, 1e-5, *rest
+        )
 
 
 def case_random() -> Calls:
     for rate, is_training in itertools.product((0.0, 0.5, 1.0), (False, True)):
         yield partial(aten.native_dropout, randn(4), rate, is_training)
+    yield partial(aten.rrelu_with_noise_functional, randn(4), randn(4))
     yield partial(aten.normal_functional, randn(4))

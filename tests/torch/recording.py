@@ -1,6 +1,6 @@
 """Records the ATen calls of eager PyTorch as the JSON graph that torch.export would write.
 
-Export takes about 50 ms for the smallest program, which is too slow for 100,000 samples.
+Export itself is too slow for tens of thousands of samples.
 """
 
 import contextlib
@@ -19,6 +19,7 @@ from torch.utils._pytree import tree_leaves
 
 Json = Any
 _numbers = itertools.count()
+_Key, _excluding = torch._C.DispatchKey, torch._C._SetExcludeDispatchKeyGuard
 
 
 @dataclass
@@ -130,7 +131,9 @@ class _Recorder(TorchDispatchMode):
         named = {a.name: value for a, value in zip(op._schema.arguments, args, strict=False)}
         inputs = [{"name": k, "arg": self._argument(v)} for k, v in (named | kwargs).items()]
         state = torch.get_rng_state() if torch.Tag.nondeterministic_seeded in op.tags else None
-        result = op(*args, **kwargs)
+        # A mode turns off lazy conjugation, on which composite ops such as `fft_hfft` rely.
+        with _excluding(_Key.Conjugate, False), _excluding(_Key.Negative, False):
+            result = op(*args, **kwargs)
         if state is not None and not torch.equal(state, torch.get_rng_state()):
             self.recording.is_arbitrary = True
         outputs = [self._result(leaf) for leaf in tree_leaves(result)]
@@ -160,7 +163,8 @@ def record(call: Callable[[], Any], level: str) -> Recording:
         for x in tree_leaves(results):
             if isinstance(x, torch.Tensor):
                 recording.expected[recorder.name_of(x)] = _copy(x)
-    if recording.nodes and ("empty" in recording.targets[-1] or "resize" in recording.targets[-1]):
+    last = [t for t in recording.targets if t.split(".")[1] not in ("alias", "detach")][-1:]
+    if any("empty" in target or "resize" in target for target in last):
         recording.is_arbitrary = True
     return recording
 
@@ -187,7 +191,9 @@ def graph_json(recordings: Sequence[Recording], is_symbolic: bool = False) -> st
             is_input = name in recording.inputs
             graph["tensor_values"][name] = {
                 "dtype": _TORCH_TO_SERIALIZE_DTYPE.get(dtype, 0),
-                "sizes": [size(n, f"s{i}_{n}" if is_input else f"u{next(_numbers)}") for n in sizes],
+                "sizes": [
+                    size(n, f"s{i}_{n}" if is_input else f"u{next(_numbers)}") for n in sizes
+                ],
                 "strides": [{"as_int": stride} for stride in strides],
                 "storage_offset": {"as_int": offset},
                 "layout": _TORCH_TO_SERIALIZE_LAYOUT[layout],

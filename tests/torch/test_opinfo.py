@@ -4,9 +4,9 @@ A sample that calls an op without a rule is left out. Any other must import and 
 values, unless opinfo_exceptions.toml gives a reason.
 """
 
-import collections
 import functools
 import importlib
+import os
 import re
 import tomllib
 import warnings
@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 import pytest
 import torch
@@ -37,17 +38,22 @@ CASES = {
 }
 # All samples run in float32 and int32 as torch.export gives them. This many run in each other way.
 FEW = 6
-COMPILED = 3
+# This many of the first suite are compiled, and a third as many of each other suite.
+COMPILED = int(os.environ.get("SARTOR_OPINFO_COMPILED", "3"))
+# By element type, the relative error, and the share of the largest result that is allowed too.
+TOLERANCES = {"float16": (4e-3, 2e-3), "bfloat16": (3e-2, 2e-2)}
 
 Call = Callable[[], Any]
 # The table's entries that the samples of each OpInfo or case reached.
 reached: dict[str, set[str]] = {}
-counts: collections.Counter[str] = collections.Counter()
 
 
 def spread(items: Sequence[Any], count: int) -> list[Any]:
-    return [items[i] for i in sorted({(2 * k + 1) * len(items) // (2 * count) for k in range(count)})
-            if items]
+    return [
+        items[i]
+        for i in sorted({(2 * k + 1) * len(items) // (2 * count) for k in range(count)})
+        if items
+    ]
 
 
 def opinfo_calls(op: Any, dtype: torch.dtype, requires_grad: bool = False) -> list[Call]:
@@ -85,7 +91,7 @@ def suites(name: str) -> Iterator[tuple[str, str, Iterable[Call]]]:
     yield "autograd", "autograd", spread(floats, FEW)
     yield "core", "core", spread(floats, FEW)
     yield "int32", "export", opinfo_calls(op, torch.int32)
-    for dtype in (torch.bool, torch.int64, torch.float16):
+    for dtype in (torch.bool, torch.int64, torch.float16, torch.bfloat16):
         yield str(dtype).removeprefix("torch."), "export", spread(opinfo_calls(op, dtype), FEW)
     if name.startswith("fft.") or not floats or name in EXCEPTIONS["complex"]:
         yield "complex64", "export", spread(opinfo_calls(op, torch.complex64), FEW)
@@ -125,14 +131,22 @@ def recorded(name: str) -> dict[str, list[Recording]]:
     return by_label
 
 
+def as_array(x: torch.Tensor) -> np.ndarray:
+    is_bfloat16 = x.dtype == torch.bfloat16
+    return x.view(torch.int16).numpy().view(ml_dtypes.bfloat16) if is_bfloat16 else x.numpy()
+
+
 def difference(actual: np.ndarray, expected: np.ndarray, is_arbitrary: bool) -> str | None:
     if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
         return f"expected {expected.dtype}{expected.shape}, got {actual.dtype}{actual.shape}"
     if is_arbitrary:
         return None
-    if expected.dtype.kind in "fc":
+    if expected.dtype.kind not in "biu":
         # A sum's rounding error goes with its largest terms, for which the largest result stands.
-        relative, share = (4e-3, 2e-3) if expected.dtype == np.float16 else (1e-4, 4e-6)
+        relative, share = TOLERANCES.get(expected.dtype.name, (1e-4, 4e-6))
+        actual, expected = (
+            x.astype(complex if x.dtype.kind == "c" else float) for x in (actual, expected)
+        )
         largest = float(np.abs(expected[np.isfinite(expected)]).max(initial=4))
         wrong = ~np.isclose(actual, expected, relative, share * largest, equal_nan=True)
     else:
@@ -144,12 +158,12 @@ def difference(actual: np.ndarray, expected: np.ndarray, is_arbitrary: bool) -> 
 
 def run(graph: Any, recordings: Sequence[Recording], device: str) -> Iterator[tuple[Any, str]]:
     program = sartor.compile(graph, device=device, threads=1, cache=False)
-    inputs = {name: x.numpy() for r in recordings for name, x in r.inputs.items()}
+    inputs = {name: as_array(x) for r in recordings for name, x in r.inputs.items()}
     inputs["seed"] = np.array(1)
     outputs = iter(program.run({name: inputs[name] for name in program.inputs}).values())
     for recording in recordings:
         for expected in recording.expected.values():
-            if text := difference(next(outputs), expected.numpy(), recording.is_arbitrary):
+            if text := difference(next(outputs), as_array(expected), recording.is_arbitrary):
                 yield recording, text
 
 
@@ -177,17 +191,22 @@ def problems(recordings: list[Recording], device: str, is_symbolic: bool) -> lis
 
 
 @pytest.mark.parametrize("name", [*OPINFOS, *CASES])
-def test_samples(name: str) -> None:
+def test_samples(name: str, record_property: Any) -> None:
     by_label = recorded(name)
     if not any(by_label.values()):
         pytest.skip("each sample calls an op that has no rule")
     exported = next(recordings for recordings in by_label.values() if recordings)
     checks = [(label, recordings, "reference", False) for label, recordings in by_label.items()]
     checks.append(("symbolic", spread(exported, FEW), "reference", True))
-    checks.append(("compiled", exported if name in CASES else spread(exported, COMPILED), "cpu", False))
+    compiled = spread(exported, len(exported) if name in CASES else COMPILED)
+    compiled += [
+        r for rs in by_label.values() if rs is not exported for r in spread(rs, COMPILED // 3)
+    ]
+    checks.append(("compiled", compiled, "cpu", False))
+    checks.append(("compiled symbolic", spread(exported, COMPILED // 3), "cpu", True))
     lines = []
     for label, recordings, device, is_symbolic in checks:
-        counts[label] += len(recordings)
+        record_property(label, len(recordings))
         for recording, text in problems(recordings, device, is_symbolic):
             line = f"{name} {label}: {text.splitlines()[0]} in {recording}"
             if not any(pattern.search(line) for pattern in EXCUSED):
@@ -196,11 +215,10 @@ def test_samples(name: str) -> None:
         pytest.fail("\n".join([f"{len(lines)} failures, among them:", *spread(lines, 8)]), False)
 
 
-def test_each_rule_is_reached(record_property: Any) -> None:
+def test_each_rule_is_reached() -> None:
     for name in [*OPINFOS, *CASES]:
         if name not in reached:
             recorded(name)
-    record_property("samples", dict(counts))
     elsewhere = re.compile("|".join(EXCEPTIONS["tested_elsewhere"]))
     missed = set(_native.aten_ops()).difference(*reached.values())
     assert " ".join(sorted(op for op in missed if not elsewhere.fullmatch(op))) == ""

@@ -26,13 +26,14 @@ DRAWS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
     "geometric": lambda x: x.geometric_(0.3),
     "cauchy": lambda x: x.cauchy_(1, 2),
     "bernoulli": torch.bernoulli,
+    "bernoulli_out": lambda x: torch.bernoulli(x, out=torch.zeros(COUNT)),
     "bernoulli_number": lambda x: x.bernoulli_(0.8),
     "bernoulli_tensor": lambda x: x.bernoulli_(x * 2),
     "multinomial": lambda x: torch.multinomial(torch.arange(4.0), COUNT, True),
     "multinomial_pairs": lambda x: torch.multinomial(x[:, None] * torch.arange(4), 2)[:, 1],
     "dropout": lambda x: F.dropout(x, 0.2),
     "native_dropout": lambda x: torch.add(*torch.native_dropout(x, 0.2, True)),
-    "channel_dropout": lambda x: F.dropout1d(x[None, :, None].repeat(1, 1, 3), 0.2).sum(-1),
+    "channel_dropout": lambda x: F.dropout1d(x[None, :, None].expand(1, -1, 3), 0.2).sum(-1),
     "alpha_dropout": lambda x: F.alpha_dropout(x, 0.2, True),
     "rrelu": lambda x: F.rrelu(-x, training=True),
     "attention_dropout": lambda x: F.scaled_dot_product_attention(
@@ -57,5 +58,7 @@ def test_distribution(name: str) -> None:
     # The Kolmogorov-Smirnov distance, between the steps of a discrete distribution. By chance it
     # passes 0.03 once in ten million times.
     points = np.concatenate([expected - 1e-4, expected + 1e-4])
-    shares = [np.searchsorted(values, points) / COUNT for values in (np.sort(first.ravel()), expected)]
+    shares = [
+        np.searchsorted(values, points) / COUNT for values in (np.sort(first.ravel()), expected)
+    ]
     assert np.abs(shares[0] - shares[1]).max() < 0.03

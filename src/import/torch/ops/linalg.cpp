@@ -157,8 +157,9 @@ Tensor cross_product(Call &n, int64_t axis) {
 
 /// By default, along the first axis of size 3.
 Results import_cross(Call &n) {
-  Shape shape = n.input().shape();
-  return cross_product(n, n.integer("dim", std::ranges::find(shape, Dim(3)) - shape.begin()));
+  const std::vector<SymInt> &traced = n.meta("self").sizes;
+  return cross_product(
+      n, n.integer("dim", std::ranges::find(traced, 3, &SymInt::hint) - traced.begin()));
 }
 
 Results import_multi_dot(Call &n) {

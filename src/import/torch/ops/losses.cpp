@@ -143,6 +143,17 @@ Results import_nll_loss(Call &n) {
   return Tensors{reduced_loss(n, labels.losses(x), total), total};
 }
 
+Results import_multi_margin_loss(Call &n) {
+  Tensor x = n.input().rank() == 0 ? reshape(n.operand(), {1}) : n.operand();
+  ClassLabels labels(n, x);
+  Tensor index = expand_dims(labels.index, -1), chosen = take_along_axis(x, index);
+  Tensor margins = power(relu(x - chosen + n.real("margin", 1)), n.real("p", 1));
+  margins = where(equal(iota(n.graph, x.dim(-1)), index), 0, margins);
+  Tensor losses = mean(margins, -1) * labels.weights;
+  return reduced_loss(n, n.result_meta().sizes.empty() && x.rank() == 1 ? losses
+                                                                        : reshape(losses, {-1}));
+}
+
 Results import_cross_entropy_loss(Call &n) {
   Tensor x = n.operand(), target = n.input("target");
   int64_t axis = class_axis(x), ignored = n.integer("ignore_index", -100);
@@ -180,6 +191,7 @@ std::vector<Rule> loss_rules() {
       {"aten.l1_loss", pointwise_loss<l1_term>},
       {"aten.margin_ranking_loss", import_margin_ranking_loss},
       {"aten.mse_loss", pointwise_loss<mse_term>},
+      {"aten.multi_margin_loss", import_multi_margin_loss},
       {"aten.nll_loss", import_nll_loss},
       {"aten.nll_loss2d", import_nll_loss},
       {"aten.nll_loss2d_forward", import_nll_loss},

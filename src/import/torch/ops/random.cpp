@@ -73,7 +73,7 @@ Results import_randint(Call &n) {
 
 Results import_bernoulli(Call &n) {
   Tensor draws = unit_draws(n, drawn_shape(n));
-  const char *chance = n.overload() == "default" ? "self" : "p";
+  const char *chance = n.overload() == "default" || n.overload() == "out" ? "self" : "p";
   return n.has(chance) ? less(draws, n.converted(chance, DType::float32)) : less(draws, 0.5);
 }
 
@@ -120,11 +120,20 @@ Results import_dropout(Call &n) {
   return (where(is_kept, x, saturation) - saturation * rate) * scale;
 }
 
-Results import_rrelu(Call &n) {
-  Tensor x = n.operand();
+/// Also gives each element's slope, which the backward pass reads as `noise`.
+Tensors randomly_leaky(Call &n) {
+  Tensor x = n.operand(), noise = n.optional_input("noise");
   double low = n.real("lower", 1.0 / 8), high = n.real("upper", 1.0 / 3);
-  if (!n.flag("training")) return leaky_relu(x, (low + high) / 2);
-  return prelu(x, unit_draws(n, x.shape(), x.dtype()) * (high - low) + low);
+  if (!n.flag("training")) return {leaky_relu(x, (low + high) / 2), noise};
+  Tensor slopes = unit_draws(n, x.shape(), x.dtype()) * (high - low) + low;
+  slopes = where(less_equal(x, 0), slopes, 1);
+  return {x * slopes, slopes};
+}
+
+Results import_rrelu(Call &n) {
+  Tensors results = randomly_leaky(n);
+  if (n.has("noise") && n.flag("training")) write_to(n.value("noise"), results[1]);
+  return results[0];
 }
 
 } // namespace
@@ -156,6 +165,8 @@ std::vector<Rule> random_rules() {
       {"aten.randn_like", [](Call &n) -> Results { return normal_draws(n, drawn_shape(n)); }},
       {"aten.randperm", [](Call &n) -> Results { return argsort(word_draws(n, {n.size("n")})); }},
       {"aten.rrelu", import_rrelu},
+      {"aten.rrelu_with_noise", import_rrelu},
+      {"aten.rrelu_with_noise_functional", [](Call &n) -> Results { return randomly_leaky(n); }},
       {"aten.uniform", import_uniform},
       {"prims.normal", import_normal},
       {"prims.uniform", import_uniform},

@@ -76,7 +76,7 @@ Results import_digamma(Call &n) {
   Tensor y = log(shifted);
   y = y - 0.5 / shifted;
   y = y - w * polynomial_of(w, {1. / 12, -1. / 120, 1. / 252, -1. / 240, 1. / 132, -691. / 32760});
-  for (int k = 0; k < gamma_shift; ++k) y = y - 1 / (z + k);
+  for (int k = 0; k < gamma_shift; ++k) y = y - 1 / (k == 0 ? z : z + k);
   Tensor angle = reflection_angle(x), reflected = y - pi / tan(angle);
   return where(is_reflected, where(equal(angle, 0), NAN, reflected), y);
 }
