@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from torch import randn
-from torch.nn import functional as F
+from torch.nn import functional
 
 aten, prims = torch.ops.aten, torch.ops.prims
 Calls = Iterator[Callable[[], Any]]
@@ -56,7 +56,8 @@ def case_binary_extremes() -> Calls:
     x = torch.tensor(values)
     for op in ops(
         """atan2 clamp_max clamp_min copysign div eq floor_divide fmax fmin fmod ge heaviside hypot
-        isclose logaddexp logaddexp2 logical_xor maximum minimum ne remainder special_xlog1py xlogy"""
+        isclose logaddexp logaddexp2 logical_xor maximum minimum ne remainder special_xlog1py
+        xlogy"""
     ):
         yield partial(op, x[:, None], x)
     yield partial(aten.pow, x[:, None], torch.tensor([-math.inf, -2, -0.5, 0, 1, 1.5, 3, math.nan]))
@@ -204,7 +205,7 @@ def case_losses() -> Calls:
         (None, torch.rand(3)), (0, 0.2), (labels, x.softmax(1), torch.ones_like(labels))
     ):
         yield partial(
-            F.cross_entropy,
+            functional.cross_entropy,
             x,
             target,
             weight,
@@ -219,7 +220,7 @@ def case_norms() -> Calls:
         yield partial(aten.norm_except_dim, v, 2, dim)
         yield partial(aten._weight_norm, v, torch.rand_like(aten.norm_except_dim(v, 2, dim)), dim)
     for dtype in (torch.float16, torch.bfloat16, torch.float32, torch.float64):
-        yield partial(F.rms_norm, randn(2, 4, dtype=dtype) / 3000, [4])
+        yield partial(functional.rms_norm, randn(2, 4, dtype=dtype) / 3000, [4])
     yield partial(aten._fused_rms_norm, randn(2, 3, 4), [3, 4], randn(3, 4), 1e-3)
 
     def with_statistics(op: Any, options: Any, x: torch.Tensor, *vectors: torch.Tensor) -> Any:
@@ -239,7 +240,7 @@ def case_norms() -> Calls:
 
 
 def case_attention() -> Calls:
-    attend = F.scaled_dot_product_attention
+    attend = functional.scaled_dot_product_attention
     q, k, v = randn(2, 4, 3, 8), randn(2, 4, 5, 8), randn(2, 4, 5, 8)
     hidden = torch.zeros(3, 5)
     hidden[0], hidden[1, 2:] = -math.inf, -math.inf

@@ -47,10 +47,11 @@ class Recording:
             dtype, sizes, *_ = self.tensors[value["name"]]
             return f"{str(dtype).removeprefix('torch.')}{list(sizes)}"
 
-        return "; ".join(
-            f"{node['target']}({', '.join(i['name'] + '=' + text(i['arg']) for i in node['inputs'])})"
-            for node in self.nodes
-        )
+        def call(node: Json) -> str:
+            arguments = ", ".join(f"{i['name']}={text(i['arg'])}" for i in node["inputs"])
+            return f"{node['target']}({arguments})"
+
+        return "; ".join(map(call, self.nodes))
 
 
 def _copy(x: torch.Tensor) -> torch.Tensor:

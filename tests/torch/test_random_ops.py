@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from recording import graph_json, record
-from torch.nn import functional as F
+from torch.nn import functional
 
 import sartor
 from sartor import _native
@@ -31,12 +31,14 @@ DRAWS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
     "bernoulli_tensor": lambda x: x.bernoulli_(x * 2),
     "multinomial": lambda x: torch.multinomial(torch.arange(4.0), COUNT, True),
     "multinomial_pairs": lambda x: torch.multinomial(x[:, None] * torch.arange(4), 2)[:, 1],
-    "dropout": lambda x: F.dropout(x, 0.2),
+    "dropout": lambda x: functional.dropout(x, 0.2),
     "native_dropout": lambda x: torch.add(*torch.native_dropout(x, 0.2, True)),
-    "channel_dropout": lambda x: F.dropout1d(x[None, :, None].expand(1, -1, 3), 0.2).sum(-1),
-    "alpha_dropout": lambda x: F.alpha_dropout(x, 0.2, True),
-    "rrelu": lambda x: F.rrelu(-x, training=True),
-    "attention_dropout": lambda x: F.scaled_dot_product_attention(
+    "channel_dropout": lambda x: functional.dropout1d(x[None, :, None].expand(1, -1, 3), 0.2).sum(
+        -1
+    ),
+    "alpha_dropout": lambda x: functional.alpha_dropout(x, 0.2, True),
+    "rrelu": lambda x: functional.rrelu(-x, training=True),
+    "attention_dropout": lambda x: functional.scaled_dot_product_attention(
         x[:, None], x[:3, None], x[:3, None], dropout_p=0.4
     ),
 }

@@ -128,10 +128,11 @@ Tensors Call::inputs(Name name) {
 Tensor Call::converted(Name name, DType dtype) {
   if (!has(name)) return {};
   const Value &given = value(name);
-  if (given.kind == Value::Kind::complex)
-    return with_dtype(complex(number_tensor(graph, given.items[0], DType::float32),
-                              number_tensor(graph, given.items[1], DType::float32)),
+  if (given.kind == Value::Kind::complex) {
+    Tensor real_part = number_tensor(graph, given.items[0], DType::float32);
+    return with_dtype(complex(real_part, number_tensor(graph, given.items[1], DType::float32)),
                       dtype);
+  }
   return given.is_number() ? number_tensor(graph, given, dtype)
                            : with_dtype(tensor_of(given, name), dtype);
 }

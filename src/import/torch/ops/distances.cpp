@@ -79,7 +79,8 @@ Results import_euclidean_dist(Call &n) {
 /// The distances above the diagonal, row by row.
 Results import_pdist(Call &n) {
   Tensor x = n.operand();
-  Dim rows = x.dim(0), pairs = rows * (rows - 1) / 2;
+  const Dim &rows = x.dim(0);
+  Dim pairs = rows * (rows - 1) / 2;
   // Counted from the end, the rows hold 1, 2, 3, ... pairs.
   Tensor back = pairs - 1 - iota(n.graph, pairs);
   Tensor row = astype((sqrt(astype(back * 8 + 1, DType::float64)) - 1) / 2, DType::int64);

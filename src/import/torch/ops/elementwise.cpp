@@ -24,8 +24,10 @@ Results rounding(Call &n) {
 template <UnaryOp Op, bool OnIntegers>
 Results float_test(Call &n) {
   Tensor x = n.input();
-  if (is_complex(x.dtype()))
-    return (OnIntegers ? logical_and : logical_or)(Op(real(x)), Op(imag(x)));
+  if (is_complex(x.dtype())) {
+    Tensor on_real_part = Op(real(x));
+    return (OnIntegers ? logical_and : logical_or)(on_real_part, Op(imag(x)));
+  }
   if (is_float(x.dtype())) return Op(x);
   return broadcast_to(number_tensor(n.graph, Value::of_flag(int{OnIntegers}), DType::boolean),
                       x.shape());
@@ -113,8 +115,9 @@ Tensor own_operand(Call &n) { return n.converted("self", working_type(n.input().
 
 Results import_sign(Call &n) {
   Tensor x = n.operand();
-  if (is_complex(x.dtype())) return where(equal(abs(x), 0), x, x / astype(abs(x), x.dtype()));
-  return is_float(x.dtype()) ? where(isnan(x), 0, sign(x)) : sign(x);
+  Tensor unit = is_complex(x.dtype()) ? x / astype(abs(x), x.dtype()) : sign(x);
+  if (is_complex(x.dtype())) return where(equal(abs(x), 0), x, unit);
+  return is_float(x.dtype()) ? where(isnan(x), 0, unit) : unit;
 }
 
 Results import_signbit(Call &n) {
@@ -206,6 +209,7 @@ Results import_prims_div(Call &n) {
 
 } // namespace
 
+// NOLINTNEXTLINE(readability-function-size): it is one table.
 std::vector<Rule> elementwise_rules() {
   return {
       {"aten.__and__", bitwise<logical_and, bitwise_and>},

@@ -179,8 +179,8 @@ Results import_matrix_power(Call &n) {
 }
 
 Tensor main_diagonal(const Tensor &x) {
-  Dim columns = x.dim(-1), count = Dim::min(x.dim(-2), columns);
-  return take(flatten(x, -2), iota(graph_of(x), count) * (columns + 1), -1);
+  Tensor places = iota(graph_of(x), Dim::min(x.dim(-2), x.dim(-1))) * (x.dim(-1) + 1);
+  return take(flatten(x, -2), places, -1);
 }
 
 /// LAPACK's `info`: the place of the first zero pivot, from 1, or else 0.

@@ -36,7 +36,8 @@ Tensor erfc_of(const Tensor &x) {
 Results import_erfinv(Call &n) {
   constexpr double a = 0.147;
   Tensor y = n.operand(), target = abs(y), logarithm = log1p(-square(y));
-  Tensor middle = logarithm / 2 + 2 / (pi * a), root = sqrt(square(middle) - logarithm / a);
+  Tensor middle = logarithm / 2 + 2 / (pi * a), excess = logarithm / a;
+  Tensor root = sqrt(square(middle) - excess);
   Tensor x = sqrt(maximum(root - middle, 0));
   for (int step = 0; step < 2; ++step) {
     Tensor near = erf(x) - target, rest = 1 - target, far = rest - erfc_of(x);
