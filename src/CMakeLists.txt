@@ -49,8 +49,10 @@ else()
   sartor_layer(support/io/archives EXCLUDES "(npz|libzip|zipped_files)\\.cpp")
 endif()
 sartor_layer(runtime GENERATED ${plan_header} ${index_header})
-# The runtime library must stay under 2 MB. This inlines as little as -Os, and still vectorises.
+# The runtime library must stay under 2 MB. This inlines as little as -Os, and still vectorises. In
+# separate files, each copy of an inline function would leave its unwind table in the static library.
 foreach(layer sartor_support sartor_runtime)
+  set_target_properties(${layer} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   target_compile_options(${layer} PRIVATE
     "$<$<CXX_COMPILER_ID:Clang>:SHELL:-mllvm -inline-threshold=50>")
 endforeach()
