@@ -1,4 +1,4 @@
-"""Reads, changes and checks the .pt2 files that tests/torch/programs.py writes."""
+"""Reads, changes and checks the .pt2 files that tests/torch/write_archives.py writes."""
 
 import io
 import json

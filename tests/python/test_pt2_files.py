@@ -1,16 +1,19 @@
 """The .pt2 reader, on small archives that hold PyTorch's own results."""
 
 import functools
+import json
 import pickle
 
 import numpy as np
 import pytest
 from array_formats import zip_bytes
-from pt2_files import FOLDER, changed, check_runs, fixture
+from pt2_files import FOLDER, archive_files, changed, check_runs, fixture, stored_runs
 from support import normal, run_tool
 
 import sartor
 
+RULES = sorted(path.stem for path in FOLDER.glob("rules_*.pt2"))
+MODULES = sorted({path.stem for path in FOLDER.glob("*.pt2")}.difference(RULES))
 WEIGHTS = "data/weights/model_weights_config.json"
 
 
@@ -31,10 +34,31 @@ def node(program, op):
 
 
 @pytest.mark.parametrize("device", ["cpu", "reference"])
-@pytest.mark.parametrize("name", sorted(path.stem for path in FOLDER.glob("*.pt2")))
-def test_the_runs_match_pytorch(name, device):
+@pytest.mark.parametrize("name", MODULES)
+def test_a_modules_runs_match_pytorch(name, device):
     content = fixture(name)
     check_runs(content, sartor.compile(sartor.load(content), device=device))
+
+
+@pytest.mark.parametrize("name", RULES)
+def test_the_rules_match_pytorch(name):
+    ((inputs, expected),) = stored_runs(fixture(name))
+    outputs = run(program_of(name), *inputs)
+    # A call that writes to its input adds an output after the others.
+    for (port, actual), wanted in zip(outputs.items(), expected, strict=False):
+        assert (actual.dtype, actual.shape) == (wanted.dtype, wanted.shape), port
+        # As in tests/torch: a sum's error goes with its terms, for which the largest result stands.
+        largest = np.abs(wanted[np.isfinite(wanted)]).max(initial=4) if wanted.dtype != bool else 0
+        np.testing.assert_allclose(actual, wanted, 1e-4, 4e-6 * largest, err_msg=port)
+    assert len(outputs) >= len(expected) > 0
+
+
+def test_the_archives_reach_nearly_all_rules():
+    """The others give random or uninitialised values, or only tracing calls them."""
+    programs = [json.loads(archive_files(fixture(name))["models/model.json"]) for name in RULES]
+    reached = {entry["target"].split(".")[1].rstrip("_") for p in programs for entry in nodes(p)}
+    ops = {op.split(".")[1].rstrip("_") for op in sartor._native.aten_ops()}
+    assert len(ops & reached) > 0.9 * len(ops)
 
 
 @pytest.mark.parametrize("name", ["decoder", "counter", "control"])

@@ -1,4 +1,4 @@
-"""Small modules that show each feature of a .pt2 file. Run it to write them for `make test`.
+"""Small modules that show each feature of a .pt2 file.
 
 Each archive also holds eager mode's inputs and outputs for a few runs, in extra/runs.npz.
 """
@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import torch
 from array_formats import zip_bytes
-from pt2_files import FOLDER, archive_files
+from pt2_files import archive_files
 from torch import nn
 from torch._higher_order_ops import map as map_rows
 from torch._higher_order_ops import scan
@@ -244,8 +244,3 @@ def archive(program):
     np.savez(arrays := io.BytesIO(), **eager_runs(module, runs))
     files["extra/runs.npz"] = arrays.getvalue()
     return zip_bytes({f"model/{name}": data for name, data in files.items()}, zipfile.ZIP_DEFLATED)
-
-
-if __name__ == "__main__":
-    for name, program in PROGRAMS.items():
-        (FOLDER / f"{name}.pt2").write_bytes(archive(program))

@@ -13,9 +13,9 @@ const std::map<std::string_view, Rule> &rule_table() {
     for (auto family :
          {activation_rules, attention_rules, backward_rules,    control_rules, convolution_rules,
           creation_rules,   distance_rules,  elementwise_rules, fourier_rules, indexing_rules,
-          linalg_rules,     loss_rules,      normalize_rules,   pooling_rules, random_rules,
-          rearrange_rules,  recurrent_rules, reduce_rules,      resize_rules,  selecting_rules,
-          slicing_rules,    sorting_rules,   special_rules,     view_rules})
+          linalg_rules,     loss_rules,      normalize_rules,   pooling_rules, quantize_rules,
+          random_rules,     rearrange_rules, recurrent_rules,   reduce_rules,  resize_rules,
+          selecting_rules,  slicing_rules,   sorting_rules,     special_rules, view_rules})
       for (const Rule &rule : family())
         if (!rules.emplace(rule.op, rule).second)
           fail("expected one rule for ", rule.op, ", got two");

@@ -145,6 +145,7 @@ std::vector<Rule> linalg_rules();
 std::vector<Rule> loss_rules();
 std::vector<Rule> normalize_rules();
 std::vector<Rule> pooling_rules();
+std::vector<Rule> quantize_rules();
 std::vector<Rule> random_rules();
 std::vector<Rule> rearrange_rules();
 std::vector<Rule> recurrent_rules();
