@@ -37,10 +37,10 @@ void generate_separable_pool(Kernel &kernel, const Node &node);
 /// One loop, which computes and stores the stages in turn for each vector.
 void generate_joined_loop(std::span<Kernel> stages);
 
-/// Emits one output row of a depthwise convolution or a pool, at the image and the row that `row`
-/// gives. If `ring_rows` is positive, the input is a ring buffer that holds row y at y %
+/// Emits `part` of one output row of a depthwise convolution or a pool, at the image and the row
+/// that `row` gives. If `ring_rows` is positive, the input is a ring buffer that holds row y at y %
 /// `ring_rows`.
-void emit_window_row(Kernel &stage, const Position &row, int64_t ring_rows);
+void emit_window_row(Kernel &stage, const Position &row, int64_t ring_rows, const StagePart &part);
 /// Emits a middle stage of attention: a region with a softmax, or with elementwise ops only.
 void emit_score_rows(Kernel &stage, const StageRows &rows);
 

@@ -36,4 +36,15 @@ private:
   Value count_, rows_, tiles_, are_equal_;
 };
 
+/// A range of the rows, or pixels, that one stage of a fusion group computes for a work item. A
+/// stage has code only for its whole register tiles, so it moves the ends to their boundaries.
+struct StagePart {
+  Value first, end;
+  /// If true, the stage computes all tiles that overlap the range, for a later stage to read. If
+  /// not, both ends move down, so that adjacent parts store no result twice.
+  bool overlaps = false;
+  /// Optional. Emits the earlier stages, given the range that this one computes.
+  std::function<void(const Value &first, const Value &end)> prepare = nullptr;
+};
+
 } // namespace sartor::codegen::cpu

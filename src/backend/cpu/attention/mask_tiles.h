@@ -7,14 +7,18 @@
 
 namespace sartor::codegen::cpu {
 
-/// The rows of one work item. Lanes past the matrix's last row repeat that row.
+/// Rows that skip the same tiles. Lanes past the matrix's last row repeat that row.
 struct RowBlock {
-  Value row_of(const Value &lane) const { return min(first + lane, last); }
+  Value row_of(const Value &lane) const {
+    return min(first + ((lane + rotation) & (width - 1)), last);
+  }
 
   /// The matrix, the block's index within it, the block's first row, and the matrix's last row.
   Value matrix, number, first, last;
-  /// The number of lanes, a whole number of vectors.
+  /// The number of lanes: a power of two, and a whole number of vectors.
   Value width;
+  /// The row of the block that lane 0 holds. Later lanes wrap around.
+  Value rotation;
 };
 
 class MaskTiles {

@@ -4,6 +4,10 @@
 // Everything is transposed, so that each lane holds one row: scores = keys x queries', and
 // result' += values' x weights. Keys and values are then the GEMMs' left operands, which need no
 // transposition, and the softmax needs no horizontal reduction.
+//
+// For many threads, the runtime may cut each block into parts, which are computed a vector of rows
+// at a time. The whole block still decides which tiles are skipped and whether scores are rounded,
+// so the bits do not depend on the parts. It is rotated to put that vector in the first lanes.
 #include "backend/cpu/attention/mask_tiles.h"
 
 #include "backend/cpu/loops/shuffles.h"
@@ -15,6 +19,8 @@ namespace {
 // NR is as wide as leaves a register tile about six rows.
 constexpr int64_t registers_per_row_vector = 8;
 constexpr int64_t cycles_per_weight_vector = 8;
+// For `RowSplit`, in rows: a part packs the keys again, and its tile has more loads.
+constexpr float attention_part_cost = 12;
 
 class TiledAttention : public AttentionProblem {
 public:
@@ -36,22 +42,30 @@ public:
     Dim wide_blocks = vectors / wide_.vectors, narrow_blocks = vectors % wide_.vectors;
     Dim blocks = wide_blocks + narrow_blocks;
     if (op.mask) mask_tiles_.emplace(kernel_, *this, blocks, nr_);
-    Dim cycles =
-        matrices * vectors * keys * ((head_size + value_size) / 2 + cycles_per_weight_vector);
+    Dim vector_cycles = keys * ((head_size + value_size) / 2 + cycles_per_weight_vector);
+    RowSplit split{nr_, 1, 1, {lanes, lanes}, 0, attention_part_cost};
+    bool splits = wide_blocks != 0 && split.is_useful(matrices * blocks, vector_cycles / lanes);
+    Value part_count = splits ? kernel_.allow_row_split(split) : code.size(1);
+    RowBlocks parts(nr_, split.tile_rows, part_count);
+    Dim cycles = matrices * vectors * vector_cycles;
     kernel_.for_each_tile(matrices * blocks * (1 - splits_keys), cycles, [&](const Value &item) {
-      auto [matrix, number] = split_index(item, blocks);
+      auto [block, part] = parts.locate(item);
+      auto [matrix, number] = split_index(block, blocks);
       Value wide_count = code.size(wide_blocks);
-      is_wide_ = narrow_blocks == 0 || wide_blocks == 0
-                     ? code.number(narrow_blocks == 0, DType::boolean)
-                     : number < wide_count;
-      Value first =
-          select(is_wide_, number * nr_, wide_count * nr_ + (number - wide_count) * lanes);
-      block_ = {matrix, number, first, code.size(rows) - 1,
-                select(is_wide_, code.size(nr_), lanes)};
-      products_->pack_matrix(matrix);
-      pack_queries();
-      attend(find_key_ranges());
-      write_result();
+      Value is_full =
+          narrow_blocks == 0 || wide_blocks == 0 ? flag(narrow_blocks == 0) : number < wide_count;
+      Value first = select(is_full, number * nr_, wide_count * nr_ + (number - wide_count) * lanes);
+      block_ = {
+          matrix,      number, first, code.size(rows) - 1, select(is_full, code.size(nr_), lanes),
+          code.size(0)};
+      is_wide_ = splits ? is_full & equal_to(part_count, 1) : is_full;
+      width_ = select(is_wide_, code.size(nr_), lanes);
+      if (!splits) return run_rows();
+      auto [begin, count] = parts.rows_of(part);
+      code.loop(begin, min(begin + count, block_.width), width_, [&](const Value &rotation) {
+        block_.rotation = rotation;
+        run_rows();
+      });
     });
   }
 
@@ -71,15 +85,21 @@ private:
   Value filled(double number) const { return code.number(number, DType::float32, lanes); }
   Value flag(bool value) const { return code.number(value, DType::boolean); }
   void for_each_row_vector(const std::function<void(const Value &lane)> &body) const {
-    code.loop(0, block_.width, lanes, body);
+    code.loop(0, width_, lanes, body);
   }
   void with_tile_shape(const std::function<void(const TileShape &)> &body) const {
     code.when(is_wide_, [&] { body(wide_); }, [&] { body(narrow_); });
   }
 
-  void pack_queries() const {
+  void run_rows() const {
+    products_->pack_matrix(block_.matrix);
+    pack_queries(kernel_.may_round() ? block_.width : width_);
+    attend(find_key_ranges());
+  }
+
+  void pack_queries(const Value &width) const {
     int64_t step = round_up(head_size, lanes);
-    for_each_row_vector([&](const Value &lane) {
+    code.loop(0, width, lanes, [&](const Value &lane) {
       code.loop(0, lanes, 1, [&](const Value &i) {
         Position row = row_at(block_.matrix, block_.row_of(lane + i));
         for_each_vector(Span::whole(code, {head_size, last}), lanes,
@@ -92,7 +112,7 @@ private:
                    load_transposed(staging_ + index, step, lanes), 1, nr_);
       });
     });
-    products_->pack_queries(block_.width);
+    products_->pack_queries(width);
   }
 
   /// Also stores each row's own range in `limits_`.
@@ -111,20 +131,28 @@ private:
   }
 
   /// A row whose keys all have a huge but finite negative bias still attends to them. That shows
-  /// only at the end, so such a block runs again and skips only tiles of -infinity.
+  /// only at the end, so its vector's result comes from a second pass, which skips only tiles of
+  /// -infinity.
   void attend(const KeyRanges &ranges) const {
-    if (!mask_tiles_) return static_cast<void>(attend_once(ranges, {}));
+    if (!mask_tiles_) {
+      attend_once(ranges, {});
+      return for_each_row_vector([&](const Value &lane) { write_result(lane); });
+    }
     mask_tiles_->start(block_);
-    auto attempt = [&](const Value &number) {
+    // `pending` has a bit for the first lane of each vector that has no result yet.
+    auto attempt = [&](const Value &number, const Value &pending) {
       Value has_skipped = attend_once(ranges, 0 < number);
       return code.loop(
-          0, block_.width, lanes, {flag(false)}, [&](const Value &lane, const Values &again) {
-            Value sees_nothing = any_lane((largest_ + lane).load(lanes) <= visible_score);
-            return Values{again[0] | (has_skipped & sees_nothing)};
+          0, width_, lanes, {code.size(0)}, [&](const Value &lane, const Values &left) {
+            Value again = has_skipped & any_lane((largest_ + lane).load(lanes) <= visible_score);
+            Value bit = code.size(1) << lane;
+            code.when(equal_to(again, false) & (0 < (pending & bit)), [&] { write_result(lane); });
+            return Values{left[0] | select(again, bit, 0)};
           });
     };
-    code.loop(0, 2, 1, {flag(true)}, [&](const Value &number, const Values &is_needed) {
-      return code.branch(is_needed[0], [&] { return attempt(number); }, [&] { return is_needed; });
+    code.loop(0, 2, 1, {code.size(INT64_MAX)}, [&](const Value &number, const Values &pending) {
+      return code.branch(
+          0 < pending[0], [&] { return attempt(number, pending[0]); }, [&] { return pending; });
     });
   }
 
@@ -153,8 +181,9 @@ private:
     products_->pack_tile(tile);
     with_tile_shape([&](const TileShape &shape) { products_->score_keys(shape, tile); });
     if (op.softcap > 0) change_scores(tile, [&](auto &, auto &, auto &x) { return capped(x); });
-    code.when(has_biases,
-              [&] { mask_tiles_.value().add_biases(block_, tile.count, blocks_.scores); });
+    RowBlock own = block_;
+    own.width = width_;
+    code.when(has_biases, [&] { mask_tiles_.value().add_biases(own, tile.count, blocks_.scores); });
     if (limits_keys())
       code.when((tile.first < ranges.first_all) | (ranges.end_all < tile.first + tile.count),
                 [&] { hide_keys(tile); });
@@ -230,25 +259,24 @@ private:
     });
   }
 
-  void write_result() const {
+  void write_result(const Value &lane) const {
     int64_t step = round_up(value_size, lanes);
-    for_each_row_vector([&](const Value &lane) {
-      Value totals = (totals_ + lane).load(lanes);
-      code.loop(0, step, lanes, [&](const Value &index) {
-        Values square;
-        for (int i = 0; i < lanes; ++i)
-          square.push_back(
-              normalized((blocks_.mixed + ((index + i) * nr_ + lane)).load(lanes), totals));
-        store_rows(staging_ + index, transposed(square), 1, step);
-      });
-      code.loop(0, min(code.size(rows) - block_.first - lane, lanes), 1, [&](const Value &i) {
-        Position row = row_at(block_.matrix, block_.first + lane + i);
-        for_each_vector(Span::whole(code, {value_size, last}), lanes,
-                        [&](const Value &index, const Lanes &where) {
-                          epilogue_.emit(row.at(last, index), where,
-                                         (staging_ + (i * step + index)).load(lanes));
-                        });
-      });
+    Value totals = (totals_ + lane).load(lanes);
+    code.loop(0, step, lanes, [&](const Value &index) {
+      Values square;
+      for (int i = 0; i < lanes; ++i)
+        square.push_back(
+            normalized((blocks_.mixed + ((index + i) * nr_ + lane)).load(lanes), totals));
+      store_rows(staging_ + index, transposed(square), 1, step);
+    });
+    Value first = block_.row_of(lane);
+    code.loop(0, min(code.size(rows) - first, lanes), 1, [&](const Value &i) {
+      Position row = row_at(block_.matrix, first + i);
+      for_each_vector(Span::whole(code, {value_size, last}), lanes,
+                      [&](const Value &index, const Lanes &where) {
+                        epilogue_.emit(row.at(last, index), where,
+                                       (staging_ + (i * step + index)).load(lanes));
+                      });
     });
   }
 
@@ -264,7 +292,8 @@ private:
   std::optional<MaskTiles> mask_tiles_;
   /// The work item that is being emitted.
   RowBlock block_;
-  Value is_wide_;
+  /// Whether it computes all NR lanes at once; and `width_`, the first lanes that it computes.
+  Value is_wide_, width_;
 };
 
 } // namespace

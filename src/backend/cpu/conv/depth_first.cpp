@@ -1,6 +1,7 @@
 // Depth-first convolution fusion: a depthwise convolution or a pool, with the convolution before
 // it, the 1x1 convolution after it, or both. A work item is one output row. The producer's rows are
 // kept in a ring buffer, so a thread that continues with the next row computes only the new ones.
+// For many threads, the runtime may cut the rows into segments, whose halos are computed twice.
 #include "backend/cpu/fusion_groups.h"
 
 #include "backend/cpu/generators.h"
@@ -9,6 +10,10 @@
 
 namespace sartor::codegen::cpu {
 namespace {
+
+// For `RowSplit`, in pixels: the smallest segment, and the cost of its halo and its partial tiles.
+constexpr int min_segment_pixels = 8;
+constexpr float segment_halo_cost = 6;
 
 /// Scratch for `rows` rows of a stage's output image.
 struct HeldRows {
@@ -23,30 +28,42 @@ struct HeldRows {
   Pointer start;
 };
 
-void emit_image_row(Kernel &stage, const Value &image, const Value &row) {
+void emit_image_row(Kernel &stage, const Value &image, const Value &row, const StagePart &part) {
   const Dim &pixels = stage.region.computed.dim(2);
   emit_contraction(stage, {Position().at(0, image).at(1, row), stage.code.size(0),
-                           stage.code.size(pixels), Dim::max(pixels, 1)});
+                           stage.code.size(pixels), Dim::max(pixels, 1), part});
 }
 
-/// Fills the ring buffer with the input rows that output `row` needs, and returns its size in rows.
-int64_t fill_ring(Kernel &producer, Kernel &window, const Value &tile, const Value &image,
-                  const Value &row) {
+/// One work item: its number, and its output row.
+struct OutputRow {
+  Value tile, image, row;
+};
+
+/// Emits `part` of the window's row, and before it the producer's rows that the ring buffer lacks.
+void emit_window_after(Kernel &producer, Kernel &window, const OutputRow &at, StagePart part) {
   Code &code = producer.code;
-  WindowAxis axis = window_axes(window.region.fusion_root())[0];
-  HeldRows ring(producer, axis.span());
+  std::vector<WindowAxis> axes = window_axes(window.region.fusion_root());
+  const WindowAxis &down = axes[0], &across = axes[1];
+  HeldRows ring(producer, down.span());
   window.hold(ring.image, ring.start, {ring.row_step, ring.pixel_step, 1});
 
-  Value top = row * axis.stride - code.size(axis.before);
-  Value goes_on = equal_to(producer.exchange_memo(tile), tile - 1);
-  Value kept = code.size(std::max<int64_t>(axis.span() - axis.stride, 0));
-  Value first = max(top + select(goes_on & (0 < row), kept, 0), 0);
-  code.loop(first, min(top + axis.span(), code.size(axis.input)), 1, [&](const Value &next) {
-    Value slot = split_index(next, axis.span()).second;
-    producer.hold(ring.image, ring.start + slot * code.size(ring.row_step), {ring.pixel_step, 1});
-    emit_image_row(producer, image, next);
-  });
-  return axis.span();
+  part.prepare = [&](const Value &first_pixel, const Value &end_pixel) {
+    auto column_at = [&](const Value &pixel, int64_t offset) {
+      Value column = pixel * across.stride + code.size(offset - across.before);
+      return min(max(column, 0), code.size(across.input));
+    };
+    StagePart columns{column_at(first_pixel, 0), column_at(end_pixel - 1, across.span()), true};
+    Value top = at.row * down.stride - code.size(down.before);
+    Value goes_on = equal_to(producer.exchange_memo(at.tile), at.tile - 1);
+    Value kept = code.size(std::max<int64_t>(down.span() - down.stride, 0));
+    Value first = max(top + select(goes_on & (0 < at.row), kept, 0), 0);
+    code.loop(first, min(top + down.span(), code.size(down.input)), 1, [&](const Value &next) {
+      Value slot = split_index(next, down.span()).second;
+      producer.hold(ring.image, ring.start + slot * code.size(ring.row_step), {ring.pixel_step, 1});
+      emit_image_row(producer, at.image, next, columns);
+    });
+  };
+  emit_window_row(window, Position().at(0, at.image).at(1, at.row), down.span(), part);
 }
 
 } // namespace
@@ -58,17 +75,25 @@ void generate_depth_first(std::span<Kernel> stages) {
   const Shape &shape = window.region.computed.shape();
   // A rough cost will do: images too large for the cache are always worth running in parallel.
   Dim cycles = element_count(window.region.fusion_root().operands()[0].shape());
+  // A thread that starts a segment fills the ring, which costs about one more row.
+  RowSplit split{shape[2], 1, shape[1], {1, min_segment_pixels}, 1, segment_halo_cost};
+  RowBlocks segments(shape[2], split.tile_rows, window.allow_row_split(split));
 
   window.for_each_tile(shape[0] * shape[1], cycles, [&](const Value &tile) {
-    auto [image, row] = split_index(tile, shape[1]);
-    int64_t ring_rows = has_producer ? fill_ring(stages[0], window, tile, image, row) : 0;
-    if (consumer) {
-      HeldRows result(window, 1);
-      for (Kernel *side : {&window, consumer})
-        side->hold(result.image, result.start, {result.pixel_step, 1});
-    }
-    emit_window_row(window, Position().at(0, image).at(1, row), ring_rows);
-    if (consumer) emit_image_row(*consumer, image, row);
+    auto [rest, row] = split_index(tile, shape[1]);
+    auto [image, segment] = segments.locate(rest);
+    auto [first_pixel, pixels] = segments.rows_of(segment);
+    auto emit_window = [&](const StagePart &part) {
+      if (has_producer) return emit_window_after(stages[0], window, {tile, image, row}, part);
+      emit_window_row(window, Position().at(0, image).at(1, row), 0, part);
+    };
+    StagePart own{first_pixel, first_pixel + pixels};
+    if (!consumer) return emit_window(own);
+    HeldRows result(window, 1);
+    for (Kernel *side : {&window, consumer})
+      side->hold(result.image, result.start, {result.pixel_step, 1});
+    own.prepare = [&](const Value &first, const Value &end) { emit_window({first, end, true}); };
+    emit_image_row(*consumer, image, row, own);
   });
 }
 

@@ -53,15 +53,21 @@ public:
     kernel_.for_each_tile(total_size(rows) * segments * parts, cost, [&](const Value &tile) {
       auto [rest, part] = split_index(tile, parts);
       auto [row, segment] = split_index(rest, segments);
-      if (segments != 1) segment_ = segment;
+      if (segments != 1) {
+        Value is_last = equal_to(segment + 1, code_.size(segments));
+        Value end =
+            select(is_last, code_.size(axes_.back().output), (segment + 1) * segment_pixels_);
+        part_ = {segment * segment_pixels_, end};
+      }
       row_ = Position::of(row, rows);
       channels_ = Span::part({shape_.back(), channel_axis_}, part, part_channels);
       run_row();
     });
   }
 
-  void emit_row(const Position &row, int64_t ring_rows) {
+  void emit_row(const Position &row, int64_t ring_rows, const StagePart &part) {
     row_ = row;
+    part_ = part;
     ring_rows_ = ring_rows;
     channels_ = Span::whole(code_, {shape_.back(), channel_axis_});
     run_row();
@@ -114,19 +120,31 @@ private:
     return Dim::max(axes_.back().output / segment_pixels_, 1);
   }
 
-  /// Emits the segment's share of the tiles from `begin` to `end`, whose windows lie in the data.
-  void run_inner_tiles(Value begin, Value end, int64_t pixels) {
-    if (segment_) {
-      Value is_last = code_.size(axes_.back().output) < (segment_ + 2) * segment_pixels_;
-      begin = begin + segment_ * segment_pixels_;
-      end = select(is_last, end, min(begin + segment_pixels_, end));
-    }
-    code_.loop(begin, end, pixels, [&](const Value &x) { run_tile(x, pixels, false); });
+  /// Calls `body` with the range of the row's tiles that the work item computes. Tiles of `pixels`
+  /// lie from `begin` to `end`, and any others have one pixel.
+  void with_own_pixels(const Value &begin, const Value &end, int64_t pixels,
+                       const std::function<void(const Value &, const Value &)> &body) {
+    if (!part_) return body(code_.size(0), code_.size(axes_.back().output));
+    auto boundary_near = [&](const Value &x, bool rounds_up) {
+      Value tiles = (x - begin + (rounds_up ? pixels - 1 : 0)) / pixels;
+      return select((begin < x) & (x < end), min(begin + tiles * pixels, end), x);
+    };
+    Value first = boundary_near(part_->first, false);
+    Value last = boundary_near(part_->end, part_->overlaps);
+    code_.when(first < last, [&] {
+      if (part_->prepare) part_->prepare(first, last);
+      body(first, last);
+    });
   }
 
-  /// The first segment takes the tiles at both edges.
-  void at_edges(const std::function<void()> &body) {
-    segment_ ? code_.when(equal_to(segment_, 0), body) : body();
+  void when_within(const Value &x, const Value &first, const Value &end,
+                   const std::function<void()> &body) {
+    part_ ? code_.when((first <= x) & (x < end), body) : body();
+  }
+
+  /// Emits the tiles from `begin` to `end`, whose windows lie in the data.
+  void run_inner_tiles(const Value &begin, const Value &end, int64_t pixels) {
+    code_.loop(begin, end, pixels, [&](const Value &x) { run_tile(x, pixels, false); });
   }
 
   void run_row() {
@@ -142,24 +160,25 @@ private:
       int64_t begin = round_up((*known)[0], pixels);
       int64_t end = std::max(begin, (*known)[1] / pixels * pixels);
       int64_t total = (*known)[2];
-      at_edges([&] {
-        for (int64_t x = 0; x < std::min(begin, total); x += pixels)
-          run_tile(code_.size(x), std::min(pixels, total - x), true);
-      });
-      run_inner_tiles(code_.size(begin), code_.size(end), pixels);
-      at_edges([&] {
-        for (int64_t x = end; x < total; x += pixels)
-          run_tile(code_.size(x), std::min(pixels, total - x), true);
-      });
-      return;
+      auto run_part = [&](const Value &first, const Value &last) {
+        auto run_edge = [&](int64_t from, int64_t to) {
+          for (int64_t x = from; x < to; x += pixels)
+            when_within(code_.size(x), first, last,
+                        [&] { run_tile(code_.size(x), std::min(pixels, total - x), true); });
+        };
+        run_edge(0, std::min(begin, total));
+        if (begin < end) run_inner_tiles(max(first, begin), min(last, end), pixels);
+        run_edge(end, total);
+      };
+      return with_own_pixels(code_.size(0), code_.size(total), pixels, run_part);
     }
     Value begin = code_.size(inner_begin);
     Value inner = code_.size(Dim::max(inner_end - inner_begin, 0) / pixels * pixels);
-    run_inner_tiles(begin, begin + inner, pixels);
-    at_edges([&] {
+    with_own_pixels(begin, begin + inner, pixels, [&](const Value &first, const Value &last) {
+      run_inner_tiles(max(first, begin), min(last, begin + inner), pixels);
       code_.loop(0, code_.size(axis.output) - inner, 1, [&](const Value &edge) {
-        Value after_inner = edge + inner;
-        run_tile(select(edge < begin, edge, after_inner), 1, true);
+        Value after_inner = edge + inner, x = select(edge < begin, edge, after_inner);
+        when_within(x, first, last, [&] { run_tile(x, 1, true); });
       });
     });
   }
@@ -295,8 +314,8 @@ private:
   /// The position of the work item that is being emitted.
   Position row_;
   Span channels_;
-  /// The work item's segment of the row; null for the whole row.
-  Value segment_;
+  /// The work item's pixels; empty for the whole row.
+  std::optional<StagePart> part_;
   int64_t segment_pixels_ = 0;
   int64_t ring_rows_ = 0;
 };
@@ -316,8 +335,8 @@ void generate_depthwise_window(Kernel &kernel, const Node &node) {
   WindowGenerator(kernel, node).generate();
 }
 
-void emit_window_row(Kernel &stage, const Position &row, int64_t ring_rows) {
-  WindowGenerator(stage, stage.region.fusion_root()).emit_row(row, ring_rows);
+void emit_window_row(Kernel &stage, const Position &row, int64_t ring_rows, const StagePart &part) {
+  WindowGenerator(stage, stage.region.fusion_root()).emit_row(row, ring_rows, part);
 }
 
 } // namespace sartor::codegen::cpu

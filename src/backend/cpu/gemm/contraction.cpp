@@ -92,12 +92,12 @@ public:
     item.matrix = c_.groups > 1 ? Position().at(0, group) : batch;
     if (!is_packed_ahead_) weights_->pack(item.matrix, panel, item.panel);
     if (microkernel_.packing && !c_.is_data_rounded)
-      kernel_.unless_cached(rest, [&] { pack_data(item); });
-    if (!microkernel_.gemv) return run_panel(item);
+      kernel_.unless_cached(rest, [&] { pack_data(item, code_.size(0), item.rows); });
+    if (!microkernel_.gemv) return run_panel(item, tiles_of(item.rows));
     bool has_plain_rows = c_.taps.empty() && c_.k_stride == 1;
     code_.when(
         equal_to(code_.size(has_plain_rows ? t_.rows : 0), 1), [&] { run_gemv(item); },
-        [&] { run_panel(item); });
+        [&] { run_panel(item, tiles_of(item.rows)); });
   }
 
   void generate_by_rows(const Dim &finish_cycles, const RowRange &finish) {
@@ -132,16 +132,39 @@ public:
   }
 
   void run_stage(const StageRows &rows) {
-    if (is_packed_ahead_ || !can_multiply_unpacked(c_, kernel_.target))
-      return run_packed_stage(rows);
-    code_.when(
-        code_.size(t_.rows) <= max_small_m,
-        [&] { multiply_unpacked(kernel_, c_, output_.epilogue(), rows); },
-        [&] { run_packed_stage(rows); });
+    RowTiles tiles = tiles_of(rows.end - rows.first);
+    if (!rows.part) return run_stage_tiles(rows, tiles, code_.size(0), rows.end - rows.first);
+    const StagePart &part = *rows.part;
+    tiles.first_tile = tiles.tile_at(part.first);
+    tiles.end_tile =
+        part.overlaps ? min(tiles.tile_at(part.end - 1) + 1, tiles.tiles) : tiles.tile_at(part.end);
+    Value first = tiles.start_of(tiles.first_tile), end = tiles.start_of(tiles.end_tile);
+    code_.when(first < end, [&] {
+      if (part.prepare) part.prepare(first, end);
+      run_stage_tiles(rows, tiles, first, end);
+    });
   }
 
 private:
-  void run_packed_stage(const StageRows &rows) {
+  RowTiles tiles_of(const Value &rows) const {
+    RowTiles tiles(rows, t_.block_counts, t_.tile.mr, whole_tiles_ != nullptr);
+    if (!is_stage_ && !t_.weights_stay) tiles.expect_small_blocks();
+    return tiles;
+  }
+
+  /// `tiles` cover the rows from `first` to `end`, which count from `rows.first`.
+  void run_stage_tiles(const StageRows &rows, const RowTiles &tiles, const Value &first,
+                       const Value &end) {
+    auto packed = [&] { run_packed_stage(rows, tiles, first, end); };
+    if (is_packed_ahead_ || !can_multiply_unpacked(c_, kernel_.target)) return packed();
+    StageRows own{rows.outer, rows.first + first, rows.first + end, rows.block};
+    code_.when(
+        code_.size(t_.rows) <= max_small_m,
+        [&] { multiply_unpacked(kernel_, c_, output_.epilogue(), own); }, packed);
+  }
+
+  void run_packed_stage(const StageRows &rows, const RowTiles &tiles, const Value &first,
+                        const Value &end) {
     Value panels = code_.size(t_.panels);
     if (!is_packed_ahead_) {
       Value matrix = rows.outer.offset_in(code_, c_.weights.view);
@@ -155,8 +178,9 @@ private:
                       rows.first,   rows.end - rows.first, {rows.outer, panel * nr_, code_.size(0)},
                       panel};
     };
-    if (microkernel_.packing) pack_data(item_at(code_.size(0)));
-    code_.loop(0, panels, 1, [&](const Value &panel) { run_panel(item_at(panel)); });
+    if (microkernel_.packing)
+      pack_data(item_at(code_.size(0)), first - split_index(first, t_.tile.lanes).second, end);
+    code_.loop(0, panels, 1, [&](const Value &panel) { run_panel(item_at(panel), tiles); });
   }
 
   using Row = DataRows::Row;
@@ -209,9 +233,10 @@ private:
     return weights;
   }
 
-  void pack_data(const WorkItem &item) {
-    code_.loop(0, item.rows, t_.tile.lanes, [&](const Value &first) {
-      Value count = min(item.rows - first, t_.tile.lanes);
+  /// Packs the item's rows from `begin`, a multiple of a vector's lanes, to `end`.
+  void pack_data(const WorkItem &item, const Value &begin, const Value &end) {
+    code_.loop(begin, end, t_.tile.lanes, [&](const Value &first) {
+      Value count = min(end - first, t_.tile.lanes);
       data_.with_contiguous_rows(item.data, item.columns.batch, item.first_row + first, count,
                                  [&](const DataRows::RowAddress &source) {
                                    if (whole_tiles_)
@@ -241,14 +266,12 @@ private:
             bytes_per_k};
   }
 
-  void run_panel(WorkItem item) {
+  void run_panel(WorkItem item, const RowTiles &tiles) {
     item.panel = weights_->expand(item.panel, item.columns.first);
     auto run_with = [&](int vectors) {
       item.columns.vectors = vectors;
       if (std::optional<Pointer> sums = multiply_whole_panel(item))
         return output_.finish_from_memory(item.columns, item.first_row, item.rows, *sums);
-      RowTiles tiles(item.rows, t_.block_counts, t_.tile.mr, whole_tiles_ != nullptr);
-      if (!is_stage_ && !t_.weights_stay) tiles.expect_small_blocks();
       if (t_.streams == 0) return run_kc_blocks(item, tiles);
       code_.when(
           code_.size(t_.rows) <= t_.tile.mr, [&] { run_streamed(item, tiles); },

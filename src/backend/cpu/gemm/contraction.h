@@ -74,6 +74,8 @@ struct StageRows {
   Value first, end;
   /// The size of the caller's blocks of rows. Only the last block may be smaller.
   Dim block;
+  /// If set, a contraction computes only this part of the rows, which counts from `first`.
+  std::optional<StagePart> part = {};
 };
 /// Emits the stage's contraction for `rows`, inside the caller's loop over work items.
 void emit_contraction(Kernel &stage, const StageRows &rows);

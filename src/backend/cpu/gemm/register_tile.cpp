@@ -178,7 +178,8 @@ void TileHeights::for_rows(const Values &all_sums,
 }
 
 RowTiles::RowTiles(const Value &count, const Shape &counts, int max_mr, bool fills_tiles)
-    : tiles(split_index(count + (max_mr - 1), max_mr).first),
+    : tiles(split_index(count + (max_mr - 1), max_mr).first), first_tile(count.code->size(0)),
+      end_tile(tiles),
       usual_tiles(counts[0].is_constant() ? ceil_divide(counts[0].value(), max_mr) : guessed_tiles),
       count_(count), max_mr_(max_mr), is_known_(to_static(counts)), fills_tiles_(fills_tiles) {
   for (int mr = max_mr; mr > 0; --mr) {
@@ -203,15 +204,31 @@ bool RowTiles::is_usual(int mr) const {
   return contains(std::span(mr_values_).first(usual_heights_), mr);
 }
 
+std::pair<Value, Value> RowTiles::even_cut() const {
+  Value shorter = count_ / max(tiles, 1);
+  return {shorter, count_ - shorter * tiles};
+}
+
+Value RowTiles::tile_at(const Value &row) const {
+  if (fills_tiles_) return select(row < count_, row / max_mr_, tiles);
+  auto [shorter, taller_tiles] = even_cut();
+  return max(row / (shorter + 1), (row - taller_tiles) / max(shorter, 1));
+}
+
+Value RowTiles::start_of(const Value &number) const {
+  if (fills_tiles_) return min(number * max_mr_, count_);
+  auto [shorter, taller_tiles] = even_cut();
+  return number * shorter + min(number, taller_tiles);
+}
+
 void RowTiles::for_each(const std::function<void(const Tile &)> &body) const {
   if (fills_tiles_)
-    return count_.code->loop(0, tiles, 1, [&](const Value &number) {
+    return count_.code->loop(first_tile, end_tile, 1, [&](const Value &number) {
       Value first_row = number * max_mr_;
       body({number, first_row, min(count_ - first_row, max_mr_)});
     });
-  Value shorter = count_ / max(tiles, 1);
-  Value taller_tiles = count_ - shorter * tiles;
-  count_.code->loop(0, tiles, 1, [&](const Value &number) {
+  auto [shorter, taller_tiles] = even_cut();
+  count_.code->loop(first_tile, end_tile, 1, [&](const Value &number) {
     Value mr = shorter + convert(number < taller_tiles, DType::int64);
     body({number, number * shorter + min(number, taller_tiles), mr});
   });

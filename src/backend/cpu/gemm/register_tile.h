@@ -116,7 +116,11 @@ public:
   /// Like `dispatch_mr`, but if `is_known`, emits `body` once for all row counts.
   void dispatch_heights(const Value &mr,
                         const std::function<void(const TileHeights &)> &body) const;
-  /// Emits a run-time loop over the tiles.
+  /// The tile that holds `row`, or `tiles` for the row `count`.
+  Value tile_at(const Value &row) const;
+  /// The first row of tile `number`, or `count` for the number `tiles`.
+  Value start_of(const Value &number) const;
+  /// Emits a run-time loop over the tiles from `first_tile` to `end_tile`.
   void for_each(const std::function<void(const Tile &)> &body) const;
   /// Emits `body` once for each row count that can occur, and a branch to the one that equals `mr`.
   void dispatch_mr(const Value &mr, const std::function<void(int)> &body) const;
@@ -131,10 +135,15 @@ public:
 
   /// The number of tiles.
   Value tiles;
+  /// The range that `for_each` visits, at first all tiles.
+  Value first_tile, end_tile;
   /// The number of tiles for `counts[0]`, or a guess if that is symbolic.
   int64_t usual_tiles;
 
 private:
+  /// The rows of the shorter tiles, and the number of tiles before them, which have one more.
+  std::pair<Value, Value> even_cut() const;
+
   Value count_;
   int max_mr_;
   bool is_known_, fills_tiles_;
