@@ -1,12 +1,14 @@
 // The pools here have more threads than most machines that run the tests have cores.
 #include "analysis/profile/simulated_threads.h"
 #include "analysis/profile/stopwatch.h"
+#include "runtime/device/cpu/pool_worker.h"
 #include "runtime/device/cpu/row_split.h"
 #include "runtime/device/cpu/thread_pool.h"
 
 #include <filesystem>
 #include <fstream>
 #include <gmock/gmock.h>
+#include <sched.h>
 #include <thread>
 #include <unistd.h>
 
@@ -138,6 +140,27 @@ TEST(ThreadPool, ALaunchTakesWorkersThatBecomeFreeWhileItRuns) {
     else
       EXPECT_TRUE(eventually([&] { return has_help.load(); }));
   });
+}
+
+TEST(ThreadPool, AWorkerLeavesItsWakersCpuAndKeepsItsAffinity) {
+  std::jthread([] {
+    cpu_set_t allowed, after;
+    ASSERT_EQ(sched_getaffinity(0, sizeof(allowed), &allowed), 0);
+    EXPECT_EQ(leave_cpu(-1), -1);
+    int from = -1, to = -1;
+    // Linux may move the thread between the two calls, and then there is nothing to leave.
+    for (int attempt = 0; attempt < 100 && to < 0; ++attempt) to = leave_cpu(from = sched_getcpu());
+    EXPECT_EQ(to >= 0, CPU_COUNT(&allowed) > 1);
+    EXPECT_NE(to, from);
+    ASSERT_EQ(sched_getaffinity(0, sizeof(after), &after), 0);
+    EXPECT_TRUE(CPU_EQUAL(&allowed, &after));
+
+    CPU_ZERO(&allowed);
+    CPU_SET(from, &allowed);
+    ASSERT_EQ(sched_setaffinity(0, sizeof(allowed), &allowed), 0);
+    EXPECT_EQ(leave_cpu(from), -1);
+    EXPECT_EQ(sched_getcpu(), from);
+  }).join();
 }
 
 TEST(RowSplit, AddsBlocksOnlyWhereThreadsWouldIdle) {

@@ -35,19 +35,19 @@ bool spin_until(Done done) {
 /// between the two in the other order. Then at least one side sees the other's store.
 void wake_up_fence() { std::atomic_thread_fence(std::memory_order_seq_cst); }
 
-/// Moves the calling thread to another of its CPUs, if it is on `cpu`. Linux may wake a worker on
-/// its waker's CPU though another is idle, and one that works in short bursts then stays there.
-void leave_cpu(int cpu) {
+} // namespace
+
+int leave_cpu(int cpu) {
   cpu_set_t allowed;
   if (cpu < 0 || cpu != sched_getcpu() || sched_getaffinity(0, sizeof(allowed), &allowed) != 0)
-    return;
+    return -1;
   cpu_set_t others = allowed;
   CPU_CLR(cpu, &others);
-  if (CPU_COUNT(&others) > 0 && sched_setaffinity(0, sizeof(others), &others) == 0)
-    sched_setaffinity(0, sizeof(allowed), &allowed);
+  if (CPU_COUNT(&others) == 0 || sched_setaffinity(0, sizeof(others), &others) != 0) return -1;
+  int reached = sched_getcpu();
+  sched_setaffinity(0, sizeof(allowed), &allowed);
+  return reached;
 }
-
-} // namespace
 
 void PoolJob::work_as(int thread) const {
   TileCursor cursor(shares, thread);

@@ -17,6 +17,11 @@ struct PoolJob {
   void work_as(int thread) const;
 };
 
+/// Moves the calling thread to another of its CPUs, if it is on `cpu`. Linux may wake a worker on
+/// its waker's CPU though another is idle, and one that works in short bursts then stays there.
+/// Returns the CPU that it moved to, or -1.
+int leave_cpu(int cpu);
+
 /// A worker spins on a cache line of its own, so a launch disturbs only the workers that it
 /// invites. One caller at a time may invite it, and must `dismiss` it before the job's memory
 /// changes.
