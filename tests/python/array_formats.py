@@ -7,6 +7,7 @@ import zipfile
 
 import ml_dtypes
 import numpy as np
+import xxhash
 
 SAFETENSORS_TYPES = {"BOOL": "bool", "U8": "uint8", "I16": "int16", "I64": "int64"}
 SAFETENSORS_TYPES |= {"F16": "float16", "F32": "float32", "F64": "float64"}
@@ -65,3 +66,13 @@ def read_safetensors(path):
         assert first % dtype.itemsize == 0
         arrays[name] = np.frombuffer(content[first:end], dtype).reshape(entry["shape"])
     return arrays
+
+
+def weights_checksum(arrays):
+    """A saved graph's, by docs/formats.md."""
+    fields = [
+        field
+        for key, array in sorted(arrays.items())
+        for field in (key.encode(), f"{array.dtype}{list(array.shape)}".encode(), array.tobytes())
+    ]
+    return xxhash.xxh3_128_hexdigest(b"".join(struct.pack("<Q", len(f)) + f for f in fields))

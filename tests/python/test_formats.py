@@ -3,11 +3,10 @@
 import pickle
 import re
 import shutil
-import struct
 
 import numpy as np
 import pytest
-import xxhash
+from array_formats import weights_checksum
 from package_files import checksum
 from support import ROOT, assert_close, run_emulated
 
@@ -72,9 +71,14 @@ def test_the_pickle(folder):
 @versions_with("graph.mlir")
 def test_the_saved_graph(folder):
     check_program(s.compile(s.load(folder / "graph.mlir")))
-    fields = [b"constant_0", b"float32[4, 20]", WEIGHTS.tobytes()]
-    digest = xxhash.xxh3_128_hexdigest(b"".join(struct.pack("<Q", len(f)) + f for f in fields))
+    digest = weights_checksum({"constant_0": WEIGHTS})
     assert f'weights_checksum = "{digest}"' in (folder / "graph.mlir").read_text()
+
+
+@versions_with("packed.mlir")
+def test_the_saved_graph_with_packed_weights(folder):
+    y = s.compile(s.load(folder / "packed.mlir")).run({"x": X})["y"]
+    assert_close(y, X @ WEIGHTS)
 
 
 @versions_with("every_op.mlir")

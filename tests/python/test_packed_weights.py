@@ -1,6 +1,7 @@
 """Quantised weights go from the model's file to the kernels with no larger copy on the way."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
+from array_formats import safetensors_bytes, weights_checksum
 from mil_programs import mb, package, tensor, types
 from onnx import helper
 from onnx.reference.ops.op_dequantize_packed import GGUF_BLOCK_SIZES, GGUF_FORMATS
@@ -42,6 +44,11 @@ def load(model):
     return s.load(model.SerializeToString())
 
 
+def saved_and_loaded(graph, folder):
+    s.export_graph(graph, "mlir", folder / "out.mlir")
+    return s.load(folder / "out.mlir")
+
+
 # Weights are read in chunks of 2^20 elements. These span several, and a chunk ends within a byte.
 @pytest.mark.parametrize("dtype", [INT4, UINT4, INT2, np.int8])
 @pytest.mark.parametrize("by_columns", [False, True])
@@ -74,6 +81,9 @@ def test_core_ml_palettes_of_several_chunks(bits, tmp_path):
     assert_close(product, np.float32(np.float64(x) @ dense.T), 3e-6, cancels=True)
     assert_close(rows, dense[ids])
     assert package_size(graph, tmp_path) < 2.2 * picks.size
+    saved = saved_and_loaded(graph, tmp_path)
+    assert_close(s.compile(saved).run({"x": x, "ids": ids})[list(saved.outputs)[1]], dense[ids])
+    assert (tmp_path / "out.safetensors").stat().st_size < picks.size * bits / 8 + 20_000
 
 
 def test_a_sub_byte_weight_is_exported_and_interpreted_as_it_was_stored(tmp_path):
@@ -87,6 +97,41 @@ def test_a_sub_byte_weight_is_exported_and_interpreted_as_it_was_stored(tmp_path
     for source in graph, s.load(tmp_path / "out.mlir"):
         actual = s.compile(source, device="reference").run({"x": x})["y"]
         assert_close(actual, np.float32(x @ (2 * np.float64(q))), cancels=True)
+
+
+@pytest.mark.parametrize("dtype", [INT4, UINT4, INT2, ml_dtypes.float4_e2m1fn])
+@pytest.mark.parametrize("shape", [(5, 13), (1031, 1019)])
+def test_a_saved_graph_keeps_sub_byte_weights_packed(dtype, shape, tmp_path):
+    is_float = dtype == ml_dtypes.float4_e2m1fn
+    q, graph = (normal(*shape) * 3).astype(dtype) if is_float else codes(dtype, *shape), s.Graph()
+    graph.output("y", s.astype(graph.constant(q), "float32") + graph.input("x", []))
+    program = s.compile(saved_and_loaded(graph, tmp_path))
+    assert_close(program.run({"x": np.float32(0)})["y"], np.float32(q) + 0)
+    bits = 2 if dtype == INT2 else 4
+    assert (tmp_path / "out.safetensors").stat().st_size < q.size * bits / 8 + 300
+
+
+@pytest.mark.parametrize(
+    ("packing", "error"),
+    [
+        (np.int64([4, 10, 11]), r"expected a stream of \[55\] bytes .* got \[50\]"),
+        (np.int64([5, 10, 8]), "expected from 1 to 4 bits for an element of int4, got 5"),
+        (np.int64([4, 2**62, 4]), "overflow|too large|64 bits"),
+        (np.int64([4, -10, -10]), "-10"),
+        (np.int64([]), "expected the bits and the shape"),
+    ],
+)
+def test_a_saved_graphs_packing_is_checked(packing, error, tmp_path):
+    graph = s.Graph()
+    graph.output("y", graph.constant(codes(INT4, 10, 10)))
+    saved_and_loaded(graph, tmp_path)
+    arrays = {"__packing.y": packing, "y": np.zeros(50, "uint8")}
+    (tmp_path / "out.safetensors").write_bytes(safetensors_bytes(arrays))
+    text = (tmp_path / "out.mlir").read_text()
+    text = re.sub(r'(?<=weights_checksum = ")\w+', weights_checksum(arrays), text)
+    (tmp_path / "out.mlir").write_text(text)
+    with pytest.raises(s.Error, match=f'weight "y": .*({error})'):
+        s.load(tmp_path / "out.mlir")
 
 
 def test_weights_that_differ_only_in_their_packed_bytes_share_nothing(tmp_path):
@@ -217,9 +262,12 @@ def test_constant_gguf_blocks_are_decoded_when_compiling(name):
     assert len(program.placement()) <= 1
 
 
-@pytest.mark.parametrize(("name", "bits"), [("gguf:q4_0", 4), ("gguf:q8_0", 8), ("gguf:q4_1", 32)])
+@pytest.mark.parametrize(
+    ("name", "bits"), [("gguf:q4_0", 4), ("gguf:q8_0", 8), ("gguf:q4_1", 5), ("gguf:q4_k", 5)]
+)
 def test_a_matmul_with_gguf_blocks_is_one_kernel(name, bits, tmp_path):
-    blocks = codes(np.uint8, 256 * 16, GGUF_BLOCK_SIZES[GGUF_FORMATS[name]][1])
+    elements, size = GGUF_BLOCK_SIZES[GGUF_FORMATS[name]]
+    blocks = codes(np.uint8, 256 * 512 // elements, size)
     blocks[:, :4] = normal(len(blocks), 2, dtype="float16").view(np.uint8)
     model, inputs = gguf_model(name, blocks.ravel(), [256, 512]), {"x": normal(1, 512)}
     program = s.compile(load(model))
@@ -296,5 +344,4 @@ def test_peak_memory_follows_the_file(form, tmp_path):
             path,
         ]
     )
-    # One more whole copy of the weights would make it 2 at least.
-    assert int(growth) < 1.75 * path.stat().st_size
+    assert int(growth) < 1.3 * path.stat().st_size

@@ -185,7 +185,7 @@ def test_text_that_an_editor_saved(saved):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("version 1", "version 2", "newer than this release.*1 at most, got 2"),
+        ("version 1", "version 3", "newer than this release.*2 at most, got 3"),
         ("// Sartor", "// Other", "expected a saved graph, which starts with"),
         ('"sartor.erf"', '"sartor.nothing"', 'expected a public op, got "sartor.nothing"'),
         ('"sartor.erf"(', '"sartor.erf"((', r"line \d+: expected"),

@@ -1,5 +1,6 @@
 """Each method of the GPU's generators, at sizes that leave parts of its tiles empty."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from gpu_checks import IS_FULL, check_on_gpu, compile_whole, only_in_full, validate
@@ -12,6 +13,7 @@ import sartor as s
 
 pytestmark = pytest.mark.usefixtures("silent_validation")
 HALF_TOLERANCE = 2e-3
+SHADER_BYTES = 160_000
 
 
 def check(build, *arrays, symbols=None, **options):
@@ -133,6 +135,42 @@ def test_compressed_weights_stay_so(to):
     ).graph
     check_on_gpu(graph, [{"x0": normal(1, 256)}, {"x0": normal(9, 256)}])
     assert len(compile_whole(graph).__reduce__()[1][0]) < w.nbytes
+
+
+def package_bytes(graph):
+    return len(compile_whole(graph).__reduce__()[1][0])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "bits"), [("int4", 4), ("uint4", 4), ("int2", 2), ("uint8", 5), ("uint8", 6)]
+)
+@pytest.mark.parametrize("use", ["matmul", "transposed", "convolution"])
+def test_sub_byte_weights_stay_packed(use, dtype, bits):
+    low = 0 if dtype.startswith("u") else -(2 ** (bits - 1))
+    q = np.random.default_rng(bits).integers(low, low + 2**bits, (1003, 512), np.int8)
+    q, scale = q.astype(getattr(ml_dtypes, dtype, dtype)), normal(1003, 2)
+
+    def build(x):
+        if use == "transposed":
+            return x @ s.dequantize(constant(x, q.T.copy()), scale.T.copy(), None, 0, 256)
+        if use == "matmul":
+            return x @ s.transpose(s.dequantize(constant(x, q), scale, None, 1, 256))
+        filters = s.dequantize(constant(x, q.reshape(-1, 256, 2)), scale[:, 0].copy(), None, 0)
+        return s.conv(s.reshape(x, [-1, 256, 2]), filters)
+
+    graph = build_graph(build, [(["rows", 512],)])
+    check_on_gpu(graph, [{"x0": normal(1, 512)}, {"x0": normal(9, 512)}])
+    assert package_bytes(graph) < q.size * bits / 8 + SHADER_BYTES
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.int4, ml_dtypes.float4_e2m1fn])
+def test_a_tied_sub_byte_embedding_is_packed_and_stored_once(dtype):
+    q, graph = np.clip(normal(1003, 520) * 3, -6, 6).astype(dtype), s.Graph()
+    table = s.dequantize(graph.constant(q), normal(1003), None, 0)
+    rows = s.take(table, graph.input("ids", ["n"], "int64"), 0)
+    graph.output("y", rows @ s.transpose(table) if dtype == ml_dtypes.int4 else rows)
+    check_on_gpu(graph, [{"ids": np.array([3, -1, 0, 64])}])
+    assert package_bytes(graph) < q.size / 2 + SHADER_BYTES
 
 
 @pytest.mark.parametrize("shape", [(3, 5), (7, 130), (2, 2100), (1, 20000), (3000, 6)])

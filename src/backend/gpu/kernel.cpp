@@ -1,10 +1,15 @@
 #include "backend/gpu/kernel.h"
 
 #include "backend/common/vector_math.h"
+#include "passes/quantized/lazy_weights.h"
+#include "support/dtype/bit_stream.h"
 #include "support/integer.h"
 
 namespace sartor::codegen::gpu {
 namespace {
+
+/// Smaller constants are not worth the shifts.
+constexpr int64_t min_bit_stream_elements = 1 << 12;
 
 bool is_same(const KernelBuffer &a, const KernelBuffer &b) {
   if (a.index() != b.index() || std::holds_alternative<ConstantData>(a)) return false;
@@ -15,6 +20,23 @@ bool is_same(const KernelBuffer &a, const KernelBuffer &b) {
 
 Workspace workspace_of(const Kernel::Scratch &scratch) {
   return {scratch.elements * dtype_size(scratch.dtype), scratch.number};
+}
+
+ConstantData repacked(const Tensor &source, int bits, const std::optional<StridedView> &view) {
+  StridedView layout = view ? *view : StridedView::dense(source.shape());
+  Ints shape = evaluate(layout.shape, {});
+  auto write = [bits, layout](const std::vector<Array> &sources, std::byte *target) {
+    Array dense = ConstantView{sources[0], layout}.dense();
+    copy_elements(bits < 8 ? packed_stream(dense, bits) : dense, target);
+  };
+  int64_t word = sizeof(uint32_t);
+  return {bits < 8 ? round_up(packed_size(shape, bits), word) + word
+                   : element_count(shape) * dtype_size(source.dtype()),
+          {source},
+          write,
+          nullptr,
+          layout_key("dense", bits, layout.shape, layout.strides, layout.offset),
+          true};
 }
 
 } // namespace
@@ -28,7 +50,12 @@ Memory Kernel::add(const KernelBuffer &buffer, DType dtype, bool is_written) {
   return code.buffer(number, dtype);
 }
 
-Memory Kernel::read(const Tensor &outer) { return add(outer, outer.dtype(), false); }
+Memory Kernel::read(const Tensor &outer) {
+  bool is_large_constant = match<ops::Constant>(outer) &&
+                           element_count(outer.shape()).value() >= min_bit_stream_elements;
+  return is_large_constant ? read_constant(outer, dtype_bits(outer.dtype()))
+                           : add(outer, outer.dtype(), false);
+}
 Memory Kernel::write(const Tensor &outer) { return add(outer, outer.dtype(), true); }
 Memory Kernel::read(const Scratch &scratch) {
   return add(workspace_of(scratch), scratch.dtype, false);
@@ -36,8 +63,16 @@ Memory Kernel::read(const Scratch &scratch) {
 Memory Kernel::write(const Scratch &scratch) {
   return add(workspace_of(scratch), scratch.dtype, true);
 }
-Memory Kernel::add_constant(ConstantData data, DType dtype) {
-  return add(std::move(data), dtype, false);
+
+Memory Kernel::read_constant(const Tensor &outer, int bits,
+                             const std::optional<StridedView> &view) {
+  if (!view && bits >= 8) return add(outer, outer.dtype(), false);
+  if (auto known = packed_.find(id_of(outer)); !view && known != packed_.end())
+    return known->second;
+  Memory memory = add(repacked(outer, bits, view), outer.dtype(), false);
+  memory.field_bits = bits < 8 ? bits : 0;
+  if (!view) packed_[id_of(outer)] = memory;
+  return memory;
 }
 
 void Kernel::fail_where(const Value &is_bad, const Value &value, RunError run_error) {

@@ -18,9 +18,12 @@ public:
 
   /// Binds a graph tensor outside the stitched region as a buffer argument, once however often it
   /// is called. Stores must go through `write`, from which the runtime places its barriers.
+  /// Large constants of fewer than eight bits stay packed.
   Memory read(const Tensor &outer);
   Memory write(const Tensor &outer);
-  Memory add_constant(ConstantData data, DType dtype);
+  /// Binds the constant `outer`, whose elements fit `bits` bits. With fewer than eight, the device
+  /// holds only those. If there is a `view`, as [K..., N], it holds that view's elements instead.
+  Memory read_constant(const Tensor &outer, int bits, const std::optional<StridedView> &view = {});
 
   /// A temporary device buffer that the kernels of one fusion group share. Unlike a CPU kernel's
   /// scratch, it is not per thread; the plan calls it a `Workspace`.
@@ -64,6 +67,9 @@ public:
 
 private:
   Memory add(const KernelBuffer &buffer, DType dtype, bool is_written);
+
+  /// The results of `read_constant` without a view.
+  std::map<const void *, Memory> packed_;
 };
 
 /// The kernels in the order in which they are launched. References to them stay valid as more are

@@ -25,12 +25,15 @@ struct Memory {
   void store(const Operand &index, const Value &value) const;
   /// The same buffer with volatile accesses, for threads that read what others in their workgroup
   /// wrote before a `barrier`.
-  Memory exchanged() const { return {code, handle, dtype, Kind::exchanged}; }
+  Memory exchanged() const { return {code, handle, dtype, Kind::exchanged, field_bits}; }
 
   Shader *code = nullptr;
   void *handle = nullptr;
   DType dtype = DType::uint8;
   Kind kind = Kind::buffer;
+  /// If positive, this is a read-only stream of 32-bit words with that many bits for each element,
+  /// and a spare word at its end.
+  int field_bits = 0;
 };
 
 enum class MatrixUse : uint8_t { left, right, sums };

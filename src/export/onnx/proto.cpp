@@ -1,5 +1,6 @@
 #include "export/onnx/proto.h"
 
+#include "support/dtype/bit_stream.h"
 #include "support/integer.h"
 #include "support/io/atomic_file.h"
 
@@ -36,19 +37,6 @@ constexpr std::array attribute_types{2, 1, 3, 7, 13, 5};
 
 int64_t ir_version_for(int64_t opset) {
   return opset <= 22 ? 10 : opset == 23 ? 11 : opset == 24 ? 12 : opset <= 27 ? 13 : 14;
-}
-
-/// Packs sub-byte elements into one bit stream, least significant bits first.
-std::string packed(const Array &array) {
-  int bits = dtype_bits(array.dtype());
-  std::string stream(ceil_divide(array.size() * bits, 8), '\0');
-  for (int64_t i = 0; i < array.size(); ++i) {
-    unsigned code = (static_cast<unsigned>(array.bytes()[i]) & ((1U << bits) - 1))
-                    << (i * bits % 8);
-    for (int64_t place = i * bits / 8; code != 0; code >>= 8, ++place)
-      stream[place] = static_cast<char>(stream[place] | code);
-  }
-  return stream;
 }
 
 /// In a subgraph, a symbol would claim that a size stays the same in every iteration.
@@ -152,8 +140,9 @@ private:
     for (int64_t size : array.shape()) writer.add_int64(field::dims, size);
     writer.add_int32(field::data_type, static_cast<int32_t>(array.dtype()));
     writer.add_string(field::tensor_name, name);
-    std::string stream = dtype_bits(array.dtype()) < 8 ? packed(array) : "";
-    std::string_view bytes = stream.empty() ? bytes_of(array) : stream;
+    int bits = dtype_bits(array.dtype());
+    Array stored = bits < 8 ? packed_stream(array, bits) : array;
+    std::string_view bytes = bytes_of(stored);
     if (!external_ || std::ssize(bytes) < min_external_bytes)
       return writer.add_bytes(field::raw_data, bytes.data(), bytes.size());
 

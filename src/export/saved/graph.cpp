@@ -3,7 +3,6 @@
 #include "export/saved/weight_file.h"
 #include "export/writers.h"
 #include "graph/saved_text.h"
-#include "support/dtype/element.h"
 #include "support/io/archives/safetensors.h"
 #include "support/io/file_kind.h"
 #include "support/io/model_reads.h"
@@ -16,7 +15,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int64_t format_version = 1;
+/// Version 2 adds weights that are bit streams. A graph without any is written as version 1.
+constexpr int64_t format_version = 2;
 /// The version is in a comment, so that it can be read even if a later release's text does not
 /// parse.
 constexpr std::string_view version_line = "// Sartor graph, format version ";
@@ -29,7 +29,7 @@ void expect_known_version(std::string_view text) {
   if (line.starts_with(version_line))
     std::from_chars(line.begin() + version_line.size(), line.end(), version);
   if (version < 1)
-    fail("expected a saved graph, which starts with \"", version_line, format_version, "\", got ",
+    fail("expected a saved graph, which starts with \"", version_line, 1, "\", got ",
          quote(line.substr(0, 60)));
   if (version > format_version)
     fail("the saved graph is newer than this release of Sartor: expected format version ",
@@ -61,10 +61,7 @@ FindWeight open_weights(const SavedFacts &facts, const fs::path &graph) {
     return std::map<std::string, Array>(arrays.begin(), arrays.end());
   });
   return [weights = std::move(weights)](const std::string &key, DType dtype) {
-    auto entry = weights.find(key);
-    if (entry == weights.end() || entry->second.dtype() != WeightFile::stored_type(dtype))
-      fail("expected a weight ", quote(key), " of ", dtype, ", got none");
-    return reinterpreted(entry->second, dtype);
+    return stored_weight(weights, key, dtype);
   };
 }
 
@@ -79,13 +76,16 @@ WrittenFiles write_saved_graph(const Graph &graph, const fs::path &path) {
   AtomicFile text(path), weights_output(weights_path);
   WeightFile::expect_replaceable(weights_path);
   WeightFile weights(names_of(graph));
-  auto store = [&](const Array &array, const Tensor &tensor) { return weights.add(array, tensor); };
+  auto store = [&](const Array &array, const Tensor &tensor) {
+    return weights.add_packed(array, tensor);
+  };
   auto facts = [&] {
     SavedFacts all{{"weights", weights_path.filename()}, {"weights_checksum", weights.checksum()}};
     if (std::optional<std::string> details = details_text(graph)) all["details"] = *details;
     return all;
   };
-  text.write(message(version_line, format_version, '\n', print_saved(graph, store, facts)));
+  std::string ops = print_saved(graph, store, facts);
+  text.write(message(version_line, weights.has_bit_streams() ? format_version : 1, '\n', ops));
   weights.write(weights_output);
   weights_output.commit();
   text.commit();

@@ -15,6 +15,9 @@ public:
   /// Records `array`, the value of `tensor`. Returns its key: the tensor's name if that is short
   /// printable ASCII and unused, or else "constant_N".
   std::string add(const Array &array, const Tensor &tensor);
+  /// Like `add`, but stores elements of fewer than eight bits as a bit stream; see docs/formats.md.
+  std::string add_packed(const Array &array, const Tensor &tensor);
+  bool has_bit_streams() const { return has_bit_streams_; }
   std::string checksum() const;
   /// The caller commits `output`.
   void write(AtomicFile &output) const;
@@ -28,7 +31,11 @@ private:
   TensorNames names_;
   std::set<std::string> keys_;
   std::vector<NamedArrays::Entry> arrays_;
+  bool has_bit_streams_ = false;
 };
+
+/// The array that `add` or `add_packed` stored under `key`, with its own element type.
+Array stored_weight(const std::map<std::string, Array> &file, const std::string &key, DType dtype);
 
 /// A hash of the keys, shapes and elements, independent of the order of the arrays.
 std::string checksum_of(const NamedArrays &weights);

@@ -2,7 +2,7 @@
 // weight is rounded as Core ML rounds it. `compile` folds these ops.
 #include "import/coreml/rules.h"
 
-#include "import/common/stored.h"
+#include "support/dtype/bit_stream.h"
 #include "support/dtype/element.h"
 
 #include <bit>

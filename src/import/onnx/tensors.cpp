@@ -1,6 +1,6 @@
 #include "import/onnx/tensors.h"
 
-#include "import/common/stored.h"
+#include "support/dtype/bit_stream.h"
 #include "support/dtype/element.h"
 #include "support/integer.h"
 #include "support/io/file_kind.h"

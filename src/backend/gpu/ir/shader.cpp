@@ -93,6 +93,26 @@ std::string feature_for(mlir::Type type) {
   return message(type.isInteger() ? "int" : "float", type.getIntOrFloatBitWidth());
 }
 
+/// The fields of one load lie within 32 bits, and so in at most two words.
+Values load_fields(const Memory &memory, const Value &index, int count) {
+  int bits = memory.field_bits;
+  Memory words{memory.code, memory.handle, DType::uint32};
+  // The position in bits could overflow, so it counts from a multiple of 32 elements.
+  Value bit = (index & 31) * bits, whole_words = (index >> 5) * bits;
+  Value word = whole_words + (bit >> 5), shift = convert(bit & 31, DType::uint32);
+  Value fields = words.load(word) >> shift;
+  if (32 % bits != 0) {
+    Value next = words.load(word + 1) << 1;
+    fields = fields | (next << (31 - shift));
+  }
+  Values values;
+  for (int i = 0; i < count; ++i) {
+    Value field = (fields >> i * bits) & ((1 << bits) - 1);
+    values.push_back(bit_cast(convert(field, DType::uint8), memory.dtype));
+  }
+  return values;
+}
+
 } // namespace
 
 Value Memory::load(const Operand &index) const {
@@ -100,6 +120,7 @@ Value Memory::load(const Operand &index) const {
 }
 
 Values Memory::load(const Value &index, int count) const {
+  if (field_bits > 0) return load_fields(*this, index, count);
   mlir::ImplicitLocOpBuilder &builder = code->state->builder;
   auto [access, alignment] = access_to(*this, count);
   mlir::Value loaded =

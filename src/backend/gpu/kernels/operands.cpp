@@ -28,21 +28,6 @@ bool holds_halves(const Region &region, int side) {
   return op && (op->as_float16 || op->x.dtype() == DType::float16);
 }
 
-ConstantData dense_copy(const Tensor &source, const StridedView &view) {
-  int64_t size = dtype_size(source.dtype());
-  auto write = [size, view](const std::vector<Array> &sources, std::byte *target) {
-    MatrixLayout layout(view);
-    for (int64_t row = 0; row < layout.rows(); ++row)
-      for (int64_t column = 0; column < layout.columns; ++column)
-        target = std::copy_n(sources[0].bytes() + layout.offset(row, column) * size, size, target);
-  };
-  return {element_count(view.shape).value() * size,
-          {source},
-          write,
-          nullptr,
-          layout_key("dense", view.shape, view.strides, view.offset)};
-}
-
 } // namespace
 
 Place window_place(Code &code, const StridedView &data, const std::vector<WindowAxis> &windows,
@@ -164,8 +149,11 @@ MatmulOperand Matmul::windows(Kernel &kernel, const Value &group) const {
 
 MatmulOperand Matmul::weights(Kernel &kernel, const Value &matrix) const {
   Tensor outer = region_.resolve(w_).first;
-  Memory memory = stored_weights_
-                      ? kernel.add_constant(dense_copy(outer, *stored_weights_), outer.dtype())
+  std::optional<ops::DequantizeLoad> load = dequantization_of(region_.fusion_root(), 1);
+  bool has_value_bits = load && load->value_bits > 0 && match<ops::Constant>(outer);
+  int bits = has_value_bits ? static_cast<int>(load->value_bits) : dtype_bits(outer.dtype());
+  Memory memory = stored_weights_ || has_value_bits
+                      ? kernel.read_constant(outer, bits, stored_weights_)
                       : kernel.read(outer);
   Position start = Position::of(matrix, batch_);
   if (is_convolution_ && matrices != 1)

@@ -1,7 +1,7 @@
 // The messages of MIL.proto.
-#include "import/common/stored.h"
 #include "import/coreml/format/specification.h"
 #include "import/coreml/format/weights.h"
+#include "support/dtype/bit_stream.h"
 #include "support/dtype/element.h"
 
 namespace sartor::coreml {

@@ -1,6 +1,6 @@
 #include "import/coreml/format/weights.h"
 
-#include "import/common/stored.h"
+#include "support/dtype/bit_stream.h"
 #include "support/io/file_kind.h"
 #include "support/io/stored_array.h"
 #include "support/message.h"

@@ -1,7 +1,7 @@
 // Matmuls and lookups whose weights are packed into 2, 4 or 8 bits, with a scale for each block.
 #include "import/onnx/microsoft/rules.h"
 
-#include "import/common/stored.h"
+#include "support/dtype/bit_stream.h"
 #include "support/dtype/element.h"
 #include "support/dtype/lazy_array.h"
 #include "support/integer.h"
