@@ -1,13 +1,12 @@
 #include "compiler/pipeline.h"
 
 #include "backend/common/fusion_group.h"
+#include "backend/common/plan/background_packing.h"
 #include "compiler/decoding/decode_constants.h"
 #include "graph/rules.h"
 #include "graph/text.h"
 #include "passes/fusion/roles.h"
 #include "support/phase_timer.h"
-
-#include <future>
 
 namespace sartor {
 namespace {
@@ -153,16 +152,13 @@ std::optional<Executable> lower_stitched(const Graph &graph, const Backends &bac
   schedule(graph, {backends.device->device(), placement, lower, updates}, builder);
   own->after_scheduling(graph);
 
-  // Packing weights is bound by memory, and compiling kernels is not, so they run side by side.
-  auto constants =
-      std::async(std::launch::async | std::launch::deferred, [&, log = PhaseLog::current()] {
-        PhaseTimer packing("pack-weights", log);
-        return builder.buffers.write_constants();
-      });
+  codegen::BackgroundPacking packing(builder.buffers.packer());
   if (fallback && compiles_kernels) own->finish();
   SharedBytes image = compiles_kernels ? host.finish() : SharedBytes();
   SharedBytes plan = compiles_kernels ? builder.packed() : SharedBytes();
-  auto [block, weights] = in_phase("wait-for-packing", [&] { return constants.get(); });
+  own.reset();
+  fallback.reset();
+  auto [block, weights] = in_phase("wait-for-packing", [&] { return packing.finish(); });
   return Executable{plan, image, block, weights};
 }
 

@@ -1,6 +1,8 @@
 #include "passes/canonicalize/constants.h"
 
 #include "graph/rules.h"
+#include "passes/fusion/roles.h"
+#include "passes/quantized/lazy_weights.h"
 #include "reference/interpreter.h"
 #include "support/dtype/lazy_array.h"
 
@@ -10,6 +12,12 @@ namespace {
 constexpr int64_t few_elements = 4096;
 
 int64_t size_of(const Tensor &tensor) { return element_count(tensor.shape()).value(); }
+
+/// Like `constant_value`, but a view of a stored array is computed only when it is read.
+Array lazy_value(const Tensor &tensor) {
+  std::optional<ConstantView> view = ConstantView::of(tensor);
+  return view && !recipe_of(view->array) ? view->dense() : constant_value(tensor);
+}
 
 } // namespace
 
@@ -55,11 +63,14 @@ Replacement fold_constant(const Node &node) {
   if (is_large && (written > read || is_costly || (traits.view && !node.is<ops::Reshape>())))
     return {};
 
+  Tensor result = node.result();
+  if (is_large && is_any<ops::Astype, ops::Reshape>(node) && !is_complex(result.dtype()) &&
+      !is_complex(node.operands()[0].dtype())) {
+    Array value = lazy_conversion(lazy_value(node.operands()[0]), result.dtype());
+    return constant(node.graph(), value.reshaped(evaluate(result.shape(), {})));
+  }
   std::vector<Array> operands;
   for (const Tensor &operand : node.operands()) operands.push_back(constant_value(operand));
-  if (auto op = node.as<ops::Astype>();
-      op && is_large && !is_complex(op->dtype) && !is_complex(op->x.dtype()))
-    return constant(node.graph(), lazy_conversion(operands[0], op->dtype));
   try {
     return constant(node.graph(), evaluate_primitive(node, operands));
   } catch (const Error &) {

@@ -4,10 +4,14 @@
 
 namespace sartor {
 
-HeapTrimmer::~HeapTrimmer() {
+void trim_heap() {
 #ifdef __GLIBC__
-  if (std::chrono::steady_clock::now() - start_ >= min_lifetime) malloc_trim(0);
+  malloc_trim(0);
 #endif
+}
+
+HeapTrimmer::~HeapTrimmer() {
+  if (std::chrono::steady_clock::now() - start_ >= min_lifetime) trim_heap();
 }
 
 } // namespace sartor

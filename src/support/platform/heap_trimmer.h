@@ -6,6 +6,8 @@
 
 namespace sartor {
 
+void trim_heap();
+
 /// Trims the process's heap when it is destroyed. Trimming takes milliseconds, and short work
 /// leaves little to free, so it does nothing unless it has lived for `min_lifetime`.
 class HeapTrimmer {

@@ -9,7 +9,7 @@ namespace sartor {
 namespace {
 
 /// Bit 63 says that the page is present, and bit 62 that it is swapped out.
-bool is_used_page(uint64_t entry) { return entry >> 62 != 0; }
+bool is_page_used(uint64_t entry) { return entry >> 62 != 0; }
 bool is_file_page(uint64_t entry) { return (entry >> 61 & 1) != 0; }
 
 } // namespace
@@ -21,7 +21,7 @@ PageMap::PageMap() : file_(open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC)) {
   std::shared_ptr<std::byte> probe = reserve_zeros(3 * page_);
   std::byte *written = probe.get() + page_;
   *static_cast<volatile std::byte *>(written) = std::byte{1};
-  is_trusted_ = is_untouched(probe.get()) && !is_untouched(written) && is_untouched(written + page_);
+  is_trusted_ = is_untouched(probe.get()) && !is_clean(written) && is_untouched(written + page_);
   count_ = 0;
 }
 
@@ -30,26 +30,32 @@ PageMap::~PageMap() {
 }
 
 bool PageMap::is_untouched(const std::byte *page) {
-  std::optional<uint64_t> entry = entry_of(reinterpret_cast<uintptr_t>(page) / page_);
-  return entry && !is_used_page(*entry);
+  std::optional<uint64_t> entry = entry_of(page);
+  return entry && !is_page_used(*entry);
+}
+
+bool PageMap::is_clean(const std::byte *page) {
+  std::optional<uint64_t> entry = entry_of(page);
+  return entry && (!is_page_used(*entry) || is_file_page(*entry));
 }
 
 bool PageMap::is_unwritten(std::span<const std::byte> bytes) {
-  auto start = reinterpret_cast<uintptr_t>(bytes.data());
-  for (uint64_t number = start / page_; number * page_ < start + bytes.size(); ++number)
-    if (std::optional<uint64_t> entry = entry_of(number); !entry || (is_used_page(*entry) && !is_file_page(*entry)))
-      return false;
+  const std::byte *first = bytes.data() - reinterpret_cast<uintptr_t>(bytes.data()) % page_;
+  for (const std::byte *page = first; page < bytes.data() + bytes.size(); page += page_)
+    if (!is_clean(page)) return false;
   return true;
 }
 
-std::optional<uint64_t> PageMap::entry_of(uint64_t page_number) {
-  if (!is_trusted_) return std::nullopt;
-  if (page_number - first_ >= count_) {
-    first_ = page_number;
-    ssize_t got = pread(file_, entries_.data(), sizeof(entries_), static_cast<off_t>(first_ * sizeof(uint64_t)));
+std::optional<uint64_t> PageMap::entry_of(const std::byte *page) {
+  uint64_t number = reinterpret_cast<uintptr_t>(page) / page_;
+  if (is_trusted_ && number - first_ >= count_) {
+    first_ = number;
+    ssize_t got = pread(file_, entries_.data(), sizeof(entries_),
+                        static_cast<off_t>(first_ * sizeof(uint64_t)));
     count_ = std::max<ssize_t>(got, 0) / sizeof(uint64_t);
   }
-  return count_ > 0 ? std::optional(entries_[page_number - first_]) : std::nullopt;
+  if (!is_trusted_ || count_ == 0) return std::nullopt;
+  return entries_[number - first_];
 }
 
 } // namespace sartor

@@ -1,4 +1,5 @@
-// Asks Linux about this process's page tables.
+// Asks Linux what backs each page of the process. `mincore` would not do, since it leaves out
+// swapped pages.
 #pragma once
 
 #include <array>
@@ -11,8 +12,7 @@ namespace sartor {
 
 int64_t system_page_bytes();
 
-/// Each query gives false if the answer is not known, and is fastest on ascending addresses. The
-/// entries are cached, so an object serves one pass. `mincore` would leave out swapped pages.
+/// Each query is false if the answer is not known, and is fastest on ascending addresses.
 class PageMap {
 public:
   PageMap();
@@ -20,13 +20,16 @@ public:
   PageMap &operator=(const PageMap &) = delete;
   ~PageMap();
 
-  /// For private anonymous memory: whether the page is still zeros, and reading it would fault.
+  /// Whether the page is neither present nor swapped out. In private anonymous memory it then holds
+  /// zeros, and reading it would cost a page fault.
   bool is_untouched(const std::byte *page);
-  /// For a private mapping of a file: whether no page has been copied for a write.
+  /// Whether the process has no private copy of the page, so that unmapping it loses nothing.
+  bool is_clean(const std::byte *page);
+  /// Whether all pages of `bytes` are clean. Entries are cached, so an object serves one pass.
   bool is_unwritten(std::span<const std::byte> bytes);
 
 private:
-  std::optional<uint64_t> entry_of(uint64_t page_number);
+  std::optional<uint64_t> entry_of(const std::byte *page);
 
   int file_;
   int64_t page_ = system_page_bytes();

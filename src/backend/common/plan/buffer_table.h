@@ -67,8 +67,8 @@ public:
   /// Makes the last step that uses each heap buffer release it.
   void add_releases();
 
-  /// Packs every constant that was added. Call it once, on any thread.
-  PackedConstants write_constants() const { return packer_.pack(); }
+  /// Holds every constant that was added.
+  const ConstantPacker &packer() const { return packer_; }
 
   /// The device of the buffers that `add` and `of` return; the caller sets it. Lists are always on
   /// the host.

@@ -35,14 +35,12 @@ std::string_view view_at(const std::byte *start, int64_t bytes) {
 class ConstantPacker::Packing {
 public:
   explicit Packing(const ConstantPacker &packer)
-      : packer_(packer), bytes_left_(packer.block_bytes_) {
-    for (const Job &job : packer.weight_jobs_)
-      bytes_left_ = checked_add(bytes_left_, round_up(job.place.bytes, cache_line_bytes));
+      : packer_(packer), bytes_left_(checked_add(packer.block_bytes_, packer.weight_bytes())) {
     result_.weights.resize(packer.weight_jobs_.size());
   }
 
   /// Writes those of the weights that are not yet in memory, in parallel.
-  void add_weights(std::span<const Job> jobs) {
+  void add_weights(std::span<const JobReference> jobs) {
     int64_t start = used_;
     std::vector<const Job *> fresh;
     std::vector<std::pair<const Job *, int>> repeated;
@@ -215,15 +213,23 @@ ConstantPacker::Place ConstantPacker::add(const ConstantData &data) {
   return place;
 }
 
-PackedConstants ConstantPacker::pack() const {
+int64_t ConstantPacker::weight_bytes() const {
+  int64_t bytes = 0;
+  for (const Job &job : weight_jobs_)
+    bytes = checked_add(bytes, round_up(job.place.bytes, cache_line_bytes));
+  return bytes;
+}
+
+PackedConstants ConstantPacker::pack(const std::function<void(int64_t)> &pace) const {
   // A source and its packed copy are briefly both resident, so writing the largest first lowers
   // peak memory.
-  std::vector<Job> jobs = weight_jobs_;
+  std::vector<JobReference> jobs(weight_jobs_.begin(), weight_jobs_.end());
   std::ranges::stable_sort(jobs, std::greater(),
                            [](const Job &job) { return job.sources[0].byte_size(); });
   // What the passes read of the model's files would stay resident beside the packed weights.
   if (files_) release_file_pages(files_->files());
   Packing packing(*this);
+  int64_t unwritten = weight_bytes();
   int64_t max_bytes = std::min(batch_bytes_per_cpu * available_cpus(), max_batch_bytes);
   auto bytes_of_job = [](const Job &job) {
     return std::max(job.place.bytes, job.sources[0].byte_size());
@@ -231,6 +237,8 @@ PackedConstants ConstantPacker::pack() const {
   for (auto first = jobs.begin(), end = first; first != jobs.end(); first = end) {
     int64_t bytes = bytes_of_job(*end++);
     while (end != jobs.end() && (bytes += bytes_of_job(*end)) <= max_bytes) ++end;
+    for (const Job &job : std::span(first, end)) unwritten -= job.place.bytes;
+    if (pace) pace(unwritten);
     packing.add_weights({first, end});
   }
   packing.add_block();

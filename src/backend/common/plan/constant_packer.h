@@ -62,8 +62,11 @@ public:
   /// Reserves the constant's place. Its `write` is not called until `pack`.
   Place add(const ConstantData &data);
 
-  /// Writes all constants. Call it once, on any thread.
-  PackedConstants pack() const;
+  /// Writes all constants. Call it once, on any thread. Before each batch, any `pace` gets the
+  /// bytes that will be left to write after it, and may block until there is room.
+  PackedConstants pack(const std::function<void(int64_t)> &pace = nullptr) const;
+  /// The size of all weights that were added.
+  int64_t weight_bytes() const;
 
 private:
   struct Job {
@@ -76,6 +79,7 @@ private:
     /// The sources to call `write` with. What they compute is freed with them.
     std::vector<Array> readable_sources() const;
   };
+  using JobReference = std::reference_wrapper<const Job>;
   static Job job_for(const ConstantData &data);
   class Packing;
 
