@@ -13,7 +13,7 @@ from pathlib import Path
 
 import engines
 import loads
-from suite import GROUPS, Workload
+from suite import GROUPS, LOADS_ONLY, Workload
 from worker import Start, Worker
 
 EXACT, FAST, PINNED = "Sartor", "Sartor fast", "pinned"
@@ -148,14 +148,15 @@ def main() -> None:
     parser.add_argument("--load-rounds", type=int, default=3)
     arguments = parser.parse_args()
 
-    groups = {
-        group: {n: w for n, w in GROUPS[group].items() if any(p in n for p in arguments.only)}
-        for group in arguments.groups
-    }
-    workloads = {name: workload for chosen in groups.values() for name, workload in chosen.items()}
+    def selected(workloads: dict[str, Workload]) -> dict[str, Workload]:
+        return {n: w for n, w in workloads.items() if any(part in n for part in arguments.only)}
+
+    groups = {group: selected(GROUPS[group]) for group in arguments.groups}
+    timed = {name: workload for chosen in groups.values() for name, workload in chosen.items()}
+    workloads = timed | selected(LOADS_ONLY)
     if not workloads:
         sys.exit(f"no model's name holds any of {arguments.only}")
-    if not arguments.loads:
+    if timed and not arguments.loads:
         print_speeds(groups, arguments)
     loads.print_table(workloads, arguments.folder, arguments.threads[0], arguments.load_rounds)
 

@@ -1,9 +1,10 @@
 // Times greedy generation from a package whose cache `bind_state` bound, with the runtime alone.
+#include "support/platform/resident_memory.h"
+
 #include <sartor/program.h>
 
 #include <algorithm>
 #include <chrono>
-#include <fstream>
 #include <iostream>
 
 namespace {
@@ -14,14 +15,6 @@ int64_t next_token(const sartor::Program &program, const std::vector<int64_t> &t
   sartor::Array logits = program.run({{"input_ids", ids}}).begin()->second;
   std::span<const float> last = logits.values<float>().last(logits.shape().back());
   return std::ranges::max_element(last) - last.begin();
-}
-
-double peak_megabytes() {
-  std::ifstream status("/proc/self/status");
-  double kilobytes = 0;
-  for (std::string word; status >> word;)
-    if (word == "VmHWM:") status >> kilobytes;
-  return kilobytes / 1024;
 }
 
 } // namespace
@@ -42,7 +35,7 @@ int main(int argc, char **argv) try {
   for (int i = 1; i < count; ++i) std::cout << ", " << (token = next_token(program, {token}));
   std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
   std::cout << R"(], "tokens_per_second": )" << (count - 1) / elapsed.count()
-            << R"(, "peak_megabytes": )" << peak_megabytes() << "}\n";
+            << R"(, "peak_megabytes": )" << sartor::peak_megabytes() << "}\n";
   return 0;
 } catch (const std::exception &error) {
   std::cerr << error.what() << '\n';

@@ -1,7 +1,8 @@
 """Compares the peak memory of quantised models with the size of their files.
 
 Each model is loaded, compiled and run twice in a process of its own. The ratio is its peak, less
-that of a process which does the same with a trivial model, over the size of its files.
+that of a process which does the same with a trivial model, over the size of its files. Both
+are measured with the compile cache off, and on a hit.
 """
 
 import argparse
@@ -41,19 +42,27 @@ PUBLISHED: dict[str, Callable[[], Arrays]] = {
 QUANTIZED = [f"smollm2-{bits}.{kind}" for bits in ["int8", "int4"] for kind in ["onnx", "mlir"]]
 
 
-def peak_of(model: Path, inputs: Callable[[], Arrays], threads: int) -> float:
-    with started([(engines.load_sartor, model)], inputs, threads) as (worker,):
-        return worker.start.peak_megabytes
+def peaks_of(model: Path, inputs: Callable[[], Arrays], threads: int) -> list[float]:
+    """With no cache, and on a cache hit."""
+
+    def peak(cache: Path | None) -> float:
+        load = partial(engines.load_sartor, cache=cache)
+        with started([(load, model)], inputs, threads) as (worker,):
+            return worker.start.peak_megabytes
+
+    with tempfile.TemporaryDirectory() as cache:
+        peak(Path(cache))
+        return [peak(None), peak(Path(cache))]
 
 
-def trivial_peak(threads: int) -> float:
+def trivial_peaks(threads: int) -> list[float]:
     import sartor
 
     graph = sartor.Graph()
     graph.output("y", sartor.relu(graph.input("x", [4, 8]) @ normal("w", 8, 8)["w"]))
     with tempfile.TemporaryDirectory() as folder:
         sartor.export_graph(graph, "onnx", Path(folder, "trivial.onnx"))
-        return peak_of(Path(folder, "trivial.onnx"), partial(normal, "x", 4, 8), threads)
+        return peaks_of(Path(folder, "trivial.onnx"), partial(normal, "x", 4, 8), threads)
 
 
 def write_quantized(model: Path, source: Path) -> None:
@@ -71,17 +80,18 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--threads", type=int, default=2)
     arguments = parser.parse_args()
-    trivial = trivial_peak(arguments.threads)
-    print("| model | file MiB | peak MiB | trivial model's peak MiB | ratio |\n" + "|---" * 5 + "|")
+    trivial = trivial_peaks(arguments.threads)
+    print("| model | file MiB | peak MiB | ratio | cached peak MiB | ratio |\n" + "|---" * 6 + "|")
+    print(f"| trivial | | {trivial[0]:.0f} | | {trivial[1]:.0f} | |")
     for name in arguments.only:
         model = arguments.folder / name
         if name in QUANTIZED and not model.exists():
             write_quantized(model, arguments.folder / "smollm2.onnx")
         files = [model, model.with_suffix(".safetensors")] if model.suffix == ".mlir" else [model]
         size = sum(file.stat().st_size for file in files) / MEBIBYTE
-        peak = peak_of(model, PUBLISHED.get(name, smollm2_inputs), arguments.threads)
-        ratio = (peak - trivial) / size
-        print(f"| {name} | {size:.0f} | {peak:.0f} | {trivial:.0f} | {ratio:.2f}x |", flush=True)
+        peaks = peaks_of(model, PUBLISHED.get(name, smollm2_inputs), arguments.threads)
+        cells = (f"{p:.0f} | {(p - t) / size:.2f}x" for p, t in zip(peaks, trivial, strict=True))
+        print(f"| {name} | {size:.0f} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

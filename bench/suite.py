@@ -50,6 +50,12 @@ def decode_inputs(batch: int, cached: int) -> Arrays:
     return inputs
 
 
+def voice_inputs() -> Arrays:
+    """The scales turn the noise off."""
+    phonemes = np.random.default_rng(0).integers(14, 60, (1, 41))
+    return {"input": phonemes, "input_lengths": np.array([41]), "scales": np.float32([0, 1, 0])}
+
+
 @dataclass
 class Workload:
     file: str
@@ -127,4 +133,6 @@ OUTLIERS = {
         "whisper-tiny-encoder", partial(with_outliers, whisper("", 1).inputs, 7, 40), "bart"
     ),
 }
+# Only their loads are timed: these outputs magnify rounding beyond the speed tables' tolerance.
+LOADS_ONLY = {"Piper voice": Workload("piper", voice_inputs)}
 GROUPS = {"suite": SUITE, "held-out": HELD_OUT, "sizes": OTHER_SIZES, "outliers": OUTLIERS}

@@ -4,8 +4,8 @@
 #include "analysis/profile/stopwatch.h"
 #include "analysis/profile/trace.h"
 #include "support/message.h"
+#include "support/platform/resident_memory.h"
 
-#include <fstream>
 #include <utility>
 
 namespace sartor::analysis {
@@ -14,15 +14,6 @@ namespace {
 constexpr int warm_up_runs = 2;
 constexpr size_t min_runs = 5;
 constexpr size_t max_runs = 100000;
-
-/// The most memory that the process has held, mapped files included; 0 where /proc does not say.
-double peak_megabytes() {
-  std::ifstream status("/proc/self/status");
-  double kilobytes = 0;
-  for (std::string word; status >> word;)
-    if (word == "VmHWM:") status >> kilobytes;
-  return kilobytes / 1024;
-}
 
 /// The time of each kernel, summed within a run. Kernels are in the order of the first run.
 class Profile {

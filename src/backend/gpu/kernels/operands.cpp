@@ -149,7 +149,7 @@ MatmulOperand Matmul::windows(Kernel &kernel, const Value &group) const {
 
 MatmulOperand Matmul::weights(Kernel &kernel, const Value &matrix) const {
   Tensor outer = region_.resolve(w_).first;
-  std::optional<ops::DequantizeLoad> load = dequantization_of(region_.fusion_root(), 1);
+  std::optional<NestedLoad> load = dequantization_of(region_.fusion_root(), 1);
   bool has_value_bits = load && load->value_bits > 0 && match<ops::Constant>(outer);
   int bits = has_value_bits ? static_cast<int>(load->value_bits) : dtype_bits(outer.dtype());
   Memory memory = stored_weights_ || has_value_bits

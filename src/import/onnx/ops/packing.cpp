@@ -122,11 +122,9 @@ Results dequantized_blocks(Node &n) {
     fail("output_dtype must be a float type of 16 bits or more, got ", dtype);
   auto format = n.attribute<std::string>("format");
   auto shape = n.attribute<Ints>("shape");
-  // Minimums round when they become zero points, which pays only for weights that stay compressed.
-  constexpr int64_t min_weight_elements = 1 << 16;
-  bool is_weight = match<ops::Constant>(n.input(0)) && element_count(shape) >= min_weight_elements;
-  GgufRounding rounding = is_weight ? GgufRounding::float32 : GgufRounding::none;
-  return astype(decode_gguf(n.input(0), format, shape, rounding), dtype);
+  bool is_weight = match<ops::Constant>(n.input(0)) && shape.size() == 2;
+  GgufScales scales = is_weight ? GgufScales::nested : GgufScales::flat;
+  return astype(decode_gguf(n.input(0), format, shape, scales), dtype);
 }
 
 } // namespace
