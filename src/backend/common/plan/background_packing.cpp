@@ -10,8 +10,8 @@
 namespace sartor::codegen {
 namespace {
 
-/// Fewer weights are not worth the page faults with which the next compile would start.
-constexpr int64_t min_held_back_bytes = 8 << 20;
+/// Waiting costs about 10 ms, which is worth it only for a model that was quantised to be small.
+constexpr int64_t min_quantized_bytes = 8 << 20;
 /// About what the compiler holds for a large graph: 40 MB of code, and its heap.
 constexpr int64_t max_held_back_bytes = 128 << 20;
 
@@ -50,7 +50,7 @@ void release_compiler_code() {
 } // namespace
 
 BackgroundPacking::BackgroundPacking(const ConstantPacker &packer)
-    : holds_back_(packer.weight_bytes() >= min_held_back_bytes) {
+    : holds_back_(packer.quantized_bytes() >= min_quantized_bytes) {
   auto pack = [this, &packer, log = PhaseLog::current()] {
     PhaseTimer timer("pack-weights", log);
     return packer.pack([&](int64_t unwritten) {

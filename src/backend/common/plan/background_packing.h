@@ -1,6 +1,6 @@
 // Packs a plan's weights while its kernels compile, since packing is bound by memory and compiling
-// is not. The last weights wait for the compiler to finish, and then take the place of its heap and
-// its code. So a load's peak memory is about the larger of the two, and not their sum.
+// is not. A quantised model's last weights wait for the compiler to finish, and then take the place
+// of its heap and its code. So its peak memory is about the larger of the two, and not their sum.
 #pragma once
 
 #include "backend/common/plan/constant_packer.h"

@@ -220,6 +220,13 @@ int64_t ConstantPacker::weight_bytes() const {
   return bytes;
 }
 
+int64_t ConstantPacker::quantized_bytes() const {
+  int64_t bytes = 0;
+  for (const Job &job : weight_jobs_)
+    if (dtype_size(stored_sources(job.sources[0])[0].dtype()) == 1) bytes += job.place.bytes;
+  return bytes;
+}
+
 PackedConstants ConstantPacker::pack(const std::function<void(int64_t)> &pace) const {
   // A source and its packed copy are briefly both resident, so writing the largest first lowers
   // peak memory.

@@ -65,8 +65,8 @@ public:
   /// Writes all constants. Call it once, on any thread. Before each batch, any `pace` gets the
   /// bytes that will be left to write after it, and may block until there is room.
   PackedConstants pack(const std::function<void(int64_t)> &pace = nullptr) const;
-  /// The size of all weights that were added.
-  int64_t weight_bytes() const;
+  /// The packed size of the weights that the model stores in 8 bits or fewer.
+  int64_t quantized_bytes() const;
 
 private:
   struct Job {
@@ -81,6 +81,7 @@ private:
   };
   using JobReference = std::reference_wrapper<const Job>;
   static Job job_for(const ConstantData &data);
+  int64_t weight_bytes() const;
   class Packing;
 
   /// The mapped files that sources may lie in, or null.

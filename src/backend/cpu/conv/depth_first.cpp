@@ -13,7 +13,9 @@ namespace {
 
 // For `RowSplit`, in pixels: the smallest segment, and the cost of its halo and its partial tiles.
 constexpr int min_segment_pixels = 8;
-constexpr float segment_halo_cost = 6;
+constexpr float segment_halo_cost = 12;
+// A thread that starts a segment first fills the ring, at this share of a row's cost.
+constexpr float ring_filling_cost = 0.3F;
 
 /// Scratch for `rows` rows of a stage's output image.
 struct HeldRows {
@@ -75,8 +77,8 @@ void generate_depth_first(std::span<Kernel> stages) {
   const Shape &shape = window.region.computed.shape();
   // A rough cost will do: images too large for the cache are always worth running in parallel.
   Dim cycles = element_count(window.region.fusion_root().operands()[0].shape());
-  // A thread that starts a segment fills the ring, which costs about one more row.
-  RowSplit split{shape[2], 1, shape[1], {1, min_segment_pixels}, 1, segment_halo_cost};
+  RowSplit split{shape[2],         1, shape[1], {1, min_segment_pixels}, ring_filling_cost,
+                 segment_halo_cost};
   RowBlocks segments(shape[2], split.tile_rows, window.allow_row_split(split));
 
   window.for_each_tile(shape[0] * shape[1], cycles, [&](const Value &tile) {
