@@ -17,15 +17,19 @@ list(FILTER support_sources EXCLUDE REGEX "zip_absent")
 file(GLOB tosa_sources CONFIGURE_DEPENDS ${root}/src/npu/tosa/*.cpp)
 file(GLOB coreml_sources CONFIGURE_DEPENDS ${root}/src/import/coreml/format/*.cpp)
 file(GLOB torch_sources CONFIGURE_DEPENDS ${root}/src/import/torch/format/*.cpp)
+foreach(name IN ITEMS families gguf_file gguf_model rope)
+  list(APPEND decoder_sources ${root}/src/import/decoder/${name}.cpp)
+endforeach()
 add_custom_command(OUTPUT npu/tosa/tosa_generated.h DEPENDS ${root}/src/npu/tosa/tosa.fbs
   COMMAND ${FLATC} --cpp --scoped-enums --reflect-names -o npu/tosa ${root}/src/npu/tosa/tosa.fbs)
 add_library(readers STATIC entry.cpp ${support_sources} ${tosa_sources} npu/tosa/tosa_generated.h
   ${coreml_sources} ${torch_sources} ${root}/src/import/common/stored.cpp
+  ${decoder_sources} ${root}/src/import/common/gguf_blocks.cpp
   ${root}/src/import/onnx/proto.cpp ${root}/src/import/onnx/tensors.cpp)
 target_include_directories(readers PUBLIC ${root}/include ${root}/src ${PROJECT_BINARY_DIR})
 # One file for each folder, whose names are unique.
 set_target_properties(readers PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-foreach(group IN ITEMS tosa coreml torch)
+foreach(group IN ITEMS tosa coreml decoder torch)
   set_source_files_properties(${${group}_sources} PROPERTIES UNITY_GROUP ${group})
 endforeach()
 list(FILTER support_sources EXCLUDE REGEX "/archives/")

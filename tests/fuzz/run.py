@@ -11,11 +11,13 @@ import tempfile
 import zipfile
 from pathlib import Path
 
+import gguf
 import mil_texts
 import numpy as np
 import pt2_files
 import tosa_text
 from array_formats import npy_bytes, safetensors_bytes, zip_bytes
+from decoder_files import FAMILIES, Decoder, write_gguf
 from mil_programs import convert, ct, mb, state, tensor, types
 from onnx import TensorProto, helper, numpy_helper
 
@@ -132,6 +134,32 @@ def pt2_seeds():
     yield pt2_files.changed("counter", lambda files: files.pop("extra/runs.npz"), None)
 
 
+def gguf_seeds():
+    """Each family's keys, with a vocabulary, each kind of RoPE, and a few small tensors."""
+    blocks = np.ones((1, 18), np.uint8), gguf.GGMLQuantizationType.Q4_0
+    tensors = {"token_embd.weight": ARRAYS["float16"], "output.weight": blocks}
+    vocabulary = {"tokens": ["a", "<|end|>"], "token_type": [1, 3], "eos_token_id": 0}
+    common = {f"tokenizer.ggml.{key}": value for key, value in vocabulary.items()}
+    factors = np.ones(Decoder().config["head_dim"] // 2, np.float32)
+    yarn = {"type": "yarn", "factor": 2.0, "original_context_length": 8}
+    cases = [(family, {}, {}) for family in FAMILIES]
+    cases += [
+        ("llama", {"general.alignment": 8}, {"rope_freqs.weight": factors}),
+        ("llama", {f"llama.rope.scaling.{key}": value for key, value in yarn.items()}, {}),
+        ("llama", {"split.count": 2, "split.no": 0}, {}),
+        ("gemma3_text", {"gemma3.attention.sliding_window_pattern": [True, False]}, {}),
+        (
+            "phi3",
+            {"phi3.rope.scaling.original_context_length": 8, "phi3.rope.dimension_count": None},
+            {f"rope_factors_{kind}.weight": factors for kind in ["short", "long"]},
+        ),
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        for family, keys, more in cases:
+            metadata = Decoder(family).gguf_metadata() | common | keys
+            yield write_gguf(Path(folder, "seed.gguf"), metadata, tensors | more).read_bytes()
+
+
 def seeds():
     return {
         "coreml_package": coreml_package_seeds(),
@@ -139,6 +167,7 @@ def seeds():
             NEXT_FILE.join(mil_texts.CLASSIFIER_FILES.values()),
             mil_texts.LOOP.encode(),
         ],
+        "gguf": gguf_seeds(),
         "npy": npy_seeds(),
         "npz": npz_seeds(),
         "onnx": [proto.SerializeToString() for proto in [onnx_model(), *onnx_tensors()]],

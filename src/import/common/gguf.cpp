@@ -1,6 +1,7 @@
 // Every tensor in this file is a matrix with one row for each quantisation block.
 #include "import/common/gguf.h"
 
+#include "import/common/gguf_blocks.h"
 #include "support/integer.h"
 
 #include <bit>
@@ -346,71 +347,59 @@ Tensor nested_factors(const ShareFactors &factors, const Shape &shape) {
 
 struct Format {
   std::string_view name;
-  int64_t elements, bytes;
   std::function<Decoded(const Blocks &)> decode;
 };
 
-const Format &find_format(const std::string &name) {
+/// `name` must be that of a `GgufBlock`.
+const Format &find_format(std::string_view name) {
   using B = const Blocks &;
   static const Format formats[] = {
-      {"gguf:q1_0", 128, 18,
-       [](B b) { return b.by_half(b.codes(2, 128, 1) * 2 - 1, DType::int2); }},
-      {"gguf:q2_0", 64, 18, [](B b) { return b.by_half(b.codes(2, 64, 2) - 1, DType::int4); }},
-      {"gguf:q4_0", 32, 18, [](B b) { return b.by_half(b.codes(2, 32, 4, 16) - 8, DType::int4); }},
-      {"gguf:q4_1", 32, 20, [](B b) { return affine(b, b.codes(4, 32, 4, 16), DType::uint4); }},
-      {"gguf:q5_0", 32, 22, q5_0},
-      {"gguf:q5_1", 32, 24, [](B b) { return affine(b, five_bit_codes(b, 4), DType::uint8); }},
-      {"gguf:q8_0", 32, 34, [](B b) { return b.by_half(b.signed_bytes(2, 32), DType::int8); }},
-      {"gguf:q8_1", 32, 36, [](B b) { return b.by_half(b.signed_bytes(4, 32), DType::int8); }},
-      {"gguf:q2_k", 256, 84, q2_k},
-      {"gguf:q3_k", 256, 110, q3_k},
-      {"gguf:q4_k", 256, 144,
+      {"gguf:q1_0", [](B b) { return b.by_half(b.codes(2, 128, 1) * 2 - 1, DType::int2); }},
+      {"gguf:q2_0", [](B b) { return b.by_half(b.codes(2, 64, 2) - 1, DType::int4); }},
+      {"gguf:q4_0", [](B b) { return b.by_half(b.codes(2, 32, 4, 16) - 8, DType::int4); }},
+      {"gguf:q4_1", [](B b) { return affine(b, b.codes(4, 32, 4, 16), DType::uint4); }},
+      {"gguf:q5_0", q5_0},
+      {"gguf:q5_1", [](B b) { return affine(b, five_bit_codes(b, 4), DType::uint8); }},
+      {"gguf:q8_0", [](B b) { return b.by_half(b.signed_bytes(2, 32), DType::int8); }},
+      {"gguf:q8_1", [](B b) { return b.by_half(b.signed_bytes(4, 32), DType::int8); }},
+      {"gguf:q2_k", q2_k},
+      {"gguf:q3_k", q3_k},
+      {"gguf:q4_k",
        [](B b) { return with_six_bit_scales(b, b.codes(16, 256, 4, 32), DType::uint4); }},
-      {"gguf:q5_k", 256, 176, q5_k},
-      {"gguf:q6_k", 256, 210, q6_k},
-      {"gguf:q8_k", 256, 292, q8_k},
-      {"gguf:iq1_s", 256, 50, iq1_s},
-      {"gguf:iq1_m", 256, 56, iq1_m},
-      {"gguf:iq2_xxs", 256, 66, iq2_xxs},
-      {"gguf:iq2_xs", 256, 74, iq2_xs},
-      {"gguf:iq2_s", 256, 82, iq2_s},
-      {"gguf:iq3_xxs", 256, 98, iq3_xxs},
-      {"gguf:iq3_s", 256, 110, iq3_s},
-      {"gguf:iq4_nl", 32, 18,
+      {"gguf:q5_k", q5_k},
+      {"gguf:q6_k", q6_k},
+      {"gguf:q8_k", q8_k},
+      {"gguf:iq1_s", iq1_s},
+      {"gguf:iq1_m", iq1_m},
+      {"gguf:iq2_xxs", iq2_xxs},
+      {"gguf:iq2_xs", iq2_xs},
+      {"gguf:iq2_s", iq2_s},
+      {"gguf:iq3_xxs", iq3_xxs},
+      {"gguf:iq3_s", iq3_s},
+      {"gguf:iq4_nl",
        [](B b) { return b.by_half(iq4_levels(b.codes(2, 32, 4, 16)), DType::int8); }},
-      {"gguf:iq4_xs", 256, 136, iq4_xs},
-      {"gguf:tq1_0", 256, 54, tq1_0},
-      {"gguf:tq2_0", 256, 66,
-       [](B b) { return b.by_half(b.codes(0, 256, 2, 32) - 1, DType::int4, 64); }},
-      {"gguf:mxfp4", 32, 17, mxfp4},
-      {"gguf:nvfp4", 64, 36, nvfp4},
+      {"gguf:iq4_xs", iq4_xs},
+      {"gguf:tq1_0", tq1_0},
+      {"gguf:tq2_0", [](B b) { return b.by_half(b.codes(0, 256, 2, 32) - 1, DType::int4, 64); }},
+      {"gguf:mxfp4", mxfp4},
+      {"gguf:nvfp4", nvfp4},
   };
-  std::vector<std::string_view> names;
-  for (const Format &format : formats) {
-    if (format.name == name) return format;
-    names.push_back(format.name);
-  }
-  fail("format must be one of ", join(names), ", got ", quote(name));
+  const Format *format = std::ranges::find(formats, name, &Format::name);
+  if (format == std::end(formats)) fail("internal error: ", name, " has no decoder");
+  return *format;
 }
 
 } // namespace
 
-int64_t gguf_size(const std::string &format, const Ints &shape) {
-  const Format &block = find_format(format);
-  if (shape.empty() || shape.back() % block.elements != 0)
-    fail("the shape must end in a multiple of ", block.elements, ", got ", shape);
-  return checked_multiply(element_count(shape) / block.elements, block.bytes);
-}
-
 Tensor decode_gguf(const Tensor &bytes, const std::string &format, const Ints &shape,
                    GgufScales form) {
-  const Format &block = find_format(format);
+  const GgufBlock &block = gguf_block(format);
   if (bytes.dtype() != DType::uint8 || bytes.rank() != 1)
     fail("expected a vector of uint8, got ", bytes.type());
   Dim needed = gguf_size(format, shape), count = needed / block.bytes;
   if (bytes.dim(0).is_constant() && bytes.dim(0) != needed)
     fail("expected ", needed, " bytes for the shape ", shape, ", got ", bytes.dim(0));
-  Decoded decoded = block.decode({reshape(bytes, {count, block.bytes})});
+  Decoded decoded = find_format(format).decode({reshape(bytes, {count, block.bytes})});
   const auto &[values, scales, minimums, zero_point] = decoded;
   bool is_nested = form == GgufScales::nested;
   if (minimums.floats && !is_nested) {

@@ -20,9 +20,6 @@ enum class GgufScales : uint8_t {
 Tensor decode_gguf(const Tensor &bytes, const std::string &format, const Ints &shape,
                    GgufScales form = GgufScales::flat);
 
-/// The bytes that a tensor of `shape` takes in such a format.
-int64_t gguf_size(const std::string &format, const Ints &shape);
-
 /// The codebook of an IQ format: a list of vectors whose elements are entries of `levels`.
 struct Codebook {
   int64_t vector_length;

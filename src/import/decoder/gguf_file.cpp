@@ -1,9 +1,10 @@
 #include "import/decoder/gguf_file.h"
 
-#include "import/common/gguf.h"
+#include "import/common/gguf_blocks.h"
 #include "support/integer.h"
 #include "support/io/model_reads.h"
 #include "support/io/stored_array.h"
+#include "support/message.h"
 
 #include <cstring>
 
@@ -17,13 +18,7 @@ constexpr size_t max_name_bytes = 1024;
 /// Over all arrays. The largest vocabularies, with their merges, have under two million.
 constexpr uint64_t max_metadata_values = 1 << 23;
 
-/// The block formats, by ggml's number for the type.
-constexpr std::pair<uint32_t, std::string_view> block_types[] = {
-    {2, "q4_0"},     {3, "q4_1"},    {6, "q5_0"},     {7, "q5_1"},   {8, "q8_0"},    {9, "q8_1"},
-    {10, "q2_k"},    {11, "q3_k"},   {12, "q4_k"},    {13, "q5_k"},  {14, "q6_k"},   {15, "q8_k"},
-    {16, "iq2_xxs"}, {17, "iq2_xs"}, {18, "iq3_xxs"}, {19, "iq1_s"}, {20, "iq4_nl"}, {21, "iq3_s"},
-    {22, "iq2_s"},   {23, "iq4_xs"}, {29, "iq1_m"},   {34, "tq1_0"}, {35, "tq2_0"},  {39, "mxfp4"},
-    {40, "nvfp4"},   {41, "q1_0"},   {42, "q2_0"}};
+/// By ggml's number for the type.
 constexpr std::pair<uint32_t, DType> float_types[] = {
     {0, DType::float32}, {1, DType::float16}, {28, DType::float64}, {30, DType::bfloat16}};
 
@@ -122,8 +117,8 @@ StoredTensor tensor_at(const TensorRecord &record, GgufCursor data, const Shared
   for (const auto &[type, dtype] : float_types)
     if (type == record.type) return {array(dtype, record.shape), record.shape};
   stored_size(DType::uint8, record.shape);
-  for (const auto &[type, name] : block_types)
-    if (std::string format = message("gguf:", name); type == record.type)
+  for (const GgufBlock &block : gguf_blocks())
+    if (std::string format(block.format); block.type == record.type)
       return {array(DType::uint8, {gguf_size(format, record.shape)}), record.shape, format};
   fail("expected floats or a block format that Sartor knows, got type ", record.type);
 }
