@@ -51,6 +51,7 @@ def test_both_formats_give_the_same_tokens():
         ("smollm", "1|2|3|4|.|\n|bC|'|S"),
         ("llama-bpe", "123|4|.\n|bC|'S"),
         ("dbrx", "123|4|.\n|bC|'S"),
+        ("deepseek-coder", "1|2|3|4|.|\n|bC|'|S"),
         ("qwen2", "1|2|3|4|.\n|bC|'S"),
         ("tekken", "1|2|3|4|.\n|b|C|'S"),
         ("gpt-4o", "123|4|.\n|b|C|'S"),

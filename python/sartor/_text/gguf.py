@@ -61,6 +61,9 @@ _SPLITTINGS = {
         "llama-bpe llama3 llama-v3": _Splitting(
             (_words(_THREE_DIGITS),), takes_whole_words=True, adds_bos=True
         ),
+        "deepseek-coder": _Splitting(
+            (r"[\r\n]", r"\s?\p{L}+", r"\s?\p{P}+", "[\u0800-\u9fa5\uac00-\ud7ff]+", _DIGIT)
+        ),
         # Phi-4 and SmolLM3.
         "dbrx": _Splitting((_words(_THREE_DIGITS),)),
         "smaug-bpe": _Splitting((_words(_THREE_DIGITS),), takes_whole_words=True),
