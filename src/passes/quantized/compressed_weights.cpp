@@ -10,6 +10,7 @@
 #include "passes/quantized/narrow_storage.h"
 #include "passes/quantized/stored_weights.h"
 #include "reference/interpreter.h"
+#include "support/dtype/element.h"
 #include "support/integer.h"
 
 namespace sartor {
@@ -156,6 +157,45 @@ Tensor load_scaled_palette(const Node &contraction, const StoredWeights &weights
   return load_palette(contraction, weights, *lookup, constant(contraction.graph(), scales));
 }
 
+Tensor before_reshapes(Tensor x) {
+  while (auto op = match<ops::Reshape>(x)) x = op->x;
+  return x;
+}
+
+/// If `rounded` is a tensor rounded to int8 as the int8 kernels do it, by blocks of its last axis
+/// with a scale of the block's largest magnitude over 127, returns that tensor. Otherwise null.
+Tensor before_block_rounding(const Tensor &rounded) {
+  auto op = match<ops::FakeQuantize>(rounded);
+  if (!op || op->dtype != DType::int8 || op->axis != -1 || !is_constant(op->zero_point) ||
+      element_count(op->zero_point.shape()) != 1 ||
+      get_element<double>(constant_value(op->zero_point), 0) != 0)
+    return {};
+  auto floored = match<ops::Maximum>(before_reshapes(op->scale));
+  auto step = floored ? match<ops::Divide>(before_reshapes(floored->x1)) : std::nullopt;
+  auto largest = step ? match<ops::Reduce>(before_reshapes(step->x1)) : std::nullopt;
+  auto magnitude = largest ? match<ops::Abs>(before_reshapes(largest->x)) : std::nullopt;
+  if (!floored || !step || !largest || !magnitude) return {};
+  bool matches = float_scalar(floored->x2) == std::numeric_limits<float>::min() &&
+                 float_scalar(step->x2) == 127 && largest->kind == ReduceKind::max &&
+                 largest->axes == Ints{largest->x.rank() - 1} &&
+                 largest->x.dim(-1) == op->block_size &&
+                 before_reshapes(magnitude->x).is(before_reshapes(op->x));
+  return matches ? op->x : Tensor();
+}
+
+/// Where the model rounds a matmul's activations to int8, lets the kernel do that. One without int8
+/// dot products skips the rounding.
+void leave_rounding_to_kernel(OpArgs &args) {
+  constexpr int64_t int8_sum_bits = 32;
+  Tensor &data = args.operands[0][0], &weights = args.operands[1][0];
+  Tensor unrounded = before_block_rounding(data);
+  auto load = match<ops::DequantizeLoad>(weights);
+  if (!unrounded || !load) return;
+  data = unrounded;
+  weights = dequantize_load(load->x, load->scale, load->zero_point, load->table, load->dtype,
+                            load->as_float16, int8_sum_bits, load->value_bits);
+}
+
 Replacement with_compressed_weights(const Node &contraction, const QuantizedKernels &kernels) {
   Tensor given = contraction.operands()[1];
   if (given.dtype() != DType::float32 || !is_large(given) || !kernels.expands_weights(contraction))
@@ -181,6 +221,7 @@ Replacement with_compressed_weights(const Node &contraction, const QuantizedKern
   args.operands[1][0] = contraction.is<ops::Convolve>()
                             ? transpose(matrix, inverse_permutation(matrix_order(contraction)))
                             : matrix;
+  leave_rounding_to_kernel(args);
   return build(contraction.graph(), contraction.def(), args);
 }
 

@@ -24,6 +24,9 @@ void prepare_quantized(const Graph &graph, const QuantizedKernels &kernels,
   if (!has_small_types(body_of(graph))) return;
   decompose(graph, [&](const Node &node) {
     if (node.is<ops::Quantize>()) return !is_constant(node.operands()[0]);
+    // `keep_weights_compressed` may leave activations' rounding by blocks to the kernel.
+    if (auto op = node.as<ops::FakeQuantize>())
+      return op->block_size > 0 && !is_constant(op->scale);
     return node.is<ops::Dequantize>() || keep(node);
   });
   simplify_without_expanding(graph);

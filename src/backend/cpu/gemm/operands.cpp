@@ -103,8 +103,9 @@ const Microkernel *rounding_microkernel_for(const Kernel &kernel, const Contract
 
 bool may_round_to_int8(const Kernel &kernel, const Contraction &c) {
   const Node &root = kernel.region.fusion_root();
-  return kernel.quantizes_activations() && c.taps.empty() && has_compressed_floats(root) &&
-         suits_int8_gemm(dequantization_of(root, 1).value());
+  if (!c.taps.empty() || !has_compressed_floats(root)) return false;
+  ops::DequantizeLoad load = dequantization_of(root, 1).value();
+  return (kernel.quantizes_activations() || load.sum_bits > 0) && suits_int8_gemm(load);
 }
 
 /// The micro-kernel that packs the data as integers, if there is one and if that pays.

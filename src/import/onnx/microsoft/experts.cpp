@@ -130,7 +130,7 @@ Projection quantized_projection(Node &n, size_t first, const Tensor &zeros, int6
 }
 
 Results quantized_experts(Node &n) {
-  n.ignore("accuracy_level"); // As for MatMulNBits.
+  n.ignore("accuracy_level"); // It only permits lower precision.
   expect_choice("quant_type", n.text("quant_type", "int"), {"int"});
   expect_choice("weights_prepacked", to_text(n.integer("weights_prepacked", -1)), {"-1", "0"});
   Tensor scores = wide(n.input(1)), experts = best_experts(n, scores), weights;

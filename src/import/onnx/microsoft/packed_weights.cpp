@@ -6,6 +6,8 @@
 #include "support/dtype/lazy_array.h"
 #include "support/integer.h"
 
+#include <numeric>
+
 namespace sartor::onnx::microsoft {
 namespace {
 
@@ -81,9 +83,20 @@ Tensor block_zero_points(Node &n, int64_t bits, const Shape &shape) {
   return unpack_bits(reshape(given, {shape[0], ceil_divide(shape[1] * bits, 8)}), bits, shape[1]);
 }
 
+/// Rounds each block of the last axis to a multiple of its largest magnitude over 127. A matmul of
+/// this form and compressed weights takes int8 kernels; see
+/// passes/quantized/compressed_weights.cpp.
+Tensor rounded_by_blocks(const Tensor &x, int64_t block) {
+  Tensor largest = max(abs(split_last_axis(x, {x.dim(-1) / block, block})), -1);
+  Tensor scale = stop_gradient(maximum(largest / 127, std::numeric_limits<float>::min()));
+  return fake_quantize(x, scale, constant(graph_of(x), Array::scalar<int8_t>(0)), DType::int8, -1,
+                       block);
+}
+
 Results matmul_with_blocks(Node &n) {
-  // This attribute only permits lower precision, which `quantize_activations` controls instead.
-  n.ignore("accuracy_level");
+  // The lower levels only permit 16-bit floats, which are no faster.
+  constexpr int64_t int8_accuracy = 4, max_rounded_block = 32;
+  bool rounds = n.integer("accuracy_level", 0) == int8_accuracy;
   expect_default(n, "weight_prepacked");
   int64_t depth = at_least(n, "K", 1), columns = at_least(n, "N", 1),
           block = at_least(n, "block_size", 1), bits = n.integer("bits", 4);
@@ -109,6 +122,8 @@ Results matmul_with_blocks(Node &n) {
     block = 1;
   }
   if (quantized.dim(1) != depth) quantized = columns_of(quantized, 0, depth);
+  if (rounds && bits >= 4 && block > 1 && depth % 8 == 0)
+    x = rounded_by_blocks(x, std::gcd(std::gcd(block, depth), max_rounded_block));
   Tensor y = matmul(x, transpose(dequantize(quantized, scale, zero_point, 1, block)));
   if (Tensor bias = n.optional_input(5)) y = reshape(y + astype(bias, x.dtype()), y.shape());
   return astype(y, n.input(0).dtype());

@@ -70,9 +70,10 @@ CompressedFormat matmul_format(const NestedLoad &load, const StridedView &view,
   constexpr DType real = DType::float32;
   constexpr int64_t many_rows = 1024;
   int64_t k = view.shape[0].value();
-  const Microkernel *on_bytes = quantizes_activations && suits_int8_gemm(load)
-                                    ? packing_microkernel(real, k, view.shape[1], target)
-                                    : nullptr;
+  const Microkernel *on_bytes =
+      (quantizes_activations || load.sum_bits > 0) && suits_int8_gemm(load)
+          ? packing_microkernel(real, k, view.shape[1], target)
+          : nullptr;
   const Microkernel *microkernel =
       on_bytes ? on_bytes : &select_microkernel({real, real, WeightFormat::compressed}, target);
   Contraction matmul{{many_rows, view.shape[1]}, 0,    {},         k, 1, {}, 1,
