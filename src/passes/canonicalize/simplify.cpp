@@ -11,6 +11,18 @@ Replacement if_same_type(const Node &node, const Tensor &x) {
   return x.type() == node.result().type() ? Replacement(x) : Replacement();
 }
 
+/// If the node slices only fixed sizes out of a shape, returns just those, which then fold.
+/// Exporters compute attention's scale from such a slice.
+Tensor fixed_sizes(const Node &node) {
+  auto window = node.as<ops::SliceView>();
+  auto shape = window ? match<ops::Sizes>(window->x) : std::nullopt;
+  if (!window || !shape || !to_static(window->starts) || !to_static(window->sizes)) return {};
+  int64_t first = window->starts[0].value(), end = first + window->sizes[0].value();
+  if (first < 0 || end <= first || end > std::ssize(shape->values)) return {};
+  Shape part = sublist(shape->values, first, end);
+  return to_static(part) ? sizes(node.graph(), part) : Tensor();
+}
+
 Replacement simplify_view(const Node &node) {
   if (auto outer = node.as<ops::Transpose>()) {
     Ints order = permutation_of(*outer);
@@ -24,6 +36,7 @@ Replacement simplify_view(const Node &node) {
     return reshape(inner->x, node.result().shape());
   if (auto window = node.as<ops::SliceView>(); window && window->steps != Ints(x.rank(), 1))
     return {};
+  if (Tensor fixed = fixed_sizes(node)) return fixed;
   return if_same_type(node, x);
 }
 
