@@ -81,8 +81,8 @@ private:
 /// of the cache. Threads and generations may share a model, and take turns; copies share the cache.
 class SARTOR_API LanguageModel {
 public:
-  /// Reads a GGUF file, a Hugging Face folder or a package. The runtime library lacks this
-  /// constructor.
+  /// Reads a GGUF file, a Hugging Face folder, an ONNX decoder or its folder, or a package. The
+  /// runtime library lacks this constructor.
   explicit LanguageModel(const std::filesystem::path &path,
                          const LanguageModelOptions &options = {});
   /// Takes the result of `load_program` on a package that `save` wrote.

@@ -52,7 +52,9 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
         epilog='Example: sartor generate model.gguf -p "Once upon a time" --max-tokens 64',
         allow_abbrev=False,
     )
-    parser.add_argument("model", metavar="MODEL", help="A Hugging Face folder, GGUF or a package")
+    parser.add_argument(
+        "model", metavar="MODEL", help="A Hugging Face folder, GGUF, an ONNX decoder or a package"
+    )
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("-p", "--prompt", metavar="TEXT", help="Complete this text, and do not chat")
     mode.add_argument("--system", metavar="TEXT", help="The chat's system message")

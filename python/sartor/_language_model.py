@@ -95,8 +95,9 @@ def _stop_strings(options: GenerateOptions) -> list[str]:
 
 
 class LanguageModel:
-    """A decoder and its key/value cache, from a GGUF file, a Hugging Face folder or a package.
+    """A decoder and its key/value cache.
 
+    model: a GGUF file, a Hugging Face folder, an ONNX decoder or its folder, or a package.
     threads, precision, device, cpu, cache: as for `compile`.
     context: the most tokens in a sequence. By default the model's own limit, but at most 32,768,
         or on a GPU 4,096.

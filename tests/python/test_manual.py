@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import onnx
 import pytest
+from exported_decoders import Exported
 from support import BIN, BUILD, ROOT, make_model, node, normal
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -120,6 +121,7 @@ def test_the_samples_run(page, tmp_path, prefix):
         write_core_ml_files(tmp_path)
     if page.stem == "generation":
         write_language_models(tmp_path)
+        Exported().write(tmp_path / "exported/model.onnx")
     environment = os.environ | {
         "PYTHONPATH": str(BUILD / "python"),
         "CMAKE_PREFIX_PATH": str(prefix),

@@ -1,9 +1,12 @@
 #include "compiler/language/decoder_weights.h"
 
 #include "backend/common/plan/launches.h"
+#include "compiler/language/exported/patterns.h"
+#include "graph/rewrite.h"
 #include "graph/rules.h"
 #include "quantize/weights.h"
 #include "runtime/device/cpu/machine.h"
+#include "runtime/language/step_program.h"
 #include "support/dtype/element.h"
 
 namespace sartor {
@@ -71,14 +74,8 @@ std::vector<DecoderMatrix> matrices_of(const decoder::Model &model, DType dtype)
   return matrices;
 }
 
-} // namespace
-
-void quantize_decoder_weights(decoder::Model &model, DType dtype, int threads) {
-  for (const auto &[name, tensor] : model.tensors)
-    if (!tensor.format.empty())
-      fail("expected float weights to quantise to ", dtype, ", got ", quote(name), " in ",
-           tensor.format, "; leave out the option weights to run the model as it is");
-  std::vector<DecoderMatrix> matrices = matrices_of(model, dtype);
+std::vector<quantizer::QuantizedWeights>
+quantized_matrices(const std::vector<DecoderMatrix> &matrices, int threads) {
   std::vector<quantizer::QuantizedWeights> results(matrices.size());
   codegen::in_parallel(matrices.size(), threads > 0 ? threads : available_cpus(), [&](size_t i) {
     const DecoderMatrix &matrix = matrices[i];
@@ -87,10 +84,72 @@ void quantize_decoder_weights(decoder::Model &model, DType dtype, int threads) {
           quantizer::to_lazy_blocks(matrix.floats, matrix.k_axis, matrix.dtype, matrix.importance);
     });
   });
+  return results;
+}
+
+/// The matrix that a matmul multiplies by, or that the tokens index, and its axis along K.
+std::pair<Tensor, int64_t> matrix_read_by(const Node &node) {
+  if (auto op = node.as<ops::Take>()) {
+    Tensor ids = exported::before_copies(op->indices);
+    while (auto reshaped = match<ops::Reshape>(ids)) ids = exported::before_copies(reshaped->x);
+    auto input = match<ops::Input>(ids);
+    if (!input || input->name != step::tokens || op->axis != 0) return {};
+    return {exported::before_copies(op->x), 1};
+  }
+  if (!is_any<ops::Matmul, ops::Gemm>(node) || node.operands()[1].rank() != 2) return {};
+  auto gemm = node.as<ops::Gemm>();
+  int64_t k_axis = gemm && gemm->transpose_b ? 1 : 0;
+  Tensor matrix = exported::before_copies(node.operands()[1]);
+  if (auto op = match<ops::Transpose>(matrix))
+    return {exported::before_copies(op->x), permutation_of(*op)[k_axis]};
+  return {matrix, k_axis};
+}
+
+} // namespace
+
+void quantize_decoder_weights(decoder::Model &model, DType dtype, int threads) {
+  for (const auto &[name, tensor] : model.tensors)
+    if (!tensor.format.empty())
+      fail("expected float weights to quantise to ", dtype, ", got ", quote(name), " in ",
+           tensor.format, "; leave out the option weights to run the model as it is");
+  std::vector<DecoderMatrix> matrices = matrices_of(model, dtype);
+  std::vector<quantizer::QuantizedWeights> results = quantized_matrices(matrices, threads);
   for (size_t i = 0; i < matrices.size(); ++i)
     model.quantized[matrices[i].name] = [weights = results[i]](const Graph &graph) {
       return weights.dequantized(graph);
     };
+}
+
+Graph with_quantized_weights(const Graph &graph, DType dtype, int threads) {
+  Dim vocabulary = graph.outputs().at(0).type.shape.at(2);
+  std::vector<Tensor> constants;
+  std::vector<DecoderMatrix> matrices;
+  for (const Node &node : body_of(graph).nodes()) {
+    auto [matrix, k_axis] = matrix_read_by(node);
+    auto stored = matrix ? match<ops::Constant>(matrix) : std::nullopt;
+    if (!stored || matrix.rank() != 2 || !is_float(matrix.dtype()) || stored->value.size() == 0)
+      continue;
+    auto index = std::ranges::find(constants, id_of(matrix), id_of) - constants.begin();
+    if (index == std::ssize(constants)) {
+      constants.push_back(matrix);
+      matrices.push_back({producer_of(matrix).value().source_loc().name.value_or(""),
+                          stored->value,
+                          k_axis,
+                          dtype,
+                          {}});
+    }
+    bool is_head = !node.is<ops::Take>() && matrix.dim(1 - k_axis) == vocabulary;
+    if (is_head) matrices[index].dtype = DType::int8;
+  }
+  std::vector<quantizer::QuantizedWeights> results = quantized_matrices(matrices, threads);
+  for (size_t i = 0; i < constants.size(); ++i) {
+    Node node = producer_of(constants[i]).value();
+    SourceLocScope source_loc(graph, node.source_loc());
+    replace_node(node, build_before(node, [&] {
+                   return std::vector{astype(results[i].dequantized(graph), constants[i].dtype())};
+                 }));
+  }
+  return copy_graph(graph);
 }
 
 } // namespace sartor

@@ -11,4 +11,8 @@ namespace sartor {
 /// quantised already.
 void quantize_decoder_weights(decoder::Model &model, DType dtype, int threads);
 
+/// The same for the constants of a step graph that wraps an exported decoder. It changes `graph`,
+/// of which only the result may be used.
+Graph with_quantized_weights(const Graph &graph, DType dtype, int threads);
+
 } // namespace sartor

@@ -2,8 +2,10 @@
 #include "sartor/language_model.h"
 
 #include "compiler/language/decoder_weights.h"
+#include "compiler/language/exported/exported_decoder.h"
 #include "compiler/load.h"
 #include "graph/rules.h"
+#include "import/decoder/export_folder.h"
 #include "import/decoder/graphs.h"
 #include "sartor/compile.h"
 #include "support/io/file_kind.h"
@@ -29,7 +31,7 @@ decoder::Model read_decoder(const std::filesystem::path &path) {
     fail("expected a folder with a config.json, got one without", decoder::folder_advice(path));
   SharedBytes bytes = map_file(path);
   if (file_kind(bytes.view) != FileKind::gguf)
-    fail("expected a GGUF file, a Hugging Face folder or a package, got ",
+    fail("expected a GGUF file, a Hugging Face folder, an ONNX decoder or a package, got ",
          describe_file(bytes.view));
   return decoder::read_gguf(bytes, path);
 }
@@ -57,6 +59,33 @@ DType cache_dtype_for(const decoder::Model &model, const LanguageModelOptions &o
   return std::ranges::any_of(model.tensors, is_quantized) ? DType::float16 : DType::float32;
 }
 
+Graph exported_step_graph(const std::filesystem::path &file, const LanguageModelOptions &options) {
+  PhaseTimer timer("import");
+  exported::Decoder exported(file);
+  const exported::Survey &survey = exported.survey;
+  decoder::Model model = decoder::read_export_configs(file);
+  if (model.context == 0) model.context = survey.table_positions.value_or(INT32_MAX);
+  model.is_context_strict = survey.table_positions || survey.short_context > 0;
+  model.short_context = survey.short_context;
+  StepSettings settings = step_settings(model, options);
+  settings.takes_one_token = survey.takes_one_token;
+  if (!survey.batch_obstacle.empty()) {
+    if (options.max_batch > 1)
+      fail("max_batch must be 1 for a decoder ", survey.batch_obstacle, ", got ",
+           *options.max_batch);
+    settings.slots = 1;
+  }
+  if (!options.weights.empty() && survey.is_quantized)
+    fail("expected float weights to quantise to ", options.weights,
+         ", got quantised ones; leave out the option weights to run the model as it is");
+  bool is_narrow = options.cache_dtype.empty() && (survey.is_quantized || survey.has_float16_cache);
+  Graph graph =
+      exported.step_graph(settings, is_narrow ? DType::float16 : cache_dtype_for(model, options));
+  return options.weights.empty()
+             ? graph
+             : with_quantized_weights(graph, parse_dtype(options.weights), options.threads);
+}
+
 Program load_language_package(const std::filesystem::path &path,
                               const LanguageModelOptions &options) {
   const LanguageModelOptions defaults;
@@ -80,6 +109,8 @@ Program step_program(const std::filesystem::path &path, const LanguageModelOptio
   if (is_package(path)) return load_language_package(path, options);
   if (!options.weights.empty()) expect_choice("weights", options.weights, {"int8", "int4"});
   Graph graph = in_context(path.string(), [&] {
+    if (std::optional<std::filesystem::path> file = decoder::find_onnx_decoder(path))
+      return with_mapped_files({}, [&] { return exported_step_graph(*file, options); });
     PhaseTimer timer("import");
     return with_mapped_files({}, [&] {
       decoder::Model model = read_decoder(path);

@@ -47,6 +47,11 @@ public:
   Json values;
 };
 
+/// Reads a file of a model's folder that holds a JSON object.
+Options read_json_object(const std::filesystem::path &path);
+/// The ids in `eos_token_id`, if any.
+Ints end_tokens_in(const Options &options);
+
 /// The options of a config.json that the family reads; as in transformers, the others have no
 /// effect. Throws on those that change every family in a way that Sartor lacks.
 Json options_in_config(const Family &family, Options config);

@@ -1,7 +1,6 @@
 #include "import/decoder/graphs.h"
 
 #include "graph/rules.h"
-#include "import/decoder/transformer.h"
 #include "support/dtype/sparse_array.h"
 
 namespace sartor::decoder {
@@ -11,8 +10,10 @@ namespace {
 class KeyValueCache {
 public:
   /// A run has the slots from `slot` on, and `keys` entries in each, with its new ones last.
-  KeyValueCache(const StepSettings &settings, DType dtype, Dim slot, Dim keys)
-      : settings_(settings), dtype_(dtype), slot_(std::move(slot)), keys_(std::move(keys)) {}
+  KeyValueCache(Graph function, CacheVariables &variables, const StepSettings &settings,
+                DType dtype, Dim slot, Dim keys)
+      : function_(std::move(function)), variables_(variables), settings_(settings), dtype_(dtype),
+        slot_(std::move(slot)), keys_(std::move(keys)) {}
 
   Tensor operator()(const std::string &name, const Tensor &fresh) {
     if (dtype_ == DType::float32) return appended(name, fresh);
@@ -30,19 +31,22 @@ public:
 
 private:
   Tensor appended(const std::string &name, const Tensor &fresh) {
-    Graph graph = graph_of(fresh);
     Ints shape{settings_.slots, fresh.dim(1).value(), settings_.context, fresh.dim(3).value()};
-    Tensor whole =
-        variable(graph, name, read_only_zeros(fresh.dtype(), shape), std::string(state_role));
+    Tensor &whole = variables_[name];
+    if (!whole)
+      whole =
+          variable(function_, name, read_only_zeros(fresh.dtype(), shape), std::string(state_role));
     Dim end_slot = slot_ + fresh.dim(0);
     Tensor written = slice_update(whole, fresh, {slot_, 0, keys_ - fresh.dim(2), 0},
                                   {end_slot, shape[1], keys_, shape[3]});
-    assign(whole, written, "");
+    function_.assign(whole, written);
     return conform_to(
         crop(written, {slot_, 0, 0, 0}, {shape[0] - end_slot, 0, shape[2] - keys_, 0}),
         {fresh.dim(0), shape[1], keys_, shape[3]});
   }
 
+  Graph function_;
+  CacheVariables &variables_;
   const StepSettings &settings_;
   DType dtype_;
   Dim slot_, keys_;
@@ -64,8 +68,8 @@ Graph logits_graph(const Model &model) {
   return graph;
 }
 
-Graph step_graph(const Model &model, const StepSettings &settings, DType cache_dtype) {
-  Graph graph;
+TransformerInputs step_inputs(Graph &graph, const StepSettings &settings, DType cache_dtype,
+                              CacheVariables &variables) {
   SourceLocScope source_loc(graph, {"input", step::tokens});
   TransformerInputs inputs{graph.input(step::tokens, {"batch", "length"}, DType::int64),
                            graph.input(step::positions, {"batch", "length"}, DType::int64),
@@ -82,7 +86,15 @@ Graph step_graph(const Model &model, const StepSettings &settings, DType cache_d
                     "the batch must end ({}) within the cache's slots ({})"});
   inputs.mask = reshape(mask, {batch, 1, 1, keys});
   inputs.offset = sizes(graph, {keys - length});
-  inputs.cached = KeyValueCache(settings, cache_dtype, slot, keys);
+  inputs.cached = KeyValueCache(graph, variables, settings, cache_dtype, slot, keys);
+  return inputs;
+}
+
+Graph step_graph(const Model &model, const StepSettings &settings, DType cache_dtype) {
+  Graph graph;
+  CacheVariables variables;
+  TransformerInputs inputs = step_inputs(graph, settings, cache_dtype, variables);
+  SourceLocScope source_loc(graph, {"output", step::logits});
   graph.output(step::logits, transformer_logits(model, graph, inputs));
   add_settings(graph, settings);
   return graph;

@@ -26,20 +26,6 @@ SharedBytes read_file(const fs::path &path) {
   return bytes;
 }
 
-Options read_object(const fs::path &path) {
-  return in_context(path.filename().string(), [&] {
-    auto limit_depth = [](int depth, Json::parse_event_t, const Json &) {
-      if (depth > max_json_depth) fail("expected at most ", max_json_depth, " levels, got more");
-      return true;
-    };
-    try {
-      return Options(Json::parse(read_file(path).view, limit_depth));
-    } catch (const Json::exception &error) {
-      fail("expected JSON, got: ", error.what());
-    }
-  });
-}
-
 std::string advice_to_name_a_model(const fs::path &folder) {
   std::error_code error;
   std::set<fs::path> models;
@@ -59,7 +45,7 @@ std::set<std::string> weight_files(const fs::path &folder) {
                  is_present(folder / "pytorch_model.bin.index.json")
              ? "; transformers' save_pretrained converts pytorch_model.bin"
              : advice_to_name_a_model(folder));
-  Options index = read_object(folder / index_name);
+  Options index = read_json_object(folder / index_name);
   return in_context(index_name, [&] {
     Options map = index.object("weight_map");
     if (map.values.empty()) index.refuse("weight_map", "an object that names each tensor's file");
@@ -159,6 +145,22 @@ const Family &family_in(Options &config, const fs::path &folder) {
   return find_family(&Family::model_type, "gemma3_text", "model_type");
 }
 
+} // namespace
+
+Options read_json_object(const fs::path &path) {
+  return in_context(path.filename().string(), [&] {
+    auto limit_depth = [](int depth, Json::parse_event_t, const Json &) {
+      if (depth > max_json_depth) fail("expected at most ", max_json_depth, " levels, got more");
+      return true;
+    };
+    try {
+      return Options(Json::parse(read_file(path).view, limit_depth));
+    } catch (const Json::exception &error) {
+      fail("expected JSON, got: ", error.what());
+    }
+  });
+}
+
 Ints end_tokens_in(const Options &options) {
   const Json &given = options.at("eos_token_id");
   Ints tokens;
@@ -169,9 +171,11 @@ Ints end_tokens_in(const Options &options) {
   return tokens;
 }
 
-} // namespace
-
 bool is_hugging_face_folder(const fs::path &path) { return is_present(path / config_name); }
+
+bool has_safetensors(const fs::path &folder) {
+  return is_present(folder / "model.safetensors") || is_present(folder / index_name);
+}
 
 std::string folder_advice(const fs::path &folder) {
   if (std::string advice = advice_to_name_a_model(folder); !advice.empty()) return advice;
@@ -196,12 +200,13 @@ TextFiles read_text_files(const fs::path &folder) {
 Ints read_end_tokens(const fs::path &folder) {
   for (const char *name : {"generation_config.json", config_name})
     if (is_present(folder / name))
-      if (Ints tokens = end_tokens_in(read_object(folder / name)); !tokens.empty()) return tokens;
+      if (Ints tokens = end_tokens_in(read_json_object(folder / name)); !tokens.empty())
+        return tokens;
   return {};
 }
 
 Model read_hugging_face(const fs::path &folder) {
-  Options config = read_object(folder / config_name);
+  Options config = read_json_object(folder / config_name);
   Model model = in_context(config_name, [&] {
     const Family &family = family_in(config, folder);
     return configure(family, options_in_config(family, config));

@@ -112,6 +112,7 @@ struct Model {
 
 /// Whether the path is a folder with a `config.json`.
 bool is_hugging_face_folder(const std::filesystem::path &path);
+bool has_safetensors(const std::filesystem::path &folder);
 /// Ends a message about a folder that is no model that Sartor reads, by saying what to do with it.
 /// It is empty, or starts with "; ".
 std::string folder_advice(const std::filesystem::path &folder);

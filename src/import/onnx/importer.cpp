@@ -85,6 +85,13 @@ public:
       import_.graph.describe(name, {.labels = labels});
   }
 
+  std::vector<std::pair<std::string, Tensor>> named_outputs(const Tensors &tensors) const {
+    std::vector<std::pair<std::string, Tensor>> outputs;
+    for (const ValueInfoProto *output : distinct_outputs())
+      outputs.emplace_back(output->name, tensors[outputs.size()]);
+    return outputs;
+  }
+
 private:
   std::vector<TensorType> output_types() const {
     std::vector<TensorType> types;
@@ -275,6 +282,45 @@ Graph import_model(const SharedBytes &bytes, const std::filesystem::path &path) 
     // The model may work only where axes that share a name differ.
     if (!model->unsupported.empty() || !separate_shared_names(model->proto.graph)) throw;
     return import_graph(model);
+  }
+}
+
+InlineModel::InlineModel(const SharedBytes &bytes, const std::filesystem::path &path)
+    : model_(std::make_shared<Model>(bytes, path)) {
+  GraphProto &graph = model_->proto.graph;
+  std::set<std::string_view> stored;
+  for (const TensorProto &tensor : graph.initializers) stored.insert(tensor.name);
+  for (const SparseTensorProto &tensor : graph.sparse_initializers)
+    stored.insert(tensor.values.name);
+  std::erase_if(graph.inputs,
+                [&](const ValueInfoProto &input) { return stored.contains(input.name); });
+}
+
+std::vector<Port> InlineModel::inputs() const {
+  std::vector<Port> ports;
+  for (const ValueInfoProto &input : model_->proto.graph.inputs)
+    ports.push_back({input.name, in_context(message("input ", quote(input.name)), [&] {
+                       return declared_type(input.type, input.name);
+                     })});
+  return ports;
+}
+
+void InlineModel::drop_attribute(std::string_view op_type, std::string_view name) {
+  for (NodeProto &node : model_->proto.graph.nodes)
+    if (node.op_type == op_type)
+      std::erase_if(node.attributes, [&](const AttributeProto &own) { return own.name == name; });
+}
+
+std::vector<std::pair<std::string, Tensor>> InlineModel::build(Graph function,
+                                                               Tensors inputs) const {
+  GuardBuilder none;
+  KnownValues known(none);
+  if (model_->has_random_ops) inputs.push_back(add_random_counter(function));
+  try {
+    Importer importer(*model_, function, known);
+    return importer.named_outputs(importer.read(inputs));
+  } catch (const NeedsInputs &need) {
+    fail("expected a graph with fixed ranks and axes, got one that depends on ", need.what());
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "support/integer.h"
 #include "support/message.h"
+#include "support/shape/shape.h"
 
 #include <numeric>
 
@@ -10,6 +11,8 @@ namespace {
 
 // A prompt is read in chunks of up to this many tokens, which bounds the memory for activations.
 constexpr int64_t max_chunk_tokens = 512;
+// About how many tokens of a whole prompt cost as much as one token on its own.
+constexpr int64_t single_token_cost = 8;
 
 /// The end of the chunk that starts at `first`, where the chunks up to `end` are nearly equal.
 int64_t chunk_end(int64_t first, int64_t end) {
@@ -21,6 +24,7 @@ int64_t chunk_end(int64_t first, int64_t end) {
 KeyValueSlots::KeyValueSlots(Program program)
     : settings(StepSettings::of(program)),
       vocabulary(program.outputs().at(0).type.shape.at(2).value()), program_(std::move(program)),
+      has_prompt_function_(contains(program_.functions(), step::prompt_function)),
       slots_(settings.slots) {}
 
 void KeyValueSlots::expect_valid(const Tokens &tokens) const {
@@ -43,6 +47,11 @@ int64_t KeyValueSlots::cached_count(const PlacedTokens &sequence, int64_t slot) 
   return std::ranges::mismatch(sequence.tokens, held.tokens).in1 - sequence.tokens.begin();
 }
 
+int64_t KeyValueSlots::run_end(const PlacedTokens &sequence, int64_t first) const {
+  if (!settings.takes_one_token) return chunk_end(first, sequence.end());
+  return has_prompt_function_ && first == sequence.start ? sequence.end() : first + 1;
+}
+
 Array KeyValueSlots::run(std::span<const PlacedTokens> sequences, int64_t first_slot, int64_t first,
                          int64_t end, int64_t wanted) {
   int64_t batch = std::ssize(sequences), length = end - first;
@@ -58,6 +67,9 @@ Array KeyValueSlots::run(std::span<const PlacedTokens> sequences, int64_t first_
     row += end;
   }
   std::iota(indices.begin(), indices.end(), length - wanted);
+  bool is_prompt = has_prompt_function_ && std::ranges::all_of(sequences, [&](const auto &own) {
+                     return own.start == first;
+                   });
   // A run that fails may have written some of its keys.
   std::fill_n(slots_.begin() + first_slot, batch, Slot());
   Array logits = program_
@@ -66,7 +78,8 @@ Array KeyValueSlots::run(std::span<const PlacedTokens> sequences, int64_t first_
                            {step::mask, mask},
                            {step::lengths, Array::from(lengths)},
                            {step::slot, Array::from(Tokens{first_slot})},
-                           {step::wanted, Array::from(indices)}})
+                           {step::wanted, Array::from(indices)}},
+                          is_prompt ? step::prompt_function : main_function)
                      .at(step::logits);
   for (int64_t i = 0; i < batch; ++i) {
     const auto &[all, start] = sequences[i];
@@ -80,8 +93,12 @@ Array KeyValueSlots::run(std::span<const PlacedTokens> sequences, int64_t first_
 Array KeyValueSlots::read_rest(const PlacedTokens &sequence, int64_t slot) {
   int64_t end = sequence.end();
   // The last token is read even if it is cached, for its logits.
-  for (int64_t first = std::min(sequence.start + cached_count(sequence, slot), end - 1);;) {
-    int64_t next = chunk_end(first, end);
+  int64_t first = std::min(sequence.start + cached_count(sequence, slot), end - 1);
+  if (has_prompt_function_ &&
+      end - first > std::max(single_token_cost, std::ssize(sequence.tokens) / single_token_cost))
+    first = sequence.start;
+  while (true) {
+    int64_t next = run_end(sequence, first);
     Array logits = run({&sequence, 1}, slot, first, next, next == end ? 1 : 0);
     if (next == end) return logits.reshaped({vocabulary});
     first = next;
@@ -118,7 +135,7 @@ Array KeyValueSlots::all_logits(const Tokens &tokens) {
   PlacedTokens sequence{tokens};
   Array all = Array::empty(DType::float32, {sequence.end(), vocabulary});
   for (int64_t first = 0, end = 0; first < sequence.end(); first = end) {
-    end = chunk_end(first, sequence.end());
+    end = run_end(sequence, first);
     Array logits = run({&sequence, 1}, 0, first, end, end - first);
     std::ranges::copy(logits.values<float>(), &all.values<float>()[first * vocabulary]);
   }

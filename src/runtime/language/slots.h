@@ -45,6 +45,8 @@ private:
   bool is_long(const PlacedTokens &sequence) const;
   /// How many of the sequence's first tokens the slot holds.
   int64_t cached_count(const PlacedTokens &sequence, int64_t slot) const;
+  /// Where the run that reads the sequence from the index `first` on ends.
+  int64_t run_end(const PlacedTokens &sequence, int64_t first) const;
   /// Runs the tokens at the indices [first, end) of the slots, and gives the logits of the last
   /// `wanted` of them.
   Array run(std::span<const PlacedTokens> sequences, int64_t first_slot, int64_t first, int64_t end,
@@ -53,6 +55,7 @@ private:
 
   std::mutex mutex_;
   Program program_;
+  bool has_prompt_function_;
   std::vector<Slot> slots_;
   int64_t tokens_read_ = 0;
 };

@@ -15,6 +15,7 @@ NamedArrays StepSettings::as_arrays() const {
                      {"context", Array::scalar(context)},
                      {"short_context", Array::scalar(short_context)},
                      {"end_tokens", Array::from(end_tokens)}};
+  if (takes_one_token) arrays.set("takes_one_token", Array::scalar(true));
   for (const auto &[name, text] : text_files)
     arrays.set(message(text_file_prefix, name),
                Array::view(DType::uint8, {std::ssize(text)}, text.data()).copy());
@@ -32,6 +33,7 @@ StepSettings StepSettings::of(const Program &program) {
   std::span<int64_t> ends = arrays.at("end_tokens").values<int64_t>();
   StepSettings settings{
       number("slots"), number("context"), number("short_context"), {ends.begin(), ends.end()}};
+  settings.takes_one_token = arrays.find("takes_one_token") != nullptr;
   for (const auto &[name, array] : arrays)
     if (name.starts_with(text_file_prefix))
       settings.text_files[name.substr(text_file_prefix.size())].assign(

@@ -25,6 +25,8 @@ constexpr const char *slot = "first_slot";
 constexpr const char *wanted = "logit_indices";
 /// The output, float32 [batch, wanted, vocabulary].
 constexpr const char *logits = "logits";
+/// An optional function with the main one's ports, for runs that start their sequences.
+constexpr const char *prompt_function = "prompt";
 /// The function that takes nothing, and gives `StepSettings::as_arrays`.
 constexpr const char *settings_function = "language_model";
 } // namespace step
@@ -36,6 +38,8 @@ struct StepSettings {
   int64_t short_context = 0;
   std::vector<int64_t> end_tokens = {};
   std::map<std::string, std::string> text_files = {};
+  /// Whether the main function takes only a `length` of 1.
+  bool takes_one_token = false;
 
   NamedArrays as_arrays() const;
   /// Throws if the program is not a language model's.
