@@ -92,9 +92,10 @@ def DequantizeLoad : GraphOp<"dequantize_load", [Internal, Composite]> {
     Its rows are all axes but the last. `scale` and `zero_point` are scalars, or have a row for each
     block of rows. With a `table`, each element of x picks an entry; each row of the table serves 16
     columns, or its only row all. `as_float16` rounds the result to that type. For integer weights,
-    `sum_bits` hold any column's product with 8-bit data, and its sign. If `value_bits` is positive,
-    x is unsigned and every element fits that many bits. For attention's keys and values, `scale`
-    has the shape of x, and is equal along the last axis. A matmul's weights may nest this op; see
+    `sum_bits` hold any column's product with 8-bit data, and its sign. For float weights, a
+    positive `sum_bits` lets the kernel round the data to int8. If `value_bits` is positive, x is
+    unsigned and every element fits that many bits. For attention's keys and values, `scale` has the
+    shape of x, and is equal along the last axis. A matmul's weights may nest this op; see
     `NestedLoad`.
   }];
   let arguments = !con((ins Mixed:$x), Dequantization);
