@@ -9,7 +9,7 @@ CPP_FILES = $(shell find bench examples include python src tests tools -name '*.
 .PHONY: runtime wheel deb test-installs
 .PHONY: models test-torch test-models test-npu bench bench-chain bench-packages bench-shapes bench-sweep
 .PHONY: bench-attention bench-quantized-memory bench-scaling bench-torch bench-torch-training
-.PHONY: bench-coreml bench-generation bench-int8 bench-training test-coreml test-vulkan gpu-bundle
+.PHONY: bench-coreml bench-decode-step bench-generation bench-int8 bench-training test-coreml test-vulkan gpu-bundle
 .PHONY: clean
 .NOTPARALLEL:
 
@@ -177,12 +177,17 @@ bench: build-tests models
 	@scripts/setup.sh peers
 	$(PYTHON_RUN) bench/compare.py $(MODELS) $(BENCH_FLAGS)
 ifndef BENCH_FLAGS
-	@$(MAKE) --no-print-directory bench-attention bench-int8 bench-generation bench-training
+	@$(MAKE) --no-print-directory bench-attention bench-int8 bench-decode-step bench-training
 endif
 
-bench-int8 bench-generation: bench-%: build-tests models
+bench-int8 bench-decode-step: bench-%: build-tests models
 	@scripts/setup.sh peers
-	$(PYTHON_RUN) bench/$*.py $(MODELS) $(BENCH_FLAGS)
+	$(PYTHON_RUN) bench/$(subst -,_,$*).py $(MODELS) $(BENCH_FLAGS)
+
+bench-generation: build
+	$(if $(LLAMA_CPP),,$(error expected LLAMA_CPP=FOLDER, the folder of a llama.cpp build))
+	@scripts/setup.sh models
+	$(PYTHON_RUN) bench/generation.py $(MODELS)/gguf $(LLAMA_CPP) $(BENCH_FLAGS)
 
 bench-quantized-memory: build models
 	$(PYTHON_RUN) bench/quantized_memory.py $(MODELS) $(BENCH_FLAGS)
