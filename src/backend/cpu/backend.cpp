@@ -5,7 +5,9 @@
 #include "backend/cpu/attention/attention.h"
 #include "backend/cpu/conv/winograd.h"
 #include "backend/cpu/fusion_groups.h"
+#include "backend/cpu/gemm/compressed/int8_gemm.h"
 #include "backend/cpu/gemm/compressed/tables.h"
+#include "backend/cpu/gemm/compressed/weights.h"
 #include "backend/cpu/gemm/integer/activation_panels.h"
 #include "backend/cpu/gemm/integer/constant_weights.h"
 #include "backend/cpu/gemm/rounded/rounded_output.h"
@@ -70,6 +72,15 @@ std::unique_ptr<plan::RowSplitT> stored_row_split(const RowSplit &split, SizeTab
   return stored;
 }
 
+/// Whether some matmul has weights that `quantize_activations` multiplies by int8.
+bool has_int8_gemm_weights(const Block &block) {
+  return std::ranges::any_of(block.nodes(), [](const Node &node) {
+    if (as_matmul(node) && has_compressed_floats(node))
+      return suits_int8_gemm(dequantization_of(node, 1).value());
+    return std::ranges::any_of(node.regions(), has_int8_gemm_weights);
+  });
+}
+
 struct CpuOptions {
   bool optimizes, winograd, quantize_activations, is_fast;
 };
@@ -81,6 +92,7 @@ public:
 
   Updates analyze(const Graph &graph) override {
     if (options_.is_fast && options_.optimizes) rounded_tensors_ = RoundedTensors(graph, target_);
+    rounds_attention_ = options_.quantize_activations && has_int8_gemm_weights(body_of(graph));
     return updates_ = find_updates(graph);
   }
 
@@ -107,7 +119,8 @@ public:
       prepare_update(Region(node), updates_, builder_, steps);
       key.push_back(&updates_);
     }
-    may_round_ = options_.is_fast && std::ranges::none_of(group.stages, has_integer_weights);
+    may_round_ = options_.is_fast ? std::ranges::none_of(group.stages, has_integer_weights)
+                                  : rounds_attention_ && attends_to_narrow_keys(group.stages[0]);
     std::optional<WinogradPlan> winograd = winograd_for(group);
     // Those choices rest on the weights' values, which the key leaves out.
     if (may_round_) key.push_back(&options_);
@@ -222,6 +235,8 @@ private:
   CpuOptions options_;
   /// Whether the kernels of the node that is being lowered may round operands to 16 bits.
   bool may_round_ = false;
+  /// Beside int8 activations and a narrow cache, attention in int16 adds no error of note.
+  bool rounds_attention_ = false;
   Updates updates_;
   RoundedTensors rounded_tensors_;
   PlanBuilder &builder_;

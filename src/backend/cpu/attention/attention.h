@@ -8,6 +8,9 @@ namespace sartor::codegen::cpu {
 /// Whether the node is an `attention_core` that the kernels take: float32, with static head sizes.
 bool has_attention_kernel(const Node &node);
 
+/// Whether the stitched region is an attention whose keys are stored as float16 or int8.
+bool attends_to_narrow_keys(const Node &stitched);
+
 using Generator = void (*)(Kernel &);
 /// The generators of the region's launches, in order. Where the algorithm depends on a symbolic
 /// size, each has its launches, and those of the other get no work items. The algorithms are tiled

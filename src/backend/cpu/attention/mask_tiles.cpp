@@ -11,10 +11,10 @@ constexpr int64_t hidden_flag = 1, infinite_flag = 2, zero_flag = 4;
 } // namespace
 
 MaskTiles::MaskTiles(Kernel &kernel, const AttentionProblem &problem, const Dim &blocks, int64_t nr)
-    : kernel_(kernel), problem_(problem), blocks_(blocks),
+    : kernel_(kernel), problem_(problem), blocks_(problem.masks_rows_alike() ? 1 : blocks),
       tiles_(ceil_divide(problem.keys, tile_keys)), nr_(nr),
       biases_(kernel.add_scratch(nr * tile_keys, DType::float32)),
-      flags_(kernel.add_scratch(blocks * tiles_, DType::uint8)) {}
+      flags_(kernel.add_scratch(blocks_ * tiles_, DType::uint8)) {}
 
 void MaskTiles::start(const RowBlock &block) const {
   Code &code = kernel_.code;
@@ -27,8 +27,8 @@ void MaskTiles::start(const RowBlock &block) const {
 MaskTiles::Summary MaskTiles::summarize(const RowBlock &block, const Value &first_key,
                                         const Value &needs_hidden) const {
   Code &code = kernel_.code;
-  Pointer saved =
-      flags_ + (block.number * code.size(tiles_) + split_index(first_key, tile_keys).first);
+  Value number = problem_.masks_rows_alike() ? code.size(0) : block.number;
+  Pointer saved = flags_ + (number * code.size(tiles_) + split_index(first_key, tile_keys).first);
   Value before = convert(saved.load(), DType::int64);
   Value enough =
       select(needs_hidden, code.size(zero_flag | infinite_flag), zero_flag | hidden_flag);

@@ -49,7 +49,8 @@ private:
   const AttentionProblem &problem_;
   Dim blocks_, tiles_;
   int64_t nr_;
-  /// The current tile as [NR, keys], and the flags of each tile of each block.
+  /// The current tile as [NR, keys], and the flags of each tile of each block. Blocks share
+  /// their flags where all rows have the same mask.
   Pointer biases_, flags_;
 };
 

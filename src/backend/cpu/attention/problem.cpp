@@ -32,6 +32,11 @@ bool has_attention_kernel(const Node &node) {
          is_head_size(op->value.dim(-1));
 }
 
+bool attends_to_narrow_keys(const Node &stitched) {
+  auto op = Region(stitched).root_as<ops::AttentionCore>();
+  return op && match<ops::DequantizeLoad>(op->key);
+}
+
 std::vector<Generator> attention_generators(const Region &region, const Target &target) {
   AttentionSizes sizes(region, target);
   std::vector<Generator> generators;
@@ -107,6 +112,10 @@ int AttentionProblem::alike_rows() const {
   bool is_alike = group.is_constant() && (!op.mask || mask_.view.strides[last - 2] == 0);
   if (!is_alike || group.value() < 1 || group.value() > max_split_rows) return 1;
   return static_cast<int>(group.value());
+}
+
+bool AttentionProblem::masks_rows_alike() const {
+  return mask_.view.strides[last - 1] == 0 && (group == 1 || mask_.view.strides[last - 2] == 0);
 }
 
 bool AttentionProblem::limits_keys() const {

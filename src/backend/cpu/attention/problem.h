@@ -60,6 +60,8 @@ public:
   /// How many consecutive rows, the heads of one query, see the same keys under the same mask and
   /// can be split together. 1 if that is not known before a run.
   int alike_rows() const;
+  /// Whether all rows of a matrix have the same mask, as with padding. There must be a mask.
+  bool masks_rows_alike() const;
   /// Whether `visible_keys` can be fewer than all.
   bool limits_keys() const;
 

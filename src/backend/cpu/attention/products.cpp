@@ -72,9 +72,9 @@ public:
     bool is_dense = source.view.strides.back() == 1 && source.view.strides.end()[-2] == size;
     return is_dense ? Copy::none : Copy::matrix;
   }
-  /// For a reader of the whole matrix, at any distance between rows.
-  static Copy for_matrix(const KeysOrValues &source) {
-    return source.is_narrow() ? Copy::matrix : Copy::none;
+  /// For rounding to int16, which takes any distance between rows.
+  static Copy for_rounding(const KeysOrValues &source) {
+    return source.is_narrow() ? Copy::tile : Copy::none;
   }
 
   FloatRows(Kernel &kernel, const AttentionProblem &problem, const KeysOrValues &source,
@@ -95,14 +95,11 @@ public:
 
   /// The elements from one row to the next.
   Dim stride() const { return copy_ == Copy::none ? source_.view.strides.end()[-2] : size_; }
-  /// The first row. Not for `Copy::tile`.
-  Pointer start(const Value &matrix) const {
-    return copy_ == Copy::none ? problem_.start_of(source_, matrix) : scratch_;
-  }
   /// `key` counts from the matrix's start, and must be in the tile.
   Pointer row(const KeyTile &tile, const Value &key) const {
     if (copy_ == Copy::tile) return scratch_ + (key - tile.first) * size_;
-    return start(tile.matrix) + key * problem_.code.size(stride());
+    Pointer start = copy_ == Copy::none ? problem_.start_of(source_, tile.matrix) : scratch_;
+    return start + key * problem_.code.size(stride());
   }
 
 private:
@@ -183,23 +180,26 @@ private:
 
 /// Each key and each query is one scaled block. So are each column of a tile of values, and
 /// each row's weights for a tile. The softmax turns a score's absolute error into a
-/// relative one, so a block whose queries and keys are large computes its scores in float32.
+/// relative one, so a tile whose queries and keys are large computes its scores in float32.
+///
+/// A thread rounds a tile when it first visits it, so keys outside a window cost nothing.
 class Int16Attention final : public AttentionProducts {
 public:
   Int16Attention(Kernel &kernel, const AttentionProblem &problem, const AttentionBlocks &blocks,
                  const Microkernel &microkernel)
       : kernel_(kernel), problem_(problem), blocks_(blocks), microkernel_(microkernel),
         float_keys_(kernel, problem, problem.key, problem.head_size,
-                    FloatRows::for_matrix(problem.key)),
+                    FloatRows::for_rounding(problem.key)),
         float_values_(kernel, problem, problem.value, problem.value_size,
-                      FloatRows::for_matrix(problem.value)),
+                      FloatRows::for_rounding(problem.value)),
         head_(problem.head_size), tiles_(problem.keys, tile_keys), quantizer_(kernel),
         key_step_(head_.data_step(problem.lanes)),
         keys_(kernel.add_scratch(problem.keys * key_step_, DType::int16)),
         key_scales_(kernel.add_scratch(problem.keys + problem.lanes, DType::float32)),
         values_(kernel.add_scratch(tiles_.count * tiles_.panel_rows() * problem.value_size,
                                    DType::float32)),
-        norms_(kernel.add_scratch(2, DType::float32)),
+        key_norms_(kernel.add_scratch(tiles_.count, DType::float32)),
+        query_norm_(kernel.add_scratch(1, DType::float32)),
         queries_(kernel.add_scratch(head_.panel_rows() * blocks.nr, DType::float32)),
         weights_(kernel.add_scratch(tiles_.panel_rows() * blocks.nr, DType::float32)) {
     kernel.note_arithmetic(DType::int16);
@@ -210,34 +210,40 @@ public:
   void pack_matrix(const Value &matrix) const override {
     Code &code = kernel_.code;
     kernel_.unless_cached(matrix, [&] {
-      float_keys_.pack_matrix(matrix);
-      float_values_.pack_matrix(matrix);
-      Pointer keys = float_keys_.start(matrix);
-      Value count = code.size(problem_.keys), stride = code.size(float_keys_.stride());
-      code.loop(0, count, problem_.lanes, [&](const Value &first) {
-        quantizer_.quantize(head_, code.size(0),
-                            {min(count - first, problem_.lanes),
-                             [&](const Value &i) { return keys + (first + i) * stride; }, nullptr,
-                             [&](const Value &i) { return keys_ + (first + i) * key_step_; },
-                             key_scales_ + first});
+      code.loop(0, code.size(tiles_.count), 1, [&](const Value &number) {
+        (key_norms_ + number).store(code.number(-1, DType::float32));
       });
-      norms_.store(largest_of(key_scales_, count) * data_block_norm);
-      emit_scaled_panel(tiles_, float_values_.start(matrix), float_values_.stride(),
-                        code.size(problem_.value_size), problem_.value_size, values_);
     });
   }
 
   void pack_queries(const Value &width) const override {
     emit_scaled_panel(head_, blocks_.queries, blocks_.nr, width, blocks_.nr, queries_);
-    Value norm = largest_of(queries_ + head_.length / 2 * blocks_.nr, width) * data_block_norm;
-    (norms_ + 1).store(norm * norms_.load());
+    query_norm_.store(largest_of(queries_ + head_.length / 2 * blocks_.nr, width) *
+                      data_block_norm);
+  }
+
+  void pack_tile(const KeyTile &tile) const override {
+    Code &code = kernel_.code;
+    code.when(key_norm_of(tile).load() < 0, [&] {
+      // Later blocks of rows may see more of the tile than this one does.
+      KeyTile whole{tile.matrix, tile.first, min(code.size(problem_.keys) - tile.first, tile_keys)};
+      round_keys(whole);
+      float_values_.pack_tile(whole);
+      emit_scaled_block(tiles_, number_of(tile), float_values_.row(whole, tile.first),
+                        float_values_.stride(), code.size(problem_.value_size), problem_.value_size,
+                        values_of(tile));
+    });
   }
 
   void score_keys(const TileShape &shape, const KeyTile &tile) const override {
-    Code &code = kernel_.code;
-    auto key_at = [&](const Value &key) { return float_keys_.row(tile, key); };
-    code.when((norms_ + 1).load() <= max_rounded_norms, [&] { score_in_int16(shape, tile); },
-              [&] { score_in_floats(shape, tile, blocks_, problem_.head_size, 1, key_at); });
+    auto in_floats = [&] {
+      float_keys_.pack_tile(tile);
+      score_in_floats(shape, tile, blocks_, problem_.head_size, 1,
+                      [&](const Value &key) { return float_keys_.row(tile, key); });
+    };
+    kernel_.code.when(
+        query_norm_.load() * key_norm_of(tile).load() <= max_rounded_norms,
+        [&] { score_in_int16(shape, tile); }, in_floats);
   }
 
   void score_in_int16(const TileShape &shape, const KeyTile &tile) const {
@@ -272,9 +278,7 @@ public:
   Values mix_values(const TileShape &shape, const KeyTile &tile,
                     const Value &first_row) const override {
     int64_t size = problem_.value_size;
-    Pointer first =
-        values_ +
-        (split_index(tile.first, tile_keys).first * (tiles_.panel_rows() * size) + first_row);
+    Pointer first = values_of(tile) + first_row;
     TileOperands operands{microkernel_, {}, size, weights_, blocks_.nr};
     std::vector<Pointer> scales;
     for (int i = 0; i < shape.mr; ++i) {
@@ -290,6 +294,26 @@ public:
   }
 
 private:
+  static Value number_of(const KeyTile &tile) { return split_index(tile.first, tile_keys).first; }
+  Pointer key_norm_of(const KeyTile &tile) const { return key_norms_ + number_of(tile); }
+  Pointer values_of(const KeyTile &tile) const {
+    return values_ + number_of(tile) * (tiles_.panel_rows() * problem_.value_size);
+  }
+
+  void round_keys(const KeyTile &tile) const {
+    Code &code = kernel_.code;
+    float_keys_.pack_tile(tile);
+    Value end = tile.first + tile.count;
+    code.loop(tile.first, end, problem_.lanes, [&](const Value &first) {
+      quantizer_.quantize(head_, code.size(0),
+                          {min(end - first, problem_.lanes),
+                           [&](const Value &i) { return float_keys_.row(tile, first + i); },
+                           nullptr, [&](const Value &i) { return keys_ + (first + i) * key_step_; },
+                           key_scales_ + first});
+    });
+    key_norm_of(tile).store(largest_of(key_scales_ + tile.first, tile.count) * data_block_norm);
+  }
+
   Kernel &kernel_;
   const AttentionProblem &problem_;
   AttentionBlocks blocks_;
@@ -299,8 +323,8 @@ private:
   RowQuantizer quantizer_;
   int64_t key_step_;
   Pointer keys_, key_scales_, values_;
-  /// The largest norm of a key, and its product with the largest norm of a query.
-  Pointer norms_;
+  /// The largest norm of a key in each tile, or -1 until the tile is rounded; and that of a query.
+  Pointer key_norms_, query_norm_;
   Pointer queries_, weights_;
 };
 

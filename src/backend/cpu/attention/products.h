@@ -33,7 +33,7 @@ public:
   virtual ~AttentionProducts() = default;
 
   virtual const Microkernel &microkernel() const = 0;
-  /// Packs a matrix's keys and values, unless the thread's last work item did.
+  /// Called at the start of each work item. What a thread packs lasts while its matrix is the same.
   virtual void pack_matrix(const Value &matrix) const = 0;
   /// Called once the first `width` lanes of the queries are filled.
   virtual void pack_queries(const Value & /*width*/) const {}

@@ -150,44 +150,50 @@ Value rounded_to_int16(const Value &x, const Operand &multiplier) {
 
 Value int16_pair(const Value &low, const Value &high) { return (low & 0xffff) | (high << 16); }
 
-void emit_scaled_panel(const ScaledBlocks &blocks, const Pointer &floats, const Dim &step,
-                       const Value &columns, int64_t nr, const Pointer &target) {
+void emit_scaled_block(const ScaledBlocks &blocks, const Value &block, const Pointer &floats,
+                       const Dim &step, const Value &columns, int64_t nr, const Pointer &target) {
   Code &code = *floats.code;
   int lanes = code.target.lanes(DType::float32);
   Value zeros = code.number(0, DType::float32, lanes);
-  code.loop(0, code.size(blocks.count), 1, [&](const Value &block) {
-    Value pairs = blocks.pairs_in(block), left = code.size(blocks.k) - block * blocks.length;
-    code.loop(0, columns, lanes, [&](const Value &column) {
-      auto pair_at = [&](const Value &pair) {
-        Pointer first = floats + ((block * blocks.length + pair * 2) * code.size(step) + column);
-        Pointer second = first + code.size(step);
-        if (blocks.k % 2 == 0) return Values{first.load(lanes), second.load(lanes)};
-        Value is_whole = pair * 2 + 1 < left;
-        return Values{first.load(lanes),
-                      select(is_whole, select(is_whole, second, first).load(lanes), zeros)};
-      };
-      BlockFactors factors = block_factors([&](const Value &factor) {
-        Values sums =
-            code.loop(0, pairs, 1, {zeros, zeros}, [&](const Value &pair, Values carried) {
-              for (size_t i = 0; Value x : pair_at(pair)) {
-                if (factor) x = x * factor;
-                carried[i] = fma(x, x, carried[i]);
-                ++i;
-              }
-              return carried;
-            });
-        return sums[0] + sums[1];
+  Value pairs = blocks.pairs_in(block), left = code.size(blocks.k) - block * blocks.length;
+  code.loop(0, columns, lanes, [&](const Value &column) {
+    auto pair_at = [&](const Value &pair) {
+      Pointer first = floats + (pair * 2 * code.size(step) + column);
+      Pointer second = first + code.size(step);
+      if (blocks.k % 2 == 0) return Values{first.load(lanes), second.load(lanes)};
+      Value is_whole = pair * 2 + 1 < left;
+      return Values{first.load(lanes),
+                    select(is_whole, select(is_whole, second, first).load(lanes), zeros)};
+    };
+    BlockFactors factors = block_factors([&](const Value &factor) {
+      Values sums = code.loop(0, pairs, 1, {zeros, zeros}, [&](const Value &pair, Values carried) {
+        for (size_t i = 0; Value x : pair_at(pair)) {
+          if (factor) x = x * factor;
+          carried[i] = fma(x, x, carried[i]);
+          ++i;
+        }
+        return carried;
       });
-      Pointer rows = target + (block * (blocks.panel_rows() * nr) + column);
-      code.loop(0, pairs, 1, [&](const Value &pair) {
-        Values x = pair_at(pair);
-        Value low = rounded_to_int16(x[0], factors.multiplier);
-        (rows + pair * nr)
-            .as(DType::int32)
-            .store(int16_pair(low, rounded_to_int16(x[1], factors.multiplier)));
-      });
-      (rows + blocks.length / 2 * nr).store(factors.scale);
+      return sums[0] + sums[1];
     });
+    Pointer rows = target + column;
+    code.loop(0, pairs, 1, [&](const Value &pair) {
+      Values x = pair_at(pair);
+      Value low = rounded_to_int16(x[0], factors.multiplier);
+      (rows + pair * nr)
+          .as(DType::int32)
+          .store(int16_pair(low, rounded_to_int16(x[1], factors.multiplier)));
+    });
+    (rows + blocks.length / 2 * nr).store(factors.scale);
+  });
+}
+
+void emit_scaled_panel(const ScaledBlocks &blocks, const Pointer &floats, const Dim &step,
+                       const Value &columns, int64_t nr, const Pointer &target) {
+  Code &code = *floats.code;
+  code.loop(0, code.size(blocks.count), 1, [&](const Value &block) {
+    emit_scaled_block(blocks, block, floats + block * blocks.length * code.size(step), step,
+                      columns, nr, target + block * (blocks.panel_rows() * nr));
   });
 }
 

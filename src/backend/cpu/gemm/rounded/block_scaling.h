@@ -68,6 +68,9 @@ void write_scaled_panels(const ScaledBlocks &blocks, int64_t panels, int64_t nr,
 /// apart, and their first `columns`, a whole number of vectors, are packed.
 void emit_scaled_panel(const ScaledBlocks &blocks, const Pointer &floats, const Dim &step,
                        const Value &columns, int64_t nr, const Pointer &target);
+/// Likewise for block number `block` alone, at whose start `floats` and `target` point.
+void emit_scaled_block(const ScaledBlocks &blocks, const Value &block, const Pointer &floats,
+                       const Dim &step, const Value &columns, int64_t nr, const Pointer &target);
 
 /// For each lane's block: the `multiplier` that takes it to `data_block_norm`, and the `scale` that
 /// undoes that.
