@@ -85,7 +85,6 @@ TransformerInputs step_inputs(Graph &graph, const StepSettings &settings, DType 
   add_check(graph, {Relation::at_most, slot + batch, settings.slots,
                     "the batch must end ({}) within the cache's slots ({})"});
   inputs.mask = reshape(mask, {batch, 1, 1, keys});
-  inputs.offset = sizes(graph, {keys - length});
   inputs.cached = KeyValueCache(graph, variables, settings, cache_dtype, slot, keys);
   return inputs;
 }

@@ -27,10 +27,11 @@ public:
     Tensor x = embedded();
     for (const Rope &rope : model_.ropes) rotations_.push_back(rotation(rope));
     for (layer_ = 0; layer_ < std::ssize(model_.layers); ++layer_) {
-      x = with_residual(x, attended(normed(x, Part::attention_norm)), Part::attention_post_norm);
+      Tensor update = attended(normed(x, Part::attention_norm));
+      x = with_residual(needed_positions(x), update, Part::attention_post_norm);
       x = with_residual(x, mlp(normed(x, Part::mlp_norm)), Part::mlp_post_norm);
     }
-    x = head(normed(inputs_.wanted ? take(x, inputs_.wanted, 1) : x, Part::final_norm));
+    x = head(normed(x, Part::final_norm));
     for (const auto &[name, tensor] : model_.tensors)
       if (!weights_.contains(name))
         fail("expected only the weights of a language model of this family, got ", quote(name));
@@ -44,6 +45,12 @@ private:
 
   std::string name_of(Part part) const { return model_.name_of(part, layer_); }
   SourceLocScope at(Part part, const char *op) const { return {graph_, {name_of(part), op}}; }
+
+  /// Of the tokens whose logits are not wanted, the last layer needs only the keys and values.
+  Tensor needed_positions(const Tensor &x, int64_t axis = 1) const {
+    bool is_last = layer_ + 1 == std::ssize(model_.layers);
+    return is_last && inputs_.wanted ? take(x, inputs_.wanted, axis) : x;
+  }
 
   /// A weight as float32.
   Tensor weight(const std::string &name, const Ints &shape) {
@@ -144,18 +151,19 @@ private:
     std::vector<Tensor> parts =
         projections(x, Part::query_key_value,
                     {{Part::query, query_size}, {Part::key, key_size}, {Part::value, key_size}});
-    Tensor query = as_heads(parts[0], Part::query_norm), key = as_heads(parts[1], Part::key_norm);
-    Tensor value = as_heads(parts[2]);
+    Tensor query = needed_positions(as_heads(parts[0], Part::query_norm), 2);
+    Tensor key = as_heads(parts[1], Part::key_norm), value = as_heads(parts[2]), offset;
     if (inputs_.cached) {
       key = inputs_.cached(message("keys.", layer_), key);
       value = inputs_.cached(message("values.", layer_), value);
+      offset = sizes(graph_, {key.dim(2) - query.dim(2)});
     }
-    Tensor mixed = attention(query, key, value, inputs_.mask, inputs_.offset, {},
+    Tensor mixed = attention(query, key, value, inputs_.mask, offset, {},
                              {.causal = true,
                               .scale = layer.scale,
                               .softcap = model_.score_cap,
                               .left_window = layer.window - 1});
-    mixed = reshape(transpose(mixed, {0, 2, 1, 3}), {x.dim(0), x.dim(1), query_size});
+    mixed = reshape(transpose(mixed, {0, 2, 1, 3}), {x.dim(0), query.dim(2), query_size});
     return linear(mixed, Part::attention_output, model_.width);
   }
 

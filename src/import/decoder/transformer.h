@@ -10,12 +10,13 @@ struct TransformerInputs {
   Tensor tokens, positions;
   /// The int64 length of each whole sequence, [batch] or [1]. Only LongRoPE reads it.
   Tensor lengths;
-  /// Optional: the indices along `length` whose logits are wanted.
+  /// Optional, with `cached`: the indices along `length` whose logits are wanted. They must be the
+  /// last ones, in order.
   Tensor wanted = {};
-  /// Optional: attention's mask and offset.
-  Tensor mask = {}, offset = {};
+  /// Optional: attention's mask.
+  Tensor mask = {};
   /// Optional. Takes the new keys or values of a layer, [batch, heads, length, head size], and
-  /// gives all that its queries attend to. `name` is unique.
+  /// gives all that its queries attend to, with the new ones last. `name` is unique.
   std::function<Tensor(const std::string &name, const Tensor &fresh)> cached = nullptr;
 };
 

@@ -21,7 +21,7 @@ constexpr const char *mask = "attention_mask";
 constexpr const char *lengths = "sequence_lengths";
 /// int64 [1]: the slot of the batch's first sequence.
 constexpr const char *slot = "first_slot";
-/// int64 [wanted]: the indices along `length` whose logits to compute.
+/// int64 [wanted]: the indices along `length` whose logits to compute: the last ones, in order.
 constexpr const char *wanted = "logit_indices";
 /// The output, float32 [batch, wanted, vocabulary].
 constexpr const char *logits = "logits";
