@@ -107,13 +107,13 @@ CacheFolder default_cache() {
   }
 }
 
+} // namespace
+
 Graph load_request(const ModelRequest &request, bool may_use_cache) {
   if (CacheFolder cache = may_use_cache ? default_cache() : CacheFolder(); !cache.is_off())
     return load_through_cache(request, cache);
   return with_mapped_files({}, [&] { return request.import(request.read()); });
 }
-
-} // namespace
 
 bool is_package(const std::filesystem::path &path) {
   return in_context(path.string(), [&] { return kind_at(path) == FileKind::package; });

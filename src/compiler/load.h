@@ -1,4 +1,4 @@
-// File-format helpers of `load` that the command-line tools also use.
+// File-format helpers of `load` that `LanguageModel` and the command-line tools also use.
 #pragma once
 
 #include "npu/tosa/module.h"
@@ -8,6 +8,10 @@
 
 namespace sartor {
 
+struct ModelRequest;
+
+/// Imports the model, or gives a lazy graph if the compile cache may be used and knows it.
+Graph load_request(const ModelRequest &request, bool may_use_cache);
 /// Whether the file starts like a compiled program (a package). False for a folder.
 bool is_package(const std::filesystem::path &path);
 /// Like `load`, but does not look for the model in the compile cache.

@@ -1,6 +1,7 @@
 // Compiles a language model's files into the program that `LanguageModel` runs.
 #include "sartor/language_model.h"
 
+#include "compiler/cache/loaded_model.h"
 #include "compiler/language/decoder_weights.h"
 #include "compiler/language/exported/exported_decoder.h"
 #include "compiler/load.h"
@@ -24,12 +25,12 @@ struct CacheSize {
 // in each step.
 constexpr CacheSize default_cpu_cache{8, 32768}, default_device_cache{1, 4096};
 
-decoder::Model read_decoder(const std::filesystem::path &path) {
+/// `bytes` are those of the file at `path`, or empty for a folder.
+decoder::Model read_decoder(const std::filesystem::path &path, const SharedBytes &bytes) {
   if (decoder::is_hugging_face_folder(path)) return decoder::read_hugging_face(path);
   std::error_code absent;
   if (std::filesystem::is_directory(path, absent))
     fail("expected a folder with a config.json, got one without", decoder::folder_advice(path));
-  SharedBytes bytes = map_file(path);
   if (file_kind(bytes.view) != FileKind::gguf)
     fail("expected a GGUF file, a Hugging Face folder, an ONNX decoder or a package, got ",
          describe_file(bytes.view));
@@ -105,21 +106,35 @@ Program load_language_package(const std::filesystem::path &path,
   return load_program(path, {.threads = options.threads, .device = options.device});
 }
 
+ModelRequest decoder_request(const std::filesystem::path &path,
+                             const LanguageModelOptions &options) {
+  std::error_code absent;
+  bool is_folder = std::filesystem::is_directory(path, absent);
+  auto import = [=](const SharedBytes &bytes) {
+    PhaseTimer timer("import");
+    decoder::Model model = read_decoder(path, bytes);
+    StepSettings settings = step_settings(model, options);
+    DType cache_dtype = cache_dtype_for(model, options);
+    if (!options.weights.empty())
+      quantize_decoder_weights(model, parse_dtype(options.weights), options.threads);
+    return decoder::step_graph(model, settings, cache_dtype);
+  };
+  // Every option that the import reads belongs here. A split model's name chooses its other parts.
+  std::string settings =
+      message("language model ", quote(is_folder ? "" : path.filename().string()), options.context,
+              quote(options.weights), quote(options.cache_dtype), quote(options.device),
+              options.max_batch ? to_text(*options.max_batch) : "");
+  return {path, settings, [=] { return is_folder ? SharedBytes() : map_file(path); }, import};
+}
+
 Program step_program(const std::filesystem::path &path, const LanguageModelOptions &options) {
   if (is_package(path)) return load_language_package(path, options);
   if (!options.weights.empty()) expect_choice("weights", options.weights, {"int8", "int4"});
   Graph graph = in_context(path.string(), [&] {
+    // The search lists folders, which the cache's records do not track.
     if (std::optional<std::filesystem::path> file = decoder::find_onnx_decoder(path))
       return with_mapped_files({}, [&] { return exported_step_graph(*file, options); });
-    PhaseTimer timer("import");
-    return with_mapped_files({}, [&] {
-      decoder::Model model = read_decoder(path);
-      StepSettings settings = step_settings(model, options);
-      DType cache_dtype = cache_dtype_for(model, options);
-      if (!options.weights.empty())
-        quantize_decoder_weights(model, parse_dtype(options.weights), options.threads);
-      return decoder::step_graph(model, settings, cache_dtype);
-    });
+    return load_request(decoder_request(path, options), options.cache);
   });
   return compile(graph, {.threads = options.threads,
                          .device = options.device.empty() ? "cpu" : options.device,
