@@ -21,14 +21,6 @@ public:
   int64_t pick(std::span<float> logits, const Tokens &history);
 
 private:
-  struct Candidate {
-    /// Relative to the likeliest token.
-    float probability;
-    int32_t token;
-  };
-
-  std::vector<Candidate> candidates(std::span<const float> logits, float largest) const;
-
   GenerateOptions options_;
   double temperature_;
   std::mt19937_64 random_;
