@@ -1,12 +1,14 @@
 #include "compiler/decoding/decode_constants.h"
 
 #include "backend/cpu/backend.h"
+#include "compiler/decoding/decoder_graph.h"
 #include "compiler/pipeline.h"
 #include "graph/rewrite.h"
 #include "graph/rules.h"
 #include "passes/fusion/roles.h"
 #include "runtime/exec/engine.h"
 #include "support/dtype/lazy_array.h"
+#include "support/integer.h"
 #include "support/io/digest.h"
 #include "support/io/stored_array.h"
 
@@ -15,8 +17,9 @@ namespace {
 
 /// Constant folding serves smaller constants.
 constexpr int64_t min_packed_elements = 1024;
-/// A graph's text leaves out larger constants.
-constexpr int64_t max_printed_elements = 64;
+/// A decoder that can take some of its rows runs on about this many bytes at a time, so
+/// that its intermediate tensors stay in the cache.
+constexpr int64_t decoding_step = 128 << 10;
 
 /// What is known of a tensor that depends only on constants.
 struct Derivation {
@@ -39,8 +42,7 @@ private:
   std::byte *target_;
 };
 
-/// The engine is made for each run, so that its arena does not outlive the run.
-void run_decoder(const Executable &decoder, const std::vector<Array> &sources, std::byte *target) {
+void run_decoder(Engine &decoder, const std::vector<Array> &sources, std::byte *target) {
   std::vector<Array> aligned;
   aligned.reserve(sources.size());
   for (const Array &source : sources)
@@ -50,7 +52,34 @@ void run_decoder(const Executable &decoder, const std::vector<Array> &sources, s
   inputs.reserve(views.size());
   for (const ArrayView &view : views) inputs.push_back({InputValue::Kind::tensor, {&view, 1}});
   ArraySink sink(target);
-  load_executable(decoder, make_thread_pool(1))->run(inputs, sink);
+  decoder.run(inputs, sink);
+}
+
+/// Writes the result's bytes [first, end), for a decoder that takes any of its `rows`.
+void decode_rows(Engine &decoder, std::vector<Array> sources, int64_t rows, int64_t row_bytes,
+                 int64_t first, int64_t end, std::byte *target) {
+  const Array packed = sources[0];
+  int64_t width = packed.size() / rows, end_row = ceil_divide(end, row_bytes);
+  int64_t step = std::max<int64_t>(decoding_step / std::max(row_bytes, width), 1);
+  for (int64_t row = first / row_bytes; row < end_row; row += step) {
+    int64_t count = std::min(step, end_row - row), start = row * row_bytes;
+    int64_t from = std::max(start, first), to = std::min(start + count * row_bytes, end);
+    with_elements(packed, row * width, count * width, [&](const Array &part) {
+      sources[0] = part.reshaped({count, width});
+      if (to - from == count * row_bytes)
+        return run_decoder(decoder, sources, target + (from - first));
+      Array whole = Array::empty(DType::uint8, {count * row_bytes});
+      run_decoder(decoder, sources, whole.bytes());
+      std::copy_n(whole.bytes() + (from - start), to - from, target + (from - first));
+    });
+  }
+}
+
+/// The float16 tensor that `x` widens and perhaps reshapes, or null.
+Tensor widened_halves(const Tensor &x) {
+  if (auto op = match<ops::Reshape>(x)) return widened_halves(op->x);
+  auto op = match<ops::Astype>(x);
+  return op && op->x.dtype() == DType::float16 && x.dtype() == DType::float32 ? op->x : Tensor();
 }
 
 class ConstantDecoder {
@@ -124,37 +153,29 @@ private:
            });
   }
 
-  /// Builds `x` in `decoder`, with an input for each constant that is not small.
-  static void add_producers(const Tensor &x, Graph &decoder, TensorMap &map,
-                            std::vector<Array> &sources) {
-    if (map.contains(id_of(x))) return;
-    Node node = producer_of(x).value();
-    if (auto op = node.as<ops::Constant>(); op && op->value.size() > max_printed_elements) {
-      map[id_of(x)] = decoder.typed_input(message("x", sources.size()), x.type());
-      return sources.push_back(op->value);
-    }
-    for (const Tensor &operand : node.operands()) add_producers(operand, decoder, map, sources);
-    replay(node, decoder, map);
-  }
-
   Array decoded(const Tensor &x) {
-    Graph decoder;
-    TensorMap map;
-    std::vector<Array> sources;
-    add_producers(x, decoder, map, sources);
-    decoder.output("y", map.at(id_of(x)));
-    std::string name = message("decode ", hash128(decoder.str()));
+    Ints shape = evaluate(x.shape(), {});
+    // A later pass that stores scales in float16 then need not test whether they fit.
+    if (Tensor halves = widened_halves(x))
+      return lazy_conversion(decoded(halves), x.dtype()).reshaped(shape);
+    DecoderGraph decoder(x);
+    std::string name = message("decode ", hash128(decoder.graph.str()));
     auto [entry, is_new] = executables_.try_emplace(name);
     if (is_new) {
       namespace cpu = codegen::cpu;
       Backends host{cpu::make_backend(cpu::targets_for({})[0], {})};
-      entry->second = build_executable(decoder, host, 1, true);
+      entry->second = build_executable(decoder.graph, host, 1, true);
     }
-    auto write = [executable = entry->second](const std::vector<Array> &arrays, int64_t, int64_t,
-                                              std::byte *target) {
-      run_decoder(executable, arrays, target);
+    auto write = [executable = entry->second, rows = decoder.rows, size = dtype_size(x.dtype()),
+                  total = element_count(shape)](const std::vector<Array> &arrays, int64_t first,
+                                                int64_t count, std::byte *target) {
+      // The engine is made for each call, so that its arena does not outlive the call.
+      auto engine = load_executable(executable, make_thread_pool(1));
+      if (rows == 0) return run_decoder(*engine, arrays, target);
+      decode_rows(*engine, arrays, rows, total / rows * size, first * size, (first + count) * size,
+                  target);
     };
-    return lazy_array(x.dtype(), evaluate(x.shape(), {}), {name, sources, write, false});
+    return lazy_array(x.dtype(), shape, {name, decoder.sources, write, decoder.rows > 0});
   }
 
   std::unordered_map<const void *, Derivation> derived_;

@@ -58,6 +58,8 @@ bool has_ranges(const Array &array) {
   return !recipe || recipe->writes_ranges;
 }
 
+std::string conversion_name(DType dtype) { return message("convert to ", dtype); }
+
 void write_range(const ArrayRecipe &recipe, int64_t first, int64_t count, std::byte *target) {
   std::vector<Array> sources;
   sources.reserve(recipe.sources.size());
@@ -115,7 +117,13 @@ Array lazy_conversion(const Array &array, DType dtype) {
                                   target + done * dtype_size(dtype));
                     });
   };
-  return lazy_array(dtype, array.shape(), {message("convert to ", dtype), {array}, write});
+  return lazy_array(dtype, array.shape(), {conversion_name(dtype), {array}, write});
+}
+
+Array unconverted(const Array &array) {
+  const ArrayRecipe *recipe = recipe_of(array);
+  if (!recipe || recipe->name != conversion_name(array.dtype())) return array;
+  return uncomputed(recipe->sources[0]).reshaped(array.shape());
 }
 
 const ArrayRecipe *recipe_of(const Array &array) {

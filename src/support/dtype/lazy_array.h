@@ -37,6 +37,10 @@ Array lazy_array(DType dtype, Ints shape, ArrayRecipe recipe);
 /// Like `converted`, but lazy.
 Array lazy_conversion(const Array &array, DType dtype);
 
+/// The array that `lazy_conversion` made this one from, in this one's shape; or else `array`
+/// itself.
+Array unconverted(const Array &array);
+
 /// Null unless the array is lazy.
 const ArrayRecipe *recipe_of(const Array &array);
 /// A copy that neither holds nor shares computed elements. Other arrays are returned unchanged.

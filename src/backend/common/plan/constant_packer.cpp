@@ -239,7 +239,10 @@ PackedConstants ConstantPacker::pack(const std::function<void(int64_t)> &pace) c
   int64_t unwritten = weight_bytes();
   int64_t max_bytes = std::min(batch_bytes_per_cpu * available_cpus(), max_batch_bytes);
   auto bytes_of_job = [](const Job &job) {
-    return std::max(job.place.bytes, job.sources[0].byte_size());
+    int64_t bytes = std::max(job.place.bytes, job.sources[0].byte_size());
+    const ArrayRecipe *recipe = recipe_of(job.sources[0]);
+    bool holds_only_chunks = job.takes_lazy_sources && recipe && recipe->writes_ranges;
+    return holds_only_chunks ? std::min(bytes, batch_bytes_per_cpu) : bytes;
   };
   for (auto first = jobs.begin(), end = first; first != jobs.end(); first = end) {
     int64_t bytes = bytes_of_job(*end++);
