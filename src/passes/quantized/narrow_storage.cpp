@@ -32,6 +32,9 @@ void scan_bytes(const Array &values, const std::function<bool(std::span<const ui
 
 Array shortest(const Array &values) {
   constexpr int64_t first_step = 256;
+  if (Array stored = unconverted(values);
+      values.dtype() == DType::float32 && stored.dtype() == DType::float16)
+    return stored;
   bool is_lossless = true;
   bool needs_test = values.dtype() != DType::float16 &&
                     !(is_integer(values.dtype()) && dtype_bits(values.dtype()) <= 8);
