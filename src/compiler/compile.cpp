@@ -53,9 +53,10 @@ class Toolchain {
 public:
   Toolchain(const std::vector<cpu::Target> &targets, const SharedBackend &accelerator,
             const ProgramCode &code, const CompileOptions &given, const SharedPool &pool,
-            LaunchObserver observer)
-      : cache(given, pool), own_(std::ranges::find(code.cpus, code.cpu) - code.cpus.begin()),
-        gpu_(code.gpu), pool_(pool), observer_(std::move(observer)) {
+            LaunchObserver observer, const std::shared_ptr<PostponedStores> &postponed)
+      : cache(given, pool, postponed),
+        own_(std::ranges::find(code.cpus, code.cpu) - code.cpus.begin()), gpu_(code.gpu),
+        pool_(pool), observer_(std::move(observer)) {
     CompileOptions shared{.optimize = given.optimize,
                           .winograd = given.winograd,
                           .quantize_activations = given.quantize_activations,
@@ -180,7 +181,8 @@ std::string kernel_ir_of(const Graph &graph, const CompileOptions &options) {
   return ir;
 }
 
-Program compile(const Graph &graph, const CompileOptions &options, const LaunchObserver &observer) {
+Program compile(const Graph &graph, const CompileOptions &options, const LaunchObserver &observer,
+                const std::shared_ptr<PostponedStores> &postponed) {
   expect_choice("optimize", to_text(options.optimize), {"0", "1"});
   expect_choice("precision", options.precision, {"exact", "fast"});
   std::vector<cpu::Target> targets = cpu::targets_for(options);
@@ -198,7 +200,7 @@ Program compile(const Graph &graph, const CompileOptions &options, const LaunchO
   // A program with no code for this machine can still be saved.
   auto own = std::ranges::find_if(targets, &cpu::Target::runs_here);
   code.cpu = own == targets.end() ? targets[0].name : own->name;
-  Toolchain toolchain(targets, accelerator, code, options, pool, observer);
+  Toolchain toolchain(targets, accelerator, code, options, pool, observer, postponed);
   std::shared_ptr<const LoadedModel> model = LoadedModel::of(graph);
   if (!model || !toolchain.cache.folder().create())
     return compile_functions(graph, code, pins, compiling_builder(toolchain));

@@ -1,6 +1,7 @@
 // The forms of `compile` that the tools need beyond sartor/compile.h.
 #pragma once
 
+#include "compiler/cache/cache.h"
 #include "passes/passes.h"
 #include "runtime/exec/executable.h"
 #include "sartor/compile.h"
@@ -14,7 +15,9 @@ std::vector<Pass> passes_of(const CompileOptions &options);
 /// `specialize`.
 std::string kernel_ir_of(const Graph &graph, const CompileOptions &options);
 
-/// `observer` is told of each kernel that the program launches.
-Program compile(const Graph &graph, const CompileOptions &options, const LaunchObserver &observer);
+/// `observer` is told of each kernel that the program launches. If `postponed` is set, the
+/// caller runs the slow writes to the compile cache, which it receives.
+Program compile(const Graph &graph, const CompileOptions &options, const LaunchObserver &observer,
+                const std::shared_ptr<PostponedStores> &postponed = nullptr);
 
 } // namespace sartor

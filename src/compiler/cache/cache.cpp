@@ -27,6 +27,13 @@ std::string sample_of_weights(const Executable &executable) {
   return digest.hex();
 }
 
+bool is_slow_to_store(const Executable &executable) {
+  constexpr size_t min_bytes = 16 << 20;
+  size_t bytes = 0;
+  for (const SharedBytes &weight : executable.weights) bytes += weight.view.size();
+  return bytes >= min_bytes;
+}
+
 Package package_of_one(const std::string &name, const Executable &executable) {
   return {{"any"}, {{name, {}, {{{}, {executable}}}}}, {}};
 }
@@ -41,9 +48,10 @@ std::vector<Executable *> executables_in(Package &package) {
 
 } // namespace
 
-CompileCache::CompileCache(const CompileOptions &options, SharedPool pool)
+CompileCache::CompileCache(const CompileOptions &options, SharedPool pool,
+                           std::weak_ptr<PostponedStores> postponed)
     : folder_(options.cache ? CacheFolder(options.cache_folder) : CacheFolder()),
-      pool_(std::move(pool)) {}
+      pool_(std::move(pool)), postponed_(std::move(postponed)) {}
 
 Executable CompileCache::find_or_build(const std::string &key, const Builders &build) const {
   std::optional<Found> known = find_executable(key);
@@ -54,7 +62,12 @@ Executable CompileCache::find_or_build(const std::string &key, const Builders &b
         sample_of_weights(packed) == known->executable.constants.view)
       fresh = {known->executable.plan, known->executable.image, packed.constants, packed.weights};
   if (!fresh) fresh = build.whole();
-  store_executable(key, *fresh); // The weights may fit by now.
+  // The weights may fit by now.
+  if (auto postponed = postponed_.lock(); postponed && is_slow_to_store(*fresh))
+    postponed->emplace_back(
+        [cache = *this, key, executable = *fresh] { cache.store_executable(key, executable); });
+  else
+    store_executable(key, *fresh);
   return *fresh;
 }
 

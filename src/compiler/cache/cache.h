@@ -9,10 +9,15 @@
 
 namespace sartor {
 
+/// Stores of executables that their compile left for later. Any thread may run them.
+using PostponedStores = std::vector<std::function<void()>>;
+
 class CompileCache {
 public:
-  /// Throws for a malformed SARTOR_CACHE_MB. `pool` has the threads that read an entry.
-  CompileCache(const CompileOptions &options, SharedPool pool);
+  /// Throws for a malformed SARTOR_CACHE_MB. `pool` has the threads that read an entry. While
+  /// `postponed` lives, it receives the stores of large executables.
+  CompileCache(const CompileOptions &options, SharedPool pool,
+               std::weak_ptr<PostponedStores> postponed);
 
   /// The functions below may be called only after its `create` has returned true.
   const CacheFolder &folder() const { return folder_; }
@@ -46,6 +51,7 @@ private:
 
   CacheFolder folder_;
   SharedPool pool_;
+  std::weak_ptr<PostponedStores> postponed_;
 };
 
 } // namespace sartor

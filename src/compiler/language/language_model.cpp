@@ -2,6 +2,7 @@
 #include "sartor/language_model.h"
 
 #include "compiler/cache/loaded_model.h"
+#include "compiler/compile.h"
 #include "compiler/language/decoder_weights.h"
 #include "compiler/language/exported/exported_decoder.h"
 #include "compiler/load.h"
@@ -12,6 +13,9 @@
 #include "support/io/file_kind.h"
 #include "support/io/mapped_file.h"
 #include "support/phase_timer.h"
+#include "support/platform/fork_safety.h"
+
+#include <future>
 
 namespace sartor {
 namespace {
@@ -127,7 +131,8 @@ ModelRequest decoder_request(const std::filesystem::path &path,
   return {path, settings, [=] { return is_folder ? SharedBytes() : map_file(path); }, import};
 }
 
-Program step_program(const std::filesystem::path &path, const LanguageModelOptions &options) {
+Program step_program(const std::filesystem::path &path, const LanguageModelOptions &options,
+                     const std::shared_ptr<PostponedStores> &stores) {
   if (is_package(path)) return load_language_package(path, options);
   if (!options.weights.empty()) expect_choice("weights", options.weights, {"int8", "int4"});
   Graph graph = in_context(path.string(), [&] {
@@ -136,17 +141,37 @@ Program step_program(const std::filesystem::path &path, const LanguageModelOptio
       return with_mapped_files({}, [&] { return exported_step_graph(*file, options); });
     return load_request(decoder_request(path, options), options.cache);
   });
-  return compile(graph, {.threads = options.threads,
-                         .device = options.device.empty() ? "cpu" : options.device,
-                         .cpus = options.cpus,
-                         .cache = options.cache,
-                         .quantize_activations = true,
-                         .precision = options.precision});
+  return compile(graph,
+                 {.threads = options.threads,
+                  .device = options.device.empty() ? "cpu" : options.device,
+                  .cpus = options.cpus,
+                  .cache = options.cache,
+                  .quantize_activations = true,
+                  .precision = options.precision},
+                 {}, stores);
 }
+
+/// A model's slots, and the thread that copies its weights into the compile cache meanwhile, which
+/// would take about as long as the rest of a first load. Destroying it waits for that thread.
+struct SlotsBeingStored {
+  std::shared_ptr<KeyValueSlots> slots;
+  PerProcess<std::future<void>> storing;
+};
 
 } // namespace
 
-LanguageModel::LanguageModel(const std::filesystem::path &path, const LanguageModelOptions &options)
-    : LanguageModel(step_program(path, options)) {}
+LanguageModel::LanguageModel(const std::filesystem::path &path,
+                             const LanguageModelOptions &options) {
+  auto stores = std::make_shared<PostponedStores>();
+  slots_ = LanguageModel(step_program(path, options, stores)).slots_;
+  if (stores->empty()) return;
+  auto owner = std::make_shared<SlotsBeingStored>();
+  owner->slots = slots_;
+  owner->storing.get() =
+      std::async(std::launch::async | std::launch::deferred, [all = std::move(*stores)] {
+        for (const auto &store : all) store();
+      });
+  slots_ = {owner, slots_.get()};
+}
 
 } // namespace sartor
