@@ -2,6 +2,7 @@
 
 #include "arrays.h"
 #include "program.h"
+#include "support/platform/heap_trimmer.h"
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
@@ -56,6 +57,10 @@ void bind_language_model(nb::module_ &module) {
           files.emplace_back(name, nb::bytes(text.data(), text.size()));
         return files;
       });
+  module.def("with_trimmed_heap", [](const nb::callable &action) {
+    HeapTrimmer trimmer;
+    return action();
+  });
 }
 
 } // namespace sartor

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from sartor._native import Error
+from sartor._native import Error, with_trimmed_heap
 from sartor._text.files import CONFIG, GGUF_KEYS, TOKENIZER, TextFiles, optional_package, reading
 from sartor._text.gguf import tokenizer_json
 
@@ -27,6 +27,15 @@ def _with_configured_tokens(library: Any, tokenizer: Any, files: TextFiles) -> A
     return tokenizer
 
 
+def _parsed(library: Any, files: TextFiles) -> Any:
+    if TOKENIZER in files:
+        tokenizer = library.Tokenizer.from_str(files.text(TOKENIZER))
+        return _with_configured_tokens(library, tokenizer, files)
+    description = json.dumps(tokenizer_json(files.parsed(GGUF_KEYS)))
+    files.parsed.cache_clear()  # A vocabulary takes tens of megabytes as objects.
+    return library.Tokenizer.from_str(description)
+
+
 def _ready(tokenizer: Any) -> Any:
     """Turns off padding and truncation, which a file may have kept from training."""
     if hasattr(tokenizer, "compile"):  # From version 1, only the compiled form encodes.
@@ -45,15 +54,11 @@ class Tokenizer:
                 "pass tokenizer= with a tokenizer.json, or use token ids"
             )
         library = optional_package("tokenizers")
-        if TOKENIZER in files:
-            with reading(TOKENIZER):
-                tokenizer = library.Tokenizer.from_str(files.text(TOKENIZER))
-                self._tokenizer = _ready(_with_configured_tokens(library, tokenizer, files))
-        else:
-            with reading("the GGUF tokenizer"):
-                description = json.dumps(tokenizer_json(files.parsed(GGUF_KEYS)))
-                files.parsed.cache_clear()  # A vocabulary takes tens of megabytes as objects.
-                self._tokenizer = _ready(library.Tokenizer.from_str(description))
+        # Each step frees about as much as the tokenizer keeps, and the weights are in memory too.
+        with reading(TOKENIZER if TOKENIZER in files else "the GGUF tokenizer"):
+            self._tokenizer = with_trimmed_heap(
+                lambda: _ready(with_trimmed_heap(lambda: _parsed(library, files)))
+            )
 
     def encode(self, text: str, add_special_tokens: bool) -> list[int]:
         with reading("the text"):
