@@ -4,6 +4,7 @@ import argparse
 import itertools
 import os
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -43,7 +44,7 @@ import sys, sartor
 path, threads, prompt, steps = sys.argv[1], *map(int, sys.argv[2:])
 model = sartor.LanguageModel(path, threads=threads)
 tokens = model.encode("It is a stone. " * prompt)[:prompt]
-model.decode(model.generate(tokens, max_tokens=steps, end_tokens=[]))
+print(repr(model.decode(model.generate(tokens, max_tokens=steps, end_tokens=[]))), flush=True)
 """
 # A child starts with its parent's peak, so the parent must be a small process.
 PRINT_PEAK = """
@@ -73,7 +74,7 @@ class Result:
 
 
 def best_settings(mix: str, rate: str) -> str:
-    """What --search finds on a Zen 5. The tiled GEMM for K formats needs weights as they are stored."""
+    """What --search finds on a Zen 5. Repacking turns off the tiled GEMM for K formats."""
     is_tiled = mix == "Q4_K_M" and rate == "prompt"
     return f"-fa on -ub 512 {'--no-repack' if is_tiled else '--repack'}"
 
@@ -101,10 +102,20 @@ def kl_divergence(model: sartor.LanguageModel, reference: Path) -> float:
     return float(np.mean(means))
 
 
-def seconds_of(command: list[str]) -> float:
+def seconds_to_last_line(command: list[str]) -> float:
+    """Both engines print their last line once they have the token."""
     start = time.perf_counter()
-    output_of(command)
-    return time.perf_counter() - start
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        times = [time.perf_counter() for _ in process.stdout or ()]
+    if process.returncode != 0:
+        output_of(command)  # Shows the error.
+    return times[-1] - start
+
+
+def read_into_page_cache(path: Path) -> None:
+    with path.open("rb") as file:
+        while file.read(1 << 20):
+            pass
 
 
 class Comparison:
@@ -168,8 +179,9 @@ class Comparison:
         work, own, others = Workload(32, 1), [], []
         command = self.peer.first_token_command(self.path, work.prompt)
         for _ in range(self.arguments.rounds):
-            own.append(self.cold_and_warm(work, seconds_of))
-            others.append(self.of_peer(lambda: seconds_of(command)))
+            read_into_page_cache(self.path)
+            own.append(self.cold_and_warm(work, seconds_to_last_line))
+            others.append(self.of_peer(lambda: seconds_to_last_line(command)))
         other = min(filter(None, others), default=None)
         for state, seconds in zip(["cold", "cached"], np.min(own, 0), strict=True):
             yield Result(f"first token, {state}", "s", seconds, other)
@@ -196,7 +208,9 @@ def parse_arguments() -> argparse.Namespace:
     measures = [*SPEEDS, "batches", "kl", "memory", "start"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="keeps the GGUF files, about 4 GB")
-    parser.add_argument("llama_cpp", type=Path, help="the folder of a build, with its tools in bin/")
+    parser.add_argument(
+        "llama_cpp", type=Path, help="the folder of a build, with its tools in bin/"
+    )
     parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
     parser.add_argument("--formats", nargs="+", choices=MIXES, default=MIXES)
     parser.add_argument("--measures", nargs="*", choices=measures, default=measures)

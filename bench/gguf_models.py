@@ -96,7 +96,9 @@ def write_float_smollm2(path: Path) -> None:
     for name, array in bfloat16_tensors(folder / "model.safetensors"):
         is_rotated = "q_proj" in name or "k_proj" in name
         # GGUF's RoPE pairs neighbours, and not halves.
-        rows = array.reshape(-1, 2, half_head, array.shape[1]).swapaxes(1, 2) if is_rotated else array
+        rows = (
+            array.reshape(-1, 2, half_head, array.shape[1]).swapaxes(1, 2) if is_rotated else array
+        )
         tensors[names.get_name(name, [".weight"])] = (rows.reshape(array.shape), None)
     bpe = json.loads((folder / "tokenizer.json").read_text())["model"]
     tokens = sorted(bpe["vocab"], key=bpe["vocab"].get)
@@ -109,10 +111,14 @@ def made_up_vocabulary(size: int) -> tuple[list[str], list[str]]:
     tokens = [f"<|control_{i}|>" for i in range(256)]
     tokens += map(chr, [*printable, *range(256, 512 - len(printable))])
     words = (
-        "".join(letters) for n in itertools.count(2) for letters in itertools.product(*["etaoins"] * n)
+        "".join(letters)
+        for n in itertools.count(2)
+        for letters in itertools.product(*["etaoins"] * n)
     )
     tokens += itertools.islice(words, size - len(tokens))
-    merges = [f"{word[:cut]} {word[cut:]}" for word in tokens[512:] for cut in range(1, len(word))[:2]]
+    merges = [
+        f"{word[:cut]} {word[cut:]}" for word in tokens[512:] for cut in range(1, len(word))[:2]
+    ]
     return tokens, merges
 
 
@@ -144,7 +150,9 @@ def write_random_1b(path: Path, mix: str) -> None:
     for name, rows, columns, block_format in matrices_of_1b(mix):
         length, size = gguf.GGML_QUANT_SIZES[block_format]
         shape = (rows * columns // length, size)
-        blocks = random.bit_generator.random_raw(math.prod(shape) // 8).view(np.uint8).reshape(shape)
+        blocks = (
+            random.bit_generator.random_raw(math.prod(shape) // 8).view(np.uint8).reshape(shape)
+        )
         factors = random.uniform(0.5, 1.5, (len(blocks), 1))
         if block_format == Format.Q4_0:  # Its values lie around -0.5.
             factors[::2] *= -1

@@ -66,7 +66,14 @@ class LlamaCpp:
             "llama-batched-bench",
             model,
             *("-c", work.batch * (work.prompt + work.steps), "--output-format", "jsonl"),
-            *("-npp", work.prompt, "-ntg", work.steps, "-npl", ",".join([str(work.batch)] * repeats)),
+            *(
+                "-npp",
+                work.prompt,
+                "-ntg",
+                work.steps,
+                "-npl",
+                ",".join([str(work.batch)] * repeats),
+            ),
             *settings.split(),
         )
 
@@ -76,7 +83,9 @@ class LlamaCpp:
         return [Rates(run["speed_pp"], run["speed_tg"]) for run in runs]
 
     def first_token_command(self, model: Path, prompt: int) -> list[str]:
-        return self.model_command("llama-bench", model, "-p", prompt, "-n", 0, "-r", 1, "--no-warmup")
+        return self.model_command(
+            "llama-bench", model, "-p", prompt, "-n", 0, "-r", 1, "--no-warmup"
+        )
 
     def save_reference(self, model: Path, text: Path, target: Path) -> None:
         """Writes the text's tokens, and the log probabilities that float32 arithmetic gives."""
@@ -100,7 +109,9 @@ def read_reference(path: Path) -> Iterator[tuple[list[int], NDArray[np.float32]]
     with path.open("rb") as file:
         file.seek(len("_logits_"))
         context, vocabulary, chunks = map(int, np.fromfile(file, np.int32, 3))
-        row = np.dtype([("range", np.float32, 2), ("values", np.uint16, vocabulary + vocabulary % 2)])
+        row = np.dtype(
+            [("range", np.float32, 2), ("values", np.uint16, vocabulary + vocabulary % 2)]
+        )
         for tokens in np.fromfile(file, np.int32, chunks * context).reshape(chunks, context):
             rows = np.fromfile(file, row, context - 1 - context // 2)
             scale, lowest = np.hsplit(rows["range"], 2)
