@@ -128,10 +128,12 @@ def test_fast_precision(case):
         check(programs, inputs, 1e-3, **options)
 
 
-def test_fast_precision_keeps_the_scores_of_large_queries_and_keys():
+@pytest.mark.parametrize(("keys", "query"), [(slice(None), 300), (slice(100, 150), 0)])
+def test_fast_precision_keeps_the_scores_of_large_queries_and_keys(keys, query):
     inputs = operands(70, 200, size=64)
-    inputs["k"][..., 5:7] = 3000, 0
-    inputs["q"][..., 5:7] = 0, 300
+    inputs["k"][..., 5:7] = 0
+    inputs["k"][:, :, keys, 5] = 3000
+    inputs["q"][..., 5:7] = 0, query
     check(programs_for(inputs, precision="fast"), inputs, 1e-3)
 
 

@@ -1,5 +1,6 @@
 """A key/value cache costs only the memory that it uses, and attention reads it as it is stored."""
 
+import platform
 import re
 from pathlib import Path
 
@@ -162,6 +163,25 @@ def test_attention_on_a_narrow_cache(dtype, size, scale_shape, precision):
             k, v = (wide[name][:, :, :keys] for name in "kv")
             expected = reference(q, k, v, mask, offset, causal=True)
             np.testing.assert_allclose(y, expected, 0, 1e-5 if precision == "exact" else 2e-3)
+
+
+@pytest.mark.parametrize("has_quantised_weights", [False, True])
+def test_attention_takes_int16_only_beside_int8_activations(has_quantised_weights):
+    graph = narrow_attention("float16", 64, None)
+    weights = graph.constant(np.int8(normal(256, 256) * 20))
+    if has_quantised_weights:
+        weights = s.dequantize(weights, np.abs(normal(8, 256)), axis=0, block_size=32)
+    graph.output("z", graph.input("x", [1, 256]) @ s.astype(weights, "float32"))
+    program = compile_guarded(graph, "end", threads=2, quantize_activations=True)
+    is_rounded = has_quantised_weights and platform.machine() == "x86_64"
+    assert ("int16" in {kernel.arithmetic for kernel in program.placement()}) == is_rounded
+    k, v = normal(2, 2, 2, 400, 64, dtype="float16")
+    k[:, 0, 200, 0] = 2000  # Its tile's scores stay in float32.
+    q, mask, offset = normal(2, 4, 150, 64), normal(2, 1, 1, 333) > -1, np.int64([183])
+    q[..., 0] = 0
+    inputs = {"q": q, "k": k, "v": v, "mask": mask, "offset": offset, "x": normal(1, 256)}
+    expected = reference(q, k[:, :, :333], v[:, :, :333], mask, offset, causal=True)
+    np.testing.assert_allclose(program.run(inputs)["y"], expected, 0, 5e-4 if is_rounded else 1e-5)
 
 
 @pytest.mark.parametrize(

@@ -155,6 +155,7 @@ def expected_shares(logits, temperature=1, top_k=None, top_p=1, min_p=0):
         {"min_p": 0.3},
         {"temperature": 0.5, "top_k": 12, "top_p": 0.7},
         {"temperature": 2.0, "top_p": 0.9, "min_p": 0.5},
+        {"temperature": 100.0, "top_k": 30, "top_p": 0.4},
     ],
     ids=str,
 )
