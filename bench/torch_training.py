@@ -28,7 +28,14 @@ def main() -> None:
     for name in arguments.models:
         for optimizer in arguments.optimizers:
             commands = {
-                engine: [sys.executable, script, engine, ".", name, f"--threads={arguments.threads}"]
+                engine: [
+                    sys.executable,
+                    script,
+                    engine,
+                    ".",
+                    name,
+                    f"--threads={arguments.threads}",
+                ]
                 for engine in OPTIMIZERS[optimizer]
             }
             both = eager, ours = run_rounds(commands, arguments.rounds, arguments.seconds).values()

@@ -14,7 +14,8 @@ class OpenMpTeam final : public TileRunner {
 public:
   explicit OpenMpTeam(int threads) : shares_(threads) {
     for (int thread = 1; thread < threads; ++thread)
-      crew_.push_back(workers_.emplace_back(std::make_unique<PoolWorker>(PoolWorker::WithoutThread())).get());
+      crew_.push_back(
+          workers_.emplace_back(std::make_unique<PoolWorker>(PoolWorker::WithoutThread())).get());
   }
 
   int threads() const override { return static_cast<int>(shares_.size()); }
@@ -46,6 +47,8 @@ std::optional<OpenMp> OpenMp::linked_by(const std::string &library) {
   // The handle stays open, since the functions must last.
   void *handle = dlopen(library.c_str(), RTLD_LAZY | RTLD_NOLOAD);
   if (!handle) return std::nullopt;
+  // As in the library's own calls, a preloaded runtime comes first.
+  if (dlsym(RTLD_DEFAULT, "GOMP_parallel")) handle = RTLD_DEFAULT;
   OpenMp runtime;
   runtime.parallel_ = reinterpret_cast<decltype(parallel_)>(dlsym(handle, "GOMP_parallel"));
   runtime.thread_number_ = reinterpret_cast<int (*)()>(dlsym(handle, "omp_get_thread_num"));

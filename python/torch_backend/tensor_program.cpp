@@ -83,7 +83,8 @@ public:
       fail("input ", quote(port.name), ": expected ", port.type, ", got ", nb::str(dtype).c_str());
     words_.resize(words_.size() + source.order.size());
     std::span shape = std::span(words_).last(source.order.size());
-    std::optional<std::byte *> elements = dense_elements(tensor, source.order, port.type.dtype, shape);
+    std::optional<std::byte *> elements =
+        dense_elements(tensor, source.order, port.type.dtype, shape);
     if (!elements) {
       copies_.push_back(dense_copy(tensor, source.order));
       elements = address_of_tensor(copies_.back());

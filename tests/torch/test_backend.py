@@ -73,7 +73,9 @@ def test_results_share_memory_as_in_eager_mode():
 
     def sharing(x, results):
         owners = [t.untyped_storage().data_ptr() for t in (x, *results)]
-        return [(owners.index(o)) for o in owners], [(t.stride(), t.storage_offset()) for t in results]
+        return [(owners.index(o)) for o in owners], [
+            (t.stride(), t.storage_offset()) for t in results
+        ]
 
     x = torch.randn(3, 4)
     assert_same(compiled(function)(x), function(x))
@@ -163,7 +165,9 @@ def test_pytorch_runs_what_sartor_lacks(caplog, compiles):
         for _ in range(2):
             assert_same(compiled(mixed, strict=False)(x), mixed(x))
     (line,) = caplog.messages
-    assert f"sartor_test.twice.default at test_backend.py:{mixed.__code__.co_firstlineno + 1}" in line
+    assert (
+        f"sartor_test.twice.default at test_backend.py:{mixed.__code__.co_firstlineno + 1}" in line
+    )
     assert "complex128" in line
     assert len(compiles) == 2
 

@@ -73,7 +73,7 @@ LAYERS = [
     case("bilinear", nn.Upsample((13, 5), mode="bilinear"), IMAGE),
     case("bilinear aa", functools.partial(functional.interpolate, size=4, mode="bilinear", antialias=True), IMAGE),
     case("bicubic aa", functools.partial(functional.interpolate, size=4, mode="bicubic", antialias=True), IMAGE),
-    case("checkpoint", lambda x: checkpoint(lambda y: (y @ y.mT).tanh(), x, use_reentrant=False), LINE),
+    case("checkpoint", lambda x: checkpoint(lambda y: attention(y, y, y.sin()).tanh(), x, use_reentrant=False), IMAGE),
 ]  # fmt: skip
 
 
@@ -96,7 +96,9 @@ def cnn():
 def transformer():
     layer = nn.TransformerEncoderLayer(32, 4, 64, 0, "gelu", batch_first=True)
     pool = [nn.AdaptiveAvgPool2d((1, 5)), nn.Flatten()]
-    return nn.Sequential(nn.Embedding(50, 32), layer, *pool), lambda *shape: torch.randint(50, shape)
+    return nn.Sequential(nn.Embedding(50, 32), layer, *pool), lambda *shape: torch.randint(
+        50, shape
+    )
 
 
 @pytest.mark.parametrize("dynamic", [False, True])

@@ -82,7 +82,9 @@ def test_memory_that_others_can_write_is_not_frozen(kind, compiles, tmp_path):
     if kind == "shared":
         array.tofile(tmp_path / "weight")
         array = np.memmap(tmp_path / "weight", np.float32, shape=array.shape)
-        model[0].weight.data = torch.from_file(str(tmp_path / "weight"), True, array.size).view(256, 128)
+        model[0].weight.data = torch.from_file(str(tmp_path / "weight"), True, array.size).view(
+            256, 128
+        )
     function = compiled(model)
     before = function(X)
     array[INNER] += 5
@@ -102,7 +104,11 @@ def test_one_graph_does_not_hide_a_change_from_another():
 def test_reading_the_weights_compiles_nothing(compiles):
     model = make_model()
     function, kept = compiled(model), model.state_dict()
-    for read in (lambda: torch.save(kept, io.BytesIO()), model[0].weight.data_ptr, lambda: model(X)):
+    for read in (
+        lambda: torch.save(kept, io.BytesIO()),
+        model[0].weight.data_ptr,
+        lambda: model(X),
+    ):
         assert_same(function(X), model(X))
         read()
     model.load_state_dict(copy.deepcopy(kept))

@@ -52,7 +52,11 @@ def _obstacle(node: Node, needs_strides: bool) -> str | None:
 
 def _divide(module: GraphModule) -> tuple[Split, dict[Segment, str], dict[Node, str]]:
     """Returns the split, each segment's JSON, and why PyTorch runs the nodes that it does."""
-    calls = [n for n in module.graph.nodes if n.op == "call_function" and n.target is not operator.getitem]
+    calls = [
+        n
+        for n in module.graph.nodes
+        if n.op == "call_function" and n.target is not operator.getitem
+    ]
     needs_strides = reads_by_strides(module)
     foreign = {n: reason for n in calls if (reason := _obstacle(n, needs_strides)) is not None}
     by_name = {node.name: node for node in calls}
@@ -62,7 +66,10 @@ def _divide(module: GraphModule) -> tuple[Split, dict[Segment, str], dict[Node, 
         count = len(foreign)
         for segment, text in texts.items():
             try:
-                refused = [(by_name[name], reason) for name, _, reason in _native.import_fx(text, [], {})[1]]
+                refused = [
+                    (by_name[name], reason)
+                    for name, _, reason in _native.import_fx(text, [], {})[1]
+                ]
             except Error as error:
                 refused = [(n, str(error)) for n in segment.nodes if n.name in by_name]
             foreign.update(refused)
@@ -127,7 +134,9 @@ def compile_graph(module: GraphModule, options: Options, role: str) -> Callable[
     split, texts, foreign = _divide(module)
     _report(foreign, options.strict)
     nodes = module.graph.nodes
-    freezable = {n for n in nodes if n.op == "get_attr" or (n.op == "placeholder" and role == "inference")}
+    freezable = {
+        n for n in nodes if n.op == "get_attr" or (n.op == "placeholder" and role == "inference")
+    }
     freezable -= {_root_of(x) for node in foreign for x in written_by(node)}
     calls = {
         segment: CompiledSegment(segment, text, options, freezable, role == "backward").run

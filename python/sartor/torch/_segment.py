@@ -38,7 +38,10 @@ class _Output:
     def __init__(self, value: Any, order: _layout.Order | None, reuses_memory: bool) -> None:
         self.is_number = is_number(value)
         if self.is_number:
-            is_flag, is_real = isinstance(value, bool | torch.SymBool), isinstance(value, float | torch.SymFloat)
+            is_flag, is_real = (
+                isinstance(value, bool | torch.SymBool),
+                isinstance(value, float | torch.SymFloat),
+            )
             self.dtype = torch.bool if is_flag else torch.float64 if is_real else torch.int64
             self.order: _layout.Order = ()
         else:
@@ -65,7 +68,9 @@ def _allocate(outputs: Sequence[_Output], index: int, shape: list[int]) -> torch
 
 def _is_weight(node: Node, argument: Any) -> bool:
     """A parameter, a buffer or a constant, of a shape that Dynamo's guards keep fixed."""
-    is_static = isinstance(argument, torch.nn.Parameter) or hasattr(argument, "_dynamo_static_input_type")
+    is_static = isinstance(argument, torch.nn.Parameter) or hasattr(
+        argument, "_dynamo_static_input_type"
+    )
     if not is_static and node.op != "get_attr":
         return False
     traced = value_of(node)
@@ -75,14 +80,21 @@ def _is_weight(node: Node, argument: Any) -> bool:
 
 class CompiledSegment:
     def __init__(
-        self, segment: Segment, json: str, options: Options, freezable: Collection[Node], is_backward: bool
+        self,
+        segment: Segment,
+        json: str,
+        options: Options,
+        freezable: Collection[Node],
+        is_backward: bool,
     ) -> None:
         self._segment, self._json, self._options = segment, json, options
         self._freezable = freezable
         # Activations and gradients are freed in each step of training. The C library would return
         # their memory to the system, and the next step would fault it in again.
         self._outputs = [
-            _Output(value_of(n), segment.saved_orders.get(n), is_backward or n in segment.saved_orders)
+            _Output(
+                value_of(n), segment.saved_orders.get(n), is_backward or n in segment.saved_orders
+            )
             for n in segment.outputs
         ]
         self._numbers = [i for i, output in enumerate(self._outputs) if output.is_number]
@@ -136,7 +148,12 @@ class CompiledSegment:
         # Dense copies last until the compile ends. The program keeps no pointer to any weight.
         weights = {names[i]: arguments[i].detach().contiguous() for i in frozen}
         constants = [
-            (name, _native.borrow_memory(x.const_data_ptr(), str(x.dtype).removeprefix("torch."), x.shape))
+            (
+                name,
+                _native.borrow_memory(
+                    x.const_data_ptr(), str(x.dtype).removeprefix("torch."), x.shape
+                ),
+            )
             for name, x in weights.items()
         ]
         sources: dict[str, tuple[int, Sequence[int], Any]] = {"seed": (len(names), (), None)}
@@ -163,7 +180,9 @@ class CompiledSegment:
 
     def _run_in_pytorch(self, arguments: Sequence[Any]) -> list[Any]:
         values = {
-            node: _layout.in_order(x, _layout.order_of(value_of(node))) if isinstance(x, torch.Tensor) else x
+            node: _layout.in_order(x, _layout.order_of(value_of(node)))
+            if isinstance(x, torch.Tensor)
+            else x
             for node, x in zip(self._segment.inputs, arguments, strict=True)
         }
 

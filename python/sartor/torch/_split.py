@@ -93,7 +93,9 @@ class Split:
                     self._homes[node] = home
                     home.nodes += [] if self._is_shared_view(node) else [node]
         # Arithmetic on sizes, and checks, are not worth a program.
-        segments = [s for s in found if any(n.users and not is_number(value_of(n)) for n in s.nodes)]
+        segments = [
+            s for s in found if any(n.users and not is_number(value_of(n)) for n in s.nodes)
+        ]
         self._homes = {node: home for node, home in self._homes.items() if home in segments}
         return segments
 
@@ -101,7 +103,9 @@ class Split:
         """Adds the views that the segment reads or gives, and finds its inputs."""
         members = {*segment.nodes, *segment.outputs}
         # A size that is an expression needs its symbols.
-        inputs = {n for n in self._module.graph.find_nodes(op="placeholder") if is_number(value_of(n))}
+        inputs = {
+            n for n in self._module.graph.find_nodes(op="placeholder") if is_number(value_of(n))
+        }
         waiting = list(members)
         while waiting:
             for operand in waiting.pop().all_input_nodes:

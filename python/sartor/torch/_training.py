@@ -67,6 +67,10 @@ def partition(joint: GraphModule, inputs: Any, **options: Any) -> tuple[GraphMod
     for node in joint.graph.nodes:
         if node.target in _RECOMPUTED:
             _detach_results(node)
+        elif node.target is aten._scaled_dot_product_flash_attention_for_cpu.default:
+            # Checkpointing takes it for a random op, and would wrap it in one that Sartor lacks.
+            for kept in (node, *node.users):
+                kept.meta.pop("recompute", None)
     forward, backward = min_cut_rematerialization_partition(joint, inputs, **options)
     for node in list(backward.graph.nodes):
         if node.target in _RECOMPUTED:

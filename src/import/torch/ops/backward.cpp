@@ -18,7 +18,8 @@ Tensors forward_gradients(Call &n, std::string_view op, std::initializer_list<Ca
   FxNode forward = n.node();
   forward.target = op;
   forward.outputs = {forward.arguments[0].second.text};
-  forward.arguments = joined(std::vector(forward.arguments.begin() + 1, forward.arguments.end()), added);
+  forward.arguments =
+      joined(std::vector(forward.arguments.begin() + 1, forward.arguments.end()), added);
   Tensors leaves;
   for (Call::Name name : of) {
     auto argument = std::ranges::find(forward.arguments, name, &NamedValue::first);
@@ -93,7 +94,8 @@ Results batch_norm_gradients(Call &n) {
   auto by_channel = [&](Call::Name name) { return reshape(n.converted(name, dtype), channels); };
   bool is_training = n.flag("train");
   Tensor centred = x - by_channel(is_training ? "save_mean" : "running_mean");
-  Tensor factor = is_training ? by_channel("save_invstd") : rsqrt(by_channel("running_var") + n.real("eps"));
+  Tensor factor =
+      is_training ? by_channel("save_invstd") : rsqrt(by_channel("running_var") + n.real("eps"));
   Ints axes = axes_beside_channels(x);
   Tensor of_bias = sum(dy, axes, true);
   Tensor of_weight = sum(dy * centred, axes, true) * factor;
@@ -159,15 +161,18 @@ std::vector<Rule> backward_rules() {
       {"aten.adaptive_max_pool3d_backward", indexed_pool_gradient<3>},
       {"aten.avg_pool2d_backward", gradient_of_self},
       {"aten.avg_pool3d_backward", gradient_of_self},
-      {"aten.convolution_backward", [](Call &n) { return needed_among(n, convolution_gradients(n)); }},
+      {"aten.convolution_backward",
+       [](Call &n) { return needed_among(n, convolution_gradients(n)); }},
       {"aten.embedding_dense_backward", embedding_gradient},
       {"aten.gelu_backward", gelu_gradient},
       {"aten.grid_sampler_2d_backward", grid_sample_gradients},
       {"aten.grid_sampler_3d_backward", grid_sample_gradients},
       {"aten.max_pool2d_with_indices_backward", gradient_of_self},
       {"aten.max_pool3d_with_indices_backward", gradient_of_self},
-      {"aten.native_batch_norm_backward", [](Call &n) { return needed_among(n, batch_norm_gradients(n)); }},
-      {"aten.native_layer_norm_backward", [](Call &n) { return needed_among(n, layer_norm_gradients(n)); }},
+      {"aten.native_batch_norm_backward",
+       [](Call &n) { return needed_among(n, batch_norm_gradients(n)); }},
+      {"aten.native_layer_norm_backward",
+       [](Call &n) { return needed_among(n, layer_norm_gradients(n)); }},
       {"aten.replication_pad1d_backward", gradient_of_self},
       {"aten.replication_pad2d_backward", gradient_of_self},
       {"aten.replication_pad3d_backward", gradient_of_self},
