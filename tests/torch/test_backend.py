@@ -244,7 +244,8 @@ import os, torch, sartor.torch
 from pathlib import Path
 
 def times():
-    return {t.name: int((t / "schedstat").read_text().split()[0]) for t in Path("/proc/self/task").iterdir()}
+    tasks = Path("/proc/self/task").iterdir()
+    return {task.name: int((task / "schedstat").read_text().split()[0]) for task in tasks}
 
 function, x = torch.compile(torch.mm, backend="sartor"), torch.ones(512, 512)
 for threads in (1, 3):
@@ -253,7 +254,8 @@ for threads in (1, 3):
     before = times()
     for _ in range(50):
         assert function(x, x)[0, 0] == 512
-    print(sum(t - before.get(name, 0) > 1e6 for name, t in times().items()), times().keys() - before.keys())
+    busy = sum(t - before.get(name, 0) > 1e6 for name, t in times().items())
+    print(busy, times().keys() - before.keys())
 """
 
 

@@ -104,27 +104,29 @@ def _join(
     values: dict[Node, Node] = {}
     pending = dict(calls)
 
-    def operand(node: Node) -> Node:
-        if node not in values:  # A constant that stands later than its segment's first node.
-            values[node] = graph.node_copy(node, operand)
-        # A saved activation may be channels-last, and PyTorch's views need the traced order.
-        if is_backward and node.op == "placeholder" and isinstance(value_of(node), torch.Tensor):
-            if value_of(node).layout == torch.strided:
-                order = _layout.order_of(value_of(node))
-                return graph.call_function(_layout.in_order, (values[node], order))
+    def lookup(node: Node) -> Node:
+        if node.op == "get_attr" and node not in values:
+            values[node] = graph.node_copy(node)
         return values[node]
 
+    def operand(node: Node) -> Node:
+        value = value_of(node)
+        is_strided = isinstance(value, torch.Tensor) and value.layout == torch.strided
+        if not (is_backward and node.op == "placeholder" and is_strided):
+            return lookup(node)
+        # A saved activation may be channels-last, and PyTorch's views need the traced order.
+        return graph.call_function(_layout.in_order, (values[node], _layout.order_of(value)))
+
     def add_segment(segment: Segment) -> None:
-        inputs = [values[x] if x in values else operand(x) for x in segment.inputs]
+        inputs = map(lookup, segment.inputs)
         results = graph.call_function(pending.pop(segment), tuple(inputs))
         for i, output in enumerate(segment.outputs):
             values[output] = graph.call_function(operator.getitem, (results, i))
 
     for node in module.graph.nodes:
-        if (home := split.home_of(node)) in pending:
+        if (home := split.home_of(node)) and home in pending:
             add_segment(home)
-        is_kept = node in split.in_pytorch or node.op in ("placeholder", "output")
-        if is_kept and node not in values:
+        if node.op != "get_attr" and (node in split.in_pytorch or node.op != "call_function"):
             values[node] = graph.node_copy(node, operand)
     return GraphModule(module, graph)
 

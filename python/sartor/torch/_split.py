@@ -121,42 +121,46 @@ class Split:
 
     def _find_outputs(self) -> None:
         nodes = list(self._module.graph.nodes)
-        results = self._module.graph.output_node().all_input_nodes
-        own = [n for n in nodes[:-1] if n.op == "call_function" and n not in self._homes]
-        own = [node for node in own if not self._is_shared_view(node)]
-        needed = {x for segment in self.segments for x in segment.inputs}
-        needed |= {x for node in own for x in node.all_input_nodes}
-        direct = self._direct_views([n for n in results if n not in needed], {*needed, *results})
-        # The output node is left out, so that what is only saved does not count as needed.
-        needed |= {n for n in results if n not in direct and not n.meta.get(SAVED_ONLY)} | set(own)
-        wanted = set(results)
-        for node in reversed(nodes):
-            if (node in needed or node in wanted) and not self._is_computed(node):
-                if node not in direct or node in needed:
-                    direct.discard(node)
-                    self.in_pytorch.add(node)
-                    needed.update(node.all_input_nodes)
+        results = set(self._module.graph.output_node().all_input_nodes)
+        calls = (node for node in nodes if node.op == "call_function")
+        # `needed` are the values that this graph or its caller sees, and so not those only saved.
+        needed = {n for n in calls if n not in self._homes and not self._is_shared_view(n)}
+        needed |= {x for node in needed for x in node.all_input_nodes}
+        needed |= {x for segment in self.segments for x in segment.inputs}
         orders = _layout.kernel_orders(nodes)
-        for node in nodes:
-            if node not in self.in_pytorch and (node in needed or node in wanted):
-                home, value = self._homes[node], value_of(node)
-                home.outputs.append(node)
-                if node not in needed and node.meta.get(SAVED_ONLY) and not is_number(value):
-                    home.saved_orders[node] = orders.get(node) or _layout.order_of(value)
+        direct = self._direct_views(results - needed, results | needed, orders)
+        needed |= {node for node in results - direct if SAVED_ONLY not in node.meta}
+        for node in reversed(nodes):
+            if node not in needed and node not in results:
+                continue
+            if not self._is_computed(node) and (node in needed or node not in direct):
+                self.in_pytorch.add(node)
+                needed.update(node.all_input_nodes)
+                continue
+            home, value = self._homes[node], value_of(node)
+            home.outputs.insert(0, node)
+            if node not in needed and SAVED_ONLY in node.meta and not is_number(value):
+                home.saved_orders[node] = orders.get(node) or _layout.order_of(value)
 
-    def _direct_views(self, results: Iterable[Node], exported: Iterable[Node]) -> set[Node]:
+    def _is_local(self, view: Node) -> bool:
+        """Whether one segment has all that a view follows from."""
+        home = self._homes.get(view)
+        while self._is_shared_view(view):
+            if any(self._homes.get(size, home) is not home for size in view.all_input_nodes):
+                return False
+            view = view.args[0]
+        return home is not None and view in self._homes
+
+    def _direct_views(self, results: Iterable[Node], exported: Iterable[Node], images: Collection[Node]) -> set[Node]:
         """The views among the graph's results that a segment gives in memory of their own."""
         if reads_by_strides(self._module):
             return set()
         sharers = Counter(map(self._root_of, exported))
-        images = _layout.kernel_orders(self._module.graph.nodes)
         direct = set()
-        for view in filter(self._is_shared_view, results):
+        for view in filter(self._is_local, filter(self._is_shared_view, results)):
             root, value = self._root_of(view), value_of(view)
-            if root not in self._homes or self._homes[root] is not self._homes.get(view):
-                continue
             is_dense, is_alone = _layout.is_dense(value), sharers[root] == 1
-            if view.meta.get(SAVED_ONLY):
+            if SAVED_ONLY in view.meta:
                 # The backward graph would have to copy or transpose it.
                 is_direct = is_alone or not is_dense or root in images
                 is_direct &= not _layout.repeats_elements(value)

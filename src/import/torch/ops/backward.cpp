@@ -69,20 +69,20 @@ Results indexed_pool_gradient(Call &n) {
   return reshape(scatter_along_axis(zeros, indices, flatten_from(dy, first), -1, "add"), x.shape());
 }
 
+/// Leaves out the results that `output_mask` turns off, which have no declared type.
+Results needed_among(const Call &n, Results results) {
+  for (size_t i = 0; i < results.values.size(); ++i)
+    if (!n.needs(i)) results.values[i] = {};
+  return results;
+}
+
 Ints axes_beside_channels(const Tensor &x) { return joined(Ints{0}, axis_range(2, x.rank())); }
 
 Results convolution_gradients(Call &n) {
   Tensor dy = n.input("grad_output");
   Tensors results = forward_gradients(n, "aten.convolution.default", {"input", "weight"});
   results.push_back(sum(with_dtype(dy, working_type(dy.dtype())), axes_beside_channels(dy)));
-  return results;
-}
-
-/// Leaves out the results that `output_mask` turns off, which have no declared type.
-Results needed_among(const Call &n, Results results) {
-  for (size_t i = 0; i < results.values.size(); ++i)
-    if (!n.needs(i)) results.values[i] = {};
-  return results;
+  return needed_among(n, results);
 }
 
 Results batch_norm_gradients(Call &n) {
@@ -105,21 +105,50 @@ Results batch_norm_gradients(Call &n) {
     dy = dy - centred * (of_weight * factor / count);
   }
   Tensor dx = dy * (n.has("weight") ? factor * by_channel("weight") : factor);
-  return Tensors{dx, reshape(of_weight, {x.dim(1)}), reshape(of_bias, {x.dim(1)})};
+  return needed_among(n, Tensors{dx, reshape(of_weight, {x.dim(1)}), reshape(of_bias, {x.dim(1)})});
+}
+
+/// The gradients of x, the weight and the bias, for a norm over the axes from `first` on. All
+/// operands broadcast to x, and the last two gradients are summed over the `shared` axes.
+Tensors row_norm_gradients(const Tensor &x, const Tensor &dy, const Tensor &average,
+                           const Tensor &factor, const Tensor &weight, int64_t first,
+                           const Ints &shared) {
+  Ints along = axis_range(first, x.rank());
+  Tensor normalized = (x - average) * factor;
+  Tensor scaled = weight ? dy * weight : dy;
+  Tensor balanced = scaled - mean(scaled, along, true);
+  balanced = balanced - normalized * mean(scaled * normalized, along, true);
+  return {balanced * factor, sum(dy * normalized, shared), sum(dy, shared)};
 }
 
 Results layer_norm_gradients(Call &n) {
   n.ignore({"bias", "output_mask"});
   DType dtype = working_type(n.input("input").dtype());
   Tensor x = n.converted("input", dtype), dy = n.converted("grad_out", dtype);
+  Tensor average = n.converted("mean", dtype), factor = n.converted("rstd", dtype);
   int64_t first = normalize_axis(-std::ssize(n.sizes("normalized_shape")), x.rank());
-  Ints rows = axis_range(0, first), along = axis_range(first, x.rank());
-  Tensor factor = n.converted("rstd", dtype);
-  Tensor normalized = (x - n.converted("mean", dtype)) * factor;
-  Tensor scaled = n.has("weight") ? dy * n.converted("weight", dtype) : dy;
-  Tensor balanced = scaled - mean(scaled, along, true);
-  balanced = balanced - normalized * mean(scaled * normalized, along, true);
-  return Tensors{balanced * factor, sum(dy * normalized, rows), sum(dy, rows)};
+  return needed_among(n, row_norm_gradients(x, dy, average, factor, n.converted("weight", dtype),
+                                            first, axis_range(0, first)));
+}
+
+Results group_norm_gradients(Call &n) {
+  n.ignore({"N", "HxW", "output_mask"});
+  Tensor given = n.input("input");
+  Dim channels = n.size("C"), groups = n.size("group");
+  Shape pixels = sublist(given.shape(), 2, given.rank()), ones(pixels.size(), 1);
+  auto grouped = [&](Call::Name name, const Dim &batch, const Dim &members, const Shape &rest) {
+    Tensor tensor = n.converted(name, working_type(given.dtype()));
+    return tensor ? reshape(tensor, joined(Shape{batch, groups, members}, rest)) : tensor;
+  };
+  Tensor x = grouped("input", given.dim(0), channels / groups, pixels);
+  Tensor dy = grouped("grad_out", given.dim(0), channels / groups, pixels);
+  Tensor average = grouped("mean", given.dim(0), 1, ones),
+         factor = grouped("rstd", given.dim(0), 1, ones);
+  Tensor weight = grouped("weight", 1, channels / groups, ones);
+  Tensors results = row_norm_gradients(x, dy, average, factor, weight, 2,
+                                       joined(Ints{0}, axis_range(3, x.rank())));
+  return needed_among(n, Tensors{reshape(results[0], given.shape()),
+                                 reshape(results[1], {channels}), reshape(results[2], {channels})});
 }
 
 Results embedding_gradient(Call &n) {
@@ -157,25 +186,33 @@ std::vector<Rule> backward_rules() {
       {"aten._scaled_dot_product_flash_attention_for_cpu_backward", attention_gradients},
       {"aten._upsample_bicubic2d_aa_backward", resize_gradient},
       {"aten._upsample_bilinear2d_aa_backward", resize_gradient},
+      {"aten._upsample_nearest_exact1d_backward", resize_gradient},
+      {"aten._upsample_nearest_exact2d_backward", resize_gradient},
+      {"aten._upsample_nearest_exact3d_backward", resize_gradient},
       {"aten.adaptive_max_pool2d_backward", indexed_pool_gradient<2>},
       {"aten.adaptive_max_pool3d_backward", indexed_pool_gradient<3>},
       {"aten.avg_pool2d_backward", gradient_of_self},
       {"aten.avg_pool3d_backward", gradient_of_self},
-      {"aten.convolution_backward",
-       [](Call &n) { return needed_among(n, convolution_gradients(n)); }},
+      {"aten.convolution_backward", convolution_gradients},
       {"aten.embedding_dense_backward", embedding_gradient},
       {"aten.gelu_backward", gelu_gradient},
       {"aten.grid_sampler_2d_backward", grid_sample_gradients},
       {"aten.grid_sampler_3d_backward", grid_sample_gradients},
       {"aten.max_pool2d_with_indices_backward", gradient_of_self},
       {"aten.max_pool3d_with_indices_backward", gradient_of_self},
-      {"aten.native_batch_norm_backward",
-       [](Call &n) { return needed_among(n, batch_norm_gradients(n)); }},
-      {"aten.native_layer_norm_backward",
-       [](Call &n) { return needed_among(n, layer_norm_gradients(n)); }},
+      {"aten.native_batch_norm_backward", batch_norm_gradients},
+      {"aten.native_group_norm_backward", group_norm_gradients},
+      {"aten.native_layer_norm_backward", layer_norm_gradients},
       {"aten.replication_pad1d_backward", gradient_of_self},
       {"aten.replication_pad2d_backward", gradient_of_self},
       {"aten.replication_pad3d_backward", gradient_of_self},
+      {"aten.upsample_bicubic2d_backward", resize_gradient},
+      {"aten.upsample_bilinear2d_backward", resize_gradient},
+      {"aten.upsample_linear1d_backward", resize_gradient},
+      {"aten.upsample_nearest1d_backward", resize_gradient},
+      {"aten.upsample_nearest2d_backward", resize_gradient},
+      {"aten.upsample_nearest3d_backward", resize_gradient},
+      {"aten.upsample_trilinear3d_backward", resize_gradient},
   };
 }
 
