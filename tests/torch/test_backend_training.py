@@ -65,15 +65,30 @@ LAYERS = [
     case("causal", partial(attention, is_causal=True, enable_gqa=True), IMAGE, *[(2, 2, 9, 8)] * 2),
     case("masked", lambda x: attention(x, x, x, torch.ones(9, 9).bool().tril(-1)), IMAGE),
     case("grid_sample", partial(functional.grid_sample, align_corners=False), IMAGE, (2, 3, 5, 2)),
-    case("grid_sample 3d", partial(functional.grid_sample, align_corners=True), VOLUME, (2, 3, 2, 2, 3)),
+    case(
+        "grid_sample 3d",
+        partial(functional.grid_sample, align_corners=True),
+        VOLUME,
+        (2, 3, 2, 2, 3),
+    ),
     case("replication_pad1d", nn.ReplicationPad1d((1, 2)), LINE),
     case("replication_pad2d", nn.ReplicationPad2d((1, 2, 0, 3)), IMAGE),
     case("replication_pad3d", nn.ReplicationPad3d(1), VOLUME),
     case("nearest", nn.Upsample(scale_factor=2), IMAGE),
     case("bilinear", nn.Upsample((13, 5), mode="bilinear"), IMAGE),
-    case("bilinear aa", partial(functional.interpolate, size=4, mode="bilinear", antialias=True), IMAGE),
-    case("bicubic aa", partial(functional.interpolate, size=4, mode="bicubic", antialias=True), IMAGE),
-    case("checkpoint", lambda x: checkpoint(lambda y: attention(y, y, y.sin()).tanh(), x, use_reentrant=False), IMAGE),
+    case(
+        "bilinear aa",
+        partial(functional.interpolate, size=4, mode="bilinear", antialias=True),
+        IMAGE,
+    ),
+    case(
+        "bicubic aa", partial(functional.interpolate, size=4, mode="bicubic", antialias=True), IMAGE
+    ),
+    case(
+        "checkpoint",
+        lambda x: checkpoint(lambda y: attention(y, y, y.sin()).tanh(), x, use_reentrant=False),
+        IMAGE,
+    ),
 ]
 
 

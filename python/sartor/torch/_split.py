@@ -151,7 +151,9 @@ class Split:
             view = view.args[0]
         return home is not None and view in self._homes
 
-    def _direct_views(self, results: Iterable[Node], exported: Iterable[Node], images: Collection[Node]) -> set[Node]:
+    def _direct_views(
+        self, results: Iterable[Node], exported: Iterable[Node], images: Collection[Node]
+    ) -> set[Node]:
         """The views among the graph's results that a segment gives in memory of their own."""
         if reads_by_strides(self._module):
             return set()
