@@ -2,6 +2,7 @@
 
 #include "graph/rules.h"
 #include "support/dtype/element.h"
+#include "support/shape/polynomial.h"
 
 namespace sartor::torch {
 namespace {
@@ -24,6 +25,12 @@ std::string_view python_name(std::string_view name) {
 }
 
 Dim is_less(const Dim &a, const Dim &b) {
+  // Guards compare sizes with the likes of INT64_MAX - n, and the difference would overflow.
+  auto is_unbounded = [](const Dim &size) {
+    return Polynomial::of(size).constant >= unbounded_size;
+  };
+  if (is_unbounded(a) != is_unbounded(b) && !depends_on_data(a) && !depends_on_data(b))
+    return is_unbounded(b) ? 1 : 0;
   std::optional<bool> is_at_most = Requirement{Relation::at_most, b, a, ""}.decide();
   return is_at_most ? Dim(*is_at_most ? 0 : 1) : Dim::min(Dim::max(b - a, 0), 1);
 }

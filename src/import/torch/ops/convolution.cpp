@@ -15,8 +15,9 @@ Results convolved(Call &n, bool is_transposed) {
   if (!is_batched) x = expand_dims(x, 0);
   Ints strides = n.per_axis("stride", spatial, 1), dilations = n.per_axis("dilation", spatial, 1);
   bool is_named = n.has("padding") && n.value("padding").kind == Value::Kind::text;
-  Shape side = to_shape(is_named ? Ints() : n.per_axis("padding", spatial, 0)),
-        pads = joined(side, side);
+  Shape side = is_named ? Shape() : n.sizes("padding");
+  if (side.size() == 1) side.resize(spatial, Dim(side[0]));
+  Shape pads = joined(side, side);
   std::string padding = !is_named                     ? "explicit"
                         : n.text("padding") == "same" ? "same_upper"
                                                       : "valid";

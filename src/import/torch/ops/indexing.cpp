@@ -125,9 +125,23 @@ Results import_masked_index_put(Call &n) {
   return n.input();
 }
 
+/// Rows of an embedding table. `scale_grad_by_freq` changes only their gradient.
+Tensor embedded_rows(Call &n, const Tensor &indices) {
+  n.ignore({"sparse"});
+  Tensor table = n.input("weight"), rows = take_strictly(table, indices, 0);
+  if (!n.flag("scale_grad_by_freq")) return rows;
+  Tensor uses = take(scatter(filled_as(indices, {table.dim(0)}), indices, 1, 0, "add"), indices, 0);
+  Tensor shares = astype(expand_dims(uses, -1), rows.dtype()), fixed = stop_gradient(rows);
+  return fixed + (rows - fixed) / shares;
+}
+
+/// The row `padding_idx` gets no gradient.
 Results import_embedding(Call &n) {
-  n.ignore({"padding_idx", "scale_grad_by_freq", "sparse"});
-  return take_strictly(n.input("weight"), n.input("indices"), 0);
+  Tensor indices = n.input("indices"), rows = embedded_rows(n, indices);
+  Dim padding = n.size("padding_idx", -1);
+  if (padding == -1 || !is_float(rows.dtype())) return rows;
+  Tensor is_padding = expand_dims(equal(indices, padding), -1);
+  return where(is_padding, stop_gradient(rows), rows);
 }
 
 /// Shrinks the rows that the indices pick to a norm of `max_norm` at most.
@@ -142,7 +156,6 @@ Results import_embedding_renorm(Call &n) {
 /// The results are the bags, each index's bag, each bag's size, and where each maximum came from.
 Results import_embedding_bag(Call &n) {
   enum Mode : uint8_t { summed, averaged, largest };
-  n.ignore({"scale_grad_by_freq", "sparse"});
   Tensor table = n.input("weight"), indices = n.converted("indices", DType::int64);
   Tensor offsets = n.converted("offsets", DType::int64);
   int64_t mode = n.integer("mode", summed), padding = n.integer("padding_idx", -1);
@@ -156,7 +169,7 @@ Results import_embedding_bag(Call &n) {
     return slice(scatter(filled_as(entries, shape, start), places, entries, 0, reduction), {0},
                  {bags});
   };
-  Tensor rows = with_dtype(take_strictly(table, indices, 0), working_type(table.dtype()));
+  Tensor rows = with_dtype(embedded_rows(n, indices), working_type(table.dtype()));
   if (Tensor weights = n.converted("per_sample_weights", rows.dtype()))
     rows = rows * expand_dims(weights, 1);
   Tensor counts = gathered(filled_as(indices, indices.shape(), 1), 0, "add");

@@ -16,7 +16,8 @@ struct ResizedAxis {
   /// Whether the coordinates follow from the two sizes alone.
   bool is_ratio() const {
     std::optional<Fraction> exact = fraction();
-    return scale <= 0 || (exact && to * exact->denominator == from * exact->numerator);
+    return scale <= 0 || drops_scale == 1 ||
+           (exact && to * exact->denominator == from * exact->numerator);
   }
 
   struct Fraction {
@@ -33,15 +34,26 @@ struct ResizedAxis {
 
   /// How many pixels of the input one of the result spans, rounded as PyTorch does for `dtype`.
   Tensor step(const Graph &graph, DType dtype) const {
-    if (scale > 0) return number_tensor(graph, Value::of_real(1 / scale), dtype);
-    return number_tensor(graph, Value::of_integer(from), dtype) / Dim::max(to, 1);
+    if (scale > 0 && drops_scale == 0)
+      return number_tensor(graph, Value::of_real(1 / scale), dtype);
+    Tensor ratio = number_tensor(graph, Value::of_integer(from), dtype) / Dim::max(to, 1);
+    if (is_ratio()) return ratio;
+    return where(number_tensor(graph, Value::of_flag(drops_scale), DType::boolean), ratio,
+                 1 / scale);
   }
 
   int64_t axis;
   Dim from, to = 0;
   /// 0 if none is given.
   double scale = 0;
+  /// 1 at the sizes for which PyTorch takes a short cut that ignores the scale, and otherwise 0.
+  Dim drops_scale = 0;
 };
+
+Dim size_test(Call &n, std::string_view comparison, const Dim &a, const Dim &b) {
+  return apply_to_numbers(n.graph, comparison, {Value::of_integer(a), Value::of_integer(b)})
+      .integer;
+}
 
 std::vector<ResizedAxis> resized_axes_of(Call &n, const Tensor &x) {
   constexpr std::array<Call::Name, 3> scale_names{"scales_w", "scales_h", "scales_d"};
@@ -77,6 +89,20 @@ std::vector<ResizedAxis> resized_axes_of(Call &n, const Tensor &x) {
 
 Tensor upsampled_input(Call &n) { return n.input(n.has("input") ? "input" : "self"); }
 
+/// PyTorch's kernel for small or channels-last images copies or doubles an axis whose sizes allow
+/// that, whatever the scale.
+void drop_nearest_scales(Call &n, const Tensor &x, std::vector<ResizedAxis> &axes) {
+  constexpr int64_t max_small_sides = 128, min_channels = 4;
+  if (std::ranges::all_of(axes, &ResizedAxis::is_ratio) || axes.size() == 1) return;
+  Dim uses_kernel =
+      axes.size() == 2 ? size_test(n, "le", axes[0].to + axes[1].to, max_small_sides) : 0;
+  if (!n.first_meta().is_contiguous() && n.first_meta().memory_order().back() == 1)
+    uses_kernel = Dim::max(uses_kernel, size_test(n, "ge", x.dim(1), min_channels));
+  for (ResizedAxis &a : axes)
+    if (a.scale > 1 && a.scale < 3)
+      a.drops_scale = uses_kernel * size_test(n, "eq", a.to, a.from * (a.scale < 2 ? 1 : 2));
+}
+
 /// PyTorch finds each pixel in float32, and so not always the one that exact arithmetic would.
 template <bool IsCentred>
 Results import_upsample_nearest(Call &n) {
@@ -85,7 +111,9 @@ Results import_upsample_nearest(Call &n) {
   Tensor x = upsampled_input(n);
   Shape repeated = sublist(x.shape(), 2, x.rank());
   std::map<int64_t, Tensor> picks;
-  for (const ResizedAxis &a : resized_axes_of(n, x)) {
+  std::vector<ResizedAxis> axes = resized_axes_of(n, x);
+  if (!IsCentred) drop_nearest_scales(n, x, axes);
+  for (const ResizedAxis &a : axes) {
     auto is_factor = [&](int64_t factor) { return a.to == a.from * factor; };
     if (a.is_ratio() && std::ranges::any_of(axis_range(1, max_exact_factor + 1), is_factor)) {
       repeated[a.axis - 2] = a.to;
@@ -133,9 +161,10 @@ Results interpolated(Call &n, const std::string &mode, bool antialias) {
   bool aligns_corners = n.flag("align_corners");
   std::vector<ResizedAxis> axes = resized_axes_of(n, x);
   // PyTorch copies an axis that keeps its size, whatever the scale, except in its plain cubic.
-  std::erase_if(axes, [&](const ResizedAxis &a) {
-    return a.from == a.to && (mode != "cubic" || antialias || a.is_ratio());
-  });
+  for (ResizedAxis &a : axes)
+    if (a.scale > 1 && a.scale < 2 && (mode != "cubic" || antialias))
+      a.drops_scale = size_test(n, "eq", a.from, a.to);
+  std::erase_if(axes, [](const ResizedAxis &a) { return a.from == a.to && a.is_ratio(); });
   if (antialias && (aligns_corners || mode == "lanczos")) {
     for (const ResizedAxis &a : axes | std::views::reverse)
       x = rounded_to(filtered_along(x, a, mode, aligns_corners), x.dtype());

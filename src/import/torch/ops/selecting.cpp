@@ -19,6 +19,28 @@ Results import_nonzero_static(Call &n) {
   return pad_ends(rows, n.size("fill_value", -1), {0, 0}, {n.size("size") - rows.dim(0), 0});
 }
 
+template <bool IsLower>
+Results import_triangle_indices(Call &n) {
+  Tensor yes = number_tensor(n.graph, Value::of_flag(1), DType::boolean);
+  Tensor all = broadcast_to(yes, {n.size("row"), n.size("col")});
+  return stack(nonzero(IsLower ? tril(all, n.size("offset", 0)) : triu(all, n.size("offset", 0))));
+}
+
+Results import_combinations(Call &n) {
+  Tensor x = n.input();
+  int64_t count = n.integer("r", 2), min_gap = n.flag("with_replacement") ? 0 : 1;
+  constexpr int64_t max_count = 32;
+  if (count < 0 || count > max_count) fail("r must be from 0 to ", max_count, ", got ", count);
+  if (count == 0) return filled_as(x, {0});
+  Tensor yes = number_tensor(n.graph, Value::of_flag(1), DType::boolean);
+  Tensor ascends = broadcast_to(yes, Shape(count, x.dim(0)));
+  for (int64_t axis = 1; axis < count; ++axis) {
+    Tensor least = positions_along(ascends, axis - 1) + min_gap;
+    ascends = logical_and(ascends, less_equal(least, positions_along(ascends, axis)));
+  }
+  return take(x, nonzero_rows(ascends), 0);
+}
+
 Results import_masked_select(Call &n) {
   Tensor x = n.input(), mask = n.converted("mask", DType::boolean);
   Shape shape = broadcast_shapes(x.shape(), mask.shape());
@@ -102,12 +124,15 @@ std::vector<Rule> selecting_rules() {
       {"aten._unique2", import_unique},
       {"aten.argwhere", import_nonzero},
       {"aten.bincount", import_bincount},
+      {"aten.combinations", import_combinations},
       {"aten.histc", import_histc},
       {"aten.masked_select", import_masked_select},
       {"aten.nonzero", import_nonzero},
       {"aten.nonzero_numpy",
        [](Call &n) -> Results { return nonzero(at_least_vector(n.input())); }},
       {"aten.nonzero_static", import_nonzero_static},
+      {"aten.tril_indices", import_triangle_indices<true>},
+      {"aten.triu_indices", import_triangle_indices<false>},
       {"aten.unique_consecutive", import_unique_consecutive},
       {"aten.unique_dim", import_unique},
       {"aten.unique_dim_consecutive", import_unique_consecutive},

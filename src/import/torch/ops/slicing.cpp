@@ -2,7 +2,7 @@
 #include "import/torch/rules.h"
 
 #include "import/common/indexing.h"
-#include "support/shape/polynomial.h"
+#include "support/integer.h"
 
 namespace sartor::torch {
 namespace {
@@ -10,14 +10,13 @@ namespace {
 /// What a view shows of one axis.
 struct AxisWindow {
   int64_t axis;
-  Dim start, end;
-  int64_t step = 1;
+  Dim start, end, step = 1;
   bool drops_axis = false;
 };
 
 AxisWindow slice_window(Call &n) {
   return {n.axis("dim", n.input().rank()), n.size("start", 0), n.size("end", INT64_MAX),
-          n.integer("step", 1)};
+          n.size("step", 1)};
 }
 
 /// `length` entries from `start`, which counts from the end if it is negative.
@@ -47,10 +46,18 @@ AxisWindow select_window(Call &n) {
   return window;
 }
 
+/// For a symbolic step, which `slice` does not take.
+Tensor window_indices(Call &n, const AxisWindow &window) {
+  Tensor all = slice(iota(n.graph, n.input().dim(window.axis)), {window.start}, {window.end});
+  return take(all, iota(n.graph, ceil_divide(all.dim(0), window.step)) * window.step, 0);
+}
+
 template <AxisWindow (*Window)(Call &)>
 Results read_window(Call &n) {
   AxisWindow window = Window(n);
-  Tensor part = slice(n.input(), {window.start}, {window.end}, {window.axis}, {window.step});
+  if (!window.step.is_constant()) return take(n.input(), window_indices(n, window), window.axis);
+  Tensor part =
+      slice(n.input(), {window.start}, {window.end}, {window.axis}, {window.step.value()});
   if (!window.drops_axis) return part;
   return reshape(part, with_axes_replaced(part.shape(), window.axis, window.axis + 1, {}));
 }
@@ -58,8 +65,10 @@ Results read_window(Call &n) {
 template <AxisWindow (*Window)(Call &)>
 Tensor update_window(Call &n, const Tensor &part) {
   AxisWindow window = Window(n);
+  if (!window.step.is_constant())
+    return scatter(n.input(), window_indices(n, window), part, window.axis);
   return slice_update(n.input(), window.drops_axis ? expand_dims(part, window.axis) : part,
-                      {window.start}, {window.end}, {window.axis}, {window.step});
+                      {window.start}, {window.end}, {window.axis}, {window.step.value()});
 }
 
 template <AxisWindow (*Window)(Call &)>
@@ -106,7 +115,8 @@ Results split_like_numpy(Call &n, int64_t axis) {
   auto count = static_cast<int64_t>(n.result_count());
   Shape cuts = n.sizes("indices");
   constexpr Call::Name either = "tensor_indices_or_sections";
-  if (n.has(either) && n.input(either).rank() > 0) cuts = bind_sizes(n.input(either), true);
+  if (n.has(either) && n.input(either).rank() > 0)
+    cuts = bind_sizes(conform_to(n.input(either), {count - 1}), true);
   n.ignore({"sections"});
   for (int64_t i = std::ssize(cuts) + 1; i < count; ++i)
     cuts.push_back(x.dim(axis) / count * i + Dim::min(x.dim(axis) % count, i));
@@ -237,13 +247,18 @@ public:
     expect_length("stride", strides_, std::ssize(shape_));
     if (n.has("storage_offset"))
       offset_ = n.size("storage_offset") - traced_constant(meta_->offset);
+    add_check(n.graph, {Relation::at_most, 0, offset_,
+                        "expected a view that starts {} or more elements into its input, got {}"});
   }
 
   Tensor read() const {
     Tensor memory = flatten(transpose(x_, order_));
     std::optional<Ints> order = has_gaps() ? std::nullopt : dense_order(shape_, strides_);
-    if (!order || !provably_at_most(0, offset_)) return take(memory, positions(), 0);
-    Tensor part = slice(memory, {offset_}, {offset_ + element_count(shape_)});
+    if (!order) return take(memory, positions(), 0);
+    Dim end = offset_ + element_count(shape_);
+    add_check(graph_of(x_), {Relation::at_most, end, memory.dim(0),
+                             "the view's end ({}) must be within its input's elements ({})"});
+    Tensor part = slice(memory, {offset_}, {end});
     return transpose(reshape(part, permute(shape_, *order)), inverse_permutation(*order));
   }
 
@@ -284,6 +299,24 @@ private:
   Dim offset_ = 0;
 };
 
+/// Keeps the first elements in memory. PyTorch leaves any new ones unset.
+Results import_resize(Call &n) {
+  Tensor x = n.input();
+  Shape shape = n.has("the_template") ? n.input("the_template").shape() : n.sizes("size");
+  if (shape == x.shape()) return x;
+  if (!n.first_meta().is_contiguous() || !n.result_meta().is_contiguous())
+    fail("expected a contiguous tensor and result, got other strides");
+  Dim added = element_count(shape) - element_count(x.shape());
+  return reshape(pad_ends(flatten(x), scalar_like(x, 0), {0}, {added}), shape);
+}
+
+Tensor update_resized(Call &n, const Tensor &part) {
+  Tensor x = flatten(n.input());
+  Dim shared = Dim::min(x.dim(0), element_count(part.shape()));
+  return reshape(slice_update(x, slice(flatten(part), {0}, {shared}), {0}, {shared}),
+                 n.input().shape());
+}
+
 } // namespace
 
 std::vector<Rule> slicing_rules() {
@@ -312,6 +345,10 @@ std::vector<Rule> slicing_rules() {
        Sharing::view},
       {"aten.linalg_diagonal", read_diagonal, Sharing::view, update_diagonal},
       slicing<narrow_window>("aten.narrow"),
+      {"aten.resize", import_resize},
+      {"aten.resize_", import_resize, Sharing::view, update_resized},
+      {"aten.resize_as", import_resize},
+      {"aten.resize_as_", import_resize, Sharing::view, update_resized},
       slicing<select_window>("aten.select"),
       {"aten.select_scatter", scatter_into_window<select_window>},
       slicing<slice_window>("aten.slice"),
