@@ -79,7 +79,8 @@ CALLS: dict[str, Callable[[torch.Tensor], Any]] = {
         F.embedding(tensor([1, 3, 1, 0]), x[0, 0], 3, scale_grad_by_freq=f) for f in (False, True)
     ],
     "bags": lambda x: [
-        F.embedding_bag(tensor([[1, 3, 1], [0, 2, 4]]), x[0, 0], mode=m, padding_idx=3) for m in ("mean", "max")
+        F.embedding_bag(tensor([[1, 3, 1], [0, 2, 4]]), x[0, 0, :5, :3], mode=m, padding_idx=3)
+        for m in ("mean", "max")
     ],
     "pixel_shuffle": lambda x: F.pixel_shuffle(x, 2),
     "sampling": lambda x: F.grid_sample(x, x[:, :2].movedim(1, 3), align_corners=False),
@@ -99,7 +100,9 @@ def test_sizes_stay_symbolic(name: str) -> None:
             np.testing.assert_allclose(actual, expected.numpy(), 1e-4, 2e-5, strict=True)
 
 
-@pytest.mark.parametrize("name", [name for name in CALLS if name not in ("nonzero", "unique", "consecutive", "search")])
+@pytest.mark.parametrize(
+    "name", [name for name in CALLS if name not in ("nonzero", "unique", "consecutive", "search")]
+)
 def test_gradients_are_pytorchs(name: str) -> None:
     def loss(x: torch.Tensor) -> torch.Tensor:
         return sum(y.sin().sum() for y in tree_leaves(CALLS[name](x)) if y.is_floating_point())

@@ -12,8 +12,8 @@ Tensor descending_keys(const Tensor &x) {
   if (!is_float(x.dtype())) return x;
   bool is_wide = x.dtype() == DType::float64;
   int64_t highest = is_wide ? INT64_MAX : INT32_MAX;
-  Tensor bits =
-      bit_cast(with_dtype(x, working_type(x.dtype())), is_wide ? DType::int64 : DType::int32);
+  Tensor bits = bit_cast(with_dtype(stop_gradient(x), working_type(x.dtype())),
+                         is_wide ? DType::int64 : DType::int32);
   Tensor magnitude = bitwise_and(bits, highest), negated = -magnitude;
   Tensor keys = where(less(bits, 0), negated, magnitude);
   return where(isnan(x), highest, keys);
