@@ -99,7 +99,7 @@ def write_float_smollm2(path: Path) -> None:
         rows = (
             array.reshape(-1, 2, half_head, array.shape[1]).swapaxes(1, 2) if is_rotated else array
         )
-        tensors[names.get_name(name, [".weight"])] = (rows.reshape(array.shape), None)
+        tensors[f"{names[name.removesuffix('.weight')]}.weight"] = (rows.reshape(array.shape), None)
     bpe = json.loads((folder / "tokenizer.json").read_text())["model"]
     tokens = sorted(bpe["vocab"], key=bpe["vocab"].get)
     write_llama(path, config, tensors, tokens, bpe["merges"], "smollm")

@@ -56,7 +56,7 @@ class Tokenizer:
         library = optional_package("tokenizers")
         # Each step frees about as much as the tokenizer keeps, and the weights are in memory too.
         with reading(TOKENIZER if TOKENIZER in files else "the GGUF tokenizer"):
-            self._tokenizer = with_trimmed_heap(
+            self._tokenizer: Any = with_trimmed_heap(
                 lambda: _ready(with_trimmed_heap(lambda: _parsed(library, files)))
             )
 
