@@ -62,6 +62,8 @@ def backend(
     mode: str = "default",
 ) -> Callable[..., Any]:
     """What `torch.compile(model, backend="sartor")` calls for each graph that it captures."""
+    if not hasattr(torch.Tensor, "const_data_ptr"):
+        raise Error(f"the back end needs PyTorch 2.13 or later, got {torch.__version__}")
     checked = _checked_options(options or {}, mode)
 
     def compiler(role: str) -> Callable[..., Any]:

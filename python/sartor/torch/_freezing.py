@@ -21,7 +21,7 @@ Program = TypeVar("Program")
 
 _GAIN = 0.25
 """The share of the run time that freezing is assumed to save."""
-_MAX_MODULES = 256
+_MAX_MODULES = 128
 _MAX_WASTED_COMPILES = 2
 """Beyond either of these, a new module waits like one whose weights have changed."""
 

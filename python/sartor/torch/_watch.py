@@ -11,6 +11,7 @@ leave it as it is. Each weight is watched in one of three ways:
 
 import functools
 import itertools
+import operator
 import weakref
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,7 +21,7 @@ import torch
 from sartor import _native
 
 _is_marked = torch._C._is_cow_tensor
-_address_of = torch.Tensor.const_data_ptr
+_address_of = operator.methodcaller("const_data_ptr")
 
 
 class _Marks:
