@@ -53,7 +53,8 @@ def decode_inputs(batch: int, cached: int) -> Arrays:
 def voice_inputs() -> Arrays:
     """The scales turn the noise off."""
     phonemes = np.random.default_rng(0).integers(14, 60, (1, 41))
-    return {"input": phonemes, "input_lengths": np.array([41]), "scales": np.float32([0, 1, 0])}
+    scales = np.array([0, 1, 0], np.float32)
+    return {"input": phonemes, "input_lengths": np.array([41]), "scales": scales}
 
 
 @dataclass

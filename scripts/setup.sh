@@ -68,7 +68,7 @@ with_torch() {
 
 torch_environment() {
   local packages=(torch torchvision timm transformers onnx onnxscript onnxruntime pytest
-    pytest-xdist expecttest hypothesis)
+    pytest-xdist expecttest hypothesis xxhash)
   [ "$(cat .cache/torch/installed 2>/dev/null)" != "${packages[*]}" ] || return 0
   rm -rf .cache/torch
   with_torch .cache/torch pytorch-cpu

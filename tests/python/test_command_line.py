@@ -112,7 +112,7 @@ def test_a_model_in_the_hugging_face_cache():
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0f", "a Git LFS pointer"),
         (b"<!DOCTYPE html>", "an HTML page"),
         (b"\xef\xbb\xbf\r\n  <HTML>", "an HTML page"),
-        (zip_bytes({"archive/data.pkl": b""}), "a PyTorch checkpoint; export the model"),
+        (zip_bytes({"archive/data.pkl": b""}), "a PyTorch checkpoint; write the model"),
         (pickle.dumps(0x1950A86A20F9469CFC6C, 2), "a Python pickle, such as an old PyTorch"),
         (safetensors_bytes({"w": normal(2)}), "a .safetensors file"),
     ],

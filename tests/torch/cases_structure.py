@@ -72,6 +72,12 @@ def case_writes_through_views() -> Calls:
         lambda x: x[1].resize_(2, 3),
         lambda x: x.mT.ravel(),
         lambda x: torch.atleast_3d(x[0]),
+        lambda x: torch.atleast_3d([x[0], x[1]])[1],
+        lambda x: torch.broadcast_tensors(x[0, 0], x[1])[1],
+        lambda x: torch.meshgrid(x[0, 0, :1], x[1, 0], indexing="xy")[1],
+        lambda x: torch.einsum("iik->ki", x[:2, :2]),
+        lambda x: torch.einsum("ijk->ki", x),
+        lambda x: x.sum_to_size(x.shape),
     ]:
         yield partial(written, randn(3, 4, 5), view)
     for shape, wrap in [((3, 5), False), ((9, 3), False), ((9, 3), True), ((3, 3, 3), False)]:

@@ -65,6 +65,14 @@ const TensorMeta &meta_in(const FxGraph &fx, const std::string &name) {
   return found->second;
 }
 
+auto &viewed_among(auto &arguments, size_t result) {
+  for (auto &argument : arguments) {
+    if (argument.value.kind == Value::Kind::tensor) return argument.value;
+    if (result < argument.value.items.size()) return argument.value.items[result];
+  }
+  fail("expected a tensor for result ", result, " to be a view of, got none");
+}
+
 } // namespace
 
 Call::Call(const FxNode &node, Scope &scope)
@@ -237,9 +245,11 @@ bool Call::needs(size_t index) const {
          fx_->used.contains(node_->outputs[index]);
 }
 
-Call Call::with_first(const Tensor &x) const {
+const Value &Call::viewed(size_t result) const { return viewed_among(arguments_, result); }
+
+Call Call::with_viewed(size_t result, const Tensor &x) const {
   Call copy = *this;
-  copy.arguments_.at(0).value = Value::of_tensor(x);
+  viewed_among(copy.arguments_, result) = Value::of_tensor(x);
   copy.scope = nullptr;
   return copy;
 }

@@ -9,6 +9,17 @@ namespace sartor::torch {
 
 using Tensors = std::vector<Tensor>;
 
+/// How an op's results share memory with the argument that `Call::viewed` gives.
+enum class Sharing : uint8_t {
+  none,
+  /// They show some of its elements, or all in another order. The rule must work on any type.
+  view,
+  /// The result shows all its elements in the same order.
+  reshape,
+  /// Like `reshape` where the traced type and strides allow it, and otherwise a copy.
+  if_possible
+};
+
 /// One node, as its rule sees it. Arguments go by their names in the op's schema, and one that is
 /// None counts as left out. An accessor without a fallback throws if its argument is left out or of
 /// the wrong kind. An argument that the rule does not read is an error, except for those that only
@@ -78,11 +89,15 @@ public:
   /// A generator state for one draw.
   Tensor random_state() const { return scope->import.random_state(); }
 
-  /// The same call on another first argument.
-  Call with_first(const Tensor &x) const;
+  /// The argument that a result may be a view of: the first tensor, or its own entry of a list.
+  const Value &viewed(size_t result) const;
+  /// The same call with `x` in place of that argument.
+  Call with_viewed(size_t result, const Tensor &x) const;
   void expect_all_read() const;
 
   Graph graph;
+  /// It starts as the rule's. A rule whose op is a view only for some arguments sets it.
+  Sharing sharing = Sharing::none;
   /// It does not outlive its graph's import, so a rule for a view must not use it.
   Scope *scope;
 
@@ -106,17 +121,6 @@ struct Results {
   Results(const Value &value) : values{value} {}
   Results(std::vector<Value> list) : values(std::move(list)) {}
   std::vector<Value> values;
-};
-
-/// How an op's results share memory with its first argument.
-enum class Sharing : uint8_t {
-  none,
-  /// They show some of its elements, or all in another order. The rule must work on any type.
-  view,
-  /// The result shows all its elements in the same order.
-  reshape,
-  /// Like `reshape` where the traced type and strides allow it, and otherwise a copy.
-  if_possible
 };
 
 /// A rule also serves the op's in-place form ("aten.add_"), its overloads with `out`, and for a

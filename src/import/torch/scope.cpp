@@ -24,25 +24,39 @@ Tensor scattered_through(const View &view, const Tensor &base, const Tensor &par
   return reshape(scatter(flat, positions, reshape(part, positions.shape()), 0), base.shape());
 }
 
-/// The view that result `index` of `call` is of its first argument. `result` has its shape.
+/// The view that result `index` of `call` is of its argument. `result` has its shape.
 View view_of(const Rule &rule, const Call &call, size_t index, const Tensor &result) {
   View view{[&rule, call, index, shape = result.shape()](const Tensor &base) {
-              Call again = call.with_first(base);
+              Call again = call.with_viewed(index, base);
               return conform_to(rule.build(again).values.at(index).tensor, shape);
             },
             {}};
   if (rule.update)
-    view.update = [&rule, call](const Tensor &base, const Tensor &part) {
-      Call again = call.with_first(base);
+    view.update = [&rule, call, index](const Tensor &base, const Tensor &part) {
+      Call again = call.with_viewed(index, base);
       return rule.update(again, part);
     };
-  else if (rule.sharing == Sharing::view)
+  else if (call.sharing == Sharing::view)
     view.update = std::bind_front(scattered_through, view);
   else
     view.update = [](const Tensor &base, const Tensor &part) {
       return reshape(part, base.shape());
     };
   return view;
+}
+
+/// Links `result` to the argument that it is a view of, if there is one.
+void share_memory(const Rule &rule, Call &call, size_t index, Value &result) {
+  if (call.sharing == Sharing::none || result.kind != Value::Kind::tensor) return;
+  const Value &base = call.viewed(index);
+  if (!base.alias) return;
+  if (call.sharing == Sharing::if_possible &&
+      (!was_traced_as_view(call.first_meta(), call.result_meta(index)) || call.flag("copy")))
+    return;
+  result.alias = result.tensor.is(base.tensor)
+                     ? base.alias
+                     : std::make_shared<Alias>(
+                           base.alias, view_of(rule, call, index, result.tensor), result.tensor);
 }
 
 bool is_python_function(std::string_view target) {
@@ -142,6 +156,7 @@ void Scope::add(const FxNode &node) {
   }
   auto [rule, form] = find_rule(node.target);
   if (!rule) fail("expected a supported op, got one that has no rule");
+  call.sharing = rule->sharing;
   bool writes_first = form == Form::in_place && rule->sharing == Sharing::none;
   Value target = writes_first ? call.first() : call.has("out") ? call.value("out") : Value();
   std::vector<Value> results = rule->build(call).values;
@@ -157,14 +172,7 @@ void Scope::add(const FxNode &node) {
       continue;
     }
     define(name, results[i]);
-    bool is_view = form != Form::copy && rule->sharing != Sharing::none && call.first().alias;
-    if (is_view && rule->sharing == Sharing::if_possible)
-      is_view = was_traced_as_view(call.first_meta(), call.result_meta(i)) && !call.flag("copy");
-    if (Value &defined = values_.at(name); is_view && !defined.tensor.is(call.first().tensor))
-      defined.alias = std::make_shared<Alias>(
-          call.first().alias, view_of(*rule, call, i, defined.tensor), defined.tensor);
-    else if (is_view)
-      defined.alias = call.first().alias;
+    if (form != Form::copy) share_memory(*rule, call, i, values_.at(name));
   }
 }
 

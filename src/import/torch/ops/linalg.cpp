@@ -88,12 +88,29 @@ Results import_inner(Call &n) {
   return x.rank() == 0 || y.rank() == 0 ? x * y : contracted(x, y, {-1}, {-1});
 }
 
+/// Whether an equation of one operand only permutes its axes or takes diagonals.
+bool sums_nothing(std::string_view equation) {
+  size_t arrow = equation.find("->");
+  std::string_view labels = equation.substr(0, arrow);
+  return std::ranges::all_of(labels, [&](char label) {
+    if (arrow == std::string_view::npos)
+      return label == '.' || std::ranges::count(labels, label) == 1;
+    return contains(equation.substr(arrow), label);
+  });
+}
+
 Results import_einsum(Call &n) {
   n.ignore({"path"});
   std::string equation = n.text("equation");
   std::erase(equation, ' ');
   Tensors operands = n.inputs("tensors");
   DType dtype = n.result_type() == DType::boolean ? DType::int32 : n.result_type();
+  if (operands.size() == 1 && operands[0] && sums_nothing(equation)) {
+    n.sharing = Sharing::view;
+    DType own = operands[0].dtype();
+    return with_dtype(
+        einsum(equation, {with_dtype(operands[0], own == DType::boolean ? dtype : own)}), own);
+  }
   for (Tensor &x : operands) x = with_dtype(x, dtype);
   // Unlike NumPy, PyTorch sums over an ellipsis that the result lacks.
   size_t arrow = equation.find("->");

@@ -228,7 +228,7 @@ std::vector<Rule> rearrange_rules() {
       {"aten.atleast_3d", import_atleast<3>, Sharing::reshape},
       {"aten.block_diag", import_block_diag},
       {"aten.broadcast_tensors",
-       [](Call &n) -> Results { return broadcast_together(n.inputs("tensors")); }},
+       [](Call &n) -> Results { return broadcast_together(n.inputs("tensors")); }, Sharing::view},
       {"aten.cartesian_prod", import_cartesian_prod},
       {"aten.cat", import_cat},
       {"aten.channel_shuffle", import_channel_shuffle},
@@ -247,9 +247,8 @@ std::vector<Rule> rearrange_rules() {
       {"aten.hstack", import_hstack},
       {"aten.im2col", import_im2col},
       {"aten.meshgrid",
-       [](Call &n) -> Results {
-         return grids_of(n.inputs("tensors"), n.text("indexing") == "xy");
-       }},
+       [](Call &n) -> Results { return grids_of(n.inputs("tensors"), n.text("indexing") == "xy"); },
+       Sharing::view},
       {"aten.native_channel_shuffle", import_channel_shuffle},
       {"aten.pad", import_pad},
       {"aten.pad_sequence", import_pad_sequence},

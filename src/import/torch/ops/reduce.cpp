@@ -116,6 +116,12 @@ Results import_diff(Call &n) {
   return x;
 }
 
+Results import_sum_to_size(Call &n) {
+  // With nothing to sum, the op gives its input itself, and so shares its memory.
+  if (n.sizes("size") == n.input().shape()) return n.first();
+  return sum_to(n.operand(), n.sizes("size"));
+}
+
 } // namespace
 
 Axes reduced_axes(Call &n, const Tensor &x) {
@@ -150,7 +156,7 @@ std::vector<Rule> reduce_rules() {
       {"aten.std", spread_and_mean<true>},
       {"aten.std_mean", spread_and_mean<true>},
       {"aten.sum", import_sum},
-      {"aten.sum_to_size", [](Call &n) -> Results { return sum_to(n.operand(), n.sizes("size")); }},
+      {"aten.sum_to_size", import_sum_to_size},
       {"aten.var", spread_and_mean<false>},
       {"aten.var_mean", spread_and_mean<false>},
       {"prims.amax", reduction<max>},
