@@ -57,7 +57,7 @@ FILES = [
         (image(name), f"a {name} image; convert it to PNG")
         for name in ["WebP", "GIF", "BMP", "TIFF"]
     ),
-    (zip_bytes({"a/data.pkl": b"", "a/constants.pkl": b""}), "a TorchScript archive; export"),
+    (zip_bytes({"a/data.pkl": b"", "a/constants.pkl": b""}), "a TorchScript archive; write"),
     (zip_bytes({"README": b"", "a.onnx": BYTES}), 'a zip archive that holds "a.onnx"; unpack'),
     (zip_bytes({"notes.txt": b""}), 'a zip archive that holds "notes.txt"; unpack'),
 ]
