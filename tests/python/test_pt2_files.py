@@ -139,6 +139,16 @@ def test_all_unsupported_ops_are_listed_with_their_lines():
     assert second.endswith('expected only arguments that are supported, got "novel"')
 
 
+def test_a_written_buffer_may_not_overlap_another():
+    def overlap(index):
+        index["config"]["steps"]["path_name"] = index["config"]["cache"]["path_name"]
+
+    with pytest.raises(
+        sartor.Error, match=r'"cache", which the model writes to.* overlaps "steps"'
+    ):
+        sartor.load(changed("counter", overlap, WEIGHTS))
+
+
 def weight_meta(index):
     return index["config"]["features.0.weight"]["tensor_meta"]
 

@@ -119,6 +119,16 @@ private:
     return scope_.resolved({.kind = Value::Kind::name, .text = name});
   }
 
+  /// Variables share no memory, so the other weight would miss the write.
+  void expect_own_memory(const std::string &written) const {
+    for (const auto &[name, extent] : archive_.extents)
+      if (archive_.weights.at(name) != archive_.weights.at(written) &&
+          extent.overlaps(archive_.extents.at(written)))
+        fail("expected that ", quote(written),
+             ", which the model writes to, has its own memory, got one that overlaps ",
+             quote(name));
+  }
+
   /// Assignments come last, since a variable's later uses would see them.
   void assign_weights() {
     std::vector<std::pair<Tensor, Tensor>> assignments;
@@ -127,6 +137,7 @@ private:
       if (!weight.alias || !weight.alias->was_written() ||
           !needed.weights.insert(array.get()).second)
         continue;
+      expect_own_memory(name);
       assignments.emplace_back(weight.tensor, identity(weight.alias->read()));
     }
     if (needed == variables_)

@@ -41,20 +41,27 @@ Array gathered(const Array &storage, const Ints &shape, const Ints &strides) {
 }
 
 /// A file holds a tensor's whole storage, of which the tensor may be any view.
-Array tensor_in(const SharedBytes &file, const TensorMeta &meta) {
-  DType dtype = meta.dtype();
+Extent extent_of(const std::string &file, const TensorMeta &meta) {
   Ints shape = stored_numbers(meta.sizes), strides = stored_numbers(meta.strides);
-  if (stored_size(dtype, shape) == 0) return Array::zeros(dtype, shape);
-  int64_t span = 1;
+  if (stored_size(meta.dtype(), shape) == 0) return {file, 0, 0};
+  int64_t first = stored_number(meta.offset), end = checked_add(first, 1),
+          size = dtype_size(meta.dtype());
   for (size_t axis = 0; axis < shape.size(); ++axis)
-    span = checked_add(span, checked_multiply(shape[axis] - 1, strides[axis]));
-  int64_t first = checked_multiply(stored_number(meta.offset), dtype_size(dtype));
-  int64_t size = checked_multiply(span, dtype_size(dtype));
-  if (checked_add(first, size) > std::ssize(file.view))
-    fail("expected ", first + size, " bytes for ", dtype, shape, ", got ", file.view.size());
-  SharedBytes bytes{file.view.substr(first, size), file.owner};
+    end = checked_add(end, checked_multiply(shape[axis] - 1, strides[axis]));
+  return {file, checked_multiply(first, size), checked_multiply(end, size)};
+}
+
+Array tensor_in(const SharedBytes &file, const Extent &extent, const TensorMeta &meta) {
+  DType dtype = meta.dtype();
+  Ints shape = stored_numbers(meta.sizes);
+  int64_t size = extent.end - extent.first;
+  if (size == 0) return Array::zeros(dtype, shape);
+  if (extent.end > std::ssize(file.view))
+    fail("expected ", extent.end, " bytes for ", dtype, shape, ", got ", file.view.size());
+  SharedBytes bytes{file.view.substr(extent.first, size), file.owner};
   if (meta.is_contiguous()) return stored_array(dtype, shape, bytes);
-  return gathered(stored_array(dtype, {span}, bytes), shape, strides);
+  return gathered(stored_array(dtype, {size / dtype_size(dtype)}, bytes), shape,
+                  stored_numbers(meta.strides));
 }
 
 class ArchiveReader {
@@ -82,7 +89,7 @@ public:
     for (const auto &[input, name] : archive.program.weight_names)
       in_context(message("weight ", quote(name)), [&] {
         if (!payloads.contains(name)) fail("expected it in the archive's index, got none");
-        archive.weights[name] = weight(payloads.at(name));
+        add_weight(archive, name, payloads.at(name));
       });
     return archive;
   }
@@ -110,14 +117,15 @@ private:
     return names[0];
   }
 
-  std::shared_ptr<const Array> weight(const Payload &payload) {
+  void add_weight(Archive &archive, const std::string &name, const Payload &payload) {
     if (payload.is_pickled || !payload.meta)
       fail("expected a plain tensor, got a pickled object, such as a tensor subclass");
     const TensorMeta &meta = *payload.meta;
     auto &array = arrays_[message(quote(payload.file), meta.dtype(), stored_numbers(meta.sizes),
                                   stored_numbers(meta.strides), stored_number(meta.offset))];
-    if (!array) array = std::make_shared<Array>(tensor_in(file(payload.file), meta));
-    return array;
+    const Extent &extent = archive.extents[name] = extent_of(payload.file, meta);
+    if (!array) array = std::make_shared<Array>(tensor_in(file(payload.file), extent, meta));
+    archive.weights[name] = array;
   }
 
   ZippedFiles files_;

@@ -6,10 +6,21 @@
 
 namespace sartor::torch {
 
+/// The bytes of a file that a weight spans.
+struct Extent {
+  bool overlaps(const Extent &other) const {
+    return file == other.file && first < other.end && other.first < end;
+  }
+
+  std::string file;
+  int64_t first, end;
+};
+
 struct Archive {
   ExportedProgram program;
   /// By `state_dict` name. Tied weights share one array. Contiguous ones point into the archive.
   std::map<std::string, std::shared_ptr<const Array>> weights;
+  std::map<std::string, Extent> extents = {};
 };
 
 /// Empty for a file that is not a .pt2 archive.
