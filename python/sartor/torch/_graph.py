@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch.fx import GraphModule, Node
 
+import sartor.torch._layout as _layout
 from sartor import _native
 from sartor._native import Error
-from sartor.torch import _layout
 from sartor.torch._segment import CompiledSegment, Options, log
 from sartor.torch._serialize import op_name, to_json, value_of
 from sartor.torch._split import Segment, Split, is_view, reads_by_strides, written_by

@@ -10,11 +10,11 @@ from typing import Any
 import torch
 from torch.fx import Node
 
+import sartor.torch._layout as _layout
 from sartor import _native
 from sartor._graph import Graph
 from sartor._native import Error
 from sartor._program import CompileOptions, compile
-from sartor.torch import _layout
 from sartor.torch._freezing import Freezer
 from sartor.torch._serialize import attribute_of, is_number, value_of
 from sartor.torch._split import Segment

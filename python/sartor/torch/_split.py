@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 import torch
 from torch.fx import GraphModule, Node
 
-from sartor.torch import _layout
+import sartor.torch._layout as _layout
 from sartor.torch._serialize import is_number, op_name, value_of
 from sartor.torch._training import SAVED_ONLY
 
