@@ -21,10 +21,13 @@ class Example:
 
 def _initialised(module: Any, shape: tuple[int, ...] = ()) -> Any:
     """Heads and layer scales that start at or near zero would hide the layers before them."""
-    for parameter in module.parameters():
-        if parameter.abs().max() < 1e-4:
-            torch.nn.init.normal_(parameter, std=0.1)
-    return perturbed(module, shape).eval()
+    zeros = [parameter for parameter in module.parameters() if parameter.abs().max() < 1e-4]
+    perturbed(module, shape)
+    # They stay small, as after training. Residual branches at full scale would make a deep model so
+    # ill-conditioned that float32 itself is far from float64.
+    for parameter in zeros:
+        torch.nn.init.normal_(parameter, std=0.1)
+    return module.eval()
 
 
 def _image_model(module: Any, size: int) -> Example:

@@ -230,3 +230,18 @@ def case_torchvision() -> Calls:
     operands = [x, randn(6, 2, 3, 2), randn(2, 24, 5, 6), randn(2, 12, 5, 6), randn(6)]
     for masks in (False, True):
         yield partial(vision.deform_conv2d, *operands, 2, 1, 1, 0, 1, 2, 2, 2, masks)
+
+
+def case_operators() -> Calls:
+    x, y = torch.randint(0, 9, (2, 3, 4))
+    for name in ["and", "or", "xor", "lshift", "rshift"]:
+        yield partial(getattr(aten, f"__{name}__"), x, y)
+        yield partial(getattr(aten, f"__{name}__"), x, 3)
+
+
+def case_resize_gradients() -> Calls:
+    for axes, scale in itertools.product((1, 2, 3), (1.19, 2.19)):
+        op, sizes = getattr(aten, f"upsample_nearest{axes}d_backward"), [int(5 * scale)] * axes
+        yield partial(op, randn(1, 2, *sizes), sizes, [1, 2, *[5] * axes], *[scale] * axes)
+    gradient = randn(1, 2, 4, 5)
+    yield partial(aten._upsample_bicubic2d_aa_backward, gradient, [4, 5], [1, 2, 9, 7], False)

@@ -90,6 +90,9 @@ def suites(name: str) -> Iterator[tuple[str, str, Iterable[Call]]]:
     yield "export", "export", floats
     yield "autograd", "autograd", spread(floats, FEW)
     yield "core", "core", spread(floats, FEW)
+    for alias in op.aliases:
+        calls = [functools.partial(alias.op, *call.args, **call.keywords) for call in floats]
+        yield f"alias {alias.name}", "export", spread(calls, FEW)
     yield "int32", "export", opinfo_calls(op, torch.int32)
     for dtype in (torch.bool, torch.int64, torch.float16, torch.bfloat16):
         yield str(dtype).removeprefix("torch."), "export", spread(opinfo_calls(op, dtype), FEW)

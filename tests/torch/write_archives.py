@@ -17,6 +17,7 @@ from recording import graph_json
 
 CALLS_PER_FILE = 64
 PLAIN_TYPES = {torch.float32, torch.int64, torch.int32, torch.bool, torch.complex64}
+PLAIN_TYPES |= {torch.float64, torch.int8, torch.uint8}
 
 
 def cost(recording):

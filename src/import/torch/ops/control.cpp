@@ -139,11 +139,34 @@ Results no_effect(Call &n) {
 
 Results import_item(Call &n) { return number_in(n.input()); }
 
+Value traced_size(const Call &n, const SymInt &traced) {
+  std::optional<Dim> size = n.scope->size(traced);
+  if (!size) fail("expected a stride or an offset that the sizes determine, got another");
+  return Value::of_integer(*size);
+}
+
 Results import_stride(Call &n) {
-  int64_t axis = normalize_axis(n.integer("dim"), n.input().rank());
-  std::optional<Dim> stride = n.scope->size(n.first_meta().strides.at(axis));
-  if (!stride) fail("expected a stride that the sizes determine, got another");
-  return Value::of_integer(*stride);
+  return traced_size(n,
+                     n.first_meta().strides.at(normalize_axis(n.integer("dim"), n.input().rank())));
+}
+
+Results import_storage_offset(Call &n) {
+  n.ignore({"self"});
+  return traced_size(n, n.first_meta().offset);
+}
+
+Results import_is_contiguous(Call &n) {
+  if (n.has("memory_format")) fail("expected no memory_format, got one");
+  Tensor x = n.input();
+  Dim expected = 1, holds = 1;
+  auto is_equal = [&](const Dim &a, const Value &b) {
+    return apply_to_numbers(n.graph, "eq", {Value::of_integer(a), b}).integer;
+  };
+  for (int64_t axis = x.rank(); axis-- > 0; expected = expected * x.dim(axis)) {
+    Dim fits = is_equal(expected, traced_size(n, n.first_meta().strides.at(axis)));
+    holds = Dim::min(holds, Dim::max(fits, is_equal(x.dim(axis), Value::of_integer(1))));
+  }
+  return Value::of_flag(Dim::max(holds, is_equal(expected, Value::of_integer(0))));
 }
 
 } // namespace
@@ -171,10 +194,12 @@ std::vector<Rule> control_rules() {
       {"aten.item", import_item},
       {"aten.sym_constrain_range", import_range_check},
       {"aten.sym_constrain_range_for_size", import_range_check},
+      {"aten.sym_is_contiguous", import_is_contiguous},
       {"aten.sym_numel",
        [](Call &n) -> Results { return Value::of_integer(element_count(n.input().shape())); }},
       {"aten.sym_size",
        [](Call &n) -> Results { return Value::of_integer(n.input().dim(n.integer("dim"))); }},
+      {"aten.sym_storage_offset", import_storage_offset},
       {"aten.sym_stride", import_stride},
   };
 }

@@ -90,13 +90,17 @@ std::vector<ResizedAxis> resized_axes_of(Call &n, const Tensor &x) {
 Tensor upsampled_input(Call &n) { return n.input(n.has("input") ? "input" : "self"); }
 
 /// PyTorch's kernel for small or channels-last images copies or doubles an axis whose sizes allow
-/// that, whatever the scale.
+/// that, whatever the scale. So does its backward kernel, for any image.
 void drop_nearest_scales(Call &n, const Tensor &x, std::vector<ResizedAxis> &axes) {
   constexpr int64_t max_small_sides = 128, min_channels = 4;
-  if (std::ranges::all_of(axes, &ResizedAxis::is_ratio) || axes.size() == 1) return;
-  Dim uses_kernel =
-      axes.size() == 2 ? size_test(n, "le", axes[0].to + axes[1].to, max_small_sides) : 0;
-  if (!n.first_meta().is_contiguous() && n.first_meta().memory_order().back() == 1)
+  bool is_backward = n.has("input_size");
+  if (std::ranges::all_of(axes, &ResizedAxis::is_ratio) || (axes.size() == 1 && !is_backward))
+    return;
+  Dim uses_kernel = is_backward ? 1
+                    : axes.size() == 2
+                        ? size_test(n, "le", axes[0].to + axes[1].to, max_small_sides)
+                        : 0;
+  if (!is_backward && !n.first_meta().is_contiguous() && n.first_meta().memory_order().back() == 1)
     uses_kernel = Dim::max(uses_kernel, size_test(n, "ge", x.dim(1), min_channels));
   for (ResizedAxis &a : axes)
     if (a.scale > 1 && a.scale < 3)
