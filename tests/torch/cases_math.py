@@ -277,3 +277,16 @@ def case_random() -> Calls:
         yield partial(aten.native_dropout, randn(4), rate, is_training)
     yield partial(aten.rrelu_with_noise_functional, randn(4), randn(4))
     yield partial(aten.normal_functional, randn(4))
+
+
+def case_attention_gradients() -> Calls:
+    gradient, *operands = randn(4, 2, 2, 5, 8)
+    for is_causal in (False, True):
+        results = aten._scaled_dot_product_flash_attention_for_cpu(*operands, 0, is_causal)
+        backward = aten._scaled_dot_product_flash_attention_for_cpu_backward
+        yield partial(backward, gradient, *operands, *results, 0, is_causal)
+
+
+def case_older_names() -> Calls:
+    yield partial(aten.frobenius_norm, randn(3, 4), [0, 1])
+    yield partial(aten.slogdet, randn(2, 3, 3))

@@ -245,3 +245,19 @@ def case_resize_gradients() -> Calls:
         yield partial(op, randn(1, 2, *sizes), sizes, [1, 2, *[5] * axes], *[scale] * axes)
     gradient = randn(1, 2, 4, 5)
     yield partial(aten._upsample_bicubic2d_aa_backward, gradient, [4, 5], [1, 2, 9, 7], False)
+
+
+def case_sizes_and_assertions() -> Calls:
+    for x in [randn(3, 4), randn(3, 4)[1:].t(), randn(3, 4)[:1].t(), randn(0, 4).t()]:
+        for op in [aten.sym_numel, aten.sym_storage_offset, aten.sym_is_contiguous]:
+            yield partial(op, x)
+        yield partial(aten.sym_size, x, -1)
+        yield partial(aten.sym_stride, x, 1)
+
+    def checked(x: torch.Tensor) -> torch.Tensor:
+        aten._assert_async(x.sum() < 100)
+        aten.sym_constrain_range(3, min=1, max=3)
+        aten.sym_constrain_range_for_size(3, max=4)
+        return x + 1
+
+    yield partial(checked, randn(3))
