@@ -101,7 +101,7 @@ Dim Scope::as_declared(const Dim &actual, const SymInt &declared) {
   return size(declared).value_or(actual);
 }
 
-Tensor Scope::as_declared(Tensor x, const TensorMeta &meta) {
+Tensor Scope::as_declared(const Tensor &x, const TensorMeta &meta) {
   if (x.rank() != std::ssize(meta.sizes))
     fail("expected a result of rank ", meta.sizes.size(), " as declared, got ", x.type());
   Shape shape;

@@ -56,7 +56,7 @@ private:
   void add(const FxNode &node);
   void define_stand_in(const std::string &name);
   Dim as_declared(const Dim &actual, const SymInt &declared);
-  Tensor as_declared(Tensor x, const TensorMeta &meta);
+  Tensor as_declared(const Tensor &x, const TensorMeta &meta);
 
   bool is_outermost_ = true;
   std::unordered_map<std::string, Value> values_;
