@@ -23,7 +23,7 @@ endforeach()
 add_custom_command(OUTPUT npu/tosa/tosa_generated.h DEPENDS ${root}/src/npu/tosa/tosa.fbs
   COMMAND ${FLATC} --cpp --scoped-enums --reflect-names -o npu/tosa ${root}/src/npu/tosa/tosa.fbs)
 add_library(readers STATIC entry.cpp ${support_sources} ${tosa_sources} npu/tosa/tosa_generated.h
-  ${coreml_sources} ${torch_sources} ${root}/src/import/common/stored.cpp
+  ${coreml_sources} ${torch_sources}
   ${decoder_sources} ${root}/src/import/common/gguf_blocks.cpp
   ${root}/src/import/onnx/proto.cpp ${root}/src/import/onnx/tensors.cpp)
 target_include_directories(readers PUBLIC ${root}/include ${root}/src ${PROJECT_BINARY_DIR})

@@ -166,6 +166,7 @@ def older_layout(files):
         (WEIGHTS, lambda i: weight_meta(i).update(storage_offset={"as_int": 1}), "436 bytes"),
         (WEIGHTS, lambda i: weight_meta(i)["strides"][0].update(as_int=-27), "0 or more"),
         (WEIGHTS, lambda i: weight_meta(i)["strides"][0].update(as_int=2**62), "64 bits"),
+        (WEIGHTS, lambda i: weight_meta(i).update(dtype=1e300), "expected an integer"),
         (WEIGHTS, lambda i: weight_meta(i).update(dtype=11), "got complex128"),
         (None, older_layout, "pickled ones; load it with torch.export.load"),
         (None, lambda files: files.update(byteorder="big"), "little-endian"),

@@ -39,31 +39,37 @@ const Json &optional_field(const Json &json, const char *key) {
   return json.contains(key) ? json.at(key) : absent;
 }
 
+/// The library would also convert a float, whatever its size.
+int64_t read_integer(const Json &json) {
+  if (!json.is_number_integer()) fail("expected an integer, got a JSON ", json.type_name());
+  return json.get<int64_t>();
+}
+
 Value unsupported_value(std::string description) {
   return {.kind = Kind::other, .text = std::move(description)};
 }
 
-Value read_scalar_type(int code) {
+Value read_scalar_type(int64_t code) {
   using enum DType;
-  static const std::map<int, DType> types{{1, uint8},
-                                          {2, int8},
-                                          {3, int16},
-                                          {4, int32},
-                                          {5, int64},
-                                          {6, float16},
-                                          {7, float32},
-                                          {8, float64},
-                                          {10, complex64},
-                                          {12, boolean},
-                                          {13, bfloat16},
-                                          {28, uint16},
-                                          {29, float8_e4m3fn},
-                                          {30, float8_e5m2},
-                                          {31, float8_e4m3fnuz},
-                                          {32, float8_e5m2fnuz},
-                                          {33, float8_e8m0fnu},
-                                          {34, uint32},
-                                          {35, uint64}};
+  static const std::map<int64_t, DType> types{{1, uint8},
+                                              {2, int8},
+                                              {3, int16},
+                                              {4, int32},
+                                              {5, int64},
+                                              {6, float16},
+                                              {7, float32},
+                                              {8, float64},
+                                              {10, complex64},
+                                              {12, boolean},
+                                              {13, bfloat16},
+                                              {28, uint16},
+                                              {29, float8_e4m3fn},
+                                              {30, float8_e5m2},
+                                              {31, float8_e4m3fnuz},
+                                              {32, float8_e5m2fnuz},
+                                              {33, float8_e8m0fnu},
+                                              {34, uint32},
+                                              {35, uint64}};
   if (types.contains(code)) return {.kind = Kind::dtype, .dtype = types.at(code)};
   return unsupported_value(code == 9    ? "complex32"
                            : code == 11 ? "complex128"
@@ -74,7 +80,7 @@ SymInt read_sym_int(const Json &json) {
   auto [key, member] = union_member(json);
   if (key == "as_expr") {
     const Json &hint = optional_field(optional_field(member, "hint"), "as_int");
-    return {member.at("expr_str"), hint.is_null() ? std::optional<int64_t>() : hint.get<int64_t>()};
+    return {member.at("expr_str"), hint.is_null() ? std::optional<int64_t>() : read_integer(hint)};
   }
   if (member.is_boolean()) return {.hint = member.get<bool>()};
   return member.is_number_integer() ? SymInt{.hint = member.get<int64_t>()} : SymInt{};
@@ -83,7 +89,7 @@ SymInt read_sym_int(const Json &json) {
 TensorMeta read_tensor_meta(const Json &json) {
   constexpr int strided_layout = 7;
   TensorMeta meta{json.at("layout") == strided_layout
-                      ? read_scalar_type(json.at("dtype"))
+                      ? read_scalar_type(read_integer(json.at("dtype")))
                       : unsupported_value("a sparse or opaque layout"),
                   {},
                   {},
@@ -131,14 +137,14 @@ Value read_member(const std::string &key, const Json &json, int depth) {
   if (key == "as_tensor") return {.kind = Kind::name, .text = json.at("name")};
   if (key == "as_name") return {.kind = Kind::name, .text = json};
   if (key == "as_bool") return Value::of_flag(json.get<bool>());
-  if (key == "as_int") return Value::of_integer(json.get<int64_t>());
+  if (key == "as_int") return Value::of_integer(read_integer(json));
   if (key == "as_float") return Value::of_real(read_real(json));
   if (key == "as_complex")
     return {.kind = Kind::complex,
             .items = {Value::of_real(read_real(json.at("real"))),
                       Value::of_real(read_real(json.at("imag")))}};
   if (key == "as_string") return {.kind = Kind::text, .text = json};
-  if (key == "as_scalar_type") return read_scalar_type(json);
+  if (key == "as_scalar_type") return read_scalar_type(read_integer(json));
   if (key != "as_graph") return unsupported_value(message("a value of the kind ", quote(key)));
   return {.kind = Kind::graph,
           .graph = std::make_shared<FxGraph>(read_fx_graph(json.at("graph"), depth + 1))};
@@ -316,7 +322,7 @@ void read_output_specs(const Json &specs, const Json &signature, ExportedProgram
 
 ExportedProgram read_exported_program(const Json &json) {
   constexpr int schema_major = 8;
-  if (int major = json.at("schema_version").at("major"); major != schema_major)
+  if (int64_t major = read_integer(json.at("schema_version").at("major")); major != schema_major)
     fail("expected version ", schema_major, " of torch.export's schema, got ", major);
   const Json &module = json.at("graph_module");
   const Json &signature = module.at("module_call_graph").at(0).at("signature");
