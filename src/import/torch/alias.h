@@ -27,7 +27,6 @@ public:
   void write(const Tensor &value);
   /// Whether this tensor or any that shares its memory has been written to.
   bool was_written() const { return *writes_ > 0; }
-  bool is_view() const { return base_ != nullptr; }
 
 private:
   std::shared_ptr<Alias> base_;
